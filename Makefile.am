@@ -1,0 +1,21 @@
+# One non-recursive build. Each folder adds to these lists from its own build.am.
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir)
+AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
+
+bin_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+include_HEADERS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md docs
+
+include proto/build.am
+include kernels/build.am
+include src/build.am
+include src/server/build.am
+include clients/c/build.am
+include clients/cli/build.am
+include tests/build.am

@@ -1,0 +1,18 @@
+dnl KD_SCOTCH: finds PT-Scotch, which has no pkg-config file, and sets SCOTCH_CFLAGS and SCOTCH_LIBS.
+AC_DEFUN([KD_SCOTCH], [
+AC_ARG_VAR([SCOTCH_CFLAGS], [compiler flags for PT-Scotch])
+AC_ARG_VAR([SCOTCH_LIBS], [linker flags for PT-Scotch])
+: "${SCOTCH_CFLAGS=-isystem /usr/include/scotch}"
+: "${SCOTCH_LIBS=-lptscotch -lscotch -lptscotcherr}"
+kd_saved_CPPFLAGS=$CPPFLAGS kd_saved_LIBS=$LIBS
+CPPFLAGS="$CPPFLAGS $SCOTCH_CFLAGS $MPI_CFLAGS" LIBS="$SCOTCH_LIBS $MPI_LIBS $LIBS"
+AC_MSG_CHECKING([for PT-Scotch])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[
+#include <stdint.h>
+#include <stdio.h>
+#include <mpi.h>
+#include <ptscotch.h>]], [[SCOTCH_Dgraph graph; return SCOTCH_dgraphInit(&graph, MPI_COMM_WORLD);]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_ERROR([PT-Scotch is missing (Debian: libptscotch-dev); or set SCOTCH_CFLAGS and SCOTCH_LIBS])])
+CPPFLAGS=$kd_saved_CPPFLAGS LIBS=$kd_saved_LIBS
+])

@@ -1,0 +1,132 @@
+#include "src/base/option_table.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_NAME = 63 };
+
+static int choice_position(const char *choices, const char *word)
+{
+    for (int position = 0; choices && *choices; position++) {
+        const size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncasecmp(choices, word, length) == 0)
+            return position;
+        choices += length + (choices[length] == '|');
+    }
+    return -1;
+}
+
+static int edit_distance(const char *known, const char *typed)
+{
+    const size_t length = strnlen(typed, LONGEST_NAME);
+    int cost[LONGEST_NAME + 1];
+    for (size_t j = 0; j <= length; j++)
+        cost[j] = (int)j;
+    for (; *known; known++) {
+        int diagonal = cost[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            const int replace = diagonal + (*known != typed[j - 1]);
+            const int skip = 1 + (cost[j] < cost[j - 1] ? cost[j] : cost[j - 1]);
+            diagonal = cost[j];
+            cost[j] = replace < skip ? replace : skip;
+        }
+    }
+    return cost[length];
+}
+
+static Status refuse_name(const Option *table, const char *name, Error *err)
+{
+    const Option *closest = table;
+    for (const Option *option = table; option->name; option++)
+        if (edit_distance(option->name, name) < edit_distance(closest->name, name))
+            closest = option;
+    return fail(err, STATUS_BAD_INPUT, "unknown option '%.63s'; the closest is '%s'", name, closest->name);
+}
+
+static void describe_values(const Option *option, char *text, size_t size)
+{
+    const char *words = option->type == OPTION_BOOL ? "true|false" : option->choices ? option->choices : "";
+    size_t at = 0;
+    for (; *words && at + 2 < size; words++)
+        at += (size_t)(*words == '|' ? sprintf(text + at, ", ") : sprintf(text + at, "%c", *words));
+    if (option->type == OPTION_INT || option->type == OPTION_REAL)
+        snprintf(text + at, size - at, "%sa %snumber from %.10g to %.10g", at ? " or " : "",
+                 option->type == OPTION_INT ? "whole " : "", option->low, option->high);
+}
+
+static bool store(const Option *option, const char *text, void *field)
+{
+    const int word =
+        choice_position(option->type == OPTION_BOOL ? "false|true|no|yes|off|on|0|1" : option->choices, text);
+    char *end;
+    const double number = strtod(text, &end);
+    const bool in_range = end != text && !*end && number >= option->low && number <= option->high;
+    if (option->type == OPTION_BOOL && word >= 0)
+        *(bool *)field = word % 2;
+    else if (option->type == OPTION_CHOICE && word >= 0)
+        *(int *)field = word;
+    else if (option->type == OPTION_INT && word >= 0)
+        *(int *)field = -1 - word;
+    else if (option->type == OPTION_INT && in_range && number == floor(number))
+        *(int *)field = (int)number;
+    else if (option->type == OPTION_REAL && in_range)
+        *(double *)field = number;
+    else
+        return false;
+    return true;
+}
+
+Status options_set(const Option *table, const char *name, const char *text, void *values, Error *err)
+{
+    const Option *option = table;
+    while (option->name && strcmp(option->name, name) != 0)
+        option++;
+    if (!option->name)
+        return refuse_name(table, name, err);
+    if (store(option, text, (char *)values + option->offset))
+        return STATUS_OK;
+    char allowed[256];
+    describe_values(option, allowed, sizeof allowed);
+    return fail(err, STATUS_BAD_INPUT, "option %s cannot be '%.63s'; it takes %s", name, text, allowed);
+}
+
+void options_set_defaults(const Option *table, void *values)
+{
+    for (const Option *option = table; option->name; option++) {
+        const bool valid = store(option, option->default_text, (char *)values + option->offset);
+        assert(valid);
+        (void)valid;
+    }
+}
+
+Status options_parse(const Option *table, const char *text, void *values, Error *err)
+{
+    static const char separators[] = " \t\r\n,";
+    Status rc = STATUS_OK;
+    char *copy = strdup(text ? text : ""), *rest;
+    if (!copy)
+        return fail(err, STATUS_NO_MEMORY, "out of host memory while reading options");
+    for (char *pair = strtok_r(copy, separators, &rest); pair; pair = strtok_r(NULL, separators, &rest)) {
+        char *equals = strchr(pair, '=');
+        if (!equals)
+            TRY(fail(err, STATUS_BAD_INPUT, "option '%.63s' has no value; write key=value, without spaces", pair));
+        *equals = '\0';
+        TRY(options_set(table, pair, equals + 1, values, err));
+    }
+done:
+    free(copy);
+    return rc;
+}
+
+void options_print(const Option *table, FILE *out)
+{
+    fputs("| Option | Default | Values | Meaning |\n|---|---|---|---|\n", out);
+    for (const Option *option = table; option->name; option++) {
+        char allowed[256];
+        describe_values(option, allowed, sizeof allowed);
+        fprintf(out, "| `%s` | %s | %s | %s |\n", option->name, option->default_text, allowed, option->help);
+    }
+}

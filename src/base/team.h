@@ -1,0 +1,31 @@
+/* The ranks that work on one thing, and how they agree on a failure. */
+#ifndef BASE_TEAM_H
+#define BASE_TEAM_H
+
+#include "src/base/error.h"
+
+#include <mpi.h>
+
+typedef struct {
+    MPI_Comm comm;
+    int rank, size;
+} Team;
+
+Team team_of(MPI_Comm comm);
+
+Status team_first_failure(const Team *team, Status mine, Error *err);
+
+/* Collective. Gives every rank the status and message of the lowest rank that failed. Call it between
+ * anything that can fail on one rank alone and the next collective. */
+static inline Status team_agree(const Team *team, Status mine, Error *err)
+{
+    const Status agreed = team_first_failure(team, mine, err);
+    return agreed == STATUS_OK ? mine : agreed; /* spelled out for static analysis: a failure stays one */
+}
+
+/* Collective sums. */
+int64_t team_total(const Team *team, int64_t mine);
+int64_t team_total_before(const Team *team, int64_t mine);
+double team_max(const Team *team, double mine);
+
+#endif
