@@ -1,0 +1,234 @@
+/* libkrylovd: solve sparse linear systems on a krylovd daemon.
+ *
+ *     kd_client *client;
+ *     kd_matrix *a;
+ *     if (kd_connect(NULL, NULL, &client) ||
+ *         kd_matrix_create_csr(client, n, row_start, column, values, NULL, &a) ||
+ *         kd_solve(a, b, x, "rtol=1e-10", NULL))
+ *         fprintf(stderr, "%s\n", kd_last_error());
+ *     kd_disconnect(&client);
+ *
+ * The library never prints, exits or aborts, and every wait has a deadline. A client and its matrices belong to
+ * one thread at a time; separate clients are independent.
+ *
+ * Structs grow only at their end. Those that you fill start with their own size, which the KD_..._INIT macros set;
+ * zero is the default of every other field. Those that you read are allocated by the library.
+ *
+ * `options` is NULL or key=value pairs, separated by white space or commas. docs/options.md lists them. */
+#ifndef KRYLOVD_H
+#define KRYLOVD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum kd_status {
+    KD_OK = 0,
+    KD_NOT_CONVERGED = 1,      /* x holds the last finite iterate, and the report says why */
+    KD_ERR_PRECONDITIONER = 2, /* it cannot be built from these values */
+    KD_ERR_INPUT = 3,          /* arguments, sizes, indices, values or options */
+    KD_ERR_MEMORY = 4,         /* out of memory, or past a limit of size */
+    KD_ERR_DEVICE = 5,         /* there is no GPU, or it failed */
+    KD_ERR_UNREACHABLE = 6,    /* no daemon answered, or a private one did not start */
+    KD_ERR_LOST = 7,           /* the daemon died, stopped or restarted; its matrices are gone */
+    KD_ERR_TIMEOUT = 8,
+    KD_ERR_CANCELLED = 9,
+    KD_ERR_REFUSED = 10, /* the daemon declines the request or this client */
+    KD_ERR_PROTOCOL = 11,
+    KD_ERR_INTERNAL = 12,
+} kd_status;
+
+/* The message of this thread's last call that did not return KD_OK. */
+const char *kd_last_error(void);
+/* "ok", "not_converged", "preconditioner", "input", ... */
+const char *kd_status_name(kd_status status);
+const char *kd_version(void);
+
+/* ---- Connections ---- */
+
+typedef struct kd_client kd_client;
+
+/* `address` is tcp://HOST:PORT, HOST:PORT or ipc://PATH. NULL means $KRYLOVD_SERVER or, without that, a private
+ * daemon that ends with the client or its process. These options belong to the library:
+ *   connect_timeout=SECONDS  for the daemon's first answer
+ *   timeout=SECONDS          for each later call; by default a call waits as long as the daemon shows that it lives
+ *   ranks=N                  start a private daemon with N ranks, whatever $KRYLOVD_SERVER says
+ *   device=auto|gpu|cpu      of a private daemon, and the default of this client's matrices on any daemon */
+kd_status kd_connect(const char *address, const char *options, kd_client **client);
+
+/* Releases the client's matrices, whose handles end with it, and clears the pointer. Accepts NULL. */
+void kd_disconnect(kd_client **client);
+
+/* ---- Matrices ---- */
+
+typedef struct kd_matrix kd_matrix;
+
+typedef enum kd_format { KD_CSR = 0, KD_BSR = 1, KD_COO = 2 } kd_format;
+typedef enum kd_block_layout { KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR = 1 } kd_block_layout;
+typedef enum kd_index_type { KD_INT32 = 0, KD_INT64 = 1 } kd_index_type;
+typedef enum kd_value_type { KD_FP64 = 0, KD_FP32 = 1 } kd_value_type;
+
+/* A square matrix. Rows may be unsorted, and repeated entries add up. In KD_BSR an entry is a whole block, and the
+ * indices count blocks. In KD_CSR and KD_COO an entry is one number, and block_size tells how to group them. */
+typedef struct kd_matrix_desc {
+    size_t struct_size;
+    kd_format format;
+    kd_index_type index_type; /* of row_index and column_index */
+    kd_value_type value_type;
+    kd_block_layout block_layout;
+    int32_t index_base; /* 0 or 1: of the indices, and of the positions in every message */
+    int32_t block_size; /* 0 means 1 */
+    int64_t rows;       /* scalar rows, in every format */
+    int64_t entries;
+    const void *row_index; /* KD_CSR, KD_BSR: where each (block) row starts, then the end. KD_COO: each entry's row */
+    const void *column_index;
+    const void *values;
+
+    /* Optional: the diagonal blocks of pc=vpbjacobi, in scalar rows. */
+    int64_t variable_block_count;
+    const int32_t *variable_block_sizes;
+
+    /* Optional: rank r owns the scalar rows from row_ranges[r] up to row_ranges[r + 1], always counted from 0. */
+    int64_t row_range_count;
+    const int64_t *row_ranges;
+} kd_matrix_desc;
+#define KD_MATRIX_DESC_INIT .struct_size = sizeof(kd_matrix_desc)
+
+/* Uploads a matrix, which stays on the daemon until it is released. `options` are also the defaults of its solves. */
+kd_status kd_matrix_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix);
+
+/* The same for plain CSR, counted from 0. */
+kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *row_start, const int32_t *column,
+                               const double *values, const char *options, kd_matrix **matrix);
+
+/* Replaces all values, in the type and order of the upload. `count` counts numbers, not blocks. After a failure the
+ * old values stay in force. */
+kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count);
+
+/* Frees the matrix on the daemon and clears the pointer. Accepts NULL. */
+void kd_matrix_release(kd_matrix **matrix);
+
+/* ---- Solves ---- */
+
+/* One right-hand side. The norms are recomputed from the matrix. */
+typedef struct kd_result {
+    int32_t converged;
+    const char *reason; /* "converged", "max_iterations", "breakdown", "stagnation", "diverged", "indefinite", ... */
+    int64_t iterations;
+    double residual_norm, relative_residual;
+    int64_t history_length; /* with history=true: the relative residual at the start and after each iteration */
+    const double *history;
+} kd_result;
+
+typedef struct kd_report {
+    /* Over all right-hand sides: the first reason other than "converged", and the largest numbers. */
+    int32_t converged;
+    const char *reason;
+    int64_t iterations;
+    double relative_residual;
+
+    int64_t result_count;
+    const kd_result *const *results;
+
+    const char *method, *pc, *device, *kernels; /* what ran: never "auto" */
+    int32_t ranks;
+    int32_t pc_reused;    /* no set-up ran for this solve */
+    int32_t pc_stale;     /* the preconditioner comes from earlier values */
+    int64_t analyses;     /* how often a preconditioner has analysed this matrix's pattern so far */
+    int64_t device_bytes; /* the most that a rank held, for all its matrices */
+
+    double upload_seconds;   /* this matrix's last kd_matrix_create or kd_matrix_update, timed in the client */
+    double assembly_seconds; /* the part of that which the daemon spent after the last byte had arrived */
+    double analysis_seconds; /* the part of setup_seconds that depends on the pattern alone */
+    double setup_seconds, solve_seconds;
+    double total_seconds; /* this solve, timed in the client */
+
+    int64_t note_count; /* a sentence for each fall-back or change of course */
+    const char *const *notes;
+} kd_report;
+
+void kd_report_free(kd_report **report);
+
+/* Solves A x = b from x = 0. `report` may be NULL; it is set with KD_OK and KD_NOT_CONVERGED, and NULL otherwise. */
+kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *options, kd_report **report);
+
+typedef struct kd_progress {
+    const char *phase;   /* "upload", "waiting" or "solve" */
+    int64_t done, total; /* bytes in "upload"; in "solve", the right-hand side in hand and their number */
+    int64_t iteration;
+    double relative_residual;
+} kd_progress;
+
+/* Called on the caller's thread, about ten times a second, while a call waits. Non-zero cancels that call. */
+typedef int (*kd_progress_fn)(void *context, const kd_progress *progress);
+void kd_set_progress(kd_client *client, kd_progress_fn callback, void *context);
+
+typedef struct kd_solve_desc {
+    size_t struct_size;
+    kd_value_type value_type; /* of b, guess and x */
+    int64_t columns;          /* right-hand sides, one after another; 0 means 1 */
+    const void *b;
+    const void *guess; /* NULL for zeros; may be x */
+    void *x;
+    kd_matrix *preconditioner_source; /* optional: a matrix of the same rows and blocks to build it from */
+} kd_solve_desc;
+#define KD_SOLVE_DESC_INIT .struct_size = sizeof(kd_solve_desc)
+
+kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_report **report);
+
+/* ---- Benchmarks ---- */
+
+typedef struct kd_measurement {
+    const char *name; /* "copy", "values", "product", "pc_analysis", "pc_setup", "pc_apply" */
+    double seconds;   /* the median, on the slowest rank */
+    double bytes;     /* the least that must move through one rank's device memory, or 0 */
+    double error;     /* of the result, relative to the CPU back end's */
+} kd_measurement;
+
+typedef struct kd_measurements {
+    int64_t count;
+    const kd_measurement *const *items;
+} kd_measurements;
+
+/* Times the kernels that a solve with these options would run. */
+kd_status kd_measure(kd_matrix *matrix, const char *options, kd_measurements **measurements);
+void kd_measurements_free(kd_measurements **measurements);
+
+/* ---- The daemon ---- */
+
+typedef struct kd_device {
+    int32_t rank;
+    const char *host;
+    const char *kind; /* "gpu" or "cpu" */
+    const char *name;
+    const char *fallback; /* why device=auto left this rank on its CPU, or "" */
+    int32_t gpu_id;       /* -1 on the CPU */
+    int64_t memory_bytes, shared_memory_per_block;
+} kd_device;
+
+typedef struct kd_server_info {
+    const char *version, *address;
+    const char *activity; /* "idle", or the kind of request that the ranks are running */
+    uint64_t instance;    /* differs after a restart */
+    double uptime_seconds;
+    int64_t clients, matrices, queued_requests, finished_solves;
+    int64_t device_bytes; /* held on rank 0 after its last request */
+    int32_t ranks;
+    const kd_device *const *devices; /* one for each rank */
+} kd_server_info;
+
+/* Answered at once, also during a solve. */
+kd_status kd_server_status(kd_client *client, kd_server_info **info);
+void kd_server_info_free(kd_server_info **info);
+
+/* Asks the daemon to cancel what it is doing and end. */
+kd_status kd_server_stop(kd_client *client);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

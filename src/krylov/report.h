@@ -1,0 +1,54 @@
+/* How a solve ended. Not converging is a result, not an error. */
+#ifndef KRYLOV_REPORT_H
+#define KRYLOV_REPORT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    REASON_CONVERGED,
+    REASON_MAX_ITERATIONS,
+    REASON_BREAKDOWN,
+    REASON_STAGNATION,
+    REASON_DIVERGED,
+    REASON_INDEFINITE,
+    REASON_NOT_FINITE,
+    REASON_INCONSISTENT,
+} StopReason;
+
+/* "converged", "max_iterations", "breakdown", "stagnation", "diverged", "indefinite", "not_finite", "inconsistent". */
+const char *stop_reason_name(StopReason reason);
+
+/* One right-hand side. The norms are recomputed from the operator. */
+typedef struct {
+    StopReason reason;
+    int64_t iterations;
+    double residual_norm, relative_residual;
+    double *history; /* with history=true: the method's relative residual at the start and after each iteration */
+    int64_t history_length;
+} ColumnResult;
+
+enum { MOST_NOTES = 8, LONGEST_NOTE = 320 };
+
+typedef struct {
+    const char *method, *pc, *device, *kernels; /* static strings: what really ran, never "auto" */
+    int ranks;
+    bool pc_reused;   /* no set-up ran for this solve */
+    bool pc_stale;    /* the preconditioner comes from earlier values */
+    int64_t analyses; /* how often this matrix's preconditioners have had their pattern analysed, in all */
+    double analysis_seconds, setup_seconds, solve_seconds; /* setup includes analysis */
+    int64_t device_bytes;                                  /* the most that a rank's back end held, for all matrices */
+
+    char notes[MOST_NOTES][LONGEST_NOTE]; /* each fall-back or change of course */
+    int note_count;
+
+    ColumnResult *columns;
+    int column_count;
+} SolveReport;
+
+void report_note(SolveReport *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Frees what the report points to. Accepts a zeroed report. */
+void report_clear(SolveReport *report);
+
+#endif

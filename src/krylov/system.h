@@ -1,0 +1,75 @@
+/* A resident matrix with its preconditioner: all that the server asks of the numerical layers.
+ *
+ * A system lives on ranks 0 to plan.ranks - 1. The calls marked collective are made by those ranks alone, with the
+ * same options, and return the same status and message on each. After a failure the system is as it was. */
+#ifndef KRYLOV_SYSTEM_H
+#define KRYLOV_SYSTEM_H
+
+#include "src/krylov/report.h"
+#include "src/matrix/input.h"
+#include "src/matrix/platform.h"
+
+#include <stdio.h>
+
+typedef struct System System;
+
+typedef struct {
+    int ranks;
+    bool on_gpu;
+    double host_bytes, device_bytes; /* a rough estimate of what each of those ranks will need */
+} SystemPlan;
+
+/* Checks a declaration and its options, before any data arrives. It reads only what never changes, so any thread
+ * may call it, and gives the same answer on every rank. */
+Status system_plan(const Platform *platform, const MatrixShape *shape, const char *options, SystemPlan *plan,
+                   Error *err);
+
+/* Checks the names and values of options, likewise. */
+Status system_check_options(const char *options, Error *err);
+void system_print_options(FILE *out);
+
+/* Collective. `options` also become the defaults of this system's solves. Nothing passed in is kept. */
+Status system_create(Platform *platform, const MatrixShape *shape, const char *options, const MatrixEntries *entries,
+                     MatrixValues values, System **out, Error *err);
+
+/* Collective. New values for the entries that this rank gave to system_create. */
+Status system_update(System *system, MatrixValues values, Error *err);
+
+/* Not collective. */
+void system_destroy(System **system);
+
+/* The rows of b and x that `rank` passes to system_solve are offsets[rank] to offsets[rank + 1]: the client's row
+ * ranges if it gave them, and otherwise even shares. plan.ranks + 1 numbers, owned by the system. */
+const int64_t *system_vector_offsets(const System *system);
+
+typedef struct {
+    const char *options;
+    int columns;
+    const double *b;     /* this rank's rows of each column, not yet checked; only a copy is checked and used */
+    const double *guess; /* likewise, or NULL on every rank for zeros; may be x */
+    double *x;
+    int64_t stride; /* from one column to the next, in all three */
+
+    System *preconditioner_source; /* NULL, or a system of the same rows and blocks to build it from */
+
+    /* Optional, on any rank; called after each iteration. Returning true ends the solve with STATUS_CANCELLED. */
+    bool (*monitor)(void *context, int column, int64_t iteration, double relative_residual);
+    void *monitor_context;
+} SolveRequest;
+
+/* Collective. The report is the same on every rank, timings aside; clear it whatever the status. */
+Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err);
+
+typedef struct {
+    char name[32];  /* "copy", "product", "pc_analysis", "pc_setup", "pc_apply", "values" */
+    double seconds; /* the median, on the slowest rank */
+    double bytes;   /* the least that must move through device memory, on one rank; 0 where that says nothing */
+    double error;   /* of the result, relative to the CPU back end's */
+} Measurement;
+
+enum { MOST_MEASUREMENTS = 16 };
+
+/* Collective. Times the kernels that a solve with these options would run. */
+Status system_measure(System *system, const char *options, Measurement *measurements, int *count, Error *err);
+
+#endif

@@ -1,0 +1,42 @@
+/* A matrix as a client gives it. */
+#ifndef MATRIX_INPUT_H
+#define MATRIX_INPUT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What the client declares; the same on every rank. */
+typedef struct {
+    int64_t rows;      /* scalar rows, and columns */
+    int64_t entries;   /* over all ranks, repeats included */
+    int block_size;    /* of the stored matrix; 1 for none */
+    int entry_size;    /* an entry is a square of this side: 1 (CSR, COO) or block_size (BSR) */
+    bool column_major; /* the order of the values within such a square */
+    int index_base;    /* 0 or 1: the client's numbering, for the indices and for every message */
+
+    int64_t variable_block_count; /* 0: the blocks are of block_size or, if that is 1, found from the pattern */
+    int row_range_count;          /* 0: the daemon partitions */
+} MatrixShape;
+
+/* One rank's share of an upload. Any rank may hold any entries, in any order. Repeats add up in the order of rank,
+ * then of position. */
+typedef struct {
+    int64_t count;
+    int64_t first;               /* the client's position of entry 0, counted from 0, for messages */
+    const int64_t *row, *column; /* in units of entry_size, from index_base; not yet checked */
+
+    /* Whole, on every rank, or NULL. */
+    const int32_t *variable_block_sizes; /* in scalar rows */
+    const int64_t *row_ranges;           /* row_range_count + 1 offsets in scalar rows, from 0 to rows */
+} MatrixEntries;
+
+typedef enum { VALUES_FP64, VALUES_FP32 } ValueType;
+
+/* entry_size * entry_size values for each of this rank's entries, in their order. Not yet checked. The memory may
+ * change while it is read: only a copy is checked and used. */
+typedef struct {
+    const void *data;
+    ValueType type;
+} MatrixValues;
+
+#endif
