@@ -1,0 +1,57 @@
+"""Solve sparse linear systems on a krylovd daemon.
+
+result = krylovd.solve(A, b, rtol=1e-10)
+if result.converged:
+    print(result.x)
+"""
+
+from ._arrays import Arrays, bsr, coo, csr
+from ._client import Client, solve
+from ._errors import (
+    CancelledError,
+    DeadlineError,
+    DeviceError,
+    Error,
+    InputError,
+    InternalError,
+    LibraryError,
+    LostError,
+    OutOfMemoryError,
+    PreconditionerError,
+    ProtocolError,
+    RefusedError,
+    UnreachableError,
+)
+from ._library import library_version
+from ._matrix import Matrix
+from ._results import ColumnResult, Device, Measurement, Progress, Result, ServerStatus
+
+__all__ = [
+    "Arrays",
+    "CancelledError",
+    "Client",
+    "ColumnResult",
+    "DeadlineError",
+    "Device",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "InternalError",
+    "LibraryError",
+    "LostError",
+    "Matrix",
+    "Measurement",
+    "OutOfMemoryError",
+    "PreconditionerError",
+    "Progress",
+    "ProtocolError",
+    "RefusedError",
+    "Result",
+    "ServerStatus",
+    "UnreachableError",
+    "bsr",
+    "coo",
+    "csr",
+    "library_version",
+    "solve",
+]

@@ -1,0 +1,172 @@
+"""krylovd.h, restated for ctypes under the header's own names. A test compares every layout with the compiler's."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
+from typing import Any
+
+KD_OK, KD_NOT_CONVERGED = 0, 1
+KD_CSR, KD_BSR, KD_COO = 0, 1, 2
+KD_ROW_MAJOR, KD_COLUMN_MAJOR = 0, 1
+KD_INT32, KD_INT64 = 0, 1
+KD_FP64, KD_FP32 = 0, 1
+
+
+class kd_matrix_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("format", c_int),
+        ("index_type", c_int),
+        ("value_type", c_int),
+        ("block_layout", c_int),
+        ("index_base", c_int32),
+        ("block_size", c_int32),
+        ("rows", c_int64),
+        ("entries", c_int64),
+        ("row_index", c_void_p),
+        ("column_index", c_void_p),
+        ("values", c_void_p),
+        ("variable_block_count", c_int64),
+        ("variable_block_sizes", c_void_p),
+        ("row_range_count", c_int64),
+        ("row_ranges", c_void_p),
+    )
+
+
+class kd_result(Structure):
+    _fields_ = (
+        ("converged", c_int32),
+        ("reason", c_char_p),
+        ("iterations", c_int64),
+        ("residual_norm", c_double),
+        ("relative_residual", c_double),
+        ("history_length", c_int64),
+        ("history", POINTER(c_double)),
+    )
+
+
+class kd_report(Structure):
+    _fields_ = (
+        ("converged", c_int32),
+        ("reason", c_char_p),
+        ("iterations", c_int64),
+        ("relative_residual", c_double),
+        ("result_count", c_int64),
+        ("results", POINTER(POINTER(kd_result))),
+        ("method", c_char_p),
+        ("pc", c_char_p),
+        ("device", c_char_p),
+        ("kernels", c_char_p),
+        ("ranks", c_int32),
+        ("pc_reused", c_int32),
+        ("pc_stale", c_int32),
+        ("analyses", c_int64),
+        ("device_bytes", c_int64),
+        ("upload_seconds", c_double),
+        ("assembly_seconds", c_double),
+        ("analysis_seconds", c_double),
+        ("setup_seconds", c_double),
+        ("solve_seconds", c_double),
+        ("total_seconds", c_double),
+        ("note_count", c_int64),
+        ("notes", POINTER(c_char_p)),
+    )
+
+
+class kd_progress(Structure):
+    _fields_ = (
+        ("phase", c_char_p),
+        ("done", c_int64),
+        ("total", c_int64),
+        ("iteration", c_int64),
+        ("relative_residual", c_double),
+    )
+
+
+class kd_solve_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("value_type", c_int),
+        ("columns", c_int64),
+        ("b", c_void_p),
+        ("guess", c_void_p),
+        ("x", c_void_p),
+        ("preconditioner_source", c_void_p),
+    )
+
+
+class kd_measurement(Structure):
+    _fields_ = (("name", c_char_p), ("seconds", c_double), ("bytes", c_double), ("error", c_double))
+
+
+class kd_measurements(Structure):
+    _fields_ = (("count", c_int64), ("items", POINTER(POINTER(kd_measurement))))
+
+
+class kd_device(Structure):
+    _fields_ = (
+        ("rank", c_int32),
+        ("host", c_char_p),
+        ("kind", c_char_p),
+        ("name", c_char_p),
+        ("fallback", c_char_p),
+        ("gpu_id", c_int32),
+        ("memory_bytes", c_int64),
+        ("shared_memory_per_block", c_int64),
+    )
+
+
+class kd_server_info(Structure):
+    _fields_ = (
+        ("version", c_char_p),
+        ("address", c_char_p),
+        ("activity", c_char_p),
+        ("instance", c_uint64),
+        ("uptime_seconds", c_double),
+        ("clients", c_int64),
+        ("matrices", c_int64),
+        ("queued_requests", c_int64),
+        ("finished_solves", c_int64),
+        ("device_bytes", c_int64),
+        ("ranks", c_int32),
+        ("devices", POINTER(POINTER(kd_device))),
+    )
+
+
+kd_progress_fn = CFUNCTYPE(c_int, py_object, POINTER(kd_progress))
+
+_handle, _out_handle = c_void_p, POINTER(c_void_p)
+_out_report = POINTER(POINTER(kd_report))
+_out_measurements = POINTER(POINTER(kd_measurements))
+_out_server_info = POINTER(POINTER(kd_server_info))
+
+# The result's type, then the arguments'.
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "kd_last_error": (c_char_p,),
+    "kd_status_name": (c_char_p, c_int),
+    "kd_version": (c_char_p,),
+    "kd_connect": (c_int, c_char_p, c_char_p, _out_handle),
+    "kd_disconnect": (None, _out_handle),
+    "kd_matrix_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle),
+    "kd_matrix_update": (c_int, _handle, c_void_p, c_int64),
+    "kd_matrix_release": (None, _out_handle),
+    "kd_report_free": (None, _out_report),
+    "kd_set_progress": (None, _handle, kd_progress_fn, py_object),
+    "kd_solve_with": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_report),
+    "kd_measure": (c_int, _handle, c_char_p, _out_measurements),
+    "kd_measurements_free": (None, _out_measurements),
+    "kd_server_status": (c_int, _handle, _out_server_info),
+    "kd_server_info_free": (None, _out_server_info),
+    "kd_server_stop": (c_int, _handle),
+}

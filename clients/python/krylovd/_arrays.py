@@ -1,0 +1,113 @@
+"""A matrix as the arrays that the C library reads. It cannot see where they end, so their lengths are checked here."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._errors import InputError
+
+Format = Literal["csr", "bsr", "coo"]
+
+
+class SparseMatrix(Protocol):
+    """Any SciPy sparse matrix or array."""
+
+    def tocoo(self) -> Any: ...
+
+
+def as_values(values: ArrayLike, name: str) -> NDArray[Any]:
+    """fp32 and fp64 stay as they are; other real numbers become fp64."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def as_integers(values: ArrayLike, name: str, dtype: type[np.int32 | np.int64]) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"{name} must be a flat array of integers, not {array.dtype} of shape {array.shape}")
+    converted = np.ascontiguousarray(array, dtype=dtype)
+    if not np.can_cast(array.dtype, dtype) and not np.array_equal(converted, array):
+        raise InputError(f"{name} holds a number that does not fit {converted.dtype}")
+    return converted
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """A square matrix in the caller's own order, made by csr(), bsr() or coo()."""
+
+    format: Format
+    rows: int
+    row_index: NDArray[Any]
+    column_index: NDArray[Any]
+    values: NDArray[Any]
+    entry_size: int = 1
+    index_base: int = 0
+    column_major: bool = False
+
+    def __post_init__(self) -> None:
+        narrow = all(np.asarray(index).dtype == np.int32 for index in (self.row_index, self.column_index))
+        for name in ("row_index", "column_index"):
+            object.__setattr__(self, name, as_integers(getattr(self, name), name, np.int32 if narrow else np.int64))
+        object.__setattr__(self, "values", as_values(self.values, "values").ravel())
+        self._check_lengths()
+
+    def _check_lengths(self) -> None:
+        entries = self.column_index.size
+        if self.entry_size < 1 or self.rows < 0:
+            raise InputError(f"a matrix cannot have {self.rows} rows in blocks of size {self.entry_size}")
+        row_indices = entries if self.format == "coo" else self.rows // self.entry_size + 1
+        if self.row_index.size != row_indices:
+            raise InputError(f"row_index has {self.row_index.size} numbers, but this matrix needs {row_indices}")
+        if self.values.size != entries * self.entry_size**2:
+            raise InputError(
+                f"there are {self.values.size} values, but {entries} column indices need {entries * self.entry_size**2}"
+            )
+
+
+def csr(row_start: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
+    """Compressed rows. They may be unsorted, and repeated entries add up."""
+    starts = np.asarray(row_start)
+    return Arrays("csr", starts.size - 1, starts, np.asarray(column), np.asarray(values), index_base=index_base)
+
+
+def bsr(
+    row_start: ArrayLike,
+    column: ArrayLike,
+    values: ArrayLike,
+    block_size: int,
+    *,
+    index_base: int = 0,
+    column_major: bool = False,
+) -> Arrays:
+    """Compressed rows of square blocks. The indices count blocks, and `values` holds one block after another."""
+    starts = np.asarray(row_start)
+    rows = (starts.size - 1) * block_size
+    return Arrays("bsr", rows, starts, np.asarray(column), np.asarray(values), block_size, index_base, column_major)
+
+
+def coo(rows: int, row: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
+    """Entries in any order. Repeated ones add up."""
+    return Arrays("coo", rows, np.asarray(row), np.asarray(column), np.asarray(values), index_base=index_base)
+
+
+def keeps_data_order(matrix: Any) -> bool:
+    """Whether from_scipy() lists the values as matrix.data does."""
+    return matrix.format in ("csr", "csc", "bsr", "coo")
+
+
+def from_scipy(matrix: Any) -> Arrays:
+    if not hasattr(matrix, "tocoo"):
+        raise InputError(f"the matrix must be a SciPy sparse matrix or krylovd.Arrays, not {type(matrix).__name__}")
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"the matrix must be square, not of shape {matrix.shape}")
+    if matrix.format == "csr":
+        return csr(matrix.indptr, matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz])
+    if matrix.format == "bsr" and matrix.blocksize[0] == matrix.blocksize[1]:
+        blocks = matrix.indptr[-1]
+        return bsr(matrix.indptr, matrix.indices[:blocks], matrix.data[:blocks], matrix.blocksize[0])
+    entries = matrix.tocoo(copy=False)
+    return coo(matrix.shape[0], entries.row, entries.col, entries.data)

@@ -1,0 +1,84 @@
+"""A connection to a daemon, and the solve that needs no more than one call."""
+
+import ctypes
+from types import TracebackType
+
+from numpy.typing import ArrayLike
+
+from . import _abi
+from ._arrays import Arrays, SparseMatrix
+from ._connection import Connection, ProgressCallback
+from ._library import Option, check, encode_options, library
+from ._matrix import Matrix
+from ._results import Result, ServerStatus, read_status
+
+
+class Client:
+    """A connection to the daemon at `address`, at $KRYLOVD_SERVER, or else to a private one that ends with the client.
+
+    The options are kd_connect's: ranks, device, timeout and connect_timeout. Threads take turns on one client.
+    """
+
+    def __init__(self, address: str | None = None, **options: Option) -> None:
+        self._connection = Connection(address, encode_options(options))
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnects, and releases this client's matrices."""
+        self._connection.close()
+
+    def set_progress(self, callback: ProgressCallback | None) -> None:
+        """Has `callback` called about ten times a second while a call waits. Returning True cancels that call."""
+        self._connection.progress = callback
+
+    def matrix(
+        self,
+        matrix: SparseMatrix | Arrays,
+        *,
+        block_size: int | None = None,
+        block_sizes: ArrayLike | None = None,
+        row_ranges: ArrayLike | None = None,
+        **options: Option,
+    ) -> Matrix:
+        """Uploads a matrix. The options become the defaults of its solves.
+
+        block_size groups the entries of a scalar format into square blocks; block_sizes are the diagonal blocks of
+        pc="vpbjacobi"; rank r owns the rows from row_ranges[r] up to row_ranges[r + 1].
+        """
+        return Matrix(self._connection, matrix, block_size, block_sizes, row_ranges, encode_options(options))
+
+    def status(self) -> ServerStatus:
+        """Answered at once, also while the daemon solves for another client."""
+        info = ctypes.POINTER(_abi.kd_server_info)()
+        with self._connection.call() as client:
+            try:
+                check(library().kd_server_status(client, ctypes.byref(info)))
+                return read_status(info.contents)
+            finally:
+                library().kd_server_info_free(ctypes.byref(info))
+
+    def stop_server(self) -> None:
+        """Asks the daemon to cancel what it is doing and end."""
+        with self._connection.call() as client:
+            check(library().kd_server_stop(client))
+
+
+def solve(
+    matrix: SparseMatrix | Arrays,
+    b: ArrayLike,
+    *,
+    guess: ArrayLike | None = None,
+    server: str | None = None,
+    block_size: int | None = None,
+    block_sizes: ArrayLike | None = None,
+    **options: Option,
+) -> Result:
+    """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
+    with Client(server, device=options.get("device")) as client:
+        resident = client.matrix(matrix, block_size=block_size, block_sizes=block_sizes, row_ranges=None, **options)
+        return resident.solve(b, guess=guess)
