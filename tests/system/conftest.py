@@ -3,13 +3,16 @@
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
+sys.path.insert(0, str(PACKAGE))
 pytest.register_assert_rewrite("harness", "systems")
 
-from harness import MATRICES, MPI_ENVIRONMENT, ROOT, Daemon, Krylovctl, SpreadClient  # noqa: E402
+from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -30,7 +33,7 @@ def pytest_configure(config):
     prepend("PATH", prefix / "bin")
     prepend("PKG_CONFIG_PATH", prefix / "lib" / "pkgconfig")
     prepend("LD_LIBRARY_PATH", prefix / "lib")
-    prepend("PYTHONPATH", ROOT / "clients" / "python")
+    prepend("PYTHONPATH", PACKAGE)
     os.environ.update(MPI_ENVIRONMENT, KRYLOVD_LIBRARY=str(prefix / "lib" / "libkrylovd.so.0"))
     for variable in ("KRYLOVD_SERVER", "KRYLOVD_DAEMON"):
         os.environ.pop(variable, None)

@@ -27,3 +27,30 @@ def assert_solution(result, expected, rtol=1e-6):
 
 def assert_still_serves(client):
     assert_solution(client.solve(T, B), X)
+
+
+def random_blocks(rng, block_rows, size, symmetric=False):
+    """A BSR matrix of random pattern that every method solves. Unless symmetric, its blocks need pivoting."""
+    pattern = rng.random((block_rows, block_rows)) < rng.choice([1, 3, 8]) / block_rows
+    pattern[rng.integers(block_rows)] |= rng.random(block_rows) < 0.7  # one long row, like a well's
+    pattern |= np.eye(block_rows, dtype=bool)
+    dense = np.kron(pattern, np.ones((size, size))) * rng.uniform(-1, 1, (block_rows * size,) * 2)
+    if symmetric:
+        dense += dense.T
+    magnitudes = np.abs(dense)
+    dense += np.diag(1 + 1.2 * np.maximum(magnitudes.sum(axis=0), magnitudes.sum(axis=1)))
+    if not symmetric:
+        dense = dense[np.concatenate([first + rng.permutation(size) for first in range(0, len(dense), size)])]
+    return sp.bsr_matrix(dense, blocksize=(size, size))
+
+
+def random_ranges(rng, block_rows, size, ranks):
+    """Row ranges that end between blocks. Some may be empty."""
+    return size * np.sort([0, *rng.integers(block_rows + 1, size=ranks - 1), block_rows])
+
+
+def random_block_sizes(rng, rows, largest):
+    sizes = []
+    while sum(sizes) < rows:
+        sizes.append(min(rng.integers(1, largest + 1), rows - sum(sizes)))
+    return sizes
