@@ -1,0 +1,115 @@
+#include "kernels/arena.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+typedef enum { ON_HOST, ON_DEVICE, PINNED } Place;
+
+struct ArenaItem {
+    struct ArenaItem *next;
+    void *memory;
+    size_t bytes;
+    Place place;
+};
+
+/* Large arrays are filled once and then read at random: huge pages save most of the page faults and TLB misses. */
+static void ask_for_huge_pages(char *memory, size_t bytes)
+{
+    const size_t huge_page = (size_t)2 << 20;
+    const size_t skipped = -(uintptr_t)memory % huge_page;
+    if (bytes >= 2 * huge_page)
+        madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
+static void *allocate(Arena *arena, int64_t count, size_t item_size, Place place)
+{
+    Backend *backend = arena->backend;
+    size_t bytes = 0;
+    struct ArenaItem *item = arena->failed ? NULL : calloc(1, sizeof *item);
+    if (item && !__builtin_mul_overflow(count ? count : 1, item_size, &bytes))
+        item->memory = place == ON_HOST ? calloc(1, bytes) : backend->ops->allocate(backend, bytes, place == PINNED);
+    const bool on_gpu = place == ON_DEVICE && backend->is_gpu;
+    if (!item || !item->memory) {
+        free(item);
+        arena->failed = true;
+        backend_fail(backend, BACKEND_NO_MEMORY, "out of %s memory: %.0f bytes more are needed",
+                     on_gpu ? "GPU" : "host", (double)count * (double)item_size);
+        return NULL;
+    }
+    if (!on_gpu)
+        ask_for_huge_pages(item->memory, bytes);
+    if (place == ON_DEVICE) {
+        backend->bytes_in_use += (int64_t)bytes;
+        if (backend->bytes_in_use > backend->peak_bytes)
+            backend->peak_bytes = backend->bytes_in_use;
+    }
+    *item = (struct ArenaItem){arena->items, item->memory, bytes, place};
+    arena->items = item;
+    return item->memory;
+}
+
+void *arena_host(Arena *arena, int64_t count, size_t item_size) { return allocate(arena, count, item_size, ON_HOST); }
+
+void *arena_device(Arena *arena, int64_t count, size_t item_size)
+{
+    return allocate(arena, count, item_size, ON_DEVICE);
+}
+
+void *arena_pinned(Arena *arena, int64_t count, size_t item_size) { return allocate(arena, count, item_size, PINNED); }
+
+void *arena_upload(Arena *arena, const void *host, int64_t count, size_t item_size)
+{
+    void *device = arena_device(arena, count, item_size);
+    if (device) {
+        arena->backend->ops->copy(arena->backend, device, host, (size_t)count * item_size);
+        arena->backend->ops->wait(arena->backend);
+    }
+    return device;
+}
+
+const void *arena_share(Arena *arena, const void *host, int64_t count, size_t item_size)
+{
+    return arena->backend->is_gpu ? arena_upload(arena, host, count, item_size) : host;
+}
+
+static void release(Backend *backend, struct ArenaItem *item)
+{
+    if (item->place == ON_HOST)
+        free(item->memory);
+    else
+        backend->ops->release(backend, item->memory, item->place == PINNED);
+    if (item->place == ON_DEVICE)
+        backend->bytes_in_use -= (int64_t)item->bytes;
+    free(item);
+}
+
+void arena_drop(Arena *arena, const void *array)
+{
+    for (struct ArenaItem **link = &arena->items; *link; link = &(*link)->next) {
+        struct ArenaItem *item = *link;
+        if (item->memory == array) {
+            *link = item->next;
+            release(arena->backend, item);
+            return;
+        }
+    }
+}
+
+void arena_free(Arena *arena)
+{
+    const Arena old = *arena;
+    *arena = arena_on(old.backend);
+    for (struct ArenaItem *item = old.items, *next; item; item = next) {
+        next = item->next;
+        release(old.backend, item);
+    }
+}
+
+void *arena_object(Backend *backend, size_t size)
+{
+    Arena arena = arena_on(backend);
+    Arena *object = arena_host(&arena, 1, size);
+    if (object)
+        *object = arena;
+    return object;
+}

@@ -1,0 +1,200 @@
+/* Small arithmetic that the CPU and the GPU must do alike. Compiles as C and as HIP. */
+#ifndef KERNELS_ARITHMETIC_H
+#define KERNELS_ARITHMETIC_H
+
+#include "kernels/backend.h"
+
+#include <float.h>
+#include <math.h>
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define EVERYWHERE static __host__ __device__ __forceinline__
+#else
+#define EVERYWHERE static inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL
+#endif
+
+/* Zero where the term is to be left out. */
+EVERYWHERE double coefficient_value(Coefficient c, const double *scalars)
+{
+    const double value = c.factor * (scalars[c.over] / scalars[c.under]) * (scalars[c.times] / scalars[c.by]);
+    return fabs(value) <= DBL_MAX ? value : 0;
+}
+
+EVERYWHERE double number_at(const void *numbers, bool fp32, int64_t at)
+{
+    return fp32 ? (double)((const float *)numbers)[at] : ((const double *)numbers)[at];
+}
+
+/* Number `element` of the item that `map` builds at position `item`. */
+EVERYWHERE double gathered(const GatherMap *map, const void *from, bool fp32, int64_t item, int element)
+{
+    const int side = map->transposed_side;
+    const int64_t source = map->source ? map->source[item] : item, width = map->width;
+    if (side)
+        element = element % side * side + element / side;
+    if (source >= 0)
+        return number_at(from, fp32, source * width + element);
+    double sum = 0;
+    if (source < -1)
+        for (int32_t k = map->repeat_start[-2 - source]; k < map->repeat_start[-1 - source]; k++)
+            sum += number_at(from, fp32, map->repeat_source[k] * width + element);
+    return sum;
+}
+
+/* The first position from `begin` up to `end` whose column is not below `wanted`, or `end`. */
+EVERYWHERE int32_t first_not_below(const int32_t *column, int32_t begin, int32_t end, int32_t wanted)
+{
+    while (begin < end) {
+        const int32_t middle = begin + (end - begin) / 2;
+        if (column[middle] < wanted)
+            begin = middle + 1;
+        else
+            end = middle;
+    }
+    return begin;
+}
+
+/* The position of `wanted` among those columns, or -1. */
+EVERYWHERE int32_t find_column(const int32_t *column, int32_t begin, int32_t end, int32_t wanted)
+{
+    const int32_t at = first_not_below(column, begin, end, wanted);
+    return at < end && column[at] == wanted ? at : -1;
+}
+
+typedef struct {
+    int32_t begin, end;
+} DiagonalSpan;
+
+/* The stored blocks of scalar row `row` that reach into the n scalar columns from `first`. */
+EVERYWHERE DiagonalSpan diagonal_span(const Pattern *a, int32_t row, int32_t first, int n)
+{
+    const int side = a->block_size;
+    const int32_t end = a->row_start[row / side + 1];
+    DiagonalSpan span;
+    span.begin = first_not_below(a->column, a->row_start[row / side], end, first / side);
+    span.end = first_not_below(a->column, span.begin, end, (first + n - 1) / side + 1);
+    return span;
+}
+
+/* Whether an entry of an inverse block keeps its digits in fp32, with room to spare. */
+EVERYWHERE bool inverse_fits_fp32(double value) { return value == 0 || (fabs(value) > 1e-36 && fabs(value) < 1e36); }
+
+/* `weight` is the sum over j of |a(i,j) inv(j,i)| for a row i. It is at least 1, no scaling of rows or columns
+ * changes it, and near 1 / epsilon it says that rounding the row could make the block singular. NaN fails. */
+EVERYWHERE bool row_is_regular(double weight) { return weight < 0.25 / DBL_EPSILON; }
+
+/* c = a b, for row-major n x n blocks. */
+EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *c)
+{
+    UNROLL for (int e = 0; e < n * n; e++)
+    {
+        double sum = 0;
+        UNROLL for (int k = 0; k < n; k++) sum += a[e / n * n + k] * b[k * n + e % n];
+        c[e] = sum;
+    }
+}
+
+/* c -= a b */
+EVERYWHERE void block_subtract_product(int n, const double *a, const double *b, double *c)
+{
+    UNROLL for (int e = 0; e < n * n; e++)
+    {
+        double sum = c[e];
+        UNROLL for (int k = 0; k < n; k++) sum -= a[e / n * n + k] * b[k * n + e % n];
+        c[e] = sum;
+    }
+}
+
+/* Exchanges two runs of n numbers, `stride` apart within each, if `wanted`. The positions never depend on data, so
+ * that a block of constant size stays in a GPU's registers. */
+EVERYWHERE void exchange_if(bool wanted, int n, int stride, double *a, double *b)
+{
+    UNROLL for (int j = 0; j < n * stride; j += stride)
+    {
+        const double x = a[j], y = b[j];
+        a[j] = wanted ? y : x;
+        b[j] = wanted ? x : y;
+    }
+}
+
+/* Eliminates column k from every other row, and leaves that column of the inverse in its place. */
+EVERYWHERE void eliminate_column(int n, int k, double *a)
+{
+    const double reciprocal = 1 / a[k * n + k];
+    a[k * n + k] = 1;
+    UNROLL for (int j = 0; j < n; j++) a[k * n + j] *= reciprocal;
+    UNROLL for (int i = 0; i < n; i++)
+    {
+        if (i == k)
+            continue;
+        const double factor = a[i * n + k];
+        a[i * n + k] = 0;
+        UNROLL for (int j = 0; j < n; j++) a[i * n + j] -= factor * a[k * n + j];
+    }
+}
+
+/* Gauss-Jordan with partial pivoting on rows scaled to a largest entry of 1. False if `a` is singular to working
+ * precision. `scale` and `pivot` are room for n numbers each. */
+EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *scale, int *pivot)
+{
+    UNROLL for (int i = 0; i < n; i++)
+    {
+        double largest = 0;
+        UNROLL for (int j = 0; j < n; j++)
+        {
+            inverse[i * n + j] = a[i * n + j];
+            largest = fabs(a[i * n + j]) > largest ? fabs(a[i * n + j]) : largest;
+        }
+        scale[i] = n > 1 ? 1 / largest : 1;
+    }
+    UNROLL for (int k = 0; k < n; k++)
+    {
+        double best = 0;
+        pivot[k] = k;
+        UNROLL for (int i = k; i < n; i++)
+        {
+            const double size = fabs(inverse[i * n + k]) * scale[i];
+            pivot[k] = size > best ? i : pivot[k];
+            best = size > best ? size : best;
+        }
+        UNROLL for (int i = k + 1; i < n; i++)
+        {
+            exchange_if(i == pivot[k], n, 1, &inverse[k * n], &inverse[i * n]);
+            exchange_if(i == pivot[k], 1, 1, &scale[k], &scale[i]);
+        }
+        eliminate_column(n, k, inverse);
+    }
+    UNROLL for (int k = n - 2; k >= 0; k--)
+    {
+        UNROLL for (int i = k + 1; i < n; i++) exchange_if(i == pivot[k], n, n, &inverse[k], &inverse[i]);
+    }
+    bool regular = true;
+    UNROLL for (int i = 0; i < n; i++)
+    {
+        double weight = 0;
+        UNROLL for (int j = 0; j < n; j++) weight += fabs(a[i * n + j] * inverse[j * n + i]);
+        regular = regular && row_is_regular(weight);
+    }
+    return regular;
+}
+
+/* How much the inverse of a pivot block has changed, weighed by the matrix's own diagonal block `a` so that no
+ * scaling of rows or columns matters. */
+EVERYWHERE double inverse_change(int n, const double *a, const double *before, const double *after)
+{
+    double change = 0, size = 0;
+    for (int e = 0; e < n * n; e++) {
+        const double weight = fabs(a[e % n * n + e / n]);
+        change += weight * fabs(after[e] - before[e]);
+        size += weight * fabs(after[e]);
+    }
+    return change / size <= DBL_MAX ? change / size : DBL_MAX;
+}
+
+#endif

@@ -1,0 +1,192 @@
+/* One rank's arithmetic, behind a typed table. Nothing here knows of MPI or sockets.
+ *
+ * Calls are queued in order and return nothing: a back end keeps its first failure, and the caller looks at it after
+ * waiting. Vectors are plain arrays in the matrix's own order, on every back end. */
+#ifndef KERNELS_BACKEND_H
+#define KERNELS_BACKEND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { LARGEST_BLOCK = 256 };
+
+typedef struct Backend Backend;
+
+/* Block CSR structure. The columns of a row ascend. */
+typedef struct {
+    int32_t rows;
+    int block_size;
+    const int32_t *row_start, *column;
+} Pattern;
+
+/* A rank's square part holds every diagonal block. Its boundary part lists only the rows that have entries. */
+typedef struct {
+    Pattern host, device;
+    const int32_t *row_of; /* device; in a boundary part, the row of the result that each row adds to; else NULL */
+    double *values;        /* device; one row-major block after another */
+} LocalMatrix;
+
+/* Builds `count` items of `width` numbers from an array of such items. */
+typedef struct {
+    int64_t count;
+    int width;
+    int transposed_side; /* if not 0, an item is a square of this side, and is transposed on the way */
+    /* An item's position; or -1 for zeros; or -2 - k for the sum, in order, of the items at
+     * repeat_source[repeat_start[k]] up to repeat_source[repeat_start[k + 1]]. NULL: item i is at position i. */
+    const int32_t *source, *repeat_start, *repeat_source;
+} GatherMap;
+
+typedef struct {
+    int64_t first_not_finite; /* or -1 */
+    double largest;           /* in magnitude, if all are finite */
+} Survey;
+
+/* factor * (s[over] / s[under]) * (s[times] / s[by]) for scalars s on the device, where s[0] is 1. */
+typedef struct {
+    double factor;
+    int over, under, times, by;
+} Coefficient;
+
+enum { MOST_TERMS = 3, MOST_DOTS = 2 };
+
+/* A sum of vectors, and dot products with that sum, in one pass. A term whose coefficient is zero or not finite is
+ * left out, so that a breakdown leaves the iterate as it was. */
+typedef struct {
+    double *out; /* NULL to take the dot products alone; may be one of the terms */
+    struct {
+        const double *vector; /* NULL ends the list */
+        Coefficient coefficient;
+    } terms[MOST_TERMS];
+    struct {
+        int slot;           /* of the scalars, and not one that a coefficient reads; 0 ends the list */
+        const double *with; /* NULL for the sum itself */
+    } dots[MOST_DOTS];
+} Combination;
+
+/* `count` vectors, `stride` numbers apart. */
+typedef struct {
+    const double *first;
+    int64_t stride;
+    int count;
+} Basis;
+
+typedef enum { SCHEDULE_AUTO, SCHEDULE_LEVELS, SCHEDULE_DATAFLOW } Schedule;
+
+typedef struct {
+    bool diagonal_only; /* DILU: elimination changes only the diagonal blocks */
+    bool fp32;          /* how the factors are stored; arithmetic stays in fp64 */
+    Schedule schedule;
+    int patience; /* how often a dataflow kernel asks for one result before it gives up */
+} IluSettings;
+
+typedef struct {
+    int64_t singular; /* the first block (row) that has no inverse, or -1 */
+    bool exceeds_fp32;
+    double last_change; /* after sweeps: the largest relative change of a pivot's inverse in the last one */
+} SetupOutcome;
+
+typedef struct Product Product;
+typedef struct Ilu Ilu;
+typedef struct BlockInverse BlockInverse;
+typedef struct Recording Recording;
+
+/* What exists both as our own kernels and as the vendor's. A `create` depends on the pattern alone, keeps `a`, and
+ * returns NULL on failure. A `destroy` accepts NULL. */
+typedef struct {
+    Product *(*product_create)(Backend *, const LocalMatrix *a);
+    /* y = A x; for a boundary part, y += A x. */
+    void (*product)(Product *, const double *x, double *y);
+    void (*product_destroy)(Product *);
+
+    Ilu *(*ilu_create)(Backend *, const LocalMatrix *a, const IluSettings *);
+    /* Exactly if `sweeps` is 0; else by that many Chow-Patel sweeps. Waits for the device. */
+    SetupOutcome (*ilu_factor)(Ilu *, int sweeps);
+    /* z = scale * inv(LU) r. They must not overlap. */
+    void (*ilu_apply)(Ilu *, double scale, const double *r, double *z);
+    /* Optional. After a wait for the device: true, once, if a dataflow kernel has given up. Applications since the
+     * last call may then be wrong, and later ones use the `levels` schedule. */
+    bool (*ilu_stalled)(Ilu *);
+    void (*ilu_destroy)(Ilu *);
+} SparseOps;
+
+typedef struct {
+    /* Zeroed memory, or NULL. Pinned memory is on the host. */
+    void *(*allocate)(Backend *, size_t bytes, bool pinned);
+    void (*release)(Backend *, void *memory, bool pinned);
+    /* Between any two of host and device. The host's memory is in use until the next wait. */
+    void (*copy)(Backend *, void *to, const void *from, size_t bytes);
+    void (*wait)(Backend *);
+    /* Waits only for what was queued before the mark. */
+    void (*mark)(Backend *);
+    void (*wait_for_mark)(Backend *);
+    /* Optional: page-locks memory that the caller owns. */
+    bool (*pin)(Backend *, void *memory, size_t bytes);
+    void (*unpin)(Backend *, void *memory);
+
+    /* Runs `body`, which must queue the same calls each time and never wait. The back end may record them in
+     * `*recording`, NULL at first, and from then on replay them without it. */
+    void (*repeat)(Backend *, Recording **recording, void (*body)(void *), void *context);
+    void (*recording_destroy)(Backend *, Recording *);
+    /* Runs `body` and waits: the seconds that its calls took on the device. */
+    double (*time)(Backend *, void (*body)(void *), void *context);
+
+    void (*gather)(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+    /* Waits for the device. */
+    Survey (*survey)(Backend *, const void *numbers, bool fp32, int64_t count);
+
+    /* Sums are taken in an order that depends only on n and the device. */
+    void (*combine)(Backend *, int64_t n, const Combination *, double *scalars);
+    /* dots[k] = basis[k] . w */
+    void (*project)(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+    /* w += sign * sum of weights[k] * basis[k]; then *square = w . w */
+    void (*expand)(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+
+    /* The inverses of a's diagonal blocks; block k has the scalar rows start[k] up to start[k + 1], a host array. */
+    BlockInverse *(*blocks_create)(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);
+    /* Waits for the device. */
+    SetupOutcome (*blocks_invert)(BlockInverse *);
+    void (*blocks_apply)(BlockInverse *, const double *r, double *z);
+    void (*blocks_destroy)(BlockInverse *);
+
+    const SparseOps *native, *vendor; /* vendor may be NULL */
+    void (*close)(Backend *);
+} BackendOps;
+
+typedef enum { BACKEND_OK, BACKEND_NO_MEMORY, BACKEND_BROKEN } BackendFailure;
+
+struct Backend {
+    const BackendOps *ops;
+    bool is_gpu;
+    int64_t bytes_in_use, peak_bytes; /* of device memory, which on the CPU back end is the host's */
+    BackendFailure failure;
+    char message[256];
+};
+
+/* Keeps the first failure. */
+void backend_fail(Backend *, BackendFailure, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* NULL if out of memory. */
+Backend *cpu_backend_open(void);
+
+typedef struct {
+    char name[96];
+    char bus_id[32];
+    int64_t memory_bytes, shared_memory_per_block;
+} GpuInfo;
+
+/* These exist where HAVE_GPU is defined. Counting and describing start nothing on a device. */
+int gpu_count(char *why_none, size_t size);
+bool gpu_describe(int id, GpuInfo *info);
+Backend *gpu_backend_open(int id, char *why_not, size_t size);
+bool gpu_is_amd(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,88 @@
+#include "kernels/cpu/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static void *allocate(Backend *backend, size_t bytes, bool pinned)
+{
+    (void)backend, (void)pinned;
+    return calloc(1, bytes);
+}
+
+static void release(Backend *backend, void *memory, bool pinned)
+{
+    (void)backend, (void)pinned;
+    free(memory);
+}
+
+static void copy(Backend *backend, void *to, const void *from, size_t bytes)
+{
+    (void)backend;
+    if (bytes)
+        memcpy(to, from, bytes);
+}
+
+/* Every call has ended by the time it returns. */
+static void nothing_queued(Backend *backend) { (void)backend; }
+
+static void repeat(Backend *backend, Recording **recording, void (*body)(void *), void *context)
+{
+    (void)backend, (void)recording;
+    body(context);
+}
+
+static void recording_destroy(Backend *backend, Recording *recording) { (void)backend, (void)recording; }
+
+static double time_body(Backend *backend, void (*body)(void *), void *context)
+{
+    (void)backend;
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    body(context);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    return (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+}
+
+static void close_backend(Backend *backend) { free(backend); }
+
+static const SparseOps sparse_ops = {
+    .product_create = cpu_product_create,
+    .product = cpu_product,
+    .product_destroy = cpu_product_destroy,
+    .ilu_create = cpu_ilu_create,
+    .ilu_factor = cpu_ilu_factor,
+    .ilu_apply = cpu_ilu_apply,
+    .ilu_destroy = cpu_ilu_destroy,
+};
+
+static const BackendOps ops = {
+    .allocate = allocate,
+    .release = release,
+    .copy = copy,
+    .wait = nothing_queued,
+    .mark = nothing_queued,
+    .wait_for_mark = nothing_queued,
+    .repeat = repeat,
+    .recording_destroy = recording_destroy,
+    .time = time_body,
+    .gather = cpu_gather,
+    .survey = cpu_survey,
+    .combine = cpu_combine,
+    .project = cpu_project,
+    .expand = cpu_expand,
+    .blocks_create = cpu_blocks_create,
+    .blocks_invert = cpu_blocks_invert,
+    .blocks_apply = cpu_blocks_apply,
+    .blocks_destroy = cpu_blocks_destroy,
+    .native = &sparse_ops,
+    .close = close_backend,
+};
+
+Backend *cpu_backend_open(void)
+{
+    Backend *backend = calloc(1, sizeof *backend);
+    if (backend)
+        backend->ops = &ops;
+    return backend;
+}

@@ -1,0 +1,74 @@
+/* The CPU back end's parts. It is the reference for the GPU, and a real back end. */
+#ifndef KERNELS_CPU_H
+#define KERNELS_CPU_H
+
+#include "kernels/arena.h"
+#include "kernels/arithmetic.h"
+
+/* Calls an inlined `function(size, ...)` with the block size as a constant, where it is 1 to 8. */
+#define WITH_BLOCK_SIZE(size, function, ...)                                                                           \
+    do {                                                                                                               \
+        switch (size) {                                                                                                \
+        case 1: function(1, __VA_ARGS__); break;                                                                       \
+        case 2: function(2, __VA_ARGS__); break;                                                                       \
+        case 3: function(3, __VA_ARGS__); break;                                                                       \
+        case 4: function(4, __VA_ARGS__); break;                                                                       \
+        case 5: function(5, __VA_ARGS__); break;                                                                       \
+        case 6: function(6, __VA_ARGS__); break;                                                                       \
+        case 7: function(7, __VA_ARGS__); break;                                                                       \
+        case 8: function(8, __VA_ARGS__); break;                                                                       \
+        default: function(size, __VA_ARGS__);                                                                          \
+        }                                                                                                              \
+    } while (0)
+
+/* sum += sign * block x, for the row-major n x n block that starts at number `at`. */
+EVERYWHERE void add_block_times(int n, double sign, const void *blocks, bool fp32, int64_t at, const double *x,
+                                double *restrict sum)
+{
+    for (int i = 0; i < n; i++) {
+        double row = number_at(blocks, fp32, at + (int64_t)i * n) * x[0];
+        for (int j = 1; j < n; j++)
+            row += number_at(blocks, fp32, at + (int64_t)i * n + j) * x[j];
+        sum[i] += sign * row;
+    }
+}
+
+/* Asks for the memory a little ahead of a stream of blocks, where hardware prefetchers stop at each page. */
+EVERYWHERE void prefetch_blocks(int n, const void *blocks, bool fp32, int64_t at)
+{
+    enum { AHEAD = 2048, LINE = 64 };
+    const int size = fp32 ? sizeof(float) : sizeof(double);
+    if (n > 1 && n <= 8)
+        for (int byte = 0; byte < n * n * size; byte += LINE)
+            __builtin_prefetch((const char *)blocks + at * size + AHEAD + byte);
+}
+
+static inline void store_number(void *numbers, bool fp32, int64_t at, double value)
+{
+    if (fp32)
+        ((float *)numbers)[at] = (float)value;
+    else
+        ((double *)numbers)[at] = value;
+}
+
+void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+Survey cpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
+void cpu_combine(Backend *, int64_t n, const Combination *, double *scalars);
+void cpu_project(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+void cpu_expand(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+
+Product *cpu_product_create(Backend *, const LocalMatrix *a);
+void cpu_product(Product *, const double *x, double *y);
+void cpu_product_destroy(Product *);
+
+Ilu *cpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
+SetupOutcome cpu_ilu_factor(Ilu *, int sweeps);
+void cpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
+void cpu_ilu_destroy(Ilu *);
+
+BlockInverse *cpu_blocks_create(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);
+SetupOutcome cpu_blocks_invert(BlockInverse *);
+void cpu_blocks_apply(BlockInverse *, const double *r, double *z);
+void cpu_blocks_destroy(BlockInverse *);
+
+#endif

@@ -1,0 +1,119 @@
+#include "kernels/plan/cluster.h"
+
+typedef struct {
+    int32_t vertices;
+    const int32_t *start, *neighbour;
+    const float *weight; /* NULL for ones */
+} Graph;
+
+/* The graph of the groups that `group_of` forms, without loops. */
+static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, int32_t groups, Graph *coarse)
+{
+    const int32_t edges = fine->start[fine->vertices];
+    int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)groups + 1), *neighbour = HOST_ARRAY(arena, int32_t, edges);
+    int32_t *member = HOST_ARRAY(arena, int32_t, groups), *next = HOST_ARRAY(arena, int32_t, fine->vertices);
+    int32_t *edge_after = HOST_ARRAY(arena, int32_t, groups);
+    float *weight = HOST_ARRAY(arena, float, edges);
+    if (arena->failed)
+        return false;
+    /* The lists of members, and the edges to a group, count from 1, so that 0 means none. */
+    for (int32_t v = fine->vertices - 1; v >= 0; v--) {
+        next[v] = member[group_of[v]];
+        member[group_of[v]] = v + 1;
+    }
+    for (int32_t group = 0, count = 0; group < groups; start[++group] = count)
+        for (int32_t v = member[group] - 1; v >= 0; v = next[v] - 1)
+            for (int32_t k = fine->start[v]; k < fine->start[v + 1]; k++) {
+                const int32_t other = group_of[fine->neighbour[k]];
+                if (other == group)
+                    continue;
+                if (edge_after[other] <= start[group]) {
+                    neighbour[count] = other;
+                    edge_after[other] = ++count;
+                }
+                weight[edge_after[other] - 1] += fine->weight ? fine->weight[k] : 1;
+            }
+    *coarse = (Graph){groups, start, neighbour, weight};
+    return true;
+}
+
+static Extent joined(Extent a, Extent b)
+{
+    const bool overlap = a.first <= b.last && b.first <= a.last;
+    const int32_t wider = a.size > b.size ? a.size : b.size;
+    return (Extent){overlap ? a.size + b.size : wider, a.first < b.first ? a.first : b.first,
+                    a.last > b.last ? a.last : b.last};
+}
+
+/* The free neighbour to join, or -1. A group waits for the next round rather than take a much weaker one. */
+static int32_t best_partner(const Graph *graph, int32_t v, const int32_t *pair_of, const Extent *extent,
+                            int32_t largest)
+{
+    int32_t partner = -1;
+    float best = 0, best_of_all = 0;
+    for (int32_t k = graph->start[v]; k < graph->start[v + 1]; k++) {
+        const int32_t other = graph->neighbour[k];
+        const float weight = graph->weight[k];
+        if (joined(extent[v], extent[other]).size > largest)
+            continue;
+        best_of_all = weight > best_of_all ? weight : best_of_all;
+        if (pair_of[other] < 0 && (weight > best || (weight == best && other < partner))) {
+            best = weight;
+            partner = other;
+        }
+    }
+    return best >= 0.25F * best_of_all ? partner : -1;
+}
+
+/* Numbers the pairs in the order of their first members, and returns how many there are. */
+static int32_t match(const Graph *graph, const Extent *extent, int32_t largest, int32_t *pair_of, Extent *pair_extent)
+{
+    int32_t pairs = 0;
+    for (int32_t v = 0; v < graph->vertices; v++)
+        pair_of[v] = -1;
+    for (int32_t v = 0; v < graph->vertices; v++) {
+        if (pair_of[v] >= 0)
+            continue;
+        const int32_t partner = best_partner(graph, v, pair_of, extent, largest);
+        pair_extent[pairs] = partner < 0 ? extent[v] : joined(extent[v], extent[partner]);
+        if (partner >= 0)
+            pair_of[partner] = pairs;
+        pair_of[v] = pairs++;
+    }
+    return pairs;
+}
+
+bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size, Groups *groups)
+{
+    /* A star would otherwise take a round for each of its points. */
+    enum { MOST_ROUNDS = 32, FEWEST_JOINED_PER_THOUSAND = 10 };
+    Arena lasting = arena_on(backend), rounds[2] = {arena_on(backend), arena_on(backend)};
+    const int32_t first_count = groups->count;
+    int32_t *final_of = HOST_ARRAY(&lasting, int32_t, first_count),
+            *pair_of = HOST_ARRAY(&lasting, int32_t, first_count);
+    Extent *pair_extent = HOST_ARRAY(&lasting, Extent, first_count);
+    Graph graph = {a->rows, a->row_start, a->column, strength};
+    bool ok = !lasting.failed;
+    for (int32_t g = 0; ok && g < first_count; g++)
+        final_of[g] = g;
+    for (int round = 0; ok && round < MOST_ROUNDS; round++) {
+        arena_free(&rounds[round % 2]);
+        const Graph fine = graph;
+        ok = contract(&rounds[round % 2], &fine, round ? pair_of : groups->of_row, groups->count, &graph);
+        if (!ok)
+            break;
+        groups->count = match(&graph, groups->extent, largest_size, pair_of, pair_extent);
+        for (int32_t g = 0; g < groups->count; g++)
+            groups->extent[g] = pair_extent[g];
+        for (int32_t g = 0; g < first_count; g++)
+            final_of[g] = pair_of[final_of[g]];
+        if (1000 * (int64_t)(graph.vertices - groups->count) <= FEWEST_JOINED_PER_THOUSAND * (int64_t)graph.vertices)
+            break;
+    }
+    for (int32_t row = 0; ok && row < a->rows; row++)
+        groups->of_row[row] = final_of[groups->of_row[row]];
+    arena_free(&rounds[0]);
+    arena_free(&rounds[1]);
+    arena_free(&lasting);
+    return ok;
+}
