@@ -2,6 +2,7 @@
 #ifndef MATRIX_PLATFORM_H
 #define MATRIX_PLATFORM_H
 
+#include "kernels/backend.h"
 #include "src/base/team.h"
 
 #include <stdbool.h>
@@ -31,6 +32,8 @@ typedef struct Platform Platform;
 Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform **out, Error *err);
 void platform_destroy(Platform **platform);
 
+int platform_ranks(const Platform *platform);
+
 /* Any rank's device, as it was at start-up. It never changes, so any thread may read it. */
 const RankDevice *platform_device(const Platform *platform, int rank);
 
@@ -45,18 +48,25 @@ int64_t platform_bytes_in_use(const Platform *platform);
 bool platform_pin(Platform *platform, void *memory, size_t bytes);
 void platform_unpin(Platform *platform, void *memory);
 
-typedef struct Backend Backend;
-
 /* How many ranks have a GPU to themselves, counting from rank 0; 0 unless every rank has one at all. */
 int platform_distinct_gpus(const Platform *platform);
 
 /* Why the ranks cannot use GPUs, or NULL. */
 const char *platform_no_gpu_reason(const Platform *platform);
 
+/* The same, but NULL also where the daemon was told to stay on the CPU. */
+const char *platform_fallback(const Platform *platform);
+
 /* This rank's back end, started if this is its first use. */
 Status platform_backend(Platform *platform, bool gpu, Backend **out, Error *err);
 
 /* The first failure of a back end since the last call, if any. It waits for the device. */
 Status backend_status(Backend *backend, Error *err);
+
+/* Collective. The same, agreed by a team: the call to make after allocating from an arena. */
+Status team_check(const Team *team, Backend *backend, Error *err);
+
+/* Whether MPI can send from, and receive into, this back end's memory. */
+bool mpi_reaches(const Backend *backend);
 
 #endif

@@ -1,0 +1,30 @@
+/* From a rank's entries, in any order and with repeats, to block CSR and the map that fills it with their values. */
+#ifndef MATRIX_ASSEMBLY_H
+#define MATRIX_ASSEMBLY_H
+
+#include "kernels/arena.h"
+
+typedef struct {
+    int32_t rows, ghosts; /* block columns from `rows` on are ghosts */
+    int block_size, entry_size;
+    int32_t count;
+    const int32_t *row;
+    int32_t *column;         /* overwritten */
+    const uint16_t *element; /* where an entry is one number of a larger block: its row-major place there */
+} LocalEntries;
+
+/* The boundary's blocks follow the interior's in one array of values. */
+typedef struct {
+    LocalMatrix interior, boundary; /* without values */
+    const int32_t *boundary_rows;   /* boundary.row_of, on the host */
+    int64_t interior_blocks, blocks;
+    GatherMap map;
+} Assembly;
+
+/* Everything lives in `arena`. A failure is left with its back end. */
+bool assemble(Arena *arena, const LocalEntries *entries, Assembly *assembly);
+
+/* Gives `a` its device pattern, from the host's. */
+void share_pattern(Arena *arena, LocalMatrix *a);
+
+#endif

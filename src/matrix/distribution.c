@@ -1,0 +1,116 @@
+#include "src/matrix/distribution.h"
+
+#include <inttypes.h>
+
+Status distribution_create(Backend *backend, const Team *team, int block_size, int index_base, const int64_t *home,
+                           const int *owner, Distribution **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const int64_t count = home[team->rank + 1] - home[team->rank];
+    Distribution *d = arena_object(backend, sizeof *d);
+    TRY(team_check(team, backend, err));
+    int64_t *home_copy = HOST_ARRAY(&d->arena, int64_t, team->size + 1),
+            *numbers = HOST_ARRAY(&d->arena, int64_t, count);
+    int *owner_copy = HOST_ARRAY(&d->arena, int, count);
+    TRY(team_check(team, backend, err));
+    for (int rank = 0; rank <= team->size; rank++)
+        home_copy[rank] = home[rank];
+    for (int64_t row = 0; row < count; row++) {
+        numbers[row] = home[team->rank] + row;
+        owner_copy[row] = owner ? owner[row] : team->rank;
+    }
+    d->team = team;
+    d->block_size = block_size;
+    d->index_base = index_base;
+    d->home = home_copy;
+    d->owner = owner_copy;
+    TRY(route_create(&d->arena, team, count, owner, &d->to_owners, err));
+    d->rows = (int32_t)d->to_owners.received;
+    if (scalar_rows(d) >= INT32_MAX)
+        rc = fail(err, STATUS_NO_MEMORY, "rank %d would own %" PRId64 " rows, and the limit is %d; use more ranks",
+                  team->rank, scalar_rows(d), INT32_MAX - 1);
+    TRY(team_agree(team, rc, err));
+    d->global = route_forward(&d->to_owners, &d->arena, numbers, sizeof *numbers, err);
+    TRY(d->global ? STATUS_OK : err->status);
+    if (d->global != numbers)
+        arena_drop(&d->arena, numbers);
+    *out = d;
+    d = NULL;
+done:
+    distribution_destroy(&d);
+    return rc;
+}
+
+void distribution_destroy(Distribution **distribution)
+{
+    if (*distribution)
+        arena_free(&(*distribution)->arena);
+    *distribution = NULL;
+}
+
+Status distribution_set_diagonal_blocks(Distribution *d, const bool *starts, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(d->arena.backend);
+    const bool *owned = route_forward(&d->to_owners, &scratch, starts, d->block_size * sizeof *starts, err);
+    TRY(owned ? STATUS_OK : err->status);
+    int32_t count = 0;
+    for (int32_t row = 0; row < scalar_rows(d); row++)
+        count += owned[row];
+    int32_t *start = HOST_ARRAY(&d->arena, int32_t, (int64_t)count + 1);
+    TRY(team_check(d->team, d->arena.backend, err));
+    for (int32_t row = 0, k = 0; row < scalar_rows(d); row++)
+        if (owned[row])
+            start[k++] = row;
+    start[count] = (int32_t)scalar_rows(d);
+    d->diagonal_block_count = count;
+    d->diagonal_block_start = start;
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+int32_t position_in(const int64_t *list, int32_t count, int64_t wanted)
+{
+    if (!count || wanted < list[0] || wanted > list[count - 1])
+        return -1;
+    if (list[count - 1] - list[0] == count - 1)
+        return (int32_t)(wanted - list[0]);
+    int32_t at = 0;
+    for (int32_t left = count; left > 1; left -= left / 2)
+        at += list[at + left / 2] <= wanted ? left / 2 : 0;
+    return list[at] == wanted ? at : -1;
+}
+
+int64_t client_row(const Distribution *d, int64_t scalar_row)
+{
+    return d->global[scalar_row / d->block_size] * d->block_size + scalar_row % d->block_size + d->index_base;
+}
+
+Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err)
+{
+    Backend *backend = d->arena.backend;
+    Arena scratch = arena_on(backend);
+    const double *owned = route_forward(&d->to_owners, &scratch, at_home, d->block_size * sizeof *at_home, err);
+    if (owned)
+        backend->ops->copy(backend, on_device, owned, (size_t)scalar_rows(d) * sizeof *owned);
+    backend->ops->wait(backend);
+    arena_free(&scratch);
+    return owned ? STATUS_OK : err->status;
+}
+
+Status vector_export(const Distribution *d, const double *on_device, double *at_home, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = d->arena.backend;
+    Arena scratch = arena_on(backend);
+    double *owned = d->to_owners.stays ? at_home : HOST_ARRAY(&scratch, double, scalar_rows(d));
+    if (!scratch.failed)
+        backend->ops->copy(backend, owned, on_device, (size_t)scalar_rows(d) * sizeof *owned);
+    TRY(team_check(d->team, backend, err));
+    if (!d->to_owners.stays)
+        TRY(route_back(&d->to_owners, backend, owned, d->block_size * sizeof *owned, at_home, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}

@@ -1,0 +1,48 @@
+/* Which rank owns which block rows.
+ *
+ * Every block row also has a home: the rank whose consecutive range holds it. Vectors come and go by those ranges, and
+ * a row's home knows its owner, so no rank needs a table of all rows. */
+#ifndef MATRIX_DISTRIBUTION_H
+#define MATRIX_DISTRIBUTION_H
+
+#include "src/matrix/route.h"
+
+typedef struct {
+    Arena arena;
+    const Team *team;
+    int block_size, index_base;
+
+    const int64_t *home; /* ranks + 1 offsets, in block rows */
+    const int *owner;    /* of this rank's home rows */
+    Route to_owners;
+
+    int32_t rows;          /* the block rows that this rank owns */
+    const int64_t *global; /* their numbers, ascending */
+
+    /* The diagonal blocks, in local scalar rows. None is split between ranks. */
+    int32_t diagonal_block_count;
+    const int32_t *diagonal_block_start;
+} Distribution;
+
+/* Collective. With `owner` NULL every row stays at home. Both arrays are copied. */
+Status distribution_create(Backend *backend, const Team *team, int block_size, int index_base, const int64_t *home,
+                           const int *owner, Distribution **out, Error *err);
+void distribution_destroy(Distribution **distribution);
+
+/* Collective. `starts` marks each scalar row of this rank's home range that begins a diagonal block. */
+Status distribution_set_diagonal_blocks(Distribution *distribution, const bool *starts, Error *err);
+
+static inline int64_t home_rows(const Distribution *d) { return d->home[d->team->rank + 1] - d->home[d->team->rank]; }
+static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
+
+/* The position of `wanted` in an ascending list without repeats, or -1. */
+int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);
+
+/* The client's number for a local scalar row. */
+int64_t client_row(const Distribution *d, int64_t scalar_row);
+
+/* Collective. From this rank's home range on the host to the owners' devices, and back. */
+Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err);
+Status vector_export(const Distribution *d, const double *on_device, double *at_home, Error *err);
+
+#endif

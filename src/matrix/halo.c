@@ -1,0 +1,86 @@
+#include "src/matrix/halo.h"
+
+enum { HALO_TAG = 1 };
+
+Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int64_t *wanted, int32_t *place,
+                   Halo *halo, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = arena->backend;
+    Arena scratch = arena_on(backend);
+    *halo = (Halo){.backend = backend, .block_size = d->block_size, .ghosts = count};
+    int *owner;
+    TRY(look_up(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(route_create(arena, d->team, count, owner, &halo->wishes, err));
+    const int64_t *asked = route_forward(&halo->wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(asked ? STATUS_OK : err->status);
+
+    const int64_t sent = halo->wishes.received, n = d->block_size;
+    int32_t *source = HOST_ARRAY(&scratch, int32_t, sent);
+    halo->global = HOST_ARRAY(arena, int64_t, count);
+    halo->requests = arena_host(arena, 2 * (int64_t)d->team->size, sizeof(MPI_Request));
+    TRY(team_check(d->team, backend, err));
+    if (halo->wishes.stays)
+        goto done;
+    for (int32_t ghost = 0; ghost < count; ghost++) {
+        place[halo->wishes.order[ghost]] = ghost;
+        halo->global[ghost] = wanted[halo->wishes.order[ghost]];
+    }
+    for (int64_t k = 0; k < sent; k++)
+        source[k] = position_in(d->global, d->rows, asked[k]);
+    halo->pack =
+        (GatherMap){.count = sent, .width = (int)n, .source = arena_upload(arena, source, sent, sizeof *source)};
+    halo->outgoing = DEVICE_ARRAY(arena, double, sent *n);
+    halo->incoming = DEVICE_ARRAY(arena, double, count *n);
+    halo->outgoing_mpi = mpi_reaches(backend) ? halo->outgoing : arena_pinned(arena, sent * n, sizeof(double));
+    halo->incoming_mpi = mpi_reaches(backend) ? halo->incoming : arena_pinned(arena, count * n, sizeof(double));
+    TRY(team_check(d->team, backend, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+static void start_messages(Halo *halo)
+{
+    const Route *route = &halo->wishes;
+    const int64_t n = halo->block_size;
+    halo->request_count = 0;
+    for (int rank = 0; rank < route->team->size; rank++) {
+        const int64_t *in = route->send_start + rank, *out = route->receive_start + rank;
+        if (in[1] > in[0])
+            MPI_Irecv(halo->incoming_mpi + in[0] * n, (int)((in[1] - in[0]) * n), MPI_DOUBLE, rank, HALO_TAG,
+                      route->team->comm, &halo->requests[halo->request_count++]);
+        if (out[1] > out[0])
+            MPI_Isend(halo->outgoing_mpi + out[0] * n, (int)((out[1] - out[0]) * n), MPI_DOUBLE, rank, HALO_TAG,
+                      route->team->comm, &halo->requests[halo->request_count++]);
+    }
+}
+
+void halo_begin(Halo *halo, const double *x)
+{
+    Backend *backend = halo->backend;
+    if (halo->wishes.stays)
+        return;
+    backend->ops->gather(backend, &halo->pack, x, false, halo->outgoing);
+    if (halo->outgoing_mpi != halo->outgoing)
+        backend->ops->copy(backend, halo->outgoing_mpi, halo->outgoing,
+                           (size_t)halo->pack.count * halo->block_size * sizeof(double));
+    backend->ops->mark(backend);
+    /* A GPU gets its overlapping work queued first; on the CPU that work keeps this thread busy. */
+    if (!backend->is_gpu)
+        start_messages(halo);
+}
+
+void halo_end(Halo *halo)
+{
+    Backend *backend = halo->backend;
+    if (halo->wishes.stays)
+        return;
+    backend->ops->wait_for_mark(backend);
+    if (backend->is_gpu)
+        start_messages(halo);
+    MPI_Waitall(halo->request_count, halo->requests, MPI_STATUSES_IGNORE);
+    if (halo->incoming_mpi != halo->incoming)
+        backend->ops->copy(backend, halo->incoming, halo->incoming_mpi,
+                           (size_t)halo->ghosts * halo->block_size * sizeof(double));
+}

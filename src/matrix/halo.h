@@ -1,0 +1,28 @@
+/* The entries of a vector that a rank's rows need from other ranks: its ghosts. */
+#ifndef MATRIX_HALO_H
+#define MATRIX_HALO_H
+
+#include "src/matrix/distribution.h"
+
+typedef struct {
+    Backend *backend;
+    int block_size;
+    Route wishes; /* from the ghosts to their owners; values travel the other way */
+    int32_t ghosts;
+    int64_t *global; /* the ghosts' block rows, grouped by owner */
+    GatherMap pack;
+    double *outgoing, *incoming;         /* on the device */
+    double *outgoing_mpi, *incoming_mpi; /* the same, or pinned copies where MPI cannot reach the device */
+    MPI_Request *requests;
+    int request_count;
+} Halo;
+
+/* Collective. `wanted` ascends; place[k] becomes the position of wanted[k] among the ghosts. */
+Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int64_t *wanted, int32_t *place,
+                   Halo *halo, Error *err);
+
+/* Collective. Work that is queued between these two overlaps the exchange. Then `incoming` holds the ghosts. */
+void halo_begin(Halo *halo, const double *x);
+void halo_end(Halo *halo);
+
+#endif

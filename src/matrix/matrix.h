@@ -1,0 +1,67 @@
+/* A sparse matrix whose block rows are spread over a team. Calls that take an Error are collective, as is the
+ * product. */
+#ifndef MATRIX_MATRIX_H
+#define MATRIX_MATRIX_H
+
+#include "src/matrix/assembly.h"
+#include "src/matrix/halo.h"
+#include "src/matrix/input.h"
+
+typedef enum { KERNELS_NATIVE, KERNELS_VENDOR, KERNEL_CHOICES } Kernels;
+
+typedef struct {
+    Arena arena;
+    Backend *backend;
+    const Team *team;
+    const Distribution *rows; /* must outlive the matrix */
+    Assembly local;
+    Halo halo;
+
+    Route entry_route;
+    int64_t first_entry;
+    int index_base;
+    Arena staging; /* new values wait here until every rank has found them finite */
+    void *staged;
+    ValueType staged_type;
+    int64_t version; /* counts the changes of values */
+
+    struct {
+        Product *interior, *boundary;
+    } products[KERNEL_CHOICES];
+} Matrix;
+
+Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);
+
+/* The pattern, from checked entries. */
+Status matrix_create(Backend *backend, const Distribution *rows, const MatrixShape *shape, const MatrixEntries *entries,
+                     Matrix **out, Error *err);
+void matrix_destroy(Matrix **matrix);
+
+/* Refuses values that are not finite, and then changes nothing. */
+Status matrix_set_values(Matrix *a, MatrixValues values, Error *err);
+
+/* Frees the room for new values, for a matrix that may never get any. */
+void matrix_trim(Matrix *a);
+
+/* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL. */
+Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
+                     Error *err);
+
+/* This rank's values on the host: a copy in `arena` if they are on a GPU. Not collective. NULL after a failure. */
+const double *matrix_host_values(const Matrix *a, Arena *arena);
+
+/* Calls `visit` for each of this rank's blocks, in the order of the values. A column from a->rows->rows on is a
+ * ghost. */
+void matrix_visit(const Matrix *a, void (*visit)(void *context, int32_t block, int32_t row, int32_t column),
+                  void *context);
+int64_t matrix_global_column(const Matrix *a, int32_t column);
+
+const SparseOps *sparse_ops(const Backend *backend, Kernels kernels);
+
+/* Readies the product with these kernels. */
+Status matrix_prepare(Matrix *a, Kernels kernels, Error *err);
+
+/* y = A x */
+void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y);
+
+#endif

@@ -1,0 +1,12 @@
+#ifndef MATRIX_PARTITION_H
+#define MATRIX_PARTITION_H
+
+#include "src/matrix/matrix.h"
+
+typedef enum { PARTITION_GRAPH, PARTITION_ROWS } Partition;
+
+/* Collective. An owner for each block row of `a`, whose rows are at home and on the CPU. No diagonal block, marked in
+ * `starts`, is split. The owners are in `arena`. */
+Status partition(const Matrix *a, const bool *starts, Partition how, Arena *arena, int **owner, Error *err);
+
+#endif

@@ -1,0 +1,171 @@
+/* A matrix's values: from the client, and from one matrix to another. */
+#include "src/matrix/matrix.h"
+
+#include "kernels/arithmetic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct {
+    int64_t block;
+    int32_t row, column;
+} BlockPlace;
+
+static void note_place(void *context, int32_t block, int32_t row, int32_t column)
+{
+    BlockPlace *place = context;
+    if (block == place->block)
+        *place = (BlockPlace){block, row, column};
+}
+
+/* Collective. Names the first value of the client's that is not finite, on the rank that received it. */
+static int64_t first_bad_value(const Matrix *a, MatrixValues values)
+{
+    const int64_t width = a->local.map.width;
+    int64_t first = INT64_MAX;
+    for (int64_t i = 0; first == INT64_MAX && i < a->entry_route.sent * width; i++)
+        if (!isfinite(number_at(values.data, values.type == VALUES_FP32, i)))
+            first = a->first_entry * width + i;
+    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT64_T, MPI_MIN, a->team->comm);
+    return first;
+}
+
+/* Collective. Finds the row and column by assembling the refused values aside; without room for that, the position
+ * in the client's array has to do. */
+static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
+{
+    Backend *backend = a->backend;
+    const int64_t position = first_bad_value(a, values), n = a->rows->block_size, numbers = a->local.blocks * n * n;
+    char which[48] = "a value";
+    if (position != INT64_MAX)
+        snprintf(which, sizeof which, "value %" PRId64, position + a->index_base);
+
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(backend);
+    double *aside = DEVICE_ARRAY(&scratch, double, numbers);
+    if (aside)
+        backend->ops->gather(backend, &a->local.map, a->staged, a->staged_type == VALUES_FP32, aside);
+    const int64_t bad = aside ? backend->ops->survey(backend, aside, false, numbers).first_not_finite : -1;
+    backend_status(backend, err);
+    arena_free(&scratch);
+    if (bad >= 0) {
+        BlockPlace place = {.block = bad / (n * n)};
+        matrix_visit(a, note_place, &place);
+        rc = fail(err, STATUS_BAD_INPUT,
+                  "the matrix is not finite (NaN or infinity) in row %" PRId64 ", column %" PRId64
+                  "; the first such number in the array is %s",
+                  client_row(a->rows, place.row * n + bad / n % n),
+                  matrix_global_column(a, place.column) * n + bad % n + a->rows->index_base, which);
+    }
+    if (team_agree(a->team, rc, err) != STATUS_OK)
+        return STATUS_BAD_INPUT;
+    return fail(err, STATUS_BAD_INPUT, "%s of the matrix is not finite (NaN or infinity)", which);
+}
+
+Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = a->backend;
+    Arena scratch = arena_on(backend);
+    const bool fp32 = values.type == VALUES_FP32;
+    const size_t size = fp32 ? sizeof(float) : sizeof(double);
+    const int64_t count = a->entry_route.received * a->local.map.width;
+    const void *arrived = route_forward(&a->entry_route, &scratch, values.data, size * a->local.map.width, err);
+    TRY(arrived ? STATUS_OK : err->status);
+
+    if (!a->staged || a->staged_type != values.type) {
+        matrix_trim(a);
+        a->staged = arena_device(&a->staging, count, size);
+        a->staged_type = values.type;
+    }
+    bool finite = true;
+    if (a->staged) {
+        backend->ops->copy(backend, a->staged, arrived, (size_t)count * size);
+        finite = backend->ops->survey(backend, a->staged, fp32, count).first_not_finite < 0;
+    }
+    TRY(team_check(a->team, backend, err));
+    if (team_total(a->team, !finite))
+        TRY(refuse_values(a, values, err));
+    backend->ops->gather(backend, &a->local.map, a->staged, fp32, a->local.interior.values);
+    a->version++;
+    TRY(team_check(a->team, backend, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+void matrix_trim(Matrix *a)
+{
+    arena_free(&a->staging);
+    a->staged = NULL;
+}
+
+const double *matrix_host_values(const Matrix *a, Arena *arena)
+{
+    if (!a->backend->is_gpu)
+        return a->local.interior.values;
+    const int64_t count = a->local.blocks * a->rows->block_size * a->rows->block_size;
+    double *values = HOST_ARRAY(arena, double, count);
+    if (values) {
+        a->backend->ops->copy(a->backend, values, a->local.interior.values, (size_t)count * sizeof *values);
+        a->backend->ops->wait(a->backend);
+    }
+    return values;
+}
+
+typedef struct {
+    const Matrix *a;
+    int64_t *row, *column;
+} Listing;
+
+static void list_block(void *context, int32_t block, int32_t row, int32_t column)
+{
+    const Listing *listing = context;
+    listing->row[block] = listing->a->rows->global[row];
+    listing->column[block] = matrix_global_column(listing->a, column);
+}
+
+/* A's blocks are uploaded as a client's would be, so a transpose or another distribution needs no code of its own. */
+static Status mirror_pattern(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed,
+                             Matrix **copy, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(backend);
+    Listing listing = {a, HOST_ARRAY(&scratch, int64_t, a->local.blocks),
+                       HOST_ARRAY(&scratch, int64_t, a->local.blocks)};
+    TRY(team_check(a->team, backend, err));
+    matrix_visit(a, list_block, &listing);
+    const MatrixShape shape = {
+        .block_size = rows->block_size, .entry_size = rows->block_size, .column_major = transposed};
+    const MatrixEntries entries = {.count = a->local.blocks,
+                                   .row = transposed ? listing.column : listing.row,
+                                   .column = transposed ? listing.row : listing.column};
+    TRY(matrix_create(backend, rows, &shape, &entries, copy, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
+                     Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(a->backend);
+    if (!*copy)
+        TRY(mirror_pattern(a, backend, rows, transposed, copy, err));
+    Matrix *b = *copy;
+    if (b->version == a->version)
+        goto done;
+    if (b->entry_route.stays && b->backend == a->backend) {
+        backend->ops->gather(backend, &b->local.map, a->local.interior.values, false, b->local.interior.values);
+    } else {
+        const double *values = matrix_host_values(a, &scratch);
+        TRY(team_check(a->team, a->backend, err));
+        TRY(matrix_set_values(b, (MatrixValues){values, VALUES_FP64}, err));
+        matrix_trim(b);
+    }
+    b->version = a->version;
+done:
+    arena_free(&scratch);
+    return rc;
+}
