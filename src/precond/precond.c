@@ -1,0 +1,80 @@
+#include "src/precond/precond.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PRECOND_ENTRY(name, ops) {name, &(ops)},
+
+/* In the order of PRECOND_CHOICES, so the first is what `auto` means. */
+static const struct {
+    const char *name;
+    const PrecondOps *ops;
+} registry[] = {{"bilu0", &precond_bilu0}, PRECONDITIONERS(PRECOND_ENTRY)};
+
+static Status analyse(Precond *pc, Error *err)
+{
+    const Status rc = pc->ops->analyse(pc, err);
+    return rc == STATUS_OK ? team_check(pc->a->team, pc->a->backend, err) : rc;
+}
+
+Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    Precond *pc = NULL;
+    TRY(team_agree(a->team, NEW_ARRAY(pc, 1, err), err));
+    *pc = (Precond){.ops = registry[options->kind].ops,
+                    .name = registry[options->kind].name,
+                    .options = *options,
+                    .a = a,
+                    .fp32 = options->precision == PRECISION_FP32};
+    TRY(analyse(pc, err));
+    *out = pc;
+    pc = NULL;
+done:
+    precond_destroy(&pc);
+    return rc;
+}
+
+void precond_destroy(Precond **pc)
+{
+    if (*pc && (*pc)->state)
+        (*pc)->ops->release(*pc);
+    free(*pc);
+    *pc = NULL;
+}
+
+bool precond_matches(const Precond *pc, const PrecondOptions *options)
+{
+    const PrecondOptions *own = &pc->options;
+    return own->kind == options->kind && own->kernels == options->kernels && own->precision == options->precision &&
+           own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
+           own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation;
+}
+
+Status precond_setup(Precond *pc, Error *err)
+{
+    pc->note[0] = '\0';
+    if (pc->options.precision == PRECISION_FP32 && !pc->fp32)
+        precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");
+    return pc->ops->setup(pc, err);
+}
+
+void precond_note(Precond *pc, const char *text)
+{
+    const size_t used = strlen(pc->note);
+    snprintf(pc->note + used, sizeof pc->note - used, "%s%s", used ? "; " : "", text);
+}
+
+Status precond_keep_range(Precond *pc, const SetupOutcome *outcome, Error *err)
+{
+    if (!pc->fp32 || !team_total(pc->a->team, outcome->exceeds_fp32))
+        return STATUS_OK;
+    pc->ops->release(pc);
+    pc->state = NULL;
+    pc->fp32 = false;
+    pc->note[0] = '\0';
+    precond_note(pc, "the preconditioner is stored in fp64, because its numbers are out of fp32's range");
+    const Status rc = analyse(pc, err);
+    return rc == STATUS_OK ? pc->ops->setup(pc, err) : rc;
+}

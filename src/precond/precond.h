@@ -1,0 +1,71 @@
+/* A preconditioner is analysed once for a pattern, set up for each set of values, and applied in every iteration.
+ * Calls that take an Error are collective. */
+#ifndef PRECOND_PRECOND_H
+#define PRECOND_PRECOND_H
+
+#include "src/matrix/matrix.h"
+
+/* The name in options and reports, and the constant that implements it. */
+#define PRECONDITIONERS(X)                                                                                             \
+    X("none", precond_none)                                                                                            \
+    X("jacobi", precond_jacobi)                                                                                        \
+    X("vpbjacobi", precond_vpbjacobi)                                                                                  \
+    X("bilu0", precond_bilu0)                                                                                          \
+    X("dilu", precond_dilu)                                                                                            \
+    X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
+    X("chow-patel", precond_chow_patel)
+
+#define PRECOND_CHOICE(name, ops) "|" name
+#define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
+
+typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
+
+typedef struct {
+    int kind; /* a position in PRECOND_CHOICES */
+    Kernels kernels;
+    Precision precision;
+    Schedule schedule;
+    int patience, sweeps, subdomain_rows;
+    double relaxation;
+} PrecondOptions;
+
+typedef struct Precond Precond;
+
+typedef struct {
+    /* Sets `state`. It may leave a failure with the back end. */
+    Status (*analyse)(Precond *, Error *);
+    Status (*setup)(Precond *, Error *);
+    void (*apply)(Precond *, const double *r, double *z);
+    bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
+    void (*release)(Precond *); /* after any analysis, also a failed one */
+} PrecondOps;
+
+#define PRECOND_DECLARE(name, ops) extern const PrecondOps ops;
+PRECONDITIONERS(PRECOND_DECLARE)
+
+struct Precond {
+    const PrecondOps *ops;
+    const char *name;
+    PrecondOptions options;
+    const Matrix *a; /* must outlive it */
+    bool fp32;
+    void *state;
+    double bytes;   /* the least that an application reads, besides its vectors */
+    char note[320]; /* each fall-back of the last set-up; the same on every rank */
+};
+
+Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **out, Error *err);
+void precond_destroy(Precond **pc);
+bool precond_matches(const Precond *pc, const PrecondOptions *options);
+
+/* From the matrix's present values. After a failure it must not be applied. */
+Status precond_setup(Precond *pc, Error *err);
+
+/* For the preconditioners' own use. */
+static inline double stored_number_size(const Precond *pc) { return pc->fp32 ? sizeof(float) : sizeof(double); }
+void precond_note(Precond *pc, const char *text);
+
+/* Collective. If the numbers are out of fp32's range on any rank, analyses and sets up again in fp64. */
+Status precond_keep_range(Precond *pc, const SetupOutcome *outcome, Error *err);
+
+#endif

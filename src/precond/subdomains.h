@@ -1,0 +1,16 @@
+/* A copy of a rank's square part without the couplings between its sub-domains. */
+#ifndef PRECOND_SUBDOMAINS_H
+#define PRECOND_SUBDOMAINS_H
+
+#include "src/matrix/matrix.h"
+
+typedef struct {
+    LocalMatrix matrix;
+    GatherMap map; /* from the whole part's values */
+} Subdomains;
+
+/* Collective. Grows sub-domains of up to `block_rows` rows along the strongest couplings of the present values. The
+ * copy lives in `arena`. */
+Status subdomains_create(const Matrix *a, int block_rows, Arena *arena, Subdomains *out, Error *err);
+
+#endif
