@@ -1,0 +1,54 @@
+/* BiCGStab, preconditioned from the right, with alpha = RHO / SHADOW_V and omega = T_S / T_T. */
+#include "src/krylov/krylov.h"
+
+#include <math.h>
+
+enum { SHADOW, P, V, T, Y, Z, VECTORS };
+enum { SHADOW_V = FIRST_SCALAR, T_S, T_T, R_R, RHO, END };
+
+static Needs needs(const Options *options)
+{
+    (void)options;
+    return (Needs){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
+}
+
+/* Traffic: two preconditioner solves, two products and 19 vectors. */
+static void step(void *krylov)
+{
+    Krylov *k = krylov;
+    double *shadow = work_vector(k, SHADOW), *p = work_vector(k, P), *v = work_vector(k, V), *t = work_vector(k, T);
+    double *y = work_vector(k, Y), *z = work_vector(k, Z), *r = k->r;
+    const Coefficient beta = {1, RHO, SHADOW_V, T_T, T_S}, alpha = RATIO(1 / k->scale, RHO, SHADOW_V),
+                      omega = RATIO(1 / k->scale, T_S, T_T);
+
+    krylov_combine(k, &(Combination){.out = p, .terms = {{r, TIMES(1)}, {p, beta}, {v, RATIO(-1, RHO, SHADOW_V)}}});
+    krylov_apply(k, p, y, v);
+    krylov_dot(k, v, shadow, SHADOW_V);
+    krylov_combine(k, &(Combination){.out = r, .terms = {{r, TIMES(1)}, {v, RATIO(-1, RHO, SHADOW_V)}}});
+    krylov_apply(k, r, z, t);
+    krylov_combine(k, &(Combination){.terms = {{t, TIMES(1)}}, .dots = {{T_S, r}, {T_T, NULL}}});
+    krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {y, alpha}, {z, omega}}});
+    krylov_combine(k, &(Combination){.out = r,
+                                     .terms = {{r, TIMES(1)}, {t, RATIO(-1, T_S, T_T)}},
+                                     .dots = {{R_R, NULL}, {RHO, shadow}}});
+}
+
+static StopReason run(Krylov *k)
+{
+    /* With SHADOW_V at zero, the first step finds no finite coefficient for the old p and v, and takes p = r. */
+    krylov_write(k, SHADOW_V, 1, &(const double){0});
+    krylov_combine(k,
+                   &(Combination){.out = work_vector(k, SHADOW), .terms = {{k->r, TIMES(1)}}, .dots = {{RHO, NULL}}});
+    for (;;) {
+        krylov_repeat(k, step);
+        const double *s = krylov_read(k, END);
+        if (!krylov_goes_on(k, sqrt(s[R_R])))
+            return k->why;
+        if (!isfinite(s[SHADOW_V]) || !isfinite(s[T_T]))
+            return REASON_NOT_FINITE;
+        if (!isnormal(s[RHO] / s[SHADOW_V]) || !isnormal(s[T_S] / s[T_T]))
+            return REASON_BREAKDOWN;
+    }
+}
+
+const Method method_bicgstab = {needs, run};

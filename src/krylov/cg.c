@@ -1,0 +1,50 @@
+/* Preconditioned conjugate gradients, for matrices that are definite, with either sign. */
+#include "src/krylov/krylov.h"
+
+#include <math.h>
+
+enum { P, Q, Z, VECTORS };
+enum { LAST_R_Z = FIRST_SCALAR, R_Z, P_Q, R_R, END };
+
+static Needs needs(const Options *options)
+{
+    (void)options;
+    return (Needs){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
+}
+
+/* Traffic: one preconditioner solve, one product and 13 vectors. */
+static void step(void *krylov)
+{
+    Krylov *k = krylov;
+    double *p = work_vector(k, P), *q = work_vector(k, Q), *z = work_vector(k, Z), *scalars = k->space->scalars;
+
+    k->pc->ops->apply(k->pc, k->r, z);
+    krylov_dot(k, z, k->r, R_Z);
+    krylov_combine(k, &(Combination){.out = p, .terms = {{z, TIMES(1)}, {p, RATIO(1, R_Z, LAST_R_Z)}}});
+    matrix_apply(k->a, k->options->pc.kernels, p, q);
+    krylov_dot(k, q, p, P_Q);
+    krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {p, RATIO(1 / k->scale, R_Z, P_Q)}}});
+    krylov_combine(
+        k, &(Combination){.out = k->r, .terms = {{k->r, TIMES(1)}, {q, RATIO(-1, R_Z, P_Q)}}, .dots = {{R_R, NULL}}});
+    k->backend->ops->copy(k->backend, scalars + LAST_R_Z, scalars + R_Z, sizeof *scalars);
+}
+
+static StopReason run(Krylov *k)
+{
+    /* With LAST_R_Z at zero, the first step finds no finite coefficient for the old p, and takes p = z. */
+    krylov_write(k, LAST_R_Z, 1, &(const double){0});
+    for (int first_signs = -1;;) {
+        krylov_repeat(k, step);
+        const double *s = krylov_read(k, END);
+        if (!krylov_goes_on(k, sqrt(s[R_R])))
+            return k->why;
+        if (!isfinite(s[R_Z]) || !isfinite(s[P_Q]))
+            return REASON_NOT_FINITE;
+        const int signs = 2 * (s[R_Z] > 0) + (s[P_Q] > 0);
+        first_signs = first_signs < 0 ? signs : first_signs;
+        if (signs != first_signs || !isnormal(s[R_Z] / s[P_Q]))
+            return REASON_INDEFINITE;
+    }
+}
+
+const Method method_cg = {needs, run};

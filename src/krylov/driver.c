@@ -1,0 +1,133 @@
+#include "src/krylov/driver.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A method gets this many runs in a row that bring no new best residual. */
+enum { MOST_IDLE_RUNS = 4 };
+
+static const double DIVERGED_GROWTH = 1e20;
+
+static Status import_finite(Krylov *k, const char *what, const double *columns, double *vector, double *largest,
+                            Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = k->a->rows;
+    TRY(vector_import(d, columns ? columns + k->column * k->request->stride : NULL, vector, err));
+    const Survey survey = k->backend->ops->survey(k->backend, vector, false, k->n);
+    if (survey.first_not_finite >= 0) {
+        char column[40] = "";
+        if (k->request->columns > 1)
+            snprintf(column, sizeof column, " of column %d", k->column + d->index_base);
+        rc = fail(err, STATUS_BAD_INPUT, "the %s is not finite (NaN or infinity) in row %" PRId64 "%s", what,
+                  client_row(d, survey.first_not_finite), column);
+    }
+    TRY(team_agree(d->team, rc, err));
+    *largest = team_max(d->team, survey.largest);
+done:
+    return rc;
+}
+
+static void set_x_to_zero(Krylov *k)
+{
+    krylov_combine(k, &(Combination){.out = k->x});
+    krylov_combine(k, &(Combination){.out = k->r, .terms = {{k->b, TIMES(k->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+    k->r_norm = k->b_norm = sqrt(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+}
+
+static void recompute_residual(Krylov *k)
+{
+    matrix_apply(k->a, k->options->pc.kernels, k->x, k->r);
+    krylov_combine(k, &(Combination){.out = k->r,
+                                     .terms = {{k->b, TIMES(k->scale)}, {k->r, TIMES(-k->scale)}},
+                                     .dots = {{SCALAR_NORM, NULL}}});
+    k->r_norm = sqrt(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+}
+
+Status driver_begin(Krylov *k, Error *err)
+{
+    enum { LARGEST_EXPONENT = 1000 };
+    Status rc = STATUS_OK;
+    double largest_b, largest_guess = 0;
+    TRY(import_finite(k, "right-hand side", k->request->b, k->b, &largest_b, err));
+    k->scale = largest_b > 0 ? ldexp(1, (int)fmax(-LARGEST_EXPONENT, fmin(LARGEST_EXPONENT, -logb(largest_b)))) : 1;
+    set_x_to_zero(k);
+    /* A rank without rows may have no arrays at all. */
+    if (team_total(k->a->team, k->request->guess != NULL))
+        TRY(import_finite(k, "initial guess", k->request->guess, k->x, &largest_guess, err));
+    if (largest_guess > 0 && largest_b == 0)
+        set_x_to_zero(k);
+    else if (largest_guess > 0)
+        recompute_residual(k);
+    k->target = fmax(k->options->rtol * k->b_norm, k->options->atol * k->scale);
+    k->diverged = DIVERGED_GROWTH * fmax(k->r_norm, k->b_norm);
+    krylov_record(k, k->r_norm);
+done:
+    return rc;
+}
+
+/* Collective. After an interruption: an error, or STATUS_OK if the solve can go on. */
+static Status resume(Krylov *k, Error *err)
+{
+    Status rc = backend_status(k->backend, err);
+    if (rc == STATUS_OK && k->wants_cancel)
+        rc = fail(err, STATUS_CANCELLED, "the solve was cancelled after %" PRId64 " iterations", k->result->iterations);
+    TRY(team_agree(k->a->team, rc, err));
+    report_note(k->report, "a dataflow kernel waited too long, so the solve went on with ilu.schedule=levels");
+    k->interrupted = k->stalled = false;
+done:
+    return rc;
+}
+
+static StopReason run_once(Krylov *k, const Method *method)
+{
+    const StopReason claim = method->run(k);
+    k->backend->ops->recording_destroy(k->backend, k->recording);
+    k->recording = NULL;
+    recompute_residual(k);
+    return claim;
+}
+
+/* The methods keep x finite through every breakdown; only overflow gets here. */
+static void replace_overflowed_x(Krylov *k)
+{
+    if (!team_total(k->a->team, k->backend->ops->survey(k->backend, k->x, false, k->n).first_not_finite >= 0))
+        return;
+    set_x_to_zero(k);
+    report_note(k->report, "the iterate overflowed, so x is returned as zeros");
+}
+
+Status driver_iterate(Krylov *k, const Method *method, Error *err)
+{
+    Status rc = STATUS_OK;
+    ColumnResult *result = k->result;
+    StopReason reason = REASON_MAX_ITERATIONS;
+    double best = k->r_norm;
+    for (int idle_runs = 0; k->r_norm > k->target && isfinite(k->r_norm) && result->iterations < k->limit;) {
+        const StopReason claim = run_once(k, method);
+        if (k->interrupted) {
+            TRY(resume(k, err));
+            continue;
+        }
+        /* A restarted method may creep; one that thought it had finished has to gain visibly. */
+        const double gain = claim == REASON_MAX_ITERATIONS ? 1 - 1e-10 : 0.9;
+        idle_runs = k->r_norm < gain * best ? 0 : idle_runs + 1;
+        best = fmin(best, k->r_norm);
+        if (claim == REASON_INDEFINITE || claim == REASON_DIVERGED || idle_runs == MOST_IDLE_RUNS) {
+            reason = claim == REASON_CONVERGED || claim == REASON_MAX_ITERATIONS ? REASON_STAGNATION : claim;
+            break;
+        }
+    }
+    if (k->r_norm <= k->target)
+        reason = REASON_CONVERGED;
+    if (!isfinite(k->r_norm)) {
+        reason = REASON_NOT_FINITE;
+        replace_overflowed_x(k);
+    }
+    result->reason = reason;
+    result->residual_norm = k->r_norm / k->scale;
+    result->relative_residual = k->b_norm > 0 ? k->r_norm / k->b_norm : 0;
+    TRY(team_check(k->a->team, k->backend, err));
+done:
+    return rc;
+}

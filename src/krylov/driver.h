@@ -1,0 +1,13 @@
+/* Solves for one right-hand side, under the contract: converged means that the recomputed residual is small enough. */
+#ifndef KRYLOV_DRIVER_H
+#define KRYLOV_DRIVER_H
+
+#include "src/krylov/krylov.h"
+
+/* Collective. Brings k->column of the request to the devices, checks it, and finds the first residual. */
+Status driver_begin(Krylov *k, Error *err);
+
+/* Collective. Iterates until k->result has a reason, or k->limit iterations. It can be called again to go on. */
+Status driver_iterate(Krylov *k, const Method *method, Error *err);
+
+#endif

@@ -1,0 +1,146 @@
+/* One cycle of GMRES, preconditioned from the right. The flexible form keeps every preconditioned vector. */
+#include "src/krylov/krylov.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { W_W = FIRST_SCALAR, WEIGHTS };
+
+/* Classical Gram-Schmidt runs again when it leaves less than this share of a vector. */
+static const double REORTHOGONALISE_BELOW = 1e-3;
+
+/* The least-squares problem, kept triangular by Givens rotations. */
+typedef struct {
+    int room;
+    double *triangle; /* by columns of room + 1 */
+    double *cosine, *sine, *rhs;
+} LeastSquares;
+
+static int cycle_length(const Options *options)
+{
+    return options->max_iter && options->max_iter < options->restart ? options->max_iter : options->restart;
+}
+
+static Needs needs_plain(const Options *options)
+{
+    const int m = cycle_length(options);
+    return (Needs){.vectors = m + 2, .scalars = m + 1, .host_numbers = (m + 1) * (m + 3)};
+}
+
+static Needs needs_flexible(const Options *options)
+{
+    Needs needs = needs_plain(options);
+    needs.vectors += cycle_length(options) - 1;
+    return needs;
+}
+
+static double *column_of(const LeastSquares *problem, int j)
+{
+    return problem->triangle + (int64_t)j * (problem->room + 1);
+}
+
+/* Makes w orthogonal to `basis`; adds its components to h, and puts what remains of its norm after them. Returns
+ * the share of w that is left. */
+static double orthogonalise(Krylov *k, const Basis *basis, double *w, double *h)
+{
+    double *scalars = k->space->scalars, removed = 0;
+    k->backend->ops->project(k->backend, k->n, basis, w, scalars + WEIGHTS);
+    krylov_sum_over_ranks(k, WEIGHTS, basis->count);
+    k->backend->ops->expand(k->backend, k->n, basis, -1, scalars + WEIGHTS, w, scalars + W_W);
+    krylov_sum_over_ranks(k, W_W, 1);
+    const double *s = krylov_read(k, WEIGHTS + basis->count);
+    for (int i = 0; i < basis->count; i++) {
+        h[i] += s[WEIGHTS + i];
+        removed += s[WEIGHTS + i] * s[WEIGHTS + i];
+    }
+    h[basis->count] = sqrt(s[W_W]);
+    return sqrt(s[W_W] / (s[W_W] + removed));
+}
+
+/* Takes column j into the triangle. False, with nothing else changed, if it adds no direction. */
+static bool rotate(const LeastSquares *problem, int j)
+{
+    double *h = column_of(problem, j);
+    for (int i = 0; i < j; i++) {
+        const double upper = problem->cosine[i] * h[i] + problem->sine[i] * h[i + 1];
+        h[i + 1] = problem->cosine[i] * h[i + 1] - problem->sine[i] * h[i];
+        h[i] = upper;
+    }
+    const double length = hypot(h[j], h[j + 1]);
+    if (!isnormal(length))
+        return false;
+    problem->cosine[j] = h[j] / length;
+    problem->sine[j] = h[j + 1] / length;
+    h[j] = length;
+    problem->rhs[j + 1] = -problem->sine[j] * problem->rhs[j];
+    problem->rhs[j] *= problem->cosine[j];
+    return true;
+}
+
+/* Leaves the weights in `rhs`. False if they are not finite. */
+static bool solve_triangle(const LeastSquares *problem, int columns)
+{
+    for (int j = columns - 1; j >= 0; j--) {
+        const double *h = column_of(problem, j);
+        problem->rhs[j] /= h[j];
+        if (!isfinite(problem->rhs[j]))
+            return false;
+        for (int i = 0; i < j; i++)
+            problem->rhs[i] -= h[i] * problem->rhs[j];
+    }
+    return true;
+}
+
+static void correct_x(Krylov *k, const LeastSquares *problem, int columns, bool flexible)
+{
+    double *z = work_vector(k, problem->room + 1), *scalars = k->space->scalars;
+    const Basis basis = {flexible ? z : work_vector(k, 0), k->space->stride, columns};
+    krylov_write(k, WEIGHTS, columns, problem->rhs);
+    krylov_combine(k, &(Combination){.out = k->r});
+    k->backend->ops->expand(k->backend, k->n, &basis, 1, scalars + WEIGHTS, k->r, scalars + W_W);
+    if (!flexible)
+        k->pc->ops->apply(k->pc, k->r, z);
+    /* A dot product shows whether the correction is finite. */
+    const double *correction = flexible ? k->r : z;
+    krylov_dot(k, correction, work_vector(k, 0), W_W);
+    if (isfinite(krylov_read(k, WEIGHTS)[W_W]))
+        krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {correction, TIMES(1 / k->scale)}}});
+}
+
+static StopReason cycle(Krylov *k, bool flexible)
+{
+    const int64_t m = cycle_length(k->options);
+    double *dense = k->space->dense;
+    const LeastSquares problem = {(int)m, dense + 3 * (m + 1), dense, dense + m + 1, dense + 2 * (m + 1)};
+    StopReason why = REASON_MAX_ITERATIONS;
+    const double *next = k->r;
+    double norm = problem.rhs[0] = k->r_norm;
+    int columns = 0;
+    for (bool more = true; more && columns < m;) {
+        double *v = work_vector(k, columns), *w = work_vector(k, columns + 1), *h = column_of(&problem, columns);
+        const Basis basis = {work_vector(k, 0), k->space->stride, columns + 1};
+        krylov_combine(k, &(Combination){.out = v, .terms = {{next, TIMES(1 / norm)}}});
+        krylov_apply(k, v, work_vector(k, (int)m + 1 + (flexible ? columns : 0)), w);
+        memset(h, 0, (size_t)(m + 1) * sizeof *h);
+        if (orthogonalise(k, &basis, w, h) < REORTHOGONALISE_BELOW)
+            orthogonalise(k, &basis, w, h);
+        next = w;
+        norm = h[columns + 1];
+        const bool useful = rotate(&problem, columns);
+        columns += useful;
+        more = krylov_goes_on(k, fabs(problem.rhs[columns])) && useful;
+        if (!more)
+            why = useful ? k->why : isfinite(norm) ? REASON_BREAKDOWN : REASON_NOT_FINITE;
+    }
+    if (!solve_triangle(&problem, columns))
+        return REASON_BREAKDOWN;
+    if (columns)
+        correct_x(k, &problem, columns, flexible);
+    return why;
+}
+
+static StopReason run_plain(Krylov *k) { return cycle(k, false); }
+static StopReason run_flexible(Krylov *k) { return cycle(k, true); }
+
+const Method method_gmres = {needs_plain, run_plain};
+const Method method_fgmres = {needs_flexible, run_flexible};

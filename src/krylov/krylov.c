@@ -1,0 +1,132 @@
+#include "src/krylov/krylov.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err)
+{
+    enum { ALIGNMENT = 32 };
+    if (space->vectors && needs.vectors <= space->size.vectors && needs.scalars <= space->size.scalars &&
+        needs.host_numbers <= space->size.host_numbers)
+        return STATUS_OK;
+    arena_free(&space->arena);
+    *space = (Workspace){.arena = arena_on(a->backend), .size = needs};
+    space->stride = (scalar_rows(a->rows) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    space->vectors = DEVICE_ARRAY(&space->arena, double, (3 + needs.vectors) * space->stride);
+    space->scalars = DEVICE_ARRAY(&space->arena, double, FIRST_SCALAR + needs.scalars);
+    space->known = HOST_ARRAY(&space->arena, double, FIRST_SCALAR + needs.scalars);
+    space->exchange = arena_pinned(&space->arena, FIRST_SCALAR + needs.scalars + 1, sizeof(double));
+    space->dense = HOST_ARRAY(&space->arena, double, needs.host_numbers);
+    static const double one = 1;
+    if (!space->arena.failed)
+        a->backend->ops->copy(a->backend, space->scalars + SCALAR_ONE, &one, sizeof one);
+    const Status rc = team_check(a->team, a->backend, err);
+    if (rc != STATUS_OK) {
+        arena_free(&space->arena);
+        space->vectors = NULL;
+    }
+    return rc;
+}
+
+void krylov_apply(Krylov *k, const double *v, double *z, double *w)
+{
+    k->pc->ops->apply(k->pc, v, z);
+    matrix_apply(k->a, k->options->pc.kernels, z, w);
+}
+
+/* Copies scalars to the host, and returns whether this rank has cause to stop. */
+static bool fetch(Krylov *k, int first, int count)
+{
+    Backend *backend = k->backend;
+    backend->ops->copy(backend, k->space->exchange, k->space->scalars + first, (size_t)count * sizeof(double));
+    backend->ops->wait(backend);
+    k->stalled |= k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
+    return k->stalled || k->wants_cancel || backend->failure != BACKEND_OK;
+}
+
+void krylov_sum_over_ranks(Krylov *k, int first, int count)
+{
+    const Workspace *space = k->space;
+    if (k->a->team->size == 1)
+        return;
+    /* The wish to stop rides along, so that agreeing on it costs no message. */
+    space->exchange[count] = fetch(k, first, count);
+    MPI_Allreduce(MPI_IN_PLACE, space->exchange, count + 1, MPI_DOUBLE, MPI_SUM, k->a->team->comm);
+    k->interrupted |= space->exchange[count] > 0;
+    memcpy(space->known + first, space->exchange, (size_t)count * sizeof(double));
+    k->backend->ops->copy(k->backend, space->scalars + first, space->exchange, (size_t)count * sizeof(double));
+}
+
+void krylov_combine(Krylov *k, const Combination *combination)
+{
+    k->backend->ops->combine(k->backend, k->n, combination, k->space->scalars);
+    if (combination->dots[0].slot)
+        krylov_sum_over_ranks(k, combination->dots[0].slot, combination->dots[1].slot ? 2 : 1);
+}
+
+void krylov_dot(Krylov *k, const double *x, const double *y, int slot)
+{
+    krylov_combine(k, &(Combination){.terms = {{x, TIMES(1)}}, .dots = {{slot, x == y ? NULL : y}}});
+}
+
+void krylov_write(Krylov *k, int first, int count, const double *values)
+{
+    k->backend->ops->copy(k->backend, k->space->scalars + first, values, (size_t)count * sizeof *values);
+    k->backend->ops->wait(k->backend);
+}
+
+const double *krylov_read(Krylov *k, int end)
+{
+    if (k->a->team->size > 1)
+        return k->space->known;
+    k->interrupted |= fetch(k, 0, end);
+    return k->space->exchange;
+}
+
+void krylov_repeat(Krylov *k, void (*step)(void *krylov))
+{
+    /* Between ranks a step waits for messages; and the vendor's calls are not all fit for recording. */
+    if (k->a->team->size > 1 || k->options->pc.kernels == KERNELS_VENDOR)
+        step(k);
+    else
+        k->backend->ops->repeat(k->backend, &k->recording, step, k);
+}
+
+void krylov_record(Krylov *k, double residual_norm)
+{
+    ColumnResult *result = k->result;
+    const int64_t length = result->history_length;
+    if (!k->options->history || length != result->iterations)
+        return;
+    if ((length & (length - 1)) == 0) {
+        double *longer = reallocarray(result->history, length ? 2 * (size_t)length : 1, sizeof *longer);
+        if (!longer) {
+            backend_fail(k->backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
+            return;
+        }
+        result->history = longer;
+    }
+    result->history[result->history_length++] = k->b_norm > 0 ? residual_norm / k->b_norm : 0;
+}
+
+bool krylov_goes_on(Krylov *k, double residual_norm)
+{
+    const SolveRequest *request = k->request;
+    k->result->iterations++;
+    krylov_record(k, residual_norm);
+    if (request->monitor && !k->wants_cancel)
+        k->wants_cancel =
+            request->monitor(request->monitor_context, k->column, k->result->iterations, residual_norm / k->b_norm);
+    if (residual_norm <= k->target)
+        k->why = REASON_CONVERGED;
+    else if (!isfinite(residual_norm))
+        k->why = REASON_NOT_FINITE;
+    else if (residual_norm > k->diverged)
+        k->why = REASON_DIVERGED;
+    else if (k->interrupted || k->result->iterations >= k->limit)
+        k->why = REASON_MAX_ITERATIONS;
+    else
+        return true;
+    return false;
+}

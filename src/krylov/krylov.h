@@ -1,0 +1,113 @@
+/* What a Krylov method sees. Each is written once, for every back end and any number of ranks.
+ *
+ * A method improves x from the residual r until it believes that it has converged, breaks down, or wants a restart.
+ * The driver then recomputes the residual, and alone decides how the solve ends. */
+#ifndef KRYLOV_KRYLOV_H
+#define KRYLOV_KRYLOV_H
+
+#include "src/krylov/options.h"
+#include "src/krylov/system.h"
+
+#define METHODS(X)                                                                                                     \
+    X("bicgstab", method_bicgstab)                                                                                     \
+    X("gmres", method_gmres)                                                                                           \
+    X("fgmres", method_fgmres)                                                                                         \
+    X("cg", method_cg)
+
+#define METHOD_CHOICE(name, method) "|" name
+#define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
+
+typedef struct Krylov Krylov;
+
+typedef struct {
+    int vectors;      /* of length n, besides b, x and r */
+    int scalars;      /* on the device, from FIRST_SCALAR */
+    int host_numbers; /* in `dense` */
+} Needs;
+
+typedef struct {
+    Needs (*needs)(const Options *);
+    /* REASON_CONVERGED is a claim. REASON_MAX_ITERATIONS before the limit asks for a restart. */
+    StopReason (*run)(Krylov *);
+} Method;
+
+#define METHOD_DECLARE(name, method) extern const Method method;
+METHODS(METHOD_DECLARE)
+
+/* It outlives a solve, so that the next one allocates nothing. */
+typedef struct {
+    Arena arena;
+    Needs size;
+    int64_t stride;
+    double *vectors, *scalars;
+    double *known;    /* host: the scalars as last read */
+    double *exchange; /* pinned */
+    double *dense;
+} Workspace;
+
+enum { SCALAR_ONE, SCALAR_NORM, FIRST_SCALAR };
+
+struct Krylov {
+    Matrix *a;
+    Precond *pc;
+    Backend *backend;
+    const Options *options;
+    const SolveRequest *request;
+    SolveReport *report;
+    Workspace *space;
+    int64_t n;
+    double *b, *x, *r;
+
+    /* r is kept as scale * (b - A x), with a power of two that brings b near 1, so that no square leaves fp64's
+     * range. The norms here are in those units, and a correction reaches x divided by `scale`. */
+    double scale, b_norm, r_norm, target, diverged;
+
+    int column;
+    ColumnResult *result;
+    int64_t limit;  /* of result->iterations, for now */
+    StopReason why; /* after krylov_goes_on has said no */
+    bool wants_cancel, stalled;
+    bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
+    Recording *recording;
+};
+
+/* The coefficient `factor`, or that times the ratio of two scalars. */
+#define TIMES(factor)                                                                                                  \
+    {                                                                                                                  \
+        factor, SCALAR_ONE, SCALAR_ONE, SCALAR_ONE, SCALAR_ONE                                                         \
+    }
+#define RATIO(factor, over, under)                                                                                     \
+    {                                                                                                                  \
+        factor, over, under, SCALAR_ONE, SCALAR_ONE                                                                    \
+    }
+
+static inline double *work_vector(const Krylov *k, int index)
+{
+    return k->space->vectors + (3 + index) * k->space->stride;
+}
+
+/* z = inv(M) v, then w = A z. */
+void krylov_apply(Krylov *k, const double *v, double *z, double *w);
+
+/* With the dot products summed over all ranks; their slots must be consecutive. */
+void krylov_combine(Krylov *k, const Combination *combination);
+void krylov_dot(Krylov *k, const double *x, const double *y, int slot);
+void krylov_sum_over_ranks(Krylov *k, int first, int count);
+
+/* Sets scalars on the device. */
+void krylov_write(Krylov *k, int first, int count, const double *values);
+
+/* Waits for the device. The result is indexed by slot, and valid for those below `end` that were summed. */
+const double *krylov_read(Krylov *k, int end);
+
+/* Runs one iteration's `step`, which reads nothing back, so that a GPU can replay it. */
+void krylov_repeat(Krylov *k, void (*step)(void *krylov));
+
+/* Counts an iteration that ended with this residual norm. If false, return k->why. */
+bool krylov_goes_on(Krylov *k, double residual_norm);
+
+/* For the driver. */
+Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err);
+void krylov_record(Krylov *k, double residual_norm);
+
+#endif

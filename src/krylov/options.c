@@ -1,0 +1,71 @@
+#include "src/krylov/options.h"
+
+#include "src/krylov/krylov.h"
+
+#define NUMBER(name, type, field, text, low, high, help)                                                               \
+    {                                                                                                                  \
+        name, type, offsetof(Options, field), text, low, high, NULL, help                                              \
+    }
+#define CHOICE(name, field, text, choices, help)                                                                       \
+    {                                                                                                                  \
+        name, OPTION_CHOICE, offsetof(Options, field), text, 0, 0, choices, help                                       \
+    }
+#define FLAG(name, field, help)                                                                                        \
+    {                                                                                                                  \
+        name, OPTION_BOOL, offsetof(Options, field), "false", 0, 0, NULL, help                                         \
+    }
+
+const Option option_table[] = {
+    CHOICE("method", method, "auto", METHOD_CHOICES, "The Krylov method. `auto` is `bicgstab`."),
+    CHOICE("pc", pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` is `bilu0`."),
+    NUMBER("rtol", OPTION_REAL, rtol, "1e-8", 0, 1, "Stop once the norm of b - Ax is at most rtol times that of b."),
+    NUMBER("atol", OPTION_REAL, atol, "0", 0, 1e300, "Or once it is at most this."),
+    NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9, "Give up after this many iterations."),
+    NUMBER("restart", OPTION_INT, restart, "30", 1, 1000, "Iterations between the restarts of GMRES and FGMRES."),
+    FLAG("transpose", transpose, "Solve with the transposed matrix."),
+    FLAG("history", history, "Report the residual after each iteration."),
+    CHOICE("kernels", pc.kernels, "native", "native|vendor",
+           "On a GPU: our own product and ILU kernels, or those of hipSPARSE or cuSPARSE."),
+    CHOICE("pc.update", update, "rebuild", "rebuild|keep|auto",
+           "After new values: set the preconditioner up again, keep it, or keep it until the iterations grow."),
+    CHOICE("pc.precision", pc.precision, "auto", "auto|fp64|fp32",
+           "How factors and inverse blocks are stored; arithmetic is always in fp64. `auto` is `fp64`."),
+    CHOICE("ilu.schedule", pc.schedule, "auto", "auto|levels|dataflow",
+           "On a GPU: a launch for each level, or one in which rows wait for each other. `auto` is `dataflow` on "
+           "NVIDIA and `levels` on AMD."),
+    NUMBER("ilu.patience", OPTION_INT, pc.patience, "2000000", 0, 2e7,
+           "How often a dataflow kernel asks for one result, about once a microsecond, before the solve goes on with "
+           "`levels`."),
+    NUMBER("ilu.relaxation", OPTION_REAL, pc.relaxation, "1", 1e-3, 2, "Multiplies the result of each ILU solve."),
+    NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
+    NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
+           "The most block rows in a sub-domain of `subdomain-ilu`."),
+    {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
+     "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would not pay."},
+    CHOICE("partition", partition, "graph", "graph|rows",
+           "Fixed at upload: cut the weakest couplings, or give each rank consecutive rows."),
+    CHOICE("device", device, "auto", "auto|gpu|cpu", "Fixed at upload: where the matrix lives."),
+    {0},
+};
+
+Status options_for_matrix(const char *text, Options *options, Error *err)
+{
+    options_set_defaults(option_table, options);
+    return options_parse(option_table, text, options, err);
+}
+
+Status options_for_solve(const Options *of_matrix, const char *text, Options *options, Error *err)
+{
+    *options = *of_matrix;
+    const Status rc = options_parse(option_table, text, options, err);
+    const char *changed = NULL;
+    if (options->ranks != of_matrix->ranks)
+        changed = "ranks";
+    if (options->partition != of_matrix->partition)
+        changed = "partition";
+    if (options->device != of_matrix->device)
+        changed = "device";
+    if (rc == STATUS_OK && changed)
+        return fail(err, STATUS_BAD_INPUT, "option %s is fixed when the matrix is created; give it there", changed);
+    return rc;
+}

@@ -1,0 +1,34 @@
+/* Every option of a matrix or a solve. */
+#ifndef KRYLOV_OPTIONS_H
+#define KRYLOV_OPTIONS_H
+
+#include "src/base/option_table.h"
+#include "src/matrix/partition.h"
+#include "src/precond/precond.h"
+
+enum { RANKS_AUTO = -1, RANKS_ALL = -2 };
+typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
+
+typedef struct {
+    /* Fixed when the matrix is created. */
+    int ranks;
+    Partition partition;
+    DeviceChoice device;
+
+    int method; /* a position in METHOD_CHOICES */
+    double rtol, atol;
+    int max_iter, restart;
+    bool transpose, history;
+    PrecondOptions pc;
+    PrecondUpdate update;
+} Options;
+
+extern const Option option_table[];
+
+/* The defaults, with `text` over them. */
+Status options_for_matrix(const char *text, Options *options, Error *err);
+
+/* A matrix's options, with `text` over them. */
+Status options_for_solve(const Options *of_matrix, const char *text, Options *options, Error *err);
+
+#endif

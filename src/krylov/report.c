@@ -1,0 +1,40 @@
+#include "src/krylov/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *stop_reason_name(StopReason reason)
+{
+    static const char *const names[] = {
+        [REASON_CONVERGED] = "converged",   [REASON_MAX_ITERATIONS] = "max_iterations",
+        [REASON_BREAKDOWN] = "breakdown",   [REASON_STAGNATION] = "stagnation",
+        [REASON_DIVERGED] = "diverged",     [REASON_INDEFINITE] = "indefinite",
+        [REASON_NOT_FINITE] = "not_finite", [REASON_INCONSISTENT] = "inconsistent",
+    };
+    return names[reason];
+}
+
+void report_note(SolveReport *report, const char *format, ...)
+{
+    if (report->note_count == MOST_NOTES)
+        return;
+    char *note = report->notes[report->note_count];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, LONGEST_NOTE, format, arguments);
+    va_end(arguments);
+    for (int k = 0; k < report->note_count; k++)
+        if (strcmp(report->notes[k], note) == 0)
+            return;
+    report->note_count += note[0] != '\0';
+}
+
+void report_clear(SolveReport *report)
+{
+    for (int k = 0; k < report->column_count; k++)
+        free(report->columns[k].history);
+    free(report->columns);
+    memset(report, 0, sizeof *report);
+}

@@ -1,0 +1,180 @@
+/* One solve request: the preconditioner, kept or built, and then each right-hand side. */
+#include "src/base/clock.h"
+#include "src/krylov/driver.h"
+#include "src/krylov/resident.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define METHOD_ENTRY(name, method) {name, &(method)},
+
+/* In the order of METHOD_CHOICES, so the first is what `auto` means. */
+static const struct {
+    const char *name;
+    const Method *method;
+} methods[] = {{"bicgstab", &method_bicgstab}, METHODS(METHOD_ENTRY)};
+
+typedef struct {
+    System *system;
+    const System *source; /* of the preconditioner */
+    Side *side;
+    Options options;
+    const SolveRequest *request;
+    SolveReport *report;
+} Solve;
+
+static Status check_source(const Distribution *own, const Distribution *other, Error *err)
+{
+    const int64_t rows = own->home[own->team->size] * own->block_size;
+    const int64_t other_rows = other->home[other->team->size] * other->block_size;
+    if (rows != other_rows || own->block_size != other->block_size)
+        return fail(err, STATUS_BAD_INPUT,
+                    "the preconditioner's matrix has %" PRId64 " rows in blocks of %d, but the system has %" PRId64
+                    " rows in blocks of %d",
+                    other_rows, other->block_size, rows, own->block_size);
+    if (own->team != other->team)
+        return fail(err, STATUS_BAD_INPUT,
+                    "the preconditioner's matrix is on %d ranks and the system on %d; create both with the same "
+                    "option ranks=N",
+                    other->team->size, own->team->size);
+    return STATUS_OK;
+}
+
+static Status build_preconditioner(Solve *solve, Error *err)
+{
+    Status rc = STATUS_OK;
+    Side *side = solve->side;
+    SolveReport *report = solve->report;
+    const double start = clock_seconds();
+    side->built_version = 0;
+    if (solve->source != solve->system)
+        TRY(matrix_mirror(solve->source->plain.a, side->a->backend, solve->system->rows, solve->options.transpose,
+                          &side->source, err));
+    if (!side->pc) {
+        TRY(precond_create(side->source ? side->source : side->a, &solve->options.pc, &side->pc, err));
+        solve->system->analyses++;
+        report->analysis_seconds = clock_seconds() - start;
+    }
+    TRY(precond_setup(side->pc, err));
+    side->built_version = solve->source->plain.a->version;
+    side->fresh_iterations = side->last_iterations = 0;
+    report->pc_reused = report->pc_stale = false;
+done:
+    /* After a singular pivot the analysis is still good. */
+    if (rc != STATUS_OK && rc != STATUS_PRECONDITIONER)
+        precond_destroy(&side->pc);
+    report->setup_seconds += clock_seconds() - start;
+    return rc;
+}
+
+static Status ready_preconditioner(Solve *solve, Error *err)
+{
+    Side *side = solve->side;
+    if (side->source_id != solve->source->id || (side->pc && !precond_matches(side->pc, &solve->options.pc)))
+        precond_destroy(&side->pc);
+    if (side->source_id != solve->source->id)
+        matrix_destroy(&side->source);
+    side->source_id = solve->source->id;
+
+    const bool stale = side->built_version != solve->source->plain.a->version;
+    const bool grown = 2 * side->last_iterations > 3 * side->fresh_iterations + 2;
+    const PrecondUpdate update = solve->options.update;
+    if (!side->pc || !side->built_version || (stale && (update == UPDATE_REBUILD || (update == UPDATE_AUTO && grown))))
+        return build_preconditioner(solve, err);
+    solve->report->pc_reused = true;
+    solve->report->pc_stale = stale;
+    return STATUS_OK;
+}
+
+static Status solve_column(Solve *solve, int column, Error *err)
+{
+    Status rc = STATUS_OK;
+    Side *side = solve->side;
+    Workspace *space = &solve->system->space;
+    const Method *method = methods[solve->options.method].method;
+    Krylov k = {.a = side->a,
+                .pc = side->pc,
+                .backend = side->a->backend,
+                .options = &solve->options,
+                .request = solve->request,
+                .report = solve->report,
+                .space = space,
+                .n = scalar_rows(side->a->rows),
+                .b = space->vectors,
+                .x = space->vectors + space->stride,
+                .r = space->vectors + 2 * space->stride,
+                .column = column,
+                .result = &solve->report->columns[column],
+                .limit = solve->options.max_iter};
+    TRY(driver_begin(&k, err));
+
+    /* A preconditioner that the daemon chose to keep must never cost the answer. */
+    const int64_t trial = 2 * side->fresh_iterations + 5;
+    const bool on_trial = solve->report->pc_stale && solve->options.update == UPDATE_AUTO;
+    if (on_trial && trial < k.limit)
+        k.limit = trial;
+    TRY(driver_iterate(&k, method, err));
+    int64_t earlier = 0;
+    if (on_trial && k.result->reason != REASON_CONVERGED) {
+        earlier = k.result->iterations;
+        report_note(solve->report, "the kept preconditioner was rebuilt after %" PRId64 " iterations", earlier);
+        TRY(build_preconditioner(solve, err));
+        k.limit = solve->options.max_iter;
+        TRY(driver_iterate(&k, method, err));
+    }
+    side->last_iterations = k.result->iterations - earlier;
+    if (!solve->report->pc_stale && side->last_iterations > side->fresh_iterations)
+        side->fresh_iterations = side->last_iterations;
+    double *x = solve->request->x;
+    TRY(vector_export(side->a->rows, k.x, x ? x + column * solve->request->stride : NULL, err));
+done:
+    return rc;
+}
+
+static void describe(const Solve *solve)
+{
+    const System *system = solve->system;
+    const Matrix *a = solve->side->a;
+    SolveReport *report = solve->report;
+    report->method = methods[solve->options.method].name;
+    report->pc = solve->side->pc->name;
+    report->device = a->backend->is_gpu ? "gpu" : "cpu";
+    report->kernels = solve->options.pc.kernels == KERNELS_VENDOR ? "vendor" : "native";
+    report->ranks = a->team->size;
+    report->analyses = system->analyses;
+    report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
+    report_note(report, "%s", solve->side->pc->note);
+    const char *fallback = platform_fallback(system->platform);
+    if (fallback && system->options.device == DEVICE_AUTO)
+        report_note(report, "device=auto fell back to the CPU, because %s", fallback);
+}
+
+Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Team *team = system->rows->team;
+    Backend *backend = system->plain.a->backend;
+    Solve solve = {.system = system,
+                   .source = request->preconditioner_source ? request->preconditioner_source : system,
+                   .request = request,
+                   .report = report};
+    *report = (SolveReport){0};
+    backend->peak_bytes = backend->bytes_in_use;
+    TRY(options_for_solve(&system->options, request->options, &solve.options, err));
+    TRY(check_source(system->rows, solve.source->rows, err));
+    TRY(team_agree(team, NEW_ARRAY(report->columns, request->columns, err), err));
+    report->column_count = request->columns;
+
+    const double start = clock_seconds();
+    TRY(system_side(system, &solve.options, &solve.side, err));
+    TRY(workspace_reserve(&system->space, solve.side->a, methods[solve.options.method].method->needs(&solve.options),
+                          err));
+    report->setup_seconds = clock_seconds() - start;
+    TRY(ready_preconditioner(&solve, err));
+    for (int column = 0; column < request->columns; column++)
+        TRY(solve_column(&solve, column, err));
+    report->solve_seconds = clock_seconds() - start - report->setup_seconds;
+    describe(&solve);
+done:
+    return rc;
+}
