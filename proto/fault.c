@@ -1,0 +1,27 @@
+#include "proto/fault.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char *const names[] = {"ok",      "not_converged", "preconditioner", "input",   "memory",
+                                    "device",  "unreachable",   "lost",           "timeout", "cancelled",
+                                    "refused", "protocol",      "internal"};
+
+static bool is_known(Kd__Status status) { return (size_t)status < sizeof names / sizeof *names; }
+
+void fault_set(Fault *fault, Kd__Status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fault->message, sizeof fault->message, format, arguments);
+    va_end(arguments);
+    fault->status = status;
+}
+
+void fault_from_wire(Fault *fault, const Kd__Failure *failure)
+{
+    const bool is_error = is_known(failure->status) && failure->status > KD__STATUS__NOT_CONVERGED;
+    fault_set(fault, is_error ? failure->status : KD__STATUS__REFUSED, "%s", failure->message);
+}
+
+const char *fault_status_name(Kd__Status status) { return is_known(status) ? names[status] : "unknown"; }

@@ -1,0 +1,70 @@
+#include "proto/handover.h"
+
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int open_socket(uint64_t instance, int rank, bool listening)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    const int length =
+        snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "krylovd-%016" PRIx64 "-%d-buffers", instance, rank);
+    const socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    const struct sockaddr *address = (const struct sockaddr *)&name;
+    const int descriptor = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (descriptor < 0)
+        return -1;
+    if (listening ? bind(descriptor, address, size) == 0 && listen(descriptor, SOMAXCONN) == 0
+                  : connect(descriptor, address, size) == 0)
+        return descriptor;
+    close(descriptor);
+    return -1;
+}
+
+int handover_listen(uint64_t instance, int rank) { return open_socket(instance, rank, true); }
+int handover_connect(uint64_t instance, int rank) { return open_socket(instance, rank, false); }
+
+typedef struct {
+    struct iovec body;
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+} Packet;
+
+static void packet_init(Packet *packet, Handover *handover)
+{
+    *packet = (Packet){.body = {handover, sizeof *handover}};
+    /* CMSG_LEN leaves room for exactly one descriptor, so that the kernel closes any more that a peer sends. */
+    packet->message = (struct msghdr){.msg_iov = &packet->body,
+                                      .msg_iovlen = 1,
+                                      .msg_control = packet->control,
+                                      .msg_controllen = CMSG_LEN(sizeof(int))};
+}
+
+bool handover_send(int connection, Handover handover, int memory)
+{
+    Packet packet;
+    packet_init(&packet, &handover);
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&packet.message);
+    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof memory), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &memory, sizeof memory);
+    return sendmsg(connection, &packet.message, MSG_NOSIGNAL) == sizeof handover;
+}
+
+int handover_receive(int connection, Handover *handover)
+{
+    Packet packet;
+    packet_init(&packet, handover);
+    const ssize_t size = recvmsg(connection, &packet.message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&packet.message);
+    int memory = -1;
+    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof memory))
+        memcpy(&memory, CMSG_DATA(rights), sizeof memory);
+    if (memory < 0 || size == sizeof *handover)
+        return memory;
+    close(memory);
+    return -1;
+}

@@ -1,0 +1,155 @@
+#include "proto/wire.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+
+void wire_set_option(void *socket, int option, int value) { zmq_setsockopt(socket, option, &value, sizeof value); }
+
+void *wire_socket(void *context, int type)
+{
+    void *socket = context ? zmq_socket(context, type) : NULL;
+    if (!socket)
+        return NULL;
+    wire_set_option(socket, ZMQ_LINGER, 0);
+    /* ZeroMQ's own heartbeats cut busy connections. The kernel's find a vanished host in two minutes. */
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE, 1);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, 60);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, 10);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_CNT, 6);
+    if (type == ZMQ_ROUTER) {
+        const int64_t largest_frame = WIRE_CHUNK_BYTES + 1024;
+        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest_frame, sizeof largest_frame);
+        wire_set_option(socket, ZMQ_ROUTER_MANDATORY, 1);
+        wire_set_option(socket, ZMQ_RCVHWM, 4 * WIRE_WINDOW);
+        wire_set_option(socket, ZMQ_SNDHWM, 256);
+        wire_set_option(socket, ZMQ_BACKLOG, 4096);
+    } else {
+        /* A client that makes no call for weeks must still take the daemon's probes. */
+        wire_set_option(socket, ZMQ_RCVHWM, 0);
+    }
+    return socket;
+}
+
+void wire_close(void **socket)
+{
+    if (*socket)
+        zmq_close(*socket);
+    *socket = NULL;
+}
+
+void wire_end_context(void **context)
+{
+    while (*context && zmq_ctx_term(*context) != 0 && errno == EINTR)
+        continue;
+    *context = NULL;
+}
+
+static bool receive_frame(void *socket, zmq_msg_t *frame)
+{
+    while (zmq_msg_recv(frame, socket, ZMQ_DONTWAIT) < 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+bool wire_receive(void *socket, bool routed, Envelope *envelope)
+{
+    envelope->peer.size = 0;
+    envelope->has_extra_frames = false;
+    zmq_msg_init(&envelope->header);
+    zmq_msg_init(&envelope->payload);
+    if (!receive_frame(socket, &envelope->header))
+        return false;
+    if (routed) {
+        envelope->peer.size = (uint8_t)zmq_msg_size(&envelope->header);
+        memcpy(envelope->peer.bytes, zmq_msg_data(&envelope->header), envelope->peer.size);
+        receive_frame(socket, &envelope->header);
+    }
+    if (zmq_msg_more(&envelope->header))
+        receive_frame(socket, &envelope->payload);
+    while (zmq_msg_more(&envelope->payload) && receive_frame(socket, &envelope->payload))
+        envelope->has_extra_frames = true;
+    return true;
+}
+
+void envelope_close(Envelope *envelope)
+{
+    zmq_msg_close(&envelope->header);
+    zmq_msg_close(&envelope->payload);
+}
+
+static int send_frame(void *socket, zmq_msg_t *frame, bool more)
+{
+    while (zmq_msg_send(frame, socket, ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0)) < 0)
+        if (errno != EINTR)
+            return errno;
+    return 0;
+}
+
+static int send_peer(void *socket, const Peer *peer)
+{
+    while (zmq_send(socket, peer->bytes, peer->size, ZMQ_DONTWAIT | ZMQ_SNDMORE) < 0)
+        if (errno != EINTR)
+            return errno;
+    return 0;
+}
+
+int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload)
+{
+    int error = ENOMEM;
+    zmq_msg_t packed;
+    if (zmq_msg_init_size(&packed, protobuf_c_message_get_packed_size(header)) == 0) {
+        protobuf_c_message_pack(header, zmq_msg_data(&packed));
+        error = peer ? send_peer(socket, peer) : 0;
+        if (!error)
+            error = send_frame(socket, &packed, payload);
+        if (!error && payload)
+            error = send_frame(socket, payload, false);
+        zmq_msg_close(&packed);
+    }
+    if (payload)
+        zmq_msg_close(payload);
+    return error;
+}
+
+void *wire_watch(void *context, void *socket)
+{
+    static const char address[] = "inproc://breaks";
+    if (!socket || zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED) != 0)
+        return NULL;
+    void *watch = zmq_socket(context, ZMQ_PAIR);
+    if (!watch)
+        return NULL;
+    wire_set_option(watch, ZMQ_LINGER, 0);
+    wire_set_option(watch, ZMQ_RCVHWM, 0); /* a full queue would stop ZeroMQ's I/O thread */
+    if (zmq_connect(watch, address) != 0)
+        wire_close(&watch);
+    return watch;
+}
+
+void wire_close_watched(void **socket, void **watch)
+{
+    if (*socket) /* a report with no reader would block ZeroMQ's I/O thread */
+        zmq_socket_monitor(*socket, NULL, 0);
+    wire_close(socket);
+    wire_close(watch);
+}
+
+bool wire_next_break(void *watch, int *descriptor)
+{
+    Envelope event;
+    if (!wire_receive(watch, false, &event))
+        return false;
+    memcpy(descriptor, (const char *)zmq_msg_data(&event.header) + sizeof(uint16_t), sizeof *descriptor);
+    envelope_close(&event);
+    return true;
+}
+
+uint64_t wire_secret(void)
+{
+    uint64_t secret = 0;
+    while (getrandom(&secret, sizeof secret, 0) < 0 && errno == EINTR)
+        continue;
+    return secret | 1;
+}
