@@ -1,0 +1,355 @@
+#include "src/server/job.h"
+
+#include "src/base/clock.h"
+#include "src/server/declaration.h"
+#include "src/server/group.h"
+#include "src/server/replies.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double DEFAULT_GATHER_SECONDS = 60;
+
+static void detach(Call *call)
+{
+    if (call->session)
+        call->session->call = NULL;
+    call->session = NULL;
+}
+
+static void answer_with_failure(const Registry *registry, Job *job, const Fault *fault)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        if (call->session)
+            reply_failure(registry, call->session, call->request->id, fault);
+        detach(call);
+    }
+}
+
+static void job_free(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        kd__request__free_unpacked(call->request, NULL);
+        zmq_msg_close(&call->payload);
+        zmq_msg_close(&call->solution);
+        free(call->new_hold);
+        free(call);
+    }
+    if (job->new_record)
+        record_release(registry, job->new_record);
+    report_clear(&job->task.report);
+    free(job->task.order);
+    free(job->task.payloads);
+    free(job->calls);
+    free(job);
+}
+
+static void fail_job(Registry *registry, Job *job, const Fault *fault)
+{
+    answer_with_failure(registry, job, fault);
+    job_free(registry, job);
+}
+
+static void enqueue(const Registry *registry, Job *job, JobState state)
+{
+    job->state = state;
+    job->task.order->kind = state == JOB_PREPARING ? ORDER_PREPARE : ORDER_RUN;
+    queue_add(registry->options.queue, &job->task);
+}
+
+/* ---- Finishing ---- */
+
+static void count_traffic(Registry *registry, const Order *order)
+{
+    for (Kd__Role role = 0; role < ROLE_END; role++)
+        for (int member = 0; order_has(order, role) && member < order->members; member++) {
+            const Part *part = &order_parts(order, role)[member];
+            const int64_t bytes = order_bytes(order, role, part->items);
+            registry->streamed_bytes += part->place == KD__PLACE__STREAM ? bytes : 0;
+            registry->shared_bytes += part->place == KD__PLACE__BUFFER ? bytes : 0;
+        }
+}
+
+static void hand_over_matrix(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        *call->new_hold = (Hold){call->session->holds, job->new_record, call->membership, 0};
+        call->session->holds = call->new_hold;
+        call->new_hold = NULL;
+    }
+    job->new_record->holders = job->call_count;
+    job->new_record = NULL;
+    registry->matrices++;
+}
+
+static void succeed(Registry *registry, Job *job)
+{
+    /* An interrupted creation has been answered already, and job_free releases its matrix. */
+    if (job->new_record && !job->task.cancelled)
+        hand_over_matrix(registry, job);
+    registry->finished_solves += job->kind == KD__JOB__KIND_SOLVE;
+    count_traffic(registry, job->task.order);
+    for (int member = 0; member < job->call_count; member++) {
+        if (job->calls[member]->session)
+            reply_done(registry, job, member);
+        detach(job->calls[member]);
+    }
+    job_free(registry, job);
+}
+
+static void finish_task(void *registry, Task *task)
+{
+    Job *job = (Job *)task;
+    Fault fault;
+    if (task->cancelled && (task->outcome.status != STATUS_OK || job->state == JOB_PREPARING)) {
+        fail_job(registry, job, &job->interruption);
+    } else if (task->outcome.status != STATUS_OK) {
+        fault_from_error(&fault, &task->outcome);
+        fail_job(registry, job, &fault);
+    } else if (job->state == JOB_RUNNING) {
+        succeed(registry, job);
+    } else {
+        job->state = JOB_RECEIVING;
+        for (int member = 0; member < job->call_count; member++)
+            if (job->calls[member]->owes_commit)
+                reply_ready(registry, job, member);
+    }
+}
+
+/* ---- Gathering and starting ---- */
+
+static void stop_gathering(Registry *registry, Job *job, const Fault *failure)
+{
+    Job **link = &registry->gathering;
+    while (*link != job)
+        link = &(*link)->next_gathering;
+    *link = job->next_gathering;
+    if (job->record)
+        job->record->gatherings++;
+    if (job->record && failure)
+        job->record->gathering_failure = *failure;
+}
+
+static bool make_room_for_replies(Job *job)
+{
+    const Order *order = job->task.order;
+    if (!(job->task.payloads = calloc((size_t)job->call_count, sizeof *job->task.payloads)))
+        return false;
+    for (int member = 0; member < job->call_count; member++) {
+        Call *call = job->calls[member];
+        if (job->new_record && !(call->new_hold = malloc(sizeof *call->new_hold)))
+            return false;
+        const Part *solution =
+            job->kind == KD__JOB__KIND_SOLVE ? order_parts(order, KD__ROLE__SOLUTION) + member : NULL;
+        if (solution && solution->place == KD__PLACE__INLINE &&
+            zmq_msg_init_size(&call->solution, (size_t)order_bytes(order, KD__ROLE__SOLUTION, solution->items)) != 0) {
+            zmq_msg_init(&call->solution);
+            return false;
+        }
+        job->task.payloads[member] = (Payload){zmq_msg_data(&call->payload), zmq_msg_data(&call->solution)};
+    }
+    return true;
+}
+
+static void start(Registry *registry, Job *job)
+{
+    Fault fault;
+    stop_gathering(registry, job, NULL);
+    if (!group_check(job, &fault) || !declaration_to_order(registry, job, &fault) ||
+        !(make_room_for_replies(job) || refuse(&fault, MEMORY, "the daemon is out of host memory for a job"))) {
+        fail_job(registry, job, &fault);
+        return;
+    }
+    for (int member = 0; member < job->call_count; member++)
+        job->commits_owed += job->calls[member]->owes_commit;
+    job->task.vector_offsets = job->new_record ? job->new_record->vector_offsets : NULL;
+    job->task.finish = finish_task;
+    enqueue(registry, job, job->commits_owed ? JOB_PREPARING : JOB_RUNNING);
+}
+
+static const char *group_name(const Kd__Job *given)
+{
+    return given->kind_case == KD__JOB__KIND_CREATE && given->create->member ? given->create->member->group : NULL;
+}
+
+static Job *find_gathering(const Registry *registry, const Record *record, const char *group)
+{
+    for (Job *job = registry->gathering; job; job = job->next_gathering) {
+        const char *name = group_name(job->calls[0]->request->job);
+        if (record ? job->record == record : group && name && strcmp(group, name) == 0)
+            return job;
+    }
+    return NULL;
+}
+
+static bool make_room_for_call(Job *job)
+{
+    if (job->call_count < job->call_room)
+        return true;
+    Call **calls = realloc(job->calls, sizeof(Call *) * (size_t)(2 * job->call_room + 1));
+    if (!calls)
+        return false;
+    job->calls = calls;
+    job->call_room = 2 * job->call_room + 1;
+    return true;
+}
+
+static void add_call(Job *job, Call *call, Session *session, Inbound *inbound)
+{
+    const double asked = inbound->request->job->gather_seconds, seconds = asked > 0 ? asked : DEFAULT_GATHER_SECONDS;
+    call->job = job;
+    call->session = session;
+    call->request = inbound->request;
+    inbound->request = NULL;
+    zmq_msg_init(&call->solution);
+    zmq_msg_init(&call->payload);
+    zmq_msg_move(&call->payload, &inbound->envelope.payload);
+    session->call = job->calls[job->call_count++] = call;
+    if (call->membership.count > job->expected_calls)
+        job->expected_calls = call->membership.count;
+    if (clock_seconds() + seconds < job->gather_deadline) {
+        job->gather_seconds = seconds;
+        job->gather_deadline = clock_seconds() + seconds;
+    }
+}
+
+static bool describe_departure(const Record *record, Fault *fault)
+{
+    return refuse(fault, INPUT, "member %d has released the matrix or disconnected", record->first_to_leave);
+}
+
+static bool find_place(Session *session, const Kd__Job *given, Record **record, Membership *membership, Fault *fault)
+{
+    *record = NULL;
+    if (given->kind_case == KD__JOB__KIND_CREATE)
+        return group_read_membership(given->create, membership, fault);
+    Hold *hold = session_hold(session, given->matrix);
+    if (!hold)
+        return refuse(fault, INPUT, "this client holds no matrix %" PRIu64, given->matrix);
+    *record = hold->record;
+    *membership = hold->membership;
+    if (hold->jobs++ < hold->record->gatherings) {
+        *fault = hold->record->gathering_failure;
+        return false;
+    }
+    return hold->record->first_to_leave < 0 || describe_departure(hold->record, fault);
+}
+
+bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *fault)
+{
+    const Kd__Job *given = inbound->request->job;
+    Record *record;
+    Membership membership;
+    if (session->call && !session->call->job->task.cancelled)
+        return refuse(fault, PROTOCOL, "a connection has one job at a time, and the last has not been answered");
+    if (session->call) /* the client has given up waiting for the end of a job that it cancelled */
+        detach(session->call);
+    if (given->kind_case == KD__JOB__KIND__NOT_SET)
+        return refuse(fault, PROTOCOL, "the job is empty, or of a kind that this daemon does not know");
+    if (!find_place(session, given, &record, &membership, fault))
+        return false;
+
+    Job *gathering = find_gathering(registry, record, group_name(given));
+    Job *job = gathering ? gathering : calloc(1, sizeof *job);
+    Call *call = calloc(1, sizeof *call);
+    if (!job || !call || !make_room_for_call(job)) {
+        free(gathering ? NULL : job);
+        free(call);
+        return refuse(fault, MEMORY, "the daemon is out of host memory for a job");
+    }
+    if (!gathering) {
+        job->kind = given->kind_case;
+        job->record = record;
+        job->gather_deadline = INFINITY;
+        job->next_gathering = registry->gathering;
+        registry->gathering = job;
+    }
+    call->membership = membership;
+    add_call(job, call, session, inbound);
+    if (job->call_count == job->expected_calls)
+        start(registry, job);
+    return true;
+}
+
+void job_commit(Registry *registry, Call *call)
+{
+    Job *job = call->job;
+    if (job->state != JOB_RECEIVING || !call->owes_commit) {
+        job_interrupt(registry, call, KD__STATUS__PROTOCOL, "sent a commit that the daemon had not asked for");
+        return;
+    }
+    call->owes_commit = false;
+    if (--job->commits_owed == 0)
+        enqueue(registry, job, JOB_RUNNING);
+}
+
+/* ---- Ending early ---- */
+
+/* An update may yet take effect, and a solve may yet write to a shared buffer: their members must hear the truth. */
+static bool must_see_the_end(const Job *job)
+{
+    bool shares_solution = false;
+    for (int member = 0; job->kind == KD__JOB__KIND_SOLVE && member < job->call_count; member++)
+        shares_solution |= order_parts(job->task.order, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
+    return job->state == JOB_RUNNING && (job->kind == KD__JOB__KIND_UPDATE || shares_solution);
+}
+
+void job_abort(Registry *registry, Job *job, const Fault *fault)
+{
+    if (job->state == JOB_GATHERING)
+        stop_gathering(registry, job, fault);
+    if (job->state == JOB_GATHERING || job->state == JOB_RECEIVING ||
+        queue_withdraw(registry->options.queue, &job->task)) {
+        fail_job(registry, job, fault);
+        return;
+    }
+    if (!job->task.cancelled)
+        job->interruption = *fault;
+    job->task.cancelled = true;
+    if (!must_see_the_end(job) || fault->status == KD__STATUS__LOST)
+        answer_with_failure(registry, job, fault);
+}
+
+void job_interrupt(Registry *registry, Call *call, Kd__Status status, const char *what)
+{
+    Fault fault;
+    if (call->membership.count > 1)
+        fault_set(&fault, status, "member %d %s", call->membership.number, what);
+    else
+        fault_set(&fault, status, "the client %s", what);
+    job_abort(registry, call->job, &fault);
+}
+
+void job_leave(Registry *registry, Call *call, const char *what)
+{
+    detach(call);
+    job_interrupt(registry, call, KD__STATUS__CANCELLED, what);
+}
+
+void jobs_release(Registry *registry, Session *session, Hold *hold)
+{
+    Record *record = hold->record;
+    Fault fault;
+    if (record->first_to_leave < 0)
+        record->first_to_leave = hold->membership.number;
+    Job *waiting = find_gathering(registry, record, NULL);
+    if (waiting && !describe_departure(record, &fault))
+        job_abort(registry, waiting, &fault);
+    hold_drop(registry, session, hold);
+}
+
+void jobs_expire(Registry *registry)
+{
+    const double now = clock_seconds();
+    for (Job *job = registry->gathering, *next; job; job = next) {
+        Fault fault;
+        next = job->next_gathering;
+        if (now > job->gather_deadline && !group_check(job, &fault))
+            job_abort(registry, job, &fault);
+    }
+}

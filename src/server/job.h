@@ -1,0 +1,54 @@
+/* A job from its members' requests to their replies: gather them, prepare, receive the streams, run, answer. */
+#ifndef SERVER_JOB_H
+#define SERVER_JOB_H
+
+#include "src/server/inbound.h"
+#include "src/server/registry.h"
+
+/* One member's request. */
+struct Call {
+    Job *job;
+    Session *session; /* NULL once it has been answered, or has gone */
+    Kd__Request *request;
+    zmq_msg_t payload, solution;
+    Membership membership;
+    Hold *new_hold;
+    bool owes_commit;
+};
+
+typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING } JobState;
+
+struct Job {
+    Task task; /* first, so that a finished task leads back here */
+    JobState state;
+    Kd__Job__KindCase kind; /* of the first call */
+    Call **calls;           /* once gathered, in the order of their rows */
+    int call_count, call_room, expected_calls, commits_owed;
+
+    Record *record;     /* the matrix, while gathering for it */
+    Record *new_record; /* the matrix that it creates */
+    Job *next_gathering;
+    double gather_seconds, gather_deadline;
+    Fault interruption;
+};
+
+/* Takes over the request and its payload. */
+bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *fault);
+void job_commit(Registry *registry, Call *call);
+
+/* Ends the job for all its members. `what` completes "member 2 ...". */
+void job_interrupt(Registry *registry, Call *call, Kd__Status status, const char *what);
+
+/* The same without an answer to this member. */
+void job_leave(Registry *registry, Call *call, const char *what);
+
+/* Ends the job for all its members with this very message. */
+void job_abort(Registry *registry, Job *job, const Fault *fault);
+
+/* A member lets go of its matrix, after which the others can only do the same. */
+void jobs_release(Registry *registry, Session *session, Hold *hold);
+
+/* Ends the jobs whose members have not all come in time. */
+void jobs_expire(Registry *registry);
+
+#endif

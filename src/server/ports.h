@@ -1,0 +1,27 @@
+/* A rank's own sockets for chunks, each with a thread, so that bulk data need not pass through rank 0 and goes on
+ * arriving while the rank solves. */
+#ifndef SERVER_PORTS_H
+#define SERVER_PORTS_H
+
+#include "proto/address.h"
+#include "src/server/store.h"
+
+typedef struct Ports Ports;
+
+typedef struct {
+    char text[ADDRESS_BYTES];
+} PortAddress;
+
+/* The ports are as exposed as `widest`, the most exposed of the daemon's addresses, and no more. */
+typedef struct {
+    int count;
+    Address widest;
+    const char *other_host; /* this rank's host, if that is not rank 0's */
+    uint64_t instance;
+} PortOptions;
+
+/* Writes `count` addresses, as clients should be told them. */
+Status ports_start(Store *store, const PortOptions *options, PortAddress *addresses, Ports **out, Error *err);
+void ports_stop(Ports **ports);
+
+#endif

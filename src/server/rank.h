@@ -1,0 +1,26 @@
+/* What each rank's main thread works with, and its loop. */
+#ifndef SERVER_RANK_H
+#define SERVER_RANK_H
+
+#include "src/server/buffers.h"
+#include "src/server/doorbell.h"
+#include "src/server/queue.h"
+#include "src/server/store.h"
+
+enum { TAG_ORDER, TAG_BYTES, TAG_OUTCOME };
+
+typedef struct {
+    Team world; /* the server's own communicator */
+    Platform *platform;
+    Store store;
+    Buffers *buffers;
+    Doorbell doorbell;
+    Order *inbox; /* room for any order and any chunk, so that receiving cannot fail */
+    char *chunk;
+} Rank;
+
+/* Rank 0 takes tasks from the queue and leads the others through them. Both return after ORDER_STOP. */
+void rank_lead(Rank *rank, Queue *queue);
+void rank_follow(Rank *rank);
+
+#endif

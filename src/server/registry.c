@@ -1,0 +1,103 @@
+#include "src/server/registry.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_peers(const void *left, const void *right)
+{
+    const Peer *a = left, *b = right;
+    return a->size != b->size ? a->size - b->size : memcmp(a->bytes, b->bytes, a->size);
+}
+
+Session *session_find(const Registry *registry, const Peer *peer)
+{
+    Session *const *found = tfind(peer, &registry->index, compare_peers);
+    return found ? *found : NULL;
+}
+
+Session *session_add(Registry *registry, const Peer *peer, int descriptor)
+{
+    Session *session = malloc(sizeof *session);
+    if (!session)
+        return NULL;
+    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner = wire_secret()};
+    if (!tsearch(session, &registry->index, compare_peers)) {
+        free(session);
+        return NULL;
+    }
+    return registry->sessions = session;
+}
+
+void session_remove(Registry *registry, Session *session)
+{
+    Session **link = &registry->sessions;
+    while (*link != session)
+        link = &(*link)->next;
+    *link = session->next;
+    tdelete(session, &registry->index, compare_peers);
+    free(session);
+}
+
+Hold *session_hold(const Session *session, uint64_t matrix)
+{
+    Hold *hold = session->holds;
+    while (hold && hold->record->id != matrix)
+        hold = hold->next;
+    return hold;
+}
+
+void session_note_send(Session *session, int error) { session->gone |= error != 0; }
+
+Task *task_new(const Order *head)
+{
+    Task *task = calloc(1, sizeof *task);
+    if (task && (task->order = order_new(head, ""))) {
+        task->finish = task_free;
+        return task;
+    }
+    free(task);
+    return NULL;
+}
+
+void task_free(void *registry, Task *task)
+{
+    (void)registry;
+    if (task)
+        free(task->order);
+    free(task);
+}
+
+Record *record_new(Registry *registry, const MatrixShape *shape, const SystemPlan *plan)
+{
+    const uint64_t id = ++registry->last_matrix_id;
+    Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = plan->ranks, .matrix = id});
+    Record *record = release ? malloc(sizeof *record + 2 * sizeof(int64_t) * (size_t)(plan->ranks + 1)) : NULL;
+    if (!record) {
+        task_free(registry, release);
+        return NULL;
+    }
+    *record = (Record){id, *shape, *plan, .first_to_leave = -1, .release = release};
+    record->entry_offsets = record->offsets;
+    record->vector_offsets = record->offsets + plan->ranks + 1;
+    return record;
+}
+
+void record_release(Registry *registry, Record *record)
+{
+    queue_add(registry->options.queue, record->release);
+    free(record);
+}
+
+void hold_drop(Registry *registry, Session *session, Hold *hold)
+{
+    Hold **link = &session->holds;
+    while (*link != hold)
+        link = &(*link)->next;
+    *link = hold->next;
+    if (--hold->record->holders == 0) {
+        registry->matrices--;
+        record_release(registry, hold->record);
+    }
+    free(hold);
+}

@@ -1,0 +1,83 @@
+/* What the front end knows: the clients, and the matrices that they hold. */
+#ifndef SERVER_REGISTRY_H
+#define SERVER_REGISTRY_H
+
+#include "src/server/front.h"
+
+typedef struct Call Call;
+typedef struct Job Job;
+
+/* A client's place among those that hold a matrix. One that holds it alone is member 0 of 1. */
+typedef struct {
+    int number, count;
+    Range rows, entries;
+} Membership;
+
+typedef struct {
+    uint64_t id;
+    MatrixShape shape;
+    SystemPlan plan;
+    int value_bytes;
+    int holders;
+    int first_to_leave;                      /* a member's number, or -1 */
+    uint64_t gatherings;                     /* how many jobs have stopped waiting for members */
+    Fault gathering_failure;                 /* the last, for a member that comes too late */
+    Task *release;                           /* made in advance, so that releasing cannot fail */
+    int64_t *entry_offsets, *vector_offsets; /* the ranks' shares; both lie in `offsets` */
+    int64_t offsets[];
+} Record;
+
+typedef struct Hold Hold;
+struct Hold {
+    Hold *next;
+    Record *record;
+    Membership membership;
+    uint64_t jobs;
+};
+
+typedef struct Session Session;
+struct Session {
+    Peer peer; /* first, as the key of the index */
+    Session *next;
+    int descriptor;
+    uint64_t buffer_owner;
+    Hold *holds;
+    Call *call; /* its job in hand */
+    int relays;
+    int quick_probes; /* left to send, after its connection seemed to break */
+    bool gone;
+};
+
+typedef struct {
+    FrontOptions options;
+    void *socket;
+    Session *sessions;
+    void *index;
+    Job *gathering; /* the jobs that wait for members */
+    uint64_t last_matrix_id;
+    double start_time;
+    int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
+} Registry;
+
+Session *session_find(const Registry *registry, const Peer *peer);
+Session *session_add(Registry *registry, const Peer *peer, int descriptor);
+void session_remove(Registry *registry, Session *session);
+Hold *session_hold(const Session *session, uint64_t matrix);
+
+/* Takes what a send returned. A client that has left, or has stopped reading its replies, is marked as gone. */
+void session_note_send(Session *session, int error);
+
+/* Both NULL without memory. */
+Record *record_new(Registry *registry, const MatrixShape *shape, const SystemPlan *plan);
+Task *task_new(const Order *head);
+
+/* Frees the record, and the matrix on the ranks. */
+void record_release(Registry *registry, Record *record);
+
+/* The last member to let go releases the matrix. */
+void hold_drop(Registry *registry, Session *session, Hold *hold);
+
+/* A Task.finish that only frees a task from task_new. */
+void task_free(void *registry, Task *task);
+
+#endif

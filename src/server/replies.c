@@ -1,0 +1,231 @@
+#include "config.h"
+
+#include "src/server/replies.h"
+
+#include "src/base/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* A reply of one kind, as in REPLY(id, DONE, .done = &done). */
+#define REPLY(number, kind, content)                                                                                   \
+    (&(Kd__Reply){PROTOBUF_C_MESSAGE_INIT(&kd__reply__descriptor), number, KD__REPLY__KIND_##kind, {content}})
+
+static void send_reply(const Registry *registry, Session *session, const Kd__Reply *reply, zmq_msg_t *payload)
+{
+    session_note_send(session, wire_send(registry->socket, &session->peer, &reply->base, payload));
+}
+
+void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault)
+{
+    session_note_send(session, send_failure(registry->socket, &session->peer, id, fault));
+}
+
+/* A repeated field: `count` pointers, followed by the fresh messages that they point to. Without memory it is NULL,
+ * and the client has been told. */
+static void *new_messages(const Registry *registry, Session *session, uint64_t id,
+                          const ProtobufCMessageDescriptor *type, size_t count)
+{
+    void **pointers = malloc(1 + count * (sizeof(void *) + type->sizeof_message));
+    if (!pointers)
+        reply_failure(registry, session, id, &(Fault){KD__STATUS__MEMORY, "the daemon is out of memory for its reply"});
+    for (size_t i = 0; pointers && i < count; i++) {
+        pointers[i] = (char *)(pointers + count) + i * type->sizeof_message;
+        protobuf_c_message_init(type, pointers[i]);
+    }
+    return pointers;
+}
+
+void send_probe(const Registry *registry, Session *session)
+{
+    const Kd__Reply nothing = KD__REPLY__INIT;
+    session->gone |= wire_send(registry->socket, &session->peer, &nothing.base, NULL) == EHOSTUNREACH;
+}
+
+void reply_welcome(const Registry *registry, Session *session, uint64_t id)
+{
+    const FrontOptions *options = &registry->options;
+    Kd__Welcome welcome = KD__WELCOME__INIT;
+    welcome.protocol = WIRE_PROTOCOL;
+    welcome.version = PACKAGE_VERSION;
+    welcome.instance = options->instance;
+    welcome.ranks = options->ranks;
+    welcome.chunk_bytes = WIRE_CHUNK_BYTES;
+    welcome.window = WIRE_WINDOW;
+    welcome.buffer_key = options->buffer_key;
+    welcome.buffer_owner = session->buffer_owner;
+    welcome.n_ports = (size_t)options->ranks * (size_t)options->ports_per_rank;
+    if (!(welcome.ports = new_messages(registry, session, id, &kd__port__descriptor, welcome.n_ports)))
+        return;
+    for (size_t i = 0; i < welcome.n_ports; i++) {
+        welcome.ports[i]->rank = (int)i / options->ports_per_rank;
+        welcome.ports[i]->address = (char *)options->ports[i].text;
+    }
+    send_reply(registry, session, REPLY(id, WELCOME, .welcome = &welcome), NULL);
+    free(welcome.ports);
+}
+
+static void describe_device(const RankDevice *device, Kd__Device *out)
+{
+    out->host = (char *)device->host;
+    out->gpu = device->is_gpu;
+    out->name = (char *)device->name;
+    out->fallback = (char *)device->fallback;
+    out->gpu_id = device->gpu_id;
+    out->memory_bytes = device->memory_bytes;
+    out->shared_memory_per_block = device->shared_memory_per_block;
+}
+
+void reply_status(const Registry *registry, Session *session, uint64_t id)
+{
+    Kd__ServerStatus status = KD__SERVER_STATUS__INIT;
+    const char *activity;
+    status.queued_requests = queue_describe(registry->options.queue, &activity);
+    status.activity = (char *)activity;
+    status.uptime_seconds = clock_seconds() - registry->start_time;
+    for (const Session *client = registry->sessions; client; client = client->next)
+        status.clients += !client->gone;
+    status.matrices = registry->matrices;
+    status.finished_solves = registry->finished_solves;
+    status.device_bytes = registry->device_bytes;
+    status.streamed_bytes = registry->streamed_bytes;
+    status.relayed_bytes = registry->relayed_bytes;
+    status.shared_bytes = registry->shared_bytes;
+    status.n_devices = (size_t)registry->options.ranks;
+    if (!(status.devices = new_messages(registry, session, id, &kd__device__descriptor, status.n_devices)))
+        return;
+    for (int rank = 0; rank < registry->options.ranks; rank++)
+        describe_device(platform_device(registry->options.platform, rank), status.devices[rank]);
+    send_reply(registry, session, REPLY(id, STATUS, .status = &status), NULL);
+    free(status.devices);
+}
+
+void reply_progress(const Registry *registry, Session *session, uint64_t id)
+{
+    Kd__Progress progress = KD__PROGRESS__INIT;
+    if (session->call) {
+        const Task *task = &session->call->job->task;
+        progress.solving = task->solving;
+        progress.column = task->column;
+        progress.iteration = task->iteration;
+        progress.relative_residual = task->relative_residual;
+    }
+    send_reply(registry, session, REPLY(id, PROGRESS, .progress = &progress), NULL);
+}
+
+void reply_stopping(const Registry *registry, Session *session, uint64_t id)
+{
+    Kd__Empty empty = KD__EMPTY__INIT;
+    send_reply(registry, session, REPLY(id, STOPPING, .stopping = &empty), NULL);
+}
+
+typedef struct {
+    Kd__Transfer message;
+    Kd__Layout layouts[WIRE_ROLES], *pointers[WIRE_ROLES];
+} Transfer;
+
+/* The member's streamed inputs, or its streamed outputs. */
+static void describe_transfer(const Order *order, int member, bool outputs, Transfer *transfer)
+{
+    kd__transfer__init(&transfer->message);
+    transfer->message.ticket = order->ticket;
+    transfer->message.layouts = transfer->pointers;
+    for (Kd__Role role = 0; role < ROLE_END; role++) {
+        if (!order_has(order, role) || role_is_output(role) != outputs ||
+            order_parts(order, role)[member].place != KD__PLACE__STREAM)
+            continue;
+        Kd__Layout *layout = transfer->pointers[transfer->message.n_layouts++] = &transfer->layouts[role];
+        kd__layout__init(layout);
+        layout->role = role;
+        layout->first = order_parts(order, role)[member].items.first;
+        layout->n_rank_offsets = (size_t)order->ranks + 1;
+        layout->rank_offsets = order_rank_offsets(order, role);
+    }
+}
+
+void reply_ready(const Registry *registry, const Job *job, int member)
+{
+    const Call *call = job->calls[member];
+    Transfer transfer;
+    describe_transfer(job->task.order, member, false, &transfer);
+    send_reply(registry, call->session, REPLY(call->request->id, READY, .ready = &transfer.message), NULL);
+}
+
+static void describe_result(const ColumnResult *column, Kd__Result *out)
+{
+    out->converged = column->reason == REASON_CONVERGED;
+    out->reason = (char *)stop_reason_name(column->reason);
+    out->iterations = column->iterations;
+    out->residual_norm = column->residual_norm;
+    out->relative_residual = column->relative_residual;
+    out->n_history = (size_t)column->history_length;
+    out->history = column->history;
+}
+
+/* `out` has room for the results and the notes. */
+static void describe_report(const SolveReport *report, Kd__Report *out)
+{
+    for (out->n_results = 0; out->n_results < (size_t)report->column_count; out->n_results++)
+        describe_result(&report->columns[out->n_results], out->results[out->n_results]);
+    for (out->n_notes = 0; out->n_notes < (size_t)report->note_count; out->n_notes++)
+        out->notes[out->n_notes] = (char *)report->notes[out->n_notes];
+    out->method = (char *)report->method;
+    out->pc = (char *)report->pc;
+    out->device = (char *)report->device;
+    out->kernels = (char *)report->kernels;
+    out->ranks = report->ranks;
+    out->pc_reused = report->pc_reused;
+    out->pc_stale = report->pc_stale;
+    out->analyses = report->analyses;
+    out->device_bytes = report->device_bytes;
+    out->analysis_seconds = report->analysis_seconds;
+    out->setup_seconds = report->setup_seconds;
+    out->solve_seconds = report->solve_seconds;
+}
+
+static void reply_solved(const Registry *registry, const Job *job, int member, Kd__Done done)
+{
+    Call *call = job->calls[member];
+    const uint64_t id = call->request->id;
+    char *notes[MOST_NOTES];
+    Transfer transfer;
+    Kd__Report report = KD__REPORT__INIT;
+    report.notes = notes;
+    report.results =
+        new_messages(registry, call->session, id, &kd__result__descriptor, (size_t)job->task.report.column_count);
+    if (!report.results)
+        return;
+    describe_report(&job->task.report, &report);
+    describe_transfer(job->task.order, member, true, &transfer);
+    done.report = &report;
+    done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
+    zmq_msg_t solution;
+    zmq_msg_init(&solution);
+    zmq_msg_move(&solution, &call->solution);
+    send_reply(registry, call->session, REPLY(id, DONE, .done = &done), &solution);
+    free(report.results);
+}
+
+void reply_done(const Registry *registry, const Job *job, int member)
+{
+    const Call *call = job->calls[member];
+    const Task *task = &job->task;
+    Kd__Done done = KD__DONE__INIT;
+    done.matrix = task->order->matrix;
+    done.seconds = task->seconds;
+    if (job->kind == KD__JOB__KIND_SOLVE) {
+        reply_solved(registry, job, member, done);
+        return;
+    }
+    Kd__Measurement measurements[MOST_MEASUREMENTS], *pointers[MOST_MEASUREMENTS];
+    done.measurements = pointers;
+    for (int i = 0; i < task->measurement_count; i++) {
+        Kd__Measurement *out = pointers[done.n_measurements++] = &measurements[i];
+        kd__measurement__init(out);
+        out->name = (char *)task->measurements[i].name;
+        out->seconds = task->measurements[i].seconds;
+        out->bytes = task->measurements[i].bytes;
+        out->error = task->measurements[i].error;
+    }
+    send_reply(registry, call->session, REPLY(call->request->id, DONE, .done = &done), NULL);
+}

@@ -1,0 +1,18 @@
+/* The front end's messages to a client. */
+#ifndef SERVER_REPLIES_H
+#define SERVER_REPLIES_H
+
+#include "src/server/job.h"
+
+void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault);
+void reply_welcome(const Registry *registry, Session *session, uint64_t id);
+void reply_status(const Registry *registry, Session *session, uint64_t id);
+void reply_progress(const Registry *registry, Session *session, uint64_t id);
+void reply_stopping(const Registry *registry, Session *session, uint64_t id);
+void reply_ready(const Registry *registry, const Job *job, int member);
+void reply_done(const Registry *registry, const Job *job, int member);
+
+/* Finds out whether the connection still stands. */
+void send_probe(const Registry *registry, Session *session);
+
+#endif
