@@ -31,6 +31,6 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobu
 KD_SCOTCH
 KD_GPU
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile clients/c/krylovd.pc clients/c/krylovd-mpi.pc])
 AC_OUTPUT
 AC_MSG_NOTICE([GPU back end: $with_gpu $with_gpu_arch])

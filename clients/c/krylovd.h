@@ -46,6 +46,8 @@ const char *kd_last_error(void);
 /* "ok", "not_converged", "preconditioner", "input", ... */
 const char *kd_status_name(kd_status status);
 const char *kd_version(void);
+/* For layers on top of this library: sets kd_last_error() and returns `status`. */
+kd_status kd_set_last_error(kd_status status, const char *message);
 
 /* ---- Connections ---- */
 
@@ -55,12 +57,33 @@ typedef struct kd_client kd_client;
  * daemon that ends with the client or its process. These options belong to the library:
  *   connect_timeout=SECONDS  for the daemon's first answer
  *   timeout=SECONDS          for each later call; by default a call waits as long as the daemon shows that it lives
+ *   silence_timeout=SECONDS  after which a daemon that answers nothing counts as lost
+ *   group_timeout=SECONDS    for the other members of a group to make the same call
+ *   streams=N                the most connections to each rank for bulk data; 0 sends all of it through rank 0
  *   ranks=N                  start a private daemon with N ranks, whatever $KRYLOVD_SERVER says
  *   device=auto|gpu|cpu      of a private daemon, and the default of this client's matrices on any daemon */
 kd_status kd_connect(const char *address, const char *options, kd_client **client);
 
-/* Releases the client's matrices, whose handles end with it, and clears the pointer. Accepts NULL. */
+/* Cancels the client's requests, releases its matrices, whose handles end with it, and clears the pointer.
+ * Accepts NULL. */
 void kd_disconnect(kd_client **client);
+
+/* Where other clients can reach the same daemon. A private one takes only its user's, on its host. */
+const char *kd_client_address(const kd_client *client);
+
+/* ---- Shared memory ---- */
+
+/* Memory that a daemon on the same host reads and writes in place. Any array of any call may lie in it, and needs
+ * no other change. Where the daemon is elsewhere it is ordinary memory. */
+typedef struct kd_buffer kd_buffer;
+
+kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer);
+/* Zeroed and page-aligned. It stays valid until kd_buffer_free, also after kd_disconnect. */
+void *kd_buffer_data(const kd_buffer *buffer);
+/* Whether every rank has mapped it. */
+int kd_buffer_is_shared(const kd_buffer *buffer);
+/* Cancels the requests that use it, and clears the pointer. Accepts NULL. */
+void kd_buffer_free(kd_buffer **buffer);
 
 /* ---- Matrices ---- */
 
@@ -70,6 +93,17 @@ typedef enum kd_format { KD_CSR = 0, KD_BSR = 1, KD_COO = 2 } kd_format;
 typedef enum kd_block_layout { KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR = 1 } kd_block_layout;
 typedef enum kd_index_type { KD_INT32 = 0, KD_INT64 = 1 } kd_index_type;
 typedef enum kd_value_type { KD_FP64 = 0, KD_FP32 = 1 } kd_value_type;
+
+/* One of several clients, usually processes, that hold a matrix together. Each passes its own rows of the matrix,
+ * of b and of x, with global column indices. All make the same calls on the matrix, in the same order and with the
+ * same options, and all get the same status and message. krylovd_mpi.h fills this in from a communicator. */
+typedef struct kd_member {
+    size_t struct_size;
+    const char *group;       /* the same for all members, and for no other matrix that is being created */
+    int32_t number, count;   /* this member, from 0, and how many there are */
+    int64_t first_row, rows; /* scalar rows, always counted from 0; there may be none */
+} kd_member;
+#define KD_MEMBER_INIT .struct_size = sizeof(kd_member)
 
 /* A square matrix. Rows may be unsorted, and repeated entries add up. In KD_BSR an entry is a whole block, and the
  * indices count blocks. In KD_CSR and KD_COO an entry is one number, and block_size tells how to group them. */
@@ -94,6 +128,10 @@ typedef struct kd_matrix_desc {
     /* Optional: rank r owns the scalar rows from row_ranges[r] up to row_ranges[r + 1], always counted from 0. */
     int64_t row_range_count;
     const int64_t *row_ranges;
+
+    /* Optional. `rows` and the row ranges are then the whole matrix's; the entries, their arrays and the variable
+     * blocks are this member's. In KD_COO its entries may lie in any row. */
+    const kd_member *member;
 } kd_matrix_desc;
 #define KD_MATRIX_DESC_INIT .struct_size = sizeof(kd_matrix_desc)
 
@@ -162,7 +200,8 @@ typedef struct kd_progress {
     double relative_residual;
 } kd_progress;
 
-/* Called on the caller's thread, about ten times a second, while a call waits. Non-zero cancels that call. */
+/* Called on the caller's thread, about ten times a second, while a call waits. Non-zero cancels that call.
+ * It must not call the library with this client. */
 typedef int (*kd_progress_fn)(void *context, const kd_progress *progress);
 void kd_set_progress(kd_client *client, kd_progress_fn callback, void *context);
 
@@ -178,6 +217,30 @@ typedef struct kd_solve_desc {
 #define KD_SOLVE_DESC_INIT .struct_size = sizeof(kd_solve_desc)
 
 kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_report **report);
+
+/* ---- Asynchronous calls ---- */
+
+/* A call in progress. A thread of the library carries it on, and its arrays belong to the library until it has
+ * ended; the structs and the options may go at once. A client's calls run one after another, in the order made,
+ * whether or not the earlier ones succeed. Errors in the arguments, too, are reported by kd_request_finish. */
+typedef struct kd_request kd_request;
+
+/* `*matrix` may be used in further calls at once, and must be released even if its creation fails. */
+kd_status kd_submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix,
+                           kd_request **request);
+kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count, kd_request **request);
+kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
+
+/* Non-zero once the call has ended. kd_request_wait waits that long for it; a negative time means no limit. */
+int kd_request_poll(kd_request *request);
+int kd_request_wait(kd_request *request, double seconds);
+
+/* Asks for an early end, and returns at once. A call that was too far along still succeeds. */
+void kd_request_cancel(kd_request *request);
+
+/* Waits for the end, returns what the blocking call would have, frees the request and clears the pointer. Every
+ * request needs it, also after kd_disconnect. `report` may be NULL. */
+kd_status kd_request_finish(kd_request **request, kd_report **report);
 
 /* ---- Benchmarks ---- */
 
@@ -218,6 +281,9 @@ typedef struct kd_server_info {
     int64_t device_bytes; /* held on rank 0 after its last request */
     int32_t ranks;
     const kd_device *const *devices; /* one for each rank */
+    int64_t streamed_bytes;          /* of arrays that came or went in chunks, */
+    int64_t relayed_bytes;           /* the part of them that rank 0 passed on for other ranks, */
+    int64_t shared_bytes;            /* and of arrays in shared memory */
 } kd_server_info;
 
 /* Answered at once, also during a solve. */

@@ -1,0 +1,31 @@
+/* One of a call's arrays, in the caller's memory. */
+#ifndef CLIENT_ARRAY_H
+#define CLIENT_ARRAY_H
+
+#include "proto/krylovd.pb-c.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    char *data;
+    int64_t items, item_bytes, columns; /* all 0 where the call has no such array */
+
+    /* The wire knows only coordinates. With `rows` above 0, `data` holds row starts, and the array's items, which
+     * are the entries' rows, are worked out a chunk at a time. */
+    int64_t rows, first_row;
+    int index_base;
+
+    Kd__Array wire;
+} Array;
+
+static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }
+
+static inline int64_t index_at(const void *indices, int64_t index_bytes, int64_t position)
+{
+    return index_bytes == sizeof(int32_t) ? ((const int32_t *)indices)[position] : ((const int64_t *)indices)[position];
+}
+
+/* Writes that many of the array's bytes to `out`, which need not be aligned. */
+void array_read(const Array *array, int64_t offset, int64_t bytes, char *out);
+
+#endif

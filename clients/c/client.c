@@ -1,0 +1,116 @@
+#include "clients/c/client.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static const double CONNECT_SECONDS = 5;
+enum { GOODBYE_MILLISECONDS = 200 };
+
+static bool find_daemon(kd_client *client, const char *address, Fault *fault)
+{
+    const int ranks = client->settings.ranks;
+    if (address && *address && ranks)
+        return refuse(fault, INPUT, "ranks=%d asks for a private daemon, but the address %.200s names another", ranks,
+                      address);
+    if (!(address && *address) && !ranks)
+        address = getenv("KRYLOVD_SERVER");
+    if (!address || !*address)
+        return private_daemon_start(&client->settings, &client->daemon, &client->address, fault);
+    if (!address_parse(address, &client->address, fault))
+        return false;
+    return client->address.is_ipc || (client->address.port != 0 && client->address.host[0] != '*') ||
+           refuse(fault, INPUT, "'%.200s' is an address to listen on: a client needs the real host and port", address);
+}
+
+static bool open_socket(kd_client *client, Fault *fault)
+{
+    address_format(&client->address, client->address_text);
+    client->context = zmq_ctx_new();
+    client->socket = wire_socket(client->context, ZMQ_DEALER);
+    client->watch = wire_watch(client->context, client->socket);
+    if (!client->watch || (client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return refuse(fault, MEMORY, "cannot create a socket: %m");
+    wire_set_option(client->socket, ZMQ_LINGER, GOODBYE_MILLISECONDS);
+    return address_attach(&client->address, client->socket, zmq_connect) ||
+           refuse(fault, INPUT, "cannot connect to %s: %m", client->address_text);
+}
+
+static bool greet(kd_client *client, Fault *fault)
+{
+    const double seconds = client->settings.connect_timeout > 0 ? client->settings.connect_timeout : CONNECT_SECONDS;
+    Kd__Hello hello = KD__HELLO__INIT;
+    Kd__Request request = KD__REQUEST__INIT;
+    hello.protocol = WIRE_PROTOCOL;
+    request.kind_case = KD__REQUEST__KIND_HELLO;
+    request.hello = &hello;
+    client->greeting = client_ask(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
+    return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->address,
+                                            client->socket, client->settings.streams, fault);
+}
+
+static void client_free(kd_client *client)
+{
+    for (kd_request *request = client->ended; request; request = request->next)
+        request->client = NULL;
+    for (kd_matrix *matrix = client->matrices, *next; matrix; matrix = next) {
+        next = matrix->next;
+        free(matrix);
+    }
+    buffers_detach(client);
+    streams_destroy(&client->streams);
+    wire_close_watched(&client->socket, &client->watch);
+    wire_end_context(&client->context);
+    private_daemon_stop(&client->daemon);
+    if (client->greeting)
+        kd__reply__free_unpacked(client->greeting, NULL);
+    if (client->wake_signal >= 0)
+        close(client->wake_signal);
+    free(client);
+}
+
+kd_status kd_connect(const char *address, const char *options, kd_client **client)
+{
+    if (!client)
+        return kd_set_last_error(KD_ERR_INPUT, "kd_connect needs a place for the client");
+    kd_client *self = *client = malloc(sizeof *self);
+    if (!self)
+        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a client");
+    *self = (kd_client){.process = getpid(),
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .released = PTHREAD_COND_INITIALIZER,
+                        .wake_signal = -1};
+    Fault fault;
+    if (settings_parse(options, &self->settings, &fault) && find_daemon(self, address, &fault) &&
+        open_socket(self, &fault) && greet(self, &fault))
+        return KD_OK;
+    client_lose(self, &fault);
+    client_free(self);
+    *client = NULL;
+    return publish(&fault);
+}
+
+void kd_disconnect(kd_client **client)
+{
+    kd_client *self = client ? *client : NULL;
+    Fault fault;
+    if (client)
+        *client = NULL;
+    if (!client_enter(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
+        return;
+    while (self->requests)
+        request_end(self->requests, &(Fault){KD__STATUS__CANCELLED, "the client has disconnected"});
+    client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);
+    client_leave_for_good(self);
+    client_free(self);
+}
+
+const char *kd_client_address(const kd_client *client) { return client ? client->address_text : ""; }
+
+void kd_set_progress(kd_client *client, kd_progress_fn callback, void *context)
+{
+    if (!client)
+        return;
+    client->progress = callback;
+    client->progress_context = context;
+}

@@ -1,0 +1,132 @@
+/* The library's insides. Every call is a request in its client's list, and `pump` moves the first one along: on the
+ * caller's thread while that waits, and otherwise on the client's own. Whoever pumps holds the client's lock. */
+#ifndef CLIENT_CLIENT_H
+#define CLIENT_CLIENT_H
+
+#include "clients/c/array.h"
+#include "clients/c/error.h"
+#include "clients/c/launch.h"
+#include "clients/c/streams.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct kd_matrix {
+    kd_client *client;
+    kd_matrix *next;
+    uint64_t id;          /* 0 until the daemon has made it */
+    int64_t rows;         /* this member's */
+    int64_t value_count;  /* likewise */
+    int64_t entry_values; /* numbers in an entry */
+    int value_bytes;
+    bool in_group;
+    bool values_in_doubt; /* the daemon never told whether the last update took effect */
+    double upload_seconds, assembly_seconds;
+};
+
+typedef enum { REQUEST_QUEUED, REQUEST_WAITING, REQUEST_UPLOADING, REQUEST_DOWNLOADING, REQUEST_ENDED } RequestState;
+
+struct kd_request {
+    kd_client *client; /* NULL after kd_disconnect */
+    kd_request *next;
+    kd_matrix *matrix, *source;
+    RequestState state;
+    uint64_t id;
+
+    Kd__Job job; /* with the parts that it points to */
+    Kd__Create create;
+    Kd__Member member;
+    Kd__Update update;
+    Kd__Solve solve;
+    Kd__Empty measure;
+    Array arrays[WIRE_ROLES];
+
+    double start_time, deadline;
+    bool cancel_sent, timed_out;
+    kd_progress progress;
+
+    Fault fault; /* before the start: why it cannot be sent */
+    Kd__Reply *ready, *done;
+    double seconds, upload_seconds, assembly_seconds;
+};
+
+struct kd_client {
+    Settings settings;
+    Address address;
+    char address_text[ADDRESS_BYTES];
+    PrivateDaemon daemon;
+    pid_t process;
+
+    void *context, *socket, *watch;
+    Kd__Reply *greeting;
+    Streams streams;
+    uint64_t last_id;
+    Fault loss; /* once set, every call fails with it */
+    double last_ping, silence;
+
+    uint64_t question; /* a request outside the list, which the front end answers at once */
+    Kd__Reply *answer;
+
+    kd_request *requests; /* those that have not ended, in order */
+    kd_request *ended;    /* those that await kd_request_finish */
+    kd_matrix *matrices;
+    kd_buffer *buffers;
+
+    kd_progress_fn progress;
+    void *progress_context;
+    double next_progress;
+    bool in_callback;
+
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    pthread_t thread;
+    bool thread_runs, closing;
+    atomic_bool caller_waits;
+    int wake_signal;
+};
+
+/* thread.c: every public call on a client lies between client_enter and client_leave. */
+bool client_enter(kd_client *client, Fault *fault);
+void client_leave(kd_client *client);
+bool client_start_thread(kd_client *client, Fault *fault);
+void client_leave_for_good(kd_client *client); /* and end the thread */
+
+/* pump.c */
+void pump(kd_client *client, double until);
+void client_send(kd_client *client, Kd__Request *request, zmq_msg_t *payload);
+void client_send_empty(kd_client *client, Kd__Request__KindCase kind, uint64_t id);
+void client_send_release(kd_client *client, uint64_t matrix);
+void client_lose(kd_client *client, const Fault *fault);
+/* Sends a request and waits for its reply, which is of that kind and the caller's to free; or NULL. */
+Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault);
+
+/* request.c */
+kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
+void request_free(kd_request *request);
+void request_unlink(kd_request **list, kd_request *request);
+void request_advance(kd_request *request);
+/* May take over the reply. */
+void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload);
+void request_cancel(kd_request *request, bool timed_out);
+/* Ends it here; request_fail also tells the daemon to drop the job. */
+void request_end(kd_request *request, const Fault *fault);
+void request_fail(kd_request *request, const Fault *fault);
+
+/* wait.c */
+/* Queues a request from request_new, which may be NULL. The client's thread carries on a `background` one. */
+kd_status request_submit(kd_request *request, bool background, kd_request **out);
+/* Waits for the end and takes the request out of its client; then it is the caller's to free. */
+bool request_conclude(kd_request *request, Fault *fault);
+/* Cancels the requests that `uses` picks, and waits until they have ended. */
+void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
+
+/* buffer.c */
+/* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
+bool buffers_place(const kd_client *client, Array *array);
+void buffers_detach(kd_client *client);
+
+/* report.c: both take over the request's last reply. */
+kd_status report_new(kd_request *request, kd_report **report);
+kd_status measurements_new(kd_request *request, kd_measurements **measurements);
+
+#endif

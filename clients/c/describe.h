@@ -1,0 +1,16 @@
+/* Turns a kd_matrix_desc into a job, checking all that the daemon cannot see. */
+#ifndef CLIENT_DESCRIBE_H
+#define CLIENT_DESCRIBE_H
+
+#include "clients/c/client.h"
+
+/* Fills in the request and its matrix. */
+bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault);
+
+bool describe_value_type(kd_value_type type, int32_t *bytes, Fault *fault);
+
+/* `data` may be NULL only where there are no items. */
+bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,
+                    int64_t columns, Fault *fault);
+
+#endif

@@ -1,0 +1,264 @@
+#include "clients/c/launch.h"
+
+#include "clients/c/krylovd.h"
+#include "clients/c/now.h"
+#include "proto/wire.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const double START_SECONDS = 60, STOP_SECONDS = 8;
+
+/* ---- The program ---- */
+
+static bool is_program(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+static bool is_beside(const char *file, const char *relative, char program[PATH_MAX])
+{
+    char real[PATH_MAX];
+    if (!realpath(file, real))
+        return false;
+    *strrchr(real, '/') = '\0';
+    return snprintf(program, PATH_MAX, "%s/%s", real, relative) < PATH_MAX && is_program(program);
+}
+
+static void find_program(char program[PATH_MAX])
+{
+    const char *chosen = getenv("KRYLOVD_DAEMON");
+    Dl_info library;
+    if (chosen && *chosen)
+        snprintf(program, PATH_MAX, "%s", chosen);
+    else if (!is_beside("/proc/self/exe", "krylovd", program) &&
+             !(dladdr(&START_SECONDS, &library) && is_beside(library.dli_fname, "../bin/krylovd", program)))
+        snprintf(program, PATH_MAX, "%s", is_program(BINDIR "/krylovd") ? BINDIR "/krylovd" : "krylovd");
+}
+
+/* ---- Its environment ---- */
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+/* A launcher tells its processes which job they are part of. The daemon is a job of its own, but needs the settings
+ * that tell where MPI is installed and how it should communicate. */
+static bool belongs_to_our_job(const char *variable)
+{
+    static const char *const launchers[] = {"OMPI_",  "ORTE_", "PRTE_", "PMIX_", "PMI_", "HYDRA_",
+                                            "SLURM_", "PBS_",  "LSB_",  "FLUX_", "SGE_", NULL};
+    static const char *const settings[] = {
+        "OMPI_MCA_", "PMIX_MCA_", "PMIX_PKG", "PMIX_PREFIX=", "PMIX_INSTALL_PREFIX=", NULL};
+    static const char *const launch_settings[] = {"OMPI_MCA_orte_",
+                                                  "OMPI_MCA_ess",
+                                                  "OMPI_MCA_pmix",
+                                                  "OMPI_MCA_rmaps_",
+                                                  "OMPI_MCA_hwloc_base_",
+                                                  "OMPI_MCA_ras",
+                                                  "OMPI_MCA_initial_wdir=",
+                                                  "OMPI_MCA_shmem_RUNTIME",
+                                                  "OMPI_MCA_num_",
+                                                  "OMPI_MCA_mpi_oversubscribe=",
+                                                  NULL};
+    if (strncmp(variable, "OMPI_MCA_orte_tmpdir_base=", strlen("OMPI_MCA_orte_tmpdir_base=")) == 0)
+        return getenv("OMPI_COMM_WORLD_SIZE");
+    return starts_with_any(variable, launchers) &&
+           (!starts_with_any(variable, settings) || starts_with_any(variable, launch_settings));
+}
+
+static char **new_environment(void)
+{
+    /* All ranks are on this host, so mpirun need not look for ssh. */
+    static char *const added[] = {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                                  "OMPI_MCA_plm=isolated"};
+    size_t count = 0, kept = 0;
+    while (environ && environ[count])
+        count++;
+    char **variables = calloc(count + sizeof added / sizeof *added + 1, sizeof *variables);
+    if (!variables)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (!belongs_to_our_job(environ[i]))
+            variables[kept++] = environ[i];
+    memcpy(variables + kept, added, sizeof added);
+    return variables;
+}
+
+/* ---- Starting it ---- */
+
+/* In a session of its own, so that Ctrl-C reaches only the client, and with none of the client's descriptors. */
+static int spawn(char *const *arguments, int lifeline, PrivateDaemon *daemon)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+    char **environment = new_environment();
+    if (!environment)
+        return ENOMEM;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, lifeline, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, lifeline, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, daemon->log, STDERR_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    const int error = posix_spawnp(&daemon->pid, arguments[0], &files, &attributes, arguments, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    free(environment);
+    return error;
+}
+
+/* mpirun binds a small job's processes to one core each, which a whole daemon should not inherit. */
+static int spawn_unbound(char *const *arguments, int lifeline, PrivateDaemon *daemon)
+{
+    cpu_set_t ours, all;
+    memset(&all, 0xff, sizeof all);
+    const bool widened = getenv("OMPI_MCA_orte_bound_at_launch") && sched_getaffinity(0, sizeof ours, &ours) == 0 &&
+                         sched_setaffinity(0, sizeof all, &all) == 0;
+    const int error = spawn(arguments, lifeline, daemon);
+    if (widened)
+        sched_setaffinity(0, sizeof ours, &ours);
+    return error;
+}
+
+/* Where the program has closed its standard streams, ours must not take their numbers. */
+static int above_standard_streams(int descriptor)
+{
+    const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (descriptor >= 0)
+        close(descriptor);
+    return moved;
+}
+
+static bool run(const Settings *settings, const Address *address, PrivateDaemon *daemon, Fault *fault)
+{
+    char program[PATH_MAX], listen[ADDRESS_BYTES], ranks[16];
+    find_program(program);
+    address_format(address, listen);
+    snprintf(ranks, sizeof ranks, "%d", settings->ranks);
+    char *device = (char *)(settings->device ? settings->device : "auto");
+    enum { LAUNCHER_WORDS = 6 };
+    char *const words[] = {"mpirun", "-np",      ranks,  "--oversubscribe", "--bind-to", "none", program, "--listen",
+                           listen,   "--device", device, "--stop-on-eof",   NULL};
+    char *const *arguments = settings->ranks > 1 ? words : words + LAUNCHER_WORDS;
+
+    int ends[2] = {-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    const int theirs = above_standard_streams(ends[1]);
+    daemon->lifeline = above_standard_streams(ends[0]);
+    daemon->log = above_standard_streams(memfd_create("krylovd-log", MFD_CLOEXEC));
+    const int error =
+        theirs < 0 || daemon->lifeline < 0 || daemon->log < 0 ? EMFILE : spawn_unbound(arguments, theirs, daemon);
+    close(theirs);
+    if (!error)
+        return true;
+    close(daemon->lifeline);
+    close(daemon->log);
+    daemon->pid = 0;
+    return refuse(fault, UNREACHABLE, "cannot run %.600s for a private daemon: %s%s", arguments[0], strerror(error),
+                  arguments[0] == program ? "; KRYLOVD_DAEMON may name the program, or KRYLOVD_SERVER a running daemon"
+                                          : "");
+}
+
+typedef enum { OUTPUT_FOUND, OUTPUT_ENDED, OUTPUT_LATE } OutputEnd;
+
+/* Reads the daemon's standard output up to `wanted`, or with NULL to its end. */
+static OutputEnd read_output(const PrivateDaemon *daemon, const char *wanted, double deadline)
+{
+    struct pollfd readable = {daemon->lifeline, POLLIN, 0};
+    for (size_t matched = 0; !wanted || wanted[matched];) {
+        char letter;
+        if (now() > deadline)
+            return OUTPUT_LATE;
+        if (poll(&readable, 1, milliseconds_until(deadline, 1000)) != 1)
+            continue;
+        if (read(daemon->lifeline, &letter, 1) != 1)
+            return OUTPUT_ENDED;
+        matched = wanted && letter == wanted[matched] ? matched + 1 : 0;
+    }
+    return OUTPUT_FOUND;
+}
+
+void private_daemon_read_log(const PrivateDaemon *daemon, char *text, size_t size)
+{
+    struct stat file;
+    const off_t room = (off_t)size - 1, end = fstat(daemon->log, &file) == 0 ? file.st_size : 0;
+    ssize_t length = pread(daemon->log, text, size - 1, end > room ? end - room : 0);
+    while (length > 0 && text[length - 1] == '\n')
+        length--;
+    text[length > 0 ? length : 0] = '\0';
+}
+
+/* The daemon words its own failure as "krylovd: STATUS error: MESSAGE". Anything else is the launcher's. */
+static bool explain_failure(const PrivateDaemon *daemon, Fault *fault)
+{
+    char log[8192], label[64];
+    private_daemon_read_log(daemon, log, sizeof log);
+    for (Kd__Status status = KD__STATUS__INPUT; status <= KD__STATUS__INTERNAL; status++) {
+        const int length = snprintf(label, sizeof label, "krylovd: %s error: ", fault_status_name(status));
+        const char *line = strstr(log, label);
+        if (!line)
+            continue;
+        fault_set(fault, status == KD__STATUS__DEVICE ? status : KD__STATUS__UNREACHABLE,
+                  "the private daemon did not start: %.*s", (int)strcspn(line + length, "\n"), line + length);
+        return false;
+    }
+    return refuse(fault, UNREACHABLE, "the private daemon ended before it was ready%s%.900s", *log ? ": " : "", log);
+}
+
+bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Address *address, Fault *fault)
+{
+    const double seconds = settings->connect_timeout > 0 ? settings->connect_timeout : START_SECONDS;
+    /* An abstract socket leaves no file behind, however the two processes end. */
+    *address = (Address){.is_ipc = true};
+    snprintf(address->host, sizeof address->host, "@krylovd-private-%016" PRIx64, wire_secret());
+    if (!run(settings, address, daemon, fault))
+        return false;
+    const OutputEnd end = read_output(daemon, "listening on ", now() + seconds);
+    if (end == OUTPUT_LATE) {
+        kill(-daemon->pid, SIGKILL);
+        return refuse(fault, UNREACHABLE, "the private daemon was not ready within %g s", seconds);
+    }
+    return end == OUTPUT_FOUND || explain_failure(daemon, fault);
+}
+
+void private_daemon_stop(PrivateDaemon *daemon)
+{
+    if (!daemon->pid)
+        return;
+    shutdown(daemon->lifeline, SHUT_WR);
+    if (read_output(daemon, NULL, now() + STOP_SECONDS) == OUTPUT_LATE)
+        kill(-daemon->pid, SIGKILL);
+    const double deadline = now() + STOP_SECONDS;
+    while (waitpid(daemon->pid, NULL, WNOHANG) == 0 && now() < deadline)
+        poll(NULL, 0, 1);
+    close(daemon->lifeline);
+    close(daemon->log);
+    daemon->pid = 0;
+}

@@ -1,0 +1,202 @@
+/* The calls on a matrix. What is wrong with their arguments goes into the request, since in a group the other members
+ * must hear of it. */
+#include "clients/c/describe.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static kd_status refuse_null(const char *name)
+{
+    Fault fault;
+    fault_set(&fault, KD__STATUS__INPUT, "the %s is NULL", name);
+    return publish(&fault);
+}
+
+static kd_status run(kd_request *request, kd_report **report)
+{
+    const kd_status status = request_submit(request, false, &request);
+    return status == KD_OK ? kd_request_finish(&request, report) : status;
+}
+
+/* ---- Creating and releasing ---- */
+
+static kd_status submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, bool background,
+                               kd_matrix **matrix, kd_request **out)
+{
+    Fault fault;
+    if (!matrix || !out)
+        return refuse_null(matrix ? "place for the request" : "place for the matrix");
+    *matrix = NULL;
+    *out = NULL;
+    if (!client_enter(client, &fault))
+        return publish(&fault);
+    kd_matrix *self = calloc(1, sizeof *self);
+    if (self) {
+        *self = (kd_matrix){client, client->matrices, .entry_values = 1};
+        client->matrices = self;
+    }
+    client_leave(client);
+    kd_request *request = self ? request_new(self, KD__JOB__KIND_CREATE, options) : NULL;
+    if (request)
+        describe_matrix(desc, request, &request->fault);
+    const kd_status status = request_submit(request, background, out);
+    if (status != KD_OK)
+        kd_matrix_release(&self);
+    *matrix = self;
+    return status;
+}
+
+kd_status kd_submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix,
+                           kd_request **request)
+{
+    return submit_create(client, desc, options, true, matrix, request);
+}
+
+kd_status kd_matrix_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix)
+{
+    kd_request *request;
+    kd_status status = submit_create(client, desc, options, false, matrix, &request);
+    if (status == KD_OK && (status = kd_request_finish(&request, NULL)) != KD_OK)
+        kd_matrix_release(matrix);
+    return status;
+}
+
+kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *row_start, const int32_t *column,
+                               const double *values, const char *options, kd_matrix **matrix)
+{
+    if (!row_start) {
+        if (matrix)
+            *matrix = NULL;
+        return refuse_null("array row_start");
+    }
+    const kd_matrix_desc desc = {
+        KD_MATRIX_DESC_INIT,    .rows = rows,           .entries = rows > 0 ? row_start[rows] : 0,
+        .row_index = row_start, .column_index = column, .values = values};
+    return kd_matrix_create(client, &desc, options, matrix);
+}
+
+static bool uses_matrix(const kd_request *request, const void *matrix)
+{
+    return request->matrix == matrix || request->source == matrix;
+}
+
+void kd_matrix_release(kd_matrix **matrix)
+{
+    kd_matrix *self = matrix ? *matrix : NULL;
+    Fault fault;
+    if (!self)
+        return;
+    *matrix = NULL;
+    kd_client *client = self->client;
+    if (!client_enter(client, &fault))
+        return;
+    client_withdraw(client, uses_matrix, self);
+    if (self->id)
+        client_send_release(client, self->id);
+    kd_matrix **link = &client->matrices;
+    while (*link != self)
+        link = &(*link)->next;
+    *link = self->next;
+    free(self);
+    client_leave(client);
+}
+
+/* ---- New values ---- */
+
+static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t count)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_UPDATE, NULL);
+    if (!request)
+        return NULL;
+    request->job.update = &request->update;
+    request->update.count = count;
+    if (count != matrix->value_count)
+        fault_set(&request->fault, KD__STATUS__INPUT, "an update needs %" PRId64 " values, not %" PRId64,
+                  matrix->value_count, count);
+    else
+        describe_array(&request->arrays[KD__ROLE__VALUES], "values", values, count / matrix->entry_values,
+                       matrix->entry_values * matrix->value_bytes, 1, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count, kd_request **request)
+{
+    if (!matrix || !request)
+        return refuse_null(matrix ? "place for the request" : "matrix");
+    return request_submit(new_update(matrix, values, count), true, request);
+}
+
+kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
+{
+    return matrix ? run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
+}
+
+/* ---- Solves ---- */
+
+static bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault)
+{
+    kd_solve_desc desc;
+    Kd__Solve *solve = request->job.solve = &request->solve;
+    Array *arrays = request->arrays;
+    const int64_t rows = request->matrix->rows;
+    if (!read_struct(given, &desc, sizeof desc, "kd_solve_desc", fault) ||
+        !describe_value_type(desc.value_type, &solve->value_bytes, fault))
+        return false;
+    if (desc.columns < 0 || desc.columns > WIRE_MOST_COLUMNS)
+        return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
+                      desc.columns);
+    if (desc.preconditioner_source && desc.preconditioner_source->client != request->client)
+        return refuse(fault, INPUT, "the preconditioner's source belongs to another client");
+    request->source = desc.preconditioner_source;
+    const int64_t columns = solve->columns = desc.columns ? desc.columns : 1, bytes = solve->value_bytes;
+    return describe_array(&arrays[KD__ROLE__RIGHT_HAND_SIDE], "b", desc.b, rows, bytes, columns, fault) &&
+           describe_array(&arrays[KD__ROLE__GUESS], "guess", desc.guess, desc.guess ? rows : 0, bytes, columns,
+                          fault) &&
+           describe_array(&arrays[KD__ROLE__SOLUTION], "x", desc.x, rows, bytes, columns, fault);
+}
+
+static kd_request *new_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_SOLVE, options);
+    if (request)
+        describe_solve(desc, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request)
+{
+    if (!matrix || !request)
+        return refuse_null(matrix ? "place for the request" : "matrix");
+    return request_submit(new_solve(matrix, desc, options), true, request);
+}
+
+kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_report **report)
+{
+    if (report)
+        *report = NULL;
+    return matrix ? run(new_solve(matrix, desc, options), report) : refuse_null("matrix");
+}
+
+kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *options, kd_report **report)
+{
+    return kd_solve_with(matrix, &(kd_solve_desc){KD_SOLVE_DESC_INIT, .b = b, .x = x}, options, report);
+}
+
+kd_status kd_measure(kd_matrix *matrix, const char *options, kd_measurements **measurements)
+{
+    Fault fault;
+    if (!matrix || !measurements)
+        return refuse_null(matrix ? "place for the measurements" : "matrix");
+    *measurements = NULL;
+    kd_request *request = request_new(matrix, KD__JOB__KIND_MEASURE, options);
+    if (request)
+        request->job.measure = &request->measure;
+    kd_status status = request_submit(request, false, &request);
+    if (status != KD_OK)
+        return status;
+    if (!request_conclude(request, &fault))
+        return publish(&fault);
+    status = request->fault.status ? publish(&request->fault) : measurements_new(request, measurements);
+    request_free(request);
+    return status;
+}

@@ -1,0 +1,202 @@
+#include "clients/c/client.h"
+#include "clients/c/now.h"
+
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+enum { LONGEST_POLL_MILLISECONDS = 100 };
+static const double PING_SECONDS = 0.09;
+
+void client_lose(kd_client *client, const Fault *fault)
+{
+    if (!client->loss.status)
+        client->loss = *fault;
+    while (client->requests)
+        request_end(client->requests, &client->loss);
+    streams_destroy(&client->streams);
+    if (client->socket)
+        wire_set_option(client->socket, ZMQ_LINGER, 0);
+    wire_close_watched(&client->socket, &client->watch);
+}
+
+/* A failure is only noted, since the caller may be in the middle of a request; the next `pump` acts on it. */
+void client_send(kd_client *client, Kd__Request *request, zmq_msg_t *payload)
+{
+    request->instance = client->greeting ? client->greeting->welcome->instance : 0;
+    const int error = wire_send(client->socket, NULL, &request->base, payload);
+    if (error && !client->loss.status)
+        fault_set(&client->loss, KD__STATUS__LOST, "cannot send to the daemon at %s: %s", client->address_text,
+                  zmq_strerror(error));
+}
+
+void client_send_empty(kd_client *client, Kd__Request__KindCase kind, uint64_t id)
+{
+    Kd__Empty empty = KD__EMPTY__INIT;
+    Kd__Request request = KD__REQUEST__INIT;
+    request.id = id;
+    request.kind_case = kind;
+    request.ping = &empty; /* all kinds share this pointer */
+    client_send(client, &request, NULL);
+}
+
+void client_send_release(kd_client *client, uint64_t matrix)
+{
+    Kd__Release release = KD__RELEASE__INIT;
+    Kd__Request request = KD__REQUEST__INIT;
+    release.matrix = matrix;
+    request.kind_case = KD__REQUEST__KIND_RELEASE;
+    request.release = &release;
+    client_send(client, &request, NULL);
+}
+
+static bool is_held(const kd_client *client, uint64_t id)
+{
+    const kd_matrix *matrix = client->matrices;
+    while (matrix && matrix->id != id)
+        matrix = matrix->next;
+    return matrix;
+}
+
+static void dispatch(kd_client *client, Lane *lane, Kd__Reply **reply, zmq_msg_t *payload)
+{
+    const Kd__Reply *given = *reply;
+    kd_request *current = client->requests;
+    Fault fault;
+    if (!lane && given->kind_case == KD__REPLY__KIND_FAILURE && given->failure->status == KD__STATUS__LOST) {
+        fault_from_wire(&client->loss, given->failure);
+    } else if (lane || given->kind_case == KD__REPLY__KIND_CHUNK) {
+        if (!streams_receive(&client->streams, lane, given, payload, &fault))
+            request_fail(current, &fault);
+    } else if (given->id != 0 && given->id == client->question && !client->answer) {
+        client->answer = *reply;
+        *reply = NULL;
+    } else if (current && current->state != REQUEST_QUEUED && given->id == current->id) {
+        request_receive(current, reply, payload);
+    } else if (given->kind_case == KD__REPLY__KIND_DONE && !is_held(client, given->done->matrix)) {
+        client_send_release(client, given->done->matrix); /* made for a call that has given up waiting */
+    }
+}
+
+static void drain(kd_client *client, Lane *lane)
+{
+    void **socket = lane ? &lane->socket : &client->socket; /* which a reply may lead to closing */
+    for (Envelope envelope; *socket && !client->loss.status && wire_receive(*socket, false, &envelope);) {
+        Kd__Reply *reply = kd__reply__unpack(NULL, zmq_msg_size(&envelope.header), zmq_msg_data(&envelope.header));
+        client->silence = 0;
+        if (reply)
+            dispatch(client, lane, &reply, &envelope.payload);
+        else if (!lane)
+            fault_set(&client->loss, KD__STATUS__PROTOCOL, "the reply from %s is not krylovd's", client->address_text);
+        if (reply)
+            kd__reply__free_unpacked(reply, NULL);
+        envelope_close(&envelope);
+    }
+}
+
+static void note_break(kd_client *client)
+{
+    char log[600] = "";
+    if (client->daemon.pid)
+        private_daemon_read_log(&client->daemon, log, sizeof log);
+    if (client->greeting)
+        fault_set(&client->loss, KD__STATUS__LOST,
+                  "the daemon at %s has stopped, died or restarted, or the connection broke; its matrices are gone%s%s",
+                  client->address_text, *log ? ". Its log ends:\n" : "", log);
+    else
+        fault_set(&client->loss, KD__STATUS__UNREACHABLE,
+                  "%s closed the connection: it is not a krylovd daemon, or it belongs to another user",
+                  client->address_text);
+}
+
+static void read_sockets(kd_client *client, int milliseconds)
+{
+    enum { MAIN, BREAKS, WAKE };
+    Streams *streams = &client->streams;
+    zmq_pollitem_t few[EXTRA_POLL_ITEMS], *items = streams->transfer ? streams->items : few;
+    const size_t ports = streams->transfer ? streams->welcome->n_ports : 0;
+    int count = EXTRA_POLL_ITEMS, descriptor;
+    eventfd_t wakes;
+    items[MAIN] = (zmq_pollitem_t){.socket = client->socket, .events = ZMQ_POLLIN};
+    items[BREAKS] = (zmq_pollitem_t){.socket = client->watch, .events = ZMQ_POLLIN};
+    items[WAKE] = (zmq_pollitem_t){.fd = client->wake_signal, .events = ZMQ_POLLIN};
+    for (size_t port = 0; port < ports; port++)
+        if (streams->lanes[port].socket)
+            items[count++] = (zmq_pollitem_t){.socket = streams->lanes[port].socket, .events = ZMQ_POLLIN};
+    if (zmq_poll(items, count, milliseconds) <= 0)
+        return;
+    if (items[WAKE].revents)
+        eventfd_read(client->wake_signal, &wakes);
+    for (size_t port = 0; port < ports; port++)
+        drain(client, &streams->lanes[port]);
+    drain(client, NULL); /* before a break, which may follow the daemon's last words */
+    if (items[BREAKS].revents && !client->loss.status && wire_next_break(client->watch, &descriptor))
+        note_break(client);
+}
+
+/* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. */
+static void check_pulse(kd_client *client, double listened)
+{
+    kd_request *current = client->requests;
+    Fault fault;
+    listened = MIN(listened, 2e-3 * LONGEST_POLL_MILLISECONDS);
+    client->silence += listened;
+    if (client->silence > client->settings.silence_timeout) {
+        fault_set(&client->loss, KD__STATUS__LOST, "the daemon at %s has not answered for %g s", client->address_text,
+                  client->settings.silence_timeout);
+    } else if (!streams_check_pulse(&client->streams, listened, client->settings.silence_timeout + 1, &fault)) {
+        request_fail(current, &fault);
+    } else if (current && current->state != REQUEST_QUEUED &&
+               now() > client->last_ping + MAX(PING_SECONDS, client->silence / 4)) {
+        client->last_ping = now();
+        client_send_empty(client, KD__REQUEST__KIND_PING, current->id);
+    }
+}
+
+static void advance(kd_client *client)
+{
+    for (const kd_request *previous = NULL; client->requests && client->requests != previous && !client->loss.status;) {
+        previous = client->requests;
+        request_advance(client->requests);
+    }
+    if (client->loss.status)
+        client_lose(client, &client->loss);
+}
+
+void pump(kd_client *client, double until)
+{
+    const kd_request *first = client->requests;
+    advance(client);
+    if (client->loss.status || client->requests != first)
+        return;
+    const double start = now();
+    read_sockets(client, milliseconds_until(first ? MIN(until, first->deadline) : until, LONGEST_POLL_MILLISECONDS));
+    if (client->greeting && !client->loss.status)
+        check_pulse(client, now() - start);
+    advance(client);
+}
+
+Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault)
+{
+    const double deadline = now() + seconds;
+    request->id = client->question = ++client->last_id;
+    client_send(client, request, NULL);
+    while (!client->answer && !client->loss.status && now() < deadline)
+        pump(client, deadline);
+    Kd__Reply *answer = client->answer;
+    client->answer = NULL;
+    client->question = 0;
+    if (answer && answer->kind_case == kind)
+        return answer;
+    if (answer && answer->kind_case == KD__REPLY__KIND_FAILURE)
+        fault_from_wire(fault, answer->failure);
+    else if (answer)
+        fault_set(fault, KD__STATUS__PROTOCOL, "the reply from %s does not fit the request", client->address_text);
+    else if (client->loss.status)
+        *fault = client->loss;
+    else
+        fault_set(fault, client->greeting ? KD__STATUS__TIMEOUT : KD__STATUS__UNREACHABLE,
+                  "no daemon at %s answered within %g s", client->address_text, seconds);
+    if (answer)
+        kd__reply__free_unpacked(answer, NULL);
+    return NULL;
+}

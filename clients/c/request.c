@@ -1,0 +1,313 @@
+/* A request's way through the protocol: job, then ready, chunks and commit if it streams, then done. */
+#include "clients/c/client.h"
+#include "clients/c/now.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Up to here, riding with the job or its reply is quicker than the round trips of a stream. */
+enum { MOST_INLINE_BYTES = 512 << 10 };
+/* After its timeout, how long a call waits to hear whether it took effect. */
+static const double LAST_WORD_SECONDS = 1;
+/* Lets the daemon's verdict on a missing member, which is the same for all, come before a member's own timeout. */
+static const double GROUP_MARGIN_SECONDS = 0.3;
+
+kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
+{
+    const char *device = kind == KD__JOB__KIND_CREATE ? matrix->client->settings.device : NULL;
+    kd_request *request = malloc(sizeof *request);
+    if (!request)
+        return NULL;
+    *request = (kd_request){.client = matrix->client,
+                            .matrix = matrix,
+                            .job = KD__JOB__INIT,
+                            .create = KD__CREATE__INIT,
+                            .member = KD__MEMBER__INIT,
+                            .update = KD__UPDATE__INIT,
+                            .solve = KD__SOLVE__INIT,
+                            .measure = KD__EMPTY__INIT,
+                            .deadline = INFINITY,
+                            .progress.phase = "waiting"};
+    request->job.kind_case = kind;
+    request->member.group = NULL;
+    if (options && strnlen(options, WIRE_OPTIONS_BYTES + 1) > WIRE_OPTIONS_BYTES)
+        fault_set(&request->fault, KD__STATUS__INPUT, "the options are longer than %d bytes", WIRE_OPTIONS_BYTES);
+    if (asprintf(&request->job.options, "%s%s%s%s", device ? "device=" : "", device ? device : "", device ? " " : "",
+                 options && !request->fault.status ? options : "") >= 0)
+        return request;
+    free(request);
+    return NULL;
+}
+
+void request_free(kd_request *request)
+{
+    if (request->ready)
+        kd__reply__free_unpacked(request->ready, NULL);
+    if (request->done)
+        kd__reply__free_unpacked(request->done, NULL);
+    free(request->job.options);
+    free(request->member.group);
+    free(request->create.row_ranges);
+    free(request->create.entry_ranges);
+    free(request);
+}
+
+void request_unlink(kd_request **list, kd_request *request)
+{
+    while (*list != request)
+        list = &(*list)->next;
+    *list = request->next;
+}
+
+void request_end(kd_request *request, const Fault *fault)
+{
+    kd_client *client = request->client;
+    if (request->state != REQUEST_QUEUED)
+        streams_end(&client->streams);
+    if (fault)
+        request->fault = *fault;
+    else
+        request->fault.status = KD__STATUS__OK;
+    request->state = REQUEST_ENDED;
+    request->seconds = now() - request->start_time;
+    request_unlink(&client->requests, request);
+    request->next = client->ended;
+    client->ended = request;
+}
+
+static void send_cancel(kd_request *request, bool timed_out)
+{
+    Kd__Cancel cancel = KD__CANCEL__INIT;
+    Kd__Request message = KD__REQUEST__INIT;
+    cancel.timed_out = timed_out;
+    message.id = request->id;
+    message.kind_case = KD__REQUEST__KIND_CANCEL;
+    message.cancel = &cancel;
+    client_send(request->client, &message, NULL);
+    request->cancel_sent = true;
+}
+
+void request_fail(kd_request *request, const Fault *fault)
+{
+    send_cancel(request, false);
+    request_end(request, fault);
+}
+
+void request_cancel(kd_request *request, bool timed_out)
+{
+    static const Fault cancelled = {KD__STATUS__CANCELLED, "the client has cancelled the call"};
+    if (request->state == REQUEST_ENDED || request->cancel_sent)
+        return;
+    if (request->state == REQUEST_QUEUED && request->matrix->in_group) {
+        request->fault = cancelled; /* the other members must still hear of it, in its turn */
+    } else if (request->state == REQUEST_QUEUED) {
+        request_end(request, &cancelled);
+    } else if (request->state != REQUEST_DOWNLOADING) {
+        streams_end(&request->client->streams);
+        request->state = REQUEST_WAITING;
+        send_cancel(request, timed_out);
+    }
+}
+
+/* ---- Starting ---- */
+
+static bool check_matrices(kd_request *request, Fault *fault)
+{
+    const kd_matrix *matrix = request->matrix, *source = request->source;
+    const Kd__Job__KindCase kind = request->job.kind_case;
+    if ((kind != KD__JOB__KIND_CREATE && !matrix->id) || (source && !source->id))
+        return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
+    if (kind != KD__JOB__KIND_UPDATE && (matrix->values_in_doubt || (source && source->values_in_doubt)))
+        return refuse(fault, INPUT, "it is unknown whether the matrix's last update took effect: repeat it first");
+    request->job.matrix = matrix->id;
+    request->solve.preconditioner_source = source ? source->id : 0;
+    return true;
+}
+
+/* Lists the arrays in the job, and returns the size of its payload. */
+static int64_t place_arrays(kd_request *request)
+{
+    const int64_t room = MIN(MOST_INLINE_BYTES, request->client->greeting->welcome->chunk_bytes);
+    int64_t payload = 0;
+    for (Kd__Role role = 0; role < (Kd__Role)WIRE_ROLES; role++) {
+        Array *array = &request->arrays[role];
+        const int64_t bytes = array_bytes(array), before = role == KD__ROLE__SOLUTION ? 0 : payload;
+        if (bytes == 0)
+            continue;
+        kd__array__init(&array->wire);
+        array->wire.role = role;
+        array->wire.place = KD__PLACE__STREAM;
+        request->job.arrays[request->job.n_arrays++] = &array->wire;
+        if (buffers_place(request->client, array) || bytes > room - before)
+            continue;
+        array->wire.place = KD__PLACE__INLINE;
+        array->wire.offset = before;
+        payload += role == KD__ROLE__SOLUTION ? 0 : bytes;
+    }
+    return payload;
+}
+
+static bool fill_payload(kd_request *request, zmq_msg_t *payload, Fault *fault)
+{
+    if (zmq_msg_init_size(payload, (size_t)place_arrays(request)) != 0)
+        return refuse(fault, MEMORY, "out of memory for a request");
+    for (size_t i = 0; i < request->job.n_arrays; i++) {
+        const Kd__Array *wire = request->job.arrays[i];
+        const Array *array = &request->arrays[wire->role];
+        if (wire->place == KD__PLACE__INLINE && wire->role != KD__ROLE__SOLUTION)
+            array_read(array, 0, array_bytes(array), (char *)zmq_msg_data(payload) + wire->offset);
+    }
+    return true;
+}
+
+/* A member that cannot take part says so through the daemon, which gives its whole group the one error. */
+static void start(kd_request *request)
+{
+    kd_client *client = request->client;
+    const Settings *settings = &client->settings;
+    const bool in_group = request->matrix->in_group;
+    Kd__Array *arrays[WIRE_ROLES];
+    Kd__Failure failure = KD__FAILURE__INIT;
+    zmq_msg_t payload;
+    request->job.arrays = arrays;
+    request->start_time = client->last_ping = now();
+    const bool sound = !request->fault.status && check_matrices(request, &request->fault) &&
+                       fill_payload(request, &payload, &request->fault);
+    Kd__Job job = request->job;
+    request->job.arrays = NULL;
+    if (!sound && !(in_group && (job.kind_case == KD__JOB__KIND_CREATE || request->matrix->id))) {
+        request_end(request, &request->fault);
+        return;
+    }
+    failure.status = request->fault.status;
+    failure.message = request->fault.message;
+    job.failure = sound ? NULL : &failure;
+    job.matrix = request->matrix->id;
+    job.gather_seconds = MIN(settings->group_timeout, settings->timeout);
+    Kd__Request message = KD__REQUEST__INIT;
+    message.id = request->id = ++client->last_id;
+    message.kind_case = KD__REQUEST__KIND_JOB;
+    message.job = &job;
+    request->state = REQUEST_WAITING;
+    request->deadline = request->start_time + settings->timeout + (in_group ? GROUP_MARGIN_SECONDS : 0);
+    client_send(client, &message, sound ? &payload : NULL);
+}
+
+/* ---- Going on ---- */
+
+static void time_out(kd_request *request)
+{
+    if (!request->timed_out && request->state != REQUEST_DOWNLOADING) {
+        request->timed_out = true;
+        request->deadline = now() + LAST_WORD_SECONDS;
+        request_cancel(request, true);
+        return;
+    }
+    Fault fault;
+    fault_set(&fault, KD__STATUS__TIMEOUT, "the call has not ended within its timeout of %g s",
+              request->client->settings.timeout);
+    request->matrix->values_in_doubt |= request->job.kind_case == KD__JOB__KIND_UPDATE;
+    request_end(request, &fault);
+}
+
+static void move_chunks(kd_request *request)
+{
+    Streams *streams = &request->client->streams;
+    const bool uploading = request->state == REQUEST_UPLOADING;
+    Fault fault;
+    if (uploading)
+        request->progress = (kd_progress){.phase = "upload", .done = streams->moved, .total = streams->total};
+    if (streams->moved < streams->total) {
+        if (!streams_push(streams, &fault))
+            request_fail(request, &fault);
+    } else if (uploading) {
+        streams_end(streams);
+        request->state = REQUEST_WAITING;
+        request->progress = (kd_progress){.phase = "waiting"};
+        client_send_empty(request->client, KD__REQUEST__KIND_COMMIT, request->id);
+    } else {
+        request_end(request, NULL);
+    }
+}
+
+void request_advance(kd_request *request)
+{
+    if (request->state == REQUEST_QUEUED)
+        start(request);
+    if (request->state == REQUEST_UPLOADING || request->state == REQUEST_DOWNLOADING)
+        move_chunks(request);
+    if (request->state != REQUEST_ENDED && now() > request->deadline)
+        time_out(request);
+}
+
+static void begin_transfer(kd_request *request, const Kd__Transfer *transfer, RequestState state)
+{
+    Fault fault;
+    request->state = state;
+    if (!streams_begin(&request->client->streams, request->id, transfer, request->arrays, &fault))
+        request_fail(request, &fault);
+}
+
+static void take_solution(kd_request *request, const Kd__Done *done, zmq_msg_t *payload)
+{
+    const Array *solution = &request->arrays[KD__ROLE__SOLUTION];
+    const size_t bytes = (size_t)array_bytes(solution);
+    const Kd__Place place = bytes ? solution->wire.place : KD__PLACE__BUFFER;
+    if (!done->report || (int64_t)done->report->n_results != request->solve.columns ||
+        (place == KD__PLACE__INLINE && zmq_msg_size(payload) != bytes) ||
+        (place == KD__PLACE__STREAM && (!done->transfer || done->transfer->n_layouts != 1))) {
+        request_end(request, &(Fault){KD__STATUS__PROTOCOL, "the daemon's reply lacks the solution or its report"});
+    } else if (place == KD__PLACE__STREAM) {
+        begin_transfer(request, done->transfer, REQUEST_DOWNLOADING);
+    } else {
+        if (place == KD__PLACE__INLINE)
+            memcpy(solution->data, zmq_msg_data(payload), bytes);
+        request_end(request, NULL);
+    }
+}
+
+static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payload)
+{
+    kd_matrix *matrix = request->matrix;
+    const Kd__Job__KindCase kind = request->job.kind_case;
+    if (kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_UPDATE) {
+        matrix->id = done->matrix;
+        matrix->values_in_doubt = false;
+        matrix->upload_seconds = now() - request->start_time;
+        matrix->assembly_seconds = done->seconds;
+    }
+    request->upload_seconds = matrix->upload_seconds;
+    request->assembly_seconds = matrix->assembly_seconds;
+    if (kind == KD__JOB__KIND_SOLVE)
+        take_solution(request, done, payload);
+    else
+        request_end(request, NULL);
+}
+
+void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload)
+{
+    Kd__Reply *given = *reply;
+    Fault fault;
+    if (given->kind_case == KD__REPLY__KIND_FAILURE) {
+        fault_from_wire(&fault, given->failure);
+        if (request->state == REQUEST_UPLOADING) /* it may concern one chunk, and the job may still be open */
+            request_fail(request, &fault);
+        else
+            request_end(request, &fault);
+    } else if (given->kind_case == KD__REPLY__KIND_PROGRESS && given->progress->solving) {
+        const Kd__Progress *progress = given->progress;
+        request->progress = (kd_progress){"solve", progress->column, request->solve.columns, progress->iteration,
+                                          progress->relative_residual};
+    } else if (given->kind_case == KD__REPLY__KIND_READY && !request->ready && !request->cancel_sent) {
+        request->ready = given;
+        *reply = NULL;
+        begin_transfer(request, given->ready, REQUEST_UPLOADING);
+    } else if (given->kind_case == KD__REPLY__KIND_DONE && !request->done) {
+        request->done = given;
+        *reply = NULL;
+        take_done(request, given->done, payload);
+    }
+}

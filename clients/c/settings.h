@@ -1,0 +1,16 @@
+/* The options of kd_connect. */
+#ifndef CLIENT_SETTINGS_H
+#define CLIENT_SETTINGS_H
+
+#include "proto/fault.h"
+
+typedef struct {
+    double connect_timeout; /* 0: the default, which is longer for a private daemon */
+    double timeout, silence_timeout, group_timeout;
+    int ranks, streams;
+    const char *device; /* NULL for auto */
+} Settings;
+
+bool settings_parse(const char *options, Settings *settings, Fault *fault);
+
+#endif

@@ -1,0 +1,62 @@
+/* Moves a job's streamed arrays in chunks: on the ranks' own ports where they answer, else on the main socket. */
+#ifndef CLIENT_STREAMS_H
+#define CLIENT_STREAMS_H
+
+#include "clients/c/array.h"
+#include "proto/address.h"
+#include "proto/wire.h"
+
+typedef struct {
+    void *socket;
+    int in_flight;
+    bool answers;
+    double opened_at;
+    double silence; /* how long its chunks have waited for any reply */
+} Lane;
+
+/* How far the chunks for one rank have come. */
+typedef struct {
+    size_t layout;
+    int64_t done;
+} Cursor;
+
+typedef struct {
+    const Kd__Welcome *welcome;
+    const Address *daemon;
+    int most_per_rank;
+    void *context;
+    Lane *lanes; /* one for each port */
+    Lane main;
+    Cursor *cursors;       /* one for each rank */
+    zmq_pollitem_t *items; /* room to poll every lane, and a few sockets more */
+
+    /* The transfer in hand. */
+    const Kd__Transfer *transfer;
+    const Array *arrays;
+    uint64_t job;
+    int64_t moved, total;
+} Streams;
+
+enum { EXTRA_POLL_ITEMS = 3 };
+
+bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, void *socket, int most_per_rank,
+                  Fault *fault);
+void streams_destroy(Streams *streams);
+
+/* The transfer and the arrays must last until streams_end. */
+bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer, const Array *arrays, Fault *fault);
+
+/* Sends what the windows allow. */
+bool streams_push(Streams *streams, Fault *fault);
+
+/* Counts the time spent listening against each port that owes a reply. False once one has been silent for too long:
+ * the main socket may be sound while the way to a rank is cut. */
+bool streams_check_pulse(Streams *streams, double listened, double limit, Fault *fault);
+
+/* Takes a reply from any lane, which may be NULL for the main socket. Those of other jobs are ignored. */
+bool streams_receive(Streams *streams, Lane *lane, const Kd__Reply *reply, zmq_msg_t *payload, Fault *fault);
+
+/* Afterwards ZeroMQ holds no pointer into the arrays, however far the transfer had come. */
+void streams_end(Streams *streams);
+
+#endif

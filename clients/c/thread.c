@@ -1,0 +1,68 @@
+/* The client's own thread, which pumps asynchronous requests while the caller is outside the library. */
+#include "clients/c/client.h"
+
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+bool client_enter(kd_client *client, Fault *fault)
+{
+    if (!client)
+        return refuse(fault, INPUT, "the client is NULL");
+    if (client->process != getpid())
+        return refuse(fault, INPUT, "a client cannot be used after fork: connect again in the child");
+    if (client->in_callback)
+        return refuse(fault, INPUT, "a progress callback cannot call the library with its own client");
+    client->caller_waits = true;
+    if (pthread_mutex_trylock(&client->lock) != 0) {
+        eventfd_write(client->wake_signal, 1);
+        pthread_mutex_lock(&client->lock);
+    }
+    client->caller_waits = false;
+    return true;
+}
+
+void client_leave(kd_client *client)
+{
+    const bool has_work = client->requests || client->closing;
+    pthread_mutex_unlock(&client->lock);
+    if (has_work)
+        pthread_cond_signal(&client->released);
+}
+
+static void *pump_in_background(void *argument)
+{
+    kd_client *client = argument;
+    pthread_mutex_lock(&client->lock);
+    while (!client->closing) {
+        if (client->requests && !client->caller_waits)
+            pump(client, INFINITY);
+        else
+            pthread_cond_wait(&client->released, &client->lock);
+    }
+    pthread_mutex_unlock(&client->lock);
+    return NULL;
+}
+
+bool client_start_thread(kd_client *client, Fault *fault)
+{
+    if (client->thread_runs)
+        return true;
+    sigset_t all, callers;
+    sigfillset(&all); /* the program's signals are for its own threads */
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    const int error = pthread_create(&client->thread, NULL, pump_in_background, client);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    client->thread_runs = !error;
+    return !error || refuse(fault, MEMORY, "cannot start a thread: %s", strerror(error));
+}
+
+void client_leave_for_good(kd_client *client)
+{
+    client->closing = true;
+    client_leave(client);
+    if (client->thread_runs)
+        pthread_join(client->thread, NULL);
+}

@@ -1,0 +1,129 @@
+/* Submitting requests and waiting for them. A blocking call is one of each. */
+#include "clients/c/client.h"
+#include "clients/c/now.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+static const double PROGRESS_SECONDS = 0.1;
+
+kd_status request_submit(kd_request *request, bool background, kd_request **out)
+{
+    Fault fault;
+    *out = NULL;
+    if (!request)
+        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a request");
+    kd_client *client = request->client;
+    if (!client_enter(client, &fault)) {
+        request_free(request);
+        return publish(&fault);
+    }
+    if (background && !client_start_thread(client, &fault)) {
+        client_leave(client);
+        request_free(request);
+        return publish(&fault);
+    }
+    kd_request **last = &client->requests;
+    while (*last)
+        last = &(*last)->next;
+    *last = *out = request;
+    client_leave(client);
+    return KD_OK;
+}
+
+static void report_progress(kd_request *request)
+{
+    kd_client *client = request->client;
+    const kd_progress progress = request->progress;
+    client->in_callback = true;
+    const int cancel = client->progress(client->progress_context, &progress);
+    client->in_callback = false;
+    if (cancel)
+        request_cancel(request, false);
+}
+
+static void await(kd_request *request, double seconds)
+{
+    kd_client *client = request->client;
+    const double deadline = now() + seconds;
+    for (bool first = true; request->state != REQUEST_ENDED && (first || now() < deadline); first = false) {
+        if (client->next_progress < now() - PROGRESS_SECONDS) /* a quick call makes no callback */
+            client->next_progress = now() + PROGRESS_SECONDS;
+        pump(client, client->progress ? MIN(deadline, client->next_progress) : deadline);
+        if (client->progress && request->state != REQUEST_ENDED && now() >= client->next_progress) {
+            report_progress(request);
+            client->next_progress = now() + PROGRESS_SECONDS;
+        }
+    }
+}
+
+void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject)
+{
+    for (bool found = true; found;) {
+        found = false;
+        for (kd_request *request = client->requests, *next; request; request = next) {
+            next = request->next;
+            if (uses(request, subject)) {
+                request_cancel(request, false);
+                found |= request->state != REQUEST_ENDED;
+            }
+        }
+        if (found)
+            pump(client, INFINITY);
+    }
+}
+
+int kd_request_wait(kd_request *request, double seconds)
+{
+    Fault fault;
+    if (!request || !request->client)
+        return 1;
+    if (!client_enter(request->client, &fault))
+        return 1; /* kd_request_finish tells why */
+    await(request, seconds >= 0 ? seconds : INFINITY);
+    const bool ended = request->state == REQUEST_ENDED;
+    client_leave(request->client);
+    return ended;
+}
+
+int kd_request_poll(kd_request *request) { return kd_request_wait(request, 0); }
+
+void kd_request_cancel(kd_request *request)
+{
+    Fault fault;
+    if (!request || !request->client || !client_enter(request->client, &fault))
+        return;
+    request_cancel(request, false);
+    client_leave(request->client);
+}
+
+bool request_conclude(kd_request *request, Fault *fault)
+{
+    kd_client *client = request->client;
+    if (!client)
+        return true;
+    if (!client_enter(client, fault))
+        return false;
+    await(request, INFINITY);
+    request_unlink(&client->ended, request);
+    client_leave(client);
+    return true;
+}
+
+kd_status kd_request_finish(kd_request **request, kd_report **report)
+{
+    Fault fault;
+    if (report)
+        *report = NULL;
+    if (!request || !*request)
+        return kd_set_last_error(KD_ERR_INPUT, "the request is NULL");
+    kd_request *self = *request;
+    if (!request_conclude(self, &fault))
+        return publish(&fault);
+    const kd_status status = self->fault.status                           ? publish(&self->fault)
+                             : self->job.kind_case == KD__JOB__KIND_SOLVE ? report_new(self, report)
+                                                                          : KD_OK;
+    request_free(self);
+    *request = NULL;
+    return status;
+}
