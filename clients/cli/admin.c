@@ -1,0 +1,97 @@
+/* status, devices and stop. */
+#include "clients/cli/commands.h"
+#include "clients/cli/remote.h"
+
+#include <inttypes.h>
+
+static bool require_server(const Arguments *arguments)
+{
+    const char *address = arguments->server ? arguments->server : getenv("KRYLOVD_SERVER");
+    return (address && *address) || fail("name the daemon with --server ADDRESS or in KRYLOVD_SERVER");
+}
+
+static bool fetch_info(const Arguments *arguments, kd_server_info **info)
+{
+    kd_client *client = NULL;
+    const bool ok = remote_connect(arguments, &client) && remote_check(kd_server_status(client, info));
+    kd_disconnect(&client);
+    progress_clear();
+    return ok;
+}
+
+bool command_status(const Arguments *arguments, json_t *report)
+{
+    kd_server_info *info = NULL;
+    const bool ok = require_server(arguments) && fetch_info(arguments, &info);
+    if (ok) {
+        char instance[20];
+        snprintf(instance, sizeof instance, "%016" PRIx64, info->instance);
+        put_text(report, "address", info->address);
+        put_text(report, "version", info->version);
+        put_text(report, "instance", instance);
+        put_real(report, "uptime_seconds", info->uptime_seconds);
+        put_integer(report, "ranks", info->ranks);
+        put_text(report, "activity", info->activity);
+        put_integer(report, "clients", info->clients);
+        put_integer(report, "matrices", info->matrices);
+        put_integer(report, "queued_requests", info->queued_requests);
+        put_integer(report, "finished_solves", info->finished_solves);
+        put_integer(report, "device_bytes", info->device_bytes);
+        if (!arguments->json)
+            print_members(report);
+    }
+    kd_server_info_free(&info);
+    return ok;
+}
+
+static void put_device(json_t *item, const kd_device *device)
+{
+    put_integer(item, "rank", device->rank);
+    put_text(item, "host", device->host);
+    put_text(item, "kind", device->kind);
+    put_text(item, "name", device->name);
+    put_integer(item, "gpu_id", device->gpu_id);
+    put_integer(item, "memory_bytes", device->memory_bytes);
+    put_integer(item, "shared_memory_per_block", device->shared_memory_per_block);
+    put_text(item, "fallback", device->fallback);
+}
+
+static void print_devices(const kd_server_info *info)
+{
+    printf("rank  %-20s %-7s %10s %13s  name\n", "host", "device", "memory GiB", "shared KiB/block");
+    for (int rank = 0; rank < info->ranks; rank++) {
+        const kd_device *device = info->devices[rank];
+        char kind[32];
+        snprintf(kind, sizeof kind, device->gpu_id < 0 ? "%s" : "%s %d", device->kind, device->gpu_id);
+        printf("%4d  %-20s %-7s %10.1f %16" PRId64 "  %s\n", device->rank, device->host, kind,
+               (double)device->memory_bytes / (1 << 30), device->shared_memory_per_block >> 10, device->name);
+    }
+    for (int rank = 0; rank < info->ranks; rank++)
+        if (*info->devices[rank]->fallback)
+            printf("rank %d fell back to the CPU: %s\n", rank, info->devices[rank]->fallback);
+}
+
+bool command_devices(const Arguments *arguments, json_t *report)
+{
+    kd_server_info *info = NULL;
+    const bool ok = fetch_info(arguments, &info);
+    if (ok) {
+        json_t *devices = put_array(report, "devices");
+        for (int rank = 0; rank < info->ranks; rank++)
+            put_device(append_object(devices), info->devices[rank]);
+        if (!arguments->json)
+            print_devices(info);
+    }
+    kd_server_info_free(&info);
+    return ok;
+}
+
+bool command_stop(const Arguments *arguments, json_t *report)
+{
+    kd_client *client = NULL;
+    const bool ok =
+        require_server(arguments) && remote_connect(arguments, &client) && remote_check(kd_server_stop(client));
+    kd_disconnect(&client);
+    put_bool(report, "stopped", ok);
+    return ok;
+}

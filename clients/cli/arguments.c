@@ -1,0 +1,172 @@
+#include "clients/cli/arguments.h"
+
+#include "clients/cli/formats/words.h"
+#include "clients/cli/linear_system.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <string.h>
+
+typedef enum { SWITCH, TEXT, INTEGER, LIST, OPTION, PAIRS } FlagType;
+
+typedef struct {
+    const char *name, *argument;
+    unsigned groups;
+    FlagType type;
+    size_t offset;
+    const char *help;
+    const char *key;         /* OPTION: its name in the library */
+    int64_t lowest, highest; /* INTEGER */
+    char letter;
+} Flag;
+
+#define FIELD(name) offsetof(Arguments, name)
+
+static const Flag FLAGS[] = {
+    {"server", "ADDRESS", FLAGS_SERVER, TEXT, FIELD(server),
+     .help = "tcp://HOST:PORT or ipc://PATH; default: $KRYLOVD_SERVER"},
+    {"ranks", "N", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "start a private daemon with N ranks",
+     .key = "ranks"},
+    {"device", "KIND", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "auto, gpu or cpu", .key = "device"},
+    {"connect-timeout", "SECONDS", FLAGS_SERVER, OPTION, FIELD(connection), "for the daemon's first answer",
+     .key = "connect_timeout"},
+    {"timeout", "SECONDS", FLAGS_SERVER, OPTION, FIELD(connection), "for each later request", .key = "timeout"},
+    {"method", "NAME", FLAGS_SOLVER, OPTION, FIELD(solver), "auto, bicgstab, gmres, fgmres or cg", .key = "method"},
+    {"pc", "NAME", FLAGS_SOLVER, OPTION, FIELD(solver), "the preconditioner: auto, none, jacobi, vpbjacobi, bilu0, ...",
+     .key = "pc"},
+    {"rtol", "R", FLAGS_SOLVER, OPTION, FIELD(solver), "stop at |b - Ax| <= R |b|; default: 1e-8", .key = "rtol"},
+    {"max-iter", "N", FLAGS_SOLVER, OPTION, FIELD(solver), "give up after N iterations", .key = "max_iter"},
+    {"transpose", NULL, FLAGS_SOLVER, OPTION, FIELD(solver), "solve with the transpose of A", .key = "transpose"},
+    {"set", "KEY=VALUE", FLAGS_SOLVER, PAIRS, FIELD(solver), .help = "any solver option; may be repeated"},
+    {"block-size", "B", FLAGS_SOLVER | FLAGS_MODEL, INTEGER, FIELD(block_size),
+     "rows in a block; default: the file's or the model's", .lowest = 1, .highest = LARGEST_BLOCK},
+    {"block-sizes", "FILE", FLAGS_SOLVER, TEXT, FIELD(block_sizes), .help = "the sizes of vpbjacobi's diagonal blocks"},
+    {"row-ranges", "LIST", FLAGS_SOLVER, TEXT, FIELD(row_ranges),
+     .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
+    {"guess", "FILE", FLAGS_SOLVE, TEXT, FIELD(guess), .help = "start from this x"},
+    {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
+    {"output", "X.mtx", FLAGS_SOLVE, TEXT, FIELD(output), "write x, with every bit", .letter = 'o'},
+    {"model", "NAME", FLAGS_BENCH, TEXT, FIELD(model),
+     .help = "generate the system in memory; the operands are its sizes"},
+    {"variant", "OPTIONS", FLAGS_BENCH, LIST, FIELD(variants), .help = "solver options to compare; may be repeated"},
+    {"repeat", "N", FLAGS_BENCH, INTEGER, FIELD(repeat), "timed solves of each variant; default: 3", .lowest = 1,
+     .highest = 1000},
+    {"seed", "N", FLAGS_MODEL, INTEGER, FIELD(seed), "of the model's random numbers; default: 1", .highest = INT64_MAX},
+    {"json", NULL, FLAGS_REPORT, SWITCH, FIELD(json), .help = "print one JSON object"},
+    {"help", NULL, ~0U, SWITCH, FIELD(help), "print this text", .letter = 'h'},
+};
+enum { FLAG_COUNT = sizeof FLAGS / sizeof *FLAGS, FIRST_LONG_CODE = 256, OPERAND_CODE = 1 };
+
+static const char SEPARATORS[] = " \t\r\n,";
+
+bool options_append(Options *options, const char *pairs)
+{
+    const size_t used = strlen(options->text), room = sizeof options->text - used;
+    return (size_t)snprintf(options->text + used, room, "%s%s", used && *pairs ? " " : "", pairs) < room ||
+           fail("the options are longer than %d characters", LONGEST_OPTIONS - 1);
+}
+
+const char *options_find(const Options *options, const char *key)
+{
+    static Options copy;
+    copy = *options;
+    const char *found = NULL;
+    char *rest;
+    for (char *pair = strtok_r(copy.text, SEPARATORS, &rest); pair; pair = strtok_r(NULL, SEPARATORS, &rest))
+        if (!strcmp(strsep(&pair, "="), key))
+            found = pair;
+    return found;
+}
+
+bool options_transpose(const Options *options)
+{
+    const char *value = options_find(options, "transpose");
+    return value && (!strcmp(value, "true") || !strcmp(value, "yes") || !strcmp(value, "on") || !strcmp(value, "1"));
+}
+
+static bool add_word(WordList *list, const char *word)
+{
+    if (list->count == MOST_WORDS)
+        return fail("too many arguments, from '%s' on", word);
+    list->items[list->count++] = word;
+    return true;
+}
+
+static bool add_option(Options *options, const Flag *flag, const char *value)
+{
+    if (!*value || strpbrk(value, SEPARATORS))
+        return fail("--%s takes one word without commas, not '%s'", flag->name, value);
+    char pair[LONGEST_OPTIONS + 1];
+    snprintf(pair, sizeof pair, "%s=%s", flag->key, value);
+    return options_append(options, pair);
+}
+
+static bool set_integer(int64_t *field, const Flag *flag, const char *value)
+{
+    return (parse_integer(value, field) && *field >= flag->lowest && *field <= flag->highest) ||
+           fail("--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", flag->name, flag->lowest,
+                flag->highest, value);
+}
+
+static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments)
+{
+    void *field = (char *)arguments + flag->offset;
+    switch (flag->type) {
+    case SWITCH: *(bool *)field = true; break;
+    case TEXT: *(const char **)field = value; break;
+    case INTEGER: return set_integer(field, flag, value);
+    case LIST: return add_word(field, value);
+    case OPTION: return add_option(field, flag, value);
+    case PAIRS: return options_append(field, value);
+    }
+    return true;
+}
+
+static int code_of(const Flag *flag) { return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - FLAGS); }
+
+static bool apply_code(int code, const char *word, unsigned groups, Arguments *arguments)
+{
+    if (code == OPERAND_CODE)
+        return add_word(&arguments->operands, optarg);
+    if (code == ':')
+        return fail("%s needs a value", word);
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
+        if (flag->groups & groups && code == code_of(flag))
+            return apply_flag(flag, flag->argument ? optarg : "true", arguments);
+    return fail("this command has no flag '%s'; --help lists its flags", word);
+}
+
+bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *arguments)
+{
+    struct option known[FLAG_COUNT + 1] = {0}, *next = known;
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
+        if (flag->groups & groups)
+            *next++ =
+                (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL, code_of(flag)};
+
+    *arguments = (Arguments){.seed = 1, .repeat = 3};
+    /* The parse goes on after a mistake, so that a later --json still shapes the answer. */
+    bool ok = true;
+    for (int code, word = 1; (code = getopt_long(argc, argv, "-:ho:", known, NULL)) != -1; word = optind)
+        if (ok || (code >= FIRST_LONG_CODE && FLAGS[code - FIRST_LONG_CODE].type == SWITCH))
+            ok &= apply_code(code, argv[word], groups, arguments);
+    while (ok && optind < argc)
+        ok = add_word(&arguments->operands, argv[optind++]);
+    if (ok && arguments->server && options_find(&arguments->connection, "ranks"))
+        return fail("--ranks starts a private daemon, so it cannot go with --server; --set ranks=N limits a solve");
+    return ok;
+}
+
+void arguments_print_flags(FILE *out, unsigned groups)
+{
+    fputs("\nFlags:\n", out);
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
+        if (!(flag->groups & groups))
+            continue;
+        char short_form[8] = "", usage[64];
+        if (flag->letter)
+            snprintf(short_form, sizeof short_form, "-%c, ", flag->letter);
+        snprintf(usage, sizeof usage, "%s--%s %s", short_form, flag->name, flag->argument ? flag->argument : "");
+        fprintf(out, "  %-26s %s\n", usage, flag->help);
+    }
+}

@@ -1,0 +1,50 @@
+/* The command line. Each flag is declared once, for the parser and for --help. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "clients/cli/console.h"
+
+#include <stdio.h>
+
+/* A command takes the flags of some of these groups. */
+enum {
+    FLAGS_REPORT = 1 << 0,
+    FLAGS_SERVER = 1 << 1,
+    FLAGS_PRIVATE_DAEMON = 1 << 2,
+    FLAGS_SOLVER = 1 << 3,
+    FLAGS_SOLVE = 1 << 4,
+    FLAGS_BENCH = 1 << 5,
+    FLAGS_MODEL = 1 << 6,
+};
+
+enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
+
+typedef struct {
+    const char *items[MOST_WORDS];
+    int count;
+} WordList;
+
+/* key=value pairs, as the library takes them. */
+typedef struct {
+    char text[LONGEST_OPTIONS];
+} Options;
+
+typedef struct {
+    WordList operands, variants;
+    Options connection, solver;
+    const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model;
+    int64_t block_size, seed, repeat;
+    bool json, help;
+} Arguments;
+
+/* `argv[0]` is the command's name. */
+bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *arguments);
+void arguments_print_flags(FILE *out, unsigned groups);
+
+bool options_append(Options *options, const char *pairs);
+
+/* The last value of `key`, or NULL. The next call overwrites it. */
+const char *options_find(const Options *options, const char *key);
+bool options_transpose(const Options *options);
+
+#endif

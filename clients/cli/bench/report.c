@@ -1,0 +1,205 @@
+/* The figures as JSON, and the tables that are read from it. A figure that does not exist is NaN, null or "-". */
+#include "clients/cli/bench/bench.h"
+
+#include <math.h>
+#include <string.h>
+
+static const kd_measurement *find_kernel(const Variant *variant, const char *name)
+{
+    static const kd_measurement missing = {.seconds = NAN, .bytes = NAN};
+    for (int64_t i = 0; variant->kernels && i < variant->kernels->count; i++)
+        if (!strcmp(variant->kernels->items[i]->name, name))
+            return variant->kernels->items[i];
+    return &missing;
+}
+
+static const Variant *find_vendor(const Bench *bench)
+{
+    static const Variant missing = {.setup = NAN, .solve = NAN, .iteration = NAN};
+    for (int i = 0; i < bench->variant_count; i++)
+        if (!strcmp(bench->variants[i].warm_up->kernels, "vendor"))
+            return &bench->variants[i];
+    return &missing;
+}
+
+static double bandwidth(const kd_measurement *kernel)
+{
+    return kernel->bytes > 0 ? kernel->bytes / kernel->seconds : NAN;
+}
+
+static void put_kernels(json_t *kernels, const Variant *variant, const Variant *vendor)
+{
+    for (int64_t i = 0; i < variant->kernels->count; i++) {
+        const kd_measurement *kernel = variant->kernels->items[i];
+        json_t *item = put_object(kernels, kernel->name);
+        put_real(item, "seconds", kernel->seconds);
+        put_real(item, "bytes", kernel->bytes);
+        put_real(item, "share_of_copy", bandwidth(kernel) / bandwidth(find_kernel(variant, "copy")));
+        put_real(item, "error", kernel->error);
+        put_real(item, "speedup", find_kernel(vendor, kernel->name)->seconds / kernel->seconds);
+    }
+}
+
+static void put_variant(json_t *item, const Variant *variant, const Variant *vendor)
+{
+    const kd_report *report = variant->warm_up;
+    put_text(item, "options", variant->options.text);
+    put_text(item, "method", report->method);
+    put_text(item, "pc", report->pc);
+    put_text(item, "kernels", report->kernels);
+    put_text(item, "device", report->device);
+    put_integer(item, "ranks", report->ranks);
+    put_bool(item, "converged", report->converged);
+    put_text(item, "reason", report->reason);
+    put_integer(item, "iterations", variant->iterations);
+    put_real(item, "relative_residual", variant->relative_residual);
+    put_integer(item, "device_bytes", variant->device_bytes);
+    put_texts(item, "notes", report->notes, report->note_count);
+
+    json_t *seconds = put_object(item, "seconds"), *speedup = put_object(item, "speedup");
+    put_real(seconds, "upload", report->upload_seconds);
+    put_real(seconds, "assembly", report->assembly_seconds);
+    put_real(seconds, "analysis", report->analysis_seconds);
+    put_real(seconds, "setup", variant->setup);
+    put_real(seconds, "solve", variant->solve);
+    put_real(seconds, "iteration", variant->iteration);
+    put_real(speedup, "iteration", vendor->iteration / variant->iteration);
+    put_real(speedup, "setup_and_solve", (vendor->setup + vendor->solve) / (variant->setup + variant->solve));
+    put_kernels(put_object(item, "measurements"), variant, vendor);
+}
+
+void bench_put_report(const Bench *bench, json_t *report)
+{
+    const BlockMatrix *a = &bench->system.matrix;
+    const kd_device *device = bench->server->devices[0];
+    const char *used = bench->variants[0].warm_up->device;
+    put_text(report, "system", bench->system_name);
+    put_integer(report, "rows", block_matrix_rows(a));
+    put_integer(report, "entries", block_matrix_values(a));
+    put_integer(report, "block_size", a->block_size);
+    put_text(report, "rhs", bench->system.rhs_origin);
+    put_text(report, "device_name", strcmp(device->kind, used) ? used : device->name);
+    put_integer(report, "repeat", bench->repeat);
+    put_real(report, "copy_bytes_per_second", bandwidth(find_kernel(&bench->variants[0], "copy")));
+    json_t *variants = put_array(report, "variants");
+    for (int i = 0; i < bench->variant_count; i++)
+        put_variant(append_object(variants), &bench->variants[i], find_vendor(bench));
+}
+
+typedef struct {
+    const char *title, *group, *key;
+    double scale;
+    int decimals; /* or SCIENTIFIC */
+} Column;
+enum { SCIENTIFIC = -1, LEAST_WIDTH = 8 };
+
+static const Column KERNEL_COLUMNS[] = {
+    {"ms", NULL, "seconds", 1e3, 3},
+    {"MB", NULL, "bytes", 1e-6, 1},
+    {"% of copy", NULL, "share_of_copy", 100, 0},
+    {"error", NULL, "error", 1, SCIENTIFIC},
+    {"x vendor", NULL, "speedup", 1, 2},
+    {0},
+};
+
+static const Column SOLVE_COLUMNS[] = {
+    {"iterations", NULL, "iterations", 1, 0},
+    {"residual", NULL, "relative_residual", 1, SCIENTIFIC},
+    {"device MB", NULL, "device_bytes", 1e-6, 0},
+    {"assembly", "seconds", "assembly", 1e3, 0},
+    {"analysis", "seconds", "analysis", 1e3, 0},
+    {"set-up", "seconds", "setup", 1e3, 2},
+    {"solve", "seconds", "solve", 1e3, 1},
+    {"x vendor", "speedup", "setup_and_solve", 1, 2},
+    {"iteration", "seconds", "iteration", 1e3, 3},
+    {"x vendor", "speedup", "iteration", 1, 2},
+    {0},
+};
+
+static double number(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static int width_of(const Column *column)
+{
+    const int length = (int)strlen(column->title);
+    return length > LEAST_WIDTH ? length : LEAST_WIDTH;
+}
+
+static void print_titles(const char *first, const Column *column)
+{
+    printf("\n%-16s", first);
+    for (; column->title; column++)
+        printf(" %*s", width_of(column), column->title);
+    putchar('\n');
+}
+
+static void print_row(const char *name, size_t variant, const json_t *object, const Column *column)
+{
+    printf("%-12s [%zu]", name, variant + 1);
+    for (; column->title; column++) {
+        const double value =
+            column->scale * number(column->group ? json_object_get(object, column->group) : object, column->key);
+        if (isnan(value))
+            printf(" %*s", width_of(column), "-");
+        else if (column->decimals == SCIENTIFIC)
+            printf(" %*.1e", width_of(column), value);
+        else
+            printf(" %*.*f", width_of(column), column->decimals, value);
+    }
+    putchar('\n');
+}
+
+static json_t *measurements_of(const json_t *variants, size_t index)
+{
+    return json_object_get(json_array_get(variants, index), "measurements");
+}
+
+static void print_kernels(const json_t *variants)
+{
+    json_t *names = json_object();
+    for (size_t i = 0; i < json_array_size(variants); i++)
+        json_object_update(names, measurements_of(variants, i));
+    json_object_del(names, "copy");
+    print_titles("kernel", KERNEL_COLUMNS);
+    for (void *member = json_object_iter(names); member; member = json_object_iter_next(names, member))
+        for (size_t i = 0; i < json_array_size(variants); i++) {
+            const char *name = json_object_iter_key(member);
+            const json_t *kernel = json_object_get(measurements_of(variants, i), name);
+            if (kernel)
+                print_row(name, i, kernel, KERNEL_COLUMNS);
+        }
+    json_decref(names);
+}
+
+static void print_legend(size_t index, const json_t *variant)
+{
+    printf("[%zu] %s: %s, %s, %s kernels, %s, ranks %.0f\n", index + 1, text(variant, "options"),
+           text(variant, "method"), text(variant, "pc"), text(variant, "kernels"), text(variant, "device"),
+           number(variant, "ranks"));
+    const json_t *notes = json_object_get(variant, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        printf("    note: %s\n", json_string_value(json_array_get(notes, i)));
+}
+
+void bench_print_report(const json_t *report)
+{
+    const json_t *variants = json_object_get(report, "variants");
+    progress_clear();
+    printf("%s: %.0f rows, %.0f entries, block size %.0f, b from %s\n%s: copy bandwidth %.1f GB/s\n",
+           text(report, "system"), number(report, "rows"), number(report, "entries"), number(report, "block_size"),
+           text(report, "rhs"), text(report, "device_name"), 1e-9 * number(report, "copy_bytes_per_second"));
+    for (size_t i = 0; i < json_array_size(variants); i++)
+        print_legend(i, json_array_get(variants, i));
+    print_kernels(variants);
+    print_titles("times in ms", SOLVE_COLUMNS);
+    for (size_t i = 0; i < json_array_size(variants); i++)
+        print_row("solve", i, json_array_get(variants, i), SOLVE_COLUMNS);
+}

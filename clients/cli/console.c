@@ -1,0 +1,81 @@
+#include "clients/cli/console.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static Failure failure;
+static bool progress_visible;
+
+/* Quoted file contents and names must not steer the terminal. */
+static void replace_control_characters(char *text)
+{
+    for (; *text; text++)
+        if (iscntrl((unsigned char)*text) && *text != '\n')
+            *text = '?';
+}
+
+void failure_set(ExitStatus status, const char *kind, const char *format, ...)
+{
+    Failure next = {.status = status, .kind = kind}; /* the arguments may quote the last message */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(next.message, sizeof next.message, format, arguments);
+    va_end(arguments);
+    replace_control_characters(next.message);
+    failure = next;
+}
+
+const Failure *last_failure(void) { return &failure; }
+
+bool array_resize(void *pointer_to_array, int64_t count, size_t item_size)
+{
+    void *array;
+    memcpy(&array, pointer_to_array, sizeof array);
+    const size_t items = count ? (size_t)count : 1;
+    array = array ? reallocarray(array, items, item_size) : calloc(items, item_size);
+    if (!array) {
+        failure_set(EXIT_BAD_INPUT, "memory", "out of memory: %.0f bytes are needed",
+                    (double)items * (double)item_size);
+        return false;
+    }
+    memcpy(pointer_to_array, &array, sizeof array);
+    return true;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void progress_show(const char *format, ...)
+{
+    static double last_shown;
+    const double now = seconds_now();
+    if (now - last_shown < 0.08)
+        return;
+    last_shown = now;
+    if (!isatty(STDERR_FILENO))
+        return;
+    char line[80];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    replace_control_characters(line);
+    fprintf(stderr, "\r%s\033[K", line);
+    progress_visible = true;
+}
+
+void progress_clear(void)
+{
+    if (progress_visible)
+        fputs("\r\033[K", stderr);
+    progress_visible = false;
+}

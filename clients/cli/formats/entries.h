@@ -1,0 +1,34 @@
+/* What a file holds: a list of entries, which grows with the data read and never with a header's claim. */
+#ifndef CLI_FORMATS_ENTRIES_H
+#define CLI_FORMATS_ENTRIES_H
+
+#include "clients/cli/console.h"
+
+#define MOST_ROWS (INT32_MAX / 2) /* a complex row is two real ones */
+
+typedef struct {
+    const char *name;   /* of the file */
+    const char *format; /* "matrix-market", "petsc" or "list"; NULL if nothing was read */
+    int index_base;     /* of positions in messages; the arrays count from 0 */
+    int64_t rows, columns, block_size;
+    bool is_complex;
+
+    int64_t count, capacity;
+    int32_t *row, *column;
+    double *values; /* if complex, real and imaginary parts in turn */
+} Entries;
+
+static inline int entries_width(const Entries *entries) { return entries->is_complex ? 2 : 1; }
+
+bool entries_reserve(Entries *entries, int64_t count);
+bool entries_add(Entries *entries, int64_t row, int64_t column, double real, double imaginary);
+
+/* Orders by row, then column, and adds up repeated positions in the order of the file. */
+bool entries_sort(Entries *entries);
+
+/* Fails at the first NaN or infinity, with its position. */
+bool entries_check_finite(const Entries *entries);
+
+void entries_free(Entries *entries);
+
+#endif

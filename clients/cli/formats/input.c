@@ -1,0 +1,197 @@
+#include "clients/cli/formats/input.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { CHUNK = 1 << 18, LONGEST_LINE = 1 << 26 };
+
+/* Shows what hides in a quoted word, such as a no-break space. `shown` has four times the room of `text`. */
+static void escape_beyond_ascii(const char *text, char *shown)
+{
+    for (*shown = '\0'; *text; text++)
+        shown += sprintf(shown, *text & 0x80 ? "\\x%02X" : "%c", (unsigned char)*text);
+}
+
+void input_complain(Input *in, const char *format, ...)
+{
+    if (in->failed)
+        return;
+    char cause[256], shown[4 * sizeof cause], place[32] = "";
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    if (in->line)
+        snprintf(place, sizeof place, ", line %" PRId64, in->line);
+    escape_beyond_ascii(cause, shown);
+    failure_set(EXIT_BAD_INPUT, "input", "%s%s: %s", in->name, place, shown);
+    in->failed = true;
+}
+
+static bool fail_to_read(Input *in)
+{
+    const char *cause = archive_error_string(in->archive);
+    return input_fail(in, "cannot be read: %s", cause ? cause : "it is damaged or cut short");
+}
+
+static bool open_archive(Input *in, const char *path)
+{
+    archive_read_free(in->archive);
+    if (!(in->archive = archive_read_new()))
+        return input_fail(in, "out of memory");
+    archive_read_support_filter_gzip(in->archive);
+    archive_read_support_filter_bzip2(in->archive);
+    archive_read_support_filter_xz(in->archive);
+    archive_read_support_filter_zstd(in->archive);
+    archive_read_support_format_tar(in->archive);
+    archive_read_support_format_zip_streamable(in->archive);
+    archive_read_support_format_empty(in->archive);
+    archive_read_support_format_raw(in->archive);
+    return archive_read_open_filename(in->archive, path, CHUNK) == ARCHIVE_OK || fail_to_read(in);
+}
+
+static bool is_named(const char *file, const char *stem, size_t stem_length, const char *suffix)
+{
+    return !strncmp(file, stem, stem_length) && !strncmp(file + stem_length, suffix, strlen(suffix)) &&
+           !strcmp(file + stem_length + strlen(suffix), ".mtx");
+}
+
+static bool is_wanted(const char *member, const char *archive_path, const char *suffix)
+{
+    const char *file = basename(member), *archive = basename(archive_path);
+    return is_named(file, archive, strcspn(archive, "."), suffix) ||
+           (file > member && is_named(file, member, (size_t)(file - member - 1), suffix));
+}
+
+/* Moves to the wanted member or, for a NULL suffix, to the first. Otherwise counts the files that it passed. */
+static bool find_member(Input *in, const char *suffix, int *files)
+{
+    struct archive_entry *entry;
+    int status;
+    while ((status = archive_read_next_header(in->archive, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN) {
+        if (archive_format(in->archive) == ARCHIVE_FORMAT_RAW)
+            return true;
+        in->in_archive = true;
+        const char *member = archive_entry_pathname(entry);
+        if (archive_entry_filetype(entry) != AE_IFREG || !member || *basename(member) == '.')
+            continue;
+        if (!suffix || is_wanted(member, in->name, suffix))
+            return true;
+        ++*files;
+    }
+    if (status != ARCHIVE_EOF)
+        return fail_to_read(in);
+    return in->in_archive ? false : input_fail(in, "the file is empty");
+}
+
+bool input_open(Input *in, const char *path, const char *member_suffix)
+{
+    const bool piped = !strcmp(path, "-");
+    *in = (Input){.name = piped ? "standard input" : path};
+    struct stat file = {0};
+    if (!piped && stat(path, &file))
+        return input_fail(in, "%s", strerror(errno));
+    if (S_ISDIR(file.st_mode))
+        return input_fail(in, "%s", strerror(EISDIR));
+    if (!RESIZE(in->buffer, LONGEST_LINE + CHUNK + 1) || !open_archive(in, piped ? NULL : path))
+        return false;
+    int files = 0;
+    if (find_member(in, member_suffix, &files))
+        return true;
+    if (in->failed)
+        return false;
+    in->only_member = files == 1 && S_ISREG(file.st_mode);
+    if (in->only_member)
+        return open_archive(in, path) && find_member(in, NULL, &files);
+    in->member_missing = true;
+    return input_fail(in, "the archive has no NAME/NAME%s.mtx; unpack it and name the file", member_suffix);
+}
+
+void input_close(Input *in)
+{
+    archive_read_free(in->archive);
+    free(in->buffer);
+    *in = (Input){0};
+}
+
+/* Appends to the unread bytes, which stay followed by a NUL. False if there are no more. */
+static bool refill(Input *in)
+{
+    if (in->drained || in->failed)
+        return false;
+    if (in->start) {
+        memmove(in->buffer, in->buffer + in->start, in->end - in->start);
+        in->end -= in->start;
+        in->start = 0;
+    }
+    const la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
+    in->drained = got <= 0;
+    in->end += got > 0 ? (size_t)got : 0;
+    in->buffer[in->end] = '\0';
+    progress_show("reading %.50s: %" PRId64 " MB", basename(in->name), archive_filter_bytes(in->archive, 0) / 1000000);
+    return got < 0 ? fail_to_read(in) : got > 0;
+}
+
+const unsigned char *input_peek(Input *in, size_t count)
+{
+    while (in->end - in->start < count)
+        if (!refill(in))
+            return NULL;
+    return (const unsigned char *)in->buffer + in->start;
+}
+
+void input_skip(Input *in, size_t count) { in->start += count; }
+
+/* Leaves the line and the byte after its end in the buffer, so that CR LF is never split. */
+static bool measure_line(Input *in, size_t *length)
+{
+    *length = 0;
+    do {
+        *length += strcspn(in->buffer + in->start + *length, "\r\n");
+        if (*length >= LONGEST_LINE)
+            return input_fail(in, "the next line is longer than %d MiB", LONGEST_LINE >> 20);
+    } while (in->start + *length + 1 >= in->end && refill(in));
+    return !in->failed && in->start < in->end;
+}
+
+char *input_line(Input *in)
+{
+    size_t length;
+    while (measure_line(in, &length)) {
+        char *line = in->buffer + in->start, *end = line + length;
+        in->line++;
+        in->start += length;
+        if (in->start < in->end) {
+            if (*end == '\0') {
+                input_complain(in, "a NUL byte: this is neither ASCII or UTF-8 text nor a PETSc binary file");
+                return NULL;
+            }
+            in->start += end[0] == '\r' && end[1] == '\n' ? 2 : 1;
+        }
+        *end = '\0';
+        if (in->line == 1 && !strncmp(line, "\xEF\xBB\xBF", 3))
+            line += 3;
+        while (*line == ' ' || *line == '\t')
+            line++;
+        if (*line)
+            return line;
+    }
+    return NULL;
+}
+
+size_t length_without_compression(const char *path)
+{
+    static const char *const endings[] = {".gz", ".bz2", ".xz", ".zst"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < sizeof endings / sizeof *endings; i++)
+        if (!strcmp(dot, endings[i]))
+            return (size_t)(dot - path);
+    return strlen(path);
+}

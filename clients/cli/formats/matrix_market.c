@@ -1,0 +1,235 @@
+#include "clients/cli/formats/matrix_market.h"
+
+#include "clients/cli/formats/words.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_COMPLEX, FIELD_PATTERN } Field;
+typedef enum { GENERAL, SYMMETRIC, SKEW_SYMMETRIC, HERMITIAN } Symmetry;
+
+typedef struct {
+    int is_vector, is_array, field, symmetry;
+    int64_t announced; /* data lines */
+} Header;
+
+static const char BANNER[] = "MatrixMarket";
+
+bool matrix_market_is_banner(const char *line)
+{
+    return *line == '%' && !strncasecmp(line + strspn(line, "%"), BANNER, strlen(BANNER));
+}
+
+/* The place of `word` among the `choices`, which ", " separates. */
+static bool choose(Input *in, const char *word, const char *choices, int *choice)
+{
+    const char *at = choices;
+    for (*choice = 0; *at; ++*choice) {
+        const size_t length = strcspn(at, ",");
+        if (length == strlen(word) && !strncasecmp(at, word, length))
+            return true;
+        at += length + strspn(at + length, ", ");
+    }
+    return input_fail(in, "the banner has '%.40s' where one of these belongs: %s", word, choices);
+}
+
+static bool parse_banner(Input *in, char *banner, Header *header)
+{
+    char *words[5];
+    if (split_words(banner + strspn(banner, "%"), words, 5) != 5)
+        return input_fail(in, "the banner needs five words, as in %%%%MatrixMarket matrix coordinate real general");
+    if (!choose(in, words[1], "matrix, vector", &header->is_vector) ||
+        !choose(in, words[2], "coordinate, array", &header->is_array) ||
+        !choose(in, words[3], "real, double, integer, complex, pattern", &header->field) ||
+        !choose(in, words[4], "general, symmetric, skew-symmetric, hermitian", &header->symmetry))
+        return false;
+    if (header->is_array && header->field == FIELD_PATTERN)
+        return input_fail(in, "an array cannot be a pattern");
+    return true;
+}
+
+/* DUNE writes "% ISTL_STRUCT blocked 3 3" in a matrix, and "3 1" in a vector. */
+static bool parse_comment(Input *in, char *comment, Entries *entries)
+{
+    char *words[4], *tag = comment + strspn(comment, "% \t");
+    if (strncasecmp(tag, "ISTL_STRUCT", strlen("ISTL_STRUCT")) != 0 || !strcasestr(tag, "blocked"))
+        return true;
+    const int count = split_words(tag, words, 4);
+    int64_t height, width;
+    if (count < 4 || !parse_integer(words[2], &height) || !parse_integer(words[3], &width) || height < 1 || width < 1)
+        return input_fail(in, "'ISTL_STRUCT blocked' needs two positive sizes, separated by blanks");
+    entries->block_size = width == height || width == 1 ? height : 1;
+    return true;
+}
+
+static bool parse_sizes(Input *in, char **words, int count, Header *header, Entries *entries)
+{
+    const int dimensions = header->is_vector ? 1 : 2, expected = dimensions + !header->is_array;
+    if (count != expected)
+        return input_fail(in, "the size line has %d word%s, but must give the rows%s%s", count, count == 1 ? "" : "s",
+                          header->is_vector ? "" : ", columns", header->is_array ? "" : ", entries");
+    int64_t sizes[3] = {0};
+    for (int i = 0; i < count; i++) {
+        if (!parse_integer(words[i], &sizes[i]) || sizes[i] < 0)
+            return input_fail(in, "the size '%.40s' is not a whole number of 0 or more", words[i]);
+        if (i < dimensions && sizes[i] > MOST_ROWS)
+            return input_fail(in, "the size %" PRId64 " is past the limit of %d rows or columns", sizes[i], MOST_ROWS);
+    }
+    const int64_t rows = entries->rows = sizes[0];
+    entries->columns = header->is_vector ? 1 : sizes[1];
+    if (header->symmetry != GENERAL && rows != entries->columns)
+        return input_fail(in, "a matrix with symmetry must be square, not %" PRId64 " x %" PRId64, rows,
+                          entries->columns);
+    if (!header->is_array)
+        header->announced = sizes[dimensions];
+    else if (header->symmetry == GENERAL)
+        header->announced = rows * entries->columns;
+    else
+        header->announced = rows * (header->symmetry == SKEW_SYMMETRIC ? rows - 1 : rows + 1) / 2;
+    return true;
+}
+
+static bool read_sizes(Input *in, Header *header, Entries *entries)
+{
+    for (char *line; (line = input_line(in));) {
+        char *words[3];
+        const int count = split_words(line, words, 3);
+        if (count)
+            return parse_sizes(in, words, count, header, entries);
+        if (!parse_comment(in, line, entries))
+            return false;
+    }
+    return input_fail(in, "the file ends before its size line");
+}
+
+static bool parse_index(Input *in, const char *word, const char *what, int64_t size, int64_t *index)
+{
+    if (!parse_integer(word, index))
+        return input_fail(in, "the %s index '%.40s' is not a whole number", what, word);
+    if (*index == 0)
+        return input_fail(in, "%s index 0: Matrix Market counts from 1", what);
+    if (*index < 0 || *index > size)
+        return input_fail(in, "%s index %" PRId64 " is outside 1 to %" PRId64, what, *index, size);
+    --*index;
+    return true;
+}
+
+static bool parse_value(Input *in, const char *word, const Header *header, double *value)
+{
+    if (header->field != FIELD_INTEGER)
+        return parse_real(word, value) || input_fail(in, "the value '%.40s' is not a number that fits a double%s", word,
+                                                     strchr(word, ',') ? "; write a decimal point, and no commas" : "");
+    int64_t whole;
+    if (!parse_integer(word, &whole))
+        return input_fail(in, "the banner says integer, but '%.40s' is not one that fits 64 bits", word);
+    *value = (double)whole;
+    return true;
+}
+
+/* An array lists its columns in turn; with symmetry, only their lower parts. */
+static int64_t first_row_of_column(const Header *header, int64_t column)
+{
+    return header->symmetry == GENERAL ? 0 : column + (header->symmetry == SKEW_SYMMETRIC);
+}
+
+static bool read_data(Input *in, const Header *header, Entries *entries)
+{
+    const int indices = header->is_array ? 0 : header->is_vector ? 1 : 2;
+    const int parts = header->field == FIELD_PATTERN ? 0 : entries_width(entries);
+    int64_t row = first_row_of_column(header, 0), column = 0;
+    for (char *line; (line = input_line(in));) {
+        char *words[4];
+        const int count = split_words(line, words, 4);
+        if (!count)
+            continue;
+        if (entries->count == header->announced)
+            return input_fail(in, "more than the %" PRId64 " entries that the size line announces", header->announced);
+        if (count != indices + parts)
+            return input_fail(in, "the banner calls for %d number%s on each line, separated by blanks, but this has %d",
+                              indices + parts, indices + parts == 1 ? "" : "s", count);
+        if ((indices > 0 && !parse_index(in, words[0], "row", entries->rows, &row)) ||
+            (indices > 1 && !parse_index(in, words[1], "column", entries->columns, &column)))
+            return false;
+        double value[2] = {1, 0};
+        for (int part = 0; part < parts; part++)
+            if (!parse_value(in, words[indices + part], header, &value[part]))
+                return false;
+        if (!entries_add(entries, row, column, value[0], value[1]))
+            return false;
+        if (header->is_array && ++row == entries->rows)
+            row = first_row_of_column(header, ++column);
+    }
+    if (entries->count < header->announced)
+        return input_fail(in, "the file ends after %" PRId64 " of the %" PRId64 " entries that its size line announces",
+                          entries->count, header->announced);
+    return !in->failed;
+}
+
+static bool has_both_triangles(const Entries *entries)
+{
+    bool above = false, below = false;
+    for (int64_t k = 0; k < entries->count; k++) {
+        above |= entries->row[k] < entries->column[k];
+        below |= entries->row[k] > entries->column[k];
+    }
+    return above && below;
+}
+
+static bool expand_symmetry(Entries *entries, Symmetry symmetry)
+{
+    /* A file that lists a(i,j) and a(j,i) may mean one value or their sum. Such pairs merge in the second sort. */
+    const bool may_clash = has_both_triangles(entries);
+    if (may_clash && !entries_sort(entries))
+        return false;
+    const double real_sign = symmetry == SKEW_SYMMETRIC ? -1 : 1, imaginary_sign = symmetry == SYMMETRIC ? 1 : -1;
+    for (int64_t k = 0, listed = entries->count; k < listed; k++) {
+        const double *value = entries->values + k * entries_width(entries);
+        if (entries->row[k] != entries->column[k] &&
+            !entries_add(entries, entries->column[k], entries->row[k], real_sign * value[0],
+                         entries->is_complex ? imaginary_sign * value[1] : 0))
+            return false;
+    }
+    const int64_t expanded = entries->count;
+    if (!may_clash)
+        return true;
+    if (!entries_sort(entries))
+        return false;
+    return entries->count == expanded ||
+           fail("%s: the banner declares a symmetry, but %" PRId64 " positions are listed on both sides of the "
+                "diagonal; keep one triangle, or write 'general' in the banner",
+                entries->name, (expanded - entries->count) / 2);
+}
+
+bool matrix_market_read(Input *in, char *banner, Entries *entries)
+{
+    Header header = {0};
+    *entries = (Entries){.name = in->name, .format = "matrix-market", .index_base = 1, .block_size = 1};
+    if (!parse_banner(in, banner, &header))
+        return false;
+    entries->is_complex = header.field == FIELD_COMPLEX;
+    return read_sizes(in, &header, entries) && read_data(in, &header, entries) &&
+           (header.symmetry == GENERAL || expand_symmetry(entries, (Symmetry)header.symmetry));
+}
+
+void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix)
+{
+    const int64_t size = matrix->block_size, rows = block_matrix_rows(matrix);
+    fputs("%%MatrixMarket matrix coordinate real general\n", out);
+    if (size > 1)
+        fprintf(out, "%% ISTL_STRUCT blocked %" PRId64 " %" PRId64 "\n", size, size);
+    fprintf(out, "%" PRId64 " %" PRId64 " %" PRId64 "\n", rows, rows, block_matrix_values(matrix));
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t k = matrix->row_start[row / size]; k < matrix->row_start[row / size + 1]; k++)
+            for (int64_t j = 0; j < size; j++)
+                fprintf(out, "%" PRId64 " %" PRId64 " %.17g\n", row + 1, matrix->column[k] * size + j + 1,
+                        block_matrix_block(matrix, k)[row % size * size + j]);
+}
+
+void matrix_market_write_vectors(FILE *out, const Vectors *vectors)
+{
+    const int width = vectors->is_complex ? 2 : 1;
+    fprintf(out, "%%%%MatrixMarket matrix array %s general\n%" PRId64 " %" PRId64 "\n",
+            vectors->is_complex ? "complex" : "real", vectors->length / width, vectors->count);
+    for (int64_t k = 0; k < vectors->length * vectors->count; k++)
+        fprintf(out, "%.17g%c", vectors->values[k], k % width == width - 1 ? '\n' : ' ');
+}

@@ -1,0 +1,19 @@
+#ifndef CLI_FORMATS_MATRIX_MARKET_H
+#define CLI_FORMATS_MATRIX_MARKET_H
+
+#include "clients/cli/formats/entries.h"
+#include "clients/cli/formats/input.h"
+#include "clients/cli/linear_system.h"
+
+#include <stdio.h>
+
+bool matrix_market_is_banner(const char *line);
+
+/* Reads what follows `banner`, the input's first line, and expands its symmetry. */
+bool matrix_market_read(Input *in, char *banner, Entries *entries);
+
+/* Both keep every bit. */
+void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix);
+void matrix_market_write_vectors(FILE *out, const Vectors *vectors);
+
+#endif

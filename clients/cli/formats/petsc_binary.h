@@ -1,0 +1,21 @@
+#ifndef CLI_FORMATS_PETSC_BINARY_H
+#define CLI_FORMATS_PETSC_BINARY_H
+
+#include "clients/cli/formats/entries.h"
+#include "clients/cli/formats/input.h"
+#include "clients/cli/linear_system.h"
+
+#include <stdio.h>
+
+bool petsc_is_binary(Input *in);
+
+/* Reads the first matrix, and vectors of one length as columns, up to any other object. Either may be absent. */
+bool petsc_read(Input *in, Entries *matrix, Entries *vectors);
+
+/* Takes the block size from the .info file beside `path`, if there is one. */
+bool petsc_read_info(const char *path, int64_t *block_size);
+
+/* With 32-bit integers, unless the matrix needs 64. */
+void petsc_write(FILE *out, const BlockMatrix *matrix, const Vectors *rhs);
+
+#endif

@@ -1,0 +1,112 @@
+#include "clients/cli/linear_system.h"
+
+#include <stdlib.h>
+
+static int compare_columns(const void *left, const void *right)
+{
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+/* Lists the block columns that one block row's entries fall into. `slot` holds one past the place where each was last
+ * listed, which for earlier rows is at most this row's start. */
+static void list_blocks(BlockMatrix *a, int64_t row, const int32_t *columns, int64_t count, int32_t size, int64_t *slot)
+{
+    const int64_t start = a->row_start[row];
+    int64_t end = start;
+    for (int64_t k = 0; k < count; k++) {
+        const int32_t column = columns[k] / size;
+        if (slot[column] <= start) {
+            a->column[end++] = column;
+            slot[column] = end;
+        }
+    }
+    if (size > 1)
+        qsort(a->column + start, (size_t)(end - start), sizeof *a->column, compare_columns);
+    a->row_start[row + 1] = end;
+}
+
+static void find_pattern(BlockMatrix *a, const Entries *entries, int32_t size, int64_t *slot)
+{
+    for (int64_t row = 0, first = 0, end = 0; row < a->block_rows; row++, first = end) {
+        while (end < entries->count && entries->row[end] < (row + 1) * size)
+            end++;
+        list_blocks(a, row, entries->column + first, end - first, size, slot);
+    }
+}
+
+static void place_values(BlockMatrix *a, const Entries *entries, int32_t size, int64_t *slot)
+{
+    const int64_t stride = a->block_size, scale = stride / size;
+    for (int64_t row = 0, k = 0; row < a->block_rows; row++) {
+        for (int64_t place = a->row_start[row]; place < a->row_start[row + 1]; place++)
+            slot[a->column[place]] = place;
+        for (; k < entries->count && entries->row[k] < (row + 1) * size; k++) {
+            const int64_t i = entries->row[k] - row * size, j = entries->column[k] % size;
+            double *target = block_matrix_block(a, slot[entries->column[k] / size]) + scale * (i * stride + j);
+            target[0] = entries->values[k * entries_width(entries)];
+            if (scale == 2) {
+                target[stride + 1] = target[0];
+                target[stride] = entries->is_complex ? entries->values[2 * k + 1] : 0;
+                target[1] = -target[stride];
+            }
+        }
+    }
+}
+
+bool block_matrix_from_entries(BlockMatrix *a, const Entries *entries, int64_t block_size, bool as_complex)
+{
+    *a =
+        (BlockMatrix){.block_rows = entries->rows / block_size, .block_size = as_complex ? 2 * block_size : block_size};
+    int64_t *slot = NULL;
+    bool ok =
+        RESIZE(slot, a->block_rows) && RESIZE(a->row_start, a->block_rows + 1) && RESIZE(a->column, entries->count);
+    if (ok)
+        find_pattern(a, entries, (int32_t)block_size, slot);
+    ok = ok && RESIZE(a->column, block_matrix_blocks(a)) && RESIZE(a->values, block_matrix_values(a));
+    if (ok)
+        place_values(a, entries, (int32_t)block_size, slot);
+    free(slot);
+    return ok;
+}
+
+void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y)
+{
+    const int64_t size = a->block_size, row_step = transpose ? 1 : size, column_step = transpose ? size : 1;
+    for (int64_t row = 0; row < a->block_rows; row++)
+        for (int64_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
+            const double *block = block_matrix_block(a, k), *from = x + (transpose ? row : a->column[k]) * size;
+            double *to = y + (transpose ? a->column[k] : row) * size;
+            for (int64_t i = 0; i < size; i++) {
+                double sum = 0;
+                for (int64_t j = 0; j < size; j++)
+                    sum += block[i * row_step + j * column_step] * from[j];
+                to[i] += sum;
+            }
+        }
+}
+
+void block_matrix_conjugate(BlockMatrix *a)
+{
+    for (int64_t k = 0; a->values && k < block_matrix_values(a); k++)
+        if ((k + k / a->block_size) % 2)
+            a->values[k] = -a->values[k];
+}
+
+void block_matrix_free(BlockMatrix *a)
+{
+    free(a->row_start);
+    free(a->column);
+    free(a->values);
+    *a = (BlockMatrix){0};
+}
+
+void linear_system_free(LinearSystem *system)
+{
+    block_matrix_free(&system->matrix);
+    block_matrix_free(&system->pc_matrix);
+    free(system->rhs.values);
+    free(system->guess.values);
+    free(system->variable_block_sizes);
+    free(system->row_ranges);
+    *system = (LinearSystem){0};
+}

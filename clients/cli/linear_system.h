@@ -1,0 +1,57 @@
+/* A system as the tool holds it: real, square and in blocks. A complex number is a 2x2 block or two rows. */
+#ifndef CLI_LINEAR_SYSTEM_H
+#define CLI_LINEAR_SYSTEM_H
+
+#include "clients/cli/formats/entries.h"
+
+enum { LARGEST_BLOCK = 1024 };
+
+typedef struct {
+    int64_t block_rows, block_size;
+    int64_t *row_start;
+    int32_t *column;
+    double *values; /* each block row by row */
+} BlockMatrix;
+
+static inline int64_t block_matrix_rows(const BlockMatrix *a) { return a->block_rows * a->block_size; }
+static inline int64_t block_matrix_blocks(const BlockMatrix *a) { return a->row_start[a->block_rows]; }
+static inline int64_t block_matrix_values(const BlockMatrix *a)
+{
+    return block_matrix_blocks(a) * a->block_size * a->block_size;
+}
+static inline double *block_matrix_block(const BlockMatrix *a, int64_t k)
+{
+    return a->values + k * a->block_size * a->block_size;
+}
+
+/* Groups sorted entries, of a square matrix, into blocks of `block_size` of them. */
+bool block_matrix_from_entries(BlockMatrix *a, const Entries *entries, int64_t block_size, bool as_complex);
+
+/* Adds A x, or with `transpose` A^T x, to y. */
+void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y);
+
+/* Of a complex matrix. */
+void block_matrix_conjugate(BlockMatrix *a);
+
+void block_matrix_free(BlockMatrix *a);
+
+typedef struct {
+    int64_t length, count;
+    bool is_complex;
+    double *values; /* one vector after another */
+} Vectors;
+
+typedef struct {
+    BlockMatrix matrix;
+    BlockMatrix pc_matrix; /* optional, like all that follows `rhs` */
+    int index_base;
+    const char *rhs_origin; /* "file", "matrix file", "model" or "A*1" */
+    Vectors rhs, guess;
+    int64_t variable_block_count, row_range_count;
+    int32_t *variable_block_sizes;
+    int64_t *row_ranges;
+} LinearSystem;
+
+void linear_system_free(LinearSystem *system);
+
+#endif

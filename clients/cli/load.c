@@ -1,0 +1,206 @@
+#include "clients/cli/load.h"
+
+#include "clients/cli/formats/files.h"
+#include "clients/cli/formats/words.h"
+#include "clients/cli/models/models.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A size line alone must not cost memory, so the entries have to fill much of what it claims. */
+enum { MOST_EMPTY_ROWS = 1 << 20, MOST_SPARSE_VECTORS = 64, LEAST_FILL = 16 };
+
+typedef struct {
+    Entries matrix, pc_matrix, rhs, guess;
+} Files;
+
+static bool check_matrix(const Entries *a, int64_t block_size)
+{
+    if (a->rows != a->columns)
+        return fail("%s: the matrix must be square, not %" PRId64 " x %" PRId64 "%s", a->name, a->rows, a->columns,
+                    a->columns == 1 ? "; it comes before the right-hand side" : "");
+    if (!a->rows)
+        return fail("%s: the matrix has no rows", a->name);
+    if (a->rows - a->count > MOST_EMPTY_ROWS)
+        return fail("%s: %" PRId64 " rows with only %" PRId64 " entries are singular", a->name, a->rows, a->count);
+    if (block_size > LARGEST_BLOCK || a->rows % block_size)
+        return fail("%s: its %" PRId64 " rows cannot form blocks of %" PRId64 "; --block-size takes a divisor of the "
+                    "rows, up to %d",
+                    a->name, a->rows, block_size, LARGEST_BLOCK);
+    return entries_check_finite(a);
+}
+
+static bool take_matrix(Entries *entries, int64_t block_size, bool as_complex, BlockMatrix *matrix)
+{
+    const bool ok =
+        check_matrix(entries, block_size) && block_matrix_from_entries(matrix, entries, block_size, as_complex);
+    entries_free(entries);
+    return ok;
+}
+
+/* Takes at most `most` columns. A single row serves as a column. */
+static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, bool as_complex, Vectors *vectors)
+{
+    const bool lying = entries->rows == 1 && entries->columns == rows;
+    const int64_t count = lying ? 1 : entries->columns, width = as_complex ? 2 : 1;
+    if (!lying && (entries->rows != rows || !count))
+        return fail("%s: its vectors are %" PRId64 " x %" PRId64 ", but the matrix has %" PRId64 " rows", entries->name,
+                    entries->rows, entries->columns, rows);
+    if (count > MOST_SPARSE_VECTORS && rows * count / LEAST_FILL > entries->count)
+        return fail("%s: %" PRId64 " sparse columns look like a matrix, not vectors", entries->name, count);
+    *vectors = (Vectors){.length = rows * width, .count = count < most ? count : most, .is_complex = as_complex};
+    if (!entries_check_finite(entries) || !RESIZE(vectors->values, vectors->length * vectors->count))
+        return false;
+    for (int64_t k = 0; k < entries->count; k++) {
+        const int64_t row = lying ? entries->column[k] : entries->row[k], column = lying ? 0 : entries->column[k];
+        for (int part = 0; column < most && part < entries_width(entries); part++)
+            vectors->values[column * vectors->length + row * width + part] =
+                entries->values[k * entries_width(entries) + part];
+    }
+    return true;
+}
+
+static bool multiply_ones(LinearSystem *system, bool as_complex)
+{
+    const int64_t length = block_matrix_rows(&system->matrix);
+    system->rhs = (Vectors){.length = length, .count = 1, .is_complex = as_complex};
+    double *ones = NULL;
+    if (!RESIZE(system->rhs.values, length) || !RESIZE(ones, length))
+        return false;
+    for (int64_t row = 0; row < length; row += as_complex ? 2 : 1)
+        ones[row] = 1;
+    block_matrix_multiply_add(&system->matrix, false, ones, system->rhs.values);
+    free(ones);
+    return true;
+}
+
+static bool take_block_sizes(const Entries *list, LinearSystem *system)
+{
+    const int width = system->rhs.is_complex ? 2 : 1;
+    const int64_t rows = system->rhs.length / width;
+    if (list->is_complex || (list->rows > 1 && list->columns > 1))
+        return fail("%s: block sizes must be one row or column of whole numbers", list->name);
+    if (!RESIZE(system->variable_block_sizes, list->count))
+        return false;
+    int64_t total = 0;
+    for (int64_t k = 0; k < list->count; k++) {
+        const double size = list->values[k];
+        if (!(size >= 1 && size <= (double)rows && size == trunc(size)))
+            return fail("%s: size number %" PRId64 " is %g, not a whole number from 1 to %" PRId64, list->name, k + 1,
+                        size, rows);
+        system->variable_block_sizes[k] = (int32_t)size * width;
+        total += (int64_t)size;
+    }
+    system->variable_block_count = list->count;
+    return total == rows ||
+           fail("%s: its %" PRId64 " block sizes add up to %" PRId64 ", but the matrix has %" PRId64 " rows",
+                list->name, list->count, total, rows);
+}
+
+static bool load_block_sizes(const char *path, LinearSystem *system)
+{
+    Entries list = {0};
+    const bool ok = read_integer_list(path, &list) && take_block_sizes(&list, system);
+    entries_free(&list);
+    return ok;
+}
+
+static bool parse_row_ranges(const char *text, LinearSystem *system)
+{
+    const int width = system->rhs.is_complex ? 2 : 1;
+    const int64_t rows = system->rhs.length / width;
+    char *copy = NULL, *rest;
+    if (!RESIZE(system->row_ranges, (int64_t)strlen(text) + 1) || !RESIZE(copy, (int64_t)strlen(text) + 1))
+        return false;
+    memcpy(copy, text, strlen(text) + 1);
+    int64_t count = 0, last = 0;
+    bool rising = true;
+    for (char *word = strtok_r(copy, ", ", &rest); word && rising; word = strtok_r(NULL, ", ", &rest)) {
+        int64_t offset;
+        rising = parse_integer(word, &offset) && offset >= last && offset <= (count ? rows : 0);
+        if (rising) {
+            system->row_ranges[count++] = offset * width;
+            last = offset;
+        }
+    }
+    free(copy);
+    system->row_range_count = count - 1;
+    return (rising && last == rows) ||
+           fail("--row-ranges takes offsets that rise from 0 to the %" PRId64 " rows, not '%s'", rows, text);
+}
+
+static bool load_layout(const Arguments *arguments, LinearSystem *system)
+{
+    return (!arguments->block_sizes || load_block_sizes(arguments->block_sizes, system)) &&
+           (!arguments->row_ranges || parse_row_ranges(arguments->row_ranges, system));
+}
+
+static bool read_files(const Arguments *arguments, Files *files)
+{
+    const char *rhs_path = arguments->operands.count > 1 ? arguments->operands.items[1] : NULL;
+    return read_matrix_file(arguments->operands.items[0], &files->matrix, rhs_path ? NULL : &files->rhs) &&
+           (!rhs_path || read_vector_file(rhs_path, &files->rhs)) &&
+           (!arguments->guess || read_vector_file(arguments->guess, &files->guess)) &&
+           (!arguments->pc_matrix || read_matrix_file(arguments->pc_matrix, &files->pc_matrix, NULL));
+}
+
+static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t rows, bool as_complex,
+                     LinearSystem *system)
+{
+    if (!rhs->format) {
+        system->rhs_origin = "A*1";
+        return multiply_ones(system, as_complex);
+    }
+    /* After the matrix and b, PETSc programs often save a guess or the solution. */
+    const bool own_file = arguments->operands.count > 1, first_only = !own_file && !strcmp(rhs->format, "petsc");
+    system->rhs_origin = own_file ? "file" : "matrix file";
+    return take_vectors(rhs, rows, first_only ? 1 : INT64_MAX, as_complex, &system->rhs);
+}
+
+static bool take_files(const Arguments *arguments, Files *files, LinearSystem *system)
+{
+    const int64_t rows = files->matrix.rows,
+                  block_size = arguments->block_size ? arguments->block_size : files->matrix.block_size;
+    const bool as_complex =
+        files->matrix.is_complex || files->pc_matrix.is_complex || files->rhs.is_complex || files->guess.is_complex;
+    system->index_base = files->matrix.index_base;
+    if (!take_matrix(&files->matrix, block_size, as_complex, &system->matrix) ||
+        !take_rhs(arguments, &files->rhs, rows, as_complex, system) ||
+        (arguments->guess && !take_vectors(&files->guess, rows, INT64_MAX, as_complex, &system->guess)))
+        return false;
+    if (arguments->guess && system->guess.count != system->rhs.count)
+        return fail("%s: %" PRId64 " guesses for %" PRId64 " right-hand sides", files->guess.name, system->guess.count,
+                    system->rhs.count);
+    if (arguments->pc_matrix && files->pc_matrix.rows != rows)
+        return fail("%s: it has %" PRId64 " rows, but the matrix has %" PRId64, files->pc_matrix.name,
+                    files->pc_matrix.rows, rows);
+    if (arguments->pc_matrix && !take_matrix(&files->pc_matrix, block_size, as_complex, &system->pc_matrix))
+        return false;
+    if (as_complex && options_transpose(&arguments->solver)) {
+        /* Transposing the real form of a complex matrix also conjugates it. */
+        block_matrix_conjugate(&system->matrix);
+        block_matrix_conjugate(&system->pc_matrix);
+    }
+    return true;
+}
+
+bool load_files(const Arguments *arguments, LinearSystem *system)
+{
+    Files files = {0};
+    const bool ok =
+        read_files(arguments, &files) && take_files(arguments, &files, system) && load_layout(arguments, system);
+    entries_free(&files.matrix);
+    entries_free(&files.pc_matrix);
+    entries_free(&files.rhs);
+    entries_free(&files.guess);
+    return ok;
+}
+
+bool load_model(const char *name, const Arguments *arguments, LinearSystem *system)
+{
+    return model_generate(name, arguments->operands.items, arguments->operands.count, arguments->block_size,
+                          arguments->seed, system) &&
+           load_layout(arguments, system);
+}

@@ -1,0 +1,115 @@
+#include "clients/cli/commands.h"
+#include "clients/cli/formats/files.h"
+#include "clients/cli/models/models.h"
+
+#include <krylovd.h>
+#include <signal.h>
+#include <string.h>
+
+typedef struct {
+    const char *name, *operands;
+    int least_operands, most_operands;
+    unsigned flags;
+    bool (*run)(const Arguments *, json_t *);
+    const char *help;
+} Command;
+
+enum { FLAGS_DAEMON = FLAGS_SERVER | FLAGS_PRIVATE_DAEMON };
+
+static const Command COMMANDS[] = {
+    {"solve", "MATRIX [RHS]", 1, 2, FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_SOLVE, command_solve, "solve A x = b"},
+    {"bench", "[MATRIX [RHS] | --model NAME [SIZES]]", 0, 3, FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL,
+     command_bench, "time kernels and whole solves, variants side by side"},
+    {"info", "FILE", 1, 1, 0, command_info, "describe a matrix file, without a daemon"},
+    {"generate", "MODEL SIZES FILE", 3, 5, FLAGS_MODEL, command_generate,
+     "write a model system: Matrix Market for .mtx and .mm, else PETSc binary"},
+    {"status", "", 0, 0, FLAGS_SERVER, command_status, "show what a daemon is doing"},
+    {"devices", "", 0, 0, FLAGS_DAEMON, command_devices, "show each rank's host and device"},
+    {"stop", "", 0, 0, FLAGS_SERVER, command_stop, "ask a daemon to end"},
+};
+enum { COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS };
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: krylovctl COMMAND [ARGUMENTS]\n\nCommands:\n", out);
+    for (const Command *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
+        fprintf(out, "  %-10s %s\n", command->name, command->help);
+    fputs("\n'krylovctl COMMAND --help' lists a command's flags. With no server named, a private daemon is started.\n"
+          "Exit status: 0 converged; 1 not converged, or no preconditioner; 2 bad input or usage; 3 the server is\n"
+          "unreachable, refused the request or was lost.\n",
+          out);
+}
+
+static void print_help(const Command *command)
+{
+    printf("Usage: krylovctl %s [FLAGS] %s\n  %s\n", command->name, command->operands, command->help);
+    arguments_print_flags(stdout, command->flags | FLAGS_REPORT);
+    if (command->flags & FLAGS_MODEL)
+        model_print_list(stdout);
+}
+
+static bool check_operands(const Command *command, int count)
+{
+    return (count >= command->least_operands && count <= command->most_operands) ||
+           fail("too %s operands; usage: krylovctl %s [FLAGS] %s", count < command->least_operands ? "few" : "many",
+                command->name, command->operands);
+}
+
+static bool run_command(const Command *command, int argc, char **argv)
+{
+    Arguments arguments;
+    bool ok = arguments_parse(argc, argv, command->flags | FLAGS_REPORT, &arguments);
+    if (arguments.help) {
+        print_help(command);
+        return true;
+    }
+    json_t *report = command->run == command_solve ? solve_report_new() : json_object();
+    ok = ok && check_operands(command, arguments.operands.count) && command->run(&arguments, report);
+    progress_clear();
+    if (!ok) {
+        put_text(report, "error", last_failure()->message);
+        if (!json_is_string(json_object_get(report, "reason")))
+            put_text(report, "reason", last_failure()->kind);
+    }
+    if (arguments.json) {
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        putchar('\n');
+    }
+    json_decref(report);
+    return ok;
+}
+
+static bool run(int argc, char **argv)
+{
+    const char *name = argv[1];
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+        print_overview(stdout);
+        return true;
+    }
+    if (!strcmp(name, "--version")) {
+        printf("krylovctl %s\n", kd_version());
+        return true;
+    }
+    for (const Command *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
+        if (!strcmp(name, command->name))
+            return run_command(command, argc - 1, argv + 1);
+    return fail("there is no command '%s'; 'krylovctl --help' lists them", name);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    if (run(argc, argv) && output_close(stdout, "standard output"))
+        return 0;
+    fflush(stdout);
+    fprintf(stderr, "krylovctl: %s\n", last_failure()->message);
+    if (last_failure()->status == EXIT_INTERRUPTED) {
+        /* Dying of the signal lets a shell loop stop too. */
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
+    return (int)last_failure()->status;
+}

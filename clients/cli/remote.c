@@ -1,0 +1,112 @@
+#include "clients/cli/remote.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static volatile sig_atomic_t interrupted;
+
+static ExitStatus exit_status_of(kd_status status)
+{
+    switch (status) {
+    case KD_NOT_CONVERGED:
+    case KD_ERR_PRECONDITIONER: return EXIT_UNSOLVED;
+    case KD_ERR_INPUT:
+    case KD_ERR_DEVICE: return EXIT_BAD_INPUT;
+    default: return EXIT_SERVER;
+    }
+}
+
+bool remote_check(kd_status status)
+{
+    if (interrupted)
+        failure_set(EXIT_INTERRUPTED, kd_status_name(KD_ERR_CANCELLED), "cancelled");
+    else if (status != KD_OK)
+        failure_set(exit_status_of(status), kd_status_name(status), "%s", kd_last_error());
+    return status == KD_OK && !interrupted;
+}
+
+static void on_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = 1;
+}
+
+static int on_progress(void *context, const kd_progress *progress)
+{
+    (void)context;
+    if (!strcmp(progress->phase, "solve"))
+        progress_show("solving: iteration %" PRId64 ", relative residual %.2e", progress->iteration,
+                      progress->relative_residual);
+    else if (!strcmp(progress->phase, "upload"))
+        progress_show("uploading: %" PRId64 " of %" PRId64 " MB", progress->done / 1000000, progress->total / 1000000);
+    else
+        progress_show("%s", progress->phase);
+    return interrupted;
+}
+
+bool remote_connect(const Arguments *arguments, kd_client **client)
+{
+    progress_show("connecting");
+    if (!remote_check(kd_connect(arguments->server, arguments->connection.text, client)))
+        return false;
+    kd_set_progress(*client, on_progress, NULL);
+    /* A second Ctrl-C ends the tool at once. */
+    const struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    return true;
+}
+
+/* The row starts, then the columns, in the type and from the base that `desc` names. */
+static bool copy_indices(const BlockMatrix *matrix, kd_matrix_desc *desc, char **indices)
+{
+    const size_t width = desc->index_type == KD_INT64 ? sizeof(int64_t) : sizeof(int32_t);
+    const int64_t starts = matrix->block_rows + 1, count = starts + desc->entries;
+    if (!array_resize(indices, count, width))
+        return false;
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t index = desc->index_base + (k < starts ? matrix->row_start[k] : matrix->column[k - starts]);
+        if (desc->index_type == KD_INT64)
+            ((int64_t *)*indices)[k] = index;
+        else
+            ((int32_t *)*indices)[k] = (int32_t)index;
+    }
+    desc->row_index = *indices;
+    desc->column_index = *indices + (size_t)starts * width;
+    return true;
+}
+
+bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
+                   kd_matrix **resident)
+{
+    kd_matrix_desc desc = {
+        KD_MATRIX_DESC_INIT,
+        .format = matrix->block_size > 1 ? KD_BSR : KD_CSR,
+        .index_type = block_matrix_blocks(matrix) < INT32_MAX ? KD_INT32 : KD_INT64,
+        .index_base = system->index_base,
+        .block_size = (int32_t)matrix->block_size,
+        .rows = block_matrix_rows(matrix),
+        .entries = block_matrix_blocks(matrix),
+        .values = matrix->values,
+        .variable_block_count = system->variable_block_count,
+        .variable_block_sizes = system->variable_block_sizes,
+        .row_range_count = system->row_range_count,
+        .row_ranges = system->row_ranges,
+    };
+    char *indices = NULL;
+    const bool ok =
+        copy_indices(matrix, &desc, &indices) && remote_check(kd_matrix_create(client, &desc, options->text, resident));
+    free(indices);
+    return ok;
+}
+
+bool remote_solve(kd_matrix *resident, kd_matrix *pc_source, const LinearSystem *system, const char *options, double *x,
+                  kd_report **report)
+{
+    kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = system->rhs.count, .b = system->rhs.values,
+                          .guess = system->guess.values, .preconditioner_source = pc_source};
+    desc.x = x;
+    const kd_status status = kd_solve_with(resident, &desc, options, report);
+    return remote_check(status == KD_NOT_CONVERGED ? KD_OK : status);
+}

@@ -1,0 +1,24 @@
+/* What the commands share in talking to a daemon. */
+#ifndef CLI_REMOTE_H
+#define CLI_REMOTE_H
+
+#include "clients/cli/arguments.h"
+#include "clients/cli/linear_system.h"
+
+#include <krylovd.h>
+
+/* True for KD_OK; otherwise records the library's message, with the exit status that fits. */
+bool remote_check(kd_status status);
+
+/* From here on the client's calls show their progress, and Ctrl-C cancels them. */
+bool remote_connect(const Arguments *arguments, kd_client **client);
+
+/* Uploads `matrix`, one of the system's, with the system's blocks, ranges and numbering. */
+bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
+                   kd_matrix **resident);
+
+/* Solves for all right-hand sides. Not converging still gives true, and a report. */
+bool remote_solve(kd_matrix *resident, kd_matrix *pc_source, const LinearSystem *system, const char *options, double *x,
+                  kd_report **report);
+
+#endif

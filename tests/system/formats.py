@@ -1,0 +1,46 @@
+"""Writers for the files that krylovctl reads, and readers for those that it writes."""
+
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+
+PETSC_MAT, PETSC_VEC = 1211216, 1211214
+
+
+def write_market(path, content, **keywords):
+    """A sparse matrix in coordinates, anything else as an array of columns."""
+    if not sp.issparse(content):
+        content = np.reshape(content, (len(content), -1))
+    with path.open("wb") as file:
+        scipy.io.mmwrite(file, content, **{"precision": 17, "symmetry": "general", **keywords})
+    return path
+
+
+def read_market(path):
+    content = scipy.io.mmread(str(path))
+    return sp.csr_matrix(content) if sp.issparse(content) else content.squeeze()
+
+
+def petsc_bytes(*objects, integer=">i4", scalar=">f8"):
+    """Sparse matrices, dense matrices and vectors, one after another."""
+    parts = []
+    for each in objects:
+        if sp.issparse(each):
+            integers = [PETSC_MAT, *each.shape, each.nnz, *np.diff(each.indptr), *each.indices]
+        else:
+            integers = [PETSC_VEC, len(each)] if each.ndim == 1 else [PETSC_MAT, *each.shape, -1]
+        parts += [np.array(integers, integer), (each.data if sp.issparse(each) else each).astype(scalar)]
+    return b"".join(part.tobytes() for part in parts)
+
+
+def read_petsc(path):
+    """The matrix and the vector after it."""
+    data = path.read_bytes()
+    kind, rows, columns, entries = np.frombuffer(data, ">i4", 4)
+    integers = np.frombuffer(data, ">i4", rows + entries, 16).astype(int)
+    start = 16 + 4 * len(integers)
+    values = np.frombuffer(data, ">f8", entries, start).astype(float)
+    start += 8 * entries
+    assert (kind, *np.frombuffer(data, ">i4", 2, start)) == (PETSC_MAT, PETSC_VEC, rows)
+    matrix = sp.csr_matrix((values, integers[rows:], np.cumsum([0, *integers[:rows]])), (rows, columns))
+    return matrix, np.frombuffer(data, ">f8", offset=start + 8).astype(float)

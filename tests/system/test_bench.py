@@ -1,0 +1,51 @@
+"""What krylovctl bench reports, not how fast it is."""
+
+import pytest
+from formats import write_market
+from systems import poisson
+
+pytestmark = pytest.mark.ranks(2)
+
+
+@pytest.fixture
+def flags(daemon):
+    return ["--server", daemon.address, "--device", daemon.device, "--repeat", 2]
+
+
+@pytest.mark.ranks(1, 2)
+def test_default_variants(krylovctl, flags, device):
+    report = krylovctl.json("bench", "--model", "reservoir", 8, 9, 4, "--set", "ranks=all", *flags)
+    assert (report["rows"], report["block_size"]) == (864, 3) and report["copy_bytes_per_second"] > 0
+    variants = report["variants"]
+    assert [each["kernels"] for each in variants] == (["native", "vendor"] if device == "gpu" else ["native"])
+    for variant in variants:
+        seconds, product = variant["seconds"], variant["measurements"]["product"]
+        assert variant["pc"] == "bilu0" and 0 < variant["relative_residual"] <= 1.01e-8
+        assert seconds["setup"] > 0 and seconds["iteration"] == pytest.approx(seconds["solve"] / variant["iterations"])
+        assert product["bytes"] > 0 and product["share_of_copy"] > 0 and product["error"] < 1e-12
+        vendor = variants[-1]["seconds"]["iteration"]
+        assert variant["speedup"]["iteration"] == (vendor / seconds["iteration"] if device == "gpu" else None)
+
+
+def test_variants_of_the_users_matrix_match_solve(krylovctl, flags, daemon, tmp_path):
+    path = write_market(tmp_path / "a.mtx", poisson(30, 30))
+    options = ["pc=jacobi method=cg", "pc=bilu0 rtol=1e-3", "pc=none transpose=true"]
+    report = krylovctl.json("bench", path, *flags, *(f"--variant={each}" for each in options))
+    for each, variant in zip(options, report["variants"], strict=True):
+        alone = krylovctl.solve(path, "--server", daemon.address, "--set", each)
+        assert (variant["options"], variant["iterations"]) == (each, alone["iterations"])
+        assert variant["relative_residual"] == pytest.approx(alone["relative_residual"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "model", ["poisson 24 24 24", "blocks 20 20 20 --block-size 2", "mesh 24 24 24", "mixed 20000 --pc vpbjacobi"]
+)
+def test_models_take_some_iterations(krylovctl, flags, model):
+    assert krylovctl.json("bench", "--model", *model.split(), *flags)["variants"][0]["iterations"] >= 15
+
+
+def test_table_also_without_convergence(krylovctl, flags):
+    done = krylovctl("bench", "--model", "poisson", 9, 9, 9, "--max-iter", 2, *flags, status=1)
+    assert "max_iterations" in done.stderr and "copy bandwidth" in done.stdout
+    rows = {line.split()[0]: line.split() for line in done.stdout.splitlines() if " [1]" in line}
+    assert rows["solve"][2] == "2" and float(rows["product"][2]) >= 0
