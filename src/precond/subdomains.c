@@ -30,13 +30,14 @@ Status subdomains_create(const Matrix *a, int block_rows, Arena *arena, Subdomai
     Arena scratch = arena_on(a->backend);
     Groups domains = {whole->rows, HOST_ARRAY(&scratch, int32_t, whole->rows),
                       HOST_ARRAY(&scratch, Extent, whole->rows)};
+    const bool fits_one = whole->rows <= block_rows;
     float *strength;
     TRY(coupling_strengths(a, &scratch, &strength, err));
     for (int32_t row = 0; row < whole->rows; row++) {
-        domains.of_row[row] = row;
+        domains.of_row[row] = fits_one ? 0 : row;
         domains.extent[row].size = 1;
     }
-    if (cluster(a->backend, whole, strength, block_rows, &domains))
+    if (fits_one || cluster(a->backend, whole, strength, block_rows, &domains))
         keep_inner_blocks(whole, domains.of_row, arena, &scratch, out);
     TRY(team_check(a->team, a->backend, err));
 done:
