@@ -54,3 +54,9 @@ def random_block_sizes(rng, rows, largest):
     while sum(sizes) < rows:
         sizes.append(min(rng.integers(1, largest + 1), rows - sum(sizes)))
     return sizes
+
+
+def endless():
+    """A matrix, right-hand side and options whose solve makes steady progress, but would take hours."""
+    options = {"method": "gmres", "restart": 2, "pc": "none", "rtol": 1e-12, "max_iter": 10**9}
+    return poisson(20_000), np.ones(20_000), options

@@ -1,0 +1,139 @@
+"""Each preconditioner is the operator M that its name promises, as textbook NumPy builds it.
+
+A wrong one usually still converges, only slower. But one step of GMRES from zero gives a multiple of inv(M) b.
+"""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse as sp
+from systems import random_block_sizes, random_blocks, random_ranges
+
+TOLERANCES = {"fp64": 1e-11, "fp32": 1e-5}
+
+
+def diagonal_blocks(dense, bounds):
+    return scipy.linalg.block_diag(*(dense[first:end, first:end] for first, end in itertools.pairwise(bounds)))
+
+
+def incomplete_lu(dense, size, diagonal_only):
+    count = len(dense) // size
+    blocks = dense.reshape(count, size, count, size).transpose(0, 2, 1, 3).copy()
+    stored = blocks.any(axis=(2, 3))
+    changes = np.eye(count, dtype=bool) if diagonal_only else stored
+    for i, k in zip(*np.nonzero(np.tril(stored, -1)), strict=True):
+        blocks[i, k] = blocks[i, k] @ np.linalg.inv(blocks[k, k])
+        for j in np.flatnonzero(changes[i] & stored[k] & (np.arange(count) > k)):
+            blocks[i, j] -= blocks[i, k] @ blocks[k, j]
+    factors = blocks.transpose(0, 2, 1, 3).reshape(dense.shape)
+    lower = np.kron(np.tri(count, k=-1), np.ones((size, size))) * factors
+    return (np.eye(len(dense)) + lower) @ (factors - lower)
+
+
+def assert_applies(resident, expected, rng, tolerance=1e-11, **options):
+    for transpose in (False, True):
+        b = rng.standard_normal(len(expected))
+        result = resident.solve(b, method="gmres", max_iter=1, transpose=transpose, **options)
+        assert result.pc == options["pc"]
+        assert result.kernels == options.get("kernels", "native")
+        direction = np.linalg.solve(expected.T if transpose else expected, b)
+        along = direction * (direction @ result.x) / (direction @ direction)
+        assert np.linalg.norm(result.x - along) < tolerance * np.linalg.norm(result.x), (transpose, options)
+
+
+class Case:
+    def __init__(self, ranks, size, symmetric=False):
+        self.rng = np.random.default_rng([ranks, size])
+        self.size = size
+        self.matrix = random_blocks(self.rng, 70, size, symmetric)
+        self.ranges = random_ranges(self.rng, 70, size, ranks)
+
+    def factors(self, diagonal_only=False):
+        return incomplete_lu(diagonal_blocks(self.matrix.toarray(), self.ranges), self.size, diagonal_only)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 6, 7, 8, 9])
+@pytest.mark.parametrize("pc", ["bilu0", "dilu"])
+def test_incomplete_factors_of_each_ranks_rows(client, ranks, pc, size):
+    case = Case(ranks, size)
+    expected = case.factors(diagonal_only=pc == "dilu")
+    with client.matrix(case.matrix, row_ranges=case.ranges) as resident:
+        for schedule, (precision, tolerance) in itertools.product(("levels", "dataflow"), TOLERANCES.items()):
+            assert_applies(
+                resident, expected, case.rng, tolerance, pc=pc, ilu__schedule=schedule, pc__precision=precision
+            )
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_chow_patel_sweeps_reach_the_exact_factors(client, ranks, size):
+    case = Case(ranks, size)
+    with client.matrix(case.matrix, row_ranges=case.ranges, pc__precision="fp64") as resident:
+        assert_applies(resident, case.factors(), case.rng, pc="chow-patel", ilu__sweeps=30)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_subdomains_span_from_exact_factors_to_block_jacobi(client, ranks, size):
+    case = Case(ranks, size)
+    with client.matrix(case.matrix, row_ranges=case.ranges, pc__precision="fp64") as resident:
+        assert_applies(resident, case.factors(), case.rng, pc="subdomain-ilu", ilu__subdomain_rows=70)
+        point_blocks = diagonal_blocks(case.matrix.toarray(), range(0, 70 * size + 1, size))
+        assert_applies(resident, point_blocks, case.rng, pc="subdomain-ilu", ilu__subdomain_rows=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [1, 2, 3, 6])
+def test_vendor_factors(client, ranks, size):
+    case = Case(ranks, size, symmetric=True)  # the vendor's factorisation does not pivot
+    case.matrix = sp.bsr_matrix(sp.diags(case.rng.uniform(1, 2, 70 * size)) @ case.matrix, blocksize=(size, size))
+    with client.matrix(case.matrix, row_ranges=case.ranges) as resident:
+        assert_applies(resident, case.factors(), case.rng, pc="bilu0", kernels="vendor")
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_factors_of_a_separate_matrix(client, ranks, size):
+    case = Case(ranks, size)
+    operator = case.matrix + random_blocks(case.rng, 70, size)
+    with (
+        client.matrix(operator, row_ranges=case.ranges, pc__precision="fp64") as resident,
+        client.matrix(case.matrix, row_ranges=case.ranges) as source,
+    ):
+        assert_applies(resident, case.factors(), case.rng, pc="bilu0", preconditioner_source=source)
+
+
+def test_point_jacobi(client, ranks):
+    case = Case(ranks, 3, symmetric=True)
+    with client.matrix(case.matrix, pc__precision="fp64") as resident:
+        assert_applies(resident, np.diag(case.matrix.diagonal()), case.rng, pc="jacobi")
+
+
+@pytest.mark.parametrize("size", [2, 3, 8])
+def test_point_block_jacobi(client, ranks, size):
+    case = Case(ranks, size)
+    expected = diagonal_blocks(case.matrix.toarray(), range(0, 70 * size + 1, size))
+    with client.matrix(case.matrix, pc__precision="fp64") as resident:
+        assert_applies(resident, expected, case.rng, pc="vpbjacobi")
+
+
+@pytest.mark.parametrize("partition", ["graph", "rows"])
+@pytest.mark.parametrize("largest", [3, 12, 64])
+def test_variable_blocks_are_never_split(client, ranks, largest, partition):
+    rng = np.random.default_rng([ranks, largest])
+    matrix = random_blocks(rng, 300, 1).tocsr()
+    sizes = [largest, *random_block_sizes(rng, 300 - largest, largest)]
+    with client.matrix(matrix, block_sizes=sizes, partition=partition) as resident:
+        for precision, tolerance in TOLERANCES.items():
+            expected = diagonal_blocks(matrix.toarray(), np.cumsum([0, *sizes]))
+            assert_applies(resident, expected, rng, tolerance, pc="vpbjacobi", pc__precision=precision)
+            matrix.data *= rng.uniform(0.9, 1.1, matrix.nnz)
+            resident.update(matrix)
+
+
+def test_variable_blocks_are_found_from_the_pattern(client):
+    rng = np.random.default_rng(0)
+    sizes = random_block_sizes(rng, 200, 6)
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    dense = (abs(owner[:, None] - owner) <= 1) * rng.uniform(0.1, 1, (200, 200)) + 20 * np.eye(200)
+    with client.matrix(sp.csr_matrix(dense), pc__precision="fp64") as resident:
+        assert_applies(resident, diagonal_blocks(dense, np.cumsum([0, *sizes])), rng, pc="vpbjacobi")
