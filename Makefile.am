@@ -10,7 +10,7 @@ noinst_LTLIBRARIES =
 include_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs
+EXTRA_DIST = LICENSE README.md docs deploy clients/examples clients/python
 
 include proto/build.am
 include kernels/build.am
@@ -18,4 +18,5 @@ include src/build.am
 include src/server/build.am
 include clients/c/build.am
 include clients/cli/build.am
+include clients/fortran/build.am
 include tests/build.am

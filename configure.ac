@@ -8,6 +8,7 @@ AM_SILENT_RULES([yes])
 
 : "${CFLAGS=-O3 -g}"
 AC_PROG_CC
+AC_PROG_FC
 AM_PROG_AR
 LT_INIT([disable-static])
 
@@ -30,6 +31,7 @@ AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
 KD_SCOTCH
 KD_GPU
+KD_FORTRAN
 
 AC_CONFIG_FILES([Makefile clients/c/krylovd.pc clients/c/krylovd-mpi.pc])
 AC_OUTPUT

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import time
@@ -173,3 +174,14 @@ class Krylovctl:
         report = self.json("solve", *arguments, "--device", self.device, **keywords)
         assert report["device"] == self.device
         return report
+
+
+def build(compiler, source, folder, package="krylovd"):
+    """Compiles a program against the installed tree, as the manual tells users to."""
+    flags = run([require("pkg-config"), "--cflags", "--libs", package], status=None)
+    if flags.returncode and package == "krylovd-fortran":
+        pytest.skip("krylovd was built without its Fortran module")
+    assert not flags.returncode, flags.stderr
+    program = folder / Path(source).name.replace(".", "_")
+    run([require(compiler), "-Wall", "-Werror", source, "-o", program, *shlex.split(flags.stdout), "-lm"], cwd=folder)
+    return program

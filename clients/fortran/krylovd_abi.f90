@@ -1,0 +1,123 @@
+! krylovd.h, restated with c_ in place of kd_ in the names of functions. A test compares the layouts with C's.
+module krylovd_abi
+    use, intrinsic :: iso_c_binding
+    implicit none
+
+    enum, bind(c)
+        enumerator :: KD_OK = 0, KD_NOT_CONVERGED, KD_ERR_PRECONDITIONER, KD_ERR_INPUT, KD_ERR_MEMORY, KD_ERR_DEVICE
+        enumerator :: KD_ERR_UNREACHABLE, KD_ERR_LOST, KD_ERR_TIMEOUT, KD_ERR_CANCELLED, KD_ERR_REFUSED
+        enumerator :: KD_ERR_PROTOCOL, KD_ERR_INTERNAL
+        enumerator :: KD_CSR = 0, KD_BSR, KD_COO
+        enumerator :: KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR
+        enumerator :: KD_INT32 = 0, KD_INT64
+        enumerator :: KD_FP64 = 0, KD_FP32
+    end enum
+
+    type, bind(c) :: kd_matrix_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: format = KD_CSR, index_type = KD_INT32, value_type = KD_FP64, block_layout = KD_ROW_MAJOR
+        integer(c_int32_t) :: index_base = 0, block_size = 0
+        integer(c_int64_t) :: rows = 0, entries = 0
+        type(c_ptr) :: row_index = c_null_ptr, column_index = c_null_ptr, values = c_null_ptr
+        integer(c_int64_t) :: variable_block_count = 0
+        type(c_ptr) :: variable_block_sizes = c_null_ptr
+        integer(c_int64_t) :: row_range_count = 0
+        type(c_ptr) :: row_ranges = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_solve_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: value_type = KD_FP64
+        integer(c_int64_t) :: columns = 0
+        type(c_ptr) :: b = c_null_ptr, guess = c_null_ptr, x = c_null_ptr, preconditioner_source = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_result
+        integer(c_int32_t) :: converged
+        type(c_ptr) :: reason
+        integer(c_int64_t) :: iterations
+        real(c_double) :: residual_norm, relative_residual
+        integer(c_int64_t) :: history_length
+        type(c_ptr) :: history
+    end type
+
+    type, bind(c) :: kd_report
+        integer(c_int32_t) :: converged
+        type(c_ptr) :: reason
+        integer(c_int64_t) :: iterations
+        real(c_double) :: relative_residual
+        integer(c_int64_t) :: result_count
+        type(c_ptr) :: results, method, pc, device, kernels
+        integer(c_int32_t) :: ranks, pc_reused, pc_stale
+        integer(c_int64_t) :: analyses, device_bytes
+        real(c_double) :: upload_seconds, assembly_seconds, analysis_seconds, setup_seconds, solve_seconds
+        real(c_double) :: total_seconds
+        integer(c_int64_t) :: note_count
+        type(c_ptr) :: notes
+    end type
+
+    type, bind(c) :: kd_progress
+        type(c_ptr) :: phase
+        integer(c_int64_t) :: done, total, iteration
+        real(c_double) :: relative_residual
+    end type
+
+    interface
+        type(c_ptr) function c_last_error() bind(c, name='kd_last_error')
+            import
+        end function
+
+        type(c_ptr) function c_version() bind(c, name='kd_version')
+            import
+        end function
+
+        integer(c_int) function c_connect(address, options, client) bind(c, name='kd_connect')
+            import
+            character(kind=c_char), intent(in), optional :: address(*), options(*)
+            type(c_ptr), intent(out) :: client
+        end function
+
+        subroutine c_disconnect(client) bind(c, name='kd_disconnect')
+            import
+            type(c_ptr), intent(inout) :: client
+        end subroutine
+
+        subroutine c_set_progress(client, callback, context) bind(c, name='kd_set_progress')
+            import
+            type(c_ptr), value :: client, context
+            type(c_funptr), value :: callback
+        end subroutine
+
+        integer(c_int) function c_matrix_create(client, desc, options, matrix) bind(c, name='kd_matrix_create')
+            import
+            type(c_ptr), value :: client
+            type(kd_matrix_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: matrix
+        end function
+
+        integer(c_int) function c_matrix_update(matrix, values, count) bind(c, name='kd_matrix_update')
+            import
+            type(c_ptr), value :: matrix, values
+            integer(c_int64_t), value :: count
+        end function
+
+        subroutine c_matrix_release(matrix) bind(c, name='kd_matrix_release')
+            import
+            type(c_ptr), intent(inout) :: matrix
+        end subroutine
+
+        integer(c_int) function c_solve_with(matrix, desc, options, report) bind(c, name='kd_solve_with')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_solve_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: report
+        end function
+
+        subroutine c_report_free(report) bind(c, name='kd_report_free')
+            import
+            type(c_ptr), intent(inout) :: report
+        end subroutine
+    end interface
+end module

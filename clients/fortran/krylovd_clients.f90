@@ -1,0 +1,88 @@
+! Connections to a daemon.
+module krylovd_clients
+    use, intrinsic :: iso_c_binding
+    use krylovd_abi, only: c_connect, c_disconnect, c_version, c_set_progress, c_progress => kd_progress
+    use krylovd_results, only: kd_status, status_of, from_c, to_c
+    implicit none
+    private
+    public :: kd_client, kd_progress, kd_progress_fn, kd_connect, kd_disconnect, kd_set_progress, kd_version
+    public :: client_handle
+
+    type :: kd_progress
+        character(:), allocatable :: phase
+        integer(c_int64_t) :: done = 0, total = 0, iteration = 0
+        real(c_double) :: relative_residual = 0
+    end type
+
+    abstract interface
+        logical function kd_progress_fn(progress) result(cancel)
+            import
+            type(kd_progress), intent(in) :: progress
+        end function
+    end interface
+
+    type :: listener
+        procedure(kd_progress_fn), pointer, nopass :: callback => null()
+    end type
+
+    type :: kd_client
+        private
+        type(c_ptr) :: handle = c_null_ptr
+        type(listener), pointer :: listening => null() ! on the heap, since the C library keeps its address
+    end type
+
+contains
+
+    function kd_version() result(version)
+        character(:), allocatable :: version
+        version = from_c(c_version())
+    end function
+
+    type(c_ptr) function client_handle(client)
+        type(kd_client), intent(in) :: client
+        client_handle = client%handle
+    end function
+
+    ! A blank address is as good as none, so that a setting that was left empty can be passed on.
+    subroutine kd_connect(client, status, address, options)
+        type(kd_client), intent(out) :: client
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: address, options
+        character(kind=c_char), allocatable :: c_address(:)
+        if (present(address)) then
+            if (address /= '') c_address = to_c(adjustl(address))
+        end if
+        status = status_of(c_connect(c_address, to_c(options), client%handle))
+    end subroutine
+
+    subroutine kd_disconnect(client)
+        type(kd_client), intent(inout) :: client
+        call c_disconnect(client%handle)
+        if (associated(client%listening)) deallocate (client%listening)
+    end subroutine
+
+    integer(c_int) function relay(context, source) bind(c, name='')
+        type(c_ptr), value :: context
+        type(c_progress), intent(in) :: source
+        type(listener), pointer :: listening
+        type(kd_progress) :: progress
+        call c_f_pointer(context, listening)
+        progress = kd_progress(done=source%done, total=source%total, iteration=source%iteration, &
+                               relative_residual=source%relative_residual)
+        progress%phase = from_c(source%phase)
+        relay = merge(1, 0, listening%callback(progress))
+    end function
+
+    subroutine kd_set_progress(client, callback)
+        type(kd_client), intent(inout) :: client
+        procedure(kd_progress_fn), optional :: callback
+        if (.not. c_associated(client%handle)) return
+        if (.not. present(callback)) then
+            call c_set_progress(client%handle, c_null_funptr, c_null_ptr)
+            return
+        end if
+        if (.not. associated(client%listening)) allocate (client%listening)
+        client%listening%callback => callback
+        call c_set_progress(client%handle, c_funloc(relay), c_loc(client%listening))
+    end subroutine
+end module

@@ -1,0 +1,126 @@
+! Where a matrix has its entries. The C library cannot see where arrays end, so their lengths are checked here.
+module krylovd_patterns
+    use, intrinsic :: iso_c_binding
+    use krylovd_abi, only: kd_matrix_desc, KD_CSR, KD_BSR, KD_COO, KD_INT64, KD_COLUMN_MAJOR, KD_ROW_MAJOR
+    use krylovd_results, only: kd_status, refusal, decimal
+    implicit none
+    private
+    public :: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, describe
+
+    type :: kd_pattern
+        integer :: index_base = 1
+        integer :: block_size = 1
+        logical :: row_major = .false. ! of the values within a block of kd_bsr_pattern
+        integer(c_int32_t), allocatable :: block_sizes(:) ! of pc=vpbjacobi
+        integer(c_int64_t), allocatable :: rows_of_rank(:) ! how many consecutive rows each of the daemon's ranks owns
+
+        integer(c_int), private :: format = KD_CSR
+        integer(c_int64_t), private :: rows = 0 ! in the unit of the indices
+        integer(c_int64_t), allocatable, private :: row_index(:), column_index(:)
+    end type
+
+    ! Indices are copied, so that they need not outlive the call.
+    interface kd_csr_pattern
+        module procedure csr_32, csr_64
+    end interface
+    interface kd_bsr_pattern
+        module procedure bsr_32, bsr_64
+    end interface
+    interface kd_coo_pattern
+        module procedure coo_32, coo_64
+    end interface
+
+contains
+
+    pure type(kd_pattern) function csr_64(row_start, column) result(pattern)
+        integer(c_int64_t), intent(in) :: row_start(:), column(:)
+        pattern%rows = size(row_start, kind=c_int64_t) - 1
+        allocate (pattern%row_index, source=row_start)
+        allocate (pattern%column_index, source=column)
+    end function
+
+    pure type(kd_pattern) function csr_32(row_start, column) result(pattern)
+        integer(c_int32_t), intent(in) :: row_start(:), column(:)
+        pattern = csr_64(int(row_start, c_int64_t), int(column, c_int64_t))
+    end function
+
+    pure type(kd_pattern) function bsr_64(row_start, column, block_size) result(pattern)
+        integer(c_int64_t), intent(in) :: row_start(:), column(:)
+        integer, intent(in) :: block_size
+        pattern = csr_64(row_start, column)
+        pattern%format = KD_BSR
+        pattern%block_size = block_size
+    end function
+
+    pure type(kd_pattern) function bsr_32(row_start, column, block_size) result(pattern)
+        integer(c_int32_t), intent(in) :: row_start(:), column(:)
+        integer, intent(in) :: block_size
+        pattern = bsr_64(int(row_start, c_int64_t), int(column, c_int64_t), block_size)
+    end function
+
+    pure type(kd_pattern) function coo_64(rows, row, column) result(pattern)
+        integer(c_int64_t), intent(in) :: rows, row(:), column(:)
+        pattern = csr_64(row, column)
+        pattern%format = KD_COO
+        pattern%rows = rows
+    end function
+
+    pure type(kd_pattern) function coo_32(rows, row, column) result(pattern)
+        integer(c_int32_t), intent(in) :: rows, row(:), column(:)
+        pattern = coo_64(int(rows, c_int64_t), int(row, c_int64_t), int(column, c_int64_t))
+    end function
+
+    pure integer(c_int64_t) function entry_size(pattern)
+        type(kd_pattern), intent(in) :: pattern
+        entry_size = merge(pattern%block_size, 1, pattern%format == KD_BSR)
+    end function
+
+    pure type(kd_status) function check_lengths(pattern, value_count) result(status)
+        type(kd_pattern), intent(in) :: pattern
+        integer(c_int64_t), intent(in) :: value_count
+        integer(c_int64_t) :: needed
+        if (.not. allocated(pattern%row_index)) then
+            status = refusal('the pattern must come from kd_csr_pattern, kd_bsr_pattern or kd_coo_pattern')
+        else if (pattern%block_size < 1 .or. pattern%rows < 0) then
+            status = refusal('the pattern has a negative number of rows, or a block size below 1')
+        else if (pattern%format == KD_COO .and. size(pattern%row_index, kind=c_int64_t) /= &
+                 size(pattern%column_index, kind=c_int64_t)) then
+            status = refusal('the arrays of rows and of columns differ in length')
+        else
+            needed = size(pattern%column_index, kind=c_int64_t)*entry_size(pattern)**2
+            if (value_count /= needed) status = refusal('there are '//trim(decimal(value_count))// &
+                                                        ' values, but the pattern needs '//trim(decimal(needed)))
+        end if
+    end function
+
+    ! Fills in all but the values. `desc` points into `pattern` and `ranges`.
+    subroutine describe(pattern, value_count, desc, ranges, status)
+        type(kd_pattern), intent(in), target :: pattern
+        integer(c_int64_t), intent(in) :: value_count
+        type(kd_matrix_desc), intent(out) :: desc
+        integer(c_int64_t), allocatable, intent(out), target :: ranges(:)
+        type(kd_status), intent(out) :: status
+        integer :: rank
+        status = check_lengths(pattern, value_count)
+        if (status%code /= 0) return
+
+        desc = kd_matrix_desc(struct_size=c_sizeof(desc), format=pattern%format, index_type=KD_INT64, &
+                              block_layout=merge(KD_ROW_MAJOR, KD_COLUMN_MAJOR, pattern%row_major), &
+                              index_base=pattern%index_base, block_size=pattern%block_size, &
+                              rows=pattern%rows*entry_size(pattern), &
+                              entries=size(pattern%column_index, kind=c_int64_t), &
+                              row_index=c_loc(pattern%row_index), column_index=c_loc(pattern%column_index))
+        if (allocated(pattern%block_sizes)) then
+            desc%variable_block_count = size(pattern%block_sizes, kind=c_int64_t)
+            desc%variable_block_sizes = c_loc(pattern%block_sizes)
+        end if
+        if (allocated(pattern%rows_of_rank)) then
+            desc%row_range_count = size(pattern%rows_of_rank)
+            ranges = [0_c_int64_t, pattern%rows_of_rank]
+            do rank = 2, size(ranges)
+                ranges(rank) = ranges(rank - 1) + ranges(rank)
+            end do
+            desc%row_ranges = c_loc(ranges)
+        end if
+    end subroutine
+end module

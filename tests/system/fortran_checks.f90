@@ -1,0 +1,166 @@
+! Exercises the Fortran module against the daemon whose address is the argument. The first wrong outcome stops it.
+program fortran_checks
+    use, intrinsic :: iso_fortran_env, only: int64, real32, real64
+    use krylovd
+    implicit none
+    integer, parameter :: row_start(*) = [1, 3, 6, 8], column(*) = [1, 2, 1, 2, 3, 2, 3], row(*) = [1, 1, 2, 2, 2, 3, 3]
+    real(real64), parameter :: values(*) = [4, -1, -2, 4, -1, -2, 4], b(*) = [2, 3, 8], expected(*) = [1, 2, 3]
+    type(kd_client) :: client
+    type(kd_matrix) :: a
+    type(kd_status) :: status
+    type(kd_report) :: report
+    real(real64) :: x(3)
+    character(200) :: address
+
+    call kd_connect(client, status, 'ipc:///nonexistent/socket', 'connect_timeout=0.1')
+    call expect(KD_ERR_UNREACHABLE, 'nonexistent')
+    call get_command_argument(1, address)
+    call kd_connect(client, status, address)
+    call expect(KD_OK)
+
+    call formats()
+    call blocks()
+    call single_precision()
+    call sections_and_columns()
+    call reports()
+    call mistakes()
+    call cancelling()
+    call kd_disconnect(client)
+    print '(a)', kd_version()
+
+contains
+
+    subroutine check(holds, what)
+        logical, intent(in) :: holds
+        character(*), intent(in) :: what
+        if (.not. holds) error stop what
+    end subroutine
+
+    subroutine expect(code, words)
+        integer, intent(in) :: code
+        character(*), intent(in), optional :: words
+        call check(status%code == code, 'an unexpected status: '//status%message)
+        if (present(words)) call check(index(status%message, words) > 0, 'an unexpected message: '//status%message)
+    end subroutine
+
+    subroutine expect_solution(found, wanted)
+        real(real64), intent(in) :: found(:), wanted(:)
+        call expect(KD_OK)
+        call check(maxval(abs(found - wanted)) < 1d-5, 'a wrong solution')
+    end subroutine
+
+    subroutine solve_t(pattern, entries)
+        type(kd_pattern), intent(in) :: pattern
+        real(real64), intent(in), contiguous :: entries(..)
+        call kd_matrix_release(a)
+        call kd_matrix_create(client, pattern, entries, a, status, 'ranks=all')
+        call expect(KD_OK)
+        call kd_solve(a, b, x, status, report=report)
+        call expect_solution(x, expected)
+    end subroutine
+
+    subroutine formats()
+        type(kd_pattern) :: pattern
+        call solve_t(kd_csr_pattern(row_start, column), values)
+        call solve_t(kd_csr_pattern(int(row_start, int64), int(column, int64)), values)
+        call solve_t(kd_coo_pattern(3, row(7:1:-1), column(7:1:-1)), values(7:1:-1))
+        pattern = kd_csr_pattern(row_start - 1, column - 1)
+        pattern%index_base = 0
+        pattern%rows_of_rank = [1, 2]
+        pattern%block_sizes = [1, 2]
+        call solve_t(pattern, values)
+        call kd_solve(a, [4d0, 0d0, 0d0], x, status, 'method=gmres pc=vpbjacobi max_iter=1')
+        call expect(KD_NOT_CONVERGED)
+    end subroutine
+
+    subroutine blocks()
+        real(real64), parameter :: dense(3, 3) = reshape([4, -2, 0, -1, 4, -2, 0, -1, 4], [3, 3])
+        type(kd_pattern) :: pattern
+        pattern = kd_bsr_pattern([1, 2], [1], 3)
+        call solve_t(pattern, dense)
+        pattern%row_major = .true.
+        call solve_t(pattern, transpose(dense))
+    end subroutine
+
+    subroutine single_precision()
+        real(real32) :: short(3)
+        call kd_matrix_release(a)
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), real(values, real32), a, status)
+        call kd_matrix_update(a, real(2*values, real32), status)
+        call kd_solve(a, real(b, real32), short, status, 'rtol=1e-6')
+        call expect_solution(real(short, real64), expected/2)
+        call kd_matrix_update(a, values, status)
+        call expect(KD_ERR_INPUT, 'kind')
+    end subroutine
+
+    subroutine sections_and_columns()
+        real(real64) :: table(2, 3), several(3, 2)
+        call solve_t(kd_csr_pattern(row_start, column), values)
+        table(1, :) = b
+        call kd_solve(a, table(1, :), table(2, :), status)
+        call expect_solution(table(2, :), expected)
+        call kd_solve(a, table(1, :), table(2, :), status, 'rtol=1e-6', report, x_is_guess=.true.)
+        call check(report%iterations == 0, 'the guess was ignored')
+        call kd_solve(a, reshape([b, 2*b], [3, 2]), several, status, report=report)
+        call expect_solution([several], [expected, 2*expected])
+        call check(size(report%results) == 2, 'not one result for each column')
+    end subroutine
+
+    subroutine reports()
+        type(kd_matrix) :: source
+        call kd_solve(a, b, x, status, 'method=gmres pc=none max_iter=1 history=true', report)
+        call expect(KD_NOT_CONVERGED)
+        call check(.not. report%converged .and. report%reason == 'max_iterations', 'a wrong reason')
+        call check(report%method == 'gmres' .and. report%pc == 'none' .and. report%ranks == 2, 'a wrong report')
+        call check(abs(report%results(1)%history(0) - 1) < 1d-12, 'the history does not start at 1')
+        call check(abs(report%results(1)%history(1) - report%relative_residual) < 1d-12, 'a wrong history')
+
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), 0*values, source, status, 'ranks=all')
+        call kd_solve(a, b, x, status, 'pc=jacobi', preconditioner_source=source)
+        call expect(KD_ERR_PRECONDITIONER, 'row 1')
+    end subroutine
+
+    subroutine mistakes()
+        type(kd_matrix) :: never
+        type(kd_pattern) :: empty
+        call kd_solve(a, b, x(:2), status)
+        call expect(KD_ERR_INPUT, 'x has 2')
+        call kd_solve(a, b(:2), x(:2), status)
+        call expect(KD_ERR_INPUT, 'multiple of 3')
+        call kd_solve(a, b, x, status, 'rtoll=1')
+        call expect(KD_ERR_INPUT, 'rtoll')
+        call kd_matrix_update(a, values(:6), status)
+        call expect(KD_ERR_INPUT, '6')
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), values(:6), never, status)
+        call expect(KD_ERR_INPUT, 'needs 7')
+        call kd_matrix_create(client, kd_coo_pattern(3, row(:6), column), values, never, status)
+        call expect(KD_ERR_INPUT, 'length')
+        call kd_matrix_create(client, empty, values, never, status)
+        call expect(KD_ERR_INPUT, 'kd_csr_pattern')
+        call kd_solve(never, b, x, status)
+        call expect(KD_ERR_INPUT)
+        call kd_solve(a, b, x, status)
+        call expect_solution(x, expected)
+    end subroutine
+
+    subroutine cancelling()
+        integer, parameter :: n = 20000
+        procedure(kd_progress_fn) :: is_iterating
+        real(real64), allocatable :: long(:)
+        integer :: i
+        call kd_matrix_create(client, kd_coo_pattern(n, [(i, i=1, n), (i, i=2, n), (i, i=1, n - 1)], &
+                                                     [(i, i=1, n), (i, i=1, n - 1), (i, i=2, n)]), &
+                              [spread(2d0, 1, n), spread(-1d0, 1, 2*n - 2)], a, status)
+        allocate (long(n))
+        call kd_set_progress(client, is_iterating)
+        call kd_solve(a, spread(1d0, 1, n), long, status, 'method=gmres restart=2 pc=none max_iter=1000000000')
+        call expect(KD_ERR_CANCELLED)
+        call kd_set_progress(client)
+    end subroutine
+end program
+
+logical function is_iterating(progress)
+    use krylovd, only: kd_progress
+    type(kd_progress), intent(in) :: progress
+    is_iterating = progress%phase == 'solve' .and. progress%iteration > 0
+end function
