@@ -18,6 +18,14 @@ void fault_set(Fault *fault, Kd__Status status, const char *format, ...)
     fault->status = status;
 }
 
+Kd__Failure fault_to_wire(const Fault *fault)
+{
+    Kd__Failure failure = KD__FAILURE__INIT;
+    failure.status = fault->status;
+    failure.message = (char *)fault->message;
+    return failure;
+}
+
 void fault_from_wire(Fault *fault, const Kd__Failure *failure)
 {
     const bool is_error = is_known(failure->status) && failure->status > KD__STATUS__NOT_CONVERGED;

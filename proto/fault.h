@@ -16,6 +16,9 @@ void fault_set(Fault *fault, Kd__Status status, const char *format, ...) __attri
 /* Records the failure and is false: refuse(fault, INPUT, "..."). */
 #define refuse(fault, status, ...) (fault_set(fault, KD__STATUS__##status, __VA_ARGS__), false)
 
+/* It points into the fault. */
+Kd__Failure fault_to_wire(const Fault *fault);
+
 /* Takes over a peer's failure, whose status may be one that this build lacks. */
 void fault_from_wire(Fault *fault, const Kd__Failure *failure);
 

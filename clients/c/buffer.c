@@ -23,8 +23,11 @@ struct kd_buffer {
 
 static void unshare_buffer(kd_buffer *buffer)
 {
-    while (buffer->connection_count > 0)
-        close(buffer->connections[--buffer->connection_count]);
+    while (buffer->connection_count > 0) {
+        const int connection = buffer->connections[--buffer->connection_count];
+        shutdown(connection, SHUT_RDWR); /* a forked child may hold a copy */
+        close(connection);
+    }
 }
 
 static bool is_accepted(int connection, double deadline)

@@ -98,8 +98,7 @@ void kd_disconnect(kd_client **client)
         *client = NULL;
     if (!client_enter(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
         return;
-    while (self->requests)
-        request_end(self->requests, &(Fault){KD__STATUS__CANCELLED, "the client has disconnected"});
+    client_withdraw(self, NULL, NULL);
     client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);
     client_leave_for_good(self);
     client_free(self);

@@ -42,7 +42,7 @@ struct kd_request {
     Array arrays[WIRE_ROLES];
 
     double start_time, deadline;
-    bool cancel_sent, timed_out;
+    bool interrupted, timed_out;
     kd_progress progress;
 
     Fault fault; /* before the start: why it cannot be sent */
@@ -107,17 +107,17 @@ void request_unlink(kd_request **list, kd_request *request);
 void request_advance(kd_request *request);
 /* May take over the reply. */
 void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload);
-void request_cancel(kd_request *request, bool timed_out);
-/* Ends it here; request_fail also tells the daemon to drop the job. */
+void request_interrupt(kd_request *request, const Fault *fault);
+void request_cancel(kd_request *request);
+/* With NULL for success. */
 void request_end(kd_request *request, const Fault *fault);
-void request_fail(kd_request *request, const Fault *fault);
 
 /* wait.c */
 /* Queues a request from request_new, which may be NULL. The client's thread carries on a `background` one. */
 kd_status request_submit(kd_request *request, bool background, kd_request **out);
 /* Waits for the end and takes the request out of its client; then it is the caller's to free. */
 bool request_conclude(kd_request *request, Fault *fault);
-/* Cancels the requests that `uses` picks, and waits until they have ended. */
+/* Cancels the requests that `uses` picks, or all with NULL, and waits until they have ended. */
 void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
 
 /* buffer.c */

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -70,19 +71,12 @@ static bool belongs_to_our_job(const char *variable)
                                             "SLURM_", "PBS_",  "LSB_",  "FLUX_", "SGE_", NULL};
     static const char *const settings[] = {
         "OMPI_MCA_", "PMIX_MCA_", "PMIX_PKG", "PMIX_PREFIX=", "PMIX_INSTALL_PREFIX=", NULL};
-    static const char *const launch_settings[] = {"OMPI_MCA_orte_",
-                                                  "OMPI_MCA_ess",
-                                                  "OMPI_MCA_pmix",
-                                                  "OMPI_MCA_rmaps_",
-                                                  "OMPI_MCA_hwloc_base_",
-                                                  "OMPI_MCA_ras",
-                                                  "OMPI_MCA_initial_wdir=",
-                                                  "OMPI_MCA_shmem_RUNTIME",
-                                                  "OMPI_MCA_num_",
-                                                  "OMPI_MCA_mpi_oversubscribe=",
-                                                  NULL};
-    if (strncmp(variable, "OMPI_MCA_orte_tmpdir_base=", strlen("OMPI_MCA_orte_tmpdir_base=")) == 0)
-        return getenv("OMPI_COMM_WORLD_SIZE");
+    static const char *const launch_settings[] = {"OMPI_MCA_orte_",         "OMPI_MCA_ess",
+                                                  "OMPI_MCA_pmix",          "OMPI_MCA_rmaps_",
+                                                  "OMPI_MCA_hwloc_base_",   "OMPI_MCA_ras",
+                                                  "OMPI_MCA_initial_wdir=", "OMPI_MCA_shmem_RUNTIME",
+                                                  "OMPI_MCA_num_",          "OMPI_MCA_mpi_oversubscribe=",
+                                                  "OMPI_MCA_plm",           NULL};
     return starts_with_any(variable, launchers) &&
            (!starts_with_any(variable, settings) || starts_with_any(variable, launch_settings));
 }
@@ -103,6 +97,43 @@ static char **new_environment(void)
             variables[kept++] = environ[i];
     memcpy(variables + kept, added, sizeof added);
     return variables;
+}
+
+/* ---- Forked children, whose copy of a lifeline would keep the daemon alive after its client's death ---- */
+
+static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
+static PrivateDaemon *running;
+
+static void lock_running(void) { pthread_mutex_lock(&running_lock); }
+static void unlock_running(void) { pthread_mutex_unlock(&running_lock); }
+
+static void close_lifelines(void)
+{
+    for (; running; running = running->next)
+        close(running->lifeline);
+    unlock_running();
+}
+
+static void watch_forks(void) { pthread_atfork(lock_running, unlock_running, close_lifelines); }
+
+static void add_running(PrivateDaemon *daemon)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    lock_running();
+    daemon->next = running;
+    running = daemon;
+    unlock_running();
+}
+
+static void remove_running(const PrivateDaemon *daemon)
+{
+    lock_running();
+    PrivateDaemon **link = &running;
+    while (*link != daemon)
+        link = &(*link)->next;
+    *link = daemon->next;
+    unlock_running();
 }
 
 /* ---- Starting it ---- */
@@ -240,6 +271,7 @@ bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Addre
     snprintf(address->host, sizeof address->host, "@krylovd-private-%016" PRIx64, wire_secret());
     if (!run(settings, address, daemon, fault))
         return false;
+    add_running(daemon);
     const OutputEnd end = read_output(daemon, "listening on ", now() + seconds);
     if (end == OUTPUT_LATE) {
         kill(-daemon->pid, SIGKILL);
@@ -258,6 +290,7 @@ void private_daemon_stop(PrivateDaemon *daemon)
     const double deadline = now() + STOP_SECONDS;
     while (waitpid(daemon->pid, NULL, WNOHANG) == 0 && now() < deadline)
         poll(NULL, 0, 1);
+    remove_running(daemon);
     close(daemon->lifeline);
     close(daemon->log);
     daemon->pid = 0;

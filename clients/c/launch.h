@@ -7,11 +7,13 @@
 
 #include <sys/types.h>
 
-typedef struct {
+typedef struct PrivateDaemon PrivateDaemon;
+struct PrivateDaemon {
+    PrivateDaemon *next;
     pid_t pid;    /* 0: none */
     int lifeline; /* its standard input and output */
     int log;      /* its standard error */
-} PrivateDaemon;
+};
 
 /* Returns once it listens at `address`. */
 bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Address *address, Fault *fault);

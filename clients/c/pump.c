@@ -66,7 +66,7 @@ static void dispatch(kd_client *client, Lane *lane, Kd__Reply **reply, zmq_msg_t
         fault_from_wire(&client->loss, given->failure);
     } else if (lane || given->kind_case == KD__REPLY__KIND_CHUNK) {
         if (!streams_receive(&client->streams, lane, given, payload, &fault))
-            request_fail(current, &fault);
+            request_interrupt(current, &fault);
     } else if (given->id != 0 && given->id == client->question && !client->answer) {
         client->answer = *reply;
         *reply = NULL;
@@ -144,7 +144,7 @@ static void check_pulse(kd_client *client, double listened)
         fault_set(&client->loss, KD__STATUS__LOST, "the daemon at %s has not answered for %g s", client->address_text,
                   client->settings.silence_timeout);
     } else if (!streams_check_pulse(&client->streams, listened, client->settings.silence_timeout + 1, &fault)) {
-        request_fail(current, &fault);
+        request_interrupt(current, &fault);
     } else if (current && current->state != REQUEST_QUEUED &&
                now() > client->last_ping + MAX(PING_SECONDS, client->silence / 4)) {
         client->last_ping = now();

@@ -78,38 +78,38 @@ void request_end(kd_request *request, const Fault *fault)
     client->ended = request;
 }
 
-static void send_cancel(kd_request *request, bool timed_out)
+static void send_cancel(kd_request *request, const Fault *fault)
 {
+    Kd__Failure failure = fault_to_wire(fault);
     Kd__Cancel cancel = KD__CANCEL__INIT;
     Kd__Request message = KD__REQUEST__INIT;
-    cancel.timed_out = timed_out;
+    cancel.failure = &failure;
     message.id = request->id;
     message.kind_case = KD__REQUEST__KIND_CANCEL;
     message.cancel = &cancel;
     client_send(request->client, &message, NULL);
-    request->cancel_sent = true;
 }
 
-void request_fail(kd_request *request, const Fault *fault)
+/* The daemon has the last word on a job that it has: it may have run already, or have failed for another reason. */
+void request_interrupt(kd_request *request, const Fault *fault)
 {
-    send_cancel(request, false);
-    request_end(request, fault);
-}
-
-void request_cancel(kd_request *request, bool timed_out)
-{
-    static const Fault cancelled = {KD__STATUS__CANCELLED, "the client has cancelled the call"};
-    if (request->state == REQUEST_ENDED || request->cancel_sent)
+    if (request->state == REQUEST_ENDED)
         return;
-    if (request->state == REQUEST_QUEUED && request->matrix->in_group) {
-        request->fault = cancelled; /* the other members must still hear of it, in its turn */
+    if (request->state == REQUEST_DOWNLOADING || (request->state == REQUEST_QUEUED && !request->matrix->in_group)) {
+        request_end(request, fault);
     } else if (request->state == REQUEST_QUEUED) {
-        request_end(request, &cancelled);
-    } else if (request->state != REQUEST_DOWNLOADING) {
+        request->fault = *fault; /* the other members must still hear of it, in its turn */
+    } else if (!request->interrupted) {
         streams_end(&request->client->streams);
         request->state = REQUEST_WAITING;
-        send_cancel(request, timed_out);
+        send_cancel(request, fault);
     }
+    request->interrupted = true;
+}
+
+void request_cancel(kd_request *request)
+{
+    request_interrupt(request, &(Fault){KD__STATUS__CANCELLED, "the call has been cancelled"});
 }
 
 /* ---- Starting ---- */
@@ -170,7 +170,6 @@ static void start(kd_request *request)
     const Settings *settings = &client->settings;
     const bool in_group = request->matrix->in_group;
     Kd__Array *arrays[WIRE_ROLES];
-    Kd__Failure failure = KD__FAILURE__INIT;
     zmq_msg_t payload;
     request->job.arrays = arrays;
     request->start_time = client->last_ping = now();
@@ -182,8 +181,7 @@ static void start(kd_request *request)
         request_end(request, &request->fault);
         return;
     }
-    failure.status = request->fault.status;
-    failure.message = request->fault.message;
+    Kd__Failure failure = fault_to_wire(&request->fault);
     job.failure = sound ? NULL : &failure;
     job.matrix = request->matrix->id;
     job.gather_seconds = MIN(settings->group_timeout, settings->timeout);
@@ -194,23 +192,25 @@ static void start(kd_request *request)
     request->state = REQUEST_WAITING;
     request->deadline = request->start_time + settings->timeout + (in_group ? GROUP_MARGIN_SECONDS : 0);
     client_send(client, &message, sound ? &payload : NULL);
+    if (request->interrupted)
+        send_cancel(request, &request->fault);
 }
 
 /* ---- Going on ---- */
 
 static void time_out(kd_request *request)
 {
-    if (!request->timed_out && request->state != REQUEST_DOWNLOADING) {
-        request->timed_out = true;
-        request->deadline = now() + LAST_WORD_SECONDS;
-        request_cancel(request, true);
-        return;
-    }
     Fault fault;
     fault_set(&fault, KD__STATUS__TIMEOUT, "the call has not ended within its timeout of %g s",
               request->client->settings.timeout);
-    request->matrix->values_in_doubt |= request->job.kind_case == KD__JOB__KIND_UPDATE;
-    request_end(request, &fault);
+    if (request->timed_out) {
+        request->matrix->values_in_doubt |= request->job.kind_case == KD__JOB__KIND_UPDATE;
+        request_end(request, &fault);
+    } else {
+        request->timed_out = true;
+        request->deadline = now() + LAST_WORD_SECONDS;
+        request_interrupt(request, &fault);
+    }
 }
 
 static void move_chunks(kd_request *request)
@@ -222,7 +222,7 @@ static void move_chunks(kd_request *request)
         request->progress = (kd_progress){.phase = "upload", .done = streams->moved, .total = streams->total};
     if (streams->moved < streams->total) {
         if (!streams_push(streams, &fault))
-            request_fail(request, &fault);
+            request_interrupt(request, &fault);
     } else if (uploading) {
         streams_end(streams);
         request->state = REQUEST_WAITING;
@@ -248,7 +248,7 @@ static void begin_transfer(kd_request *request, const Kd__Transfer *transfer, Re
     Fault fault;
     request->state = state;
     if (!streams_begin(&request->client->streams, request->id, transfer, request->arrays, &fault))
-        request_fail(request, &fault);
+        request_interrupt(request, &fault);
 }
 
 static void take_solution(kd_request *request, const Kd__Done *done, zmq_msg_t *payload)
@@ -294,14 +294,13 @@ void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload)
     if (given->kind_case == KD__REPLY__KIND_FAILURE) {
         fault_from_wire(&fault, given->failure);
         if (request->state == REQUEST_UPLOADING) /* it may concern one chunk, and the job may still be open */
-            request_fail(request, &fault);
-        else
-            request_end(request, &fault);
+            send_cancel(request, &fault);
+        request_end(request, &fault);
     } else if (given->kind_case == KD__REPLY__KIND_PROGRESS && given->progress->solving) {
         const Kd__Progress *progress = given->progress;
         request->progress = (kd_progress){"solve", progress->column, request->solve.columns, progress->iteration,
                                           progress->relative_residual};
-    } else if (given->kind_case == KD__REPLY__KIND_READY && !request->ready && !request->cancel_sent) {
+    } else if (given->kind_case == KD__REPLY__KIND_READY && !request->ready && !request->interrupted) {
         request->ready = given;
         *reply = NULL;
         begin_transfer(request, given->ready, REQUEST_UPLOADING);

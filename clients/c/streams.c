@@ -10,14 +10,15 @@
 
 /* How long a rank's chunks wait for its ports to answer, before they start to go through rank 0. */
 static const double PORT_PATIENCE_SECONDS = 0.5;
-enum { IO_THREADS = 4 };
+static const double QUICK_CHUNK_SECONDS = 0.05, SLOW_CHUNK_SECONDS = 1;
+enum { IO_THREADS = 4, FIRST_CHUNK_BYTES = 128 << 10 };
 
 bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, void *socket, int most_per_rank,
                   Fault *fault)
 {
     if (welcome->ranks < 1 || welcome->window < 1 || welcome->chunk_bytes < 8 || welcome->chunk_bytes % 8 != 0)
         return refuse(fault, PROTOCOL, "the daemon's welcome makes no sense");
-    *streams = (Streams){welcome, daemon, most_per_rank, .main.socket = socket};
+    *streams = (Streams){welcome, daemon, most_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
     streams->lanes = calloc(welcome->n_ports + 1, sizeof *streams->lanes);
     streams->cursors = calloc((size_t)welcome->ranks, sizeof *streams->cursors);
     streams->items = calloc(welcome->n_ports + EXTRA_POLL_ITEMS, sizeof *streams->items);
@@ -167,7 +168,7 @@ static bool send_chunk(Streams *streams, Lane *lane, int rank, Kd__Role role, co
 
 static bool push_to_rank(Streams *streams, int rank, Fault *fault)
 {
-    const int64_t chunk_bytes = MIN(streams->welcome->chunk_bytes, WIRE_CHUNK_BYTES);
+    const int64_t chunk_bytes = MIN(streams->welcome->chunk_bytes, streams->chunk_bytes);
     for (Cursor *cursor = &streams->cursors[rank]; cursor->layout < streams->transfer->n_layouts;) {
         const Kd__Layout *layout = streams->transfer->layouts[cursor->layout];
         const Overlap overlap = overlap_with(streams, layout, rank);
@@ -197,6 +198,7 @@ bool streams_push(Streams *streams, Fault *fault)
 
 bool streams_check_pulse(Streams *streams, double listened, double limit, Fault *fault)
 {
+    streams->main.silence = streams->main.in_flight > 0 ? streams->main.silence + listened : 0;
     for (size_t port = 0; streams->transfer && port < streams->welcome->n_ports; port++) {
         Lane *lane = &streams->lanes[port];
         lane->silence = lane->in_flight > 0 ? lane->silence + listened : 0;
@@ -207,12 +209,22 @@ bool streams_check_pulse(Streams *streams, double listened, double limit, Fault 
     return true;
 }
 
+/* Chunks start small and grow while they return quickly, so that a slow link never looks like a dead one. */
+static void count_chunk(Streams *streams, Lane *lane, int64_t bytes)
+{
+    if (bytes == streams->chunk_bytes && lane->silence < QUICK_CHUNK_SECONDS)
+        streams->chunk_bytes = MIN(2 * bytes, WIRE_CHUNK_BYTES);
+    else if (bytes == streams->chunk_bytes && lane->silence > SLOW_CHUNK_SECONDS)
+        streams->chunk_bytes = MAX(bytes / 2, FIRST_CHUNK_BYTES);
+    lane->in_flight--;
+    lane->silence = 0;
+    streams->moved += bytes;
+}
+
 bool streams_receive(Streams *streams, Lane *lane, const Kd__Reply *reply, zmq_msg_t *payload, Fault *fault)
 {
-    if (lane) {
-        lane->answers |= reply->kind_case == KD__REPLY__KIND_PROGRESS;
-        lane->silence = 0;
-    }
+    if (lane && reply->kind_case == KD__REPLY__KIND_PROGRESS)
+        lane->answers = true;
     if (!streams->transfer || reply->id != streams->job)
         return true;
     if (reply->kind_case == KD__REPLY__KIND_FAILURE) {
@@ -229,8 +241,7 @@ bool streams_receive(Streams *streams, Lane *lane, const Kd__Reply *reply, zmq_m
             return refuse(fault, PROTOCOL, "the daemon has sent a chunk that lies outside the solution");
         memcpy(solution->data + chunk->tag, zmq_msg_data(payload), (size_t)chunk->bytes);
     }
-    (lane ? lane : &streams->main)->in_flight--;
-    streams->moved += chunk->bytes;
+    count_chunk(streams, lane ? lane : &streams->main, chunk->bytes);
     return true;
 }
 

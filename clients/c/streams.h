@@ -27,6 +27,7 @@ typedef struct {
     void *context;
     Lane *lanes; /* one for each port */
     Lane main;
+    int64_t chunk_bytes;
     Cursor *cursors;       /* one for each rank */
     zmq_pollitem_t *items; /* room to poll every lane, and a few sockets more */
 

@@ -39,7 +39,7 @@ static void report_progress(kd_request *request)
     const int cancel = client->progress(client->progress_context, &progress);
     client->in_callback = false;
     if (cancel)
-        request_cancel(request, false);
+        request_cancel(request);
 }
 
 static void await(kd_request *request, double seconds)
@@ -63,8 +63,8 @@ void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const v
         found = false;
         for (kd_request *request = client->requests, *next; request; request = next) {
             next = request->next;
-            if (uses(request, subject)) {
-                request_cancel(request, false);
+            if (!uses || uses(request, subject)) {
+                request_cancel(request);
                 found |= request->state != REQUEST_ENDED;
             }
         }
@@ -93,7 +93,7 @@ void kd_request_cancel(kd_request *request)
     Fault fault;
     if (!request || !request->client || !client_enter(request->client, &fault))
         return;
-    request_cancel(request, false);
+    request_cancel(request);
     client_leave(request->client);
 }
 

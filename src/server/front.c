@@ -24,29 +24,24 @@ struct Front {
     double next_tick, next_slow_probe;
     Task *stop_task;      /* NULL once it is in the queue */
     double stop_deadline; /* 0 until then */
+    Fault farewell;
     bool stopped;
 };
 
-static atomic_bool signalled;
+static atomic_int signalled;
 
-static void note_signal(int number)
-{
-    (void)number;
-    signalled = true;
-}
+static void note_signal(int number) { signalled = number; }
 
 /* ---- Clients that leave, and the daemon's own end ---- */
 
 static void end_session(Registry *registry, Session *session)
 {
     if (session->call)
-        job_leave(registry, session->call, "has disconnected");
+        job_leave(registry, session->call);
     while (session->holds)
         jobs_release(registry, session, session->holds);
     session_remove(registry, session);
 }
-
-static const Fault stopping = {KD__STATUS__LOST, "the daemon has been asked to stop"};
 
 static void begin_stop(Front *front, const char *cause)
 {
@@ -54,11 +49,12 @@ static void begin_stop(Front *front, const char *cause)
     if (!front->stop_task)
         return;
     log_line("stopping: %s", cause);
+    fault_set(&front->farewell, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
     while (front->bound_count > 0)
         listener_unlink(&front->addresses[--front->bound_count]);
     for (Session *session = registry->sessions; session; session = session->next)
         if (session->call)
-            job_abort(registry, session->call->job, &stopping);
+            job_abort(registry, session->call->job, &front->farewell);
     while (registry->sessions)
         end_session(registry, registry->sessions);
     queue_add(registry->options.queue, front->stop_task);
@@ -118,10 +114,10 @@ static bool greet(Registry *registry, Inbound *inbound, Fault *fault)
 
 static void cancel(Registry *registry, Call *call, const Kd__Cancel *request)
 {
-    if (request->timed_out)
-        job_interrupt(registry, call, KD__STATUS__TIMEOUT, "has reached its timeout");
-    else
-        job_interrupt(registry, call, KD__STATUS__CANCELLED, "has cancelled the call");
+    Fault fault = {KD__STATUS__CANCELLED, "the call has been cancelled"};
+    if (request->failure)
+        fault_from_wire(&fault, request->failure);
+    job_interrupt(registry, call, &fault);
 }
 
 /* A commit or cancel may cross its job's last reply, and a release needs none: with no subject, they do nothing. */
@@ -163,7 +159,7 @@ static bool serve_request(Front *front, Inbound *inbound, Fault *fault)
 {
     Registry *registry = &front->registry;
     if (!front->stop_task) {
-        *fault = stopping;
+        *fault = front->farewell;
         return false;
     }
     if (inbound->request->kind_case == KD__REQUEST__KIND_HELLO)
@@ -228,7 +224,8 @@ static void *serve(void *argument)
         if (watches_input && items[INPUT].revents && input_has_ended())
             begin_stop(front, "standard input has ended");
         if (signalled)
-            begin_stop(front, "a signal has asked for it");
+            begin_stop(front,
+                       signalled == SIGTERM ? "it was terminated, or one of its ranks has died" : "it was signalled");
         const double now = clock_seconds();
         if (now >= front->next_tick)
             tick(front, now);

@@ -20,6 +20,14 @@ bool group_read_membership(const Kd__Create *create, Membership *membership, Fau
     return true;
 }
 
+void group_blame(const Membership *member, const Fault *own, Fault *fault)
+{
+    if (member->count > 1)
+        fault_set(fault, own->status, "member %d: %s", member->number, own->message);
+    else
+        *fault = *own;
+}
+
 static int compare(int64_t a, int64_t b) { return (a > b) - (a < b); }
 
 static const Membership *membership_of(const void *call) { return &(*(Call *const *)call)->membership; }
@@ -93,7 +101,7 @@ static bool check_member(const Job *job, int position, Fault *fault)
     if (call->request->job->failure) {
         Fault own;
         fault_from_wire(&own, call->request->job->failure);
-        fault_set(fault, own.status, "member %d: %s", member->number, own.message);
+        group_blame(member, &own, fault);
         return false;
     }
     if (member->number < 0 || member->number >= member->count)

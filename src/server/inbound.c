@@ -52,9 +52,7 @@ int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault
     for (char *letter = printable.message; *letter; letter++)
         if (*letter < ' ' || *letter > '~')
             *letter = '?';
-    Kd__Failure failure = KD__FAILURE__INIT;
-    failure.status = fault->status;
-    failure.message = printable.message;
+    Kd__Failure failure = fault_to_wire(&printable);
     Kd__Reply reply = KD__REPLY__INIT;
     reply.id = id;
     reply.kind_case = KD__REPLY__KIND_FAILURE;

@@ -280,7 +280,8 @@ void job_commit(Registry *registry, Call *call)
 {
     Job *job = call->job;
     if (job->state != JOB_RECEIVING || !call->owes_commit) {
-        job_interrupt(registry, call, KD__STATUS__PROTOCOL, "sent a commit that the daemon had not asked for");
+        job_interrupt(registry, call,
+                      &(Fault){KD__STATUS__PROTOCOL, "a commit came that the daemon had not asked for"});
         return;
     }
     call->owes_commit = false;
@@ -315,20 +316,17 @@ void job_abort(Registry *registry, Job *job, const Fault *fault)
         answer_with_failure(registry, job, fault);
 }
 
-void job_interrupt(Registry *registry, Call *call, Kd__Status status, const char *what)
+void job_interrupt(Registry *registry, Call *call, const Fault *own)
 {
     Fault fault;
-    if (call->membership.count > 1)
-        fault_set(&fault, status, "member %d %s", call->membership.number, what);
-    else
-        fault_set(&fault, status, "the client %s", what);
+    group_blame(&call->membership, own, &fault);
     job_abort(registry, call->job, &fault);
 }
 
-void job_leave(Registry *registry, Call *call, const char *what)
+void job_leave(Registry *registry, Call *call)
 {
     detach(call);
-    job_interrupt(registry, call, KD__STATUS__CANCELLED, what);
+    job_interrupt(registry, call, &(Fault){KD__STATUS__CANCELLED, "the client has disconnected"});
 }
 
 void jobs_release(Registry *registry, Session *session, Hold *hold)

@@ -36,11 +36,11 @@ struct Job {
 bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *fault);
 void job_commit(Registry *registry, Call *call);
 
-/* Ends the job for all its members. `what` completes "member 2 ...". */
-void job_interrupt(Registry *registry, Call *call, Kd__Status status, const char *what);
+/* Ends the job for all its members, with the failure of this one. */
+void job_interrupt(Registry *registry, Call *call, const Fault *own);
 
-/* The same without an answer to this member. */
-void job_leave(Registry *registry, Call *call, const char *what);
+/* The same for a member that has gone. */
+void job_leave(Registry *registry, Call *call);
 
 /* Ends the job for all its members with this very message. */
 void job_abort(Registry *registry, Job *job, const Fault *fault);
