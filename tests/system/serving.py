@@ -1,0 +1,55 @@
+"""What the tests of the daemon, its protocol and its library have in common."""
+
+import contextlib
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from harness import wait_until
+from systems import poisson
+
+# Restarted GMRES crawls on this matrix, so that only an interruption ends the solve.
+SLOW = poisson(20_000)
+SLOW_B = np.ones(SLOW.shape[0])
+ENDLESS = {"method": "gmres", "restart": 4, "pc": "none", "rtol": 1e-14, "max_iter": 10**9}
+
+
+def banded(rows):
+    """Quick to solve at any size, and different in every row, so that a misplaced chunk changes the solution."""
+    rng = np.random.default_rng(rows)
+    bands = [rng.uniform(-1, 0, rows - 1), rng.uniform(4, 5, rows), rng.uniform(-1, 0, rows - 1)]
+    return sp.diags(bands, [-1, 0, 1], format="csr")
+
+
+def await_activity(client, activity):
+    wait_until(lambda: client.status().activity == activity, f"the daemon to report '{activity}'")
+
+
+@contextlib.contextmanager
+def endless_solve(daemon, **options):
+    """Keeps the daemon solving for another client. Gives the future of that solve, and cancels it in the end."""
+    over = []
+    with daemon.connect(**options) as client, daemon.connect() as observer, ThreadPoolExecutor(1) as pool:
+        client.set_progress(lambda _: bool(over))
+        future = pool.submit(client.matrix(SLOW, ranks="all", **ENDLESS).solve, SLOW_B)
+        try:
+            await_activity(observer, "solve")
+            yield future
+        finally:
+            over.append(True)
+
+
+@contextlib.contextmanager
+def client_process(script, *arguments):
+    """Runs a script until it prints a line, and kills it in the end."""
+    prelude = "import os, sys, time, krylovd\nfrom serving import *\nfrom systems import *\n"
+    command = [sys.executable, "-u", "-c", prelude + script, *map(str, arguments)]
+    with subprocess.Popen(command, cwd=Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield process
+        finally:
+            process.kill()
