@@ -101,12 +101,8 @@ bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMat
     return ok;
 }
 
-bool remote_solve(kd_matrix *resident, kd_matrix *pc_source, const LinearSystem *system, const char *options, double *x,
-                  kd_report **report)
+bool remote_solve(kd_matrix *resident, const kd_solve_desc *desc, const char *options, kd_report **report)
 {
-    kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = system->rhs.count, .b = system->rhs.values,
-                          .guess = system->guess.values, .preconditioner_source = pc_source};
-    desc.x = x;
-    const kd_status status = kd_solve_with(resident, &desc, options, report);
+    const kd_status status = kd_solve_with(resident, desc, options, report);
     return remote_check(status == KD_NOT_CONVERGED ? KD_OK : status);
 }

@@ -17,8 +17,7 @@ bool remote_connect(const Arguments *arguments, kd_client **client);
 bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
                    kd_matrix **resident);
 
-/* Solves for all right-hand sides. Not converging still gives true, and a report. */
-bool remote_solve(kd_matrix *resident, kd_matrix *pc_source, const LinearSystem *system, const char *options, double *x,
-                  kd_report **report);
+/* Not converging still gives true, and a report. */
+bool remote_solve(kd_matrix *resident, const kd_solve_desc *desc, const char *options, kd_report **report);
 
 #endif

@@ -52,8 +52,11 @@ static bool solve_remotely(const Arguments *arguments, Run *run)
     bool ok = RESIZE(run->x.values, run->x.length * run->x.count) && remote_connect(arguments, &client);
     run->connect_seconds = seconds_now() - start;
     ok = ok && remote_upload(client, system, &system->matrix, &arguments->solver, &matrix) &&
-         (!arguments->pc_matrix || remote_upload(client, system, &system->pc_matrix, &arguments->solver, &pc_source)) &&
-         remote_solve(matrix, pc_source, system, NULL, run->x.values, &run->outcome);
+         (!arguments->pc_matrix || remote_upload(client, system, &system->pc_matrix, &arguments->solver, &pc_source));
+    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT,      .columns = system->rhs.count,
+                                .b = system->rhs.values, .guess = system->guess.values,
+                                .x = run->x.values,      .preconditioner_source = pc_source};
+    ok = ok && remote_solve(matrix, &desc, NULL, &run->outcome);
     run->total_seconds = seconds_now() - start + run->read_seconds;
     kd_disconnect(&client);
     return ok;

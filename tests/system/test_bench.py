@@ -23,6 +23,10 @@ def test_default_variants(krylovctl, flags, device):
         assert variant["pc"] == "bilu0" and 0 < variant["relative_residual"] <= 1.01e-8
         assert seconds["setup"] > 0 and seconds["iteration"] == pytest.approx(seconds["solve"] / variant["iterations"])
         assert product["bytes"] > 0 and product["share_of_copy"] > 0 and product["error"] < 1e-12
+        step = variant["newton_step"]
+        assert 1e-8 < step["relative_residual"] <= 1.01e-2 and step["iterations"] < variant["iterations"]
+        assert step["seconds"]["client"] > step["seconds"]["solve"] > 0 and report["shared_memory"]
+        assert (step["speedup"] is not None) == (device == "gpu")
         vendor = variants[-1]["seconds"]["iteration"]
         assert variant["speedup"]["iteration"] == (vendor / seconds["iteration"] if device == "gpu" else None)
 

@@ -4,14 +4,21 @@
 #include "clients/cli/json.h"
 #include "clients/cli/remote.h"
 
-/* What one set of options achieved. Times are in seconds, and medians unless they come from the warm-up. */
+/* Repeated solves, each after new values. The times are medians, in seconds. */
+typedef struct {
+    double update, setup, solve;
+    double wall; /* of the update and the solve together, in the client */
+    int64_t iterations, device_bytes;
+    bool converged;
+    double relative_residual; /* the worst, recomputed here */
+} Series;
+
+/* What one set of options achieved. */
 typedef struct {
     Options options;
     kd_report *warm_up;
     kd_measurements *kernels;
-    double setup, solve, iteration;
-    int64_t iterations, device_bytes;
-    double relative_residual; /* the worst, recomputed here */
+    Series solves, newton_steps;
 } Variant;
 
 typedef struct {
@@ -19,6 +26,8 @@ typedef struct {
     LinearSystem system;
     kd_client *client;
     kd_server_info *server;
+    kd_buffer *buffer;
+    double *values, *b, *x; /* in the buffer, where a simulation would assemble them */
     int64_t repeat;
     Variant *variants;
     int variant_count;

@@ -17,6 +17,19 @@ static bool load(const Arguments *arguments, Bench *bench)
     return load_files(arguments, &bench->system);
 }
 
+static bool fill_buffer(Bench *bench)
+{
+    const LinearSystem *system = &bench->system;
+    const size_t values = (size_t)block_matrix_values(&system->matrix),
+                 rhs = (size_t)(system->rhs.length * system->rhs.count);
+    if (!remote_check(kd_buffer_create(bench->client, (values + 2 * rhs) * sizeof(double), &bench->buffer)))
+        return false;
+    bench->values = memcpy(kd_buffer_data(bench->buffer), system->matrix.values, values * sizeof(double));
+    bench->b = memcpy(bench->values + values, system->rhs.values, rhs * sizeof(double));
+    bench->x = bench->b + rhs;
+    return true;
+}
+
 static bool add_variant(const Arguments *arguments, Bench *bench, const char *label)
 {
     Variant *variant = &bench->variants[bench->variant_count++];
@@ -54,7 +67,7 @@ bool command_bench(const Arguments *arguments, json_t *report)
 {
     Bench bench = {.repeat = arguments->repeat};
     bool ok = RESIZE(bench.variants, arguments->variants.count + 2) && load(arguments, &bench) &&
-              remote_connect(arguments, &bench.client) && run_variants(arguments, &bench) &&
+              remote_connect(arguments, &bench.client) && fill_buffer(&bench) && run_variants(arguments, &bench) &&
               remote_check(kd_server_status(bench.client, &bench.server));
     if (ok) {
         bench_put_report(&bench, report);
@@ -68,6 +81,7 @@ bool command_bench(const Arguments *arguments, json_t *report)
     }
     free(bench.variants);
     kd_server_info_free(&bench.server);
+    kd_buffer_free(&bench.buffer);
     kd_disconnect(&bench.client);
     linear_system_free(&bench.system);
     return ok;

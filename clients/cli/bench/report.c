@@ -15,7 +15,7 @@ static const kd_measurement *find_kernel(const Variant *variant, const char *nam
 
 static const Variant *find_vendor(const Bench *bench)
 {
-    static const Variant missing = {.setup = NAN, .solve = NAN, .iteration = NAN};
+    static const Variant missing = {.solves = {.setup = NAN, .solve = NAN}};
     for (int i = 0; i < bench->variant_count; i++)
         if (!strcmp(bench->variants[i].warm_up->kernels, "vendor"))
             return &bench->variants[i];
@@ -40,6 +40,33 @@ static void put_kernels(json_t *kernels, const Variant *variant, const Variant *
     }
 }
 
+static double iteration_seconds(const Variant *variant)
+{
+    return variant->solves.iterations ? variant->solves.solve / (double)variant->solves.iterations : NAN;
+}
+
+/* What the step would cost a simulation that linked these kernels. */
+static double in_process_seconds(const Variant *variant)
+{
+    const Series *steps = &variant->newton_steps;
+    return steps->converged ? find_kernel(variant, "values")->seconds + steps->setup + steps->solve : NAN;
+}
+
+static void put_newton_step(json_t *item, const Variant *variant, const Variant *vendor)
+{
+    const Series *steps = &variant->newton_steps;
+    put_bool(item, "converged", steps->converged);
+    put_integer(item, "iterations", steps->iterations);
+    put_real(item, "relative_residual", steps->relative_residual);
+    put_real(item, "speedup", steps->converged ? in_process_seconds(vendor) / steps->wall : NAN);
+    json_t *seconds = put_object(item, "seconds");
+    put_real(seconds, "update", steps->update);
+    put_real(seconds, "setup", steps->setup);
+    put_real(seconds, "solve", steps->solve);
+    put_real(seconds, "client", steps->wall);
+    put_real(seconds, "in_process", in_process_seconds(variant));
+}
+
 static void put_variant(json_t *item, const Variant *variant, const Variant *vendor)
 {
     const kd_report *report = variant->warm_up;
@@ -51,20 +78,22 @@ static void put_variant(json_t *item, const Variant *variant, const Variant *ven
     put_integer(item, "ranks", report->ranks);
     put_bool(item, "converged", report->converged);
     put_text(item, "reason", report->reason);
-    put_integer(item, "iterations", variant->iterations);
-    put_real(item, "relative_residual", variant->relative_residual);
-    put_integer(item, "device_bytes", variant->device_bytes);
+    put_integer(item, "iterations", variant->solves.iterations);
+    put_real(item, "relative_residual", variant->solves.relative_residual);
+    put_integer(item, "device_bytes", variant->solves.device_bytes);
     put_texts(item, "notes", report->notes, report->note_count);
 
     json_t *seconds = put_object(item, "seconds"), *speedup = put_object(item, "speedup");
     put_real(seconds, "upload", report->upload_seconds);
     put_real(seconds, "assembly", report->assembly_seconds);
     put_real(seconds, "analysis", report->analysis_seconds);
-    put_real(seconds, "setup", variant->setup);
-    put_real(seconds, "solve", variant->solve);
-    put_real(seconds, "iteration", variant->iteration);
-    put_real(speedup, "iteration", vendor->iteration / variant->iteration);
-    put_real(speedup, "setup_and_solve", (vendor->setup + vendor->solve) / (variant->setup + variant->solve));
+    put_real(seconds, "setup", variant->solves.setup);
+    put_real(seconds, "solve", variant->solves.solve);
+    put_real(seconds, "iteration", iteration_seconds(variant));
+    put_real(speedup, "iteration", iteration_seconds(vendor) / iteration_seconds(variant));
+    put_real(speedup, "setup_and_solve",
+             (vendor->solves.setup + vendor->solves.solve) / (variant->solves.setup + variant->solves.solve));
+    put_newton_step(put_object(item, "newton_step"), variant, vendor);
     put_kernels(put_object(item, "measurements"), variant, vendor);
 }
 
@@ -79,6 +108,7 @@ void bench_put_report(const Bench *bench, json_t *report)
     put_integer(report, "block_size", a->block_size);
     put_text(report, "rhs", bench->system.rhs_origin);
     put_text(report, "device_name", strcmp(device->kind, used) ? used : device->name);
+    put_bool(report, "shared_memory", kd_buffer_is_shared(bench->buffer));
     put_integer(report, "repeat", bench->repeat);
     put_real(report, "copy_bytes_per_second", bandwidth(find_kernel(&bench->variants[0], "copy")));
     json_t *variants = put_array(report, "variants");
@@ -113,6 +143,18 @@ static const Column SOLVE_COLUMNS[] = {
     {"x vendor", "speedup", "setup_and_solve", 1, 2},
     {"iteration", "seconds", "iteration", 1e3, 3},
     {"x vendor", "speedup", "iteration", 1, 2},
+    {0},
+};
+
+static const Column NEWTON_COLUMNS[] = {
+    {"iterations", NULL, "iterations", 1, 0},
+    {"residual", NULL, "relative_residual", 1, SCIENTIFIC},
+    {"update", "seconds", "update", 1e3, 2},
+    {"set-up", "seconds", "setup", 1e3, 2},
+    {"solve", "seconds", "solve", 1e3, 2},
+    {"in process", "seconds", "in_process", 1e3, 2},
+    {"in the client", "seconds", "client", 1e3, 2},
+    {"x vendor in process", NULL, "speedup", 1, 2},
     {0},
 };
 
@@ -202,4 +244,7 @@ void bench_print_report(const json_t *report)
     print_titles("times in ms", SOLVE_COLUMNS);
     for (size_t i = 0; i < json_array_size(variants); i++)
         print_row("solve", i, json_array_get(variants, i), SOLVE_COLUMNS);
+    print_titles(json_is_true(json_object_get(report, "shared_memory")) ? "shared memory" : "streamed", NEWTON_COLUMNS);
+    for (size_t i = 0; i < json_array_size(variants); i++)
+        print_row("Newton step", i, json_object_get(json_array_get(variants, i), "newton_step"), NEWTON_COLUMNS);
 }

@@ -6,11 +6,13 @@
 /* Both allow for another order of summation, the second also for factors in fp32. */
 static const double RESIDUAL_SLACK = 1.05, LARGEST_KERNEL_ERROR = 1e-3;
 
+static const char NEWTON_STEP[] = "rtol=1e-2";
+
 typedef struct {
     const Bench *bench;
     Variant *variant;
     kd_matrix *matrix;
-    double *x, *product;
+    double *product;
 } Trial;
 
 static int compare_reals(const void *left, const void *right)
@@ -48,7 +50,7 @@ static bool check_answers(const Trial *trial, const Options *options, const kd_r
         const double *b = system->rhs.values + column * length;
         memset(trial->product, 0, (size_t)length * sizeof *trial->product);
         const double size = distance(b, trial->product, length);
-        block_matrix_multiply_add(&system->matrix, options_transpose(options), trial->x + column * length,
+        block_matrix_multiply_add(&system->matrix, options_transpose(options), trial->bench->x + column * length,
                                   trial->product);
         const double residual = distance(b, trial->product, length);
         const double allowed = fmax(real_option(options, "rtol", 1e-8) * size, real_option(options, "atol", 0));
@@ -63,43 +65,61 @@ static bool check_answers(const Trial *trial, const Options *options, const kd_r
     return true;
 }
 
-static bool solve_and_check(const Trial *trial, kd_report **report)
+enum { UPDATE, SETUP, SOLVE, WALL, TIMES };
+
+/* New values, then a solve: only these two are timed. */
+static bool take_step(const Trial *trial, const Options *options, Series *series, double *times, kd_report **report)
 {
-    const LinearSystem *system = &trial->bench->system;
+    const Bench *bench = trial->bench;
+    const Vectors *rhs = &bench->system.rhs;
+    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = rhs->count, .b = bench->b, .x = bench->x};
     /* An answer that never arrives must not pass for the previous one. */
-    memset(trial->x, 0, (size_t)(system->rhs.length * system->rhs.count) * sizeof *trial->x);
-    return remote_solve(trial->matrix, NULL, system, NULL, trial->x, report) &&
-           check_answers(trial, &trial->variant->options, *report, &trial->variant->relative_residual);
+    memset(bench->x, 0, (size_t)(rhs->length * rhs->count) * sizeof *bench->x);
+    const double start = seconds_now();
+    if (!remote_check(kd_matrix_update(trial->matrix, bench->values, block_matrix_values(&bench->system.matrix))) ||
+        !remote_solve(trial->matrix, &desc, options->text, report))
+        return false;
+    times[WALL] = seconds_now() - start;
+    times[UPDATE] = (*report)->upload_seconds;
+    times[SETUP] = (*report)->setup_seconds;
+    times[SOLVE] = (*report)->solve_seconds;
+    series->converged = (*report)->converged;
+    series->device_bytes = (*report)->device_bytes;
+    series->iterations = 0;
+    for (int64_t column = 0; column < rhs->count; column++)
+        series->iterations += (*report)->results[column]->iterations;
+    return check_answers(trial, options, *report, &series->relative_residual);
 }
 
-static bool time_solves(const Trial *trial)
+static bool time_series(const Trial *trial, const char *further_options, Series *series)
 {
-    const BlockMatrix *a = &trial->bench->system.matrix;
     const int64_t repeat = trial->bench->repeat;
-    Variant *variant = trial->variant;
+    Options options = trial->variant->options;
     double *samples = NULL;
-    bool ok = RESIZE(samples, 2 * repeat) && solve_and_check(trial, &variant->warm_up);
+    bool ok = options_append(&options, further_options) && RESIZE(samples, TIMES * repeat);
     for (int64_t i = 0; ok && i < repeat; i++) {
         kd_report *report = NULL;
-        ok = remote_check(kd_matrix_update(trial->matrix, a->values, block_matrix_values(a))) &&
-             solve_and_check(trial, &report);
-        if (ok) {
-            samples[i] = report->setup_seconds;
-            samples[repeat + i] = report->solve_seconds;
-            variant->device_bytes = report->device_bytes;
-            variant->iterations = 0;
-            for (int64_t column = 0; column < report->result_count; column++)
-                variant->iterations += report->results[column]->iterations;
-        }
+        double times[TIMES] = {0};
+        ok = take_step(trial, &options, series, times, &report);
+        for (int kind = 0; kind < TIMES; kind++)
+            samples[kind * repeat + i] = times[kind];
         kd_report_free(&report);
     }
-    if (ok) {
-        variant->setup = median(samples, repeat);
-        variant->solve = median(samples + repeat, repeat);
-        variant->iteration = variant->iterations ? variant->solve / (double)variant->iterations : NAN;
-    }
+    double *const medians[TIMES] = {&series->update, &series->setup, &series->solve, &series->wall};
+    for (int kind = 0; ok && kind < TIMES; kind++)
+        *medians[kind] = median(samples + kind * repeat, repeat);
     free(samples);
     return ok;
+}
+
+/* It comes before any update, so that its report has the times of the upload and the analysis. */
+static bool warm_up(const Trial *trial)
+{
+    const Bench *bench = trial->bench;
+    Variant *variant = trial->variant;
+    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = bench->system.rhs.count, .b = bench->b, .x = bench->x};
+    return remote_solve(trial->matrix, &desc, NULL, &variant->warm_up) &&
+           check_answers(trial, &variant->options, variant->warm_up, &variant->solves.relative_residual);
 }
 
 static bool time_kernels(const Trial *trial)
@@ -122,12 +142,11 @@ bool bench_run_variant(const Bench *bench, Variant *variant)
 {
     const LinearSystem *system = &bench->system;
     Trial trial = {.bench = bench, .variant = variant};
-    const bool ok = RESIZE(trial.x, system->rhs.length * system->rhs.count) &&
-                    RESIZE(trial.product, system->rhs.length) &&
+    const bool ok = RESIZE(trial.product, system->rhs.length) &&
                     remote_upload(bench->client, system, &system->matrix, &variant->options, &trial.matrix) &&
-                    time_solves(&trial) && time_kernels(&trial);
+                    warm_up(&trial) && time_series(&trial, "", &variant->solves) &&
+                    time_series(&trial, NEWTON_STEP, &variant->newton_steps) && time_kernels(&trial);
     kd_matrix_release(&trial.matrix);
-    free(trial.x);
     free(trial.product);
     return ok;
 }
