@@ -18,5 +18,6 @@ include src/build.am
 include src/server/build.am
 include clients/c/build.am
 include clients/cli/build.am
+include clients/petsc/build.am
 include clients/fortran/build.am
 include tests/build.am

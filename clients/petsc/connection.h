@@ -1,0 +1,29 @@
+/* One client for all solvers on a communicator that name the same daemon, so that they share a private one too. */
+#ifndef PETSC_CONNECTION_H
+#define PETSC_CONNECTION_H
+
+#include <krylovd_mpi.h>
+#include <petscsys.h>
+
+enum { LONGEST_TEXT = 1024 };
+
+typedef struct {
+    char address[LONGEST_TEXT], options[LONGEST_TEXT];
+} Destination;
+
+typedef struct Connection {
+    kd_client *client;
+    MPI_Comm comm;
+    Destination destination;
+    int users;
+    struct Connection *next;
+} Connection;
+
+/* Both are collective. */
+PetscErrorCode connection_acquire(MPI_Comm comm, const Destination *destination, Connection **connection);
+PetscErrorCode connection_release(Connection **connection);
+
+/* Raises a PETSc error, with the library's message, on the processes that made the call. */
+#define CALL_KRYLOVD(comm, call) PetscCheck((call) == KD_OK, comm, PETSC_ERR_LIB, "krylovd: %s", kd_last_error())
+
+#endif

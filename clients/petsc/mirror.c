@@ -1,0 +1,190 @@
+#include "clients/petsc/mirror.h"
+
+#include <petsc/private/petscimpl.h>
+
+static PetscErrorCode holds_everywhere(const Connection *connection, PetscBool *condition)
+{
+    PetscFunctionBegin;
+    int everywhere = *condition;
+    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, connection->comm));
+    *condition = everywhere;
+    PetscFunctionReturn(0);
+}
+
+/* A new reference to the matrix in a type whose rows can be read whole. */
+static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
+{
+    PetscFunctionBegin;
+    PetscBool direct, convertible;
+    PetscCall(
+        PetscObjectBaseTypeCompareAny((PetscObject)mat, &direct, MATSEQAIJ, MATMPIAIJ, MATSEQBAIJ, MATMPIBAIJ, ""));
+    if (direct) {
+        PetscCall(PetscObjectReference((PetscObject)mat));
+        *readable = mat;
+        PetscFunctionReturn(0);
+    }
+    MatType type;
+    PetscCall(MatGetType(mat, &type));
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &convertible, MATSEQSBAIJ, MATMPISBAIJ, MATSEQDENSE,
+                                        MATMPIDENSE, ""));
+    PetscCheck(convertible, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
+               "krylovd needs an assembled AIJ, BAIJ, SBAIJ or dense matrix, not one of type %s", type);
+    PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, readable));
+    PetscFunctionReturn(0);
+}
+
+static PetscErrorCode read_pattern(Mat mat, Mat readable, Pattern *pattern)
+{
+    PetscFunctionBegin;
+    PetscInt first, end, length;
+    const PetscInt *sizes, *columns;
+    PetscCall(MatGetOwnershipRange(mat, &first, &end));
+    pattern->rows = end - first;
+    PetscCall(MatGetBlockSize(mat, &pattern->block_size));
+    PetscCall(MatGetVariableBlockSizes(mat, &pattern->variable_block_count, &sizes));
+    PetscCall(PetscMalloc1(pattern->variable_block_count, &pattern->variable_block_sizes));
+    for (PetscInt i = 0; i < pattern->variable_block_count; i++)
+        pattern->variable_block_sizes[i] = (int32_t)sizes[i];
+
+    MatInfo info;
+    PetscInt entries;
+    PetscCall(MatGetInfo(readable, MAT_LOCAL, &info));
+    PetscCall(PetscIntCast((PetscInt64)info.nz_used, &entries));
+    PetscCall(PetscCalloc2(pattern->rows + 1, &pattern->row_start, entries, &pattern->column));
+    for (PetscInt row = 0; row < pattern->rows; row++) {
+        const PetscInt start = pattern->row_start[row];
+        PetscCall(MatGetRow(readable, first + row, &length, &columns, NULL));
+        PetscCheck(length <= entries - start, PETSC_COMM_SELF, PETSC_ERR_PLIB,
+                   "the rows hold more than MatGetInfo says");
+        PetscCall(PetscArraycpy(pattern->column + start, columns, length));
+        pattern->row_start[row + 1] = start + length;
+        PetscCall(MatRestoreRow(readable, first + row, &length, &columns, NULL));
+    }
+    PetscFunctionReturn(0);
+}
+
+/* New block sizes leave the Mat's state as it was. */
+static PetscErrorCode compare_blocks(Mat mat, const Pattern *pattern, PetscBool *same)
+{
+    PetscFunctionBegin;
+    PetscInt rows, block_size, count;
+    const PetscInt *sizes;
+    PetscCall(MatGetLocalSize(mat, &rows, NULL));
+    PetscCall(MatGetBlockSize(mat, &block_size));
+    PetscCall(MatGetVariableBlockSizes(mat, &count, &sizes));
+    *same = rows == pattern->rows && block_size == pattern->block_size && count == pattern->variable_block_count;
+    for (PetscInt i = 0; *same && i < count; i++)
+        *same = sizes[i] == pattern->variable_block_sizes[i];
+    PetscFunctionReturn(0);
+}
+
+/* Collective. Stops at the first row that is not as in the mirror's pattern. */
+static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, Mat readable, PetscBool *fits,
+                                  PetscBool *finite)
+{
+    PetscFunctionBegin;
+    const Pattern *pattern = &mirror->pattern;
+    double *copy = kd_buffer_data(mirror->values);
+    PetscInt first, length;
+    PetscCall(MatGetOwnershipRange(readable, &first, NULL));
+    *fits = *finite = PETSC_TRUE;
+    for (PetscInt row = 0; *fits && row < pattern->rows; row++) {
+        const PetscInt start = pattern->row_start[row], *columns;
+        const PetscScalar *values;
+        PetscCall(MatGetRow(readable, first + row, &length, &columns, &values));
+        *fits = length == pattern->row_start[row + 1] - start;
+        for (PetscInt k = 0; *fits && k < length; k++) {
+            *fits = columns[k] == pattern->column[start + k];
+            *finite = *finite && isfinite(values[k]);
+            copy[start + k] = values[k];
+        }
+        PetscCall(MatRestoreRow(readable, first + row, &length, &columns, &values));
+    }
+    PetscCall(holds_everywhere(connection, fits));
+    PetscCall(holds_everywhere(connection, finite));
+    PetscFunctionReturn(0);
+}
+
+static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat mat, Mat readable, const char *options,
+                             PetscBool *finite)
+{
+    PetscFunctionBegin;
+    Pattern *pattern = &mirror->pattern;
+    PetscCall(mirror_clear(mirror));
+    PetscCall(read_pattern(mat, readable, pattern));
+    const PetscInt entries = pattern->row_start[pattern->rows];
+    CALL_KRYLOVD(PETSC_COMM_SELF,
+                 kd_buffer_create(connection->client, ((size_t)entries + 1) * sizeof(double), &mirror->values));
+    PetscBool fits, uniform = !pattern->variable_block_count;
+    PetscCall(read_values(mirror, connection, readable, &fits, finite));
+    PetscCall(holds_everywhere(connection, &uniform));
+    if (!*finite)
+        PetscFunctionReturn(0);
+    const kd_matrix_desc desc = {
+        KD_MATRIX_DESC_INIT,
+        .index_type = sizeof(PetscInt) == sizeof(int64_t) ? KD_INT64 : KD_INT32,
+        .block_size = uniform ? (int32_t)pattern->block_size : 1,
+        .rows = pattern->rows,
+        .entries = entries,
+        .row_index = pattern->row_start,
+        .column_index = pattern->column,
+        .values = kd_buffer_data(mirror->values),
+        .variable_block_count = pattern->variable_block_count,
+        .variable_block_sizes = pattern->variable_block_sizes,
+    };
+    CALL_KRYLOVD(connection->comm,
+                 kd_mpi_matrix_create(connection->comm, connection->client, &desc, options, &mirror->resident));
+    mirror->uploads++;
+    PetscFunctionReturn(0);
+}
+
+static PetscErrorCode update(Mirror *mirror, const Connection *connection)
+{
+    PetscFunctionBegin;
+    const PetscInt entries = mirror->pattern.row_start[mirror->pattern.rows];
+    CALL_KRYLOVD(connection->comm, kd_matrix_update(mirror->resident, kd_buffer_data(mirror->values), entries));
+    mirror->updates++;
+    PetscFunctionReturn(0);
+}
+
+PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, const char *options,
+                              PetscBool *finite)
+{
+    PetscFunctionBegin;
+    PetscObjectId id;
+    PetscObjectState state;
+    PetscCall(PetscObjectGetId((PetscObject)mat, &id));
+    PetscCall(PetscObjectStateGet((PetscObject)mat, &state));
+    PetscBool fits = PETSC_FALSE;
+    if (mirror->resident)
+        PetscCall(compare_blocks(mat, &mirror->pattern, &fits));
+    PetscBool unchanged = fits && id == mirror->id && state == mirror->state;
+    PetscCall(holds_everywhere(connection, &unchanged));
+    *finite = PETSC_TRUE;
+    if (unchanged)
+        PetscFunctionReturn(0);
+
+    Mat readable;
+    PetscCall(with_whole_rows(mat, &readable));
+    PetscCall(holds_everywhere(connection, &fits));
+    if (fits)
+        PetscCall(read_values(mirror, connection, readable, &fits, finite));
+    if (*finite)
+        PetscCall(fits ? update(mirror, connection) : upload(mirror, connection, mat, readable, options, finite));
+    if (*finite) {
+        mirror->id = id;
+        mirror->state = state;
+    }
+    PetscCall(MatDestroy(&readable));
+    PetscFunctionReturn(0);
+}
+
+PetscErrorCode mirror_clear(Mirror *mirror)
+{
+    PetscFunctionBegin;
+    kd_matrix_release(&mirror->resident);
+    kd_buffer_free(&mirror->values);
+    PetscCall(PetscFree2(mirror->pattern.row_start, mirror->pattern.column));
+    PetscCall(PetscFree(mirror->pattern.variable_block_sizes));
+    PetscFunctionReturn(0);
+}
