@@ -19,7 +19,7 @@ bool overlap_next(const Overlap *overlap, int64_t limit, int64_t *done, Span *sp
 {
     const Range common = common_items(overlap), client = overlap->client, rank = overlap->rank;
     const int64_t total = overlap_bytes(overlap), item = overlap->item_bytes;
-    if (*done >= total)
+    if (total == 0 || *done >= total)
         return false;
     const bool columns_adjoin = client.count == common.count && rank.count == common.count;
     const int64_t run = columns_adjoin ? total : common.count * item;

@@ -96,7 +96,7 @@ void kd_disconnect(kd_client **client)
     Fault fault;
     if (client)
         *client = NULL;
-    if (!client_enter(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
+    if (!self || !client_enter(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
         return;
     client_withdraw(self, NULL, NULL);
     client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);

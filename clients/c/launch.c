@@ -1,6 +1,6 @@
 #include "clients/c/launch.h"
 
-#include "clients/c/krylovd.h"
+#include "clients/c/bindir.h"
 #include "clients/c/now.h"
 #include "proto/wire.h"
 

@@ -173,7 +173,8 @@ static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
 
 static void share_evenly(int64_t items, int ranks, int64_t *offsets)
 {
-    for (int rank = 0; rank <= ranks; rank++)
+    offsets[0] = 0;
+    for (int rank = 1; rank <= ranks; rank++)
         offsets[rank] = items / ranks * rank + items % ranks * rank / ranks;
 }
 
