@@ -15,6 +15,7 @@ from systems import poisson
 SLOW = poisson(20_000)
 SLOW_B = np.ones(SLOW.shape[0])
 ENDLESS = {"method": "gmres", "restart": 4, "pc": "none", "rtol": 1e-14, "max_iter": 10**9}
+ENDLESS_TEXT = " ".join(f"{name}={value}" for name, value in ENDLESS.items())
 
 
 def banded(rows):
