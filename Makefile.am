@@ -5,6 +5,7 @@ AM_CFLAGS = -std=c11 -pthread $(WARNING_CFLAGS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
+noinst_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 include_HEADERS =
@@ -21,3 +22,4 @@ include clients/cli/build.am
 include clients/petsc/build.am
 include clients/fortran/build.am
 include tests/build.am
+include tests/bench/transport.am
