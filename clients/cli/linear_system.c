@@ -9,12 +9,13 @@ static int compare_columns(const void *left, const void *right)
 
 /* Lists the block columns that one block row's entries fall into. `slot` holds one past the place where each was last
  * listed, which for earlier rows is at most this row's start. */
-static void list_blocks(BlockMatrix *a, int64_t row, const int32_t *columns, int64_t count, int32_t size, int64_t *slot)
+static void list_blocks(BlockMatrix *a, int64_t row, const Entries *entries, int64_t first, int64_t last, int32_t size,
+                        int64_t *slot)
 {
     const int64_t start = a->row_start[row];
     int64_t end = start;
-    for (int64_t k = 0; k < count; k++) {
-        const int32_t column = columns[k] / size;
+    for (int64_t k = first; k < last; k++) {
+        const int32_t column = entries->column[k] / size;
         if (slot[column] <= start) {
             a->column[end++] = column;
             slot[column] = end;
@@ -30,7 +31,7 @@ static void find_pattern(BlockMatrix *a, const Entries *entries, int32_t size, i
     for (int64_t row = 0, first = 0, end = 0; row < a->block_rows; row++, first = end) {
         while (end < entries->count && entries->row[end] < (row + 1) * size)
             end++;
-        list_blocks(a, row, entries->column + first, end - first, size, slot);
+        list_blocks(a, row, entries, first, end, size, slot);
     }
 }
 

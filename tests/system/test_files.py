@@ -133,7 +133,7 @@ def test_lines_across_buffer_ends(info):
         (T_TEXT.replace("3 3 7", "3000000000 3 7"), "past the limit"),
         (T_TEXT.encode("utf-16"), "UTF-8"),
         (T_TEXT.encode().replace(b"2 2 4", b"2 2 \xff"), r"line 6: the value '\xFF'"),
-        (T_TEXT.replace("3 3 7", "% ISTL_STRUCT\xa0blocked 3 3\n3 3 7"), "separated by blanks"),
+        (T_TEXT.replace("3 3 7", "%\xa0ISTL_STRUCT\xa0blocked 3 3\n3 3 7"), "separated by blanks"),
         (gzip.compress(T_TEXT.encode())[:-20], "cannot be read"),
         (lzma.compress(T_TEXT.encode())[:-20], "cannot be read"),
     ],

@@ -2,6 +2,7 @@
 
 #include "clients/cli/formats/words.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -51,7 +52,9 @@ static bool parse_banner(Input *in, char *banner, Header *header)
 /* DUNE writes "% ISTL_STRUCT blocked 3 3" in a matrix, and "3 1" in a vector. */
 static bool parse_comment(Input *in, char *comment, Entries *entries)
 {
-    char *words[4], *tag = comment + strspn(comment, "% \t");
+    char *words[4], *tag = comment;
+    while (*tag && !isalnum((unsigned char)*tag))
+        tag++;
     if (strncasecmp(tag, "ISTL_STRUCT", strlen("ISTL_STRUCT")) != 0 || !strcasestr(tag, "blocked"))
         return true;
     const int count = split_words(tag, words, 4);
