@@ -67,6 +67,32 @@ EVERYWHERE int32_t find_column(const int32_t *column, int32_t begin, int32_t end
     return at < end && column[at] == wanted ? at : -1;
 }
 
+/* Two lists of columns, whose common ones are wanted. Walking the shorter and searching the longer keeps one dense row
+ * from costing its length in every row that it meets. */
+typedef struct {
+    int32_t own_begin, own_end, their_begin, their_end;
+} Overlap;
+
+typedef struct {
+    int32_t own, theirs; /* both -1 if the step found nothing */
+} Match;
+
+EVERYWHERE int32_t overlap_steps(Overlap o)
+{
+    return o.own_end - o.own_begin <= o.their_end - o.their_begin ? o.own_end - o.own_begin
+                                                                  : o.their_end - o.their_begin;
+}
+
+EVERYWHERE Match overlap_match(Overlap o, const int32_t *column, int32_t step)
+{
+    const bool walk_own = overlap_steps(o) == o.own_end - o.own_begin;
+    const int32_t walked = (walk_own ? o.own_begin : o.their_begin) + step;
+    const int32_t found =
+        find_column(column, walk_own ? o.their_begin : o.own_begin, walk_own ? o.their_end : o.own_end, column[walked]);
+    const Match match = {walk_own && found >= 0 ? walked : found, walk_own || found < 0 ? found : walked};
+    return match;
+}
+
 typedef struct {
     int32_t begin, end;
 } DiagonalSpan;

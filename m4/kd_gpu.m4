@@ -30,8 +30,8 @@ AS_CASE([$with_gpu],
 [nvidia], [
     AS_IF([test -z "$NVCC"], [AC_MSG_ERROR([--with-gpu=nvidia needs nvcc])])
     : "${with_gpu_arch:=sm_80,sm_90}"
-    GPU_COMPILE="$NVCC -x cu -Xcompiler -fPIC,-Wall,-Wextra"
-    AS_IF([test "$enable_werror" = yes], [GPU_COMPILE="$GPU_COMPILE -Werror all-warnings"])
+    GPU_COMPILE="$NVCC -x cu --compiler-options=-fPIC,-Wall,-Wextra"
+    AS_IF([test "$enable_werror" = yes], [GPU_COMPILE="$GPU_COMPILE --Werror=all-warnings"])
     for kd_arch in $(echo "$with_gpu_arch" | sed 's/sm_//g; s/,/ /g'); do
         GPU_COMPILE="$GPU_COMPILE -gencode arch=compute_$kd_arch,code=sm_$kd_arch"
     done

@@ -70,19 +70,16 @@ Ilu *cpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     return ilu;
 }
 
-/* Subtracts `multiplier` times the upper part of row `other` from the blocks `begin` up to `end` of another row.
- * It walks the shorter list and searches the longer, so that one dense row does not cost its length in every row. */
+/* Subtracts `multiplier` times the upper part of row `other` from the blocks `begin` up to `end` of another row. */
 EVERYWHERE void subtract_row(int n, const Ilu *ilu, const double *multiplier, int32_t other, const double *others,
                              int32_t begin, int32_t end, double *blocks)
 {
-    const int32_t *column = ilu->a->host.column;
-    const int32_t other_begin = ilu->diagonal[other] + 1, other_end = ilu->a->host.row_start[other + 1];
-    const bool walk_own = end - begin <= other_end - other_begin;
-    for (int32_t k = walk_own ? begin : other_begin; k < (walk_own ? end : other_end); k++) {
-        const int64_t own = walk_own ? k : find_column(column, begin, end, column[k]);
-        const int64_t theirs = walk_own ? find_column(column, other_begin, other_end, column[k]) : k;
-        if (own >= 0 && theirs >= 0)
-            block_subtract_product(n, multiplier, others + theirs * n * n, blocks + own * n * n);
+    const int64_t area = (int64_t)n * n;
+    const Overlap overlap = {begin, end, ilu->diagonal[other] + 1, ilu->a->host.row_start[other + 1]};
+    for (int32_t step = 0; step < overlap_steps(overlap); step++) {
+        const Match match = overlap_match(overlap, ilu->a->host.column, step);
+        if (match.own >= 0)
+            block_subtract_product(n, multiplier, others + match.theirs * area, blocks + match.own * area);
     }
 }
 

@@ -1,0 +1,254 @@
+/* Devices, memory, the stream and graph replay. */
+#include "kernels/hip/gpu.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+struct Recording {
+    int runs;
+    hipGraphExec_t graph;
+};
+
+bool gpu_ok(Gpu *gpu, hipError_t error, const char *doing)
+{
+    if (error == hipSuccess)
+        return true;
+    (void)hipGetLastError();
+    backend_fail(gpu, error == hipErrorOutOfMemory ? BACKEND_NO_MEMORY : BACKEND_BROKEN, "the GPU failed in %.*s: %s",
+                 (int)strcspn(doing, "("), doing, hipGetErrorString(error));
+    return false;
+}
+
+static void copy(Backend *backend, void *to, const void *from, size_t bytes)
+{
+    Gpu *gpu = gpu_of(backend);
+    if (bytes)
+        GPU_OK(gpu, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, gpu->stream));
+}
+
+static void wait(Backend *backend) { GPU_OK(gpu_of(backend), hipStreamSynchronize(gpu_of(backend)->stream)); }
+
+static void mark(Backend *backend)
+{
+    Gpu *gpu = gpu_of(backend);
+    GPU_OK(gpu, hipEventRecord(gpu->mark, gpu->stream));
+}
+
+static void wait_for_mark(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->mark)); }
+
+static void *allocate(Backend *backend, size_t bytes, bool pinned)
+{
+    Gpu *gpu = gpu_of(backend);
+    void *memory = nullptr;
+    const hipError_t error = pinned ? hipHostMalloc(&memory, bytes) : hipMalloc(&memory, bytes);
+    if (error == hipErrorOutOfMemory)
+        (void)hipGetLastError(); /* the arena reports it, with the size */
+    else if (gpu_ok(gpu, error, "an allocation") && pinned)
+        memset(memory, 0, bytes);
+    else if (memory)
+        GPU_OK(gpu, hipMemsetAsync(memory, 0, bytes, gpu->stream));
+    return memory;
+}
+
+static void release(Backend *backend, void *memory, bool pinned)
+{
+    wait(backend);
+    gpu_ok(gpu_of(backend), pinned ? hipHostFree(memory) : hipFree(memory), "freeing memory");
+}
+
+static bool pin(Backend *, void *memory, size_t bytes)
+{
+    const hipError_t error = hipHostRegister(memory, bytes, hipHostRegisterDefault);
+    (void)hipGetLastError();
+    return error == hipSuccess;
+}
+
+static void unpin(Backend *backend, void *memory)
+{
+    wait(backend);
+    (void)hipHostUnregister(memory);
+    (void)hipGetLastError();
+}
+
+static void record(Gpu *gpu, Recording *recording, void (*body)(void *), void *context)
+{
+    hipGraph_t graph = nullptr;
+    if (!GPU_OK(gpu, hipStreamBeginCapture(gpu->stream, hipStreamCaptureModeThreadLocal)))
+        return;
+    gpu->recording = true;
+    body(context);
+    gpu->recording = false;
+    if (!GPU_OK(gpu, hipStreamEndCapture(gpu->stream, &graph)))
+        return;
+    GPU_OK(gpu, hipGraphInstantiate(&recording->graph, graph, nullptr, nullptr, 0));
+    GPU_OK(gpu, hipGraphDestroy(graph));
+}
+
+static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), void *context)
+{
+    /* Recording costs as much as a few plain runs. */
+    constexpr int PLAIN_RUNS = 3;
+    Gpu *gpu = gpu_of(backend);
+    if (!*pointer)
+        *pointer = static_cast<Recording *>(calloc(1, sizeof(Recording)));
+    Recording *recording = *pointer;
+    if (!recording || gpu->recording || recording->runs < PLAIN_RUNS || knob("KD_NOGRAPH", 0)) {
+        if (recording && !gpu->recording)
+            recording->runs++;
+        body(context);
+        return;
+    }
+    if (!recording->graph)
+        record(gpu, recording, body, context);
+    if (recording->graph)
+        GPU_OK(gpu, hipGraphLaunch(recording->graph, gpu->stream));
+}
+
+static void recording_destroy(Backend *backend, Recording *recording)
+{
+    if (recording && recording->graph) {
+        wait(backend);
+        GPU_OK(gpu_of(backend), hipGraphExecDestroy(recording->graph));
+    }
+    free(recording);
+}
+
+static double time_body(Backend *backend, void (*body)(void *), void *context)
+{
+    Gpu *gpu = gpu_of(backend);
+    float milliseconds = 0;
+    GPU_OK(gpu, hipEventRecord(gpu->started, gpu->stream));
+    body(context);
+    GPU_OK(gpu, hipEventRecord(gpu->ended, gpu->stream));
+    wait(backend);
+    GPU_OK(gpu, hipEventElapsedTime(&milliseconds, gpu->started, gpu->ended));
+    return 1e-3 * milliseconds;
+}
+
+void findings_clear(Gpu *gpu) { GPU_OK(gpu, hipMemsetAsync(gpu->findings, 0, sizeof(Findings), gpu->stream)); }
+
+SetupOutcome findings_fetch(Gpu *gpu)
+{
+    copy(gpu, gpu->fetched_findings, gpu->findings, sizeof(Findings));
+    wait(gpu);
+    const Findings findings = gpu->failure == BACKEND_OK ? *gpu->fetched_findings : Findings{};
+    SetupOutcome outcome = {(int64_t)~findings.first_complement, findings.exceeds_fp32 != 0, 0};
+    memcpy(&outcome.last_change, &findings.largest_bits, sizeof(double));
+    return outcome;
+}
+
+static void close_backend(Backend *backend)
+{
+    Gpu *gpu = gpu_of(backend);
+    arena_free(&gpu->arena);
+    if (gpu->sparse)
+        hipsparseDestroy(gpu->sparse);
+    for (hipEvent_t event : {gpu->mark, gpu->started, gpu->ended})
+        if (event)
+            (void)hipEventDestroy(event);
+    if (gpu->stream)
+        (void)hipStreamDestroy(gpu->stream);
+    free(gpu);
+}
+
+static const BackendOps *gpu_ops()
+{
+    static const SparseOps native = {gpu_product_create, gpu_product,   gpu_product_destroy, gpu_ilu_create,
+                                     gpu_ilu_factor,     gpu_ilu_apply, gpu_ilu_stalled,     gpu_ilu_destroy};
+    static const BackendOps ops = {allocate,
+                                   release,
+                                   copy,
+                                   wait,
+                                   mark,
+                                   wait_for_mark,
+                                   pin,
+                                   unpin,
+                                   repeat,
+                                   recording_destroy,
+                                   time_body,
+                                   gpu_gather,
+                                   gpu_survey,
+                                   gpu_combine,
+                                   gpu_project,
+                                   gpu_expand,
+                                   gpu_blocks_create,
+                                   gpu_blocks_invert,
+                                   gpu_blocks_apply,
+                                   gpu_blocks_destroy,
+                                   &native,
+                                   vendor_sparse_ops(),
+                                   close_backend};
+    return &ops;
+}
+
+int gpu_count(char *why_none, size_t size)
+{
+    int count = 0;
+    const hipError_t error = hipGetDeviceCount(&count);
+    if (error == hipSuccess && count > 0)
+        return count;
+    snprintf(why_none, size, "no %s GPU was found (%s)", gpu_is_amd() ? "AMD" : "NVIDIA", hipGetErrorString(error));
+    return 0;
+}
+
+bool gpu_describe(int id, GpuInfo *info)
+{
+    hipDeviceProp_t properties;
+    if (hipGetDeviceProperties(&properties, id) != hipSuccess ||
+        hipDeviceGetPCIBusId(info->bus_id, sizeof info->bus_id, id) != hipSuccess)
+        return false;
+    snprintf(info->name, sizeof info->name, "%.95s", properties.name);
+    info->memory_bytes = (int64_t)properties.totalGlobalMem;
+    info->shared_memory_per_block = (int64_t)properties.sharedMemPerBlock;
+    return true;
+}
+
+bool gpu_is_amd()
+{
+#ifdef __HIPCC__
+    return true;
+#else
+    return false;
+#endif
+}
+
+static void start(Gpu *gpu, int id)
+{
+    hipDeviceProp_t properties;
+    if (!GPU_OK(gpu, hipSetDevice(id)) || !GPU_OK(gpu, hipGetDeviceProperties(&properties, id)) ||
+        !GPU_OK(gpu, hipStreamCreateWithFlags(&gpu->stream, hipStreamNonBlocking)))
+        return;
+    GPU_OK(gpu, hipEventCreateWithFlags(&gpu->mark, hipEventDisableTiming));
+    GPU_OK(gpu, hipEventCreate(&gpu->started));
+    GPU_OK(gpu, hipEventCreate(&gpu->ended));
+    gpu->wave = properties.warpSize;
+    gpu->multiprocessors = properties.multiProcessorCount;
+    gpu->reduction_blocks = 4 * gpu->multiprocessors;
+    gpu->partial_sums = DEVICE_ARRAY(&gpu->arena, double, MOST_SUMS * gpu->reduction_blocks);
+    gpu->finished_blocks = DEVICE_ARRAY(&gpu->arena, unsigned, 1);
+    gpu->findings = DEVICE_ARRAY(&gpu->arena, Findings, 1);
+    gpu->fetched_findings = static_cast<Findings *>(arena_pinned(&gpu->arena, 1, sizeof(Findings)));
+    /* One kernel shows now, and not in the first solve, whether this build has code for the card. */
+    if (!gpu->arena.failed)
+        gpu_survey(gpu, gpu->partial_sums, false, 1);
+    gpu->bytes_in_use = 0;
+}
+
+Backend *gpu_backend_open(int id, char *why_not, size_t size)
+{
+    Gpu *gpu = static_cast<Gpu *>(calloc(1, sizeof(Gpu)));
+    if (!gpu) {
+        snprintf(why_not, size, "out of host memory");
+        return nullptr;
+    }
+    gpu->ops = gpu_ops();
+    gpu->is_gpu = true;
+    gpu->arena = arena_on(gpu);
+    start(gpu, id);
+    if (gpu->failure == BACKEND_OK)
+        return gpu;
+    snprintf(why_not, size, "%s", gpu->message);
+    close_backend(gpu);
+    return nullptr;
+}

@@ -1,0 +1,98 @@
+/* The GPU back end's state, and its parts. Everything is queued on one stream. */
+#ifndef KERNELS_HIP_GPU_H
+#define KERNELS_HIP_GPU_H
+
+#include "kernels/arena.h"
+#include "kernels/arithmetic.h"
+#include "kernels/hip/vendor_names.h"
+
+#include <algorithm>
+#include <type_traits>
+
+constexpr int THREADS = 256;
+
+/* What kernels find out, for the host to read. Zero means that nothing was found. */
+struct Findings {
+    unsigned long long first_complement; /* ~position of the first bad thing, so that a maximum finds it */
+    unsigned long long largest_bits;     /* non-negative doubles order as their bits do */
+    int exceeds_fp32;
+};
+
+struct Gpu : Backend {
+    hipStream_t stream;
+    hipEvent_t mark, started, ended;
+    hipsparseHandle_t sparse; /* made on first use */
+    int wave, multiprocessors;
+    bool recording;
+    Arena arena;
+    int reduction_blocks;
+    double *partial_sums;
+    unsigned *finished_blocks;
+    Findings *findings, *fetched_findings;
+};
+
+static inline Gpu *gpu_of(Backend *backend) { return static_cast<Gpu *>(backend); }
+
+/* False, with the failure kept, unless `error` is success. */
+bool gpu_ok(Gpu *gpu, hipError_t error, const char *doing);
+#define GPU_OK(gpu, call) gpu_ok(gpu, call, #call)
+
+void findings_clear(Gpu *gpu);
+/* Waits for the device. */
+SetupOutcome findings_fetch(Gpu *gpu);
+
+static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+template <class T>
+T *upload(Arena *arena, const T *host, int64_t count)
+{
+    return static_cast<T *>(arena_upload(arena, host, count, sizeof(T)));
+}
+
+template <class... Parameters, class... Arguments>
+void launch(Gpu *gpu, void (*kernel)(Parameters...), int64_t blocks, int threads, Arguments... arguments)
+{
+    if (blocks == 0 || gpu->failure != BACKEND_OK)
+        return;
+    kernel<<<(unsigned)blocks, threads, 0, gpu->stream>>>(arguments...);
+    gpu_ok(gpu, hipGetLastError(), "a kernel launch");
+}
+
+/* Calls `body` with the block size as a constant, where it is 1 to 8, and otherwise with the constant 0. */
+template <int B = 8, class Body>
+auto with_block_size(int size, Body body)
+{
+    if constexpr (B == 0)
+        return body(std::integral_constant<int, 0>());
+    else
+        return size == B ? body(std::integral_constant<int, B>()) : with_block_size<B - 1>(size, body);
+}
+
+void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+Survey gpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
+void gpu_combine(Backend *, int64_t n, const Combination *, double *scalars);
+void gpu_project(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+void gpu_expand(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+constexpr int MOST_SUMS = 8; /* in one reduction */
+
+Product *gpu_product_create(Backend *, const LocalMatrix *a);
+void gpu_product(Product *, const double *x, double *y);
+void gpu_product_destroy(Product *);
+
+Ilu *gpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
+SetupOutcome gpu_ilu_factor(Ilu *, int sweeps);
+void gpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
+bool gpu_ilu_stalled(Ilu *);
+void gpu_ilu_destroy(Ilu *);
+
+BlockInverse *gpu_blocks_create(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);
+SetupOutcome gpu_blocks_invert(BlockInverse *);
+void gpu_blocks_apply(BlockInverse *, const double *r, double *z);
+void gpu_blocks_destroy(BlockInverse *);
+
+const SparseOps *vendor_sparse_ops();
+
+#include <cstdlib>
+static inline int knob(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+
+#endif

@@ -1,0 +1,172 @@
+/* Block ILU(0) on the GPU, in the form of the CPU back end: y = inv(D) r - L' y, then z = y - U' z.
+ *
+ * The factors have one layout and two schedules. `levels` launches a kernel for each level and never waits.
+ * `dataflow` launches once, with every thread block resident, and each row waits for those that it needs. */
+#ifndef KERNELS_HIP_ILU_H
+#define KERNELS_HIP_ILU_H
+
+#include "kernels/hip/wave.h"
+#include "kernels/plan/slices.h"
+
+/* How a sweep's lanes share block rows of size B, so that what a lane needs fits its registers. A lane has ROWS scalar
+ * rows of one part of a block row. For B = 0, any size, it has one. */
+template <int B>
+struct Lanes {
+    static constexpr int ROWS = B == 0 ? 1 : B <= 3 ? B : B == 4 ? 2 : 1;
+    static constexpr int ENTRIES = B == 1 || B == 2 ? 4 : 3;
+    static constexpr int RING_ROWS = B == 0 ? 0 : B <= 3 ? 1024 : B <= 6 ? 512 : 256;
+};
+
+/* The largest block size at which a lane of the elimination can hold three blocks in its registers. */
+constexpr int LARGEST_IN_LANE = 4;
+
+/* Slices, and their order by levels. */
+struct Work {
+    const Slice *slices;
+    const int32_t *by_level, *level_start;
+    const int32_t *host_level_start;
+    int32_t count, levels;
+};
+
+/* Value j of a lane's scalar row r, in its k-th entry, is at
+ *     first_entry * B * B + ((k * ROWS + r) * B + j) * lanes + lane,
+ * and the inverses of the pivots are laid out likewise, with one entry and one part. */
+struct Triangle {
+    Work work;
+    const int32_t *worker_start, *column, *source;
+    void *values;
+    double *results; /* in the order of the sweeps; between applications, the lower triangle's are all UNSET */
+};
+
+/* L, D and U in the matrix's pattern, and inv(D). Without `blocks`, L and U are the matrix's own. */
+struct Elimination {
+    double *blocks, *inverse;
+};
+
+/* Bounds every wait. A wavefront that has given up once never waits again, so a kernel always ends. */
+struct Patience {
+    int tries;    /* for one result */
+    int *gave_up; /* pinned */
+
+    __device__ bool allows(int so_far)
+    {
+        if (so_far < tries)
+            return true;
+        tries = 0;
+        *gave_up = 1;
+        return false;
+    }
+};
+
+struct Ilu {
+    Arena arena;
+    const LocalMatrix *a;
+    IluSettings settings;
+    bool dataflow;
+    Patience patience;
+
+    bool pivots_only; /* elimination changes nothing else, and runs with a lane for each entry */
+    const int32_t *diagonal, *rows_by_level;
+    Work elimination_work;
+    Elimination state[2]; /* the second is made for Chow-Patel sweeps */
+    Arena second_state;
+    int *finished_rows;
+    double *pivot_room; /* for blocks above 8 x 8 */
+
+    const int32_t *order;
+    int32_t workers;
+    int worker_threads;
+    Triangle lower, upper;
+    void *pivot_inverses;
+
+    /* A recorded graph has its addresses fixed, so `levels` works between vectors of its own. */
+    Arena levels_arena;
+    double *levels_in, *levels_out;
+    Recording *levels_recording;
+    double levels_scale;
+};
+
+/* A result doubles as its own ready flag: it is UNSET, a NaN with every bit set, until it is there. */
+DEVICE double unset() { return __longlong_as_double(-1); }
+DEVICE bool is_unset(double value) { return __double2hiint(value) == -1; }
+DEVICE double never_unset(double value) { return is_unset(value) ? __longlong_as_double(0x7FF8LL << 48) : value; }
+void fill_unset(Gpu *gpu, double *numbers, int64_t count);
+
+/* Runs task(slice) for `runs` runs of `span` levels each, with a barrier after each run. A task takes Task::GROUP
+ * threads, or a wavefront if that is 0. */
+template <class Task>
+static __global__ void __launch_bounds__(THREADS)
+    run_levels(Task task, Work work, int32_t first, int32_t span, int32_t runs)
+{
+    constexpr int IN_BLOCK = Task::GROUP ? THREADS / Task::GROUP : THREADS / WAVE;
+    /* Neighbouring slices go to different multiprocessors, which matters where a level has few. */
+    const int own = (int)(threadIdx.x / (THREADS / IN_BLOCK) * gridDim.x + blockIdx.x);
+    for (int32_t level = first; level < first + runs * span; level += span) {
+        const int32_t end = work.level_start[level + span];
+        for (int64_t at = work.level_start[level] + own; at < end; at += gridDim.x * IN_BLOCK)
+            task(work.slices[work.by_level[at]]);
+        if (runs > 1)
+            __syncthreads();
+    }
+}
+
+template <class Task>
+int tasks_in_block(const Gpu *gpu)
+{
+    return THREADS / (Task::GROUP ? Task::GROUP : gpu->wave);
+}
+
+/* A launch for each level; but a run of narrow levels goes to one thread block, in one launch. */
+template <class Task>
+void launch_levels(Gpu *gpu, const Task &task, const Work &work)
+{
+    const int in_block = tasks_in_block<Task>(gpu);
+    const auto width = [&](int32_t level) { return work.host_level_start[level + 1] - work.host_level_start[level]; };
+    for (int32_t level = 0, runs; level < work.levels; level += runs) {
+        for (runs = 1; width(level) <= in_block && level + runs < work.levels && width(level + runs) <= in_block;)
+            runs++;
+        launch(gpu, run_levels<Task>, divide_up(width(level), in_block), THREADS, task, work, level, 1, runs);
+    }
+}
+
+template <class Kernel>
+int resident_blocks(Gpu *gpu, Kernel kernel, int threads)
+{
+    int on_each = 0;
+    GPU_OK(gpu, hipOccupancyMaxActiveBlocksPerMultiprocessor(&on_each, kernel, threads, 0));
+    return std::max(on_each, 1) * gpu->multiprocessors;
+}
+
+/* Launches with every block resident. Where the device cannot promise that, nothing runs, and it counts as a stall. */
+template <class... Parameters>
+void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int threads, Parameters... arguments)
+{
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    void *pointers[] = {&arguments...};
+    if (blocks == 0 || gpu->failure != BACKEND_OK)
+        return;
+    const hipError_t error =
+        knob("KD_PLAIN", 0)
+            ? hipLaunchKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream)
+            : hipLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream);
+    if (error == hipErrorCooperativeLaunchTooLarge) {
+        (void)hipGetLastError();
+        *ilu->patience.gave_up = 1;
+    } else {
+        gpu_ok(gpu, error, "a dataflow launch");
+    }
+}
+
+/* How many thread blocks of a dataflow sweep can be resident. */
+int sweep_capacity(Gpu *gpu, int block_size, bool fp32, int threads);
+void sweep(Ilu *ilu, bool dataflow, double scale, const double *r, double *z);
+
+/* As in the CPU back end: exact if `from` is `to`, one Chow-Patel sweep if it is the last one's result, and the start
+ * of such sweeps if it is empty. */
+void eliminate(Ilu *ilu, Elimination from, Elimination to);
+void measure_change(Ilu *ilu, Elimination before, Elimination after);
+
+/* Writes the sweeps' factors. */
+void store_factors(Ilu *ilu, Elimination done);
+
+#endif

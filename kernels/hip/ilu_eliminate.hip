@@ -1,0 +1,243 @@
+/* The elimination, on the matrix as it is stored, with the rows taken level by level.
+ * Sync: in `dataflow`, the wavefronts of a resident grid take the slices in turn. Where only pivots change, a pivot's
+ *       inverse is its own ready flag. Otherwise a row is released through a flag once all its blocks are written. */
+#include "kernels/hip/ilu.h"
+#include "kernels/hip/invert_together.h"
+
+struct Job {
+    Pattern a;
+    const double *values;
+    const int32_t *diagonal, *rows;
+    Elimination from, to;
+    bool diagonal_only, waits;
+    int *finished_rows;
+    double *pivot_room;
+    Patience patience;
+    Findings *findings;
+};
+
+template <int N>
+DEVICE void load_block(const double *from, double (&block)[N])
+{
+    UNROLL for (int e = 0; e < N; e++) block[e] = from[e];
+}
+
+template <int B>
+DEVICE void invert_pivot(const Job &job, int32_t row, const double (&pivot)[B * B])
+{
+    double inverse[B * B], scale[B];
+    int exchanges[B];
+    const bool regular = block_invert(B, pivot, inverse, scale, exchanges);
+    UNROLL for (int e = 0; e < B * B; e++) post(job.to.inverse + (int64_t)row * B * B + e, never_unset(inverse[e]));
+    if (!regular)
+        found_at(job.findings, row);
+}
+
+/* D_i = A_ii - sum of A_ik inv(D_k) A_ki, with a lane for each k. */
+template <int B>
+struct PivotTask {
+    static constexpr int GROUP = 0;
+    Job job;
+
+    __device__ __forceinline__ void await(int32_t other, double (&inverse)[B * B])
+    {
+        for (int tries = 0;; tries++) {
+            bool missing = false;
+            UNROLL for (int e = 0; e < B * B; e++) inverse[e] = peek(job.from.inverse + (int64_t)other * B * B + e);
+            UNROLL for (int e = 0; e < B * B; e++) missing |= is_unset(inverse[e]);
+            if (!job.waits || !missing || !job.patience.allows(tries))
+                return;
+        }
+    }
+
+    __device__ __forceinline__ void operator()(Slice slice)
+    {
+        const int split = 1 << slice.split_log, part = lane_id() & (split - 1);
+        const bool active = lane_id() >> slice.split_log < (int)slice.rows;
+        const int32_t row = job.rows[slice.first_row + (active ? lane_id() >> slice.split_log : 0)];
+        const int32_t diagonal = job.diagonal[row];
+        double pivot[B * B] = {};
+        if (part == 0)
+            load_block(job.values + (int64_t)diagonal * B * B, pivot);
+        for (int32_t k = job.a.row_start[row] + part; active && job.from.inverse && k < diagonal; k += split) {
+            const int32_t other = job.a.column[k];
+            double left[B * B], right[B * B], inverse[B * B], multiplier[B * B];
+            load_block(job.values + (int64_t)k * B * B, left);
+            const int32_t mirror = find_column(job.a.column, job.diagonal[other] + 1, job.a.row_start[other + 1], row);
+            if (mirror < 0)
+                continue;
+            load_block(job.values + (int64_t)mirror * B * B, right);
+            await(other, inverse);
+            block_multiply(B, left, inverse, multiplier);
+            block_subtract_product(B, multiplier, right, pivot);
+        }
+        for (int mask = 1; mask < split; mask *= 2)
+            UNROLL for (int e = 0; e < B * B; e++) pivot[e] += wave_exchange(pivot[e], mask);
+        if (active && part == 0)
+            invert_pivot<B>(job, row, pivot);
+        wave_sync();
+    }
+};
+
+/* Any pattern: a wavefront for each row or, for blocks above 8 x 8, a thread block. */
+template <int B>
+struct RowTask {
+    static constexpr int GROUP = B ? 0 : THREADS;
+    Job job;
+
+    DEVICE int threads() { return B ? WAVE : THREADS; }
+    DEVICE int thread() { return (int)threadIdx.x % threads(); }
+    DEVICE void sync()
+    {
+        if constexpr (B)
+            wave_sync();
+        else
+            __syncthreads();
+    }
+
+    /* own -= left inverse theirs, for one row of `own` and `left`. */
+    DEVICE void update(int n, const double *left, const double *inverse, const double *theirs, double *own)
+    {
+        if constexpr (B) {
+            double sum[B], factors[B];
+            load_block(own, sum);
+            load_block(left, factors);
+            UNROLL for (int m = 0; m < B; m++)
+            {
+                double multiplier = 0;
+                UNROLL for (int q = 0; q < B; q++) multiplier += factors[q] * inverse[q * B + m];
+                UNROLL for (int j = 0; j < B; j++) sum[j] -= multiplier * theirs[m * B + j];
+            }
+            UNROLL for (int j = 0; j < B; j++) own[j] = sum[j];
+        } else {
+            for (int m = 0; m < n; m++) {
+                double multiplier = 0;
+                for (int q = 0; q < n; q++)
+                    multiplier += left[q] * inverse[q * n + m];
+                for (int j = 0; j < n; j++)
+                    own[j] -= multiplier * theirs[m * n + j];
+            }
+        }
+    }
+
+    __device__ __forceinline__ void subtract_row(int n, int32_t k, int32_t begin, int32_t end)
+    {
+        const int64_t area = n * n, other = job.a.column[k];
+        const Overlap overlap = {begin, end, job.diagonal[other] + 1, job.a.row_start[other + 1]};
+        for (int item = thread(); item < overlap_steps(overlap) * n; item += threads()) {
+            const Match match = overlap_match(overlap, job.a.column, item / n);
+            if (match.own < 0)
+                continue;
+            for (int tries = 0; job.waits && !acquire(job.finished_rows + other) && job.patience.allows(tries);)
+                tries++;
+            double *blocks = job.to.blocks + item % n * n;
+            update(n, blocks + k * area, job.from.inverse + other * area, job.from.blocks + match.theirs * area,
+                   blocks + match.own * area);
+        }
+    }
+
+    __device__ __forceinline__ void invert_large_pivot(int n, int32_t row, const double *pivot)
+    {
+        __shared__ unsigned bids[THREADS];
+        const int own_n = thread() < n ? n : 0, i = thread();
+        double *room = job.pivot_room + (int64_t)row * n * n, *inverse = job.to.inverse + (int64_t)row * n * n,
+               weight = 0;
+        bids[i] = 0;
+        for (int j = 0; j < own_n; j++)
+            room[i + j * n] = pivot[i * n + j];
+        sync();
+        invert_together({own_n, i, room, bids}, n, [&](int r, int c, double value) { inverse[r * n + c] = value; });
+        sync();
+        for (int j = 0; j < own_n; j++)
+            weight += fabs(pivot[i * n + j] * inverse[j * n + i]);
+        if (!row_is_regular(weight))
+            found_at(job.findings, row);
+    }
+
+    __device__ __forceinline__ void operator()(Slice slice)
+    {
+        const int n = B ? B : job.a.block_size;
+        const int32_t row = job.rows[slice.first_row], begin = job.a.row_start[row], end = job.a.row_start[row + 1];
+        const int32_t diagonal = job.diagonal[row];
+        const int64_t area = n * n;
+        for (int64_t at = begin * area + thread(); at < end * area; at += threads())
+            job.to.blocks[at] = job.values[at];
+        sync();
+        for (int32_t k = begin; job.from.inverse && k < diagonal; k++) {
+            subtract_row(n, k, job.diagonal_only ? diagonal : k + 1, job.diagonal_only ? diagonal + 1 : end);
+            sync();
+        }
+        if constexpr (B == 0) {
+            invert_large_pivot(n, row, job.to.blocks + diagonal * area);
+        } else if (thread() == 0) {
+            double pivot[B * B];
+            load_block(job.to.blocks + diagonal * area, pivot);
+            invert_pivot<B>(job, row, pivot);
+        }
+        sync();
+        if (job.waits && thread() == 0)
+            release(job.finished_rows + row, 1);
+    }
+};
+
+template <class Task>
+static void run(Ilu *ilu, const Task &task, bool exact)
+{
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    const Work &work = ilu->elimination_work;
+    const int blocks = (int)divide_up(work.count, tasks_in_block<Task>(gpu));
+    if (!exact)
+        launch(gpu, run_levels<Task>, blocks, THREADS, task, work, 0, work.levels, 1);
+    else if (!task.job.waits)
+        launch_levels(gpu, task, work);
+    else
+        launch_resident(ilu, run_levels<Task>, std::min(blocks, resident_blocks(gpu, run_levels<Task>, THREADS)),
+                        THREADS, task, work, 0, work.levels, 1);
+}
+
+void eliminate(Ilu *ilu, Elimination from, Elimination to)
+{
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    const Pattern &a = ilu->a->device;
+    const bool exact = from.inverse == to.inverse;
+    const Job job = {a,
+                     ilu->a->values,
+                     ilu->diagonal,
+                     ilu->rows_by_level,
+                     from,
+                     to,
+                     ilu->settings.diagonal_only,
+                     exact && ilu->dataflow,
+                     ilu->finished_rows,
+                     ilu->pivot_room,
+                     ilu->patience,
+                     gpu->findings};
+    if (job.waits && ilu->pivots_only)
+        fill_unset(gpu, to.inverse, (int64_t)a.rows * a.block_size * a.block_size);
+    else if (job.waits)
+        GPU_OK(gpu, hipMemsetAsync(ilu->finished_rows, 0, a.rows * sizeof(int), gpu->stream));
+    with_block_size(a.block_size, [&](auto b) {
+        if constexpr (b >= 1 && b <= LARGEST_IN_LANE)
+            if (ilu->pivots_only)
+                return run(ilu, PivotTask<b>{job}, exact);
+        run(ilu, RowTask<b>{job}, exact);
+    });
+}
+
+static __global__ void __launch_bounds__(THREADS)
+    largest_change(LocalMatrix a, const int32_t *diagonal, const double *before, const double *after,
+                   Findings *findings)
+{
+    const int n = a.device.block_size;
+    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x, area = n * n;
+    found_size(findings, row < a.device.rows ? inverse_change(n, a.values + diagonal[row] * area, before + row * area,
+                                                              after + row * area)
+                                             : 0);
+}
+
+void measure_change(Ilu *ilu, Elimination before, Elimination after)
+{
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    launch(gpu, largest_change, divide_up(ilu->a->host.rows, THREADS), THREADS, *ilu->a, ilu->diagonal, before.inverse,
+           after.inverse, gpu->findings);
+}

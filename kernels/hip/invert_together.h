@@ -1,0 +1,56 @@
+/* A thread block inverts many small blocks at once, with a thread for each row: Gauss-Jordan with the pivots of
+ * block_invert. Rows are never exchanged; each remembers the step in which it was the pivot. */
+#ifndef KERNELS_HIP_INVERT_TOGETHER_H
+#define KERNELS_HIP_INVERT_TOGETHER_H
+
+#include "kernels/hip/wave.h"
+
+struct OwnRow {
+    int n, i;       /* the block's size, or 0 for a thread without a row; and which row this is */
+    double *block;  /* column-major; overwritten */
+    unsigned *bids; /* the block's n zeros in shared memory */
+};
+
+/* A bid for the pivot: the leading bits of the entry's size, and then the row. */
+DEVICE unsigned bid(double size, int i) { return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i); }
+DEVICE int bidder(unsigned bid) { return 0xFF - (int)(bid & 0xFF); }
+
+/* Every thread calls, after filling its row; `steps` is the largest n. Each then calls store(i, j, value) for one row
+ * of the inverse. */
+template <class Store>
+DEVICE void invert_together(OwnRow row, int steps, Store store)
+{
+    static_assert(LARGEST_BLOCK <= THREADS && LARGEST_BLOCK <= 256);
+    const int n = row.n;
+    double *own = row.block + row.i, largest = 0, reciprocal = 0;
+    for (int j = 0; j < n; j++)
+        largest = fmax(largest, fabs(own[j * n]));
+    const double scale = 1 / largest;
+    int own_step = -2;
+    for (int k = 0; k <= steps; k++) {
+        if (k < n && own_step < 0)
+            atomicMax(&row.bids[k], bid(fabs(own[k * n]) * scale, row.i));
+        __syncthreads();
+        /* Only now have the others finished with the last pivot row. Its division by the pivot is left to the end. */
+        if (own_step == k - 1)
+            own[own_step * n] = 1;
+        if (k >= n)
+            continue;
+        const double *pivot_row = row.block + bidder(row.bids[k]);
+        const double over_pivot = 1 / pivot_row[k * n];
+        if (pivot_row == own) {
+            own_step = k;
+            reciprocal = over_pivot;
+            continue;
+        }
+        const double factor = own[k * n] * over_pivot;
+#pragma unroll 4
+        for (int j = 0; j < n; j++)
+            own[j * n] -= factor * pivot_row[j * n];
+        own[k * n] = -factor;
+    }
+    for (int j = 0; j < n; j++)
+        store(own_step, bidder(row.bids[j]), own[j * n] * reciprocal);
+}
+
+#endif

@@ -1,0 +1,140 @@
+/* What differs between the vendors inside a kernel: wavefronts, caches and the order of memory accesses. */
+#ifndef KERNELS_HIP_WAVE_H
+#define KERNELS_HIP_WAVE_H
+
+#include "kernels/hip/gpu.h"
+
+#define DEVICE static __device__ __forceinline__
+
+#ifdef __HIPCC__
+
+#ifdef __HIP_DEVICE_COMPILE__
+constexpr int WAVE = __AMDGCN_WAVEFRONT_SIZE;
+#else
+constexpr int WAVE = 64; /* never used: host code asks the device */
+#endif
+
+DEVICE bool wave_any(bool condition) { return __any(condition); }
+DEVICE double wave_exchange(double value, int mask) { return __shfl_xor(value, mask); }
+DEVICE void wave_sync()
+{
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
+    __builtin_amdgcn_wave_barrier();
+}
+
+template <class T>
+DEVICE T load_once(const T *at)
+{
+    return __builtin_nontemporal_load(at);
+}
+DEVICE void prefetch(const void *, int64_t) {}
+
+DEVICE double peek(const double *at) { return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }
+DEVICE void post(double *at, double value)
+{
+    __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE int acquire(const int *at) { return __hip_atomic_load(at, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT); }
+DEVICE void release(int *at, int value) { __hip_atomic_store(at, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT); }
+DEVICE int acquire_shared(const int *at)
+{
+    return __hip_atomic_load(at, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+DEVICE void release_shared_increment(int *at)
+{
+    __hip_atomic_fetch_add(at, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
+#else
+
+constexpr int WAVE = 32;
+
+DEVICE bool wave_any(bool condition) { return __any_sync(~0U, condition); }
+DEVICE double wave_exchange(double value, int mask) { return __shfl_xor_sync(~0U, value, mask); }
+DEVICE void wave_sync() { __syncwarp(); }
+
+/* For data that this kernel does not read again, and that should leave the caches first. */
+template <class T>
+DEVICE T load_once(const T *at)
+{
+    return __ldcs(at);
+}
+
+/* Starts a range of an allocation on its way to the second-level cache. */
+DEVICE void prefetch([[maybe_unused]] const void *begin, [[maybe_unused]] int bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    const uintptr_t aligned = (uintptr_t)begin & ~uintptr_t{15};
+    if (bytes >= 16)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(aligned), "r"(bytes & ~15));
+#endif
+}
+
+/* Relaxed accesses at the scope of the device. */
+DEVICE double peek(const double *at)
+{
+    double value;
+    asm volatile("ld.relaxed.gpu.global.f64 %0, [%1];" : "=d"(value) : "l"(at) : "memory");
+    return value;
+}
+
+DEVICE void post(double *at, double value)
+{
+    asm volatile("st.relaxed.gpu.global.f64 [%0], %1;" ::"l"(at), "d"(value) : "memory");
+}
+
+DEVICE int acquire(const int *at)
+{
+    int value;
+    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+    return value;
+}
+
+DEVICE void release(int *at, int value)
+{
+    asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+
+/* On shared memory, at the scope of the thread block. */
+DEVICE int acquire_shared(const int *at)
+{
+    int value;
+    asm volatile("ld.acquire.cta.shared.s32 %0, [%1];"
+                 : "=r"(value)
+                 : "r"((unsigned)__cvta_generic_to_shared(at))
+                 : "memory");
+    return value;
+}
+
+DEVICE void release_shared_increment(int *at)
+{
+    asm volatile("red.release.cta.shared.add.s32 [%0], 1;" ::"r"((unsigned)__cvta_generic_to_shared(at)) : "memory");
+}
+
+#endif
+
+DEVICE int lane_id() { return (int)threadIdx.x % WAVE; }
+
+/* The sum over each aligned group of `lanes`, a power of two, in all of them. The whole wavefront must call. */
+DEVICE double lanes_sum(double value, int lanes)
+{
+    for (int mask = 1; mask < lanes; mask *= 2)
+        value += wave_exchange(value, mask);
+    return value;
+}
+
+DEVICE void found_at(Findings *findings, int64_t position)
+{
+    atomicMax(&findings->first_complement, ~(unsigned long long)position);
+}
+
+/* The whole wavefront must call. */
+DEVICE void found_size(Findings *findings, double size)
+{
+    for (int mask = 1; mask < WAVE; mask *= 2)
+        size = fmax(size, wave_exchange(size, mask));
+    if (lane_id() == 0)
+        atomicMax(&findings->largest_bits, (unsigned long long)__double_as_longlong(size));
+}
+
+#endif
