@@ -5,7 +5,8 @@ if result.converged:
     print(result.x)
 """
 
-from ._arrays import Arrays, bsr, coo, csr
+from ._arrays import Arrays, Member, bsr, coo, csr
+from ._buffer import is_shared
 from ._client import Client, solve
 from ._errors import (
     CancelledError,
@@ -24,6 +25,7 @@ from ._errors import (
 )
 from ._library import library_version
 from ._matrix import Matrix
+from ._request import Request
 from ._results import ColumnResult, Device, Measurement, Progress, Result, ServerStatus
 
 __all__ = [
@@ -41,17 +43,20 @@ __all__ = [
     "LostError",
     "Matrix",
     "Measurement",
+    "Member",
     "OutOfMemoryError",
     "PreconditionerError",
     "Progress",
     "ProtocolError",
     "RefusedError",
+    "Request",
     "Result",
     "ServerStatus",
     "UnreachableError",
     "bsr",
     "coo",
     "csr",
+    "is_shared",
     "library_version",
     "solve",
 ]

@@ -23,6 +23,17 @@ KD_INT32, KD_INT64 = 0, 1
 KD_FP64, KD_FP32 = 0, 1
 
 
+class kd_member(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("group", c_char_p),
+        ("number", c_int32),
+        ("count", c_int32),
+        ("first_row", c_int64),
+        ("rows", c_int64),
+    )
+
+
 class kd_matrix_desc(Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -41,6 +52,7 @@ class kd_matrix_desc(Structure):
         ("variable_block_sizes", c_void_p),
         ("row_range_count", c_int64),
         ("row_ranges", c_void_p),
+        ("member", POINTER(kd_member)),
     )
 
 
@@ -141,6 +153,9 @@ class kd_server_info(Structure):
         ("device_bytes", c_int64),
         ("ranks", c_int32),
         ("devices", POINTER(POINTER(kd_device))),
+        ("streamed_bytes", c_int64),
+        ("relayed_bytes", c_int64),
+        ("shared_bytes", c_int64),
     )
 
 
@@ -158,12 +173,23 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_version": (c_char_p,),
     "kd_connect": (c_int, c_char_p, c_char_p, _out_handle),
     "kd_disconnect": (None, _out_handle),
+    "kd_client_address": (c_char_p, _handle),
+    "kd_buffer_create": (c_int, _handle, c_size_t, _out_handle),
+    "kd_buffer_data": (c_void_p, _handle),
+    "kd_buffer_is_shared": (c_int, _handle),
+    "kd_buffer_free": (None, _out_handle),
     "kd_matrix_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle),
     "kd_matrix_update": (c_int, _handle, c_void_p, c_int64),
     "kd_matrix_release": (None, _out_handle),
     "kd_report_free": (None, _out_report),
     "kd_set_progress": (None, _handle, kd_progress_fn, py_object),
     "kd_solve_with": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_report),
+    "kd_submit_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle, _out_handle),
+    "kd_submit_update": (c_int, _handle, c_void_p, c_int64, _out_handle),
+    "kd_submit_solve": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_handle),
+    "kd_request_wait": (c_int, _handle, c_double),
+    "kd_request_cancel": (None, _handle),
+    "kd_request_finish": (c_int, _out_handle, _out_report),
     "kd_measure": (c_int, _handle, c_char_p, _out_measurements),
     "kd_measurements_free": (None, _out_measurements),
     "kd_server_status": (c_int, _handle, _out_server_info),

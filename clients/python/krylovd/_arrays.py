@@ -17,6 +17,18 @@ class SparseMatrix(Protocol):
     def tocoo(self) -> Any: ...
 
 
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """One of `count` clients that hold a matrix together. It has `rows` of the `total_rows`, from `first_row`."""
+
+    group: str
+    number: int
+    count: int
+    first_row: int
+    rows: int
+    total_rows: int
+
+
 def as_values(values: ArrayLike, name: str) -> NDArray[Any]:
     """fp32 and fp64 stay as they are; other real numbers become fp64."""
     array = np.asarray(values)
@@ -99,10 +111,13 @@ def keeps_data_order(matrix: Any) -> bool:
     return matrix.format in ("csr", "csc", "bsr", "coo")
 
 
-def from_scipy(matrix: Any) -> Arrays:
+def from_scipy(matrix: Any, member: Member | None) -> Arrays:
     if not hasattr(matrix, "tocoo"):
         raise InputError(f"the matrix must be a SciPy sparse matrix or krylovd.Arrays, not {type(matrix).__name__}")
-    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+    if member:
+        if matrix.shape != (member.rows, member.total_rows):
+            raise InputError(f"this member's rows have the shape {member.rows, member.total_rows}, not {matrix.shape}")
+    elif len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix must be square, not of shape {matrix.shape}")
     if matrix.format == "csr":
         return csr(matrix.indptr, matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz])
@@ -110,4 +125,5 @@ def from_scipy(matrix: Any) -> Arrays:
         blocks = matrix.indptr[-1]
         return bsr(matrix.indptr, matrix.indices[:blocks], matrix.data[:blocks], matrix.blocksize[0])
     entries = matrix.tocoo(copy=False)
-    return coo(matrix.shape[0], entries.row, entries.col, entries.data)
+    row = entries.row.astype(np.int64) + member.first_row if member else entries.row
+    return coo(matrix.shape[1], row, entries.col, entries.data)

@@ -2,25 +2,30 @@
 
 import ctypes
 from types import TracebackType
+from typing import Any, Literal
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, SparseMatrix
+from ._arrays import Arrays, Member, SparseMatrix
+from ._buffer import zeros
 from ._connection import Connection, ProgressCallback
-from ._library import Option, check, encode_options, library
+from ._library import Option, check, encode_options, library, text
 from ._matrix import Matrix
 from ._results import Result, ServerStatus, read_status
+from ._upload import Upload
 
 
 class Client:
     """A connection to the daemon at `address`, at $KRYLOVD_SERVER, or else to a private one that ends with the client.
 
-    The options are kd_connect's: ranks, device, timeout and connect_timeout. Threads take turns on one client.
+    The options are kd_connect's, such as ranks, device and timeout. Threads take turns on one client.
     """
 
     def __init__(self, address: str | None = None, **options: Option) -> None:
         self._connection = Connection(address, encode_options(options))
+        self.address = text(library().kd_client_address(self._connection.holdings.client))
 
     def __enter__(self) -> "Client":
         return self
@@ -43,14 +48,23 @@ class Client:
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
+        member: Member | None = None,
+        wait: bool = True,
         **options: Option,
     ) -> Matrix:
         """Uploads a matrix. The options become the defaults of its solves.
 
         block_size groups the entries of a scalar format into square blocks; block_sizes are the diagonal blocks of
-        pc="vpbjacobi"; rank r owns the rows from row_ranges[r] up to row_ranges[r + 1].
+        pc="vpbjacobi"; rank r owns the rows from row_ranges[r] up to row_ranges[r + 1]. A member passes its own
+        rows. With wait=False the upload goes on in the background, as the request in the matrix's `upload`.
         """
-        return Matrix(self._connection, matrix, block_size, block_sizes, row_ranges, encode_options(options))
+        return Matrix(self._connection, Upload(matrix, block_size, block_sizes, row_ranges, member, options), wait)
+
+    def shared_zeros(
+        self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"
+    ) -> NDArray[Any]:
+        """As numpy.zeros, in memory that a daemon on the same host reads and writes in place."""
+        return zeros(self._connection, shape, np.dtype(dtype), order)
 
     def status(self) -> ServerStatus:
         """Answered at once, also while the daemon solves for another client."""
@@ -80,5 +94,5 @@ def solve(
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, device=options.get("device")) as client:
-        resident = client.matrix(matrix, block_size=block_size, block_sizes=block_sizes, row_ranges=None, **options)
+        resident = Matrix(client._connection, Upload(matrix, block_size, block_sizes, None, None, options), wait=True)
         return resident.solve(b, guess=guess)

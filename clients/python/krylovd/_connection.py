@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from . import _abi
-from ._errors import InputError
-from ._library import check, library
+from ._errors import CancelledError, InputError
+from ._library import c_string, check, library
 from ._results import Progress, read
 
 ProgressCallback = Callable[[Progress], bool | None]
@@ -34,19 +34,76 @@ def _watch(callback: ProgressCallback | None, raised: list[BaseException]) -> Ge
         yield True
 
 
+def on_collection(owner: object, function: Callable[..., object], *arguments: object) -> Callable[[], object]:
+    """Calls `function` once: when `owner` is collected, or sooner through the result."""
+    finalizer = weakref.finalize(owner, function, *arguments)
+    # At exit a daemon thread may still be inside a call. The end of the process releases everything anyway.
+    finalizer.atexit = False
+    return finalizer
+
+
+class Call:
+    """A submitted kd_request. It keeps alive the arrays that the library is using."""
+
+    def __init__(self, arrays: object) -> None:
+        self.handle = ctypes.c_void_p()
+        self.arrays = arrays
+
+
+class Holdings:
+    """What a client holds in the C library. The garbage collector may run in the middle of a call, so it only lists
+    here what is to be freed, and the next call frees it."""
+
+    def __init__(self) -> None:
+        self.client = ctypes.c_void_p()
+        self.running: set[Call] = set()
+        self.forgotten: list[Call] = []
+        self.unwanted_matrices: list[ctypes.c_void_p] = []
+        self._unwanted_buffers: list[ctypes.c_void_p] = []
+
+    def drop_buffer(self, buffer: ctypes.c_void_p) -> None:
+        self._unwanted_buffers.append(buffer)
+        if not self.client:
+            self.free_unwanted()
+
+    def drop_call(self, call: Call) -> None:
+        if call.handle and self.client:
+            self.forgotten.append(call)
+        elif call.handle:
+            library().kd_request_finish(ctypes.byref(call.handle), None)
+
+    def free_unwanted(self) -> None:
+        while self.unwanted_matrices and self.client:
+            library().kd_matrix_release(ctypes.byref(self.unwanted_matrices.pop()))
+        while self._unwanted_buffers:
+            library().kd_buffer_free(ctypes.byref(self._unwanted_buffers.pop()))
+
+    def finish_forgotten(self) -> None:
+        """Raises the error of a request that was dropped, since a failed update must not go unseen."""
+        for call in self.forgotten[:]:
+            if library().kd_request_wait(call.handle, 0):
+                self.forgotten.remove(call)
+                self.running.discard(call)
+                with contextlib.suppress(CancelledError):
+                    check(library().kd_request_finish(ctypes.byref(call.handle), None))
+
+    def close(self) -> None:
+        library().kd_disconnect(ctypes.byref(self.client))
+        self.running.clear()
+        while self.forgotten:
+            self.drop_call(self.forgotten.pop())
+        self.free_unwanted()
+
+
 class Connection:
     def __init__(self, address: str | None, options: bytes) -> None:
-        if address is not None and "\0" in address:
-            raise InputError(f"the address {address!r} holds a NUL")
         self.progress: ProgressCallback | None = None
-        self._handle = ctypes.c_void_p()
+        self.holdings = Holdings()
         self._lock = threading.RLock()
         self._busy = False
-        self._unwanted: list[Callable[[], object]] = []
-        self._disconnect = weakref.finalize(self, library().kd_disconnect, ctypes.byref(self._handle))
-        # At exit a daemon thread may still be inside a call. The end of the process releases everything anyway.
-        self._disconnect.atexit = False
-        check(library().kd_connect(None if address is None else address.encode(), options, ctypes.byref(self._handle)))
+        self._close = on_collection(self, self.holdings.close)
+        c_address = None if address is None else c_string("address", address)
+        check(library().kd_connect(c_address, options, ctypes.byref(self.holdings.client)))
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -60,35 +117,29 @@ class Connection:
                 self._busy = False
 
     @contextlib.contextmanager
-    def call(self) -> Iterator[ctypes.c_void_p]:
+    def call(self, *, even_if_closed: bool = False) -> Iterator[ctypes.c_void_p]:
         """Gives the handle. What a signal or the progress callback raises meanwhile cancels the call and comes out."""
+        client = self.holdings.client
         with self._turn():
-            if not self._handle:
+            if not client and not even_if_closed:
                 raise InputError("the client is closed")
             raised: list[BaseException] = []
             watcher = _watch(self.progress, raised)
             next(watcher)
-            library().kd_set_progress(self._handle, _RESUME, watcher)
+            library().kd_set_progress(client, _RESUME, watcher)
             try:
-                self._release_unwanted()
-                yield self._handle
+                self.holdings.free_unwanted()
+                yield client
             finally:
-                library().kd_set_progress(self._handle, _abi.kd_progress_fn(), None)
+                library().kd_set_progress(client, _abi.kd_progress_fn(), None)
                 if raised:
                     raise raised.pop() from None
+            self.holdings.finish_forgotten()
 
-    def release_later(self, release: Callable[[], object]) -> None:
-        """For the garbage collector, which may run in the middle of a call."""
-        self._unwanted.append(release)
-
-    def release_now(self) -> None:
+    def free_unwanted(self) -> None:
         with self._turn():
-            self._release_unwanted()
-
-    def _release_unwanted(self) -> None:
-        while self._unwanted and self._handle:
-            self._unwanted.pop()()
+            self.holdings.free_unwanted()
 
     def close(self) -> None:
         with self._turn():
-            self._disconnect()
+            self._close()

@@ -58,6 +58,12 @@ def check(status: int) -> None:
         raise kind(text(library().kd_last_error()))
 
 
+def c_string(name: str, value: str) -> bytes:
+    if "\0" in value:
+        raise InputError(f"the {name} {value!r} holds a NUL")
+    return value.encode()
+
+
 def encode_options(options: Mapping[str, Option]) -> bytes:
     """A double underscore in a name stands for a dot, and None leaves the option at its default."""
     pairs = []

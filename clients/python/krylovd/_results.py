@@ -102,6 +102,9 @@ class ServerStatus:
     device_bytes: int
     ranks: int
     devices: tuple[Device, ...]
+    streamed_bytes: int
+    relayed_bytes: int
+    shared_bytes: int
 
 
 _Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus)
@@ -116,7 +119,7 @@ def read(kind: type[_Record], struct: Any, **given: Any) -> _Record:
     return kind(**given)
 
 
-def read_result(report: Any, x: NDArray[Any]) -> Result:
+def read_result(x: NDArray[Any], report: Any) -> Result:
     columns = tuple(
         read(ColumnResult, column, history=np.array(column.history[: column.history_length], dtype=np.float64))
         for column in (pointer.contents for pointer in report.results[: report.result_count])

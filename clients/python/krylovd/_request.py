@@ -1,0 +1,79 @@
+"""A call that goes on in the background."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from . import _abi
+from ._connection import Call, Connection, on_collection
+from ._errors import Error
+from ._library import check, library
+
+_Outcome = TypeVar("_Outcome")
+
+
+def with_report(function: Callable[[Any], int], read: Callable[[Any], _Outcome]) -> _Outcome:
+    """Calls a C function that may give a kd_report, and reads that."""
+    report = ctypes.POINTER(_abi.kd_report)()
+    try:
+        check(function(ctypes.byref(report)))
+        return read(report.contents if report else None)
+    finally:
+        library().kd_report_free(ctypes.byref(report))
+
+
+class Request(Generic[_Outcome]):
+    """A client's calls run in the order made. Leave a request's arrays alone until it has ended.
+
+    One that is dropped without result() still runs; if it fails, a later call on its client raises the error.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        submit: Callable[[Any], int],
+        read: Callable[[Any], _Outcome],
+        arrays: object,
+        matrices: object = None,
+    ) -> None:
+        self._connection, self._read = connection, read
+        self._matrices = matrices  # collecting one would cancel the request
+        self._call = Call(arrays)
+        self._outcome: tuple[_Outcome] | Error | None = None
+        on_collection(self, connection.holdings.drop_call, self._call)
+        with connection.call():
+            connection.holdings.running.add(self._call)
+            check(submit(ctypes.byref(self._call.handle)))
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits at most that many seconds for the end, and says whether it has come."""
+        with self._connection.call(even_if_closed=True):
+            return bool(library().kd_request_wait(self._call.handle, -1 if timeout is None else max(timeout, 0)))
+
+    def done(self) -> bool:
+        """Whether the call has ended."""
+        return self.wait(0)
+
+    def cancel(self) -> None:
+        """Asks for an early end. A call that was too far along still succeeds."""
+        with self._connection.call(even_if_closed=True):
+            library().kd_request_cancel(self._call.handle)
+
+    def result(self) -> _Outcome:
+        """Waits for the end, and returns or raises what the blocking call would have."""
+        with self._connection.call(even_if_closed=True):
+            if self._outcome is None:
+                self._outcome = self._finish()
+        if isinstance(self._outcome, Error):
+            raise self._outcome
+        return self._outcome[0]
+
+    def _finish(self) -> tuple[_Outcome] | Error:
+        handle = ctypes.byref(self._call.handle)
+        try:
+            return (with_report(lambda report: library().kd_request_finish(handle, report), self._read),)
+        except Error as error:
+            return error
+        finally:
+            if not self._call.handle:
+                self._connection.holdings.running.discard(self._call)

@@ -1,0 +1,87 @@
+"""The arguments of Client.matrix(), and the kd_matrix_desc that says the same."""
+
+import ctypes
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _abi
+from ._arrays import Arrays, Member, SparseMatrix, as_integers, from_scipy
+from ._errors import InputError
+from ._library import Option, c_string
+
+_FORMATS = {"csr": _abi.KD_CSR, "bsr": _abi.KD_BSR, "coo": _abi.KD_COO}
+_Struct = TypeVar("_Struct", bound=ctypes.Structure)
+
+
+def value_type(array: NDArray[Any]) -> int:
+    return _abi.KD_FP32 if array.dtype == np.float32 else _abi.KD_FP64
+
+
+def filled(kind: type[_Struct], **members: Any) -> _Struct:
+    """A struct that starts with its own size. An array stands for its address, and lasts as long as the struct."""
+    struct = kind(struct_size=ctypes.sizeof(kind))
+    for name, value in members.items():
+        if isinstance(value, np.ndarray):
+            setattr(struct, f"{name}_array", value)
+            setattr(struct, name, value.ctypes.data)
+            continue
+        setattr(struct, name, value)
+        if isinstance(value, int | np.integer) and getattr(struct, name) != value:  # ctypes drops the high bits
+            raise InputError(f"{name} cannot be {value}")
+    return struct
+
+
+def describe_member(member: Member | None) -> Any:
+    if member is None:
+        return None
+    place = {name: getattr(member, name) for name in ("number", "count", "first_row", "rows")}
+    return ctypes.pointer(filled(_abi.kd_member, group=c_string("group", member.group), **place))
+
+
+@dataclass
+class Upload:
+    matrix: SparseMatrix | Arrays
+    block_size: int | None
+    block_sizes: ArrayLike | None
+    row_ranges: ArrayLike | None
+    member: Member | None
+    options: Mapping[str, Option]
+
+    def arrays(self) -> Arrays:
+        arrays = self.matrix if isinstance(self.matrix, Arrays) else from_scipy(self.matrix, self.member)
+        if arrays.format == "bsr" and self.block_size not in (None, arrays.entry_size):
+            raise InputError(
+                f"block_size is {self.block_size}, but the matrix is stored in blocks of {arrays.entry_size}"
+            )
+        if self.member:
+            rows = self.member.total_rows if arrays.format == "coo" else self.member.rows
+            if arrays.rows != rows:
+                raise InputError(f"this member's {arrays.format} arrays must be for {rows} rows, not {arrays.rows}")
+        return arrays
+
+    def describe(self, arrays: Arrays) -> _abi.kd_matrix_desc:
+        sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
+        ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
+        return filled(
+            _abi.kd_matrix_desc,
+            format=_FORMATS[arrays.format],
+            index_type=_abi.KD_INT32 if arrays.column_index.dtype == np.int32 else _abi.KD_INT64,
+            value_type=value_type(arrays.values),
+            block_layout=_abi.KD_COLUMN_MAJOR if arrays.column_major else _abi.KD_ROW_MAJOR,
+            index_base=arrays.index_base,
+            block_size=arrays.entry_size if self.block_size is None else self.block_size,
+            rows=self.member.total_rows if self.member else arrays.rows,
+            entries=arrays.column_index.size,
+            row_index=arrays.row_index,
+            column_index=arrays.column_index,
+            values=arrays.values,
+            variable_block_count=0 if sizes is None else sizes.size,
+            variable_block_sizes=sizes,
+            row_range_count=0 if ranges is None else ranges.size - 1,
+            row_ranges=ranges,
+            member=describe_member(self.member),
+        )

@@ -1,0 +1,133 @@
+"""The Python package's requests, shared arrays and groups."""
+
+import gc
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import SpreadClient, wait_until
+from systems import B, T, X, assert_solution, assert_still_serves, endless
+
+import krylovd
+
+pytestmark = pytest.mark.ranks(2)
+
+
+def test_requests_run_in_order_and_keep_their_arrays(client):
+    resident = client.matrix(T.copy(), wait=False)
+    requests = [resident.upload]
+    for k in range(1, 6):
+        requests += [resident.submit_update(k * T.data), resident.submit_solve(B.copy())]
+    del resident
+    gc.collect()
+    assert requests[-1].wait() and all(request.done() for request in requests)
+    for k, request in enumerate(requests[2::2], start=1):
+        assert_solution(request.result(), X / k)
+        assert request.result() is request.result()
+
+
+def test_a_request_can_be_polled_and_cancelled(client):
+    matrix, b, options = endless()
+    request = client.matrix(matrix, **options).submit_solve(b)
+    wait_until(lambda: client.status().activity == "solve", "the solve to start")
+    assert not request.done() and not request.wait(0.01)
+    request.cancel()
+    for _ in range(2):
+        with pytest.raises(krylovd.CancelledError):
+            request.result()
+    assert_still_serves(client)
+
+
+def test_a_dropped_request_runs_and_its_failure_is_seen(client):
+    with client.matrix(T) as resident:
+        resident.submit_update(2 * T.data)
+        assert_solution(resident.solve(B), X / 2)
+        with pytest.raises(krylovd.InputError, match="not finite"):
+            resident.submit_update(np.nan * T.data)
+            resident.solve(B)
+        assert_solution(resident.solve(B), X / 2)
+
+
+def test_requests_and_shared_arrays_outlive_their_client(daemon):
+    matrix, b, options = endless()
+    with daemon.connect() as client:
+        assert client.address == daemon.address
+        x = client.shared_zeros(3)
+        finished = client.matrix(T).submit_solve(B, out=x)
+        assert finished.wait()
+        resident = client.matrix(matrix, **options)
+        running, _dropped = resident.submit_solve(b), resident.submit_solve(b)
+    assert_solution(finished.result(), X)
+    with pytest.raises(krylovd.CancelledError):
+        running.result()
+    assert not krylovd.is_shared(x)
+
+
+def test_shared_arrays_are_used_in_place(client):
+    values, b, x = client.shared_zeros(7), client.shared_zeros((3, 2), order="F"), client.shared_zeros((2, 3)).T
+    assert krylovd.is_shared(x[1:]) and not krylovd.is_shared(x.copy()) and not values.any()
+    values[:], b[:] = 2 * T.data, np.outer(B, [2, 4])
+    with client.matrix(T) as resident:
+        before = client.status().shared_bytes
+        resident.update(values)
+        result = resident.solve(b, out=x)
+        assert client.status().shared_bytes - before == values.nbytes + b.nbytes + x.nbytes
+        assert result.x is x
+        assert_solution(result, np.outer(X, [1, 2]))
+        assert resident.solve(b, guess=x, out=x, rtol=1e-6).iterations == 0
+        for unfit in (b, np.zeros((3, 2)), np.zeros(3), x.astype(np.float32)):
+            with pytest.raises(krylovd.InputError, match="out must"):
+                resident.solve(b, out=unfit)
+    with pytest.raises(krylovd.InputError, match="shape"):
+        client.shared_zeros((-2, -2))
+
+
+def in_a_group(daemon, bounds, work):
+    """Runs work(client, member, rows) for each slice of T's rows, and gives the results."""
+    group = uuid.uuid4().hex
+
+    def take_part(number):
+        first, end = bounds[number : number + 2]
+        place = {"first_row": first, "rows": end - first, "total_rows": 3}
+        member = krylovd.Member(group=group, number=number, count=len(bounds) - 1, **place)
+        with SpreadClient(daemon) as client:
+            return work(client, member, slice(first, end))
+
+    with ThreadPoolExecutor(len(bounds)) as pool:
+        return list(pool.map(take_part, range(len(bounds) - 1)))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_members_pass_their_own_rows(daemon, form):
+    def work(client, member, rows):
+        with client.matrix(T[rows].asformat(form), member=member) as resident:
+            resident.update((2 * T)[rows].asformat(form))
+            return resident.solve(B[rows]).x
+
+    np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 1, 1, 3], work)), X / 2, rtol=1e-6)
+
+
+def test_one_members_mistake_fails_the_call_for_all_and_keeps_them_in_step(daemon):
+    def work(client, member, rows):
+        mistaken = member.number == 1
+        with pytest.raises(krylovd.InputError):
+            client.matrix(T if mistaken else T[rows], member=member)
+        with client.matrix(T[rows], member=member) as resident:
+            with pytest.raises(krylovd.InputError):
+                resident.update(T if mistaken else 2 * T[rows])
+            with pytest.raises(krylovd.InputError):
+                resident.solve(B if mistaken else 2 * B[rows])
+            return resident.solve(B[rows]).x
+
+    np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 2, 3], work)), X, rtol=1e-6)
+
+
+@pytest.mark.ranks(1, 2, 3, 4)
+def test_entries_that_two_clients_repeat_add_up(daemon):
+    def work(client, member, rows):
+        entries = T.tocoo()
+        share = (0.375, 0.625)[member.number] * entries.data
+        return client.solve(krylovd.coo(3, entries.row, entries.col, share), B[rows], member=member).x
+
+    np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 1, 3], work)), X, rtol=1e-6)
