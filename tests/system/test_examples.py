@@ -1,9 +1,11 @@
 """The programs in clients/examples, built and run as their first lines say."""
 
+import math
 import sys
 
 import pytest
-from harness import ROOT, build, run
+import scipy.optimize
+from harness import ROOT, build, mpirun, run
 
 EXAMPLES = ROOT / "clients" / "examples"
 pytestmark = pytest.mark.ranks(2)
@@ -19,3 +21,12 @@ def test_one_solve(daemon, tmp_path, language):
     }[language]()
     assert run(command, env={"KRYLOVD_SERVER": daemon.address}).stdout == "x = 1.000000 2.000000 3.000000\n"
     assert "nobody" in run(command, env={"KRYLOVD_SERVER": "nobody://"}, status=1).stderr
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3])
+def test_newton_loop(daemon, tmp_path, processes):
+    program = build("mpicc", EXAMPLES / "newton_mpi.c", tmp_path, "krylovd-mpi")
+    theta = scipy.optimize.brentq(lambda theta: theta - math.sqrt(2) * math.cosh(theta / 4), 1, 2)
+    exact = 2 * math.log(math.cosh(theta / 4))
+    output = run([*mpirun(processes), program], env={"KRYLOVD_SERVER": daemon.address}).stdout
+    assert output == f"u(0.5) = {exact:.4f}\n"
