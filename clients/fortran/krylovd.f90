@@ -3,10 +3,12 @@ module krylovd
     use krylovd_abi, only: KD_OK, KD_NOT_CONVERGED, KD_ERR_PRECONDITIONER, KD_ERR_INPUT, KD_ERR_MEMORY, &
                            KD_ERR_DEVICE, KD_ERR_UNREACHABLE, KD_ERR_LOST, KD_ERR_TIMEOUT, KD_ERR_CANCELLED, &
                            KD_ERR_REFUSED, KD_ERR_PROTOCOL, KD_ERR_INTERNAL
-    use krylovd_clients, only: kd_client, kd_progress, kd_progress_fn, kd_connect, kd_disconnect, kd_set_progress, &
-                               kd_version
-    use krylovd_matrices, only: kd_matrix, kd_matrix_create, kd_matrix_update, kd_matrix_release, kd_solve
-    use krylovd_patterns, only: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern
+    use krylovd_clients
+    use krylovd_fp32
+    use krylovd_fp64
+    use krylovd_matrices, only: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, &
+                                kd_request_finish
+    use krylovd_patterns, only: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, kd_member
     use krylovd_results, only: kd_status, kd_report, kd_result, kd_note
     implicit none
 end module

@@ -13,6 +13,13 @@ module krylovd_abi
         enumerator :: KD_FP64 = 0, KD_FP32
     end enum
 
+    type, bind(c) :: kd_member
+        integer(c_size_t) :: struct_size = 0
+        type(c_ptr) :: group = c_null_ptr
+        integer(c_int32_t) :: number = 0, count = 0
+        integer(c_int64_t) :: first_row = 0, rows = 0
+    end type
+
     type, bind(c) :: kd_matrix_desc
         integer(c_size_t) :: struct_size = 0
         integer(c_int) :: format = KD_CSR, index_type = KD_INT32, value_type = KD_FP64, block_layout = KD_ROW_MAJOR
@@ -22,7 +29,7 @@ module krylovd_abi
         integer(c_int64_t) :: variable_block_count = 0
         type(c_ptr) :: variable_block_sizes = c_null_ptr
         integer(c_int64_t) :: row_range_count = 0
-        type(c_ptr) :: row_ranges = c_null_ptr
+        type(c_ptr) :: row_ranges = c_null_ptr, member = c_null_ptr
     end type
 
     type, bind(c) :: kd_solve_desc
@@ -110,7 +117,7 @@ module krylovd_abi
         integer(c_int) function c_solve_with(matrix, desc, options, report) bind(c, name='kd_solve_with')
             import
             type(c_ptr), value :: matrix
-            type(kd_solve_desc), intent(in) :: desc
+            type(kd_solve_desc), intent(in), optional :: desc
             character(kind=c_char), intent(in) :: options(*)
             type(c_ptr), intent(out) :: report
         end function
@@ -119,5 +126,64 @@ module krylovd_abi
             import
             type(c_ptr), intent(inout) :: report
         end subroutine
+
+        type(c_ptr) function c_client_address(client) bind(c, name='kd_client_address')
+            import
+            type(c_ptr), value :: client
+        end function
+
+        integer(c_int) function c_buffer_create(client, bytes, buffer) bind(c, name='kd_buffer_create')
+            import
+            type(c_ptr), value :: client
+            integer(c_size_t), value :: bytes
+            type(c_ptr), intent(out) :: buffer
+        end function
+
+        type(c_ptr) function c_buffer_data(buffer) bind(c, name='kd_buffer_data')
+            import
+            type(c_ptr), value :: buffer
+        end function
+
+        integer(c_int) function c_buffer_is_shared(buffer) bind(c, name='kd_buffer_is_shared')
+            import
+            type(c_ptr), value :: buffer
+        end function
+
+        subroutine c_buffer_free(buffer) bind(c, name='kd_buffer_free')
+            import
+            type(c_ptr), intent(inout) :: buffer
+        end subroutine
+
+        integer(c_int) function c_submit_update(matrix, values, count, request) bind(c, name='kd_submit_update')
+            import
+            type(c_ptr), value :: matrix, values
+            integer(c_int64_t), value :: count
+            type(c_ptr), intent(inout) :: request
+        end function
+
+        integer(c_int) function c_submit_solve(matrix, desc, options, request) bind(c, name='kd_submit_solve')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_solve_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(inout) :: request
+        end function
+
+        integer(c_int) function c_request_wait(request, seconds) bind(c, name='kd_request_wait')
+            import
+            type(c_ptr), value :: request
+            real(c_double), value :: seconds
+        end function
+
+        subroutine c_request_cancel(request) bind(c, name='kd_request_cancel')
+            import
+            type(c_ptr), value :: request
+        end subroutine
+
+        integer(c_int) function c_request_finish(request, report) bind(c, name='kd_request_finish')
+            import
+            type(c_ptr), intent(inout) :: request
+            type(c_ptr), intent(out) :: report
+        end function
     end interface
 end module

@@ -1,12 +1,13 @@
-! Connections to a daemon.
+! Connections to a daemon, and the memory that they share with it.
 module krylovd_clients
     use, intrinsic :: iso_c_binding
-    use krylovd_abi, only: c_connect, c_disconnect, c_version, c_set_progress, c_progress => kd_progress
+    use krylovd_abi, only: c_connect, c_disconnect, c_version, c_set_progress, c_client_address, c_buffer_free, &
+                           c_buffer_is_shared, c_progress => kd_progress
     use krylovd_results, only: kd_status, status_of, from_c, to_c
     implicit none
     private
     public :: kd_client, kd_progress, kd_progress_fn, kd_connect, kd_disconnect, kd_set_progress, kd_version
-    public :: client_handle
+    public :: kd_client_address, kd_buffer, kd_buffer_is_shared, kd_buffer_free
 
     type :: kd_progress
         character(:), allocatable :: phase
@@ -26,9 +27,12 @@ module krylovd_clients
     end type
 
     type :: kd_client
-        private
         type(c_ptr) :: handle = c_null_ptr
-        type(listener), pointer :: listening => null() ! on the heap, since the C library keeps its address
+        type(listener), pointer, private :: listening => null() ! on the heap, since the C library keeps its address
+    end type
+
+    type :: kd_buffer
+        type(c_ptr) :: handle = c_null_ptr
     end type
 
 contains
@@ -38,10 +42,22 @@ contains
         version = from_c(c_version())
     end function
 
-    type(c_ptr) function client_handle(client)
+    function kd_client_address(client) result(address)
         type(kd_client), intent(in) :: client
-        client_handle = client%handle
+        character(:), allocatable :: address
+        address = ''
+        if (c_associated(client%handle)) address = from_c(c_client_address(client%handle))
     end function
+
+    logical function kd_buffer_is_shared(buffer)
+        type(kd_buffer), intent(in) :: buffer
+        kd_buffer_is_shared = c_buffer_is_shared(buffer%handle) /= 0
+    end function
+
+    subroutine kd_buffer_free(buffer)
+        type(kd_buffer), intent(inout) :: buffer
+        call c_buffer_free(buffer%handle)
+    end subroutine
 
     ! A blank address is as good as none, so that a setting that was left empty can be passed on.
     subroutine kd_connect(client, status, address, options)

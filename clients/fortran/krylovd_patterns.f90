@@ -1,11 +1,27 @@
 ! Where a matrix has its entries. The C library cannot see where arrays end, so their lengths are checked here.
 module krylovd_patterns
     use, intrinsic :: iso_c_binding
-    use krylovd_abi, only: kd_matrix_desc, KD_CSR, KD_BSR, KD_COO, KD_INT64, KD_COLUMN_MAJOR, KD_ROW_MAJOR
-    use krylovd_results, only: kd_status, refusal, decimal
+    use krylovd_abi, only: kd_matrix_desc, KD_OK, KD_CSR, KD_BSR, KD_COO, KD_INT64, KD_COLUMN_MAJOR, KD_ROW_MAJOR, &
+                           c_member => kd_member
+    use krylovd_results, only: kd_status, refusal, decimal, to_c
     implicit none
     private
-    public :: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, describe
+    public :: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, kd_member, description, describe
+
+    ! One of several clients that hold a matrix together.
+    type :: kd_member
+        character(200) :: group
+        integer :: number, count ! from 0, like MPI's ranks
+        integer(c_int64_t) :: first_row, rows, total_rows ! scalar rows; the first counts from index_base
+    end type
+
+    ! A kd_matrix_desc, and what it points to outside the pattern.
+    type :: description
+        type(kd_matrix_desc) :: desc
+        type(c_member) :: member
+        character(kind=c_char), allocatable :: group(:)
+        integer(c_int64_t), allocatable :: ranges(:)
+    end type
 
     type :: kd_pattern
         integer :: index_base = 1
@@ -13,6 +29,7 @@ module krylovd_patterns
         logical :: row_major = .false. ! of the values within a block of kd_bsr_pattern
         integer(c_int32_t), allocatable :: block_sizes(:) ! of pc=vpbjacobi
         integer(c_int64_t), allocatable :: rows_of_rank(:) ! how many consecutive rows each of the daemon's ranks owns
+        type(kd_member), allocatable :: member
 
         integer(c_int), private :: format = KD_CSR
         integer(c_int64_t), private :: rows = 0 ! in the unit of the indices
@@ -93,34 +110,57 @@ contains
         end if
     end function
 
-    ! Fills in all but the values. `desc` points into `pattern` and `ranges`.
-    subroutine describe(pattern, value_count, desc, ranges, status)
-        type(kd_pattern), intent(in), target :: pattern
-        integer(c_int64_t), intent(in) :: value_count
-        type(kd_matrix_desc), intent(out) :: desc
-        integer(c_int64_t), allocatable, intent(out), target :: ranges(:)
-        type(kd_status), intent(out) :: status
-        integer :: rank
-        status = check_lengths(pattern, value_count)
-        if (status%code /= 0) return
+    subroutine describe_member(pattern, out, status)
+        type(kd_pattern), intent(in) :: pattern
+        type(description), intent(inout), target :: out
+        type(kd_status), intent(inout) :: status
+        integer(c_int64_t) :: needed
+        associate (member => pattern%member)
+            needed = merge(member%total_rows, member%rows, pattern%format == KD_COO)
+            if (status%code == KD_OK .and. out%desc%rows /= needed) status = &
+                refusal('this member needs a pattern of '//trim(decimal(needed))//' rows, not '// &
+                        trim(decimal(out%desc%rows)))
+            out%group = to_c(member%group)
+            out%member = c_member(c_sizeof(out%member), c_loc(out%group), member%number, member%count, &
+                                  member%first_row - pattern%index_base, member%rows)
+            out%desc%rows = member%total_rows
+            out%desc%member = c_loc(out%member)
+        end associate
+    end subroutine
 
-        desc = kd_matrix_desc(struct_size=c_sizeof(desc), format=pattern%format, index_type=KD_INT64, &
-                              block_layout=merge(KD_ROW_MAJOR, KD_COLUMN_MAJOR, pattern%row_major), &
-                              index_base=pattern%index_base, block_size=pattern%block_size, &
-                              rows=pattern%rows*entry_size(pattern), &
-                              entries=size(pattern%column_index, kind=c_int64_t), &
-                              row_index=c_loc(pattern%row_index), column_index=c_loc(pattern%column_index))
+    subroutine describe_arrays(pattern, out)
+        type(kd_pattern), intent(in), target :: pattern
+        type(description), intent(inout), target :: out
+        integer :: rank
+        out%desc%entries = size(pattern%column_index, kind=c_int64_t)
+        out%desc%row_index = c_loc(pattern%row_index)
+        out%desc%column_index = c_loc(pattern%column_index)
         if (allocated(pattern%block_sizes)) then
-            desc%variable_block_count = size(pattern%block_sizes, kind=c_int64_t)
-            desc%variable_block_sizes = c_loc(pattern%block_sizes)
+            out%desc%variable_block_count = size(pattern%block_sizes, kind=c_int64_t)
+            out%desc%variable_block_sizes = c_loc(pattern%block_sizes)
         end if
         if (allocated(pattern%rows_of_rank)) then
-            desc%row_range_count = size(pattern%rows_of_rank)
-            ranges = [0_c_int64_t, pattern%rows_of_rank]
-            do rank = 2, size(ranges)
-                ranges(rank) = ranges(rank - 1) + ranges(rank)
+            out%ranges = [0_c_int64_t, pattern%rows_of_rank]
+            do rank = 2, size(out%ranges)
+                out%ranges(rank) = out%ranges(rank - 1) + out%ranges(rank)
             end do
-            desc%row_ranges = c_loc(ranges)
+            out%desc%row_range_count = size(pattern%rows_of_rank)
+            out%desc%row_ranges = c_loc(out%ranges)
         end if
+    end subroutine
+
+    ! Fills in all but the values. A refused pattern gets a description that the C library refuses too.
+    subroutine describe(pattern, value_count, out, status)
+        type(kd_pattern), intent(in), target :: pattern
+        integer(c_int64_t), intent(in) :: value_count
+        type(description), intent(out), target :: out
+        type(kd_status), intent(out) :: status
+        status = check_lengths(pattern, value_count)
+        out%desc = kd_matrix_desc(struct_size=c_sizeof(out%desc), format=pattern%format, index_type=KD_INT64, &
+                                  block_layout=merge(KD_ROW_MAJOR, KD_COLUMN_MAJOR, pattern%row_major), &
+                                  index_base=pattern%index_base, block_size=pattern%block_size, &
+                                  rows=pattern%rows*entry_size(pattern), entries=-1)
+        if (allocated(pattern%member)) call describe_member(pattern, out, status)
+        if (status%code == KD_OK) call describe_arrays(pattern, out)
     end subroutine
 end module

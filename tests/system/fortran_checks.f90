@@ -3,7 +3,8 @@ program fortran_checks
     use, intrinsic :: iso_fortran_env, only: int64, real32, real64
     use krylovd
     implicit none
-    integer, parameter :: row_start(*) = [1, 3, 6, 8], column(*) = [1, 2, 1, 2, 3, 2, 3], row(*) = [1, 1, 2, 2, 2, 3, 3]
+    integer, parameter :: row_start(*) = [1, 3, 6, 8], column(*) = [1, 2, 1, 2, 3, 2, 3]
+    integer, parameter :: row(*) = [1, 1, 2, 2, 2, 3, 3]
     real(real64), parameter :: values(*) = [4, -1, -2, 4, -1, -2, 4], b(*) = [2, 3, 8], expected(*) = [1, 2, 3]
     type(kd_client) :: client
     type(kd_matrix) :: a
@@ -17,6 +18,7 @@ program fortran_checks
     call get_command_argument(1, address)
     call kd_connect(client, status, address)
     call expect(KD_OK)
+    call check(kd_client_address(client) == address, 'a wrong address')
 
     call formats()
     call blocks()
@@ -24,6 +26,7 @@ program fortran_checks
     call sections_and_columns()
     call reports()
     call mistakes()
+    call shared_memory_and_requests()
     call cancelling()
     call kd_disconnect(client)
     print '(a)', kd_version()
@@ -143,17 +146,44 @@ contains
         call expect_solution(x, expected)
     end subroutine
 
+    subroutine shared_memory_and_requests()
+        type(kd_buffer) :: buffer
+        type(kd_request) :: updating, solving
+        real(real64), pointer, contiguous, asynchronous :: shared(:)
+        call kd_buffer_create(client, 13_int64, buffer, shared, status)
+        call check(kd_buffer_is_shared(buffer) .and. size(shared) == 13, 'the buffer is not shared')
+        shared(:10) = [4*values, b]
+        call kd_submit_update(a, shared(:7), updating, status)
+        call kd_submit_solve(a, shared(8:10), shared(11:), solving, status, 'method=gmres')
+        call check(kd_request_wait(solving, 100d0), 'the request has not ended')
+        call kd_request_finish(updating, status)
+        call expect(KD_OK)
+        call kd_request_finish(solving, status, report)
+        call expect_solution(shared(11:), expected/4)
+        call check(report%method == 'gmres', 'the options were lost')
+        call kd_submit_update(a, shared(::2), updating, status)
+        call expect(KD_ERR_INPUT, 'contiguous')
+        call kd_buffer_free(buffer)
+    end subroutine
+
     subroutine cancelling()
         integer, parameter :: n = 20000
         procedure(kd_progress_fn) :: is_iterating
-        real(real64), allocatable :: long(:)
+        character(*), parameter :: endless = 'method=gmres restart=2 pc=none max_iter=1000000000'
+        real(real64), allocatable, asynchronous :: ones(:), long(:)
+        type(kd_request) :: request
         integer :: i
         call kd_matrix_create(client, kd_coo_pattern(n, [(i, i=1, n), (i, i=2, n), (i, i=1, n - 1)], &
                                                      [(i, i=1, n), (i, i=1, n - 1), (i, i=2, n)]), &
                               [spread(2d0, 1, n), spread(-1d0, 1, 2*n - 2)], a, status)
-        allocate (long(n))
+        allocate (ones(n), long(n), source=1d0)
+        call kd_submit_solve(a, ones, long, request, status, endless)
+        call check(.not. kd_request_wait(request, 0.05d0), 'an endless solve has ended')
+        call kd_request_cancel(request)
+        call kd_request_finish(request, status)
+        call expect(KD_ERR_CANCELLED)
         call kd_set_progress(client, is_iterating)
-        call kd_solve(a, spread(1d0, 1, n), long, status, 'method=gmres restart=2 pc=none max_iter=1000000000')
+        call kd_solve(a, ones, long, status, endless)
         call expect(KD_ERR_CANCELLED)
         call kd_set_progress(client)
     end subroutine

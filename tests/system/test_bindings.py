@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import ROOT, build, run
@@ -79,3 +80,11 @@ def test_fortran_structs_and_constants(tmp_path):
 def test_fortran_module(daemon, tmp_path):
     program = build("gfortran", ROOT / "tests/system/fortran_checks.f90", tmp_path, "krylovd-fortran")
     assert run([program, daemon.address]).stdout.strip() == krylovd.library_version()
+
+
+@pytest.mark.ranks(2)
+def test_fortran_group(daemon, tmp_path):
+    program = build("gfortran", ROOT / "tests/system/fortran_group.f90", tmp_path, "krylovd-fortran")
+    with ThreadPoolExecutor(3) as pool:
+        slices = pool.map(lambda member: run([program, daemon.address, tmp_path.name, member]).stdout.split(), range(3))
+    assert list(slices) == [["1", "2", "2", "4"], [], ["3", "6"]]

@@ -1,0 +1,13 @@
+! Fortran has no templates, so the preprocessor makes a module for each type of number.
+
+module krylovd_fp64
+#define NUMBER real(c_double)
+#define VALUE_TYPE KD_FP64
+#include "typed.inc"
+end module
+
+module krylovd_fp32
+#define NUMBER real(c_float)
+#define VALUE_TYPE KD_FP32
+#include "typed.inc"
+end module

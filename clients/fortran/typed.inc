@@ -1,0 +1,106 @@
+! The body of a module with the entry points for one type of number, given as the macros NUMBER and VALUE_TYPE.
+    use, intrinsic :: iso_c_binding
+    use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_data
+    use krylovd_clients, only: kd_client, kd_buffer
+    use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, solve
+    use krylovd_patterns, only: kd_pattern
+    use krylovd_results, only: kd_status, kd_report, status_of, refusal
+    implicit none
+    private
+    public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, kd_submit_update, kd_submit_solve
+
+    interface kd_buffer_create
+        module procedure typed_buffer
+    end interface
+    interface kd_matrix_create
+        module procedure typed_create
+    end interface
+    interface kd_matrix_update
+        module procedure typed_update
+    end interface
+    interface kd_solve
+        module procedure typed_solve
+    end interface
+    interface kd_submit_update
+        module procedure typed_submit_update
+    end interface
+    interface kd_submit_solve
+        module procedure typed_submit_solve
+    end interface
+
+contains
+
+    type(numbers) function numbers_in(array)
+        NUMBER, intent(in), target :: array(..)
+        numbers_in = numbers(number_type, c_loc(array), size(array, kind=c_int64_t), 1, is_contiguous(array))
+        if (rank(array) > 1) numbers_in%last_extent = size(array, rank(array), c_int64_t)
+        if (numbers_in%count == 0) numbers_in%contiguous = .true.
+    end function
+
+    subroutine typed_buffer(client, count, buffer, array, status)
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in) :: count
+        type(kd_buffer), intent(out) :: buffer
+        NUMBER, pointer, contiguous, intent(out) :: array(:)
+        type(kd_status), intent(out) :: status
+        nullify (array)
+        if (count < 0 .or. count > shiftr(huge(count), 5)) then
+            status = refusal('the length of a buffer is negative, or too large for any memory')
+        else
+            status = status_of(c_buffer_create(client%handle, count*(storage_size(array)/8), buffer%handle))
+        end if
+        if (status%code == KD_OK) call c_f_pointer(c_buffer_data(buffer%handle), array, [count])
+    end subroutine
+
+    subroutine typed_create(client, pattern, values, matrix, status, options)
+        type(kd_client), intent(in) :: client
+        type(kd_pattern), intent(in) :: pattern
+        NUMBER, intent(in), contiguous, target :: values(..)
+        type(kd_matrix), intent(out) :: matrix
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        status = create(client, pattern, numbers_in(values), matrix, options)
+    end subroutine
+
+    subroutine typed_update(matrix, values, status)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: values(..)
+        type(kd_status), intent(out) :: status
+        status = update(matrix, numbers_in(values))
+    end subroutine
+
+    subroutine typed_solve(matrix, b, x, status, options, report, x_is_guess, preconditioner_source)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: b(..)
+        NUMBER, intent(inout), contiguous, target :: x(..)
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        type(kd_report), intent(out), optional :: report
+        logical, intent(in), optional :: x_is_guess
+        type(kd_matrix), intent(in), optional :: preconditioner_source
+        status = solve(matrix, numbers_in(b), numbers_in(x), options, x_is_guess, preconditioner_source, report)
+    end subroutine
+
+    ! A request must not be given a temporary copy. So its arrays are intent(inout), which rules out expressions,
+    ! and are checked to be contiguous rather than declared so.
+    subroutine typed_submit_update(matrix, values, request, status)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(inout), asynchronous, target :: values(..)
+        type(kd_request), intent(out) :: request
+        type(kd_status), intent(out) :: status
+        status = update(matrix, numbers_in(values), request)
+    end subroutine
+
+    subroutine typed_submit_solve(matrix, b, x, request, status, options, x_is_guess, preconditioner_source)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(inout), asynchronous, target :: b(..), x(..)
+        type(kd_request), intent(out) :: request
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        logical, intent(in), optional :: x_is_guess
+        type(kd_matrix), intent(in), optional :: preconditioner_source
+        status = solve(matrix, numbers_in(b), numbers_in(x), options, x_is_guess, preconditioner_source, &
+                       request=request)
+    end subroutine
+#undef NUMBER
+#undef VALUE_TYPE
