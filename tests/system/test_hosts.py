@@ -1,0 +1,127 @@
+"""Two hosts with a rank each, and a client on a third: network namespaces, joined to nothing else."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import mpirun, require, run, wait_until
+
+pytestmark = pytest.mark.heavy
+
+# The client reaches rank 0 on one link and rank 1 on another; the ranks have a third to themselves.
+LINKS = [("a", "b", "10.77.0"), ("a", "client", "10.77.1"), ("b", "client", "10.77.2")]
+
+CLIENT = """
+import sys, native, numpy as np
+from serving import banded
+rows = int(sys.argv[2])
+a, client = banded(rows), native.Client("10.77.1.1:5795", sys.argv[1])
+matrix = client.matrix(a, place=client.share).creation.finish()
+before = client.traffic()
+x = np.random.default_rng(0).uniform(1, 2, rows)
+np.testing.assert_allclose(matrix.solve(client.share(a @ x)).finish(), x, rtol=1e-5)
+print(*(client.traffic() - before), native.kd().kd_buffer_is_shared(client.buffers[0]))
+"""
+
+
+class Host:
+    """Its name is its address towards the client, so that no name service is needed."""
+
+    def __init__(self, stack, name):
+        script = f"hostname {name} && ip link set lo up && echo && exec cat"
+        self.holder = stack.enter_context(
+            subprocess.Popen(["unshare", "-n", "-u", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        if not self.holder.stdout.readline():
+            pytest.skip("this user cannot make network namespaces")
+        self.enter = ["nsenter", "-t", str(self.holder.pid), "-n", "-u"]
+
+    def run(self, command):
+        run([*self.enter, *command.split()])
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    for program in "unshare", "nsenter", "ip", "tc":
+        require(program)
+    with contextlib.ExitStack() as stack:
+        names = {"a": "10.77.1.1", "b": "10.77.2.1", "client": "client"}
+        made = {key: Host(stack, name) for key, name in names.items()}
+        for left, right, network in LINKS:
+            made[left].run(f"ip link add to-{right} type veth peer name to-{left} netns {made[right].holder.pid}")
+            for number, (own, other) in enumerate([(left, right), (right, left)], 1):
+                made[own].run(f"ip address add {network}.{number}/24 dev to-{other}")
+                made[own].run(f"ip link set to-{other} up")
+        yield made
+
+
+@pytest.fixture(scope="module")
+def launcher(hosts, tmp_path_factory, device):
+    folder = tmp_path_factory.mktemp("hosts")
+    agent, log = folder / "agent", folder / "log"
+    agent.write_text(f'#!/bin/sh\nshift\nexec {" ".join(hosts["b"].enter)} sh -c "$*"\n')
+    agent.chmod(0o700)
+    settings = {"plm": "rsh", "plm_rsh_agent": agent, "btl": "self,tcp"}
+    settings |= dict.fromkeys(["oob_tcp_if_include", "btl_tcp_if_include"], "10.77.0.0/24")
+    flags = [str(word) for pair in settings.items() for word in ("--mca", *pair)]
+    command = [*mpirun(2), "-H", "10.77.0.1,10.77.0.2", *flags, "krylovd", "--device", device]
+    with log.open("w") as output:
+        process = psutil.Popen(
+            [*hosts["a"].enter, *command, "--listen", "10.77.1.1:5795", "--trusted-network"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    try:
+        wait_until(lambda: "listening on" in log.read_text() or process.poll() is not None, "the daemon to listen")
+        assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def solve_from_afar(hosts, options="", rows=200_000):
+    """The share of the streamed bytes that rank 0 had to pass on."""
+    command = [*hosts["client"].enter, sys.executable, "-c", CLIENT, options, rows]
+    streamed, relayed, shared, buffer_is_shared = map(int, run(command, cwd=Path(__file__).parent).stdout.split())
+    assert (shared, buffer_is_shared) == (0, 0)
+    return relayed / streamed
+
+
+@pytest.mark.usefixtures("launcher")
+def test_streams_go_to_each_host_or_else_through_rank_0(hosts):
+    assert solve_from_afar(hosts) < 0.1
+    hosts["b"].run("ip link set to-client down")
+    try:
+        assert solve_from_afar(hosts) == pytest.approx(0.5, abs=0.01)
+    finally:
+        hosts["b"].run("ip link set to-client up")
+
+
+@pytest.mark.usefixtures("launcher")
+def test_a_slow_link_is_not_a_dead_one(hosts):
+    hosts["client"].run("tc qdisc add dev to-a root tbf rate 12mbit burst 32k latency 50ms")
+    try:
+        solve_from_afar(hosts, "silence_timeout=1 streams=0", rows=80_000)
+    finally:
+        hosts["client"].run("tc qdisc delete dev to-a root")
+
+
+def test_a_rank_on_another_host_sleeps(hosts, launcher):
+    solve_from_afar(hosts, rows=100_000)
+    namespace = Path(f"/proc/{hosts['b'].holder.pid}/ns/net").readlink()
+    (rank,) = [
+        each
+        for each in psutil.process_iter(["name"])
+        if each.info["name"] == "krylovd" and Path(f"/proc/{each.pid}/ns/net").resolve().name == str(namespace)
+    ]
+    time.sleep(0.2)
+    before = sum(rank.cpu_times()[:2])
+    time.sleep(3)
+    assert sum(rank.cpu_times()[:2]) - before < 0.03 * 3
+    assert launcher.poll() is None
