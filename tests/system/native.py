@@ -1,38 +1,14 @@
-"""libkrylovd's own calls, for what the Python package does not offer or would not let through."""
+"""libkrylovd's own calls, without the checks and conversions that the Python package puts in front of them."""
 
 import ctypes
 import functools
 import os
-from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_double, c_int64, c_size_t, c_void_p
 
 import numpy as np
 from harness import PATIENCE
 
 from krylovd import _abi
-
-
-class Member(ctypes.Structure):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("group", c_char_p),
-        ("number", c_int32),
-        ("count", c_int32),
-        ("first_row", c_int64),
-        ("rows", c_int64),
-    )
-
-
-class Desc(ctypes.Structure):
-    _fields_ = (*(field for field in _abi.kd_matrix_desc._fields_ if field[0] != "member"), ("member", POINTER(Member)))
-
-
-class Info(ctypes.Structure):
-    _fields_ = (
-        *(f for f in _abi.kd_server_info._fields_ if f[0] not in ("streamed_bytes", "relayed_bytes", "shared_bytes")),
-        ("streamed_bytes", c_int64),
-        ("relayed_bytes", c_int64),
-        ("shared_bytes", c_int64),
-    )
 
 
 @functools.cache
@@ -86,7 +62,7 @@ class Matrix:
         first, second, values = (arrays[name] for name in ("row_index", "column_index", "values"))
         types = {"index_type": second.dtype == np.int64, "value_type": values.dtype == np.float32}
         pointers = {name: address_of(array) for name, array in arrays.items()}
-        desc = sized(Desc, **{"entries": second.size, **types, **pointers, **fields})
+        desc = sized(_abi.kd_matrix_desc, **{"entries": second.size, **types, **pointers, **fields})
         arguments = client.handle, byref(desc), options.encode(), byref(self.handle)
         self.creation = Request(kd().kd_submit_create, *arguments, arrays=[arrays, first, self])
 
@@ -135,7 +111,7 @@ class Client:
 
     def traffic(self):
         """The daemon's counts of streamed, relayed and shared bytes."""
-        info = POINTER(Info)()
+        info = POINTER(_abi.kd_server_info)()
         check(kd().kd_server_status(self.handle, byref(info)))
         counts = np.array([info.contents.streamed_bytes, info.contents.relayed_bytes, info.contents.shared_bytes])
         kd().kd_server_info_free(byref(info))

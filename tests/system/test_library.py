@@ -14,6 +14,8 @@ from native import Failure, kd
 from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve
 from systems import B, T, X, assert_still_serves
 
+from krylovd import _abi
+
 LARGE = banded(100_000)
 LARGE_X = np.random.default_rng(0).uniform(1, 2, (3, LARGE.shape[0]))
 LARGE_B = np.ascontiguousarray((LARGE @ LARGE_X.T).T)
@@ -210,7 +212,7 @@ def test_bad_descriptions(connect, changes, cause):
 
 @pytest.mark.ranks(1)
 def test_structs_of_other_versions(connect):
-    class Future(native.Desc):
+    class Future(_abi.kd_matrix_desc):
         _fields_ = (("novelty", ctypes.c_int64),)
 
     client, handle = connect(), ctypes.c_void_p()
@@ -221,7 +223,7 @@ def test_structs_of_other_versions(connect):
         native.check(kd().kd_matrix_create(client.handle, ctypes.byref(desc), None, ctypes.byref(handle)))
 
     create()
-    create(struct_size=native.Desc.variable_block_count.offset, variable_block_count=-1)
+    create(struct_size=_abi.kd_matrix_desc.variable_block_count.offset, variable_block_count=-1)
     with pytest.raises(Failure, match="sets a field that libkrylovd"):
         create(novelty=1)
     assert not handle

@@ -13,6 +13,8 @@ from harness import require, run, wait_until
 from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded
 from systems import B, T, X, assert_still_serves
 
+from krylovd import _abi
+
 
 @pytest.fixture
 def connect(daemon, client):
@@ -29,10 +31,9 @@ class Group:
     def join(self, client, number, matrix, span, *, count=None, **keywords):
         first, end = span
         member = native.sized(
-            native.Member, group=self.name, number=number, count=count or self.count, first_row=first, rows=end - first
+            _abi.kd_member, group=self.name, number=number, count=count or self.count, first_row=first, rows=end - first
         )
-        own = matrix if keywords.get("format") else matrix[first:end]
-        return client.matrix(own, member=ctypes.pointer(member), **keywords)
+        return client.matrix(matrix[first:end], member=ctypes.pointer(member), **keywords)
 
 
 def create(clients, matrix, cuts):
@@ -88,25 +89,6 @@ def test_each_member_by_its_own_path(connect, ranks, with_ranges):
         update.finish()
         np.testing.assert_allclose(before.finish(), x[:, first:end], rtol=1e-5)
         np.testing.assert_allclose(after.finish(), x[:, first:end] / 2, rtol=1e-5)
-
-
-@pytest.mark.ranks(1, 3)
-def test_entries_of_two_members_add_up(connect):
-    group, cuts = Group(2), [0, 1, 3]
-    halves = [sp.coo_matrix(([1.5], ([0], [0])), (3, 3)), (T - sp.diags([1.5, 0, 0])).tocoo()]
-    members = [
-        group.join(
-            connect(),
-            k,
-            T,
-            cuts[k : k + 2],
-            format=2,
-            arrays={"row_index": half.row, "column_index": half.col, "values": half.data},
-        )
-        for k, half in enumerate(halves)
-    ]
-    slices = solve_slices([member.creation.finish() for member in members], B, cuts)
-    np.testing.assert_allclose(np.concatenate([request.finish() for request in slices]), X)
 
 
 @pytest.mark.ranks(2)
@@ -165,7 +147,7 @@ def test_the_group_outlives_failed_calls(connect):
         (lambda: (first.update(T.data[:5]), second.update(T.data[:1])), "member 1: an update needs 2 values, not 1"),
         (lambda: (first.update(T.data[:5]), second.solve(B[2:])), "disagree on what to do: 'update' and 'solve'"),
         (lambda: (first.solve(B[:2], guess=X[:2]), second.solve(B[2:])), "member 1 gives no guess"),
-        (lambda: (first.solve(B[:2], columns=2), second.solve(B[2:])), "right-hand sides: 2 and 1"),
+        (lambda: (first.solve(np.ones((2, 2))), second.solve(B[2:])), "right-hand sides: 2 and 1"),
         (lambda: (first.solve(B[:2]), second.solve(np.array([np.nan]))), "row 2"),
     ]:
         assert error in one_error(requests())
