@@ -39,7 +39,21 @@ typedef struct {
     /* An item's position; or -1 for zeros; or -2 - k for the sum, in order, of the items at
      * repeat_source[repeat_start[k]] up to repeat_source[repeat_start[k + 1]]. NULL: item i is at position i. */
     const int32_t *source, *repeat_start, *repeat_source;
+    /* If not 0, the numbers are complex, and the items fill blocks of this side. The result is the blocks' real form,
+     * in which a + bi is the square [a -b; b a]. */
+    int complex_side;
+    bool transposed_in_pairs; /* the items are real forms already, whose 2 x 2 squares move whole */
 } GatherMap;
+
+/* The real numbers in an item that a map reads, and in all that it writes. */
+static inline int64_t gather_item_size(const GatherMap *map)
+{
+    return (int64_t)map->width * (map->complex_side ? 2 : 1);
+}
+static inline int64_t gather_result_size(const GatherMap *map)
+{
+    return map->count * map->width * (map->complex_side ? 4 : 1);
+}
 
 typedef struct {
     int64_t first_not_finite; /* or -1 */
@@ -66,6 +80,8 @@ typedef struct {
         int slot;           /* of the scalars, and not one that a coefficient reads; 0 ends the list */
         const double *with; /* NULL for the sum itself */
     } dots[MOST_DOTS];
+    bool is_complex;     /* vectors and scalars are pairs (re, im), and a dot product conjugates `with` */
+    bool conjugate_dots; /* it conjugates the sum instead */
 } Combination;
 
 /* `count` vectors, `stride` numbers apart. */
@@ -73,6 +89,7 @@ typedef struct {
     const double *first;
     int64_t stride;
     int count;
+    bool is_complex; /* as are then the weights and all results; a dot product conjugates the basis */
 } Basis;
 
 typedef enum { SCHEDULE_AUTO, SCHEDULE_LEVELS, SCHEDULE_DATAFLOW } Schedule;
@@ -139,7 +156,7 @@ typedef struct {
     /* Waits for the device. */
     Survey (*survey)(Backend *, const void *numbers, bool fp32, int64_t count);
 
-    /* Sums are taken in an order that depends only on n and the device. */
+    /* n counts real numbers. Sums are taken in an order that depends only on n and the device. */
     void (*combine)(Backend *, int64_t n, const Combination *, double *scalars);
     /* dots[k] = basis[k] . w */
     void (*project)(Backend *, int64_t n, const Basis *, const double *w, double *dots);

@@ -10,10 +10,12 @@
 static const double MOST_BYTES = 0x1p60;
 enum { MOST_BLOCK_SIZE = 1 << 20, MOST_ROW_RANGES = 1 << 15 };
 
-bool describe_value_type(kd_value_type type, int32_t *bytes, Fault *fault)
+bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault)
 {
-    *bytes = type == KD_FP32 ? sizeof(float) : sizeof(double);
-    return type == KD_FP32 || type == KD_FP64 || refuse(fault, INPUT, "value_type %d is unknown", (int)type);
+    *bytes = type == KD_FP32 || type == KD_COMPLEX_FP32 ? sizeof(float) : sizeof(double);
+    *is_complex = type == KD_COMPLEX_FP64 || type == KD_COMPLEX_FP32;
+    return type == KD_FP32 || type == KD_FP64 || *is_complex ||
+           refuse(fault, INPUT, "value_type %d is unknown", (int)type);
 }
 
 bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,
@@ -68,7 +70,7 @@ static bool describe_types(const kd_matrix_desc *desc, Kd__Create *create, Fault
     create->index_base = desc->index_base;
     create->index_bytes = desc->index_type == KD_INT32 ? sizeof(int32_t) : sizeof(int64_t);
     create->variable_block_count = desc->variable_block_count;
-    return describe_value_type(desc->value_type, &create->value_bytes, fault);
+    return describe_value_type(desc->value_type, &create->value_bytes, &create->is_complex, fault);
 }
 
 static bool check_rows(const Kd__Create *create, Range rows, Fault *fault)
@@ -157,16 +159,17 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
     if (!check_rows(create, rows, fault) || !describe_rows(&desc, create, rows, &arrays[KD__ROLE__ROW_INDICES], fault))
         return false;
     const int64_t entry_values = (int64_t)create->entry_size * create->entry_size;
+    const int value_bytes = value_size(create->value_bytes, create->is_complex);
     if (!describe_array(&arrays[KD__ROLE__COLUMN_INDICES], "column_index", desc.column_index, desc.entries,
                         create->index_bytes, 1, fault) ||
-        !describe_array(&arrays[KD__ROLE__VALUES], "values", desc.values, desc.entries,
-                        entry_values * create->value_bytes, 1, fault) ||
+        !describe_array(&arrays[KD__ROLE__VALUES], "values", desc.values, desc.entries, entry_values * value_bytes, 1,
+                        fault) ||
         !describe_array(&arrays[KD__ROLE__BLOCK_SIZES], "variable_block_sizes", desc.variable_block_sizes,
                         desc.variable_block_count, sizeof(int32_t), 1, fault))
         return false;
     matrix->rows = rows.count;
     matrix->value_count = desc.entries * entry_values;
     matrix->entry_values = entry_values;
-    matrix->value_bytes = create->value_bytes;
+    matrix->value_bytes = value_bytes;
     return describe_row_ranges(&desc, &arrays[KD__ROLE__ROW_INDICES], create, fault);
 }

@@ -7,7 +7,9 @@
 /* Fills in the request and its matrix. */
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault);
 
-bool describe_value_type(kd_value_type type, int32_t *bytes, Fault *fault);
+/* `bytes` are those of a real number, or of each part of a complex one. */
+bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault);
+static inline int value_size(int32_t bytes, bool is_complex) { return is_complex ? 2 * bytes : bytes; }
 
 /* `data` may be NULL only where there are no items. */
 bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,

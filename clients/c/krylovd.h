@@ -92,7 +92,10 @@ typedef struct kd_matrix kd_matrix;
 typedef enum kd_format { KD_CSR = 0, KD_BSR = 1, KD_COO = 2 } kd_format;
 typedef enum kd_block_layout { KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR = 1 } kd_block_layout;
 typedef enum kd_index_type { KD_INT32 = 0, KD_INT64 = 1 } kd_index_type;
-typedef enum kd_value_type { KD_FP64 = 0, KD_FP32 = 1 } kd_value_type;
+
+/* A complex value is a pair (re, im), as in C, C++, Fortran and NumPy, and is one number in every count and position.
+ * A matrix and its vectors are both real or both complex; their precisions may differ. */
+typedef enum kd_value_type { KD_FP64 = 0, KD_FP32 = 1, KD_COMPLEX_FP64 = 2, KD_COMPLEX_FP32 = 3 } kd_value_type;
 
 /* One of several clients, usually processes, that hold a matrix together. Each passes its own rows of the matrix,
  * of b and of x, with global column indices. All make the same calls on the matrix, in the same order and with the
@@ -190,7 +193,8 @@ typedef struct kd_report {
 
 void kd_report_free(kd_report **report);
 
-/* Solves A x = b from x = 0. `report` may be NULL; it is set with KD_OK and KD_NOT_CONVERGED, and NULL otherwise. */
+/* Solves a real A x = b from x = 0. `report` may be NULL; it is set with KD_OK and KD_NOT_CONVERGED, and NULL
+ * otherwise. */
 kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *options, kd_report **report);
 
 typedef struct kd_progress {

@@ -140,7 +140,7 @@ static bool describe_solve(const kd_solve_desc *given, kd_request *request, Faul
     Array *arrays = request->arrays;
     const int64_t rows = request->matrix->rows;
     if (!read_struct(given, &desc, sizeof desc, "kd_solve_desc", fault) ||
-        !describe_value_type(desc.value_type, &solve->value_bytes, fault))
+        !describe_value_type(desc.value_type, &solve->value_bytes, &solve->is_complex, fault))
         return false;
     if (desc.columns < 0 || desc.columns > WIRE_MOST_COLUMNS)
         return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
@@ -148,7 +148,8 @@ static bool describe_solve(const kd_solve_desc *given, kd_request *request, Faul
     if (desc.preconditioner_source && desc.preconditioner_source->client != request->client)
         return refuse(fault, INPUT, "the preconditioner's source belongs to another client");
     request->source = desc.preconditioner_source;
-    const int64_t columns = solve->columns = desc.columns ? desc.columns : 1, bytes = solve->value_bytes;
+    const int64_t columns = solve->columns = desc.columns ? desc.columns : 1,
+                  bytes = value_size(solve->value_bytes, solve->is_complex);
     return describe_array(&arrays[KD__ROLE__RIGHT_HAND_SIDE], "b", desc.b, rows, bytes, columns, fault) &&
            describe_array(&arrays[KD__ROLE__GUESS], "guess", desc.guess, desc.guess ? rows : 0, bytes, columns,
                           fault) &&

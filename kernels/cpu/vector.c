@@ -21,9 +21,26 @@ static double dot(int n, const double *x, const double *y)
     return sum;
 }
 
+/* out += x . y, where complex numbers have x conjugated. */
+static void add_dot(bool is_complex, int n, const double *x, const double *y, double *out)
+{
+    out[0] += dot(n, x, y);
+    if (!is_complex)
+        return;
+    double imaginary = 0;
+    for (int i = 0; i < n; i += 2)
+        imaginary += x[i] * y[i + 1] - x[i + 1] * y[i];
+    out[1] += imaginary;
+}
+
 void cpu_gather(Backend *backend, const GatherMap *map, const void *from, bool from_fp32, double *to)
 {
     (void)backend;
+    if (map->complex_side) {
+        for (int64_t at = 0; at < map->count * map->width; at++)
+            gather_real_form(map, from, from_fp32, at, to);
+        return;
+    }
     if (map->count && !map->source && !map->transposed_side && !from_fp32) {
         memcpy(to, from, (size_t)map->count * (size_t)map->width * sizeof *to);
         return;
@@ -48,49 +65,91 @@ Survey cpu_survey(Backend *backend, const void *numbers, bool fp32, int64_t coun
     return survey;
 }
 
+static void add_real_terms(int n, const Complex *c, const double *const *v, double *sum)
+{
+    const double c0 = c[0].re, c1 = c[1].re, c2 = c[2].re;
+    for (int i = 0; i < n; i++)
+        sum[i] = c0 * v[0][i] + c1 * v[1][i] + c2 * v[2][i];
+}
+
+static void add_complex_terms(int n, const Complex *c, const double *const *v, double *sum)
+{
+    for (int i = 0; i < n; i += 2) {
+        double re = 0, im = 0;
+        for (int t = 0; t < MOST_TERMS; t++) {
+            const Complex term = complex_times(c[t], (Complex){v[t][i], v[t][i + 1]});
+            re += term.re;
+            im += term.im;
+        }
+        sum[i] = re;
+        sum[i + 1] = im;
+    }
+}
+
 void cpu_combine(Backend *backend, int64_t n, const Combination *combination, double *scalars)
 {
     (void)backend;
     static const double zeros[PIECE];
-    double c[MOST_TERMS] = {0}, dots[MOST_DOTS] = {0}, unstored[PIECE];
+    const bool is_complex = combination->is_complex, conjugate = combination->conjugate_dots;
+    const size_t parts = is_complex ? 2 : 1;
+    Complex c[MOST_TERMS] = {{0, 0}};
+    double dots[MOST_DOTS][2] = {{0}}, unstored[PIECE];
     for (int t = 0; t < MOST_TERMS && combination->terms[t].vector; t++)
-        c[t] = coefficient_value(combination->terms[t].coefficient, scalars);
+        c[t] = is_complex ? complex_coefficient_value(combination->terms[t].coefficient, (const Complex *)scalars)
+                          : (Complex){coefficient_value(combination->terms[t].coefficient, scalars), 0};
     for (int64_t at = 0; at < n; at += PIECE) {
         const int length = piece_length(n, at);
         const double *v[MOST_TERMS];
         for (int t = 0; t < MOST_TERMS; t++)
-            v[t] = c[t] != 0 ? combination->terms[t].vector + at : zeros;
+            v[t] = c[t].re != 0 || c[t].im != 0 ? combination->terms[t].vector + at : zeros;
         double *sum = combination->out ? combination->out + at : unstored;
-        for (int i = 0; i < length; i++)
-            sum[i] = c[0] * v[0][i] + c[1] * v[1][i] + c[2] * v[2][i];
-        for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++)
-            dots[d] += dot(length, sum, combination->dots[d].with ? combination->dots[d].with + at : sum);
+        if (is_complex)
+            add_complex_terms(length, c, v, sum);
+        else
+            add_real_terms(length, c, v, sum);
+        for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++) {
+            const double *with = combination->dots[d].with ? combination->dots[d].with + at : sum;
+            add_dot(is_complex, length, conjugate ? sum : with, conjugate ? with : sum, dots[d]);
+        }
     }
     for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++)
-        scalars[combination->dots[d].slot] = dots[d];
+        memcpy(scalars + combination->dots[d].slot * parts, dots[d], parts * sizeof *scalars);
 }
 
 void cpu_project(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
 {
     (void)backend;
-    memset(dots, 0, (size_t)basis->count * sizeof *dots);
+    const size_t parts = basis->is_complex ? 2 : 1;
+    memset(dots, 0, basis->count * parts * sizeof *dots);
     for (int64_t at = 0; at < n; at += PIECE)
         for (int k = 0; k < basis->count; k++)
-            dots[k] += dot(piece_length(n, at), basis->first + k * basis->stride + at, w + at);
+            add_dot(basis->is_complex, piece_length(n, at), basis->first + k * basis->stride + at, w + at,
+                    dots + k * parts);
+}
+
+/* w += sign * weight * v */
+static void add_multiple(bool is_complex, int n, double sign, const double *weight, const double *v, double *w)
+{
+    const double re = sign * weight[0], im = is_complex ? sign * weight[1] : 0;
+    for (int i = 0; i < n; i++)
+        w[i] += re * v[i];
+    for (int i = 0; is_complex && i < n; i += 2) {
+        w[i] -= im * v[i + 1];
+        w[i + 1] += im * v[i];
+    }
 }
 
 void cpu_expand(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
                 double *square)
 {
     (void)backend;
-    *square = 0;
+    const size_t parts = basis->is_complex ? 2 : 1;
+    memset(square, 0, parts * sizeof *square);
     for (int64_t at = 0; at < n; at += PIECE) {
         const int length = piece_length(n, at);
-        for (int k = 0; k < basis->count; k++) {
-            const double weight = sign * weights[k], *vector = basis->first + k * basis->stride + at;
-            for (int i = 0; i < length; i++)
-                w[at + i] += weight * vector[i];
-        }
+        for (int k = 0; k < basis->count; k++)
+            add_multiple(basis->is_complex, length, sign, weights + k * parts, basis->first + k * basis->stride + at,
+                         w + at);
         *square += dot(length, w + at, w + at);
     }
 }

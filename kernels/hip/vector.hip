@@ -63,62 +63,105 @@ DEVICE void grid_sums(double (&sum)[N], const Reduction<N> &reduction)
 #define FOR_EACH_TILE(at, n)                                                                                           \
     for (int64_t at = (int64_t)blockIdx.x * TILE + threadIdx.x; at < (n); at += (int64_t)gridDim.x * TILE)
 
-/* This thread's numbers of a tile; zeros past the end, or if there is no vector. */
-DEVICE void load_tile(const double *vector, int64_t at, int64_t n, double (&numbers)[IN_FLIGHT])
+/* The kernels' numbers T are double or Complex. A reduction takes each part as a sum of its own. */
+template <class T>
+constexpr int PARTS = sizeof(T) / sizeof(double);
+
+DEVICE void add_product(double &sum, double a, double b) { sum += a * b; }
+DEVICE void add_product(Complex &sum, Complex a, Complex b)
 {
-    UNROLL for (int u = 0; u < IN_FLIGHT; u++) numbers[u] =
-        vector && at + u * THREADS < n ? vector[at + u * THREADS] : 0;
+    const Complex product = complex_times(a, b);
+    sum = {sum.re + product.re, sum.im + product.im};
 }
 
-DEVICE void store_tile(double *vector, int64_t at, int64_t n, const double (&numbers)[IN_FLIGHT])
+DEVICE void add_dot(double *parts, double a, double b) { parts[0] += a * b; }
+DEVICE void add_dot(double *parts, Complex a, Complex b)
 {
-    UNROLL for (int u = 0; u < IN_FLIGHT; u++) if (vector && at + u * THREADS < n) vector[at + u * THREADS] =
+    parts[0] += a.re * b.re + a.im * b.im;
+    parts[1] += a.re * b.im - a.im * b.re;
+}
+
+DEVICE double scaled(double factor, double a) { return factor * a; }
+DEVICE Complex scaled(double factor, Complex a) { return {factor * a.re, factor * a.im}; }
+DEVICE bool is_zero(double a) { return a == 0; }
+DEVICE bool is_zero(Complex a) { return a.re == 0 && a.im == 0; }
+DEVICE double value_of(Coefficient c, const double *scalars) { return coefficient_value(c, scalars); }
+DEVICE Complex value_of(Coefficient c, const Complex *scalars) { return complex_coefficient_value(c, scalars); }
+
+/* This thread's numbers of a tile; zeros past the end, or if there is no vector. */
+template <class T>
+DEVICE void load_tile(const double *vector, int64_t at, int64_t n, T (&numbers)[IN_FLIGHT])
+{
+    UNROLL for (int u = 0; u < IN_FLIGHT; u++) numbers[u] =
+        vector && at + u * THREADS < n ? T(((const T *)vector)[at + u * THREADS]) : T{};
+}
+
+template <class T>
+DEVICE void store_tile(double *vector, int64_t at, int64_t n, const T (&numbers)[IN_FLIGHT])
+{
+    UNROLL for (int u = 0; u < IN_FLIGHT; u++) if (vector && at + u * THREADS < n)((T *)vector)[at + u * THREADS] =
         numbers[u];
 }
 
-static __global__ void __launch_bounds__(THREADS, 4)
-    combine(int64_t n, Combination job, const double *scalars, Reduction<MOST_DOTS> reduction)
+template <class T>
+static __global__ void __launch_bounds__(THREADS, 4 / PARTS<T>)
+    combine(int64_t n, Combination job, const T *scalars, Reduction<MOST_DOTS * PARTS<T>> reduction)
 {
-    double c[MOST_TERMS], dots[MOST_DOTS] = {};
+    T c[MOST_TERMS];
+    double dots[MOST_DOTS * PARTS<T>] = {};
     UNROLL for (int t = 0; t < MOST_TERMS; t++) c[t] =
-        job.terms[t].vector ? coefficient_value(job.terms[t].coefficient, scalars) : 0;
+        job.terms[t].vector ? value_of(job.terms[t].coefficient, scalars) : T{};
     FOR_EACH_TILE(at, n)
     {
-        double v[MOST_TERMS][IN_FLIGHT], with[MOST_DOTS][IN_FLIGHT], sum[IN_FLIGHT] = {};
-        UNROLL for (int t = 0; t < MOST_TERMS; t++) load_tile(c[t] != 0 ? job.terms[t].vector : nullptr, at, n, v[t]);
+        T v[MOST_TERMS][IN_FLIGHT], with[MOST_DOTS][IN_FLIGHT], sum[IN_FLIGHT] = {};
+        UNROLL for (int t = 0; t < MOST_TERMS; t++)
+            load_tile(is_zero(c[t]) ? nullptr : job.terms[t].vector, at, n, v[t]);
         UNROLL for (int d = 0; d < MOST_DOTS; d++) load_tile(job.dots[d].with, at, n, with[d]);
         UNROLL for (int u = 0; u < IN_FLIGHT; u++)
         {
-            UNROLL for (int t = 0; t < MOST_TERMS; t++) sum[u] += c[t] * v[t][u];
-            UNROLL for (int d = 0; d < MOST_DOTS; d++) dots[d] += sum[u] * (job.dots[d].with ? with[d][u] : sum[u]);
+            UNROLL for (int t = 0; t < MOST_TERMS; t++) add_product(sum[u], c[t], v[t][u]);
+            UNROLL for (int d = 0; d < MOST_DOTS; d++)
+                add_dot(&dots[d * PARTS<T>], job.dots[d].with ? T(with[d][u]) : T(sum[u]), sum[u]);
         }
         store_tile(job.out, at, n, sum);
+    }
+    if constexpr (PARTS<T> == 2) {
+        UNROLL for (int d = 0; d < MOST_DOTS; d++) dots[2 * d + 1] *= job.conjugate_dots ? -1 : 1;
     }
     if (job.dots[0].slot)
         grid_sums(dots, reduction);
 }
 
-void gpu_combine(Backend *backend, int64_t n, const Combination *combination, double *scalars)
+template <class T>
+static void launch_combine(Gpu *gpu, int64_t n, const Combination &job, double *scalars)
 {
-    Gpu *gpu = gpu_of(backend);
-    auto reduction = reduction_on<MOST_DOTS>(gpu);
-    for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++)
-        reduction.out[d] = scalars + combination->dots[d].slot;
-    launch(gpu, combine, blocks_for(gpu, n), THREADS, n, *combination, scalars, reduction);
+    auto reduction = reduction_on<MOST_DOTS * PARTS<T>>(gpu);
+    for (int d = 0; d < MOST_DOTS && job.dots[d].slot; d++)
+        for (int part = 0; part < PARTS<T>; part++)
+            reduction.out[d * PARTS<T> + part] = scalars + job.dots[d].slot * PARTS<T> + part;
+    launch(gpu, combine<T>, blocks_for(gpu, n / PARTS<T>), THREADS, n / PARTS<T>, job, (const T *)scalars, reduction);
 }
 
+void gpu_combine(Backend *backend, int64_t n, const Combination *combination, double *scalars)
+{
+    (combination->is_complex ? launch_combine<Complex> : launch_combine<double>)(gpu_of(backend), n, *combination,
+                                                                                 scalars);
+}
+
+template <class T>
 static __global__ void __launch_bounds__(THREADS)
     project(int64_t n, Basis basis, const double *w, Reduction<MOST_SUMS> reduction)
 {
+    constexpr int VECTORS = MOST_SUMS / PARTS<T>;
     double dots[MOST_SUMS] = {};
     FOR_EACH_TILE(at, n)
     {
-        double own[IN_FLIGHT], v[MOST_SUMS][IN_FLIGHT];
+        T own[IN_FLIGHT], v[VECTORS][IN_FLIGHT];
         load_tile(w, at, n, own);
-        UNROLL for (int k = 0; k < MOST_SUMS; k++)
+        UNROLL for (int k = 0; k < VECTORS; k++)
             load_tile(k < basis.count ? basis.first + k * basis.stride : nullptr, at, n, v[k]);
-        UNROLL for (int k = 0; k < MOST_SUMS; k++) UNROLL for (int u = 0; u < IN_FLIGHT; u++) dots[k] +=
-            v[k][u] * own[u];
+        UNROLL for (int k = 0; k < VECTORS; k++) UNROLL for (int u = 0; u < IN_FLIGHT; u++)
+            add_dot(&dots[k * PARTS<T>], v[k][u], own[u]);
     }
     grid_sums(dots, reduction);
 }
@@ -126,43 +169,55 @@ static __global__ void __launch_bounds__(THREADS)
 void gpu_project(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
 {
     Gpu *gpu = gpu_of(backend);
-    for (int first = 0; first < basis->count; first += MOST_SUMS) {
-        const Basis part = {basis->first + first * basis->stride, basis->stride,
-                            std::min(MOST_SUMS, basis->count - first)};
+    const int parts = basis->is_complex ? 2 : 1, at_once = MOST_SUMS / parts;
+    for (int first = 0; first < basis->count; first += at_once) {
+        const Basis some = {basis->first + first * basis->stride, basis->stride,
+                            std::min(at_once, basis->count - first), basis->is_complex};
         auto reduction = reduction_on<MOST_SUMS>(gpu);
-        for (int k = 0; k < part.count; k++)
-            reduction.out[k] = dots + first + k;
-        launch(gpu, project, blocks_for(gpu, n), THREADS, n, part, w, reduction);
+        for (int k = 0; k < some.count * parts; k++)
+            reduction.out[k] = dots + first * parts + k;
+        launch(gpu, basis->is_complex ? project<Complex> : project<double>, blocks_for(gpu, n / parts), THREADS,
+               n / parts, some, w, reduction);
     }
 }
 
+template <class T>
 static __global__ void __launch_bounds__(THREADS)
-    expand(int64_t n, Basis basis, double sign, const double *weights, double *w, Reduction<1> reduction)
+    expand(int64_t n, Basis basis, double sign, const T *weights, double *w, Reduction<PARTS<T>> reduction)
 {
-    double square[1] = {};
+    double square[PARTS<T>] = {};
     FOR_EACH_TILE(at, n)
     {
-        double sum[IN_FLIGHT];
+        T sum[IN_FLIGHT];
         load_tile(w, at, n, sum);
 #pragma unroll 2
         for (int k = 0; k < basis.count; k++) {
-            double v[IN_FLIGHT];
+            T v[IN_FLIGHT];
             load_tile(basis.first + k * basis.stride, at, n, v);
-            UNROLL for (int u = 0; u < IN_FLIGHT; u++) sum[u] += sign * weights[k] * v[u];
+            UNROLL for (int u = 0; u < IN_FLIGHT; u++) add_product(sum[u], scaled(sign, weights[k]), v[u]);
         }
-        UNROLL for (int u = 0; u < IN_FLIGHT; u++) square[0] += sum[u] * sum[u];
+        UNROLL for (int u = 0; u < IN_FLIGHT; u++) add_dot(square, sum[u], sum[u]);
         store_tile(w, at, n, sum);
     }
     grid_sums(square, reduction);
 }
 
+template <class T>
+static void launch_expand(Gpu *gpu, int64_t n, const Basis &basis, double sign, const double *weights, double *w,
+                          double *square)
+{
+    auto reduction = reduction_on<PARTS<T>>(gpu);
+    for (int part = 0; part < PARTS<T>; part++)
+        reduction.out[part] = square + part;
+    launch(gpu, expand<T>, blocks_for(gpu, n / PARTS<T>), THREADS, n / PARTS<T>, basis, sign, (const T *)weights, w,
+           reduction);
+}
+
 void gpu_expand(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
                 double *square)
 {
-    Gpu *gpu = gpu_of(backend);
-    auto reduction = reduction_on<1>(gpu);
-    reduction.out[0] = square;
-    launch(gpu, expand, blocks_for(gpu, n), THREADS, n, *basis, sign, weights, w, reduction);
+    (basis->is_complex ? launch_expand<Complex> : launch_expand<double>)(gpu_of(backend), n, *basis, sign, weights, w,
+                                                                         square);
 }
 
 static __global__ void __launch_bounds__(THREADS) survey(const void *numbers, bool fp32, int64_t n, Findings *findings)
@@ -209,10 +264,19 @@ static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const vo
     store_tile(to, first + threadIdx.x, n, numbers);
 }
 
+static __global__ void __launch_bounds__(THREADS) gather_complex(GatherMap map, const void *from, bool fp32, double *to)
+{
+    const int64_t at = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (at < map.count * map.width)
+        gather_real_form(&map, from, fp32, at, to);
+}
+
 void gpu_gather(Backend *backend, const GatherMap *map, const void *from, bool from_fp32, double *to)
 {
     const int64_t n = map->count * map->width;
-    if (map->source || map->transposed_side || from_fp32)
+    if (map->complex_side)
+        launch(gpu_of(backend), gather_complex, divide_up(n, THREADS), THREADS, *map, from, from_fp32, to);
+    else if (map->source || map->transposed_side || from_fp32)
         launch(gpu_of(backend), gather, divide_up(n, TILE), THREADS, *map, from, from_fp32, to);
     else
         backend->ops->copy(backend, to, from, n * sizeof(double));

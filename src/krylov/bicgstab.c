@@ -26,7 +26,8 @@ static void step(void *krylov)
     krylov_dot(k, v, shadow, SHADOW_V);
     krylov_combine(k, &(Combination){.out = r, .terms = {{r, TIMES(1)}, {v, RATIO(-1, RHO, SHADOW_V)}}});
     krylov_apply(k, r, z, t);
-    krylov_combine(k, &(Combination){.terms = {{t, TIMES(1)}}, .dots = {{T_S, r}, {T_T, NULL}}});
+    krylov_combine(k,
+                   &(Combination){.terms = {{t, TIMES(1)}}, .dots = {{T_S, r}, {T_T, NULL}}, .conjugate_dots = true});
     krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {y, alpha}, {z, omega}}});
     krylov_combine(k, &(Combination){.out = r,
                                      .terms = {{r, TIMES(1)}, {t, RATIO(-1, T_S, T_T)}},
@@ -36,17 +37,17 @@ static void step(void *krylov)
 static StopReason run(Krylov *k)
 {
     /* With SHADOW_V at zero, the first step finds no finite coefficient for the old p and v, and takes p = r. */
-    krylov_write(k, SHADOW_V, 1, &(const double){0});
+    krylov_write(k, SHADOW_V, 1, &(const Number){0});
     krylov_combine(k,
                    &(Combination){.out = work_vector(k, SHADOW), .terms = {{k->r, TIMES(1)}}, .dots = {{RHO, NULL}}});
     for (;;) {
         krylov_repeat(k, step);
-        const double *s = krylov_read(k, END);
-        if (!krylov_goes_on(k, sqrt(s[R_R])))
+        const Number *s = krylov_read(k, END);
+        if (!krylov_goes_on(k, sqrt(creal(s[R_R]))))
             return k->why;
-        if (!isfinite(s[SHADOW_V]) || !isfinite(s[T_T]))
+        if (!isfinite(cabs(s[SHADOW_V])) || !isfinite(cabs(s[T_T])))
             return REASON_NOT_FINITE;
-        if (!isnormal(s[RHO] / s[SHADOW_V]) || !isnormal(s[T_S] / s[T_T]))
+        if (!isnormal(cabs(s[RHO] / s[SHADOW_V])) || !isnormal(cabs(s[T_S] / s[T_T])))
             return REASON_BREAKDOWN;
     }
 }

@@ -1,4 +1,4 @@
-/* Preconditioned conjugate gradients, for matrices that are definite, with either sign. */
+/* Preconditioned conjugate gradients, for matrices that are symmetric or Hermitian, and definite with either sign. */
 #include "src/krylov/krylov.h"
 
 #include <math.h>
@@ -16,33 +16,34 @@ static Needs needs(const Options *options)
 static void step(void *krylov)
 {
     Krylov *k = krylov;
-    double *p = work_vector(k, P), *q = work_vector(k, Q), *z = work_vector(k, Z), *scalars = k->space->scalars;
+    double *p = work_vector(k, P), *q = work_vector(k, Q), *z = work_vector(k, Z);
 
     k->pc->ops->apply(k->pc, k->r, z);
     krylov_dot(k, z, k->r, R_Z);
     krylov_combine(k, &(Combination){.out = p, .terms = {{z, TIMES(1)}, {p, RATIO(1, R_Z, LAST_R_Z)}}});
-    matrix_apply(k->a, k->options->pc.kernels, p, q);
+    krylov_multiply(k, p, q);
     krylov_dot(k, q, p, P_Q);
     krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {p, RATIO(1 / k->scale, R_Z, P_Q)}}});
     krylov_combine(
         k, &(Combination){.out = k->r, .terms = {{k->r, TIMES(1)}, {q, RATIO(-1, R_Z, P_Q)}}, .dots = {{R_R, NULL}}});
-    k->backend->ops->copy(k->backend, scalars + LAST_R_Z, scalars + R_Z, sizeof *scalars);
+    k->backend->ops->copy(k->backend, device_scalar(k, LAST_R_Z), device_scalar(k, R_Z), scalar_size(k));
 }
 
 static StopReason run(Krylov *k)
 {
     /* With LAST_R_Z at zero, the first step finds no finite coefficient for the old p, and takes p = z. */
-    krylov_write(k, LAST_R_Z, 1, &(const double){0});
+    krylov_write(k, LAST_R_Z, 1, &(const Number){0});
     for (int first_signs = -1;;) {
         krylov_repeat(k, step);
-        const double *s = krylov_read(k, END);
-        if (!krylov_goes_on(k, sqrt(s[R_R])))
+        const Number *s = krylov_read(k, END);
+        const double r_z = creal(s[R_Z]), p_q = creal(s[P_Q]);
+        if (!krylov_goes_on(k, sqrt(creal(s[R_R]))))
             return k->why;
-        if (!isfinite(s[R_Z]) || !isfinite(s[P_Q]))
+        if (!isfinite(r_z) || !isfinite(p_q))
             return REASON_NOT_FINITE;
-        const int signs = 2 * (s[R_Z] > 0) + (s[P_Q] > 0);
+        const int signs = 2 * (r_z > 0) + (p_q > 0);
         first_signs = first_signs < 0 ? signs : first_signs;
-        if (signs != first_signs || !isnormal(s[R_Z] / s[P_Q]))
+        if (signs != first_signs || !isnormal(r_z / p_q))
             return REASON_INDEFINITE;
     }
 }

@@ -32,16 +32,16 @@ static void set_x_to_zero(Krylov *k)
 {
     krylov_combine(k, &(Combination){.out = k->x});
     krylov_combine(k, &(Combination){.out = k->r, .terms = {{k->b, TIMES(k->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-    k->r_norm = k->b_norm = sqrt(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+    k->r_norm = k->b_norm = krylov_norm(k, SCALAR_NORM);
 }
 
 static void recompute_residual(Krylov *k)
 {
-    matrix_apply(k->a, k->options->pc.kernels, k->x, k->r);
+    krylov_multiply(k, k->x, k->r);
     krylov_combine(k, &(Combination){.out = k->r,
                                      .terms = {{k->b, TIMES(k->scale)}, {k->r, TIMES(-k->scale)}},
                                      .dots = {{SCALAR_NORM, NULL}}});
-    k->r_norm = sqrt(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+    k->r_norm = krylov_norm(k, SCALAR_NORM);
 }
 
 Status driver_begin(Krylov *k, Error *err)

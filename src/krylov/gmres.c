@@ -12,8 +12,8 @@ static const double REORTHOGONALISE_BELOW = 1e-3;
 /* The least-squares problem, kept triangular by Givens rotations. */
 typedef struct {
     int room;
-    double *triangle; /* by columns of room + 1 */
-    double *cosine, *sine, *rhs;
+    Number *triangle; /* by columns of room + 1 */
+    Number *cosine, *sine, *rhs;
 } LeastSquares;
 
 static int cycle_length(const Options *options)
@@ -34,46 +34,44 @@ static Needs needs_flexible(const Options *options)
     return needs;
 }
 
-static double *column_of(const LeastSquares *problem, int j)
+static Number *column_of(const LeastSquares *problem, int j)
 {
     return problem->triangle + (int64_t)j * (problem->room + 1);
 }
 
 /* Makes w orthogonal to `basis`; adds its components to h, and puts what remains of its norm after them. Returns
  * the share of w that is left. */
-static double orthogonalise(Krylov *k, const Basis *basis, double *w, double *h)
+static double orthogonalise(Krylov *k, const Basis *basis, double *w, Number *h)
 {
-    double *scalars = k->space->scalars, removed = 0;
-    k->backend->ops->project(k->backend, k->n, basis, w, scalars + WEIGHTS);
-    krylov_sum_over_ranks(k, WEIGHTS, basis->count);
-    k->backend->ops->expand(k->backend, k->n, basis, -1, scalars + WEIGHTS, w, scalars + W_W);
-    krylov_sum_over_ranks(k, W_W, 1);
-    const double *s = krylov_read(k, WEIGHTS + basis->count);
+    krylov_orthogonalise(k, basis, w, W_W);
+    const Number *s = krylov_read(k, WEIGHTS + basis->count);
+    const double left = creal(s[W_W]);
+    double removed = 0;
     for (int i = 0; i < basis->count; i++) {
         h[i] += s[WEIGHTS + i];
-        removed += s[WEIGHTS + i] * s[WEIGHTS + i];
+        removed += creal(conj(s[WEIGHTS + i]) * s[WEIGHTS + i]);
     }
-    h[basis->count] = sqrt(s[W_W]);
-    return sqrt(s[W_W] / (s[W_W] + removed));
+    h[basis->count] = sqrt(left);
+    return sqrt(left / (left + removed));
 }
 
 /* Takes column j into the triangle. False, with nothing else changed, if it adds no direction. */
 static bool rotate(const LeastSquares *problem, int j)
 {
-    double *h = column_of(problem, j);
+    Number *h = column_of(problem, j);
     for (int i = 0; i < j; i++) {
-        const double upper = problem->cosine[i] * h[i] + problem->sine[i] * h[i + 1];
+        const Number upper = conj(problem->cosine[i]) * h[i] + conj(problem->sine[i]) * h[i + 1];
         h[i + 1] = problem->cosine[i] * h[i + 1] - problem->sine[i] * h[i];
         h[i] = upper;
     }
-    const double length = hypot(h[j], h[j + 1]);
+    const double length = hypot(cabs(h[j]), cabs(h[j + 1]));
     if (!isnormal(length))
         return false;
     problem->cosine[j] = h[j] / length;
     problem->sine[j] = h[j + 1] / length;
     h[j] = length;
     problem->rhs[j + 1] = -problem->sine[j] * problem->rhs[j];
-    problem->rhs[j] *= problem->cosine[j];
+    problem->rhs[j] *= conj(problem->cosine[j]);
     return true;
 }
 
@@ -81,9 +79,9 @@ static bool rotate(const LeastSquares *problem, int j)
 static bool solve_triangle(const LeastSquares *problem, int columns)
 {
     for (int j = columns - 1; j >= 0; j--) {
-        const double *h = column_of(problem, j);
-        problem->rhs[j] /= h[j];
-        if (!isfinite(problem->rhs[j]))
+        const Number *h = column_of(problem, j);
+        problem->rhs[j] /= creal(h[j]);
+        if (!isfinite(cabs(problem->rhs[j])))
             return false;
         for (int i = 0; i < j; i++)
             problem->rhs[i] -= h[i] * problem->rhs[j];
@@ -93,42 +91,44 @@ static bool solve_triangle(const LeastSquares *problem, int columns)
 
 static void correct_x(Krylov *k, const LeastSquares *problem, int columns, bool flexible)
 {
-    double *z = work_vector(k, problem->room + 1), *scalars = k->space->scalars;
-    const Basis basis = {flexible ? z : work_vector(k, 0), k->space->stride, columns};
+    double *z = work_vector(k, problem->room + 1);
+    const Basis basis = work_basis(k, flexible ? problem->room + 1 : 0, columns);
     krylov_write(k, WEIGHTS, columns, problem->rhs);
     krylov_combine(k, &(Combination){.out = k->r});
-    k->backend->ops->expand(k->backend, k->n, &basis, 1, scalars + WEIGHTS, k->r, scalars + W_W);
+    k->backend->ops->expand(k->backend, k->n, &basis, 1, device_scalar(k, WEIGHTS), k->r, device_scalar(k, W_W));
     if (!flexible)
         k->pc->ops->apply(k->pc, k->r, z);
     /* A dot product shows whether the correction is finite. */
     const double *correction = flexible ? k->r : z;
     krylov_dot(k, correction, work_vector(k, 0), W_W);
-    if (isfinite(krylov_read(k, WEIGHTS)[W_W]))
+    if (isfinite(cabs(krylov_read(k, WEIGHTS)[W_W])))
         krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {correction, TIMES(1 / k->scale)}}});
 }
 
 static StopReason cycle(Krylov *k, bool flexible)
 {
     const int64_t m = cycle_length(k->options);
-    double *dense = k->space->dense;
+    Number *dense = k->space->dense;
     const LeastSquares problem = {(int)m, dense + 3 * (m + 1), dense, dense + m + 1, dense + 2 * (m + 1)};
     StopReason why = REASON_MAX_ITERATIONS;
     const double *next = k->r;
-    double norm = problem.rhs[0] = k->r_norm;
+    double norm = k->r_norm;
+    problem.rhs[0] = norm;
     int columns = 0;
     for (bool more = true; more && columns < m;) {
-        double *v = work_vector(k, columns), *w = work_vector(k, columns + 1), *h = column_of(&problem, columns);
-        const Basis basis = {work_vector(k, 0), k->space->stride, columns + 1};
+        double *v = work_vector(k, columns), *w = work_vector(k, columns + 1);
+        Number *h = column_of(&problem, columns);
+        const Basis basis = work_basis(k, 0, columns + 1);
         krylov_combine(k, &(Combination){.out = v, .terms = {{next, TIMES(1 / norm)}}});
         krylov_apply(k, v, work_vector(k, (int)m + 1 + (flexible ? columns : 0)), w);
         memset(h, 0, (size_t)(m + 1) * sizeof *h);
         if (orthogonalise(k, &basis, w, h) < REORTHOGONALISE_BELOW)
             orthogonalise(k, &basis, w, h);
         next = w;
-        norm = h[columns + 1];
+        norm = creal(h[columns + 1]);
         const bool useful = rotate(&problem, columns);
         columns += useful;
-        more = krylov_goes_on(k, fabs(problem.rhs[columns])) && useful;
+        more = krylov_goes_on(k, cabs(problem.rhs[columns])) && useful;
         if (!more)
             why = useful ? k->why : isfinite(norm) ? REASON_BREAKDOWN : REASON_NOT_FINITE;
     }

@@ -14,10 +14,12 @@ Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *
     *space = (Workspace){.arena = arena_on(a->backend), .size = needs};
     space->stride = (scalar_rows(a->rows) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     space->vectors = DEVICE_ARRAY(&space->arena, double, (3 + needs.vectors) * space->stride);
-    space->scalars = DEVICE_ARRAY(&space->arena, double, FIRST_SCALAR + needs.scalars);
-    space->known = HOST_ARRAY(&space->arena, double, FIRST_SCALAR + needs.scalars);
-    space->exchange = arena_pinned(&space->arena, FIRST_SCALAR + needs.scalars + 1, sizeof(double));
-    space->dense = HOST_ARRAY(&space->arena, double, needs.host_numbers);
+    const int64_t slots = FIRST_SCALAR + needs.scalars;
+    space->scalars = arena_device(&space->arena, slots, sizeof(Number));
+    space->known = HOST_ARRAY(&space->arena, Number, slots);
+    space->exchange = arena_pinned(&space->arena, slots + 1, sizeof(Number));
+    space->outgoing = arena_pinned(&space->arena, slots, sizeof(Number));
+    space->dense = HOST_ARRAY(&space->arena, Number, needs.host_numbers);
     static const double one = 1;
     if (!space->arena.failed)
         a->backend->ops->copy(a->backend, space->scalars + SCALAR_ONE, &one, sizeof one);
@@ -29,20 +31,29 @@ Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *
     return rc;
 }
 
+void krylov_multiply(Krylov *k, const double *x, double *y) { matrix_apply(k->a, k->options->pc.kernels, x, y); }
+
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
     k->pc->ops->apply(k->pc, v, z);
-    matrix_apply(k->a, k->options->pc.kernels, z, w);
+    krylov_multiply(k, z, w);
 }
 
 /* Copies scalars to the host, and returns whether this rank has cause to stop. */
 static bool fetch(Krylov *k, int first, int count)
 {
     Backend *backend = k->backend;
-    backend->ops->copy(backend, k->space->exchange, k->space->scalars + first, (size_t)count * sizeof(double));
+    backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
     backend->ops->wait(backend);
     k->stalled |= k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
     return k->stalled || k->wants_cancel || backend->failure != BACKEND_OK;
+}
+
+static void remember_fetched(const Krylov *k, int first, int count)
+{
+    const double *fetched = k->space->exchange;
+    for (int64_t i = 0; i < count; i++)
+        k->space->known[first + i] = k->is_complex ? ((const Number *)fetched)[i] : fetched[i];
 }
 
 void krylov_sum_over_ranks(Krylov *k, int first, int count)
@@ -51,16 +62,19 @@ void krylov_sum_over_ranks(Krylov *k, int first, int count)
     if (k->a->team->size == 1)
         return;
     /* The wish to stop rides along, so that agreeing on it costs no message. */
-    space->exchange[count] = fetch(k, first, count);
-    MPI_Allreduce(MPI_IN_PLACE, space->exchange, count + 1, MPI_DOUBLE, MPI_SUM, k->a->team->comm);
-    k->interrupted |= space->exchange[count] > 0;
-    memcpy(space->known + first, space->exchange, (size_t)count * sizeof(double));
-    k->backend->ops->copy(k->backend, space->scalars + first, space->exchange, (size_t)count * sizeof(double));
+    const int numbers = count * k->a->rows->parts;
+    space->exchange[numbers] = fetch(k, first, count);
+    MPI_Allreduce(MPI_IN_PLACE, space->exchange, numbers + 1, MPI_DOUBLE, MPI_SUM, k->a->team->comm);
+    k->interrupted |= space->exchange[numbers] > 0;
+    remember_fetched(k, first, count);
+    k->backend->ops->copy(k->backend, device_scalar(k, first), space->exchange, (size_t)count * scalar_size(k));
 }
 
 void krylov_combine(Krylov *k, const Combination *combination)
 {
-    k->backend->ops->combine(k->backend, k->n, combination, k->space->scalars);
+    Combination typed = *combination;
+    typed.is_complex = k->is_complex;
+    k->backend->ops->combine(k->backend, k->n, &typed, k->space->scalars);
     if (combination->dots[0].slot)
         krylov_sum_over_ranks(k, combination->dots[0].slot, combination->dots[1].slot ? 2 : 1);
 }
@@ -70,18 +84,31 @@ void krylov_dot(Krylov *k, const double *x, const double *y, int slot)
     krylov_combine(k, &(Combination){.terms = {{x, TIMES(1)}}, .dots = {{slot, x == y ? NULL : y}}});
 }
 
-void krylov_write(Krylov *k, int first, int count, const double *values)
+void krylov_write(Krylov *k, int first, int count, const Number *values)
 {
-    k->backend->ops->copy(k->backend, k->space->scalars + first, values, (size_t)count * sizeof *values);
+    for (int i = 0; i < count; i++)
+        memcpy((char *)k->space->outgoing + i * scalar_size(k), &values[i], scalar_size(k));
+    k->backend->ops->copy(k->backend, device_scalar(k, first), k->space->outgoing, (size_t)count * scalar_size(k));
     k->backend->ops->wait(k->backend);
 }
 
-const double *krylov_read(Krylov *k, int end)
+const Number *krylov_read(Krylov *k, int end)
 {
-    if (k->a->team->size > 1)
-        return k->space->known;
-    k->interrupted |= fetch(k, 0, end);
-    return k->space->exchange;
+    if (k->a->team->size == 1) {
+        k->interrupted |= fetch(k, 0, end);
+        remember_fetched(k, 0, end);
+    }
+    return k->space->known;
+}
+
+double krylov_norm(Krylov *k, int slot) { return sqrt(creal(krylov_read(k, slot + 1)[slot])); }
+
+void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
+{
+    k->backend->ops->project(k->backend, k->n, basis, w, device_scalar(k, slot + 1));
+    krylov_sum_over_ranks(k, slot + 1, basis->count);
+    k->backend->ops->expand(k->backend, k->n, basis, -1, device_scalar(k, slot + 1), w, device_scalar(k, slot));
+    krylov_sum_over_ranks(k, slot, 1);
 }
 
 void krylov_repeat(Krylov *k, void (*step)(void *krylov))

@@ -1,4 +1,5 @@
-/* What a Krylov method sees. Each is written once, for every back end and any number of ranks.
+/* What a Krylov method sees. Each is written once, for every back end, any number of ranks, and both real and complex
+ * systems.
  *
  * A method improves x from the residual r until it believes that it has converged, breaks down, or wants a restart.
  * The driver then recomputes the residual, and alone decides how the solve ends. */
@@ -7,6 +8,8 @@
 
 #include "src/krylov/options.h"
 #include "src/krylov/system.h"
+
+#include <complex.h>
 
 #define METHODS(X)                                                                                                     \
     X("bicgstab", method_bicgstab)                                                                                     \
@@ -18,6 +21,9 @@
 #define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
 
 typedef struct Krylov Krylov;
+
+/* A scalar on the host. On the device, those of a real system have no imaginary part. */
+typedef double complex Number;
 
 typedef struct {
     int vectors;      /* of length n, besides b, x and r */
@@ -40,9 +46,9 @@ typedef struct {
     Needs size;
     int64_t stride;
     double *vectors, *scalars;
-    double *known;    /* host: the scalars as last read */
-    double *exchange; /* pinned */
-    double *dense;
+    Number *known;               /* host: the scalars as last read */
+    double *exchange, *outgoing; /* pinned */
+    Number *dense;
 } Workspace;
 
 enum { SCALAR_ONE, SCALAR_NORM, FIRST_SCALAR };
@@ -55,7 +61,8 @@ struct Krylov {
     const SolveRequest *request;
     SolveReport *report;
     Workspace *space;
-    int64_t n;
+    int64_t n; /* real numbers in a vector */
+    bool is_complex;
     double *b, *x, *r;
 
     /* r is kept as scale * (b - A x), with a power of two that brings b near 1, so that no square leaves fp64's
@@ -86,19 +93,40 @@ static inline double *work_vector(const Krylov *k, int index)
     return k->space->vectors + (3 + index) * k->space->stride;
 }
 
+static inline Basis work_basis(const Krylov *k, int first, int count)
+{
+    return (Basis){work_vector(k, first), k->space->stride, count, k->is_complex};
+}
+
+static inline size_t scalar_size(const Krylov *k) { return k->is_complex ? sizeof(Number) : sizeof(double); }
+static inline double *device_scalar(const Krylov *k, int slot)
+{
+    return k->space->scalars + (int64_t)slot * k->a->rows->parts;
+}
+
+/* y = A x */
+void krylov_multiply(Krylov *k, const double *x, double *y);
+
 /* z = inv(M) v, then w = A z. */
 void krylov_apply(Krylov *k, const double *v, double *z, double *w);
 
-/* With the dot products summed over all ranks; their slots must be consecutive. */
+/* With the dot products summed over all ranks; their slots must be consecutive. krylov_dot conjugates y. */
 void krylov_combine(Krylov *k, const Combination *combination);
 void krylov_dot(Krylov *k, const double *x, const double *y, int slot);
 void krylov_sum_over_ranks(Krylov *k, int first, int count);
 
 /* Sets scalars on the device. */
-void krylov_write(Krylov *k, int first, int count, const double *values);
+void krylov_write(Krylov *k, int first, int count, const Number *values);
 
 /* Waits for the device. The result is indexed by slot, and valid for those below `end` that were summed. */
-const double *krylov_read(Krylov *k, int end);
+const Number *krylov_read(Krylov *k, int end);
+
+/* The same for the square of a norm in one slot: its root. */
+double krylov_norm(Krylov *k, int slot);
+
+/* Removes from w its components along an orthonormal basis. They go to the slots after `slot`, which gets the square of
+ * what is left. */
+void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
 
 /* Runs one iteration's `step`, which reads nothing back, so that a GPU can replay it. */
 void krylov_repeat(Krylov *k, void (*step)(void *krylov));

@@ -119,8 +119,8 @@ static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
     Status rc = STATUS_OK;
     Backend *backend = a->backend;
     Arena scratch = arena_on(backend);
-    const int64_t values = a->entry_route.received * a->local.map.width,
-                  stored = a->local.map.count * a->local.map.width;
+    const int64_t values = a->entry_route.received * gather_item_size(&a->local.map),
+                  stored = gather_result_size(&a->local.map);
     /* Far more than any cache holds. */
     const int64_t copied = backend->is_gpu ? 1 << 27 : 1 << 25,
                   room = (int64_t)fmax((double)copied, fmax((double)values, (double)stored));

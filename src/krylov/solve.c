@@ -25,13 +25,16 @@ typedef struct {
 
 static Status check_source(const Distribution *own, const Distribution *other, Error *err)
 {
-    const int64_t rows = own->home[own->team->size] * own->block_size;
-    const int64_t other_rows = other->home[other->team->size] * other->block_size;
+    const int64_t rows = own->home[own->team->size] * client_block_size(own);
+    const int64_t other_rows = other->home[other->team->size] * client_block_size(other);
+    if (own->parts != other->parts)
+        return fail(err, STATUS_BAD_INPUT,
+                    "the system and its preconditioner's matrix must both be real, or both complex");
     if (rows != other_rows || own->block_size != other->block_size)
         return fail(err, STATUS_BAD_INPUT,
                     "the preconditioner's matrix has %" PRId64 " rows in blocks of %d, but the system has %" PRId64
                     " rows in blocks of %d",
-                    other_rows, other->block_size, rows, own->block_size);
+                    other_rows, client_block_size(other), rows, client_block_size(own));
     if (own->team != other->team)
         return fail(err, STATUS_BAD_INPUT,
                     "the preconditioner's matrix is on %d ranks and the system on %d; create both with the same "
@@ -100,6 +103,7 @@ static Status solve_column(Solve *solve, int column, Error *err)
                 .report = solve->report,
                 .space = space,
                 .n = scalar_rows(side->a->rows),
+                .is_complex = side->a->rows->parts == 2,
                 .b = space->vectors,
                 .x = space->vectors + space->stride,
                 .r = space->vectors + 2 * space->stride,

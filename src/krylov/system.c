@@ -15,8 +15,9 @@ static Status check_shape(const MatrixShape *shape, Error *err)
 {
     if (shape->rows < 0 || shape->entries < 0 || shape->variable_block_count < 0 || shape->row_range_count < 0)
         return fail(err, STATUS_BAD_INPUT, "the numbers of rows, entries, blocks and ranges cannot be negative");
-    if (shape->block_size < 1 || shape->block_size > LARGEST_BLOCK)
-        return fail(err, STATUS_BAD_INPUT, "the block size is %d; it can be 1 to %d", shape->block_size, LARGEST_BLOCK);
+    if (shape->block_size < 1 || shape->block_size > LARGEST_BLOCK / shape_parts(shape))
+        return fail(err, STATUS_BAD_INPUT, "the block size is %d; it can be 1 to %d", shape->block_size,
+                    LARGEST_BLOCK / shape_parts(shape));
     if (shape->rows % shape->block_size)
         return fail(err, STATUS_BAD_INPUT, "the matrix has %" PRId64 " rows, which is no multiple of the block size %d",
                     shape->rows, shape->block_size);
@@ -33,7 +34,7 @@ static Status check_shape(const MatrixShape *shape, Error *err)
 
 static double value_count(const MatrixShape *shape)
 {
-    return (double)shape->entries * shape->entry_size * shape->entry_size;
+    return (double)shape->entries * shape->entry_size * shape->entry_size * shape_parts(shape);
 }
 
 static Status choose_ranks(const Platform *platform, const MatrixShape *shape, int wish, SystemPlan *plan, Error *err)
@@ -60,8 +61,8 @@ static Status choose_ranks(const Platform *platform, const MatrixShape *shape, i
 
 static Status check_size(const Platform *platform, const MatrixShape *shape, SystemPlan *plan, Error *err)
 {
-    const double rows = (double)shape->rows, values = value_count(shape);
-    const double stored = fmax(values, rows * shape->block_size) * sizeof(double);
+    const double parts = shape_parts(shape), rows = (double)shape->rows * parts, values = value_count(shape);
+    const double stored = fmax(values, rows * shape->block_size) * parts * sizeof(double);
     /* The matrix, its factors and new values; ten vectors. */
     plan->device_bytes = (3 * stored + 10 * sizeof(double) * rows) / plan->ranks;
     plan->host_bytes =

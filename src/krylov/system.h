@@ -48,7 +48,7 @@ typedef struct {
     const double *b;     /* this rank's rows of each column, not yet checked; only a copy is checked and used */
     const double *guess; /* likewise, or NULL on every rank for zeros; may be x */
     double *x;
-    int64_t stride; /* from one column to the next, in all three */
+    int64_t stride; /* real numbers from one column to the next, in all three */
 
     System *preconditioner_source; /* NULL, or a system of the same rows and blocks to build it from */
 

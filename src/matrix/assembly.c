@@ -87,8 +87,9 @@ static void split(Arena *arena, const LocalEntries *entries, const Rows *rows, A
         for (int32_t k = rows->entry_start[row]; k < rows->entry_start[row + 1]; k++)
             entries->column[rows->entry[k]] = rows->mark[entries->column[rows->entry[k]]];
     }
-    out->interior.host = (Pattern){entries->rows, entries->block_size, start, column};
-    out->boundary.host = (Pattern){boundary_rows, entries->block_size, boundary_start, column + first_boundary};
+    const int stored_size = entries->block_size * (entries->is_complex ? 2 : 1);
+    out->interior.host = (Pattern){entries->rows, stored_size, start, column};
+    out->boundary.host = (Pattern){boundary_rows, stored_size, boundary_start, column + first_boundary};
     out->boundary_rows = row_of;
     out->boundary.row_of = arena_share(arena, row_of, boundary_rows, sizeof *row_of);
     share_pattern(arena, &out->interior);
@@ -105,6 +106,7 @@ static void build_map(Arena *arena, Arena *scratch, const LocalEntries *entries,
 {
     map->width = entries->entry_size * entries->entry_size;
     map->count = blocks * entries->block_size * entries->block_size / map->width;
+    map->complex_side = entries->is_complex ? entries->block_size : 0;
     bool in_order = map->count == entries->count;
     for (int32_t e = 0; in_order && e < entries->count; e++)
         in_order = item_of(entries, e) == e;

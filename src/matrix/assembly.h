@@ -11,6 +11,7 @@ typedef struct {
     const int32_t *row;
     int32_t *column;         /* overwritten */
     const uint16_t *element; /* where an entry is one number of a larger block: its row-major place there */
+    bool is_complex;         /* the blocks are then stored in their real form, of twice the size */
 } LocalEntries;
 
 /* The boundary's blocks follow the interior's in one array of values. */

@@ -7,14 +7,14 @@ enum { LONGEST_RUN = 64 };
 static Status mark_client_blocks(const Distribution *d, const MatrixShape *shape, const int32_t *sizes, bool rows_stay,
                                  bool *starts, Error *err)
 {
-    const int64_t first = d->home[d->team->rank] * d->block_size, end = first + scalar_rows(d);
+    const int64_t first = d->home[d->team->rank] * shape->block_size, end = first + scalar_rows(d) / d->parts;
     int64_t row = 0;
     for (int64_t k = 0; k < shape->variable_block_count; row += sizes[k++]) {
-        if (sizes[k] < 1 || sizes[k] > LARGEST_BLOCK)
+        if (sizes[k] < 1 || sizes[k] > LARGEST_BLOCK / d->parts)
             return fail(err, STATUS_BAD_INPUT, "variable block %" PRId64 " has size %d; sizes run from 1 to %d",
-                        k + d->index_base, sizes[k], LARGEST_BLOCK);
+                        k + d->index_base, sizes[k], LARGEST_BLOCK / d->parts);
         if (row >= first && row < end)
-            starts[row - first] = true;
+            starts[(row - first) * d->parts] = true;
         if (rows_stay && row < first && row + sizes[k] > first && first < end)
             return fail(err, STATUS_BAD_INPUT,
                         "the row range of rank %d begins inside variable block %" PRId64 " (rows %" PRId64
@@ -53,8 +53,9 @@ static void mark_runs(const Matrix *a, const uint64_t *hash, bool rows_stay, boo
     if (!rows_stay && team->rank > 0)
         MPI_Recv(&run, 2, MPI_UINT64_T, team->rank - 1, 0, team->comm, MPI_STATUS_IGNORE);
     for (int32_t row = 0; row < a->rows->rows; row++) {
-        starts[row] = !run.length || run.length == LONGEST_RUN || hash[row] != run.hash;
-        run.length = starts[row] ? 1 : run.length + 1;
+        const bool begins = !run.length || run.length == LONGEST_RUN || hash[row] != run.hash;
+        starts[(int64_t)row * a->rows->parts] = begins;
+        run.length = begins ? 1 : run.length + 1;
         run.hash = hash[row];
     }
     if (!rows_stay && team->rank + 1 < team->size)
@@ -76,7 +77,7 @@ Status mark_diagonal_blocks(const Matrix *a, const MatrixShape *shape, const int
         TRY(team_agree(a->team, mark_client_blocks(a->rows, shape, client_sizes, rows_stay, *starts, err), err));
     } else {
         for (int64_t row = 0; row < a->rows->rows; row++)
-            (*starts)[row * shape->block_size] = true;
+            (*starts)[row * a->rows->block_size] = true;
     }
 done:
     arena_drop(arena, hashes.hash);

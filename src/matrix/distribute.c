@@ -34,7 +34,7 @@ static Status place(Backend *backend, const Team *team, const MatrixShape *shape
                     Error *err)
 {
     Status rc = STATUS_OK;
-    TRY(distribution_create(backend, team, shape->block_size, shape->index_base, home, owner, rows, err));
+    TRY(distribution_create(backend, team, shape, home, owner, rows, err));
     TRY(matrix_create(backend, *rows, shape, entries, a, err));
     TRY(matrix_set_values(*a, values, err));
     matrix_trim(*a);

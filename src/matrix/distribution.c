@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-Status distribution_create(Backend *backend, const Team *team, int block_size, int index_base, const int64_t *home,
+Status distribution_create(Backend *backend, const Team *team, const MatrixShape *shape, const int64_t *home,
                            const int *owner, Distribution **out, Error *err)
 {
     Status rc = STATUS_OK;
@@ -20,8 +20,9 @@ Status distribution_create(Backend *backend, const Team *team, int block_size, i
         owner_copy[row] = owner ? owner[row] : team->rank;
     }
     d->team = team;
-    d->block_size = block_size;
-    d->index_base = index_base;
+    d->parts = shape_parts(shape);
+    d->block_size = shape->block_size * d->parts;
+    d->index_base = shape->index_base;
     d->home = home_copy;
     d->owner = owner_copy;
     TRY(route_create(&d->arena, team, count, owner, &d->to_owners, err));
@@ -84,7 +85,8 @@ int32_t position_in(const int64_t *list, int32_t count, int64_t wanted)
 
 int64_t client_row(const Distribution *d, int64_t scalar_row)
 {
-    return d->global[scalar_row / d->block_size] * d->block_size + scalar_row % d->block_size + d->index_base;
+    return (d->global[scalar_row / d->block_size] * d->block_size + scalar_row % d->block_size) / d->parts +
+           d->index_base;
 }
 
 Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err)

@@ -5,12 +5,15 @@
 #ifndef MATRIX_DISTRIBUTION_H
 #define MATRIX_DISTRIBUTION_H
 
+#include "src/matrix/input.h"
 #include "src/matrix/route.h"
 
 typedef struct {
     Arena arena;
     const Team *team;
-    int block_size, index_base;
+    int block_size; /* as stored: a complex row is two real ones, and a complex entry a 2 x 2 square */
+    int parts;      /* real rows in one of the client's */
+    int index_base;
 
     const int64_t *home; /* ranks + 1 offsets, in block rows */
     const int *owner;    /* of this rank's home rows */
@@ -25,7 +28,7 @@ typedef struct {
 } Distribution;
 
 /* Collective. With `owner` NULL every row stays at home. Both arrays are copied. */
-Status distribution_create(Backend *backend, const Team *team, int block_size, int index_base, const int64_t *home,
+Status distribution_create(Backend *backend, const Team *team, const MatrixShape *shape, const int64_t *home,
                            const int *owner, Distribution **out, Error *err);
 void distribution_destroy(Distribution **distribution);
 
@@ -34,6 +37,7 @@ Status distribution_set_diagonal_blocks(Distribution *distribution, const bool *
 
 static inline int64_t home_rows(const Distribution *d) { return d->home[d->team->rank + 1] - d->home[d->team->rank]; }
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
+static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
 /* The position of `wanted` in an ascending list without repeats, or -1. */
 int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);

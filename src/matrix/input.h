@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What the client declares; the same on every rank. */
+/* What the client declares; the same on every rank. Sizes and positions count its own numbers, real or complex. */
 typedef struct {
     int64_t rows;      /* scalar rows, and columns */
     int64_t entries;   /* over all ranks, repeats included */
@@ -13,10 +13,14 @@ typedef struct {
     int entry_size;    /* an entry is a square of this side: 1 (CSR, COO) or block_size (BSR) */
     bool column_major; /* the order of the values within such a square */
     int index_base;    /* 0 or 1: the client's numbering, for the indices and for every message */
+    bool is_complex;   /* each value of the matrix and of its vectors is a pair (re, im) */
 
     int64_t variable_block_count; /* 0: the blocks are of block_size or, if that is 1, found from the pattern */
     int row_range_count;          /* 0: the daemon partitions */
 } MatrixShape;
+
+/* The real numbers in one of the client's. */
+static inline int shape_parts(const MatrixShape *shape) { return shape->is_complex ? 2 : 1; }
 
 /* One rank's share of an upload. Any rank may hold any entries, in any order. Repeats add up in the order of rank,
  * then of position. */

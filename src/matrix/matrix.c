@@ -84,7 +84,7 @@ static Status number_ghosts(Matrix *a, const MatrixShape *shape, const int64_t *
     for (int32_t k = 0; k < foreign; k++)
         if (!k || wanted[k] != wanted[local->ghosts - 1])
             wanted[local->ghosts++] = wanted[k];
-    if (((int64_t)local->rows + local->ghosts) * shape->block_size >= INT32_MAX)
+    if (((int64_t)local->rows + local->ghosts) * a->rows->block_size >= INT32_MAX)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would need more than %d columns; use more ranks", a->team->rank,
                   INT32_MAX - 1);
     TRY(team_agree(a->team, rc, err));
@@ -117,16 +117,18 @@ static Status build_pattern(Matrix *a, const MatrixShape *shape, const MatrixEnt
         if (element)
             element[e] = (uint16_t)((row[e] - shape->index_base) % n * n + (column[e] - shape->index_base) % n);
     }
-    LocalEntries local = {a->rows->rows, 0, n, shape->entry_size, count, local_row, local_column, element};
+    LocalEntries local = {a->rows->rows,    0, n, shape->entry_size, count, local_row, local_column, element,
+                          shape->is_complex};
     TRY(number_ghosts(a, shape, column, &local, err));
     arena_drop(&scratch, row);
     arena_drop(&scratch, column);
     if (assemble(&a->arena, &local, &a->local)) {
         a->local.map.transposed_side = shape->column_major && shape->entry_size > 1 ? shape->entry_size : 0;
-        a->local.interior.values = DEVICE_ARRAY(&a->arena, double, a->local.blocks *n *n);
+        a->local.interior.values = DEVICE_ARRAY(&a->arena, double, gather_result_size(&a->local.map));
     }
     TRY(team_check(a->team, a->backend, err));
-    a->local.boundary.values = a->local.interior.values + a->local.interior_blocks * n * n;
+    a->local.boundary.values =
+        a->local.interior.values + a->local.interior_blocks * a->rows->block_size * a->rows->block_size;
 done:
     arena_free(&scratch);
     return rc;

@@ -21,11 +21,11 @@ static void note_place(void *context, int32_t block, int32_t row, int32_t column
 /* Collective. Names the first value of the client's that is not finite, on the rank that received it. */
 static int64_t first_bad_value(const Matrix *a, MatrixValues values)
 {
-    const int64_t width = a->local.map.width;
+    const int64_t width = gather_item_size(&a->local.map);
     int64_t first = INT64_MAX;
     for (int64_t i = 0; first == INT64_MAX && i < a->entry_route.sent * width; i++)
         if (!isfinite(number_at(values.data, values.type == VALUES_FP32, i)))
-            first = a->first_entry * width + i;
+            first = (a->first_entry * width + i) / (width / a->local.map.width);
     MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT64_T, MPI_MIN, a->team->comm);
     return first;
 }
@@ -55,7 +55,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
                   "the matrix is not finite (NaN or infinity) in row %" PRId64 ", column %" PRId64
                   "; the first such number in the array is %s",
                   client_row(a->rows, place.row * n + bad / n % n),
-                  matrix_global_column(a, place.column) * n + bad % n + a->rows->index_base, which);
+                  (matrix_global_column(a, place.column) * n + bad % n) / a->rows->parts + a->rows->index_base, which);
     }
     if (team_agree(a->team, rc, err) != STATUS_OK)
         return STATUS_BAD_INPUT;
@@ -69,8 +69,8 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     Arena scratch = arena_on(backend);
     const bool fp32 = values.type == VALUES_FP32;
     const size_t size = fp32 ? sizeof(float) : sizeof(double);
-    const int64_t count = a->entry_route.received * a->local.map.width;
-    const void *arrived = route_forward(&a->entry_route, &scratch, values.data, size * a->local.map.width, err);
+    const int64_t width = gather_item_size(&a->local.map), count = a->entry_route.received * width;
+    const void *arrived = route_forward(&a->entry_route, &scratch, values.data, size * width, err);
     TRY(arrived ? STATUS_OK : err->status);
 
     if (!a->staged || a->staged_type != values.type) {
@@ -141,6 +141,7 @@ static Status mirror_pattern(const Matrix *a, Backend *backend, const Distributi
                                    .row = transposed ? listing.column : listing.row,
                                    .column = transposed ? listing.row : listing.column};
     TRY(matrix_create(backend, rows, &shape, &entries, copy, err));
+    (*copy)->local.map.transposed_in_pairs = rows->parts == 2;
 done:
     arena_free(&scratch);
     return rc;

@@ -83,11 +83,11 @@ static Status check_pivots(const Precond *pc, int64_t singular, Error *err)
     if (singular < 0)
         return STATUS_OK;
     const int64_t row = client_row(d, singular * d->block_size);
-    if (d->block_size == 1)
+    if (client_block_size(d) == 1)
         return fail(err, STATUS_PRECONDITIONER, "%s: row %" PRId64 " has a zero pivot", pc->name, row);
     return fail(err, STATUS_PRECONDITIONER,
                 "%s: block row %" PRId64 " (rows %" PRId64 " to %" PRId64 ") has a singular pivot", pc->name,
-                d->global[singular] + d->index_base, row, row + d->block_size - 1);
+                d->global[singular] + d->index_base, row, row + client_block_size(d) - 1);
 }
 
 static Status setup(Precond *pc, Error *err)

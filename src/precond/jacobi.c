@@ -22,11 +22,11 @@ static Status analyse_blocks(Precond *pc, Error *err)
 static Status analyse_points(Precond *pc, Error *err)
 {
     const Matrix *a = pc->a;
-    const int32_t rows = (int32_t)scalar_rows(a->rows);
+    const int32_t rows = (int32_t)(scalar_rows(a->rows) / a->rows->parts);
     Arena scratch = arena_on(a->backend);
     int32_t *start = HOST_ARRAY(&scratch, int32_t, (int64_t)rows + 1);
     for (int32_t row = 0; start && row <= rows; row++)
-        start[row] = row;
+        start[row] = row * a->rows->parts;
     if (start)
         create_blocks(pc, rows, start);
     arena_free(&scratch);
@@ -49,7 +49,7 @@ static Status check_blocks(const Distribution *d, int64_t singular, Error *err)
     const int64_t size = team_total(d->team, own == first ? start[singular + 1] - start[singular] : 0);
     return fail(err, STATUS_PRECONDITIONER,
                 "vpbjacobi: diagonal block %" PRId64 " (rows %" PRId64 " to %" PRId64 ") is singular", number, first,
-                first + size - 1);
+                first + size / d->parts - 1);
 }
 
 static Status check_points(const Distribution *d, int64_t singular, Error *err)
@@ -57,7 +57,7 @@ static Status check_points(const Distribution *d, int64_t singular, Error *err)
     Status rc = STATUS_OK;
     if (singular >= 0)
         rc = fail(err, STATUS_PRECONDITIONER, "jacobi: the diagonal entry of row %" PRId64 " is zero or missing",
-                  client_row(d, singular));
+                  client_row(d, singular * d->parts));
     return team_agree(d->team, rc, err);
 }
 

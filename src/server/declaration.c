@@ -30,7 +30,7 @@ static bool add_up_members(Job *job, MatrixShape *shape, Fault *fault)
             return refuse(fault, INPUT, "a matrix cannot have %" PRId64 " entries and %" PRId64 " variable blocks",
                           create->entries, create->variable_block_count);
         const double bytes = ((double)shape->entries + (double)create->entries) * shape->entry_size *
-                             shape->entry_size * create->value_bytes;
+                             shape->entry_size * shape_parts(shape) * create->value_bytes;
         if (bytes > MOST_BYTES)
             return refuse(fault, MEMORY, "the matrix's values would take %.3g bytes", bytes);
         if (create->variable_block_count > MOST_VARIABLE_BLOCKS - shape->variable_block_count)
@@ -61,6 +61,7 @@ static bool read_shape(Job *job, MatrixShape *shape, Fault *fault)
                            .entry_size = create->entry_size,
                            .column_major = create->column_major,
                            .index_base = create->index_base,
+                           .is_complex = create->is_complex,
                            .row_range_count = create->n_row_ranges ? (int)create->n_row_ranges - 1 : 0};
     return add_up_members(job, shape, fault);
 }
@@ -69,7 +70,8 @@ static void add_values(Order *head, const Record *record)
 {
     const int64_t side = record->shape.entry_size;
     head->value_type = record->value_bytes == sizeof(float) ? VALUES_FP32 : VALUES_FP64;
-    head->arrays[KD__ROLE__VALUES] = (ArrayShape){.item_bytes = side * side * record->value_bytes, .columns = 1};
+    head->arrays[KD__ROLE__VALUES] =
+        (ArrayShape){.item_bytes = side * side * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
 }
 
 static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
@@ -135,6 +137,13 @@ static bool check_source(const Job *job, uint64_t source, Fault *fault)
     return true;
 }
 
+bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault)
+{
+    return is_complex == job->record->shape.is_complex ||
+           refuse(fault, INPUT, "the matrix is %s, but the vectors are %s", is_complex ? "real" : "complex",
+                  is_complex ? "complex" : "real");
+}
+
 static bool declare_solve(const Job *job, Order *head, Fault *fault)
 {
     const Kd__Solve *solve = given_by(job, 0)->solve;
@@ -143,7 +152,10 @@ static bool declare_solve(const Job *job, Order *head, Fault *fault)
     if (solve->columns < 1 || solve->columns > WIRE_MOST_COLUMNS)
         return refuse(fault, INPUT, "a solve takes from 1 to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
                       solve->columns);
-    const ArrayShape vectors = {.item_bytes = solve->value_bytes, .columns = solve->columns};
+    if (!declaration_check_vectors(job, solve->is_complex, fault))
+        return false;
+    const ArrayShape vectors = {.item_bytes = (int64_t)solve->value_bytes * shape_parts(&job->record->shape),
+                                .columns = solve->columns};
     head->arrays[KD__ROLE__RIGHT_HAND_SIDE] = head->arrays[KD__ROLE__SOLUTION] = vectors;
     for (int member = 0; member < job->call_count; member++)
         if (find_array(given_by(job, member), KD__ROLE__GUESS))
@@ -230,7 +242,7 @@ static bool check_place(const Order *order, Call *call, Kd__Role role, const Par
     const int64_t bytes = order_bytes(order, role, part->items);
     const int64_t room = role_is_output(role) ? WIRE_CHUNK_BYTES : (int64_t)zmq_msg_size(&call->payload);
     const int64_t item = order->arrays[role].item_bytes;
-    const int64_t alignment = role == KD__ROLE__VALUES ? (order->value_type == VALUES_FP32 ? 4 : 8) : item;
+    const int64_t alignment = role_holds_values(role) ? (order->value_type == VALUES_FP32 ? 4 : 8) : item;
     switch (part->place) {
     case KD__PLACE__STREAM: call->owes_commit |= !role_is_output(role); return true;
     case KD__PLACE__INLINE:

@@ -7,4 +7,7 @@
 /* Sets job->task.order, job->new_record for a new matrix, and which calls owe a commit. */
 bool declaration_to_order(Registry *registry, Job *job, Fault *fault);
 
+/* Vectors are real or complex as the job's matrix is. */
+bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault);
+
 #endif

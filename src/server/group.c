@@ -72,6 +72,7 @@ static bool same_matrix(const Pair *pair, const Kd__Create *a, const Kd__Create 
                  same(pair, "the index base", a->index_base, b->index_base) &&
                  same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
                  same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
+                 same(pair, "whether the values are complex", a->is_complex, b->is_complex) &&
                  same(pair, "the number of row range offsets", (int64_t)a->n_row_ranges, (int64_t)b->n_row_ranges);
     for (size_t i = 0; agree && i < a->n_row_ranges; i++)
         agree = same(pair, "the row ranges", a->row_ranges[i], b->row_ranges[i]);
@@ -89,6 +90,7 @@ static bool same_request(const Pair *pair)
     return a->kind_case != KD__JOB__KIND_SOLVE ||
            (same(pair, "the number of right-hand sides", a->solve->columns, b->solve->columns) &&
             same(pair, "the bytes of a value", a->solve->value_bytes, b->solve->value_bytes) &&
+            same(pair, "whether the vectors are complex", a->solve->is_complex, b->solve->is_complex) &&
             same(pair, "the preconditioner's source", (int64_t)a->solve->preconditioner_source,
                  (int64_t)b->solve->preconditioner_source));
 }

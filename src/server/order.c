@@ -72,6 +72,11 @@ Overlap order_overlap(const Order *order, Kd__Role role, int member, int rank)
                      order_share(order, role, rank)};
 }
 
+bool role_holds_values(Kd__Role role)
+{
+    return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES;
+}
+
 const char *role_name(Kd__Role role)
 {
     static const char *const names[WIRE_ROLES] = {

@@ -67,6 +67,7 @@ Part *order_parts(const Order *order, Kd__Role role);           /* one for each 
 
 static inline bool order_has(const Order *order, Kd__Role role) { return order->arrays[role].item_bytes > 0; }
 static inline bool role_is_output(Kd__Role role) { return role == KD__ROLE__SOLUTION; }
+bool role_holds_values(Kd__Role role); /* rather than indices or sizes */
 const char *role_name(Kd__Role role);
 
 Range order_share(const Order *order, Kd__Role role, int rank);

@@ -18,6 +18,12 @@ typedef struct {
 
 static Range my_share(const Work *work, Kd__Role role) { return order_share(work->order, role, work->team->rank); }
 
+/* In real numbers. */
+static int64_t my_vector_length(const Work *work)
+{
+    return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->order->shape);
+}
+
 static MatrixValues my_values(const Work *work)
 {
     return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->order->value_type};
@@ -110,7 +116,7 @@ static Status solve_doubles(Work *work, const double *b, const double *guess, do
                                   .b = b,
                                   .guess = guess,
                                   .x = x,
-                                  .stride = my_share(work, KD__ROLE__SOLUTION).count,
+                                  .stride = my_vector_length(work),
                                   .preconditioner_source = source ? source->system : NULL,
                                   .monitor = publish_progress,
                                   .monitor_context = work->task};
@@ -136,7 +142,7 @@ static Status narrow_solution(const double *doubles, int64_t count, float *float
 static Status solve_floats(Work *work)
 {
     char *const *array = work->shares.array;
-    const int64_t count = my_share(work, KD__ROLE__SOLUTION).count * work->order->arrays[KD__ROLE__SOLUTION].columns;
+    const int64_t count = my_vector_length(work) * work->order->arrays[KD__ROLE__SOLUTION].columns;
     double *b;
     Status rc;
     TRY(team_agree(work->team, NEW_ARRAY(b, 2 * count, work->err), work->err));

@@ -6,50 +6,83 @@
 static const int64_t lengths[] = {0, 1, 255, 1025, 70001, 600011};
 #define FOR_EACH_LENGTH(n) for (size_t l = 0, n; l < sizeof lengths / sizeof *lengths && (n = lengths[l], true); l++)
 
-enum { SCALARS = 16 };
+enum { SLOTS = 16, SCALARS = 2 * SLOTS };
+
+typedef enum { REAL, COMPLEX, CONJUGATE_DOTS, KINDS } Kind;
 
 /* Returns the vector, followed by the scalars. */
-static double *combined(Arena *arena, int64_t n, const double *data, const double *scalars)
+static double *combined(Arena *arena, Kind kind, int64_t n, const double *data, const double *scalars)
 {
     double *v = vector_on(arena, data, 4 * n + SCALARS), *out = v + 3 * n, *s = out + n;
+    const bool is_complex = kind != REAL;
+    const int64_t parts = is_complex ? 2 : 1, quarter = n / 8 * 2;
     Backend *backend = arena->backend;
     backend->ops->copy(backend, s, scalars, SCALARS * sizeof *s);
     /* The third coefficient divides by zero, so its term is left out. */
     const Combination combination = {.out = out,
                                      .terms = {{out, {2, 1, 2, 3, 4}}, {v, {-1, 0, 0, 0, 0}}, {v + n, {1, 1, 5, 0, 0}}},
-                                     .dots = {{6, NULL}, {7, v + 2 * n}}};
+                                     .dots = {{6, NULL}, {7, v + 2 * n}},
+                                     .is_complex = is_complex,
+                                     .conjugate_dots = kind == CONJUGATE_DOTS};
     backend->ops->combine(backend, n, &combination, s);
-    const Basis basis = {v, n / 4, 9};
-    backend->ops->project(backend, n / 4, &(Basis){v, n / 4, 3}, out, s + 8);
-    backend->ops->expand(backend, n / 4, &basis, -1, s, out, s + 11);
+    backend->ops->project(backend, quarter, &(Basis){v, quarter, 3, is_complex}, out, s + 8 * parts);
+    backend->ops->expand(backend, quarter, &(Basis){v, quarter, 6, is_complex}, -1, s, out, s + 11 * parts);
     return fetch(arena, out, n + SCALARS);
+}
+
+static void compare_combinations(Kind kind, int64_t n)
+{
+    static const double real[SCALARS] = {1, 3, 4, 5, 7, 0}, pairs[SCALARS] = {1, 0, 3, -1, 4, 2, 0, 5, 7, 1, 0, 0};
+    const double *data = random_vector(4 * n + SCALARS), *scalars = kind == REAL ? real : pairs;
+    const double *got = combined(&gpu, kind, n, data, scalars), *right = combined(&cpu, kind, n, data, scalars);
+    const int parts = kind == REAL ? 1 : 2;
+    assert_close(got, right, n, 1e-12, "vector");
+    for (int s = 0; s < SCALARS; s += parts)
+        assert_close(got + n + s, right + n + s, parts, 1e-9, "scalar");
 }
 
 static void combinations_and_projections_agree(void **state)
 {
     (void)state;
-    FOR_EACH_LENGTH(n)
-    {
-        const double *data = random_vector(4 * n + SCALARS), scalars[SCALARS] = {1, 3, 4, 5, 7, 0};
-        const double *got = combined(&gpu, n, data, scalars), *right = combined(&cpu, n, data, scalars);
-        assert_close(got, right, n, 1e-12, "vector");
-        for (int s = 0; s < SCALARS; s++)
-            assert_close(got + n + s, right + n + s, 1, 1e-9, "scalar");
-    }
+    for (Kind kind = REAL; kind < KINDS; kind++)
+        FOR_EACH_LENGTH(n) compare_combinations(kind, (int64_t)n * (kind == REAL ? 1 : 2));
 }
 
 static void many_projections_agree(void **state)
 {
     (void)state;
-    enum { N = 3001, COUNT = 19 };
+    enum { N = 3002, COUNT = 19 };
     const double *data = random_vector((int64_t)N * (COUNT + 1)), *dots[2];
+    for (int64_t parts = 1; parts <= 2; parts++) {
+        for (int side = 0; side < 2; side++) {
+            Arena *arena = side ? &cpu : &gpu;
+            double *v = vector_on(arena, data, (int64_t)N * (COUNT + 1)), *out = poisoned_vector(arena, COUNT * parts);
+            arena->backend->ops->project(arena->backend, N, &(Basis){v + N, N, COUNT, parts == 2}, v, out);
+            dots[side] = fetch(arena, out, COUNT * parts);
+        }
+        assert_close(dots[0], dots[1], COUNT * parts, 1e-12, "dots");
+    }
+}
+
+static void compare_gathers(const GatherMap *map)
+{
+    const int64_t given = map->count * gather_item_size(map), size = gather_result_size(map);
+    const double *data = random_vector(given), *results[2];
     for (int side = 0; side < 2; side++) {
         Arena *arena = side ? &cpu : &gpu;
-        double *v = vector_on(arena, data, (int64_t)N * (COUNT + 1)), *out = poisoned_vector(arena, COUNT);
-        arena->backend->ops->project(arena->backend, N, &(Basis){v + N, N, COUNT}, v, out);
-        dots[side] = fetch(arena, out, COUNT);
+        double *out = poisoned_vector(arena, size);
+        arena->backend->ops->gather(arena->backend, map, vector_on(arena, data, given), false, out);
+        results[side] = fetch(arena, out, size);
     }
-    assert_close(dots[0], dots[1], COUNT, 1e-12, "dots");
+    assert_close(results[0], results[1], size, 0, "gathered");
+}
+
+static void gather_makes_and_transposes_real_forms(void **state)
+{
+    (void)state;
+    compare_gathers(&(GatherMap){.count = 900, .width = 1, .complex_side = 3});
+    compare_gathers(&(GatherMap){.count = 101, .width = 9, .transposed_side = 3, .complex_side = 3});
+    compare_gathers(&(GatherMap){.count = 101, .width = 36, .transposed_side = 6, .transposed_in_pairs = true});
 }
 
 static void survey_finds_the_largest_and_the_first_bad_number(void **state)
@@ -100,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {KERNEL_TEST(combinations_and_projections_agree),
                                        KERNEL_TEST(many_projections_agree),
+                                       KERNEL_TEST(gather_makes_and_transposes_real_forms),
                                        KERNEL_TEST(survey_finds_the_largest_and_the_first_bad_number),
                                        KERNEL_TEST(gather_transposes_adds_repeats_and_widens)};
     return open_back_ends() ? cmocka_run_group_tests(tests, NULL, close_back_ends) : SKIPPED;
