@@ -153,6 +153,8 @@ typedef struct {
     double (*time)(Backend *, void (*body)(void *), void *context);
 
     void (*gather)(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+    /* Multiplies the squares of side `width` on the diagonal of a square part. */
+    void (*scale_diagonal)(Backend *, const LocalMatrix *a, int width, double factor);
     /* Waits for the device. */
     Survey (*survey)(Backend *, const void *numbers, bool fp32, int64_t count);
 

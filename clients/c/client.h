@@ -11,6 +11,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* What a call may replace in a matrix. */
+enum { CHANGES_VALUES = 1, CHANGES_WELLS = 2, CHANGES_NULL_SPACE = 4, CHANGES_TRANSPOSED_NULL_SPACE = 8 };
+
 struct kd_matrix {
     kd_client *client;
     kd_matrix *next;
@@ -18,9 +21,9 @@ struct kd_matrix {
     int64_t rows;         /* this member's */
     int64_t value_count;  /* likewise */
     int64_t entry_values; /* numbers in an entry */
-    int value_bytes;
+    int value_bytes, block_size, index_base;
     bool in_group;
-    bool values_in_doubt; /* the daemon never told whether the last update took effect */
+    int in_doubt; /* the changes of which the daemon never told whether they took effect */
     double upload_seconds, assembly_seconds;
 };
 
@@ -39,6 +42,8 @@ struct kd_request {
     Kd__Update update;
     Kd__Solve solve;
     Kd__Empty measure;
+    Kd__NullSpace null_space;
+    Kd__Wells wells;
     Array arrays[WIRE_ROLES];
 
     double start_time, deadline;

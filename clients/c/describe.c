@@ -18,6 +18,18 @@ bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean 
            refuse(fault, INPUT, "value_type %d is unknown", (int)type);
 }
 
+bool describe_index_type(kd_index_type type, int32_t *bytes, Fault *fault)
+{
+    *bytes = type == KD_INT32 ? sizeof(int32_t) : sizeof(int64_t);
+    return type == KD_INT32 || type == KD_INT64 || refuse(fault, INPUT, "index_type %d is unknown", (int)type);
+}
+
+bool check_block_layout(kd_block_layout layout, Fault *fault)
+{
+    return layout == KD_ROW_MAJOR || layout == KD_COLUMN_MAJOR ||
+           refuse(fault, INPUT, "block_layout %d is unknown", (int)layout);
+}
+
 bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,
                     int64_t columns, Fault *fault)
 {
@@ -54,10 +66,9 @@ static bool describe_types(const kd_matrix_desc *desc, Kd__Create *create, Fault
 {
     if (desc->format != KD_CSR && desc->format != KD_BSR && desc->format != KD_COO)
         return refuse(fault, INPUT, "format %d is unknown", (int)desc->format);
-    if (desc->index_type != KD_INT32 && desc->index_type != KD_INT64)
-        return refuse(fault, INPUT, "index_type %d is unknown", (int)desc->index_type);
-    if (desc->block_layout != KD_ROW_MAJOR && desc->block_layout != KD_COLUMN_MAJOR)
-        return refuse(fault, INPUT, "block_layout %d is unknown", (int)desc->block_layout);
+    if (!describe_index_type(desc->index_type, &create->index_bytes, fault) ||
+        !check_block_layout(desc->block_layout, fault))
+        return false;
     if (desc->index_base != 0 && desc->index_base != 1)
         return refuse(fault, INPUT, "index_base is 0 or 1, not %d", desc->index_base);
     if (desc->block_size < 0 || desc->block_size > MOST_BLOCK_SIZE)
@@ -68,7 +79,6 @@ static bool describe_types(const kd_matrix_desc *desc, Kd__Create *create, Fault
     create->entry_size = desc->format == KD_BSR ? create->block_size : 1;
     create->column_major = desc->format == KD_BSR && desc->block_layout == KD_COLUMN_MAJOR;
     create->index_base = desc->index_base;
-    create->index_bytes = desc->index_type == KD_INT32 ? sizeof(int32_t) : sizeof(int64_t);
     create->variable_block_count = desc->variable_block_count;
     return describe_value_type(desc->value_type, &create->value_bytes, &create->is_complex, fault);
 }
@@ -171,5 +181,7 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
     matrix->value_count = desc.entries * entry_values;
     matrix->entry_values = entry_values;
     matrix->value_bytes = value_bytes;
+    matrix->block_size = create->block_size;
+    matrix->index_base = create->index_base;
     return describe_row_ranges(&desc, &arrays[KD__ROLE__ROW_INDICES], create, fault);
 }

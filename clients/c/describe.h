@@ -11,6 +11,9 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
 bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault);
 static inline int value_size(int32_t bytes, bool is_complex) { return is_complex ? 2 * bytes : bytes; }
 
+bool describe_index_type(kd_index_type type, int32_t *bytes, Fault *fault);
+bool check_block_layout(kd_block_layout layout, Fault *fault);
+
 /* `data` may be NULL only where there are no items. */
 bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,
                     int64_t columns, Fault *fault);

@@ -152,6 +152,41 @@ kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 /* Frees the matrix on the daemon and clears the pointer. Accepts NULL. */
 void kd_matrix_release(kd_matrix **matrix);
 
+/* ---- Null spaces and wells; docs/models.md has the details ---- */
+
+/* Any vectors that span the null space of a singular matrix. */
+typedef struct kd_null_space_desc {
+    size_t struct_size;
+    kd_value_type value_type;
+    int32_t constants;   /* non-zero: the vector of ones is among them, without being listed */
+    int32_t transposed;  /* non-zero: this is the null space of the transposed matrix */
+    int64_t count;       /* of the listed vectors */
+    const void *vectors; /* one after another, each like b */
+} kd_null_space_desc;
+#define KD_NULL_SPACE_DESC_INIT .struct_size = sizeof(kd_null_space_desc)
+
+/* Replaces the null space; a description without vectors or constants withdraws it. Solves then test it, and return
+ * the x that is orthogonal to it. With the reason "inconsistent", x is the least-squares solution. */
+kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *desc);
+
+/* Wells of a real matrix. In a group each member passes whole wells, or none; their cells may be anyone's. */
+typedef struct kd_wells_desc {
+    size_t struct_size;
+    kd_index_type index_type; /* of cells */
+    kd_value_type value_type;
+    kd_block_layout block_layout;
+    int64_t count;
+    const int32_t *sizes;              /* each well's unknowns */
+    const int32_t *perforation_counts; /* each well's perforations */
+    const void *cells;                 /* each perforation's block row, from the matrix's index_base, well by well */
+    const void *b, *c;                 /* for each perforation, a block of its well's size x the matrix's block_size */
+    const void *d;                     /* for each well, a square of its size */
+} kd_wells_desc;
+#define KD_WELLS_DESC_INIT .struct_size = sizeof(kd_wells_desc)
+
+/* Replaces all wells: solves then use A - B^T inv(D) C for A. After a failure the old wells stay in force. */
+kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc);
+
 /* ---- Solves ---- */
 
 /* One right-hand side. The norms are recomputed from the matrix. */
@@ -233,6 +268,8 @@ typedef struct kd_request kd_request;
 kd_status kd_submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix,
                            kd_request **request);
 kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count, kd_request **request);
+kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
+kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request);
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
 
 /* Non-zero once the call has ended. kd_request_wait waits that long for it; a negative time means no limit. */

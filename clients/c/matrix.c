@@ -1,6 +1,7 @@
 /* The calls on a matrix. What is wrong with their arguments goes into the request, since in a group the other members
  * must hear of it. */
 #include "clients/c/describe.h"
+#include "clients/c/models.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -129,6 +130,48 @@ kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count,
 kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 {
     return matrix ? run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
+}
+
+/* ---- Null spaces and wells ---- */
+
+static kd_request *new_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_NULL_SPACE, NULL);
+    if (request)
+        describe_null_space(desc, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request)
+{
+    if (!matrix || !request)
+        return refuse_null(matrix ? "place for the request" : "matrix");
+    return request_submit(new_null_space(matrix, desc), true, request);
+}
+
+kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
+{
+    return matrix ? run(new_null_space(matrix, desc), NULL) : refuse_null("matrix");
+}
+
+static kd_request *new_wells(kd_matrix *matrix, const kd_wells_desc *desc)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_WELLS, NULL);
+    if (request)
+        describe_wells(desc, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request)
+{
+    if (!matrix || !request)
+        return refuse_null(matrix ? "place for the request" : "matrix");
+    return request_submit(new_wells(matrix, desc), true, request);
+}
+
+kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc)
+{
+    return matrix ? run(new_wells(matrix, desc), NULL) : refuse_null("matrix");
 }
 
 /* ---- Solves ---- */

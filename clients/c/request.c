@@ -29,6 +29,8 @@ kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *o
                             .update = KD__UPDATE__INIT,
                             .solve = KD__SOLVE__INIT,
                             .measure = KD__EMPTY__INIT,
+                            .null_space = KD__NULL_SPACE__INIT,
+                            .wells = KD__WELLS__INIT,
                             .deadline = INFINITY,
                             .progress.phase = "waiting"};
     request->job.kind_case = kind;
@@ -114,14 +116,27 @@ void request_cancel(kd_request *request)
 
 /* ---- Starting ---- */
 
+static int change_made_by(const kd_request *request)
+{
+    switch (request->job.kind_case) {
+    case KD__JOB__KIND_UPDATE: return CHANGES_VALUES;
+    case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
+    case KD__JOB__KIND_NULL_SPACE:
+        return request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE : CHANGES_NULL_SPACE;
+    default: return 0;
+    }
+}
+
 static bool check_matrices(kd_request *request, Fault *fault)
 {
     const kd_matrix *matrix = request->matrix, *source = request->source;
     const Kd__Job__KindCase kind = request->job.kind_case;
     if ((kind != KD__JOB__KIND_CREATE && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
-    if (kind != KD__JOB__KIND_UPDATE && (matrix->values_in_doubt || (source && source->values_in_doubt)))
-        return refuse(fault, INPUT, "it is unknown whether the matrix's last update took effect: repeat it first");
+    const int doubt = matrix->in_doubt | (source ? source->in_doubt & CHANGES_VALUES : 0);
+    if (doubt && !change_made_by(request))
+        return refuse(fault, INPUT, "it is unknown whether the matrix's last %s took effect: repeat it first",
+                      doubt & CHANGES_VALUES ? "update" : "change of wells or null space");
     request->job.matrix = matrix->id;
     request->solve.preconditioner_source = source ? source->id : 0;
     return true;
@@ -204,7 +219,7 @@ static void time_out(kd_request *request)
     fault_set(&fault, KD__STATUS__TIMEOUT, "the call has not ended within its timeout of %g s",
               request->client->settings.timeout);
     if (request->timed_out) {
-        request->matrix->values_in_doubt |= request->job.kind_case == KD__JOB__KIND_UPDATE;
+        request->matrix->in_doubt |= change_made_by(request);
         request_end(request, &fault);
     } else {
         request->timed_out = true;
@@ -275,10 +290,10 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
     const Kd__Job__KindCase kind = request->job.kind_case;
     if (kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_UPDATE) {
         matrix->id = done->matrix;
-        matrix->values_in_doubt = false;
         matrix->upload_seconds = now() - request->start_time;
         matrix->assembly_seconds = done->seconds;
     }
+    matrix->in_doubt &= ~change_made_by(request);
     request->upload_seconds = matrix->upload_seconds;
     request->assembly_seconds = matrix->assembly_seconds;
     if (kind == KD__JOB__KIND_SOLVE)

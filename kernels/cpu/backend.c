@@ -67,6 +67,7 @@ static const BackendOps ops = {
     .recording_destroy = recording_destroy,
     .time = time_body,
     .gather = cpu_gather,
+    .scale_diagonal = cpu_scale_diagonal,
     .survey = cpu_survey,
     .combine = cpu_combine,
     .project = cpu_project,

@@ -1,4 +1,5 @@
 #include "kernels/cpu/cpu.h"
+#include "kernels/vector_arithmetic.h"
 
 #include <string.h>
 
@@ -47,7 +48,14 @@ void cpu_gather(Backend *backend, const GatherMap *map, const void *from, bool f
     }
     for (int64_t item = 0; item < map->count; item++)
         for (int element = 0; element < map->width; element++)
-            to[item * map->width + element] = gathered(map, from, from_fp32, item, element);
+            to[item * map->width + element] = gathered_part(map, from, from_fp32, item, element, 1, 0);
+}
+
+void cpu_scale_diagonal(Backend *backend, const LocalMatrix *a, int width, double factor)
+{
+    (void)backend;
+    for (int32_t row = 0; row < a->host.rows * a->host.block_size; row++)
+        scale_diagonal_in_row(&a->host, a->values, row, width, factor);
 }
 
 Survey cpu_survey(Backend *backend, const void *numbers, bool fp32, int64_t count)

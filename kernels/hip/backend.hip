@@ -168,6 +168,7 @@ static const BackendOps *gpu_ops()
                                    recording_destroy,
                                    time_body,
                                    gpu_gather,
+                                   gpu_scale_diagonal,
                                    gpu_survey,
                                    gpu_combine,
                                    gpu_project,

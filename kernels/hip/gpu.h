@@ -2,9 +2,11 @@
 #ifndef KERNELS_HIP_GPU_H
 #define KERNELS_HIP_GPU_H
 
+/* First, since it defines what marks a function for the device. */
+#include "kernels/hip/vendor_names.h"
+
 #include "kernels/arena.h"
 #include "kernels/arithmetic.h"
-#include "kernels/hip/vendor_names.h"
 
 #include <algorithm>
 #include <type_traits>
@@ -69,6 +71,7 @@ auto with_block_size(int size, Body body)
 }
 
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+void gpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
 Survey gpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
 void gpu_combine(Backend *, int64_t n, const Combination *, double *scalars);
 void gpu_project(Backend *, int64_t n, const Basis *, const double *w, double *dots);

@@ -1,5 +1,6 @@
 /* Vector kernels. All are bound by bandwidth: a thread has several loads in flight before it uses the first. */
 #include "kernels/hip/wave.h"
+#include "kernels/vector_arithmetic.h"
 
 constexpr int IN_FLIGHT = 4, TILE = THREADS * IN_FLIGHT;
 
@@ -259,7 +260,7 @@ static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const vo
     {
         const unsigned at = offset + u * THREADS;
         const int64_t item = first_item + at / map.width;
-        numbers[u] = item < map.count ? gathered(&map, from, fp32, item, (int)(at % map.width)) : 0;
+        numbers[u] = item < map.count ? gathered_part(&map, from, fp32, item, (int)(at % map.width), 1, 0) : 0;
     }
     store_tile(to, first + threadIdx.x, n, numbers);
 }
@@ -280,4 +281,17 @@ void gpu_gather(Backend *backend, const GatherMap *map, const void *from, bool f
         launch(gpu_of(backend), gather, divide_up(n, TILE), THREADS, *map, from, from_fp32, to);
     else
         backend->ops->copy(backend, to, from, n * sizeof(double));
+}
+
+static __global__ void __launch_bounds__(THREADS) scale_diagonal(Pattern a, double *values, int width, double factor)
+{
+    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (row < a.rows * a.block_size)
+        scale_diagonal_in_row(&a, values, (int32_t)row, width, factor);
+}
+
+void gpu_scale_diagonal(Backend *backend, const LocalMatrix *a, int width, double factor)
+{
+    const int64_t rows = (int64_t)a->host.rows * a->host.block_size;
+    launch(gpu_of(backend), scale_diagonal, divide_up(rows, THREADS), THREADS, a->device, a->values, width, factor);
 }

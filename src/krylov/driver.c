@@ -28,20 +28,43 @@ done:
     return rc;
 }
 
+/* With the whole residual in r, and its square in SCALAR_NORM. */
+static void judge_residual(Krylov *k)
+{
+    k->r_norm = k->whole_norm = krylov_norm(k, SCALAR_NORM);
+    k->target = k->tolerance;
+    if (!k->null.left)
+        return;
+    krylov_orthogonalise(k, k->null.left, k->r, k->null_slot);
+    krylov_sum_over_ranks(k, k->null_slot, 1);
+    const Number *s = krylov_read(k, k->null_slot + 1 + k->null.left->count) + k->null_slot;
+    double unreachable = 0;
+    for (int v = 1; v <= k->null.left->count; v++)
+        unreachable = hypot(unreachable, cabs(s[v]));
+    k->r_norm = sqrt(creal(s[0]));
+    /* If the tolerance can be met, the method gets what is left of it, less a margin for rounding. */
+    if (unreachable < k->tolerance)
+        k->target *= 0.999 * sqrt(1 - pow(unreachable / k->tolerance, 2));
+}
+
 static void set_x_to_zero(Krylov *k)
 {
     krylov_combine(k, &(Combination){.out = k->x});
     krylov_combine(k, &(Combination){.out = k->r, .terms = {{k->b, TIMES(k->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-    k->r_norm = k->b_norm = krylov_norm(k, SCALAR_NORM);
+    k->b_norm = krylov_norm(k, SCALAR_NORM);
+    k->tolerance = fmax(k->options->rtol * k->b_norm, k->options->atol * k->scale);
+    judge_residual(k);
 }
 
 static void recompute_residual(Krylov *k)
 {
-    krylov_multiply(k, k->x, k->r);
+    if (k->null.right)
+        krylov_orthogonalise(k, k->null.right, k->x, k->null_slot);
+    krylov_operator(k, k->x, k->r);
     krylov_combine(k, &(Combination){.out = k->r,
                                      .terms = {{k->b, TIMES(k->scale)}, {k->r, TIMES(-k->scale)}},
                                      .dots = {{SCALAR_NORM, NULL}}});
-    k->r_norm = krylov_norm(k, SCALAR_NORM);
+    judge_residual(k);
 }
 
 Status driver_begin(Krylov *k, Error *err)
@@ -59,7 +82,6 @@ Status driver_begin(Krylov *k, Error *err)
         set_x_to_zero(k);
     else if (largest_guess > 0)
         recompute_residual(k);
-    k->target = fmax(k->options->rtol * k->b_norm, k->options->atol * k->scale);
     k->diverged = DIVERGED_GROWTH * fmax(k->r_norm, k->b_norm);
     krylov_record(k, k->r_norm);
 done:
@@ -118,15 +140,21 @@ Status driver_iterate(Krylov *k, const Method *method, Error *err)
             break;
         }
     }
-    if (k->r_norm <= k->target)
+    if (k->whole_norm <= k->tolerance)
         reason = REASON_CONVERGED;
+    else if (k->r_norm <= k->target)
+        reason = REASON_INCONSISTENT;
     if (!isfinite(k->r_norm)) {
         reason = REASON_NOT_FINITE;
         replace_overflowed_x(k);
     }
     result->reason = reason;
-    result->residual_norm = k->r_norm / k->scale;
-    result->relative_residual = k->b_norm > 0 ? k->r_norm / k->b_norm : 0;
+    result->residual_norm = k->whole_norm / k->scale;
+    result->relative_residual = k->b_norm > 0 ? k->whole_norm / k->b_norm : 0;
+    if (reason != REASON_CONVERGED && k->null.right && !k->null.left)
+        report_note(k->report,
+                    "the system may be inconsistent: to tell, also declare the null space of %s, which is another",
+                    k->options->transpose ? "the matrix itself" : "the transposed matrix");
     TRY(team_check(k->a->team, k->backend, err));
 done:
     return rc;

@@ -44,6 +44,7 @@ static Number *column_of(const LeastSquares *problem, int j)
 static double orthogonalise(Krylov *k, const Basis *basis, double *w, Number *h)
 {
     krylov_orthogonalise(k, basis, w, W_W);
+    krylov_sum_over_ranks(k, W_W, 1);
     const Number *s = krylov_read(k, WEIGHTS + basis->count);
     const double left = creal(s[W_W]);
     double removed = 0;

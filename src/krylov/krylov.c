@@ -31,7 +31,19 @@ Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *
     return rc;
 }
 
-void krylov_multiply(Krylov *k, const double *x, double *y) { matrix_apply(k->a, k->options->pc.kernels, x, y); }
+void krylov_operator(Krylov *k, const double *x, double *y)
+{
+    matrix_apply(k->a, k->options->pc.kernels, x, y);
+    if (k->wells)
+        wells_subtract(k->wells, k->options->transpose, x, y);
+}
+
+void krylov_multiply(Krylov *k, const double *x, double *y)
+{
+    krylov_operator(k, x, y);
+    if (k->null.left)
+        krylov_orthogonalise(k, k->null.left, y, k->null_slot);
+}
 
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
@@ -108,7 +120,6 @@ void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
     k->backend->ops->project(k->backend, k->n, basis, w, device_scalar(k, slot + 1));
     krylov_sum_over_ranks(k, slot + 1, basis->count);
     k->backend->ops->expand(k->backend, k->n, basis, -1, device_scalar(k, slot + 1), w, device_scalar(k, slot));
-    krylov_sum_over_ranks(k, slot, 1);
 }
 
 void krylov_repeat(Krylov *k, void (*step)(void *krylov))

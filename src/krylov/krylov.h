@@ -8,6 +8,7 @@
 
 #include "src/krylov/options.h"
 #include "src/krylov/system.h"
+#include "src/matrix/wells.h"
 
 #include <complex.h>
 
@@ -53,8 +54,17 @@ typedef struct {
 
 enum { SCALAR_ONE, SCALAR_NORM, FIRST_SCALAR };
 
+/* Orthonormal bases, or NULL where none is known. */
+typedef struct {
+    const Basis *right; /* of vectors that the operator takes to zero */
+    const Basis *left;  /* of vectors that are orthogonal to all its products */
+} NullBases;
+
 struct Krylov {
     Matrix *a;
+    Wells *wells; /* or NULL */
+    NullBases null;
+    int null_slot; /* the scalars from here on serve to project them out */
     Precond *pc;
     Backend *backend;
     const Options *options;
@@ -68,6 +78,8 @@ struct Krylov {
     /* r is kept as scale * (b - A x), with a power of two that brings b near 1, so that no square leaves fp64's
      * range. The norms here are in those units, and a correction reaches x divided by `scale`. */
     double scale, b_norm, r_norm, target, diverged;
+    /* r leaves out what lies in the left null space, which no x can reach. These two judge the whole residual. */
+    double whole_norm, tolerance;
 
     int column;
     ColumnResult *result;
@@ -104,7 +116,10 @@ static inline double *device_scalar(const Krylov *k, int slot)
     return k->space->scalars + (int64_t)slot * k->a->rows->parts;
 }
 
-/* y = A x */
+/* y = A x, with the wells' term. */
+void krylov_operator(Krylov *k, const double *x, double *y);
+
+/* The same for the methods, to whom every system is consistent: y is kept out of the left null space. */
 void krylov_multiply(Krylov *k, const double *x, double *y);
 
 /* z = inv(M) v, then w = A z. */
@@ -124,8 +139,8 @@ const Number *krylov_read(Krylov *k, int end);
 /* The same for the square of a norm in one slot: its root. */
 double krylov_norm(Krylov *k, int slot);
 
-/* Removes from w its components along an orthonormal basis. They go to the slots after `slot`, which gets the square of
- * what is left. */
+/* Removes from w its components along an orthonormal basis. They go to the slots after `slot`, which gets this rank's
+ * part of the square of what is left. */
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
 
 /* Runs one iteration's `step`, which reads nothing back, so that a GPU can replay it. */

@@ -3,16 +3,20 @@
 #define KRYLOV_RESIDENT_H
 
 #include "src/krylov/krylov.h"
+#include "src/matrix/null_space.h"
 
 /* A or its transpose, with a preconditioner. Keeping both spares a code that alternates them any analysis. */
 typedef struct {
     Matrix *a;
     Precond *pc;
-    int64_t source_id;        /* of the system that pc is built from */
-    Matrix *source;           /* a copy of its matrix, if that is another system */
+    int64_t source_id; /* of the system that pc is built from */
+    Matrix *source;    /* a copy of its matrix, if that is another system or is shifted */
+    bool shifted;
     int64_t built_version;    /* of the values that pc is set up with; 0 if it is not */
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
+    NullBases null;
+    int64_t null_version; /* of the system, when they were checked */
 } Side;
 
 struct System {
@@ -22,6 +26,9 @@ struct System {
     Distribution *rows;
     int64_t *vector_offsets;
     Side plain, transposed;
+    Wells *wells;
+    NullSpace *null_spaces[2]; /* of the operator, and of its transpose */
+    int64_t version;           /* counts the changes of values, wells and null spaces */
     Workspace space;
     int64_t analyses;
 };

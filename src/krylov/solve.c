@@ -1,6 +1,7 @@
 /* One solve request: the preconditioner, kept or built, and then each right-hand side. */
 #include "src/base/clock.h"
 #include "src/krylov/driver.h"
+#include "src/krylov/null_check.h"
 #include "src/krylov/resident.h"
 
 #include <inttypes.h>
@@ -14,11 +15,21 @@ static const struct {
     const Method *method;
 } methods[] = {{"bicgstab", &method_bicgstab}, METHODS(METHOD_ENTRY)};
 
+#define PRECOND_OPS(name, ops) &(ops),
+
+/* In the order of PRECOND_CHOICES. */
+static const PrecondOps *const preconditioners[] = {NULL, PRECONDITIONERS(PRECOND_OPS)};
+
+/* Exact elimination of a singular matrix ends in a pivot that is zero, or all rounding error. This share of the
+ * diagonal lies well above that, and below most of the spectrum. */
+static const double SINGULAR_SHIFT = 1e-9;
+
 typedef struct {
     System *system;
     const System *source; /* of the preconditioner */
     Side *side;
     Options options;
+    int null_slot;
     const SolveRequest *request;
     SolveReport *report;
 } Solve;
@@ -43,6 +54,26 @@ static Status check_source(const Distribution *own, const Distribution *other, E
     return STATUS_OK;
 }
 
+static bool needs_shift(const Solve *solve)
+{
+    const PrecondOps *ops = preconditioners[solve->options.pc.kind];
+    return (solve->system->null_spaces[0] || solve->system->null_spaces[1]) && ops != &precond_none &&
+           ops != &precond_jacobi;
+}
+
+static Status copy_source(const Solve *solve, Error *err)
+{
+    Side *side = solve->side;
+    Backend *backend = side->a->backend;
+    const Distribution *rows = solve->system->rows;
+    const int64_t version = side->source ? side->source->version : 0;
+    const Status rc =
+        matrix_mirror(solve->source->plain.a, backend, rows, solve->options.transpose, &side->source, err);
+    if (rc == STATUS_OK && side->shifted && side->source->version != version)
+        backend->ops->scale_diagonal(backend, &side->source->local.interior, rows->parts, 1 + SINGULAR_SHIFT);
+    return rc;
+}
+
 static Status build_preconditioner(Solve *solve, Error *err)
 {
     Status rc = STATUS_OK;
@@ -50,9 +81,8 @@ static Status build_preconditioner(Solve *solve, Error *err)
     SolveReport *report = solve->report;
     const double start = clock_seconds();
     side->built_version = 0;
-    if (solve->source != solve->system)
-        TRY(matrix_mirror(solve->source->plain.a, side->a->backend, solve->system->rows, solve->options.transpose,
-                          &side->source, err));
+    if (solve->source != solve->system || side->shifted)
+        TRY(copy_source(solve, err));
     if (!side->pc) {
         TRY(precond_create(side->source ? side->source : side->a, &solve->options.pc, &side->pc, err));
         solve->system->analyses++;
@@ -73,11 +103,13 @@ done:
 static Status ready_preconditioner(Solve *solve, Error *err)
 {
     Side *side = solve->side;
-    if (side->source_id != solve->source->id || (side->pc && !precond_matches(side->pc, &solve->options.pc)))
+    const bool other_source = side->source_id != solve->source->id || side->shifted != needs_shift(solve);
+    if (other_source || (side->pc && !precond_matches(side->pc, &solve->options.pc)))
         precond_destroy(&side->pc);
-    if (side->source_id != solve->source->id)
+    if (other_source)
         matrix_destroy(&side->source);
     side->source_id = solve->source->id;
+    side->shifted = needs_shift(solve);
 
     const bool stale = side->built_version != solve->source->plain.a->version;
     const bool grown = 2 * side->last_iterations > 3 * side->fresh_iterations + 2;
@@ -96,6 +128,8 @@ static Status solve_column(Solve *solve, int column, Error *err)
     Workspace *space = &solve->system->space;
     const Method *method = methods[solve->options.method].method;
     Krylov k = {.a = side->a,
+                .wells = solve->system->wells,
+                .null_slot = solve->null_slot,
                 .pc = side->pc,
                 .backend = side->a->backend,
                 .options = &solve->options,
@@ -110,6 +144,10 @@ static Status solve_column(Solve *solve, int column, Error *err)
                 .column = column,
                 .result = &solve->report->columns[column],
                 .limit = solve->options.max_iter};
+    if (side->null_version != solve->system->version)
+        TRY(null_check(&k, solve->system->null_spaces, &side->null, err));
+    side->null_version = solve->system->version;
+    k.null = side->null;
     TRY(driver_begin(&k, err));
 
     /* A preconditioner that the daemon chose to keep must never cost the answer. */
@@ -119,7 +157,7 @@ static Status solve_column(Solve *solve, int column, Error *err)
         k.limit = trial;
     TRY(driver_iterate(&k, method, err));
     int64_t earlier = 0;
-    if (on_trial && k.result->reason != REASON_CONVERGED) {
+    if (on_trial && k.result->reason != REASON_CONVERGED && k.result->reason != REASON_INCONSISTENT) {
         earlier = k.result->iterations;
         report_note(solve->report, "the kept preconditioner was rebuilt after %" PRId64 " iterations", earlier);
         TRY(build_preconditioner(solve, err));
@@ -148,9 +186,23 @@ static void describe(const Solve *solve)
     report->analyses = system->analyses;
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
     report_note(report, "%s", solve->side->pc->note);
+    if (solve->side->shifted)
+        report_note(report,
+                    "the matrix is singular, so the preconditioner is built from a copy whose diagonal is larger by %g "
+                    "of itself",
+                    SINGULAR_SHIFT);
     const char *fallback = platform_fallback(system->platform);
     if (fallback && system->options.device == DEVICE_AUTO)
         report_note(report, "device=auto fell back to the CPU, because %s", fallback);
+}
+
+static Status reserve_workspace(Solve *solve, Error *err)
+{
+    Needs needs = methods[solve->options.method].method->needs(&solve->options);
+    solve->null_slot = FIRST_SCALAR + needs.scalars;
+    for (int side = 0; side < 2; side++)
+        needs.scalars += solve->system->null_spaces[side] ? 1 + solve->system->null_spaces[side]->basis.count : 0;
+    return workspace_reserve(&solve->system->space, solve->side->a, needs, err);
 }
 
 Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err)
@@ -171,8 +223,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
 
     const double start = clock_seconds();
     TRY(system_side(system, &solve.options, &solve.side, err));
-    TRY(workspace_reserve(&system->space, solve.side->a, methods[solve.options.method].method->needs(&solve.options),
-                          err));
+    TRY(reserve_workspace(&solve, err));
     report->setup_seconds = clock_seconds() - start;
     TRY(ready_preconditioner(&solve, err));
     for (int column = 0; column < request->columns; column++)

@@ -141,7 +141,25 @@ done:
 
 Status system_update(System *system, MatrixValues values, Error *err)
 {
+    system->version++;
     return matrix_set_values(system->plain.a, values, err);
+}
+
+Status system_set_null_space(System *system, bool transposed, const NullSpaceInput *input, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *cpu;
+    system->version++;
+    TRY(platform_backend(system->platform, false, &cpu, err));
+    TRY(null_space_set(system->rows, cpu, input, &system->null_spaces[transposed], err));
+done:
+    return rc;
+}
+
+Status system_set_wells(System *system, const WellsInput *input, Error *err)
+{
+    system->version++;
+    return wells_set(system->rows, input, &system->wells, err);
 }
 
 static void side_destroy(Side *side)
@@ -158,6 +176,9 @@ void system_destroy(System **pointer)
         return;
     side_destroy(&system->plain);
     side_destroy(&system->transposed);
+    wells_destroy(&system->wells);
+    null_space_destroy(&system->null_spaces[0]);
+    null_space_destroy(&system->null_spaces[1]);
     arena_free(&system->space.arena);
     distribution_destroy(&system->rows);
     free(system->vector_offsets);

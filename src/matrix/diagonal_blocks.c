@@ -37,9 +37,7 @@ typedef struct {
 static void hash_column(void *context, int32_t block, int32_t row, int32_t column)
 {
     const RowHashes *hashes = context;
-    uint64_t bits = ((uint64_t)matrix_global_column(hashes->a, column) + 1) * 0x9E3779B97F4A7C15U;
-    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93U;
-    hashes->hash[row] += bits ^ bits >> 29;
+    hashes->hash[row] += scrambled(matrix_global_column(hashes->a, column));
     (void)block;
 }
 

@@ -43,4 +43,21 @@ typedef struct {
     ValueType type;
 } MatrixValues;
 
+/* Any vectors that span a null space. */
+typedef struct {
+    bool constants; /* the vector of ones comes before the others */
+    int count;
+    MatrixValues vectors; /* this rank's home rows of each, one after another */
+} NullSpaceInput;
+
+/* All wells, the same on every rank, and not yet checked. B and C have a block of sizes[w] x block_size for each
+ * perforation, and D a square of sizes[w] for each well. */
+typedef struct {
+    int64_t count, perforations, coupling_values, d_values; /* the lengths of the arrays; each below 2^31 */
+    const int32_t *sizes, *perforation_counts;
+    const int64_t *cells; /* block rows, from index_base */
+    const double *b, *c, *d;
+    bool column_major;
+} WellsInput;
+
 #endif

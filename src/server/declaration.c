@@ -1,6 +1,7 @@
 #include "src/server/declaration.h"
 
 #include "src/server/host.h"
+#include "src/server/models.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -177,6 +178,8 @@ static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
     case KD__JOB__KIND_CREATE: return declare_create(registry, job, head, fault);
     case KD__JOB__KIND_UPDATE: return declare_update(job, head, fault);
     case KD__JOB__KIND_SOLVE: return declare_solve(job, head, fault);
+    case KD__JOB__KIND_NULL_SPACE: return declare_null_space(job, head, fault);
+    case KD__JOB__KIND_WELLS: return declare_wells(job, head, fault);
     default: return true;
     }
 }
@@ -215,25 +218,34 @@ static void share_entries(const Job *job, Record *record)
     }
 }
 
+/* An array that every rank needs whole arrives in even shares. */
+static void lay_out_list(const Job *job, Kd__Role role)
+{
+    const Order *order = job->task.order;
+    int64_t total = 0;
+    for (int member = 0; member < order->members; member++) {
+        const Kd__Job *given = given_by(job, member);
+        const int64_t count =
+            role == KD__ROLE__BLOCK_SIZES ? given->create->variable_block_count : wells_items(given->wells, role);
+        order_parts(order, role)[member].items = (Range){total, count};
+        total += count;
+    }
+    share_evenly(total, order->ranks, order_rank_offsets(order, role));
+}
+
 static void lay_out(const Job *job, const Record *record, Kd__Role role)
 {
     const Order *order = job->task.order;
-    const bool by_row = role == KD__ROLE__RIGHT_HAND_SIDE || role == KD__ROLE__GUESS || role == KD__ROLE__SOLUTION;
-    int64_t *offsets = order_rank_offsets(order, role), blocks = 0;
-    if (role == KD__ROLE__BLOCK_SIZES)
-        share_evenly(record->shape.variable_block_count, order->ranks, offsets);
-    else
-        memcpy(offsets, by_row ? record->vector_offsets : record->entry_offsets,
-               sizeof *offsets * (size_t)(order->ranks + 1));
+    if (role == KD__ROLE__BLOCK_SIZES || job->kind == KD__JOB__KIND_WELLS) {
+        lay_out_list(job, role);
+        return;
+    }
+    const bool by_row = job->kind == KD__JOB__KIND_SOLVE || job->kind == KD__JOB__KIND_NULL_SPACE;
+    memcpy(order_rank_offsets(order, role), by_row ? record->vector_offsets : record->entry_offsets,
+           sizeof(int64_t) * (size_t)(order->ranks + 1));
     for (int member = 0; member < order->members; member++) {
         const Membership *membership = &job->calls[member]->membership;
-        Range *items = &order_parts(order, role)[member].items;
-        if (role == KD__ROLE__BLOCK_SIZES) {
-            *items = (Range){blocks, given_by(job, member)->create->variable_block_count};
-            blocks += items->count;
-        } else {
-            *items = by_row ? membership->rows : membership->entries;
-        }
+        order_parts(order, role)[member].items = by_row ? membership->rows : membership->entries;
     }
 }
 

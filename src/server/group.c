@@ -79,6 +79,22 @@ static bool same_matrix(const Pair *pair, const Kd__Create *a, const Kd__Create 
     return agree;
 }
 
+static bool same_null_space(const Pair *pair, const Kd__NullSpace *a, const Kd__NullSpace *b)
+{
+    return same(pair, "the number of null vectors", a->count, b->count) &&
+           same(pair, "whether constants are null vectors", a->constants, b->constants) &&
+           same(pair, "whether the null space is the transposed matrix's", a->transposed, b->transposed) &&
+           same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
+           same(pair, "whether the vectors are complex", a->is_complex, b->is_complex);
+}
+
+static bool same_wells(const Pair *pair, const Kd__Wells *a, const Kd__Wells *b)
+{
+    return same(pair, "the block layout", a->column_major, b->column_major) &&
+           same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
+           same(pair, "the bytes of a value", a->value_bytes, b->value_bytes);
+}
+
 static bool same_request(const Pair *pair)
 {
     const Kd__Job *a = pair->first->request->job, *b = pair->other->request->job;
@@ -87,6 +103,10 @@ static bool same_request(const Pair *pair)
         return false;
     if (a->kind_case == KD__JOB__KIND_CREATE)
         return same_matrix(pair, a->create, b->create);
+    if (a->kind_case == KD__JOB__KIND_NULL_SPACE)
+        return same_null_space(pair, a->null_space, b->null_space);
+    if (a->kind_case == KD__JOB__KIND_WELLS)
+        return same_wells(pair, a->wells, b->wells);
     return a->kind_case != KD__JOB__KIND_SOLVE ||
            (same(pair, "the number of right-hand sides", a->solve->columns, b->solve->columns) &&
             same(pair, "the bytes of a value", a->solve->value_bytes, b->solve->value_bytes) &&

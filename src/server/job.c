@@ -291,13 +291,16 @@ void job_commit(Registry *registry, Call *call)
 
 /* ---- Ending early ---- */
 
-/* An update may yet take effect, and a solve may yet write to a shared buffer: their members must hear the truth. */
+/* A change to the matrix may yet take effect, and a solve may yet write to a shared buffer: their members must hear the
+ * truth. */
 static bool must_see_the_end(const Job *job)
 {
     bool shares_solution = false;
     for (int member = 0; job->kind == KD__JOB__KIND_SOLVE && member < job->call_count; member++)
         shares_solution |= order_parts(job->task.order, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
-    return job->state == JOB_RUNNING && (job->kind == KD__JOB__KIND_UPDATE || shares_solution);
+    const bool changes =
+        job->kind == KD__JOB__KIND_UPDATE || job->kind == KD__JOB__KIND_NULL_SPACE || job->kind == KD__JOB__KIND_WELLS;
+    return job->state == JOB_RUNNING && (changes || shares_solution);
 }
 
 void job_abort(Registry *registry, Job *job, const Fault *fault)

@@ -74,13 +74,16 @@ Overlap order_overlap(const Order *order, Kd__Role role, int member, int rank)
 
 bool role_holds_values(Kd__Role role)
 {
-    return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES;
+    return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES &&
+           role != KD__ROLE__WELL_SIZES && role != KD__ROLE__WELL_PERFORATIONS && role != KD__ROLE__WELL_CELLS;
 }
 
 const char *role_name(Kd__Role role)
 {
     static const char *const names[WIRE_ROLES] = {
-        "row indices", "column indices", "values", "variable block sizes", "right-hand side", "guess", "solution"};
+        "row indices", "column indices", "values",       "variable block sizes",      "right-hand side", "guess",
+        "solution",    "null vectors",   "wells' sizes", "wells' perforation counts", "wells' cells",    "wells' B",
+        "wells' C",    "wells' D"};
     return names[role];
 }
 

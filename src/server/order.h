@@ -51,6 +51,8 @@ typedef struct {
     MatrixShape shape;
     ValueType value_type;
     bool on_gpu;
+    bool constants, transposed; /* of a null space */
+    bool column_major;          /* of wells */
     int members, array_count;
     ArrayShape arrays[WIRE_ROLES];
     int64_t tail[];
@@ -74,7 +76,7 @@ Range order_share(const Order *order, Kd__Role role, int rank);
 int64_t order_bytes(const Order *order, Kd__Role role, Range items);
 Overlap order_overlap(const Order *order, Kd__Role role, int member, int rank);
 
-/* "create", "update", "solve" or "measure". */
+/* The name in the schema, such as "create" or "solve". */
 const char *job_kind_name(Kd__Job__KindCase kind);
 
 #endif

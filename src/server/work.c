@@ -168,6 +168,70 @@ static Status solve(Work *work)
     return rc;
 }
 
+static Status set_null_space(Work *work)
+{
+    const Order *order = work->order;
+    Resident *resident = work->shares.resident;
+    const NullSpaceInput input = {order->constants,
+                                  (int)order->arrays[KD__ROLE__NULL_VECTORS].columns,
+                                  {work->shares.array[KD__ROLE__NULL_VECTORS], order->value_type}};
+    const Status rc = system_set_null_space(resident->system, order->transposed, &input, work->err);
+    store_clear(&work->rank->store, &resident->areas[KD__ROLE__NULL_VECTORS]);
+    return rc;
+}
+
+static int64_t all_items(const Order *order, Kd__Role role) { return order_rank_offsets(order, role)[order->ranks]; }
+
+/* Collective. A copy of one of the wells' arrays, whole, with its cells and values widened to 8 bytes. */
+static Status collect_well_array(Work *work, Kd__Role role, void **whole)
+{
+    const int64_t count = all_items(work->order, role);
+    *whole = array_new(count, sizeof(double), work->err);
+    const Status rc = team_agree(work->team, *whole ? STATUS_OK : STATUS_NO_MEMORY, work->err);
+    if (rc != STATUS_OK)
+        return rc;
+    share_with_all(work, role, *whole);
+    if (work->order->arrays[role].item_bytes == sizeof(double) || role < KD__ROLE__WELL_CELLS)
+        return STATUS_OK;
+    for (int64_t i = count - 1; i >= 0; i--) {
+        union {
+            int32_t index;
+            float value;
+        } narrow;
+        memcpy(&narrow, (char *)*whole + i * sizeof narrow, sizeof narrow);
+        if (role == KD__ROLE__WELL_CELLS)
+            ((int64_t *)*whole)[i] = narrow.index;
+        else
+            ((double *)*whole)[i] = narrow.value;
+    }
+    return STATUS_OK;
+}
+
+static Status set_wells(Work *work)
+{
+    Status rc = STATUS_OK;
+    const Order *order = work->order;
+    void *whole[WIRE_ROLES] = {0};
+    for (Kd__Role role = KD__ROLE__WELL_SIZES; role <= KD__ROLE__WELL_D; role++)
+        TRY(collect_well_array(work, role, &whole[role]));
+    const WellsInput input = {.count = all_items(order, KD__ROLE__WELL_SIZES),
+                              .perforations = all_items(order, KD__ROLE__WELL_CELLS),
+                              .coupling_values = all_items(order, KD__ROLE__WELL_B),
+                              .d_values = all_items(order, KD__ROLE__WELL_D),
+                              .sizes = whole[KD__ROLE__WELL_SIZES],
+                              .perforation_counts = whole[KD__ROLE__WELL_PERFORATIONS],
+                              .cells = whole[KD__ROLE__WELL_CELLS],
+                              .b = whole[KD__ROLE__WELL_B],
+                              .c = whole[KD__ROLE__WELL_C],
+                              .d = whole[KD__ROLE__WELL_D],
+                              .column_major = order->column_major};
+    TRY(system_set_wells(work->shares.resident->system, &input, work->err));
+done:
+    for (int role = 0; role < WIRE_ROLES; role++)
+        free(whole[role]);
+    return rc;
+}
+
 Status work_run(Rank *rank, Task *task)
 {
     const Order *order = task->order;
@@ -180,6 +244,8 @@ Status work_run(Rank *rank, Task *task)
     case KD__JOB__KIND_CREATE: return create(&work);
     case KD__JOB__KIND_UPDATE: return system_update(system, my_values(&work), work.err);
     case KD__JOB__KIND_SOLVE: return solve(&work);
+    case KD__JOB__KIND_NULL_SPACE: return set_null_space(&work);
+    case KD__JOB__KIND_WELLS: return set_wells(&work);
     default:
         return system_measure(system, order_options(order), task->measurements, &task->measurement_count, work.err);
     }

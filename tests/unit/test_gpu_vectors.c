@@ -129,10 +129,28 @@ static void gather_transposes_adds_repeats_and_widens(void **state)
     assert_close(results[0], results[1], NUMBERS, 0, "gathered");
 }
 
+static void diagonals_are_scaled_alike(void **state)
+{
+    (void)state;
+    for (int width = 1; width <= 2; width++) {
+        const LocalMatrix a = random_matrix(SCATTERED, 301, 3 * width, false);
+        const int64_t count = (int64_t)a.host.row_start[a.host.rows] * a.host.block_size * a.host.block_size;
+        const double *results[2];
+        for (int side = 0; side < 2; side++) {
+            Arena *arena = side ? &cpu : &gpu;
+            const LocalMatrix *copy = matrix_on(arena, &a);
+            arena->backend->ops->scale_diagonal(arena->backend, copy, width, 3);
+            results[side] = fetch(arena, copy->values, count);
+        }
+        assert_close(results[0], results[1], count, 0, "scaled");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {KERNEL_TEST(combinations_and_projections_agree),
                                        KERNEL_TEST(many_projections_agree),
+                                       KERNEL_TEST(diagonals_are_scaled_alike),
                                        KERNEL_TEST(gather_makes_and_transposes_real_forms),
                                        KERNEL_TEST(survey_finds_the_largest_and_the_first_bad_number),
                                        KERNEL_TEST(gather_transposes_adds_repeats_and_widens)};

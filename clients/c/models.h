@@ -1,0 +1,10 @@
+/* Turns the descriptions of a null space and of wells into jobs. */
+#ifndef CLIENT_MODELS_H
+#define CLIENT_MODELS_H
+
+#include "clients/c/client.h"
+
+bool describe_null_space(const kd_null_space_desc *given, kd_request *request, Fault *fault);
+bool describe_wells(const kd_wells_desc *given, kd_request *request, Fault *fault);
+
+#endif
