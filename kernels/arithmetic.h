@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define EVERYWHERE static __host__ __device__ __forceinline__
@@ -165,7 +166,17 @@ EVERYWHERE void eliminate_column(int n, int k, double *a)
     }
 }
 
-/* Gauss-Jordan with partial pivoting on rows scaled to a largest entry of 1. False if `a` is singular to working
+/* Within an eighth, by negating the exponent and the digits after it; a GPU takes long to divide. */
+EVERYWHERE double roughly_one_over(double positive)
+{
+    uint64_t bits;
+    memcpy(&bits, &positive, sizeof bits);
+    bits = bits < 0x7FE0000000000000U ? 0x7FE0000000000000U - bits : 1;
+    memcpy(&positive, &bits, sizeof bits);
+    return positive;
+}
+
+/* Gauss-Jordan with partial pivoting on rows scaled to a largest entry near 1. False if `a` is singular to working
  * precision. `scale` and `pivot` are room for n numbers each. */
 EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *scale, int *pivot)
 {
@@ -177,7 +188,7 @@ EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *sc
             inverse[i * n + j] = a[i * n + j];
             largest = fabs(a[i * n + j]) > largest ? fabs(a[i * n + j]) : largest;
         }
-        scale[i] = n > 1 ? 1 / largest : 1;
+        scale[i] = roughly_one_over(largest);
     }
     UNROLL for (int k = 0; k < n; k++)
     {

@@ -66,8 +66,9 @@ static __global__ void __launch_bounds__(THREADS)
         for (int j = 0; j < n; j++)
             work[i + j * n] = 0;
         visit_row(a, span, row, row - i, n, [&](int j, double value) { work[i + j * n] = value; });
-        invert_together({n, i, work, bids + block.first_row}, steps,
-                        [&](int r, int c, double value) { inverse[r + c * n] = value; });
+        invert_together(
+            {n, i, work, bids + block.first_row}, steps, [] { __syncthreads(); },
+            [&](int r, int c, double value) { inverse[r + c * n] = value; });
     };
     if (chunk.numbers <= MOST_NUMBERS)
         invert_in(tile + block.first_number);

@@ -35,12 +35,20 @@ struct Triangle {
     Work work;
     const int32_t *worker_start, *column, *source;
     void *values;
-    double *results; /* in the order of the sweeps; between applications, the lower triangle's are all UNSET */
+    /* Unknown i of the row at `position` is at i * rows + position. Between applications, the lower triangle's are all
+     * UNSET. */
+    double *results;
 };
 
 /* L, D and U in the matrix's pattern, and inv(D). Without `blocks`, L and U are the matrix's own. */
 struct Elimination {
     double *blocks, *inverse;
+};
+
+/* Where only pivots change: positions in the matrix, in the order of the elimination's slices. */
+struct PivotLists {
+    const int32_t *diagonal;        /* for each row */
+    const int32_t *source, *mirror; /* for each entry: A_ik and A_ki */
 };
 
 /* Bounds every wait. A wavefront that has given up once never waits again, so a kernel always ends. */
@@ -67,6 +75,7 @@ struct Ilu {
 
     bool pivots_only; /* elimination changes nothing else, and runs with a lane for each entry */
     const int32_t *diagonal, *rows_by_level;
+    PivotLists lists;
     Work elimination_work;
     Elimination state[2]; /* the second is made for Chow-Patel sweeps */
     Arena second_state;
@@ -104,7 +113,7 @@ static __global__ void __launch_bounds__(THREADS)
     for (int32_t level = first; level < first + runs * span; level += span) {
         const int32_t end = work.level_start[level + span];
         for (int64_t at = work.level_start[level] + own; at < end; at += gridDim.x * IN_BLOCK)
-            task(work.slices[work.by_level[at]]);
+            task(work.slices[work.by_level ? work.by_level[at] : at]);
         if (runs > 1)
             __syncthreads();
     }

@@ -29,7 +29,7 @@ static Work upload_work(Arena *arena, const Slices &plan, int32_t levels)
     if (level_start)
         std::copy_n(plan.level_start, levels + 1, level_start);
     return {upload(arena, plan.slices, plan.count),
-            upload(arena, plan.by_level, plan.count),
+            plan.by_level ? upload(arena, plan.by_level, plan.count) : nullptr,
             upload(arena, plan.level_start, (int64_t)levels + 1),
             level_start,
             plan.count,
@@ -69,6 +69,19 @@ static Elimination new_state(const Ilu *ilu, Arena *arena)
             DEVICE_ARRAY(arena, double, a.rows *area)};
 }
 
+static bool list_pivot_updates(Ilu *ilu, const Tiling &tiling, Slices *plan, Arena *scratch)
+{
+    const Pattern &a = ilu->a->host;
+    int32_t *diagonal = HOST_ARRAY(scratch, int32_t, a.rows);
+    if (!slices_list_mirrors(scratch, &a, &tiling, plan))
+        return false;
+    for (int32_t position = 0; position < a.rows; position++)
+        diagonal[position] = tiling.diagonal[tiling.by_level[position]];
+    ilu->lists = {upload(&ilu->arena, diagonal, a.rows), upload(&ilu->arena, plan->source, plan->entries),
+                  upload(&ilu->arena, plan->column, plan->entries)};
+    return true;
+}
+
 static bool plan_elimination(Ilu *ilu, const Tiling &tiling, Arena *scratch)
 {
     Arena *arena = &ilu->arena;
@@ -84,6 +97,8 @@ static bool plan_elimination(Ilu *ilu, const Tiling &tiling, Arena *scratch)
     ilu->diagonal = upload(arena, tiling.diagonal, a.rows);
     ilu->rows_by_level = upload(arena, tiling.by_level, a.rows);
     ilu->state[0] = new_state(ilu, arena);
+    if (ilu->pivots_only && !list_pivot_updates(ilu, tiling, &plan, scratch))
+        return false;
     if (!ilu->pivots_only)
         ilu->finished_rows = DEVICE_ARRAY(arena, int, a.rows);
     if (a.block_size > 8)
@@ -100,7 +115,8 @@ static bool plan(Ilu *ilu, Arena *scratch)
     const auto capacity = [&](int threads) { return sweep_capacity(gpu, a.block_size, ilu->settings.fp32, threads); };
     const int threads = knob("KD_THREADS", THREADS);
     Tiling tiling;
-    if (!tiling_create(scratch, &a, std::min(knob("KD_WORKERS", 9999), capacity(threads)), shape.most_split, &tiling) ||
+    if (!tiling_create(scratch, &a, std::min(knob("KD_WORKERS", 9999), capacity(threads)),
+                       knob("KD_TILE", rows_in_slice(&a, &shape)), &tiling) ||
         !plan_triangle(ilu, tiling, shape, false) || !plan_triangle(ilu, tiling, shape, true) ||
         !plan_elimination(ilu, tiling, scratch))
         return false;

@@ -8,6 +8,7 @@ struct Job {
     Pattern a;
     const double *values;
     const int32_t *diagonal, *rows;
+    PivotLists lists;
     Elimination from, to;
     bool diagonal_only, waits;
     int *finished_rows;
@@ -39,11 +40,15 @@ struct PivotTask {
     static constexpr int GROUP = 0;
     Job job;
 
+    /* Polling every number would crowd out the results on their way. */
     __device__ __forceinline__ void await(int32_t other, double (&inverse)[B * B])
     {
+        const double *from = job.from.inverse + (int64_t)other * B * B;
+        for (int tries = 0; B > 1 && job.waits && is_unset(peek(from + B * B - 1)) && job.patience.allows(tries);)
+            tries++;
         for (int tries = 0;; tries++) {
             bool missing = false;
-            UNROLL for (int e = 0; e < B * B; e++) inverse[e] = peek(job.from.inverse + (int64_t)other * B * B + e);
+            UNROLL for (int e = 0; e < B * B; e++) inverse[e] = peek(from + e);
             UNROLL for (int e = 0; e < B * B; e++) missing |= is_unset(inverse[e]);
             if (!job.waits || !missing || !job.patience.allows(tries))
                 return;
@@ -52,20 +57,22 @@ struct PivotTask {
 
     __device__ __forceinline__ void operator()(Slice slice)
     {
-        const int split = 1 << slice.split_log, part = lane_id() & (split - 1);
-        const bool active = lane_id() >> slice.split_log < (int)slice.rows;
-        const int32_t row = job.rows[slice.first_row + (active ? lane_id() >> slice.split_log : 0)];
-        const int32_t diagonal = job.diagonal[row];
+        const int split = 1 << slice.split_log, lanes = slice.rows * split;
+        const bool active = lane_id() < lanes, leads = active && (lane_id() & (split - 1)) == 0;
+        const int32_t position = slice.first_row + (lane_id() >> slice.split_log);
+        const int32_t row = leads ? job.rows[position] : 0, diagonal = leads ? job.lists.diagonal[position] : 0;
+        const int width = active && job.from.inverse ? slice.width : 0;
         double pivot[B * B] = {};
-        if (part == 0)
-            load_block(job.values + (int64_t)diagonal * B * B, pivot);
-        for (int32_t k = job.a.row_start[row] + part; active && job.from.inverse && k < diagonal; k += split) {
-            const int32_t other = job.a.column[k];
-            double left[B * B], right[B * B], inverse[B * B], multiplier[B * B];
-            load_block(job.values + (int64_t)k * B * B, left);
-            const int32_t mirror = find_column(job.a.column, job.diagonal[other] + 1, job.a.row_start[other + 1], row);
-            if (mirror < 0)
+        for (int k = 0, entry = slice.first_entry + lane_id(); k == 0 || k < width; k++, entry += lanes) {
+            const int32_t source = k < width ? job.lists.source[entry] : PADDING,
+                          mirror = k < width ? job.lists.mirror[entry] : PADDING;
+            if (k == 0 && leads)
+                load_block(job.values + (int64_t)diagonal * B * B, pivot);
+            if (mirror == PADDING)
                 continue;
+            double left[B * B], right[B * B], inverse[B * B], multiplier[B * B];
+            const int32_t other = job.a.column[source];
+            load_block(job.values + (int64_t)source * B * B, left);
             load_block(job.values + (int64_t)mirror * B * B, right);
             await(other, inverse);
             block_multiply(B, left, inverse, multiplier);
@@ -73,7 +80,7 @@ struct PivotTask {
         }
         for (int mask = 1; mask < split; mask *= 2)
             UNROLL for (int e = 0; e < B * B; e++) pivot[e] += wave_exchange(pivot[e], mask);
-        if (active && part == 0)
+        if (leads)
             invert_pivot<B>(job, row, pivot);
         wave_sync();
     }
@@ -138,15 +145,18 @@ struct RowTask {
 
     __device__ __forceinline__ void invert_large_pivot(int n, int32_t row, const double *pivot)
     {
-        __shared__ unsigned bids[THREADS];
+        __shared__ unsigned all_bids[THREADS];
+        __shared__ double rooms[THREADS / WAVE][B ? B * B : 1];
         const int own_n = thread() < n ? n : 0, i = thread();
-        double *room = job.pivot_room + (int64_t)row * n * n, *inverse = job.to.inverse + (int64_t)row * n * n,
-               weight = 0;
+        unsigned *bids = all_bids + threadIdx.x - i;
+        double *room = B ? rooms[threadIdx.x / WAVE] : job.pivot_room + (int64_t)row * n * n;
+        double *inverse = job.to.inverse + (int64_t)row * n * n, weight = 0;
         bids[i] = 0;
         for (int j = 0; j < own_n; j++)
             room[i + j * n] = pivot[i * n + j];
         sync();
-        invert_together({own_n, i, room, bids}, n, [&](int r, int c, double value) { inverse[r * n + c] = value; });
+        invert_together(
+            {own_n, i, room, bids}, n, [] { sync(); }, [&](int r, int c, double value) { inverse[r * n + c] = value; });
         sync();
         for (int j = 0; j < own_n; j++)
             weight += fabs(pivot[i * n + j] * inverse[j * n + i]);
@@ -167,7 +177,7 @@ struct RowTask {
             subtract_row(n, k, job.diagonal_only ? diagonal : k + 1, job.diagonal_only ? diagonal + 1 : end);
             sync();
         }
-        if constexpr (B == 0) {
+        if constexpr (B == 0 || B > LARGEST_IN_LANE) {
             invert_large_pivot(n, row, job.to.blocks + diagonal * area);
         } else if (thread() == 0) {
             double pivot[B * B];
@@ -191,7 +201,8 @@ static void run(Ilu *ilu, const Task &task, bool exact)
     else if (!task.job.waits)
         launch_levels(gpu, task, work);
     else
-        launch_resident(ilu, run_levels<Task>, std::min(blocks, resident_blocks(gpu, run_levels<Task>, THREADS)),
+        launch_resident(ilu, run_levels<Task>,
+                        std::min({blocks, knob("KD_FB", 9999), resident_blocks(gpu, run_levels<Task>, THREADS)}),
                         THREADS, task, work, 0, work.levels, 1);
 }
 
@@ -204,6 +215,7 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
                      ilu->a->values,
                      ilu->diagonal,
                      ilu->rows_by_level,
+                     ilu->lists,
                      from,
                      to,
                      ilu->settings.diagonal_only,

@@ -11,37 +11,49 @@ struct Sweep {
     Triangle triangle;
     bool upper;
     int block_size;
+    unsigned rows;
     const int32_t *order;
     const void *pivot_inverses;
     double scale;
     const double *r;
     double *other_results, *z;
     Patience patience;
-    int prefetching;
 };
 
 /* A worker's shared memory. */
 struct Ring {
-    volatile double *results;
+    double *results;
     int *finished_slices;
+
+    __device__ volatile double *at(unsigned offset) const
+    {
+        return reinterpret_cast<double *>(reinterpret_cast<char *>(results) + offset);
+    }
 };
+
+template <int B>
+DEVICE unsigned ring_offset(unsigned position, unsigned i)
+{
+    return (position % Lanes<B>::RING_ROWS * B + i) * sizeof(double);
+}
 
 /* Where a lane is in its slice. A lane past the slice's end repeats lane 0, so that no branch divides a wavefront. */
 template <int B>
 struct Place {
-    static constexpr int STRIPS = B / Lanes<B>::ROWS;
-    int lanes, lane, part, strip, row, first_i;
+    static constexpr unsigned STRIPS = B / Lanes<B>::ROWS;
+    unsigned split_log, lanes, lane, part, strip, row, first_i;
     bool writes;
 
     __device__ explicit Place(Slice slice)
     {
-        lanes = slice.rows * STRIPS << slice.split_log;
-        lane = lane_id() < lanes ? lane_id() : 0;
-        part = lane & ((1 << slice.split_log) - 1);
-        strip = lane >> slice.split_log;
-        row = (unsigned)strip / STRIPS;
-        first_i = (unsigned)strip % STRIPS * Lanes<B>::ROWS;
-        writes = lane_id() < lanes && part == 0;
+        split_log = slice.split_log;
+        lanes = slice.rows * STRIPS << split_log;
+        lane = (unsigned)lane_id() < lanes ? lane_id() : 0;
+        part = lane & ((1 << split_log) - 1);
+        strip = lane >> split_log;
+        row = strip / STRIPS;
+        first_i = strip % STRIPS * Lanes<B>::ROWS;
+        writes = (unsigned)lane_id() < lanes && part == 0;
     }
 };
 
@@ -52,25 +64,31 @@ struct Entries {
     int32_t column[W];
     T value[W][R * B];
 
-    __device__ __forceinline__ void load(const Triangle &triangle, Slice slice, const Place<B> &at, int first)
+    __device__ __forceinline__ void load(const Triangle &triangle, Slice slice, const Place<B> &at, unsigned first)
     {
-        const int stride = slice.rows << slice.split_log;
-        const int32_t entry = slice.first_entry + first * stride, left = slice.width - first;
-        const int32_t *columns = triangle.column + entry + (at.row << slice.split_log) + at.part;
-        const T *values = static_cast<const T *>(triangle.values) + (int64_t)entry * B * B + at.lane;
-        UNROLL for (int k = 0; k < W; k++) column[k] = k < left ? load_once(columns + k * stride) : PADDING;
+        const unsigned stride = slice.rows << at.split_log, entry = slice.first_entry + first * stride;
+        const int left = slice.width - first;
+        const int32_t *columns = computed_now(triangle.column + (entry + (at.row << at.split_log) + at.part));
+        const T *values = computed_now(strided(static_cast<const T *>(triangle.values) + at.lane, entry, B * B));
+        UNROLL for (int k = 0; k < W; k++) column[k] = k < left ? load_once(strided(columns, k, stride)) : PADDING;
         UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) value[k][e] =
-            k < left ? load_once(values + (k * R * B + e) * at.lanes) : 0;
+            k < left ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
     }
 
-    __device__ __forceinline__ void await(const double *results, Patience &patience, double (&x)[W][B]) const
+    __device__ __forceinline__ void await(Sweep &sweep, double (&x)[W][B]) const
     {
+        const double *results[W];
+        UNROLL for (int k = 0; k < W; k++)
+        {
+            results[k] = computed_now(sweep.triangle.results + column[k]);
+            UNROLL for (int j = 0; j < B; j++) x[k][j] = column[k] >= 0 ? unset() : 0;
+        }
         for (int tries = 0;; tries++) {
             bool missing = false;
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) x[k][j] =
-                column[k] >= 0 ? peek(results + column[k] * B + j) : 0;
+            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++)
+                peek_if(is_unset(x[k][j]), strided(results[k], j, sweep.rows), x[k][j]);
             UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) missing |= is_unset(x[k][j]);
-            if (!wave_any(missing) || !patience.allows(tries))
+            if (!wave_any(missing) || !sweep.patience.allows(tries))
                 return;
         }
     }
@@ -80,17 +98,18 @@ struct Entries {
     {
         double x[W][B];
         if constexpr (Dataflow) {
-            int in_ring[W];
-            UNROLL for (int k = 0; k < W; k++) in_ring[k] = ((-2 - column[k]) & (Lanes<B>::RING_ROWS - 1)) * B;
-            await(sweep.triangle.results, sweep.patience, x);
+            unsigned in_ring[W];
+            UNROLL for (int k = 0; k < W; k++) in_ring[k] = computed_now(ring_offset<B>(-2 - column[k], 0));
+            await(sweep, x);
             /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
             while (acquire_shared(ring.finished_slices) < slice.after) {
             }
             UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) if (column[k] < PADDING) x[k][j] =
-                ring.results[in_ring[k] + j];
+                ring.at(in_ring[k])[j];
         } else {
             UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) x[k][j] =
-                column[k] == PADDING ? 0 : sweep.triangle.results[max(column[k], -2 - column[k]) * B + j];
+                column[k] == PADDING ? 0
+                                     : *strided(sweep.triangle.results + max(column[k], -2 - column[k]), j, sweep.rows);
         }
         UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) UNROLL for (int r = 0; r < R; r++)
             sum[r] -= value[k][r * B + j] * x[k][j];
@@ -98,19 +117,22 @@ struct Entries {
 };
 
 template <int B, class T>
-DEVICE void start_sums(const Sweep &sweep, Slice slice, const Place<B> &at, int32_t row, double (&sum)[Lanes<B>::ROWS])
+DEVICE void start_sums(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row, unsigned in_sweep,
+                       double (&sum)[Lanes<B>::ROWS])
 {
     constexpr int R = Lanes<B>::ROWS;
     if (sweep.upper) {
-        UNROLL for (int r = 0; r < R; r++) sum[r] =
-            sweep.other_results[(slice.first_row + at.row) * B + at.first_i + r];
+        const double *y = computed_now(sweep.other_results + in_sweep);
+        UNROLL for (int r = 0; r < R; r++) sum[r] = *strided(y, r, sweep.rows);
     } else {
-        const T *inverse = static_cast<const T *>(sweep.pivot_inverses) + (int64_t)slice.first_row * B * B + at.strip;
+        const T *inverse =
+            computed_now(strided(static_cast<const T *>(sweep.pivot_inverses) + at.strip, slice.first_row, B * B));
+        const double *residual = strided(sweep.r, row, B);
         UNROLL for (int r = 0; r < R; r++)
         {
             sum[r] = 0;
             UNROLL for (int j = 0; j < B; j++) sum[r] +=
-                load_once(inverse + (r * B + j) * (at.lanes >> slice.split_log)) * sweep.r[row * B + j];
+                load_once(strided(inverse, r * B + j, at.lanes >> at.split_log)) * residual[j];
             sum[r] *= sweep.scale;
         }
     }
@@ -118,47 +140,59 @@ DEVICE void start_sums(const Sweep &sweep, Slice slice, const Place<B> &at, int3
 }
 
 template <bool Dataflow>
-DEVICE void store_result(const Sweep &sweep, int32_t in_sweep, int32_t in_matrix, double value)
+DEVICE void post_result(const Sweep &sweep, unsigned in_sweep, double value)
+{
+    if constexpr (Dataflow)
+        post(sweep.triangle.results + in_sweep, never_unset(value));
+    else
+        sweep.triangle.results[in_sweep] = value;
+}
+
+/* What no other row waits for. */
+template <bool Dataflow>
+DEVICE void finish_result(const Sweep &sweep, unsigned in_sweep, unsigned in_matrix, double value)
 {
     if constexpr (Dataflow)
         sweep.other_results[in_sweep] = unset();
-    else
-        sweep.triangle.results[in_sweep] = value;
     if (sweep.upper)
         sweep.z[in_matrix] = value;
 }
 
 /* `row` is this lane's block row in the matrix. */
 template <int B, class T, bool Dataflow>
-DEVICE void solve_slice(Sweep &sweep, Slice slice, int32_t row, Ring ring)
+DEVICE void solve_slice(Sweep &sweep, Slice slice, unsigned row, Ring ring)
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
     const Place<B> at(slice);
-    const int32_t position = slice.first_row + at.row;
+    const unsigned position = slice.first_row + at.row, in_sweep = computed_now(position + at.first_i * sweep.rows);
+    const unsigned in_ring = computed_now(ring_offset<B>(position, at.first_i));
     Entries<B, T> entries;
     double sum[R];
     entries.load(sweep.triangle, slice, at, 0);
-    start_sums<B, T>(sweep, slice, at, row, sum);
-    for (int first = W;; first += W) {
-        entries.template subtract<Dataflow>(sweep, slice, ring, sum);
-        if (first >= (int)slice.width)
-            break;
-        entries.load(sweep.triangle, slice, at, first);
+    start_sums<B, T>(sweep, slice, at, row, in_sweep, sum);
+    entries.template subtract<Dataflow>(sweep, slice, ring, sum);
+    if (__builtin_expect(slice.width > W || at.split_log, false)) {
+        for (unsigned first = W; first < slice.width; first += W) {
+            entries.load(sweep.triangle, slice, at, first);
+            entries.template subtract<Dataflow>(sweep, slice, ring, sum);
+        }
+#pragma unroll 1
+        for (int mask = 1; mask < 1 << at.split_log; mask *= 2)
+            UNROLL for (int r = 0; r < R; r++) sum[r] += wave_exchange(sum[r], mask);
     }
-    for (int mask = 1; mask < 1 << slice.split_log; mask *= 2)
-        UNROLL for (int r = 0; r < R; r++) sum[r] += wave_exchange(sum[r], mask);
 
     if constexpr (Dataflow) {
-        UNROLL for (int r = 0; r < R; r++) if (at.writes)
-            ring.results[(position & (Lanes<B>::RING_ROWS - 1)) * B + at.first_i + r] = sum[r];
+        if (at.writes)
+            UNROLL for (int r = 0; r < R; r++) ring.at(in_ring)[r] = sum[r];
         wave_sync();
         if (lane_id() == 0)
             release_shared_increment(ring.finished_slices);
-        UNROLL for (int r = 0; r < R; r++) if (at.writes)
-            post(sweep.triangle.results + position * B + at.first_i + r, never_unset(sum[r]));
     }
-    UNROLL for (int r = 0; r < R; r++) if (at.writes)
-        store_result<Dataflow>(sweep, position * B + at.first_i + r, row * B + at.first_i + r, sum[r]);
+    if (at.writes) {
+        UNROLL for (int r = 0; r < R; r++) post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
+        UNROLL for (int r = 0; r < R; r++)
+            finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r, sum[r]);
+    }
 }
 
 /* Any block size: a lane for each scalar row, one part, and no ring. */
@@ -169,23 +203,23 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
     const T *values = static_cast<const T *>(sweep.triangle.values) + (int64_t)slice.first_entry * n * n;
     const T *inverse = static_cast<const T *>(sweep.pivot_inverses) + (int64_t)slice.first_row * n * n;
     for (int lane = lane_id(); lane < lanes; lane += WAVE) {
-        const int32_t in_sweep = slice.first_row * n + lane, row = sweep.order[slice.first_row + lane / n];
+        const int32_t in_sweep = slice.first_row + lane / n + lane % n * sweep.rows,
+                      row = sweep.order[slice.first_row + lane / n];
         double sum = sweep.upper ? sweep.other_results[in_sweep] : 0;
         for (int j = 0; !sweep.upper && j < n; j++)
             sum += inverse[j * lanes + lane] * sweep.r[row * n + j] * sweep.scale;
         for (int64_t k = 0; k < slice.width; k++) {
             const int32_t column = sweep.triangle.column[slice.first_entry + k * slice.rows + lane / n];
             for (int j = 0; column != PADDING && j < n; j++) {
-                const double *result = sweep.triangle.results + column * n + j;
+                const double *result = sweep.triangle.results + column + j * sweep.rows;
                 double x = Dataflow ? peek(result) : *result;
                 for (int tries = 0; Dataflow && is_unset(x) && sweep.patience.allows(tries); tries++)
                     x = peek(result);
                 sum -= values[(k * n + j) * lanes + lane] * x;
             }
         }
-        if constexpr (Dataflow)
-            post(sweep.triangle.results + in_sweep, never_unset(sum));
-        store_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
+        post_result<Dataflow>(sweep, in_sweep, sum);
+        finish_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
     }
     wave_sync();
 }
@@ -194,21 +228,6 @@ template <int B>
 DEVICE int32_t own_row(const Sweep &sweep, Slice slice)
 {
     return sweep.order[slice.first_row + Place<B>(slice).row];
-}
-
-template <int B, class T>
-DEVICE void prefetch_slice(const Sweep &sweep, Slice slice)
-{
-    const int entries = min((int)slice.width, Lanes<B>::ENTRIES) * slice.rows << slice.split_log,
-              area = B * B * sizeof(T);
-    if (lane_id() != 0 || !sweep.prefetching)
-        return;
-    prefetch(static_cast<const T *>(sweep.triangle.values) + (int64_t)slice.first_entry * B * B, entries * area);
-    prefetch(sweep.triangle.column + slice.first_entry, entries * sizeof(int32_t));
-    if (sweep.upper)
-        prefetch(sweep.other_results + slice.first_row * B, slice.rows * B * sizeof(double));
-    else
-        prefetch(static_cast<const T *>(sweep.pivot_inverses) + (int64_t)slice.first_row * B * B, slice.rows * area);
 }
 
 template <int B, class T>
@@ -235,7 +254,6 @@ static __global__ void __launch_bounds__(2 * THREADS) sweep_dataflow(Sweep sweep
         for (int32_t s = first; s < end; s += waves) {
             const Slice after_next = slices[min(s + 2 * waves, end - 1)];
             const int32_t next_row = own_row<B>(sweep, next);
-            prefetch_slice<B, T>(sweep, next);
             solve_slice<B, T, true>(sweep, slice, row, {results, &finished_slices});
             slice = next;
             next = after_next;
@@ -281,14 +299,14 @@ void sweep(Ilu *ilu, bool dataflow, double scale, const double *r, double *z)
         const Sweep sweep = {upper ? ilu->upper : ilu->lower,
                              upper,
                              n,
+                             (unsigned)ilu->a->host.rows,
                              ilu->order,
                              ilu->pivot_inverses,
                              scale,
                              r,
                              upper ? ilu->lower.results : ilu->upper.results,
                              z,
-                             ilu->patience,
-                             knob("KD_PREFETCH", 1)};
+                             ilu->patience};
         with_block_size(n, [&](auto b) {
             (ilu->settings.fp32 ? launch_sweep<b, float> : launch_sweep<b, double>)(ilu, dataflow, sweep);
         });

@@ -15,22 +15,22 @@ struct OwnRow {
 DEVICE unsigned bid(double size, int i) { return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i); }
 DEVICE int bidder(unsigned bid) { return 0xFF - (int)(bid & 0xFF); }
 
-/* Every thread calls, after filling its row; `steps` is the largest n. Each then calls store(i, j, value) for one row
- * of the inverse. */
-template <class Store>
-DEVICE void invert_together(OwnRow row, int steps, Store store)
+/* Every thread that `barrier` joins calls, after filling its row; `steps` is the largest n. Each then calls store(i, j,
+ * value) for one row of the inverse. */
+template <class Barrier, class Store>
+DEVICE void invert_together(OwnRow row, int steps, Barrier barrier, Store store)
 {
     static_assert(LARGEST_BLOCK <= THREADS && LARGEST_BLOCK <= 256);
     const int n = row.n;
     double *own = row.block + row.i, largest = 0, reciprocal = 0;
     for (int j = 0; j < n; j++)
         largest = fmax(largest, fabs(own[j * n]));
-    const double scale = 1 / largest;
+    const double scale = roughly_one_over(largest);
     int own_step = -2;
     for (int k = 0; k <= steps; k++) {
         if (k < n && own_step < 0)
             atomicMax(&row.bids[k], bid(fabs(own[k * n]) * scale, row.i));
-        __syncthreads();
+        barrier();
         /* Only now have the others finished with the last pivot row. Its division by the pivot is left to the end. */
         if (own_step == k - 1)
             own[own_step * n] = 1;

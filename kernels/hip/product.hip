@@ -20,16 +20,12 @@ struct Product {
     const LocalMatrix *a;
     Operands operands;
     int32_t chunks, long_rows;
-    int variant;
 };
 
 /* A thread takes STRIPS strips, each V neighbouring values of one row of a block. */
-template <int B, int Variant>
+template <int B>
 struct Shape {
-    static constexpr int V = B % 2 == 0 ? 2 : B == 3 && Variant % 2 ? 3 : 1;
-    static constexpr int STRIPS = Variant == 0 || Variant == 1 ? (V == 3 ? 3 : 8 / V)
-                                  : Variant < 4                ? (V == 3 ? 2 : 4 / V)
-                                                               : (V == 3 ? 4 : 12 / V);
+    static constexpr int V = B % 2 == 0 ? 2 : B == 3 ? 3 : 1, STRIPS = (8 + V - 1) / V;
     static constexpr int IN_BLOCK = B * B / V, MOST_ENTRIES = THREADS * STRIPS / IN_BLOCK;
 };
 
@@ -41,9 +37,10 @@ DEVICE void store_result(const Operands &op, int32_t row, int i, double sum, dou
         y[row * op.a.block_size + i] = sum;
 }
 
-template <int B, class S>
+template <int B>
 DEVICE void multiply_strips(const Operands &op, RowChunk chunk, const double *__restrict__ x, double *products)
 {
+    using S = Shape<B>;
     constexpr int V = S::V;
     const double *values = op.values + (int64_t)chunk.first_entry * B * B;
     const int last = chunk.entries * S::IN_BLOCK - 1;
@@ -67,10 +64,10 @@ DEVICE void multiply_strips(const Operands &op, RowChunk chunk, const double *__
     }
 }
 
-template <int B, int Variant>
+template <int B>
 static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const double *__restrict__ x, double *y)
 {
-    using S = Shape<B, Variant>;
+    using S = Shape<B>;
     constexpr int IN_ROW = B / S::V;
     __shared__ double products[THREADS * S::STRIPS];
     __shared__ int32_t start[S::MOST_ENTRIES + 1];
@@ -78,7 +75,7 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
     const int rows = max(chunk.rows, 1);
     const int32_t own_start =
         (int)threadIdx.x < chunk.rows ? op.a.row_start[chunk.first_row + threadIdx.x] : chunk.first_entry;
-    multiply_strips<B, S>(op, chunk, x, products);
+    multiply_strips<B>(op, chunk, x, products);
     for (int row = threadIdx.x; row < rows; row += THREADS)
         start[row] = (row < THREADS ? own_start : op.a.row_start[chunk.first_row + row]) - chunk.first_entry;
     if (threadIdx.x == 0)
@@ -146,13 +143,11 @@ Product *gpu_product_create(Backend *backend, const LocalMatrix *a)
         return nullptr;
     product->a = a;
     product->operands = {a->device, a->row_of, a->values, nullptr, nullptr, nullptr};
-    product->variant = knob("KD_PV", 1);
     const int most_entries = with_block_size(a->host.block_size, [&](auto b) {
         if constexpr (b == 0)
             return 0;
         else
-            return with_block_size<5>(product->variant,
-                                      [](auto v) { return Shape<decltype(b)::value, v>::MOST_ENTRIES; });
+            return Shape<b>::MOST_ENTRIES;
     });
     Arena scratch = arena_on(backend);
     RowChunks plan;
@@ -180,9 +175,7 @@ void gpu_product(Product *product, const double *x, double *y)
         if constexpr (b == 0)
             launch(gpu, multiply_large_blocks, divide_up(op.a.rows * n, waves_in_block), THREADS, op, x, y);
         else
-            with_block_size<5>(product->variant, [&](auto v) {
-                launch(gpu, multiply<decltype(b)::value, v>, product->chunks, THREADS, op, x, y);
-            });
+            launch(gpu, multiply<b>, product->chunks, THREADS, op, x, y);
     });
     launch(gpu, add_pieces, divide_up(product->long_rows * n, waves_in_block), THREADS, op, product->long_rows, y);
 }

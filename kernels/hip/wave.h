@@ -27,12 +27,23 @@ DEVICE T load_once(const T *at)
 {
     return __builtin_nontemporal_load(at);
 }
-DEVICE void prefetch(const void *, int64_t) {}
+
+template <class T>
+DEVICE T computed_now(T value)
+{
+    asm volatile("" : "+v"(value));
+    return value;
+}
 
 DEVICE double peek(const double *at) { return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }
 DEVICE void post(double *at, double value)
 {
     __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE void peek_if(bool wanted, const double *at, double &value)
+{
+    if (wanted)
+        value = peek(at);
 }
 DEVICE int acquire(const int *at) { return __hip_atomic_load(at, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT); }
 DEVICE void release(int *at, int value) { __hip_atomic_store(at, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT); }
@@ -60,14 +71,19 @@ DEVICE T load_once(const T *at)
     return __ldcs(at);
 }
 
-/* Starts a range of an allocation on its way to the second-level cache. */
-DEVICE void prefetch([[maybe_unused]] const void *begin, [[maybe_unused]] int bytes)
+/* Keeps the compiler from working a value out again later: in each of many addresses, or after a wait. */
+template <class T>
+DEVICE T *computed_now(T *pointer)
 {
-#if __CUDA_ARCH__ >= 900
-    const uintptr_t aligned = (uintptr_t)begin & ~uintptr_t{15};
-    if (bytes >= 16)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(aligned), "r"(bytes & ~15));
-#endif
+    asm volatile("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
+DEVICE unsigned computed_now(unsigned value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
 }
 
 /* Relaxed accesses at the scope of the device. */
@@ -76,6 +92,15 @@ DEVICE double peek(const double *at)
     double value;
     asm volatile("ld.relaxed.gpu.global.f64 %0, [%1];" : "=d"(value) : "l"(at) : "memory");
     return value;
+}
+
+/* Predicated, where the compiler would branch around the load. */
+DEVICE void peek_if(bool wanted, const double *at, double &value)
+{
+    asm volatile("{ .reg .pred p; setp.ne.s32 p, %2, 0; @p ld.relaxed.gpu.global.f64 %0, [%1]; }"
+                 : "+d"(value)
+                 : "l"(at), "r"((int)wanted)
+                 : "memory");
 }
 
 DEVICE void post(double *at, double value)
@@ -112,6 +137,13 @@ DEVICE void release_shared_increment(int *at)
 }
 
 #endif
+
+/* first[index * stride], in one multiply-add. */
+template <class T>
+DEVICE T *strided(T *first, unsigned index, unsigned stride)
+{
+    return first + (size_t)index * stride;
+}
 
 DEVICE int lane_id() { return (int)threadIdx.x % WAVE; }
 

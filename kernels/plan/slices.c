@@ -1,5 +1,7 @@
 #include "kernels/plan/slices.h"
 
+#include "kernels/arithmetic.h"
+
 enum { WIDEST = (1 << 22) - 1, ALIGNMENT = 16 };
 
 typedef struct {
@@ -28,6 +30,12 @@ static int split_log_for(const SliceShape *shape, int32_t length)
     while (2 << split_log <= shape->most_split && length > (int64_t)shape->part_entries << split_log)
         split_log++;
     return split_log;
+}
+
+int32_t rows_in_slice(const Pattern *a, const SliceShape *shape)
+{
+    const int32_t usual_length = a->rows ? a->row_start[a->rows] / a->rows / 2 : 0;
+    return shape->most_split >> split_log_for(shape, usual_length);
 }
 
 /* Cuts the positions from `begin` to `end`, all of one level, into slices. */
@@ -91,15 +99,38 @@ static bool sort_by_level(Arena *arena, const Cutter *c)
     return true;
 }
 
+static int32_t entry_at(Slice slice, int32_t r, int32_t t)
+{
+    const int32_t split = 1 << slice.split_log;
+    return slice.first_entry + ((t >> slice.split_log) * slice.rows + r) * split + (t & (split - 1));
+}
+
+static bool pad_entries(Arena *arena, Slices *out)
+{
+    out->column = HOST_ARRAY(arena, int32_t, out->entries);
+    out->source = HOST_ARRAY(arena, int32_t, out->entries);
+    if (arena->failed)
+        return false;
+    for (int32_t at = 0; at < out->entries; at++)
+        out->column[at] = out->source[at] = PADDING;
+    return true;
+}
+
+static bool count_entries(Arena *arena, const Cutter *c)
+{
+    if (c->entries >= INT32_MAX)
+        backend_fail(arena->backend, BACKEND_NO_MEMORY, "a row or a factor is too large for one GPU; use more ranks");
+    c->out->entries = (int32_t)c->entries;
+    return c->entries < INT32_MAX;
+}
+
 /* The results at positions from `low` to `high` are in the ring while this slice runs. */
 static void list_entries(const Cutter *c, Slice slice, int64_t low, int64_t high)
 {
-    const int32_t split = 1 << slice.split_log, stride = slice.rows * split;
     for (int32_t r = 0; r < slice.rows; r++) {
         const int32_t row = c->order[slice.first_row + r], first = first_of(c, row), length = length_of(c, row);
         for (int32_t t = 0; t < length; t++) {
-            const int32_t at = slice.first_entry + (t >> slice.split_log) * stride + r * split + (t & (split - 1));
-            const int32_t position = c->tiling->position[c->a->column[first + t]];
+            const int32_t at = entry_at(slice, r, t), position = c->tiling->position[c->a->column[first + t]];
             c->out->source[at] = first + t;
             c->out->column[at] = position >= low && position < high ? -2 - position : position;
         }
@@ -133,17 +164,8 @@ bool slices_create(Arena *arena, const Pattern *a, const Tiling *tiling, const S
         return false;
     for (int32_t worker = 0; worker < tiling->workers; out->worker_start[++worker] = out->count)
         cut_worker(&c, tiling->worker_start[worker], tiling->worker_start[worker + 1]);
-    if (c.entries >= INT32_MAX) {
-        backend_fail(arena->backend, BACKEND_NO_MEMORY, "a row or a factor is too large for one GPU; use more ranks");
+    if (!count_entries(arena, &c) || !sort_by_level(arena, &c) || !pad_entries(arena, out))
         return false;
-    }
-    out->entries = (int32_t)c.entries;
-    out->column = HOST_ARRAY(arena, int32_t, out->entries);
-    out->source = HOST_ARRAY(arena, int32_t, out->entries);
-    if (!sort_by_level(arena, &c))
-        return false;
-    for (int32_t at = 0; at < out->entries; at++)
-        out->column[at] = out->source[at] = PADDING;
     for (int32_t worker = 0; worker < tiling->workers; worker++)
         list_worker(&c, worker);
     return true;
@@ -156,5 +178,23 @@ bool slices_by_level(Arena *arena, const Pattern *a, const Tiling *tiling, const
     if (arena->failed)
         return false;
     cut_worker(&c, 0, a->rows);
-    return sort_by_level(arena, &c);
+    const bool ok = count_entries(arena, &c) && sort_by_level(arena, &c);
+    out->by_level = NULL;
+    return ok;
+}
+
+bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan)
+{
+    if (!pad_entries(arena, plan))
+        return false;
+    for (const Slice *slice = plan->slices; slice < plan->slices + plan->count; slice++)
+        for (int32_t r = 0; r < slice->rows; r++) {
+            const int32_t row = tiling->by_level[slice->first_row + r];
+            for (int32_t k = a->row_start[row]; k < tiling->diagonal[row]; k++) {
+                const int32_t at = entry_at(*slice, r, k - a->row_start[row]), other = a->column[k];
+                plan->source[at] = k;
+                plan->column[at] = find_column(a->column, tiling->diagonal[other] + 1, a->row_start[other + 1], row);
+            }
+        }
+    return true;
 }

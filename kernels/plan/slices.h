@@ -35,12 +35,15 @@ typedef struct {
     int32_t count;
     Slice *slices;         /* by worker, each worker's in the order in which it takes them */
     int32_t *worker_start; /* in `slices` */
-    int32_t *by_level;     /* the slices by level, in the order of the sweep */
+    int32_t *by_level;     /* the slices by level, in the order of the sweep; NULL if that is their own order */
     int32_t *level_start;  /* in `by_level` */
     int32_t entries;
     int32_t *column;
     int32_t *source; /* each entry's position in the pattern, or PADDING */
 } Slices;
+
+/* How many rows of the usual length fit one slice. */
+int32_t rows_in_slice(const Pattern *a, const SliceShape *shape);
 
 /* Everything lives in `arena`; false after a failure. */
 bool slices_create(Arena *arena, const Pattern *a, const Tiling *tiling, const SliceShape *shape, bool upper,
@@ -49,6 +52,10 @@ bool slices_create(Arena *arena, const Pattern *a, const Tiling *tiling, const S
 /* The lower triangle's rows in the order of tiling->by_level, with no entries: for the factorisation, which reads the
  * matrix itself. */
 bool slices_by_level(Arena *arena, const Pattern *a, const Tiling *tiling, const SliceShape *shape, Slices *out);
+
+/* Lists the entries of such slices. In place of a column, each gets the position of its transposed entry, or PADDING.
+ */
+bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan);
 
 #ifdef __cplusplus
 }

@@ -1,11 +1,14 @@
-/* A chain is a path of dependent rows, so it has at most one row in each level. Neighbouring chains are joined into
- * tiles, and the tiles are dealt to the workers. On a regular grid a tile is a pencil of cells. */
+/* The rows are cut into tiles, and the tiles are dealt to the workers. Of two cuts, the one with the shorter critical
+ * path is kept: pencils  A chain is a path of dependent rows, so it has at most one row in each level, and neighbouring
+ * chains are joined. On a regular grid that gives compact boxes. ranges   Consecutive rows. They are flatter, but no
+ * path ever comes back to one, however irregular the graph. */
 #include "kernels/plan/tiling.h"
 
 #include "kernels/arithmetic.h"
 #include "kernels/plan/cluster.h"
 
-#include <stdlib.h>
+/* A step from one worker to another, in steps within one. */
+static const float CROSSING = 2.5F;
 
 static void find_levels(const Pattern *a, Tiling *tiling)
 {
@@ -42,15 +45,10 @@ static void sort_by_key(int32_t count, const int32_t *items, const int32_t *key,
 /* Each row continues the chain of its nearest predecessor that still ends one. */
 static void find_chains(const Pattern *a, const Tiling *tiling, bool *continued, Groups *chains)
 {
-    const int far = getenv("KD_FAR") ? atoi(getenv("KD_FAR")) : 0;
     for (int32_t row = 0; row < a->rows; row++) {
         int32_t k = tiling->diagonal[row] - 1;
         while (k >= a->row_start[row] && continued[a->column[k]])
             k--;
-        if (far)
-            for (int32_t q = k; q >= a->row_start[row]; q--)
-                if (!continued[a->column[q]])
-                    k = q;
         if (k >= a->row_start[row]) {
             continued[a->column[k]] = true;
             chains->of_row[row] = chains->of_row[a->column[k]];
@@ -59,6 +57,23 @@ static void find_chains(const Pattern *a, const Tiling *tiling, bool *continued,
             chains->of_row[row] = chains->count++;
         }
         chains->extent[chains->of_row[row]].last = tiling->level[row];
+    }
+}
+
+/* `rows_in_level` holds zeros. */
+static void find_ranges(int32_t rows, const int32_t *level, int32_t width, int32_t *rows_in_level, Groups *tiles)
+{
+    for (int32_t begin = 0, end; begin < rows; begin = end) {
+        Extent tile = {.first = level[begin]};
+        for (end = begin; end < rows && rows_in_level[level[end]] < width; end++) {
+            const int32_t size = ++rows_in_level[level[end]];
+            tile = (Extent){size > tile.size ? size : tile.size, level[end] < tile.first ? level[end] : tile.first,
+                            level[end] > tile.last ? level[end] : tile.last};
+            tiles->of_row[end] = tiles->count;
+        }
+        for (int32_t row = begin; row < end; row++)
+            rows_in_level[level[row]] = 0;
+        tiles->extent[tiles->count++] = tile;
     }
 }
 
@@ -71,7 +86,7 @@ static int32_t tile_width(const int32_t *level_start, int32_t levels, int32_t mo
             widest = level_start[level + 1] - level_start[level];
     while ((int64_t)width * most_workers < widest)
         width *= 2;
-    return getenv("KD_TILE") ? atoi(getenv("KD_TILE")) : width;
+    return width;
 }
 
 typedef struct {
@@ -97,35 +112,94 @@ static void sift_down(Load *heap, int32_t count)
     heap[at] = top;
 }
 
-/* In the order in which they begin, each tile goes to the worker that is free first. Replaces each row's tile by its
- * worker. */
-static bool deal_tiles(Arena *scratch, const Tiling *tiling, int32_t rows, int32_t width, Groups *tiles)
+/* In the order in which they begin, each tile goes to the worker that is free first. The groups then are the
+ * workers. */
+static bool deal_tiles(Arena *scratch, int32_t rows, int32_t levels, int32_t most_workers, int32_t width, Groups *tiles)
 {
+    const int32_t workers = tiles->count < most_workers ? tiles->count : most_workers;
     int32_t *first = HOST_ARRAY(scratch, int32_t, tiles->count), *sorted = HOST_ARRAY(scratch, int32_t, tiles->count);
-    int32_t *start = HOST_ARRAY(scratch, int32_t, (int64_t)tiling->levels + 2);
+    int32_t *start = HOST_ARRAY(scratch, int32_t, (int64_t)levels + 2);
     int32_t *worker_of = HOST_ARRAY(scratch, int32_t, tiles->count);
-    Load *heap = HOST_ARRAY(scratch, Load, tiling->workers);
+    Load *heap = HOST_ARRAY(scratch, Load, workers);
     if (scratch->failed)
         return false;
     for (int32_t tile = 0; tile < tiles->count; tile++)
         first[tile] = tiles->extent[tile].first;
-    sort_by_key(tiles->count, NULL, first, tiling->levels, start, sorted);
-    for (int32_t worker = 0; worker < tiling->workers; worker++)
+    sort_by_key(tiles->count, NULL, first, levels, start, sorted);
+    for (int32_t worker = 0; worker < workers; worker++)
         heap[worker].worker = worker;
     for (int32_t i = 0; i < tiles->count; i++) {
         const Extent tile = tiles->extent[sorted[i]];
         worker_of[sorted[i]] = heap[0].worker;
         heap[0].busy_until = fmax(heap[0].busy_until, tile.first) + (tile.last - tile.first + 1.0) * tile.size / width;
-        sift_down(heap, tiling->workers);
+        sift_down(heap, workers);
     }
     for (int32_t row = 0; row < rows; row++)
         tiles->of_row[row] = worker_of[tiles->of_row[row]];
+    tiles->count = workers;
     return true;
+}
+
+/* When the last row would be done, with each worker taking one step for each of its levels. */
+static float critical_path(Arena *scratch, const Pattern *a, const Tiling *tiling, const int32_t *level_start,
+                           const Groups *workers)
+{
+    float *row_done = HOST_ARRAY(scratch, float, a->rows), *clock = HOST_ARRAY(scratch, float, workers->count),
+          last = 0;
+    float *next = HOST_ARRAY(scratch, float, workers->count);
+    for (int32_t level = 0; !scratch->failed && level < tiling->levels; level++) {
+        for (int32_t at = level_start[level]; at < level_start[level + 1]; at++) {
+            const int32_t row = tiling->by_level[at], worker = workers->of_row[row];
+            float done = clock[worker] + 1;
+            for (int32_t k = a->row_start[row]; k < tiling->diagonal[row]; k++)
+                if (workers->of_row[a->column[k]] != worker && done < row_done[a->column[k]] + CROSSING)
+                    done = row_done[a->column[k]] + CROSSING;
+            next[worker] = done > next[worker] ? done : next[worker];
+        }
+        for (int32_t at = level_start[level]; at < level_start[level + 1]; at++) {
+            const int32_t row = tiling->by_level[at], worker = workers->of_row[row];
+            row_done[row] = clock[worker] = next[worker];
+            last = last > clock[worker] ? last : clock[worker];
+        }
+    }
+    return last;
+}
+
+/* Rows of like length go side by side, so that slices need little padding. */
+static void order_by_level(const Pattern *a, Tiling *tiling, int32_t *level_start)
+{
+    enum { LENGTH_CLASSES = 64 };
+    int32_t *length = tiling->position, *by_length = tiling->order, length_start[LENGTH_CLASSES + 2] = {0};
+    for (int32_t row = 0; row < a->rows; row++)
+        length[row] = (int32_t)fmin(tiling->diagonal[row] - a->row_start[row], LENGTH_CLASSES - 1);
+    sort_by_key(a->rows, NULL, length, LENGTH_CLASSES, length_start, by_length);
+    sort_by_key(a->rows, by_length, tiling->level, tiling->levels, level_start, tiling->by_level);
+}
+
+/* NULL if out of memory. */
+static const Groups *choose_workers(Arena *scratch, const Pattern *a, const Tiling *tiling, const int32_t *level_start,
+                                    int32_t most_workers, int32_t width)
+{
+    Groups *pencils = HOST_ARRAY(scratch, Groups, 2), *ranges = pencils ? pencils + 1 : NULL;
+    for (int cut = 0; pencils && cut < 2; cut++)
+        pencils[cut] = (Groups){0, HOST_ARRAY(scratch, int32_t, a->rows), HOST_ARRAY(scratch, Extent, a->rows)};
+    bool *continued = HOST_ARRAY(scratch, bool, a->rows);
+    int32_t *rows_in_level = HOST_ARRAY(scratch, int32_t, tiling->levels);
+    if (!pencils || scratch->failed)
+        return NULL;
+    find_chains(a, tiling, continued, pencils);
+    find_ranges(a->rows, tiling->level, width, rows_in_level, ranges);
+    if (!cluster(scratch->backend, a, NULL, width, pencils) ||
+        !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, pencils) ||
+        !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, ranges))
+        return NULL;
+    const bool by_pencils = critical_path(scratch, a, tiling, level_start, pencils) <
+                            critical_path(scratch, a, tiling, level_start, ranges);
+    return scratch->failed ? NULL : by_pencils ? pencils : ranges;
 }
 
 bool tiling_create(Arena *arena, const Pattern *a, int32_t most_workers, int32_t least_width, Tiling *tiling)
 {
-    enum { LENGTH_CLASSES = 64 };
     const int32_t rows = a->rows;
     Arena scratch = arena_on(arena->backend);
     *tiling = (Tiling){.diagonal = HOST_ARRAY(arena, int32_t, rows),
@@ -134,30 +208,21 @@ bool tiling_create(Arena *arena, const Pattern *a, int32_t most_workers, int32_t
                        .order = HOST_ARRAY(arena, int32_t, rows),
                        .position = HOST_ARRAY(arena, int32_t, rows),
                        .worker_start = HOST_ARRAY(arena, int32_t, most_workers + 2)};
-    Groups tiles = {0, HOST_ARRAY(&scratch, int32_t, rows), HOST_ARRAY(&scratch, Extent, rows)};
-    bool *continued = HOST_ARRAY(&scratch, bool, rows);
-    int32_t *level_start = HOST_ARRAY(&scratch, int32_t, (int64_t)rows + 2), length_start[LENGTH_CLASSES + 2] = {0};
-    bool ok = !arena->failed && !scratch.failed;
-    if (ok) {
+    int32_t *level_start = HOST_ARRAY(&scratch, int32_t, (int64_t)rows + 2);
+    const Groups *workers = NULL;
+    if (!arena->failed && level_start) {
         find_levels(a, tiling);
-        /* Rows of like length go side by side, so that slices need little padding. */
-        int32_t *length = tiling->position, *by_length = tiling->order;
-        for (int32_t row = 0; row < rows; row++)
-            length[row] = (int32_t)fmin(tiling->diagonal[row] - a->row_start[row], LENGTH_CLASSES - 1);
-        sort_by_key(rows, NULL, length, LENGTH_CLASSES, length_start, by_length);
-        sort_by_key(rows, by_length, tiling->level, tiling->levels, level_start, tiling->by_level);
-
-        const int32_t width = tile_width(level_start, tiling->levels, most_workers, least_width);
-        find_chains(a, tiling, continued, &tiles);
-        ok = cluster(arena->backend, a, NULL, width, &tiles);
-        tiling->workers = tiles.count < most_workers ? tiles.count : most_workers;
-        ok = ok && deal_tiles(&scratch, tiling, rows, width, &tiles);
+        order_by_level(a, tiling, level_start);
+        workers = choose_workers(&scratch, a, tiling, level_start, most_workers,
+                                 tile_width(level_start, tiling->levels, most_workers, least_width));
     }
-    if (ok) {
-        sort_by_key(rows, tiling->by_level, tiles.of_row, tiling->workers, tiling->worker_start, tiling->order);
+    if (workers) {
+        tiling->workers = workers->count;
+        sort_by_key(rows, tiling->by_level, workers->of_row, tiling->workers, tiling->worker_start, tiling->order);
         for (int32_t at = 0; at < rows; at++)
             tiling->position[tiling->order[at]] = at;
     }
+    const bool ok = workers != NULL;
     arena_free(&scratch);
     return ok;
 }
