@@ -37,60 +37,62 @@ static void find_pattern(BlockMatrix *a, const Entries *entries, int32_t size, i
 
 static void place_values(BlockMatrix *a, const Entries *entries, int32_t size, int64_t *slot)
 {
-    const int64_t stride = a->block_size, scale = stride / size;
     for (int64_t row = 0, k = 0; row < a->block_rows; row++) {
         for (int64_t place = a->row_start[row]; place < a->row_start[row + 1]; place++)
             slot[a->column[place]] = place;
         for (; k < entries->count && entries->row[k] < (row + 1) * size; k++) {
             const int64_t i = entries->row[k] - row * size, j = entries->column[k] % size;
-            double *target = block_matrix_block(a, slot[entries->column[k] / size]) + scale * (i * stride + j);
-            target[0] = entries->values[k * entries_width(entries)];
-            if (scale == 2) {
-                target[stride + 1] = target[0];
-                target[stride] = entries->is_complex ? entries->values[2 * k + 1] : 0;
-                target[1] = -target[stride];
-            }
+            double *target =
+                block_matrix_block(a, slot[entries->column[k] / size]) + (i * size + j) * block_matrix_width(a);
+            for (int part = 0; part < entries_width(entries); part++)
+                target[part] = entries->values[k * entries_width(entries) + part];
         }
     }
 }
 
 bool block_matrix_from_entries(BlockMatrix *a, const Entries *entries, int64_t block_size, bool as_complex)
 {
-    *a =
-        (BlockMatrix){.block_rows = entries->rows / block_size, .block_size = as_complex ? 2 * block_size : block_size};
+    *a = (BlockMatrix){.block_rows = entries->rows / block_size, .block_size = block_size, .is_complex = as_complex};
     int64_t *slot = NULL;
     bool ok =
         RESIZE(slot, a->block_rows) && RESIZE(a->row_start, a->block_rows + 1) && RESIZE(a->column, entries->count);
     if (ok)
         find_pattern(a, entries, (int32_t)block_size, slot);
-    ok = ok && RESIZE(a->column, block_matrix_blocks(a)) && RESIZE(a->values, block_matrix_values(a));
+    ok = ok && RESIZE(a->column, block_matrix_blocks(a)) &&
+         RESIZE(a->values, block_matrix_values(a) * block_matrix_width(a));
     if (ok)
         place_values(a, entries, (int32_t)block_size, slot);
     free(slot);
     return ok;
 }
 
-void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y)
+static void add_dot(const BlockMatrix *a, const double *values, int64_t step, const double *x, double *y)
 {
-    const int64_t size = a->block_size, row_step = transpose ? 1 : size, column_step = transpose ? size : 1;
-    for (int64_t row = 0; row < a->block_rows; row++)
-        for (int64_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
-            const double *block = block_matrix_block(a, k), *from = x + (transpose ? row : a->column[k]) * size;
-            double *to = y + (transpose ? a->column[k] : row) * size;
-            for (int64_t i = 0; i < size; i++) {
-                double sum = 0;
-                for (int64_t j = 0; j < size; j++)
-                    sum += block[i * row_step + j * column_step] * from[j];
-                to[i] += sum;
-            }
+    double real = 0, imaginary = 0;
+    for (int64_t j = 0; j < a->block_size; j++, x += block_matrix_width(a)) {
+        const double *value = values + j * step;
+        real += value[0] * x[0];
+        if (a->is_complex) {
+            real -= value[1] * x[1];
+            imaginary += value[0] * x[1] + value[1] * x[0];
         }
+    }
+    y[0] += real;
+    if (a->is_complex)
+        y[1] += imaginary;
 }
 
-void block_matrix_conjugate(BlockMatrix *a)
+void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y)
 {
-    for (int64_t k = 0; a->values && k < block_matrix_values(a); k++)
-        if ((k + k / a->block_size) % 2)
-            a->values[k] = -a->values[k];
+    const int64_t width = block_matrix_width(a), span = a->block_size * width;
+    const int64_t row_step = transpose ? width : span, column_step = transpose ? span : width;
+    for (int64_t row = 0; row < a->block_rows; row++)
+        for (int64_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
+            const double *block = block_matrix_block(a, k), *from = x + (transpose ? row : a->column[k]) * span;
+            double *to = y + (transpose ? a->column[k] : row) * span;
+            for (int64_t i = 0; i < a->block_size; i++)
+                add_dot(a, block + i * row_step, column_step, from, to + i * width);
+        }
 }
 
 void block_matrix_free(BlockMatrix *a)

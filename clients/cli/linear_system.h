@@ -1,4 +1,4 @@
-/* A system as the tool holds it: real, square and in blocks. A complex number is a 2x2 block or two rows. */
+/* A system as the tool holds it: square and in blocks. A complex value is two doubles. */
 #ifndef CLI_LINEAR_SYSTEM_H
 #define CLI_LINEAR_SYSTEM_H
 
@@ -8,11 +8,13 @@ enum { LARGEST_BLOCK = 1024 };
 
 typedef struct {
     int64_t block_rows, block_size;
+    bool is_complex;
     int64_t *row_start;
     int32_t *column;
     double *values; /* each block row by row */
 } BlockMatrix;
 
+static inline int block_matrix_width(const BlockMatrix *a) { return a->is_complex ? 2 : 1; }
 static inline int64_t block_matrix_rows(const BlockMatrix *a) { return a->block_rows * a->block_size; }
 static inline int64_t block_matrix_blocks(const BlockMatrix *a) { return a->row_start[a->block_rows]; }
 static inline int64_t block_matrix_values(const BlockMatrix *a)
@@ -21,7 +23,7 @@ static inline int64_t block_matrix_values(const BlockMatrix *a)
 }
 static inline double *block_matrix_block(const BlockMatrix *a, int64_t k)
 {
-    return a->values + k * a->block_size * a->block_size;
+    return a->values + k * a->block_size * a->block_size * block_matrix_width(a);
 }
 
 /* Groups sorted entries, of a square matrix, into blocks of `block_size` of them. */
@@ -30,13 +32,11 @@ bool block_matrix_from_entries(BlockMatrix *a, const Entries *entries, int64_t b
 /* Adds A x, or with `transpose` A^T x, to y. */
 void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y);
 
-/* Of a complex matrix. */
-void block_matrix_conjugate(BlockMatrix *a);
-
 void block_matrix_free(BlockMatrix *a);
 
 typedef struct {
-    int64_t length, count;
+    int64_t length; /* in doubles */
+    int64_t count;
     bool is_complex;
     double *values; /* one vector after another */
 } Vectors;

@@ -64,12 +64,12 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, boo
 
 static bool multiply_ones(LinearSystem *system, bool as_complex)
 {
-    const int64_t length = block_matrix_rows(&system->matrix);
+    const int64_t width = block_matrix_width(&system->matrix), length = block_matrix_rows(&system->matrix) * width;
     system->rhs = (Vectors){.length = length, .count = 1, .is_complex = as_complex};
     double *ones = NULL;
     if (!RESIZE(system->rhs.values, length) || !RESIZE(ones, length))
         return false;
-    for (int64_t row = 0; row < length; row += as_complex ? 2 : 1)
+    for (int64_t row = 0; row < length; row += width)
         ones[row] = 1;
     block_matrix_multiply_add(&system->matrix, false, ones, system->rhs.values);
     free(ones);
@@ -78,8 +78,7 @@ static bool multiply_ones(LinearSystem *system, bool as_complex)
 
 static bool take_block_sizes(const Entries *list, LinearSystem *system)
 {
-    const int width = system->rhs.is_complex ? 2 : 1;
-    const int64_t rows = system->rhs.length / width;
+    const int64_t rows = block_matrix_rows(&system->matrix);
     if (list->is_complex || (list->rows > 1 && list->columns > 1))
         return fail("%s: block sizes must be one row or column of whole numbers", list->name);
     if (!RESIZE(system->variable_block_sizes, list->count))
@@ -90,7 +89,7 @@ static bool take_block_sizes(const Entries *list, LinearSystem *system)
         if (!(size >= 1 && size <= (double)rows && size == trunc(size)))
             return fail("%s: size number %" PRId64 " is %g, not a whole number from 1 to %" PRId64, list->name, k + 1,
                         size, rows);
-        system->variable_block_sizes[k] = (int32_t)size * width;
+        system->variable_block_sizes[k] = (int32_t)size;
         total += (int64_t)size;
     }
     system->variable_block_count = list->count;
@@ -109,8 +108,7 @@ static bool load_block_sizes(const char *path, LinearSystem *system)
 
 static bool parse_row_ranges(const char *text, LinearSystem *system)
 {
-    const int width = system->rhs.is_complex ? 2 : 1;
-    const int64_t rows = system->rhs.length / width;
+    const int64_t rows = block_matrix_rows(&system->matrix);
     char *copy = NULL, *rest;
     if (!RESIZE(system->row_ranges, (int64_t)strlen(text) + 1) || !RESIZE(copy, (int64_t)strlen(text) + 1))
         return false;
@@ -121,7 +119,7 @@ static bool parse_row_ranges(const char *text, LinearSystem *system)
         int64_t offset;
         rising = parse_integer(word, &offset) && offset >= last && offset <= (count ? rows : 0);
         if (rising) {
-            system->row_ranges[count++] = offset * width;
+            system->row_ranges[count++] = offset;
             last = offset;
         }
     }
@@ -176,14 +174,7 @@ static bool take_files(const Arguments *arguments, Files *files, LinearSystem *s
     if (arguments->pc_matrix && files->pc_matrix.rows != rows)
         return fail("%s: it has %" PRId64 " rows, but the matrix has %" PRId64, files->pc_matrix.name,
                     files->pc_matrix.rows, rows);
-    if (arguments->pc_matrix && !take_matrix(&files->pc_matrix, block_size, as_complex, &system->pc_matrix))
-        return false;
-    if (as_complex && options_transpose(&arguments->solver)) {
-        /* Transposing the real form of a complex matrix also conjugates it. */
-        block_matrix_conjugate(&system->matrix);
-        block_matrix_conjugate(&system->pc_matrix);
-    }
-    return true;
+    return !arguments->pc_matrix || take_matrix(&files->pc_matrix, block_size, as_complex, &system->pc_matrix);
 }
 
 bool load_files(const Arguments *arguments, LinearSystem *system)

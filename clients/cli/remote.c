@@ -84,6 +84,7 @@ bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMat
         KD_MATRIX_DESC_INIT,
         .format = matrix->block_size > 1 ? KD_BSR : KD_CSR,
         .index_type = block_matrix_blocks(matrix) < INT32_MAX ? KD_INT32 : KD_INT64,
+        .value_type = remote_value_type(system),
         .index_base = system->index_base,
         .block_size = (int32_t)matrix->block_size,
         .rows = block_matrix_rows(matrix),

@@ -7,6 +7,11 @@
 
 #include <krylovd.h>
 
+static inline kd_value_type remote_value_type(const LinearSystem *system)
+{
+    return system->matrix.is_complex ? KD_COMPLEX_FP64 : KD_FP64;
+}
+
 /* True for KD_OK; otherwise records the library's message, with the exit status that fits. */
 bool remote_check(kd_status status);
 

@@ -53,9 +53,13 @@ static bool solve_remotely(const Arguments *arguments, Run *run)
     run->connect_seconds = seconds_now() - start;
     ok = ok && remote_upload(client, system, &system->matrix, &arguments->solver, &matrix) &&
          (!arguments->pc_matrix || remote_upload(client, system, &system->pc_matrix, &arguments->solver, &pc_source));
-    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT,      .columns = system->rhs.count,
-                                .b = system->rhs.values, .guess = system->guess.values,
-                                .x = run->x.values,      .preconditioner_source = pc_source};
+    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT,
+                                .value_type = remote_value_type(system),
+                                .columns = system->rhs.count,
+                                .b = system->rhs.values,
+                                .guess = system->guess.values,
+                                .x = run->x.values,
+                                .preconditioner_source = pc_source};
     ok = ok && remote_solve(matrix, &desc, NULL, &run->outcome);
     run->total_seconds = seconds_now() - start + run->read_seconds;
     kd_disconnect(&client);
@@ -106,9 +110,8 @@ static void put_outcome(json_t *report, const kd_report *outcome)
 
 static void put_run(json_t *report, const Run *run)
 {
-    const int width = run->system.rhs.is_complex ? 2 : 1;
-    put_integer(report, "rows", run->system.rhs.length / width);
-    put_integer(report, "block_size", run->system.matrix.block_size / width);
+    put_integer(report, "rows", block_matrix_rows(&run->system.matrix));
+    put_integer(report, "block_size", run->system.matrix.block_size);
     put_bool(report, "complex", run->system.rhs.is_complex);
     put_text(report, "rhs", run->system.rhs_origin);
     json_t *seconds = json_object_get(report, "seconds");
@@ -134,10 +137,9 @@ static void print_outcome(FILE *out, const Run *run)
         fprintf(out, " %" PRId64 " iteration%s, relative residual %.2e\n", result->iterations,
                 result->iterations == 1 ? "" : "s", result->relative_residual);
     }
-    const int width = run->x.is_complex ? 2 : 1;
-    fprintf(out, "%" PRId64 "%s rows, block size %" PRId64 "; %s with %s on %d %s rank%s\n", run->x.length / width,
-            run->x.is_complex ? " complex" : "", run->system.matrix.block_size / width, outcome->method, outcome->pc,
-            outcome->ranks, outcome->device, outcome->ranks == 1 ? "" : "s");
+    fprintf(out, "%" PRId64 "%s rows, block size %" PRId64 "; %s with %s on %d %s rank%s\n",
+            block_matrix_rows(&run->system.matrix), run->x.is_complex ? " complex" : "", run->system.matrix.block_size,
+            outcome->method, outcome->pc, outcome->ranks, outcome->device, outcome->ranks == 1 ? "" : "s");
     fprintf(out, "seconds: read %.3f, connect %.3f, upload %.3f, set-up %.3f, solve %.3f, total %.3f\n",
             run->read_seconds, run->connect_seconds, outcome->upload_seconds, outcome->setup_seconds,
             outcome->solve_seconds, run->total_seconds);

@@ -1,6 +1,7 @@
 """What krylovctl bench reports, not how fast it is."""
 
 import pytest
+import scipy.sparse as sp
 from formats import write_market
 from systems import poisson
 
@@ -46,6 +47,13 @@ def test_variants_of_the_users_matrix_match_solve(krylovctl, flags, daemon, tmp_
 )
 def test_models_take_some_iterations(krylovctl, flags, model):
     assert krylovctl.json("bench", "--model", *model.split(), *flags)["variants"][0]["iterations"] >= 15
+
+
+@pytest.mark.parametrize("transpose", ["false", "true"])
+def test_complex_answers_pass_the_check(krylovctl, flags, tmp_path, transpose):
+    path = write_market(tmp_path / "a.mtx", poisson(6, 6) + 1j * sp.triu(poisson(6, 6)))
+    report = krylovctl.json("bench", path, "--block-size", 3, "--variant", f"transpose={transpose}", *flags)
+    assert report["rows"] == 36 and report["variants"][0]["relative_residual"] <= 1.01e-8
 
 
 def test_table_also_without_convergence(krylovctl, flags):

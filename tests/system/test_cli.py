@@ -169,7 +169,7 @@ def test_not_converged_with_history(solve, folder):
 
 @pytest.mark.parametrize(
     ("name", "flags"),
-    [("reservoir/spe1.mm.xz", "--pc bilu0"), ("collection/young1c.mtx.xz", "--method gmres --set restart=300")],
+    [("reservoir/spe1.mm.xz", "--pc bilu0"), ("collection/young1c.mtx.xz", "--pc bilu0")],
 )
 def test_real_systems(solve, matrices, name, flags):
     with lzma.open(matrices / name) as file:

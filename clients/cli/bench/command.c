@@ -20,7 +20,7 @@ static bool load(const Arguments *arguments, Bench *bench)
 static bool fill_buffer(Bench *bench)
 {
     const LinearSystem *system = &bench->system;
-    const size_t values = (size_t)block_matrix_values(&system->matrix),
+    const size_t values = (size_t)(block_matrix_values(&system->matrix) * block_matrix_width(&system->matrix)),
                  rhs = (size_t)(system->rhs.length * system->rhs.count);
     if (!remote_check(kd_buffer_create(bench->client, (values + 2 * rhs) * sizeof(double), &bench->buffer)))
         return false;

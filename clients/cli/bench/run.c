@@ -65,6 +65,14 @@ static bool check_answers(const Trial *trial, const Options *options, const kd_r
     return true;
 }
 
+static bool solve_in_buffer(const Trial *trial, const char *options, kd_report **report)
+{
+    const Bench *bench = trial->bench;
+    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .value_type = remote_value_type(&bench->system),
+                                .columns = bench->system.rhs.count, .b = bench->b, .x = bench->x};
+    return remote_solve(trial->matrix, &desc, options, report);
+}
+
 enum { UPDATE, SETUP, SOLVE, WALL, TIMES };
 
 /* New values, then a solve: only these two are timed. */
@@ -72,12 +80,11 @@ static bool take_step(const Trial *trial, const Options *options, Series *series
 {
     const Bench *bench = trial->bench;
     const Vectors *rhs = &bench->system.rhs;
-    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = rhs->count, .b = bench->b, .x = bench->x};
     /* An answer that never arrives must not pass for the previous one. */
     memset(bench->x, 0, (size_t)(rhs->length * rhs->count) * sizeof *bench->x);
     const double start = seconds_now();
     if (!remote_check(kd_matrix_update(trial->matrix, bench->values, block_matrix_values(&bench->system.matrix))) ||
-        !remote_solve(trial->matrix, &desc, options->text, report))
+        !solve_in_buffer(trial, options->text, report))
         return false;
     times[WALL] = seconds_now() - start;
     times[UPDATE] = (*report)->upload_seconds;
@@ -115,10 +122,8 @@ static bool time_series(const Trial *trial, const char *further_options, Series 
 /* It comes before any update, so that its report has the times of the upload and the analysis. */
 static bool warm_up(const Trial *trial)
 {
-    const Bench *bench = trial->bench;
     Variant *variant = trial->variant;
-    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .columns = bench->system.rhs.count, .b = bench->b, .x = bench->x};
-    return remote_solve(trial->matrix, &desc, NULL, &variant->warm_up) &&
+    return solve_in_buffer(trial, NULL, &variant->warm_up) &&
            check_answers(trial, &variant->options, variant->warm_up, &variant->solves.relative_residual);
 }
 
