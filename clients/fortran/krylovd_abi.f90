@@ -10,7 +10,7 @@ module krylovd_abi
         enumerator :: KD_CSR = 0, KD_BSR, KD_COO
         enumerator :: KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR
         enumerator :: KD_INT32 = 0, KD_INT64
-        enumerator :: KD_FP64 = 0, KD_FP32
+        enumerator :: KD_FP64 = 0, KD_FP32, KD_COMPLEX_FP64, KD_COMPLEX_FP32
     end enum
 
     type, bind(c) :: kd_member
@@ -30,6 +30,22 @@ module krylovd_abi
         type(c_ptr) :: variable_block_sizes = c_null_ptr
         integer(c_int64_t) :: row_range_count = 0
         type(c_ptr) :: row_ranges = c_null_ptr, member = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_null_space_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: value_type = KD_FP64
+        integer(c_int32_t) :: constants = 0, transposed = 0
+        integer(c_int64_t) :: count = 0
+        type(c_ptr) :: vectors = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_wells_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: index_type = KD_INT32, value_type = KD_FP64, block_layout = KD_ROW_MAJOR
+        integer(c_int64_t) :: count = 0
+        type(c_ptr) :: sizes = c_null_ptr, perforation_counts = c_null_ptr, cells = c_null_ptr
+        type(c_ptr) :: b = c_null_ptr, c = c_null_ptr, d = c_null_ptr
     end type
 
     type, bind(c) :: kd_solve_desc
@@ -113,6 +129,18 @@ module krylovd_abi
             import
             type(c_ptr), intent(inout) :: matrix
         end subroutine
+
+        integer(c_int) function c_matrix_set_null_space(matrix, desc) bind(c, name='kd_matrix_set_null_space')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_null_space_desc), intent(in) :: desc
+        end function
+
+        integer(c_int) function c_matrix_set_wells(matrix, desc) bind(c, name='kd_matrix_set_wells')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_wells_desc), intent(in) :: desc
+        end function
 
         integer(c_int) function c_solve_with(matrix, desc, options, report) bind(c, name='kd_solve_with')
             import

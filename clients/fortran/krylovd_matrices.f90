@@ -4,20 +4,21 @@
 ! of a group must hear of it.
 module krylovd_matrices
     use, intrinsic :: iso_c_binding
-    use krylovd_abi, only: KD_OK, KD_FP64, kd_solve_desc, c_matrix_create, c_matrix_update, c_matrix_release, &
-                           c_solve_with, c_submit_update, c_submit_solve, c_request_wait, c_request_cancel, &
-                           c_request_finish
+    use krylovd_abi, only: KD_OK, KD_FP64, KD_COLUMN_MAJOR, kd_null_space_desc, kd_solve_desc, kd_wells_desc, &
+                           c_matrix_create, c_matrix_update, c_matrix_release, c_matrix_set_null_space, &
+                           c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
+                           c_request_cancel, c_request_finish
     use krylovd_clients, only: kd_client
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
     implicit none
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
-    public :: numbers, create, update, solve
+    public :: kd_matrix_set_null_space, numbers, create, update, set_null_space, set_wells, solve
 
     type :: kd_matrix
         type(c_ptr) :: handle = c_null_ptr
-        integer(c_int64_t), private :: rows = 0
+        integer(c_int64_t), private :: rows = 0, block_size = 1
         integer(c_int), private :: value_type = KD_FP64
     end type
 
@@ -32,6 +33,10 @@ module krylovd_matrices
         integer(c_int64_t) :: count, last_extent
         logical :: contiguous
     end type
+
+    interface kd_matrix_set_null_space
+        module procedure set_constant_null_space
+    end interface
 
     character(*), parameter :: scattered = 'the arrays of a request must be contiguous'
 
@@ -55,6 +60,7 @@ contains
         upload%desc%values = values%address
         call conclude(c_matrix_create(client%handle, upload%desc, to_c(options), matrix%handle), status)
         matrix%rows = merge(upload%member%rows, upload%desc%rows, allocated(pattern%member))
+        matrix%block_size = pattern%block_size
         matrix%value_type = values%value_type
     end function
 
@@ -79,6 +85,65 @@ contains
         end if
     end function
 
+    ! A member with no rows can tell the number of vectors only by the array's shape.
+    pure integer(c_int64_t) function columns_in(vectors, matrix) result(columns)
+        type(numbers), intent(in) :: vectors
+        type(kd_matrix), intent(in) :: matrix
+        columns = vectors%last_extent
+        if (matrix%rows > 0) columns = vectors%count/matrix%rows
+        columns = max(columns, 1_c_int64_t)
+    end function
+
+    type(kd_status) function set_null_space(matrix, vectors, constants, transposed) result(status)
+        type(kd_matrix), intent(in) :: matrix
+        type(numbers), intent(in), optional :: vectors
+        logical, intent(in), optional :: constants, transposed
+        type(kd_null_space_desc) :: desc
+        desc = kd_null_space_desc(struct_size=c_sizeof(desc), value_type=matrix%value_type)
+        if (present(constants)) desc%constants = merge(1, 0, constants)
+        if (present(transposed)) desc%transposed = merge(1, 0, transposed)
+        if (present(vectors)) then
+            desc%value_type = vectors%value_type
+            desc%vectors = vectors%address
+            desc%count = columns_in(vectors, matrix)
+            if (vectors%count /= desc%count*matrix%rows) then
+                status = refusal('the vectors have '//trim(decimal(vectors%count))// &
+                                 ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
+                desc%count = -1
+            end if
+        end if
+        call conclude(c_matrix_set_null_space(matrix%handle, desc), status)
+    end function
+
+    subroutine set_constant_null_space(matrix, status, constants, transposed)
+        type(kd_matrix), intent(in) :: matrix
+        type(kd_status), intent(out) :: status
+        logical, intent(in), optional :: constants, transposed
+        status = set_null_space(matrix, constants=constants, transposed=transposed)
+    end subroutine
+
+    type(kd_status) function set_wells(matrix, sizes, perforations, cells, b, c, d) result(status)
+        type(kd_matrix), intent(in) :: matrix
+        integer(c_int32_t), intent(in), contiguous, target :: sizes(:), perforations(:), cells(:)
+        type(numbers), intent(in) :: b, c, d
+        type(kd_wells_desc) :: desc
+        integer(c_int64_t) :: needed(3)
+        desc = kd_wells_desc(struct_size=c_sizeof(desc), value_type=d%value_type, block_layout=KD_COLUMN_MAJOR, &
+                             count=size(sizes), sizes=c_loc(sizes), perforation_counts=c_loc(perforations), &
+                             cells=c_loc(cells), b=b%address, c=c%address, d=d%address)
+        if (size(perforations) /= size(sizes)) then
+            status = refusal('sizes and perforation_counts differ in length')
+        else
+            needed = [sum(int(perforations, c_int64_t)), sum(matrix%block_size*perforations*sizes), &
+                      sum(int(sizes, c_int64_t)**2)]
+            if (any([size(cells, kind=c_int64_t), b%count, d%count] /= needed) .or. c%count /= b%count) &
+                status = refusal('these wells need '//trim(decimal(needed(1)))//' cells, '//trim(decimal(needed(2)))// &
+                                 ' numbers in each of b and c, and '//trim(decimal(needed(3)))//' in d')
+        end if
+        if (status%code /= KD_OK) desc%count = -1
+        call conclude(c_matrix_set_wells(matrix%handle, desc), status)
+    end function
+
     type(kd_status) function solve(matrix, b, x, options, x_is_guess, source, report, request) result(status)
         type(kd_matrix), intent(in) :: matrix
         type(numbers), intent(in) :: b, x
@@ -90,9 +155,7 @@ contains
         type(kd_solve_desc) :: desc
         type(c_ptr) :: c_report
         desc = kd_solve_desc(struct_size=c_sizeof(desc), value_type=b%value_type, b=b%address, x=x%address, &
-                             columns=max(b%count/max(matrix%rows, 1_c_int64_t), 1_c_int64_t))
-        ! A member with no rows can tell the number of columns only by the shape of b.
-        if (matrix%rows == 0) desc%columns = max(b%last_extent, 1_c_int64_t)
+                             columns=columns_in(b, matrix))
         if (present(x_is_guess)) desc%guess = merge(x%address, c_null_ptr, x_is_guess)
         if (present(source)) desc%preconditioner_source = source%handle
         if (b%count /= desc%columns*matrix%rows .or. x%count /= b%count) &

@@ -11,3 +11,15 @@ module krylovd_fp32
 #define VALUE_TYPE KD_FP32
 #include "typed.inc"
 end module
+
+module krylovd_complex_fp64
+#define NUMBER complex(c_double_complex)
+#define VALUE_TYPE KD_COMPLEX_FP64
+#include "typed.inc"
+end module
+
+module krylovd_complex_fp32
+#define NUMBER complex(c_float_complex)
+#define VALUE_TYPE KD_COMPLEX_FP32
+#include "typed.inc"
+end module

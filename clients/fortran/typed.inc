@@ -2,12 +2,13 @@
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_data
     use krylovd_clients, only: kd_client, kd_buffer
-    use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, solve
+    use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve
     use krylovd_patterns, only: kd_pattern
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
     public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, kd_submit_update, kd_submit_solve
+    public :: kd_matrix_set_null_space, kd_matrix_set_wells
 
     interface kd_buffer_create
         module procedure typed_buffer
@@ -17,6 +18,12 @@
     end interface
     interface kd_matrix_update
         module procedure typed_update
+    end interface
+    interface kd_matrix_set_null_space
+        module procedure typed_null_space
+    end interface
+    interface kd_matrix_set_wells
+        module procedure typed_wells
     end interface
     interface kd_solve
         module procedure typed_solve
@@ -67,6 +74,22 @@ contains
         NUMBER, intent(in), contiguous, target :: values(..)
         type(kd_status), intent(out) :: status
         status = update(matrix, numbers_in(values))
+    end subroutine
+
+    subroutine typed_null_space(matrix, vectors, status, constants, transposed)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: vectors(..)
+        type(kd_status), intent(out) :: status
+        logical, intent(in), optional :: constants, transposed
+        status = set_null_space(matrix, numbers_in(vectors), constants, transposed)
+    end subroutine
+
+    subroutine typed_wells(matrix, sizes, perforation_counts, cells, b, c, d, status)
+        type(kd_matrix), intent(in) :: matrix
+        integer(c_int32_t), intent(in) :: sizes(:), perforation_counts(:), cells(:)
+        NUMBER, intent(in), contiguous, target :: b(..), c(..), d(..)
+        type(kd_status), intent(out) :: status
+        status = set_wells(matrix, sizes, perforation_counts, cells, numbers_in(b), numbers_in(c), numbers_in(d))
     end subroutine
 
     subroutine typed_solve(matrix, b, x, status, options, report, x_is_guess, preconditioner_source)

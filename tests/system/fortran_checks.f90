@@ -23,6 +23,9 @@ program fortran_checks
     call formats()
     call blocks()
     call single_precision()
+    call complex_numbers()
+    call null_space()
+    call wells()
     call sections_and_columns()
     call reports()
     call mistakes()
@@ -94,6 +97,43 @@ contains
         call expect_solution(real(short, real64), expected/2)
         call kd_matrix_update(a, values, status)
         call expect(KD_ERR_INPUT, 'kind')
+    end subroutine
+
+    subroutine complex_numbers()
+        complex(real32) :: z(3)
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), values*(0, 1), a, status)
+        call kd_solve(a, cmplx(b, 2*b, real32), z, status)
+        call expect_solution(real([z%re, z%im], real64), [2*expected, -expected])
+        call kd_solve(a, b, x, status)
+        call expect(KD_ERR_INPUT, 'complex')
+    end subroutine
+
+    subroutine null_space()
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), [1, -1, -1, 2, -1, -1, 1]*1d0, a, status)
+        call kd_matrix_set_null_space(a, status, constants=.true.)
+        call kd_solve(a, [-1d0, 0d0, 1d0], x, status)
+        call expect_solution(x, [-1d0, 0d0, 1d0])
+        call kd_matrix_set_null_space(a, [2.0, 2.0], status)
+        call expect(KD_ERR_INPUT, 'multiple of 3')
+        call kd_matrix_set_null_space(a, expected, status)
+        call kd_solve(a, b, x, status)
+        call expect(KD_ERR_INPUT, 'null')
+    end subroutine
+
+    subroutine wells()
+        real(real64), parameter :: to_well(2, 2) = reshape([1, 0, 2, 1], [2, 2])
+        real(real64), parameter :: d(2, 2) = reshape([1, 0, 3, 1], [2, 2])
+        real(real64), parameter :: from_well(2, 2) = reshape([1, 2, 0, 1], [2, 2])
+        real(real64), parameter :: inverse(2, 2) = reshape([1, 0, -3, 1], [2, 2])
+        real(real64) :: rhs(3)
+        call solve_t(kd_csr_pattern(row_start, column), values)
+        call kd_matrix_set_wells(a, [2], [2], [1, 3], from_well, to_well, d, status)
+        rhs = b
+        rhs(::2) = rhs(::2) - matmul(transpose(from_well), matmul(inverse, matmul(to_well, expected(::2))))
+        call kd_solve(a, rhs, x, status, 'method=gmres')
+        call expect_solution(x, expected)
+        call kd_matrix_set_wells(a, [2], [2], [1, 3], from_well, to_well(1, :), d, status)
+        call expect(KD_ERR_INPUT, '4 numbers')
     end subroutine
 
     subroutine sections_and_columns()

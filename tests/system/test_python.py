@@ -52,6 +52,16 @@ def test_any_real_type_and_stride(client, dtype):
     assert result.x.dtype == (np.float32 if dtype == np.float32 else np.float64)
 
 
+@pytest.mark.parametrize(("real", "widened"), [(np.float32, np.complex64), (np.int64, np.complex128)])
+def test_a_complex_matrix_takes_real_vectors_and_values(client, real, widened):
+    with client.matrix(1j * T) as resident:
+        result = resident.solve(B.astype(real), guess=B)
+        assert_solution(result, X / 1j)
+        assert result.x.dtype == widened
+        resident.update(T)
+        assert_solution(resident.solve(B), X)
+
+
 def test_arguments_are_left_as_they_were(client):
     b, guess = B.copy(), np.ones(3)
     b.flags.writeable = False
@@ -93,9 +103,14 @@ def test_one_call_takes_its_daemon_from_the_environment(daemon, client, monkeypa
         (lambda client: client.solve(T, B, guess=np.ones((3, 2))), "guess"),
         (lambda client: client.solve(T, 1j * B), "complex"),
         (lambda client: client.solve(T, ["2", "3", "8"]), "numbers"),
+        (lambda client: client.matrix(T).set_null_space([1, 1]), r"vectors .*\(2,\)"),
+        (lambda client: client.matrix(T).set_wells([krylovd.Well([0], [[1]], [[1]], [1])]), "d of well 0"),
+        (lambda client: client.matrix(T).set_wells([krylovd.Well([0], [[1]], [[1, 1]], [[1]])]), "c of well 0"),
         (lambda client: client.matrix(T).update(T.tocsc()), "differs"),
         (lambda client: client.matrix(T).update(sp.csr_matrix(T.toarray()[::-1])), "differs"),
-        (lambda client: client.matrix(T.astype(np.float32)).update(T.data), "rounded"),
+        (lambda client: client.matrix(T.astype(np.float32)).update(T.data), "cannot hold float64"),
+        (lambda client: client.matrix(T).update(1j * T.data), "cannot hold complex"),
+        (lambda client: client.solve(T, B, guess=1j * B), "complex"),
     ],
 )
 def test_bad_arguments_are_named(client, call, message):

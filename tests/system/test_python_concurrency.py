@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from harness import SpreadClient, wait_until
 from systems import B, T, X, assert_solution, assert_still_serves, endless
 
@@ -25,6 +26,15 @@ def test_requests_run_in_order_and_keep_their_arrays(client):
     for k, request in enumerate(requests[2::2], start=1):
         assert_solution(request.result(), X / k)
         assert request.result() is request.result()
+
+
+def test_wells_and_null_space_in_the_background(client):
+    with client.matrix(T) as resident:
+        resident.submit_wells([krylovd.Well([0, 2], [[1, 1]], np.float32([[1, 1]]), [[1]])])
+        assert_solution(resident.solve([-2, 3, 4]), X)
+    with client.matrix(sp.csr_matrix([[1, -1, 0], [-1, 2, -1], [0, -1, 1]])) as resident:
+        resident.submit_null_space([2, 2, 2])
+        assert resident.solve([1, 1, 1]).reason == "inconsistent"
 
 
 def test_a_request_can_be_polled_and_cancelled(client):

@@ -27,6 +27,7 @@ from ._library import library_version
 from ._matrix import Matrix
 from ._request import Request
 from ._results import ColumnResult, Device, Measurement, Progress, Result, ServerStatus
+from ._wells import Well
 
 __all__ = [
     "Arrays",
@@ -53,6 +54,7 @@ __all__ = [
     "Result",
     "ServerStatus",
     "UnreachableError",
+    "Well",
     "bsr",
     "coo",
     "csr",

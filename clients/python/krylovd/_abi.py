@@ -20,7 +20,7 @@ KD_OK, KD_NOT_CONVERGED = 0, 1
 KD_CSR, KD_BSR, KD_COO = 0, 1, 2
 KD_ROW_MAJOR, KD_COLUMN_MAJOR = 0, 1
 KD_INT32, KD_INT64 = 0, 1
-KD_FP64, KD_FP32 = 0, 1
+KD_FP64, KD_FP32, KD_COMPLEX_FP64, KD_COMPLEX_FP32 = 0, 1, 2, 3
 
 
 class kd_member(Structure):
@@ -53,6 +53,28 @@ class kd_matrix_desc(Structure):
         ("row_range_count", c_int64),
         ("row_ranges", c_void_p),
         ("member", POINTER(kd_member)),
+    )
+
+
+class kd_null_space_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("value_type", c_int),
+        ("constants", c_int32),
+        ("transposed", c_int32),
+        ("count", c_int64),
+        ("vectors", c_void_p),
+    )
+
+
+class kd_wells_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("index_type", c_int),
+        ("value_type", c_int),
+        ("block_layout", c_int),
+        ("count", c_int64),
+        *((name, c_void_p) for name in ("sizes", "perforation_counts", "cells", "b", "c", "d")),
     )
 
 
@@ -181,11 +203,15 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_matrix_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle),
     "kd_matrix_update": (c_int, _handle, c_void_p, c_int64),
     "kd_matrix_release": (None, _out_handle),
+    "kd_matrix_set_null_space": (c_int, _handle, POINTER(kd_null_space_desc)),
+    "kd_matrix_set_wells": (c_int, _handle, POINTER(kd_wells_desc)),
     "kd_report_free": (None, _out_report),
     "kd_set_progress": (None, _handle, kd_progress_fn, py_object),
     "kd_solve_with": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_report),
     "kd_submit_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle, _out_handle),
     "kd_submit_update": (c_int, _handle, c_void_p, c_int64, _out_handle),
+    "kd_submit_null_space": (c_int, _handle, POINTER(kd_null_space_desc), _out_handle),
+    "kd_submit_wells": (c_int, _handle, POINTER(kd_wells_desc), _out_handle),
     "kd_submit_solve": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_handle),
     "kd_request_wait": (c_int, _handle, c_double),
     "kd_request_cancel": (None, _handle),

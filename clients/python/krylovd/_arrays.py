@@ -30,11 +30,13 @@ class Member:
 
 
 def as_values(values: ArrayLike, name: str) -> NDArray[Any]:
-    """fp32 and fp64 stay as they are; other real numbers become fp64."""
+    """Single precision stays as it is; all else becomes double."""
     array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
-    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{name} must hold numbers, not {array.dtype}")
+    if array.dtype in (np.float32, np.complex64):
+        return array
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
 
 
 def as_integers(values: ArrayLike, name: str, dtype: type[np.int32 | np.int64]) -> NDArray[Any]:

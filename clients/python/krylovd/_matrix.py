@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any
 
@@ -18,10 +18,15 @@ from ._library import Option, check, encode_options, library
 from ._request import Request, with_report
 from ._results import Measurement, Result, read, read_result
 from ._upload import Upload, describe_member, filled, value_type
+from ._wells import Well, describe_wells
 
 
 def _pattern(arrays: Arrays) -> tuple[Any, ...]:
     return arrays.format, arrays.rows, arrays.entry_size, arrays.row_index, arrays.column_index
+
+
+def _columns(vectors: NDArray[Any]) -> int:
+    return int(vectors.shape[1]) if vectors.ndim == 2 else 1
 
 
 def _nothing(_report: object) -> None:
@@ -42,7 +47,7 @@ class Matrix:
             arrays = upload.arrays()
             desc, options = upload.describe(arrays), encode_options(upload.options)
         self.rows = upload.member.rows if upload.member else arrays.rows
-        self._dtype = arrays.values.dtype
+        self._dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
         # A copy, since SciPy sorts indices in place as a side effect of many operations.
         self._pattern = None if upload.matrix is arrays else tuple(map(np.copy, _pattern(arrays)))
         self._takes_bare_values = upload.matrix is arrays or keeps_data_order(upload.matrix)
@@ -82,6 +87,14 @@ class Matrix:
                     invalid_call()
             raise
 
+    def _change(self, function: Callable[..., int], *arguments: object) -> None:
+        with self._connection.call():
+            check(function(self._live_handle(), *arguments))
+
+    def _submit_change(self, function: Callable[..., int], *arguments: object) -> Request[None]:
+        submit = functools.partial(function, self._live_handle(), *arguments)
+        return Request(self._connection, submit, _nothing, arguments, self)
+
     def _values_of(self, values: SparseMatrix | ArrayLike) -> NDArray[Any]:
         if not hasattr(values, "tocoo"):
             if not self._takes_bare_values:
@@ -98,26 +111,68 @@ class Matrix:
         with self._checking(lambda: library().kd_matrix_update(self._handle, None, -1)):
             array = self._values_of(values)
             if not np.can_cast(array.dtype, self._dtype):
-                raise InputError(f"the matrix was uploaded as {self._dtype}, so {array.dtype} values would be rounded")
+                raise InputError(f"the matrix was uploaded as {self._dtype}, which cannot hold {array.dtype} values")
             return np.ascontiguousarray(array, dtype=self._dtype)
 
     def update(self, values: SparseMatrix | ArrayLike) -> None:
         """Replaces the values, given in the order of the upload or as a SciPy matrix of the same pattern."""
         array = self._prepare_update(values)
-        with self._connection.call():
-            check(library().kd_matrix_update(self._live_handle(), array.ctypes.data, array.size))
+        self._change(library().kd_matrix_update, array.ctypes, array.size)
 
     def submit_update(self, values: SparseMatrix | ArrayLike) -> Request[None]:
         """As update(), in the background."""
         array = self._prepare_update(values)
-        submit = functools.partial(library().kd_submit_update, self._live_handle(), array.ctypes.data, array.size)
-        return Request(self._connection, submit, _nothing, array, self)
+        return self._submit_change(library().kd_submit_update, array.ctypes, array.size)
 
     def _vectors(self, values: ArrayLike, name: str) -> NDArray[Any]:
         array = as_values(values, name)
         if array.ndim not in (1, 2) or array.shape[0] != self.rows or array.shape[1:] == (0,):
             raise InputError(f"{name} must be of shape ({self.rows},) or ({self.rows}, columns), not {array.shape}")
+        if self._dtype.kind == "c":
+            return np.asfortranarray(array, dtype=np.promote_types(array.dtype, np.complex64))
+        if array.dtype.kind == "c":
+            raise InputError(f"the matrix and {name} must be both real or both complex")
         return np.asfortranarray(array)
+
+    def _prepare_null_space(self, vectors: ArrayLike | None, constants: bool, transpose: bool) -> ctypes.Structure:
+        with self._checking(lambda: library().kd_matrix_set_null_space(self._handle, None)):
+            array = None if vectors is None else self._vectors(vectors, "vectors")
+            return filled(
+                _abi.kd_null_space_desc,
+                value_type=value_type(np.empty(0, self._dtype) if array is None else array),
+                constants=bool(constants),
+                transposed=bool(transpose),
+                count=0 if array is None else _columns(array),
+                vectors=array,
+            )
+
+    def set_null_space(
+        self, vectors: ArrayLike | None = None, *, constants: bool = False, transpose: bool = False
+    ) -> None:
+        """Declares a vector, or columns, that span the null space of the matrix or of its transpose.
+
+        constants=True adds the vector of ones. With neither, the declaration is withdrawn.
+        """
+        self._change(library().kd_matrix_set_null_space, self._prepare_null_space(vectors, constants, transpose))
+
+    def submit_null_space(
+        self, vectors: ArrayLike | None = None, *, constants: bool = False, transpose: bool = False
+    ) -> Request[None]:
+        """As set_null_space(), in the background."""
+        desc = self._prepare_null_space(vectors, constants, transpose)
+        return self._submit_change(library().kd_submit_null_space, desc)
+
+    def _prepare_wells(self, wells: Iterable[Well]) -> ctypes.Structure:
+        with self._checking(lambda: library().kd_matrix_set_wells(self._handle, None)):
+            return describe_wells(wells, self._block_size, self._index_base)
+
+    def set_wells(self, wells: Iterable[Well]) -> None:
+        """Replaces all wells: solves then use A - B^T inv(D) C for A."""
+        self._change(library().kd_matrix_set_wells, self._prepare_wells(wells))
+
+    def submit_wells(self, wells: Iterable[Well]) -> Request[None]:
+        """As set_wells(), in the background."""
+        return self._submit_change(library().kd_submit_wells, self._prepare_wells(wells))
 
     def _prepare_solve(
         self,
@@ -142,7 +197,7 @@ class Matrix:
             desc = filled(
                 _abi.kd_solve_desc,
                 value_type=value_type(rhs),
-                columns=rhs.shape[1] if rhs.ndim == 2 else 1,
+                columns=_columns(rhs),
                 b=rhs,
                 guess=start,
                 x=x,

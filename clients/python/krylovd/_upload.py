@@ -14,11 +14,12 @@ from ._errors import InputError
 from ._library import Option, c_string
 
 _FORMATS = {"csr": _abi.KD_CSR, "bsr": _abi.KD_BSR, "coo": _abi.KD_COO}
+_VALUE_TYPES = {"d": _abi.KD_FP64, "f": _abi.KD_FP32, "D": _abi.KD_COMPLEX_FP64, "F": _abi.KD_COMPLEX_FP32}
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
 
 
 def value_type(array: NDArray[Any]) -> int:
-    return _abi.KD_FP32 if array.dtype == np.float32 else _abi.KD_FP64
+    return _VALUE_TYPES[array.dtype.char]
 
 
 def filled(kind: type[_Struct], **members: Any) -> _Struct:
