@@ -43,10 +43,16 @@ class Host:
     def run(self, command):
         run([*self.enter, *command.split()])
 
+    def processes(self):
+        return [
+            psutil.Process(int(pid))
+            for pid in run(["pgrep", "--ns", self.holder.pid, "--nslist", "net"]).stdout.split()
+        ]
+
 
 @pytest.fixture(scope="module")
 def hosts():
-    for program in "unshare", "nsenter", "ip", "tc":
+    for program in "unshare", "nsenter", "ip", "tc", "pgrep":
         require(program)
     with contextlib.ExitStack() as stack:
         names = {"a": "10.77.1.1", "b": "10.77.2.1", "client": "client"}
@@ -114,12 +120,7 @@ def test_a_slow_link_is_not_a_dead_one(hosts):
 
 def test_a_rank_on_another_host_sleeps(hosts, launcher):
     solve_from_afar(hosts, rows=100_000)
-    namespace = Path(f"/proc/{hosts['b'].holder.pid}/ns/net").readlink()
-    (rank,) = [
-        each
-        for each in psutil.process_iter(["name"])
-        if each.info["name"] == "krylovd" and Path(f"/proc/{each.pid}/ns/net").resolve().name == str(namespace)
-    ]
+    (rank,) = [each for each in hosts["b"].processes() if each.name() == "krylovd"]
     time.sleep(0.2)
     before = sum(rank.cpu_times()[:2])
     time.sleep(3)

@@ -183,7 +183,7 @@ def test_an_update_cancelled_in_the_queue_changes_nothing(daemon, connect, clien
         ({"struct_size": 0}, "input: .*struct_size of 0"),
         ({"format": 7}, "input: format 7"),
         ({"index_type": -1}, "input: index_type -1"),
-        ({"value_type": 2}, "input: value_type 2"),
+        ({"value_type": 99}, "input: value_type 99"),
         ({"block_layout": 2}, "input: block_layout 2"),
         ({"block_size": -1}, "input: the block size cannot be -1"),
         ({"index_base": 1}, "input: the first row pointer is 0, but the index base is 1"),
