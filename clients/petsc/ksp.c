@@ -39,18 +39,18 @@ static KSPConvergedReason reason_of(KSP ksp, const kd_result *result)
     static const struct {
         const char *name;
         KSPConvergedReason reason;
-    } failures[] = {{"max_iterations", KSP_DIVERGED_ITS},
-                    {"diverged", KSP_DIVERGED_DTOL},
-                    {"indefinite", KSP_DIVERGED_INDEFINITE_MAT},
-                    {"not_finite", KSP_DIVERGED_NANORINF},
-                    {"inconsistent", KSP_DIVERGED_NULL}};
+    } endings[] = {{"max_iterations", KSP_DIVERGED_ITS},
+                   {"diverged", KSP_DIVERGED_DTOL},
+                   {"indefinite", KSP_DIVERGED_INDEFINITE_MAT},
+                   {"not_finite", KSP_DIVERGED_NANORINF},
+                   {"inconsistent", KSP_CONVERGED_RTOL_NORMAL}};
     if (result->converged)
         return result->residual_norm < ksp->abstol ? KSP_CONVERGED_ATOL : KSP_CONVERGED_RTOL;
     if (ksp->converged == KSPConvergedSkip && !strcmp(result->reason, "max_iterations"))
         return KSP_CONVERGED_ITS;
-    for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(failures); i++)
-        if (!strcmp(result->reason, failures[i].name))
-            return failures[i].reason;
+    for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(endings); i++)
+        if (!strcmp(result->reason, endings[i].name))
+            return endings[i].reason;
     return KSP_DIVERGED_BREAKDOWN;
 }
 
@@ -111,6 +111,8 @@ static PetscErrorCode send_operators(KSP ksp, Mat mat, Mat pc_mat, PetscBool *fi
     if (!solver->connection)
         PetscCall(connection_acquire(PetscObjectComm((PetscObject)ksp), &solver->destination, &solver->connection));
     PetscCall(mirror_refresh(&solver->matrix, solver->connection, mat, solver->options, finite));
+    if (*finite)
+        PetscCall(mirror_refresh_null_spaces(&solver->matrix, solver->connection, mat));
     if (pc_mat == mat)
         PetscCall(mirror_clear(&solver->pc_matrix));
     else if (*finite)

@@ -179,11 +179,54 @@ PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat 
     PetscFunctionReturn(0);
 }
 
+static PetscErrorCode declare_null_space(Mirror *mirror, const Connection *connection, MatNullSpace space,
+                                         int transposed)
+{
+    PetscFunctionBegin;
+    const PetscInt rows = mirror->pattern.rows;
+    PetscBool constants = PETSC_FALSE;
+    PetscInt count = 0;
+    const Vec *basis = NULL;
+    double *vectors;
+    if (space)
+        PetscCall(MatNullSpaceGetVecs(space, &constants, &count, &basis));
+    PetscCall(PetscMalloc1((size_t)count * (size_t)rows + 1, &vectors));
+    for (PetscInt i = 0; i < count; i++) {
+        const PetscScalar *values;
+        PetscCall(VecGetArrayRead(basis[i], &values));
+        PetscCall(PetscArraycpy(vectors + (size_t)i * (size_t)rows, values, rows));
+        PetscCall(VecRestoreArrayRead(basis[i], &values));
+    }
+    const kd_null_space_desc desc = {KD_NULL_SPACE_DESC_INIT, .constants = constants, .transposed = transposed,
+                                     .count = count, .vectors = count ? vectors : NULL};
+    const kd_status status = kd_matrix_set_null_space(mirror->resident, &desc);
+    PetscCall(PetscFree(vectors));
+    CALL_KRYLOVD(connection->comm, status);
+    PetscFunctionReturn(0);
+}
+
+PetscErrorCode mirror_refresh_null_spaces(Mirror *mirror, const Connection *connection, Mat mat)
+{
+    PetscFunctionBegin;
+    for (int transposed = 0; transposed < 2; transposed++) {
+        MatNullSpace space;
+        PetscObjectId id = 0;
+        PetscCall(transposed ? MatGetTransposeNullSpace(mat, &space) : MatGetNullSpace(mat, &space));
+        if (space)
+            PetscCall(PetscObjectGetId((PetscObject)space, &id));
+        if (id != mirror->null_space_ids[transposed])
+            PetscCall(declare_null_space(mirror, connection, space, transposed));
+        mirror->null_space_ids[transposed] = id;
+    }
+    PetscFunctionReturn(0);
+}
+
 PetscErrorCode mirror_clear(Mirror *mirror)
 {
     PetscFunctionBegin;
     kd_matrix_release(&mirror->resident);
     kd_buffer_free(&mirror->values);
+    mirror->null_space_ids[0] = mirror->null_space_ids[1] = 0;
     PetscCall(PetscFree2(mirror->pattern.row_start, mirror->pattern.column));
     PetscCall(PetscFree(mirror->pattern.variable_block_sizes));
     PetscFunctionReturn(0);

@@ -19,12 +19,16 @@ typedef struct {
     kd_buffer *values;
     PetscObjectId id; /* of the Mat whose values are resident, and its state then */
     PetscObjectState state;
+    PetscObjectId null_space_ids[2]; /* as declared for the matrix and for its transpose, or 0 */
     int uploads, updates;
 } Mirror;
 
 /* Collective. Sends what has changed: nothing, the values, or all. A matrix that is not `finite` is not sent. */
 PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, const char *options,
                               PetscBool *finite);
+
+/* Collective. Declares or withdraws the null spaces of the Mat and of its transpose, if they have changed. */
+PetscErrorCode mirror_refresh_null_spaces(Mirror *mirror, const Connection *connection, Mat mat);
 
 /* Collective. */
 PetscErrorCode mirror_clear(Mirror *mirror);

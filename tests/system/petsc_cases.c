@@ -91,15 +91,22 @@ static PetscErrorCode stop_for_each_reason(const Problem *p)
     return step(p, "nan", PETSC_FALSE);
 }
 
-static PetscErrorCode use_a_null_space(const Problem *p)
+/* Declares the constants by name, or as a vector. */
+static PetscErrorCode use_a_null_space(const Problem *p, PetscBool by_name)
 {
     MatNullSpace constants;
+    Vec unit;
     PetscCall(assemble(p->a, 0, 0, 1));
-    PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, NULL, &constants));
+    PetscCall(VecDuplicate(p->x, &unit));
+    PetscCall(VecSet(unit, 1 / PetscSqrtReal(ROWS)));
+    PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, by_name, by_name ? 0 : 1, &unit, &constants));
     PetscCall(MatSetNullSpace(p->a, constants));
+    PetscCall(MatSetTransposeNullSpace(p->a, by_name ? NULL : constants));
     PetscCall(MatNullSpaceRemove(constants, p->exact));
-    PetscCall(step(p, "null_space", PETSC_FALSE));
+    PetscCall(step(p, by_name ? "null_constants" : "null_vector", PETSC_FALSE));
     PetscCall(MatSetNullSpace(p->a, NULL));
+    PetscCall(MatSetTransposeNullSpace(p->a, NULL));
+    PetscCall(VecDestroy(&unit));
     return MatNullSpaceDestroy(&constants);
 }
 
@@ -146,7 +153,8 @@ int main(int argc, char **argv)
 
     PetscCall(change_values_and_pattern(&p));
     PetscCall(stop_for_each_reason(&p));
-    PetscCall(use_a_null_space(&p));
+    PetscCall(use_a_null_space(&p, PETSC_TRUE));
+    PetscCall(use_a_null_space(&p, PETSC_FALSE));
     PetscCall(use_another_matrix(&p));
     PetscCall(use_variable_blocks(&p));
 

@@ -75,6 +75,7 @@ def test_tutorials(program, on_daemon, device, tmp_path, name, flags, processes)
     assert sent == [("1", str(solve)) for solve in range(len(sent))] and (name == "ex2" or len(sent) > 1)
 
 
+@pytest.mark.ranks(1, 2)
 @pytest.mark.parametrize("processes", [1, 3])
 @pytest.mark.parametrize("kind", ["aij", "baij"])
 def test_what_simulations_do(program, on_daemon, kind, processes):
