@@ -32,22 +32,6 @@ EVERYWHERE double number_at(const void *numbers, bool fp32, int64_t at)
     return fp32 ? (double)((const float *)numbers)[at] : ((const double *)numbers)[at];
 }
 
-/* Number `element` of the item that `map` builds at position `item`. */
-EVERYWHERE double gathered(const GatherMap *map, const void *from, bool fp32, int64_t item, int element)
-{
-    const int side = map->transposed_side;
-    const int64_t source = map->source ? map->source[item] : item, width = map->width;
-    if (side)
-        element = element % side * side + element / side;
-    if (source >= 0)
-        return number_at(from, fp32, source * width + element);
-    double sum = 0;
-    if (source < -1)
-        for (int32_t k = map->repeat_start[-2 - source]; k < map->repeat_start[-1 - source]; k++)
-            sum += number_at(from, fp32, map->repeat_source[k] * width + element);
-    return sum;
-}
-
 /* The first position from `begin` up to `end` whose column is not below `wanted`, or `end`. */
 EVERYWHERE int32_t first_not_below(const int32_t *column, int32_t begin, int32_t end, int32_t wanted)
 {

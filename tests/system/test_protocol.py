@@ -301,3 +301,20 @@ def test_a_buffer_has_bounds_and_an_owner(wire, dial, memory):
         mapping.madvise(mmap.MADV_REMOVE)
         assert wire.solve(matrix, b=at(0)).HasField("done")
     wait_until(lambda: "no shared buffer" in wire.solve(matrix, b=at(0)).failure.message, "the buffer to go")
+
+
+def test_wells_must_be_as_long_as_their_sizes_say(wire):
+    matrix = wire.create().done.matrix
+    offsets = {"WELL_SIZES": 0, "WELL_PERFORATIONS": 4, "WELL_CELLS": 8, "WELL_B": 16, "WELL_C": 16, "WELL_D": 16}
+    arrays = [{"role": role, "offset": offset} for role, offset in offsets.items()]
+    counts = {"count": 1, "perforations": 1, "coupling_values": 1, "d_values": 1, "index_bytes": 4, "value_bytes": 8}
+    for size, perforations, changes, status, cause in [
+        (2, 1, {}, "INPUT", "the wells need 1 cells, 2 values of B and of C, and 4 of D"),
+        (1, -1, {}, "INPUT", "-1 perforations"),
+        (1, 1, {"d_values": -1}, "INPUT", "-1 numbers"),
+        (1, 1, {"coupling_values": 2**62}, "MEMORY", "at most"),
+        (1, 1, {"value_bytes": 2}, "INPUT", "4 or 8 bytes"),
+    ]:
+        job = {"matrix": matrix, "wells": {**counts, **changes}, "arrays": arrays}
+        wire.refused(wire.ask(struct.pack("<iiqd", size, perforations, 0, 1), job=job), status, cause)
+    wire.assert_solves(matrix, X)

@@ -4,7 +4,7 @@
 #include <math.h>
 
 static const int64_t lengths[] = {0, 1, 255, 1025, 70001, 600011};
-#define FOR_EACH_LENGTH(n) for (size_t l = 0, n; l < sizeof lengths / sizeof *lengths && (n = lengths[l], true); l++)
+#define FOR_EACH_LENGTH(n) for (size_t l = 0, n; l < sizeof lengths / sizeof *lengths && ((n) = lengths[l], true); l++)
 
 enum { SLOTS = 16, SCALARS = 2 * SLOTS };
 
