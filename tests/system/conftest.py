@@ -42,14 +42,12 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "ranks" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("ranks")
-        # Under `--dist loadgroup` one worker serves each rank count, so that few daemons share the GPU.
-        metafunc.parametrize(
-            "ranks",
-            [
-                pytest.param(count, id=f"np{count}", marks=pytest.mark.xdist_group(f"np{count}"))
-                for count in (marker.args if marker else (1, 2, 3, 4))
-            ],
-        )
+        cases = []
+        for count in marker.args if marker else (1, 2, 3, 4):
+            # Under `--dist loadgroup` one worker serves each shared daemon, so that few of them crowd the GPU.
+            marks = [pytest.mark.xdist_group(f"np{count}")] if "daemon" in metafunc.fixturenames else []
+            cases.append(pytest.param(count, id=f"np{count}", marks=marks))
+        metafunc.parametrize("ranks", cases)
 
 
 def pytest_runtest_setup(item):

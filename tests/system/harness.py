@@ -178,7 +178,10 @@ class Krylovctl:
 
 def build(compiler, source, folder, package="krylovd"):
     """Compiles a program against the installed tree, as the manual tells users to."""
-    flags = run([require("pkg-config"), "--cflags", "--libs", package], status=None)
+    headers = run([require("pkg-config"), "--variable=includedir", "krylovd"]).stdout.strip()
+    if not Path(headers, "krylovd.h").exists():
+        pytest.skip("the installed tree was moved here, away from the packages that it was built with")
+    flags = run(["pkg-config", "--cflags", "--libs", package], status=None)
     if flags.returncode and package == "krylovd-fortran":
         pytest.skip("krylovd was built without its Fortran module")
     assert not flags.returncode, flags.stderr

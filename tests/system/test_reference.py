@@ -15,7 +15,7 @@ PRECONDITIONERS = {"ilu0": "bilu0", "bjacobi_ilu0": "bilu0", "pbjacobi": "vpbjac
 def comparable_runs():
     for run in reference.PETSC_RUNS:
         system = reference.SYSTEMS[run["system"]]
-        if run["method"].split("+")[1] in PRECONDITIONERS and system["tags"] != "complex":
+        if run["method"].split("+")[1] in PRECONDITIONERS:
             name = "{system}-{method}-bs{block_size}-{rtol}-np{ranks}".format(**run)
             marks = [pytest.mark.xdist_group("reference")] + [pytest.mark.heavy] * (int(system["rows"]) > 10_000)
             yield pytest.param(run, id=name, marks=marks)
