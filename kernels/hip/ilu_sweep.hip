@@ -57,87 +57,114 @@ struct Place {
     }
 };
 
-/* The entries that a lane holds at once. */
-template <int B, class T>
-struct Entries {
-    static constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
-    int32_t column[W];
-    T value[W][R * B];
+/* What a lane must know before it can ask for anything else. */
+template <int B>
+struct Indices {
+    int32_t column[Lanes<B>::ENTRIES];
+    unsigned row; /* in the matrix */
 
-    __device__ __forceinline__ void load(const Triangle &triangle, Slice slice, const Place<B> &at, unsigned first)
+    __device__ __forceinline__ Indices(const Sweep &sweep, Slice slice, unsigned first)
     {
-        const unsigned stride = slice.rows << at.split_log, entry = slice.first_entry + first * stride;
-        const int left = slice.width - first;
-        const int32_t *columns = computed_now(triangle.column + (entry + (at.row << at.split_log) + at.part));
-        const T *values = computed_now(strided(static_cast<const T *>(triangle.values) + at.lane, entry, B * B));
-        UNROLL for (int k = 0; k < W; k++) column[k] = k < left ? load_once(strided(columns, k, stride)) : PADDING;
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) value[k][e] =
-            k < left ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
-    }
-
-    __device__ __forceinline__ void await(Sweep &sweep, double (&x)[W][B]) const
-    {
-        const double *results[W];
-        UNROLL for (int k = 0; k < W; k++)
-        {
-            results[k] = computed_now(sweep.triangle.results + column[k]);
-            UNROLL for (int j = 0; j < B; j++) x[k][j] = column[k] >= 0 ? unset() : 0;
-        }
-        for (int tries = 0;; tries++) {
-            bool missing = false;
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++)
-                peek_if(is_unset(x[k][j]), strided(results[k], j, sweep.rows), x[k][j]);
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) missing |= is_unset(x[k][j]);
-            if (!wave_any(missing) || !sweep.patience.allows(tries))
-                return;
-        }
-    }
-
-    template <bool Dataflow>
-    __device__ __forceinline__ void subtract(Sweep &sweep, Slice slice, Ring ring, double (&sum)[R]) const
-    {
-        double x[W][B];
-        if constexpr (Dataflow) {
-            unsigned in_ring[W];
-            UNROLL for (int k = 0; k < W; k++) in_ring[k] = computed_now(ring_offset<B>(-2 - column[k], 0));
-            await(sweep, x);
-            /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
-            while (acquire_shared(ring.finished_slices) < slice.after) {
-            }
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) if (column[k] < PADDING) x[k][j] =
-                ring.at(in_ring[k])[j];
-        } else {
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) x[k][j] =
-                column[k] == PADDING ? 0
-                                     : *strided(sweep.triangle.results + max(column[k], -2 - column[k]), j, sweep.rows);
-        }
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) UNROLL for (int r = 0; r < R; r++)
-            sum[r] -= value[k][r * B + j] * x[k][j];
+        const Place<B> at(slice);
+        const unsigned stride = slice.rows << at.split_log;
+        const int32_t *columns = computed_now(
+            sweep.triangle.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
+        UNROLL for (int k = 0; k < Lanes<B>::ENTRIES; k++) column[k] =
+            first + k < slice.width ? load_once(strided(columns, k, stride)) : PADDING;
+        row = sweep.order[slice.first_row + at.row];
     }
 };
 
-template <int B, class T>
-DEVICE void start_sums(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row, unsigned in_sweep,
-                       double (&sum)[Lanes<B>::ROWS])
-{
-    constexpr int R = Lanes<B>::ROWS;
-    if (sweep.upper) {
-        const double *y = computed_now(sweep.other_results + in_sweep);
-        UNROLL for (int r = 0; r < R; r++) sum[r] = *strided(y, r, sweep.rows);
-    } else {
-        const T *inverse =
-            computed_now(strided(static_cast<const T *>(sweep.pivot_inverses) + at.strip, slice.first_row, B * B));
-        const double *residual = strided(sweep.r, row, B);
-        UNROLL for (int r = 0; r < R; r++)
+/* The entries that a lane holds at once, and the results that they multiply. */
+template <int B, class T, bool Dataflow>
+struct Entries {
+    static constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
+    const Indices<B> &indices;
+    T value[W][R * B];
+    double x[W][B];
+
+    __device__ __forceinline__ Entries(const Sweep &sweep, Slice slice, const Place<B> &at,
+                                       const Indices<B> &of_entries, unsigned first)
+        : indices(of_entries)
+    {
+        const unsigned entry = slice.first_entry + (first * slice.rows << at.split_log);
+        const T *values = computed_now(strided(static_cast<const T *>(sweep.triangle.values) + at.lane, entry, B * B));
+        UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) value[k][e] =
+            first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
+    }
+
+    __device__ __forceinline__ void ask(const Sweep &sweep, bool again)
+    {
+        UNROLL for (int k = 0; k < W; k++)
         {
-            sum[r] = 0;
-            UNROLL for (int j = 0; j < B; j++) sum[r] +=
-                load_once(strided(inverse, r * B + j, at.lanes >> at.split_log)) * residual[j];
-            sum[r] *= sweep.scale;
+            const int32_t column = Dataflow ? indices.column[k] : max(indices.column[k], -2 - indices.column[k]);
+            UNROLL for (int j = 0; j < B; j++)
+            {
+                const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
+                x[k][j] = again ? x[k][j] : 0;
+                if constexpr (Dataflow)
+                    peek_if(column >= 0, result, x[k][j]);
+                else if (column >= 0)
+                    x[k][j] = *result;
+            }
         }
     }
-    UNROLL for (int r = 0; r < R; r++) sum[r] = at.part ? 0 : sum[r];
-}
+
+    __device__ __forceinline__ bool missing() const
+    {
+        bool any = false;
+        UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) any |= is_unset(x[k][j]);
+        return wave_any(any);
+    }
+
+    __device__ __forceinline__ void subtract(Sweep &sweep, Slice slice, Ring ring, double (&sum)[R])
+    {
+        double wide[W][R * B];
+        UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) wide[k][e] =
+            computed_now((double)value[k][e]);
+        if constexpr (Dataflow) {
+            for (int tries = 0; missing() && sweep.patience.allows(tries); tries++)
+                ask(sweep, true);
+            /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
+            while (acquire_shared(ring.finished_slices) < slice.after) {
+            }
+            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) if (indices.column[k] < PADDING)
+                x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
+        }
+        UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) UNROLL for (int r = 0; r < R; r++)
+            sum[r] -= wide[k][r * B + j] * x[k][j];
+    }
+};
+
+/* What a row's sums start from: inv(D) r in the lower sweep, and that sweep's result in the upper. */
+template <int B, class T, bool Upper>
+struct Start {
+    static constexpr int R = Lanes<B>::ROWS;
+    T inverse[R * B];
+    double in[B];
+
+    __device__ __forceinline__ Start(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row,
+                                     unsigned in_sweep)
+    {
+        if constexpr (Upper) {
+            UNROLL for (int r = 0; r < R; r++) in[r] = load_once(sweep.other_results + (in_sweep + r * sweep.rows));
+        } else {
+            const T *from =
+                computed_now(strided(static_cast<const T *>(sweep.pivot_inverses) + at.strip, slice.first_row, B * B));
+            UNROLL for (int j = 0; j < B; j++) in[j] = strided(sweep.r, row, B)[j];
+            UNROLL for (int e = 0; e < R * B; e++) inverse[e] = load_once(strided(from, e, at.lanes >> at.split_log));
+        }
+    }
+
+    __device__ __forceinline__ double sum(const Sweep &sweep, int r) const
+    {
+        if constexpr (Upper)
+            return in[r];
+        double product = 0;
+        UNROLL for (int j = 0; j < B; j++) product += inverse[r * B + j] * in[j];
+        return product * sweep.scale;
+    }
+};
 
 template <bool Dataflow>
 DEVICE void post_result(const Sweep &sweep, unsigned in_sweep, double value)
@@ -150,31 +177,39 @@ DEVICE void post_result(const Sweep &sweep, unsigned in_sweep, double value)
 
 /* What no other row waits for. */
 template <bool Dataflow>
-DEVICE void finish_result(const Sweep &sweep, unsigned in_sweep, unsigned in_matrix, double value)
+DEVICE void finish_result(const Sweep &sweep, bool upper, unsigned in_sweep, unsigned in_matrix, double value)
 {
     if constexpr (Dataflow)
         sweep.other_results[in_sweep] = unset();
-    if (sweep.upper)
+    if (upper)
         sweep.z[in_matrix] = value;
 }
 
-/* `row` is this lane's block row in the matrix. */
-template <int B, class T, bool Dataflow>
-DEVICE void solve_slice(Sweep &sweep, Slice slice, unsigned row, Ring ring)
+template <int B, class T, bool Dataflow, bool Upper>
+DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ring ring)
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
+    /* Where the registers allow, the results are asked for while the factors are still on their way. */
+    constexpr bool ASKS_EARLY = B < 3 || (B <= 4 && (Upper || sizeof(T) == sizeof(float)));
     const Place<B> at(slice);
-    const unsigned position = slice.first_row + at.row, in_sweep = computed_now(position + at.first_i * sweep.rows);
-    const unsigned in_ring = computed_now(ring_offset<B>(position, at.first_i));
-    Entries<B, T> entries;
+    const unsigned position = slice.first_row + at.row, in_sweep = position + at.first_i * sweep.rows;
+    const unsigned in_ring = ring_offset<B>(position, at.first_i), row = indices.row;
+    const Start<B, T, Upper> start(sweep, slice, at, row, in_sweep);
+    Entries<B, T, Dataflow> entries(sweep, slice, at, indices, 0);
+    if constexpr (ASKS_EARLY)
+        entries.ask(sweep, false);
+    wave_sync();
     double sum[R];
-    entries.load(sweep.triangle, slice, at, 0);
-    start_sums<B, T>(sweep, slice, at, row, in_sweep, sum);
-    entries.template subtract<Dataflow>(sweep, slice, ring, sum);
+    UNROLL for (int r = 0; r < R; r++) sum[r] = computed_now(at.part ? 0 : start.sum(sweep, r));
+    if constexpr (!ASKS_EARLY)
+        entries.ask(sweep, false);
+    entries.subtract(sweep, slice, ring, sum);
     if (__builtin_expect(slice.width > W || at.split_log, false)) {
         for (unsigned first = W; first < slice.width; first += W) {
-            entries.load(sweep.triangle, slice, at, first);
-            entries.template subtract<Dataflow>(sweep, slice, ring, sum);
+            const Indices<B> further(sweep, slice, first);
+            Entries<B, T, Dataflow> more(sweep, slice, at, further, first);
+            more.ask(sweep, false);
+            more.subtract(sweep, slice, ring, sum);
         }
 #pragma unroll 1
         for (int mask = 1; mask < 1 << at.split_log; mask *= 2)
@@ -191,7 +226,7 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, unsigned row, Ring ring)
     if (at.writes) {
         UNROLL for (int r = 0; r < R; r++) post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
         UNROLL for (int r = 0; r < R; r++)
-            finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r, sum[r]);
+            finish_result<Dataflow>(sweep, Upper, in_sweep + r * sweep.rows, row * B + at.first_i + r, sum[r]);
     }
 }
 
@@ -219,15 +254,26 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
             }
         }
         post_result<Dataflow>(sweep, in_sweep, sum);
-        finish_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
+        finish_result<Dataflow>(sweep, sweep.upper, in_sweep, row * n + lane % n, sum);
     }
     wave_sync();
 }
 
-template <int B>
-DEVICE int32_t own_row(const Sweep &sweep, Slice slice)
+/* Whatever another load depends on is fetched a turn ahead. */
+template <int B, class T, bool Upper>
+DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
 {
-    return sweep.order[slice.first_row + Place<B>(slice).row];
+    const Slice *slices = sweep.triangle.work.slices;
+    Slice slice = slices[first], next = slices[min(first + waves, end - 1)];
+    Indices<B> indices(sweep, slice, 0);
+    for (int32_t s = first; s < end; s += waves) {
+        const Slice after_next = slices[min(s + 2 * waves, end - 1)];
+        const Indices<B> next_indices(sweep, next, 0);
+        solve_slice<B, T, true, Upper>(sweep, slice, indices, ring);
+        slice = next;
+        next = after_next;
+        indices = next_indices;
+    }
 }
 
 template <int B, class T>
@@ -236,29 +282,19 @@ static __global__ void __launch_bounds__(2 * THREADS) sweep_dataflow(Sweep sweep
     const int waves = blockDim.x / WAVE;
     const int32_t first = sweep.triangle.worker_start[blockIdx.x] + threadIdx.x / WAVE;
     const int32_t end = sweep.triangle.worker_start[blockIdx.x + 1];
-    const Slice *slices = sweep.triangle.work.slices;
     if constexpr (B == 0) {
         for (int32_t s = first; s < end; s += waves)
-            solve_slice_of_large_blocks<T, true>(sweep, slices[s]);
+            solve_slice_of_large_blocks<T, true>(sweep, sweep.triangle.work.slices[s]);
     } else {
         __shared__ double results[Lanes<B>::RING_ROWS * B];
         __shared__ int finished_slices;
         if (threadIdx.x == 0)
             finished_slices = 0;
         __syncthreads();
-        if (first >= end)
-            return;
-        /* Whatever another load depends on is fetched a turn ahead. */
-        Slice slice = slices[first], next = slices[min(first + waves, end - 1)];
-        int32_t row = own_row<B>(sweep, slice);
-        for (int32_t s = first; s < end; s += waves) {
-            const Slice after_next = slices[min(s + 2 * waves, end - 1)];
-            const int32_t next_row = own_row<B>(sweep, next);
-            solve_slice<B, T, true>(sweep, slice, row, {results, &finished_slices});
-            slice = next;
-            next = after_next;
-            row = next_row;
-        }
+        if (first < end && sweep.upper)
+            solve_in_turn<B, T, true>(sweep, first, end, waves, {results, &finished_slices});
+        else if (first < end)
+            solve_in_turn<B, T, false>(sweep, first, end, waves, {results, &finished_slices});
     }
 }
 
@@ -271,8 +307,10 @@ struct SweepTask {
     {
         if constexpr (B == 0)
             solve_slice_of_large_blocks<T, false>(sweep, slice);
+        else if (sweep.upper)
+            solve_slice<B, T, false, true>(sweep, slice, {sweep, slice, 0}, {});
         else
-            solve_slice<B, T, false>(sweep, slice, own_row<B>(sweep, slice), {});
+            solve_slice<B, T, false, false>(sweep, slice, {sweep, slice, 0}, {});
     }
 };
 

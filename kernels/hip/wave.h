@@ -80,9 +80,9 @@ DEVICE T *computed_now(T *pointer)
     return pointer;
 }
 
-DEVICE unsigned computed_now(unsigned value)
+DEVICE double computed_now(double value)
 {
-    asm volatile("" : "+r"(value));
+    asm volatile("" : "+d"(value));
     return value;
 }
 
