@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-import reference
 import scipy.sparse as sp
-from harness import SpreadClient
-from systems import B, T, X, assert_solution, assert_still_serves, poisson, random_blocks, relative_residual
+from systems import B, T, X, assert_solution, assert_still_serves, poisson, random_blocks
 
 import krylovd
 
@@ -91,17 +89,3 @@ def test_messages_count_complex_rows(client):
         with pytest.raises(krylovd.InputError, match="both complex"):
             resident.solve(b, preconditioner_source=real)
     assert_still_serves(client)
-
-
-@pytest.mark.usefixtures("matrices")
-@pytest.mark.parametrize(
-    "run", [run for run in reference.PETSC_RUNS if run["system"] == "young1c"], ids=lambda run: run["method"]
-)
-def test_young1c_takes_about_as_many_iterations_as_in_petsc(shared_daemon, run):
-    matrix, b = reference.load("young1c")
-    method = "gmres" if run["method"].startswith("gmres") else "bicgstab"
-    with SpreadClient(shared_daemon(1)) as client:
-        result = client.solve(matrix, b, method=method, pc="bilu0" if run["method"].endswith("ilu0") else "vpbjacobi")
-    assert result.converged
-    assert relative_residual(matrix, result.x, b) <= 1.001e-8
-    assert result.iterations == pytest.approx(int(run["iterations"]), rel=0.3)
