@@ -34,7 +34,7 @@ def _watch(callback: ProgressCallback | None, raised: list[BaseException]) -> Ge
         yield True
 
 
-def on_collection(owner: object, function: Callable[..., object], *arguments: object) -> Callable[[], object]:
+def on_collection(owner: object, function: Callable[..., object], *arguments: object) -> "weakref.finalize[..., object]":
     """Calls `function` once: when `owner` is collected, or sooner through the result."""
     finalizer = weakref.finalize(owner, function, *arguments)
     # At exit a daemon thread may still be inside a call. The end of the process releases everything anyway.
@@ -67,9 +67,11 @@ class Holdings:
             self.free_unwanted()
 
     def drop_call(self, call: Call) -> None:
-        if call.handle and self.client:
+        if not call.handle:
+            self.running.discard(call)
+        elif self.client:
             self.forgotten.append(call)
-        elif call.handle:
+        else:
             library().kd_request_finish(ctypes.byref(call.handle), None)
 
     def free_unwanted(self) -> None:

@@ -40,7 +40,7 @@ class Request(Generic[_Outcome]):
         self._matrices = matrices  # collecting one would cancel the request
         self._call = Call(arrays)
         self._outcome: tuple[_Outcome] | Error | None = None
-        on_collection(self, connection.holdings.drop_call, self._call)
+        self._drop = on_collection(self, connection.holdings.drop_call, self._call)
         with connection.call():
             connection.holdings.running.add(self._call)
             check(submit(ctypes.byref(self._call.handle)))
@@ -77,3 +77,4 @@ class Request(Generic[_Outcome]):
         finally:
             if not self._call.handle:
                 self._connection.holdings.running.discard(self._call)
+                self._drop.detach()  # Python would swallow a Ctrl-C that struck the finalizer
