@@ -34,11 +34,12 @@ def test_python_structs_and_constants(tmp_path):
     claims = {name: value for name, value in vars(_abi).items() if name.startswith("KD_")}
     for name, struct in vars(_abi).items():
         if isinstance(struct, type) and issubclass(struct, ctypes.Structure) and name.startswith("kd_"):
+            claims[f"sizeof({name})"] = ctypes.sizeof(struct)
             for member, kind in struct._fields_:
                 field = getattr(struct, member)
                 claims.update(zip(offset_and_size(name, member), (field.offset, field.size), strict=True))
                 claims[f"_Generic((({name} *)0)->{member}, double: 1, default: 0)"] = kind is ctypes.c_double
-    assert "offsetof(kd_report, notes)" in claims
+    assert {f"sizeof({name})" for name in re.findall(r"typedef struct (\w+) {", HEADER)} <= set(claims)
     assert claims == evaluate(tmp_path, list(claims))
 
 
@@ -61,6 +62,7 @@ def test_fortran_structs_and_constants(tmp_path):
     claims = {name: name for name in re.findall(r"\bKD_\w+", FORTRAN_ABI)}
     structs = dict(re.findall(r"type, bind\(c\) :: (\w+)(.*?)end type", FORTRAN_ABI, re.DOTALL))
     for struct, body in structs.items():
+        claims[f"sizeof({struct})"] = f"sizeof(a_{struct})"
         for member in fortran_members(body):
             offset, size = offset_and_size(struct, member)
             claims[offset] = f"loc(a_{struct}%{member}) - loc(a_{struct})"

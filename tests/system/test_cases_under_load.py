@@ -37,12 +37,17 @@ def meanwhile(action):
 
 
 @pytest.mark.heavy
-def test_every_run_gives_the_same_bits(daemon, start_daemon, ranks):
+def test_every_run_gives_the_same_bits(daemon, start_daemon, ranks, device):
     matrix = poisson(64, 64, 64)
     b = np.random.default_rng(0).standard_normal(matrix.shape[0])
+    limit = 3 if device == "cpu" else None  # whole solves would take a CPU minutes
     outcomes = set()
     for each in (daemon, start_daemon(ranks)):
-        with SpreadClient(each) as client, SpreadClient(each) as other, client.matrix(matrix, max_iter=3) as resident:
+        with (
+            SpreadClient(each) as client,
+            SpreadClient(each) as other,
+            client.matrix(matrix, max_iter=limit) as resident,
+        ):
             with meanwhile(lambda other=other: assert_still_serves(other)):
                 for repeat in range(10):
                     if repeat == 5:
