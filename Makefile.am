@@ -22,4 +22,4 @@ include clients/cli/build.am
 include clients/petsc/build.am
 include clients/fortran/build.am
 include tests/build.am
-include tests/bench/transport.am
+include tests/bench/build.am
