@@ -224,6 +224,9 @@ typedef struct kd_report {
 
     int64_t note_count; /* a sentence for each fall-back or change of course */
     const char *const *notes;
+
+    int64_t halo_rows;       /* the most entries of x that a rank receives for one product */
+    int64_t halo_neighbours; /* the most ranks that one receives them from */
 } kd_report;
 
 void kd_report_free(kd_report **report);

@@ -78,6 +78,8 @@ kd_status report_new(kd_request *request, kd_report **report)
                                 .pc_stale = given->pc_stale,
                                 .analyses = given->analyses,
                                 .device_bytes = given->device_bytes,
+                                .halo_rows = given->halo_rows,
+                                .halo_neighbours = given->halo_neighbours,
                                 .upload_seconds = request->upload_seconds,
                                 .assembly_seconds = request->assembly_seconds,
                                 .analysis_seconds = given->analysis_seconds,

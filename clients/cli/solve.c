@@ -90,6 +90,8 @@ static void put_outcome(json_t *report, const kd_report *outcome)
     put_text(report, "device", outcome->device);
     put_text(report, "kernels", outcome->kernels);
     put_integer(report, "device_bytes", outcome->device_bytes);
+    put_integer(report, "halo_rows", outcome->halo_rows);
+    put_integer(report, "halo_neighbours", outcome->halo_neighbours);
     put_texts(report, "notes", outcome->notes, outcome->note_count);
     if (outcome->result_count == 1)
         put_history(report, outcome->results[0]);

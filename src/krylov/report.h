@@ -38,6 +38,7 @@ typedef struct {
     int64_t analyses; /* how often this matrix's preconditioners have had their pattern analysed, in all */
     double analysis_seconds, setup_seconds, solve_seconds; /* setup includes analysis */
     int64_t device_bytes;                                  /* the most that a rank's back end held, for all matrices */
+    int64_t halo_rows, halo_neighbours;                    /* the most of any rank */
 
     char notes[MOST_NOTES][LONGEST_NOTE]; /* each fall-back or change of course */
     int note_count;

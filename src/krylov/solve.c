@@ -185,6 +185,8 @@ static void describe(const Solve *solve)
     report->ranks = a->team->size;
     report->analyses = system->analyses;
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
+    report->halo_rows = (int64_t)team_max(a->team, a->halo.ghosts) * client_block_size(a->rows);
+    report->halo_neighbours = (int64_t)team_max(a->team, halo_neighbours(&a->halo));
     report_note(report, "%s", solve->side->pc->note);
     if (solve->side->shifted)
         report_note(report,

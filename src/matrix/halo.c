@@ -40,6 +40,15 @@ done:
     return rc;
 }
 
+int halo_neighbours(const Halo *halo)
+{
+    const Route *route = &halo->wishes;
+    int count = 0;
+    for (int rank = 0; !route->stays && rank < route->team->size; rank++)
+        count += route->send_start[rank + 1] > route->send_start[rank];
+    return count;
+}
+
 static void start_messages(Halo *halo)
 {
     const Route *route = &halo->wishes;

@@ -21,6 +21,9 @@ typedef struct {
 Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int64_t *wanted, int32_t *place,
                    Halo *halo, Error *err);
 
+/* How many ranks own ghosts of this one. */
+int halo_neighbours(const Halo *halo);
+
 /* Collective. Work that is queued between these two overlaps the exchange. Then `incoming` holds the ghosts. */
 void halo_begin(Halo *halo, const double *x);
 void halo_end(Halo *halo);

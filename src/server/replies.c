@@ -178,6 +178,8 @@ static void describe_report(const SolveReport *report, Kd__Report *out)
     out->pc_stale = report->pc_stale;
     out->analyses = report->analyses;
     out->device_bytes = report->device_bytes;
+    out->halo_rows = report->halo_rows;
+    out->halo_neighbours = report->halo_neighbours;
     out->analysis_seconds = report->analysis_seconds;
     out->setup_seconds = report->setup_seconds;
     out->solve_seconds = report->solve_seconds;

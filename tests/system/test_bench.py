@@ -61,3 +61,10 @@ def test_table_also_without_convergence(krylovctl, flags):
     assert "max_iterations" in done.stderr and "copy bandwidth" in done.stdout
     rows = {line.split()[0]: line.split() for line in done.stdout.splitlines() if " [1]" in line}
     assert rows["solve"][2] == "2" and float(rows["product"][2]) >= 0
+
+
+@pytest.mark.ranks(3)
+def test_report_counts_the_halo(client):
+    matrix = sp.kron(poisson(6, 6), [[2, 1], [1, 2]], format="bsr")
+    result = client.matrix(matrix, row_ranges=[0, 24, 48, 72]).solve(matrix @ ([1.0] * 72))
+    assert (result.halo_rows, result.halo_neighbours) == (24, 2)

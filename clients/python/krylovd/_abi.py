@@ -115,6 +115,8 @@ class kd_report(Structure):
         ("total_seconds", c_double),
         ("note_count", c_int64),
         ("notes", POINTER(c_char_p)),
+        ("halo_rows", c_int64),
+        ("halo_neighbours", c_int64),
     )
 
 

@@ -49,6 +49,8 @@ class Result:
     solve_seconds: float
     total_seconds: float
     notes: tuple[str, ...]
+    halo_rows: int
+    halo_neighbours: int
 
 
 @dataclass(frozen=True)
