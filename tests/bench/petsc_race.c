@@ -96,7 +96,6 @@ static PetscErrorCode petsc_open(const Options *solver, const LinearSystem *syst
     const PetscInt max_iter = (PetscInt)strtod(options_find(solver, "max_iter"), NULL);
     PetscCall(petsc_assemble(system, side));
     PetscCall(KSPCreate(PETSC_COMM_WORLD, &side->ksp));
-    PetscCall(KSPSetOperators(side->ksp, side->a, side->a));
     PetscCall(KSPSetType(side->ksp, KSPBCGS));
     PetscCall(KSPSetPCSide(side->ksp, PC_RIGHT));
     PetscCall(KSPSetTolerances(side->ksp, rtol, 0, PETSC_MAX_REAL, max_iter));
@@ -111,6 +110,7 @@ static PetscErrorCode petsc_lap(const PetscSide *side, Lap *lap)
     PetscCall(MatScale(side->a, -1));
     PetscCallMPI(MPI_Barrier(PETSC_COMM_WORLD));
     const double start = seconds_now();
+    PetscCall(KSPSetOperators(side->ksp, side->a, side->a)); /* or the factorisation would wait for the solve */
     PetscCall(KSPSetUp(side->ksp));
     PetscCall(KSPSetUpOnBlocks(side->ksp));
     PetscCallMPI(MPI_Barrier(PETSC_COMM_WORLD));
