@@ -34,7 +34,9 @@ def _watch(callback: ProgressCallback | None, raised: list[BaseException]) -> Ge
         yield True
 
 
-def on_collection(owner: object, function: Callable[..., object], *arguments: object) -> "weakref.finalize[..., object]":
+def on_collection(
+    owner: object, function: Callable[..., object], *arguments: object
+) -> "weakref.finalize[..., object]":
     """Calls `function` once: when `owner` is collected, or sooner through the result."""
     finalizer = weakref.finalize(owner, function, *arguments)
     # At exit a daemon thread may still be inside a call. The end of the process releases everything anyway.
