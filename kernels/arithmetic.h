@@ -103,22 +103,28 @@ EVERYWHERE bool row_is_regular(double weight) { return weight < 0.25 / DBL_EPSIL
 /* c = a b, for row-major n x n blocks. */
 EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *c)
 {
-    UNROLL for (int e = 0; e < n * n; e++)
+    UNROLL for (int i = 0; i < n; i++)
     {
-        double sum = 0;
-        UNROLL for (int k = 0; k < n; k++) sum += a[e / n * n + k] * b[k * n + e % n];
-        c[e] = sum;
+        UNROLL for (int j = 0; j < n; j++)
+        {
+            double sum = 0;
+            UNROLL for (int k = 0; k < n; k++) sum += a[i * n + k] * b[k * n + j];
+            c[i * n + j] = sum;
+        }
     }
 }
 
 /* c -= a b */
 EVERYWHERE void block_subtract_product(int n, const double *a, const double *b, double *c)
 {
-    UNROLL for (int e = 0; e < n * n; e++)
+    UNROLL for (int i = 0; i < n; i++)
     {
-        double sum = c[e];
-        UNROLL for (int k = 0; k < n; k++) sum -= a[e / n * n + k] * b[k * n + e % n];
-        c[e] = sum;
+        UNROLL for (int j = 0; j < n; j++)
+        {
+            double sum = c[i * n + j];
+            UNROLL for (int k = 0; k < n; k++) sum -= a[i * n + k] * b[k * n + j];
+            c[i * n + j] = sum;
+        }
     }
 }
 

@@ -14,14 +14,18 @@ struct Ilu {
     Arena arena;
     const LocalMatrix *a;
     IluSettings settings;
+    int32_t longest_row;
     int32_t *diagonal; /* each row's position in a */
     Triangle lower;    /* each row ends with the inverse of its pivot */
     Triangle upper;    /* from the last row to the first */
 };
 
-/* L, D and U in a's pattern, and inv(D). */
+/* What a factorisation works with. */
 typedef struct {
-    double *blocks, *inverse;
+    double *row;              /* the blocks of the row in hand */
+    double *upper;            /* U' in fp64: the factor itself, unless that is in fp32 */
+    double *inverses;         /* only between sweeps: inv(D) */
+    double *inverse, *scaled; /* a block each */
 } Elimination;
 
 static void list_triangles(Ilu *ilu)
@@ -59,6 +63,8 @@ Ilu *cpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     for (int32_t row = 0; ilu->diagonal && row < pattern->rows; row++) {
         ilu->diagonal[row] = find_column(pattern->column, pattern->row_start[row], pattern->row_start[row + 1], row);
         lower += ilu->diagonal[row] - pattern->row_start[row] + 1;
+        const int32_t length = pattern->row_start[row + 1] - pattern->row_start[row];
+        ilu->longest_row = length > ilu->longest_row ? length : ilu->longest_row;
     }
     ilu->lower = triangle_new(ilu, lower);
     ilu->upper = triangle_new(ilu, pattern->row_start[pattern->rows] - lower);
@@ -70,93 +76,132 @@ Ilu *cpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     return ilu;
 }
 
-/* Subtracts `multiplier` times the upper part of row `other` from the blocks `begin` up to `end` of another row. */
-EVERYWHERE void subtract_row(int n, const Ilu *ilu, const double *multiplier, int32_t other, const double *others,
-                             int32_t begin, int32_t end, double *blocks)
+/* Where the upper triangle keeps a's block k, of this row. */
+static inline int64_t upper_place(const Ilu *ilu, int32_t row, int32_t k)
 {
-    const int64_t area = (int64_t)n * n;
-    const Overlap overlap = {begin, end, ilu->diagonal[other] + 1, ilu->a->host.row_start[other + 1]};
-    for (int32_t step = 0; step < overlap_steps(overlap); step++) {
-        const Match match = overlap_match(overlap, ilu->a->host.column, step);
-        if (match.own >= 0)
-            block_subtract_product(n, multiplier, others + match.theirs * area, blocks + match.own * area);
-    }
+    return ilu->upper.start[ilu->a->host.rows - row] - (k - ilu->diagonal[row]);
 }
 
-/* Eliminates every row with the earlier rows of `from`. That is exact if `from` is `to`, one Chow-Patel sweep if it
- * is the last sweep's result, and the start of such sweeps if it is NULL. */
-EVERYWHERE void eliminate(int n, const Ilu *ilu, const Elimination *from, const Elimination *to, double *multiplier,
-                          SetupOutcome *outcome)
+/* Knowing that the blocks do not overlap lets the compiler use vector instructions. */
+EVERYWHERE void scale_block(int n, const double *restrict inverse, const double *restrict block,
+                            double *restrict scaled)
+{
+    block_multiply(n, inverse, block, scaled);
+}
+
+EVERYWHERE void subtract_product(int n, const double *restrict a, const double *restrict b, double *restrict c)
+{
+    block_subtract_product(n, a, b, c);
+}
+
+/* From the row in hand, subtracts each of its lower blocks times that earlier row of U'. */
+EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const double *upper, double *blocks)
 {
     const Pattern *a = &ilu->a->host;
     const int64_t area = (int64_t)n * n;
-    for (int32_t row = 0; row < a->rows && outcome->singular < 0; row++) {
-        const int32_t begin = a->row_start[row], end = a->row_start[row + 1], diagonal = ilu->diagonal[row];
-        memcpy(to->blocks + begin * area, ilu->a->values + begin * area,
-               (size_t)((end - begin) * area) * sizeof(double));
-        for (int32_t k = begin; from && k < diagonal; k++) {
-            block_multiply(n, to->blocks + k * area, from->inverse + a->column[k] * area, multiplier);
-            subtract_row(n, ilu, multiplier, a->column[k], from->blocks, ilu->settings.diagonal_only ? diagonal : k + 1,
-                         ilu->settings.diagonal_only ? diagonal + 1 : end, to->blocks);
+    const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
+    const bool diagonal_only = ilu->settings.diagonal_only;
+    for (int32_t k = begin; k < diagonal; k++) {
+        const int32_t other = a->column[k];
+        const Overlap overlap = {diagonal_only ? diagonal : k + 1, diagonal_only ? diagonal + 1 : a->row_start[row + 1],
+                                 ilu->diagonal[other] + 1, a->row_start[other + 1]};
+        for (int32_t step = 0; step < overlap_steps(overlap); step++) {
+            const Match match = overlap_match(overlap, a->column, step);
+            if (match.own >= 0)
+                subtract_product(n, blocks + (k - begin) * area, upper + upper_place(ilu, other, match.theirs) * area,
+                                 blocks + (match.own - begin) * area);
         }
+    }
+}
+
+/* Returns whether the factors' precision can hold the block. */
+EVERYWHERE bool store_block(int n, const Ilu *ilu, const Triangle *triangle, int64_t place, const double *block,
+                            bool is_inverse)
+{
+    const int64_t area = (int64_t)n * n;
+    if (!ilu->settings.fp32) {
+        memcpy((double *)triangle->blocks + place * area, block, (size_t)area * sizeof *block);
+        return true;
+    }
+    bool fits = true;
+    for (int64_t e = 0; e < area; e++) {
+        ((float *)triangle->blocks)[place * area + e] = (float)block[e];
+        fits &= is_inverse ? inverse_fits_fp32(block[e]) : !(fabs(block[e]) > FLT_MAX);
+    }
+    return fits;
+}
+
+EVERYWHERE bool store_row(int n, const Ilu *ilu, int32_t row, const Elimination *work)
+{
+    const int64_t area = (int64_t)n * n;
+    const int32_t begin = ilu->a->host.row_start[row], end = ilu->a->host.row_start[row + 1];
+    const int32_t diagonal = ilu->diagonal[row];
+    bool fits = store_block(n, ilu, &ilu->lower, ilu->lower.start[row + 1] - 1, work->inverse, true);
+    for (int32_t k = begin; k < diagonal; k++) {
+        scale_block(n, work->inverse, work->row + (k - begin) * area, work->scaled);
+        fits &= store_block(n, ilu, &ilu->lower, ilu->lower.start[row] + (k - begin), work->scaled, false);
+    }
+    for (int32_t k = diagonal + 1; k < end; k++) {
+        const int64_t place = upper_place(ilu, row, k);
+        scale_block(n, work->inverse, work->row + (k - begin) * area, work->upper + place * area);
+        if (ilu->settings.fp32)
+            fits &= store_block(n, ilu, &ilu->upper, place, work->upper + place * area, false);
+    }
+    return fits;
+}
+
+/* A row needs only earlier rows. Going forwards it finds them finished, which is exact; going backwards it finds those
+ * of the last pass, which is a Chow-Patel sweep. Such sweeps start from the rows as they are. */
+typedef enum { PASS_EXACT, PASS_START, PASS_SWEEP } Pass;
+
+EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *work, SetupOutcome *outcome)
+{
+    const Pattern *a = &ilu->a->host;
+    const int64_t area = (int64_t)n * n;
+    *outcome = (SetupOutcome){.singular = -1};
+    for (int32_t step = 0; step < a->rows; step++) {
+        const int32_t row = pass == PASS_SWEEP ? a->rows - 1 - step : step;
+        const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
+        for (int32_t k = begin; k < a->row_start[row + 1]; k++) {
+            prefetch_blocks(n, ilu->a->values, false, k * area);
+            memcpy(work->row + (k - begin) * area, ilu->a->values + k * area, (size_t)area * sizeof(double));
+        }
+        if (pass != PASS_START)
+            subtract_earlier_rows(n, ilu, row, work->upper, work->row);
         double scale[LARGEST_BLOCK];
         int pivot[LARGEST_BLOCK];
-        if (!block_invert(n, to->blocks + diagonal * area, to->inverse + row * area, scale, pivot))
+        if (!block_invert(n, work->row + (diagonal - begin) * area, work->inverse, scale, pivot)) {
             outcome->singular = row;
-    }
-}
-
-EVERYWHERE void store_factors(int n, const Ilu *ilu, const Elimination *done, double *scaled, SetupOutcome *outcome)
-{
-    const Pattern *a = &ilu->a->host;
-    const int64_t area = (int64_t)n * n;
-    const bool fp32 = ilu->settings.fp32;
-    for (int32_t row = 0; row < a->rows; row++) {
-        const double *inverse = done->inverse + row * area;
-        for (int32_t k = a->row_start[row], diagonal = ilu->diagonal[row]; k < a->row_start[row + 1]; k++) {
-            const int64_t at = k <= diagonal ? ilu->lower.start[row] + (k - a->row_start[row])
-                                             : ilu->upper.start[a->rows - row] - (k - diagonal);
-            if (k != diagonal)
-                block_multiply(n, inverse, done->blocks + k * area, scaled);
-            for (int e = 0; e < area; e++) {
-                const double value = k == diagonal ? inverse[e] : scaled[e];
-                store_number(k <= diagonal ? ilu->lower.blocks : ilu->upper.blocks, fp32, at * area + e, value);
-                outcome->exceeds_fp32 |= fp32 && (k == diagonal ? !inverse_fits_fp32(value) : fabs(value) > FLT_MAX);
-            }
+            if (pass != PASS_SWEEP)
+                return;
         }
+        if (pass == PASS_SWEEP)
+            outcome->last_change =
+                fmax(outcome->last_change,
+                     inverse_change(n, ilu->a->values + diagonal * area, work->inverses + row * area, work->inverse));
+        if (pass != PASS_EXACT)
+            memcpy(work->inverses + row * area, work->inverse, (size_t)area * sizeof(double));
+        outcome->exceeds_fp32 |= !store_row(n, ilu, row, work);
     }
-}
-
-static double largest_change(const Ilu *ilu, const Elimination *before, const Elimination *after)
-{
-    const int n = ilu->a->host.block_size;
-    const int64_t area = (int64_t)n * n;
-    double largest = 0;
-    for (int32_t row = 0; row < ilu->a->host.rows; row++)
-        largest = fmax(largest, inverse_change(n, ilu->a->values + ilu->diagonal[row] * area,
-                                               before->inverse + row * area, after->inverse + row * area));
-    return largest;
 }
 
 SetupOutcome cpu_ilu_factor(Ilu *ilu, int sweeps)
 {
     const Pattern *a = &ilu->a->host;
-    const int n = a->block_size;
-    SetupOutcome outcome = {.singular = -1};
+    const int64_t area = (int64_t)a->block_size * a->block_size;
     Arena scratch = arena_on(ilu->arena.backend);
-    Elimination state[2] = {{0}};
-    for (int s = 0; s < (sweeps ? 2 : 1); s++)
-        state[s] = (Elimination){DEVICE_ARRAY(&scratch, double, (int64_t)a->row_start[a->rows] * n * n),
-                                 DEVICE_ARRAY(&scratch, double, (int64_t)a->rows *n *n)};
-    double *block = DEVICE_ARRAY(&scratch, double, (int64_t)n *n);
-    for (int sweep = 0; block && sweep <= sweeps; sweep++) {
-        const Elimination *from = !sweeps ? &state[0] : sweep ? &state[(sweep - 1) % 2] : NULL;
-        WITH_BLOCK_SIZE(n, eliminate, ilu, from, &state[sweep % 2], block, &outcome);
-    }
-    if (block && outcome.singular < 0) {
-        if (sweeps)
-            outcome.last_change = largest_change(ilu, &state[(sweeps - 1) % 2], &state[sweeps % 2]);
-        WITH_BLOCK_SIZE(n, store_factors, ilu, &state[sweeps % 2], block, &outcome);
+    const Elimination work = {
+        .row = DEVICE_ARRAY(&scratch, double, area * ilu->longest_row),
+        .upper =
+            ilu->settings.fp32 ? DEVICE_ARRAY(&scratch, double, area * ilu->upper.start[a->rows]) : ilu->upper.blocks,
+        .inverses = sweeps ? DEVICE_ARRAY(&scratch, double, area * a->rows) : NULL,
+        .inverse = DEVICE_ARRAY(&scratch, double, area),
+        .scaled = DEVICE_ARRAY(&scratch, double, area),
+    };
+    SetupOutcome outcome = {.singular = -1};
+    for (int sweep = 0; sweep <= sweeps && !scratch.failed && outcome.singular < 0; sweep++) {
+        const Pass pass = !sweeps ? PASS_EXACT : sweep ? PASS_SWEEP : PASS_START;
+        WITH_BLOCK_SIZE(a->block_size, eliminate, ilu, pass, &work, &outcome);
     }
     arena_free(&scratch);
     return outcome;
