@@ -234,6 +234,22 @@ def test_petsc_info_file(krylovctl, tmp_path, text, block_size):
     assert block_size or "t.bin.info, line 1" in report["error"]
 
 
+@pytest.mark.parametrize("kind", ["text", "petsc", "tar"])
+def test_a_digit_changed_inside_a_gzip_file(krylovctl, tmp_path, kind):
+    path = write_market(tmp_path / "a.mtx", 7777.0 * poisson(40_000))
+    plain, old, new = path.read_bytes(), b"7777", b"7778"
+    if kind == "petsc":
+        plain, old, new = petsc_bytes(7777.0 * poisson(40_000)), struct.pack(">d", -7777), struct.pack(">d", -7778)
+    if kind == "tar":
+        with open(shutil.make_archive(tmp_path / "a", "tar", tmp_path, "a.mtx"), "rb") as archive:
+            plain = archive.read() + bytes(1 << 20)
+    packed = tmp_path / "a.gz"
+    packed.write_bytes(gzip.compress(plain, compresslevel=0))
+    assert krylovctl.json("info", packed)["rows"] == 40_000
+    packed.write_bytes(packed.read_bytes().replace(old, new, 1))
+    assert "gzip data is damaged" in krylovctl.json("info", packed, status=2)["error"]
+
+
 def test_missing_file_and_folder(krylovctl, tmp_path):
     assert "No such file" in krylovctl.json("info", tmp_path / 'a"\udcff', status=2, errors="replace")["error"]
     assert "directory" in krylovctl("info", tmp_path, status=2).stderr

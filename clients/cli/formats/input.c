@@ -3,12 +3,15 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
 
 enum { CHUNK = 1 << 18, LONGEST_LINE = 1 << 26 };
 
@@ -41,12 +44,51 @@ static bool fail_to_read(Input *in)
     return input_fail(in, "cannot be read: %s", cause ? cause : "it is damaged or cut short");
 }
 
-static bool open_archive(Input *in, const char *path)
+/* libarchive would ignore a gzip file's checksum, so zlib unpacks those. It passes other files on as they are. */
+static la_ssize_t read_source(struct archive *archive, void *context, const void **bytes)
+{
+    Input *in = context;
+    const int got = gzread(in->source, in->source_bytes, CHUNK);
+    const int cause = errno;
+    int error;
+    gzerror(in->source, &error);
+    *bytes = in->source_bytes;
+    if (error == Z_OK)
+        return got;
+    archive_set_error(archive, cause, "%s",
+                      error == Z_ERRNO ? strerror(cause) : "its gzip data is damaged or cut short");
+    return -1;
+}
+
+/* An archive's member ends before the checksum that covers it. */
+static la_ssize_t read_to_checksum(Input *in)
+{
+    const void *ignored;
+    la_ssize_t got = !gzdirect(in->source);
+    while (got > 0)
+        got = read_source(in->archive, in, &ignored);
+    return got;
+}
+
+static void close_archive(Input *in)
 {
     archive_read_free(in->archive);
-    if (!(in->archive = archive_read_new()))
+    if (in->source)
+        gzclose(in->source);
+    in->archive = NULL;
+    in->source = NULL;
+}
+
+static bool open_archive(Input *in, const char *path)
+{
+    close_archive(in);
+    const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (file < 0)
+        return input_fail(in, "%s", strerror(errno));
+    if (!(in->source = gzdopen(file, "r")))
+        close(file);
+    if (!in->source || !(in->archive = archive_read_new()))
         return input_fail(in, "out of memory");
-    archive_read_support_filter_gzip(in->archive);
     archive_read_support_filter_bzip2(in->archive);
     archive_read_support_filter_xz(in->archive);
     archive_read_support_filter_zstd(in->archive);
@@ -54,7 +96,7 @@ static bool open_archive(Input *in, const char *path)
     archive_read_support_format_zip_streamable(in->archive);
     archive_read_support_format_empty(in->archive);
     archive_read_support_format_raw(in->archive);
-    return archive_read_open_filename(in->archive, path, CHUNK) == ARCHIVE_OK || fail_to_read(in);
+    return archive_read_open(in->archive, in, NULL, read_source, NULL) == ARCHIVE_OK || fail_to_read(in);
 }
 
 static bool is_named(const char *file, const char *stem, size_t stem_length, const char *suffix)
@@ -100,7 +142,8 @@ bool input_open(Input *in, const char *path, const char *member_suffix)
         return input_fail(in, "%s", strerror(errno));
     if (S_ISDIR(file.st_mode))
         return input_fail(in, "%s", strerror(EISDIR));
-    if (!RESIZE(in->buffer, LONGEST_LINE + CHUNK + 1) || !open_archive(in, piped ? NULL : path))
+    if (!RESIZE(in->buffer, LONGEST_LINE + CHUNK + 1) || !RESIZE(in->source_bytes, CHUNK) ||
+        !open_archive(in, piped ? NULL : path))
         return false;
     int files = 0;
     if (find_member(in, member_suffix, &files))
@@ -116,7 +159,8 @@ bool input_open(Input *in, const char *path, const char *member_suffix)
 
 void input_close(Input *in)
 {
-    archive_read_free(in->archive);
+    close_archive(in);
+    free(in->source_bytes);
     free(in->buffer);
     *in = (Input){0};
 }
@@ -131,7 +175,9 @@ static bool refill(Input *in)
         in->end -= in->start;
         in->start = 0;
     }
-    const la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
+    la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
+    if (got == 0)
+        got = read_to_checksum(in);
     in->drained = got <= 0;
     in->end += got > 0 ? (size_t)got : 0;
     in->buffer[in->end] = '\0';

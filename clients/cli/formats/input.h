@@ -12,8 +12,9 @@ typedef struct {
     bool member_missing; /* why input_open failed */
     bool failed;
 
+    struct gzFile_s *source;
     struct archive *archive;
-    char *buffer;
+    char *source_bytes, *buffer;
     size_t start, end;
     bool drained;
 } Input;
