@@ -81,7 +81,8 @@ const char *options_find(const Options *options, const char *key)
 bool options_transpose(const Options *options)
 {
     const char *value = options_find(options, "transpose");
-    return value && (!strcmp(value, "true") || !strcmp(value, "yes") || !strcmp(value, "on") || !strcmp(value, "1"));
+    return value &&
+           (!strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on") || !strcmp(value, "1"));
 }
 
 static bool add_word(WordList *list, const char *word)

@@ -62,7 +62,7 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, boo
     return true;
 }
 
-static bool multiply_ones(LinearSystem *system, bool as_complex)
+static bool multiply_ones(LinearSystem *system, bool transpose, bool as_complex)
 {
     const int64_t width = block_matrix_width(&system->matrix), length = block_matrix_rows(&system->matrix) * width;
     system->rhs = (Vectors){.length = length, .count = 1, .is_complex = as_complex};
@@ -71,7 +71,7 @@ static bool multiply_ones(LinearSystem *system, bool as_complex)
         return false;
     for (int64_t row = 0; row < length; row += width)
         ones[row] = 1;
-    block_matrix_multiply_add(&system->matrix, false, ones, system->rhs.values);
+    block_matrix_multiply_add(&system->matrix, transpose, ones, system->rhs.values);
     free(ones);
     return true;
 }
@@ -149,7 +149,7 @@ static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t row
 {
     if (!rhs->format) {
         system->rhs_origin = "A*1";
-        return multiply_ones(system, as_complex);
+        return multiply_ones(system, options_transpose(&arguments->solver), as_complex);
     }
     /* After the matrix and b, PETSc programs often save a guess or the solution. */
     const bool own_file = arguments->operands.count > 1, first_only = !own_file && !strcmp(rhs->format, "petsc");

@@ -179,7 +179,8 @@ bool command_solve(const Arguments *arguments, json_t *report)
     if (ok) {
         progress_clear();
         if (!strcmp(run.system.rhs_origin, "A*1"))
-            fputs("no right-hand side was given, so b = A*1 (A times a vector of ones)\n", text);
+            fprintf(text, "no right-hand side was given, so b = A*1 (%s times a vector of ones)\n",
+                    options_transpose(&arguments->solver) ? "the transposed matrix" : "A");
         ok = solve_remotely(arguments, &run);
         put_run(report, &run);
     }

@@ -67,6 +67,11 @@ def test_without_a_right_hand_side(krylovctl, solve, daemon):
     assert "b = A*1" in text and "converged in" in text
 
 
+@pytest.mark.parametrize("flag", ["--transpose", "--set=transpose=True"])
+def test_transposed_without_a_right_hand_side(solve, flag):
+    assert solve("t.mtx", flag)[1] == pytest.approx(np.ones(3))
+
+
 def test_right_hand_side_inside_a_petsc_file(solve, folder):
     (folder / "t.bin").write_bytes(petsc_bytes(T, B, X))
     report, x = solve("t.bin")
