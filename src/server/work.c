@@ -129,20 +129,26 @@ static void widen_floats(const void *floats, int64_t count, double *doubles)
         doubles[i] = ((const float *)floats)[i];
 }
 
-static Status narrow_solution(const double *doubles, int64_t count, float *floats, Error *err)
+/* Collective. Rounding must neither overflow nor wipe out a solution's largest number. */
+static Status narrow_solution(const Work *work, const double *doubles, float *floats)
 {
-    for (int64_t i = 0; i < count; i++) {
-        if (fabs(doubles[i]) > FLT_MAX)
-            return fail(err, STATUS_BAD_INPUT, "the solution holds %g, which does not fit in fp32", doubles[i]);
+    double largest = 0;
+    for (int64_t i = 0; i < my_vector_length(work); i++)
+        largest = fmax(largest, fabs(doubles[i]));
+    largest = team_max(work->team, largest);
+    if (largest > FLT_MAX || (largest > 0 && largest < FLT_MIN))
+        return fail(work->err, STATUS_BAD_INPUT, "the solution's largest number is %g, which does not fit in fp32",
+                    largest);
+    for (int64_t i = 0; i < my_vector_length(work); i++)
         floats[i] = (float)doubles[i];
-    }
     return STATUS_OK;
 }
 
 static Status solve_floats(Work *work)
 {
     char *const *array = work->shares.array;
-    const int64_t count = my_vector_length(work) * work->order->arrays[KD__ROLE__SOLUTION].columns;
+    const int64_t length = my_vector_length(work), columns = work->order->arrays[KD__ROLE__SOLUTION].columns;
+    const int64_t count = length * columns;
     double *b;
     Status rc;
     TRY(team_agree(work->team, NEW_ARRAY(b, 2 * count, work->err), work->err));
@@ -150,7 +156,8 @@ static Status solve_floats(Work *work)
     widen_floats(array[KD__ROLE__RIGHT_HAND_SIDE], count, b);
     widen_floats(array[KD__ROLE__GUESS], count, x);
     TRY(solve_doubles(work, b, array[KD__ROLE__GUESS] ? x : NULL, x));
-    TRY(team_agree(work->team, narrow_solution(x, count, (float *)array[KD__ROLE__SOLUTION], work->err), work->err));
+    for (int64_t column = 0; column < columns; column++)
+        TRY(narrow_solution(work, x + column * length, (float *)array[KD__ROLE__SOLUTION] + column * length));
 done:
     free(b);
     return rc;

@@ -63,10 +63,11 @@ def test_one_column_and_uneven_ranges_in_shared_memory(connect):
 
 
 @pytest.mark.ranks(2)
-def test_a_solution_beyond_fp32_is_an_error(connect):
-    matrix = connect().matrix(1e-30 * T).creation.finish()
+@pytest.mark.parametrize(("of_matrix", "of_b"), [(1e-30, 1e20), (1e30, 1e-20)])
+def test_a_solution_beyond_fp32_is_an_error(connect, of_matrix, of_b):
+    matrix = connect().matrix(of_matrix * T).creation.finish()
     with pytest.raises(Failure, match=r"input: .* does not fit in fp32"):
-        matrix.solve(np.float32(1e20 * B)).finish()
+        matrix.solve(np.float32(of_b * B)).finish()
 
 
 def mapped_buffers(daemon):
