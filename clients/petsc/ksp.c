@@ -110,13 +110,13 @@ static PetscErrorCode send_operators(KSP ksp, Mat mat, Mat pc_mat, PetscBool *fi
     Solver *solver = ksp->data;
     if (!solver->connection)
         PetscCall(connection_acquire(PetscObjectComm((PetscObject)ksp), &solver->destination, &solver->connection));
-    PetscCall(mirror_refresh(&solver->matrix, solver->connection, mat, solver->options, finite));
+    PetscCall(mirror_refresh(&solver->matrix, solver->connection, mat, pc_mat, solver->options, finite));
     if (*finite)
         PetscCall(mirror_refresh_null_spaces(&solver->matrix, solver->connection, mat));
     if (pc_mat == mat)
         PetscCall(mirror_clear(&solver->pc_matrix));
     else if (*finite)
-        PetscCall(mirror_refresh(&solver->pc_matrix, solver->connection, pc_mat, solver->options, finite));
+        PetscCall(mirror_refresh(&solver->pc_matrix, solver->connection, pc_mat, pc_mat, solver->options, finite));
     PetscFunctionReturn(0);
 }
 

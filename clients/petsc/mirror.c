@@ -33,15 +33,15 @@ static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode read_pattern(Mat mat, Mat readable, Pattern *pattern)
+static PetscErrorCode read_pattern(Mat pc_mat, Mat readable, Pattern *pattern)
 {
     PetscFunctionBegin;
     PetscInt first, end, length;
     const PetscInt *sizes, *columns;
-    PetscCall(MatGetOwnershipRange(mat, &first, &end));
+    PetscCall(MatGetOwnershipRange(readable, &first, &end));
     pattern->rows = end - first;
-    PetscCall(MatGetBlockSize(mat, &pattern->block_size));
-    PetscCall(MatGetVariableBlockSizes(mat, &pattern->variable_block_count, &sizes));
+    PetscCall(MatGetBlockSize(pc_mat, &pattern->block_size));
+    PetscCall(MatGetVariableBlockSizes(pc_mat, &pattern->variable_block_count, &sizes));
     PetscCall(PetscMalloc1(pattern->variable_block_count, &pattern->variable_block_sizes));
     for (PetscInt i = 0; i < pattern->variable_block_count; i++)
         pattern->variable_block_sizes[i] = (int32_t)sizes[i];
@@ -63,7 +63,6 @@ static PetscErrorCode read_pattern(Mat mat, Mat readable, Pattern *pattern)
     PetscFunctionReturn(0);
 }
 
-/* New block sizes leave the Mat's state as it was. */
 static PetscErrorCode compare_blocks(Mat mat, const Pattern *pattern, PetscBool *same)
 {
     PetscFunctionBegin;
@@ -78,7 +77,8 @@ static PetscErrorCode compare_blocks(Mat mat, const Pattern *pattern, PetscBool 
     PetscFunctionReturn(0);
 }
 
-/* Collective. Stops at the first row that is not as in the mirror's pattern. */
+/* Collective. Stops at the first row that is not as in the mirror's pattern. A Mat's state cannot spare us this:
+ * a program may write to the arrays that it has lent to the Mat, and PETSc's own methods would see that. */
 static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, Mat readable, PetscBool *fits,
                                   PetscBool *finite)
 {
@@ -87,6 +87,7 @@ static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, 
     double *copy = kd_buffer_data(mirror->values);
     PetscInt first, length;
     PetscCall(MatGetOwnershipRange(readable, &first, NULL));
+    PetscBool same = !mirror->unsent;
     *fits = *finite = PETSC_TRUE;
     for (PetscInt row = 0; *fits && row < pattern->rows; row++) {
         const PetscInt start = pattern->row_start[row], *columns;
@@ -96,22 +97,25 @@ static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, 
         for (PetscInt k = 0; *fits && k < length; k++) {
             *fits = columns[k] == pattern->column[start + k];
             *finite = *finite && isfinite(values[k]);
+            same = same && copy[start + k] == values[k];
             copy[start + k] = values[k];
         }
         PetscCall(MatRestoreRow(readable, first + row, &length, &columns, &values));
     }
+    PetscCall(holds_everywhere(connection, &same));
+    mirror->unsent = !same;
     PetscCall(holds_everywhere(connection, fits));
     PetscCall(holds_everywhere(connection, finite));
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat mat, Mat readable, const char *options,
-                             PetscBool *finite)
+static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat pc_mat, Mat readable,
+                             const char *options, PetscBool *finite)
 {
     PetscFunctionBegin;
     Pattern *pattern = &mirror->pattern;
     PetscCall(mirror_clear(mirror));
-    PetscCall(read_pattern(mat, readable, pattern));
+    PetscCall(read_pattern(pc_mat, readable, pattern));
     const PetscInt entries = pattern->row_start[pattern->rows];
     CALL_KRYLOVD(PETSC_COMM_SELF,
                  kd_buffer_create(connection->client, ((size_t)entries + 1) * sizeof(double), &mirror->values));
@@ -134,6 +138,7 @@ static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat m
     };
     CALL_KRYLOVD(connection->comm,
                  kd_mpi_matrix_create(connection->comm, connection->client, &desc, options, &mirror->resident));
+    mirror->unsent = PETSC_FALSE;
     mirror->uploads++;
     PetscFunctionReturn(0);
 }
@@ -143,38 +148,43 @@ static PetscErrorCode update(Mirror *mirror, const Connection *connection)
     PetscFunctionBegin;
     const PetscInt entries = mirror->pattern.row_start[mirror->pattern.rows];
     CALL_KRYLOVD(connection->comm, kd_matrix_update(mirror->resident, kd_buffer_data(mirror->values), entries));
+    mirror->unsent = PETSC_FALSE;
     mirror->updates++;
     PetscFunctionReturn(0);
 }
 
-PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, const char *options,
+/* Collective. b and x are laid out like the rows and the columns, and the daemon takes both to be like the rows. */
+static PetscErrorCode check_layout(const Connection *connection, Mat mat, Mat pc_mat)
+{
+    PetscFunctionBegin;
+    PetscInt rows, columns, pc_rows;
+    PetscCall(MatGetLocalSize(mat, &rows, &columns));
+    PetscCall(MatGetLocalSize(pc_mat, &pc_rows, NULL));
+    PetscBool square = rows == columns && rows == pc_rows;
+    PetscCall(holds_everywhere(connection, &square));
+    PetscCheck(square, connection->comm, PETSC_ERR_ARG_SIZ,
+               "krylovd needs square matrices of one size, with as many rows as columns on each process");
+    PetscFunctionReturn(0);
+}
+
+PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, Mat pc_mat, const char *options,
                               PetscBool *finite)
 {
     PetscFunctionBegin;
-    PetscObjectId id;
-    PetscObjectState state;
-    PetscCall(PetscObjectGetId((PetscObject)mat, &id));
-    PetscCall(PetscObjectStateGet((PetscObject)mat, &state));
-    PetscBool fits = PETSC_FALSE;
-    if (mirror->resident)
-        PetscCall(compare_blocks(mat, &mirror->pattern, &fits));
-    PetscBool unchanged = fits && id == mirror->id && state == mirror->state;
-    PetscCall(holds_everywhere(connection, &unchanged));
-    *finite = PETSC_TRUE;
-    if (unchanged)
-        PetscFunctionReturn(0);
-
     Mat readable;
+    PetscBool fits = PETSC_FALSE;
+    *finite = PETSC_TRUE;
+    PetscCall(check_layout(connection, mat, pc_mat));
     PetscCall(with_whole_rows(mat, &readable));
+    if (mirror->resident)
+        PetscCall(compare_blocks(pc_mat, &mirror->pattern, &fits));
     PetscCall(holds_everywhere(connection, &fits));
     if (fits)
         PetscCall(read_values(mirror, connection, readable, &fits, finite));
-    if (*finite)
-        PetscCall(fits ? update(mirror, connection) : upload(mirror, connection, mat, readable, options, finite));
-    if (*finite) {
-        mirror->id = id;
-        mirror->state = state;
-    }
+    if (*finite && !fits)
+        PetscCall(upload(mirror, connection, pc_mat, readable, options, finite));
+    else if (*finite && mirror->unsent)
+        PetscCall(update(mirror, connection));
     PetscCall(MatDestroy(&readable));
     PetscFunctionReturn(0);
 }

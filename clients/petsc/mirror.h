@@ -17,14 +17,14 @@ typedef struct {
     kd_matrix *resident;
     Pattern pattern;
     kd_buffer *values;
-    PetscObjectId id; /* of the Mat whose values are resident, and its state then */
-    PetscObjectState state;
+    PetscBool unsent;                /* `values` differ from the resident ones */
     PetscObjectId null_space_ids[2]; /* as declared for the matrix and for its transpose, or 0 */
     int uploads, updates;
 } Mirror;
 
-/* Collective. Sends what has changed: nothing, the values, or all. A matrix that is not `finite` is not sent. */
-PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, const char *options,
+/* Collective. Sends what has changed: nothing, the values, or all. A matrix that is not `finite` is not sent.
+ * The block sizes are those of `pc_mat`, as in PETSc's own preconditioners. */
+PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat mat, Mat pc_mat, const char *options,
                               PetscBool *finite);
 
 /* Collective. Declares or withdraws the null spaces of the Mat and of its transpose, if they have changed. */

@@ -124,6 +124,21 @@ static PetscErrorCode use_another_matrix(const Problem *p)
     return MatDestroy(&other);
 }
 
+/* The block sizes are the preconditioning matrix's alone. */
+static PetscErrorCode use_variable_blocks_of_another_matrix(const Problem *p)
+{
+    Mat other;
+    PetscInt rows, sizes[] = {ROWS / 2, ROWS / 2};
+    PetscCall(create_matrix(&other));
+    PetscCall(assemble(other, 0.1, 0.3, 1));
+    PetscCall(MatGetLocalSize(other, &rows, NULL));
+    PetscCall(MatSetVariableBlockSizes(other, rows / sizes[0], sizes));
+    PetscCall(KSPSetOperators(p->ksp, p->a, other));
+    PetscCall(step(p, "pmat_blocks", PETSC_FALSE));
+    PetscCall(KSPSetOperators(p->ksp, p->a, p->a));
+    return MatDestroy(&other);
+}
+
 /* Two large blocks hold all links but one. */
 static PetscErrorCode use_variable_blocks(const Problem *p)
 {
@@ -133,9 +148,44 @@ static PetscErrorCode use_variable_blocks(const Problem *p)
     PetscCall(PCSetType(pc, PCVPBJACOBI));
     PetscCall(assemble(p->a, 0.1, 0.3, 1));
     PetscCall(step(p, "point_blocks", PETSC_FALSE));
+    PetscCall(use_variable_blocks_of_another_matrix(p));
     PetscCall(MatGetLocalSize(p->a, &rows, NULL));
     PetscCall(MatSetVariableBlockSizes(p->a, rows / sizes[0], sizes));
     return step(p, "variable_blocks", PETSC_FALSE);
+}
+
+/* The program changes the array that it has lent to the matrix, and tells PETSc nothing. */
+static PetscErrorCode use_own_arrays(Problem p)
+{
+    PetscInt first, end, starts[ROWS + 1] = {0}, columns[ROWS], none[ROWS + 1] = {0};
+    PetscScalar values[ROWS];
+    PetscCall(MatGetOwnershipRange(p.a, &first, &end));
+    const PetscInt rows = end - first;
+    for (PetscInt row = 0; row < rows; row++) {
+        starts[row + 1] = row + 1;
+        columns[row] = row;
+        values[row] = 2;
+    }
+    PetscCall(rows == ROWS ? MatCreateSeqAIJWithArrays(PETSC_COMM_WORLD, ROWS, ROWS, starts, columns, values, &p.a)
+                           : MatCreateMPIAIJWithSplitArrays(PETSC_COMM_WORLD, rows, rows, ROWS, ROWS, starts, columns,
+                                                            values, none, none, values, &p.a));
+    PetscCall(KSPSetOperators(p.ksp, p.a, p.a));
+    PetscCall(step(&p, "own_arrays", PETSC_FALSE));
+    values[0] = 5;
+    PetscCall(step(&p, "own_arrays_changed", PETSC_FALSE));
+    PetscCall(KSPReset(p.ksp));
+    return MatDestroy(&p.a);
+}
+
+static PetscErrorCode use_a_rectangle(const Problem *p)
+{
+    Mat tall;
+    Vec x;
+    PetscCall(MatCreateDense(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, ROWS, ROWS / 2, NULL, &tall));
+    PetscCall(MatSetRandom(tall, NULL));
+    PetscCall(MatCreateVecs(tall, &x, NULL));
+    PetscCall(KSPSetOperators(p->ksp, tall, tall));
+    return KSPSolve(p->ksp, p->exact, x);
 }
 
 int main(int argc, char **argv)
@@ -151,12 +201,17 @@ int main(int argc, char **argv)
     PetscCall(KSPSetTolerances(p.ksp, 1e-11, 1e-50, PETSC_DEFAULT, 1000));
     PetscCall(KSPSetFromOptions(p.ksp));
 
+    PetscBool rectangle;
+    PetscCall(PetscOptionsHasName(NULL, NULL, "-rectangle", &rectangle));
+    if (rectangle)
+        PetscCall(use_a_rectangle(&p));
     PetscCall(change_values_and_pattern(&p));
     PetscCall(stop_for_each_reason(&p));
     PetscCall(use_a_null_space(&p, PETSC_TRUE));
     PetscCall(use_a_null_space(&p, PETSC_FALSE));
     PetscCall(use_another_matrix(&p));
     PetscCall(use_variable_blocks(&p));
+    PetscCall(use_own_arrays(p));
 
     PetscCall(KSPDestroy(&p.ksp));
     PetscCall(MatDestroy(&p.a));

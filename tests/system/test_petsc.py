@@ -99,6 +99,7 @@ def test_what_simulations_do(program, on_daemon, kind, processes):
     assert "earlier values" in views["kept"] and "earlier values" not in views["transpose"]
     assert iterations["guess"] == 0
     assert "pc=vpbjacobi" in views["point_blocks"] and iterations["variable_blocks"] <= 4 < iterations["point_blocks"]
+    assert iterations["pmat_blocks"] <= 4 and errors["own_arrays_changed"] < 1e-7
 
 
 def test_private_daemon_monitor_and_symmetric_storage(program, plug_in, device):
@@ -114,8 +115,13 @@ def test_private_daemon_monitor_and_symmetric_storage(program, plug_in, device):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"), [("-ksp_krylovd_options rtoll=1", "rtoll"), ("-snes_mf_operator", "not one of type mffd")]
+    ("name", "flags", "cause"),
+    [
+        ("ex5", "-ksp_krylovd_options rtoll=1", "rtoll"),
+        ("ex5", "-snes_mf_operator", "not one of type mffd"),
+        ("petsc_cases", "-rectangle", "square"),
+    ],
 )
-def test_errors_name_the_cause(program, on_daemon, flags, cause):
-    done = run([program("ex5"), *on_daemon, *flags.split()], status=None)
+def test_errors_name_the_cause(program, on_daemon, name, flags, cause):
+    done = run([program(name), *on_daemon, *flags.split()], status=None)
     assert done.returncode and cause in done.stderr
