@@ -1,8 +1,11 @@
 """What krylovctl bench reports, not how fast it is."""
 
+from pathlib import Path
+
 import pytest
 import scipy.sparse as sp
 from formats import write_market
+from harness import require, run
 from systems import poisson
 
 pytestmark = pytest.mark.ranks(2)
@@ -68,3 +71,11 @@ def test_report_counts_the_halo(client):
     matrix = sp.kron(poisson(6, 6), [[2, 1], [1, 2]], format="bsr")
     result = client.matrix(matrix, row_ranges=[0, 24, 48, 72]).solve(matrix @ ([1.0] * 72))
     assert (result.halo_rows, result.halo_neighbours) == (24, 2)
+
+
+@pytest.mark.heavy  # a sanitizer must be the first library to be loaded
+def test_a_wrong_answer_fails_the_run(krylovctl, flags, prefix, tmp_path):
+    source, library = Path(__file__).with_name("spoil_answers.c"), tmp_path / "spoil_answers.so"
+    run([require("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", f"-I{prefix}/include", source, "-o", library, "-ldl"])
+    report = krylovctl.json("bench", "--model", "poisson", 5, 5, 5, *flags, env={"LD_PRELOAD": str(library)}, status=1)
+    assert report["reason"] == "wrong_answer" and "residual" in report["error"]
