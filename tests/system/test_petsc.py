@@ -106,7 +106,7 @@ def test_private_daemon_monitor_and_symmetric_storage(program, plug_in, device):
     flags = (
         f"-mat_type sbaij -mat_ignore_lower_triangular -ksp_monitor -ksp_rtol 1e-9 -ksp_krylovd_connect device={device}"
     )
-    output = run([*mpirun(2), program("ex2"), *plug_in, *flags.split()]).stdout
+    output = run([*mpirun(2), program("ex2"), *plug_in, *flags.split(), "-ksp_norm_type", "natural"]).stdout
     norms = [float(norm) for norm in re.findall(r"KSP Residual norm (\S+)", output)]
     error, iterations = re.search(r"Norm of error (\S+) iterations (\d+)", output).groups()
     assert float(error) < 1e-7 and len(norms) == int(iterations) + 1
