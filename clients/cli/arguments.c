@@ -153,7 +153,11 @@ bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *argument
             ok &= apply_code(code, argv[word], groups, arguments);
     while (ok && optind < argc)
         ok = add_word(&arguments->operands, argv[optind++]);
-    if (ok && arguments->server && options_find(&arguments->connection, "ranks"))
+    const char *ranks = options_find(&arguments->connection, "ranks");
+    int64_t count;
+    if (ok && ranks && (!parse_integer(ranks, &count) || count < 1))
+        return fail("--ranks takes a positive whole number, not '%s'; --set ranks=all uses all of a daemon's", ranks);
+    if (ok && ranks && arguments->server)
         return fail("--ranks starts a private daemon, so it cannot go with --server; --set ranks=N limits a solve");
     return ok;
 }

@@ -4,7 +4,7 @@
 
 #include "clients/cli/formats/entries.h"
 
-enum { LARGEST_BLOCK = 1024 };
+enum { LARGEST_BLOCK = 256 };
 
 typedef struct {
     int64_t block_rows, block_size;

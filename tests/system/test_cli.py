@@ -200,6 +200,8 @@ def test_generated_systems(krylovctl, solve, folder, model):
         ("t.mtx --set rtoll=1e-3", "", "rtoll"),
         ("t.mtx --pc magic", "", "magic"),
         ("t.mtx --ranks 2", "", "cannot go with --server"),
+        ("t.mtx --ranks 0", "", "positive whole number"),
+        ("t.mtx --block-size 257", "", "from 1 to 256"),
         ("t.mtx --block-size 2", "", "3 rows cannot form blocks of 2"),
         ("t.mtx --row-ranges 0,2,1,3", "", "rise from 0"),
         ("t.mtx --row-ranges 0,2", "", "to the 3 rows"),

@@ -103,6 +103,11 @@ def test_text_as_people_save_it(info, text):
     assert_describes(info(text), T)
 
 
+def test_unsigned_integers_as_scipy_writes_them(krylovctl, tmp_path):
+    scipy.io.mmwrite(tmp_path / "a.mtx", abs(T).astype(np.uint32), field="unsigned-integer")
+    assert_describes(krylovctl.json("info", tmp_path / "a.mtx"), abs(T))
+
+
 def test_lines_across_buffer_ends(info):
     count = 100_000
     lines = [BANNER.strip(), f"{count} 1 {count}", *(f"{i} 1 {i}" for i in range(count, 0, -1))]

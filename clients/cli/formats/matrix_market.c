@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_COMPLEX, FIELD_PATTERN } Field;
+typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_UNSIGNED, FIELD_COMPLEX, FIELD_PATTERN } Field;
 typedef enum { GENERAL, SYMMETRIC, SKEW_SYMMETRIC, HERMITIAN } Symmetry;
 
 typedef struct {
@@ -41,7 +41,7 @@ static bool parse_banner(Input *in, char *banner, Header *header)
         return input_fail(in, "the banner needs five words, as in %%%%MatrixMarket matrix coordinate real general");
     if (!choose(in, words[1], "matrix, vector", &header->is_vector) ||
         !choose(in, words[2], "coordinate, array", &header->is_array) ||
-        !choose(in, words[3], "real, double, integer, complex, pattern", &header->field) ||
+        !choose(in, words[3], "real, double, integer, unsigned-integer, complex, pattern", &header->field) ||
         !choose(in, words[4], "general, symmetric, skew-symmetric, hermitian", &header->symmetry))
         return false;
     if (header->is_array && header->field == FIELD_PATTERN)
@@ -119,7 +119,7 @@ static bool parse_index(Input *in, const char *word, const char *what, int64_t s
 
 static bool parse_value(Input *in, const char *word, const Header *header, double *value)
 {
-    if (header->field != FIELD_INTEGER)
+    if (header->field != FIELD_INTEGER && header->field != FIELD_UNSIGNED)
         return parse_real(word, value) || input_fail(in, "the value '%.40s' is not a number that fits a double%s", word,
                                                      strchr(word, ',') ? "; write a decimal point, and no commas" : "");
     int64_t whole;
