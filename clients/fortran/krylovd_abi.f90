@@ -77,6 +77,7 @@ module krylovd_abi
         real(c_double) :: total_seconds
         integer(c_int64_t) :: note_count
         type(c_ptr) :: notes
+        integer(c_int64_t) :: halo_rows, halo_neighbours
     end type
 
     type, bind(c) :: kd_progress

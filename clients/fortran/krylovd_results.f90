@@ -29,7 +29,7 @@ module krylovd_results
         logical :: converged = .false., pc_reused = .false., pc_stale = .false.
         character(:), allocatable :: reason, method, pc, device, kernels
         integer :: ranks = 0
-        integer(c_int64_t) :: iterations = 0, analyses = 0, device_bytes = 0
+        integer(c_int64_t) :: iterations = 0, analyses = 0, device_bytes = 0, halo_rows = 0, halo_neighbours = 0
         real(c_double) :: relative_residual = 0
         real(c_double) :: upload_seconds = 0, assembly_seconds = 0, analysis_seconds = 0, setup_seconds = 0
         real(c_double) :: solve_seconds = 0, total_seconds = 0
@@ -128,7 +128,8 @@ contains
                              relative_residual=source%relative_residual, upload_seconds=source%upload_seconds, &
                              assembly_seconds=source%assembly_seconds, analysis_seconds=source%analysis_seconds, &
                              setup_seconds=source%setup_seconds, solve_seconds=source%solve_seconds, &
-                             total_seconds=source%total_seconds)
+                             total_seconds=source%total_seconds, halo_rows=source%halo_rows, &
+                             halo_neighbours=source%halo_neighbours)
             copy%reason = from_c(source%reason)
             copy%method = from_c(source%method)
             copy%pc = from_c(source%pc)

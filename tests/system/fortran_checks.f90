@@ -75,6 +75,7 @@ contains
         pattern%rows_of_rank = [1, 2]
         pattern%block_sizes = [1, 2]
         call solve_t(pattern, values)
+        call check(report%halo_rows == 1 .and. report%halo_neighbours == 1, 'a wrong halo')
         call kd_solve(a, [4d0, 0d0, 0d0], x, status, 'method=gmres pc=vpbjacobi max_iter=1')
         call expect(KD_NOT_CONVERGED)
     end subroutine
