@@ -93,7 +93,7 @@ static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), 
     if (!*pointer)
         *pointer = static_cast<Recording *>(calloc(1, sizeof(Recording)));
     Recording *recording = *pointer;
-    if (!recording || gpu->recording || recording->runs < PLAIN_RUNS || knob("KD_NOGRAPH", 0)) {
+    if (!recording || gpu->recording || recording->runs < PLAIN_RUNS) {
         if (recording && !gpu->recording)
             recording->runs++;
         body(context);

@@ -95,7 +95,4 @@ void gpu_blocks_destroy(BlockInverse *);
 
 const SparseOps *vendor_sparse_ops();
 
-#include <cstdlib>
-static inline int knob(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
-
 #endif

@@ -155,9 +155,7 @@ void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int th
     if (blocks == 0 || gpu->failure != BACKEND_OK)
         return;
     const hipError_t error =
-        knob("KD_PLAIN", 0)
-            ? hipLaunchKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream)
-            : hipLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream);
+        hipLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream);
     if (error == hipErrorCooperativeLaunchTooLarge) {
         (void)hipGetLastError();
         *ilu->patience.gave_up = 1;

@@ -1,7 +1,6 @@
 /* The life of a factorisation: its plan, its values, and the change of schedule after a stall. */
 #include "kernels/hip/ilu.h"
 #include "kernels/plan/triangles.h"
-#include <cstdio>
 
 void fill_unset(Gpu *gpu, double *numbers, int64_t count)
 {
@@ -42,13 +41,6 @@ static bool plan_triangle(Ilu *ilu, const Tiling &tiling, const SliceShape &shap
     const int64_t n = ilu->a->host.block_size;
     Slices plan;
     const bool planned = slices_create(&scratch, &ilu->a->host, &tiling, &shape, upper, &plan);
-    if (planned && knob("KD_SHOW", 0)) {
-        int64_t ring = 0, pad = 0;
-        for (int e = 0; e < plan.entries; e++)
-            ring += plan.column[e] < -1, pad += plan.column[e] == -1;
-        printf("[levels %d workers %d slices %d ring %.2f pad %.2f] ", tiling.levels, tiling.workers, plan.count,
-               1.0 * ring / plan.entries, 1.0 * pad / plan.entries);
-    }
     Triangle &triangle = upper ? ilu->upper : ilu->lower;
     if (planned)
         triangle = {upload_work(arena, plan, tiling.levels),
@@ -113,16 +105,14 @@ static bool plan(Ilu *ilu, Arena *scratch)
     const Pattern &a = ilu->a->host;
     const SliceShape shape = sweep_shape(gpu, a.block_size);
     const auto capacity = [&](int threads) { return sweep_capacity(gpu, a.block_size, ilu->settings.fp32, threads); };
-    const int threads = knob("KD_THREADS", THREADS);
     Tiling tiling;
-    if (!tiling_create(scratch, &a, std::min(knob("KD_WORKERS", 9999), capacity(threads)),
-                       knob("KD_TILE", rows_in_slice(&a, &shape)), &tiling) ||
+    if (!tiling_create(scratch, &a, capacity(THREADS), rows_in_slice(&a, &shape), &tiling) ||
         !plan_triangle(ilu, tiling, shape, false) || !plan_triangle(ilu, tiling, shape, true) ||
         !plan_elimination(ilu, tiling, scratch))
         return false;
     ilu->workers = tiling.workers;
     /* More wavefronts load further ahead. */
-    ilu->worker_threads = knob("KD_THREADS", tiling.workers <= capacity(2 * THREADS) ? 2 * THREADS : THREADS);
+    ilu->worker_threads = tiling.workers <= capacity(2 * THREADS) ? 2 * THREADS : THREADS;
     ilu->order = upload(arena, tiling.order, a.rows);
     ilu->pivot_inverses = arena_device(arena, scalar_rows(ilu) * a.block_size, number_size(ilu));
     ilu->patience = {ilu->settings.patience, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};

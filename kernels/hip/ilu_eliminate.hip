@@ -40,17 +40,21 @@ struct PivotTask {
     static constexpr int GROUP = 0;
     Job job;
 
-    /* Polling every number would crowd out the results on their way. */
-    __device__ __forceinline__ void await(int32_t other, double (&inverse)[B * B])
+    /* The whole wavefront calls. Until the level before is nearly done, one lane polls one number: more would crowd out
+     * the results on their way. */
+    __device__ __forceinline__ void await(bool wanted, int32_t other, double (&inverse)[B * B])
     {
         const double *from = job.from.inverse + (int64_t)other * B * B;
-        for (int tries = 0; B > 1 && job.waits && is_unset(peek(from + B * B - 1)) && job.patience.allows(tries);)
-            tries++;
+        if (job.waits && wanted && lane_id() == 0)
+            for (int tries = 0; is_unset(peek(from)) && job.patience.allows(tries);)
+                tries++;
+        wave_sync();
+        UNROLL for (int e = 0; e < B * B; e++) inverse[e] = wanted ? unset() : 0;
         for (int tries = 0;; tries++) {
             bool missing = false;
-            UNROLL for (int e = 0; e < B * B; e++) inverse[e] = peek(from + e);
+            UNROLL for (int e = 0; e < B * B; e++) peek_if(is_unset(inverse[e]), from + e, inverse[e]);
             UNROLL for (int e = 0; e < B * B; e++) missing |= is_unset(inverse[e]);
-            if (!job.waits || !missing || !job.patience.allows(tries))
+            if (!job.waits || !wave_any(missing) || wave_any(!job.patience.allows(tries)))
                 return;
         }
     }
@@ -61,20 +65,23 @@ struct PivotTask {
         const bool active = lane_id() < lanes, leads = active && (lane_id() & (split - 1)) == 0;
         const int32_t position = slice.first_row + (lane_id() >> slice.split_log);
         const int32_t row = leads ? job.rows[position] : 0, diagonal = leads ? job.lists.diagonal[position] : 0;
-        const int width = active && job.from.inverse ? slice.width : 0;
+        const int width = job.from.inverse ? slice.width : 0;
         double pivot[B * B] = {};
         for (int k = 0, entry = slice.first_entry + lane_id(); k == 0 || k < width; k++, entry += lanes) {
-            const int32_t source = k < width ? job.lists.source[entry] : PADDING,
-                          mirror = k < width ? job.lists.mirror[entry] : PADDING;
-            if (k == 0 && leads)
+            const bool listed = active && k < width;
+            const int32_t source = listed ? job.lists.source[entry] : PADDING,
+                          mirror = listed ? job.lists.mirror[entry] : PADDING;
+            if (k == 0 && leads) {
                 load_block(job.values + (int64_t)diagonal * B * B, pivot);
-            if (mirror == PADDING)
-                continue;
-            double left[B * B], right[B * B], inverse[B * B], multiplier[B * B];
-            const int32_t other = job.a.column[source];
-            load_block(job.values + (int64_t)source * B * B, left);
-            load_block(job.values + (int64_t)mirror * B * B, right);
-            await(other, inverse);
+                UNROLL for (int e = 0; e < B * B; e += 4) prefetch(job.to.inverse + (int64_t)row * B * B + e);
+            }
+            double left[B * B] = {}, right[B * B] = {}, inverse[B * B], multiplier[B * B];
+            const int32_t other = mirror == PADDING ? 0 : job.a.column[source];
+            if (mirror != PADDING) {
+                load_block(job.values + (int64_t)source * B * B, left);
+                load_block(job.values + (int64_t)mirror * B * B, right);
+            }
+            await(mirror != PADDING, other, inverse);
             block_multiply(B, left, inverse, multiplier);
             block_subtract_product(B, multiplier, right, pivot);
         }
@@ -89,7 +96,7 @@ struct PivotTask {
 /* Any pattern: a wavefront for each row or, for blocks above 8 x 8, a thread block. */
 template <int B>
 struct RowTask {
-    static constexpr int GROUP = B ? 0 : THREADS;
+    static constexpr int GROUP = B ? 0 : THREADS, BATCH = 16, KEPT_STEPS = 12;
     Job job;
 
     DEVICE int threads() { return B ? WAVE : THREADS; }
@@ -127,19 +134,63 @@ struct RowTask {
         }
     }
 
-    __device__ __forceinline__ void subtract_row(int n, int32_t k, int32_t begin, int32_t end)
+    __device__ __forceinline__ Overlap overlap_with(int32_t k, int32_t diagonal, int32_t end) const
     {
-        const int64_t area = n * n, other = job.a.column[k];
-        const Overlap overlap = {begin, end, job.diagonal[other] + 1, job.a.row_start[other + 1]};
-        for (int item = thread(); item < overlap_steps(overlap) * n; item += threads()) {
-            const Match match = overlap_match(overlap, job.a.column, item / n);
-            if (match.own < 0)
-                continue;
-            for (int tries = 0; job.waits && !acquire(job.finished_rows + other) && job.patience.allows(tries);)
-                tries++;
-            double *blocks = job.to.blocks + item % n * n;
-            update(n, blocks + k * area, job.from.inverse + other * area, job.from.blocks + match.theirs * area,
-                   blocks + match.own * area);
+        const int32_t other = job.a.column[k];
+        return {job.diagonal_only ? diagonal : k + 1, job.diagonal_only ? diagonal + 1 : end, job.diagonal[other] + 1,
+                job.a.row_start[other + 1]};
+    }
+
+    /* Acquiring empties the multiprocessor's cache, so polling does not. */
+    __device__ __forceinline__ void await(int32_t other)
+    {
+        while (job.waits && !acquire(job.finished_rows + other))
+            for (int tries = 0; !peek(job.finished_rows + other); tries++)
+                if (!job.patience.allows(tries))
+                    return;
+    }
+
+    __device__ __forceinline__ void subtract(int n, int32_t k, int64_t other, Match match, int i)
+    {
+        const int64_t area = n * n;
+        double *blocks = job.to.blocks + i * n;
+        if (match.own < 0)
+            return;
+        await(other);
+        update(n, blocks + k * area, job.from.inverse + other * area, job.from.blocks + match.theirs * area,
+               blocks + match.own * area);
+    }
+
+    /* The searches for a batch of entries are made before any of them waits, as far as there is room for the results.
+     */
+    __device__ __forceinline__ void subtract_rows(int n, int32_t first, int32_t diagonal, int32_t end)
+    {
+        struct Searched {
+            int32_t other, steps;
+            Match matches[KEPT_STEPS];
+        };
+        __shared__ Searched all_searched[THREADS / WAVE][BATCH];
+        Searched *searched = all_searched[threadIdx.x / threads()];
+        const int count = min(BATCH, diagonal - first), lanes = threads() / count;
+        if (const int b = thread() / lanes; b < count) {
+            const Overlap overlap = overlap_with(first + b, diagonal, end);
+            for (int step = thread() % lanes; step < min(overlap_steps(overlap), KEPT_STEPS); step += lanes)
+                searched[b].matches[step] = overlap_match(overlap, job.a.column, step);
+            if (thread() % lanes == 0) {
+                searched[b].other = job.a.column[first + b];
+                searched[b].steps = overlap_steps(overlap);
+            }
+        }
+        sync();
+        for (int b = 0; b < count; b++) {
+            for (int item = thread(); item < searched[b].steps * n; item += threads()) {
+                const int step = item / n;
+                const Match match = step < KEPT_STEPS
+                                        ? searched[b].matches[step]
+                                        : overlap_match(overlap_with(first + b, diagonal, end), job.a.column, step);
+                subtract(n, first + b, searched[b].other, match, item % n);
+            }
+            sync();
         }
     }
 
@@ -173,10 +224,8 @@ struct RowTask {
         for (int64_t at = begin * area + thread(); at < end * area; at += threads())
             job.to.blocks[at] = job.values[at];
         sync();
-        for (int32_t k = begin; job.from.inverse && k < diagonal; k++) {
-            subtract_row(n, k, job.diagonal_only ? diagonal : k + 1, job.diagonal_only ? diagonal + 1 : end);
-            sync();
-        }
+        for (int32_t first = begin; job.from.inverse && first < diagonal; first += BATCH)
+            subtract_rows(n, first, diagonal, end);
         if constexpr (B == 0 || B > LARGEST_IN_LANE) {
             invert_large_pivot(n, row, job.to.blocks + diagonal * area);
         } else if (thread() == 0) {
@@ -201,8 +250,7 @@ static void run(Ilu *ilu, const Task &task, bool exact)
     else if (!task.job.waits)
         launch_levels(gpu, task, work);
     else
-        launch_resident(ilu, run_levels<Task>,
-                        std::min({blocks, knob("KD_FB", 9999), resident_blocks(gpu, run_levels<Task>, THREADS)}),
+        launch_resident(ilu, run_levels<Task>, std::min(blocks, resident_blocks(gpu, run_levels<Task>, THREADS)),
                         THREADS, task, work, 0, work.levels, 1);
 }
 

@@ -259,6 +259,15 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
     wave_sync();
 }
 
+/* A worker that polls these would otherwise wait for them to come from device memory, UNSET. */
+template <int B>
+DEVICE void warm_results(const Sweep &sweep, Slice slice)
+{
+    constexpr unsigned LANES = WAVE / B, IN_SECTOR = 4;
+    const unsigned row = min(lane_id() % LANES * IN_SECTOR, slice.rows - 1U), i = min(lane_id() / LANES, B - 1U);
+    prefetch(sweep.triangle.results + (slice.first_row + row + i * sweep.rows));
+}
+
 /* Whatever another load depends on is fetched a turn ahead. */
 template <int B, class T, bool Upper>
 DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
@@ -269,6 +278,7 @@ DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, R
     for (int32_t s = first; s < end; s += waves) {
         const Slice after_next = slices[min(s + 2 * waves, end - 1)];
         const Indices<B> next_indices(sweep, next, 0);
+        warm_results<B>(sweep, next);
         solve_slice<B, T, true, Upper>(sweep, slice, indices, ring);
         slice = next;
         next = after_next;

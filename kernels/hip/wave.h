@@ -35,7 +35,13 @@ DEVICE T computed_now(T value)
     return value;
 }
 
-DEVICE double peek(const double *at) { return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); }
+DEVICE void prefetch(const void *) {}
+
+template <class T>
+DEVICE T peek(const T *at)
+{
+    return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 DEVICE void post(double *at, double value)
 {
     __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
@@ -86,11 +92,21 @@ DEVICE double computed_now(double value)
     return value;
 }
 
+/* Into the second-level cache. */
+DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 /* Relaxed accesses at the scope of the device. */
 DEVICE double peek(const double *at)
 {
     double value;
     asm volatile("ld.relaxed.gpu.global.f64 %0, [%1];" : "=d"(value) : "l"(at) : "memory");
+    return value;
+}
+
+DEVICE int peek(const int *at)
+{
+    int value;
+    asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
     return value;
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/plan/cluster.h"
 
+#include <math.h>
+
 typedef struct {
     int32_t vertices;
     const int32_t *start, *neighbour;
@@ -65,16 +67,45 @@ static int32_t best_partner(const Graph *graph, int32_t v, const int32_t *pair_o
     return best >= 0.25F * best_of_all ? partner : -1;
 }
 
-/* Numbers the pairs in the order of their first members, and returns how many there are. */
-static int32_t match(const Graph *graph, const Extent *extent, int32_t largest, int32_t *pair_of, Extent *pair_extent)
+int32_t commonest_step(const Pattern *a, int32_t *seen)
 {
+    int32_t step = 0;
+    for (int32_t row = 0; row < a->rows; row++) {
+        seen[row] = 0;
+        for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++)
+            if (a->column[k] < row)
+                seen[row - a->column[k]]++;
+    }
+    for (int32_t distance = 1; distance < a->rows; distance++)
+        step = seen[distance] > seen[step] ? distance : step;
+    return step;
+}
+
+/* The group one step on, if it is a free neighbour; or -1. */
+static int32_t partner_at(const Graph *graph, int32_t v, int32_t step, const int32_t *pair_of)
+{
+    if (!step || step >= graph->vertices - v || pair_of[v + step] >= 0)
+        return -1;
+    for (int32_t k = graph->start[v + step]; k < graph->start[v + step + 1]; k++)
+        if (graph->neighbour[k] == v)
+            return v + step;
+    return -1;
+}
+
+/* Numbers the pairs in the order of their first members, and returns how many there are. */
+static int32_t match(const Graph *graph, bool by_step, const Extent *extent, int32_t largest, int32_t *pair_of,
+                     Extent *pair_extent)
+{
+    const int32_t step =
+        by_step ? commonest_step(&(Pattern){graph->vertices, 1, graph->start, graph->neighbour}, pair_of) : 0;
     int32_t pairs = 0;
     for (int32_t v = 0; v < graph->vertices; v++)
         pair_of[v] = -1;
     for (int32_t v = 0; v < graph->vertices; v++) {
         if (pair_of[v] >= 0)
             continue;
-        const int32_t partner = best_partner(graph, v, pair_of, extent, largest);
+        const int32_t partner =
+            by_step ? partner_at(graph, v, step, pair_of) : best_partner(graph, v, pair_of, extent, largest);
         pair_extent[pairs] = partner < 0 ? extent[v] : joined(extent[v], extent[partner]);
         if (partner >= 0)
             pair_of[partner] = pairs;
@@ -96,13 +127,14 @@ bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t 
     bool ok = !lasting.failed;
     for (int32_t g = 0; ok && g < first_count; g++)
         final_of[g] = g;
-    for (int round = 0; ok && round < MOST_ROUNDS; round++) {
+    const int most_rounds = strength ? MOST_ROUNDS : ilogb(largest_size);
+    for (int round = 0; ok && round < most_rounds; round++) {
         arena_free(&rounds[round % 2]);
         const Graph fine = graph;
         ok = contract(&rounds[round % 2], &fine, round ? pair_of : groups->of_row, groups->count, &graph);
         if (!ok)
             break;
-        groups->count = match(&graph, groups->extent, largest_size, pair_of, pair_extent);
+        groups->count = match(&graph, !strength, groups->extent, largest_size, pair_of, pair_extent);
         for (int32_t g = 0; g < groups->count; g++)
             groups->extent[g] = pair_extent[g];
         for (int32_t g = 0; g < first_count; g++)

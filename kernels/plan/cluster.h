@@ -1,5 +1,4 @@
-/* Compact groups of rows, by repeatedly joining the pairs of groups that are most strongly connected. On a regular
- * grid the groups come out as boxes. */
+/* Compact groups of rows, by repeatedly joining pairs of neighbouring groups. */
 #ifndef KERNELS_PLAN_CLUSTER_H
 #define KERNELS_PLAN_CLUSTER_H
 
@@ -16,8 +15,13 @@ typedef struct {
     Extent *extent;
 } Groups;
 
-/* Joins `groups` in place, up to `largest_size`. `strength` has a number for each entry of `a`, or is NULL for ones.
- * False if out of memory. */
+/* The distance back to an earlier neighbour that most rows have: on a grid, the step along its longest side. `seen` is
+ * room for a number for each row. */
+int32_t commonest_step(const Pattern *a, int32_t *seen);
+
+/* Joins `groups` in place, up to `largest_size`. With a `strength` for each entry of `a`, each group joins its most
+ * strongly connected neighbour. With NULL, all join along the commonest step, which on a regular grid gives boxes that
+ * line up. False if out of memory. */
 bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size, Groups *groups);
 
 #endif

@@ -8,7 +8,7 @@
 #include "kernels/plan/cluster.h"
 
 /* A step from one worker to another, in steps within one. */
-static const float CROSSING = 2.5F;
+static const float CROSSING = 4;
 
 static void find_levels(const Pattern *a, Tiling *tiling)
 {
@@ -42,13 +42,18 @@ static void sort_by_key(int32_t count, const int32_t *items, const int32_t *key,
     }
 }
 
-/* Each row continues the chain of its nearest predecessor that still ends one. */
-static void find_chains(const Pattern *a, const Tiling *tiling, bool *continued, Groups *chains)
+/* Long chains make few tiles to cross. A row follows the commonest step where it can, and otherwise its nearest
+ * predecessor that still ends a chain. */
+static void find_chains(const Pattern *a, const Tiling *tiling, int32_t step, bool *continued, Groups *chains)
 {
+    for (int32_t row = 0; row < a->rows; row++)
+        if (find_column(a->column, a->row_start[row], tiling->diagonal[row], row - step) >= 0)
+            continued[row - step] = true;
     for (int32_t row = 0; row < a->rows; row++) {
-        int32_t k = tiling->diagonal[row] - 1;
-        while (k >= a->row_start[row] && continued[a->column[k]])
-            k--;
+        int32_t k = find_column(a->column, a->row_start[row], tiling->diagonal[row], row - step);
+        if (k < 0)
+            for (k = tiling->diagonal[row] - 1; k >= a->row_start[row] && continued[a->column[k]];)
+                k--;
         if (k >= a->row_start[row]) {
             continued[a->column[k]] = true;
             chains->of_row[row] = chains->of_row[a->column[k]];
@@ -184,10 +189,11 @@ static const Groups *choose_workers(Arena *scratch, const Pattern *a, const Tili
     for (int cut = 0; pencils && cut < 2; cut++)
         pencils[cut] = (Groups){0, HOST_ARRAY(scratch, int32_t, a->rows), HOST_ARRAY(scratch, Extent, a->rows)};
     bool *continued = HOST_ARRAY(scratch, bool, a->rows);
-    int32_t *rows_in_level = HOST_ARRAY(scratch, int32_t, tiling->levels);
+    int32_t *rows_in_level = HOST_ARRAY(scratch, int32_t, tiling->levels),
+            *seen = HOST_ARRAY(scratch, int32_t, a->rows);
     if (!pencils || scratch->failed)
         return NULL;
-    find_chains(a, tiling, continued, pencils);
+    find_chains(a, tiling, commonest_step(a, seen), continued, pencils);
     find_ranges(a->rows, tiling->level, width, rows_in_level, ranges);
     if (!cluster(scratch->backend, a, NULL, width, pencils) ||
         !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, pencils) ||
