@@ -4,6 +4,7 @@
 #include "src/server/models.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
@@ -75,6 +76,20 @@ static void add_values(Order *head, const Record *record)
         (ArrayShape){.item_bytes = side * side * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
 }
 
+/* The kernel would grant each rank its share, and kill one when they all come to use it. */
+static bool check_host_memory(const Platform *platform, const MatrixShape *shape, const SystemPlan *plan, Fault *fault)
+{
+    int sharing = 0;
+    for (int rank = 0; rank < plan->ranks; rank++)
+        sharing += strcmp(platform_device(platform, rank)->host, platform_device(platform, 0)->host) == 0;
+    const double each = plan->on_gpu ? plan->host_bytes : fmax(plan->host_bytes, plan->device_bytes);
+    return sharing * each <= host_memory_bytes() ||
+           refuse(fault, MEMORY,
+                  "a matrix of %" PRId64 " rows and %" PRId64 " entries needs about %.1f GB for each of %d ranks "
+                  "on one host, which has %.1f GB",
+                  shape->rows, shape->entries, each / 1e9, sharing, host_memory_bytes() / 1e9);
+}
+
 static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
 {
     const Kd__Job *given = given_by(job, 0);
@@ -86,11 +101,8 @@ static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fau
         return false;
     if (shape.row_range_count > plan.ranks)
         return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
-    if (plan.host_bytes > host_memory_bytes())
-        return refuse(fault, MEMORY,
-                      "a matrix of %" PRId64 " rows and %" PRId64 " entries needs about %.1f GB on each of %d ranks, "
-                      "but the host has %.1f GB",
-                      shape.rows, shape.entries, plan.host_bytes / 1e9, plan.ranks, host_memory_bytes() / 1e9);
+    if (!check_host_memory(registry->options.platform, &shape, &plan, fault))
+        return false;
     if (!(job->new_record = record_new(registry, &shape, &plan)))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a matrix");
     job->new_record->value_bytes = given->create->value_bytes;

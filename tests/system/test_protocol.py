@@ -10,6 +10,7 @@ import socket
 import struct
 
 import numpy as np
+import psutil
 import pytest
 from harness import PATIENCE, require, run, wait_until
 from systems import B, T, X, assert_still_serves
@@ -244,6 +245,17 @@ def test_random_damage(wire, schema):
             wire.refused(wire.ask(cancel={}, id=1), "CANCELLED", "cancelled")
     assert kinds >= {"failure", "done"}
     wire.assert_solves(matrix, X)
+
+
+@pytest.mark.ranks(4)
+def test_ranks_share_their_hosts_memory(wire):
+    """Each rank's part would fit the host. The arrays are never sent, so that an acceptance does no harm."""
+    rows = min(psutil.virtual_memory().total // 32, 4 * (2**31 - 2))
+    if 48 * rows <= psutil.virtual_memory().total:
+        pytest.skip("this host holds as many rows as four ranks can count")
+    arrays = [{"role": role, "place": "STREAM"} for role in PATTERN]
+    job = {"create": {**SHAPE, "rows": rows, "index_bytes": 8}, "options": "ranks=all device=cpu", "arrays": arrays}
+    wire.refused(wire.ask(job=job), "MEMORY", "each of 4 ranks on one host")
 
 
 @contextlib.contextmanager
