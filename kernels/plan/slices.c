@@ -138,11 +138,11 @@ static void list_entries(const Cutter *c, Slice slice, int64_t low, int64_t high
 }
 
 /* A result stays in the ring until the position ring_rows further on is written, and every slice of the reader's own
- * level may be writing. */
+ * level may be writing. A level wider than the ring overwrites itself in no fixed order, so nothing of it is kept. */
 static void list_worker(const Cutter *c, int32_t worker)
 {
     const Slice *slices = c->out->slices, *end = slices + c->out->worker_start[worker + 1];
-    const int64_t own_low = c->tiling->worker_start[worker], own_high = c->tiling->worker_start[worker + 1];
+    int64_t own_low = c->tiling->worker_start[worker], own_high = c->tiling->worker_start[worker + 1];
     for (const Slice *first = slices + c->out->worker_start[worker], *last; first < end; first = last + 1) {
         for (last = first; last + 1 < end && last[1].after == first->after;)
             last++;
@@ -151,6 +151,8 @@ static void list_worker(const Cutter *c, int32_t worker)
         for (const Slice *slice = first; slice <= last; slice++)
             list_entries(c, *slice, c->upper || ring_low < own_low ? own_low : ring_low,
                          c->upper && ring_high < own_high ? ring_high : own_high);
+        if (ring_low > first->first_row)
+            *(c->upper ? &own_high : &own_low) = c->upper ? first->first_row : last->first_row + last->rows;
     }
 }
 

@@ -35,7 +35,8 @@ static void check_entries(const Replay *replay, Slice slice, bool upper)
     }
 }
 
-/* In the worst order: all slices of a level write to the ring before any of them reads. */
+/* In the worst order: all slices of a level write to the ring before any of them reads, and a slot that two
+ * of them write holds neither result. */
 static void replay_worker(const Replay *replay, int32_t worker, bool upper)
 {
     const Slice *slices = replay->plan->slices + replay->plan->worker_start[worker];
@@ -43,9 +44,12 @@ static void replay_worker(const Replay *replay, int32_t worker, bool upper)
     for (int slot = 0; slot < replay->shape->ring_rows; slot++)
         replay->ring[slot] = -1;
     for (int32_t first = 0, end = 0; first < count; first = end) {
-        for (; end < count && slices[end].after == first; end++)
-            for (int32_t r = 0; r < slices[end].rows; r++)
-                replay->ring[(slices[end].first_row + r) % replay->shape->ring_rows] = slices[end].first_row + r;
+        while (end < count && slices[end].after == first)
+            end++;
+        const int32_t low = slices[first].first_row, high = slices[end - 1].first_row + slices[end - 1].rows;
+        const int32_t size = replay->shape->ring_rows;
+        for (int32_t position = low; position < high; position++)
+            replay->ring[position % size] = position - size >= low || position + size < high ? -1 : position;
         assert_true(end > first);
         for (int32_t s = first; s < end; s++)
             check_entries(replay, slices[s], upper);
@@ -55,9 +59,9 @@ static void replay_worker(const Replay *replay, int32_t worker, bool upper)
 static void slices_hold_each_entry_once_and_read_only_what_the_ring_still_has(void **state)
 {
     (void)state;
-    static const SliceShape shapes[] = {{32, 32, 3, 64}, {64, 64, 4, 1024}, {5, 4, 3, 16}};
+    static const SliceShape shapes[] = {{32, 32, 3, 64}, {64, 64, 4, 1024}, {5, 4, 3, 16}, {8, 8, 3, 4}};
     for (Shape kind = GRID; kind <= DIAGONAL; kind++)
-        for (int s = 0; s < 3; s++) {
+        for (int s = 0; s < 4; s++) {
             const Pattern a = random_matrix(kind, 2500, 1, false).host;
             Tiling tiling;
             Slices plan;
