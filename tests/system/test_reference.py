@@ -43,9 +43,10 @@ def options_of(run, rows):
 def test_iterations_match_petsc(shared_daemon, run):
     matrix, b = reference.load(run["system"])
     options, expected = options_of(run, matrix.shape[0]), int(run["iterations"])
-    # Rounding steers a long BiCGStab run: on orsirr_1 the last bits of b move the count from 350 to 1,150. There
-    # PETSc's count must be one of those that such changes give.
-    attempts = 60 if options["method"] == "bicgstab" and expected >= 90 else 1
+    # Rounding steers BiCGStab in long runs and under Jacobi: the last bits of b move the count from 350 to 1,150 on
+    # orsirr_1, and from 28 to 69 on spe1_oilwater. There PETSc's count must be one of those that such changes give.
+    erratic = options["method"] == "bicgstab" and (expected >= 90 or options["pc"] != "bilu0")
+    attempts = 60 if erratic else 1
     rng, counts = np.random.default_rng(0), []
     with SpreadClient(shared_daemon(int(run["ranks"]))) as client, client.matrix(matrix, **options) as resident:
         for _ in range(attempts):
