@@ -23,6 +23,7 @@ struct Ilu {
 /* What a factorisation works with. */
 typedef struct {
     double *row;              /* the blocks of the row in hand */
+    int32_t *position;        /* in a, of each column of that row; other columns point outside the row */
     double *upper;            /* U' in fp64: the factor itself, unless that is in fp32 */
     double *inverses;         /* only between sweeps: inv(D) */
     double *inverse, *scaled; /* a block each */
@@ -94,22 +95,33 @@ EVERYWHERE void subtract_product(int n, const double *restrict a, const double *
     block_subtract_product(n, a, b, c);
 }
 
-/* From the row in hand, subtracts each of its lower blocks times that earlier row of U'. */
-EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const double *upper, double *blocks)
+/* From the row in hand, subtracts each of its lower blocks times that earlier row of U'. It walks the earlier row,
+ * unless that is far longer: one dense row must not cost its length in every row that it meets. */
+EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const Elimination *work)
 {
-    const Pattern *a = &ilu->a->host;
+    enum { FAR_LONGER = 16 };
+    const int32_t *row_start = ilu->a->host.row_start, *column = ilu->a->host.column, *position = work->position;
     const int64_t area = (int64_t)n * n;
-    const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
-    const bool diagonal_only = ilu->settings.diagonal_only;
+    const int32_t begin = row_start[row], diagonal = ilu->diagonal[row];
+    const int32_t first = ilu->settings.diagonal_only ? diagonal : begin;
+    const int32_t end = ilu->settings.diagonal_only ? diagonal + 1 : row_start[row + 1];
     for (int32_t k = begin; k < diagonal; k++) {
-        const int32_t other = a->column[k];
-        const Overlap overlap = {diagonal_only ? diagonal : k + 1, diagonal_only ? diagonal + 1 : a->row_start[row + 1],
-                                 ilu->diagonal[other] + 1, a->row_start[other + 1]};
-        for (int32_t step = 0; step < overlap_steps(overlap); step++) {
-            const Match match = overlap_match(overlap, a->column, step);
-            if (match.own >= 0)
-                subtract_product(n, blocks + (k - begin) * area, upper + upper_place(ilu, other, match.theirs) * area,
-                                 blocks + (match.own - begin) * area);
+        const int32_t other = column[k], their_first = ilu->diagonal[other] + 1, their_end = row_start[other + 1];
+        const double *lower = work->row + (k - begin) * area;
+        if ((their_end - their_first) / FAR_LONGER <= end - first) {
+            for (int32_t theirs = their_first; theirs < their_end; theirs++) {
+                const int32_t own = position[column[theirs]];
+                if (own >= first && own < end)
+                    subtract_product(n, lower, work->upper + upper_place(ilu, other, theirs) * area,
+                                     work->row + (own - begin) * area);
+            }
+            continue;
+        }
+        for (int32_t own = first; own < end; own++) {
+            const int32_t theirs = find_column(column, their_first, their_end, column[own]);
+            if (theirs >= 0)
+                subtract_product(n, lower, work->upper + upper_place(ilu, other, theirs) * area,
+                                 work->row + (own - begin) * area);
         }
     }
 }
@@ -164,10 +176,11 @@ EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *w
         const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
         for (int32_t k = begin; k < a->row_start[row + 1]; k++) {
             prefetch_blocks(n, ilu->a->values, false, k * area);
+            work->position[a->column[k]] = k;
             memcpy(work->row + (k - begin) * area, ilu->a->values + k * area, (size_t)area * sizeof(double));
         }
         if (pass != PASS_START)
-            subtract_earlier_rows(n, ilu, row, work->upper, work->row);
+            subtract_earlier_rows(n, ilu, row, work);
         double scale[LARGEST_BLOCK];
         int pivot[LARGEST_BLOCK];
         if (!block_invert(n, work->row + (diagonal - begin) * area, work->inverse, scale, pivot)) {
@@ -192,6 +205,7 @@ SetupOutcome cpu_ilu_factor(Ilu *ilu, int sweeps)
     Arena scratch = arena_on(ilu->arena.backend);
     const Elimination work = {
         .row = DEVICE_ARRAY(&scratch, double, area * ilu->longest_row),
+        .position = DEVICE_ARRAY(&scratch, int32_t, a->rows),
         .upper =
             ilu->settings.fp32 ? DEVICE_ARRAY(&scratch, double, area * ilu->upper.start[a->rows]) : ilu->upper.blocks,
         .inverses = sweeps ? DEVICE_ARRAY(&scratch, double, area * a->rows) : NULL,

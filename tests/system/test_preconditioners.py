@@ -66,6 +66,16 @@ def test_incomplete_factors_of_each_ranks_rows(client, ranks, pc, size):
             )
 
 
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("pc", ["bilu0", "dilu"])
+def test_short_rows_below_a_dense_one(client, pc):
+    rng = np.random.default_rng(1)
+    dense = np.triu(np.tril(rng.uniform(0.5, 1, (200, 200)), 1), -1) + 4 * np.eye(200)
+    dense[0, 1:], dense[1:, 0] = rng.uniform(0.1, 0.2, (2, 199))
+    with client.matrix(sp.csr_matrix(dense), pc__precision="fp64") as resident:
+        assert_applies(resident, incomplete_lu(dense, 1, pc == "dilu"), rng, pc=pc)
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_chow_patel_sweeps_reach_the_exact_factors(client, ranks, size):
     case = Case(ranks, size)
