@@ -9,7 +9,7 @@ import time
 
 import psutil
 import pytest
-from harness import PATIENCE, mpirun, run, wait_until
+from harness import PATIENCE, ROOT, mpirun, run, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, await_activity, client_process, endless_solve
 from systems import B, T, X, assert_solution
 
@@ -21,10 +21,14 @@ def assert_serves(address):
         assert_solution(client.matrix(T, ranks="all").solve(B), X)
 
 
-def test_help_version_and_options():
+def test_help_and_version():
     assert run(["krylovd", "--version"]).stdout == f"krylovd {krylovd.library_version()}\n"
     assert "--listen ADDRESS" in run(["krylovd", "--help"]).stdout
-    assert "| `rtol` |" in run(["krylovd", "--list-options"]).stdout
+
+
+def test_the_manual_lists_the_daemons_options():
+    page = (ROOT / "docs" / "options.md").read_text(encoding="utf-8")
+    assert page[page.index("| Option |") :] == run(["krylovd", "--list-options"]).stdout
 
 
 @pytest.mark.parametrize(
