@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-enum { LARGEST_BLOCK = 256 };
+enum { LARGEST_BLOCK = 256, LARGEST_SPLIT_BLOCK = 8 };
 
 typedef struct Backend Backend;
 
@@ -97,6 +97,7 @@ typedef enum { SCHEDULE_AUTO, SCHEDULE_LEVELS, SCHEDULE_DATAFLOW } Schedule;
 typedef struct {
     bool diagonal_only; /* DILU: elimination changes only the diagonal blocks */
     bool fp32;          /* how the factors are stored; arithmetic stays in fp64 */
+    bool split;         /* for ilu_left and ilu_split: DILU in fp64, up to LARGEST_SPLIT_BLOCK */
     Schedule schedule;
     int patience; /* how often a dataflow kernel asks for one result before it gives up */
 } IluSettings;
@@ -129,6 +130,12 @@ typedef struct {
      * last call may then be wrong, and later ones use the `levels` schedule. */
     bool (*ilu_stalled)(Ilu *);
     void (*ilu_destroy)(Ilu *);
+
+    /* Optional. DILU as left = D + L and right = I + inv(D) U. First: out = inv(left) r. */
+    void (*ilu_left)(Ilu *, const double *r, double *out);
+    /* t = inv(right) v and w = inv(left) A t. Eisenstat's trick needs no product, since L and U are A's own:
+     * w = t + inv(I + inv(D) L) (v + K t), where K = inv(D) diag(A) - 2 I. No two vectors may overlap. */
+    void (*ilu_split)(Ilu *, const double *v, double *t, double *w);
 } SparseOps;
 
 typedef struct {

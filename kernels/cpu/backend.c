@@ -54,6 +54,8 @@ static const SparseOps sparse_ops = {
     .ilu_factor = cpu_ilu_factor,
     .ilu_apply = cpu_ilu_apply,
     .ilu_destroy = cpu_ilu_destroy,
+    .ilu_left = cpu_ilu_left,
+    .ilu_split = cpu_ilu_split,
 };
 
 static const BackendOps ops = {

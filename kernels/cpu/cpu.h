@@ -65,6 +65,8 @@ void cpu_product_destroy(Product *);
 Ilu *cpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
 SetupOutcome cpu_ilu_factor(Ilu *, int sweeps);
 void cpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
+void cpu_ilu_left(Ilu *, const double *r, double *out);
+void cpu_ilu_split(Ilu *, const double *v, double *t, double *w);
 void cpu_ilu_destroy(Ilu *);
 
 BlockInverse *cpu_blocks_create(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);

@@ -15,9 +15,10 @@ struct Ilu {
     const LocalMatrix *a;
     IluSettings settings;
     int32_t longest_row;
-    int32_t *diagonal; /* each row's position in a */
-    Triangle lower;    /* each row ends with the inverse of its pivot */
-    Triangle upper;    /* from the last row to the first */
+    int32_t *diagonal;      /* each row's position in a */
+    Triangle lower;         /* each row ends with the inverse of its pivot */
+    Triangle upper;         /* from the last row to the first */
+    double *split_diagonal; /* K */
 };
 
 /* What a factorisation works with. */
@@ -69,6 +70,9 @@ Ilu *cpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     }
     ilu->lower = triangle_new(ilu, lower);
     ilu->upper = triangle_new(ilu, pattern->row_start[pattern->rows] - lower);
+    if (settings->split)
+        ilu->split_diagonal =
+            DEVICE_ARRAY(&ilu->arena, double, (int64_t)pattern->rows * pattern->block_size * pattern->block_size);
     if (ilu->arena.failed) {
         cpu_ilu_destroy(ilu);
         return NULL;
@@ -159,6 +163,12 @@ EVERYWHERE bool store_row(int n, const Ilu *ilu, int32_t row, const Elimination 
         if (ilu->settings.fp32)
             fits &= store_block(n, ilu, &ilu->upper, place, work->upper + place * area, false);
     }
+    if (ilu->split_diagonal) {
+        double *block = ilu->split_diagonal + row * area;
+        scale_block(n, work->inverse, ilu->a->values + diagonal * area, block);
+        for (int i = 0; i < n; i++)
+            block[i * n + i] -= 2;
+    }
     return fits;
 }
 
@@ -230,30 +240,60 @@ EVERYWHERE void subtract_blocks(int n, bool fp32, const Triangle *triangle, int6
     }
 }
 
-/* Both sweeps take a row's nearest neighbour last, since that is the result that they have to wait for. */
-EVERYWHERE void sweep_both(int n, bool fp32, const Ilu *ilu, double scale, const double *r, double *z)
+/* The sweeps take a row's nearest neighbour last, since that is the result that they have to wait for. */
+EVERYWHERE void sweep_lower(int n, bool fp32, const Ilu *ilu, double scale, const double *r, double *y)
 {
-    const int64_t rows = ilu->a->host.rows;
-    const Triangle lower = ilu->lower, upper = ilu->upper;
-    double sum[LARGEST_BLOCK];
-    for (int64_t row = 0; row < rows; row++) {
+    const Triangle lower = ilu->lower;
+    for (int64_t row = 0, rows = ilu->a->host.rows; row < rows; row++) {
         const int64_t pivot = lower.start[row + 1] - 1;
+        double sum[LARGEST_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = 0;
         prefetch_blocks(n, lower.blocks, fp32, pivot * n * n);
         add_block_times(n, scale, lower.blocks, fp32, pivot * n * n, r + row * n, sum);
-        subtract_blocks(n, fp32, &lower, lower.start[row], pivot, z, sum);
+        subtract_blocks(n, fp32, &lower, lower.start[row], pivot, y, sum);
         for (int i = 0; i < n; i++)
-            z[row * n + i] = sum[i];
+            y[row * n + i] = sum[i];
     }
-    for (int64_t step = 0; step < rows; step++) {
-        double *out = z + (rows - 1 - step) * n;
+}
+
+/* y may be z. */
+EVERYWHERE void sweep_upper(int n, bool fp32, const Ilu *ilu, const double *y, double *z)
+{
+    const Triangle upper = ilu->upper;
+    for (int64_t step = 0, rows = ilu->a->host.rows; step < rows; step++) {
+        const int64_t first = (rows - 1 - step) * n;
+        double sum[LARGEST_BLOCK];
         for (int i = 0; i < n; i++)
-            sum[i] = out[i];
+            sum[i] = y[first + i];
         subtract_blocks(n, fp32, &upper, upper.start[step], upper.start[step + 1], z, sum);
         for (int i = 0; i < n; i++)
-            out[i] = sum[i];
+            z[first + i] = sum[i];
     }
+}
+
+EVERYWHERE void sweep_both(int n, bool fp32, const Ilu *ilu, double scale, const double *r, double *z)
+{
+    sweep_lower(n, fp32, ilu, scale, r, z);
+    sweep_upper(n, fp32, ilu, z, z);
+}
+
+EVERYWHERE void sweep_split(int n, const Ilu *ilu, const double *v, double *t, double *w)
+{
+    const int64_t rows = ilu->a->host.rows;
+    const Triangle lower = ilu->lower;
+    sweep_upper(n, false, ilu, v, t);
+    for (int64_t row = 0; row < rows; row++) {
+        double sum[LARGEST_BLOCK];
+        for (int i = 0; i < n; i++)
+            sum[i] = v[row * n + i];
+        add_block_times(n, 1, ilu->split_diagonal, false, row * n * n, t + row * n, sum);
+        subtract_blocks(n, false, &lower, lower.start[row], lower.start[row + 1] - 1, w, sum);
+        for (int i = 0; i < n; i++)
+            w[row * n + i] = sum[i];
+    }
+    for (int64_t i = 0; i < rows * n; i++)
+        w[i] += t[i];
 }
 
 void cpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
@@ -262,6 +302,16 @@ void cpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
         WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_both, true, ilu, scale, r, z);
     else
         WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_both, false, ilu, scale, r, z);
+}
+
+void cpu_ilu_left(Ilu *ilu, const double *r, double *out)
+{
+    sweep_lower(ilu->a->host.block_size, false, ilu, 1, r, out);
+}
+
+void cpu_ilu_split(Ilu *ilu, const double *v, double *t, double *w)
+{
+    WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_split, ilu, v, t, w);
 }
 
 void cpu_ilu_destroy(Ilu *ilu)

@@ -155,7 +155,8 @@ static void close_backend(Backend *backend)
 static const BackendOps *gpu_ops()
 {
     static const SparseOps native = {gpu_product_create, gpu_product,   gpu_product_destroy, gpu_ilu_create,
-                                     gpu_ilu_factor,     gpu_ilu_apply, gpu_ilu_stalled,     gpu_ilu_destroy};
+                                     gpu_ilu_factor,     gpu_ilu_apply, gpu_ilu_stalled,     gpu_ilu_destroy,
+                                     gpu_ilu_left,       gpu_ilu_split};
     static const BackendOps ops = {allocate,
                                    release,
                                    copy,

@@ -85,6 +85,8 @@ void gpu_product_destroy(Product *);
 Ilu *gpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
 SetupOutcome gpu_ilu_factor(Ilu *, int sweeps);
 void gpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
+void gpu_ilu_left(Ilu *, const double *r, double *out);
+void gpu_ilu_split(Ilu *, const double *v, double *t, double *w);
 bool gpu_ilu_stalled(Ilu *);
 void gpu_ilu_destroy(Ilu *);
 

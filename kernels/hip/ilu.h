@@ -35,8 +35,7 @@ struct Triangle {
     Work work;
     const int32_t *worker_start, *column, *source;
     void *values;
-    /* Unknown i of the row at `position` is at i * rows + position. Between applications, the lower triangle's are all
-     * UNSET. */
+    /* Unknown i of the row at `position` is at i * rows + position. Between sweeps, one triangle's are all UNSET. */
     double *results;
 };
 
@@ -87,6 +86,8 @@ struct Ilu {
     int worker_threads;
     Triangle lower, upper;
     void *pivot_inverses;
+    double *split_diagonal; /* K, laid out as the inverses */
+    bool upper_is_unset;    /* and not the lower triangle's results */
 
     /* A recorded graph has its addresses fixed, so `levels` works between vectors of its own. */
     Arena levels_arena;
@@ -165,8 +166,15 @@ void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int th
 }
 
 /* How many thread blocks of a dataflow sweep can be resident. */
-int sweep_capacity(Gpu *gpu, int block_size, bool fp32, int threads);
-void sweep(Ilu *ilu, bool dataflow, double scale, const double *r, double *z);
+int sweep_capacity(const Ilu *ilu, int threads);
+
+/* With y for the other triangle's last results:
+ *   LOWER        y = inv(I + L') inv(D) scale in; also to `out`, unless that is NULL
+ *   UPPER        out = inv(I + U') y
+ *   SPLIT_UPPER  out = inv(I + U') in
+ *   SPLIT_LOWER  out = y + inv(I + L') (in + K y) */
+enum Pass { LOWER, UPPER, SPLIT_UPPER, SPLIT_LOWER };
+void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out);
 
 /* As in the CPU back end: exact if `from` is `to`, one Chow-Patel sweep if it is the last one's result, and the start
  * of such sweeps if it is empty. */

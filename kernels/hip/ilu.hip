@@ -104,17 +104,18 @@ static bool plan(Ilu *ilu, Arena *scratch)
     Gpu *gpu = gpu_of(arena->backend);
     const Pattern &a = ilu->a->host;
     const SliceShape shape = sweep_shape(gpu, a.block_size);
-    const auto capacity = [&](int threads) { return sweep_capacity(gpu, a.block_size, ilu->settings.fp32, threads); };
     Tiling tiling;
-    if (!tiling_create(scratch, &a, capacity(THREADS), rows_in_slice(&a, &shape), &tiling) ||
+    if (!tiling_create(scratch, &a, sweep_capacity(ilu, THREADS), rows_in_slice(&a, &shape), &tiling) ||
         !plan_triangle(ilu, tiling, shape, false) || !plan_triangle(ilu, tiling, shape, true) ||
         !plan_elimination(ilu, tiling, scratch))
         return false;
     ilu->workers = tiling.workers;
     /* More wavefronts load further ahead. */
-    ilu->worker_threads = tiling.workers <= capacity(2 * THREADS) ? 2 * THREADS : THREADS;
+    ilu->worker_threads = tiling.workers <= sweep_capacity(ilu, 2 * THREADS) ? 2 * THREADS : THREADS;
     ilu->order = upload(arena, tiling.order, a.rows);
     ilu->pivot_inverses = arena_device(arena, scalar_rows(ilu) * a.block_size, number_size(ilu));
+    if (ilu->settings.split)
+        ilu->split_diagonal = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
     ilu->patience = {ilu->settings.patience, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};
     if (!arena->failed)
         fill_unset(gpu, ilu->lower.results, scalar_rows(ilu));
@@ -167,17 +168,31 @@ SetupOutcome gpu_ilu_factor(Ilu *ilu, int sweeps)
     return findings_fetch(gpu);
 }
 
+static void sweep_both(Ilu *ilu, double scale, const double *r, double *z)
+{
+    sweep(ilu, LOWER, scale, r, nullptr);
+    sweep(ilu, UPPER, 1, nullptr, z);
+}
+
 static void sweep_by_levels(void *context)
 {
     Ilu *ilu = static_cast<Ilu *>(context);
-    sweep(ilu, false, ilu->levels_scale, ilu->levels_in, ilu->levels_out);
+    sweep_both(ilu, ilu->levels_scale, ilu->levels_in, ilu->levels_out);
+}
+
+void gpu_ilu_left(Ilu *ilu, const double *r, double *out) { sweep(ilu, LOWER, 1, r, out); }
+
+void gpu_ilu_split(Ilu *ilu, const double *v, double *t, double *w)
+{
+    sweep(ilu, SPLIT_UPPER, 1, v, t);
+    sweep(ilu, SPLIT_LOWER, 1, v, w);
 }
 
 void gpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
 {
     Backend *backend = ilu->arena.backend;
     if (ilu->dataflow || ilu->levels_arena.failed || gpu_of(backend)->recording) {
-        sweep(ilu, ilu->dataflow, scale, r, z);
+        sweep_both(ilu, scale, r, z);
         return;
     }
     if (scale != ilu->levels_scale) {

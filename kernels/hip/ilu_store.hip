@@ -9,6 +9,9 @@ struct Store {
     const int32_t *order;
     const double *blocks, *inverse;
     Findings *findings;
+    double *split_diagonal; /* if wanted; with the matrix's values and diagonal positions */
+    const double *values;
+    const int32_t *diagonal;
 };
 
 template <int B, class T>
@@ -18,37 +21,48 @@ DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
     const int n = B ? B : job.block_size, split = 1 << slice.split_log, strip = lane >> slice.split_log;
     const int row = strip / (n / R), part = lane & (split - 1);
     const int64_t area = n * n;
-    const double *__restrict__ inverse =
-        job.inverse + job.order[slice.first_row + row] * area + strip % (n / R) * R * n;
+    const int32_t in_matrix = job.order[slice.first_row + row], first_i = strip % (n / R) * R;
+    const double *__restrict__ inverse = job.inverse + in_matrix * area + first_i * n;
     T *__restrict__ values = static_cast<T *>(job.triangle.values) + slice.first_entry * area + lane;
     bool fits = true;
+    const auto scaled = [&](const double *__restrict__ block, int e) {
+        double sum = 0;
+        UNROLL
+        for (int m = 0; m < n; m++)
+            sum += inverse[e / n * n + m] * block[m * n + e % n];
+        fits &= fabs(sum) <= FLT_MAX;
+        return (T)sum;
+    };
     for (int64_t k = 0; k < slice.width; k++) {
         const int32_t source = job.triangle.source[slice.first_entry + (k * slice.rows + row) * split + part];
         if (source == PADDING)
             continue;
-        const double *__restrict__ block = job.blocks + source * area;
-        const auto scaled = [&](int e) {
-            double sum = 0;
-            UNROLL for (int m = 0; m < n; m++) sum += inverse[e / n * n + m] * block[m * n + e % n];
-            fits &= fabs(sum) <= FLT_MAX;
-            return (T)sum;
-        };
+        const double *block = job.blocks + source * area;
         if constexpr (B) {
             T numbers[R * B];
-            UNROLL for (int e = 0; e < R * B; e++) numbers[e] = scaled(e);
-            UNROLL for (int e = 0; e < R * B; e++) values[(k * R * B + e) * lanes] = numbers[e];
+            UNROLL
+            for (int e = 0; e < R * B; e++)
+                numbers[e] = scaled(block, e);
+            UNROLL
+            for (int e = 0; e < R * B; e++)
+                values[(k * R * B + e) * lanes] = numbers[e];
         } else {
             for (int e = 0; e < n; e++)
-                values[(k * n + e) * lanes] = scaled(e);
+                values[(k * n + e) * lanes] = scaled(block, e);
         }
     }
+    const auto in_diagonal = [&](int e) { return slice.first_row * area + e * (lanes >> slice.split_log) + strip; };
     if (job.pivot_inverses && part == 0)
-        UNROLL for (int e = 0; e < R * n; e++)
-        {
-            static_cast<T *>(job.pivot_inverses)[slice.first_row * area + e * (lanes >> slice.split_log) + strip] =
-                (T)inverse[e];
-            fits &= inverse_fits_fp32(inverse[e]);
-        }
+        UNROLL
+    for (int e = 0; e < R * n; e++) {
+        static_cast<T *>(job.pivot_inverses)[in_diagonal(e)] = (T)inverse[e];
+        fits &= inverse_fits_fp32(inverse[e]);
+    }
+    if (job.split_diagonal && part == 0)
+        UNROLL
+    for (int e = 0; e < R * n; e++)
+        job.split_diagonal[in_diagonal(e)] =
+            scaled(job.values + job.diagonal[in_matrix] * area, e) - (first_i + e / n == e % n ? 2 : 0);
     if (std::is_same<T, float>::value && !fits)
         job.findings->exceeds_fp32 = 1;
 }
@@ -76,7 +90,10 @@ void store_factors(Ilu *ilu, Elimination done)
                            ilu->order,
                            done.blocks ? done.blocks : ilu->a->values,
                            done.inverse,
-                           gpu->findings};
+                           gpu->findings,
+                           upper ? nullptr : ilu->split_diagonal,
+                           ilu->a->values,
+                           ilu->diagonal};
         with_block_size(n, [&](auto b) {
             launch(gpu, ilu->settings.fp32 ? store_triangle<b, float> : store_triangle<b, double>,
                    divide_up(job.triangle.work.count, THREADS / gpu->wave), THREADS, job);

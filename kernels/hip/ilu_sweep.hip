@@ -1,22 +1,20 @@
-/* The two triangular solves.
- * Layout: see ilu.h and plan/slices.h. Only r and z are in the matrix's order; the lower sweep gathers the one, and the
- *         upper scatters the other.
- * Bytes:  the factors and their columns, and seven vectors.
- * Sync:   in `dataflow`, a worker's wavefronts take its slices in turn. Each loads all that it can, and only then
- * waits: for other workers' results, which it polls in global memory, and for the worker's own earlier levels, whose
- *         results are in a ring in shared memory. Each sweep resets the results of the other to UNSET. */
+/* The triangular solves.
+ * Layout: see ilu.h and plan/slices.h. Only `in` and `out` are in the matrix's order; they are gathered and scattered.
+ * Bytes:  for two sweeps, the factors and their columns, and seven vectors.
+ * Sync:   in `dataflow`, a worker's wavefronts take its slices in turn. Each loads all that it can before it waits,
+ *         first for other workers' results, which it polls in global memory, and then for the worker's own earlier
+ *         levels, whose results are in a ring in shared memory. Each sweep resets the other triangle's to UNSET. */
 #include "kernels/hip/ilu.h"
 
 struct Sweep {
     Triangle triangle;
-    bool upper;
     int block_size;
     unsigned rows;
     const int32_t *order;
-    const void *pivot_inverses;
+    const void *diagonal; /* inv(D) or K */
     double scale;
-    const double *r;
-    double *other_results, *z;
+    const double *in;
+    double *other_results, *out;
     Patience patience;
 };
 
@@ -69,8 +67,9 @@ struct Indices {
         const unsigned stride = slice.rows << at.split_log;
         const int32_t *columns = computed_now(
             sweep.triangle.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
-        UNROLL for (int k = 0; k < Lanes<B>::ENTRIES; k++) column[k] =
-            first + k < slice.width ? load_once(strided(columns, k, stride)) : PADDING;
+        UNROLL
+        for (int k = 0; k < Lanes<B>::ENTRIES; k++)
+            column[k] = first + k < slice.width ? load_once(strided(columns, k, stride)) : PADDING;
         row = sweep.order[slice.first_row + at.row];
     }
 };
@@ -89,17 +88,20 @@ struct Entries {
     {
         const unsigned entry = slice.first_entry + (first * slice.rows << at.split_log);
         const T *values = computed_now(strided(static_cast<const T *>(sweep.triangle.values) + at.lane, entry, B * B));
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) value[k][e] =
-            first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
+        UNROLL
+        for (int k = 0; k < W; k++)
+            UNROLL
+        for (int e = 0; e < R * B; e++)
+            value[k][e] = first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
     }
 
     __device__ __forceinline__ void ask(const Sweep &sweep, bool again)
     {
-        UNROLL for (int k = 0; k < W; k++)
-        {
+        UNROLL
+        for (int k = 0; k < W; k++) {
             const int32_t column = Dataflow ? indices.column[k] : max(indices.column[k], -2 - indices.column[k]);
-            UNROLL for (int j = 0; j < B; j++)
-            {
+            UNROLL
+            for (int j = 0; j < B; j++) {
                 const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
                 x[k][j] = again ? x[k][j] : 0;
                 if constexpr (Dataflow)
@@ -113,56 +115,90 @@ struct Entries {
     __device__ __forceinline__ bool missing() const
     {
         bool any = false;
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) any |= is_unset(x[k][j]);
+        UNROLL
+        for (int k = 0; k < W; k++)
+            UNROLL
+        for (int j = 0; j < B; j++)
+            any |= is_unset(x[k][j]);
         return wave_any(any);
     }
 
     __device__ __forceinline__ void subtract(Sweep &sweep, Slice slice, Ring ring, double (&sum)[R])
     {
         double wide[W][R * B];
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int e = 0; e < R * B; e++) wide[k][e] =
-            computed_now((double)value[k][e]);
+        UNROLL
+        for (int k = 0; k < W; k++)
+            UNROLL
+        for (int e = 0; e < R * B; e++)
+            wide[k][e] = computed_now((double)value[k][e]);
         if constexpr (Dataflow) {
             for (int tries = 0; missing() && sweep.patience.allows(tries); tries++)
                 ask(sweep, true);
             /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
             while (acquire_shared(ring.finished_slices) < slice.after) {
             }
-            UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) if (indices.column[k] < PADDING)
-                x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
+            UNROLL
+            for (int k = 0; k < W; k++)
+                UNROLL
+            for (int j = 0; j < B; j++)
+                if (indices.column[k] < PADDING)
+                    x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
         }
-        UNROLL for (int k = 0; k < W; k++) UNROLL for (int j = 0; j < B; j++) UNROLL for (int r = 0; r < R; r++)
+        UNROLL
+        for (int k = 0; k < W; k++)
+            UNROLL
+        for (int j = 0; j < B; j++)
+            UNROLL
+        for (int r = 0; r < R; r++)
             sum[r] -= wide[k][r * B + j] * x[k][j];
     }
 };
 
-/* What a row's sums start from: inv(D) r in the lower sweep, and that sweep's result in the upper. */
-template <int B, class T, bool Upper>
+/* What a row's sums start from. */
+template <int B, class T, Pass P>
 struct Start {
     static constexpr int R = Lanes<B>::ROWS;
-    T inverse[R * B];
-    double in[B];
+    T diagonal[R * B];
+    double multiplied[B], own[R];
 
-    __device__ __forceinline__ Start(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row,
-                                     unsigned in_sweep)
+    __device__ __forceinline__ Start(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row)
     {
-        if constexpr (Upper) {
-            UNROLL for (int r = 0; r < R; r++) in[r] = load_once(sweep.other_results + (in_sweep + r * sweep.rows));
-        } else {
+        const double *in = strided(sweep.in, row, B), *y = sweep.other_results + (slice.first_row + at.row);
+        if constexpr (P != LOWER)
+            UNROLL
+        for (int r = 0; r < R; r++)
+            own[r] = P == UPPER ? load_once(strided(y, at.first_i + r, sweep.rows)) : in[at.first_i + r];
+        if constexpr (P == LOWER || P == SPLIT_LOWER) {
             const T *from =
-                computed_now(strided(static_cast<const T *>(sweep.pivot_inverses) + at.strip, slice.first_row, B * B));
-            UNROLL for (int j = 0; j < B; j++) in[j] = strided(sweep.r, row, B)[j];
-            UNROLL for (int e = 0; e < R * B; e++) inverse[e] = load_once(strided(from, e, at.lanes >> at.split_log));
+                computed_now(strided(static_cast<const T *>(sweep.diagonal) + at.strip, slice.first_row, B * B));
+            UNROLL
+            for (int j = 0; j < B; j++)
+                multiplied[j] = P == LOWER ? in[j] : *strided(y, j, sweep.rows);
+            UNROLL
+            for (int e = 0; e < R * B; e++)
+                diagonal[e] = load_once(strided(from, e, at.lanes >> at.split_log));
         }
     }
 
     __device__ __forceinline__ double sum(const Sweep &sweep, int r) const
     {
-        if constexpr (Upper)
-            return in[r];
-        double product = 0;
-        UNROLL for (int j = 0; j < B; j++) product += inverse[r * B + j] * in[j];
-        return product * sweep.scale;
+        double sum = P == LOWER ? 0 : own[r];
+        if constexpr (P == LOWER || P == SPLIT_LOWER)
+            UNROLL
+        for (int j = 0; j < B; j++)
+            sum += diagonal[r * B + j] * multiplied[j];
+        return P == LOWER ? sum * sweep.scale : sum;
+    }
+
+    /* What `out` gets on top of the result for the row's unknown i. */
+    __device__ __forceinline__ double added(unsigned i) const
+    {
+        double y = 0;
+        if constexpr (P == SPLIT_LOWER)
+            UNROLL
+        for (unsigned j = 0; j < B; j++)
+            y = j == i ? multiplied[j] : y;
+        return y;
     }
 };
 
@@ -177,30 +213,35 @@ DEVICE void post_result(const Sweep &sweep, unsigned in_sweep, double value)
 
 /* What no other row waits for. */
 template <bool Dataflow>
-DEVICE void finish_result(const Sweep &sweep, bool upper, unsigned in_sweep, unsigned in_matrix, double value)
+DEVICE void finish_result(const Sweep &sweep, unsigned in_sweep, unsigned in_matrix, double value)
 {
     if constexpr (Dataflow)
         sweep.other_results[in_sweep] = unset();
-    if (upper)
-        sweep.z[in_matrix] = value;
+    if (sweep.out)
+        sweep.out[in_matrix] = value;
 }
 
-template <int B, class T, bool Dataflow, bool Upper>
+template <int B, class T, bool Dataflow, Pass P>
 DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ring ring)
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
     /* Where the registers allow, the results are asked for while the factors are still on their way. */
-    constexpr bool ASKS_EARLY = B < 3 || (B <= 4 && (Upper || sizeof(T) == sizeof(float)));
+    constexpr bool ASKS_EARLY = B < 3 || (B <= 4 && (P == UPPER || P == SPLIT_UPPER || sizeof(T) == sizeof(float)));
     const Place<B> at(slice);
     const unsigned position = slice.first_row + at.row, in_sweep = position + at.first_i * sweep.rows;
     const unsigned in_ring = ring_offset<B>(position, at.first_i), row = indices.row;
-    const Start<B, T, Upper> start(sweep, slice, at, row, in_sweep);
+    const Start<B, T, P> start(sweep, slice, at, row);
     Entries<B, T, Dataflow> entries(sweep, slice, at, indices, 0);
     if constexpr (ASKS_EARLY)
         entries.ask(sweep, false);
     wave_sync();
-    double sum[R];
-    UNROLL for (int r = 0; r < R; r++) sum[r] = computed_now(at.part ? 0 : start.sum(sweep, r));
+    double sum[R], added[R];
+    UNROLL
+    for (int r = 0; r < R; r++)
+        added[r] = start.added(at.first_i + r);
+    UNROLL
+    for (int r = 0; r < R; r++)
+        sum[r] = computed_now(at.part ? 0 : start.sum(sweep, r));
     if constexpr (!ASKS_EARLY)
         entries.ask(sweep, false);
     entries.subtract(sweep, slice, ring, sum);
@@ -213,36 +254,44 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
         }
 #pragma unroll 1
         for (int mask = 1; mask < 1 << at.split_log; mask *= 2)
-            UNROLL for (int r = 0; r < R; r++) sum[r] += wave_exchange(sum[r], mask);
+            UNROLL
+        for (int r = 0; r < R; r++)
+            sum[r] += wave_exchange(sum[r], mask);
     }
 
     if constexpr (Dataflow) {
         if (at.writes)
-            UNROLL for (int r = 0; r < R; r++) ring.at(in_ring)[r] = sum[r];
+            UNROLL
+        for (int r = 0; r < R; r++)
+            ring.at(in_ring)[r] = sum[r];
         wave_sync();
         if (lane_id() == 0)
             release_shared_increment(ring.finished_slices);
     }
     if (at.writes) {
-        UNROLL for (int r = 0; r < R; r++) post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
-        UNROLL for (int r = 0; r < R; r++)
-            finish_result<Dataflow>(sweep, Upper, in_sweep + r * sweep.rows, row * B + at.first_i + r, sum[r]);
+        UNROLL
+        for (int r = 0; r < R; r++)
+            post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
+        UNROLL
+        for (int r = 0; r < R; r++)
+            finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r,
+                                    P == SPLIT_LOWER ? sum[r] + added[r] : sum[r]);
     }
 }
 
 /* Any block size: a lane for each scalar row, one part, and no ring. */
-template <class T, bool Dataflow>
+template <class T, bool Dataflow, Pass P>
 DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
 {
     const int n = sweep.block_size, lanes = slice.rows * n;
     const T *values = static_cast<const T *>(sweep.triangle.values) + (int64_t)slice.first_entry * n * n;
-    const T *inverse = static_cast<const T *>(sweep.pivot_inverses) + (int64_t)slice.first_row * n * n;
+    const T *inverse = static_cast<const T *>(sweep.diagonal) + (int64_t)slice.first_row * n * n;
     for (int lane = lane_id(); lane < lanes; lane += WAVE) {
         const int32_t in_sweep = slice.first_row + lane / n + lane % n * sweep.rows,
                       row = sweep.order[slice.first_row + lane / n];
-        double sum = sweep.upper ? sweep.other_results[in_sweep] : 0;
-        for (int j = 0; !sweep.upper && j < n; j++)
-            sum += inverse[j * lanes + lane] * sweep.r[row * n + j] * sweep.scale;
+        double sum = P == UPPER ? sweep.other_results[in_sweep] : 0;
+        for (int j = 0; P == LOWER && j < n; j++)
+            sum += inverse[j * lanes + lane] * sweep.in[row * n + j] * sweep.scale;
         for (int64_t k = 0; k < slice.width; k++) {
             const int32_t column = sweep.triangle.column[slice.first_entry + k * slice.rows + lane / n];
             for (int j = 0; column != PADDING && j < n; j++) {
@@ -254,7 +303,7 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
             }
         }
         post_result<Dataflow>(sweep, in_sweep, sum);
-        finish_result<Dataflow>(sweep, sweep.upper, in_sweep, row * n + lane % n, sum);
+        finish_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
     }
     wave_sync();
 }
@@ -269,7 +318,7 @@ DEVICE void warm_results(const Sweep &sweep, Slice slice)
 }
 
 /* Whatever another load depends on is fetched a turn ahead. */
-template <int B, class T, bool Upper>
+template <int B, class T, Pass P>
 DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
 {
     const Slice *slices = sweep.triangle.work.slices;
@@ -279,14 +328,14 @@ DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, R
         const Slice after_next = slices[min(s + 2 * waves, end - 1)];
         const Indices<B> next_indices(sweep, next, 0);
         warm_results<B>(sweep, next);
-        solve_slice<B, T, true, Upper>(sweep, slice, indices, ring);
+        solve_slice<B, T, true, P>(sweep, slice, indices, ring);
         slice = next;
         next = after_next;
         indices = next_indices;
     }
 }
 
-template <int B, class T>
+template <int B, class T, Pass P>
 static __global__ void __launch_bounds__(2 * THREADS) sweep_dataflow(Sweep sweep)
 {
     const int waves = blockDim.x / WAVE;
@@ -294,21 +343,19 @@ static __global__ void __launch_bounds__(2 * THREADS) sweep_dataflow(Sweep sweep
     const int32_t end = sweep.triangle.worker_start[blockIdx.x + 1];
     if constexpr (B == 0) {
         for (int32_t s = first; s < end; s += waves)
-            solve_slice_of_large_blocks<T, true>(sweep, sweep.triangle.work.slices[s]);
+            solve_slice_of_large_blocks<T, true, P>(sweep, sweep.triangle.work.slices[s]);
     } else {
         __shared__ double results[Lanes<B>::RING_ROWS * B];
         __shared__ int finished_slices;
         if (threadIdx.x == 0)
             finished_slices = 0;
         __syncthreads();
-        if (first < end && sweep.upper)
-            solve_in_turn<B, T, true>(sweep, first, end, waves, {results, &finished_slices});
-        else if (first < end)
-            solve_in_turn<B, T, false>(sweep, first, end, waves, {results, &finished_slices});
+        if (first < end)
+            solve_in_turn<B, T, P>(sweep, first, end, waves, {results, &finished_slices});
     }
 }
 
-template <int B, class T>
+template <int B, class T, Pass P>
 struct SweepTask {
     static constexpr int GROUP = 0;
     Sweep sweep;
@@ -316,47 +363,59 @@ struct SweepTask {
     __device__ __forceinline__ void operator()(Slice slice)
     {
         if constexpr (B == 0)
-            solve_slice_of_large_blocks<T, false>(sweep, slice);
-        else if (sweep.upper)
-            solve_slice<B, T, false, true>(sweep, slice, {sweep, slice, 0}, {});
+            solve_slice_of_large_blocks<T, false, P>(sweep, slice);
         else
-            solve_slice<B, T, false, false>(sweep, slice, {sweep, slice, 0}, {});
+            solve_slice<B, T, false, P>(sweep, slice, {sweep, slice, 0}, {});
     }
 };
 
-int sweep_capacity(Gpu *gpu, int block_size, bool fp32, int threads)
+/* One pass in both schedules. */
+struct Kernels {
+    void (*dataflow)(Sweep);
+    void (*by_levels)(Gpu *, const Sweep &);
+};
+
+template <int B, class T, Pass P>
+static Kernels kernels()
 {
-    return with_block_size(block_size, [&](auto b) {
-        return resident_blocks(gpu, fp32 ? sweep_dataflow<b, float> : sweep_dataflow<b, double>, threads);
+    return {sweep_dataflow<B, T, P>,
+            [](Gpu *gpu, const Sweep &sweep) { launch_levels(gpu, SweepTask<B, T, P>{sweep}, sweep.triangle.work); }};
+}
+
+static Kernels kernels_for(const Ilu *ilu, Pass pass)
+{
+    return with_block_size(ilu->a->host.block_size, [&](auto b) {
+        if constexpr (b != 0)
+            if (pass == SPLIT_UPPER || pass == SPLIT_LOWER)
+                return pass == SPLIT_UPPER ? kernels<b, double, SPLIT_UPPER>() : kernels<b, double, SPLIT_LOWER>();
+        if (ilu->settings.fp32)
+            return pass == UPPER ? kernels<b, float, UPPER>() : kernels<b, float, LOWER>();
+        return pass == UPPER ? kernels<b, double, UPPER>() : kernels<b, double, LOWER>();
     });
 }
 
-template <int B, class T>
-static void launch_sweep(Ilu *ilu, bool dataflow, const Sweep &sweep)
+int sweep_capacity(const Ilu *ilu, int threads)
 {
-    if (dataflow)
-        launch_resident(ilu, sweep_dataflow<B, T>, ilu->workers, ilu->worker_threads, sweep);
-    else
-        launch_levels(gpu_of(ilu->arena.backend), SweepTask<B, T>{sweep}, sweep.triangle.work);
+    int capacity = INT32_MAX;
+    for (int pass = LOWER; pass <= (ilu->settings.split ? SPLIT_LOWER : UPPER); pass++)
+        capacity = std::min(
+            capacity, resident_blocks(gpu_of(ilu->arena.backend), kernels_for(ilu, (Pass)pass).dataflow, threads));
+    return capacity;
 }
 
-void sweep(Ilu *ilu, bool dataflow, double scale, const double *r, double *z)
+void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out)
 {
-    const int n = ilu->a->host.block_size;
-    for (const bool upper : {false, true}) {
-        const Sweep sweep = {upper ? ilu->upper : ilu->lower,
-                             upper,
-                             n,
-                             (unsigned)ilu->a->host.rows,
-                             ilu->order,
-                             ilu->pivot_inverses,
-                             scale,
-                             r,
-                             upper ? ilu->lower.results : ilu->upper.results,
-                             z,
-                             ilu->patience};
-        with_block_size(n, [&](auto b) {
-            (ilu->settings.fp32 ? launch_sweep<b, float> : launch_sweep<b, double>)(ilu, dataflow, sweep);
-        });
-    }
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    const Pattern &a = ilu->a->host;
+    const bool upper = pass == UPPER || pass == SPLIT_UPPER;
+    const Triangle &own = upper ? ilu->upper : ilu->lower, &other = upper ? ilu->lower : ilu->upper;
+    const void *diagonal = pass == SPLIT_LOWER ? ilu->split_diagonal : ilu->pivot_inverses;
+    const Sweep sweep = {own,   a.block_size, (unsigned)a.rows, ilu->order, diagonal,
+                         scale, in,           other.results,    out,        ilu->patience};
+    if (!ilu->dataflow)
+        return kernels_for(ilu, pass).by_levels(gpu, sweep);
+    if (ilu->upper_is_unset != upper)
+        fill_unset(gpu, own.results, (int64_t)a.rows * a.block_size);
+    ilu->upper_is_unset = !upper;
+    launch_resident(ilu, kernels_for(ilu, pass).dataflow, ilu->workers, ilu->worker_threads, sweep);
 }

@@ -282,7 +282,7 @@ void ilu_apply(Ilu *opaque, double scale, const double *r, double *z)
 
 const SparseOps *vendor_sparse_ops()
 {
-    static const SparseOps ops = {product_create, product,   product_destroy, ilu_create,
-                                  ilu_factor,     ilu_apply, nullptr,         ilu_destroy};
+    static const SparseOps ops = {product_create, product, product_destroy, ilu_create, ilu_factor,
+                                  ilu_apply,      nullptr, ilu_destroy,     nullptr,    nullptr};
     return &ops;
 }

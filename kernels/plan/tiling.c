@@ -1,7 +1,10 @@
-/* The rows are cut into tiles, and the tiles are dealt to the workers. Of two cuts, the one with the shorter critical
- * path is kept: pencils  A chain is a path of dependent rows, so it has at most one row in each level, and neighbouring
- * chains are joined. On a regular grid that gives compact boxes. ranges   Consecutive rows. They are flatter, but no
- * path ever comes back to one, however irregular the graph. */
+/* The rows are cut into tiles, and the tiles are dealt to the workers. There are two cuts, and the one with the shorter
+ * critical path is kept.
+ *
+ * Pencils: a chain is a path of dependent rows, so it has at most one row in each level, and neighbouring chains are
+ * joined. On a regular grid that gives compact boxes.
+ *
+ * Ranges of consecutive rows are flatter, but no path ever comes back to one, however irregular the graph. */
 #include "kernels/plan/tiling.h"
 
 #include "kernels/arithmetic.h"

@@ -1,7 +1,8 @@
 /* BiCGStab, preconditioned from the right, with alpha = RHO / SHADOW_V and omega = T_S / T_T. */
-#include "src/krylov/krylov.h"
+#include "src/krylov/split.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { SHADOW, P, V, T, Y, Z, VECTORS };
 enum { SHADOW_V = FIRST_SCALAR, T_S, T_T, R_R, RHO, END };
@@ -36,15 +37,19 @@ static void step(void *krylov)
 
 static StopReason run(Krylov *k)
 {
+    SplitRun split = split_begin(k, work_vector(k, T));
     /* With SHADOW_V at zero, the first step finds no finite coefficient for the old p and v, and takes p = r. */
     krylov_write(k, SHADOW_V, 1, &(const Number){0});
     krylov_combine(k,
                    &(Combination){.out = work_vector(k, SHADOW), .terms = {{k->r, TIMES(1)}}, .dots = {{RHO, NULL}}});
     for (;;) {
         krylov_repeat(k, step);
-        const Number *s = krylov_read(k, END);
-        if (!krylov_goes_on(k, sqrt(creal(s[R_R]))))
+        Number s[END];
+        memcpy(s, krylov_read(k, END), sizeof s);
+        if (!krylov_goes_on(k, split_residual_norm(k, &split, sqrt(creal(s[R_R])))))
             return k->why;
+        if (split.wants_restart)
+            return REASON_CONVERGED;
         if (!isfinite(cabs(s[SHADOW_V])) || !isfinite(cabs(s[T_T])))
             return REASON_NOT_FINITE;
         if (!isnormal(cabs(s[RHO] / s[SHADOW_V])) || !isnormal(cabs(s[T_S] / s[T_T])))

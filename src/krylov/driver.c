@@ -60,10 +60,7 @@ static void recompute_residual(Krylov *k)
 {
     if (k->null.right)
         krylov_orthogonalise(k, k->null.right, k->x, k->null_slot);
-    krylov_operator(k, k->x, k->r);
-    krylov_combine(k, &(Combination){.out = k->r,
-                                     .terms = {{k->b, TIMES(k->scale)}, {k->r, TIMES(-k->scale)}},
-                                     .dots = {{SCALAR_NORM, NULL}}});
+    krylov_residual(k, k->r);
     judge_residual(k);
 }
 
@@ -106,6 +103,9 @@ static StopReason run_once(Krylov *k, const Method *method)
     const StopReason claim = method->run(k);
     k->backend->ops->recording_destroy(k->backend, k->recording);
     k->recording = NULL;
+    if (k->pc->ops->split && !k->in_split_form)
+        report_note(k->report, "pc=eisenstat ran as dilu: its split form needs BiCGStab, one rank, blocks up to 8 x 8, "
+                               "fp64 factors of the present matrix itself, and no wells or null space");
     recompute_residual(k);
     return claim;
 }

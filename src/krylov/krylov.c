@@ -45,8 +45,20 @@ void krylov_multiply(Krylov *k, const double *x, double *y)
         krylov_orthogonalise(k, k->null.left, y, k->null_slot);
 }
 
+void krylov_residual(Krylov *k, double *r)
+{
+    krylov_operator(k, k->x, r);
+    krylov_combine(k, &(Combination){.out = r,
+                                     .terms = {{k->b, TIMES(k->scale)}, {r, TIMES(-k->scale)}},
+                                     .dots = {{SCALAR_NORM, NULL}}});
+}
+
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
+    if (k->in_split_form) {
+        k->pc->ops->split(k->pc, v, z, w);
+        return;
+    }
     k->pc->ops->apply(k->pc, v, z);
     krylov_multiply(k, z, w);
 }

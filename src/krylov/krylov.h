@@ -83,8 +83,9 @@ struct Krylov {
 
     int column;
     ColumnResult *result;
-    int64_t limit;  /* of result->iterations, for now */
-    StopReason why; /* after krylov_goes_on has said no */
+    int64_t limit;      /* of result->iterations, for now */
+    StopReason why;     /* after krylov_goes_on has said no */
+    bool in_split_form; /* see split.h */
     bool wants_cancel, stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
     Recording *recording;
@@ -122,7 +123,10 @@ void krylov_operator(Krylov *k, const double *x, double *y);
 /* The same for the methods, to whom every system is consistent: y is kept out of the left null space. */
 void krylov_multiply(Krylov *k, const double *x, double *y);
 
-/* z = inv(M) v, then w = A z. */
+/* r = scale * (b - A x), with its square in SCALAR_NORM. */
+void krylov_residual(Krylov *k, double *r);
+
+/* z = inv(M) v, then w = A z; or the same in split form. */
 void krylov_apply(Krylov *k, const double *v, double *z, double *w);
 
 /* With the dot products summed over all ranks; their slots must be consecutive. krylov_dot conjugates y. */

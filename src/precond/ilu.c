@@ -14,11 +14,13 @@ typedef struct {
 /* Sweeps count as settled if the last one moved no pivot by more than this share. */
 static const double SETTLED_CHANGE = 0.5;
 
+static bool changes_only_pivots(const Precond *pc) { return pc->ops == &precond_dilu || pc->ops == &precond_eisenstat; }
+
 static Status check_vendor_options(const Precond *pc, Error *err)
 {
     if (pc->options.kernels != KERNELS_VENDOR)
         return STATUS_OK;
-    if (pc->ops == &precond_dilu || pc->ops == &precond_chow_patel)
+    if (changes_only_pivots(pc) || pc->ops == &precond_chow_patel)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor has no pc=%s", pc->name);
     if (pc->fp32)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor has no pc.precision=fp32");
@@ -38,7 +40,10 @@ static Status analyse(Precond *pc, Error *err)
         TRY(subdomains_create(a, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
         factored = &state->subdomains.matrix;
     }
-    const IluSettings settings = {.diagonal_only = pc->ops == &precond_dilu,
+    pc->splits =
+        pc->ops == &precond_eisenstat && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= LARGEST_SPLIT_BLOCK;
+    const IluSettings settings = {.diagonal_only = changes_only_pivots(pc),
+                                  .split = pc->splits,
                                   .fp32 = pc->fp32,
                                   .schedule = pc->options.schedule,
                                   .patience = pc->options.patience};
@@ -112,6 +117,18 @@ static void apply(Precond *pc, const double *r, double *z)
     state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
 }
 
+static void left(Precond *pc, const double *r, double *out)
+{
+    const State *state = pc->state;
+    state->ops->ilu_left(state->factors, r, out);
+}
+
+static void split(Precond *pc, const double *v, double *t, double *w)
+{
+    const State *state = pc->state;
+    state->ops->ilu_split(state->factors, v, t, w);
+}
+
 static void release(Precond *pc)
 {
     State *state = pc->state;
@@ -120,7 +137,8 @@ static void release(Precond *pc)
     arena_free(&state->arena);
 }
 
-const PrecondOps precond_bilu0 = {analyse, setup, apply, stalled, release};
-const PrecondOps precond_dilu = {analyse, setup, apply, stalled, release};
-const PrecondOps precond_subdomain_ilu = {analyse, setup, apply, stalled, release};
-const PrecondOps precond_chow_patel = {analyse, setup, apply, stalled, release};
+const PrecondOps precond_bilu0 = {analyse, setup, apply, stalled, release, NULL, NULL};
+const PrecondOps precond_dilu = {analyse, setup, apply, stalled, release, NULL, NULL};
+const PrecondOps precond_eisenstat = {analyse, setup, apply, stalled, release, left, split};
+const PrecondOps precond_subdomain_ilu = {analyse, setup, apply, stalled, release, NULL, NULL};
+const PrecondOps precond_chow_patel = {analyse, setup, apply, stalled, release, NULL, NULL};

@@ -12,6 +12,7 @@
     X("vpbjacobi", precond_vpbjacobi)                                                                                  \
     X("bilu0", precond_bilu0)                                                                                          \
     X("dilu", precond_dilu)                                                                                            \
+    X("eisenstat", precond_eisenstat)                                                                                  \
     X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
     X("chow-patel", precond_chow_patel)
 
@@ -38,6 +39,10 @@ typedef struct {
     void (*apply)(Precond *, const double *r, double *z);
     bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
     void (*release)(Precond *); /* after any analysis, also a failed one */
+
+    /* Where `splits` is set; as SparseOps.ilu_left and ilu_split. */
+    void (*left)(Precond *, const double *r, double *out);
+    void (*split)(Precond *, const double *v, double *t, double *w);
 } PrecondOps;
 
 #define PRECOND_DECLARE(name, ops) extern const PrecondOps ops;
@@ -48,7 +53,7 @@ struct Precond {
     const char *name;
     PrecondOptions options;
     const Matrix *a; /* must outlive it */
-    bool fp32;
+    bool fp32, splits;
     void *state;
     double bytes;   /* the least that an application reads, besides its vectors */
     char note[320]; /* each fall-back of the last set-up; the same on every rank */

@@ -32,6 +32,14 @@ def incomplete_lu(dense, size, diagonal_only):
     return (np.eye(len(dense)) + lower) @ (factors - lower)
 
 
+def split_pivots(dense, size):
+    """The pivot blocks of a complete block elimination."""
+    while len(dense):
+        pivot = dense[:size, :size]
+        yield pivot
+        dense = dense[size:, size:] - dense[size:, :size] @ np.linalg.solve(pivot, dense[:size, size:])
+
+
 def assert_applies(resident, expected, rng, tolerance=1e-11, **options):
     for transpose in (False, True):
         b = rng.standard_normal(len(expected))
@@ -74,6 +82,32 @@ def test_short_rows_below_a_dense_one(client, pc):
     dense[0, 1:], dense[1:, 0] = rng.uniform(0.1, 0.2, (2, 199))
     with client.matrix(sp.csr_matrix(dense), pc__precision="fp64") as resident:
         assert_applies(resident, incomplete_lu(dense, 1, pc == "dilu"), rng, pc=pc)
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_eisenstat_takes_the_steps_of_bicgstab_on_the_split_system(client, ranks, size):
+    case = Case(ranks, size)
+    a, b = case.matrix.toarray(), case.rng.standard_normal(70 * size)
+    strictly_lower = np.kron(np.tri(70, k=-1), np.ones((size, size))) * a
+    dilu = case.factors(diagonal_only=True)
+    left = strictly_lower + scipy.linalg.block_diag(*split_pivots(dilu, size))
+    right = np.linalg.solve(left, dilu)
+    split, r = np.linalg.solve(left, a) @ np.linalg.inv(right), np.linalg.solve(left, b)
+    alpha = (r @ r) / (r @ split @ r)
+    s = r - alpha * split @ r
+    omega = (s @ split @ s) / np.linalg.norm(split @ s) ** 2
+    with client.matrix(case.matrix, pc="eisenstat", method="bicgstab") as resident:
+        first = resident.solve(b, max_iter=1)
+        assert not first.notes
+        np.testing.assert_allclose(right @ first.x, alpha * r + omega * s, atol=1e-11 * np.linalg.norm(r))
+        assert np.linalg.norm(b - a @ resident.solve(b, rtol=1e-12).x) <= 1.01e-12 * np.linalg.norm(b)
+
+        # Kept factors no longer hold the operator's L and U, so the trick would solve the old system.
+        resident.update(1.1 * case.matrix)
+        kept = resident.solve(b, pc__update="keep")
+        assert "ran as dilu" in kept.notes[0]
+        assert np.linalg.norm(b - 1.1 * a @ kept.x) <= 1.01e-8 * np.linalg.norm(b)
 
 
 @pytest.mark.parametrize("size", [1, 3])

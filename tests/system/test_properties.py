@@ -61,17 +61,25 @@ def random_placement(rng, block_rows, size, ranks):
 def random_options(rng, symmetric, device):
     method = pick(rng, "auto", "bicgstab", "gmres", "fgmres", *["cg"] * (2 * symmetric))
     # Only a symmetric system has its large entries on the diagonal, which the two weakest preconditioners need.
-    pc = pick(rng, "auto", "vpbjacobi", "bilu0", "bilu0", "dilu", "subdomain-ilu", "chow-patel")
+    pc = pick(rng, "auto", "vpbjacobi", "bilu0", "bilu0", "dilu", "eisenstat", "subdomain-ilu", "chow-patel")
     if symmetric:
         pc = pick(
-            rng, "none", "jacobi", "vpbjacobi", "bilu0", "dilu", "subdomain-ilu", pc if method != "cg" else "none"
+            rng,
+            "none",
+            "jacobi",
+            "vpbjacobi",
+            "bilu0",
+            "dilu",
+            "eisenstat",
+            "subdomain-ilu",
+            pc if method != "cg" else "none",
         )
     options = {"method": method, "pc": pc, "transpose": pick(rng, False, True), "restart": pick(rng, None, 7, 60)}
     if device == "gpu" and pc == "bilu0" and symmetric and rng.random() < 0.5:
         return {**options, "kernels": "vendor"}  # the vendor's factorisation does not pivot
-    if pc in ("vpbjacobi", "bilu0", "dilu", "subdomain-ilu", "chow-patel"):
+    if pc in ("vpbjacobi", "bilu0", "dilu", "eisenstat", "subdomain-ilu", "chow-patel"):
         options["pc.precision"] = pick(rng, None, "fp64", "fp32")
-    if pc in ("bilu0", "dilu", "subdomain-ilu", "chow-patel"):
+    if pc in ("bilu0", "dilu", "eisenstat", "subdomain-ilu", "chow-patel"):
         options["ilu.schedule"] = pick(rng, None, "levels", "dataflow")
     extra = {
         "bilu0": ("ilu.relaxation", 0.9),

@@ -96,6 +96,36 @@ static void the_other_variants_agree(void **state)
         }
 }
 
+/* inv(left) v; then t and w; then, to show that the two forms mix, inv(LU) v. */
+static double *split_on(Arena *arena, const LocalMatrix *a, Schedule schedule, const double *v)
+{
+    const SparseOps *ops = arena->backend->ops->native;
+    const int64_t n = (int64_t)a->host.rows * a->host.block_size;
+    const IluSettings settings = {.diagonal_only = true, .split = true, .schedule = schedule, .patience = PATIENT};
+    Ilu *ilu = ops->ilu_create(arena->backend, matrix_on(arena, a), &settings);
+    double *in = vector_on(arena, v, n), *out = poisoned_vector(arena, 4 * n);
+    assert_int_equal(ops->ilu_factor(ilu, 0).singular, -1);
+    ops->ilu_split(ilu, in, out, out + n);
+    ops->ilu_left(ilu, in, out);
+    ops->ilu_split(ilu, out, out + n, out + 2 * n);
+    ops->ilu_apply(ilu, 1, in, out + 3 * n);
+    double *result = fetch(arena, out, 4 * n);
+    ops->ilu_destroy(ilu);
+    return result;
+}
+
+static void the_split_form_agrees(void **state)
+{
+    (void)state;
+    for (int size = 1; size <= LARGEST_SPLIT_BLOCK; size++) {
+        const int32_t rows = size == 3 ? 4000 : 200;
+        const LocalMatrix a = random_matrix(size % 2 ? GRID : SCATTERED, rows, size, true);
+        const double *v = random_vector((int64_t)rows * size), *right = split_on(&cpu, &a, SCHEDULE_AUTO, v);
+        for (Schedule schedule = SCHEDULE_LEVELS; schedule <= SCHEDULE_DATAFLOW; schedule++)
+            assert_close(split_on(&gpu, &a, schedule, v), right, 4L * rows * size, 1e-13, "split form");
+    }
+}
+
 static void the_vendor_agrees(void **state)
 {
     (void)state;
@@ -137,9 +167,12 @@ static void the_first_singular_pivot_is_named(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        KERNEL_TEST(every_shape_and_block_size_agrees),  KERNEL_TEST(large_systems_agree),
-        KERNEL_TEST(the_other_variants_agree),           KERNEL_TEST(the_vendor_agrees),
-        KERNEL_TEST(a_stall_ends_and_levels_takes_over), KERNEL_TEST(the_first_singular_pivot_is_named)};
+    const struct CMUnitTest tests[] = {KERNEL_TEST(every_shape_and_block_size_agrees),
+                                       KERNEL_TEST(large_systems_agree),
+                                       KERNEL_TEST(the_other_variants_agree),
+                                       KERNEL_TEST(the_split_form_agrees),
+                                       KERNEL_TEST(the_vendor_agrees),
+                                       KERNEL_TEST(a_stall_ends_and_levels_takes_over),
+                                       KERNEL_TEST(the_first_singular_pivot_is_named)};
     return open_back_ends() ? cmocka_run_group_tests(tests, NULL, close_back_ends) : SKIPPED;
 }
