@@ -15,9 +15,9 @@
 #endif
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-#define UNROLL _Pragma("unroll")
+#define UNROLLED_FOR _Pragma("unroll") for
 #else
-#define UNROLL
+#define UNROLLED_FOR for
 #endif
 
 /* Zero where the term is to be left out. */
@@ -103,13 +103,10 @@ EVERYWHERE bool row_is_regular(double weight) { return weight < 0.25 / DBL_EPSIL
 /* c = a b, for row-major n x n blocks. */
 EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *c)
 {
-    UNROLL
-    for (int i = 0; i < n; i++) {
-        UNROLL
-        for (int j = 0; j < n; j++) {
+    UNROLLED_FOR (int i = 0; i < n; i++) {
+        UNROLLED_FOR (int j = 0; j < n; j++) {
             double sum = 0;
-            UNROLL
-            for (int k = 0; k < n; k++)
+            UNROLLED_FOR (int k = 0; k < n; k++)
                 sum += a[i * n + k] * b[k * n + j];
             c[i * n + j] = sum;
         }
@@ -119,13 +116,10 @@ EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *
 /* c -= a b */
 EVERYWHERE void block_subtract_product(int n, const double *a, const double *b, double *c)
 {
-    UNROLL
-    for (int i = 0; i < n; i++) {
-        UNROLL
-        for (int j = 0; j < n; j++) {
+    UNROLLED_FOR (int i = 0; i < n; i++) {
+        UNROLLED_FOR (int j = 0; j < n; j++) {
             double sum = c[i * n + j];
-            UNROLL
-            for (int k = 0; k < n; k++)
+            UNROLLED_FOR (int k = 0; k < n; k++)
                 sum -= a[i * n + k] * b[k * n + j];
             c[i * n + j] = sum;
         }
@@ -136,8 +130,7 @@ EVERYWHERE void block_subtract_product(int n, const double *a, const double *b, 
  * that a block of constant size stays in a GPU's registers. */
 EVERYWHERE void exchange_if(bool wanted, int n, int stride, double *a, double *b)
 {
-    UNROLL
-    for (int j = 0; j < n * stride; j += stride) {
+    UNROLLED_FOR (int j = 0; j < n * stride; j += stride) {
         const double x = a[j], y = b[j];
         a[j] = wanted ? y : x;
         b[j] = wanted ? x : y;
@@ -149,17 +142,14 @@ EVERYWHERE void eliminate_column(int n, int k, double *a)
 {
     const double reciprocal = 1 / a[k * n + k];
     a[k * n + k] = 1;
-    UNROLL
-    for (int j = 0; j < n; j++)
+    UNROLLED_FOR (int j = 0; j < n; j++)
         a[k * n + j] *= reciprocal;
-    UNROLL
-    for (int i = 0; i < n; i++) {
+    UNROLLED_FOR (int i = 0; i < n; i++) {
         if (i == k)
             continue;
         const double factor = a[i * n + k];
         a[i * n + k] = 0;
-        UNROLL
-        for (int j = 0; j < n; j++)
+        UNROLLED_FOR (int j = 0; j < n; j++)
             a[i * n + j] -= factor * a[k * n + j];
     }
 }
@@ -178,45 +168,36 @@ EVERYWHERE double roughly_one_over(double positive)
  * precision. `scale` and `pivot` are room for n numbers each. */
 EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *scale, int *pivot)
 {
-    UNROLL
-    for (int i = 0; i < n; i++) {
+    UNROLLED_FOR (int i = 0; i < n; i++) {
         double largest = 0;
-        UNROLL
-        for (int j = 0; j < n; j++) {
+        UNROLLED_FOR (int j = 0; j < n; j++) {
             inverse[i * n + j] = a[i * n + j];
             largest = fabs(a[i * n + j]) > largest ? fabs(a[i * n + j]) : largest;
         }
         scale[i] = roughly_one_over(largest);
     }
-    UNROLL
-    for (int k = 0; k < n; k++) {
+    UNROLLED_FOR (int k = 0; k < n; k++) {
         double best = 0;
         pivot[k] = k;
-        UNROLL
-        for (int i = k; i < n; i++) {
+        UNROLLED_FOR (int i = k; i < n; i++) {
             const double size = fabs(inverse[i * n + k]) * scale[i];
             pivot[k] = size > best ? i : pivot[k];
             best = size > best ? size : best;
         }
-        UNROLL
-        for (int i = k + 1; i < n; i++) {
+        UNROLLED_FOR (int i = k + 1; i < n; i++) {
             exchange_if(i == pivot[k], n, 1, &inverse[k * n], &inverse[i * n]);
             exchange_if(i == pivot[k], 1, 1, &scale[k], &scale[i]);
         }
         eliminate_column(n, k, inverse);
     }
-    UNROLL
-    for (int k = n - 2; k >= 0; k--) {
-        UNROLL
-        for (int i = k + 1; i < n; i++)
+    UNROLLED_FOR (int k = n - 2; k >= 0; k--) {
+        UNROLLED_FOR (int i = k + 1; i < n; i++)
             exchange_if(i == pivot[k], n, n, &inverse[k], &inverse[i]);
     }
     bool regular = true;
-    UNROLL
-    for (int i = 0; i < n; i++) {
+    UNROLLED_FOR (int i = 0; i < n; i++) {
         double weight = 0;
-        UNROLL
-        for (int j = 0; j < n; j++)
+        UNROLLED_FOR (int j = 0; j < n; j++)
             weight += fabs(a[i * n + j] * inverse[j * n + i]);
         regular = regular && row_is_regular(weight);
     }

@@ -104,13 +104,11 @@ static __global__ void __launch_bounds__(THREADS) apply(Layout layout, const T *
     const int32_t row = chunk.first_row + threadIdx.x;
     inverses += chunk.first_number;
     T numbers[IN_FLIGHT];
-    UNROLL
-    for (unsigned u = 0, at = threadIdx.x; u < IN_FLIGHT; u++, at += THREADS)
+    UNROLLED_FOR (unsigned u = 0, at = threadIdx.x; u < IN_FLIGHT; u++, at += THREADS)
         numbers[u] = at < chunk.numbers ? load_once(&inverses[at]) : 0;
     const BlockOfRow block = has_row ? layout.of_row[row] : BlockOfRow{};
     residual[threadIdx.x] = has_row ? r[row] : 0;
-    UNROLL
-    for (int u = 0; u < IN_FLIGHT; u++)
+    UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
         tile[threadIdx.x + u * THREADS] = numbers[u];
     __syncthreads();
 

@@ -20,8 +20,7 @@ struct Job {
 template <int N>
 DEVICE void load_block(const double *from, double (&block)[N])
 {
-    UNROLL
-    for (int e = 0; e < N; e++)
+    UNROLLED_FOR (int e = 0; e < N; e++)
         block[e] = from[e];
 }
 
@@ -31,8 +30,7 @@ DEVICE void invert_pivot(const Job &job, int32_t row, const double (&pivot)[B * 
     double inverse[B * B], scale[B];
     int exchanges[B];
     const bool regular = block_invert(B, pivot, inverse, scale, exchanges);
-    UNROLL
-    for (int e = 0; e < B * B; e++)
+    UNROLLED_FOR (int e = 0; e < B * B; e++)
         post(job.to.inverse + (int64_t)row * B * B + e, never_unset(inverse[e]));
     if (!regular)
         found_at(job.findings, row);
@@ -53,16 +51,13 @@ struct PivotTask {
             for (int tries = 0; is_unset(peek(from)) && job.patience.allows(tries);)
                 tries++;
         wave_sync();
-        UNROLL
-        for (int e = 0; e < B * B; e++)
+        UNROLLED_FOR (int e = 0; e < B * B; e++)
             inverse[e] = wanted ? unset() : 0;
         for (int tries = 0;; tries++) {
             bool missing = false;
-            UNROLL
-            for (int e = 0; e < B * B; e++)
+            UNROLLED_FOR (int e = 0; e < B * B; e++)
                 peek_if(is_unset(inverse[e]), from + e, inverse[e]);
-            UNROLL
-            for (int e = 0; e < B * B; e++)
+            UNROLLED_FOR (int e = 0; e < B * B; e++)
                 missing |= is_unset(inverse[e]);
             if (!job.waits || !wave_any(missing) || wave_any(!job.patience.allows(tries)))
                 return;
@@ -83,8 +78,7 @@ struct PivotTask {
                           mirror = listed ? job.lists.mirror[entry] : PADDING;
             if (k == 0 && leads) {
                 load_block(job.values + (int64_t)diagonal * B * B, pivot);
-                UNROLL
-                for (int e = 0; e < B * B; e += 4)
+                UNROLLED_FOR (int e = 0; e < B * B; e += 4)
                     prefetch(job.to.inverse + (int64_t)row * B * B + e);
             }
             double left[B * B] = {}, right[B * B] = {}, inverse[B * B], multiplier[B * B];
@@ -98,9 +92,8 @@ struct PivotTask {
             block_subtract_product(B, multiplier, right, pivot);
         }
         for (int mask = 1; mask < split; mask *= 2)
-            UNROLL
-        for (int e = 0; e < B * B; e++)
-            pivot[e] += wave_exchange(pivot[e], mask);
+            UNROLLED_FOR (int e = 0; e < B * B; e++)
+                pivot[e] += wave_exchange(pivot[e], mask);
         if (leads)
             invert_pivot<B>(job, row, pivot);
         wave_sync();
@@ -130,18 +123,14 @@ struct RowTask {
             double sum[B], factors[B];
             load_block(own, sum);
             load_block(left, factors);
-            UNROLL
-            for (int m = 0; m < B; m++) {
+            UNROLLED_FOR (int m = 0; m < B; m++) {
                 double multiplier = 0;
-                UNROLL
-                for (int q = 0; q < B; q++)
+                UNROLLED_FOR (int q = 0; q < B; q++)
                     multiplier += factors[q] * inverse[q * B + m];
-                UNROLL
-                for (int j = 0; j < B; j++)
+                UNROLLED_FOR (int j = 0; j < B; j++)
                     sum[j] -= multiplier * theirs[m * B + j];
             }
-            UNROLL
-            for (int j = 0; j < B; j++)
+            UNROLLED_FOR (int j = 0; j < B; j++)
                 own[j] = sum[j];
         } else {
             for (int m = 0; m < n; m++) {

@@ -27,8 +27,7 @@ DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
     bool fits = true;
     const auto scaled = [&](const double *__restrict__ block, int e) {
         double sum = 0;
-        UNROLL
-        for (int m = 0; m < n; m++)
+        UNROLLED_FOR (int m = 0; m < n; m++)
             sum += inverse[e / n * n + m] * block[m * n + e % n];
         fits &= fabs(sum) <= FLT_MAX;
         return (T)sum;
@@ -40,11 +39,9 @@ DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
         const double *block = job.blocks + source * area;
         if constexpr (B) {
             T numbers[R * B];
-            UNROLL
-            for (int e = 0; e < R * B; e++)
+            UNROLLED_FOR (int e = 0; e < R * B; e++)
                 numbers[e] = scaled(block, e);
-            UNROLL
-            for (int e = 0; e < R * B; e++)
+            UNROLLED_FOR (int e = 0; e < R * B; e++)
                 values[(k * R * B + e) * lanes] = numbers[e];
         } else {
             for (int e = 0; e < n; e++)
@@ -53,16 +50,14 @@ DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
     }
     const auto in_diagonal = [&](int e) { return slice.first_row * area + e * (lanes >> slice.split_log) + strip; };
     if (job.pivot_inverses && part == 0)
-        UNROLL
-    for (int e = 0; e < R * n; e++) {
-        static_cast<T *>(job.pivot_inverses)[in_diagonal(e)] = (T)inverse[e];
-        fits &= inverse_fits_fp32(inverse[e]);
-    }
+        UNROLLED_FOR (int e = 0; e < R * n; e++) {
+            static_cast<T *>(job.pivot_inverses)[in_diagonal(e)] = (T)inverse[e];
+            fits &= inverse_fits_fp32(inverse[e]);
+        }
     if (job.split_diagonal && part == 0)
-        UNROLL
-    for (int e = 0; e < R * n; e++)
-        job.split_diagonal[in_diagonal(e)] =
-            scaled(job.values + job.diagonal[in_matrix] * area, e) - (first_i + e / n == e % n ? 2 : 0);
+        UNROLLED_FOR (int e = 0; e < R * n; e++)
+            job.split_diagonal[in_diagonal(e)] =
+                scaled(job.values + job.diagonal[in_matrix] * area, e) - (first_i + e / n == e % n ? 2 : 0);
     if (std::is_same<T, float>::value && !fits)
         job.findings->exceeds_fp32 = 1;
 }

@@ -67,8 +67,7 @@ struct Indices {
         const unsigned stride = slice.rows << at.split_log;
         const int32_t *columns = computed_now(
             sweep.triangle.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
-        UNROLL
-        for (int k = 0; k < Lanes<B>::ENTRIES; k++)
+        UNROLLED_FOR (int k = 0; k < Lanes<B>::ENTRIES; k++)
             column[k] = first + k < slice.width ? load_once(strided(columns, k, stride)) : PADDING;
         row = sweep.order[slice.first_row + at.row];
     }
@@ -88,20 +87,16 @@ struct Entries {
     {
         const unsigned entry = slice.first_entry + (first * slice.rows << at.split_log);
         const T *values = computed_now(strided(static_cast<const T *>(sweep.triangle.values) + at.lane, entry, B * B));
-        UNROLL
-        for (int k = 0; k < W; k++)
-            UNROLL
-        for (int e = 0; e < R * B; e++)
-            value[k][e] = first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
+        UNROLLED_FOR (int k = 0; k < W; k++)
+            UNROLLED_FOR (int e = 0; e < R * B; e++)
+                value[k][e] = first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
     }
 
     __device__ __forceinline__ void ask(const Sweep &sweep, bool again)
     {
-        UNROLL
-        for (int k = 0; k < W; k++) {
+        UNROLLED_FOR (int k = 0; k < W; k++) {
             const int32_t column = Dataflow ? indices.column[k] : max(indices.column[k], -2 - indices.column[k]);
-            UNROLL
-            for (int j = 0; j < B; j++) {
+            UNROLLED_FOR (int j = 0; j < B; j++) {
                 const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
                 x[k][j] = again ? x[k][j] : 0;
                 if constexpr (Dataflow)
@@ -115,42 +110,33 @@ struct Entries {
     __device__ __forceinline__ bool missing() const
     {
         bool any = false;
-        UNROLL
-        for (int k = 0; k < W; k++)
-            UNROLL
-        for (int j = 0; j < B; j++)
-            any |= is_unset(x[k][j]);
+        UNROLLED_FOR (int k = 0; k < W; k++)
+            UNROLLED_FOR (int j = 0; j < B; j++)
+                any |= is_unset(x[k][j]);
         return wave_any(any);
     }
 
     __device__ __forceinline__ void subtract(Sweep &sweep, Slice slice, Ring ring, double (&sum)[R])
     {
         double wide[W][R * B];
-        UNROLL
-        for (int k = 0; k < W; k++)
-            UNROLL
-        for (int e = 0; e < R * B; e++)
-            wide[k][e] = computed_now((double)value[k][e]);
+        UNROLLED_FOR (int k = 0; k < W; k++)
+            UNROLLED_FOR (int e = 0; e < R * B; e++)
+                wide[k][e] = computed_now((double)value[k][e]);
         if constexpr (Dataflow) {
             for (int tries = 0; missing() && sweep.patience.allows(tries); tries++)
                 ask(sweep, true);
             /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
             while (acquire_shared(ring.finished_slices) < slice.after) {
             }
-            UNROLL
-            for (int k = 0; k < W; k++)
-                UNROLL
-            for (int j = 0; j < B; j++)
-                if (indices.column[k] < PADDING)
-                    x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
+            UNROLLED_FOR (int k = 0; k < W; k++)
+                UNROLLED_FOR (int j = 0; j < B; j++)
+                    if (indices.column[k] < PADDING)
+                        x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
         }
-        UNROLL
-        for (int k = 0; k < W; k++)
-            UNROLL
-        for (int j = 0; j < B; j++)
-            UNROLL
-        for (int r = 0; r < R; r++)
-            sum[r] -= wide[k][r * B + j] * x[k][j];
+        UNROLLED_FOR (int k = 0; k < W; k++)
+            UNROLLED_FOR (int j = 0; j < B; j++)
+                UNROLLED_FOR (int r = 0; r < R; r++)
+                    sum[r] -= wide[k][r * B + j] * x[k][j];
     }
 };
 
@@ -165,17 +151,14 @@ struct Start {
     {
         const double *in = strided(sweep.in, row, B), *y = sweep.other_results + (slice.first_row + at.row);
         if constexpr (P != LOWER)
-            UNROLL
-        for (int r = 0; r < R; r++)
-            own[r] = P == UPPER ? load_once(strided(y, at.first_i + r, sweep.rows)) : in[at.first_i + r];
+            UNROLLED_FOR (int r = 0; r < R; r++)
+                own[r] = P == UPPER ? load_once(strided(y, at.first_i + r, sweep.rows)) : in[at.first_i + r];
         if constexpr (P == LOWER || P == SPLIT_LOWER) {
             const T *from =
                 computed_now(strided(static_cast<const T *>(sweep.diagonal) + at.strip, slice.first_row, B * B));
-            UNROLL
-            for (int j = 0; j < B; j++)
+            UNROLLED_FOR (int j = 0; j < B; j++)
                 multiplied[j] = P == LOWER ? in[j] : *strided(y, j, sweep.rows);
-            UNROLL
-            for (int e = 0; e < R * B; e++)
+            UNROLLED_FOR (int e = 0; e < R * B; e++)
                 diagonal[e] = load_once(strided(from, e, at.lanes >> at.split_log));
         }
     }
@@ -184,9 +167,8 @@ struct Start {
     {
         double sum = P == LOWER ? 0 : own[r];
         if constexpr (P == LOWER || P == SPLIT_LOWER)
-            UNROLL
-        for (int j = 0; j < B; j++)
-            sum += diagonal[r * B + j] * multiplied[j];
+            UNROLLED_FOR (int j = 0; j < B; j++)
+                sum += diagonal[r * B + j] * multiplied[j];
         return P == LOWER ? sum * sweep.scale : sum;
     }
 
@@ -195,9 +177,8 @@ struct Start {
     {
         double y = 0;
         if constexpr (P == SPLIT_LOWER)
-            UNROLL
-        for (unsigned j = 0; j < B; j++)
-            y = j == i ? multiplied[j] : y;
+            UNROLLED_FOR (unsigned j = 0; j < B; j++)
+                y = j == i ? multiplied[j] : y;
         return y;
     }
 };
@@ -236,11 +217,9 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
         entries.ask(sweep, false);
     wave_sync();
     double sum[R], added[R];
-    UNROLL
-    for (int r = 0; r < R; r++)
+    UNROLLED_FOR (int r = 0; r < R; r++)
         added[r] = start.added(at.first_i + r);
-    UNROLL
-    for (int r = 0; r < R; r++)
+    UNROLLED_FOR (int r = 0; r < R; r++)
         sum[r] = computed_now(at.part ? 0 : start.sum(sweep, r));
     if constexpr (!ASKS_EARLY)
         entries.ask(sweep, false);
@@ -254,26 +233,22 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
         }
 #pragma unroll 1
         for (int mask = 1; mask < 1 << at.split_log; mask *= 2)
-            UNROLL
-        for (int r = 0; r < R; r++)
-            sum[r] += wave_exchange(sum[r], mask);
+            UNROLLED_FOR (int r = 0; r < R; r++)
+                sum[r] += wave_exchange(sum[r], mask);
     }
 
     if constexpr (Dataflow) {
         if (at.writes)
-            UNROLL
-        for (int r = 0; r < R; r++)
-            ring.at(in_ring)[r] = sum[r];
+            UNROLLED_FOR (int r = 0; r < R; r++)
+                ring.at(in_ring)[r] = sum[r];
         wave_sync();
         if (lane_id() == 0)
             release_shared_increment(ring.finished_slices);
     }
     if (at.writes) {
-        UNROLL
-        for (int r = 0; r < R; r++)
+        UNROLLED_FOR (int r = 0; r < R; r++)
             post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
-        UNROLL
-        for (int r = 0; r < R; r++)
+        UNROLLED_FOR (int r = 0; r < R; r++)
             finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r,
                                     P == SPLIT_LOWER ? sum[r] + added[r] : sum[r]);
     }

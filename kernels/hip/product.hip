@@ -46,23 +46,18 @@ DEVICE void multiply_strips(const Operands &op, RowChunk chunk, const double *__
     const int last = chunk.entries * S::IN_BLOCK - 1;
     int column[S::STRIPS];
     double a[S::STRIPS][V];
-    UNROLL
-    for (int s = 0; s < S::STRIPS; s++) {
+    UNROLLED_FOR (int s = 0; s < S::STRIPS; s++) {
         const unsigned strip = min((int)threadIdx.x + s * THREADS, last);
         column[s] = load_once(&op.a.column[chunk.first_entry + strip / S::IN_BLOCK]) * B + strip * V % B;
     }
-    UNROLL
-    for (int s = 0; s < S::STRIPS; s++) {
+    UNROLLED_FOR (int s = 0; s < S::STRIPS; s++) {
         const unsigned strip = min((int)threadIdx.x + s * THREADS, last);
-        UNROLL
-        for (int v = 0; v < V; v++)
+        UNROLLED_FOR (int v = 0; v < V; v++)
             a[s][v] = load_once(&values[strip * V + v]);
     }
-    UNROLL
-    for (int s = 0; s < S::STRIPS; s++) {
+    UNROLLED_FOR (int s = 0; s < S::STRIPS; s++) {
         double sum = 0;
-        UNROLL
-        for (int v = 0; v < V; v++)
+        UNROLLED_FOR (int v = 0; v < V; v++)
             sum += a[s][v] * x[column[s] + v];
         products[threadIdx.x + s * THREADS] = sum;
     }
@@ -96,9 +91,8 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
         double sum = 0;
         if (row < rows)
             for (int entry = start[row] + part; entry < start[row + 1]; entry += 1 << lanes_log)
-                UNROLL
-        for (int s = 0; s < IN_ROW; s++)
-            sum += products[entry * S::IN_BLOCK + i * IN_ROW + s];
+                UNROLLED_FOR (int s = 0; s < IN_ROW; s++)
+                    sum += products[entry * S::IN_BLOCK + i * IN_ROW + s];
         sum = lanes_sum(sum, 1 << lanes_log);
         if (row < rows && part == 0 && chunk.rows)
             store_result(op, chunk.first_row + row, i, sum, y);

@@ -28,18 +28,16 @@ template <int N>
 DEVICE void block_sums(double (&sum)[N])
 {
     __shared__ double of_wave[N][THREADS / 32];
-    UNROLL
-    for (int s = 0; s < N; s++) {
+    UNROLLED_FOR (int s = 0; s < N; s++) {
         sum[s] = lanes_sum(sum[s], WAVE);
         if (lane_id() == 0)
             of_wave[s][threadIdx.x / WAVE] = sum[s];
     }
     __syncthreads();
     if (threadIdx.x == 0)
-        UNROLL
-    for (int s = 0; s < N; s++)
-        for (int wave = 1; wave < THREADS / WAVE; wave++)
-            sum[s] += of_wave[s][wave];
+        UNROLLED_FOR (int s = 0; s < N; s++)
+            for (int wave = 1; wave < THREADS / WAVE; wave++)
+                sum[s] += of_wave[s][wave];
 }
 
 /* Sync: whichever block finishes last adds the blocks' sums, in the order of the blocks. */
@@ -49,8 +47,7 @@ DEVICE void grid_sums(double (&sum)[N], const Reduction<N> &reduction)
     __shared__ bool is_last;
     block_sums(sum);
     if (threadIdx.x == 0) {
-        UNROLL
-        for (int s = 0; s < N; s++)
+        UNROLLED_FOR (int s = 0; s < N; s++)
             post(&reduction.partial_sums[s * gridDim.x + blockIdx.x], sum[s]);
         __threadfence();
         is_last = atomicInc(reduction.finished_blocks, gridDim.x - 1) == gridDim.x - 1;
@@ -59,16 +56,13 @@ DEVICE void grid_sums(double (&sum)[N], const Reduction<N> &reduction)
     __syncthreads();
     if (!is_last)
         return;
-    UNROLL
-    for (int s = 0; s < N; s++)
+    UNROLLED_FOR (int s = 0; s < N; s++)
         sum[s] = 0;
     for (unsigned block = threadIdx.x; block < gridDim.x; block += THREADS)
-        UNROLL
-    for (int s = 0; s < N; s++)
-        sum[s] += peek(&reduction.partial_sums[s * gridDim.x + block]);
+        UNROLLED_FOR (int s = 0; s < N; s++)
+            sum[s] += peek(&reduction.partial_sums[s * gridDim.x + block]);
     block_sums(sum);
-    UNROLL
-    for (int s = 0; s < N; s++)
+    UNROLLED_FOR (int s = 0; s < N; s++)
         if (threadIdx.x == 0 && reduction.out[s])
             *reduction.out[s] = sum[s];
 }
@@ -105,16 +99,14 @@ DEVICE Complex value_of(Coefficient c, const Complex *scalars) { return complex_
 template <class T>
 DEVICE void load_tile(const double *vector, int64_t at, int64_t n, T (&numbers)[IN_FLIGHT])
 {
-    UNROLL
-    for (int u = 0; u < IN_FLIGHT; u++)
+    UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
         numbers[u] = vector && at + u * THREADS < n ? T(((const T *)vector)[at + u * THREADS]) : T{};
 }
 
 template <class T>
 DEVICE void store_tile(double *vector, int64_t at, int64_t n, const T (&numbers)[IN_FLIGHT])
 {
-    UNROLL
-    for (int u = 0; u < IN_FLIGHT; u++)
+    UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
         if (vector && at + u * THREADS < n)
             ((T *)vector)[at + u * THREADS] = numbers[u];
 }
@@ -125,32 +117,24 @@ static __global__ void __launch_bounds__(THREADS, 4 / PARTS<T>)
 {
     T c[MOST_TERMS];
     double dots[MOST_DOTS * PARTS<T>] = {};
-    UNROLL
-    for (int t = 0; t < MOST_TERMS; t++)
+    UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
         c[t] = job.terms[t].vector ? value_of(job.terms[t].coefficient, scalars) : T{};
-    FOR_EACH_TILE(at, n)
-    {
+    FOR_EACH_TILE (at, n) {
         T v[MOST_TERMS][IN_FLIGHT], with[MOST_DOTS][IN_FLIGHT], sum[IN_FLIGHT] = {};
-        UNROLL
-        for (int t = 0; t < MOST_TERMS; t++)
+        UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
             load_tile(is_zero(c[t]) ? nullptr : job.terms[t].vector, at, n, v[t]);
-        UNROLL
-        for (int d = 0; d < MOST_DOTS; d++)
+        UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
             load_tile(job.dots[d].with, at, n, with[d]);
-        UNROLL
-        for (int u = 0; u < IN_FLIGHT; u++) {
-            UNROLL
-            for (int t = 0; t < MOST_TERMS; t++)
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
+            UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
                 add_product(sum[u], c[t], v[t][u]);
-            UNROLL
-            for (int d = 0; d < MOST_DOTS; d++)
+            UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
                 add_dot(&dots[d * PARTS<T>], job.dots[d].with ? T(with[d][u]) : T(sum[u]), sum[u]);
         }
         store_tile(job.out, at, n, sum);
     }
     if constexpr (PARTS<T> == 2) {
-        UNROLL
-        for (int d = 0; d < MOST_DOTS; d++)
+        UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
             dots[2 * d + 1] *= job.conjugate_dots ? -1 : 1;
     }
     if (job.dots[0].slot)
@@ -179,18 +163,14 @@ static __global__ void __launch_bounds__(THREADS)
 {
     constexpr int VECTORS = MOST_SUMS / PARTS<T>;
     double dots[MOST_SUMS] = {};
-    FOR_EACH_TILE(at, n)
-    {
+    FOR_EACH_TILE (at, n) {
         T own[IN_FLIGHT], v[VECTORS][IN_FLIGHT];
         load_tile(w, at, n, own);
-        UNROLL
-        for (int k = 0; k < VECTORS; k++)
+        UNROLLED_FOR (int k = 0; k < VECTORS; k++)
             load_tile(k < basis.count ? basis.first + k * basis.stride : nullptr, at, n, v[k]);
-        UNROLL
-        for (int k = 0; k < VECTORS; k++)
-            UNROLL
-        for (int u = 0; u < IN_FLIGHT; u++)
-            add_dot(&dots[k * PARTS<T>], v[k][u], own[u]);
+        UNROLLED_FOR (int k = 0; k < VECTORS; k++)
+            UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
+                add_dot(&dots[k * PARTS<T>], v[k][u], own[u]);
     }
     grid_sums(dots, reduction);
 }
@@ -215,20 +195,17 @@ static __global__ void __launch_bounds__(THREADS)
     expand(int64_t n, Basis basis, double sign, const T *weights, double *w, Reduction<PARTS<T>> reduction)
 {
     double square[PARTS<T>] = {};
-    FOR_EACH_TILE(at, n)
-    {
+    FOR_EACH_TILE (at, n) {
         T sum[IN_FLIGHT];
         load_tile(w, at, n, sum);
 #pragma unroll 2
         for (int k = 0; k < basis.count; k++) {
             T v[IN_FLIGHT];
             load_tile(basis.first + k * basis.stride, at, n, v);
-            UNROLL
-            for (int u = 0; u < IN_FLIGHT; u++)
+            UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
                 add_product(sum[u], scaled(sign, weights[k]), v[u]);
         }
-        UNROLL
-        for (int u = 0; u < IN_FLIGHT; u++)
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
             add_dot(square, sum[u], sum[u]);
         store_tile(w, at, n, sum);
     }
@@ -257,14 +234,11 @@ static __global__ void __launch_bounds__(THREADS) survey(const void *numbers, bo
 {
     double largest = 0;
     int64_t first_bad = -1;
-    FOR_EACH_TILE(at, n)
-    {
+    FOR_EACH_TILE (at, n) {
         double v[IN_FLIGHT];
-        UNROLL
-        for (int u = 0; u < IN_FLIGHT; u++)
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
             v[u] = at + u * THREADS < n ? fabs(number_at(numbers, fp32, at + u * THREADS)) : 0;
-        UNROLL
-        for (int u = 0; u < IN_FLIGHT; u++) {
+        UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
             largest = fmax(largest, v[u]);
             if (!(v[u] <= DBL_MAX) && first_bad < 0)
                 first_bad = at + u * THREADS;
@@ -289,8 +263,7 @@ static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const vo
     const int64_t n = map.count * map.width, first = (int64_t)blockIdx.x * TILE, first_item = first / map.width;
     const unsigned offset = (unsigned)(first - first_item * map.width) + threadIdx.x;
     double numbers[IN_FLIGHT];
-    UNROLL
-    for (unsigned u = 0; u < IN_FLIGHT; u++) {
+    UNROLLED_FOR (unsigned u = 0; u < IN_FLIGHT; u++) {
         const unsigned at = offset + u * THREADS;
         const int64_t item = first_item + at / map.width;
         numbers[u] = item < map.count ? gathered_part(&map, from, fp32, item, (int)(at % map.width), 1, 0) : 0;

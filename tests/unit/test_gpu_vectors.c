@@ -45,7 +45,8 @@ static void combinations_and_projections_agree(void **state)
 {
     (void)state;
     for (Kind kind = REAL; kind < KINDS; kind++)
-        FOR_EACH_LENGTH(n) compare_combinations(kind, (int64_t)n * (kind == REAL ? 1 : 2));
+        FOR_EACH_LENGTH (n)
+            compare_combinations(kind, (int64_t)n * (kind == REAL ? 1 : 2));
 }
 
 static void many_projections_agree(void **state)
@@ -88,8 +89,7 @@ static void gather_makes_and_transposes_real_forms(void **state)
 static void survey_finds_the_largest_and_the_first_bad_number(void **state)
 {
     (void)state;
-    FOR_EACH_LENGTH(n)
-    {
+    FOR_EACH_LENGTH (n) {
         double *data = random_vector(n + 1);
         data[n / 2] = -3;
         const Survey fine = gpu.backend->ops->survey(gpu.backend, vector_on(&gpu, data, n + 1), false, n + 1);
