@@ -89,7 +89,10 @@ EVERYWHERE DiagonalSpan diagonal_span(const Pattern *a, int32_t row, int32_t fir
     const int32_t end = a->row_start[row / side + 1];
     DiagonalSpan span;
     span.begin = first_not_below(a->column, a->row_start[row / side], end, first / side);
-    span.end = first_not_below(a->column, span.begin, end, (first + n - 1) / side + 1);
+    /* Most blocks are dense, and need no second search. */
+    const int32_t last = (first + n - 1) / side, wanted = last - first / side + 1;
+    const bool dense = wanted <= end - span.begin && a->column[span.begin + wanted - 1] == last;
+    span.end = dense ? span.begin + wanted : first_not_below(a->column, span.begin, end, last + 1);
     return span;
 }
 

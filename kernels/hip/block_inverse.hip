@@ -31,9 +31,10 @@ DEVICE void visit_row(const LocalMatrix &a, DiagonalSpan span, int32_t row, int3
 {
     const int side = a.device.block_size;
     if (side == 1) {
+        const bool dense = span.end - span.begin == n;
 #pragma unroll 4
         for (int32_t k = span.begin; k < span.end; k++)
-            visit(a.device.column[k] - first, a.values[k]);
+            visit(dense ? k - span.begin : a.device.column[k] - first, a.values[k]);
         return;
     }
     for (int64_t k = span.begin; k < span.end; k++)

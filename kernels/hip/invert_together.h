@@ -15,6 +15,20 @@ struct OwnRow {
 DEVICE unsigned bid(double size, int i) { return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i); }
 DEVICE int bidder(unsigned bid) { return 0xFF - (int)(bid & 0xFF); }
 
+/* A few loads go ahead of the stores, which the compiler would not risk. */
+DEVICE void subtract_multiple(int n, double factor, const double *other, double *own)
+{
+    constexpr int AT_ONCE = 4;
+    for (int first = 0; first < n; first += AT_ONCE) {
+        double result[AT_ONCE];
+        UNROLLED_FOR (int u = 0, j = first; u < AT_ONCE; u++, j++)
+            result[u] = j < n ? own[j * n] - factor * other[j * n] : 0;
+        UNROLLED_FOR (int u = 0, j = first; u < AT_ONCE; u++, j++)
+            if (j < n)
+                own[j * n] = result[u];
+    }
+}
+
 /* Every thread that `barrier` joins calls, after filling its row; `steps` is the largest n. Each then calls store(i, j,
  * value) for one row of the inverse. */
 template <class Barrier, class Store>
@@ -44,9 +58,7 @@ DEVICE void invert_together(OwnRow row, int steps, Barrier barrier, Store store)
             continue;
         }
         const double factor = own[k * n] * over_pivot;
-#pragma unroll 4
-        for (int j = 0; j < n; j++)
-            own[j * n] -= factor * pivot_row[j * n];
+        subtract_multiple(n, factor, pivot_row, own);
         own[k * n] = -factor;
     }
     for (int j = 0; j < n; j++)

@@ -22,10 +22,11 @@ struct Product {
     int32_t chunks, long_rows;
 };
 
-/* A thread takes STRIPS strips, each V neighbouring values of one row of a block. */
+/* A thread takes STRIPS strips, each V neighbouring values of one row of a block. Scalars take fewer, which leaves more
+ * of the cache to x. */
 template <int B>
 struct Shape {
-    static constexpr int V = B % 2 == 0 ? 2 : B == 3 ? 3 : 1, STRIPS = (8 + V - 1) / V;
+    static constexpr int V = B % 2 == 0 ? 2 : B == 3 ? 3 : 1, STRIPS = B == 1 ? 4 : (8 + V - 1) / V;
     static constexpr int IN_BLOCK = B * B / V, MOST_ENTRIES = THREADS * STRIPS / IN_BLOCK;
 };
 
@@ -69,7 +70,7 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
     using S = Shape<B>;
     constexpr int IN_ROW = B / S::V;
     __shared__ double products[THREADS * S::STRIPS];
-    __shared__ int32_t start[S::MOST_ENTRIES + 1];
+    __shared__ int16_t start[S::MOST_ENTRIES + 1];
     const RowChunk chunk = op.chunks[blockIdx.x];
     const int rows = max(chunk.rows, 1);
     const int32_t own_start =

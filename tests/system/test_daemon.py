@@ -161,14 +161,21 @@ def test_a_suspended_client_keeps_its_matrix(daemon):
         assert process.returncode == 0
 
 
-@pytest.mark.parametrize("how", ["request", "signal"])
+@pytest.mark.parametrize("how", ["request", "signal", "mpirun"])
 def test_clean_stop_during_a_solve(start_daemon, how):
     daemon = start_daemon(2)
     with endless_solve(daemon) as solve:
         if how == "request":
             daemon.stop()
+        elif how == "signal":
+            for rank in daemon.rank_processes()[::-1]:
+                rank.send_signal(signal.SIGUSR1)
         else:
             daemon.process.send_signal(signal.SIGUSR1)
+            time.sleep(1)
+            if daemon.running() and "Forwarding signal" not in daemon.log():
+                daemon.kill()
+                pytest.skip("this host's mpirun does not forward SIGUSR1")
         with pytest.raises(krylovd.LostError, match="is stopping"):
             solve.result(PATIENCE)
     assert daemon.process.wait(PATIENCE) == 0
