@@ -21,7 +21,8 @@ AS_CASE([$with_gpu],
 [amd], [
     AS_IF([test -z "$HIPCC"], [AC_MSG_ERROR([--with-gpu=amd needs hipcc])])
     : "${with_gpu_arch:=gfx90a,gfx1030}"
-    GPU_COMPILE="env HIP_PLATFORM=amd $HIPCC -x hip -fPIC -Wall -Wextra"
+    dnl Loops that unroll for a constant block size rightly stay loops for any other.
+    GPU_COMPILE="env HIP_PLATFORM=amd $HIPCC -x hip -fPIC -Wall -Wextra -Wno-pass-failed"
     AS_IF([test "$enable_werror" = yes], [GPU_COMPILE="$GPU_COMPILE -Werror"])
     for kd_arch in $(echo "$with_gpu_arch" | tr , ' '); do
         GPU_COMPILE="$GPU_COMPILE --offload-arch=$kd_arch"
