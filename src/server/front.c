@@ -105,7 +105,7 @@ static bool greet(Registry *registry, Inbound *inbound, Fault *fault)
                       inbound->request->hello->protocol, WIRE_PROTOCOL);
     if (session) /* a peer may choose its routing id, so this need not be the same client */
         end_session(registry, session);
-    if (!(session = session_add(registry, peer, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
+    if (!(session = session_add(registry, peer, &ANONYMOUS_USER, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
     session->quick_probes = 2; /* its break may have been reported before its greeting was read */
     reply_welcome(registry, session, inbound->request->id);
@@ -243,8 +243,8 @@ static Status open_sockets(Front *front, Error *err)
     if (!(front->watch = wire_watch(front->context, socket)))
         return fail(err, STATUS_INTERNAL, "cannot create a socket: %m");
     wire_set_option(socket, ZMQ_LINGER, LAST_REPLIES_MILLISECONDS);
-    for (; front->bound_count < flags->address_count; front->bound_count++) {
-        front->addresses[front->bound_count] = flags->addresses[front->bound_count];
+    for (; front->bound_count < flags->listen.count; front->bound_count++) {
+        front->addresses[front->bound_count] = flags->listen.items[front->bound_count];
         if (listener_bind(socket, &front->addresses[front->bound_count], err) != STATUS_OK)
             return err->status;
     }

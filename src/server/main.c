@@ -56,8 +56,8 @@ static void log_start(const Rank *rank)
 
 static const Address *widest_address(const Flags *flags)
 {
-    const Address *widest = flags->addresses;
-    for (const Address *address = widest; address < flags->addresses + flags->address_count; address++)
+    const Address *widest = flags->listen.items;
+    for (const Address *address = widest; address < flags->listen.items + flags->listen.count; address++)
         if (!address->is_ipc && (widest->is_ipc || (listener_is_local(widest) && !listener_is_local(address))))
             widest = address;
     return widest;

@@ -16,12 +16,12 @@ Session *session_find(const Registry *registry, const Peer *peer)
     return found ? *found : NULL;
 }
 
-Session *session_add(Registry *registry, const Peer *peer, int descriptor)
+Session *session_add(Registry *registry, const Peer *peer, const User *user, int descriptor)
 {
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner = wire_secret()};
+    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner = wire_secret(), .user = *user};
     if (!tsearch(session, &registry->index, compare_peers)) {
         free(session);
         return NULL;

@@ -3,6 +3,7 @@
 #define SERVER_REGISTRY_H
 
 #include "src/server/front.h"
+#include "src/server/user.h"
 
 typedef struct Call Call;
 typedef struct Job Job;
@@ -41,6 +42,7 @@ struct Session {
     Session *next;
     int descriptor;
     uint64_t buffer_owner;
+    User user;
     Hold *holds;
     Call *call; /* its job in hand */
     int relays;
@@ -60,7 +62,7 @@ typedef struct {
 } Registry;
 
 Session *session_find(const Registry *registry, const Peer *peer);
-Session *session_add(Registry *registry, const Peer *peer, int descriptor);
+Session *session_add(Registry *registry, const Peer *peer, const User *user, int descriptor);
 void session_remove(Registry *registry, Session *session);
 Hold *session_hold(const Session *session, uint64_t matrix);
 

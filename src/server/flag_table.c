@@ -1,0 +1,63 @@
+#include "src/server/flag_table.h"
+
+static Status flag_addresses(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)flag;
+    Fault fault;
+    AddressList *list = field;
+    if (list->count == MOST_ADDRESSES)
+        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MOST_ADDRESSES);
+    if (!address_parse(text, &list->items[list->count++], &fault))
+        return fail(err, STATUS_BAD_INPUT, "%.400s", fault.message);
+    return STATUS_OK;
+}
+
+static Status flag_gpu_ids(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)flag;
+    GpuIds *ids = field;
+    ids->count = 0;
+    for (const char *at = text; ids->count < MOST_GPU_IDS; at++) {
+        int64_t id;
+        if (!read_whole_number(&at, &id) || id > INT_MAX || (*at && *at != ','))
+            break;
+        ids->items[ids->count++] = (int)id;
+        if (!*at)
+            return STATUS_OK;
+    }
+    return fail(err, STATUS_BAD_INPUT, "takes up to %d numbers between commas, such as 0,2, not '%.63s'", MOST_GPU_IDS,
+                text);
+}
+
+Status flag_action(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)text, (void)err;
+    *(Action *)field = (Action)flag->low;
+    return STATUS_OK;
+}
+
+#define AT(field) .offset = offsetof(Flags, field)
+
+const Flag flag_table[MOST_FLAGS + 1] = {
+    {"listen", "ADDRESS", flag_addresses, AT(listen),
+     "tcp://HOST:PORT or ipc://PATH; may be repeated; port 0 takes a free one", DEFAULT_ADDRESS,
+     .list_bytes = sizeof(AddressList)},
+    {"trusted-network", NULL, flag_switch, AT(trusted_network),
+     "allow an address beyond loopback: whoever reaches it may use and stop the daemon"},
+
+    {"device", "auto|gpu|cpu", flag_choice, AT(platform.device),
+     "auto falls back to the CPU, and says so; gpu without a GPU is an error"},
+    {"gpu-ids", "LIST", flag_gpu_ids, AT(gpu_ids), "the visible GPUs that a host's ranks take in turn, such as 0,2"},
+    {"gpu-start", "eager|lazy", flag_choice, AT(platform.start),
+     "start the GPU now (default), or with its first matrix", .low = GPU_START_EAGER},
+    {"streams", "N", flag_int, AT(streams),
+     "each rank's own ports for bulk data; 0 sends all of it through rank 0 (default: enough for four in all, and at "
+     "least one)",
+     .high = MOST_STREAMS},
+
+    {"stop-on-eof", NULL, flag_switch, AT(stop_on_eof), "stop when standard input ends"},
+    {"list-options", NULL, flag_action, AT(action), "print the options of matrices and solves",
+     .low = ACTION_LIST_OPTIONS},
+    {"version", NULL, flag_action, AT(action), "print the version", .low = ACTION_VERSION},
+    {"help", NULL, flag_action, AT(action), "print this", .low = ACTION_HELP},
+};
