@@ -160,6 +160,8 @@ typedef struct {
     double (*time)(Backend *, void (*body)(void *), void *context);
 
     void (*gather)(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+    /* The reverse, for a map with nothing but a `source`: item i goes to position source[i], unless that is -1. */
+    void (*scatter)(Backend *, const GatherMap *, const double *from, double *to);
     /* Multiplies the squares of side `width` on the diagonal of a square part. */
     void (*scale_diagonal)(Backend *, const LocalMatrix *a, int width, double factor);
     /* Waits for the device. */

@@ -69,6 +69,7 @@ static const BackendOps ops = {
     .recording_destroy = recording_destroy,
     .time = time_body,
     .gather = cpu_gather,
+    .scatter = cpu_scatter,
     .scale_diagonal = cpu_scale_diagonal,
     .survey = cpu_survey,
     .combine = cpu_combine,

@@ -52,6 +52,7 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
 }
 
 void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+void cpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void cpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
 Survey cpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
 void cpu_combine(Backend *, int64_t n, const Combination *, double *scalars);

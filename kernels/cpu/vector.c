@@ -51,6 +51,15 @@ void cpu_gather(Backend *backend, const GatherMap *map, const void *from, bool f
             to[item * map->width + element] = gathered_part(map, from, from_fp32, item, element, 1, 0);
 }
 
+void cpu_scatter(Backend *backend, const GatherMap *map, const double *from, double *to)
+{
+    (void)backend;
+    const int64_t width = map->width;
+    for (int64_t item = 0; item < map->count; item++)
+        for (int64_t element = 0; map->source[item] >= 0 && element < width; element++)
+            to[map->source[item] * width + element] = from[item * width + element];
+}
+
 void cpu_scale_diagonal(Backend *backend, const LocalMatrix *a, int width, double factor)
 {
     (void)backend;

@@ -169,6 +169,7 @@ static const BackendOps *gpu_ops()
                                    recording_destroy,
                                    time_body,
                                    gpu_gather,
+                                   gpu_scatter,
                                    gpu_scale_diagonal,
                                    gpu_survey,
                                    gpu_combine,

@@ -71,6 +71,7 @@ auto with_block_size(int size, Body body)
 }
 
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
+void gpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void gpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
 Survey gpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
 void gpu_combine(Backend *, int64_t n, const Combination *, double *scalars);

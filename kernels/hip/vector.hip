@@ -289,6 +289,25 @@ void gpu_gather(Backend *backend, const GatherMap *map, const void *from, bool f
         backend->ops->copy(backend, to, from, n * sizeof(double));
 }
 
+/* Reads a tile of consecutive numbers, and writes each once. No two items have the same position. */
+static __global__ void __launch_bounds__(THREADS)
+    scatter(GatherMap map, const double *__restrict__ from, double *__restrict__ to)
+{
+    const int64_t first = (int64_t)blockIdx.x * TILE, first_item = first / map.width;
+    const unsigned offset = (unsigned)(first - first_item * map.width) + threadIdx.x;
+    UNROLLED_FOR (unsigned u = 0; u < IN_FLIGHT; u++) {
+        const unsigned at = offset + u * THREADS;
+        const int64_t item = first_item + at / map.width, target = item < map.count ? map.source[item] : -1;
+        if (target >= 0)
+            to[target * map.width + at % map.width] = from[first_item * map.width + at];
+    }
+}
+
+void gpu_scatter(Backend *backend, const GatherMap *map, const double *from, double *to)
+{
+    launch(gpu_of(backend), scatter, divide_up(map->count * map->width, TILE), THREADS, *map, from, to);
+}
+
 static __global__ void __launch_bounds__(THREADS) scale_diagonal(Pattern a, double *values, int width, double factor)
 {
     const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;

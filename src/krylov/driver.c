@@ -103,7 +103,7 @@ static StopReason run_once(Krylov *k, const Method *method)
     const StopReason claim = method->run(k);
     k->backend->ops->recording_destroy(k->backend, k->recording);
     k->recording = NULL;
-    if (k->pc->ops->split && !k->in_split_form)
+    if (k->pc->options.kind == PRECOND_INDEX(precond_eisenstat) && !k->in_split_form)
         report_note(k->report, "pc=eisenstat ran as dilu: its split form needs BiCGStab, one rank, blocks up to 8 x 8, "
                                "fp64 factors of the present matrix itself, and no wells or null space");
     recompute_residual(k);

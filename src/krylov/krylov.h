@@ -21,6 +21,11 @@
 #define METHOD_CHOICE(name, method) "|" name
 #define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
 
+/* A method's position in METHOD_CHOICES. */
+#define METHOD_INDEX(method) index_of_##method
+#define METHOD_ENUMERATOR(name, method) METHOD_INDEX(method),
+enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) };
+
 typedef struct Krylov Krylov;
 
 /* A scalar on the host. On the device, those of a real system have no imaginary part. */

@@ -37,6 +37,9 @@ const Option option_table[] = {
            "How often a dataflow kernel asks for one result, about once a microsecond, before the solve goes on with "
            "`levels`."),
     NUMBER("ilu.relaxation", OPTION_REAL, pc.relaxation, "1", 1e-3, 2, "Multiplies the result of each ILU solve."),
+    {"ilu.overlap", OPTION_INT, offsetof(Options, pc.overlap), "auto", 0, 100, "auto",
+     "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG and for an ILU that `pc` "
+     "names, and otherwise up to 3."},
     NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),
@@ -54,10 +57,19 @@ Status options_for_matrix(const char *text, Options *options, Error *err)
     return options_parse(option_table, text, options, err);
 }
 
+/* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and a
+ * second exchange, for a gain that is small where the partition is good. */
+static bool suits_overlap(const Options *options)
+{
+    return options->method != METHOD_INDEX(method_cg) && !precond_is_ilu(options->pc.kind);
+}
+
 Status options_for_solve(const Options *of_matrix, const char *text, Options *options, Error *err)
 {
     *options = *of_matrix;
     const Status rc = options_parse(option_table, text, options, err);
+    if (options->pc.overlap == OVERLAP_AUTO && !suits_overlap(options))
+        options->pc.overlap = 0;
     const char *changed = NULL;
     if (options->ranks != of_matrix->ranks)
         changed = "ranks";

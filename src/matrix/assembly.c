@@ -16,7 +16,7 @@ static int compare_columns(const void *a, const void *b)
     return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
 }
 
-static void sort_columns(int32_t *column, int64_t count)
+void sort_columns(int32_t *column, int64_t count)
 {
     enum { SHORT_ROW = 48 };
     if (count > SHORT_ROW) {

@@ -25,6 +25,8 @@ typedef struct {
 /* Everything lives in `arena`. A failure is left with its back end. */
 bool assemble(Arena *arena, const LocalEntries *entries, Assembly *assembly);
 
+void sort_columns(int32_t *column, int64_t count);
+
 /* Gives `a` its device pattern, from the host's. */
 void share_pattern(Arena *arena, LocalMatrix *a);
 

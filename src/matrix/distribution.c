@@ -1,6 +1,7 @@
 #include "src/matrix/distribution.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 Status distribution_create(Backend *backend, const Team *team, const MatrixShape *shape, const int64_t *home,
                            const int *owner, Distribution **out, Error *err)
@@ -69,6 +70,21 @@ Status distribution_set_diagonal_blocks(Distribution *d, const bool *starts, Err
 done:
     arena_free(&scratch);
     return rc;
+}
+
+static int compare_indices(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+int64_t sort_distinct(int64_t *list, int64_t count)
+{
+    int64_t kept = 0;
+    qsort(list, (size_t)count, sizeof *list, compare_indices);
+    for (int64_t k = 0; k < count; k++)
+        if (!k || list[k] != list[kept - 1])
+            list[kept++] = list[k];
+    return kept;
 }
 
 int32_t position_in(const int64_t *list, int32_t count, int64_t wanted)

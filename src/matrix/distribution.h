@@ -39,6 +39,9 @@ static inline int64_t home_rows(const Distribution *d) { return d->home[d->team-
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
+/* Sorts a list and removes its repeats. Returns its new length. */
+int64_t sort_distinct(int64_t *list, int64_t count);
+
 /* The position of `wanted` in an ascending list without repeats, or -1. */
 int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);
 

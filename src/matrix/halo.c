@@ -2,6 +2,24 @@
 
 enum { HALO_TAG = 1 };
 
+/* With `wishes` in place, and the position of each item that this rank sends. */
+static Status make_buffers(Arena *arena, const int32_t *source, Halo *halo, Error *err)
+{
+    Backend *backend = arena->backend;
+    const Team *team = halo->wishes.team;
+    const int64_t sent = halo->wishes.received, count = halo->ghosts, n = halo->block_size;
+    if (halo->wishes.stays)
+        return STATUS_OK;
+    halo->requests = arena_host(arena, 2 * (int64_t)team->size, sizeof(MPI_Request));
+    halo->pack =
+        (GatherMap){.count = sent, .width = (int)n, .source = arena_upload(arena, source, sent, sizeof *source)};
+    halo->outgoing = DEVICE_ARRAY(arena, double, sent *n);
+    halo->incoming = DEVICE_ARRAY(arena, double, count *n);
+    halo->outgoing_mpi = mpi_reaches(backend) ? halo->outgoing : arena_pinned(arena, sent * n, sizeof(double));
+    halo->incoming_mpi = mpi_reaches(backend) ? halo->incoming : arena_pinned(arena, count * n, sizeof(double));
+    return team_check(team, backend, err);
+}
+
 Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int64_t *wanted, int32_t *place,
                    Halo *halo, Error *err)
 {
@@ -15,10 +33,9 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
     const int64_t *asked = route_forward(&halo->wishes, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
 
-    const int64_t sent = halo->wishes.received, n = d->block_size;
+    const int64_t sent = halo->wishes.received;
     int32_t *source = HOST_ARRAY(&scratch, int32_t, sent);
     halo->global = HOST_ARRAY(arena, int64_t, count);
-    halo->requests = arena_host(arena, 2 * (int64_t)d->team->size, sizeof(MPI_Request));
     TRY(team_check(d->team, backend, err));
     if (halo->wishes.stays)
         goto done;
@@ -28,15 +45,21 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
     }
     for (int64_t k = 0; k < sent; k++)
         source[k] = position_in(d->global, d->rows, asked[k]);
-    halo->pack =
-        (GatherMap){.count = sent, .width = (int)n, .source = arena_upload(arena, source, sent, sizeof *source)};
-    halo->outgoing = DEVICE_ARRAY(arena, double, sent *n);
-    halo->incoming = DEVICE_ARRAY(arena, double, count *n);
-    halo->outgoing_mpi = mpi_reaches(backend) ? halo->outgoing : arena_pinned(arena, sent * n, sizeof(double));
-    halo->incoming_mpi = mpi_reaches(backend) ? halo->incoming : arena_pinned(arena, count * n, sizeof(double));
-    TRY(team_check(d->team, backend, err));
+    TRY(make_buffers(arena, source, halo, err));
 done:
     arena_free(&scratch);
+    return rc;
+}
+
+Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, const int *owner,
+                     const int32_t *position, Halo *halo, const int32_t **lent, Error *err)
+{
+    Status rc = STATUS_OK;
+    *halo = (Halo){.backend = arena->backend, .block_size = width, .ghosts = count};
+    TRY(route_create(arena, team, count, owner, &halo->wishes, err));
+    *lent = route_forward(&halo->wishes, arena, position, sizeof *position, err);
+    TRY(*lent ? make_buffers(arena, *lent, halo, err) : err->status);
+done:
     return rc;
 }
 

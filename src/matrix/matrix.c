@@ -2,7 +2,6 @@
 #include "src/matrix/matrix.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 static Status check_own_entries(const MatrixShape *shape, const MatrixEntries *entries, Error *err)
 {
@@ -60,11 +59,6 @@ done:
     return rc;
 }
 
-static int compare_indices(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 /* Builds the halo, and numbers the columns that are still -1 as its ghosts. */
 static Status number_ghosts(Matrix *a, const MatrixShape *shape, const int64_t *global_column, LocalEntries *local,
                             Error *err)
@@ -80,10 +74,7 @@ static Status number_ghosts(Matrix *a, const MatrixShape *shape, const int64_t *
     for (int32_t e = 0, k = 0; k < foreign; e++)
         if (local->column[e] < 0)
             wanted[k++] = block_of(shape, global_column[e]);
-    qsort(wanted, (size_t)foreign, sizeof *wanted, compare_indices);
-    for (int32_t k = 0; k < foreign; k++)
-        if (!k || wanted[k] != wanted[local->ghosts - 1])
-            wanted[local->ghosts++] = wanted[k];
+    local->ghosts = (int32_t)sort_distinct(wanted, foreign);
     if (((int64_t)local->rows + local->ghosts) * a->rows->block_size >= INT32_MAX)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would need more than %d columns; use more ranks", a->team->rank,
                   INT32_MAX - 1);

@@ -1,48 +1,70 @@
-/* The ILU family, on each rank's square part: couplings between ranks are left out. */
+/* The ILU family. Each rank factors its own rows with an overlap of its neighbours', and keeps its own rows of the
+ * result: restricted additive Schwarz. */
 #include "src/precond/precond.h"
 #include "src/precond/subdomains.h"
 
 #include <inttypes.h>
 
 typedef struct {
+    bool diagonal_only, split, in_subdomains, by_sweeps;
+} Variant;
+
+typedef struct {
     Arena arena;
+    Variant variant;
     const SparseOps *ops;
     Ilu *factors;
     Subdomains subdomains;
+    Overlapped overlap;
+    double *r, *z; /* on the overlap's rows */
 } State;
 
 /* Sweeps count as settled if the last one moved no pivot by more than this share. */
 static const double SETTLED_CHANGE = 0.5;
 
-static bool changes_only_pivots(const Precond *pc) { return pc->ops == &precond_dilu || pc->ops == &precond_eisenstat; }
-
-static Status check_vendor_options(const Precond *pc, Error *err)
+static Status check_vendor_options(const Precond *pc, Variant variant, Error *err)
 {
     if (pc->options.kernels != KERNELS_VENDOR)
         return STATUS_OK;
-    if (changes_only_pivots(pc) || pc->ops == &precond_chow_patel)
+    if (variant.diagonal_only || variant.by_sweeps)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor has no pc=%s", pc->name);
     if (pc->fp32)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor has no pc.precision=fp32");
     return STATUS_OK;
 }
 
-static Status analyse(Precond *pc, Error *err)
+static Status add_overlap(const Precond *pc, State *state, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    const LocalMatrix *factored = &a->local.interior;
-    TRY(check_vendor_options(pc, err));
+    TRY(overlap_create(a, pc->options.overlap, &state->arena, &state->overlap, err));
+    if (!state->overlap.matrix.values)
+        goto done;
+    const int64_t length = (int64_t)state->overlap.matrix.host.rows * a->rows->block_size;
+    state->r = DEVICE_ARRAY(&state->arena, double, length);
+    state->z = DEVICE_ARRAY(&state->arena, double, length);
+    TRY(team_check(a->team, a->backend, err));
+done:
+    return rc;
+}
+
+static Status analyse(Precond *pc, Variant variant, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = pc->a;
+    TRY(check_vendor_options(pc, variant, err));
     State *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
-    if (pc->ops == &precond_subdomain_ilu) {
-        TRY(subdomains_create(a, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
+    state->variant = variant;
+    TRY(add_overlap(pc, state, err));
+    const LocalMatrix *factored = overlap_or_interior(&state->overlap, a);
+    if (variant.in_subdomains) {
+        TRY(subdomains_create(a, &state->overlap, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
         factored = &state->subdomains.matrix;
     }
-    pc->splits =
-        pc->ops == &precond_eisenstat && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= LARGEST_SPLIT_BLOCK;
-    const IluSettings settings = {.diagonal_only = changes_only_pivots(pc),
+    pc->splits = variant.split && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= LARGEST_SPLIT_BLOCK;
+    const IluSettings settings = {.diagonal_only = variant.diagonal_only,
                                   .split = pc->splits,
                                   .fp32 = pc->fp32,
                                   .schedule = pc->options.schedule,
@@ -87,23 +109,28 @@ static Status check_pivots(const Precond *pc, int64_t singular, Error *err)
     const Distribution *d = pc->a->rows;
     if (singular < 0)
         return STATUS_OK;
-    const int64_t row = client_row(d, singular * d->block_size);
+    const Overlapped *overlap = &((const State *)pc->state)->overlap;
+    const int64_t block_row = (overlap->global ? overlap->global : d->global)[singular];
+    const int64_t row = block_row * client_block_size(d) + d->index_base;
     if (client_block_size(d) == 1)
         return fail(err, STATUS_PRECONDITIONER, "%s: row %" PRId64 " has a zero pivot", pc->name, row);
     return fail(err, STATUS_PRECONDITIONER,
                 "%s: block row %" PRId64 " (rows %" PRId64 " to %" PRId64 ") has a singular pivot", pc->name,
-                d->global[singular] + d->index_base, row, row + client_block_size(d) - 1);
+                block_row + d->index_base, row, row + client_block_size(d) - 1);
 }
 
 static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    const Subdomains *subdomains = &((State *)pc->state)->subdomains;
+    State *state = pc->state;
+    const Subdomains *subdomains = &state->subdomains;
+    if (state->overlap.matrix.values)
+        overlap_refresh(&state->overlap, a);
     if (subdomains->matrix.values)
-        a->backend->ops->gather(a->backend, &subdomains->map, a->local.interior.values, false,
+        a->backend->ops->gather(a->backend, &subdomains->map, overlap_or_interior(&state->overlap, a)->values, false,
                                 subdomains->matrix.values);
-    const SetupOutcome outcome = pc->ops == &precond_chow_patel ? factor_by_sweeps(pc) : factor_exactly(pc);
+    const SetupOutcome outcome = state->variant.by_sweeps ? factor_by_sweeps(pc) : factor_exactly(pc);
     TRY(team_check(a->team, a->backend, err));
     TRY(team_agree(a->team, check_pivots(pc, outcome.singular, err), err));
     TRY(precond_keep_range(pc, &outcome, err));
@@ -113,8 +140,14 @@ done:
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    const State *state = pc->state;
-    state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
+    State *state = pc->state;
+    if (!state->overlap.matrix.values) {
+        state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
+        return;
+    }
+    overlap_extend(&state->overlap, r, state->r);
+    state->ops->ilu_apply(state->factors, pc->options.relaxation, state->r, state->z);
+    overlap_restrict(&state->overlap, state->z, z);
 }
 
 static void left(Precond *pc, const double *r, double *out)
@@ -137,8 +170,18 @@ static void release(Precond *pc)
     arena_free(&state->arena);
 }
 
-const PrecondOps precond_bilu0 = {analyse, setup, apply, stalled, release, NULL, NULL};
-const PrecondOps precond_dilu = {analyse, setup, apply, stalled, release, NULL, NULL};
-const PrecondOps precond_eisenstat = {analyse, setup, apply, stalled, release, left, split};
-const PrecondOps precond_subdomain_ilu = {analyse, setup, apply, stalled, release, NULL, NULL};
-const PrecondOps precond_chow_patel = {analyse, setup, apply, stalled, release, NULL, NULL};
+#define VARIANT(ops, ...)                                                                                              \
+    static Status analyse_##ops(Precond *pc, Error *err) { return analyse(pc, (Variant){__VA_ARGS__}, err); }          \
+    const PrecondOps ops = {.analyse = analyse_##ops,                                                                  \
+                            .setup = setup,                                                                            \
+                            .apply = apply,                                                                            \
+                            .stalled = stalled,                                                                        \
+                            .release = release,                                                                        \
+                            .left = left,                                                                              \
+                            .split = split}
+
+VARIANT(precond_bilu0, .diagonal_only = false);
+VARIANT(precond_dilu, .diagonal_only = true);
+VARIANT(precond_eisenstat, .diagonal_only = true, .split = true);
+VARIANT(precond_subdomain_ilu, .in_subdomains = true);
+VARIANT(precond_chow_patel, .by_sweeps = true);

@@ -49,7 +49,8 @@ bool precond_matches(const Precond *pc, const PrecondOptions *options)
     const PrecondOptions *own = &pc->options;
     return own->kind == options->kind && own->kernels == options->kernels && own->precision == options->precision &&
            own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
-           own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation;
+           own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation &&
+           own->overlap == options->overlap;
 }
 
 Status precond_setup(Precond *pc, Error *err)

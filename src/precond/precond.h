@@ -3,9 +3,9 @@
 #ifndef PRECOND_PRECOND_H
 #define PRECOND_PRECOND_H
 
-#include "src/matrix/matrix.h"
+#include "src/matrix/overlap.h"
 
-/* The name in options and reports, and the constant that implements it. */
+/* The name in options and reports, and the constant that implements it. The ILU family stays together. */
 #define PRECONDITIONERS(X)                                                                                             \
     X("none", precond_none)                                                                                            \
     X("jacobi", precond_jacobi)                                                                                        \
@@ -19,6 +19,16 @@
 #define PRECOND_CHOICE(name, ops) "|" name
 #define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
 
+/* A preconditioner's position in PRECOND_CHOICES. */
+#define PRECOND_INDEX(ops) index_of_##ops
+#define PRECOND_ENUMERATOR(name, ops) PRECOND_INDEX(ops),
+enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) };
+
+static inline bool precond_is_ilu(int kind)
+{
+    return kind >= PRECOND_INDEX(precond_bilu0) && kind <= PRECOND_INDEX(precond_chow_patel);
+}
+
 typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
 typedef struct {
@@ -27,6 +37,7 @@ typedef struct {
     Precision precision;
     Schedule schedule;
     int patience, sweeps, subdomain_rows;
+    int overlap; /* layers, or OVERLAP_AUTO */
     double relaxation;
 } PrecondOptions;
 

@@ -23,16 +23,19 @@ static void keep_inner_blocks(const Pattern *whole, const int32_t *domain, Arena
     out->map = (GatherMap){.count = kept, .width = n * n, .source = arena_upload(arena, source, kept, sizeof *source)};
 }
 
-Status subdomains_create(const Matrix *a, int block_rows, Arena *arena, Subdomains *out, Error *err)
+Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_rows, Arena *arena, Subdomains *out,
+                         Error *err)
 {
     Status rc = STATUS_OK;
-    const Pattern *whole = &a->local.interior.host;
+    const Pattern *whole = &overlap_or_interior(overlap, a)->host;
     Arena scratch = arena_on(a->backend);
     Groups domains = {whole->rows, HOST_ARRAY(&scratch, int32_t, whole->rows),
                       HOST_ARRAY(&scratch, Extent, whole->rows)};
     const bool fits_one = whole->rows <= block_rows;
     float *strength;
     TRY(coupling_strengths(a, &scratch, &strength, err));
+    if (overlap->matrix.values)
+        TRY(overlap_extend_weights(overlap, strength, &scratch, &strength, err));
     for (int32_t row = 0; row < whole->rows; row++) {
         domains.of_row[row] = fits_one ? 0 : row;
         domains.extent[row].size = 1;

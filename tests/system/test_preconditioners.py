@@ -40,8 +40,8 @@ def split_pivots(dense, size):
         dense = dense[size:, size:] - dense[size:, :size] @ np.linalg.solve(pivot, dense[:size, size:])
 
 
-def assert_applies(resident, expected, rng, tolerance=1e-11, **options):
-    for transpose in (False, True):
+def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True), **options):
+    for transpose in sides:
         b = rng.standard_normal(len(expected))
         result = resident.solve(b, method="gmres", max_iter=1, transpose=transpose, **options)
         assert result.pc == options["pc"]
@@ -49,6 +49,7 @@ def assert_applies(resident, expected, rng, tolerance=1e-11, **options):
         direction = np.linalg.solve(expected.T if transpose else expected, b)
         along = direction * (direction @ result.x) / (direction @ direction)
         assert np.linalg.norm(result.x - along) < tolerance * np.linalg.norm(result.x), (transpose, options)
+    return result
 
 
 class Case:

@@ -31,6 +31,7 @@ def assert_solves(result, matrix, b, rtol):
 def options_of(run, rows):
     method, pc = run["method"].split("+")
     options = {"method": METHODS[method], "pc": PRECONDITIONERS[pc], "rtol": run["rtol"], "restart": 30}
+    options["ilu__overlap"] = 0  # as in PETSc's block Jacobi
     if run["block_size"] == "variable":
         return {**options, "block_sizes": reference.variable_blocks(run["system"])}
     size, ranks = int(run["block_size"]), int(run["ranks"])

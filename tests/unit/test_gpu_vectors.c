@@ -129,6 +129,25 @@ static void gather_transposes_adds_repeats_and_widens(void **state)
     assert_close(results[0], results[1], NUMBERS, 0, "gathered");
 }
 
+static void scatter_moves_items_and_leaves_the_rest(void **state)
+{
+    (void)state;
+    enum { ITEMS = 1203, WIDTH = 9, NUMBERS = ITEMS * WIDTH };
+    static int32_t target[ITEMS];
+    for (int i = 0; i < ITEMS; i++)
+        target[i] = i % 5 ? (i * 7) % ITEMS : -1;
+    const double *items = random_vector(NUMBERS), *before = random_vector(NUMBERS), *results[2];
+    for (int side = 0; side < 2; side++) {
+        Arena *arena = side ? &cpu : &gpu;
+        const GatherMap map = {
+            .count = ITEMS, .width = WIDTH, .source = arena_upload(arena, target, ITEMS, sizeof(int32_t))};
+        double *out = vector_on(arena, before, NUMBERS);
+        arena->backend->ops->scatter(arena->backend, &map, vector_on(arena, items, NUMBERS), out);
+        results[side] = fetch(arena, out, NUMBERS);
+    }
+    assert_close(results[0], results[1], NUMBERS, 0, "scattered");
+}
+
 static void diagonals_are_scaled_alike(void **state)
 {
     (void)state;
@@ -151,6 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {KERNEL_TEST(combinations_and_projections_agree),
                                        KERNEL_TEST(many_projections_agree),
                                        KERNEL_TEST(diagonals_are_scaled_alike),
+                                       KERNEL_TEST(scatter_moves_items_and_leaves_the_rest),
                                        KERNEL_TEST(gather_makes_and_transposes_real_forms),
                                        KERNEL_TEST(survey_finds_the_largest_and_the_first_bad_number),
                                        KERNEL_TEST(gather_transposes_adds_repeats_and_widens)};

@@ -1,0 +1,352 @@
+#include "src/matrix/overlap.h"
+
+#include "kernels/arithmetic.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_AUTO_LAYERS = 3 };
+
+/* A block of a borrowed row, and where its owner keeps it. */
+typedef struct {
+    int64_t row, column;
+    int32_t owner, position;
+} Loan;
+
+/* The rows borrowed so far, ascending, and their blocks. */
+typedef struct {
+    Arena arena;
+    const Matrix *a;
+    int32_t *boundary_row; /* of each own row, or -1 */
+    int64_t *rows;
+    Loan *loans;
+    int64_t row_count, loan_count;
+} Borrowing;
+
+/* The positions of a row's interior blocks, and of its boundary blocks. */
+typedef struct {
+    int32_t first[2], end[2];
+} RowBlocks;
+
+static RowBlocks blocks_of(const Borrowing *b, int32_t row)
+{
+    const Assembly *local = &b->a->local;
+    const int32_t listed = b->boundary_row[row], offset = (int32_t)local->interior_blocks;
+    RowBlocks blocks = {{local->interior.host.row_start[row]}, {local->interior.host.row_start[row + 1]}};
+    if (listed >= 0) {
+        blocks.first[1] = offset + local->boundary.host.row_start[listed];
+        blocks.end[1] = offset + local->boundary.host.row_start[listed + 1];
+    }
+    return blocks;
+}
+
+/* In the numbering of matrix_visit. */
+static int32_t column_of(const Matrix *a, int32_t block)
+{
+    const int64_t outer = block - a->local.interior_blocks;
+    return outer < 0 ? a->local.interior.host.column[block] : a->rows->rows + a->local.boundary.host.column[outer];
+}
+
+/* Lists the blocks of the rows that other ranks have asked for, each with the rank that asked; or only counts them. */
+static int64_t list_loans(const Borrowing *b, const Route *wishes, const int64_t *asked, Loan *loans, int *asker)
+{
+    const Distribution *d = b->a->rows;
+    int64_t count = 0;
+    for (int64_t i = 0; i < wishes->received; i++) {
+        const RowBlocks blocks = blocks_of(b, position_in(d->global, d->rows, asked[i]));
+        for (int part = 0; part < 2; part++)
+            for (int32_t k = blocks.first[part]; k < blocks.end[part]; k++, count++)
+                if (loans) {
+                    loans[count] = (Loan){asked[i], matrix_global_column(b->a, column_of(b->a, k)), d->team->rank, k};
+                    asker[count] = rank_holding(wishes->receive_start, d->team->size, i);
+                }
+    }
+    return count;
+}
+
+/* A longer copy of an array, which is dropped. */
+static void *joined(Arena *arena, void *old, int64_t count, const void *more, int64_t more_count, size_t size)
+{
+    char *all = arena_host(arena, count + more_count, size);
+    if (!all)
+        return NULL;
+    if (count)
+        memcpy(all, old, (size_t)count * size);
+    memcpy(all + count * size, more, (size_t)more_count * size);
+    arena_drop(arena, old);
+    return all;
+}
+
+static Status borrow(Borrowing *b, int64_t count, const int64_t *wanted, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = b->a->rows;
+    Arena scratch = arena_on(b->a->backend);
+    Route wishes, answers;
+    int *owner;
+    TRY(look_up(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(route_create(&scratch, d->team, count, owner, &wishes, err));
+    const int64_t *asked = route_forward(&wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(asked ? STATUS_OK : err->status);
+    const int64_t lent = list_loans(b, &wishes, asked, NULL, NULL);
+    Loan *loans = HOST_ARRAY(&scratch, Loan, lent);
+    int *asker = HOST_ARRAY(&scratch, int, lent);
+    TRY(team_check(d->team, scratch.backend, err));
+    list_loans(b, &wishes, asked, loans, asker);
+    TRY(route_create(&scratch, d->team, lent, asker, &answers, err));
+    const Loan *arrived = route_forward(&answers, &scratch, loans, sizeof *loans, err);
+    TRY(arrived ? STATUS_OK : err->status);
+
+    b->rows = joined(&b->arena, b->rows, b->row_count, wanted, count, sizeof *wanted);
+    b->loans = joined(&b->arena, b->loans, b->loan_count, arrived, answers.received, sizeof *arrived);
+    TRY(team_check(d->team, scratch.backend, err));
+    b->row_count = sort_distinct(b->rows, b->row_count + count);
+    b->loan_count += answers.received;
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+/* The columns of the rows at hand that are not yet rows themselves. */
+static int64_t next_ring(const Borrowing *b, int64_t *ring)
+{
+    const Matrix *a = b->a;
+    int64_t count = 0;
+    for (int64_t k = 0; k < a->halo.ghosts + b->loan_count; k++) {
+        const int64_t column = k < a->halo.ghosts ? a->halo.global[k] : b->loans[k - a->halo.ghosts].column;
+        if (position_in(a->rows->global, a->rows->rows, column) < 0 &&
+            position_in(b->rows, (int32_t)b->row_count, column) < 0)
+            ring[count++] = column;
+    }
+    return sort_distinct(ring, count);
+}
+
+/* The first ring gains most, but one dense row must not bring in the whole matrix. Further rings have to be cheap. */
+static bool affordable(const Borrowing *b, int layer, int64_t ring)
+{
+    enum { FEW_ROWS = 1000, SMALL_SHARE = 16 };
+    const int64_t borrowed = b->row_count + ring;
+    return borrowed <= FEW_ROWS || borrowed <= b->a->rows->rows / (layer ? SMALL_SHARE : 1);
+}
+
+static Status borrow_rings(Borrowing *b, int layers, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = b->a;
+    b->boundary_row = HOST_ARRAY(&b->arena, int32_t, a->rows->rows);
+    TRY(team_check(a->team, a->backend, err));
+    memset(b->boundary_row, -1, (size_t)a->rows->rows * sizeof *b->boundary_row);
+    for (int32_t listed = 0; listed < a->local.boundary.host.rows; listed++)
+        b->boundary_row[a->local.boundary_rows[listed]] = listed;
+    for (int layer = 0; layer < (layers == OVERLAP_AUTO ? MOST_AUTO_LAYERS : layers); layer++) {
+        int64_t *ring = HOST_ARRAY(&b->arena, int64_t, a->halo.ghosts + b->loan_count);
+        TRY(team_check(a->team, a->backend, err));
+        const int64_t found = next_ring(b, ring);
+        const int64_t count = layers != OVERLAP_AUTO || affordable(b, layer, found) ? found : 0;
+        if (!team_total(a->team, count))
+            break;
+        TRY(borrow(b, count, ring, err));
+        arena_drop(&b->arena, ring);
+    }
+done:
+    return rc;
+}
+
+static int compare_loans(const void *left, const void *right)
+{
+    const Loan *a = left, *b = right;
+    return a->row != b->row ? (a->row > b->row) - (a->row < b->row) : (a->column > b->column) - (a->column < b->column);
+}
+
+/* Where everything goes in the overlap's matrix. */
+typedef struct {
+    int32_t rows;
+    int64_t *global;
+    int32_t *row_place; /* of the own rows, and then of the ghosts; -1 for a ghost that is not borrowed */
+    int32_t *row_start, *column;
+    int32_t *own_place, *loan_place;
+} Layout;
+
+static void place_rows(const Borrowing *b, Layout *layout)
+{
+    const Matrix *a = b->a;
+    for (int32_t row = 0, own = 0, borrowed = 0; row < layout->rows; row++) {
+        const bool is_own =
+            borrowed == b->row_count || (own < a->rows->rows && a->rows->global[own] < b->rows[borrowed]);
+        if (is_own)
+            layout->row_place[own] = row;
+        layout->global[row] = is_own ? a->rows->global[own++] : b->rows[borrowed++];
+    }
+    for (int32_t ghost = 0; ghost < a->halo.ghosts; ghost++)
+        layout->row_place[a->rows->rows + ghost] = position_in(layout->global, layout->rows, a->halo.global[ghost]);
+}
+
+/* Returns the row's end. Its ghosts are in the order of their owners, so the columns need sorting. */
+static int32_t place_own_row(const Borrowing *b, int32_t row, int32_t start, const Layout *layout)
+{
+    const RowBlocks blocks = blocks_of(b, row);
+    int32_t end = start;
+    for (int part = 0; part < 2; part++)
+        for (int32_t k = blocks.first[part]; k < blocks.end[part]; k++) {
+            layout->own_place[k] = layout->row_place[column_of(b->a, k)];
+            if (layout->own_place[k] >= 0)
+                layout->column[end++] = layout->own_place[k];
+        }
+    sort_columns(layout->column + start, end - start);
+    for (int part = 0; part < 2; part++)
+        for (int32_t k = blocks.first[part]; k < blocks.end[part]; k++)
+            if (layout->own_place[k] >= 0)
+                layout->own_place[k] = find_column(layout->column, start, end, layout->own_place[k]);
+    return end;
+}
+
+/* Drops the loans whose columns lie outside the overlap. */
+static void place_blocks(Borrowing *b, const Layout *layout)
+{
+    qsort(b->loans, (size_t)b->loan_count, sizeof *b->loans, compare_loans);
+    int64_t next = 0, kept = 0;
+    for (int32_t row = 0, own = 0, end = 0; row < layout->rows; layout->row_start[++row] = end) {
+        if (own < b->a->rows->rows && layout->row_place[own] == row)
+            end = place_own_row(b, own++, end, layout);
+        for (; next < b->loan_count && b->loans[next].row == layout->global[row]; next++) {
+            const int32_t column = position_in(layout->global, layout->rows, b->loans[next].column);
+            if (column < 0)
+                continue;
+            layout->loan_place[kept] = end;
+            b->loans[kept++] = b->loans[next];
+            layout->column[end++] = column;
+        }
+    }
+    b->loan_count = kept;
+}
+
+static GatherMap places(Arena *arena, const int32_t *place, int64_t count, int width)
+{
+    return (GatherMap){.count = count, .width = width, .source = arena_share(arena, place, count, sizeof *place)};
+}
+
+static Status connect_rows(const Borrowing *b, const Layout *layout, Arena *arena, Merger *out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = b->a->rows;
+    int32_t *place = HOST_ARRAY(arena, int32_t, b->row_count);
+    TRY(team_check(d->team, arena->backend, err));
+    TRY(halo_create(arena, d, (int32_t)b->row_count, b->rows, place, &out->halo, err));
+    for (int32_t ghost = 0; ghost < b->row_count; ghost++)
+        place[ghost] = position_in(layout->global, layout->rows, out->halo.global[ghost]);
+    out->own = places(arena, layout->row_place, d->rows, d->block_size);
+    out->borrowed = places(arena, place, b->row_count, d->block_size);
+done:
+    return rc;
+}
+
+static Status connect_blocks(Borrowing *b, const Layout *layout, Arena *arena, Overlapped *out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = b->a;
+    const int32_t count = (int32_t)b->loan_count, area = a->rows->block_size * a->rows->block_size;
+    int *owner = HOST_ARRAY(&b->arena, int, count);
+    int32_t *position = HOST_ARRAY(&b->arena, int32_t, count), *place = HOST_ARRAY(arena, int32_t, count);
+    TRY(team_check(a->team, a->backend, err));
+    for (int32_t k = 0; k < count; k++) {
+        owner[k] = b->loans[k].owner;
+        position[k] = b->loans[k].position;
+    }
+    TRY(halo_of_items(arena, a->team, area, count, owner, position, &out->blocks.halo, &out->lent_blocks, err));
+    for (int32_t k = 0; k < count; k++)
+        place[k] = layout->loan_place[out->blocks.halo.wishes.order[k]];
+    out->own_block_place = layout->own_place;
+    out->borrowed_block_place = place;
+    out->blocks.own = places(arena, layout->own_place, a->local.blocks, area);
+    out->blocks.borrowed = places(arena, place, count, area);
+done:
+    return rc;
+}
+
+/* Indices have 32 bits, and so do the counts of MPI. */
+static Status check_size(const Borrowing *b, Error *err)
+{
+    const int64_t n = b->a->rows->block_size;
+    if (b->a->local.blocks + b->loan_count < INT32_MAX && b->loan_count * n * n < INT32_MAX &&
+        (b->a->rows->rows + b->row_count) * n < INT32_MAX)
+        return STATUS_OK;
+    return fail(err, STATUS_NO_MEMORY, "rank %d cannot hold an overlap of %" PRId64 " rows; lower ilu.overlap",
+                b->a->team->rank, b->row_count * client_block_size(b->a->rows));
+}
+
+Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out, Error *err)
+{
+    Status rc = STATUS_OK;
+    Borrowing b = {.arena = arena_on(a->backend), .a = a};
+    *out = (Overlapped){0};
+    if (!layers || a->halo.wishes.stays)
+        return STATUS_OK;
+    TRY(borrow_rings(&b, layers, err));
+    if (!team_total(a->team, b.row_count))
+        goto done;
+    TRY(team_agree(a->team, check_size(&b, err), err));
+    const int64_t rows = a->rows->rows + b.row_count, n = a->rows->block_size;
+    Layout layout = {.rows = (int32_t)rows,
+                     .global = HOST_ARRAY(arena, int64_t, rows),
+                     .row_place = HOST_ARRAY(arena, int32_t, (int64_t)a->rows->rows + a->halo.ghosts),
+                     .row_start = HOST_ARRAY(arena, int32_t, rows + 1),
+                     .column = HOST_ARRAY(arena, int32_t, a->local.blocks + b.loan_count),
+                     .own_place = HOST_ARRAY(arena, int32_t, a->local.blocks),
+                     .loan_place = HOST_ARRAY(&b.arena, int32_t, b.loan_count)};
+    TRY(team_check(a->team, a->backend, err));
+    place_rows(&b, &layout);
+    place_blocks(&b, &layout);
+    TRY(connect_rows(&b, &layout, arena, &out->rows, err));
+    TRY(connect_blocks(&b, &layout, arena, out, err));
+    out->global = layout.global;
+    out->matrix.host = (Pattern){layout.rows, (int)n, layout.row_start, layout.column};
+    share_pattern(arena, &out->matrix);
+    out->matrix.values = arena_device(arena, layout.row_start[rows] * n * n, sizeof(double));
+    TRY(team_check(a->team, a->backend, err));
+done:
+    arena_free(&b.arena);
+    return rc;
+}
+
+static void merge(Merger *merger, const double *own, double *all)
+{
+    Backend *backend = merger->halo.backend;
+    halo_begin(&merger->halo, own);
+    backend->ops->scatter(backend, &merger->own, own, all);
+    halo_end(&merger->halo);
+    backend->ops->scatter(backend, &merger->borrowed, merger->halo.incoming, all);
+}
+
+void overlap_refresh(Overlapped *overlap, const Matrix *a)
+{
+    merge(&overlap->blocks, a->local.interior.values, overlap->matrix.values);
+}
+
+void overlap_extend(Overlapped *overlap, const double *x, double *extended) { merge(&overlap->rows, x, extended); }
+
+void overlap_restrict(const Overlapped *overlap, const double *extended, double *x)
+{
+    Backend *backend = overlap->rows.halo.backend;
+    backend->ops->gather(backend, &overlap->rows.own, extended, false, x);
+}
+
+Status overlap_extend_weights(const Overlapped *overlap, const float *weights, Arena *arena, float **extended,
+                              Error *err)
+{
+    Status rc = STATUS_OK;
+    const Route *route = &overlap->blocks.halo.wishes;
+    float *lent = HOST_ARRAY(arena, float, route->received), *borrowed = HOST_ARRAY(arena, float, route->sent);
+    float *all = *extended = HOST_ARRAY(arena, float, overlap->matrix.host.row_start[overlap->matrix.host.rows]);
+    TRY(team_check(route->team, arena->backend, err));
+    for (int64_t k = 0; k < route->received; k++)
+        lent[k] = weights[overlap->lent_blocks[k]];
+    TRY(route_back(route, arena->backend, lent, sizeof *lent, borrowed, err));
+    for (int64_t k = 0; k < route->sent; k++)
+        all[overlap->borrowed_block_place[k]] = borrowed[route->order[k]];
+    for (int64_t k = 0; k < overlap->blocks.own.count; k++)
+        if (overlap->own_block_place[k] >= 0)
+            all[overlap->own_block_place[k]] = weights[k];
+done:
+    return rc;
+}

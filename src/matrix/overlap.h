@@ -1,0 +1,42 @@
+/* A rank's rows together with the nearest rows of other ranks, as one square matrix in the order of the whole. Calls
+ * are collective. */
+#ifndef MATRIX_OVERLAP_H
+#define MATRIX_OVERLAP_H
+
+#include "src/matrix/matrix.h"
+
+/* How the rank's own items, and those that it borrows, make up one array. */
+typedef struct {
+    Halo halo;
+    GatherMap own, borrowed; /* their places in that array */
+} Merger;
+
+typedef struct {
+    LocalMatrix matrix;    /* without values if no rank has an overlap */
+    const int64_t *global; /* its block rows */
+    Merger rows, blocks;
+    const int32_t *own_block_place, *borrowed_block_place, *lent_blocks; /* on the host */
+} Overlapped;
+
+enum { OVERLAP_AUTO = -1 };
+
+/* Adds `layers` rings of neighbours; OVERLAP_AUTO takes as many as are cheap. The overlap lives in `arena`. */
+Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out, Error *err);
+
+static inline const LocalMatrix *overlap_or_interior(const Overlapped *overlap, const Matrix *a)
+{
+    return overlap->matrix.values ? &overlap->matrix : &a->local.interior;
+}
+
+/* Takes over a's present values. */
+void overlap_refresh(Overlapped *overlap, const Matrix *a);
+
+/* From a vector on a's rows to one on the overlap's, and back. */
+void overlap_extend(Overlapped *overlap, const double *x, double *extended);
+void overlap_restrict(const Overlapped *overlap, const double *extended, double *x);
+
+/* From a number for each of a's blocks to one for each of the overlap's, on the host. They are in `arena`. */
+Status overlap_extend_weights(const Overlapped *overlap, const float *weights, Arena *arena, float **extended,
+                              Error *err);
+
+#endif

@@ -1,0 +1,89 @@
+"""With ilu.overlap, the ILU family is restricted additive Schwarz, as NumPy builds it."""
+
+import itertools
+
+import numpy as np
+import pytest
+import reference
+import scipy.sparse as sp
+from systems import assert_solution, assert_still_serves, poisson, random_ranges
+from test_preconditioners import assert_applies, incomplete_lu
+
+import krylovd
+
+pytestmark = pytest.mark.ranks(2, 4)
+
+
+def banded_blocks(rng, block_rows, size):
+    """A pattern that is not symmetric, and so sparse that each layer adds only some of the rows."""
+    distance = abs(np.arange(block_rows)[:, None] - np.arange(block_rows))
+    pattern = (distance == 0) | (rng.random(distance.shape) < np.where(distance < 4, 0.5, 0.003))
+    dense = np.kron(pattern, np.ones((size, size))) * rng.uniform(-1, 1, (block_rows * size,) * 2)
+    return sp.bsr_matrix(dense + np.diag(0.7 * np.abs(dense).sum(axis=1) + 1), blocksize=(size, size))
+
+
+def schwarz(dense, size, ranges, layers, diagonal_only=False):
+    """The inverse of the preconditioner."""
+    coupled = np.kron(dense.reshape(-1, size, len(dense) // size, size).any(axis=(1, 3)), np.ones((size, size))) > 0
+    inverse = np.zeros_like(dense)
+    for first, end in itertools.pairwise(ranges):
+        rows = np.arange(first, end)
+        for _ in range(layers):
+            rows = np.flatnonzero(coupled[rows].any(axis=0))
+        if len(rows):
+            factors = incomplete_lu(dense[np.ix_(rows, rows)], size, diagonal_only)
+            inverse[first:end, rows] = np.linalg.inv(factors)[(rows >= first) & (rows < end)]
+    return inverse
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_each_variant_factors_its_layers_and_follows_new_values(client, ranks, size):
+    rng = np.random.default_rng([ranks, size])
+    matrix, ranges = banded_blocks(rng, 60, size), random_ranges(rng, 60, size, ranks)
+    variants = [("bilu0", 1), ("bilu0", 3), ("dilu", 2), ("subdomain-ilu", 1), ("chow-patel", 2)]
+    with client.matrix(matrix, row_ranges=ranges, ilu__sweeps=60) as resident:
+        for pc, layers in variants:
+            analyses = set()
+            for _ in range(2):
+                matrix.data *= rng.uniform(0.95, 1.05, matrix.data.shape)
+                resident.update(matrix)
+                for transpose in (False, True):
+                    dense = matrix.toarray().T if transpose else matrix.toarray()
+                    expected = np.linalg.inv(schwarz(dense, size, ranges, layers, pc == "dilu"))
+                    result = assert_applies(
+                        resident, expected.T if transpose else expected, rng, sides=[transpose], pc=pc, ilu__overlap=layers
+                    )
+                analyses.add(result.analyses)
+            assert len(analyses) == 1
+
+
+@pytest.mark.parametrize("scale", [1, 1 + 2j], ids=["real", "complex"])
+def test_overlap_that_spans_a_graph_partition_gives_the_factors_of_one_rank(client, scale):
+    matrix = scale * poisson(12, 12) + sp.diags(np.linspace(0, 1, 144))
+    b, options = np.arange(144.0), {"method": "gmres", "pc": "bilu0", "max_iter": 2}
+    alone = client.solve(matrix, b, ranks=1, **options)
+    np.testing.assert_allclose(client.solve(matrix, b, ilu__overlap=30, **options).x, alone.x, rtol=1e-10)
+
+
+def test_subdomains_grow_across_the_overlap(client):
+    matrix = poisson(30, 30)
+    with client.matrix(matrix, pc="subdomain-ilu", method="gmres", ilu__subdomain_rows=64, ilu__overlap=2) as resident:
+        assert_solution(resident.solve(matrix @ np.ones(900), rtol=1e-10), np.ones(900))
+
+
+def test_singular_pivot_in_a_borrowed_row_is_named(client, ranks):
+    matrix = sp.csr_matrix([[2.0, 0, 0, 0], [0, 1, 1, 0], [0, 1, 1, 1], [0, 0, 1, 2]])
+    with client.matrix(matrix, row_ranges=[0, *[2] * (ranks - 1), 4], pc="bilu0", method="gmres") as resident:
+        assert_solution(resident.solve(matrix @ np.ones(4)), np.ones(4))
+        with pytest.raises(krylovd.PreconditionerError, match=r"row 2\b"):
+            resident.solve(np.ones(4), ilu__overlap=1)
+    assert_still_serves(client)
+
+
+@pytest.mark.usefixtures("matrices")
+@pytest.mark.parametrize("name", ["spe1", "spe1_thermal", "orsirr_1"])
+def test_default_overlap_repairs_a_poor_partition(client, name):
+    matrix, b = reference.load(name)
+    options = {"block_size": int(reference.SYSTEMS[name]["block_size"]), "method": "bicgstab", "partition": "rows"}
+    spread, alone = client.solve(matrix, b, **options), client.solve(matrix, b, ranks=1, **options)
+    assert spread.converged and spread.iterations <= 2 * alone.iterations
