@@ -1,5 +1,9 @@
 #include "src/base/team.h"
 
+static const atomic_bool *cancellation;
+
+void team_obey(const atomic_bool *cancelled) { cancellation = cancelled; }
+
 Team team_of(MPI_Comm comm)
 {
     Team team = {.comm = comm};
@@ -10,6 +14,8 @@ Team team_of(MPI_Comm comm)
 
 Status team_first_failure(const Team *team, Status mine, Error *err)
 {
+    if (mine == STATUS_OK && cancellation && *cancellation)
+        mine = fail(err, STATUS_CANCELLED, "the job was cancelled");
     int first = mine == STATUS_OK ? team->size : team->rank;
     MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, team->comm);
     if (first == team->size)

@@ -5,6 +5,7 @@
 #include "src/base/error.h"
 
 #include <mpi.h>
+#include <stdatomic.h>
 
 typedef struct {
     MPI_Comm comm;
@@ -22,6 +23,13 @@ static inline Status team_agree(const Team *team, Status mine, Error *err)
     const Status agreed = team_first_failure(team, mine, err);
     return agreed == STATUS_OK ? mine : agreed; /* spelled out for static analysis: a failure stays one */
 }
+
+/* While `*cancelled` is true on any rank, every agreement fails with STATUS_CANCELLED, so long work can be stopped
+ * wherever it could also fail. NULL ends that. */
+void team_obey(const atomic_bool *cancelled);
+
+/* Collective. A point of agreement for a long loop that has no other. */
+static inline Status team_go_on(const Team *team, Error *err) { return team_agree(team, STATUS_OK, err); }
 
 /* Collective sums. */
 int64_t team_total(const Team *team, int64_t mine);

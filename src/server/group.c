@@ -1,13 +1,16 @@
 #include "src/server/group.h"
 
+#include "src/server/kind.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-bool group_read_membership(const Kd__Create *create, Membership *membership, Fault *fault)
+bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *fault)
 {
-    const Kd__Member *member = create->member;
-    *membership = (Membership){.count = 1, .rows = {0, create->rows}, .entries = {0, create->entries}};
+    const Extent extent = job_kind(given->kind_case)->extent(given);
+    const Kd__Member *member = extent.member;
+    *membership = (Membership){.count = 1, .rows = {0, extent.rows}, .entries = {0, extent.entries}};
     if (!member)
         return true;
     if (!*member->group || strlen(member->group) > WIRE_GROUP_NAME_BYTES)
@@ -45,12 +48,7 @@ static int by_rows(const void *a, const void *b)
     return left.count != right.count ? compare(left.count, right.count) : by_number(a, b);
 }
 
-typedef struct {
-    const Call *first, *other;
-    Fault *fault;
-} Pair;
-
-static bool same(const Pair *pair, const char *what, int64_t first, int64_t other)
+bool same(const Pair *pair, const char *what, int64_t first, int64_t other)
 {
     return first == other || refuse(pair->fault, INPUT, "members %d and %d disagree on %s: %" PRId64 " and %" PRId64,
                                     pair->first->membership.number, pair->other->membership.number, what, first, other);
@@ -63,56 +61,23 @@ static bool same_text(const Pair *pair, const char *what, const char *first, con
                   pair->first->membership.number, pair->other->membership.number, what, first, other);
 }
 
-static bool same_matrix(const Pair *pair, const Kd__Create *a, const Kd__Create *b)
+bool always_agree(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
 {
-    bool agree = same(pair, "the matrix's rows", a->rows, b->rows) &&
-                 same(pair, "the block size", a->block_size, b->block_size) &&
-                 same(pair, "the side of an entry", a->entry_size, b->entry_size) &&
-                 same(pair, "the block layout", a->column_major, b->column_major) &&
-                 same(pair, "the index base", a->index_base, b->index_base) &&
-                 same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
-                 same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
-                 same(pair, "whether the values are complex", a->is_complex, b->is_complex) &&
-                 same(pair, "the number of row range offsets", (int64_t)a->n_row_ranges, (int64_t)b->n_row_ranges);
-    for (size_t i = 0; agree && i < a->n_row_ranges; i++)
-        agree = same(pair, "the row ranges", a->row_ranges[i], b->row_ranges[i]);
-    return agree;
-}
-
-static bool same_null_space(const Pair *pair, const Kd__NullSpace *a, const Kd__NullSpace *b)
-{
-    return same(pair, "the number of null vectors", a->count, b->count) &&
-           same(pair, "whether constants are null vectors", a->constants, b->constants) &&
-           same(pair, "whether the null space is the transposed matrix's", a->transposed, b->transposed) &&
-           same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
-           same(pair, "whether the vectors are complex", a->is_complex, b->is_complex);
-}
-
-static bool same_wells(const Pair *pair, const Kd__Wells *a, const Kd__Wells *b)
-{
-    return same(pair, "the block layout", a->column_major, b->column_major) &&
-           same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
-           same(pair, "the bytes of a value", a->value_bytes, b->value_bytes);
+    (void)pair, (void)first, (void)other;
+    return true;
 }
 
 static bool same_request(const Pair *pair)
 {
     const Kd__Job *a = pair->first->request->job, *b = pair->other->request->job;
+    const JobKind *kind = job_kind(a->kind_case);
     if (!same_text(pair, "what to do", job_kind_name(a->kind_case), job_kind_name(b->kind_case)) ||
         !same_text(pair, "the options", a->options, b->options))
         return false;
-    if (a->kind_case == KD__JOB__KIND_CREATE)
-        return same_matrix(pair, a->create, b->create);
-    if (a->kind_case == KD__JOB__KIND_NULL_SPACE)
-        return same_null_space(pair, a->null_space, b->null_space);
-    if (a->kind_case == KD__JOB__KIND_WELLS)
-        return same_wells(pair, a->wells, b->wells);
-    return a->kind_case != KD__JOB__KIND_SOLVE ||
-           (same(pair, "the number of right-hand sides", a->solve->columns, b->solve->columns) &&
-            same(pair, "the bytes of a value", a->solve->value_bytes, b->solve->value_bytes) &&
-            same(pair, "whether the vectors are complex", a->solve->is_complex, b->solve->is_complex) &&
-            same(pair, "the preconditioner's source", (int64_t)a->solve->preconditioner_source,
-                 (int64_t)b->solve->preconditioner_source));
+    if (kind->agree)
+        return kind->agree(pair, a, b);
+    return pair->first->membership.count == 1 ||
+           refuse(pair->fault, INPUT, "a group cannot ask for a job of the kind %s", job_kind_name(a->kind_case));
 }
 
 static bool check_member(const Job *job, int position, Fault *fault)
@@ -148,18 +113,18 @@ static bool refuse_gap(int64_t first, int64_t end, int base, Fault *fault)
     return refuse(fault, INPUT, "no member owns rows %" PRId64 " to %" PRId64, first + base, end - 1 + base);
 }
 
-static bool check_rows(const Job *job, const Kd__Create *create, Fault *fault)
+static bool check_rows(const Job *job, const Extent *whole, Fault *fault)
 {
-    const int base = create->index_base == 1;
+    const int base = whole->index_base == 1;
     int64_t covered = 0;
     int last_owner = 0;
     for (int i = 0; i < job->call_count; i++) {
         const Membership *member = &job->calls[i]->membership;
         const Range rows = member->rows;
-        if (rows.first < 0 || rows.count < 0 || rows.first > create->rows || rows.count > create->rows - rows.first)
+        if (rows.first < 0 || rows.count < 0 || rows.first > whole->rows || rows.count > whole->rows - rows.first)
             return refuse(fault, INPUT,
                           "member %d's %" PRId64 " rows from first_row %" PRId64 " lie outside the matrix's %" PRId64,
-                          member->number, rows.count, rows.first, create->rows);
+                          member->number, rows.count, rows.first, whole->rows);
         if (rows.count == 0)
             continue;
         if (rows.first < covered)
@@ -170,7 +135,7 @@ static bool check_rows(const Job *job, const Kd__Create *create, Fault *fault)
         covered += rows.count;
         last_owner = member->number;
     }
-    return covered == create->rows || refuse_gap(covered, create->rows, base, fault);
+    return covered == whole->rows || refuse_gap(covered, whole->rows, base, fault);
 }
 
 bool group_check(Job *job, Fault *fault)
@@ -182,6 +147,8 @@ bool group_check(Job *job, Fault *fault)
     if (!check_attendance(job, fault))
         return false;
     qsort(job->calls, (size_t)job->call_count, sizeof(Call *), by_rows);
-    const Kd__Job *given = job->calls[0]->request->job;
-    return given->kind_case != KD__JOB__KIND_CREATE || !given->create->member || check_rows(job, given->create, fault);
+    if (!kind_creates(job->kind))
+        return true;
+    const Extent extent = job->kind->extent(given_by(job, 0));
+    return !extent.member || check_rows(job, &extent, fault);
 }

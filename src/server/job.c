@@ -1,8 +1,7 @@
 #include "src/server/job.h"
 
 #include "src/base/clock.h"
-#include "src/server/declaration.h"
-#include "src/server/group.h"
+#include "src/server/kind.h"
 #include "src/server/replies.h"
 
 #include <inttypes.h>
@@ -92,7 +91,7 @@ static void succeed(Registry *registry, Job *job)
     /* An interrupted creation has been answered already, and job_free releases its matrix. */
     if (job->new_record && !job->task.cancelled)
         hand_over_matrix(registry, job);
-    registry->finished_solves += job->kind == KD__JOB__KIND_SOLVE;
+    registry->finished_solves += job->kind->solves;
     count_traffic(registry, job->task.order);
     for (int member = 0; member < job->call_count; member++) {
         if (job->calls[member]->session)
@@ -145,7 +144,7 @@ static bool make_room_for_replies(Job *job)
         if (job->new_record && !(call->new_hold = malloc(sizeof *call->new_hold)))
             return false;
         const Part *solution =
-            job->kind == KD__JOB__KIND_SOLVE ? order_parts(order, KD__ROLE__SOLUTION) + member : NULL;
+            order_has(order, KD__ROLE__SOLUTION) ? order_parts(order, KD__ROLE__SOLUTION) + member : NULL;
         if (solution && solution->place == KD__PLACE__INLINE &&
             zmq_msg_init_size(&call->solution, (size_t)order_bytes(order, KD__ROLE__SOLUTION, solution->items)) != 0) {
             zmq_msg_init(&call->solution);
@@ -174,7 +173,9 @@ static void start(Registry *registry, Job *job)
 
 static const char *group_name(const Kd__Job *given)
 {
-    return given->kind_case == KD__JOB__KIND_CREATE && given->create->member ? given->create->member->group : NULL;
+    const JobKind *kind = job_kind(given->kind_case);
+    const Kd__Member *member = kind_creates(kind) ? kind->extent(given).member : NULL;
+    return member ? member->group : NULL;
 }
 
 static Job *find_gathering(const Registry *registry, const Record *record, const char *group)
@@ -226,8 +227,8 @@ static bool describe_departure(const Record *record, Fault *fault)
 static bool find_place(Session *session, const Kd__Job *given, Record **record, Membership *membership, Fault *fault)
 {
     *record = NULL;
-    if (given->kind_case == KD__JOB__KIND_CREATE)
-        return group_read_membership(given->create, membership, fault);
+    if (kind_creates(job_kind(given->kind_case)))
+        return group_read_membership(given, membership, fault);
     Hold *hold = session_hold(session, given->matrix);
     if (!hold)
         return refuse(fault, INPUT, "this client holds no matrix %" PRIu64, given->matrix);
@@ -249,7 +250,7 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         return refuse(fault, PROTOCOL, "a connection has one job at a time, and the last has not been answered");
     if (session->call) /* the client has given up waiting for the end of a job that it cancelled */
         detach(session->call);
-    if (given->kind_case == KD__JOB__KIND__NOT_SET)
+    if (!job_kind(given->kind_case))
         return refuse(fault, PROTOCOL, "the job is empty, or of a kind that this daemon does not know");
     if (!find_place(session, given, &record, &membership, fault))
         return false;
@@ -263,7 +264,7 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         return refuse(fault, MEMORY, "the daemon is out of host memory for a job");
     }
     if (!gathering) {
-        job->kind = given->kind_case;
+        job->kind = job_kind(given->kind_case);
         job->record = record;
         job->gather_deadline = INFINITY;
         job->next_gathering = registry->gathering;
@@ -296,11 +297,9 @@ void job_commit(Registry *registry, Call *call)
 static bool must_see_the_end(const Job *job)
 {
     bool shares_solution = false;
-    for (int member = 0; job->kind == KD__JOB__KIND_SOLVE && member < job->call_count; member++)
+    for (int member = 0; order_has(job->task.order, KD__ROLE__SOLUTION) && member < job->call_count; member++)
         shares_solution |= order_parts(job->task.order, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
-    const bool changes =
-        job->kind == KD__JOB__KIND_UPDATE || job->kind == KD__JOB__KIND_NULL_SPACE || job->kind == KD__JOB__KIND_WELLS;
-    return job->state == JOB_RUNNING && (changes || shares_solution);
+    return job->state == JOB_RUNNING && (job->kind->changes || shares_solution);
 }
 
 void job_abort(Registry *registry, Job *job, const Fault *fault)

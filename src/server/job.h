@@ -16,17 +16,28 @@ struct Call {
     bool owes_commit;
 };
 
+/* The least memory that a job will take on each of the ranks from `first_rank` on, beside its arrays and what its
+ * matrix already holds. The job is refused if that passes a limit; what it then takes from arenas is counted as it
+ * goes. */
+typedef struct {
+    double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
+    int first_rank;
+} Need;
+
+typedef struct JobKind JobKind;
+
 typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING } JobState;
 
 struct Job {
     Task task; /* first, so that a finished task leads back here */
     JobState state;
-    Kd__Job__KindCase kind; /* of the first call */
-    Call **calls;           /* once gathered, in the order of their rows */
+    const JobKind *kind; /* of the first call */
+    Call **calls;        /* once gathered, in the order of their rows */
     int call_count, call_room, expected_calls, commits_owed;
 
     Record *record;     /* the matrix, while gathering for it */
     Record *new_record; /* the matrix that it creates */
+    Need need;
     Job *next_gathering;
     double gather_seconds, gather_deadline;
     Fault interruption;

@@ -39,6 +39,14 @@ typedef struct {
     int slot; /* among the arrays that it has */
 } ArrayShape;
 
+/* Room for a struct without pointers that only one kind of job or object understands. */
+typedef struct {
+    _Alignas(int64_t) char bytes[256];
+} Details;
+
+#define DETAILS(Type, details)                                                                                         \
+    ((Type *)(void *)((details)->bytes + 0 * sizeof(char[sizeof(Type) <= sizeof(Details) ? 1 : -1])))
+
 typedef struct {
     size_t size;
     OrderKind kind;
@@ -47,12 +55,13 @@ typedef struct {
     Chunk chunk;
 
     Kd__Job__KindCase job;
-    uint64_t ticket, preconditioner_source;
+    uint64_t stage;   /* whose staging areas take the arrays: the matrix's, unless several clients use that */
+    uint64_t operand; /* a second matrix that the job reads, or 0 */
+    uint64_t ticket;
     MatrixShape shape;
     ValueType value_type;
-    bool on_gpu;
-    bool constants, transposed; /* of a null space */
-    bool column_major;          /* of wells */
+    bool on_gpu, creates;
+    Details details;
     int members, array_count;
     ArrayShape arrays[WIRE_ROLES];
     int64_t tail[];

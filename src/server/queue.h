@@ -34,6 +34,7 @@ struct Task {
     SolveReport report;
     Measurement measurements[MOST_MEASUREMENTS];
     int measurement_count;
+    Details result;
 };
 
 typedef struct {

@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *object_type_name(ObjectType type)
+{
+    static const char *const names[] = {[OBJECT_SPARSE] = "sparse matrix"};
+    return names[type];
+}
+
 static int compare_peers(const void *left, const void *right)
 {
     const Peer *a = left, *b = right;

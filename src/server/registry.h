@@ -14,10 +14,18 @@ typedef struct {
     Range rows, entries;
 } Membership;
 
+/* What a matrix's handle may stand for. Bits, so that a kind of job can take several. */
+typedef enum { OBJECT_SPARSE = 1 } ObjectType;
+
+const char *object_type_name(ObjectType type);
+
 typedef struct {
     uint64_t id;
     MatrixShape shape;
     SystemPlan plan;
+    ObjectType type;
+    int64_t columns;
+    Details details;
     int value_bytes;
     int holders;
     int first_to_leave;                      /* a member's number, or -1 */

@@ -3,6 +3,7 @@
 #include "src/server/replies.h"
 
 #include "src/base/clock.h"
+#include "src/server/kind.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -185,40 +186,35 @@ static void describe_report(const SolveReport *report, Kd__Report *out)
     out->solve_seconds = report->solve_seconds;
 }
 
-static void reply_solved(const Registry *registry, const Job *job, int member, Kd__Done done)
+static void send_done(const Registry *registry, const Job *job, int member, Kd__Done done)
 {
     Call *call = job->calls[member];
     const uint64_t id = call->request->id;
+    const size_t columns = (size_t)job->task.report.column_count;
     char *notes[MOST_NOTES];
     Transfer transfer;
     Kd__Report report = KD__REPORT__INIT;
     report.notes = notes;
-    report.results =
-        new_messages(registry, call->session, id, &kd__result__descriptor, (size_t)job->task.report.column_count);
-    if (!report.results)
+    if (!(report.results = new_messages(registry, call->session, id, &kd__result__descriptor, columns)))
         return;
     describe_report(&job->task.report, &report);
     describe_transfer(job->task.order, member, true, &transfer);
-    done.report = &report;
+    done.report = columns ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
     zmq_msg_t solution;
     zmq_msg_init(&solution);
     zmq_msg_move(&solution, &call->solution);
-    send_reply(registry, call->session, REPLY(id, DONE, .done = &done), &solution);
+    send_reply(registry, call->session, REPLY(id, DONE, .done = &done),
+               order_has(job->task.order, KD__ROLE__SOLUTION) ? &solution : NULL);
     free(report.results);
 }
 
 void reply_done(const Registry *registry, const Job *job, int member)
 {
-    const Call *call = job->calls[member];
     const Task *task = &job->task;
     Kd__Done done = KD__DONE__INIT;
     done.matrix = task->order->matrix;
     done.seconds = task->seconds;
-    if (job->kind == KD__JOB__KIND_SOLVE) {
-        reply_solved(registry, job, member, done);
-        return;
-    }
     Kd__Measurement measurements[MOST_MEASUREMENTS], *pointers[MOST_MEASUREMENTS];
     done.measurements = pointers;
     for (int i = 0; i < task->measurement_count; i++) {
@@ -229,5 +225,8 @@ void reply_done(const Registry *registry, const Job *job, int member)
         out->bytes = task->measurements[i].bytes;
         out->error = task->measurements[i].error;
     }
-    send_reply(registry, call->session, REPLY(call->request->id, DONE, .done = &done), NULL);
+    Details room;
+    if (job->kind->describe)
+        job->kind->describe(job, &done, &room);
+    send_done(registry, job, member, done);
 }

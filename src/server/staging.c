@@ -18,16 +18,16 @@ static int sole_lender(const Order *order, Kd__Role role, int rank, Span *span)
 }
 
 /* A pattern is read once, on the host; what recurs goes to the device. */
-static bool worth_pinning(const Order *order) { return order->on_gpu && order->job != KD__JOB__KIND_CREATE; }
+static bool worth_pinning(const Order *order) { return order->on_gpu && !order->creates; }
 
 static Status make_room(Rank *rank, const Order *order, Resident **out, Error *err)
 {
     Status rc = STATUS_OK;
-    Resident *resident = store_find(&rank->store, order->matrix);
-    if (!resident && order->job != KD__JOB__KIND_CREATE)
+    Resident *resident = store_find(&rank->store, order->stage);
+    if (!order->creates && !store_find(&rank->store, order->matrix))
         return fail(err, STATUS_BAD_INPUT, "the matrix has been released");
     if (!resident)
-        TRY(store_add(&rank->store, order->matrix, &resident, err));
+        TRY(store_add(&rank->store, order->stage, &resident, err));
     store_allow(&rank->store, resident, 0, ACCESS_NONE);
     for (Kd__Role role = 0; role < ROLE_END; role++) {
         Span span;
@@ -98,7 +98,7 @@ static Status check_streams(const Order *order, Kd__Role role, int rank, const A
 static Status find_share(Rank *rank, const Order *order, Kd__Role role, Shares *shares, Error *err)
 {
     Status rc = STATUS_OK;
-    const Area *area = &shares->resident->areas[role];
+    const Area *area = &shares->stage->areas[role];
     Span span;
     const int lender = sole_lender(order, role, rank->world.rank, &span);
     if (lender >= 0) {
@@ -159,10 +159,10 @@ static void move_inline_parts(const Rank *rank, const Task *task, Kd__Role role,
 static Status find_shares(Rank *rank, const Order *order, Shares *shares, Error *err)
 {
     Status rc = STATUS_OK;
-    shares->resident = store_find(&rank->store, order->matrix);
-    if (!shares->resident || shares->resident->ticket != order->ticket)
-        TRY(make_room(rank, order, &shares->resident, err));
-    store_allow(&rank->store, shares->resident, 0, ACCESS_NONE);
+    shares->stage = store_find(&rank->store, order->stage);
+    if (!shares->stage || shares->stage->ticket != order->ticket)
+        TRY(make_room(rank, order, &shares->stage, err));
+    store_allow(&rank->store, shares->stage, 0, ACCESS_NONE);
     for (Kd__Role role = 0; role < ROLE_END; role++)
         if (order_has(order, role))
             TRY(find_share(rank, order, role, shares, err));
@@ -186,11 +186,11 @@ void staging_deliver(Rank *rank, Task *task, const Shares *shares)
 {
     const Order *order = task->order;
     const Kd__Role role = KD__ROLE__SOLUTION;
-    const Area *area = &shares->resident->areas[role];
+    const Area *area = &shares->stage->areas[role];
     move_inline_parts(rank, task, role, shares->array[role]);
     if (area->bytes > 0) /* staging_collect has found the buffers, and none is unmapped during a job */
         copy_shared_parts(rank, order, role, area->memory, &task->outcome);
-    store_allow(&rank->store, shares->resident, order->ticket, ACCESS_GET);
+    store_allow(&rank->store, shares->stage, order->ticket, ACCESS_GET);
     /* No member may hear of the end before every rank has its share in place. */
     MPI_Barrier(platform_team(rank->platform, order->ranks)->comm);
 }

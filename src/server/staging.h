@@ -7,7 +7,7 @@
 
 /* This rank's share of each array: in a staging area, or in the client's own buffer. */
 typedef struct {
-    Resident *resident;
+    Resident *stage;
     char *array[WIRE_ROLES];
 } Shares;
 

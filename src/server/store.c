@@ -52,6 +52,8 @@ void store_remove(Store *store, uint64_t id)
     *link = resident->next;
     pthread_rwlock_unlock(&store->lock);
     system_destroy(&resident->system);
+    if (resident->object)
+        resident->destroy(resident->object);
     for (int role = 0; role < WIRE_ROLES; role++)
         store_clear(store, &resident->areas[role]);
     free(resident);

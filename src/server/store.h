@@ -23,6 +23,8 @@ struct Resident {
     Resident *next;
     uint64_t id;
     System *system; /* NULL until it is created */
+    void *object;   /* what is no System, and its end */
+    void (*destroy)(void *object);
     uint64_t ticket;
     Access access;
     Area areas[WIRE_ROLES];

@@ -1,0 +1,151 @@
+/* The jobs that solve with a resident system, and time its kernels. */
+#include "src/server/kind.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static bool same_solve(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+{
+    const Kd__Solve *a = first->solve, *b = other->solve;
+    return same(pair, "the number of right-hand sides", a->columns, b->columns) &&
+           same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
+           same(pair, "whether the vectors are complex", a->is_complex, b->is_complex) &&
+           same(pair, "the preconditioner's source", (int64_t)a->preconditioner_source,
+                (int64_t)b->preconditioner_source);
+}
+
+static bool check_source(const Job *job, uint64_t id, Fault *fault)
+{
+    const Record *source = declare_operand(job, id, "build a preconditioner from", fault);
+    if (!source)
+        return false;
+    if (source->type != OBJECT_SPARSE)
+        return refuse(fault, INPUT, "a preconditioner cannot be built from a %s", object_type_name(source->type));
+    return source->plan.ranks == job->record->plan.ranks ||
+           refuse(fault, INPUT,
+                  "the preconditioner's source is on %d ranks and the matrix on %d; give both the same ranks=",
+                  source->plan.ranks, job->record->plan.ranks);
+}
+
+static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    const Kd__Solve *solve = given_by(job, 0)->solve;
+    if (!is_width(solve->value_bytes))
+        return refuse(fault, INPUT, "a vector's values have 4 or 8 bytes, not %d", solve->value_bytes);
+    if (solve->columns < 1 || solve->columns > WIRE_MOST_COLUMNS)
+        return refuse(fault, INPUT, "a solve takes from 1 to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
+                      solve->columns);
+    if (!declaration_check_vectors(job, solve->is_complex, fault))
+        return false;
+    const ArrayShape vectors = {.item_bytes = (int64_t)solve->value_bytes * shape_parts(&job->record->shape),
+                                .columns = solve->columns};
+    head->arrays[KD__ROLE__RIGHT_HAND_SIDE] = head->arrays[KD__ROLE__SOLUTION] = vectors;
+    for (int member = 0; member < job->call_count; member++)
+        if (find_array(given_by(job, member), KD__ROLE__GUESS))
+            head->arrays[KD__ROLE__GUESS] = vectors;
+    head->value_type = value_type_of(solve->value_bytes);
+    head->operand = solve->preconditioner_source;
+    return !solve->preconditioner_source || check_source(job, solve->preconditioner_source, fault);
+}
+
+/* In real numbers. */
+static int64_t my_vector_length(const Work *work)
+{
+    return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->order->shape);
+}
+
+static bool publish_progress(void *context, int column, int64_t iteration, double relative_residual)
+{
+    Task *task = context;
+    task->column = column;
+    task->iteration = iteration;
+    task->relative_residual = relative_residual;
+    task->solving = true;
+    return task->cancelled;
+}
+
+static Status solve_doubles(Work *work, const double *b, const double *guess, double *x)
+{
+    const Order *order = work->order;
+    const Resident *source = NULL;
+    if (order->operand && work_operand(work, &source) != STATUS_OK)
+        return work->err->status;
+    const SolveRequest request = {.options = order_options(order),
+                                  .columns = (int)order->arrays[KD__ROLE__SOLUTION].columns,
+                                  .b = b,
+                                  .guess = guess,
+                                  .x = x,
+                                  .stride = my_vector_length(work),
+                                  .preconditioner_source = source ? source->system : NULL,
+                                  .monitor = publish_progress,
+                                  .monitor_context = work->task};
+    return system_solve(work->resident->system, &request, &work->task->report, work->err);
+}
+
+static void widen_floats(const void *floats, int64_t count, double *doubles)
+{
+    for (int64_t i = 0; floats && i < count; i++)
+        doubles[i] = ((const float *)floats)[i];
+}
+
+/* Collective. Rounding must neither overflow nor wipe out a solution's largest number. */
+static Status narrow_solution(const Work *work, const double *doubles, float *floats)
+{
+    double largest = 0;
+    for (int64_t i = 0; i < my_vector_length(work); i++)
+        largest = fmax(largest, fabs(doubles[i]));
+    largest = team_max(work->team, largest);
+    if (largest > FLT_MAX || (largest > 0 && largest < FLT_MIN))
+        return fail(work->err, STATUS_BAD_INPUT, "the solution's largest number is %g, which does not fit in fp32",
+                    largest);
+    for (int64_t i = 0; i < my_vector_length(work); i++)
+        floats[i] = (float)doubles[i];
+    return STATUS_OK;
+}
+
+static Status solve_floats(Work *work)
+{
+    char *const *array = work->shares.array;
+    const int64_t length = my_vector_length(work), columns = work->order->arrays[KD__ROLE__SOLUTION].columns;
+    const int64_t count = length * columns;
+    double *b;
+    Status rc;
+    TRY(team_agree(work->team, NEW_ARRAY(b, 2 * count, work->err), work->err));
+    double *x = b + count;
+    widen_floats(array[KD__ROLE__RIGHT_HAND_SIDE], count, b);
+    widen_floats(array[KD__ROLE__GUESS], count, x);
+    TRY(solve_doubles(work, b, array[KD__ROLE__GUESS] ? x : NULL, x));
+    for (int64_t column = 0; column < columns; column++)
+        TRY(narrow_solution(work, x + column * length, (float *)array[KD__ROLE__SOLUTION] + column * length));
+done:
+    free(b);
+    return rc;
+}
+
+static Status solve(Work *work)
+{
+    char *const *array = work->shares.array;
+    if (work->order->value_type == VALUES_FP32)
+        return solve_floats(work);
+    return solve_doubles(work, (const double *)array[KD__ROLE__RIGHT_HAND_SIDE], (const double *)array[KD__ROLE__GUESS],
+                         (double *)array[KD__ROLE__SOLUTION]);
+}
+
+const JobKind kind_solve = {.objects = OBJECT_SPARSE,
+                            .solves = true,
+                            .agree = same_solve,
+                            .declare = declare_solve,
+                            .lay_out = lay_out_by_rows,
+                            .run = solve};
+
+static Status measure(Work *work)
+{
+    Task *task = work->task;
+    return system_measure(work->resident->system, order_options(work->order), task->measurements,
+                          &task->measurement_count, work->err);
+}
+
+const JobKind kind_measure = {.objects = OBJECT_SPARSE, .agree = always_agree, .run = measure};

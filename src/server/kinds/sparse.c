@@ -1,0 +1,219 @@
+/* The jobs that create a square sparse matrix, and give it new values. */
+#include "src/server/kind.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
+static const double MOST_BYTES = 0x1p60;
+enum { MOST_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
+
+/* ---- Creating ---- */
+
+static Extent extent(const Kd__Job *given)
+{
+    const Kd__Create *create = given->create;
+    return (Extent){create->member, create->rows, create->entries, create->index_base};
+}
+
+static bool same_matrix(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+{
+    const Kd__Create *a = first->create, *b = other->create;
+    bool agree = same(pair, "the matrix's rows", a->rows, b->rows) &&
+                 same(pair, "the block size", a->block_size, b->block_size) &&
+                 same(pair, "the side of an entry", a->entry_size, b->entry_size) &&
+                 same(pair, "the block layout", a->column_major, b->column_major) &&
+                 same(pair, "the index base", a->index_base, b->index_base) &&
+                 same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
+                 same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
+                 same(pair, "whether the values are complex", a->is_complex, b->is_complex) &&
+                 same(pair, "the number of row range offsets", (int64_t)a->n_row_ranges, (int64_t)b->n_row_ranges);
+    for (size_t i = 0; agree && i < a->n_row_ranges; i++)
+        agree = same(pair, "the row ranges", a->row_ranges[i], b->row_ranges[i]);
+    return agree;
+}
+
+static bool add_up_members(Job *job, MatrixShape *shape, Fault *fault)
+{
+    for (int member = 0; member < job->call_count; member++) {
+        const Kd__Create *create = given_by(job, member)->create;
+        if (create->entries < 0 || create->variable_block_count < 0)
+            return refuse(fault, INPUT, "a matrix cannot have %" PRId64 " entries and %" PRId64 " variable blocks",
+                          create->entries, create->variable_block_count);
+        const double bytes = ((double)shape->entries + (double)create->entries) * shape->entry_size *
+                             shape->entry_size * shape_parts(shape) * create->value_bytes;
+        if (bytes > MOST_BYTES)
+            return refuse(fault, MEMORY, "the matrix's values would take %.3g bytes", bytes);
+        if (create->variable_block_count > MOST_VARIABLE_BLOCKS - shape->variable_block_count)
+            return refuse(fault, MEMORY, "a matrix may have at most %d variable blocks", MOST_VARIABLE_BLOCKS);
+        job->calls[member]->membership.entries.first = shape->entries;
+        shape->entries += create->entries;
+        shape->variable_block_count += create->variable_block_count;
+    }
+    return true;
+}
+
+static bool read_shape(Job *job, MatrixShape *shape, Fault *fault)
+{
+    const Kd__Create *create = given_by(job, 0)->create;
+    if (!is_width(create->index_bytes) || !is_width(create->value_bytes))
+        return refuse(fault, INPUT, "indices and values have 4 or 8 bytes, not %d and %d", create->index_bytes,
+                      create->value_bytes);
+    if (create->index_base != 0 && create->index_base != 1)
+        return refuse(fault, INPUT, "the index base is 0 or 1, not %d", create->index_base);
+    if (create->block_size < 1)
+        return refuse(fault, INPUT, "the block size must be positive, not %d", create->block_size);
+    if (create->entry_size != 1 && create->entry_size != create->block_size)
+        return refuse(fault, INPUT, "an entry's side is 1 or the block size, not %d", create->entry_size);
+    if (create->n_row_ranges == 1)
+        return refuse(fault, INPUT, "row ranges need at least two offsets");
+    *shape = (MatrixShape){.rows = create->rows,
+                           .block_size = create->block_size,
+                           .entry_size = create->entry_size,
+                           .column_major = create->column_major,
+                           .index_base = create->index_base,
+                           .is_complex = create->is_complex,
+                           .row_range_count = create->n_row_ranges ? (int)create->n_row_ranges - 1 : 0};
+    return add_up_members(job, shape, fault);
+}
+
+static void add_values(Order *head, const Record *record)
+{
+    const int64_t side = record->shape.entry_size;
+    head->value_type = value_type_of(record->value_bytes);
+    head->arrays[KD__ROLE__VALUES] =
+        (ArrayShape){.item_bytes = side * side * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
+}
+
+static bool has_entry_ranges(const Kd__Create *create, int ranks)
+{
+    const int64_t *ranges = create->entry_ranges;
+    bool valid = create->n_entry_ranges == (size_t)ranks + 1 && ranges[0] == 0 && ranges[ranks] == create->entries;
+    for (int rank = 0; valid && rank < ranks; rank++)
+        valid = ranges[rank] <= ranges[rank + 1];
+    return valid;
+}
+
+/* Any rank may take any entries, but where the members can tell who owns them, they need no second journey. */
+static void share_entries(const Job *job, Record *record)
+{
+    const int ranks = record->plan.ranks;
+    memset(record->entry_offsets, 0, sizeof(int64_t) * (size_t)(ranks + 1));
+    for (int member = 0; member < job->call_count; member++) {
+        const Kd__Create *create = given_by(job, member)->create;
+        if (!has_entry_ranges(create, ranks)) {
+            share_evenly(record->shape.entries, ranks, record->entry_offsets);
+            return;
+        }
+        for (int rank = 0; rank <= ranks; rank++)
+            record->entry_offsets[rank] += create->entry_ranges[rank];
+    }
+}
+
+static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    const Kd__Job *given = given_by(job, 0);
+    MatrixShape shape;
+    SystemPlan plan;
+    Error err;
+    if (!read_shape(job, &shape, fault) ||
+        !passes(system_plan(registry->options.platform, &shape, given->options, &plan, &err), &err, fault))
+        return false;
+    if (shape.row_range_count > plan.ranks)
+        return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
+    if (!declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
+        return false;
+    share_entries(job, job->new_record);
+    job->new_record->value_bytes = given->create->value_bytes;
+    add_values(head, job->new_record);
+    head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
+        (ArrayShape){.item_bytes = given->create->index_bytes, .columns = 1};
+    if (shape.variable_block_count)
+        head->arrays[KD__ROLE__BLOCK_SIZES] = (ArrayShape){.item_bytes = sizeof(int32_t), .columns = 1};
+    return true;
+}
+
+static int64_t variable_blocks(const Job *job, int member, Kd__Role role)
+{
+    (void)role;
+    return given_by(job, member)->create->variable_block_count;
+}
+
+static void lay_out_create(const Job *job, Kd__Role role)
+{
+    const Kd__Create *create = given_by(job, 0)->create;
+    for (size_t i = 0; role == KD__ROLE__ROW_INDICES && i < create->n_row_ranges; i++)
+        order_row_ranges(job->task.order)[i] = create->row_ranges[i];
+    if (role == KD__ROLE__BLOCK_SIZES)
+        lay_out_list(job, role, variable_blocks);
+    else
+        lay_out_by_entries(job, role);
+}
+
+static MatrixValues my_values(const Work *work)
+{
+    return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->order->value_type};
+}
+
+static Status create(Work *work)
+{
+    const Order *order = work->order;
+    Resident *resident = work->resident;
+    int64_t *row = NULL, *column = NULL;
+    int32_t *block_sizes = NULL;
+    Status rc = widen_indices(work, KD__ROLE__ROW_INDICES, &row);
+    if (rc == STATUS_OK)
+        rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
+    if (rc == STATUS_OK && order_has(order, KD__ROLE__BLOCK_SIZES))
+        rc = NEW_ARRAY(block_sizes, order->shape.variable_block_count, work->err);
+    TRY(team_agree(work->team, rc, work->err));
+    if (block_sizes)
+        share_with_all(work, KD__ROLE__BLOCK_SIZES, block_sizes);
+
+    const Range share = my_share(work, KD__ROLE__VALUES);
+    const MatrixEntries entries = {.count = share.count,
+                                   .first = share.first,
+                                   .row = row,
+                                   .column = column,
+                                   .variable_block_sizes = block_sizes,
+                                   .row_ranges = order->shape.row_range_count ? order_row_ranges(order) : NULL};
+    TRY(system_create(work->rank->platform, &order->shape, order_options(order), &entries, my_values(work),
+                      &resident->system, work->err));
+    if (work->task->vector_offsets)
+        memcpy(work->task->vector_offsets, system_vector_offsets(resident->system),
+               sizeof(int64_t) * (size_t)(order->ranks + 1));
+done:
+    free(row);
+    free(column);
+    free(block_sizes);
+    return rc;
+}
+
+const JobKind kind_create = {
+    .extent = extent, .agree = same_matrix, .declare = declare_create, .lay_out = lay_out_create, .run = create};
+
+/* ---- New values ---- */
+
+static bool declare_update(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    const int64_t side = job->record->shape.entry_size;
+    for (int member = 0; member < job->call_count; member++) {
+        const int64_t given = given_by(job, member)->update->count;
+        const int64_t needed = job->calls[member]->membership.entries.count * side * side;
+        if (given != needed)
+            return refuse(fault, INPUT, "an update needs %" PRId64 " values, not %" PRId64, needed, given);
+    }
+    add_values(head, job->record);
+    return true;
+}
+
+static Status update(Work *work) { return system_update(work->resident->system, my_values(work), work->err); }
+
+const JobKind kind_update = {.objects = OBJECT_SPARSE,
+                             .changes = true,
+                             .agree = always_agree,
+                             .declare = declare_update,
+                             .lay_out = lay_out_by_entries,
+                             .run = update};
