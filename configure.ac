@@ -33,6 +33,7 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobu
 KD_SCOTCH
 KD_PETSC
 KD_GPU
+KD_DENSE
 KD_FORTRAN
 
 AC_CONFIG_FILES([Makefile clients/c/krylovd.pc clients/c/krylovd-mpi.pc])

@@ -142,6 +142,8 @@ static void close_backend(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
     arena_free(&gpu->arena);
+    if (gpu->dense)
+        gpu->close_dense(gpu);
     if (gpu->sparse)
         hipsparseDestroy(gpu->sparse);
     for (hipEvent_t event : {gpu->mark, gpu->started, gpu->ended})

@@ -23,7 +23,9 @@ struct Findings {
 struct Gpu : Backend {
     hipStream_t stream;
     hipEvent_t mark, started, ended;
-    hipsparseHandle_t sparse; /* made on first use */
+    hipsparseHandle_t sparse;     /* made on first use */
+    struct DenseLibraries *dense; /* likewise */
+    void (*close_dense)(Gpu *);
     int wave, multiprocessors;
     bool recording;
     Arena arena;
@@ -38,6 +40,12 @@ static inline Gpu *gpu_of(Backend *backend) { return static_cast<Gpu *>(backend)
 /* False, with the failure kept, unless `error` is success. */
 bool gpu_ok(Gpu *gpu, hipError_t error, const char *doing);
 #define GPU_OK(gpu, call) gpu_ok(gpu, call, #call)
+
+/* Makes the handle of hipSPARSE, unless it exists. */
+void sparse_start(Gpu *gpu);
+void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
+/* After a failure, nothing more is called. */
+#define GPU_SPARSE(gpu, call) ((gpu)->failure == BACKEND_OK ? sparse_ok(gpu, call, #call) : (void)0)
 
 void findings_clear(Gpu *gpu);
 /* Waits for the device. */

@@ -2,6 +2,21 @@
  * scalars. The library inverts no block with pivoting, and reports only pivots that are exactly zero. */
 #include "kernels/hip/gpu.h"
 
+void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call)
+{
+    if (status != HIPSPARSE_STATUS_SUCCESS)
+        backend_fail(gpu, status == HIPSPARSE_STATUS_ALLOC_FAILED ? BACKEND_NO_MEMORY : BACKEND_BROKEN,
+                     "the vendor's sparse library failed with status %d in %.60s", (int)status, call);
+}
+
+void sparse_start(Gpu *gpu)
+{
+    if (gpu->sparse)
+        return;
+    GPU_SPARSE(gpu, hipsparseCreate(&gpu->sparse));
+    GPU_SPARSE(gpu, hipsparseSetStream(gpu->sparse, gpu->stream));
+}
+
 namespace
 {
 
@@ -45,15 +60,7 @@ struct VendorIlu {
     double *between;
 };
 
-void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call)
-{
-    if (status != HIPSPARSE_STATUS_SUCCESS)
-        backend_fail(gpu, status == HIPSPARSE_STATUS_ALLOC_FAILED ? BACKEND_NO_MEMORY : BACKEND_BROKEN,
-                     "the vendor's sparse library failed with status %d in %.60s", (int)status, call);
-}
-
-/* After a failure, nothing more is called. */
-#define SPARSE(v, call) ((v).gpu->failure == BACKEND_OK ? sparse_ok((v).gpu, call, #call) : (void)0)
+#define SPARSE(v, call) GPU_SPARSE((v).gpu, call)
 #define BSR(v) (v).values, (v).a.row_start, (v).a.column, (v).a.block_size
 #define CSR(v) (v).values, (v).a.row_start, (v).a.column
 
@@ -68,10 +75,7 @@ T *create(Backend *backend, const LocalMatrix *a)
     v.a = a->device;
     v.blocks = a->host.row_start[a->host.rows];
     v.values = a->values;
-    if (!v.gpu->sparse) {
-        SPARSE(v, hipsparseCreate(&v.gpu->sparse));
-        SPARSE(v, hipsparseSetStream(v.gpu->sparse, v.gpu->stream));
-    }
+    sparse_start(v.gpu);
     SPARSE(v, hipsparseCreateMatDescr(&v.general));
     if (v.a.block_size == 1 && v.a.rows)
         for (auto &vector : v.vectors)
