@@ -182,6 +182,7 @@ typedef struct {
     void (*blocks_destroy)(BlockInverse *);
 
     const SparseOps *native, *vendor; /* vendor may be NULL */
+    const struct TensorOps *tensor;   /* see tensor.h */
     void (*close)(Backend *);
 } BackendOps;
 

@@ -1,4 +1,5 @@
 #include "kernels/cpu/cpu.h"
+#include "kernels/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +81,7 @@ static const BackendOps ops = {
     .blocks_apply = cpu_blocks_apply,
     .blocks_destroy = cpu_blocks_destroy,
     .native = &sparse_ops,
+    .tensor = &cpu_tensor_ops,
     .close = close_backend,
 };
 

@@ -1,5 +1,6 @@
 /* Devices, memory, the stream and graph replay. */
 #include "kernels/hip/gpu.h"
+#include "kernels/tensor.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -183,6 +184,7 @@ static const BackendOps *gpu_ops()
                                    gpu_blocks_destroy,
                                    &native,
                                    vendor_sparse_ops(),
+                                   gpu_tensor_ops(),
                                    close_backend};
     return &ops;
 }

@@ -1,0 +1,127 @@
+/* Tensor-product elements: the fused kernel for the common sizes, and one kernel for every other size and task. */
+#include "kernels/hip/tensor_fused.h"
+
+constexpr int SHARED_ROOM = 6144;       /* numbers: the 48 KiB that every GPU gives a thread block */
+constexpr int64_t SPARE_ROOM = 1 << 23; /* numbers in global memory, for elements that are too large for that */
+constexpr int LARGEST_FUSED = 9;
+
+struct Tensor {
+    Arena arena;
+    Gpu *gpu;
+    TensorBasis basis, on_host;
+    double *spare;
+    int64_t spare_size;
+};
+
+DEVICE void work_on(const Crew *crew, const BasisBatch *batch) { basis_of_lanes(crew, batch); }
+DEVICE void work_on(const Crew *crew, const GeometryBatch *batch) { geometry_of_lanes(crew, batch); }
+DEVICE void work_on(const Crew *crew, const OperatorBatch *batch) { operator_of_lanes(crew, batch); }
+DEVICE void work_on(const Crew *crew, const MomentBatch *batch) { moments_of_lanes(crew, batch); }
+
+/* Layout: a thread block is a crew, which takes `lanes` elements at a time. Its room is in shared memory or, if
+ *         `spare` is not NULL, its own part of that.
+ * Bytes:  each input and output once; bound by the traffic within the room.
+ * Sync:   barriers only. */
+template <class Batch>
+static __global__ void __launch_bounds__(THREADS)
+    any_size(TensorBasis basis, Batch batch, int lanes, int room, double *spare)
+{
+    __shared__ double shared[SHARED_ROOM];
+    Crew crew = {basis, (int)threadIdx.x, THREADS, lanes, spare ? spare + (int64_t)blockIdx.x * room : shared, 0, 0};
+    for (crew.first = (int64_t)blockIdx.x * lanes; crew.first < batch.count; crew.first += (int64_t)gridDim.x * lanes) {
+        crew.filled = crew.lanes = batch.count - crew.first < lanes ? (int)(batch.count - crew.first) : lanes;
+        work_on(&crew, &batch);
+        __syncthreads();
+    }
+}
+
+template <class Batch>
+static void launch_any_size(Tensor *tensor, const Batch *batch, int fields_at_points)
+{
+    const int room = lane_room(&tensor->basis, fields_at_points), lanes = std::max(1, SHARED_ROOM / room);
+    const bool fits = room <= SHARED_ROOM;
+    const int64_t most_blocks = fits ? 64 * tensor->gpu->multiprocessors : tensor->spare_size / room;
+    launch(tensor->gpu, any_size<Batch>, std::min(divide_up(batch->count, lanes), most_blocks), THREADS, tensor->basis,
+           *batch, lanes, room, fits ? nullptr : tensor->spare);
+}
+
+static void destroy(Tensor *tensor)
+{
+    if (tensor)
+        arena_free(&tensor->arena);
+}
+
+static const double *host_copy(Arena *arena, const double *numbers, int count)
+{
+    double *copy = HOST_ARRAY(arena, double, count);
+    if (copy)
+        std::copy_n(numbers, count, copy);
+    return copy;
+}
+
+static Tensor *create(Backend *backend, const TensorBasis *basis)
+{
+    Tensor *tensor = static_cast<Tensor *>(arena_object(backend, sizeof(Tensor)));
+    if (!tensor)
+        return nullptr;
+    Arena *arena = &tensor->arena;
+    const int entries = basis->points * basis->nodes, room = lane_room(basis, basis->dimension * basis->dimension);
+    tensor->gpu = gpu_of(backend);
+    tensor->basis = basis_upload(arena, basis);
+    tensor->on_host.interpolation = host_copy(arena, basis->interpolation, entries);
+    tensor->on_host.gradient = host_copy(arena, basis->gradient, entries);
+    if (room > SHARED_ROOM) {
+        tensor->spare_size = std::min(SPARE_ROOM, (int64_t)room * 4 * tensor->gpu->multiprocessors);
+        tensor->spare = DEVICE_ARRAY(arena, double, tensor->spare_size);
+    }
+    if (!arena->failed)
+        return tensor;
+    destroy(tensor);
+    return nullptr;
+}
+
+template <int D, int P, int Q>
+using Tuned = FusedShape<D, P, Q, std::max(1, 128 / (D == 3 ? Q * Q : Q)), (P > 6 ? 3 : 4), 17>;
+
+/* False if there is no kernel of these sizes. */
+template <int D, int P = LARGEST_FUSED>
+static bool apply_fused(Tensor *tensor, const OperatorBatch &batch)
+{
+    const TensorBasis &basis = tensor->basis;
+    if constexpr (P < 2)
+        return false;
+    else if (basis.dimension == D && basis.nodes == P && basis.points == P)
+        launch_fused<Tuned<D, P, P>>(tensor->gpu, tensor->on_host, batch);
+    else if (basis.dimension == D && basis.nodes == P && basis.points == P + 1)
+        launch_fused<Tuned<D, P, P + 1>>(tensor->gpu, tensor->on_host, batch);
+    else
+        return apply_fused<D, P - 1>(tensor, batch);
+    return true;
+}
+
+static void apply(Tensor *tensor, const OperatorBatch *batch)
+{
+    if (!apply_fused<3>(tensor, *batch) && !apply_fused<2>(tensor, *batch))
+        launch_any_size(tensor, batch, tensor->basis.dimension);
+}
+
+static void basis(Tensor *tensor, const BasisBatch *batch) { launch_any_size(tensor, batch, 0); }
+
+static void geometry(Tensor *tensor, const GeometryBatch *batch)
+{
+    launch_any_size(tensor, batch, tensor->basis.dimension * tensor->basis.dimension);
+}
+
+static void moments(Tensor *tensor, const MomentBatch *batch) { launch_any_size(tensor, batch, 0); }
+
+static void sum(Backend *backend, const NodeSums *sums, const double *of_elements, const double *otherwise, double *out)
+{
+    launch(gpu_of(backend), sum_into_nodes<2>, divide_up(sums->nodes, THREADS * 2), THREADS, *sums, of_elements,
+           otherwise, out);
+}
+
+const TensorOps *gpu_tensor_ops()
+{
+    static const TensorOps ops = {create, basis, geometry, apply, moments, sum, destroy};
+    return &ops;
+}

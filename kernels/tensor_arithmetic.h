@@ -1,0 +1,326 @@
+/* Sum factorisation for elements of any size, which the CPU and the GPU do alike. Compiles as C and as HIP. */
+#ifndef KERNELS_TENSOR_ARITHMETIC_H
+#define KERNELS_TENSOR_ARITHMETIC_H
+
+#include "kernels/arena.h"
+#include "kernels/arithmetic.h"
+#include "kernels/tensor.h"
+
+EVERYWHERE int power_of(int side, int dimension)
+{
+    return dimension == 0 ? 1 : side * (dimension > 1 ? side : 1) * (dimension > 2 ? side : 1);
+}
+
+EVERYWHERE int element_nodes(const TensorBasis *basis) { return power_of(basis->nodes, basis->dimension); }
+EVERYWHERE int element_points(const TensorBasis *basis) { return power_of(basis->points, basis->dimension); }
+EVERYWHERE int symmetric_entries(int dimension) { return dimension * (dimension + 1) / 2; }
+EVERYWHERE int symmetric_entry(int a, int b) { return a > b ? a * (a + 1) / 2 + b : b * (b + 1) / 2 + a; }
+
+/* Factors are stored with the first direction slowest: threads that each hold a line along it then read neighbours. */
+EVERYWHERE int factor_place(const TensorBasis *basis, int point)
+{
+    return point % basis->points * power_of(basis->points, basis->dimension - 1) + point / basis->points;
+}
+
+/* Those who work on `lanes` elements side by side: one CPU thread, or a thread block. Their room holds fields, in
+ * which the elements' numbers are interleaved. */
+typedef struct {
+    TensorBasis basis;
+    int member, members, lanes;
+    double *room;
+    int64_t first; /* the element in lane 0 */
+    int filled;    /* lanes that have an element; what the others hold is never used */
+} Crew;
+
+enum { FIELD_IN, FIELD_BETWEEN, FIELD_OUT = FIELD_BETWEEN + 2, FIELD_AT_POINTS };
+enum { CPU_LANES = 4 };
+
+EVERYWHERE int field_size(const TensorBasis *basis)
+{
+    return power_of(basis->nodes > basis->points ? basis->nodes : basis->points, basis->dimension);
+}
+
+/* The room that one lane needs to keep this many fields at the points. */
+EVERYWHERE int lane_room(const TensorBasis *basis, int at_points)
+{
+    return (FIELD_AT_POINTS + at_points) * field_size(basis);
+}
+
+EVERYWHERE double *field(const Crew *crew, int index)
+{
+    return crew->room + index * field_size(&crew->basis) * crew->lanes;
+}
+
+/* out[o][a][i] = sum over b of matrix[a * a_stride + b * b_stride] * in[o][b][i] */
+typedef struct {
+    const double *matrix;
+    int a_stride, b_stride, a_count, b_count, outer, inner;
+    bool adds;
+} Contraction;
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+
+#define FOR_EACH_ITEM(crew, lane, item, count)                                                                         \
+    for (int at_ = (crew)->member, lane, item; lane = at_ / (count), item = at_ % (count), lane < (crew)->filled;      \
+         at_ += (crew)->members)
+
+EVERYWHERE void crew_meet(void) { __syncthreads(); }
+
+EVERYWHERE void contract(const Crew *crew, Contraction c, const double *in, double *out)
+{
+    for (int at = crew->member; at < c.outer * c.a_count * c.inner; at += crew->members) {
+        const int line = at / c.inner;
+        const double *row = c.matrix + line % c.a_count * c.a_stride;
+        const double *from = in + line / c.a_count * c.b_count * c.inner + at % c.inner;
+        double sum = c.adds ? out[at] : 0;
+        for (int b = 0; b < c.b_count; b++)
+            sum += row[b * c.b_stride] * from[b * c.inner];
+        out[at] = sum;
+    }
+}
+
+#else
+
+#define FOR_EACH_ITEM(crew, lane, item, count)                                                                         \
+    for (int lane = 0; (lane) < (crew)->filled; (lane)++)                                                              \
+        for (int item = 0; (item) < (count); (item)++)
+
+EVERYWHERE void crew_meet(void) {}
+
+static inline void contract(const Crew *crew, Contraction c, const double *in, double *out)
+{
+    (void)crew;
+    for (int o = 0; o < c.outer; o++, in += c.b_count * c.inner)
+        for (int a = 0; a < c.a_count; a++)
+            for (int i = 0; i < c.inner; i += CPU_LANES, out += CPU_LANES) {
+                double sum[CPU_LANES] = {0};
+                if (c.adds)
+                    memcpy(sum, out, sizeof sum);
+                for (int b = 0; b < c.b_count; b++) {
+                    const double entry = c.matrix[a * c.a_stride + b * c.b_stride], *from = in + b * c.inner + i;
+                    sum[0] += entry * from[0], sum[1] += entry * from[1];
+                    sum[2] += entry * from[2], sum[3] += entry * from[3];
+                }
+                memcpy(out, sum, sizeof sum);
+            }
+}
+
+#endif
+
+/* A Q x P matrix for each direction. */
+typedef struct {
+    const double *first, *second, *third;
+} Kronecker;
+
+enum { NO_DERIVATIVE = -1 };
+
+EVERYWHERE Kronecker derivative_along(const TensorBasis *basis, int direction)
+{
+    const Kronecker product = {direction == 0 ? basis->gradient : basis->interpolation,
+                               direction == 1 ? basis->gradient : basis->interpolation,
+                               direction == 2 ? basis->gradient : basis->interpolation};
+    return product;
+}
+
+typedef enum { TO_POINTS, TO_NODES, ADD_TO_NODES } Way;
+
+/* From one field to another. The crew meets before and after. */
+EVERYWHERE void multiply_field(const Crew *crew, Kronecker product, Way way, int from, int to)
+{
+    const int d = crew->basis.dimension, p = crew->basis.nodes, q = crew->basis.points;
+    const int before = way == TO_POINTS ? p : q, after = way == TO_POINTS ? q : p;
+    crew_meet();
+    for (int step = 0; step < d; step++) {
+        const int next = step == d - 1 ? to : FIELD_BETWEEN + step;
+        const Contraction c = {step == 0 ? product.first : (step == 1 ? product.second : product.third),
+                               way == TO_POINTS ? p : 1,
+                               way == TO_POINTS ? 1 : p,
+                               after,
+                               before,
+                               power_of(before, d - 1 - step),
+                               power_of(after, step) * crew->lanes,
+                               way == ADD_TO_NODES && step == d - 1};
+        contract(crew, c, field(crew, from), field(crew, next));
+        crew_meet();
+        from = next;
+    }
+}
+
+EVERYWHERE double *field_item(const Crew *crew, int index, int lane, int item)
+{
+    return field(crew, index) + item * crew->lanes + lane;
+}
+
+EVERYWHERE void load_field(const Crew *crew, const double *from, int64_t stride, int count)
+{
+    FOR_EACH_ITEM(crew, lane, item, count)
+    *field_item(crew, FIELD_IN, lane, item) = from[(crew->first + lane) * stride + item];
+}
+
+EVERYWHERE void store_field(const Crew *crew, double *to, int64_t stride, int count)
+{
+    FOR_EACH_ITEM(crew, lane, item, count)
+    to[(crew->first + lane) * stride + item] = *field_item(crew, FIELD_OUT, lane, item);
+}
+
+EVERYWHERE double point_weight(const TensorBasis *basis, int point)
+{
+    double weight = 1;
+    for (int a = 0; a < basis->dimension; a++, point /= basis->points)
+        weight *= basis->weights[point % basis->points];
+    return weight;
+}
+
+EVERYWHERE void basis_of_lanes(const Crew *crew, const BasisBatch *batch)
+{
+    const TensorBasis *basis = &crew->basis;
+    const int nodes = element_nodes(basis), points = element_points(basis);
+    const int parts = batch->action == BASIS_GRADIENT ? basis->dimension : 1;
+    if (batch->action == BASIS_WEIGHTS) {
+        FOR_EACH_ITEM(crew, lane, point, points)
+        batch->out[(crew->first + lane) * points + point] = point_weight(basis, point);
+        return;
+    }
+    if (!batch->transposed)
+        load_field(crew, batch->in, nodes, nodes);
+    for (int part = 0; part < parts; part++) {
+        const Kronecker product = derivative_along(basis, batch->action == BASIS_GRADIENT ? part : NO_DERIVATIVE);
+        if (batch->transposed)
+            load_field(crew, batch->in + part * points, parts * points, points);
+        multiply_field(crew, product, batch->transposed ? (part ? ADD_TO_NODES : TO_NODES) : TO_POINTS, FIELD_IN,
+                       FIELD_OUT);
+        if (!batch->transposed)
+            store_field(crew, batch->out + part * points, parts * points, points);
+    }
+    if (batch->transposed)
+        store_field(crew, batch->out, nodes, nodes);
+}
+
+EVERYWHERE double coefficient_at(PointCoefficient coefficient, int64_t point)
+{
+    return coefficient.at_points ? coefficient.scale * coefficient.at_points[point] : coefficient.scale;
+}
+
+/* The Jacobian is taken as 3 x 3, with the identity in the directions that the element lacks. */
+EVERYWHERE void factors_at_point(const Crew *crew, const GeometryBatch *batch, int lane, int point)
+{
+    const TensorBasis *basis = &crew->basis;
+    const int d = basis->dimension, points = element_points(basis), place = factor_place(basis, point);
+    const int64_t element = crew->first + lane;
+    double j[3][3], cofactor[3][3];
+    UNROLLED_FOR (int c = 0; c < 3; c++)
+        UNROLLED_FOR (int a = 0; a < 3; a++)
+            j[c][a] = c < d && a < d ? *field_item(crew, FIELD_AT_POINTS + c * d + a, lane, point) : c == a;
+    UNROLLED_FOR (int c = 0; c < 3; c++)
+        UNROLLED_FOR (int a = 0; a < 3; a++)
+            cofactor[c][a] = j[(c + 1) % 3][(a + 1) % 3] * j[(c + 2) % 3][(a + 2) % 3] -
+                             j[(c + 1) % 3][(a + 2) % 3] * j[(c + 2) % 3][(a + 1) % 3];
+    const double determinant = j[0][0] * cofactor[0][0] + j[0][1] * cofactor[0][1] + j[0][2] * cofactor[0][2];
+    const double weight = determinant > 0 ? point_weight(basis, point) : (double)NAN;
+    if (batch->out.mass)
+        batch->out.mass[element * points + place] =
+            coefficient_at(batch->mass, element * points + point) * weight * determinant;
+    if (!batch->out.diffusion)
+        return;
+    const double scale = coefficient_at(batch->diffusion, element * points + point) * weight / determinant;
+    UNROLLED_FOR (int a = 0; a < 3; a++)
+        UNROLLED_FOR (int b = 0; b < 3; b++)
+            if (b <= a && a < d)
+                batch->out.diffusion[(element * symmetric_entries(d) + symmetric_entry(a, b)) * points + place] =
+                    scale * (cofactor[0][a] * cofactor[0][b] + cofactor[1][a] * cofactor[1][b] +
+                             cofactor[2][a] * cofactor[2][b]);
+}
+
+/* Keeps d * d fields at the points. */
+EVERYWHERE void geometry_of_lanes(const Crew *crew, const GeometryBatch *batch)
+{
+    const int d = crew->basis.dimension, nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
+    for (int c = 0; c < d; c++) {
+        FOR_EACH_ITEM(crew, lane, node, nodes)
+        *field_item(crew, FIELD_IN, lane, node) =
+            batch->coordinates[(int64_t)batch->nodes[(crew->first + lane) * nodes + node] * d + c];
+        for (int a = 0; a < d; a++)
+            multiply_field(crew, derivative_along(&crew->basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + c * d + a);
+    }
+    FOR_EACH_ITEM(crew, lane, point, points)
+    factors_at_point(crew, batch, lane, point);
+}
+
+EVERYWHERE double node_value(const OperatorBatch *batch, int32_t node)
+{
+    return *(node < batch->owned ? batch->x + node : batch->ghosts + (node - batch->owned));
+}
+
+EVERYWHERE void mass_of_lanes(const Crew *crew, const double *factors)
+{
+    const TensorBasis *basis = &crew->basis;
+    const int points = element_points(basis);
+    multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_POINTS, FIELD_IN, FIELD_AT_POINTS);
+    FOR_EACH_ITEM(crew, lane, point, points)
+    *field_item(crew, FIELD_AT_POINTS, lane, point) *=
+        factors[(crew->first + lane) * points + factor_place(basis, point)];
+    multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_NODES, FIELD_AT_POINTS, FIELD_OUT);
+}
+
+EVERYWHERE void diffusion_of_lanes(const Crew *crew, const double *factors, bool adds)
+{
+    const TensorBasis *basis = &crew->basis;
+    const int d = basis->dimension, points = element_points(basis), apart = field_size(basis) * crew->lanes;
+    for (int a = 0; a < d; a++)
+        multiply_field(crew, derivative_along(basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + a);
+    FOR_EACH_ITEM(crew, lane, point, points)
+    {
+        const double *factor =
+            factors + (crew->first + lane) * symmetric_entries(d) * points + factor_place(basis, point);
+        double *slope = field_item(crew, FIELD_AT_POINTS, lane, point), flux[MOST_DIMENSIONS] = {0};
+        UNROLLED_FOR (int a = 0; a < MOST_DIMENSIONS; a++)
+            for (int b = 0; a < d && b < d; b++)
+                flux[a] += factor[symmetric_entry(a, b) * points] * slope[b * apart];
+        UNROLLED_FOR (int a = 0; a < MOST_DIMENSIONS; a++)
+            if (a < d)
+                slope[a * apart] = flux[a];
+    }
+    for (int a = 0; a < d; a++)
+        multiply_field(crew, derivative_along(basis, a), adds || a ? ADD_TO_NODES : TO_NODES, FIELD_AT_POINTS + a,
+                       FIELD_OUT);
+}
+
+/* Keeps d fields at the points. At least one of the terms must be there. */
+EVERYWHERE void operator_of_lanes(const Crew *crew, const OperatorBatch *batch)
+{
+    const int nodes = element_nodes(&crew->basis);
+    FOR_EACH_ITEM(crew, lane, node, nodes)
+    *field_item(crew, FIELD_IN, lane, node) = node_value(batch, batch->nodes[(crew->first + lane) * nodes + node]);
+    if (batch->factors.mass)
+        mass_of_lanes(crew, batch->factors.mass);
+    if (batch->factors.diffusion)
+        diffusion_of_lanes(crew, batch->factors.diffusion, batch->factors.mass != NULL);
+    store_field(crew, batch->out, nodes, nodes);
+}
+
+EVERYWHERE void moments_of_lanes(const Crew *crew, const MomentBatch *batch)
+{
+    const int nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
+    const Kronecker product = {batch->tables[0], batch->tables[1], batch->tables[2]};
+    FOR_EACH_ITEM(crew, lane, point, points)
+    *field_item(crew, FIELD_IN, lane, point) =
+        batch->factor[(crew->first + lane) * batch->stride + factor_place(&crew->basis, point)];
+    multiply_field(crew, product, TO_NODES, FIELD_IN, FIELD_OUT);
+    FOR_EACH_ITEM(crew, lane, node, nodes)
+    {
+        double *out = batch->out + (crew->first + lane) * nodes + node;
+        *out = (batch->adds ? *out : 0) + batch->scale * *field_item(crew, FIELD_OUT, lane, node);
+    }
+}
+
+static inline TensorBasis basis_upload(Arena *arena, const TensorBasis *host)
+{
+    TensorBasis basis = *host;
+    const int entries = host->points * host->nodes;
+    basis.interpolation = (const double *)arena_upload(arena, host->interpolation, entries, sizeof(double));
+    basis.gradient = (const double *)arena_upload(arena, host->gradient, entries, sizeof(double));
+    basis.weights = (const double *)arena_upload(arena, host->weights, host->points, sizeof(double));
+    return basis;
+}
+
+#endif
