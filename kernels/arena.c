@@ -1,5 +1,7 @@
 #include "kernels/arena.h"
 
+#include "kernels/meter.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -21,25 +23,42 @@ static void ask_for_huge_pages(char *memory, size_t bytes)
         madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
+static MemoryKind memory_at(const Backend *backend, Place place)
+{
+    return place == ON_DEVICE && backend->is_gpu ? MEMORY_GPU : MEMORY_HOST;
+}
+
+/* `limit` is NULL where the system has refused. */
+static void *fail_to_allocate(Arena *arena, MemoryKind kind, double bytes, const char *limit)
+{
+    arena->failed = true;
+    backend_fail(arena->backend, BACKEND_NO_MEMORY, "out of %s memory: %.0f bytes more are needed%s%s",
+                 memory_name(kind), bytes, limit ? ", which would pass " : "", limit ? limit : "");
+    return NULL;
+}
+
 static void *allocate(Arena *arena, int64_t count, size_t item_size, Place place)
 {
     Backend *backend = arena->backend;
-    size_t bytes = 0;
-    struct ArenaItem *item = arena->failed ? NULL : calloc(1, sizeof *item);
-    if (item && !__builtin_mul_overflow(count ? count : 1, item_size, &bytes))
+    const MemoryKind kind = memory_at(backend, place);
+    const double asked = (double)count * (double)item_size;
+    int64_t bytes;
+    if (arena->failed || count < 0 || __builtin_mul_overflow(count ? count : 1, item_size, &bytes))
+        return fail_to_allocate(arena, kind, asked, NULL);
+    if (!meter_take(kind, bytes))
+        return fail_to_allocate(arena, kind, asked, meter_limit(kind));
+    struct ArenaItem *item = calloc(1, sizeof *item);
+    if (item)
         item->memory = place == ON_HOST ? calloc(1, bytes) : backend->ops->allocate(backend, bytes, place == PINNED);
-    const bool on_gpu = place == ON_DEVICE && backend->is_gpu;
     if (!item || !item->memory) {
         free(item);
-        arena->failed = true;
-        backend_fail(backend, BACKEND_NO_MEMORY, "out of %s memory: %.0f bytes more are needed",
-                     on_gpu ? "GPU" : "host", (double)count * (double)item_size);
-        return NULL;
+        meter_give_back(kind, bytes);
+        return fail_to_allocate(arena, kind, asked, NULL);
     }
-    if (!on_gpu)
+    if (kind == MEMORY_HOST)
         ask_for_huge_pages(item->memory, bytes);
     if (place == ON_DEVICE) {
-        backend->bytes_in_use += (int64_t)bytes;
+        backend->bytes_in_use += bytes;
         if (backend->bytes_in_use > backend->peak_bytes)
             backend->peak_bytes = backend->bytes_in_use;
     }
@@ -80,6 +99,7 @@ static void release(Backend *backend, struct ArenaItem *item)
         backend->ops->release(backend, item->memory, item->place == PINNED);
     if (item->place == ON_DEVICE)
         backend->bytes_in_use -= (int64_t)item->bytes;
+    meter_give_back(memory_at(backend, item->place), (int64_t)item->bytes);
     free(item);
 }
 

@@ -42,6 +42,7 @@ static bool greet(kd_client *client, Fault *fault)
     Kd__Hello hello = KD__HELLO__INIT;
     Kd__Request request = KD__REQUEST__INIT;
     hello.protocol = WIRE_PROTOCOL;
+    hello.renews_lease = !client->daemon.pid; /* a private daemon ends with its client anyway */
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
     client->greeting = client_ask(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
@@ -82,7 +83,8 @@ kd_status kd_connect(const char *address, const char *options, kd_client **clien
                         .wake_signal = -1};
     Fault fault;
     if (settings_parse(options, &self->settings, &fault) && find_daemon(self, address, &fault) &&
-        open_socket(self, &fault) && greet(self, &fault))
+        open_socket(self, &fault) && greet(self, &fault) &&
+        (self->greeting->welcome->lease_seconds == 0 || client_start_thread(self, &fault)))
         return KD_OK;
     client_lose(self, &fault);
     client_free(self);

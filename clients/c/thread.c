@@ -1,11 +1,16 @@
-/* The client's own thread, which pumps asynchronous requests while the caller is outside the library. */
+/* The client's own thread, which pumps asynchronous requests while the caller is outside the library, and renews the
+ * lease. */
 #include "clients/c/client.h"
+#include "clients/c/now.h"
 
 #include <math.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
+
+static const double RENEWALS_A_LEASE = 4, LONGEST_IDLE_SECONDS = 3600;
 
 bool client_enter(kd_client *client, Fault *fault)
 {
@@ -32,6 +37,24 @@ void client_leave(kd_client *client)
         pthread_cond_signal(&client->released);
 }
 
+/* Returns when there may be work. */
+static void idle(kd_client *client)
+{
+    const double interval = MIN(client->greeting->welcome->lease_seconds / RENEWALS_A_LEASE, LONGEST_IDLE_SECONDS);
+    if (!(interval > 0) || client->loss.status) {
+        pthread_cond_wait(&client->released, &client->lock);
+        return;
+    }
+    if (now() >= client->last_ping + interval) {
+        client->last_ping = now();
+        client_send_empty(client, KD__REQUEST__KIND_PING, 0);
+        pump(client, 0); /* takes the earlier answers */
+    }
+    const double then = client->last_ping + interval;
+    const struct timespec deadline = {(time_t)then, (long)(1e9 * (then - (double)(time_t)then))};
+    pthread_cond_clockwait(&client->released, &client->lock, CLOCK_MONOTONIC, &deadline);
+}
+
 static void *pump_in_background(void *argument)
 {
     kd_client *client = argument;
@@ -40,7 +63,7 @@ static void *pump_in_background(void *argument)
         if (client->requests && !client->caller_waits)
             pump(client, INFINITY);
         else
-            pthread_cond_wait(&client->released, &client->lock);
+            idle(client);
     }
     pthread_mutex_unlock(&client->lock);
     return NULL;

@@ -21,6 +21,9 @@ const Option option_table[] = {
     NUMBER("rtol", OPTION_REAL, rtol, "1e-8", 0, 1, "Stop once the norm of b - Ax is at most rtol times that of b."),
     NUMBER("atol", OPTION_REAL, atol, "0", 0, 1e300, "Or once it is at most this."),
     NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9, "Give up after this many iterations."),
+    NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,
+           "Fail a solve that has not ended this many seconds after it reached the daemon, its wait in the queue "
+           "included. 0 means never."),
     NUMBER("restart", OPTION_INT, restart, "30", 1, 1000, "Iterations between the restarts of GMRES and FGMRES."),
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
     FLAG("history", history, "Report the residual after each iteration."),

@@ -16,7 +16,7 @@ typedef struct {
     DeviceChoice device;
 
     int method; /* a position in METHOD_CHOICES */
-    double rtol, atol;
+    double rtol, atol, deadline;
     int max_iter, restart;
     bool transpose, history;
     PrecondOptions pc;

@@ -112,6 +112,15 @@ Status system_check_options(const char *options, Error *err)
     return options_for_matrix(options, &parsed, err);
 }
 
+double system_deadline(const char *of_matrix, const char *of_job)
+{
+    Options parsed;
+    Error ignored;
+    options_for_matrix(of_matrix, &parsed, &ignored);
+    options_parse(option_table, of_job, &parsed, &ignored);
+    return parsed.deadline;
+}
+
 void system_print_options(FILE *out) { options_print(option_table, out); }
 
 Status system_create(Platform *platform, const MatrixShape *shape, const char *options, const MatrixEntries *entries,

@@ -1,10 +1,8 @@
 #include "src/server/declaration.h"
 
-#include "src/server/host.h"
 #include "src/server/kind.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 bool passes(Status status, const Error *err, Fault *fault)
@@ -29,26 +27,12 @@ bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault)
                   is_complex ? "complex" : "real");
 }
 
-/* The kernel would grant each rank its share, and kill one when they all come to use it. */
-static bool check_host_memory(const Platform *platform, const MatrixShape *shape, const SystemPlan *plan, Fault *fault)
-{
-    int sharing = 0;
-    for (int rank = 0; rank < plan->ranks; rank++)
-        sharing += strcmp(platform_device(platform, rank)->host, platform_device(platform, 0)->host) == 0;
-    const double each = plan->on_gpu ? plan->host_bytes : fmax(plan->host_bytes, plan->device_bytes);
-    return sharing * each <= host_memory_bytes() ||
-           refuse(fault, MEMORY,
-                  "a matrix of %" PRId64 " rows and %" PRId64 " entries needs about %.1f GB for each of %d ranks "
-                  "on one host, which has %.1f GB",
-                  shape->rows, shape->entries, each / 1e9, sharing, host_memory_bytes() / 1e9);
-}
-
 bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
                     Fault *fault)
 {
-    if (!check_host_memory(registry->options.platform, shape, plan, fault))
+    if (!ledger_has_room(registry->options.ledger, job->task.account, COUNT_MATRICES, 1, fault))
         return false;
-    Record *record = job->new_record = record_new(registry, shape, plan);
+    Record *record = job->new_record = record_new(registry, job->task.account, shape, plan, given_by(job, 0)->options);
     if (!record)
         return refuse(fault, MEMORY, "the daemon is out of host memory for a matrix");
     record->type = type;
@@ -163,6 +147,30 @@ static bool check_roles(const Job *job, Fault *fault)
     return true;
 }
 
+/* The staging areas of the job's average rank. */
+static double staged_bytes(const Job *job)
+{
+    const Order *order = job->task.order;
+    double bytes = 0;
+    for (Kd__Role role = 0; role < ROLE_END; role++)
+        for (int member = 0; order_has(order, role) && member < order->members; member++) {
+            const Part *part = &order_parts(order, role)[member];
+            bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)order_bytes(order, role, part->items);
+        }
+    return bytes / (order->ranks - job->need.first_rank);
+}
+
+/* What is held counts only where it is sure to stay, and to come on top: an old matrix may have its staging areas
+ * already. The ranks check again when the job's turn has come. */
+static bool check_memory(const Registry *registry, Job *job, Fault *fault)
+{
+    const bool beside_held = job->new_record && registry->releases == 0;
+    Error err;
+    job->task.need = job->need;
+    return passes(task_check_need(registry->options.ledger, &job->task, staged_bytes(job), beside_held, &err), &err,
+                  fault);
+}
+
 static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
 {
     const char *options = given_by(job, 0)->options;
@@ -174,6 +182,8 @@ static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
     if (job->record && !(job->kind->objects & job->record->type))
         return refuse(fault, INPUT, "a %s takes no job of the kind %s", object_type_name(job->record->type),
                       job_kind_name(head->job));
+    if (job->record && !job->kind->changes)
+        job->deadline = system_deadline(job->record->options, options);
     return !job->kind->declare || job->kind->declare(registry, job, head, fault);
 }
 
@@ -198,5 +208,5 @@ bool declaration_to_order(Registry *registry, Job *job, Fault *fault)
         if (!place_parts(job, role, fault))
             return false;
     }
-    return check_roles(job, fault);
+    return check_roles(job, fault) && check_memory(registry, job, fault);
 }

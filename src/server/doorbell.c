@@ -3,24 +3,35 @@
 #include "src/server/deadline.h"
 
 #include <math.h>
+#include <string.h>
 
-void doorbell_create(const Team *world, Doorbell *doorbell)
+void *share_on_first_host(const Team *world, size_t size, MPI_Win *window)
 {
-    *doorbell = (Doorbell){.world = world, .window = MPI_WIN_NULL};
+    void *memory = NULL;
     MPI_Comm comm;
     MPI_Comm_split_type(world->comm, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &comm);
     int first_on_host = world->rank;
     MPI_Bcast(&first_on_host, 1, MPI_INT, 0, comm);
     if (first_on_host == 0 && team_of(comm).size > 1) {
-        MPI_Aint bytes = world->rank == 0 ? world->size * (MPI_Aint)sizeof(sem_t) : 0;
+        MPI_Aint bytes = world->rank == 0 ? (MPI_Aint)size : 0;
         int unit;
-        MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, comm, &doorbell->bells, &doorbell->window);
-        MPI_Win_shared_query(doorbell->window, 0, &bytes, &unit, &doorbell->bells);
-        for (int rank = 0; world->rank == 0 && rank < world->size; rank++)
-            sem_init(&doorbell->bells[rank], 1, 0);
+        MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, comm, &memory, window);
+        MPI_Win_shared_query(*window, 0, &bytes, &unit, &memory);
+        if (world->rank == 0)
+            memset(memory, 0, size);
         MPI_Barrier(comm);
     }
     MPI_Comm_free(&comm);
+    return memory;
+}
+
+void doorbell_create(const Team *world, Doorbell *doorbell)
+{
+    *doorbell = (Doorbell){.world = world, .window = MPI_WIN_NULL};
+    doorbell->bells = share_on_first_host(world, (size_t)world->size * sizeof(sem_t), &doorbell->window);
+    for (int rank = 0; doorbell->bells && world->rank == 0 && rank < world->size; rank++)
+        sem_init(&doorbell->bells[rank], 1, 0);
+    MPI_Barrier(world->comm);
 }
 
 void doorbell_destroy(Doorbell *doorbell)

@@ -15,6 +15,9 @@ typedef struct {
     double quiet_since;
 } Doorbell;
 
+/* Collective. Zeroed memory that the ranks on rank 0's host share; NULL on the others, and if rank 0 is alone there. */
+void *share_on_first_host(const Team *world, size_t size, MPI_Win *window);
+
 /* Collective. */
 void doorbell_create(const Team *world, Doorbell *doorbell);
 void doorbell_destroy(Doorbell *doorbell);

@@ -1,5 +1,7 @@
 #include "src/server/flag_table.h"
 
+#include "proto/wire.h"
+
 static Status flag_addresses(const Flag *flag, const char *text, void *field, Error *err)
 {
     (void)flag;
@@ -54,6 +56,29 @@ const Flag flag_table[MOST_FLAGS + 1] = {
      "each rank's own ports for bulk data; 0 sends all of it through rank 0 (default: enough for four in all, and at "
      "least one)",
      .high = MOST_STREAMS},
+
+    {"max-device-memory", "BYTES", flag_bytes, AT(limits.total.memory[MEMORY_GPU]),
+     "on each rank's GPU (default: all of it)"},
+    {"user-device-memory", "BYTES", flag_bytes, AT(limits.user.memory[MEMORY_GPU]), "the same for each user"},
+    {"max-host-memory", "BYTES", flag_bytes, AT(limits.total.memory[MEMORY_HOST]),
+     "on each host (default: 90% of its memory, or of its container's)"},
+    {"user-host-memory", "BYTES", flag_bytes, AT(limits.user.memory[MEMORY_HOST]), "the same for each user"},
+    {"max-matrices", "N", flag_count, AT(limits.total.counts[COUNT_MATRICES]), "resident at once", .high = INT32_MAX},
+    {"user-matrices", "N", flag_count, AT(limits.user.counts[COUNT_MATRICES]), "the same for each user",
+     .high = INT32_MAX},
+    {"max-queue", "N", flag_count, AT(limits.total.counts[COUNT_REQUESTS]),
+     "jobs that have not ended, attached or detached", "10000", .high = INT32_MAX},
+    {"user-queue", "N", flag_count, AT(limits.user.counts[COUNT_REQUESTS]), "the same for each user",
+     .high = INT32_MAX},
+    {"max-header-size", "BYTES", flag_bytes, AT(limits.header_bytes), "of a request", "1M", .low = 8 << 10,
+     .high = WIRE_HEADER_BYTES},
+    {"max-chunk-size", "BYTES", flag_bytes, AT(limits.chunk_bytes), "of a message's payload", "4M", .low = 4 << 10,
+     .high = WIRE_CHUNK_BYTES},
+    {"max-job-time", "TIME", flag_seconds, AT(limits.job_seconds), "for which one job may hold the ranks"},
+    {"lease", "TIME", flag_seconds, AT(limits.lease_seconds),
+     "after which a client that is frozen or cut off loses its matrices; 0 means never", "1d"},
+    {"rank-timeout", "TIME", flag_seconds, AT(limits.rank_seconds),
+     "after which a frozen rank fails the waiting jobs; 0 means never", "10s"},
 
     {"stop-on-eof", NULL, flag_switch, AT(stop_on_eof), "stop when standard input ends"},
     {"list-options", NULL, flag_action, AT(action), "print the options of matrices and solves",

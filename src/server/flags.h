@@ -5,6 +5,7 @@
 #include "proto/address.h"
 #include "src/matrix/platform.h"
 #include "src/server/flag_values.h"
+#include "src/server/limits.h"
 
 #include <stdio.h>
 
@@ -29,6 +30,8 @@ typedef struct {
     int streams;
     PlatformOptions platform;
     GpuIds gpu_ids;
+    Limits limits;
+    FlagPath state_dir;
 } Flags;
 
 Status flags_parse(int argc, char **argv, Flags *flags, Error *err);

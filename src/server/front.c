@@ -3,15 +3,17 @@
 #include "src/base/clock.h"
 #include "src/server/listener.h"
 #include "src/server/log.h"
+#include "src/server/overdue.h"
 #include "src/server/relay.h"
 #include "src/server/replies.h"
 
 #include <errno.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static const double TICK_SECONDS = 0.1, SLOW_PROBE_SECONDS = 60, STOP_PATIENCE_SECONDS = 5;
+static const double TICK_SECONDS = 0.1, SLOW_PROBE_SECONDS = 60, KEEP_ALIVE_SECONDS = 120, STOP_PATIENCE_SECONDS = 5;
 enum { QUICK_PROBES = 20, LAST_REPLIES_MILLISECONDS = 500 };
 
 struct Front {
@@ -72,13 +74,20 @@ static void note_breaks(Front *front)
                 session->quick_probes = QUICK_PROBES;
 }
 
+static double lease_of(const Front *front)
+{
+    const double seconds = front->registry.options.flags->limits.lease_seconds;
+    return seconds > 0 ? seconds : INFINITY;
+}
+
 static void tick(Front *front, double now)
 {
     Registry *registry = &front->registry;
     const bool probe_all = now > front->next_slow_probe;
     front->next_tick = now + TICK_SECONDS;
     if (probe_all)
-        front->next_slow_probe = now + SLOW_PROBE_SECONDS;
+        front->next_slow_probe = now + fmin(SLOW_PROBE_SECONDS, lease_of(front) / 2);
+    overdue_check(registry);
     for (Session *session = registry->sessions, *next; session; session = next) {
         next = session->next;
         if (probe_all || session->quick_probes > 0)
@@ -107,6 +116,7 @@ static bool greet(Registry *registry, Inbound *inbound, Fault *fault)
         end_session(registry, session);
     if (!(session = session_add(registry, peer, &ANONYMOUS_USER, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
+    session->renews_lease = inbound->request->hello->renews_lease;
     session->quick_probes = 2; /* its break may have been reported before its greeting was read */
     reply_welcome(registry, session, inbound->request->id);
     return true;
@@ -170,7 +180,10 @@ static bool serve_request(Front *front, Inbound *inbound, Fault *fault)
     if (inbound->request->instance != registry->options.instance)
         return refuse(fault, LOST, "the daemon has restarted, and the old one's matrices are gone");
     if (!session)
-        return refuse(fault, LOST, "the connection to the daemon was broken, and this client's matrices are gone");
+        return refuse(
+            fault, LOST,
+            "the connection to the daemon was broken or its lease ended, and this client's matrices are gone");
+    session->silence = 0;
     return serve_client(front, session, inbound, fault);
 }
 
@@ -243,6 +256,10 @@ static Status open_sockets(Front *front, Error *err)
     if (!(front->watch = wire_watch(front->context, socket)))
         return fail(err, STATUS_INTERNAL, "cannot create a socket: %m");
     wire_set_option(socket, ZMQ_LINGER, LAST_REPLIES_MILLISECONDS);
+    /* A host that acknowledges no probe for a whole lease has vanished, whether or not its client would renew. A longer
+     * limit would only delay the keep-alives' verdict. */
+    if (lease_of(front) < KEEP_ALIVE_SECONDS)
+        wire_set_option(socket, ZMQ_TCP_MAXRT, (int)ceil(1e3 * lease_of(front)));
     for (; front->bound_count < flags->listen.count; front->bound_count++) {
         front->addresses[front->bound_count] = flags->listen.items[front->bound_count];
         if (listener_bind(socket, &front->addresses[front->bound_count], err) != STATUS_OK)
@@ -270,7 +287,7 @@ Status front_start(const FrontOptions *options, Front **out, Error *err)
     Status rc;
     TRY(NEW_ARRAY(*out, 1, err));
     Front *front = *out;
-    front->registry = (Registry){*options, .start_time = clock_seconds()};
+    front->registry = (Registry){*options, .start_time = clock_seconds(), .frozen_rank = -1};
     if (!(front->stop_task = task_new(&(Order){.kind = ORDER_STOP, .ranks = options->ranks})))
         TRY(fail(err, STATUS_NO_MEMORY, "out of host memory"));
     TRY(open_sockets(front, err));

@@ -4,6 +4,7 @@
 
 #include "src/server/flags.h"
 #include "src/server/ports.h"
+#include "src/server/pulse.h"
 #include "src/server/queue.h"
 
 typedef struct Front Front;
@@ -13,6 +14,8 @@ typedef struct {
     const Platform *platform;
     Store *store; /* rank 0's */
     Queue *queue;
+    Ledger *ledger;
+    Pulse *pulse;
     int ranks;
     uint64_t instance, buffer_key;
     int ports_per_rank;

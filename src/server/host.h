@@ -1,8 +1,10 @@
 #ifndef SERVER_HOST_H
 #define SERVER_HOST_H
 
-#include <unistd.h>
+#include <stdint.h>
 
-static inline double host_memory_bytes(void) { return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE); }
+/* The host's memory, or the least limit of the control groups that this process is in, as in a container or a Slurm
+ * job. */
+int64_t host_memory_bytes(void);
 
 #endif

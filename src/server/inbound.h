@@ -3,6 +3,7 @@
 #define SERVER_INBOUND_H
 
 #include "proto/fault.h"
+#include "src/server/limits.h"
 #include "src/server/store.h"
 
 typedef struct {
@@ -10,6 +11,10 @@ typedef struct {
     Envelope envelope;
     Kd__Request *request;
 } Inbound;
+
+/* Before any socket is served. */
+void inbound_set_limits(const Limits *limits);
+int inbound_chunk_bytes(void);
 
 /* False if nothing waits. A message that cannot be read is answered here, and leaves `request` NULL. */
 bool inbound_receive(void *socket, Inbound *inbound);

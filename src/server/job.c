@@ -40,6 +40,11 @@ static void job_free(Registry *registry, Job *job)
     }
     if (job->new_record)
         record_release(registry, job->new_record);
+    Job **link = &registry->jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
     report_clear(&job->task.report);
     free(job->task.order);
     free(job->task.payloads);
@@ -155,11 +160,22 @@ static bool make_room_for_replies(Job *job)
     return true;
 }
 
+/* Asked once all members have come, so that they get one answer. The job itself has been counted already. */
+static bool queue_has_room(Registry *registry, const Job *job, Fault *fault)
+{
+    Ledger *ledger = registry->options.ledger;
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
+    const bool has_room = ledger_has_room(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
+    return has_room;
+}
+
 static void start(Registry *registry, Job *job)
 {
     Fault fault;
     stop_gathering(registry, job, NULL);
-    if (!group_check(job, &fault) || !declaration_to_order(registry, job, &fault) ||
+    if (!group_check(job, &fault) || !queue_has_room(registry, job, &fault) ||
+        !declaration_to_order(registry, job, &fault) ||
         !(make_room_for_replies(job) || refuse(&fault, MEMORY, "the daemon is out of host memory for a job"))) {
         fail_job(registry, job, &fault);
         return;
@@ -178,11 +194,12 @@ static const char *group_name(const Kd__Job *given)
     return member ? member->group : NULL;
 }
 
-static Job *find_gathering(const Registry *registry, const Record *record, const char *group)
+static Job *find_gathering(const Registry *registry, const Account *account, const Record *record, const char *group)
 {
     for (Job *job = registry->gathering; job; job = job->next_gathering) {
         const char *name = group_name(job->calls[0]->request->job);
-        if (record ? job->record == record : group && name && strcmp(group, name) == 0)
+        if (job->task.account == account &&
+            (record ? job->record == record : group && name && strcmp(group, name) == 0))
             return job;
     }
     return NULL;
@@ -252,10 +269,12 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         detach(session->call);
     if (!job_kind(given->kind_case))
         return refuse(fault, PROTOCOL, "the job is empty, or of a kind that this daemon does not know");
+    if (zmq_msg_size(&inbound->envelope.payload) > (size_t)inbound_chunk_bytes())
+        return refuse(fault, PROTOCOL, "a job's payload has at most %d bytes", inbound_chunk_bytes());
     if (!find_place(session, given, &record, &membership, fault))
         return false;
 
-    Job *gathering = find_gathering(registry, record, group_name(given));
+    Job *gathering = find_gathering(registry, session->account, record, group_name(given));
     Job *job = gathering ? gathering : calloc(1, sizeof *job);
     Call *call = calloc(1, sizeof *call);
     if (!job || !call || !make_room_for_call(job)) {
@@ -267,8 +286,12 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         job->kind = job_kind(given->kind_case);
         job->record = record;
         job->gather_deadline = INFINITY;
+        job->task.account = session->account;
+        job->arrival = clock_seconds();
+        job->next = registry->jobs;
         job->next_gathering = registry->gathering;
-        registry->gathering = job;
+        registry->jobs = registry->gathering = job;
+        ledger_count(registry->options.ledger, session->account, COUNT_REQUESTS, 1);
     }
     call->membership = membership;
     add_call(job, call, session, inbound);
@@ -318,6 +341,14 @@ void job_abort(Registry *registry, Job *job, const Fault *fault)
         answer_with_failure(registry, job, fault);
 }
 
+bool job_is_awaited(const Job *job)
+{
+    bool awaited = false;
+    for (int member = 0; member < job->call_count; member++)
+        awaited |= job->calls[member]->session != NULL;
+    return awaited && (job->state == JOB_PREPARING || job->state == JOB_RUNNING);
+}
+
 void job_interrupt(Registry *registry, Call *call, const Fault *own)
 {
     Fault fault;
@@ -337,7 +368,7 @@ void jobs_release(Registry *registry, Session *session, Hold *hold)
     Fault fault;
     if (record->first_to_leave < 0)
         record->first_to_leave = hold->membership.number;
-    Job *waiting = find_gathering(registry, record, NULL);
+    Job *waiting = find_gathering(registry, record->account, record, NULL);
     if (waiting && !describe_departure(record, &fault))
         job_abort(registry, waiting, &fault);
     hold_drop(registry, session, hold);

@@ -16,14 +16,6 @@ struct Call {
     bool owes_commit;
 };
 
-/* The least memory that a job will take on each of the ranks from `first_rank` on, beside its arrays and what its
- * matrix already holds. The job is refused if that passes a limit; what it then takes from arenas is counted as it
- * goes. */
-typedef struct {
-    double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
-    int first_rank;
-} Need;
-
 typedef struct JobKind JobKind;
 
 typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING } JobState;
@@ -38,7 +30,8 @@ struct Job {
     Record *record;     /* the matrix, while gathering for it */
     Record *new_record; /* the matrix that it creates */
     Need need;
-    Job *next_gathering;
+    Job *next, *next_gathering;
+    double arrival, deadline; /* on clock_seconds; and the seconds that it has from then, or 0 */
     double gather_seconds, gather_deadline;
     Fault interruption;
 };
@@ -55,6 +48,9 @@ void job_leave(Registry *registry, Call *call);
 
 /* Ends the job for all its members with this very message. */
 void job_abort(Registry *registry, Job *job, const Fault *fault);
+
+/* Whether a client waits for the ranks to end it. */
+bool job_is_awaited(const Job *job);
 
 /* A member lets go of its matrix, after which the others can only do the same. */
 void jobs_release(Registry *registry, Session *session, Hold *hold);

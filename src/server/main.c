@@ -21,6 +21,7 @@ typedef struct {
     Ports *ports;
     PortAddress *port_addresses;
     Queue queue;
+    Pulse *pulse;
     Front *front;
 } Daemon;
 
@@ -74,6 +75,7 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
                                .instance = shared->instance};
     if (!(rank->inbox = array_new(1, order_largest_size(rank->world.size), err)))
         return STATUS_NO_MEMORY;
+    TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
     TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
     TRY(buffers_start(rank->platform, shared->instance, shared->buffer_key, rank->world.rank, &rank->buffers, err));
@@ -90,6 +92,9 @@ static Status start(Daemon *daemon, const Flags *flags, Error *err)
     const Team *world = &rank->world;
     TRY(platform_create(MPI_COMM_WORLD, &flags->platform, &rank->platform, err));
     store_init(&rank->store, rank->platform, world->rank);
+    inbound_set_limits(&flags->limits);
+    TRY(ledger_create(world, rank->platform, &flags->limits, &rank->ledger, err));
+    TRY(pulse_start(world, &daemon->pulse, err));
 
     uint64_t secrets[] = {wire_secret(), wire_secret()};
     MPI_Bcast(secrets, 2, MPI_UINT64_T, 0, world->comm);
@@ -98,6 +103,8 @@ static Status start(Daemon *daemon, const Flags *flags, Error *err)
                           .platform = rank->platform,
                           .store = &rank->store,
                           .queue = &daemon->queue,
+                          .ledger = rank->ledger,
+                          .pulse = daemon->pulse,
                           .ranks = world->size,
                           .instance = secrets[0],
                           .buffer_key = secrets[1],
@@ -124,10 +131,13 @@ static void stop(Daemon *daemon)
     store_destroy(&rank->store);
     buffers_stop(&rank->buffers);
     queue_destroy(&daemon->queue);
+    pulse_stop(&daemon->pulse);
+    ledger_destroy(&rank->ledger);
     platform_destroy(&rank->platform);
     free(daemon->port_addresses);
     free(rank->inbox);
     free(rank->chunk);
+    free(rank->changes);
 }
 
 /* The library reads this line to tell why a private daemon did not start. */

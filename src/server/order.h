@@ -2,6 +2,7 @@
 #ifndef SERVER_ORDER_H
 #define SERVER_ORDER_H
 
+#include "kernels/meter.h"
 #include "proto/span.h"
 #include "proto/wire.h"
 #include "src/matrix/input.h"
@@ -53,6 +54,7 @@ typedef struct {
     int ranks; /* ranks 0 to ranks - 1 carry it out, but a chunk concerns its own rank alone */
     uint64_t matrix;
     Chunk chunk;
+    Allowance allowances[MEMORY_KINDS]; /* for each of its ranks */
 
     Kd__Job__KindCase job;
     uint64_t stage;   /* whose staging areas take the arrays: the matrix's, unless several clients use that */

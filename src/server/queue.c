@@ -2,8 +2,18 @@
 
 #include "src/server/deadline.h"
 
+#include <math.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+Status task_check_need(Ledger *ledger, const Task *task, double more, bool beside_held, Error *err)
+{
+    const Need *need = &task->need;
+    double bytes[MEMORY_KINDS] = {[MEMORY_HOST] = need->host_bytes + more};
+    bytes[task->order->on_gpu ? MEMORY_GPU : MEMORY_HOST] += need->device_bytes;
+    return ledger_check(ledger, task->account, bytes, (RankSpan){need->first_rank, task->order->ranks}, beside_held,
+                        err);
+}
 
 static void append(TaskList *list, Task *task)
 {
@@ -20,6 +30,38 @@ static Task *take_first(TaskList *list)
     return task;
 }
 
+static bool take_out(TaskList *list, const Task *task)
+{
+    Task *previous = NULL, **link = &list->first;
+    while (*link && *link != task) {
+        previous = *link;
+        link = &previous->next;
+    }
+    if (!*link)
+        return false;
+    *link = task->next;
+    if (list->last == task)
+        list->last = previous;
+    return true;
+}
+
+/* A release comes first, so that nobody is refused memory that is about to be free. */
+static double place_in_line(const Task *task)
+{
+    if (!task->account)
+        return INFINITY;
+    return task->order->kind == ORDER_RELEASE ? -1 : task->account->served;
+}
+
+static Task *next_in_line(const Queue *queue)
+{
+    Task *best = queue->waiting.first;
+    for (Task *task = best; task; task = task->next)
+        if (place_in_line(task) < place_in_line(best))
+            best = task;
+    return best;
+}
+
 Status queue_init(Queue *queue, Error *err)
 {
     *queue = (Queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
@@ -32,6 +74,8 @@ void queue_destroy(Queue *queue) { close(queue->finished_signal); }
 void queue_add(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
+    if (task->account)
+        task->account->served = fmax(task->account->served, queue->served);
     append(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);
@@ -39,16 +83,8 @@ void queue_add(Queue *queue, Task *task)
 
 bool queue_withdraw(Queue *queue, Task *task)
 {
-    bool found = false;
-    TaskList rest = {0};
     pthread_mutex_lock(&queue->lock);
-    for (Task *waiting; (waiting = take_first(&queue->waiting));) {
-        if (waiting == task)
-            found = true;
-        else
-            append(&rest, waiting);
-    }
-    queue->waiting = rest;
+    const bool found = take_out(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     return found;
 }
@@ -82,9 +118,18 @@ int64_t queue_describe(Queue *queue, const char **activity)
     pthread_mutex_lock(&queue->lock);
     for (const Task *task = queue->waiting.first; task; task = task->next)
         jobs += task->order->kind == ORDER_PREPARE || task->order->kind == ORDER_RUN;
-    *activity = activity_of(queue->running ? queue->running : queue->waiting.first);
+    *activity = activity_of(queue->running ? queue->running : next_in_line(queue));
     pthread_mutex_unlock(&queue->lock);
     return jobs;
+}
+
+bool queue_waits_for(Queue *queue, int rank)
+{
+    pthread_mutex_lock(&queue->lock);
+    const Order *order = queue->running ? queue->running->order : NULL;
+    const bool waits = order && (rank < order->ranks || rank == order->chunk.rank);
+    pthread_mutex_unlock(&queue->lock);
+    return waits;
 }
 
 Task *queue_start_next(Queue *queue, double seconds)
@@ -94,7 +139,13 @@ Task *queue_start_next(Queue *queue, double seconds)
     while (!queue->waiting.first &&
            pthread_cond_clockwait(&queue->filled, &queue->lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
-    Task *task = queue->running = take_first(&queue->waiting);
+    Task *task = queue->running = next_in_line(queue);
+    if (task) {
+        take_out(&queue->waiting, task);
+        task->started = clock_seconds();
+        if (isfinite(place_in_line(task)))
+            queue->served = fmax(queue->served, place_in_line(task));
+    }
     pthread_mutex_unlock(&queue->lock);
     return task;
 }
@@ -103,6 +154,10 @@ void queue_finish(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
     queue->running = NULL;
+    task->seconds = clock_seconds() - task->started;
+    task->started = 0;
+    if (task->account)
+        task->account->served += task->seconds;
     append(&queue->finished, task);
     pthread_mutex_unlock(&queue->lock);
     eventfd_write(queue->finished_signal, 1);

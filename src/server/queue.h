@@ -1,8 +1,10 @@
-/* Tasks go from the front-end thread to rank 0's main thread, in order, and come back with their outcome. */
+/* Tasks go from the front-end thread to rank 0's main thread, and come back with their outcome. The user
+ * who has had the least of the ranks' time goes next, and each user's tasks keep their order. */
 #ifndef SERVER_QUEUE_H
 #define SERVER_QUEUE_H
 
 #include "src/krylov/system.h"
+#include "src/server/ledger.h"
 #include "src/server/order.h"
 
 #include <pthread.h>
@@ -13,11 +15,21 @@ typedef struct {
     char *in, *out;
 } Payload;
 
+/* The least memory that a job will take on each of the ranks from `first_rank` on, beside its arrays and what its
+ * matrix already holds. The job is refused if that passes a limit; what it then takes from arenas is counted as it
+ * goes. */
+typedef struct {
+    double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
+    int first_rank;
+} Need;
+
 typedef struct Task Task;
 struct Task {
     Task *next;
     Order *order;
     Payload *payloads; /* one for each member */
+    Account *account;  /* NULL only for the daemon's end, which comes last */
+    Need need;
 
     /* Called on the front-end thread when the task is back. */
     void (*finish)(void *registry, Task *task);
@@ -26,6 +38,7 @@ struct Task {
     atomic_bool cancelled, solving;
     _Atomic int64_t column, iteration;
     _Atomic double relative_residual;
+    _Atomic double started; /* on clock_seconds; 0 unless it runs */
 
     Error outcome;
     double seconds;
@@ -37,6 +50,9 @@ struct Task {
     Details result;
 };
 
+/* Whether the task's need, with `more` of host memory, lies within the limits; see ledger_check. */
+Status task_check_need(Ledger *ledger, const Task *task, double more, bool beside_held, Error *err);
+
 typedef struct {
     Task *first, *last;
 } TaskList;
@@ -46,6 +62,7 @@ typedef struct {
     pthread_cond_t filled;
     TaskList waiting, finished;
     Task *running;
+    double served;       /* of the running task's account at its start; a user who was away begins from here */
     int finished_signal; /* a descriptor, readable while tasks are back */
 } Queue;
 
@@ -59,6 +76,9 @@ Task *queue_take_finished(Queue *queue);
 
 /* The number of waiting jobs, and "idle" or the kind of the running task. */
 int64_t queue_describe(Queue *queue, const char **activity);
+
+/* Whether the running task needs this rank. */
+bool queue_waits_for(Queue *queue, int rank);
 
 /* For the main thread. NULL if nothing came in that time. */
 Task *queue_start_next(Queue *queue, double seconds);

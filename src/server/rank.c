@@ -1,6 +1,5 @@
 #include "src/server/rank.h"
 
-#include "src/base/clock.h"
 #include "src/server/staging.h"
 #include "src/server/work.h"
 
@@ -49,7 +48,7 @@ static void follow_relay(Rank *rank, const Order *order)
 
 static bool is_relay(const Order *order) { return order->kind == ORDER_PUT || order->kind == ORDER_GET; }
 
-static Status carry_out(Rank *rank, Task *task)
+static Status obey(Rank *rank, Task *task)
 {
     const Order *order = task->order;
     Resident *resident;
@@ -62,12 +61,36 @@ static Status carry_out(Rank *rank, Task *task)
     }
 }
 
+/* Whatever the ranks have taken or freed meanwhile is the task's user's. */
+static Status carry_out(Rank *rank, Task *task)
+{
+    const Order *order = task->order;
+    const Usage before = meter_read();
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        meter_allow(kind, &order->allowances[kind]);
+    const Status rc = obey(rank, task);
+    Usage change = meter_read();
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        change.bytes[kind] -= before.bytes[kind];
+    MPI_Gather(&change, MEMORY_KINDS, MPI_INT64_T, rank->changes, MEMORY_KINDS, MPI_INT64_T, 0,
+               platform_team(rank->platform, order->ranks)->comm);
+    if (task->account)
+        ledger_charge(rank->ledger, task->account, rank->changes, order->ranks);
+    return rc;
+}
+
 static Status lead(Rank *rank, Task *task)
 {
-    if (is_relay(task->order))
+    Order *order = task->order;
+    if (is_relay(order))
         return lead_relay(rank, task);
-    for (int to = 1; to < task->order->ranks; to++)
-        send_order(rank, task->order, to);
+    if (task->account && task_check_need(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
+        return task->outcome.status;
+    for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++)
+        order->allowances[kind] =
+            ledger_allowance(rank->ledger, task->account, kind, (RankSpan){task->need.first_rank, order->ranks});
+    for (int to = 1; to < order->ranks; to++)
+        send_order(rank, order, to);
     return carry_out(rank, task);
 }
 
@@ -79,9 +102,7 @@ void rank_lead(Rank *rank, Queue *queue)
             do_chores(rank);
             continue;
         }
-        const double start = clock_seconds();
         task->outcome.status = lead(rank, task);
-        task->seconds = clock_seconds() - start;
         task->device_bytes = platform_bytes_in_use(rank->platform);
         stopped = task->order->kind == ORDER_STOP;
         queue_finish(queue, task);

@@ -17,6 +17,8 @@ typedef struct {
     Doorbell doorbell;
     Order *inbox; /* room for any order and any chunk, so that receiving cannot fail */
     char *chunk;
+    Ledger *ledger; /* on rank 0 */
+    Usage *changes; /* room for what each rank reports to it */
 } Rank;
 
 /* Rank 0 takes tasks from the queue and leads the others through them. Both return after ORDER_STOP. */

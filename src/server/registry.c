@@ -28,7 +28,8 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     if (!session)
         return NULL;
     *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner = wire_secret(), .user = *user};
-    if (!tsearch(session, &registry->index, compare_peers)) {
+    if (!(session->account = ledger_account(registry->options.ledger, user->name)) ||
+        !tsearch(session, &registry->index, compare_peers)) {
         free(session);
         return NULL;
     }
@@ -74,24 +75,48 @@ void task_free(void *registry, Task *task)
     free(task);
 }
 
-Record *record_new(Registry *registry, const MatrixShape *shape, const SystemPlan *plan)
+static void finish_release(void *registry, Task *task)
+{
+    ((Registry *)registry)->releases--;
+    task_free(registry, task);
+}
+
+static void queue_release(Registry *registry, Account *account, Task *release)
+{
+    release->account = account;
+    release->finish = finish_release;
+    registry->releases++;
+    queue_add(registry->options.queue, release);
+}
+
+Record *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
+                   const char *options)
 {
     const uint64_t id = ++registry->last_matrix_id;
+    const size_t offsets = 2 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
     Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = plan->ranks, .matrix = id});
-    Record *record = release ? malloc(sizeof *record + 2 * sizeof(int64_t) * (size_t)(plan->ranks + 1)) : NULL;
+    Record *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
     if (!record) {
         task_free(registry, release);
         return NULL;
     }
-    *record = (Record){id, *shape, *plan, .first_to_leave = -1, .release = release};
+    *record = (Record){
+        id, *shape, *plan, .account = account, .next = registry->records, .first_to_leave = -1, .release = release};
     record->entry_offsets = record->offsets;
     record->vector_offsets = record->offsets + plan->ranks + 1;
-    return record;
+    record->options = memcpy((char *)record->offsets + offsets, options, text);
+    ledger_count(registry->options.ledger, account, COUNT_MATRICES, 1);
+    return registry->records = record;
 }
 
 void record_release(Registry *registry, Record *record)
 {
-    queue_add(registry->options.queue, record->release);
+    Record **link = &registry->records;
+    while (*link != record)
+        link = &(*link)->next;
+    *link = record->next;
+    ledger_count(registry->options.ledger, record->account, COUNT_MATRICES, -1);
+    queue_release(registry, record->account, record->release);
     free(record);
 }
 

@@ -19,13 +19,17 @@ typedef enum { OBJECT_SPARSE = 1 } ObjectType;
 
 const char *object_type_name(ObjectType type);
 
-typedef struct {
+typedef struct Record Record;
+struct Record {
     uint64_t id;
     MatrixShape shape;
     SystemPlan plan;
     ObjectType type;
     int64_t columns;
     Details details;
+    Account *account;
+    char *options; /* of its creation */
+    Record *next;
     int value_bytes;
     int holders;
     int first_to_leave;                      /* a member's number, or -1 */
@@ -34,7 +38,7 @@ typedef struct {
     Task *release;                           /* made in advance, so that releasing cannot fail */
     int64_t *entry_offsets, *vector_offsets; /* the ranks' shares; both lie in `offsets` */
     int64_t offsets[];
-} Record;
+};
 
 typedef struct Hold Hold;
 struct Hold {
@@ -51,6 +55,9 @@ struct Session {
     int descriptor;
     uint64_t buffer_owner;
     User user;
+    Account *account;
+    bool renews_lease;
+    double silence; /* seconds since its last request */
     Hold *holds;
     Call *call; /* its job in hand */
     int relays;
@@ -63,9 +70,13 @@ typedef struct {
     void *socket;
     Session *sessions;
     void *index;
+    Record *records;
+    Job *jobs;
     Job *gathering; /* the jobs that wait for members */
     uint64_t last_matrix_id;
-    double start_time;
+    double start_time, last_check;
+    int frozen_rank; /* or -1 */
+    int releases;    /* that the ranks have yet to carry out */
     int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
 } Registry;
 
@@ -78,7 +89,8 @@ Hold *session_hold(const Session *session, uint64_t matrix);
 void session_note_send(Session *session, int error);
 
 /* Both NULL without memory. */
-Record *record_new(Registry *registry, const MatrixShape *shape, const SystemPlan *plan);
+Record *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
+                   const char *options);
 Task *task_new(const Order *head);
 
 /* Frees the record, and the matrix on the ranks. */

@@ -50,6 +50,7 @@ static bool pass_on(Registry *registry, Session *session, Inbound *inbound, cons
         zmq_msg_move(&relay->bytes, &inbound->envelope.payload);
     relay->payload.in = relay->payload.out = zmq_msg_data(&relay->bytes);
     relay->task.payloads = &relay->payload;
+    relay->task.account = session->account;
     relay->task.finish = finish_relay;
     relay->peer = session->peer;
     relay->request = inbound->request;

@@ -51,7 +51,8 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     welcome.version = PACKAGE_VERSION;
     welcome.instance = options->instance;
     welcome.ranks = options->ranks;
-    welcome.chunk_bytes = WIRE_CHUNK_BYTES;
+    welcome.chunk_bytes = inbound_chunk_bytes();
+    welcome.lease_seconds = session->renews_lease ? options->flags->limits.lease_seconds : 0;
     welcome.window = WIRE_WINDOW;
     welcome.buffer_key = options->buffer_key;
     welcome.buffer_owner = session->buffer_owner;
@@ -66,8 +67,12 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     free(welcome.ports);
 }
 
-static void describe_device(const RankDevice *device, Kd__Device *out)
+static void describe_device(const Registry *registry, int rank, Kd__Device *out)
 {
+    const RankDevice *device = platform_device(registry->options.platform, rank);
+    const Usage held = ledger_rank_usage(registry->options.ledger, rank);
+    out->host_bytes_held = held.bytes[MEMORY_HOST];
+    out->gpu_bytes_held = held.bytes[MEMORY_GPU];
     out->host = (char *)device->host;
     out->gpu = device->is_gpu;
     out->name = (char *)device->name;
@@ -96,7 +101,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
     if (!(status.devices = new_messages(registry, session, id, &kd__device__descriptor, status.n_devices)))
         return;
     for (int rank = 0; rank < registry->options.ranks; rank++)
-        describe_device(platform_device(registry->options.platform, rank), status.devices[rank]);
+        describe_device(registry, rank, status.devices[rank]);
     send_reply(registry, session, REPLY(id, STATUS, .status = &status), NULL);
     free(status.devices);
 }

@@ -73,6 +73,7 @@ void store_clear(Store *store, Area *area)
         platform_unpin(store->platform, area->memory);
     if (area->memory)
         munmap(area->memory, (size_t)area->capacity);
+    meter_give_back(MEMORY_HOST, area->capacity);
     *area = (Area){0};
 }
 
@@ -81,10 +82,16 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
     if (bytes > area->capacity || bytes < area->capacity / 4)
         store_clear(store, area);
     if (bytes > area->capacity) {
+        if (!meter_take(MEMORY_HOST, bytes))
+            return fail(err, STATUS_NO_MEMORY,
+                        "rank %d is out of host memory: an array needs %" PRId64 " bytes there, which would pass %s",
+                        store->rank, bytes, meter_limit(MEMORY_HOST));
         void *memory = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (memory == MAP_FAILED)
+        if (memory == MAP_FAILED) {
+            meter_give_back(MEMORY_HOST, bytes);
             return fail(err, STATUS_NO_MEMORY, "rank %d is out of host memory: an array needs %" PRId64 " bytes there",
                         store->rank, bytes);
+        }
         madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
         area->memory = memory;
         area->capacity = bytes;

@@ -125,6 +125,10 @@ static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fau
     if (!declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
         return false;
     share_entries(job, job->new_record);
+    /* The plan counts the staged values, and a third of its device's bytes are for the factors. */
+    const double values = (double)shape.entries * shape.entry_size * shape.entry_size * shape_parts(&shape);
+    job->need = (Need){.host_bytes = plan.host_bytes - values * sizeof(double) / plan.ranks,
+                       .device_bytes = plan.device_bytes * 2 / 3};
     job->new_record->value_bytes = given->create->value_bytes;
     add_values(head, job->new_record);
     head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
