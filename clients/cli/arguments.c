@@ -31,7 +31,7 @@ static const Flag FLAGS[] = {
     {"connect-timeout", "SECONDS", FLAGS_SERVER, OPTION, FIELD(connection), "for the daemon's first answer",
      .key = "connect_timeout"},
     {"timeout", "SECONDS", FLAGS_SERVER, OPTION, FIELD(connection), "for each later request", .key = "timeout"},
-    {"method", "NAME", FLAGS_SOLVER, OPTION, FIELD(solver), "auto, bicgstab, gmres, fgmres or cg", .key = "method"},
+    {"method", "NAME", FLAGS_SOLVER, OPTION, FIELD(solver), "auto, bicgstab, gmres, fgmres, cg or lu", .key = "method"},
     {"pc", "NAME", FLAGS_SOLVER, OPTION, FIELD(solver), "the preconditioner: auto, none, jacobi, vpbjacobi, bilu0, ...",
      .key = "pc"},
     {"rtol", "R", FLAGS_SOLVER, OPTION, FIELD(solver), "stop at |b - Ax| <= R |b|; default: 1e-8", .key = "rtol"},

@@ -121,6 +121,26 @@ done:
     return rc;
 }
 
+bool options_changed(const Option *table, const char *prefix, const void *values)
+{
+    for (const Option *option = table; option->name; option++) {
+        if (strncmp(option->name, prefix, strlen(prefix)) != 0)
+            continue;
+        union {
+            double real;
+            int whole;
+            bool flag;
+        } usual = {0};
+        store(option, option->default_text, &usual);
+        const size_t size = option->type == OPTION_REAL   ? sizeof usual.real
+                            : option->type == OPTION_BOOL ? sizeof usual.flag
+                                                          : sizeof usual.whole;
+        if (memcmp(&usual, (const char *)values + option->offset, size) != 0)
+            return true;
+    }
+    return false;
+}
+
 void options_print(const Option *table, FILE *out)
 {
     fputs("| Option | Default | Values | Meaning |\n|---|---|---|---|\n", out);

@@ -4,6 +4,7 @@
 
 #include "src/base/error.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 
 typedef enum {
@@ -30,6 +31,9 @@ Status options_set(const Option *table, const char *name, const char *text, void
 
 /* Sets each key=value of `text`, where white space or commas separate them; a later one wins. `text` may be NULL. */
 Status options_parse(const Option *table, const char *text, void *values, Error *err);
+
+/* Whether any option whose name begins with `prefix` has another value than its default. */
+bool options_changed(const Option *table, const char *prefix, const void *values);
 
 /* Prints the table as Markdown. */
 void options_print(const Option *table, FILE *out);

@@ -116,7 +116,19 @@ static void replace_overflowed_x(Krylov *k)
     if (!team_total(k->a->team, k->backend->ops->survey(k->backend, k->x, false, k->n).first_not_finite >= 0))
         return;
     set_x_to_zero(k);
-    report_note(k->report, "the iterate overflowed, so x is returned as zeros");
+    k->overflowed = true;
+}
+
+void driver_adopt(Krylov *k, const double *x)
+{
+    k->backend->ops->copy(k->backend, k->x, x, (size_t)k->n * sizeof *x);
+    recompute_residual(k);
+}
+
+void driver_record_residual(const Krylov *k)
+{
+    k->result->residual_norm = k->whole_norm / k->scale;
+    k->result->relative_residual = k->b_norm > 0 ? k->whole_norm / k->b_norm : 0;
 }
 
 Status driver_iterate(Krylov *k, const Method *method, Error *err)
@@ -125,6 +137,7 @@ Status driver_iterate(Krylov *k, const Method *method, Error *err)
     ColumnResult *result = k->result;
     StopReason reason = REASON_MAX_ITERATIONS;
     double best = k->r_norm;
+    k->progress = (Progress){best, best, result->iterations + k->patience};
     for (int idle_runs = 0; k->r_norm > k->target && isfinite(k->r_norm) && result->iterations < k->limit;) {
         const StopReason claim = run_once(k, method);
         if (k->interrupted) {
@@ -137,6 +150,7 @@ Status driver_iterate(Krylov *k, const Method *method, Error *err)
         best = fmin(best, k->r_norm);
         if (claim == REASON_INDEFINITE || claim == REASON_DIVERGED || idle_runs == MOST_IDLE_RUNS) {
             reason = claim == REASON_CONVERGED || claim == REASON_MAX_ITERATIONS ? REASON_STAGNATION : claim;
+            k->claimed_in_vain = claim == REASON_CONVERGED;
             break;
         }
     }
@@ -149,13 +163,20 @@ Status driver_iterate(Krylov *k, const Method *method, Error *err)
         replace_overflowed_x(k);
     }
     result->reason = reason;
-    result->residual_norm = k->whole_norm / k->scale;
-    result->relative_residual = k->b_norm > 0 ? k->whole_norm / k->b_norm : 0;
-    if (reason != REASON_CONVERGED && k->null.right && !k->null.left)
-        report_note(k->report,
-                    "the system may be inconsistent: to tell, also declare the null space of %s, which is another",
-                    k->options->transpose ? "the matrix itself" : "the transposed matrix");
+    driver_record_residual(k);
     TRY(team_check(k->a->team, k->backend, err));
 done:
     return rc;
+}
+
+Status driver_end(const Krylov *k, Error *err)
+{
+    if (k->overflowed)
+        report_note(k->report, "the iterate overflowed, so x is returned as zeros");
+    if (k->result->reason != REASON_CONVERGED && k->null.right && !k->null.left)
+        report_note(k->report,
+                    "the system may be inconsistent: to tell, also declare the null space of %s, which is another",
+                    k->options->transpose ? "the matrix itself" : "the transposed matrix");
+    double *x = k->request->x;
+    return vector_export(k->a->rows, k->x, x ? x + k->column * k->request->stride : NULL, err);
 }

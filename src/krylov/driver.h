@@ -10,4 +10,13 @@ Status driver_begin(Krylov *k, Error *err);
 /* Collective. Iterates until k->result has a reason, or k->limit iterations. It can be called again to go on. */
 Status driver_iterate(Krylov *k, const Method *method, Error *err);
 
+/* Collective. Goes on from this iterate, a vector on the device. */
+void driver_adopt(Krylov *k, const double *x);
+
+/* Puts the residual of the present iterate into k->result. */
+void driver_record_residual(const Krylov *k);
+
+/* Collective. Returns x to the request. */
+Status driver_end(const Krylov *k, Error *err);
+
 #endif

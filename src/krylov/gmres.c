@@ -145,3 +145,7 @@ static StopReason run_flexible(Krylov *k) { return cycle(k, true); }
 
 const Method method_gmres = {needs_plain, run_plain};
 const Method method_fgmres = {needs_flexible, run_flexible};
+
+/* Iterative refinement with the factors of pc=lu. Minimising the residual lets it converge also where they are poor,
+ * or leave out the wells. */
+const Method method_lu = {needs_flexible, run_flexible};

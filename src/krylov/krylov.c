@@ -69,7 +69,7 @@ static bool fetch(Krylov *k, int first, int count)
     Backend *backend = k->backend;
     backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
     backend->ops->wait(backend);
-    k->stalled |= k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
+    k->stalled |= k->pc && k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
     return k->stalled || k->wants_cancel || backend->failure != BACKEND_OK;
 }
 
@@ -137,7 +137,7 @@ void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
 void krylov_repeat(Krylov *k, void (*step)(void *krylov))
 {
     /* Between ranks a step waits for messages; and the vendor's calls are not all fit for recording. */
-    if (k->a->team->size > 1 || k->options->pc.kernels == KERNELS_VENDOR)
+    if (k->a->team->size > 1 || k->options->pc.kernels == KERNELS_VENDOR || k->pc->unrecordable)
         step(k);
     else
         k->backend->ops->repeat(k->backend, &k->recording, step, k);
@@ -160,11 +160,24 @@ void krylov_record(Krylov *k, double residual_norm)
     result->history[result->history_length++] = k->b_norm > 0 ? residual_norm / k->b_norm : 0;
 }
 
+static void watch_progress(Krylov *k, double residual_norm)
+{
+    Progress *progress = &k->progress;
+    progress->lowest = fmin(progress->lowest, residual_norm);
+    if (!k->patience || k->result->iterations < progress->next_check)
+        return;
+    if (10 * progress->lowest > progress->lowest_at_last_check)
+        k->limit = k->result->iterations;
+    progress->lowest_at_last_check = progress->lowest;
+    progress->next_check += k->patience;
+}
+
 bool krylov_goes_on(Krylov *k, double residual_norm)
 {
     const SolveRequest *request = k->request;
     k->result->iterations++;
     krylov_record(k, residual_norm);
+    watch_progress(k, residual_norm);
     if (request->monitor && !k->wants_cancel)
         k->wants_cancel =
             request->monitor(request->monitor_context, k->column, k->result->iterations, residual_norm / k->b_norm);

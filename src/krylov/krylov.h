@@ -16,7 +16,8 @@
     X("bicgstab", method_bicgstab)                                                                                     \
     X("gmres", method_gmres)                                                                                           \
     X("fgmres", method_fgmres)                                                                                         \
-    X("cg", method_cg)
+    X("cg", method_cg)                                                                                                 \
+    X("lu", method_lu)
 
 #define METHOD_CHOICE(name, method) "|" name
 #define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
@@ -24,7 +25,7 @@
 /* A method's position in METHOD_CHOICES. */
 #define METHOD_INDEX(method) index_of_##method
 #define METHOD_ENUMERATOR(name, method) METHOD_INDEX(method),
-enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) };
+enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) METHOD_COUNT };
 
 typedef struct Krylov Krylov;
 
@@ -65,6 +66,12 @@ typedef struct {
     const Basis *left;  /* of vectors that are orthogonal to all its products */
 } NullBases;
 
+/* How far the residual has come, and when it must next have gained a digit. */
+typedef struct {
+    double lowest, lowest_at_last_check;
+    int64_t next_check;
+} Progress;
+
 struct Krylov {
     Matrix *a;
     Wells *wells; /* or NULL */
@@ -88,9 +95,13 @@ struct Krylov {
 
     int column;
     ColumnResult *result;
-    int64_t limit;      /* of result->iterations, for now */
-    StopReason why;     /* after krylov_goes_on has said no */
-    bool in_split_form; /* see split.h */
+    int64_t limit;    /* of result->iterations, for now */
+    int64_t patience; /* if not 0, the limit is cut short once this many iterations have not gained a digit */
+    Progress progress;
+    bool claimed_in_vain; /* the driver gave up on a method that kept claiming convergence */
+    bool overflowed;      /* so x has been set to zero */
+    StopReason why;       /* after krylov_goes_on has said no */
+    bool in_split_form;   /* see split.h */
     bool wants_cancel, stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
     Recording *recording;

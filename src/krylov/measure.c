@@ -1,6 +1,7 @@
 /* Times the kernels of a solve one by one, and checks each result against the CPU back end. */
 #include "src/base/clock.h"
-#include "src/krylov/resident.h"
+#include "src/krylov/climb.h"
+#include "src/precond/lu.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -181,11 +182,16 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     Backend *backend = system->plain.a->backend, *cpu;
     const int64_t n = scalar_rows(system->rows);
     Bench bench = {.arena = arena_on(backend), .team = system->rows->team, .list = measurements, .count = count};
-    Options parsed;
-    Side *side;
+    Solve solve = {.system = system, .source = system, .report = &(SolveReport){0}};
+    Step step;
     *count = 0;
-    TRY(options_for_solve(&system->options, options, &parsed, err));
-    TRY(system_side(system, &parsed, &side, err));
+    TRY(options_for_solve(&system->options, options, &solve.asked, err));
+    TRY(system_side(system, &solve.asked, &solve.side, err));
+    TRY(climb_first_step(&solve, &step, err));
+    const Options parsed = options_of_step(&solve.asked, step);
+    const Side *side = solve.side;
+    if (step.pc == PRECOND_INDEX(precond_lu))
+        TRY(lu_check_size(side->a, platform_device(system->platform, 0), err));
     TRY(measure_transfers(&bench, system->plain.a, err));
 
     TRY(platform_backend(system->platform, false, &cpu, err));

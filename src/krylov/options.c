@@ -16,11 +16,14 @@
     }
 
 const Option option_table[] = {
-    CHOICE("method", method, "auto", METHOD_CHOICES, "The Krylov method. `auto` is `bicgstab`."),
-    CHOICE("pc", pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` is `bilu0`."),
+    CHOICE("method", method, "auto", METHOD_CHOICES,
+           "The Krylov method, or dense LU with refinement. `auto` chooses from the matrix, and changes course if need "
+           "be."),
+    CHOICE("pc", pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` likewise."),
     NUMBER("rtol", OPTION_REAL, rtol, "1e-8", 0, 1, "Stop once the norm of b - Ax is at most rtol times that of b."),
     NUMBER("atol", OPTION_REAL, atol, "0", 0, 1e300, "Or once it is at most this."),
-    NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9, "Give up after this many iterations."),
+    NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9,
+           "Give up after this many iterations, over all that `auto` tries."),
     NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,
            "Fail a solve that has not ended this many seconds after it reached the daemon, its wait in the queue "
            "included. 0 means never."),
@@ -54,25 +57,26 @@ const Option option_table[] = {
     {0},
 };
 
+static Status pair_with_lu(Options *options, Error *err)
+{
+    if (options->method != METHOD_INDEX(method_lu))
+        return STATUS_OK;
+    if (options->pc.kind != PRECOND_AUTO && options->pc.kind != PRECOND_INDEX(precond_lu))
+        return fail(err, STATUS_BAD_INPUT, "method=lu takes no pc=%s; give pc=auto", precond_name(options->pc.kind));
+    options->pc.kind = PRECOND_INDEX(precond_lu);
+    return STATUS_OK;
+}
+
 Status options_for_matrix(const char *text, Options *options, Error *err)
 {
     options_set_defaults(option_table, options);
     return options_parse(option_table, text, options, err);
 }
 
-/* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and a
- * second exchange, for a gain that is small where the partition is good. */
-static bool suits_overlap(const Options *options)
-{
-    return options->method != METHOD_INDEX(method_cg) && !precond_is_ilu(options->pc.kind);
-}
-
 Status options_for_solve(const Options *of_matrix, const char *text, Options *options, Error *err)
 {
     *options = *of_matrix;
     const Status rc = options_parse(option_table, text, options, err);
-    if (options->pc.overlap == OVERLAP_AUTO && !suits_overlap(options))
-        options->pc.overlap = 0;
     const char *changed = NULL;
     if (options->ranks != of_matrix->ranks)
         changed = "ranks";
@@ -82,5 +86,5 @@ Status options_for_solve(const Options *of_matrix, const char *text, Options *op
         changed = "device";
     if (rc == STATUS_OK && changed)
         return fail(err, STATUS_BAD_INPUT, "option %s is fixed when the matrix is created; give it there", changed);
-    return rc;
+    return rc == STATUS_OK ? pair_with_lu(options, err) : rc;
 }

@@ -28,7 +28,7 @@ typedef struct {
     int64_t history_length;
 } ColumnResult;
 
-enum { MOST_NOTES = 8, LONGEST_NOTE = 320 };
+enum { MOST_NOTES = 20, LONGEST_NOTE = 320 };
 
 typedef struct {
     const char *method, *pc, *device, *kernels; /* static strings: what really ran, never "auto" */

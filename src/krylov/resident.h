@@ -2,8 +2,15 @@
 #ifndef KRYLOV_RESIDENT_H
 #define KRYLOV_RESIDENT_H
 
-#include "src/krylov/krylov.h"
+#include "src/krylov/ladder.h"
 #include "src/matrix/null_space.h"
+
+/* The step that `auto` begins with: the last that converged, or else its first choice. */
+typedef struct {
+    Step step;
+    int64_t source_id; /* it holds for this source of the preconditioner, */
+    int hints;         /* and these ladder_hints */
+} Habit;
 
 /* A or its transpose, with a preconditioner. Keeping both spares a code that alternates them any analysis. */
 typedef struct {
@@ -15,6 +22,7 @@ typedef struct {
     int64_t built_version;    /* of the values that pc is set up with; 0 if it is not */
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
+    Habit habits[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */
     NullBases null;
     int64_t null_version; /* of the system, when they were checked */
 } Side;

@@ -15,13 +15,18 @@ typedef struct {
     float *strength;
 } Couplings;
 
-static double coupling(const Couplings *c, int64_t block, int64_t row, int unknown)
+double block_coupling(int n, const double *inverse, const double *block, int unknown)
 {
-    const int64_t n = c->n;
     double sum = 0;
     for (int k = 0; k < n; k++)
-        sum += c->inverse[(row * n + unknown) * n + k] * c->values[(block * n + k) * n + unknown];
+        sum += inverse[unknown * n + k] * block[k * n + unknown];
     return sum;
+}
+
+static double coupling(const Couplings *c, int64_t block, int64_t row, int unknown)
+{
+    const int64_t area = (int64_t)c->n * c->n;
+    return block_coupling(c->n, c->inverse + row * area, c->values + block * area, unknown);
 }
 
 static void invert_diagonal(void *context, int32_t block, int32_t row, int32_t column)

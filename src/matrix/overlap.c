@@ -134,11 +134,6 @@ static Status borrow_rings(Borrowing *b, int layers, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
-    b->boundary_row = HOST_ARRAY(&b->arena, int32_t, a->rows->rows);
-    TRY(team_check(a->team, a->backend, err));
-    memset(b->boundary_row, -1, (size_t)a->rows->rows * sizeof *b->boundary_row);
-    for (int32_t listed = 0; listed < a->local.boundary.host.rows; listed++)
-        b->boundary_row[a->local.boundary_rows[listed]] = listed;
     for (int layer = 0; layer < (layers == OVERLAP_AUTO ? MOST_AUTO_LAYERS : layers); layer++) {
         int64_t *ring = HOST_ARRAY(&b->arena, int64_t, a->halo.ghosts + b->loan_count);
         TRY(team_check(a->team, a->backend, err));
@@ -149,6 +144,31 @@ static Status borrow_rings(Borrowing *b, int layers, Error *err)
         TRY(borrow(b, count, ring, err));
         arena_drop(&b->arena, ring);
     }
+done:
+    return rc;
+}
+
+static Status borrow_all(Borrowing *b, Error *err)
+{
+    const Distribution *d = b->a->rows;
+    const int64_t all = d->team->rank ? 0 : d->home[d->team->size];
+    int64_t *foreign = HOST_ARRAY(&b->arena, int64_t, all), count = 0;
+    const Status rc = team_check(d->team, b->arena.backend, err);
+    for (int64_t row = 0; rc == STATUS_OK && row < all; row++)
+        if (position_in(d->global, d->rows, row) < 0)
+            foreign[count++] = row;
+    return rc == STATUS_OK ? borrow(b, count, foreign, err) : rc;
+}
+
+static Status index_boundary_rows(Borrowing *b, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = b->a;
+    b->boundary_row = HOST_ARRAY(&b->arena, int32_t, a->rows->rows);
+    TRY(team_check(a->team, a->backend, err));
+    memset(b->boundary_row, -1, (size_t)a->rows->rows * sizeof *b->boundary_row);
+    for (int32_t listed = 0; listed < a->local.boundary.host.rows; listed++)
+        b->boundary_row[a->local.boundary_rows[listed]] = listed;
 done:
     return rc;
 }
@@ -280,9 +300,10 @@ Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out
     Status rc = STATUS_OK;
     Borrowing b = {.arena = arena_on(a->backend), .a = a};
     *out = (Overlapped){0};
-    if (!layers || a->halo.wishes.stays)
+    if (!layers || a->team->size == 1)
         return STATUS_OK;
-    TRY(borrow_rings(&b, layers, err));
+    TRY(index_boundary_rows(&b, err));
+    TRY(layers == OVERLAP_ALL_ON_FIRST_RANK ? borrow_all(&b, err) : borrow_rings(&b, layers, err));
     if (!team_total(a->team, b.row_count))
         goto done;
     TRY(team_agree(a->team, check_size(&b, err), err));

@@ -18,7 +18,7 @@ typedef struct {
     const int32_t *own_block_place, *borrowed_block_place, *lent_blocks; /* on the host */
 } Overlapped;
 
-enum { OVERLAP_AUTO = -1 };
+enum { OVERLAP_AUTO = -1, OVERLAP_ALL_ON_FIRST_RANK = -2 };
 
 /* Adds `layers` rings of neighbours; OVERLAP_AUTO takes as many as are cheap. The overlap lives in `arena`. */
 Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out, Error *err);

@@ -6,11 +6,13 @@
 
 #define PRECOND_ENTRY(name, ops) {name, &(ops)},
 
-/* In the order of PRECOND_CHOICES, so the first is what `auto` means. */
+/* In the order of PRECOND_CHOICES. */
 static const struct {
     const char *name;
     const PrecondOps *ops;
-} registry[] = {{"bilu0", &precond_bilu0}, PRECONDITIONERS(PRECOND_ENTRY)};
+} registry[] = {{"auto", NULL}, PRECONDITIONERS(PRECOND_ENTRY)};
+
+const char *precond_name(int kind) { return registry[kind].name; }
 
 static Status analyse(Precond *pc, Error *err)
 {

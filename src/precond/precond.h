@@ -14,7 +14,8 @@
     X("dilu", precond_dilu)                                                                                            \
     X("eisenstat", precond_eisenstat)                                                                                  \
     X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
-    X("chow-patel", precond_chow_patel)
+    X("chow-patel", precond_chow_patel)                                                                                \
+    X("lu", precond_lu)
 
 #define PRECOND_CHOICE(name, ops) "|" name
 #define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
@@ -22,7 +23,7 @@
 /* A preconditioner's position in PRECOND_CHOICES. */
 #define PRECOND_INDEX(ops) index_of_##ops
 #define PRECOND_ENUMERATOR(name, ops) PRECOND_INDEX(ops),
-enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) };
+enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) PRECOND_COUNT };
 
 static inline bool precond_is_ilu(int kind)
 {
@@ -65,11 +66,15 @@ struct Precond {
     PrecondOptions options;
     const Matrix *a; /* must outlive it */
     bool fp32, splits;
+    bool unrecordable; /* `apply` must not be recorded */
     void *state;
     double bytes;   /* the least that an application reads, besides its vectors */
     char note[320]; /* each fall-back of the last set-up; the same on every rank */
 };
 
+const char *precond_name(int kind);
+
+/* options->kind is not PRECOND_AUTO. */
 Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **out, Error *err);
 void precond_destroy(Precond **pc);
 bool precond_matches(const Precond *pc, const PrecondOptions *options);

@@ -1,0 +1,312 @@
+#include "src/krylov/climb.h"
+
+#include "src/base/clock.h"
+#include "src/krylov/driver.h"
+#include "src/precond/lu.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* No other step will do better than this relative residual. */
+static const double ROUNDING_LEVEL = 1e-14;
+
+/* Below this, a method that keeps claiming convergence in vain has met the rounding of A x, and only LU may help. */
+static const double NEAR_ROUNDING = 1e-6;
+
+typedef struct {
+    Solve *solve;
+    int column;
+    Situation situation;
+    Ladder ladder; /* empty until the matrix has been looked at */
+    Ladder tried;
+    Krylov k;
+    bool has_run; /* some step has had its preconditioner */
+    bool at_rounding;
+    Error refusal; /* of ILU, which names a row; or else the first */
+
+    Arena arena;
+    double *best_x; /* NULL while the start is the best */
+    double best_norm;
+    Step best_step;
+    bool holds_best; /* k.x is no worse */
+
+    Step best_slow_step; /* of those that were left for being slow, the one that gained most in an iteration */
+    double best_rate;
+} Climb;
+
+static bool has_choice(const Options *asked) { return asked->method == METHOD_AUTO || asked->pc.kind == PRECOND_AUTO; }
+
+static Situation situation_of(const Solve *solve)
+{
+    const Distribution *d = solve->system->rows;
+    const int64_t rows = d->home[d->team->size] * d->block_size;
+    return (Situation){.asked = &solve->asked,
+                       .rows = rows,
+                       .block_size = d->block_size,
+                       .is_complex = d->parts == 2,
+                       .has_source = solve->source != solve->system,
+                       .lu_fits = lu_is_affordable(solve->side->a, platform_device(solve->system->platform, 0))};
+}
+
+/* The method has to suit the operator, and the preconditioner the matrix that it is built from. */
+static Status look(Climb *c, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Solve *solve = c->solve;
+    const double start = clock_seconds();
+    Traits traits = {0};
+    if (c->ladder.count)
+        return STATUS_OK;
+    if (has_choice(&solve->asked))
+        TRY(traits_of(solve->side->a, &traits, err));
+    const bool symmetric = traits.symmetric && !solve->system->wells;
+    if (has_choice(&solve->asked) && c->situation.has_source)
+        TRY(traits_of(solve->source->plain.a, &traits, err));
+    traits.symmetric &= symmetric;
+    c->ladder = ladder_for(&c->situation, &traits);
+done:
+    solve->report->setup_seconds += clock_seconds() - start;
+    return rc;
+}
+
+static Habit *habit_of(const Solve *solve) { return &solve->side->habits[solve->asked.method][solve->asked.pc.kind]; }
+
+static void remember(const Solve *solve, Step step)
+{
+    *habit_of(solve) = (Habit){step, solve->source->id, ladder_hints(&solve->asked)};
+}
+
+static Status first_step(Climb *c, Step *step, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Solve *solve = c->solve;
+    const Habit *habit = habit_of(solve);
+    if (habit->source_id != solve->source->id || habit->hints != ladder_hints(&solve->asked)) {
+        TRY(look(c, err));
+        remember(solve, c->ladder.steps[0]);
+    }
+    *step = habit->step;
+done:
+    return rc;
+}
+
+static bool is_open(const Climb *c, Step step)
+{
+    const Solve *solve = c->solve;
+    const bool must_keep = solve->ready && solve->report->pc_stale && solve->asked.update == UPDATE_KEEP;
+    return !ladder_has(&c->tried, step) && !solve->unbuildable[step.pc] &&
+           (!must_keep || step.pc == solve->options.pc.kind) &&
+           (!c->at_rounding || step.pc == PRECOND_INDEX(precond_lu));
+}
+
+static Step next_open_step(const Climb *c)
+{
+    for (int k = 0; k < c->ladder.count; k++)
+        if (is_open(c, c->ladder.steps[k]))
+            return c->ladder.steps[k];
+    return (Step){0};
+}
+
+/* Leaves room for the notes that come at the end. */
+static bool may_note(const SolveReport *report) { return report->note_count < MOST_NOTES - 6; }
+
+static void note_step(const Climb *c, Step step, const char *what, Step next)
+{
+    char sequel[64] = "";
+    if (next.method)
+        snprintf(sequel, sizeof sequel, "; going on with method=%s pc=%s", method_name(next.method),
+                 precond_name(next.pc));
+    if (may_note(c->solve->report))
+        report_note(c->solve->report, "auto: method=%s pc=%s %.200s%s", method_name(step.method), precond_name(step.pc),
+                    what, sequel);
+}
+
+static Status begin_from_best(Climb *c, Error *err)
+{
+    const Status rc = attempt_begin(c->solve, c->column, &c->k, err);
+    if (rc == STATUS_OK && c->best_x)
+        driver_adopt(&c->k, c->best_x);
+    c->best_norm = c->k.r_norm;
+    c->holds_best = true;
+    return rc;
+}
+
+static Status keep_if_best(Climb *c, Step step, Error *err)
+{
+    const Krylov *k = &c->k;
+    c->holds_best = k->r_norm <= c->best_norm;
+    if (!(k->r_norm < c->best_norm))
+        return STATUS_OK;
+    if (!c->best_x)
+        c->best_x = DEVICE_ARRAY(&c->arena, double, k->n);
+    if (c->best_x)
+        k->backend->ops->copy(k->backend, c->best_x, k->x, (size_t)k->n * sizeof *k->x);
+    c->best_norm = k->r_norm;
+    c->best_step = step;
+    return team_check(c->solve->system->rows->team, k->backend, err);
+}
+
+static bool is_settled(const Climb *c)
+{
+    const StopReason reason = c->k.result->reason;
+    return reason == REASON_CONVERGED || reason == REASON_INCONSISTENT;
+}
+
+static bool is_out_of_iterations(const Climb *c) { return c->k.result->iterations >= c->solve->asked.max_iter; }
+
+static bool is_at_rounding_level(const Climb *c) { return c->best_norm <= ROUNDING_LEVEL * c->k.b_norm; }
+
+/* What comes after the steps tried so far: the next one, or more patience with the best of the slow ones, or none. */
+static Status choose_next(Climb *c, Step *next, Error *err)
+{
+    *next = (Step){0};
+    if (c->has_run && (is_out_of_iterations(c) || is_at_rounding_level(c)))
+        return STATUS_OK;
+    const Status rc = look(c, err);
+    *next = next_open_step(c);
+    if (!next->method && !c->at_rounding) {
+        *next = c->best_slow_step;
+        c->best_slow_step = (Step){0};
+    }
+    return rc;
+}
+
+static Status after_refusal(Climb *c, Step step, Step *next, Error *err)
+{
+    const Error refusal = *err;
+    if (c->refusal.status == STATUS_OK || step.pc == PRECOND_INDEX(precond_bilu0))
+        c->refusal = refusal;
+    c->solve->unbuildable[step.pc] = refusal.status == STATUS_PRECONDITIONER;
+    const Status rc = choose_next(c, next, err);
+    char what[sizeof refusal.message + 32];
+    snprintf(what, sizeof what, "could not be set up (%.170s)", refusal.message);
+    note_step(c, step, what, *next);
+    return rc;
+}
+
+static Status after_failure(Climb *c, Step step, int64_t iterations, Step *next, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Krylov *k = &c->k;
+    const bool slow = k->result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c);
+    const double rate = log(c->best_norm / k->r_norm) / (double)iterations;
+    if (slow && step.pc != PRECOND_INDEX(precond_lu) && (!c->best_slow_step.method || rate > c->best_rate)) {
+        c->best_slow_step = step;
+        c->best_rate = rate;
+    }
+    c->at_rounding |= k->claimed_in_vain && k->r_norm <= NEAR_ROUNDING * k->b_norm;
+    TRY(keep_if_best(c, step, err));
+    TRY(choose_next(c, next, err));
+    char what[128];
+    snprintf(what, sizeof what, "%s%s after %" PRId64 " iterations, at a relative residual of %.1e",
+             slow ? "was too slow" : "ended with ", slow ? "" : stop_reason_name(k->result->reason), iterations,
+             k->result->relative_residual);
+    if (next->method || c->tried.count > 1)
+        note_step(c, step, what, *next);
+done:
+    return rc;
+}
+
+/* A step is watched only while there may be somewhere else to go. */
+static int64_t patience_for(const Climb *c, Step step, bool again)
+{
+    const bool is_last = c->ladder.count && !next_open_step(c).method && !c->best_slow_step.method;
+    if (!has_choice(&c->solve->asked) || again || (is_last && step.pc != PRECOND_INDEX(precond_lu)))
+        return 0;
+    return ladder_patience(&c->situation, step);
+}
+
+static Status take_step(Climb *c, Step step, Step *next, Error *err)
+{
+    Solve *solve = c->solve;
+    const bool again = ladder_has(&c->tried, step);
+    ladder_add(&c->tried, step);
+    Status rc = attempt_prepare(solve, step, err);
+    if (rc == STATUS_OK) {
+        const int64_t before = solve->report->columns[c->column].iterations;
+        TRY(begin_from_best(c, err));
+        rc = attempt_iterate(solve, &c->k, patience_for(c, step, again), err);
+        c->has_run |= rc == STATUS_OK;
+        *next = (Step){0};
+        if (rc == STATUS_OK && !is_settled(c) && has_choice(&solve->asked))
+            return after_failure(c, step, c->k.result->iterations - before, next, err);
+    }
+    if ((rc == STATUS_PRECONDITIONER || rc == STATUS_NO_MEMORY) && has_choice(&solve->asked)) {
+        c->holds_best = false;
+        return after_refusal(c, step, next, err);
+    }
+done:
+    return rc;
+}
+
+static const char *advice(const Climb *c)
+{
+    const Options *asked = &c->solve->asked;
+    if (c->at_rounding || is_at_rounding_level(c))
+        return "rounding sets the limit, so raise rtol or scale the equations";
+    if (is_out_of_iterations(c))
+        return "raise max_iter, and see with history=true whether the residual still falls";
+    if (c->solve->report->pc_stale)
+        return "the preconditioner comes from earlier values, so try pc.update=rebuild";
+    if (asked->pc.kind != PRECOND_AUTO && asked->pc.kind != PRECOND_INDEX(precond_lu))
+        return "try pc=auto, or a larger restart";
+    if (c->situation.lu_fits && !c->situation.has_source)
+        return "the matrix is probably singular, so check it, or declare its null space";
+    return "give the block size or a separate matrix for the preconditioner, raise restart, or declare a null space "
+           "if the matrix is singular";
+}
+
+/* Ends with the best iterate; but a solve that never left its first step keeps the last, as any method does. */
+static Status give_up(Climb *c, Error *err)
+{
+    Status rc = STATUS_OK;
+    Solve *solve = c->solve;
+    const bool hopeless =
+        c->refusal.status != STATUS_OK && solve->unbuildable[PRECOND_INDEX(precond_bilu0)] && !c->best_x;
+    if (!c->has_run || (hopeless && !is_out_of_iterations(c))) {
+        const Error *why = &c->refusal;
+        if (c->tried.count == 1)
+            return fail(err, why->status, "%s", why->message);
+        return fail(err, why->status, "%s, and nothing else that auto tried made progress", why->message);
+    }
+    if (!c->holds_best && c->tried.count > 1) {
+        TRY(begin_from_best(c, err));
+        driver_record_residual(&c->k);
+    }
+    if (c->k.result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c))
+        c->k.result->reason = REASON_STAGNATION;
+    if (c->best_x) {
+        solve->report->method = method_name(c->best_step.method);
+        solve->report->pc = precond_name(c->best_step.pc);
+    }
+    if (may_note(solve->report) || !c->column)
+        report_note(solve->report, "auto reached a relative residual of %.1e, short of the tolerance: %s",
+                    c->k.result->relative_residual, advice(c));
+done:
+    return rc;
+}
+
+Status climb(Solve *solve, int column, Error *err)
+{
+    Status rc = STATUS_OK;
+    Climb c = {
+        .solve = solve, .column = column, .situation = situation_of(solve), .arena = arena_on(solve->side->a->backend)};
+    Step step;
+    TRY(first_step(&c, &step, err));
+    while (step.method)
+        TRY(take_step(&c, step, &step, err));
+    if (c.has_run && is_settled(&c))
+        remember(solve, step_in_hand(solve));
+    else if (has_choice(&solve->asked))
+        TRY(give_up(&c, err));
+    TRY(driver_end(&c.k, err));
+done:
+    arena_free(&c.arena);
+    return rc;
+}
+
+Status climb_first_step(Solve *solve, Step *step, Error *err)
+{
+    Climb c = {.solve = solve, .situation = situation_of(solve)};
+    return first_step(&c, step, err);
+}

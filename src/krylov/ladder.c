@@ -1,0 +1,115 @@
+#include "src/krylov/ladder.h"
+
+#include <math.h>
+
+enum {
+    BICGSTAB = METHOD_INDEX(method_bicgstab),
+    GMRES = METHOD_INDEX(method_gmres),
+    CG = METHOD_INDEX(method_cg),
+    REFINEMENT = METHOD_INDEX(method_lu),
+};
+enum {
+    NONE = PRECOND_INDEX(precond_none),
+    BLOCK_JACOBI = PRECOND_INDEX(precond_vpbjacobi),
+    ILU = PRECOND_INDEX(precond_bilu0),
+    LU = PRECOND_INDEX(precond_lu),
+};
+
+/* Up to here, dense LU costs about as much as one more failed attempt. */
+enum { CHEAP_LU_ROWS = 2000 };
+
+enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8 };
+
+int ladder_hints(const Options *asked)
+{
+    return (asked->pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
+           (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
+           (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
+           (options_changed(option_table, "cpr.", asked) ? HINT_CPR : 0);
+}
+
+bool ladder_has(const Ladder *ladder, Step step)
+{
+    for (int k = 0; k < ladder->count; k++)
+        if (same_step(ladder->steps[k], step))
+            return true;
+    return false;
+}
+
+void ladder_add(Ladder *ladder, Step step)
+{
+    if (!ladder_has(ladder, step) && ladder->count < MOST_STEPS)
+        ladder->steps[ladder->count++] = step;
+}
+
+/* A method that the options name takes the place of the one that the step would have. */
+static void offer(Ladder *ladder, const Situation *s, int method, int pc)
+{
+    ladder_add(ladder, (Step){s->asked->method == METHOD_AUTO ? method : s->asked->method, pc});
+}
+
+static bool suits_cg(const Traits *traits) { return traits->symmetric && traits->one_signed; }
+
+/* The ILU factors of a definite matrix need not be definite. */
+static void offer_methods(Ladder *ladder, const Situation *s, const Traits *traits, int pc)
+{
+    if (pc == LU) {
+        offer(ladder, s, REFINEMENT, pc);
+        return;
+    }
+    if (suits_cg(traits) && !precond_is_ilu(pc))
+        offer(ladder, s, CG, pc);
+    offer(ladder, s, BICGSTAB, pc);
+    offer(ladder, s, GMRES, pc);
+}
+
+static void offer_preconditioners(Ladder *ladder, const Situation *s, const Traits *traits)
+{
+    offer(ladder, s, BICGSTAB, ILU);
+    if (s->lu_fits && s->rows <= CHEAP_LU_ROWS)
+        offer(ladder, s, REFINEMENT, LU);
+    if (suits_cg(traits))
+        offer(ladder, s, CG, BLOCK_JACOBI);
+    offer(ladder, s, GMRES, ILU);
+    if (s->lu_fits)
+        offer(ladder, s, REFINEMENT, LU);
+    if (traits->regular_blocks)
+        offer(ladder, s, GMRES, BLOCK_JACOBI);
+    else if (!s->has_source)
+        offer(ladder, s, GMRES, NONE);
+}
+
+Ladder ladder_for(const Situation *s, const Traits *traits)
+{
+    Ladder ladder = {0};
+    if (s->asked->pc.kind != PRECOND_AUTO)
+        offer_methods(&ladder, s, traits, s->asked->pc.kind);
+    else
+        offer_preconditioners(&ladder, s, traits);
+    return ladder;
+}
+
+/* Leaving a method costs what it has learnt, and BiCGStab can rest for hundreds of iterations and then converge. So a
+ * step is left sooner the cheaper the end of the ladder is, and hardly ever for another method alone. */
+int64_t ladder_patience(const Situation *s, Step step)
+{
+    enum { LEAST = 100, MOST = 500, ROWS_AN_ITERATION = 10, FOR_A_NAMED_PC = 2000, FOR_LU = 20 };
+    if (step.pc == LU)
+        return FOR_LU;
+    if (s->asked->pc.kind != PRECOND_AUTO)
+        return FOR_A_NAMED_PC;
+    return (int64_t)fmax(LEAST, fmin(MOST, (double)s->rows / ROWS_AN_ITERATION));
+}
+
+Options options_of_step(const Options *asked, Step step)
+{
+    Options options = *asked;
+    options.method = step.method;
+    options.pc.kind = step.pc;
+    /* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and
+     * a second exchange, for a gain that is small where the partition is good. */
+    const bool has_ilu = precond_is_ilu(step.pc);
+    if (options.pc.overlap == OVERLAP_AUTO && has_ilu && (step.method == CG || asked->pc.kind != PRECOND_AUTO))
+        options.pc.overlap = 0;
+    return options;
+}

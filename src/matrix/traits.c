@@ -1,0 +1,150 @@
+#include "src/matrix/traits.h"
+
+#include "kernels/arithmetic.h"
+#include "src/matrix/coupling.h"
+
+enum { MOST_SAMPLED_ROWS = 2048, MOST_SAMPLED_NUMBERS = 1 << 19 };
+
+static const double ROUNDING = 1e-10;
+static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
+static const double HEAVIEST_COUPLINGS = 2, M_LIKE_SHARE = 0.75;
+static const double MOST_SKEW = 0.5;
+
+/* Sums over the sampled rows. Only those that are COUPLED to others count from there on. */
+enum {
+    POSITIVE,
+    NEGATIVE,
+    ZERO,
+    SINGULAR,
+    ASYMMETRIC,
+    COUPLED,
+    M_LIKE,
+    SKEW,
+    CANCELLED,
+    TALLIES = CANCELLED + LARGEST_BLOCK
+};
+
+/* Row by row: the diagonal block, and then each other block with its mirror image. */
+typedef struct {
+    int32_t rows, blocks;
+    int32_t start[MOST_SAMPLED_ROWS + 1];
+    int32_t *position; /* in the matrix's values; -1 for a mirror image that is not stored */
+} Sample;
+
+static void add_row(const Matrix *a, int32_t row, int32_t room, Sample *sample)
+{
+    const Pattern *inner = &a->local.interior.host;
+    const int32_t begin = inner->row_start[row], end = inner->row_start[row + 1];
+    if (sample->blocks + 2 * (int64_t)(end - begin) > room)
+        return;
+    sample->position[sample->blocks++] = find_column(inner->column, begin, end, row);
+    for (int32_t k = begin; k < end; k++) {
+        const int32_t other = inner->column[k];
+        if (other == row)
+            continue;
+        sample->position[sample->blocks++] = k;
+        sample->position[sample->blocks++] =
+            find_column(inner->column, inner->row_start[other], inner->row_start[other + 1], row);
+    }
+    sample->start[++sample->rows] = sample->blocks;
+}
+
+static void tally_diagonal(int n, const double *block, double *tally)
+{
+    for (int i = 0; i < n; i++)
+        tally[block[i * n + i] > 0 ? POSITIVE : block[i * n + i] < 0 ? NEGATIVE : ZERO]++;
+}
+
+/* Of one row's couplings and their mirror images. */
+typedef struct {
+    double size, difference;
+} Skew;
+
+static void compare_mirrored(int n, const double *diagonal, const double *block, const double *mirrored, Skew *skew,
+                             double *tally)
+{
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) {
+            const double size = fabs(block[i * n + j]) + fabs(mirrored[j * n + i]);
+            const double difference = fabs(block[i * n + j] - mirrored[j * n + i]);
+            tally[ASYMMETRIC] += difference > ROUNDING * (size + fabs(diagonal[i * n + i]));
+            skew->size += size;
+            skew->difference += difference;
+        }
+}
+
+static void tally_row(int n, const double *diagonal, int32_t couplings, double *inverse, double *tally)
+{
+    const int64_t area = (int64_t)n * n;
+    const double *blocks = diagonal + area;
+    Skew own = {0}, skew = {0};
+    tally_diagonal(n, diagonal, tally);
+    compare_mirrored(n, diagonal, diagonal, diagonal, &own, tally);
+    for (int64_t k = 0; k < couplings; k++)
+        compare_mirrored(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
+    double scale[LARGEST_BLOCK];
+    int pivot[LARGEST_BLOCK];
+    const bool regular = block_invert(n, diagonal, inverse, scale, pivot);
+    tally[SINGULAR] += !regular;
+    if (!regular || skew.size == 0)
+        return;
+    tally[COUPLED]++;
+    tally[SKEW] += skew.difference / skew.size;
+    for (int unknown = 0; unknown < n; unknown++) {
+        double sum = 0, weight = 0;
+        for (int64_t k = 0; k < couplings; k++) {
+            const double coupling = block_coupling(n, inverse, blocks + 2 * k * area, unknown);
+            sum += coupling;
+            weight += fabs(coupling);
+        }
+        tally[CANCELLED + unknown] += fabs(1 + sum) < CANCELS_WITHIN;
+        tally[M_LIKE] += (sum <= 0 && weight < HEAVIEST_COUPLINGS) / (double)n;
+    }
+}
+
+static Traits conclude(const double *tally, int n)
+{
+    Traits traits = {.symmetric = !tally[ASYMMETRIC],
+                     .one_signed = !tally[ZERO] && !(tally[POSITIVE] && tally[NEGATIVE]),
+                     .regular_blocks = !tally[SINGULAR],
+                     .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
+                     .nearly_symmetric = tally[SKEW] <= MOST_SKEW * tally[COUPLED]};
+    for (int unknown = 0; unknown < n; unknown++)
+        traits.diffusive |= tally[CANCELLED + unknown] > DIFFUSIVE_SHARE * tally[COUPLED];
+    return traits;
+}
+
+/* Couplings to other ranks are left out: their mirror images are not at hand. */
+Status traits_of(const Matrix *a, Traits *traits, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = a->backend;
+    Arena scratch = arena_on(backend);
+    const int n = a->rows->block_size, area = n * n;
+    const int32_t rows = a->rows->rows;
+    const int32_t room = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MOST_SAMPLED_NUMBERS / area);
+    Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, room)};
+    for (int32_t k = 0; sample.position && k < rows && k < MOST_SAMPLED_ROWS; k++)
+        add_row(a, rows <= MOST_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows), room, &sample);
+
+    const int64_t count = (int64_t)sample.blocks * area;
+    const GatherMap map = {.count = sample.blocks,
+                           .width = area,
+                           .source = arena_share(&scratch, sample.position, sample.blocks, sizeof(int32_t))};
+    double *gathered = DEVICE_ARRAY(&scratch, double, count), *values = HOST_ARRAY(&scratch, double, count);
+    double *inverse = HOST_ARRAY(&scratch, double, area);
+    if (!scratch.failed) {
+        backend->ops->gather(backend, &map, a->local.interior.values, false, gathered);
+        backend->ops->copy(backend, values, gathered, (size_t)count * sizeof *values);
+    }
+    TRY(team_check(a->team, backend, err));
+    double tally[TALLIES] = {0};
+    for (int32_t k = 0; k < sample.rows; k++)
+        tally_row(n, values + (int64_t)sample.start[k] * area, (sample.start[k + 1] - sample.start[k]) / 2, inverse,
+                  tally);
+    MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
+    *traits = conclude(tally, n);
+done:
+    arena_free(&scratch);
+    return rc;
+}

@@ -1,0 +1,192 @@
+/* z = inv(A) r, by dense LU with partial pivoting on rank 0. */
+#include "src/precond/lu.h"
+
+#include "kernels/dense.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Positions in the dense matrix have 32 bits. */
+enum { MOST_ROWS = 46340, MOST_AFFORDABLE_ROWS_ON_A_CPU = 20000 };
+
+typedef struct {
+    Arena arena;
+    Overlapped whole;
+    Halo answers;     /* each other rank's rows of z */
+    int32_t n;        /* 0 on the other ranks */
+    GatherMap spread; /* from the stored values to the dense matrix */
+    double *dense, *vector;
+
+    /* A GPU without dense algebra leaves it to a CPU back end, with copies of those two. */
+    Backend *engine;
+    Scratch scratch;
+    Dense factors, rhs;
+    int32_t *pivots;
+} State;
+
+static int64_t all_rows(const Matrix *a) { return a->rows->home[a->team->size] * a->rows->block_size; }
+
+Status lu_check_size(const Matrix *a, const RankDevice *first, Error *err)
+{
+    const double fitting = fmin(MOST_ROWS, sqrt((double)first->memory_bytes / (2 * sizeof(double))));
+    if ((double)all_rows(a) <= fitting)
+        return STATUS_OK;
+    return fail(err, STATUS_NO_MEMORY, "dense LU takes at most %d rows on this device, and the matrix has %" PRId64,
+                (int)fitting / a->rows->parts, all_rows(a) / a->rows->parts);
+}
+
+bool lu_is_affordable(const Matrix *a, const RankDevice *first)
+{
+    const double n = (double)all_rows(a);
+    const bool on_gpu = a->backend->is_gpu && dense_ops(a->backend);
+    return n <= (on_gpu ? MOST_ROWS : MOST_AFFORDABLE_ROWS_ON_A_CPU) &&
+           4 * n * n * sizeof(double) <= (double)first->memory_bytes;
+}
+
+static Status connect_answers(const Matrix *a, State *state, Error *err)
+{
+    Status rc = STATUS_OK;
+    const int32_t count = a->team->rank ? a->rows->rows : 0;
+    int *owner = HOST_ARRAY(&state->arena, int, count);
+    int32_t *position = HOST_ARRAY(&state->arena, int32_t, count);
+    TRY(team_check(a->team, a->backend, err));
+    for (int32_t row = 0; row < count; row++)
+        position[row] = (int32_t)a->rows->global[row];
+    const int32_t *lent;
+    TRY(halo_of_items(&state->arena, a->team, a->rows->block_size, count, owner, position, &state->answers, &lent,
+                      err));
+done:
+    return rc;
+}
+
+static void map_values(const Pattern *a, State *state)
+{
+    const int32_t side = a->block_size;
+    const int64_t count = (int64_t)a->row_start[a->rows] * side * side;
+    int32_t *target = HOST_ARRAY(&state->arena, int32_t, count), *next = target;
+    for (int32_t row = 0; target && row < a->rows; row++)
+        for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++)
+            for (int element = 0; element < side * side; element++)
+                *next++ = (a->column[k] * side + element % side) * state->n + row * side + element / side;
+    state->spread =
+        (GatherMap){.count = count, .width = 1, .source = arena_share(&state->arena, target, count, sizeof *target)};
+}
+
+static void make_room(const Matrix *a, State *state)
+{
+    Arena *arena = &state->arena;
+    const int32_t n = state->n = (int32_t)all_rows(a);
+    const int64_t area = (int64_t)n * n;
+    const bool in_place = dense_ops(a->backend);
+    map_values(&overlap_or_interior(&state->whole, a)->host, state);
+    state->dense = DEVICE_ARRAY(arena, double, area);
+    state->engine = in_place ? a->backend : cpu_backend_open();
+    if (!state->engine)
+        backend_fail(a->backend, BACKEND_NO_MEMORY, "out of host memory for a CPU back end");
+    state->factors = dense_view(in_place ? state->dense : HOST_ARRAY(arena, double, area), NUMBERS_FP64, n, n);
+    state->rhs = dense_view(in_place ? state->vector : HOST_ARRAY(arena, double, n), NUMBERS_FP64, n, 1);
+    state->pivots = (in_place ? arena_device : arena_host)(arena, n, sizeof *state->pivots);
+}
+
+static Status analyse(Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = pc->a;
+    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    TRY(team_check(a->team, a->backend, err));
+    TRY(overlap_create(a, OVERLAP_ALL_ON_FIRST_RANK, &state->arena, &state->whole, err));
+    TRY(connect_answers(a, state, err));
+    state->vector = DEVICE_ARRAY(&state->arena, double, a->team->rank ? scalar_rows(a->rows) : all_rows(a));
+    if (a->team->rank == 0)
+        make_room(a, state);
+    pc->unrecordable = true;
+    pc->bytes = (double)state->n * state->n * sizeof(double);
+done:
+    return rc;
+}
+
+static void copy_if_apart(Backend *backend, void *to, const void *from, int64_t count)
+{
+    if (to == from)
+        return;
+    backend->ops->copy(backend, to, from, (size_t)count * sizeof(double));
+    backend->ops->wait(backend);
+}
+
+/* The first column with a zero pivot, or -1. */
+static int32_t factor(const Matrix *a, State *state)
+{
+    Backend *backend = a->backend;
+    const DenseOps *ops = dense_ops(state->engine);
+    const int32_t n = state->n;
+    backend->ops->combine(backend, (int64_t)n * n, &(Combination){.out = state->dense}, NULL);
+    backend->ops->scatter(backend, &state->spread, overlap_or_interior(&state->whole, a)->values, state->dense);
+    copy_if_apart(backend, state->factors.values, state->dense, (int64_t)n * n);
+    ops->lu_factor(state->engine, &state->scratch, state->factors, state->pivots);
+
+    Arena scratch = arena_on(backend);
+    double *pivot = HOST_ARRAY(&scratch, double, n);
+    const Dense diagonal = {state->factors.values, NUMBERS_FP64, 1, n, n + 1};
+    if (pivot)
+        ops->transfer(state->engine, dense_view(pivot, NUMBERS_FP64, 1, n), diagonal);
+    backend->ops->wait(backend);
+    int32_t column = 0;
+    while (pivot && column < n && pivot[column] != 0)
+        column++;
+    arena_free(&scratch);
+    return column < n ? column : -1;
+}
+
+static Status setup(Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = pc->a;
+    State *state = pc->state;
+    if (state->whole.matrix.values)
+        overlap_refresh(&state->whole, a);
+    const int32_t singular = state->n ? factor(a, state) : -1;
+    TRY(team_check(a->team, a->backend, err));
+    if (singular >= 0)
+        rc = fail(err, STATUS_PRECONDITIONER, "lu: the matrix is singular, with a zero pivot in column %d",
+                  singular / a->rows->parts + a->rows->index_base);
+    TRY(team_agree(a->team, rc, err));
+    if (pc->fp32)
+        precond_note(pc, "lu keeps its factors in fp64");
+done:
+    return rc;
+}
+
+static void apply(Precond *pc, const double *r, double *z)
+{
+    State *state = pc->state;
+    Backend *backend = pc->a->backend;
+    const size_t own_bytes = (size_t)scalar_rows(pc->a->rows) * sizeof *r;
+    const bool is_spread = state->whole.matrix.values;
+    if (is_spread)
+        overlap_extend(&state->whole, r, state->vector);
+    else
+        backend->ops->copy(backend, state->vector, r, own_bytes);
+    if (state->n) {
+        copy_if_apart(backend, state->rhs.values, state->vector, state->n);
+        dense_ops(state->engine)
+            ->lu_solve(state->engine, &state->scratch, state->factors, state->pivots, FORM_PLAIN, state->rhs);
+        copy_if_apart(backend, state->vector, state->rhs.values, state->n);
+    }
+    halo_begin(&state->answers, state->vector);
+    halo_end(&state->answers);
+    if (is_spread && state->n)
+        overlap_restrict(&state->whole, state->vector, z);
+    else
+        backend->ops->copy(backend, z, is_spread ? state->answers.incoming : state->vector, own_bytes);
+}
+
+static void release(Precond *pc)
+{
+    State *state = pc->state;
+    scratch_free(&state->scratch);
+    if (state->engine && state->engine != pc->a->backend)
+        state->engine->ops->close(state->engine);
+    arena_free(&state->arena);
+}
+
+const PrecondOps precond_lu = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};
