@@ -36,6 +36,10 @@ static void describe(const Solve *solve)
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
     report->halo_rows = (int64_t)team_max(a->team, a->halo.ghosts) * client_block_size(a->rows);
     report->halo_neighbours = (int64_t)team_max(a->team, halo_neighbours(&a->halo));
+    if (system->rows->graph_declined)
+        report_note(
+            report,
+            "partition=graph acted as partition=rows, because the matrix is too small or too large for PT-Scotch");
     const char *fallback = platform_fallback(system->platform);
     if (fallback && system->options.device == DEVICE_AUTO)
         report_note(report, "device=auto fell back to the CPU, because %s", fallback);

@@ -60,10 +60,12 @@ Status distribute(const Destination *to, const MatrixShape *shape, const MatrixE
     TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, rows_stay, &scratch, &starts, err));
     if (!rows_stay) {
         int *owner;
-        TRY(partition(*a, starts, to->partition, &scratch, &owner, err));
+        Partition used;
+        TRY(partition(*a, starts, to->partition, &scratch, &owner, &used, err));
         matrix_destroy(a);
         distribution_destroy(rows);
         TRY(place(to->backend, team, shape, entries, values, home, owner, rows, a, err));
+        (*rows)->graph_declined = used != to->partition;
     }
     TRY(distribution_set_diagonal_blocks(*rows, starts, err));
 done:

@@ -18,6 +18,7 @@ typedef struct {
     const int64_t *home; /* ranks + 1 offsets, in block rows */
     const int *owner;    /* of this rank's home rows */
     Route to_owners;
+    bool graph_declined; /* partition=graph has acted as partition=rows */
 
     int32_t rows;          /* the block rows that this rank owns */
     const int64_t *global; /* their numbers, ascending */

@@ -197,7 +197,8 @@ done:
     return rc;
 }
 
-Status partition(const Matrix *a, const bool *starts, Partition how, Arena *arena, int **owner, Error *err)
+Status partition(const Matrix *a, const bool *starts, Partition how, Arena *arena, int **owner, Partition *used,
+                 Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = a->team;
@@ -210,7 +211,8 @@ Status partition(const Matrix *a, const bool *starts, Partition how, Arena *aren
         part[v] = team->rank;
     const int64_t all_blocks = team_total(team, a->local.blocks);
     const bool suits_scotch = !team_total(team, vertices < FEWEST_VERTICES_A_RANK) && all_blocks < LARGEST_SUM;
-    if (how == PARTITION_GRAPH && suits_scotch)
+    *used = suits_scotch ? how : PARTITION_ROWS;
+    if (*used == PARTITION_GRAPH)
         TRY(cut_graph(&graph, all_blocks, part, err));
     TRY(look_up(arena, team, graph.offsets, part, a->rows->rows, graph.vertex_of_row, owner, err));
 done:
