@@ -101,6 +101,9 @@ Status attempt_prepare(Solve *solve, Step step, Error *err)
         return STATUS_OK;
     const double start = clock_seconds();
     solve->options = options_of_step(&solve->asked, step);
+    /* Ranks whose overlaps span a singular part would each add another huge multiple of its null vector. */
+    if (needs_shift(solve) && solve->options.pc.overlap == OVERLAP_AUTO)
+        solve->options.pc.overlap = 0;
     if (step.pc == PRECOND_INDEX(precond_lu))
         TRY(lu_check_size(solve->side->a, platform_device(solve->system->platform, 0), err));
     TRY(ready_preconditioner(solve, err));

@@ -171,9 +171,18 @@ static Status choose_next(Climb *c, Step *next, Error *err)
     return rc;
 }
 
+/* Such a matrix is a mistake, and not worth the loss of an analysis. */
+static bool is_all_zeros(const Matrix *a)
+{
+    const int64_t count = a->local.blocks * a->rows->block_size * a->rows->block_size;
+    return team_max(a->team, a->backend->ops->survey(a->backend, a->local.interior.values, false, count).largest) == 0;
+}
+
 static Status after_refusal(Climb *c, Step step, Step *next, Error *err)
 {
     const Error refusal = *err;
+    if (is_all_zeros(c->solve->source->plain.a))
+        return refusal.status;
     if (c->refusal.status == STATUS_OK || step.pc == PRECOND_INDEX(precond_bilu0))
         c->refusal = refusal;
     c->solve->unbuildable[step.pc] = refusal.status == STATUS_PRECONDITIONER;

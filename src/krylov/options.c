@@ -44,7 +44,8 @@ const Option option_table[] = {
            "`levels`."),
     NUMBER("ilu.relaxation", OPTION_REAL, pc.relaxation, "1", 1e-3, 2, "Multiplies the result of each ILU solve."),
     {"ilu.overlap", OPTION_INT, offsetof(Options, pc.overlap), "auto", 0, 100, "auto",
-     "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG and for an ILU that `pc` "
+     "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG, with a null space, and "
+     "for an ILU that `pc` "
      "names, and otherwise up to 3."},
     NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
