@@ -142,6 +142,7 @@ Status driver_iterate(Krylov *k, const Method *method, Error *err)
         const StopReason claim = run_once(k, method);
         if (k->interrupted) {
             TRY(resume(k, err));
+            best = k->r_norm; /* the stall may have spoilt x */
             continue;
         }
         /* A restarted method may creep; one that thought it had finished has to gain visibly. */

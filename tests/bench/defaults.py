@@ -32,7 +32,7 @@ def seconds(resident, matrix, b, options):
     for _ in range(REPEATS):
         resident.update(matrix)
         try:
-            result = resident.solve(b, max_iter=MOST_ITERATIONS, **options)
+            result = resident.solve(b, max_iter=MOST_ITERATIONS, **{"method": "bicgstab", **options})
         except krylovd.PreconditionerError:
             return None
         if not result.converged:
