@@ -32,6 +32,14 @@ EVERYWHERE double number_at(const void *numbers, bool fp32, int64_t at)
     return fp32 ? (double)((const float *)numbers)[at] : ((const double *)numbers)[at];
 }
 
+/* Bits that look random. */
+EVERYWHERE uint64_t scrambled(int64_t number)
+{
+    uint64_t bits = ((uint64_t)number + 1) * 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93U;
+    return bits ^ bits >> 29;
+}
+
 /* The first position from `begin` up to `end` whose column is not below `wanted`, or `end`. */
 EVERYWHERE int32_t first_not_below(const int32_t *column, int32_t begin, int32_t end, int32_t wanted)
 {
@@ -114,6 +122,18 @@ EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *
             c[i * n + j] = sum;
         }
     }
+}
+
+/* The diagonal entry of inverse * block for one unknown, where `inverse` is that of the row's diagonal block: how much
+ * of the unknown follows the same one in the block's column, in any units. For a transposed matrix, the same of the
+ * original's row. */
+EVERYWHERE double own_coupling(int n, const double *inverse, const double *block, int unknown, bool transposed)
+{
+    const double *left = transposed ? block : inverse, *right = transposed ? inverse : block;
+    double sum = 0;
+    for (int k = 0; k < n; k++)
+        sum += left[unknown * n + k] * right[k * n + unknown];
+    return sum;
 }
 
 /* c -= a b */

@@ -181,8 +181,9 @@ typedef struct {
     void (*blocks_apply)(BlockInverse *, const double *r, double *z);
     void (*blocks_destroy)(BlockInverse *);
 
-    const SparseOps *native, *vendor; /* vendor may be NULL */
-    const struct TensorOps *tensor;   /* see tensor.h */
+    const SparseOps *native, *vendor;     /* vendor may be NULL */
+    const struct TensorOps *tensor;       /* see tensor.h */
+    const struct MultigridOps *multigrid; /* see multigrid.h */
     void (*close)(Backend *);
 } BackendOps;
 

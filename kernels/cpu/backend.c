@@ -82,6 +82,7 @@ static const BackendOps ops = {
     .blocks_destroy = cpu_blocks_destroy,
     .native = &sparse_ops,
     .tensor = &cpu_tensor_ops,
+    .multigrid = &cpu_multigrid_ops,
     .close = close_backend,
 };
 

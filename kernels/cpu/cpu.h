@@ -75,4 +75,6 @@ SetupOutcome cpu_blocks_invert(BlockInverse *);
 void cpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void cpu_blocks_destroy(BlockInverse *);
 
+extern const struct MultigridOps cpu_multigrid_ops;
+
 #endif

@@ -7,6 +7,7 @@
 
 #include "kernels/arena.h"
 #include "kernels/arithmetic.h"
+#include "kernels/multigrid.h"
 
 #include <algorithm>
 #include <type_traits>
@@ -103,6 +104,10 @@ BlockInverse *gpu_blocks_create(Backend *, const LocalMatrix *a, int32_t count, 
 SetupOutcome gpu_blocks_invert(BlockInverse *);
 void gpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void gpu_blocks_destroy(BlockInverse *);
+
+void gpu_product_pattern(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+void gpu_product_values(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+const MultigridOps *gpu_multigrid_ops();
 
 const SparseOps *vendor_sparse_ops();
 

@@ -171,6 +171,24 @@ DEVICE double lanes_sum(double value, int lanes)
     return value;
 }
 
+/* The sum over the threads before this one; `*total` gets that over all THREADS, which must all call. `room` is shared
+ * memory for a number each, and is free again on return. */
+template <class T>
+DEVICE T block_sum_before(T own, T *room, T *total)
+{
+    T sum = room[threadIdx.x] = own;
+    __syncthreads();
+    for (unsigned distance = 1; distance < THREADS; distance *= 2) {
+        sum += threadIdx.x >= distance ? room[threadIdx.x - distance] : 0;
+        __syncthreads();
+        room[threadIdx.x] = sum;
+        __syncthreads();
+    }
+    *total = room[THREADS - 1];
+    __syncthreads();
+    return sum - own;
+}
+
 DEVICE void found_at(Findings *findings, int64_t position)
 {
     atomicMax(&findings->first_complement, ~(unsigned long long)position);

@@ -15,18 +15,10 @@ typedef struct {
     float *strength;
 } Couplings;
 
-double block_coupling(int n, const double *inverse, const double *block, int unknown)
-{
-    double sum = 0;
-    for (int k = 0; k < n; k++)
-        sum += inverse[unknown * n + k] * block[k * n + unknown];
-    return sum;
-}
-
 static double coupling(const Couplings *c, int64_t block, int64_t row, int unknown)
 {
     const int64_t area = (int64_t)c->n * c->n;
-    return block_coupling(c->n, c->inverse + row * area, c->values + block * area, unknown);
+    return own_coupling(c->n, c->inverse + row * area, c->values + block * area, unknown, false);
 }
 
 static void invert_diagonal(void *context, int32_t block, int32_t row, int32_t column)

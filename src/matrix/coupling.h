@@ -3,9 +3,6 @@
 
 #include "src/matrix/matrix.h"
 
-/* An entry on the diagonal of inv(A_ii) A_ij, for blocks of side n. */
-double block_coupling(int n, const double *inverse, const double *block, int unknown);
-
 /* How strongly each of this rank's blocks couples its row to its column, from 0 to 1, in the order of the values.
  * Collective. The numbers are in `arena`. */
 Status coupling_strengths(const Matrix *a, Arena *arena, float **strength, Error *err);

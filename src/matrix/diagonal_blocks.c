@@ -1,5 +1,7 @@
 #include "src/matrix/diagonal_blocks.h"
 
+#include "kernels/arithmetic.h"
+
 #include <inttypes.h>
 
 enum { LONGEST_RUN = 64 };

@@ -46,14 +46,6 @@ int64_t sort_distinct(int64_t *list, int64_t count);
 /* The position of `wanted` in an ascending list without repeats, or -1. */
 int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);
 
-/* Bits that look random. */
-static inline uint64_t scrambled(int64_t number)
-{
-    uint64_t bits = ((uint64_t)number + 1) * 0x9E3779B97F4A7C15U;
-    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93U;
-    return bits ^ bits >> 29;
-}
-
 /* The client's number for a local scalar row. */
 int64_t client_row(const Distribution *d, int64_t scalar_row);
 

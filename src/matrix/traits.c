@@ -1,7 +1,6 @@
 #include "src/matrix/traits.h"
 
 #include "kernels/arithmetic.h"
-#include "src/matrix/coupling.h"
 
 enum { MOST_SAMPLED_ROWS = 2048, MOST_SAMPLED_NUMBERS = 1 << 19 };
 
@@ -93,7 +92,7 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
     for (int unknown = 0; unknown < n; unknown++) {
         double sum = 0, weight = 0;
         for (int64_t k = 0; k < couplings; k++) {
-            const double coupling = block_coupling(n, inverse, blocks + 2 * k * area, unknown);
+            const double coupling = own_coupling(n, inverse, blocks + 2 * k * area, unknown, false);
             sum += coupling;
             weight += fabs(coupling);
         }

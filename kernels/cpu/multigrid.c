@@ -1,0 +1,87 @@
+#include "kernels/cpu/cpu.h"
+#include "kernels/steps/steps.h"
+
+#define CPU_STEP(name, Arguments)                                                                                      \
+    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
+    {                                                                                                                  \
+        const Arguments unaliased = *arguments;                                                                        \
+        const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
+        for (int32_t i = 0; i < end; i++)                                                                              \
+            step_##name(&unaliased, i);                                                                                \
+    }
+MULTIGRID_STEPS(CPU_STEP)
+
+static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
+{
+    int64_t total = 0;
+    for (int64_t i = 0; backend->failure == BACKEND_OK && i <= count; i++) {
+        const int32_t number = i < count ? numbers[i] : 0;
+        numbers[i] = (int32_t)total;
+        total += number;
+    }
+    return total;
+}
+
+/* Counts the columns of each row of a b, or lists them if c has room. */
+static void product_pattern(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+{
+    Arena scratch = arena_on(backend);
+    int32_t *seen_before_row = HOST_ARRAY(&scratch, int32_t, columns);
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows; i++) {
+        int32_t *list = c->column ? c->column + c->start[i] : NULL, length = 0;
+        FOR_ENTRIES (k, *a, i)
+            FOR_ENTRIES (e, *b, a->column[k]) {
+                const int32_t column = b->column[e];
+                if (seen_before_row[column] == i + 1)
+                    continue;
+                seen_before_row[column] = i + 1;
+                if (list)
+                    list[length] = column;
+                length++;
+            }
+        if (list)
+            sort_ascending(list, length);
+        else
+            c->start[i] = length;
+    }
+    arena_free(&scratch);
+}
+
+static void product_values(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+{
+    Arena scratch = arena_on(backend);
+    double *sums = HOST_ARRAY(&scratch, double, columns);
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows; i++) {
+        FOR_ENTRIES (k, *a, i)
+            FOR_ENTRIES (e, *b, a->column[k])
+                sums[b->column[e]] += times(a->values[k], b->values[e]);
+        FOR_ENTRIES (k, *c, i) {
+            c->values[k] = sums[c->column[k]];
+            sums[c->column[k]] = 0;
+        }
+    }
+    arena_free(&scratch);
+}
+
+EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const Sweep *s)
+{
+    for (int32_t i = 0; i < m->m.rows; i++) {
+        double sum = 0;
+        FOR_ENTRIES (k, m->m, i)
+            sum += number_at(m->values, fp32, k) * s->x[m->m.column[k]];
+        s->out[i] = s->gamma * sum + sweep_own_terms(s, m->remainder, i);
+    }
+}
+
+static void sweep(Backend *backend, const Scaled *m, const Sweep *arguments)
+{
+    const Sweep s = *arguments;
+    if (backend->failure == BACKEND_OK && m->fp32)
+        sweep_rows(true, m, &s);
+    else if (backend->failure == BACKEND_OK)
+        sweep_rows(false, m, &s);
+}
+
+#define STEP_ENTRY(name, Arguments) name,
+
+const MultigridOps cpu_multigrid_ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, product_pattern, product_values, sweep};

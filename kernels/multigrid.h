@@ -1,0 +1,186 @@
+/* One rank's part in building and running a multigrid hierarchy. Every pointer here is to device memory.
+ *
+ * Most of the set-up consists of steps, in which each row works alone. A step is written once, in kernels/steps, and
+ * each back end supplies the loop. After a back end has failed, every call here does nothing. */
+#ifndef KERNELS_MULTIGRID_H
+#define KERNELS_MULTIGRID_H
+
+#include "kernels/arena.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MOST_WEIGHTS = 8, LARGEST_CPR_BLOCK = 8 };
+
+typedef struct {
+    int32_t rows, entries;
+    int32_t *start, *column;
+    double *values;
+} Csr;
+
+/* A rank numbers its own columns from 0, and its ghosts after them. */
+typedef struct {
+    int64_t first; /* the global number of column 0 */
+    int32_t own, ghosts;
+    const int64_t *global; /* of the ghosts, ascending */
+} Columns;
+
+/* From a block matrix to a scalar one: each unknown's couplings to itself, or with `left` and `right` one row and
+ * column for each block. */
+typedef struct {
+    LocalMatrix interior, boundary;
+    Csr out;
+    const double *left, *right; /* a number for each scalar row, and for each scalar column */
+    double *reduced;            /* with them: each block times `right` */
+    int32_t *zero_diagonal;     /* the number of rows, less the first whose diagonal is zero; 0 for none */
+} Condensing;
+
+typedef struct {
+    LocalMatrix interior, boundary;
+    int pressure;
+    bool transposed;
+    double *weights, *selector; /* the quasi-IMPES weights; and 1 at each pressure, 0 elsewhere */
+    int32_t stride;             /* between the rows that vote on which unknown is pressure */
+    int32_t *distance;          /* for each unknown: how far it is from behaving like one */
+} Decoupling;
+
+/* CPR's moves between the block system and its pressure system. */
+typedef struct {
+    int block_size;
+    Csr pattern;
+    const double *left, *right, *reduced;
+    const double *r;
+    double *pressure, *out;
+} Staging;
+
+enum { WEAK, STRONG, STRONG_COARSE };
+
+/* `state` and `votes` have room for ghosts, and are doubles so that a halo can carry them. */
+typedef struct {
+    Csr a;
+    double threshold;
+    bool keep_all; /* every point becomes coarse */
+    int64_t first;
+    const int64_t *names; /* what the lots are drawn from; NULL for the rows' global numbers */
+    uint8_t *strength;    /* of each entry */
+    uint8_t *is_coarse;
+    double *state, *votes;
+    int32_t *count; /* for each row, or just one */
+} Coarsening;
+
+typedef struct {
+    Csr a;
+    uint8_t *strength;
+    const uint8_t *is_coarse;
+    const double *coarse_number; /* global, or -1; with ghosts */
+    Columns coarse;
+    Csr direct;    /* from the nearest coarse points alone; to choose and weigh, with the ghosts' rows */
+    double *share; /* with ghosts: what of a point's value does not come back from the point that asks for it */
+    int most;
+    int32_t *chosen; /* `most` columns for each row */
+    Csr p;
+} Interpolation;
+
+typedef struct {
+    Csr from, to;
+    int32_t *next;   /* for each row of `to` */
+    int32_t *source; /* for each entry of `to` */
+} Transposition;
+
+typedef struct {
+    const int32_t *from;
+    int32_t *to;
+    Columns before, after;
+    uint8_t *used; /* of each ghost of `before` */
+} Renumbering;
+
+typedef struct {
+    const int32_t *position;
+    const int32_t *integers;
+    int32_t *picked;
+    const double *addends;
+    double *sums;
+} Picking;
+
+/* A matrix as the cycle reads it: entry (i, j) is that of `m`, times column_scale[j], over row_scale[i]. */
+typedef struct {
+    Csr m;
+    double *row_scale;
+    const double *column_scale; /* either may be NULL */
+    double shift;               /* added to the diagonal */
+    bool fp32;
+    void *values;
+    float *remainder; /* optional: what rounding took from each row's sum, which goes back on the diagonal */
+} Scaled;
+
+/* out = in / by */
+typedef struct {
+    const double *in, *by;
+    double *out;
+} Quotient;
+
+#define MULTIGRID_STEPS(X)                                                                                             \
+    X(condense_pattern, Condensing)                                                                                    \
+    X(condense_values, Condensing)                                                                                     \
+    X(judge_unknowns, Decoupling)                                                                                      \
+    X(select_pressure, Decoupling)                                                                                     \
+    X(find_weights, Decoupling)                                                                                        \
+    X(restrict_to_pressure, Staging)                                                                                   \
+    X(subtract_pressure, Staging)                                                                                      \
+    X(add_pressure, Staging)                                                                                           \
+    X(find_strong, Coarsening)                                                                                         \
+    X(draw_lots, Coarsening)                                                                                           \
+    X(contest, Coarsening)                                                                                             \
+    X(elect, Coarsening)                                                                                               \
+    X(follow, Coarsening)                                                                                              \
+    X(list_coarse, Coarsening)                                                                                         \
+    X(number_coarse, Coarsening)                                                                                       \
+    X(count_outdated, Coarsening)                                                                                      \
+    X(count_direct, Interpolation)                                                                                     \
+    X(list_direct, Interpolation)                                                                                      \
+    X(weigh_direct, Interpolation)                                                                                     \
+    X(choose_extended, Interpolation)                                                                                  \
+    X(list_extended, Interpolation)                                                                                    \
+    X(weigh_extended, Interpolation)                                                                                   \
+    X(count_columns, Transposition)                                                                                    \
+    X(deal_entries, Transposition)                                                                                     \
+    X(order_entries, Transposition)                                                                                    \
+    X(mark_ghosts, Renumbering)                                                                                        \
+    X(renumber, Renumbering)                                                                                           \
+    X(pick_integers, Picking)                                                                                          \
+    X(add_at_positions, Picking)                                                                                       \
+    X(measure_rows, Scaled)                                                                                            \
+    X(store_scaled, Scaled)                                                                                            \
+    X(divide, Quotient)
+
+/* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */
+typedef struct {
+    const double *x, *b;
+    double alpha, beta, gamma;
+    double *out;
+} Sweep;
+
+#define MULTIGRID_SLOT(name, Arguments) void (*name)(Backend *, int32_t count, const Arguments *);
+
+typedef struct MultigridOps {
+    MULTIGRID_STEPS(MULTIGRID_SLOT)
+
+    /* Replaces `count` numbers by the sums of those before them, and puts the total after them. Waits for the device
+     * and returns the total, of which the array holds only 32 bits. */
+    int64_t (*scan)(Backend *, int32_t count, int32_t *numbers);
+
+    /* c = a b, where b has `columns` columns and no row of it repeats one. While c->column is NULL, c->start gets the
+     * length of each row; after a scan, c->column gets the columns in ascending order. */
+    void (*product_pattern)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+    /* Each value is summed in the order of a's row. */
+    void (*product_values)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+
+    void (*sweep)(Backend *, const Scaled *m, const Sweep *);
+} MultigridOps;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

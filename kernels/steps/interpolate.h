@@ -1,0 +1,164 @@
+/* Extended+e interpolation (Li, Sjögreen and Yang, 2021), cut to a few weights in each row. A fine point takes from
+ * each strong neighbour what that one takes directly from its own coarse neighbours. Choosing the columns and weighing
+ * them are separate steps, so that new values need only the second. */
+#ifndef KERNELS_STEPS_INTERPOLATE_H
+#define KERNELS_STEPS_INTERPOLATE_H
+
+#include "kernels/steps/step.h"
+
+EVERYWHERE void step_count_direct(const Interpolation *n, int32_t i)
+{
+    int32_t count = n->is_coarse[i];
+    if (!n->is_coarse[i])
+        FOR_ENTRIES (k, n->a, i)
+            if (n->strength[k] && n->coarse_number[n->a.column[k]] >= 0) {
+                n->strength[k] = STRONG_COARSE;
+                count++;
+            }
+    n->direct.start[i] = count;
+}
+
+EVERYWHERE void step_list_direct(const Interpolation *n, int32_t i)
+{
+    int32_t at = n->direct.start[i];
+    FOR_ENTRIES (k, n->a, i) {
+        const int32_t j = n->a.column[k];
+        if (n->strength[k] == STRONG_COARSE)
+            n->direct.column[at++] = local_column(&n->coarse, (int64_t)n->coarse_number[j]);
+    }
+    if (n->is_coarse[i])
+        n->direct.column[at] = local_column(&n->coarse, (int64_t)n->coarse_number[i]);
+}
+
+/* New values may have turned a strong coupling's sign. */
+EVERYWHERE double strong_coupling(const Interpolation *n, int32_t k, double sign)
+{
+    const double coupling = sign * n->a.values[k];
+    return n->strength[k] && coupling > 0 ? coupling : 0;
+}
+
+/* Weights that sum to 1. The point that asks for them is taken to be an average one of the fine neighbours. */
+EVERYWHERE void step_weigh_direct(const Interpolation *n, int32_t i)
+{
+    const double sign = opposing_sign(diagonal_of(&n->a, i));
+    int32_t at = n->direct.start[i], fine_neighbours = 0;
+    const int32_t count = n->direct.start[i + 1] - at;
+    double coarse = 0, fine = 0;
+    FOR_ENTRIES (k, n->a, i) {
+        coarse += n->strength[k] == STRONG_COARSE ? strong_coupling(n, k, sign) : 0;
+        fine += n->strength[k] == STRONG ? strong_coupling(n, k, sign) : 0;
+        fine_neighbours += n->strength[k] == STRONG;
+    }
+    FOR_ENTRIES (k, n->a, i)
+        if (n->strength[k] == STRONG_COARSE)
+            n->direct.values[at++] = coarse > 0 ? strong_coupling(n, k, sign) / coarse : 1.0 / count;
+    if (n->is_coarse[i])
+        n->direct.values[at] = 1;
+    n->share[i] = coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : 1;
+}
+
+/* The columns that a row might use, with the weight that each has gathered. */
+enum { MOST_CANDIDATES = 32 };
+typedef struct {
+    int count;
+    int32_t column[MOST_CANDIDATES];
+    double weight[MOST_CANDIDATES];
+} Candidates;
+
+/* In a full list, a newcomer has to outweigh the lightest. */
+EVERYWHERE void nominate(Candidates *list, int32_t column, double weight)
+{
+    int at = 0;
+    while (at < list->count && list->column[at] != column)
+        at++;
+    if (at < list->count) {
+        list->weight[at] += weight;
+        return;
+    }
+    if (at < MOST_CANDIDATES) {
+        list->count++;
+    } else {
+        at = 0;
+        for (int other = 1; other < MOST_CANDIDATES; other++)
+            at = list->weight[other] < list->weight[at] ? other : at;
+        if (weight <= list->weight[at])
+            return;
+    }
+    list->column[at] = column;
+    list->weight[at] = weight;
+}
+
+/* The heaviest, down to a tenth of the first. Leaves the row's length in p.start. */
+EVERYWHERE void step_choose_extended(const Interpolation *n, int32_t i)
+{
+    const double sign = opposing_sign(diagonal_of(&n->a, i));
+    Candidates list;
+    list.count = 0;
+    if (n->is_coarse[i])
+        nominate(&list, n->direct.column[n->direct.start[i]], 1);
+    else
+        FOR_ENTRIES (k, n->a, i) {
+            const int32_t j = n->a.column[k];
+            if (n->strength[k])
+                FOR_ENTRIES (e, n->direct, j)
+                    nominate(&list, n->direct.column[e],
+                             times(times(strong_coupling(n, k, sign), n->share[j]), n->direct.values[e]));
+        }
+    int length = 0;
+    for (double least = 0; length < n->most && length < list.count; length++) {
+        int best = 0;
+        for (int other = 1; other < list.count; other++)
+            best = list.weight[other] > list.weight[best] ? other : best;
+        if (list.weight[best] < least)
+            break;
+        least = length ? least : 0.1 * list.weight[best];
+        n->chosen[(int64_t)i * n->most + length] = list.column[best];
+        list.weight[best] = -1;
+    }
+    n->p.start[i] = length;
+}
+
+EVERYWHERE void step_list_extended(const Interpolation *n, int32_t i)
+{
+    FOR_ENTRIES (k, n->p, i)
+        n->p.column[k] = n->chosen[(int64_t)i * n->most + k - n->p.start[i]];
+}
+
+/* The weights that were kept are raised to the sum of all. Weak couplings count as part of the diagonal. */
+EVERYWHERE void step_weigh_extended(const Interpolation *n, int32_t i)
+{
+    const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;
+    const double sign = opposing_sign(diagonal_of(&n->a, i));
+    int32_t column[MOST_WEIGHTS];
+    double weight[MOST_WEIGHTS], wanted = 0, kept = 0, excess = 0;
+    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++) {
+        column[w] = w < length ? n->p.column[first + w] : -1;
+        weight[w] = 0;
+    }
+    if (!n->is_coarse[i])
+        FOR_ENTRIES (k, n->a, i) {
+            const int32_t j = n->a.column[k];
+            excess -= sign * n->a.values[k];
+            if (!n->strength[k])
+                continue;
+            const double coupling = times(strong_coupling(n, k, sign), n->share[j]);
+            if (n->direct.start[j + 1] > n->direct.start[j])
+                wanted += coupling;
+            else
+                excess += coupling;
+            FOR_ENTRIES (e, n->direct, j) {
+                const int32_t offered = n->direct.column[e];
+                const double part = times(coupling, n->direct.values[e]);
+                UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+                    weight[w] += column[w] == offered ? part : 0;
+            }
+        }
+    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+        kept += weight[w];
+    const double sum = excess > 0 ? wanted / (wanted + excess) : 1;
+    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+        if (w < length)
+            n->p.values[first + w] = kept > 0 ? sum * (weight[w] / kept) : sum / length;
+}
+
+#endif

@@ -1,0 +1,105 @@
+/* Steps that move a sparse matrix's entries, renumber them or scale them. */
+#ifndef KERNELS_STEPS_REARRANGE_H
+#define KERNELS_STEPS_REARRANGE_H
+
+#include "kernels/steps/step.h"
+
+/* For each entry of `from`. */
+EVERYWHERE void step_count_columns(const Transposition *t, int32_t k) { count_up(&t->to.start[t->from.column[k]], 1); }
+
+/* For each row of `from`, in any order. */
+EVERYWHERE void step_deal_entries(const Transposition *t, int32_t i)
+{
+    FOR_ENTRIES (k, t->from, i) {
+        const int32_t row = t->from.column[k];
+        t->to.column[t->to.start[row] + count_up(&t->next[row], 1)] = i;
+    }
+}
+
+EVERYWHERE void sift_down(int32_t *heap, int32_t size, int32_t at, int32_t number)
+{
+    while (at < size / 2) {
+        int32_t child = 2 * at + 1;
+        child += child + 1 < size && heap[child + 1] > heap[child];
+        if (heap[child] <= number)
+            break;
+        heap[at] = heap[child];
+        at = child;
+    }
+    heap[at] = number;
+}
+
+/* Heapsort, which needs no room, and is quick enough for the longest row. */
+EVERYWHERE void sort_ascending(int32_t *list, int32_t length)
+{
+    for (int32_t at = length / 2 - 1; at >= 0; at--)
+        sift_down(list, length, at, list[at]);
+    for (int32_t size = length - 1; size > 0; size--) {
+        const int32_t last = list[size];
+        list[size] = list[0];
+        sift_down(list, size, 0, last);
+    }
+}
+
+/* For each row of `to`. */
+EVERYWHERE void step_order_entries(const Transposition *t, int32_t row)
+{
+    sort_ascending(t->to.column + t->to.start[row], t->to.start[row + 1] - t->to.start[row]);
+    FOR_ENTRIES (k, t->to, row) {
+        int32_t at = t->from.start[t->to.column[k]];
+        while (t->from.column[at] != row)
+            at++;
+        t->source[k] = at;
+    }
+}
+
+EVERYWHERE void step_mark_ghosts(const Renumbering *r, int32_t k)
+{
+    if (r->from[k] >= r->before.own)
+        r->used[r->from[k] - r->before.own] = 1;
+}
+
+EVERYWHERE void step_renumber(const Renumbering *r, int32_t k)
+{
+    r->to[k] = local_column(&r->after, global_column(&r->before, r->from[k]));
+}
+
+EVERYWHERE void step_pick_integers(const Picking *p, int32_t k) { p->picked[k] = p->integers[p->position[k]]; }
+
+EVERYWHERE void step_add_at_positions(const Picking *p, int32_t k)
+{
+    add_whole_number(&p->sums[p->position[k]], p->addends[k]);
+}
+
+/* A row's scale is the sum of its magnitudes, with the diagonal's sign: no eigenvalue of the scaled matrix exceeds 1,
+ * and no entry leaves fp32's range. */
+EVERYWHERE void step_measure_rows(const Scaled *s, int32_t i)
+{
+    double size = 0;
+    FOR_ENTRIES (k, s->m, i)
+        size += fabs(s->m.values[k]);
+    s->row_scale[i] = size > 0 ? -opposing_sign(diagonal_of(&s->m, i)) * size : 1;
+}
+
+/* The smallest eigenvalues live in the rows' sums, which fp32 alone would lose. */
+EVERYWHERE void step_store_scaled(const Scaled *s, int32_t i)
+{
+    const double row_scale = s->row_scale ? s->row_scale[i] : 1;
+    double lost = 0;
+    FOR_ENTRIES (k, s->m, i) {
+        const int32_t j = s->m.column[k];
+        const double scaled = s->column_scale ? times(s->m.values[k], s->column_scale[j]) : s->m.values[k];
+        const double value = scaled / row_scale + (j == i ? s->shift : 0);
+        lost += value - (float)value;
+        if (s->fp32)
+            ((float *)s->values)[k] = (float)value;
+        else
+            ((double *)s->values)[k] = value;
+    }
+    if (s->remainder)
+        s->remainder[i] = (float)lost;
+}
+
+EVERYWHERE void step_divide(const Quotient *q, int32_t i) { q->out[i] = q->in[i] / q->by[i]; }
+
+#endif

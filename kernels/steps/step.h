@@ -1,0 +1,91 @@
+/* What all steps share. They compile as C and as HIP, and give the same bits on every back end, so that each builds
+ * the same hierarchy: no product is fused with a sum, and only whole numbers are added atomically. */
+#ifndef KERNELS_STEPS_STEP_H
+#define KERNELS_STEPS_STEP_H
+
+#include "kernels/arithmetic.h"
+#include "kernels/multigrid.h"
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define ON_THE_GPU 1
+#endif
+
+EVERYWHERE double times(double a, double b)
+{
+#ifdef __CUDA_ARCH__
+    return __dmul_rn(a, b);
+#else
+#ifdef __clang__
+#pragma clang fp contract(off)
+#endif
+    return a * b;
+#endif
+}
+
+/* Returns the count as it was. */
+EVERYWHERE int32_t count_up(int32_t *count, int32_t by)
+{
+#ifdef ON_THE_GPU
+    return atomicAdd(count, by);
+#else
+    return (*count += by) - by;
+#endif
+}
+
+EVERYWHERE void add_whole_number(double *sum, double number)
+{
+#ifdef ON_THE_GPU
+    atomicAdd(sum, number);
+#else
+    *sum += number;
+#endif
+}
+
+EVERYWHERE void raise_to(int32_t *largest, int32_t number)
+{
+#ifdef ON_THE_GPU
+    atomicMax(largest, number);
+#else
+    *largest = number > *largest ? number : *largest;
+#endif
+}
+
+#define FOR_ENTRIES(k, m, row) for (int32_t k = (m).start[row], k##_end = (m).start[(row) + 1]; k < k##_end; k++)
+
+EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
+{
+    const int32_t at = find_column(a->column, a->start[row], a->start[row + 1], row);
+    return at < 0 ? 0 : a->values[at];
+}
+
+/* An entry times this is positive where it opposes the diagonal, as those of a diffusion problem do. */
+EVERYWHERE double opposing_sign(double diagonal) { return diagonal < 0 ? 1 : -1; }
+
+/* All of a sweep's result but the product. */
+EVERYWHERE double sweep_own_terms(const Sweep *s, const float *remainder, int32_t i)
+{
+    const double of_x = s->alpha + (remainder ? s->gamma * remainder[i] : 0);
+    return (remainder || s->alpha != 0 ? of_x * s->x[i] : 0) + (s->beta != 0 ? s->beta * s->b[i] : 0);
+}
+
+EVERYWHERE int64_t global_column(const Columns *columns, int32_t column)
+{
+    return column < columns->own ? columns->first + column : columns->global[column - columns->own];
+}
+
+EVERYWHERE int32_t local_column(const Columns *columns, int64_t global)
+{
+    if (global >= columns->first && global < columns->first + columns->own)
+        return (int32_t)(global - columns->first);
+    int32_t low = 0, high = columns->ghosts - 1;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (columns->global[middle] < global)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return columns->own + low;
+}
+
+#endif

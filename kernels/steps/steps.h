@@ -1,0 +1,10 @@
+/* Every step in MULTIGRID_STEPS, for the back ends. */
+#ifndef KERNELS_STEPS_STEPS_H
+#define KERNELS_STEPS_STEPS_H
+
+#include "kernels/steps/coarsen.h"
+#include "kernels/steps/condense.h"
+#include "kernels/steps/interpolate.h"
+#include "kernels/steps/rearrange.h"
+
+#endif
