@@ -1,5 +1,6 @@
 #include "src/krylov/options.h"
 
+#include "kernels/multigrid.h"
 #include "src/krylov/krylov.h"
 
 #define NUMBER(name, type, field, text, low, high, help)                                                               \
@@ -50,6 +51,21 @@ const Option option_table[] = {
     NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),
+    NUMBER("amg.threshold", OPTION_REAL, pc.amg.threshold, "0.25", 0, 1,
+           "A coupling is strong if it is at least this share of the largest in its row."),
+    NUMBER("amg.weights", OPTION_INT, pc.amg.weights, "4", 1, MOST_WEIGHTS,
+           "The most coarse points that a fine one is interpolated from."),
+    NUMBER("amg.sweeps", OPTION_INT, pc.amg.sweeps, "2", 1, MOST_AMG_SWEEPS,
+           "The degree of the Chebyshev smoother, before and after each coarse correction. 1 is weighted l1-Jacobi."),
+    CHOICE("amg.structure", pc.amg.structure, "auto", "auto|keep|rebuild",
+           "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
+           "the strong couplings move."),
+    {"amg.rank_rows", OPTION_INT, offsetof(Options, pc.amg.rank_rows), "auto", 1, 1e9, "auto",
+     "A coarse level moves to fewer ranks until each has this many rows. `auto` is 50,000 on GPUs and 1,000 on CPUs."},
+    {"cpr.pressure_index", OPTION_INT, offsetof(Options, pc.cpr.pressure_index), "auto", 0, LARGEST_CPR_BLOCK - 1,
+     "auto", "Which unknown of a block is the pressure, counted from 0. `auto` finds it from the couplings."},
+    CHOICE("cpr.second_stage", pc.cpr.second_stage, "auto", SECOND_STAGE_CHOICES,
+           "What follows the cycle on the pressure. `auto` is `bilu0`."),
     {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
      "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would not pay."},
     CHOICE("partition", partition, "graph", "graph|rows",
@@ -78,6 +94,7 @@ Status options_for_solve(const Options *of_matrix, const char *text, Options *op
 {
     *options = *of_matrix;
     const Status rc = options_parse(option_table, text, options, err);
+    options->pc.transposed = options->transpose;
     const char *changed = NULL;
     if (options->ranks != of_matrix->ranks)
         changed = "ranks";

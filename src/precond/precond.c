@@ -46,13 +46,20 @@ void precond_destroy(Precond **pc)
     *pc = NULL;
 }
 
+static bool amg_matches(const AmgOptions *a, const AmgOptions *b)
+{
+    return a->threshold == b->threshold && a->weights == b->weights && a->sweeps == b->sweeps &&
+           a->rank_rows == b->rank_rows && a->structure == b->structure;
+}
+
 bool precond_matches(const Precond *pc, const PrecondOptions *options)
 {
     const PrecondOptions *own = &pc->options;
     return own->kind == options->kind && own->kernels == options->kernels && own->precision == options->precision &&
            own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
            own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation &&
-           own->overlap == options->overlap;
+           own->overlap == options->overlap && amg_matches(&own->amg, &options->amg) &&
+           own->cpr.pressure_index == options->cpr.pressure_index && own->cpr.second_stage == options->cpr.second_stage;
 }
 
 Status precond_setup(Precond *pc, Error *err)

@@ -15,6 +15,8 @@
     X("eisenstat", precond_eisenstat)                                                                                  \
     X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
     X("chow-patel", precond_chow_patel)                                                                                \
+    X("amg", precond_amg)                                                                                              \
+    X("cpr", precond_cpr)                                                                                              \
     X("lu", precond_lu)
 
 #define PRECOND_CHOICE(name, ops) "|" name
@@ -32,6 +34,35 @@ static inline bool precond_is_ilu(int kind)
 
 typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
+enum { AMG_AUTO = -1, MOST_AMG_SWEEPS = 8 };
+typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
+
+typedef struct {
+    double threshold;
+    int weights, sweeps, rank_rows;
+    AmgStructure structure;
+} AmgOptions;
+
+/* What CPR can follow its pressure stage with. */
+#define SECOND_STAGES(X)                                                                                               \
+    X("bilu0", precond_bilu0)                                                                                          \
+    X("dilu", precond_dilu)                                                                                            \
+    X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
+    X("chow-patel", precond_chow_patel)                                                                                \
+    X("vpbjacobi", precond_vpbjacobi)
+#define SECOND_STAGE_CHOICES "auto" SECOND_STAGES(PRECOND_CHOICE)
+
+typedef struct {
+    int pressure_index; /* or AMG_AUTO */
+    int second_stage;   /* a position in SECOND_STAGE_CHOICES */
+} CprOptions;
+
+typedef struct {
+    int levels; /* 0 without multigrid */
+    double operator_complexity;
+    int pressure_index; /* -1 without CPR */
+} AmgFigures;
+
 typedef struct {
     int kind; /* a position in PRECOND_CHOICES */
     Kernels kernels;
@@ -40,6 +71,9 @@ typedef struct {
     int patience, sweeps, subdomain_rows;
     int overlap; /* layers, or OVERLAP_AUTO */
     double relaxation;
+    AmgOptions amg;
+    CprOptions cpr;
+    bool transposed; /* the matrix is the transpose of the client's */
 } PrecondOptions;
 
 typedef struct Precond Precond;
@@ -68,7 +102,8 @@ struct Precond {
     bool fp32, splits;
     bool unrecordable; /* `apply` must not be recorded */
     void *state;
-    double bytes;   /* the least that an application reads, besides its vectors */
+    double bytes; /* the least that an application reads, besides its vectors */
+    AmgFigures multigrid;
     char note[320]; /* each fall-back of the last set-up; the same on every rank */
 };
 

@@ -1,0 +1,84 @@
+/* R = P^T, and the coarse matrix R A P. A row of R goes to the rank that holds its coarse point, so gathering a level
+ * onto fewer ranks needs no code of its own. */
+#include "src/precond/amg/level.h"
+
+/* The matrix of ones that adds each borrowed piece to the own piece of the same row. */
+static Status create_join(Level *level, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena *arena = &level->arena, scratch = arena_on(arena->backend);
+    const Columns *coarse = &level->p.wide_direct.columns.host;
+    const int32_t pieces = level->r.pieces.m.rows, count = pieces - coarse->ghosts;
+    int32_t *start = HOST_ARRAY(&scratch, int32_t, (int64_t)pieces + 1), *row = HOST_ARRAY(&scratch, int32_t, count);
+    double *ones = HOST_ARRAY(&scratch, double, count);
+    TRY(team_check(level->finer->a.columns.team, arena->backend, err));
+    for (int32_t piece = 0; piece < pieces; piece++)
+        start[piece + 1] = start[piece] + (piece < coarse->own || piece >= coarse->own + coarse->ghosts);
+    for (int32_t k = 0; k < count; k++) {
+        row[k] = k < coarse->own ? k : level->p.lent[k - coarse->own];
+        ones[k] = 1;
+    }
+    const Csr row_of_piece = {pieces, count, arena_upload(&scratch, start, (int64_t)pieces + 1, sizeof *start),
+                              arena_upload(&scratch, row, count, sizeof *row), NULL};
+    GatherMap unwanted;
+    level->r.join = csr_transpose(arena, &row_of_piece, coarse->own, &unwanted);
+    arena_drop(arena, level->r.join.values);
+    level->r.join.values = arena_upload(arena, ones, count, sizeof *ones);
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+static Status create_restriction(Level *level, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena *arena = &level->arena, scratch = arena_on(arena->backend);
+    Restriction *r = &level->r;
+    const Numbering *fine = &level->finer->a.columns, *coarse = &level->p.wide_direct.columns;
+    const Numbering own_rows = numbering_create(arena, fine->team, fine->offsets, 0, NULL);
+    Halo back;
+    r->m = csr_transpose(arena, &level->p.steps.p, all_columns(coarse), &r->from_p);
+    TRY(halo_reverse(&scratch, &level->p.halo, coarse->host.own, &back, err));
+    TRY(widen(arena, &r->m, &own_rows, &back, &r->pieces, err));
+    if (!back.wishes.stays) {
+        TRY(create_join(level, err));
+        r->m = csr_product(arena, &r->join, &r->pieces.m, all_columns(&r->pieces.columns));
+    }
+    TRY(numbering_halo(arena, &r->pieces.columns, 1, &r->halo, NULL, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+Status galerkin_create(Level *level, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena *arena = &level->arena;
+    Galerkin *g = &level->galerkin;
+    const Square *a = &level->finer->a;
+    TRY(create_restriction(level, err));
+    TRY(widen(arena, &level->p.steps.p, &level->p.wide_direct.columns, &a->halo, &g->p, err));
+    const Csr ap = csr_product(arena, &a->m, &g->p.m, all_columns(&g->p.columns));
+    TRY(widen(arena, &ap, &g->p.columns, &level->r.halo, &g->ap, err));
+    g->product = csr_product(arena, &level->r.m, &g->ap.m, all_columns(&g->ap.columns));
+    TRY(square_create(arena, &g->product, &g->ap.columns, &level->a, err));
+    level->entries = team_total(a->columns.team, g->product.entries);
+    galerkin_update(level);
+done:
+    return rc;
+}
+
+void galerkin_update(Level *level)
+{
+    Backend *backend = level->arena.backend;
+    Restriction *r = &level->r;
+    Galerkin *g = &level->galerkin;
+    backend->ops->gather(backend, &r->from_p, level->p.steps.p.values, false, r->pieces.own.values);
+    widened_update(&r->pieces);
+    if (r->join.start)
+        MULTIGRID(backend, product_values, &r->join, &r->pieces.m, all_columns(&r->pieces.columns), &r->m);
+    widened_update(&g->p);
+    MULTIGRID(backend, product_values, &level->finer->a.m, &g->p.m, all_columns(&g->p.columns), &g->ap.own);
+    widened_update(&g->ap);
+    MULTIGRID(backend, product_values, &r->m, &g->ap.m, all_columns(&g->ap.columns), &g->product);
+}

@@ -1,0 +1,159 @@
+/* The levels' life: built one under another, refreshed for new values, and built again when they no longer fit. */
+#include "src/precond/amg/level.h"
+
+#include <math.h>
+
+enum { MOST_LEVELS = 30 };
+
+/* Coarsening ends where a level keeps more than this share of the rows, or all levels together have this many times
+ * the entries of the finest. Neither happens to a matrix from a mesh. */
+static const double MOST_KEPT = 0.9, MOST_COMPLEXITY = 8;
+
+/* The smoother damps the eigenvalues from this up to 1. */
+static const double SMOOTHED_FROM = 0.25;
+
+static bool is_bottom(const Level *level)
+{
+    return level->rows <= BOTTOM_ROWS && level->rank_stride >= level->a.columns.team->size;
+}
+
+static void drop_coarsest(Hierarchy *h)
+{
+    Level *level = h->coarsest;
+    h->coarsest = level->finer;
+    if (level->finer)
+        level->finer->coarser = NULL;
+    arena_free(&level->arena);
+}
+
+static Status append_level(Hierarchy *h, const Team *team, Error *err)
+{
+    Level *level = arena_object(h->arena.backend, sizeof *level);
+    if (level) {
+        level->finer = h->coarsest;
+        *(h->coarsest ? &h->coarsest->coarser : &h->finest) = level;
+        h->coarsest = level;
+    }
+    return team_check(team, h->arena.backend, err);
+}
+
+static AmgFigures figures_of(const Hierarchy *h)
+{
+    AmgFigures figures = {.pressure_index = -1};
+    for (const Level *level = h->finest; level; level = level->coarser) {
+        figures.levels++;
+        figures.operator_complexity += level->finer ? (double)level->entries / (double)h->finest->entries : 1;
+    }
+    return figures;
+}
+
+/* `*added` says whether the new level was worth keeping. */
+static Status coarsen(Hierarchy *h, const int64_t *names, bool *added, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(h->arena.backend);
+    const Level *finer = h->coarsest;
+    const int64_t *natural, *offsets;
+    TRY(append_level(h, finer->a.columns.team, err));
+    Level *level = h->coarsest;
+    TRY(coarsening_create(level, &h->options, names, &scratch, &natural, &offsets, err));
+    *added = level->rows > 0 && (level->coarsening.keep_all || (double)level->rows <= MOST_KEPT * (double)finer->rows);
+    if (*added) {
+        TRY(prolongation_create(level, &h->options, natural, offsets, err));
+        arena_free(&scratch);
+        TRY(galerkin_create(level, err));
+        *added = figures_of(h).operator_complexity <= MOST_COMPLEXITY;
+    }
+    if (!*added)
+        drop_coarsest(h);
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+static Status build(const Precond *pc, const Square *a, const int64_t *names, Hierarchy **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Team *team = a->columns.team;
+    Hierarchy *h = *out = arena_object(pc->a->backend, sizeof *h);
+    TRY(team_check(team, pc->a->backend, err));
+    h->options = pc->options.amg;
+    for (int s = 0; s < h->options.sweeps; s++)
+        h->weights[s] = 2 / (1 + SMOOTHED_FROM + (1 - SMOOTHED_FROM) * cos(M_PI * (s + 0.5) / h->options.sweeps));
+    TRY(append_level(h, team, err));
+    h->finest->a = *a;
+    h->finest->rows = a->columns.offsets[team->size];
+    h->finest->entries = team_total(team, a->m.entries);
+    h->finest->rank_stride = 1;
+    for (bool added = true; added && !is_bottom(h->coarsest) && figures_of(h).levels < MOST_LEVELS;)
+        TRY(coarsen(h, h->coarsest == h->finest ? names : NULL, &added, err));
+    for (Level *level = h->finest; level; level = level->coarser)
+        cycle_create(level, pc->options.precision != PRECISION_FP64);
+    if (is_bottom(h->coarsest) && h->coarsest->a.m.rows)
+        h->bottom = bottom_create(h->coarsest);
+    TRY(team_check(team, pc->a->backend, err));
+done:
+    return rc;
+}
+
+static Status drop_if_unfit(Precond *pc, Hierarchy **hierarchy, Error *err)
+{
+    Level *second = (*hierarchy)->finest->coarser;
+    const AmgStructure policy = pc->options.amg.structure;
+    bool outdated = false;
+    const Status rc =
+        policy == AMG_STRUCTURE_AUTO && second ? coarsening_is_outdated(second, &outdated, err) : STATUS_OK;
+    if (outdated)
+        precond_note(pc, "the strong couplings have moved, so the multigrid levels were chosen again");
+    /* Trying again is cheap where there was nothing to coarsen. */
+    if (outdated || policy == AMG_STRUCTURE_REBUILD || (policy == AMG_STRUCTURE_AUTO && !second))
+        hierarchy_destroy(hierarchy);
+    return rc;
+}
+
+static double bytes_of_cycle(const Hierarchy *h)
+{
+    double entries = 0;
+    for (const Level *level = h->finest; level; level = level->coarser)
+        entries += 2.0 * h->options.sweeps * level->a.m.entries + level->p.steps.p.entries + level->r.m.entries;
+    return entries * (double)(sizeof(int32_t) + (h->finest->cycle.a.fp32 ? sizeof(float) : sizeof(double)));
+}
+
+Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, Hierarchy **hierarchy, Error *err)
+{
+    Status rc = STATUS_OK;
+    if (*hierarchy)
+        TRY(drop_if_unfit(pc, hierarchy, err));
+    const bool refreshing = *hierarchy;
+    if (!refreshing)
+        TRY(build(pc, a, names, hierarchy, err));
+    Hierarchy *h = *hierarchy;
+    for (Level *level = h->finest; level; level = level->coarser) {
+        if (refreshing && level->finer) {
+            prolongation_update(level);
+            galerkin_update(level);
+        }
+        cycle_update(level);
+    }
+    if (h->bottom)
+        bottom_update(h->bottom);
+    TRY(team_check(a->columns.team, pc->a->backend, err));
+    pc->multigrid = figures_of(h);
+    pc->bytes = bytes_of_cycle(h);
+done:
+    if (rc != STATUS_OK)
+        hierarchy_destroy(hierarchy);
+    return rc;
+}
+
+void hierarchy_destroy(Hierarchy **hierarchy)
+{
+    Hierarchy *h = *hierarchy;
+    if (!h)
+        return;
+    bottom_destroy(h->bottom);
+    while (h->coarsest)
+        drop_coarsest(h);
+    arena_free(&h->arena);
+    *hierarchy = NULL;
+}

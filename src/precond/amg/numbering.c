@@ -1,0 +1,90 @@
+/* Ranges, ghosts and their halos. */
+#include "src/precond/amg/spread.h"
+
+void *download(Arena *arena, const void *array, int64_t count, size_t item_size)
+{
+    Backend *backend = arena->backend;
+    void *copy = arena_host(arena, count, item_size);
+    if (backend->failure != BACKEND_OK)
+        return copy;
+    backend->ops->copy(backend, copy, array, (size_t)count * item_size);
+    backend->ops->wait(backend);
+    return copy;
+}
+
+Status offsets_create(Arena *arena, const Team *team, int64_t count, int64_t **offsets, Error *err)
+{
+    *offsets = HOST_ARRAY(arena, int64_t, team->size + 1);
+    const Status rc = team_check(team, arena->backend, err);
+    if (rc != STATUS_OK)
+        return rc;
+    MPI_Allgather(&count, 1, MPI_INT64_T, *offsets + 1, 1, MPI_INT64_T, team->comm);
+    for (int rank = 0; rank < team->size; rank++)
+        (*offsets)[rank + 1] += (*offsets)[rank];
+    return STATUS_OK;
+}
+
+Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
+{
+    const int64_t first = offsets[team->rank], end = offsets[team->rank + 1];
+    int64_t foreign = 0;
+    for (int64_t k = 0; k < count; k++)
+        if (needed[k] < first || needed[k] >= end)
+            needed[foreign++] = needed[k];
+    const int64_t ghosts = sort_distinct(needed, foreign);
+    if (end - first + ghosts >= INT32_MAX)
+        backend_fail(arena->backend, BACKEND_NO_MEMORY, "a level of multigrid is too wide for a rank; use more ranks");
+    int64_t *global = HOST_ARRAY(arena, int64_t, ghosts);
+    for (int64_t g = 0; global && g < ghosts; g++)
+        global[g] = needed[g];
+    Numbering n = {team, offsets, {first, (int32_t)(end - first), global ? (int32_t)ghosts : 0, global}, {0}};
+    n.device = n.host;
+    n.device.global = n.host.ghosts ? arena_share(arena, global, ghosts, sizeof *global) : NULL;
+    return n;
+}
+
+Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, const int32_t **lent, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(arena->backend);
+    const int32_t ghosts = n->host.ghosts, *unwanted;
+    int *owner = HOST_ARRAY(&scratch, int, ghosts);
+    int32_t *position = HOST_ARRAY(&scratch, int32_t, ghosts);
+    TRY(team_check(n->team, arena->backend, err));
+    for (int32_t g = 0; g < ghosts; g++) {
+        owner[g] = rank_holding(n->offsets, n->team->size, n->host.global[g]);
+        position[g] = (int32_t)(n->host.global[g] - n->offsets[owner[g]]);
+    }
+    TRY(halo_of_items(arena, n->team, width, ghosts, owner, position, halo, lent ? lent : &unwanted, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(arena->backend);
+    const Route *route = &halo->wishes;
+    int32_t *position = HOST_ARRAY(&scratch, int32_t, halo->ghosts);
+    int *borrower = HOST_ARRAY(&scratch, int, route->received);
+    TRY(team_check(route->team, arena->backend, err));
+    for (int32_t g = 0; g < halo->ghosts; g++)
+        position[g] = own + g;
+    for (int64_t k = 0; k < route->received; k++)
+        borrower[k] = rank_holding(route->receive_start, route->team->size, k);
+    const int32_t *theirs = route_forward(route, &scratch, position, sizeof *position, err), *unwanted;
+    TRY(theirs ? STATUS_OK : err->status);
+    TRY(halo_of_items(arena, route->team, 1, (int32_t)route->received, borrower, theirs, back, &unwanted, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+void halo_fill(Halo *halo, double *x, int32_t own)
+{
+    const int64_t width = halo->block_size;
+    halo_begin(halo, x);
+    halo_end(halo);
+    halo->backend->ops->copy(halo->backend, x + own * width, halo->incoming, sizeof *x * halo->ghosts * width);
+}

@@ -1,0 +1,153 @@
+/* Constrained pressure residual: a multigrid cycle on a weighted sum of each cell's equations for its pressure, and
+ * then a block preconditioner on what that leaves. For a transposed matrix the weights and the pressure change sides.
+ */
+#include "src/precond/amg/condensed.h"
+
+typedef struct {
+    Arena arena;
+    Decoupling decoupling;
+    Halo weights_halo;
+    Condensed pressure;
+    Staging staging;
+    double *left_over;
+    Precond *second;
+} State;
+
+/* In the order of SECOND_STAGE_CHOICES. */
+static const int second_stages[] = {PRECOND_INDEX(precond_bilu0), SECOND_STAGES(PRECOND_ENUMERATOR)};
+
+static Status check_options(const Precond *pc, Error *err)
+{
+    const Distribution *rows = pc->a->rows;
+    if (rows->parts == 2)
+        return fail(err, STATUS_BAD_INPUT, "pc=cpr needs a real matrix");
+    if (rows->block_size > LARGEST_CPR_BLOCK)
+        return fail(err, STATUS_BAD_INPUT, "pc=cpr takes blocks of up to %d, and these are of %d", LARGEST_CPR_BLOCK,
+                    rows->block_size);
+    if (pc->options.cpr.pressure_index >= rows->block_size)
+        return fail(err, STATUS_BAD_INPUT, "cpr.pressure_index is %d, but a block's unknowns run from 0 to %d",
+                    pc->options.cpr.pressure_index, rows->block_size - 1);
+    return STATUS_OK;
+}
+
+static Status analyse(Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = pc->a;
+    const bool transposed = pc->options.transposed;
+    const int n = a->rows->block_size;
+    const int64_t cells = (int64_t)a->rows->rows + a->halo.ghosts;
+    TRY(check_options(pc, err));
+    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    TRY(team_check(a->team, a->backend, err));
+    Arena *arena = &state->arena;
+    Decoupling *d = &state->decoupling;
+    *d = (Decoupling){.interior = a->local.interior,
+                      .boundary = a->local.boundary,
+                      .pressure = AMG_AUTO,
+                      .transposed = transposed,
+                      .weights = DEVICE_ARRAY(arena, double, cells *n),
+                      .selector = DEVICE_ARRAY(arena, double, cells *n),
+                      .distance = DEVICE_ARRAY(arena, int32_t, n)};
+    double *pressure = DEVICE_ARRAY(arena, double, cells);
+    state->left_over = DEVICE_ARRAY(arena, double, scalar_rows(a->rows));
+    const double *left = transposed ? d->selector : d->weights, *right = transposed ? d->weights : d->selector;
+    TRY(condensed_create(arena, a, left, right, &state->pressure, err));
+    state->staging =
+        (Staging){n, state->pressure.a.m, left, right, state->pressure.steps.reduced, .pressure = pressure};
+    if (transposed)
+        TRY(numbering_halo(arena, &state->pressure.a.columns, n, &state->weights_halo, NULL, err));
+
+    PrecondOptions second = pc->options;
+    second.kind = second_stages[pc->options.cpr.second_stage];
+    TRY(precond_create(a, &second, &state->second, err));
+done:
+    return rc;
+}
+
+/* A sample of the rows is enough for a vote. */
+static Status detect_pressure(const Matrix *a, Decoupling *d, Error *err)
+{
+    enum { MOST_SAMPLES = 4096 };
+    const int n = a->rows->block_size;
+    int32_t own[LARGEST_CPR_BLOCK] = {0};
+    d->stride = a->rows->rows / MOST_SAMPLES + 1;
+    MULTIGRID(a->backend, judge_unknowns, (a->rows->rows + d->stride - 1) / d->stride, d);
+    a->backend->ops->copy(a->backend, own, d->distance, sizeof *own * n);
+    const Status rc = team_check(a->team, a->backend, err);
+    for (int64_t unknown = 0, least = INT64_MAX; rc == STATUS_OK && unknown < n; unknown++) {
+        const int64_t distance = team_total(a->team, (int64_t)own[unknown] * d->stride);
+        d->pressure = distance < least ? (int)unknown : d->pressure;
+        least = distance < least ? distance : least;
+    }
+    return rc;
+}
+
+static Status choose_pressure(Precond *pc, Error *err)
+{
+    const Matrix *a = pc->a;
+    Decoupling *d = &((State *)pc->state)->decoupling;
+    d->pressure = pc->options.cpr.pressure_index;
+    const Status rc = d->pressure == AMG_AUTO ? detect_pressure(a, d, err) : STATUS_OK;
+    if (rc == STATUS_OK)
+        MULTIGRID(a->backend, select_pressure, (a->rows->rows + a->halo.ghosts) * a->rows->block_size, d);
+    return rc;
+}
+
+static Status setup(Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    State *state = pc->state;
+    const Matrix *a = pc->a;
+    Condensed *pressure = &state->pressure;
+    int32_t left_to_second_stage;
+    TRY(precond_setup(state->second, err));
+    if (state->second->note[0])
+        precond_note(pc, state->second->note);
+    if (state->decoupling.pressure == AMG_AUTO)
+        TRY(choose_pressure(pc, err));
+    MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
+    if (pc->options.transposed)
+        halo_fill(&state->weights_halo, state->decoupling.weights, a->rows->rows);
+    TRY(condensed_update(pressure, &left_to_second_stage, err));
+    TRY(hierarchy_setup(pc, &pressure->a, pressure->names, &pressure->hierarchy, err));
+    pc->multigrid.pressure_index = state->decoupling.pressure;
+    pc->bytes += state->second->bytes +
+                 (double)a->local.blocks * (double)(a->rows->block_size * sizeof(double) + sizeof(int32_t));
+done:
+    return rc;
+}
+
+static void apply(Precond *pc, const double *r, double *z)
+{
+    State *state = pc->state;
+    Backend *backend = pc->a->backend;
+    const int32_t cells = pc->a->rows->rows, rows = (int32_t)scalar_rows(pc->a->rows);
+    Staging staging = state->staging;
+    staging.r = r;
+    MULTIGRID(backend, restrict_to_pressure, cells, &staging);
+    hierarchy_cycle(state->pressure.hierarchy, staging.pressure, staging.pressure);
+    halo_fill(&state->pressure.a.halo, staging.pressure, cells);
+    staging.out = state->left_over;
+    MULTIGRID(backend, subtract_pressure, rows, &staging);
+    state->second->ops->apply(state->second, state->left_over, z);
+    staging.out = z;
+    MULTIGRID(backend, add_pressure, rows, &staging);
+}
+
+static bool stalled(Precond *pc)
+{
+    Precond *second = ((State *)pc->state)->second;
+    return second->ops->stalled && second->ops->stalled(second);
+}
+
+static void release(Precond *pc)
+{
+    State *state = pc->state;
+    precond_destroy(&state->second);
+    hierarchy_destroy(&state->pressure.hierarchy);
+    arena_free(&state->arena);
+}
+
+const PrecondOps precond_cpr = {
+    .analyse = analyse, .setup = setup, .apply = apply, .stalled = stalled, .release = release};
