@@ -159,7 +159,7 @@ typedef struct {
     const double *x, *b;
     double alpha, beta, gamma;
     double *out;
-} Sweep;
+} ProductSum;
 
 #define MULTIGRID_SLOT(name, Arguments) void (*name)(Backend *, int32_t count, const Arguments *);
 
@@ -176,7 +176,7 @@ typedef struct MultigridOps {
     /* Each value is summed in the order of a's row. */
     void (*product_values)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
-    void (*sweep)(Backend *, const Scaled *m, const Sweep *);
+    void (*sweep)(Backend *, const Scaled *m, const ProductSum *);
 } MultigridOps;
 
 #ifdef __cplusplus

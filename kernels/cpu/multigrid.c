@@ -63,19 +63,19 @@ static void product_values(Backend *backend, const Csr *a, const Csr *b, int32_t
     arena_free(&scratch);
 }
 
-EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const Sweep *s)
+EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const ProductSum *s)
 {
     for (int32_t i = 0; i < m->m.rows; i++) {
         double sum = 0;
         FOR_ENTRIES (k, m->m, i)
             sum += number_at(m->values, fp32, k) * s->x[m->m.column[k]];
-        s->out[i] = s->gamma * sum + sweep_own_terms(s, m->remainder, i);
+        s->out[i] = s->gamma * sum + own_terms(s, m->remainder, i);
     }
 }
 
-static void sweep(Backend *backend, const Scaled *m, const Sweep *arguments)
+static void sweep(Backend *backend, const Scaled *m, const ProductSum *arguments)
 {
-    const Sweep s = *arguments;
+    const ProductSum s = *arguments;
     if (backend->failure == BACKEND_OK && m->fp32)
         sweep_rows(true, m, &s);
     else if (backend->failure == BACKEND_OK)

@@ -69,7 +69,7 @@ static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
  * Sync:   two barriers a tile. */
 template <class T, int STRIPS>
 static __global__ void __launch_bounds__(THREADS)
-    sweep_kernel(Csr m, const T *values, const float *remainder, int lanes_log, Sweep s)
+    sweep_kernel(Csr m, const T *values, const float *remainder, int lanes_log, ProductSum s)
 {
     __shared__ double products[THREADS * STRIPS];
     const int lanes = 1 << lanes_log, lane = threadIdx.x & (lanes - 1);
@@ -79,7 +79,7 @@ static __global__ void __launch_bounds__(THREADS)
     const int32_t row = first_row + (has_row ? threadIdx.x >> lanes_log : 0);
     const int32_t first = m.start[first_row], entries = m.start[first_row + rows] - first;
     const int32_t begin = m.start[row] - first, end = has_row ? m.start[row + 1] - first : 0;
-    const double own = sweep_own_terms(&s, remainder, row);
+    const double own = own_terms(&s, remainder, row);
     double sum = 0;
     for (int32_t done = 0; done < entries; done += THREADS * STRIPS) {
         int32_t column[STRIPS];
@@ -104,7 +104,7 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 template <class T>
-static void sweep_stored(Gpu *gpu, const Scaled *m, const Sweep *s)
+static void sweep_stored(Gpu *gpu, const Scaled *m, const ProductSum *s)
 {
     /* Most blocks should need one tile; and a small level is spread out, to be done sooner. */
     const double block_entries = THREADS * (double)m->m.entries / std::max(m->m.rows, 1);
@@ -118,7 +118,7 @@ static void sweep_stored(Gpu *gpu, const Scaled *m, const Sweep *s)
            m->m, static_cast<const T *>(m->values), m->remainder, lanes_log, *s);
 }
 
-static void sweep(Backend *backend, const Scaled *m, const Sweep *s)
+static void sweep(Backend *backend, const Scaled *m, const ProductSum *s)
 {
     (m->fp32 ? sweep_stored<float> : sweep_stored<double>)(gpu_of(backend), m, s);
 }
