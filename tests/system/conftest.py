@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
 sys.path.insert(0, str(PACKAGE))
-pytest.register_assert_rewrite("harness", "systems")
+pytest.register_assert_rewrite("harness", "systems", "textbook")
 
 from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
 

@@ -16,6 +16,18 @@ def poisson(*sides):
     return matrix
 
 
+def diffusion(rng, sides, contrast, anisotropy=(1, 1, 1), anchor=1e-2):
+    """Two-point fluxes in a closed box, between cells whose conductances vary by `contrast`. One cell leaks."""
+    cells = np.arange(np.prod(sides)).reshape(sides[::-1]).T
+    resistance = contrast ** rng.random(cells.size)
+    matrix = sp.csr_matrix(([anchor], ([0], [0])), shape=(cells.size,) * 2)
+    for axis, factor in zip(range(len(sides)), anisotropy, strict=False):
+        low, high = np.delete(cells, -1, axis).ravel(), np.delete(cells, 0, axis).ravel()
+        drop = sp.eye(cells.size, format="csr")[low] - sp.eye(cells.size, format="csr")[high]
+        matrix += drop.T @ sp.diags(2 * factor / (resistance[low] + resistance[high])) @ drop
+    return matrix.sorted_indices()
+
+
 def relative_residual(matrix, x, b):
     return np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
 

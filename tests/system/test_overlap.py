@@ -7,7 +7,7 @@ import pytest
 import reference
 import scipy.sparse as sp
 from systems import assert_solution, assert_still_serves, poisson, random_ranges
-from test_preconditioners import assert_applies, incomplete_lu
+from textbook import assert_applies, incomplete_lu
 
 import krylovd
 

@@ -1,0 +1,39 @@
+"""Preconditioners as dense NumPy builds them, and the test that the daemon applies the same.
+
+One step of GMRES from zero gives a multiple of inv(M) b.
+"""
+
+import itertools
+
+import numpy as np
+import scipy.linalg
+
+
+def diagonal_blocks(dense, bounds):
+    return scipy.linalg.block_diag(*(dense[first:end, first:end] for first, end in itertools.pairwise(bounds)))
+
+
+def incomplete_lu(dense, size, diagonal_only):
+    count = len(dense) // size
+    blocks = dense.reshape(count, size, count, size).transpose(0, 2, 1, 3).copy()
+    stored = blocks.any(axis=(2, 3))
+    changes = np.eye(count, dtype=bool) if diagonal_only else stored
+    for i, k in zip(*np.nonzero(np.tril(stored, -1)), strict=True):
+        blocks[i, k] = blocks[i, k] @ np.linalg.inv(blocks[k, k])
+        for j in np.flatnonzero(changes[i] & stored[k] & (np.arange(count) > k)):
+            blocks[i, j] -= blocks[i, k] @ blocks[k, j]
+    factors = blocks.transpose(0, 2, 1, 3).reshape(dense.shape)
+    lower = np.kron(np.tri(count, k=-1), np.ones((size, size))) * factors
+    return (np.eye(len(dense)) + lower) @ (factors - lower)
+
+
+def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True), **options):
+    for transpose in sides:
+        b = rng.standard_normal(len(expected))
+        result = resident.solve(b, method="gmres", max_iter=1, transpose=transpose, **options)
+        assert result.pc == options["pc"]
+        assert result.kernels == options.get("kernels", "native")
+        direction = np.linalg.solve(expected.T if transpose else expected, b)
+        along = direction * (direction @ result.x) / (direction @ direction)
+        assert np.linalg.norm(result.x - along) < tolerance * np.linalg.norm(result.x), (transpose, options)
+    return result
