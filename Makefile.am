@@ -16,6 +16,7 @@ EXTRA_DIST = LICENSE README.md docs deploy clients/examples clients/python
 include proto/build.am
 include kernels/build.am
 include src/build.am
+include src/matrix/dense/build.am
 include src/server/build.am
 include clients/c/build.am
 include clients/cli/build.am

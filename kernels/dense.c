@@ -18,11 +18,8 @@ void scratch_free(Scratch *scratch)
     scratch->memory = NULL;
 }
 
-const DenseOps *dense_ops(const Backend *backend)
-{
-#ifdef HAVE_GPU_DENSE
-    if (backend->is_gpu)
-        return gpu_dense_ops();
+#ifndef HAVE_GPU_DENSE
+const DenseOps *gpu_dense_ops(void) { return NULL; }
 #endif
-    return backend->is_gpu ? NULL : cpu_dense_ops();
-}
+
+const DenseOps *dense_ops(const Backend *backend) { return backend->is_gpu ? gpu_dense_ops() : cpu_dense_ops(); }

@@ -92,7 +92,7 @@ typedef struct {
     void (*norms)(Backend *, Scratch *, Dense a, Region, bool of_rows, const double *weights, double *norms);
 
     /* c = alpha a b + beta c. With a beta of zero, c is not read. */
-    void (*multiply)(Backend *, Scalar alpha, Dense a, Form a_form, Dense b, Form b_form, Scalar beta, Dense c);
+    void (*multiply)(Backend *, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c);
     void (*multiply_sparse)(Backend *, Scratch *, Scalar alpha, const SparseRows *a, Dense b, Scalar beta, Dense c);
     /* b = inv(that triangle of a square, in that form) b */
     void (*solve_triangle)(Backend *, Dense a, Region, Form, Dense b);
@@ -100,16 +100,14 @@ typedef struct {
     /* LAPACK's getrf and getrs, with a.rows pivots on the device. A zero pivot stays on the diagonal. */
     void (*lu_factor)(Backend *, Scratch *, Dense a, int32_t *pivots);
     void (*lu_solve)(Backend *, Scratch *, Dense lu, const int32_t *pivots, Form, Dense b);
-    /* geqrf, with min(rows, columns) numbers in `tau` on the device; then b = adjoint(Q) b. */
+    /* geqrf, with min(rows, columns) numbers in `tau` on the device; then b = Q b, or adjoint(Q) b. */
     void (*qr_factor)(Backend *, Scratch *, Dense a, void *tau);
-    void (*qr_reflect)(Backend *, Scratch *, Dense qr, const void *tau, Dense b);
+    void (*qr_reflect)(Backend *, Scratch *, Dense qr, const void *tau, Form, Dense b);
 } DenseOps;
 
 /* NULL for a GPU in a build without hipBLAS and hipSOLVER. */
 const DenseOps *dense_ops(const Backend *);
-
 const DenseOps *cpu_dense_ops(void);
-/* Exists where HAVE_GPU_DENSE is defined. */
 const DenseOps *gpu_dense_ops(void);
 
 #ifdef __cplusplus

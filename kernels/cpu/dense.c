@@ -44,18 +44,13 @@ static char lapack_form(NumberType type, Form form)
     return form == FORM_PLAIN ? 'N' : form == FORM_ADJOINT && numbers_are_complex(type) ? 'C' : 'T';
 }
 
-static bool has_work(const Backend *backend, Dense result)
-{
-    return backend->failure == BACKEND_OK && !dense_is_empty(result);
-}
-
 static void check_arguments(Backend *backend, const char *routine, int info)
 {
     if (info < 0)
         backend_fail(backend, BACKEND_BROKEN, "LAPACK's %s refused its argument %d", routine, -info);
 }
 
-static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Form b_form, Scalar beta, Dense c)
+static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
     const TypedScalar times = typed_scalar(c.type, alpha), kept = typed_scalar(c.type, beta);
     const int32_t inner = a_form == FORM_PLAIN ? a.columns : a.rows;
@@ -63,11 +58,11 @@ static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense
     gemv(CblasColMajor, blas_forms[a_form], a.rows, a.columns, as(times), a.values, a.stride, b.values, 1, as(kept),   \
          c.values, 1)
 #define GEMM(gemm, as)                                                                                                 \
-    gemm(CblasColMajor, blas_forms[a_form], blas_forms[b_form], c.rows, c.columns, inner, as(times), a.values,         \
-         a.stride, b.values, b.stride, as(kept), c.values, c.stride)
+    gemm(CblasColMajor, blas_forms[a_form], CblasNoTrans, c.rows, c.columns, inner, as(times), a.values, a.stride,     \
+         b.values, b.stride, as(kept), c.values, c.stride)
     if (!has_work(backend, c))
         return;
-    if (c.columns == 1 && b_form == FORM_PLAIN && inner)
+    if (c.columns == 1 && inner)
         BLAS(c.type, gemv, GEMV);
     else
         BLAS(c.type, gemm, GEMM);
@@ -122,14 +117,14 @@ static void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
                         LAPACK(a.type, geqrf, geqrf, a.rows, a.columns, a.values, a.stride, tau, work, size));
 }
 
-static void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Dense b)
+static void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Form form, Dense b)
 {
     const int32_t size = reflector_workspace(b.columns), reflectors = qr.rows < qr.columns ? qr.rows : qr.columns;
     void *work = scratch_reserve(scratch, backend, size * number_bytes(b.type));
     if (has_work(backend, b))
         check_arguments(backend, "ormqr",
-                        LAPACK(b.type, ormqr, unmqr, 'L', lapack_form(b.type, FORM_ADJOINT), b.rows, b.columns,
-                               reflectors, qr.values, qr.stride, tau, b.values, b.stride, work, size));
+                        LAPACK(b.type, ormqr, unmqr, 'L', lapack_form(b.type, form), b.rows, b.columns, reflectors,
+                               qr.values, qr.stride, tau, b.values, b.stride, work, size));
 }
 
 const DenseOps *cpu_dense_ops(void)

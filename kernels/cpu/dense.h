@@ -4,6 +4,11 @@
 
 #include "kernels/dense_arithmetic.h"
 
+static inline bool has_work(const Backend *backend, Dense result)
+{
+    return backend->failure == BACKEND_OK && !dense_is_empty(result);
+}
+
 void cpu_transfer(Backend *, Dense to, Dense from);
 void cpu_convert(Backend *, Dense to, Dense from, Region, Form);
 void cpu_norms(Backend *, Scratch *, Dense a, Region, bool of_rows, const double *weights, double *norms);

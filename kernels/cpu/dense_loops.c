@@ -13,8 +13,7 @@
 
 void cpu_transfer(Backend *backend, Dense to, Dense from)
 {
-    (void)backend;
-    for (int32_t column = 0; from.rows && column < from.columns; column++)
+    for (int32_t column = 0; has_work(backend, to) && column < from.columns; column++)
         memcpy(dense_part(to, 0, column, 1, 1).values, dense_part(from, 0, column, 1, 1).values,
                (size_t)from.rows * number_bytes(from.type));
 }
@@ -34,9 +33,8 @@ static void convert_tile(Dense to, Dense from, Region region, Form form, int64_t
 
 void cpu_convert(Backend *backend, Dense to, Dense from, Region region, Form form)
 {
-    (void)backend;
     const int64_t side = form == FORM_PLAIN ? INT32_MAX : 32; /* a tile that is transposed stays in the cache */
-    for (int64_t column = 0; column < from.columns; column += side)
+    for (int64_t column = 0; has_work(backend, to) && column < from.columns; column += side)
         for (int64_t row = 0; row < from.rows; row += side)
             convert_tile(to, from, region, form, row, column, side);
 }
@@ -46,7 +44,7 @@ void cpu_norms(Backend *backend, Scratch *scratch, Dense a, Region region, bool 
 {
     const size_t lines = of_rows ? a.rows : a.columns;
     Squares *sums = scratch_reserve(scratch, backend, lines * sizeof *sums);
-    if (!sums)
+    if (backend->failure != BACKEND_OK)
         return;
     memset(sums, 0, lines * sizeof *sums);
     for (int32_t column = 0; column < a.columns; column++)
@@ -81,8 +79,8 @@ EVERYWHERE void multiply_column(NumberType type, Scalar alpha, const SparseRows 
 void cpu_multiply_sparse(Backend *backend, Scratch *scratch, Scalar alpha, const SparseRows *a, Dense b, Scalar beta,
                          Dense c)
 {
-    (void)backend, (void)scratch;
-    for (int32_t column = 0; column < c.columns; column++)
+    (void)scratch;
+    for (int32_t column = 0; has_work(backend, c) && column < c.columns; column++)
         WITH_TYPE(c.type, multiply_column, alpha, a, dense_part(b, 0, column, b.rows, 1).values, beta,
                   dense_part(c, 0, column, c.rows, 1).values);
 }

@@ -141,19 +141,19 @@ void transfer(Backend *backend, Dense to, Dense from)
             transfer(gpu, dense_part(to, 0, column, to.rows, 1), dense_part(from, 0, column, from.rows, 1));
 }
 
-void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Form b_form, Scalar beta, Dense c)
+void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
     Gpu *gpu = gpu_of(backend);
     alignas(16) const TypedScalar times = typed_scalar(c.type, alpha), kept = typed_scalar(c.type, beta);
     const int32_t inner = a_form == FORM_PLAIN ? a.columns : a.rows;
     if (!blas_ready(gpu, c))
         return;
-    if (c.columns == 1 && b_form == FORM_PLAIN && inner)
+    if (c.columns == 1 && inner)
         BLAS(c.type, gemv, operation(c.type, a_form), a.rows, a.columns, Numbers{&times}, MATRIX(a), Numbers{b.values},
              1, Numbers{&kept}, Numbers{c.values}, 1);
     else
-        BLAS(c.type, gemm, operation(c.type, a_form), operation(c.type, b_form), c.rows, c.columns, inner,
-             Numbers{&times}, MATRIX(a), MATRIX(b), Numbers{&kept}, MATRIX(c));
+        BLAS(c.type, gemm, operation(c.type, a_form), HIPBLAS_OP_N, c.rows, c.columns, inner, Numbers{&times},
+             MATRIX(a), MATRIX(b), Numbers{&kept}, MATRIX(c));
 }
 
 void multiply_sparse(Backend *backend, Scratch *scratch, Scalar alpha, const SparseRows *a, Dense b, Scalar beta,
@@ -163,8 +163,7 @@ void multiply_sparse(Backend *backend, Scratch *scratch, Scalar alpha, const Spa
     if (dense_is_empty(c))
         return;
     if (a->entries == 0) /* which not every version of the library takes */
-        return multiply(gpu, alpha, dense_part(c, 0, 0, c.rows, 0), FORM_PLAIN, dense_rows(b, 0, 0), FORM_PLAIN, beta,
-                        c);
+        return multiply(gpu, alpha, dense_part(c, 0, 0, c.rows, 0), FORM_PLAIN, dense_rows(b, 0, 0), beta, c);
     const decltype(HIP_R_64F) types[] = {HIP_R_64F, HIP_R_32F, HIP_C_64F, HIP_C_32F}, type = types[c.type];
     alignas(16) const TypedScalar times = typed_scalar(c.type, alpha), kept = typed_scalar(c.type, beta);
     hipsparseSpMatDescr_t left = nullptr;
@@ -237,14 +236,14 @@ void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
     SOLVER(a.type, geqrf, geqrf, a.rows, a.columns, MATRIX(a), Numbers{tau}, work.numbers, count, work.info);
 }
 
-void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Dense b)
+void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Form form, Dense b)
 {
     Gpu *gpu = gpu_of(backend);
     int count = 0;
     if (!solver_ready(gpu, b))
         return;
 #define REFLECTION                                                                                                     \
-    HIPBLAS_SIDE_LEFT, operation(b.type, FORM_ADJOINT), b.rows, b.columns, std::min(qr.rows, qr.columns), MATRIX(qr),  \
+    HIPBLAS_SIDE_LEFT, operation(b.type, form), b.rows, b.columns, std::min(qr.rows, qr.columns), MATRIX(qr),          \
         Numbers{tau}, MATRIX(b)
     SOLVER(b.type, ormqr_bufferSize, unmqr_bufferSize, REFLECTION, &count);
     const Workspace work = reserve(gpu, scratch, b.type, count);

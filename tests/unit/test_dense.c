@@ -158,15 +158,14 @@ static void products(void **state)
     const Scalar alpha = {0.5, -2}, beta = {-3, 0.25};
     FOR_EACH_TYPE (type)
         FOR_EACH_FORM (a_form)
-            FOR_EACH_FORM (b_form)
-                for (int s = 0; s < SHAPES; s++) {
-                    const Dense a = random_in_form(type, a_form, shapes[s][0], shapes[s][1]);
-                    const Dense b = random_in_form(type, b_form, shapes[s][1], shapes[s][2]);
-                    const Dense c = random_dense(type, shapes[s][0], shapes[s][2]), result = upload(c);
-                    ops->multiply(backend, alpha, upload(a), a_form, upload(b), b_form, beta, result);
-                    assert_product(download(result), alpha, (Operand){a, REGION_ALL, a_form},
-                                   (Operand){b, REGION_ALL, b_form}, beta, c);
-                }
+
+            for (int s = 0; s < SHAPES; s++) {
+                const Dense a = random_in_form(type, a_form, shapes[s][0], shapes[s][1]);
+                const Dense b = random_dense(type, shapes[s][1], shapes[s][2]);
+                const Dense c = random_dense(type, shapes[s][0], shapes[s][2]), result = upload(c);
+                ops->multiply(backend, alpha, upload(a), a_form, upload(b), beta, result);
+                assert_product(download(result), alpha, (Operand){a, REGION_ALL, a_form}, plain(b), beta, c);
+            }
 }
 
 /* Keeps that share of a's entries, and zeroes the others. */
@@ -253,11 +252,14 @@ static void qr(void **state)
             const Dense moments = dense_new(arena, type, a.columns, b.columns),
                         tau = dense_new(arena, type, a.columns, 1);
             ops->qr_factor(backend, &scratch, factors, tau.values);
-            ops->qr_reflect(backend, &scratch, factors, tau.values, reflected);
-            ops->multiply(backend, one, upload(a), FORM_ADJOINT, upload(b), FORM_PLAIN, zero, moments);
+            ops->qr_reflect(backend, &scratch, factors, tau.values, FORM_ADJOINT, reflected);
+            ops->multiply(backend, one, upload(a), FORM_ADJOINT, upload(b), zero, moments);
             const Dense right = download(moments);
             assert_product(right, one, (Operand){download(factors), REGION_UPPER, FORM_ADJOINT},
                            plain(download(reflected)), zero, right);
+            ops->qr_reflect(backend, &scratch, factors, tau.values, FORM_PLAIN, reflected);
+            ops->multiply(backend, one, upload(a), FORM_ADJOINT, reflected, zero, moments);
+            assert_product(download(moments), one, (Operand){a, REGION_ALL, FORM_ADJOINT}, plain(b), zero, right);
         }
 }
 

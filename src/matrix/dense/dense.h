@@ -1,0 +1,90 @@
+/* A resident matrix for direct solves and products, with its factors. It exists on every rank of a team, though its
+ * rows may lie on few. Calls that return a Status are collective, take shapes and types that fit, and after a failure
+ * leave every matrix's values as they were. */
+#ifndef MATRIX_DENSE_DENSE_H
+#define MATRIX_DENSE_DENSE_H
+
+#include "src/matrix/dense/spread.h"
+#include "src/matrix/input.h"
+
+typedef struct {
+    NumberType type;
+    int64_t rows;
+    int32_t columns;
+    int home, ranks; /* the rows lie in even shares on that many ranks from `home` on, which also has LU and R */
+} DenseShape;
+
+/* This rank's rows; and all or none of that many rows, for what lies at home. */
+Rows dense_share(const DenseShape *shape, int rank);
+static inline Rows rows_at_home(const DenseShape *shape, int rank, int64_t rows)
+{
+    return (Rows){0, rank == shape->home ? (int32_t)rows : 0};
+}
+
+typedef struct Lu Lu;
+typedef struct Qr Qr;
+typedef struct SparsePart SparsePart;
+
+typedef struct {
+    Arena arena;
+    DenseShape shape;
+    Spread values;      /* stored by columns, without gaps; a sparse matrix has only their shape */
+    SparsePart *sparse; /* or NULL */
+    double largest;     /* no real or imaginary part is larger */
+    Lu *lu;
+    Qr *qr;
+    bool has_lu, has_qr; /* of these values; stale factors keep their memory for the next */
+} DenseMatrix;
+
+/* A second matrix of a call, of the first one's type: a resident one, or this rank's rows of one on the host. */
+typedef struct {
+    DenseMatrix *resident;
+    void *values;
+    bool row_major;
+    Rows mine;
+    int32_t columns;
+} DenseOperand;
+
+/* Zeros, unless `values` is given. */
+Status dense_create(DenseWork *w, const DenseShape *shape, const DenseOperand *values, DenseMatrix **out);
+Status dense_update(DenseWork *w, DenseMatrix *a, const DenseOperand *values);
+void dense_destroy(DenseMatrix *a);
+
+/* An operand on the device: a resident one's own rows, or a checked copy that lasts as long as the work. */
+Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, Spread *out,
+                     double *largest);
+
+/* A sparse matrix of any shape, from entries of that side in any order. It serves in products alone. */
+Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixShape *given,
+                           const MatrixEntries *entries, const void *values, DenseMatrix **out);
+Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values);
+
+typedef enum { DIRECT_LU, DIRECT_QR } DirectMethod;
+
+/* `tolerance` is as in factors.h. LU takes a square. */
+Status dense_factor(DenseWork *w, DenseMatrix *a, DirectMethod method, double tolerance);
+
+/* For each right-hand side, on every rank, as long as the work lasts. */
+typedef struct {
+    double *b, *residual;
+} DenseNorms;
+
+/* With the factors of that method. QR, in the plain form only, gives the x of least residual or, where the matrix is
+ * wide, of least norm. x is on the host, at the matrix's home. */
+Status dense_solve(DenseWork *w, const DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b,
+                   const DenseOperand *x, DenseNorms *norms);
+
+/* result = alpha a b + beta c, where `result` and `c` are one resident matrix or both on the host. */
+typedef struct {
+    double alpha, beta;
+    Form form; /* of a */
+    DenseOperand b, c, result;
+} DenseProduct;
+
+Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *product);
+
+/* The libraries' own time for this matrix's values, which lie on one rank. */
+typedef enum { BASELINE_LU, BASELINE_PRODUCT, BASELINE_LEAST_SQUARES } Baseline;
+Status dense_time_libraries(DenseWork *w, const DenseMatrix *a, Baseline baseline, double *seconds);
+
+#endif

@@ -1,0 +1,172 @@
+/* A small pivot is no proof of dependence, and dependence need not leave one. So the tests look for a null vector, by
+ * inverse iteration, at the cost of a few triangular solves. */
+#include "src/matrix/dense/factors.h"
+
+#include "kernels/dense_arithmetic.h"
+#include "src/matrix/distribution.h"
+
+/* A first step from a random vector may miss a null vector's growth by this factor, about once in as many times. */
+static const double BAD_LUCK = 1e5;
+
+typedef struct {
+    Backend *backend;
+    const DenseOps *ops;
+    Scratch *scratch;
+    Dense factors; /* the leading square in hand */
+    double noise;  /* the relative error in a number */
+    double unit;   /* sizes the probes, so that they neither overflow nor vanish */
+    Dense on_host, on_device;
+    double *column_norms, *right, *left, *lower, *upper;
+} Probe;
+
+static void take_norms(const Probe *p, Region region, bool of_rows, const double *weights, double *norms)
+{
+    p->ops->norms(p->backend, p->scratch, p->factors, region, of_rows, weights, norms);
+}
+
+/* Solves for the host's vector, in place, with U or with L U. Gives the result's magnitudes. */
+static void solve(const Probe *p, bool with_lower, Form form, double *magnitudes)
+{
+    const int32_t n = p->factors.rows;
+    const Dense host = dense_rows(p->on_host, 0, n), device = dense_rows(p->on_device, 0, n);
+    p->ops->transfer(p->backend, device, host);
+    if (with_lower && form == FORM_PLAIN)
+        p->ops->solve_triangle(p->backend, p->factors, REGION_UNIT_LOWER, form, device);
+    p->ops->solve_triangle(p->backend, p->factors, REGION_UPPER, form, device);
+    if (with_lower && form != FORM_PLAIN)
+        p->ops->solve_triangle(p->backend, p->factors, REGION_UNIT_LOWER, form, device);
+    p->ops->transfer(p->backend, host, device);
+    p->backend->ops->wait(p->backend);
+    for (int32_t k = 0; k < n; k++) {
+        const Scalar value = scalar_at(host.values, host.type, k);
+        magnitudes[k] = hypot(value.re, value.im);
+    }
+}
+
+static double norm_of_product(const double *x, const double *y, int32_t n)
+{
+    Squares sum = {0};
+    for (int32_t k = 0; k < n; k++)
+        add_square(&sum, x[k] * (y ? y[k] : 1));
+    return root_of_squares(sum);
+}
+
+/* The first step, from random numbers of the given sizes, or all of one. Returns the norm of the result v, in the
+ * scale of the columns; `right` has its magnitudes. */
+static double step_right(const Probe *p, bool with_lower, const double *sizes)
+{
+    for (int32_t k = 0; k < p->factors.rows; k++) {
+        const double random = (double)(scrambled(k) >> 11) * 0x1p-53;
+        const double value = (random < 0.5 ? random - 1.5 : random + 0.5) * (sizes ? sizes[k] : 1) * p->unit;
+        store_scalar(p->on_host.values, p->on_host.type, k, (Scalar){value, 0});
+    }
+    solve(p, with_lower, FORM_PLAIN, p->right);
+    return norm_of_product(p->column_norms, p->right, p->factors.rows);
+}
+
+/* The second, with the adjoint, from v made a unit vector in that scale; `left` has the result's magnitudes. */
+static void step_left(const Probe *p, bool with_lower, double length)
+{
+    for (int32_t k = 0; k < p->factors.rows; k++) {
+        const Scalar v = scalar_at(p->on_host.values, p->on_host.type, k);
+        const double norm = p->column_norms[k], size = norm / p->unit;
+        store_scalar(p->on_host.values, p->on_host.type, k,
+                     (Scalar){v.re * norm / length * size, v.im * norm / length * size});
+    }
+    solve(p, with_lower, FORM_ADJOINT, p->left);
+    for (int32_t k = 0; k < p->factors.rows; k++)
+        p->left[k] *= p->unit;
+}
+
+/* With columns of length 1, the least singular value is at most the inverse of the left vector's norm. */
+static bool qr_is_singular(const Probe *p)
+{
+    step_left(p, false, step_right(p, false, NULL));
+    return !(p->noise * norm_of_product(p->left, NULL, p->factors.rows) < 1);
+}
+
+/* For the left and right vectors u and v, u' L U v is 1. It is a sum of terms u[i] L[i][k] U[k][j] v[j], whatever the
+ * scale of rows and columns: could their rounding errors add up to as much? */
+static bool lu_is_singular(const Probe *p)
+{
+    const int32_t n = p->factors.rows;
+    if (BAD_LUCK * p->noise * step_right(p, false, NULL) < p->unit)
+        return false;
+    for (int32_t k = 0; k < n; k++)
+        p->right[k] = 1 / fmax(p->column_norms[k], DBL_MIN);
+    take_norms(p, REGION_UPPER, true, p->right, p->upper);
+    take_norms(p, REGION_UNIT_LOWER, true, p->upper, p->lower);
+    const double length = step_right(p, true, p->lower);
+    step_left(p, true, length);
+    for (int32_t k = 0; k < n; k++)
+        p->right[k] /= length;
+    take_norms(p, REGION_UNIT_LOWER, false, p->left, p->lower);
+    take_norms(p, REGION_UPPER, true, p->right, p->upper);
+    return !(p->noise * norm_of_product(p->lower, p->upper, n) < 1);
+}
+
+/* How many leading columns are regular, of the first `count`, which have no zero on the diagonal. */
+static int32_t count_regular(Probe *p, int32_t count, bool (*is_singular)(const Probe *))
+{
+    const Dense whole = p->factors;
+    double least = DBL_MAX, most = 0;
+    for (int32_t k = 0; k < count; k++) {
+        least = fmin(least, p->column_norms[k]);
+        most = fmax(most, p->column_norms[k]);
+    }
+    p->unit = sqrt(sqrt(least) * sqrt(most));
+    int32_t regular = 0, singular = count + 1;
+    for (int32_t size = count; size > regular; size = regular + (singular - regular) / 2) {
+        p->factors = dense_part(whole, 0, 0, size, size);
+        *(is_singular(p) ? &singular : &regular) = size;
+    }
+    return regular;
+}
+
+static int32_t search(Probe *p, bool (*is_singular)(const Probe *))
+{
+    const int32_t n = p->factors.rows;
+    const Dense diagonal = {p->factors.values, p->factors.type, 1, n, p->factors.stride + 1};
+    double *pivots = p->left;
+    take_norms(p, REGION_UPPER, false, NULL, p->column_norms);
+    p->ops->norms(p->backend, p->scratch, diagonal, REGION_ALL, false, NULL, pivots);
+    int32_t count = 0;
+    for (; count < n && pivots[count] != 0; count++)
+        if (!isfinite(p->column_norms[count]))
+            return FACTORS_OVERFLOWED;
+    if (p->noise > 0)
+        count = count_regular(p, count, is_singular);
+    return count < n ? count : FACTORS_REGULAR;
+}
+
+static int32_t singular_column(Backend *backend, Scratch *scratch, Dense factors, double roundings,
+                               bool (*is_singular)(const Probe *))
+{
+    const int32_t n = factors.rows;
+    Arena arena = arena_on(backend);
+    Probe probe = {.backend = backend,
+                   .ops = dense_ops(backend),
+                   .scratch = scratch,
+                   .factors = factors,
+                   .noise = roundings * (numbers_are_fp32(factors.type) ? FLT_EPSILON : DBL_EPSILON),
+                   .on_host = dense_view(arena_host(&arena, n, number_bytes(factors.type)), factors.type, n, 1),
+                   .on_device = dense_new(&arena, factors.type, n, 1),
+                   .column_norms = HOST_ARRAY(&arena, double, n),
+                   .right = HOST_ARRAY(&arena, double, n),
+                   .left = HOST_ARRAY(&arena, double, n),
+                   .lower = HOST_ARRAY(&arena, double, n),
+                   .upper = HOST_ARRAY(&arena, double, n)};
+    const int32_t column = backend->failure == BACKEND_OK ? search(&probe, is_singular) : FACTORS_REGULAR;
+    arena_free(&arena);
+    return column;
+}
+
+int32_t lu_singular_column(Backend *backend, Scratch *scratch, Dense lu, double tolerance)
+{
+    return singular_column(backend, scratch, lu, 4 * tolerance, lu_is_singular);
+}
+
+int32_t qr_singular_column(Backend *backend, Scratch *scratch, Dense r, int64_t rows, double tolerance)
+{
+    return singular_column(backend, scratch, r, (8 + sqrt((double)rows)) * tolerance, qr_is_singular);
+}

@@ -1,0 +1,113 @@
+/* Products. They run where the rows of A are, and B and C come to them as far as they are not there already. */
+#include "src/matrix/dense/parts.h"
+
+#include <float.h>
+#include <math.h>
+
+Rows product_rows(const DenseWork *w, const DenseMatrix *a, Form form)
+{
+    return form == FORM_PLAIN ? spread_rows(a->values) : rows_at_home(&a->shape, w->team->rank, a->shape.columns);
+}
+
+/* Each rank's rows give a term of the transposed product. At home the terms are the columns of one matrix, and a
+ * product with ones adds them up in a fixed order. */
+static Status add_up_terms(DenseWork *w, const DenseMatrix *a, Form form, Scalar alpha, Dense b, Scalar beta, Dense c)
+{
+    const DenseShape *shape = &a->shape;
+    const int64_t size = (int64_t)shape->columns * b.columns, place = w->team->rank - shape->home;
+    if (size * shape->ranks > INT32_MAX)
+        return fail(w->err, STATUS_NO_MEMORY, "a transposed product on %d ranks can have at most %d numbers",
+                    shape->ranks, INT32_MAX / shape->ranks);
+    const Rows mine = {place * size, place >= 0 && place < shape->ranks ? (int32_t)size : 0};
+    const Spread term = spread_new(&w->arena, b.type, mine, 1);
+    double *ones = HOST_ARRAY(&w->arena, double, shape->ranks);
+    for (int k = 0; ones && k < shape->ranks; k++)
+        ones[k] = 1;
+    const Dense weights = dense_new(&w->arena, b.type, shape->ranks, 1);
+    void *uploaded = arena_upload(&w->arena, ones, shape->ranks, sizeof *ones);
+    w->ops->convert(w->backend, weights, dense_view(uploaded, NUMBERS_FP64, shape->ranks, 1), REGION_ALL, FORM_PLAIN);
+    if (b.rows)
+        w->ops->multiply(w->backend, (Scalar){1, 0}, a->values.local, form, b, (Scalar){0, 0},
+                         dense_view(term.local.values, b.type, shape->columns, b.columns));
+    Spread terms;
+    const Status rc = spread_borrow(w, term, rows_at_home(shape, w->team->rank, size * shape->ranks), &terms);
+    if (rc == STATUS_OK && c.rows)
+        w->ops->multiply(w->backend, alpha, dense_view(terms.local.values, b.type, size, shape->ranks), FORM_PLAIN,
+                         weights, beta, dense_view(c.values, c.type, size, 1));
+    return rc;
+}
+
+Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double alpha, Spread b, double beta, Spread c)
+{
+    const Rows all = {0, a->values.local.rows ? a->shape.columns : 0};
+    const Scalar times = {alpha, 0}, kept = {beta, 0};
+    const Status rc = spread_borrow(w, b, form == FORM_PLAIN ? all : spread_rows(a->values), &b);
+    if (rc != STATUS_OK)
+        return rc;
+    if (a->sparse)
+        w->ops->multiply_sparse(w->backend, &w->scratch, times, &a->sparse->rows, b.local, kept, c.local);
+    else if (form == FORM_PLAIN || a->shape.ranks == 1)
+        w->ops->multiply(w->backend, times, a->values.local, form, b.local, kept, c.local);
+    else
+        return add_up_terms(w, a, form, times, b.local, kept, c.local);
+    return STATUS_OK;
+}
+
+/* No number on the way to the product is larger, whichever factors the library multiplies first. */
+static double product_bound(const DenseMatrix *a, const DenseProduct *p, double largest_b, double largest_c)
+{
+    const double terms = 4 * (double)(p->form == FORM_PLAIN ? a->shape.columns : a->shape.rows);
+    return terms * fmax(1, fabs(p->alpha)) * fmax(1, a->largest) * fmax(1, largest_b) + 2 * fabs(p->beta) * largest_c;
+}
+
+/* Collective. Whether a resident result can be written where it is, with no way to fail half done. */
+static bool may_overwrite(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, double bound)
+{
+    const DenseMatrix *c = p->result.resident;
+    const Rows has = spread_rows(c->values), wanted = product_rows(w, a, p->form);
+    const bool elsewhere = has.count != wanted.count || (has.count && has.first != wanted.first);
+    return team_total(w->team, elsewhere) == 0 && c != a && c != p->b.resident &&
+           bound < (numbers_are_fp32(c->shape.type) ? FLT_MAX : DBL_MAX);
+}
+
+static Status multiply_into_resident(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, Spread b,
+                                     double largest_b)
+{
+    DenseMatrix *c = p->result.resident;
+    double largest = product_bound(a, p, largest_b, c->largest);
+    Status rc;
+    if (may_overwrite(w, a, p, largest)) {
+        TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, c->values));
+    } else {
+        const Spread result = spread_new(&w->arena, c->shape.type, product_rows(w, a, p->form), c->shape.columns);
+        if (p->beta != 0)
+            TRY(spread_copy(w, result, c->values));
+        TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, result));
+        TRY(spread_check_result(w, result, "the product", &largest));
+        TRY(spread_copy(w, c->values, result));
+    }
+    c->largest = largest;
+    c->has_lu = c->has_qr = false;
+    rc = dense_check(w);
+done:
+    return rc;
+}
+
+Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *p)
+{
+    Spread b, c;
+    double largest;
+    Status rc;
+    TRY(dense_operand(w, &p->b, a->shape.type, "B", &b, &largest));
+    if (p->result.resident)
+        return multiply_into_resident(w, a, p, b, largest);
+    if (p->beta != 0)
+        TRY(dense_operand(w, &p->c, a->shape.type, "C", &c, &largest));
+    else
+        c = spread_new(&w->arena, a->shape.type, p->result.mine, p->result.columns);
+    TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, c));
+    TRY(spread_check_result(w, c, "the product", &largest));
+    TRY(spread_export(w, c, p->result.values, p->result.row_major));
+done:
+    return rc;
+}

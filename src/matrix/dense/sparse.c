@@ -1,0 +1,176 @@
+/* A sparse matrix of any shape, as CSR on the ranks that have its rows. */
+#include "kernels/dense_arithmetic.h"
+#include "src/matrix/dense/parts.h"
+#include "src/matrix/distribution.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* How the client's values reach their places. */
+typedef struct Placing {
+    Route route;
+    int64_t first_entry, entry_values;
+    int32_t *place; /* of each value that arrives */
+} Placing;
+
+typedef struct {
+    int32_t row, column; /* the row is local */
+} Position;
+
+typedef struct {
+    int32_t column, source;
+} Slot;
+
+static Status check_indices(const DenseShape *shape, const MatrixShape *given, const MatrixEntries *entries, Error *err)
+{
+    const int64_t base = given->index_base, rows = shape->rows / given->entry_size;
+    const int64_t columns = shape->columns / given->entry_size;
+    for (int64_t k = 0; k < entries->count; k++) {
+        const int64_t row = entries->row[k], column = entries->column[k];
+        if (row < base || row >= rows + base || column < base || column >= columns + base)
+            return fail(err, STATUS_BAD_INPUT,
+                        "entry %" PRId64 " is in row %" PRId64 ", column %" PRId64 ", outside the %" PRId64
+                        " x %" PRId64 " that count from %" PRId64,
+                        entries->first + k + base, row, column, rows, columns, base);
+    }
+    return STATUS_OK;
+}
+
+/* Sends the position of each value to the rank that has its row. */
+static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixShape *given, const MatrixEntries *entries,
+                             const Position **arrived)
+{
+    Placing *placing = a->sparse->placing;
+    const int64_t side = given->entry_size, count = entries->count * side * side;
+    int64_t *starts = HOST_ARRAY(&w->arena, int64_t, w->team->size + 1);
+    Position *positions = HOST_ARRAY(&w->arena, Position, count);
+    int *owners = HOST_ARRAY(&w->arena, int, count);
+    Status rc;
+    TRY(dense_check(w));
+    for (int rank = 0; rank <= w->team->size; rank++)
+        starts[rank] = dense_share(&a->shape, rank).first;
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t entry = k / (side * side), slow = k / side % side, fast = k % side;
+        const int64_t row = (entries->row[entry] - given->index_base) * side + (given->column_major ? fast : slow);
+        const int64_t column =
+            (entries->column[entry] - given->index_base) * side + (given->column_major ? slow : fast);
+        owners[k] = rank_holding(starts, w->team->size, row);
+        positions[k] = (Position){(int32_t)(row - starts[owners[k]]), (int32_t)column};
+    }
+    TRY(route_create(&a->sparse->arena, w->team, count, owners, &placing->route, w->err));
+    if (!(*arrived = route_forward(&placing->route, &w->arena, positions, sizeof *positions, w->err)))
+        rc = w->err->status;
+done:
+    return rc;
+}
+
+static int by_column(const void *left, const void *right)
+{
+    const int32_t a = ((const Slot *)left)->column, b = ((const Slot *)right)->column;
+    return (a > b) - (a < b);
+}
+
+/* Sorts the positions into rows, and gives repeats one place. */
+static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *positions)
+{
+    SparsePart *sparse = a->sparse;
+    const int32_t rows = a->values.local.rows, count = (int32_t)sparse->placing->route.received;
+    int32_t *place = sparse->placing->place = HOST_ARRAY(&sparse->arena, int32_t, count);
+    int32_t *start = HOST_ARRAY(&w->arena, int32_t, rows + 1L), *end = HOST_ARRAY(&w->arena, int32_t, rows + 1L);
+    int32_t *column = HOST_ARRAY(&w->arena, int32_t, count), distinct = 0;
+    Slot *slots = HOST_ARRAY(&w->arena, Slot, count);
+    if (!place || !slots)
+        return;
+    for (int32_t k = 0; k < count; k++)
+        end[positions[k].row + 1]++;
+    for (int32_t row = 0; row < rows; row++)
+        end[row + 1] += end[row];
+    for (int32_t k = 0; k < count; k++)
+        slots[end[positions[k].row]++] = (Slot){positions[k].column, k};
+    for (int32_t row = 0, k = 0; row < rows; start[++row] = distinct) {
+        qsort(slots + k, (size_t)(end[row] - k), sizeof *slots, by_column);
+        for (; k < end[row]; k++) {
+            if (distinct == start[row] || column[distinct - 1] != slots[k].column)
+                column[distinct++] = slots[k].column;
+            place[slots[k].source] = distinct - 1;
+        }
+    }
+    sparse->rows = (SparseRows){.rows = rows,
+                                .columns = a->shape.columns,
+                                .entries = distinct,
+                                .row_start = arena_upload(&sparse->arena, start, rows + 1L, sizeof *start),
+                                .column = arena_upload(&sparse->arena, column, distinct, sizeof *column),
+                                .values = arena_device(&sparse->arena, distinct, number_bytes(a->shape.type))};
+}
+
+static Status check_values(DenseWork *w, const Placing *placing, NumberType type, const void *values)
+{
+    for (int64_t k = 0; k < placing->route.sent; k++) {
+        const Scalar value = scalar_at(values, type, k);
+        if (!isfinite(value.re) || !isfinite(value.im))
+            return fail(w->err, STATUS_BAD_INPUT, "entry %" PRId64 " of the matrix is not finite",
+                        placing->first_entry + k / placing->entry_values + w->index_base);
+    }
+    return STATUS_OK;
+}
+
+/* Returns the largest part, which is not finite if a sum is not. */
+static double add_up(const Placing *placing, NumberType type, const void *arrived, void *sums)
+{
+    double largest = 0;
+    for (int64_t k = 0; k < placing->route.received; k++) {
+        const Scalar term = scalar_at(arrived, type, k), before = scalar_at(sums, type, placing->place[k]);
+        store_scalar(sums, type, placing->place[k], (Scalar){before.re + term.re, before.im + term.im});
+        const Scalar sum = scalar_at(sums, type, placing->place[k]);
+        largest = isfinite(sum.re) && isfinite(sum.im) ? fmax(largest, fmax(fabs(sum.re), fabs(sum.im))) : INFINITY;
+    }
+    return largest;
+}
+
+Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values)
+{
+    const Placing *placing = a->sparse->placing;
+    const SparseRows *rows = &a->sparse->rows;
+    const size_t size = number_bytes(a->shape.type);
+    void *sums = arena_host(&w->arena, rows->entries, size);
+    Status rc;
+    TRY(dense_check(w));
+    TRY(team_agree(w->team, check_values(w, placing, a->shape.type, values), w->err));
+    const void *arrived = route_forward(&placing->route, &w->arena, values, size, w->err);
+    if (!arrived)
+        return w->err->status;
+    const double largest = team_max(w->team, add_up(placing, a->shape.type, arrived, sums));
+    if (!isfinite(largest))
+        return fail(w->err, STATUS_BAD_INPUT, "the sum of some repeated entries overflows");
+    w->backend->ops->copy(w->backend, (void *)rows->values, sums, rows->entries * size);
+    a->largest = largest;
+    rc = dense_check(w);
+done:
+    return rc;
+}
+
+Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixShape *given,
+                           const MatrixEntries *entries, const void *values, DenseMatrix **out)
+{
+    const Rows mine = dense_share(shape, w->team->rank);
+    const Position *positions;
+    DenseMatrix *a;
+    Status rc;
+    TRY(team_agree(w->team, NEW_ARRAY(a, 1, w->err), w->err));
+    a->shape = *shape;
+    a->values = (Spread){mine.first, dense_view(NULL, shape->type, mine.count, shape->columns)};
+    if ((a->sparse = arena_object(w->backend, sizeof *a->sparse)))
+        a->sparse->placing = HOST_ARRAY(&a->sparse->arena, Placing, 1);
+    TRY(dense_check(w));
+    TRY(team_agree(w->team, check_indices(shape, given, entries, w->err), w->err));
+    a->sparse->placing->first_entry = entries->first;
+    a->sparse->placing->entry_values = (int64_t)given->entry_size * given->entry_size;
+    TRY(send_positions(w, a, given, entries, &positions));
+    build_pattern(w, a, positions);
+    TRY(dense_update_sparse(w, a, values));
+    *out = a;
+    a = NULL;
+done:
+    dense_destroy(a);
+    return rc;
+}
