@@ -15,10 +15,16 @@ typedef struct {
     int64_t rows, first_row;
     int index_base;
 
+    /* With a leading dimension, a gap follows each run of bytes. Offsets leave the gaps out. */
+    int64_t run_bytes, gap_bytes;
+
     Kd__Array wire;
 } Array;
 
 static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }
+
+/* Whether its bytes lie in the caller's memory as they travel. */
+static inline bool array_is_plain(const Array *array) { return array->rows == 0 && array->gap_bytes == 0; }
 
 static inline int64_t index_at(const void *indices, int64_t index_bytes, int64_t position)
 {
@@ -27,5 +33,6 @@ static inline int64_t index_at(const void *indices, int64_t index_bytes, int64_t
 
 /* Writes that many of the array's bytes to `out`, which need not be aligned. */
 void array_read(const Array *array, int64_t offset, int64_t bytes, char *out);
+void array_write(const Array *array, int64_t offset, int64_t bytes, const char *in);
 
 #endif

@@ -137,7 +137,7 @@ void kd_buffer_free(kd_buffer **buffer)
 
 bool buffers_place(const kd_client *client, Array *array)
 {
-    if (array->rows > 0)
+    if (!array_is_plain(array))
         return false;
     for (const kd_buffer *buffer = client->buffers; buffer; buffer = buffer->next) {
         if (!kd_buffer_is_shared(buffer) || !holds(buffer, array, (size_t)array_bytes(array)))

@@ -4,6 +4,7 @@
 #define CLIENT_CLIENT_H
 
 #include "clients/c/array.h"
+#include "clients/c/dense.h"
 #include "clients/c/error.h"
 #include "clients/c/launch.h"
 #include "clients/c/streams.h"
@@ -22,7 +23,7 @@ struct kd_matrix {
     int64_t value_count;  /* likewise */
     int64_t entry_values; /* numbers in an entry */
     int value_bytes, block_size, index_base;
-    bool in_group;
+    bool in_group, is_dense;
     int in_doubt; /* the changes of which the daemon never told whether they took effect */
     double upload_seconds, assembly_seconds;
 };
@@ -44,6 +45,7 @@ struct kd_request {
     Kd__Empty measure;
     Kd__NullSpace null_space;
     Kd__Wells wells;
+    DenseCall dense;
     Array arrays[WIRE_ROLES];
 
     double start_time, deadline;
@@ -105,7 +107,24 @@ void client_lose(kd_client *client, const Fault *fault);
 /* Sends a request and waits for its reply, which is of that kind and the caller's to free; or NULL. */
 Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault);
 
+/* matrix.c */
+kd_status refuse_null(const char *name);
+/* A blocking call: submits a request from request_new, which may be NULL, and finishes it. */
+kd_status request_run(kd_request *request, kd_report **report);
+
+/* A kind of job that makes a matrix, and what fills it in from the caller's description. */
+typedef struct {
+    Kd__Job__KindCase kind;
+    bool (*describe)(const void *desc, kd_request *request, Fault *fault);
+    const void *desc;
+} Creation;
+
+kd_status submit_creation(kd_client *client, Creation creation, const char *options, bool background,
+                          kd_matrix **matrix, kd_request **out);
+kd_status create_and_wait(kd_client *client, Creation creation, const char *options, kd_matrix **matrix);
+
 /* request.c */
+bool job_creates(Kd__Job__KindCase kind);
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
 void request_free(kd_request *request);
 void request_unlink(kd_request **list, kd_request *request);

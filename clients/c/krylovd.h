@@ -260,6 +260,49 @@ typedef struct kd_solve_desc {
 
 kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_report **report);
 
+/* ---- Dense matrices and products; docs/dense.md has the details ---- */
+
+/* A dense matrix, or a vector, in your memory. Its values are only read, unless it is a call's result. */
+typedef struct kd_dense_desc {
+    size_t struct_size;
+    kd_value_type value_type; /* the same for all the matrices of one call */
+    kd_block_layout layout;
+    int64_t rows, columns;
+    int64_t leading_dimension; /* numbers from one row to the next, or one column in KD_COLUMN_MAJOR; 0 for no gaps */
+    void *values;
+    kd_matrix *resident; /* in place of all the above, for the b of a solve, and for B and C of a product */
+    int32_t index_base;  /* at creation: 0 or 1, of the positions in messages */
+} kd_dense_desc;
+#define KD_DENSE_DESC_INIT .struct_size = sizeof(kd_dense_desc)
+
+/* Uploads a matrix, or makes one of zeros where `values` is NULL. kd_matrix_release frees it. */
+kd_status kd_dense_create(kd_client *client, const kd_dense_desc *desc, const char *options, kd_matrix **matrix);
+
+/* Both take the matrix's shape and type, in any layout. After a failed update the old values stay in force. */
+kd_status kd_dense_update(kd_matrix *matrix, const kd_dense_desc *desc);
+kd_status kd_dense_download(kd_matrix *matrix, const kd_dense_desc *desc);
+
+/* Factors now: a square matrix by LU, any other by QR. Without it, the first solve with new values does. The factors
+ * stay on the daemon. A singular or rank-deficient matrix gives KD_ERR_INPUT. `report` may be NULL, here and below. */
+kd_status kd_dense_factor(kd_matrix *matrix, const char *options, kd_report **report);
+
+/* Solves A x = b for each column of b, by LU with partial pivoting. x may be b. It takes transpose=true. */
+kd_status kd_dense_solve(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
+                         kd_report **report);
+
+/* For each column of b, the x with the least |b - A x|, which is the result's residual_norm; or, where A has more
+ * columns than rows, the solution of least norm. */
+kd_status kd_least_squares(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
+                           kd_report **report);
+
+/* Uploads a sparse matrix of desc->rows x `columns`, for products. kd_matrix_update replaces its values. */
+kd_status kd_rectangular_create(kd_client *client, const kd_matrix_desc *desc, int64_t columns, const char *options,
+                                kd_matrix **matrix);
+
+/* C = alpha A B + beta C, for a dense or a sparse A. With a beta of 0, C is not read. */
+kd_status kd_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
+                      const char *options, kd_report **report);
+
 /* ---- Asynchronous calls ---- */
 
 /* A call in progress. A thread of the library carries it on, and its arrays belong to the library until it has
@@ -274,6 +317,19 @@ kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count,
 kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
 kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request);
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
+kd_status kd_submit_dense_create(kd_client *client, const kd_dense_desc *desc, const char *options, kd_matrix **matrix,
+                                 kd_request **request);
+kd_status kd_submit_dense_update(kd_matrix *matrix, const kd_dense_desc *desc, kd_request **request);
+kd_status kd_submit_dense_download(kd_matrix *matrix, const kd_dense_desc *desc, kd_request **request);
+kd_status kd_submit_dense_factor(kd_matrix *matrix, const char *options, kd_request **request);
+kd_status kd_submit_dense_solve(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
+                                kd_request **request);
+kd_status kd_submit_least_squares(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x,
+                                  const char *options, kd_request **request);
+kd_status kd_submit_rectangular_create(kd_client *client, const kd_matrix_desc *desc, int64_t columns,
+                                       const char *options, kd_matrix **matrix, kd_request **request);
+kd_status kd_submit_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
+                             const char *options, kd_request **request);
 
 /* Non-zero once the call has ended. kd_request_wait waits that long for it; a negative time means no limit. */
 int kd_request_poll(kd_request *request);

@@ -6,14 +6,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static kd_status refuse_null(const char *name)
+kd_status refuse_null(const char *name)
 {
     Fault fault;
     fault_set(&fault, KD__STATUS__INPUT, "the %s is NULL", name);
     return publish(&fault);
 }
 
-static kd_status run(kd_request *request, kd_report **report)
+kd_status request_run(kd_request *request, kd_report **report)
 {
     const kd_status status = request_submit(request, false, &request);
     return status == KD_OK ? kd_request_finish(&request, report) : status;
@@ -21,8 +21,8 @@ static kd_status run(kd_request *request, kd_report **report)
 
 /* ---- Creating and releasing ---- */
 
-static kd_status submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, bool background,
-                               kd_matrix **matrix, kd_request **out)
+kd_status submit_creation(kd_client *client, Creation creation, const char *options, bool background,
+                          kd_matrix **matrix, kd_request **out)
 {
     Fault fault;
     if (!matrix || !out)
@@ -37,9 +37,9 @@ static kd_status submit_create(kd_client *client, const kd_matrix_desc *desc, co
         client->matrices = self;
     }
     client_leave(client);
-    kd_request *request = self ? request_new(self, KD__JOB__KIND_CREATE, options) : NULL;
+    kd_request *request = self ? request_new(self, creation.kind, options) : NULL;
     if (request)
-        describe_matrix(desc, request, &request->fault);
+        creation.describe(creation.desc, request, &request->fault);
     const kd_status status = request_submit(request, background, out);
     if (status != KD_OK)
         kd_matrix_release(&self);
@@ -47,19 +47,30 @@ static kd_status submit_create(kd_client *client, const kd_matrix_desc *desc, co
     return status;
 }
 
+kd_status create_and_wait(kd_client *client, Creation creation, const char *options, kd_matrix **matrix)
+{
+    kd_request *request;
+    kd_status status = submit_creation(client, creation, options, false, matrix, &request);
+    if (status == KD_OK && (status = kd_request_finish(&request, NULL)) != KD_OK)
+        kd_matrix_release(matrix);
+    return status;
+}
+
+static bool describe_square(const void *desc, kd_request *request, Fault *fault)
+{
+    return describe_matrix(desc, request, fault);
+}
+
 kd_status kd_submit_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix,
                            kd_request **request)
 {
-    return submit_create(client, desc, options, true, matrix, request);
+    return submit_creation(client, (Creation){KD__JOB__KIND_CREATE, describe_square, desc}, options, true, matrix,
+                           request);
 }
 
 kd_status kd_matrix_create(kd_client *client, const kd_matrix_desc *desc, const char *options, kd_matrix **matrix)
 {
-    kd_request *request;
-    kd_status status = submit_create(client, desc, options, false, matrix, &request);
-    if (status == KD_OK && (status = kd_request_finish(&request, NULL)) != KD_OK)
-        kd_matrix_release(matrix);
-    return status;
+    return create_and_wait(client, (Creation){KD__JOB__KIND_CREATE, describe_square, desc}, options, matrix);
 }
 
 kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *row_start, const int32_t *column,
@@ -78,7 +89,7 @@ kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *r
 
 static bool uses_matrix(const kd_request *request, const void *matrix)
 {
-    return request->matrix == matrix || request->source == matrix;
+    return request->matrix == matrix || request->source == matrix || dense_call_uses(&request->dense, matrix);
 }
 
 void kd_matrix_release(kd_matrix **matrix)
@@ -111,7 +122,9 @@ static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t cou
         return NULL;
     request->job.update = &request->update;
     request->update.count = count;
-    if (count != matrix->value_count)
+    if (matrix->is_dense)
+        fault_set(&request->fault, KD__STATUS__INPUT, "a dense matrix takes new values through kd_dense_update");
+    else if (count != matrix->value_count)
         fault_set(&request->fault, KD__STATUS__INPUT, "an update needs %" PRId64 " values, not %" PRId64,
                   matrix->value_count, count);
     else
@@ -129,7 +142,7 @@ kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count,
 
 kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 {
-    return matrix ? run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
+    return matrix ? request_run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
 }
 
 /* ---- Null spaces and wells ---- */
@@ -151,7 +164,7 @@ kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc
 
 kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
 {
-    return matrix ? run(new_null_space(matrix, desc), NULL) : refuse_null("matrix");
+    return matrix ? request_run(new_null_space(matrix, desc), NULL) : refuse_null("matrix");
 }
 
 static kd_request *new_wells(kd_matrix *matrix, const kd_wells_desc *desc)
@@ -171,7 +184,7 @@ kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_reque
 
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 {
-    return matrix ? run(new_wells(matrix, desc), NULL) : refuse_null("matrix");
+    return matrix ? request_run(new_wells(matrix, desc), NULL) : refuse_null("matrix");
 }
 
 /* ---- Solves ---- */
@@ -218,7 +231,7 @@ kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char
 {
     if (report)
         *report = NULL;
-    return matrix ? run(new_solve(matrix, desc, options), report) : refuse_null("matrix");
+    return matrix ? request_run(new_solve(matrix, desc, options), report) : refuse_null("matrix");
 }
 
 kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *options, kd_report **report)

@@ -15,9 +15,15 @@ static const double LAST_WORD_SECONDS = 1;
 /* Lets the daemon's verdict on a missing member, which is the same for all, come before a member's own timeout. */
 static const double GROUP_MARGIN_SECONDS = 0.3;
 
+bool job_creates(Kd__Job__KindCase kind)
+{
+    return kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_CREATE_DENSE ||
+           kind == KD__JOB__KIND_CREATE_RECTANGULAR;
+}
+
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
 {
-    const char *device = kind == KD__JOB__KIND_CREATE ? matrix->client->settings.device : NULL;
+    const char *device = job_creates(kind) ? matrix->client->settings.device : NULL;
     kd_request *request = malloc(sizeof *request);
     if (!request)
         return NULL;
@@ -119,7 +125,9 @@ void request_cancel(kd_request *request)
 static int change_made_by(const kd_request *request)
 {
     switch (request->job.kind_case) {
-    case KD__JOB__KIND_UPDATE: return CHANGES_VALUES;
+    case KD__JOB__KIND_UPDATE:
+    case KD__JOB__KIND_UPDATE_DENSE:
+    case KD__JOB__KIND_MULTIPLY_INTO: return CHANGES_VALUES;
     case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
     case KD__JOB__KIND_NULL_SPACE:
         return request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE : CHANGES_NULL_SPACE;
@@ -131,7 +139,7 @@ static bool check_matrices(kd_request *request, Fault *fault)
 {
     const kd_matrix *matrix = request->matrix, *source = request->source;
     const Kd__Job__KindCase kind = request->job.kind_case;
-    if ((kind != KD__JOB__KIND_CREATE && !matrix->id) || (source && !source->id))
+    if ((!job_creates(kind) && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
     const int doubt = matrix->in_doubt | (source ? source->in_doubt & CHANGES_VALUES : 0);
     if (doubt && !change_made_by(request))
@@ -139,7 +147,7 @@ static bool check_matrices(kd_request *request, Fault *fault)
                       doubt & CHANGES_VALUES ? "update" : "change of wells or null space");
     request->job.matrix = matrix->id;
     request->solve.preconditioner_source = source ? source->id : 0;
-    return true;
+    return dense_call_name_operands(request, fault);
 }
 
 /* Lists the arrays in the job, and returns the size of its payload. */
@@ -192,7 +200,7 @@ static void start(kd_request *request)
                        fill_payload(request, &payload, &request->fault);
     Kd__Job job = request->job;
     request->job.arrays = NULL;
-    if (!sound && !(in_group && (job.kind_case == KD__JOB__KIND_CREATE || request->matrix->id))) {
+    if (!sound && !(in_group && (job_creates(job.kind_case) || request->matrix->id))) {
         request_end(request, &request->fault);
         return;
     }
@@ -271,7 +279,8 @@ static void take_solution(kd_request *request, const Kd__Done *done, zmq_msg_t *
     const Array *solution = &request->arrays[KD__ROLE__SOLUTION];
     const size_t bytes = (size_t)array_bytes(solution);
     const Kd__Place place = bytes ? solution->wire.place : KD__PLACE__BUFFER;
-    if (!done->report || (int64_t)done->report->n_results != request->solve.columns ||
+    const bool iterates = request->job.kind_case == KD__JOB__KIND_SOLVE;
+    if ((iterates && (!done->report || (int64_t)done->report->n_results != request->solve.columns)) ||
         (place == KD__PLACE__INLINE && zmq_msg_size(payload) != bytes) ||
         (place == KD__PLACE__STREAM && (!done->transfer || done->transfer->n_layouts != 1))) {
         request_end(request, &(Fault){KD__STATUS__PROTOCOL, "the daemon's reply lacks the solution or its report"});
@@ -279,7 +288,7 @@ static void take_solution(kd_request *request, const Kd__Done *done, zmq_msg_t *
         begin_transfer(request, done->transfer, REQUEST_DOWNLOADING);
     } else {
         if (place == KD__PLACE__INLINE)
-            memcpy(solution->data, zmq_msg_data(payload), bytes);
+            array_write(solution, 0, (int64_t)bytes, zmq_msg_data(payload));
         request_end(request, NULL);
     }
 }
@@ -288,7 +297,7 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
 {
     kd_matrix *matrix = request->matrix;
     const Kd__Job__KindCase kind = request->job.kind_case;
-    if (kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_UPDATE) {
+    if (job_creates(kind) || kind == KD__JOB__KIND_UPDATE || kind == KD__JOB__KIND_UPDATE_DENSE) {
         matrix->id = done->matrix;
         matrix->upload_seconds = now() - request->start_time;
         matrix->assembly_seconds = done->seconds;
@@ -296,10 +305,7 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
     matrix->in_doubt &= ~change_made_by(request);
     request->upload_seconds = matrix->upload_seconds;
     request->assembly_seconds = matrix->assembly_seconds;
-    if (kind == KD__JOB__KIND_SOLVE)
-        take_solution(request, done, payload);
-    else
-        request_end(request, NULL);
+    take_solution(request, done, payload);
 }
 
 void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload)

@@ -138,7 +138,7 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
 /* Only the ports' sockets read the caller's memory in place, because only they can be closed to get it back. */
 static int fill_payload(const Array *array, const Span *span, bool in_place, zmq_msg_t *payload)
 {
-    if (in_place && array->rows == 0)
+    if (in_place && array_is_plain(array))
         return zmq_msg_init_data(payload, array->data + span->client_offset, (size_t)span->bytes, NULL, NULL);
     if (zmq_msg_init_size(payload, (size_t)span->bytes) != 0)
         return -1;
@@ -239,7 +239,7 @@ bool streams_receive(Streams *streams, Lane *lane, const Kd__Reply *reply, zmq_m
         if (chunk->bytes != (int64_t)zmq_msg_size(payload) || chunk->tag < 0 ||
             chunk->tag > array_bytes(solution) - chunk->bytes)
             return refuse(fault, PROTOCOL, "the daemon has sent a chunk that lies outside the solution");
-        memcpy(solution->data + chunk->tag, zmq_msg_data(payload), (size_t)chunk->bytes);
+        array_write(solution, chunk->tag, chunk->bytes, zmq_msg_data(payload));
     }
     count_chunk(streams, lane ? lane : &streams->main, chunk->bytes);
     return true;

@@ -120,9 +120,9 @@ kd_status kd_request_finish(kd_request **request, kd_report **report)
     kd_request *self = *request;
     if (!request_conclude(self, &fault))
         return publish(&fault);
-    const kd_status status = self->fault.status                           ? publish(&self->fault)
-                             : self->job.kind_case == KD__JOB__KIND_SOLVE ? report_new(self, report)
-                                                                          : KD_OK;
+    const kd_status status = self->fault.status                       ? publish(&self->fault)
+                             : self->done && self->done->done->report ? report_new(self, report)
+                                                                      : KD_OK;
     request_free(self);
     *request = NULL;
     return status;

@@ -71,6 +71,12 @@ const Option option_table[] = {
     CHOICE("partition", partition, "graph", "graph|rows",
            "Fixed at upload: cut the weakest couplings, or give each rank consecutive rows."),
     CHOICE("device", device, "auto", "auto|gpu|cpu", "Fixed at upload: where the matrix lives."),
+    {"dense.home", OPTION_INT, offsetof(Options, dense_home), "auto", 0, 1e6, "auto",
+     "Fixed at upload: the rank that holds a dense matrix, or the first that does. `auto` takes the emptiest, and "
+     "splits a tall matrix over all."},
+    NUMBER("dense.tolerance", OPTION_REAL, dense_tolerance, "1", 0, 1e16,
+           "A dense matrix is refused if this many times its rounding errors could make it singular. With 0, only an "
+           "exact zero pivot counts."),
     {0},
 };
 

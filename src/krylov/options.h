@@ -14,6 +14,7 @@ typedef struct {
     int ranks;
     Partition partition;
     DeviceChoice device;
+    int dense_home; /* or -1 */
 
     int method; /* a position in METHOD_CHOICES */
     double rtol, atol, deadline;
@@ -21,6 +22,7 @@ typedef struct {
     bool transpose, history;
     PrecondOptions pc;
     PrecondUpdate update;
+    double dense_tolerance;
 } Options;
 
 extern const Option option_table[];

@@ -157,7 +157,7 @@ static double staged_bytes(const Job *job)
             const Part *part = &order_parts(order, role)[member];
             bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)order_bytes(order, role, part->items);
         }
-    return bytes / (order->ranks - job->need.first_rank);
+    return bytes / (need_ranks(&job->need, order).end - job->need.first_rank);
 }
 
 /* What is held counts only where it is sure to stay, and to come on top: an old matrix may have its staging areas

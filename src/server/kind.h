@@ -46,7 +46,16 @@ struct JobKind {
     X(SOLVE, kind_solve)                                                                                               \
     X(MEASURE, kind_measure)                                                                                           \
     X(NULL_SPACE, kind_null_space)                                                                                     \
-    X(WELLS, kind_wells)
+    X(WELLS, kind_wells)                                                                                               \
+    X(CREATE_DENSE, kind_create_dense)                                                                                 \
+    X(CREATE_RECTANGULAR, kind_create_rectangular)                                                                     \
+    X(UPDATE_DENSE, kind_update_dense)                                                                                 \
+    X(DOWNLOAD, kind_download)                                                                                         \
+    X(FACTOR, kind_factor)                                                                                             \
+    X(SOLVE_DENSE, kind_solve_dense)                                                                                   \
+    X(LEAST_SQUARES, kind_least_squares)                                                                               \
+    X(MULTIPLY, kind_multiply)                                                                                         \
+    X(MULTIPLY_INTO, kind_multiply_into)
 
 #define DECLARE_KIND(field, kind) extern const JobKind kind;
 JOB_KINDS(DECLARE_KIND)

@@ -11,8 +11,7 @@ Status task_check_need(Ledger *ledger, const Task *task, double more, bool besid
     const Need *need = &task->need;
     double bytes[MEMORY_KINDS] = {[MEMORY_HOST] = need->host_bytes + more};
     bytes[task->order->on_gpu ? MEMORY_GPU : MEMORY_HOST] += need->device_bytes;
-    return ledger_check(ledger, task->account, bytes, (RankSpan){need->first_rank, task->order->ranks}, beside_held,
-                        err);
+    return ledger_check(ledger, task->account, bytes, need_ranks(need, task->order), beside_held, err);
 }
 
 static void append(TaskList *list, Task *task)

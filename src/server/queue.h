@@ -20,8 +20,13 @@ typedef struct {
  * goes. */
 typedef struct {
     double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
-    int first_rank;
+    int first_rank, ranks;           /* with 0 ranks: up to the order's last */
 } Need;
+
+static inline RankSpan need_ranks(const Need *need, const Order *order)
+{
+    return (RankSpan){need->first_rank, need->ranks ? need->first_rank + need->ranks : order->ranks};
+}
 
 typedef struct Task Task;
 struct Task {

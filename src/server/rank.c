@@ -87,8 +87,7 @@ static Status lead(Rank *rank, Task *task)
     if (task->account && task_check_need(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
         return task->outcome.status;
     for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++)
-        order->allowances[kind] =
-            ledger_allowance(rank->ledger, task->account, kind, (RankSpan){task->need.first_rank, order->ranks});
+        order->allowances[kind] = ledger_allowance(rank->ledger, task->account, kind, need_ranks(&task->need, order));
     for (int to = 1; to < order->ranks; to++)
         send_order(rank, order, to);
     return carry_out(rank, task);

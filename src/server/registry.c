@@ -6,7 +6,9 @@
 
 const char *object_type_name(ObjectType type)
 {
-    static const char *const names[] = {[OBJECT_SPARSE] = "sparse matrix"};
+    static const char *const names[] = {[OBJECT_SPARSE] = "sparse matrix",
+                                        [OBJECT_DENSE] = "dense matrix",
+                                        [OBJECT_RECTANGULAR] = "sparse matrix for products"};
     return names[type];
 }
 

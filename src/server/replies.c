@@ -204,7 +204,7 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
         return;
     describe_report(&job->task.report, &report);
     describe_transfer(job->task.order, member, true, &transfer);
-    done.report = columns ? &report : NULL;
+    done.report = columns || job->task.report.method ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
     zmq_msg_t solution;
     zmq_msg_init(&solution);

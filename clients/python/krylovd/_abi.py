@@ -142,6 +142,20 @@ class kd_solve_desc(Structure):
     )
 
 
+class kd_dense_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("value_type", c_int),
+        ("layout", c_int),
+        ("rows", c_int64),
+        ("columns", c_int64),
+        ("leading_dimension", c_int64),
+        ("values", c_void_p),
+        ("resident", c_void_p),
+        ("index_base", c_int32),
+    )
+
+
 class kd_measurement(Structure):
     _fields_ = (("name", c_char_p), ("seconds", c_double), ("bytes", c_double), ("error", c_double))
 
@@ -187,6 +201,7 @@ kd_progress_fn = CFUNCTYPE(c_int, py_object, POINTER(kd_progress))
 
 _handle, _out_handle = c_void_p, POINTER(c_void_p)
 _out_report = POINTER(POINTER(kd_report))
+_dense = POINTER(kd_dense_desc)
 _out_measurements = POINTER(POINTER(kd_measurements))
 _out_server_info = POINTER(POINTER(kd_server_info))
 
@@ -210,6 +225,18 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_report_free": (None, _out_report),
     "kd_set_progress": (None, _handle, kd_progress_fn, py_object),
     "kd_solve_with": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_report),
+    "kd_dense_create": (c_int, _handle, _dense, c_char_p, _out_handle),
+    "kd_dense_update": (c_int, _handle, _dense),
+    "kd_dense_download": (c_int, _handle, _dense),
+    "kd_dense_factor": (c_int, _handle, c_char_p, _out_report),
+    "kd_dense_solve": (c_int, _handle, _dense, _dense, c_char_p, _out_report),
+    "kd_least_squares": (c_int, _handle, _dense, _dense, c_char_p, _out_report),
+    "kd_rectangular_create": (c_int, _handle, POINTER(kd_matrix_desc), c_int64, c_char_p, _out_handle),
+    "kd_multiply": (c_int, c_double, _handle, _dense, c_double, _dense, c_char_p, _out_report),
+    "kd_submit_dense_update": (c_int, _handle, _dense, _out_handle),
+    "kd_submit_dense_solve": (c_int, _handle, _dense, _dense, c_char_p, _out_handle),
+    "kd_submit_least_squares": (c_int, _handle, _dense, _dense, c_char_p, _out_handle),
+    "kd_submit_multiply": (c_int, c_double, _handle, _dense, c_double, _dense, c_char_p, _out_handle),
     "kd_submit_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle, _out_handle),
     "kd_submit_update": (c_int, _handle, c_void_p, c_int64, _out_handle),
     "kd_submit_null_space": (c_int, _handle, POINTER(kd_null_space_desc), _out_handle),

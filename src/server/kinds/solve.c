@@ -1,5 +1,5 @@
 /* The jobs that solve with a resident system, and time its kernels. */
-#include "src/server/kind.h"
+#include "src/server/kinds/dense.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -141,11 +141,20 @@ const JobKind kind_solve = {.objects = OBJECT_SPARSE,
                             .lay_out = lay_out_by_rows,
                             .run = solve};
 
+static bool declare_measure(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    return job->record->type != OBJECT_DENSE || declare_dense_measure(job, head, fault);
+}
+
 static Status measure(Work *work)
 {
     Task *task = work->task;
+    if (!work->resident->system)
+        return measure_dense(work);
     return system_measure(work->resident->system, order_options(work->order), task->measurements,
                           &task->measurement_count, work->err);
 }
 
-const JobKind kind_measure = {.objects = OBJECT_SPARSE, .agree = always_agree, .run = measure};
+const JobKind kind_measure = {
+    .objects = OBJECT_SPARSE | OBJECT_DENSE, .agree = always_agree, .declare = declare_measure, .run = measure};

@@ -1,5 +1,5 @@
 /* The jobs that create a square sparse matrix, and give it new values. */
-#include "src/server/kind.h"
+#include "src/server/kinds/dense.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -210,12 +210,16 @@ static bool declare_update(Registry *registry, Job *job, Order *head, Fault *fau
             return refuse(fault, INPUT, "an update needs %" PRId64 " values, not %" PRId64, needed, given);
     }
     add_values(head, job->record);
-    return true;
+    return job->record->type != OBJECT_RECTANGULAR || declare_dense_job(job, head, job->record, fault);
 }
 
-static Status update(Work *work) { return system_update(work->resident->system, my_values(work), work->err); }
+static Status update(Work *work)
+{
+    System *system = work->resident->system;
+    return system ? system_update(system, my_values(work), work->err) : update_rectangular(work);
+}
 
-const JobKind kind_update = {.objects = OBJECT_SPARSE,
+const JobKind kind_update = {.objects = OBJECT_SPARSE | OBJECT_RECTANGULAR,
                              .changes = true,
                              .agree = always_agree,
                              .declare = declare_update,

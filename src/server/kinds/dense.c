@@ -1,0 +1,239 @@
+#include "src/server/kinds/dense.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+enum { MOST_LINES = INT32_MAX - 1 };
+/* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
+static const double MOST_BYTES = 0x1p60;
+
+static const char *const TYPE_NAMES[] = {"fp64", "fp32", "complex fp64", "complex fp32"};
+
+bool read_number_type(int value_bytes, bool is_complex, NumberType *type, Fault *fault)
+{
+    const bool fp32 = value_bytes == sizeof(float);
+    *type = is_complex ? (fp32 ? NUMBERS_COMPLEX_FP32 : NUMBERS_COMPLEX_FP64) : (fp32 ? NUMBERS_FP32 : NUMBERS_FP64);
+    return is_width(value_bytes) || refuse(fault, INPUT, "values have 4 or 8 bytes, not %d", value_bytes);
+}
+
+bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
+{
+    if (rows < 1 || columns < 1)
+        return refuse(fault, INPUT, "a matrix cannot have %" PRId64 " rows and %" PRId64 " columns", rows, columns);
+    return MAX(rows, columns) <= MOST_LINES ||
+           refuse(fault, MEMORY, "a matrix of %" PRId64 " x %" PRId64 " is too large: it can have %d rows and columns",
+                  rows, columns, MOST_LINES);
+}
+
+/* ---- Where a new matrix goes ---- */
+
+static double held_at(const Registry *registry, int rank)
+{
+    double bytes = 0;
+    for (const Record *record = registry->records; record; record = record->next) {
+        const DenseShape *shape = &dense_record(record)->shape;
+        if (record->type & (OBJECT_DENSE | OBJECT_RECTANGULAR) && dense_share(shape, rank).count)
+            bytes += (record->type == OBJECT_DENSE ? dense_bytes(shape) : (double)record->shape.entries) / shape->ranks;
+    }
+    return bytes;
+}
+
+static int emptiest_rank(const Registry *registry)
+{
+    int best = 0;
+    double least = INFINITY;
+    for (int rank = 0; rank < registry->options.ranks; rank++) {
+        const double held = held_at(registry, rank);
+        best = held < least ? rank : best;
+        least = fmin(least, held);
+    }
+    return best;
+}
+
+static bool choose_ranks(const Registry *registry, const Options *options, DenseShape *shape, Fault *fault)
+{
+    const int available = registry->options.ranks, home = options->dense_home;
+    const bool splits =
+        options->ranks == RANKS_ALL || (options->ranks == RANKS_AUTO && home < 0 && shape->rows > shape->columns);
+    shape->ranks = splits ? available : MAX(options->ranks, 1);
+    if (shape->ranks > available - MAX(home, 0))
+        return home < 0
+                   ? refuse(fault, INPUT, "option ranks is %d, but the daemon has only %d", shape->ranks, available)
+                   : refuse(fault, INPUT, "option dense.home asks for ranks %d to %d, but the daemon has 0 to %d", home,
+                            home + shape->ranks - 1, available - 1);
+    shape->home = home >= 0 ? home : shape->ranks == 1 ? emptiest_rank(registry) : 0;
+    return true;
+}
+
+bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType type, DenseShape shape,
+                          const MatrixShape *given, Fault *fault)
+{
+    const char *no_gpu = platform_no_gpu_reason(registry->options.platform);
+    Options options;
+    Error err;
+    if (given->index_base != 0 && given->index_base != 1)
+        return refuse(fault, INPUT, "the index base is 0 or 1, not %d", given->index_base);
+    if (!passes(options_for_matrix(given_by(job, 0)->options, &options, &err), &err, fault) ||
+        !choose_ranks(registry, &options, &shape, fault))
+        return false;
+    if (options.device == DEVICE_GPU && no_gpu)
+        return refuse(fault, DEVICE, "device=gpu was asked for, but %s", no_gpu);
+    const bool wanted_gpu = options.device != DEVICE_CPU;
+    const SystemPlan plan = {.ranks = registry->options.ranks, .on_gpu = wanted_gpu && !no_gpu && gpu_dense_ops()};
+    if (!declare_object(registry, job, type, given, &plan, fault))
+        return false;
+    Record *record = job->new_record;
+    record->columns = shape.columns;
+    record->value_bytes = (int)number_bytes(shape.type) / number_parts(shape.type);
+    *DETAILS(DenseRecord, &record->details) = (DenseRecord){shape, wanted_gpu};
+    return declare_dense_job(job, head, record, fault);
+}
+
+/* ---- Declaring a job ---- */
+
+bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault)
+{
+    Options of_matrix, options;
+    Error err;
+    if (!passes(options_for_matrix(a->options, &of_matrix, &err), &err, fault) ||
+        !passes(options_for_solve(&of_matrix, given_by(job, 0)->options, &options, &err), &err, fault))
+        return false;
+    if (options.dense_home != of_matrix.dense_home)
+        return refuse(fault, INPUT, "option dense.home is fixed when the matrix is created; give it there");
+    *DETAILS(DenseOrder, &head->details) = (DenseOrder){.a = *dense_record(a),
+                                                        .a_matrix = a->id,
+                                                        .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
+                                                        .tolerance = options.dense_tolerance};
+    head->value_type = value_type_of(a->value_bytes);
+    need_dense_memory(job, &dense_record(a)->shape, 0);
+    return true;
+}
+
+void need_dense_memory(Job *job, const DenseShape *shape, double bytes)
+{
+    job->need = (Need){.device_bytes = bytes / shape->ranks, .first_rank = shape->home, .ranks = shape->ranks};
+}
+
+static bool read_resident(const Job *job, const Record *a, uint64_t matrix, const char *name, DenseShape *shape,
+                          Fault *fault)
+{
+    const Record *record = declare_operand(job, matrix, "compute with", fault);
+    if (!record)
+        return false;
+    if (record->type != OBJECT_DENSE)
+        return refuse(fault, INPUT, "%s must be dense, but is a %s", name, object_type_name(record->type));
+    *shape = dense_record(record)->shape;
+    return record->plan.on_gpu == a->plan.on_gpu ||
+           refuse(fault, INPUT, "%s is on the %s, but the matrix is not; give both the same device=", name,
+                  record->plan.on_gpu ? "GPU" : "CPU");
+}
+
+static bool read_array(const Kd__DenseArray *given, const DenseShape *a, bool like_a, DenseShape *shape, Fault *fault)
+{
+    *shape = (DenseShape){NUMBERS_FP64, given->rows, (int32_t)given->columns, a->home, like_a ? a->ranks : 1};
+    return check_dense_sizes(given->rows, given->columns, fault) &&
+           read_number_type(given->value_bytes, given->is_complex, &shape->type, fault) &&
+           (dense_bytes(shape) <= MOST_BYTES ||
+            refuse(fault, MEMORY, "a matrix would take %.3g bytes", dense_bytes(shape)));
+}
+
+bool declare_dense_argument(const Job *job, Order *head, const Record *a, const Kd__DenseArray *given,
+                            Expectation expected, Fault *fault)
+{
+    DenseOrder *order = DETAILS(DenseOrder, &head->details);
+    DenseArgument *argument = role_is_output(expected.role) ? &order->out : &order->in;
+    const DenseShape *of_a = &order->a.shape, *shape = &argument->shape;
+    if (!given)
+        return refuse(fault, PROTOCOL, "the job does not describe %s", expected.name);
+    if (given->matrix && !expected.may_be_resident)
+        return refuse(fault, INPUT, "%s cannot be a resident matrix", expected.name);
+    if (!(given->matrix ? read_resident(job, a, given->matrix, expected.name, &argument->shape, fault)
+                        : read_array(given, of_a, expected.like_a, &argument->shape, fault)))
+        return false;
+    if (shape->type != of_a->type)
+        return refuse(fault, INPUT, "%s is %s, but the matrix is %s", expected.name, TYPE_NAMES[shape->type],
+                      TYPE_NAMES[of_a->type]);
+    const int64_t columns = expected.columns ? expected.columns : shape->columns;
+    if (shape->rows != expected.rows || shape->columns != columns)
+        return refuse(fault, INPUT,
+                      "%s is %" PRId64 " x %d, but must be %" PRId64 " x %" PRId64 " to go with a matrix of %" PRId64
+                      " x %d",
+                      expected.name, shape->rows, shape->columns, expected.rows, columns, of_a->rows, of_a->columns);
+    argument->matrix = given->matrix;
+    argument->row_major = given->row_major;
+    const int64_t size = (int64_t)number_bytes(shape->type);
+    if (!given->matrix)
+        head->arrays[expected.role] = given->row_major ? (ArrayShape){.item_bytes = size * columns, .columns = 1}
+                                                       : (ArrayShape){.item_bytes = size, .columns = columns};
+    return true;
+}
+
+/* The old values of a result come as its guess. */
+static const DenseArgument *argument_in(const Order *order, Kd__Role role)
+{
+    const DenseOrder *dense = DETAILS(DenseOrder, &order->details);
+    return role_is_output(role) || role == KD__ROLE__GUESS ? &dense->out : &dense->in;
+}
+
+void lay_out_dense(const Job *job, Kd__Role role)
+{
+    const Order *order = job->task.order;
+    const DenseShape *shape = &argument_in(order, role)->shape;
+    order_parts(order, role)->items = (Range){0, shape->rows};
+    for (int rank = 0; rank <= order->ranks; rank++)
+        order_rank_offsets(order, role)[rank] = dense_share(shape, rank).first;
+}
+
+/* ---- Running ---- */
+
+static Status find_matrix(const Work *work, uint64_t id, DenseMatrix **matrix)
+{
+    const Resident *resident = store_find(&work->rank->store, id);
+    *matrix = resident ? resident->object : NULL;
+    return resident ? STATUS_OK : fail(work->err, STATUS_BAD_INPUT, "one of the job's matrices has been released");
+}
+
+Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand)
+{
+    const DenseArgument *argument = argument_in(work->order, role);
+    *operand = (DenseOperand){.values = work->shares.array[role],
+                              .row_major = argument->row_major,
+                              .mine = dense_share(&argument->shape, work->team->rank),
+                              .columns = argument->shape.columns};
+    return argument->matrix ? find_matrix(work, argument->matrix, &operand->resident) : STATUS_OK;
+}
+
+Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a))
+{
+    Backend *backend;
+    DenseMatrix *a;
+    Status rc;
+    TRY(find_matrix(work, work->order->creates ? work->order->matrix : dense_order(work)->a_matrix, &a));
+    TRY(team_agree(work->team, platform_backend(work->rank->platform, work->order->on_gpu, &backend, work->err),
+                   work->err));
+    backend->peak_bytes = backend->bytes_in_use;
+    DenseWork w = dense_work_begin(work->team, backend, work->order->shape.index_base, work->err);
+    rc = body(work, &w, a);
+    dense_work_end(&w);
+done:
+    return rc;
+}
+
+void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks)
+{
+    SolveReport *report = &work->task->report;
+    const Platform *platform = work->rank->platform;
+    report->method = method;
+    report->pc = "none";
+    report->device = w->backend->is_gpu ? "gpu" : "cpu";
+    report->kernels = w->ops->libraries;
+    report->ranks = ranks;
+    report->device_bytes = (int64_t)team_max(w->team, (double)w->backend->peak_bytes);
+    if (w->backend->is_gpu || !dense_order(work)->a.wanted_gpu)
+        return;
+    if (platform_fallback(platform))
+        report_note(report, "device=auto fell back to the CPU, because %s", platform_fallback(platform));
+    else if (!platform_no_gpu_reason(platform))
+        report_note(report, "ran on the CPU, because this krylovd was built without hipBLAS and hipSOLVER");
+}

@@ -1,0 +1,82 @@
+/* What the jobs on dense and rectangular sparse matrices share. Such a matrix exists on every rank, so that any two
+ * can meet in one job. */
+#ifndef SERVER_KINDS_DENSE_H
+#define SERVER_KINDS_DENSE_H
+
+#include "src/krylov/options.h"
+#include "src/matrix/dense/dense.h"
+#include "src/server/kind.h"
+
+/* A record's details. */
+typedef struct {
+    DenseShape shape;
+    bool wanted_gpu;
+} DenseRecord;
+
+/* A second matrix of a job: resident, or in one of the job's arrays. */
+typedef struct {
+    uint64_t matrix;
+    DenseShape shape; /* of an array: where its rows travel */
+    bool row_major;
+} DenseArgument;
+
+/* An order's details. */
+typedef struct {
+    DenseRecord a;
+    uint64_t a_matrix;
+    DenseArgument in, out;
+    Form form;
+    double alpha, beta, tolerance;
+} DenseOrder;
+
+static inline const DenseRecord *dense_record(const Record *record) { return DETAILS(DenseRecord, &record->details); }
+static inline const DenseOrder *dense_order(const Work *work) { return DETAILS(DenseOrder, &work->order->details); }
+
+static inline double dense_bytes(const DenseShape *shape)
+{
+    return (double)shape->rows * shape->columns * (double)number_bytes(shape->type);
+}
+
+/* ---- On the front-end thread ---- */
+
+bool read_number_type(int value_bytes, bool is_complex, NumberType *type, Fault *fault);
+bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault);
+
+/* Chooses the device and the ranks, and sets job->new_record. `given` has the index base, and the entries if any. */
+bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType type, DenseShape shape,
+                          const MatrixShape *given, Fault *fault);
+
+/* Fills in the order's details from A and the options. */
+bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault);
+
+/* That many bytes, shared among the ranks of the shape. */
+void need_dense_memory(Job *job, const DenseShape *shape, double bytes);
+
+/* Checks that `given` has A's type and device, and these rows and columns; 0 columns stand for any. An array travels in
+ * that role: to the ranks of A's rows if `like_a`, and otherwise to its home. */
+typedef struct {
+    const char *name;
+    Kd__Role role;
+    int64_t rows, columns;
+    bool like_a, may_be_resident;
+} Expectation;
+
+bool declare_dense_argument(const Job *job, Order *head, const Record *a, const Kd__DenseArray *given,
+                            Expectation expected, Fault *fault);
+void lay_out_dense(const Job *job, Kd__Role role);
+
+/* ---- On the ranks ---- */
+
+/* Runs `body` on the order's device, with A if that exists already. */
+Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a));
+Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
+
+/* Fills in what every report has. */
+void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks);
+
+/* For the kinds that also serve square sparse matrices. */
+Status update_rectangular(Work *work);
+bool declare_dense_measure(Job *job, Order *head, Fault *fault);
+Status measure_dense(Work *work);
+
+#endif

@@ -1,0 +1,90 @@
+/* The jobs that multiply. The job's matrix is A if the result goes to the client, and otherwise the result. */
+#include "src/base/clock.h"
+#include "src/server/kinds/dense.h"
+
+#include <float.h>
+#include <math.h>
+
+static bool check_scalars(const Kd__Multiply *given, NumberType type, Fault *fault)
+{
+    const double most = numbers_are_fp32(type) ? FLT_MAX : DBL_MAX;
+    return (fabs(given->alpha) <= most && fabs(given->beta) <= most) ||
+           refuse(fault, INPUT, "alpha is %g and beta is %g, but both must be finite in the matrix's precision",
+                  given->alpha, given->beta);
+}
+
+static bool declare_product(Job *job, Order *head, const Record *a, const Kd__Multiply *given, const Kd__DenseArray *c,
+                            Fault *fault)
+{
+    DenseOrder *order = DETAILS(DenseOrder, &head->details);
+    const DenseShape *shape = &order->a.shape;
+    if (!declare_dense_job(job, head, a, fault) || !check_scalars(given, shape->type, fault))
+        return false;
+    const bool plain = order->form == FORM_PLAIN;
+    if (!plain && a->type != OBJECT_DENSE)
+        return refuse(fault, INPUT,
+                      "a sparse matrix's products take no option transpose; upload the transposed matrix");
+    order->alpha = given->alpha;
+    order->beta = given->beta;
+    const Expectation b = {"B", KD__ROLE__RIGHT_HAND_SIDE, plain ? shape->columns : shape->rows, .like_a = !plain,
+                           .may_be_resident = true};
+    if (!declare_dense_argument(job, head, a, given->b, b, fault))
+        return false;
+    const Expectation result = {
+        "C",   KD__ROLE__SOLUTION, plain ? shape->rows : shape->columns, order->in.shape.columns,
+        plain, job->kind->changes};
+    if (!declare_dense_argument(job, head, a, c, result, fault))
+        return false;
+    if (given->beta != 0)
+        head->arrays[KD__ROLE__GUESS] = head->arrays[KD__ROLE__SOLUTION];
+    need_dense_memory(job, shape, job->kind->changes ? 0 : dense_bytes(&order->out.shape));
+    return true;
+}
+
+static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    const DenseOrder *order = dense_order(work);
+    DenseProduct product = {.alpha = order->alpha, .beta = order->beta, .form = order->form};
+    const double start = clock_seconds();
+    Status rc;
+    TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &product.b));
+    TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
+    TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
+    TRY(dense_multiply(w, a, &product));
+    work->task->report.solve_seconds = clock_seconds() - start;
+    report_dense_job(work, w, a->sparse ? "sparse product" : "product", a->shape.ranks);
+done:
+    return rc;
+}
+
+static Status run_multiply(Work *work) { return run_dense(work, multiply); }
+
+static bool declare_multiply(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    const Kd__Multiply *given = given_by(job, 0)->multiply;
+    return declare_product(job, head, job->record, given, given->c, fault);
+}
+
+const JobKind kind_multiply = {.objects = OBJECT_DENSE | OBJECT_RECTANGULAR,
+                               .declare = declare_multiply,
+                               .lay_out = lay_out_dense,
+                               .run = run_multiply};
+
+static bool declare_multiply_into(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    const Kd__Multiply *given = given_by(job, 0)->multiply_into;
+    const Record *a = declare_operand(job, given->a, "multiply with", fault);
+    Kd__DenseArray c = KD__DENSE_ARRAY__INIT;
+    c.matrix = job->record->id;
+    if (a && !(a->type & kind_multiply.objects))
+        return refuse(fault, INPUT, "the product of a %s cannot be resident", object_type_name(a->type));
+    return a && declare_product(job, head, a, given, &c, fault);
+}
+
+const JobKind kind_multiply_into = {.objects = OBJECT_DENSE,
+                                    .changes = true,
+                                    .declare = declare_multiply_into,
+                                    .lay_out = lay_out_dense,
+                                    .run = run_multiply};

@@ -1,0 +1,192 @@
+/* The jobs that create a dense or a rectangular sparse matrix, replace its values and download them. */
+#include "src/server/kinds/dense.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void destroy(void *matrix) { dense_destroy(matrix); }
+
+static void keep(Work *work, DenseMatrix *a)
+{
+    work->resident->object = a;
+    work->resident->destroy = destroy;
+}
+
+static bool declare_whole(Job *job, Order *head, const Record *record, const Kd__DenseArray *given, Kd__Role role,
+                          Fault *fault)
+{
+    const DenseShape *shape = &dense_record(record)->shape;
+    const Expectation expected = {"the array", role, shape->rows, shape->columns, .like_a = true};
+    need_dense_memory(job, shape, role_is_output(role) ? 0 : dense_bytes(shape));
+    return declare_dense_argument(job, head, record, given, expected, fault);
+}
+
+/* ---- Dense matrices ---- */
+
+static Extent dense_extent(const Kd__Job *given)
+{
+    const Kd__CreateDense *create = given->create_dense;
+    return (Extent){.rows = create->array ? create->array->rows : 0, .index_base = create->index_base};
+}
+
+static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    const Kd__CreateDense *create = given_by(job, 0)->create_dense;
+    const Kd__DenseArray *array = create->array;
+    if (!array)
+        return refuse(fault, PROTOCOL, "the job does not describe the array");
+    const MatrixShape given = {.rows = array->rows,
+                               .block_size = 1,
+                               .entry_size = 1,
+                               .index_base = create->index_base,
+                               .is_complex = array->is_complex};
+    DenseShape shape = {.rows = array->rows, .columns = (int32_t)array->columns};
+    if (array->matrix)
+        return refuse(fault, INPUT, "the array cannot be a resident matrix");
+    if (!check_dense_sizes(array->rows, array->columns, fault) ||
+        !read_number_type(array->value_bytes, array->is_complex, &shape.type, fault) ||
+        !declare_dense_object(registry, job, head, OBJECT_DENSE, shape, &given, fault) ||
+        !declare_whole(job, head, job->new_record, array, KD__ROLE__VALUES, fault))
+        return false;
+    if (create->zeros)
+        head->arrays[KD__ROLE__VALUES] = (ArrayShape){0};
+    return true;
+}
+
+static Status create(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    DenseOperand values;
+    Status rc;
+    TRY(find_dense_operand(work, KD__ROLE__VALUES, &values));
+    TRY(dense_create(w, &dense_order(work)->a.shape, order_has(work->order, KD__ROLE__VALUES) ? &values : NULL, &a));
+    keep(work, a);
+done:
+    return rc;
+}
+
+static Status run_create(Work *work) { return run_dense(work, create); }
+
+const JobKind kind_create_dense = {
+    .extent = dense_extent, .declare = declare_create, .lay_out = lay_out_dense, .run = run_create};
+
+static bool declare_update(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    return declare_dense_job(job, head, job->record, fault) &&
+           declare_whole(job, head, job->record, given_by(job, 0)->update_dense, KD__ROLE__VALUES, fault);
+}
+
+static Status update(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    DenseOperand values;
+    const Status rc = find_dense_operand(work, KD__ROLE__VALUES, &values);
+    return rc == STATUS_OK ? dense_update(w, a, &values) : rc;
+}
+
+static Status run_update(Work *work) { return run_dense(work, update); }
+
+const JobKind kind_update_dense = {
+    .objects = OBJECT_DENSE, .changes = true, .declare = declare_update, .lay_out = lay_out_dense, .run = run_update};
+
+static bool declare_download(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    return declare_dense_job(job, head, job->record, fault) &&
+           declare_whole(job, head, job->record, given_by(job, 0)->download, KD__ROLE__SOLUTION, fault);
+}
+
+static Status download(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    return spread_export(w, a->values, work->shares.array[KD__ROLE__SOLUTION], dense_order(work)->out.row_major);
+}
+
+static Status run_download(Work *work) { return run_dense(work, download); }
+
+const JobKind kind_download = {
+    .objects = OBJECT_DENSE, .declare = declare_download, .lay_out = lay_out_dense, .run = run_download};
+
+/* ---- Rectangular sparse matrices ---- */
+
+static Extent rectangular_extent(const Kd__Job *given)
+{
+    const Kd__Create *create = given->create_rectangular->create;
+    return create ? (Extent){NULL, create->rows, create->entries, create->index_base} : (Extent){0};
+}
+
+static bool check_entries(const Kd__Create *create, int64_t columns, Fault *fault)
+{
+    const int64_t side = create->entry_size;
+    if (create->member || create->variable_block_count || create->n_row_ranges)
+        return refuse(fault, INPUT, "a matrix for products takes no member, variable blocks or row ranges");
+    if (!is_width(create->index_bytes))
+        return refuse(fault, INPUT, "indices have 4 or 8 bytes, not %d", create->index_bytes);
+    if (create->entries < 0 || side < 1 || side > LARGEST_BLOCK || create->rows % side || columns % side)
+        return refuse(fault, INPUT,
+                      "a matrix of %" PRId64 " x %" PRId64 " cannot have %" PRId64 " entries of side %" PRId64,
+                      create->rows, columns, create->entries, side);
+    return create->entries <= INT32_MAX / side / side ||
+           refuse(fault, MEMORY, "a matrix for products can have %d values, not %.0f", INT32_MAX,
+                  (double)create->entries * (double)(side * side));
+}
+
+static bool declare_rectangular(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    const Kd__Create *create = given_by(job, 0)->create_rectangular->create;
+    const int64_t columns = given_by(job, 0)->create_rectangular->columns;
+    if (!create)
+        return refuse(fault, PROTOCOL, "the job does not describe the matrix");
+    const MatrixShape given = {.rows = create->rows,
+                               .entries = create->entries,
+                               .block_size = create->entry_size,
+                               .entry_size = create->entry_size,
+                               .column_major = create->column_major,
+                               .index_base = create->index_base,
+                               .is_complex = create->is_complex};
+    DenseShape shape = {.rows = create->rows, .columns = (int32_t)columns};
+    if (!check_dense_sizes(create->rows, columns, fault) || !check_entries(create, columns, fault) ||
+        !read_number_type(create->value_bytes, create->is_complex, &shape.type, fault) ||
+        !declare_dense_object(registry, job, head, OBJECT_RECTANGULAR, shape, &given, fault))
+        return false;
+    const int64_t entry_bytes = (int64_t)given.entry_size * given.entry_size * (int64_t)number_bytes(shape.type);
+    head->arrays[KD__ROLE__VALUES] = (ArrayShape){.item_bytes = entry_bytes, .columns = 1};
+    head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
+        (ArrayShape){.item_bytes = create->index_bytes, .columns = 1};
+    shape = dense_record(job->new_record)->shape;
+    need_dense_memory(job, &shape, (double)given.entries * (double)entry_bytes + 4 * (double)shape.rows);
+    shape.rows = given.entries; /* they go to the ranks that will hold them, in even shares */
+    for (int rank = 0; rank <= registry->options.ranks; rank++)
+        job->new_record->entry_offsets[rank] = dense_share(&shape, rank).first;
+    return true;
+}
+
+static Status create_rectangular(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    const Range share = my_share(work, KD__ROLE__VALUES);
+    int64_t *row = NULL, *column = NULL;
+    Status rc = widen_indices(work, KD__ROLE__ROW_INDICES, &row);
+    if (rc == STATUS_OK)
+        rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
+    TRY(team_agree(work->team, rc, work->err));
+    const MatrixEntries entries = {.count = share.count, .first = share.first, .row = row, .column = column};
+    TRY(dense_create_sparse(w, &dense_order(work)->a.shape, &work->order->shape, &entries,
+                            work->shares.array[KD__ROLE__VALUES], &a));
+    keep(work, a);
+done:
+    free(row);
+    free(column);
+    return rc;
+}
+
+static Status run_rectangular(Work *work) { return run_dense(work, create_rectangular); }
+
+const JobKind kind_create_rectangular = {.extent = rectangular_extent,
+                                         .declare = declare_rectangular,
+                                         .lay_out = lay_out_by_entries,
+                                         .run = run_rectangular};
+
+static Status replace_entries(Work *work, DenseWork *w, DenseMatrix *a)
+{
+    return dense_update_sparse(w, a, work->shares.array[KD__ROLE__VALUES]);
+}
+
+Status update_rectangular(Work *work) { return run_dense(work, replace_entries); }
