@@ -5,9 +5,10 @@
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
-typedef enum { SWITCH, TEXT, INTEGER, LIST, OPTION, PAIRS } FlagType;
+typedef enum { SWITCH, TEXT, INTEGER, REAL, LIST, OPTION, PAIRS } FlagType;
 
 typedef struct {
     const char *name, *argument;
@@ -37,7 +38,8 @@ static const Flag FLAGS[] = {
     {"rtol", "R", FLAGS_SOLVER, OPTION, FIELD(solver), "stop at |b - Ax| <= R |b|; default: 1e-8", .key = "rtol"},
     {"max-iter", "N", FLAGS_SOLVER, OPTION, FIELD(solver), "give up after N iterations", .key = "max_iter"},
     {"transpose", NULL, FLAGS_SOLVER, OPTION, FIELD(solver), "solve with the transpose of A", .key = "transpose"},
-    {"set", "KEY=VALUE", FLAGS_SOLVER, PAIRS, FIELD(solver), .help = "any solver option; may be repeated"},
+    {"set", "KEY=VALUE", FLAGS_SOLVER | FLAGS_DENSE, PAIRS, FIELD(solver),
+     .help = "any solver option; may be repeated"},
     {"block-size", "B", FLAGS_SOLVER | FLAGS_MODEL, INTEGER, FIELD(block_size),
      "rows in a block; default: the file's or the model's", .lowest = 1, .highest = LARGEST_BLOCK},
     {"block-sizes", "FILE", FLAGS_SOLVER, TEXT, FIELD(block_sizes), .help = "the sizes of vpbjacobi's diagonal blocks"},
@@ -45,7 +47,14 @@ static const Flag FLAGS[] = {
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
     {"guess", "FILE", FLAGS_SOLVE, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
-    {"output", "X.mtx", FLAGS_SOLVE, TEXT, FIELD(output), "write x, with every bit", .letter = 'o'},
+    {"output", "X.mtx", FLAGS_SOLVE | FLAGS_DENSE, TEXT, FIELD(output), "write the result, with every bit",
+     .letter = 'o'},
+    {"fp32", NULL, FLAGS_DENSE, SWITCH, FIELD(fp32), .help = "compute in single precision"},
+    {"alpha", "R", FLAGS_PRODUCT, REAL, FIELD(alpha), .help = "the factor of A B; default: 1"},
+    {"add", "FILE", FLAGS_PRODUCT, TEXT, FIELD(addend), .help = "the matrix C"},
+    {"beta", "R", FLAGS_PRODUCT, REAL, FIELD(beta), .help = "the factor of C; default: 1"},
+    {"dense", NULL, FLAGS_BENCH, SWITCH, FIELD(dense),
+     .help = "time LU and the product at N (8192), and least squares (1000000 256)"},
     {"model", "NAME", FLAGS_BENCH, TEXT, FIELD(model),
      .help = "generate the system in memory; the operands are its sizes"},
     {"variant", "OPTIONS", FLAGS_BENCH, LIST, FIELD(variants), .help = "solver options to compare; may be repeated"},
@@ -116,6 +125,9 @@ static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments
     case SWITCH: *(bool *)field = true; break;
     case TEXT: *(const char **)field = value; break;
     case INTEGER: return set_integer(field, flag, value);
+    case REAL:
+        return (parse_real(value, field) && isfinite(*(double *)field)) ||
+               fail("--%s takes a finite number, not '%s'", flag->name, value);
     case LIST: return add_word(field, value);
     case OPTION: return add_option(field, flag, value);
     case PAIRS: return options_append(field, value);
@@ -145,7 +157,7 @@ bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *argument
             *next++ =
                 (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL, code_of(flag)};
 
-    *arguments = (Arguments){.seed = 1, .repeat = 3};
+    *arguments = (Arguments){.seed = 1, .repeat = 3, .alpha = 1, .beta = NAN};
     /* The parse goes on after a mistake, so that a later --json still shapes the answer. */
     bool ok = true;
     for (int code, word = 1; (code = getopt_long(argc, argv, "-:ho:", known, NULL)) != -1; word = optind)

@@ -15,6 +15,8 @@ enum {
     FLAGS_SOLVE = 1 << 4,
     FLAGS_BENCH = 1 << 5,
     FLAGS_MODEL = 1 << 6,
+    FLAGS_DENSE = 1 << 7,
+    FLAGS_PRODUCT = 1 << 8,
 };
 
 enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
@@ -32,9 +34,10 @@ typedef struct {
 typedef struct {
     WordList operands, variants;
     Options connection, solver;
-    const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model;
+    const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     int64_t block_size, seed, repeat;
-    bool json, help;
+    double alpha, beta; /* beta is NaN unless it is given */
+    bool dense, fp32, json, help;
 } Arguments;
 
 /* `argv[0]` is the command's name. */

@@ -9,11 +9,16 @@
 json_t *solve_report_new(void);
 
 bool command_solve(const Arguments *arguments, json_t *report);
+bool command_lstsq(const Arguments *arguments, json_t *report);
+bool command_multiply(const Arguments *arguments, json_t *report);
 bool command_bench(const Arguments *arguments, json_t *report);
 bool command_info(const Arguments *arguments, json_t *report);
 bool command_generate(const Arguments *arguments, json_t *report);
 bool command_status(const Arguments *arguments, json_t *report);
 bool command_devices(const Arguments *arguments, json_t *report);
 bool command_stop(const Arguments *arguments, json_t *report);
+
+/* Refuses a dense matrix that this host cannot hold. */
+bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes);
 
 #endif

@@ -18,8 +18,12 @@ enum { FLAGS_DAEMON = FLAGS_SERVER | FLAGS_PRIVATE_DAEMON };
 
 static const Command COMMANDS[] = {
     {"solve", "MATRIX [RHS]", 1, 2, FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_SOLVE, command_solve, "solve A x = b"},
-    {"bench", "[MATRIX [RHS] | --model NAME [SIZES]]", 0, 3, FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL,
-     command_bench, "time kernels and whole solves, variants side by side"},
+    {"lstsq", "A [B]", 1, 2, FLAGS_DAEMON | FLAGS_DENSE, command_lstsq, "find the X with the least |B - A X|, by QR"},
+    {"multiply", "A B", 2, 2, FLAGS_DAEMON | FLAGS_DENSE | FLAGS_PRODUCT, command_multiply,
+     "compute alpha A B + beta C"},
+    {"bench", "[MATRIX [RHS] | --model NAME [SIZES] | --dense [N [ROWS COLUMNS]]]", 0, 3,
+     FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL, command_bench,
+     "time kernels and whole solves, variants side by side"},
     {"info", "FILE", 1, 1, 0, command_info, "describe a matrix file, without a daemon"},
     {"generate", "MODEL SIZES FILE", 3, 5, FLAGS_MODEL, command_generate,
      "write a model system: Matrix Market for .mtx and .mm, else PETSc binary"},

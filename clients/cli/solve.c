@@ -1,12 +1,10 @@
 #include "clients/cli/commands.h"
-#include "clients/cli/formats/files.h"
-#include "clients/cli/formats/matrix_market.h"
 #include "clients/cli/load.h"
+#include "clients/cli/output.h"
 #include "clients/cli/remote.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct {
     LinearSystem system;
@@ -20,26 +18,6 @@ json_t *solve_report_new(void)
     return json_pack("{s:b, s:n, s:i, s:n, s:n, s:n, s:i, s:n, s:{s:f, s:f, s:f, s:f}}", "converged", false, "reason",
                      "iterations", 0, "relative_residual", "method", "pc", "ranks", 0, "device", "seconds", "upload",
                      0.0, "setup", 0.0, "solve", 0.0, "total", 0.0);
-}
-
-static bool is_same_file(const char *path, const char *other)
-{
-    struct stat a, b;
-    return other && !stat(path, &a) && !stat(other, &b) && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
-static bool check_output(const Arguments *arguments)
-{
-    const char *path = arguments->output, *const *operands = arguments->operands.items;
-    if (!path)
-        return true;
-    if (!strcmp(path, "-") && arguments->json)
-        return fail("-o - and --json cannot share standard output");
-    if (is_same_file(path, operands[0]) || is_same_file(path, operands[1]) ||
-        is_same_file(path, arguments->pc_matrix) || is_same_file(path, arguments->block_sizes))
-        return fail("-o %s would overwrite an input file", path);
-    return output_check(path);
 }
 
 static bool solve_remotely(const Arguments *arguments, Run *run)
@@ -149,20 +127,11 @@ static void print_outcome(FILE *out, const Run *run)
         fprintf(out, "note: %s\n", outcome->notes[i]);
 }
 
-static bool write_solution(const char *path, const Vectors *x)
-{
-    FILE *out = output_open(path);
-    if (!out)
-        return false;
-    matrix_market_write_vectors(out, x);
-    return output_close(out, path);
-}
-
 static bool finish(const Arguments *arguments, const Run *run, FILE *text)
 {
     if (!arguments->json)
         print_outcome(text, run);
-    if (arguments->output && !write_solution(arguments->output, &run->x))
+    if (arguments->output && !write_vectors(arguments->output, &run->x))
         return false;
     if (!run->outcome->converged)
         failure_set(EXIT_UNSOLVED, kd_status_name(KD_NOT_CONVERGED), "not converged: %s", run->outcome->reason);

@@ -36,6 +36,9 @@ typedef struct {
 /* Uploads the system, fills in the variant and releases the matrix. Fails on a wrong answer. */
 bool bench_run_variant(const Bench *bench, Variant *variant);
 
+/* All of bench --dense. */
+bool bench_dense(const Arguments *arguments, json_t *report);
+
 void bench_put_report(const Bench *bench, json_t *report);
 
 /* Prints what bench_put_report made. */

@@ -65,6 +65,8 @@ static bool check_converged(const Bench *bench)
 
 bool command_bench(const Arguments *arguments, json_t *report)
 {
+    if (arguments->dense)
+        return bench_dense(arguments, report);
     Bench bench = {.repeat = arguments->repeat};
     bool ok = RESIZE(bench.variants, arguments->variants.count + 2) && load(arguments, &bench) &&
               remote_connect(arguments, &bench.client) && fill_buffer(&bench) && run_variants(arguments, &bench) &&
