@@ -153,14 +153,14 @@ EVERYWHERE double *field_item(const Crew *crew, int index, int lane, int item)
 
 EVERYWHERE void load_field(const Crew *crew, const double *from, int64_t stride, int count)
 {
-    FOR_EACH_ITEM(crew, lane, item, count)
-    *field_item(crew, FIELD_IN, lane, item) = from[(crew->first + lane) * stride + item];
+    FOR_EACH_ITEM (crew, lane, item, count)
+        *field_item(crew, FIELD_IN, lane, item) = from[(crew->first + lane) * stride + item];
 }
 
 EVERYWHERE void store_field(const Crew *crew, double *to, int64_t stride, int count)
 {
-    FOR_EACH_ITEM(crew, lane, item, count)
-    to[(crew->first + lane) * stride + item] = *field_item(crew, FIELD_OUT, lane, item);
+    FOR_EACH_ITEM (crew, lane, item, count)
+        to[(crew->first + lane) * stride + item] = *field_item(crew, FIELD_OUT, lane, item);
 }
 
 EVERYWHERE double point_weight(const TensorBasis *basis, int point)
@@ -177,8 +177,8 @@ EVERYWHERE void basis_of_lanes(const Crew *crew, const BasisBatch *batch)
     const int nodes = element_nodes(basis), points = element_points(basis);
     const int parts = batch->action == BASIS_GRADIENT ? basis->dimension : 1;
     if (batch->action == BASIS_WEIGHTS) {
-        FOR_EACH_ITEM(crew, lane, point, points)
-        batch->out[(crew->first + lane) * points + point] = point_weight(basis, point);
+        FOR_EACH_ITEM (crew, lane, point, points)
+            batch->out[(crew->first + lane) * points + point] = point_weight(basis, point);
         return;
     }
     if (!batch->transposed)
@@ -236,14 +236,14 @@ EVERYWHERE void geometry_of_lanes(const Crew *crew, const GeometryBatch *batch)
 {
     const int d = crew->basis.dimension, nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
     for (int c = 0; c < d; c++) {
-        FOR_EACH_ITEM(crew, lane, node, nodes)
-        *field_item(crew, FIELD_IN, lane, node) =
-            batch->coordinates[(int64_t)batch->nodes[(crew->first + lane) * nodes + node] * d + c];
+        FOR_EACH_ITEM (crew, lane, node, nodes)
+            *field_item(crew, FIELD_IN, lane, node) =
+                batch->coordinates[(int64_t)batch->nodes[(crew->first + lane) * nodes + node] * d + c];
         for (int a = 0; a < d; a++)
             multiply_field(crew, derivative_along(&crew->basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + c * d + a);
     }
-    FOR_EACH_ITEM(crew, lane, point, points)
-    factors_at_point(crew, batch, lane, point);
+    FOR_EACH_ITEM (crew, lane, point, points)
+        factors_at_point(crew, batch, lane, point);
 }
 
 EVERYWHERE double node_value(const OperatorBatch *batch, int32_t node)
@@ -256,9 +256,9 @@ EVERYWHERE void mass_of_lanes(const Crew *crew, const double *factors)
     const TensorBasis *basis = &crew->basis;
     const int points = element_points(basis);
     multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_POINTS, FIELD_IN, FIELD_AT_POINTS);
-    FOR_EACH_ITEM(crew, lane, point, points)
-    *field_item(crew, FIELD_AT_POINTS, lane, point) *=
-        factors[(crew->first + lane) * points + factor_place(basis, point)];
+    FOR_EACH_ITEM (crew, lane, point, points)
+        *field_item(crew, FIELD_AT_POINTS, lane, point) *=
+            factors[(crew->first + lane) * points + factor_place(basis, point)];
     multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_NODES, FIELD_AT_POINTS, FIELD_OUT);
 }
 
@@ -268,8 +268,7 @@ EVERYWHERE void diffusion_of_lanes(const Crew *crew, const double *factors, bool
     const int d = basis->dimension, points = element_points(basis), apart = field_size(basis) * crew->lanes;
     for (int a = 0; a < d; a++)
         multiply_field(crew, derivative_along(basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + a);
-    FOR_EACH_ITEM(crew, lane, point, points)
-    {
+    FOR_EACH_ITEM (crew, lane, point, points) {
         const double *factor =
             factors + (crew->first + lane) * symmetric_entries(d) * points + factor_place(basis, point);
         double *slope = field_item(crew, FIELD_AT_POINTS, lane, point), flux[MOST_DIMENSIONS] = {0};
@@ -289,8 +288,8 @@ EVERYWHERE void diffusion_of_lanes(const Crew *crew, const double *factors, bool
 EVERYWHERE void operator_of_lanes(const Crew *crew, const OperatorBatch *batch)
 {
     const int nodes = element_nodes(&crew->basis);
-    FOR_EACH_ITEM(crew, lane, node, nodes)
-    *field_item(crew, FIELD_IN, lane, node) = node_value(batch, batch->nodes[(crew->first + lane) * nodes + node]);
+    FOR_EACH_ITEM (crew, lane, node, nodes)
+        *field_item(crew, FIELD_IN, lane, node) = node_value(batch, batch->nodes[(crew->first + lane) * nodes + node]);
     if (batch->factors.mass)
         mass_of_lanes(crew, batch->factors.mass);
     if (batch->factors.diffusion)
@@ -302,12 +301,11 @@ EVERYWHERE void moments_of_lanes(const Crew *crew, const MomentBatch *batch)
 {
     const int nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
     const Kronecker product = {batch->tables[0], batch->tables[1], batch->tables[2]};
-    FOR_EACH_ITEM(crew, lane, point, points)
-    *field_item(crew, FIELD_IN, lane, point) =
-        batch->factor[(crew->first + lane) * batch->stride + factor_place(&crew->basis, point)];
+    FOR_EACH_ITEM (crew, lane, point, points)
+        *field_item(crew, FIELD_IN, lane, point) =
+            batch->factor[(crew->first + lane) * batch->stride + factor_place(&crew->basis, point)];
     multiply_field(crew, product, TO_NODES, FIELD_IN, FIELD_OUT);
-    FOR_EACH_ITEM(crew, lane, node, nodes)
-    {
+    FOR_EACH_ITEM (crew, lane, node, nodes) {
         double *out = batch->out + (crew->first + lane) * nodes + node;
         *out = (batch->adds ? *out : 0) + batch->scale * *field_item(crew, FIELD_OUT, lane, node);
     }

@@ -25,7 +25,7 @@ static bool needs_shift(const Solve *solve)
 {
     const int kind = solve->options.pc.kind;
     return (solve->system->null_spaces[0] || solve->system->null_spaces[1]) && kind != PRECOND_INDEX(precond_none) &&
-           kind != PRECOND_INDEX(precond_jacobi);
+           kind != PRECOND_INDEX(precond_jacobi) && kind != PRECOND_INDEX(precond_chebyshev);
 }
 
 static Status copy_source(const Solve *solve, Error *err)

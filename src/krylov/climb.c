@@ -45,6 +45,7 @@ static Situation situation_of(const Solve *solve)
                        .block_size = d->block_size,
                        .is_complex = d->parts == 2,
                        .has_source = solve->source != solve->system,
+                       .matrix_free = solve->side->a->matrix_free != NULL,
                        .lu_fits = lu_is_affordable(solve->side->a, platform_device(solve->system->platform, 0))};
 }
 
@@ -57,10 +58,11 @@ static Status look(Climb *c, Error *err)
     Traits traits = {0};
     if (c->ladder.count)
         return STATUS_OK;
-    if (has_choice(&solve->asked))
+    const bool wants_traits = has_choice(&solve->asked) && !c->situation.matrix_free;
+    if (wants_traits)
         TRY(traits_of(solve->side->a, &traits, err));
     const bool symmetric = traits.symmetric && !solve->system->wells;
-    if (has_choice(&solve->asked) && c->situation.has_source)
+    if (wants_traits && c->situation.has_source)
         TRY(traits_of(solve->source->plain.a, &traits, err));
     traits.symmetric &= symmetric;
     c->ladder = ladder_for(&c->situation, &traits);

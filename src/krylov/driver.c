@@ -47,10 +47,18 @@ static void judge_residual(Krylov *k)
         k->target *= 0.999 * sqrt(1 - pow(unreachable / k->tolerance, 2));
 }
 
+/* Fixed rows get their values at once, and what is then left of b sets the tolerance. Those values have other units
+ * than the rest of b, and could drown it. */
 static void set_x_to_zero(Krylov *k)
 {
     krylov_combine(k, &(Combination){.out = k->x});
-    krylov_combine(k, &(Combination){.out = k->r, .terms = {{k->b, TIMES(k->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+    if (k->a->matrix_free) {
+        k->a->matrix_free->fix(k->a, k->b, k->x);
+        krylov_residual(k, k->r);
+    } else {
+        krylov_combine(k,
+                       &(Combination){.out = k->r, .terms = {{k->b, TIMES(k->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+    }
     k->b_norm = krylov_norm(k, SCALAR_NORM);
     k->tolerance = fmax(k->options->rtol * k->b_norm, k->options->atol * k->scale);
     judge_residual(k);
@@ -75,7 +83,9 @@ Status driver_begin(Krylov *k, Error *err)
     /* A rank without rows may have no arrays at all. */
     if (team_total(k->a->team, k->request->guess != NULL))
         TRY(import_finite(k, "initial guess", k->request->guess, k->x, &largest_guess, err));
-    if (largest_guess > 0 && largest_b == 0)
+    if (k->a->matrix_free)
+        k->a->matrix_free->fix(k->a, k->b, k->x);
+    if (largest_guess > 0 && k->b_norm == 0)
         set_x_to_zero(k);
     else if (largest_guess > 0)
         recompute_residual(k);

@@ -10,6 +10,7 @@ enum {
 };
 enum {
     NONE = PRECOND_INDEX(precond_none),
+    JACOBI = PRECOND_INDEX(precond_jacobi),
     BLOCK_JACOBI = PRECOND_INDEX(precond_vpbjacobi),
     ILU = PRECOND_INDEX(precond_bilu0),
     LU = PRECOND_INDEX(precond_lu),
@@ -79,10 +80,25 @@ static void offer_preconditioners(Ladder *ladder, const Situation *s, const Trai
         offer(ladder, s, GMRES, NONE);
 }
 
+/* The operator is symmetric, and definite unless a coefficient is negative. So is its low-order matrix, an M-matrix,
+ * whose incomplete factors are definite too. */
+static void offer_for_operator(Ladder *ladder, const Situation *s)
+{
+    const bool is_named = s->asked->pc.kind != PRECOND_AUTO;
+    const int pc = is_named ? s->asked->pc.kind : PRECOND_INDEX(precond_amg);
+    offer(ladder, s, CG, pc);
+    if (!is_named)
+        offer(ladder, s, CG, JACOBI);
+    offer(ladder, s, GMRES, is_named ? pc : ILU);
+    offer(ladder, s, BICGSTAB, is_named ? pc : NONE);
+}
+
 Ladder ladder_for(const Situation *s, const Traits *traits)
 {
     Ladder ladder = {0};
-    if (s->asked->pc.kind != PRECOND_AUTO)
+    if (s->matrix_free)
+        offer_for_operator(&ladder, s);
+    else if (s->asked->pc.kind != PRECOND_AUTO)
         offer_methods(&ladder, s, traits, s->asked->pc.kind);
     else
         offer_preconditioners(&ladder, s, traits);

@@ -23,7 +23,8 @@ typedef struct {
     int64_t rows; /* real ones, as stored */
     int block_size;
     bool is_complex;
-    bool has_source; /* the preconditioner is to come from a separate matrix */
+    bool has_source;  /* the preconditioner is to come from a separate matrix */
+    bool matrix_free; /* and then without traits */
     bool lu_fits;
 } Situation;
 

@@ -1,6 +1,7 @@
 /* Times the kernels of a solve one by one, and checks each result against the CPU back end. */
 #include "src/base/clock.h"
 #include "src/krylov/climb.h"
+#include "src/matrix/elements/operator.h"
 #include "src/precond/lu.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ enum { SAMPLES = 9 };
 /* One back end's matrix and preconditioner, with an input and an output vector. */
 typedef struct {
     Matrix *a;
+    Backend *cpu; /* for the reference of a matrix-free operator, whose `a` is the tested one */
     Precond *pc;
     Kernels kernels;
     double *in, *out;
@@ -38,6 +40,12 @@ static void run_product(void *context)
 {
     const Subject *s = context;
     matrix_apply(s->a, s->kernels, s->in, s->out);
+}
+
+static void run_product_on_cpu(void *context)
+{
+    const Subject *s = context;
+    operator_apply_on_cpu(s->a, s->cpu, s->in, s->out);
 }
 
 static void run_setup(void *context)
@@ -120,7 +128,7 @@ static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
     Status rc = STATUS_OK;
     Backend *backend = a->backend;
     Arena scratch = arena_on(backend);
-    const int64_t values = a->entry_route.received * gather_item_size(&a->local.map),
+    const int64_t values = a->matrix_free ? a->rows->rows : a->entry_route.received * gather_item_size(&a->local.map),
                   stored = gather_result_size(&a->local.map);
     /* Far more than any cache holds. */
     const int64_t copied = backend->is_gpu ? 1 << 27 : 1 << 25,
@@ -136,10 +144,12 @@ static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
 
     Transfer transfer = {backend, &a->local.map, to, from, (size_t)copied * sizeof(double)};
     add_median(bench, "copy", 2.0 * (double)transfer.bytes, run_copy, &transfer);
-    transfer.bytes = (size_t)values * sizeof(double);
-    add_median(bench, "scatter", (double)(values + stored) * sizeof(double), run_scatter, &transfer);
-    transfer.from = host;
-    add_median(bench, "values", 0, run_copy, &transfer);
+    if (!a->matrix_free) {
+        transfer.bytes = (size_t)values * sizeof(double);
+        add_median(bench, "scatter", (double)(values + stored) * sizeof(double), run_scatter, &transfer);
+        transfer.from = host;
+        add_median(bench, "values", 0, run_copy, &transfer);
+    }
     TRY(team_check(a->team, backend, err));
 done:
     arena_free(&scratch);
@@ -153,8 +163,10 @@ static Status measure_kernels(Bench *bench, const PrecondOptions *options, Error
     const Matrix *a = tested->a;
     const double n = a->rows->block_size, vectors = 2.0 * sizeof(double) * (double)scalar_rows(a->rows);
     const double matrix = (double)a->local.blocks * (n * n * sizeof(double) + sizeof(int32_t)) + 4.0 * a->rows->rows;
-    Measurement *m = add_median(bench, "product", matrix + vectors, run_product, tested);
-    m->error = relative_error(bench, run_product);
+    Measurement *m =
+        add_median(bench, "product", a->matrix_free ? operator_bytes(a) : matrix + vectors, run_product, tested);
+    m->error = relative_error(bench, a->matrix_free ? run_product_on_cpu : run_product);
+    TRY(team_check(a->team, reference->cpu, err));
 
     const double start = clock_seconds();
     TRY(precond_create(a, options, &tested->pc, err));
@@ -165,6 +177,8 @@ static Status measure_kernels(Bench *bench, const PrecondOptions *options, Error
     if (team_total(a->team, tested->pc->ops->stalled && tested->pc->ops->stalled(tested->pc)))
         TRY(fail(err, STATUS_DEVICE, "a dataflow kernel waited too long; measure with ilu.schedule=levels"));
 
+    if (a->matrix_free)
+        goto done;
     PrecondOptions on_cpu = *options;
     on_cpu.kernels = KERNELS_NATIVE;
     on_cpu.precision = tested->pc->fp32 ? PRECISION_FP32 : PRECISION_FP64;
@@ -184,6 +198,7 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     Bench bench = {.arena = arena_on(backend), .team = system->rows->team, .list = measurements, .count = count};
     Solve solve = {.system = system, .source = system, .report = &(SolveReport){0}};
     Step step;
+    Matrix *mirror = NULL;
     *count = 0;
     TRY(options_for_solve(&system->options, options, &solve.asked, err));
     TRY(system_side(system, &solve.asked, &solve.side, err));
@@ -195,7 +210,9 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     TRY(measure_transfers(&bench, system->plain.a, err));
 
     TRY(platform_backend(system->platform, false, &cpu, err));
-    TRY(matrix_mirror(side->a, cpu, system->rows, false, &bench.reference.a, err));
+    if (!side->a->matrix_free)
+        TRY(matrix_mirror(side->a, cpu, system->rows, false, &mirror, err));
+    bench.reference = (Subject){.a = mirror ? mirror : side->a, .cpu = cpu};
     TRY(matrix_prepare(bench.reference.a, KERNELS_NATIVE, err));
     bench.reference.in = HOST_ARRAY(&bench.arena, double, n);
     bench.reference.out = HOST_ARRAY(&bench.arena, double, n);
@@ -210,7 +227,7 @@ Status system_measure(System *system, const char *options, Measurement *measurem
 done:
     precond_destroy(&bench.tested.pc);
     precond_destroy(&bench.reference.pc);
-    matrix_destroy(&bench.reference.a);
+    matrix_destroy(&mirror);
     arena_free(&bench.arena);
     return rc;
 }

@@ -37,6 +37,8 @@ const Option option_table[] = {
            "After new values: set the preconditioner up again, keep it, or keep it until the iterations grow."),
     CHOICE("pc.precision", pc.precision, "auto", "auto|fp64|fp32",
            "How factors and inverse blocks are stored; arithmetic is always in fp64. `auto` is `fp64`."),
+    NUMBER("chebyshev.degree", OPTION_INT, pc.degree, "3", 1, 100,
+           "The steps of `chebyshev`; each but the first takes a product. An odd number keeps it definite."),
     CHOICE("ilu.schedule", pc.schedule, "auto", "auto|levels|dataflow",
            "On a GPU: a launch for each level, or one in which rows wait for each other. `auto` is `dataflow` on "
            "NVIDIA and `levels` on AMD."),

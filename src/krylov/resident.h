@@ -3,6 +3,7 @@
 #define KRYLOV_RESIDENT_H
 
 #include "src/krylov/ladder.h"
+#include "src/matrix/distribute.h"
 #include "src/matrix/null_space.h"
 
 /* The step that `auto` begins with: the last that converged, or else its first choice. */
@@ -40,6 +41,10 @@ struct System {
     Workspace space;
     int64_t analyses;
 };
+
+/* Collective. A system that has no matrix yet, and where that is to go. The caller destroys it, whatever the status. */
+Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
+                    Error *err);
 
 /* Collective. The side that these options solve with, its matrix up to date and ready for products. */
 Status system_side(System *system, const Options *options, Side **side, Error *err);

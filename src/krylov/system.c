@@ -1,6 +1,5 @@
 /* A system's life: plan, creation, new values, end. */
 #include "src/krylov/resident.h"
-#include "src/matrix/distribute.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -123,23 +122,33 @@ double system_deadline(const char *of_matrix, const char *of_job)
 
 void system_print_options(FILE *out) { options_print(option_table, out); }
 
-Status system_create(Platform *platform, const MatrixShape *shape, const char *options, const MatrixEntries *entries,
-                     MatrixValues values, System **out, Error *err)
+Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
+                    Error *err)
 {
     static int64_t last_id;
     Status rc = STATUS_OK;
-    System *system = NULL;
     Options parsed;
     SystemPlan plan;
     TRY(make_plan(platform, shape, options, &parsed, &plan, err));
-    Destination to = {.team = platform_team(platform, plan.ranks), .partition = parsed.partition};
-    TRY(team_agree(to.team, NEW_ARRAY(system, 1, err), err));
-    *system = (System){.id = ++last_id, .platform = platform, .options = parsed};
-    TRY(team_agree(to.team, NEW_ARRAY(system->vector_offsets, plan.ranks + 1, err), err));
-    TRY(platform_backend(platform, false, &to.cpu, err));
-    TRY(team_agree(to.team, platform_backend(platform, plan.on_gpu, &to.backend, err), err));
+    *to = (Destination){.team = platform_team(platform, plan.ranks), .partition = parsed.partition};
+    TRY(team_agree(to->team, NEW_ARRAY(*system, 1, err), err));
+    **system = (System){.id = ++last_id, .platform = platform, .options = parsed};
+    TRY(team_agree(to->team, NEW_ARRAY((*system)->vector_offsets, plan.ranks + 1, err), err));
+    TRY(platform_backend(platform, false, &to->cpu, err));
+    TRY(team_agree(to->team, platform_backend(platform, plan.on_gpu, &to->backend, err), err));
+done:
+    return rc;
+}
+
+Status system_create(Platform *platform, const MatrixShape *shape, const char *options, const MatrixEntries *entries,
+                     MatrixValues values, System **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    System *system = NULL;
+    Destination to;
+    TRY(system_begin(platform, shape, options, &system, &to, err));
     TRY(distribute(&to, shape, entries, values, &system->rows, &system->plain.a, err));
-    for (int rank = 0; rank <= plan.ranks; rank++)
+    for (int rank = 0; rank <= to.team->size; rank++)
         system->vector_offsets[rank] = system->rows->home[rank] * shape->block_size;
     *out = system;
     system = NULL;
@@ -202,6 +211,8 @@ Status system_side(System *system, const Options *options, Side **side, Error *e
     Status rc = STATUS_OK;
     const Matrix *a = system->plain.a;
     *side = options->transpose ? &system->transposed : &system->plain;
+    if (options->transpose && a->matrix_free)
+        return fail(err, STATUS_BAD_INPUT, "option transpose does not apply to a matrix-free operator");
     if (options->transpose)
         TRY(matrix_mirror(a, a->backend, system->rows, true, &system->transposed.a, err));
     TRY(matrix_prepare((*side)->a, options->pc.kernels, err));

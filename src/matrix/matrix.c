@@ -162,6 +162,8 @@ void matrix_destroy(Matrix **matrix)
     Matrix *a = *matrix;
     if (!a)
         return;
+    if (a->matrix_free)
+        a->matrix_free->release(a);
     for (Kernels kernels = 0; kernels < KERNEL_CHOICES; kernels++)
         drop_products(a, kernels);
     arena_free(&a->staging);
@@ -197,7 +199,7 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err)
     const SparseOps *ops = sparse_ops(a->backend, kernels);
     if (!ops)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor needs a GPU, and this matrix is on the CPU");
-    if (a->products[kernels].interior)
+    if (a->matrix_free || a->products[kernels].interior)
         return STATUS_OK;
     a->products[kernels].interior = ops->product_create(a->backend, &a->local.interior);
     a->products[kernels].boundary = a->backend->ops->native->product_create(a->backend, &a->local.boundary);
@@ -209,6 +211,10 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err)
 
 void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y)
 {
+    if (a->matrix_free) {
+        a->matrix_free->apply(a, x, y);
+        return;
+    }
     halo_begin(&a->halo, x);
     sparse_ops(a->backend, kernels)->product(a->products[kernels].interior, x, y);
     halo_end(&a->halo);

@@ -9,8 +9,22 @@
 
 typedef enum { KERNELS_NATIVE, KERNELS_VENDOR, KERNEL_CHOICES } Kernels;
 
+typedef struct Matrix Matrix;
+
+/* What makes a matrix of an operator that has no entries. Such a matrix is real, stores only its diagonal, and is
+ * symmetric but for its fixed rows, which are those of the identity. */
 typedef struct {
+    void (*apply)(Matrix *, const double *x, double *y);
+    /* Copies b to x in the fixed rows. Residuals then stay zero there, so that a method sees a symmetric matrix. */
+    void (*fix)(const Matrix *, const double *b, double *x);
+    /* Collective. Makes `*sparse`, which is created if NULL, a matrix on the same rows to precondition this one. */
+    Status (*approximate)(const Matrix *, Matrix **sparse, Error *);
+    void (*release)(Matrix *);
+} MatrixFreeOps;
+
+struct Matrix {
     Arena arena;
+    const MatrixFreeOps *matrix_free; /* or NULL */
     Backend *backend;
     const Team *team;
     const Distribution *rows; /* must outlive the matrix */
@@ -28,7 +42,7 @@ typedef struct {
     struct {
         Product *interior, *boundary;
     } products[KERNEL_CHOICES];
-} Matrix;
+};
 
 Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);
 
@@ -43,7 +57,8 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err);
 /* Frees the room for new values, for a matrix that may never get any. */
 void matrix_trim(Matrix *a);
 
-/* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL. */
+/* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL.
+ * A matrix-free operator gives its sparse approximation instead, on its own rows and back end. */
 Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
                      Error *err);
 

@@ -113,22 +113,31 @@ int rank_holding(const int64_t *offsets, int ranks, int64_t index)
 Status look_up(Arena *arena, const Team *team, const int64_t *offsets, const int *table, int64_t count,
                const int64_t *keys, int **answers, Error *err)
 {
+    *answers = look_up_items(arena, team, offsets, table, sizeof *table, count, keys, err);
+    return *answers ? STATUS_OK : err->status;
+}
+
+void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table, size_t item_size,
+                    int64_t count, const int64_t *keys, Error *err)
+{
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
-    int *holder = *answers = HOST_ARRAY(arena, int, count);
+    void *answers = arena_host(arena, count, item_size);
+    int *holder = HOST_ARRAY(&scratch, int, count);
     TRY(team_check(team, arena->backend, err));
     for (int64_t i = 0; i < count; i++)
         holder[i] = rank_holding(offsets, team->size, keys[i]);
     Route route;
     TRY(route_create(&scratch, team, count, holder, &route, err));
+    arena_drop(&scratch, holder);
     const int64_t *asked = route_forward(&route, &scratch, keys, sizeof *keys, err);
     TRY(asked ? STATUS_OK : err->status);
-    int *found = HOST_ARRAY(&scratch, int, route.received);
+    char *found = arena_host(&scratch, route.received, item_size);
     TRY(team_check(team, arena->backend, err));
     for (int64_t i = 0; i < route.received; i++)
-        found[i] = table[asked[i] - offsets[team->rank]];
-    TRY(route_back(&route, arena->backend, found, sizeof *found, *answers, err));
+        memcpy(found + i * item_size, (const char *)table + (asked[i] - offsets[team->rank]) * item_size, item_size);
+    TRY(route_back(&route, arena->backend, found, item_size, answers, err));
 done:
     arena_free(&scratch);
-    return rc;
+    return rc == STATUS_OK ? answers : NULL;
 }

@@ -30,4 +30,8 @@ int rank_holding(const int64_t *offsets, int ranks, int64_t index);
 Status look_up(Arena *arena, const Team *team, const int64_t *offsets, const int *table, int64_t count,
                const int64_t *keys, int **answers, Error *err);
 
+/* The same for a table of any items. NULL after a failure. */
+void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table, size_t item_size,
+                    int64_t count, const int64_t *keys, Error *err);
+
 #endif

@@ -152,6 +152,8 @@ Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
+    if (a->matrix_free)
+        return a->matrix_free->approximate(a, copy, err);
     if (!*copy)
         TRY(mirror_pattern(a, backend, rows, transposed, copy, err));
     Matrix *b = *copy;

@@ -77,5 +77,7 @@ static void apply(Precond *pc, const double *r, double *z) { pc->a->backend->ops
 
 static void release(Precond *pc) { pc->a->backend->ops->blocks_destroy(pc->state); }
 
-const PrecondOps precond_jacobi = {.analyse = analyse_points, .setup = setup, .apply = apply, .release = release};
-const PrecondOps precond_vpbjacobi = {.analyse = analyse_blocks, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_jacobi = {
+    .diagonal_suffices = true, .analyse = analyse_points, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_vpbjacobi = {
+    .diagonal_suffices = true, .analyse = analyse_blocks, .setup = setup, .apply = apply, .release = release};

@@ -12,4 +12,5 @@ static void apply(Precond *pc, const double *r, double *z)
     pc->a->backend->ops->copy(pc->a->backend, z, r, (size_t)scalar_rows(pc->a->rows) * sizeof *r);
 }
 
-const PrecondOps precond_none = {.analyse = nothing_to_do, .setup = nothing_to_do, .apply = apply};
+const PrecondOps precond_none = {
+    .diagonal_suffices = true, .analyse = nothing_to_do, .setup = nothing_to_do, .apply = apply};

@@ -30,6 +30,11 @@ Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **
                     .options = *options,
                     .a = a,
                     .fp32 = options->precision == PRECISION_FP32};
+    if (a->matrix_free && !pc->ops->diagonal_suffices) {
+        TRY(a->matrix_free->approximate(a, &pc->approximation, err));
+        pc->matrix_free = a;
+        pc->a = pc->approximation;
+    }
     TRY(analyse(pc, err));
     *out = pc;
     pc = NULL;
@@ -42,6 +47,8 @@ void precond_destroy(Precond **pc)
 {
     if (*pc && (*pc)->state)
         (*pc)->ops->release(*pc);
+    if (*pc)
+        matrix_destroy(&(*pc)->approximation);
     free(*pc);
     *pc = NULL;
 }
@@ -58,12 +65,16 @@ bool precond_matches(const Precond *pc, const PrecondOptions *options)
     return own->kind == options->kind && own->kernels == options->kernels && own->precision == options->precision &&
            own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
            own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation &&
-           own->overlap == options->overlap && amg_matches(&own->amg, &options->amg) &&
-           own->cpr.pressure_index == options->cpr.pressure_index && own->cpr.second_stage == options->cpr.second_stage;
+           own->overlap == options->overlap && own->degree == options->degree &&
+           amg_matches(&own->amg, &options->amg) && own->cpr.pressure_index == options->cpr.pressure_index &&
+           own->cpr.second_stage == options->cpr.second_stage;
 }
 
 Status precond_setup(Precond *pc, Error *err)
 {
+    const Matrix *a = pc->matrix_free;
+    if (a && a->matrix_free->approximate(a, &pc->approximation, err) != STATUS_OK)
+        return err->status;
     pc->note[0] = '\0';
     if (pc->options.precision == PRECISION_FP32 && !pc->fp32)
         precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");

@@ -10,6 +10,7 @@
     X("none", precond_none)                                                                                            \
     X("jacobi", precond_jacobi)                                                                                        \
     X("vpbjacobi", precond_vpbjacobi)                                                                                  \
+    X("chebyshev", precond_chebyshev)                                                                                  \
     X("bilu0", precond_bilu0)                                                                                          \
     X("dilu", precond_dilu)                                                                                            \
     X("eisenstat", precond_eisenstat)                                                                                  \
@@ -70,6 +71,7 @@ typedef struct {
     Schedule schedule;
     int patience, sweeps, subdomain_rows;
     int overlap; /* layers, or OVERLAP_AUTO */
+    int degree;
     double relaxation;
     AmgOptions amg;
     CprOptions cpr;
@@ -79,6 +81,8 @@ typedef struct {
 typedef struct Precond Precond;
 
 typedef struct {
+    bool diagonal_suffices; /* otherwise a matrix-free operator is replaced by its sparse approximation */
+
     /* Sets `state`. It may leave a failure with the back end. */
     Status (*analyse)(Precond *, Error *);
     Status (*setup)(Precond *, Error *);
@@ -98,7 +102,9 @@ struct Precond {
     const PrecondOps *ops;
     const char *name;
     PrecondOptions options;
-    const Matrix *a; /* must outlive it */
+    const Matrix *a;           /* must outlive it */
+    const Matrix *matrix_free; /* the operator that `a` approximates, or NULL */
+    Matrix *approximation;
     bool fp32, splits;
     bool unrecordable; /* `apply` must not be recorded */
     void *state;

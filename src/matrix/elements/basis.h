@@ -1,0 +1,23 @@
+/* A tensor-product basis on its own. Nothing here is collective. */
+#ifndef MATRIX_ELEMENTS_BASIS_H
+#define MATRIX_ELEMENTS_BASIS_H
+
+#include "kernels/tensor.h"
+#include "src/base/error.h"
+
+Status basis_check_sizes(const TensorBasis *basis, Error *err);
+
+/* The tables travel in one array: the weights, the interpolation matrix and the gradient matrix. */
+enum { MOST_BASIS_NUMBERS = LARGEST_TENSOR_SIDE * (1 + 2 * LARGEST_TENSOR_SIDE) };
+static inline int basis_numbers(const TensorBasis *basis) { return basis->points * (1 + 2 * basis->nodes); }
+
+/* Points the basis at its tables, if they are finite. */
+Status basis_set_tables(TensorBasis *basis, const double *numbers, Error *err);
+
+/* How many numbers one field of a batch has in its input, or its output. */
+int64_t basis_field_size(const TensorBasis *basis, const BasisBatch *batch, bool output);
+
+/* For a batch on the host, which passes through the device in pieces. */
+Status basis_apply(Backend *backend, const TensorBasis *basis, const BasisBatch *batch, Error *err);
+
+#endif

@@ -1,0 +1,42 @@
+/* alpha * mass + beta * diffusion on tensor-product elements, as a matrix without entries. The rows of Dirichlet
+ * nodes are those of the identity; their columns stay. Calls that take an Error are collective. */
+#ifndef MATRIX_ELEMENTS_OPERATOR_H
+#define MATRIX_ELEMENTS_OPERATOR_H
+
+#include "src/matrix/distribute.h"
+#include "src/matrix/elements/mesh.h"
+
+typedef struct {
+    Matrix matrix;
+    TensorBasis basis; /* on the host */
+    Tensor *tensor;
+    Mesh mesh;
+    Factors factors;
+    double *of_elements; /* a number for each node of each element, between a kernel and the sums */
+    GatherMap dirichlet; /* picks those rows */
+    double *at_dirichlet;
+    const double *line_tables; /* see weights.h */
+} ElementOperator;
+
+/* For a matrix from operator_create. */
+static inline ElementOperator *operator_of(const Matrix *a) { return (ElementOperator *)a; }
+
+/* From an upload to a distribution and the operator on it, which has no coefficients yet. The caller destroys both,
+ * whatever the status. */
+Status operator_create(const Destination *to, const MeshShape *shape, const MeshShare *share, Distribution **rows,
+                       Matrix **a, Error *err);
+
+/* Not collective. What is wrong with the scales, if anything. */
+Status operator_check_scales(const TermCoefficient terms[TERMS], Error *err);
+
+/* Refuses coefficients that are not finite, and then changes nothing. */
+Status operator_set_coefficients(Matrix *a, const TermCoefficient terms[TERMS], Error *err);
+
+/* The least that a product moves through this rank's device memory: factors, connectivity, x and y. */
+double operator_bytes(const Matrix *a);
+
+/* Not collective. The same product by the CPU back end's kernels, with vectors on the host. The ghosts are those of
+ * the last product. A failure is left with `cpu`. */
+void operator_apply_on_cpu(const Matrix *a, Backend *cpu, const double *x, double *y);
+
+#endif
