@@ -116,7 +116,7 @@ int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zm
 void *wire_watch(void *context, void *socket)
 {
     static const char address[] = "inproc://breaks";
-    if (!socket || zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED) != 0)
+    if (!socket || zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) != 0)
         return NULL;
     void *watch = zmq_socket(context, ZMQ_PAIR);
     if (!watch)
@@ -141,7 +141,11 @@ bool wire_next_break(void *watch, int *descriptor)
     Envelope event;
     if (!wire_receive(watch, false, &event))
         return false;
-    memcpy(descriptor, (const char *)zmq_msg_data(&event.header) + sizeof(uint16_t), sizeof *descriptor);
+    uint16_t kind;
+    memcpy(&kind, zmq_msg_data(&event.header), sizeof kind);
+    memcpy(descriptor, (const char *)zmq_msg_data(&event.header) + sizeof kind, sizeof *descriptor);
+    if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
+        *descriptor = WIRE_UNLISTED_KEY;
     envelope_close(&event);
     return true;
 }

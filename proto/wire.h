@@ -51,7 +51,8 @@ int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zm
 void *wire_watch(void *context, void *socket);
 void wire_close_watched(void **socket, void **watch);
 
-/* False if no report waits; else the descriptor that the connection had. */
+/* False if no report waits; else the descriptor that the connection had, or this for a key that was not admitted. */
+enum { WIRE_UNLISTED_KEY = -2 };
 bool wire_next_break(void *watch, int *descriptor);
 
 /* A number that nobody can guess, and never 0. */

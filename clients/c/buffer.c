@@ -40,6 +40,15 @@ static bool is_accepted(int connection, double deadline)
     return recv(connection, &mapped, 1, 0) == 1 && mapped;
 }
 
+/* Where a rank is on another host, any user of this one could listen under its name. */
+static bool leads_to_the_daemon(const Kd__Welcome *welcome, int connection)
+{
+    struct ucred peer;
+    return welcome->shared_case != KD__WELCOME__SHARED_DAEMON_UID ||
+           (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.uid == welcome->daemon_uid);
+}
+
 static bool hand_to_ranks(const kd_client *client, kd_buffer *buffer, int memory)
 {
     const Kd__Welcome *welcome = client->greeting->welcome;
@@ -49,7 +58,8 @@ static bool hand_to_ranks(const kd_client *client, kd_buffer *buffer, int memory
         if (connection < 0)
             return false;
         buffer->connections[buffer->connection_count++] = connection;
-        if (!handover_send(connection, (Handover){welcome->buffer_key, welcome->buffer_owner, buffer->id}, memory) ||
+        if (!leads_to_the_daemon(welcome, connection) ||
+            !handover_send(connection, (Handover){welcome->buffer_key, welcome->buffer_owner, buffer->id}, memory) ||
             !is_accepted(connection, deadline))
             return false;
     }

@@ -1,6 +1,7 @@
 #include "clients/c/client.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -16,23 +17,32 @@ static bool find_daemon(kd_client *client, const char *address, Fault *fault)
     if (!(address && *address) && !ranks)
         address = getenv("KRYLOVD_SERVER");
     if (!address || !*address)
-        return private_daemon_start(&client->settings, &client->daemon, &client->address, fault);
-    if (!address_parse(address, &client->address, fault))
-        return false;
-    return client->address.is_ipc || (client->address.port != 0 && client->address.host[0] != '*') ||
-           refuse(fault, INPUT, "'%.200s' is an address to listen on: a client needs the real host and port", address);
+        return private_daemon_start(&client->settings, &client->daemon, &client->contact.address, fault);
+    return contact_find(address, &client->settings, &client->contact, &client->key, fault);
+}
+
+/* The daemon sends replies to a routing id, which a later connection may claim. Among users who need not trust each
+ * other it must not be one of ZeroMQ's consecutive numbers. */
+static bool identify(const kd_client *client)
+{
+    const Contact *contact = &client->contact;
+    const uint64_t routing_id[] = {wire_secret(), wire_secret()};
+    if (contact->has_key || contact->address.is_ipc)
+        zmq_setsockopt(client->socket, ZMQ_ROUTING_ID, routing_id, sizeof routing_id);
+    return !contact->has_key || key_pair_apply(&client->key.pair, &contact->key, client->socket);
 }
 
 static bool open_socket(kd_client *client, Fault *fault)
 {
-    address_format(&client->address, client->address_text);
+    address_format(&client->contact.address, client->address_text);
+    contact_format(&client->contact, client->contact_text);
     client->context = zmq_ctx_new();
     client->socket = wire_socket(client->context, ZMQ_DEALER);
     client->watch = wire_watch(client->context, client->socket);
     if (!client->watch || (client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return refuse(fault, MEMORY, "cannot create a socket: %m");
     wire_set_option(client->socket, ZMQ_LINGER, GOODBYE_MILLISECONDS);
-    return address_attach(&client->address, client->socket, zmq_connect) ||
+    return (identify(client) && address_attach(&client->contact.address, client->socket, zmq_connect)) ||
            refuse(fault, INPUT, "cannot connect to %s: %m", client->address_text);
 }
 
@@ -46,8 +56,8 @@ static bool greet(kd_client *client, Fault *fault)
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
     client->greeting = client_ask(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
-    return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->address,
-                                            client->socket, client->settings.streams, fault);
+    return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->contact.address,
+                                            &client->key.pair, client->socket, client->settings.streams, fault);
 }
 
 static void client_free(kd_client *client)
@@ -67,6 +77,7 @@ static void client_free(kd_client *client)
         kd__reply__free_unpacked(client->greeting, NULL);
     if (client->wake_signal >= 0)
         close(client->wake_signal);
+    explicit_bzero(&client->key, sizeof client->key);
     free(client);
 }
 
@@ -106,7 +117,7 @@ void kd_disconnect(kd_client **client)
     client_free(self);
 }
 
-const char *kd_client_address(const kd_client *client) { return client ? client->address_text : ""; }
+const char *kd_client_address(const kd_client *client) { return client ? client->contact_text : ""; }
 
 void kd_set_progress(kd_client *client, kd_progress_fn callback, void *context)
 {

@@ -4,6 +4,7 @@
 #define CLIENT_CLIENT_H
 
 #include "clients/c/array.h"
+#include "clients/c/contact.h"
 #include "clients/c/dense.h"
 #include "clients/c/error.h"
 #include "clients/c/launch.h"
@@ -59,8 +60,9 @@ struct kd_request {
 
 struct kd_client {
     Settings settings;
-    Address address;
-    char address_text[ADDRESS_BYTES];
+    Contact contact;
+    ClientKey key; /* if the daemon has one */
+    char address_text[ADDRESS_BYTES], contact_text[CONTACT_BYTES];
     PrivateDaemon daemon;
     pid_t process;
 

@@ -53,13 +53,14 @@ kd_status kd_set_last_error(kd_status status, const char *message);
 
 typedef struct kd_client kd_client;
 
-/* `address` is tcp://HOST:PORT, HOST:PORT or ipc://PATH. NULL means $KRYLOVD_SERVER or, without that, a private
- * daemon that ends with the client or its process. These options belong to the library:
+/* `address` is tcp://HOST:PORT, HOST:PORT, ipc://PATH or the path of a connection file. NULL means $KRYLOVD_SERVER
+ * or, without that, a private daemon that ends with the client or its process. These options belong to the library:
  *   connect_timeout=SECONDS  for the daemon's first answer
  *   timeout=SECONDS          for each later call; by default a call waits as long as the daemon shows that it lives
  *   silence_timeout=SECONDS  after which a daemon that answers nothing counts as lost
  *   group_timeout=SECONDS    for the other members of a group to make the same call
  *   streams=N                the most connections to each rank for bulk data; 0 sends all of it through rank 0
+ *   key=FILE                 the secret key, for a daemon that asks for one; by default as in kd_key_create
  *   ranks=N                  start a private daemon with N ranks, whatever $KRYLOVD_SERVER says
  *   device=auto|gpu|cpu      of a private daemon, and the default of this client's matrices on any daemon */
 kd_status kd_connect(const char *address, const char *options, kd_client **client);
@@ -70,6 +71,16 @@ void kd_disconnect(kd_client **client);
 
 /* Where other clients can reach the same daemon. A private one takes only its user's, on its host. */
 const char *kd_client_address(const kd_client *client);
+
+typedef struct kd_key {
+    const char *path, *public_path; /* the secret, and the line for a daemon's list of authorised keys */
+    const char *user, *public_key;
+} kd_key;
+
+/* Makes a key and writes its two files, which must be new. NULL for `path` means $KRYLOVD_KEY, or else
+ * ~/.config/krylovd/key; for `user`, the login name. `is_admin` only marks the line: a daemon's list decides. */
+kd_status kd_key_create(const char *path, const char *user, int is_admin, kd_key **key);
+void kd_key_free(kd_key **key);
 
 /* ---- Shared memory ---- */
 
@@ -384,14 +395,19 @@ typedef struct kd_server_info {
     int64_t streamed_bytes;          /* of arrays that came or went in chunks, */
     int64_t relayed_bytes;           /* the part of them that rank 0 passed on for other ranks, */
     int64_t shared_bytes;            /* and of arrays in shared memory */
+    const char *user;                /* as whom the daemon knows this client */
+    int32_t is_admin, draining;
 } kd_server_info;
 
 /* Answered at once, also during a solve. */
 kd_status kd_server_status(kd_client *client, kd_server_info **info);
 void kd_server_info_free(kd_server_info **info);
 
-/* Asks the daemon to cancel what it is doing and end. */
+/* Asks the daemon to cancel what it is doing and end. This and the next are for administrators. */
 kd_status kd_server_stop(kd_client *client);
+
+/* Asks it to take no new jobs, and to end when those that it has are over. Returns at once. */
+kd_status kd_server_drain(kd_client *client);
 
 #ifdef __cplusplus
 }

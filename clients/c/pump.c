@@ -24,7 +24,7 @@ void client_send(kd_client *client, Kd__Request *request, zmq_msg_t *payload)
 {
     request->instance = client->greeting ? client->greeting->welcome->instance : 0;
     const int error = wire_send(client->socket, NULL, &request->base, payload);
-    if (error && !client->loss.status)
+    if (error && client->greeting && !client->loss.status) /* before that, the break will tell why */
         fault_set(&client->loss, KD__STATUS__LOST, "cannot send to the daemon at %s: %s", client->address_text,
                   zmq_strerror(error));
 }
@@ -57,12 +57,18 @@ static bool is_held(const kd_client *client, uint64_t id)
     return matrix;
 }
 
+static bool ends_the_connection(const Kd__Reply *reply)
+{
+    const Kd__Status status = reply->kind_case == KD__REPLY__KIND_FAILURE ? reply->failure->status : KD__STATUS__OK;
+    return status == KD__STATUS__LOST || (status == KD__STATUS__REFUSED && reply->id == 0);
+}
+
 static void dispatch(kd_client *client, Lane *lane, Kd__Reply **reply, zmq_msg_t *payload)
 {
     const Kd__Reply *given = *reply;
     kd_request *current = client->requests;
     Fault fault;
-    if (!lane && given->kind_case == KD__REPLY__KIND_FAILURE && given->failure->status == KD__STATUS__LOST) {
+    if (!lane && ends_the_connection(given)) {
         fault_from_wire(&client->loss, given->failure);
     } else if (lane || given->kind_case == KD__REPLY__KIND_CHUNK) {
         if (!streams_receive(&client->streams, lane, given, payload, &fault))
@@ -93,7 +99,7 @@ static void drain(kd_client *client, Lane *lane)
     }
 }
 
-static void note_break(kd_client *client)
+static void note_break(kd_client *client, bool unlisted)
 {
     char log[600] = "";
     if (client->daemon.pid)
@@ -103,9 +109,7 @@ static void note_break(kd_client *client)
                   "the daemon at %s has stopped, died or restarted, or the connection broke; its matrices are gone%s%s",
                   client->address_text, *log ? ". Its log ends:\n" : "", log);
     else
-        fault_set(&client->loss, KD__STATUS__UNREACHABLE,
-                  "%s closed the connection: it is not a krylovd daemon, or it belongs to another user",
-                  client->address_text);
+        contact_explain_break(client->context, &client->contact, &client->key, unlisted, &client->loss);
 }
 
 static void read_sockets(kd_client *client, int milliseconds)
@@ -130,7 +134,7 @@ static void read_sockets(kd_client *client, int milliseconds)
         drain(client, &streams->lanes[port]);
     drain(client, NULL); /* before a break, which may follow the daemon's last words */
     if (items[BREAKS].revents && !client->loss.status && wire_next_break(client->watch, &descriptor))
-        note_break(client);
+        note_break(client, descriptor == WIRE_UNLISTED_KEY);
 }
 
 /* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. */

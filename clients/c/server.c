@@ -55,7 +55,10 @@ static void describe(const kd_client *client, const Kd__ServerStatus *status, Ow
                                    .devices = pointers,
                                    .streamed_bytes = status->streamed_bytes,
                                    .relayed_bytes = status->relayed_bytes,
-                                   .shared_bytes = status->shared_bytes};
+                                   .shared_bytes = status->shared_bytes,
+                                   .user = status->user,
+                                   .is_admin = status->is_admin,
+                                   .draining = status->draining};
 }
 
 kd_status kd_server_status(kd_client *client, kd_server_info **info)
@@ -87,12 +90,15 @@ void kd_server_info_free(kd_server_info **info)
     *info = NULL;
 }
 
-kd_status kd_server_stop(kd_client *client)
+static kd_status wind_up(kd_client *client, Kd__Request__KindCase how)
 {
     Fault fault;
-    Kd__Reply *reply = ask(client, KD__REQUEST__KIND_STOP, KD__REPLY__KIND_STOPPING, &fault);
+    Kd__Reply *reply = ask(client, how, KD__REPLY__KIND_STOPPING, &fault);
     if (!reply)
         return publish(&fault);
     kd__reply__free_unpacked(reply, NULL);
     return KD_OK;
 }
+
+kd_status kd_server_stop(kd_client *client) { return wind_up(client, KD__REQUEST__KIND_STOP); }
+kd_status kd_server_drain(kd_client *client) { return wind_up(client, KD__REQUEST__KIND_DRAIN); }

@@ -1,8 +1,8 @@
 #include "clients/c/settings.h"
 
-#include <limits.h>
 #include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,11 +61,14 @@ static bool set(char *name, Settings *settings, Fault *fault)
         return set_count(name, text, &settings->ranks, fault);
     if (strcmp(name, "streams") == 0)
         return set_count(name, text, &settings->streams, fault);
+    if (strcmp(name, "key") == 0)
+        return snprintf(settings->key, sizeof settings->key, "%s", text) < PATH_MAX ||
+               refuse(fault, INPUT, "the path of the key is too long");
     if (strcmp(name, "device") == 0)
         return set_device(text, &settings->device, fault);
     return refuse(fault, INPUT,
                   "unknown option '%.63s'; a connection takes connect_timeout, timeout, silence_timeout, "
-                  "group_timeout, streams, ranks and device, and the solver's options go with a matrix or a solve",
+                  "group_timeout, streams, key, ranks and device, and the solver's options go with a matrix or a solve",
                   name);
 }
 

@@ -13,12 +13,13 @@ static const double PORT_PATIENCE_SECONDS = 0.5;
 static const double QUICK_CHUNK_SECONDS = 0.05, SLOW_CHUNK_SECONDS = 1;
 enum { IO_THREADS = 4, FIRST_CHUNK_BYTES = 128 << 10 };
 
-bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, void *socket, int most_per_rank,
-                  Fault *fault)
+bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, const KeyPair *own_key,
+                  void *socket, int most_per_rank, Fault *fault)
 {
     if (welcome->ranks < 1 || welcome->window < 1 || welcome->chunk_bytes < 8 || welcome->chunk_bytes % 8 != 0)
         return refuse(fault, PROTOCOL, "the daemon's welcome makes no sense");
-    *streams = (Streams){welcome, daemon, most_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
+    *streams =
+        (Streams){welcome, daemon, own_key, most_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
     streams->lanes = calloc(welcome->n_ports + 1, sizeof *streams->lanes);
     streams->cursors = calloc((size_t)welcome->ranks, sizeof *streams->cursors);
     streams->items = calloc(welcome->n_ports + EXTRA_POLL_ITEMS, sizeof *streams->items);
@@ -52,6 +53,12 @@ static Kd__Request new_request(const Streams *streams, Kd__Request__KindCase kin
     return request;
 }
 
+static bool encrypt_lane(const Streams *streams, const ProtobufCBinaryData *port_key, void *socket)
+{
+    return port_key->len == 0 ||
+           (port_key->len == KEY_BYTES && key_pair_apply(streams->own_key, (const Key *)port_key->data, socket));
+}
+
 /* A lane that cannot be opened just never answers. */
 static void open_lane(Streams *streams, size_t port)
 {
@@ -73,7 +80,8 @@ static void open_lane(Streams *streams, size_t port)
     Kd__Empty empty = KD__EMPTY__INIT;
     Kd__Request ping = new_request(streams, KD__REQUEST__KIND_PING, 0);
     ping.ping = &empty;
-    if (!address_attach(&address, lane->socket, zmq_connect) || wire_send(lane->socket, NULL, &ping.base, NULL) != 0)
+    if (!encrypt_lane(streams, &streams->welcome->ports[port]->key, lane->socket) ||
+        !address_attach(&address, lane->socket, zmq_connect) || wire_send(lane->socket, NULL, &ping.base, NULL) != 0)
         wire_close(&lane->socket);
 }
 

@@ -3,7 +3,7 @@
 #define CLIENT_STREAMS_H
 
 #include "clients/c/array.h"
-#include "proto/address.h"
+#include "proto/keys.h"
 #include "proto/wire.h"
 
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const Kd__Welcome *welcome;
     const Address *daemon;
+    const KeyPair *own_key;
     int most_per_rank;
     void *context;
     Lane *lanes; /* one for each port */
@@ -40,8 +41,8 @@ typedef struct {
 
 enum { EXTRA_POLL_ITEMS = 3 };
 
-bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, void *socket, int most_per_rank,
-                  Fault *fault);
+bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, const KeyPair *own_key,
+                  void *socket, int most_per_rank, Fault *fault);
 void streams_destroy(Streams *streams);
 
 /* The transfer and the arrays must last until streams_end. */

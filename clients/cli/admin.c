@@ -1,8 +1,11 @@
-/* status, devices and stop. */
+/* status, devices, stop and drain. */
 #include "clients/cli/commands.h"
 #include "clients/cli/remote.h"
 
 #include <inttypes.h>
+#include <unistd.h>
+
+enum { DRAIN_POLL_MICROSECONDS = 500000 };
 
 static bool require_server(const Arguments *arguments)
 {
@@ -37,6 +40,9 @@ bool command_status(const Arguments *arguments, json_t *report)
         put_integer(report, "queued_requests", info->queued_requests);
         put_integer(report, "finished_solves", info->finished_solves);
         put_integer(report, "device_bytes", info->device_bytes);
+        put_bool(report, "draining", info->draining);
+        put_text(report, "user", info->user);
+        put_bool(report, "admin", info->is_admin);
         if (!arguments->json)
             print_members(report);
     }
@@ -94,4 +100,29 @@ bool command_stop(const Arguments *arguments, json_t *report)
     kd_disconnect(&client);
     put_bool(report, "stopped", ok);
     return ok;
+}
+
+static bool await_end(kd_client *client)
+{
+    kd_server_info *info;
+    for (kd_status status; (status = kd_server_status(client, &info)) != KD_ERR_LOST; usleep(DRAIN_POLL_MICROSECONDS)) {
+        if (info)
+            progress_show("draining: %s, and %" PRId64 " queued", info->activity, info->queued_requests);
+        kd_server_info_free(&info);
+        if (!remote_check(status))
+            return false;
+    }
+    return true;
+}
+
+bool command_drain(const Arguments *arguments, json_t *report)
+{
+    kd_client *client = NULL;
+    const bool draining =
+        require_server(arguments) && remote_connect(arguments, &client) && remote_check(kd_server_drain(client));
+    const bool stopped = draining && arguments->wait && await_end(client);
+    kd_disconnect(&client);
+    put_bool(report, "draining", draining);
+    put_bool(report, "stopped", stopped);
+    return arguments->wait ? stopped : draining;
 }

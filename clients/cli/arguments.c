@@ -25,7 +25,9 @@ typedef struct {
 
 static const Flag FLAGS[] = {
     {"server", "ADDRESS", FLAGS_SERVER, TEXT, FIELD(server),
-     .help = "tcp://HOST:PORT or ipc://PATH; default: $KRYLOVD_SERVER"},
+     .help = "tcp://HOST:PORT, ipc://PATH or a connection file; default: $KRYLOVD_SERVER"},
+    {"key", "FILE", FLAGS_SERVER, TEXT, FIELD(key),
+     .help = "your secret key; default: $KRYLOVD_KEY, or ~/.config/krylovd/key"},
     {"ranks", "N", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "start a private daemon with N ranks",
      .key = "ranks"},
     {"device", "KIND", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "auto, gpu or cpu", .key = "device"},
@@ -61,6 +63,9 @@ static const Flag FLAGS[] = {
     {"repeat", "N", FLAGS_BENCH, INTEGER, FIELD(repeat), "timed solves of each variant; default: 3", .lowest = 1,
      .highest = 1000},
     {"seed", "N", FLAGS_MODEL, INTEGER, FIELD(seed), "of the model's random numbers; default: 1", .highest = INT64_MAX},
+    {"user", "NAME", FLAGS_KEYGEN, TEXT, FIELD(user), .help = "whose key it is; default: your login name"},
+    {"admin", NULL, FLAGS_KEYGEN, SWITCH, FIELD(admin), .help = "mark its line as an administrator's"},
+    {"wait", NULL, FLAGS_DRAIN, SWITCH, FIELD(wait), .help = "return only when the daemon has stopped"},
     {"json", NULL, FLAGS_REPORT, SWITCH, FIELD(json), .help = "print one JSON object"},
     {"help", NULL, ~0U, SWITCH, FIELD(help), "print this text", .letter = 'h'},
 };

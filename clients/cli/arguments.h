@@ -17,6 +17,8 @@ enum {
     FLAGS_MODEL = 1 << 6,
     FLAGS_DENSE = 1 << 7,
     FLAGS_PRODUCT = 1 << 8,
+    FLAGS_KEYGEN = 1 << 9,
+    FLAGS_DRAIN = 1 << 10,
 };
 
 enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
@@ -35,9 +37,10 @@ typedef struct {
     WordList operands, variants;
     Options connection, solver;
     const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
+    const char *key, *user;
     int64_t block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
-    bool dense, fp32, json, help;
+    bool dense, fp32, json, help, admin, wait;
 } Arguments;
 
 /* `argv[0]` is the command's name. */

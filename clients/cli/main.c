@@ -30,6 +30,8 @@ static const Command COMMANDS[] = {
     {"status", "", 0, 0, FLAGS_SERVER, command_status, "show what a daemon is doing"},
     {"devices", "", 0, 0, FLAGS_DAEMON, command_devices, "show each rank's host and device"},
     {"stop", "", 0, 0, FLAGS_SERVER, command_stop, "ask a daemon to end"},
+    {"drain", "", 0, 0, FLAGS_SERVER | FLAGS_DRAIN, command_drain, "ask a daemon to finish its jobs, and then end"},
+    {"keygen", "[FILE]", 0, 1, FLAGS_KEYGEN, command_keygen, "make a key; by default ~/.config/krylovd/key"},
 };
 enum { COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS };
 

@@ -49,6 +49,8 @@ static int on_progress(void *context, const kd_progress *progress)
 bool remote_connect(const Arguments *arguments, kd_client **client)
 {
     progress_show("connecting");
+    if (arguments->key) /* not as an option, which could hold no space or comma */
+        setenv("KRYLOVD_KEY", arguments->key, 1);
     if (!remote_check(kd_connect(arguments->server, arguments->connection.text, client)))
         return false;
     kd_set_progress(*client, on_progress, NULL);

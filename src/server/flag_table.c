@@ -1,5 +1,7 @@
 #include "src/server/flag_table.h"
 
+#include <string.h>
+
 #include "proto/wire.h"
 
 static Status flag_addresses(const Flag *flag, const char *text, void *field, Error *err)
@@ -31,6 +33,41 @@ static Status flag_gpu_ids(const Flag *flag, const char *text, void *field, Erro
                 text);
 }
 
+static Status flag_users(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)flag;
+    UserNames *names = field;
+    if (names->count == MOST_LOCAL_USERS)
+        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MOST_LOCAL_USERS);
+    if (!*text || snprintf(names->items[names->count++], USER_NAME_BYTES, "%s", text) >= USER_NAME_BYTES)
+        return fail(err, STATUS_BAD_INPUT, "takes a login name or a user id, not '%.63s'", text);
+    return STATUS_OK;
+}
+
+static bool parse_tcp_address(const char *before, const char *text, const char *after, Address *address)
+{
+    Fault ignored;
+    char whole[ADDRESS_BYTES];
+    return snprintf(whole, sizeof whole, "%s%s%s", before, text, after) < ADDRESS_BYTES &&
+           address_parse(whole, address, &ignored) && !address->is_ipc;
+}
+
+static Status flag_host(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)flag;
+    if (*text != '*' && parse_tcp_address("", text, ":0", field))
+        return STATUS_OK;
+    return fail(err, STATUS_BAD_INPUT, "takes a host's name or address without a port, not '%.63s'", text);
+}
+
+static Status flag_port(const Flag *flag, const char *text, void *field, Error *err)
+{
+    (void)flag;
+    if (parse_tcp_address(strchr(text, ':') ? "" : "127.0.0.1:", text, "", field))
+        return STATUS_OK;
+    return fail(err, STATUS_BAD_INPUT, "takes PORT or HOST:PORT, not '%.63s'", text);
+}
+
 Status flag_action(const Flag *flag, const char *text, void *field, Error *err)
 {
     (void)text, (void)err;
@@ -45,7 +82,16 @@ const Flag flag_table[MOST_FLAGS + 1] = {
      "tcp://HOST:PORT or ipc://PATH; may be repeated; port 0 takes a free one", DEFAULT_ADDRESS,
      .list_bytes = sizeof(AddressList)},
     {"trusted-network", NULL, flag_switch, AT(trusted_network),
-     "allow an address beyond loopback: whoever reaches it may use and stop the daemon"},
+     "allow an address beyond loopback without keys: whoever reaches it may use and stop the daemon"},
+    {"authorized-keys", "FILE", flag_path, AT(authorized_keys),
+     "encrypt TCP, and admit only the keys in this file; changes to it count within two seconds"},
+    {"key", "FILE", flag_path, AT(key),
+     "the daemon's secret key, from krylovctl keygen (default: a new one at each start)"},
+    {"allow-user", "NAME", flag_users, AT(allowed_users), "admit this user, or user id, over ipc too; may be repeated",
+     .list_bytes = sizeof(UserNames)},
+    {"connection-file", "FILE", flag_path, AT(connection_file),
+     "once ready, write the address and the public key here, for KRYLOVD_SERVER"},
+    {"advertise", "HOST", flag_host, AT(advertise), "the host to name in the connection file"},
 
     {"device", "auto|gpu|cpu", flag_choice, AT(platform.device),
      "auto falls back to the CPU, and says so; gpu without a GPU is an error"},
@@ -80,6 +126,13 @@ const Flag flag_table[MOST_FLAGS + 1] = {
     {"rank-timeout", "TIME", flag_seconds, AT(limits.rank_seconds),
      "after which a frozen rank fails the waiting jobs; 0 means never", "10s"},
 
+    {"metrics", "[HOST:]PORT", flag_port, AT(metrics), "serve /metrics and /healthz over HTTP, by default on loopback"},
+    {"public-metrics", NULL, flag_switch, AT(public_metrics), "allow that beyond loopback, for anyone to read"},
+    {"log-format", "text|json", flag_choice, AT(log_format), "of the log, on standard error", "text"},
+    {"log-requests", "auto|on|off", flag_choice, AT(log_requests),
+     "log a line for each request; auto is off only with --stop-on-eof", "auto"},
+    {"config", "FILE", flag_path, AT(config),
+     "read flags from lines of 'name = value'; the command line overrides them"},
     {"stop-on-eof", NULL, flag_switch, AT(stop_on_eof), "stop when standard input ends"},
     {"list-options", NULL, flag_action, AT(action), "print the options of matrices and solves",
      .low = ACTION_LIST_OPTIONS},

@@ -32,7 +32,8 @@ void flags_print_help(FILE *out)
             snprintf(help, sizeof help, "%s (default %s)", flag->help, flag->default_text);
         print_wrapped(out, fprintf(out, "%-*s", HELP_COLUMN, usage), flag->default_text ? help : flag->help);
     }
-    fputs("\nkrylovctl stop, or SIGUSR1, stops it cleanly.\n", out);
+    fputs("\nkrylovctl stop, or SIGUSR1, stops it cleanly. krylovctl drain, or SIGUSR2, lets its jobs end first.\n",
+          out);
 }
 
 /* The defaults, the configuration file and the command line are read in turn, and each replaces the lists before. */
@@ -87,14 +88,71 @@ static Status read_command_line(int argc, char **argv, Flags *flags, Error *err)
     return STATUS_OK;
 }
 
+static const Flag *find_setting(const char *name)
+{
+    for (const Flag *flag = flag_table; flag->name; flag++)
+        if (strcmp(flag->name, name) == 0 && flag->read != flag_action && flag->offset != offsetof(Flags, config))
+            return flag;
+    return NULL;
+}
+
+static bool read_setting(Source *source, const TextFile *file, char *name, Fault *fault)
+{
+    char path[2 * PATH_MAX];
+    Error cause;
+    const char *value = text_split(name), *folder_end = strrchr(file->path, '/');
+    const Flag *flag = find_setting(name);
+    if (!flag)
+        return text_refuse(file, fault,
+                           "'%.63s' is not a setting; write 'name = value', with a flag's name less its --", name);
+    if (!value && flag->value)
+        return text_refuse(file, fault, "%s needs a value: %s = %s", name, name, flag->value);
+    if (source->given[flag - flag_table] && !flag->list_bytes)
+        return text_refuse(file, fault, "%s is set twice", name);
+    if (!value)
+        value = "true";
+    if (flag->read == flag_path && *value == '~')
+        return text_refuse(file, fault, "%s starts with ~, which only a shell expands; write the whole path", name);
+    if (flag->read == flag_path && *value && *value != '/' && folder_end) {
+        snprintf(path, sizeof path, "%.*s/%s", (int)(folder_end - file->path), file->path, value);
+        value = path;
+    }
+    return set_flag(source, flag, value, &cause) == STATUS_OK || text_refuse(file, fault, "%s %s", name, cause.message);
+}
+
+static Status read_configuration(const char *path, Flags *flags, Error *err)
+{
+    Source source = {.flags = flags};
+    TextFile file;
+    Fault fault;
+    bool ok = text_open(&file, path, &fault);
+    for (char *line; ok && (line = text_line(&file));)
+        ok = read_setting(&source, &file, line, &fault);
+    text_close(&file);
+    return ok ? STATUS_OK : fail(err, STATUS_BAD_INPUT, "%.500s", fault.message);
+}
+
 static Status check_exposure(const Flags *flags, Error *err)
 {
-    for (int i = 0; i < flags->listen.count; i++)
-        if (!flags->trusted_network && !listener_is_local(&flags->listen.items[i]))
-            return fail(err, STATUS_BAD_INPUT,
-                        "listening on %s would let anyone who reaches it use and stop the daemon; add "
-                        "--trusted-network if that is safe",
-                        flags->listen.items[i].host);
+    const bool has_keys = *flags->authorized_keys.text;
+    const Address *widest = listener_widest(&flags->listen);
+    if (has_keys && flags->trusted_network)
+        return fail(err, STATUS_BAD_INPUT, "--trusted-network admits everyone, so it cannot go with --authorized-keys");
+    if (!has_keys && *flags->key.text)
+        return fail(err, STATUS_BAD_INPUT, "--key needs --authorized-keys, which says who may connect");
+    if (!has_keys && !flags->trusted_network && !listener_is_local(widest))
+        return fail(
+            err, STATUS_BAD_INPUT,
+            "listening on %s would let anyone who reaches it use and stop the daemon; add --authorized-keys, or "
+            "--trusted-network if that is safe",
+            widest->host);
+    if (flags->allowed_users.count > 0 && !listener_has_ipc(&flags->listen))
+        return fail(err, STATUS_BAD_INPUT, "--allow-user is for ipc, and no --listen names such an address");
+    if (*flags->metrics.host && !listener_is_local(&flags->metrics) && !flags->public_metrics &&
+        !flags->trusted_network)
+        return fail(err, STATUS_BAD_INPUT,
+                    "metrics on %s would be open to anyone who reaches it; add --public-metrics if that is safe",
+                    flags->metrics.host);
     return STATUS_OK;
 }
 
@@ -103,7 +161,13 @@ Status flags_parse(int argc, char **argv, Flags *flags, Error *err)
     Status rc;
     TRY(read_defaults(flags, err));
     TRY(read_command_line(argc, argv, flags, err));
+    if (*flags->config.text) {
+        TRY(read_configuration(flags->config.text, flags, err));
+        TRY(read_command_line(argc, argv, flags, err));
+    }
     TRY(check_exposure(flags, err));
+    if (flags->log_requests == REQUEST_LOG_AUTO) /* nobody reads the log of a private daemon, which lies in memory */
+        flags->log_requests = flags->stop_on_eof ? REQUEST_LOG_OFF : REQUEST_LOG_ON;
     flags->platform.gpu_ids = flags->gpu_ids.count ? flags->gpu_ids.items : NULL;
     flags->platform.gpu_id_count = flags->gpu_ids.count;
 done:

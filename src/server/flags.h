@@ -6,10 +6,12 @@
 #include "src/matrix/platform.h"
 #include "src/server/flag_values.h"
 #include "src/server/limits.h"
+#include "src/server/log.h"
+#include "src/server/user.h"
 
 #include <stdio.h>
 
-enum { MOST_ADDRESSES = 16, MOST_GPU_IDS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
+enum { MOST_ADDRESSES = 16, MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
 
 typedef enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_OPTIONS } Action;
 
@@ -24,12 +26,25 @@ typedef struct {
 } GpuIds;
 
 typedef struct {
+    char items[MOST_LOCAL_USERS][USER_NAME_BYTES];
+    int count;
+} UserNames;
+
+typedef enum { REQUEST_LOG_AUTO, REQUEST_LOG_ON, REQUEST_LOG_OFF } RequestLog;
+
+typedef struct {
     Action action;
     AddressList listen;
     bool trusted_network, stop_on_eof;
     int streams;
     PlatformOptions platform;
     GpuIds gpu_ids;
+    FlagPath config, authorized_keys, key, connection_file;
+    UserNames allowed_users;
+    Address advertise, metrics; /* the host is empty if the flag is not given */
+    bool public_metrics;
+    LogFormat log_format;
+    RequestLog log_requests;
     Limits limits;
     FlagPath state_dir;
 } Flags;

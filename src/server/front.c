@@ -1,10 +1,17 @@
 #include "src/server/front.h"
 
 #include "src/base/clock.h"
+#include "src/server/connection_file.h"
+#include "src/server/dispatch.h"
+#include "src/server/doorkeeper.h"
+#include "src/server/drain.h"
+#include "src/server/exporter.h"
+#include "src/server/gauges.h"
+#include "src/server/journal.h"
 #include "src/server/listener.h"
 #include "src/server/log.h"
+#include "src/server/metrics.h"
 #include "src/server/overdue.h"
-#include "src/server/relay.h"
 #include "src/server/replies.h"
 
 #include <errno.h>
@@ -19,30 +26,37 @@ enum { QUICK_PROBES = 20, LAST_REPLIES_MILLISECONDS = 500 };
 struct Front {
     Registry registry;
     void *context, *watch;
-    Address addresses[MOST_ADDRESSES];
-    int bound_count;
+    Doorkeeper *doorkeeper;
+    AddressList bound;
+    ConnectionFile connection_file;
+    Exporter *exporter; /* or NULL */
+    Address exporter_address;
     pthread_t thread;
     bool thread_runs;
     double next_tick, next_slow_probe;
     Task *stop_task;      /* NULL once it is in the queue */
     double stop_deadline; /* 0 until then */
-    Fault farewell;
     bool stopped;
 };
 
 static atomic_int signalled;
+static atomic_bool drain_signalled;
 
-static void note_signal(int number) { signalled = number; }
+static void note_signal(int number)
+{
+    if (number == SIGUSR2)
+        drain_signalled = true;
+    else
+        signalled = number;
+}
 
 /* ---- Clients that leave, and the daemon's own end ---- */
 
-static void end_session(Registry *registry, Session *session)
+static void withdraw_addresses(Front *front)
 {
-    if (session->call)
-        job_leave(registry, session->call);
-    while (session->holds)
-        jobs_release(registry, session, session->holds);
-    session_remove(registry, session);
+    connection_file_withdraw(&front->connection_file);
+    while (front->bound.count > 0)
+        listener_unlink(&front->bound.items[--front->bound.count]);
 }
 
 static void begin_stop(Front *front, const char *cause)
@@ -51,12 +65,11 @@ static void begin_stop(Front *front, const char *cause)
     if (!front->stop_task)
         return;
     log_line("stopping: %s", cause);
-    fault_set(&front->farewell, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
-    while (front->bound_count > 0)
-        listener_unlink(&front->addresses[--front->bound_count]);
+    fault_set(&registry->farewell, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
+    withdraw_addresses(front);
     for (Session *session = registry->sessions; session; session = session->next)
         if (session->call)
-            job_abort(registry, session->call->job, &front->farewell);
+            job_abort(registry, session->call->job, &registry->farewell);
     while (registry->sessions)
         end_session(registry, registry->sessions);
     queue_add(registry->options.queue, front->stop_task);
@@ -80,6 +93,23 @@ static double lease_of(const Front *front)
     return seconds > 0 ? seconds : INFINITY;
 }
 
+static Health health_of(const Front *front)
+{
+    if (!front->stop_task)
+        return HEALTH_STOPPING;
+    if (front->registry.frozen_rank >= 0)
+        return HEALTH_FROZEN;
+    return front->registry.draining ? HEALTH_DRAINING : HEALTH_OK;
+}
+
+static void publish_state(const Front *front)
+{
+    if (!front->exporter)
+        return;
+    gauges_publish(&front->registry);
+    exporter_report(front->exporter, health_of(front));
+}
+
 static void tick(Front *front, double now)
 {
     Registry *registry = &front->registry;
@@ -96,107 +126,32 @@ static void tick(Front *front, double now)
         if (session->gone)
             end_session(registry, session);
     }
+    review_sessions(registry);
     jobs_expire(registry);
+    if (drain_signalled)
+        drain_begin(registry, "it was signalled");
+    if (drain_is_over(registry, now))
+        begin_stop(front, "it has been drained");
+    publish_state(front);
     if (front->stop_deadline > 0 && now > front->stop_deadline) {
         log_line("the ranks are still in a step that cannot be interrupted; ending without them");
+        log_stop();
         _exit(EXIT_FAILURE);
     }
 }
 
 /* ---- Requests ---- */
 
-static bool greet(Registry *registry, Inbound *inbound, Fault *fault)
-{
-    const Peer *peer = &inbound->envelope.peer;
-    Session *session = session_find(registry, peer);
-    if (inbound->request->hello->protocol < WIRE_PROTOCOL)
-        return refuse(fault, PROTOCOL, "the client speaks protocol %u, but the daemon needs %d",
-                      inbound->request->hello->protocol, WIRE_PROTOCOL);
-    if (session) /* a peer may choose its routing id, so this need not be the same client */
-        end_session(registry, session);
-    if (!(session = session_add(registry, peer, &ANONYMOUS_USER, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
-        return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
-    session->renews_lease = inbound->request->hello->renews_lease;
-    session->quick_probes = 2; /* its break may have been reported before its greeting was read */
-    reply_welcome(registry, session, inbound->request->id);
-    return true;
-}
-
-static void cancel(Registry *registry, Call *call, const Kd__Cancel *request)
-{
-    Fault fault = {KD__STATUS__CANCELLED, "the call has been cancelled"};
-    if (request->failure)
-        fault_from_wire(&fault, request->failure);
-    job_interrupt(registry, call, &fault);
-}
-
-/* A commit or cancel may cross its job's last reply, and a release needs none: with no subject, they do nothing. */
-static bool serve_client(Front *front, Session *session, Inbound *inbound, Fault *fault)
-{
-    Registry *registry = &front->registry;
-    const Kd__Request *request = inbound->request;
-    Call *call = session->call && session->call->request->id == request->id ? session->call : NULL;
-    Hold *hold;
-    switch (request->kind_case) {
-    case KD__REQUEST__KIND_JOB: return job_submit(registry, session, inbound, fault);
-    case KD__REQUEST__KIND_PUT:
-    case KD__REQUEST__KIND_GET: return relay_chunk(registry, session, inbound, fault);
-    case KD__REQUEST__KIND_PING: reply_progress(registry, session, request->id); break;
-    case KD__REQUEST__KIND_STATUS: reply_status(registry, session, request->id); break;
-    case KD__REQUEST__KIND_GOODBYE: end_session(registry, session); break;
-    case KD__REQUEST__KIND_STOP:
-        reply_stopping(registry, session, request->id);
-        begin_stop(front, "a client has asked for it");
-        break;
-    case KD__REQUEST__KIND_COMMIT:
-        if (call)
-            job_commit(registry, call);
-        break;
-    case KD__REQUEST__KIND_CANCEL:
-        if (call)
-            cancel(registry, call, request->cancel);
-        break;
-    case KD__REQUEST__KIND_RELEASE:
-        if ((hold = session_hold(session, request->release->matrix)))
-            jobs_release(registry, session, hold);
-        break;
-    default: return refuse(fault, PROTOCOL, "the daemon does not serve this kind of request");
-    }
-    return true;
-}
-
-static bool serve_request(Front *front, Inbound *inbound, Fault *fault)
-{
-    Registry *registry = &front->registry;
-    if (!front->stop_task) {
-        *fault = front->farewell;
-        return false;
-    }
-    if (inbound->request->kind_case == KD__REQUEST__KIND_HELLO)
-        return greet(registry, inbound, fault);
-    Session *session = session_find(registry, &inbound->envelope.peer);
-    if (inbound->request->instance == 0)
-        return refuse(fault, PROTOCOL, "a client says hello first, and then names the welcome's instance");
-    if (inbound->request->instance != registry->options.instance)
-        return refuse(fault, LOST, "the daemon has restarted, and the old one's matrices are gone");
-    if (!session)
-        return refuse(
-            fault, LOST,
-            "the connection to the daemon was broken or its lease ended, and this client's matrices are gone");
-    session->silence = 0;
-    return serve_client(front, session, inbound, fault);
-}
-
 static void read_request(Front *front)
 {
     Inbound inbound;
-    Fault fault;
     if (!inbound_receive(front->registry.socket, &inbound))
         return;
-    const uint64_t id = inbound.request ? inbound.request->id : 0;
-    if (inbound.request && !serve_request(front, &inbound, &fault))
-        send_failure(inbound.socket, &inbound.envelope.peer, id, &fault);
+    if (inbound.request)
+        dispatch_request(&front->registry, &inbound);
     inbound_close(&inbound);
+    if (front->registry.asked_to_stop)
+        begin_stop(front, "a client has asked for it");
 }
 
 static void finish_tasks(Front *front)
@@ -250,7 +205,9 @@ static void *serve(void *argument)
 
 static Status open_sockets(Front *front, Error *err)
 {
+    Status rc;
     const Flags *flags = front->registry.options.flags;
+    const Admission *admission = front->registry.options.admission;
     front->context = zmq_ctx_new();
     void *socket = front->registry.socket = wire_socket(front->context, ZMQ_ROUTER);
     if (!(front->watch = wire_watch(front->context, socket)))
@@ -260,26 +217,40 @@ static Status open_sockets(Front *front, Error *err)
      * limit would only delay the keep-alives' verdict. */
     if (lease_of(front) < KEEP_ALIVE_SECONDS)
         wire_set_option(socket, ZMQ_TCP_MAXRT, (int)ceil(1e3 * lease_of(front)));
-    for (; front->bound_count < flags->listen.count; front->bound_count++) {
-        front->addresses[front->bound_count] = flags->listen.items[front->bound_count];
-        if (listener_bind(socket, &front->addresses[front->bound_count], err) != STATUS_OK)
-            return err->status;
+    TRY(doorkeeper_start(front->context, admission->keyring, &front->doorkeeper, err));
+    for (AddressList *bound = &front->bound; bound->count < flags->listen.count; bound->count++) {
+        bound->items[bound->count] = flags->listen.items[bound->count];
+        TRY(listener_bind(socket, admission, &bound->items[bound->count], err));
     }
-    return STATUS_OK;
+    front->exporter_address = flags->metrics;
+    if (*flags->metrics.host)
+        TRY(exporter_start(&front->exporter_address, &front->exporter, err));
+done:
+    return rc;
 }
 
-static void announce(const Front *front)
+static Status announce(Front *front, Error *err)
 {
+    const FrontOptions *options = &front->registry.options;
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(SIGUSR1, &action, NULL);
+    sigaction(SIGUSR2, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
-    for (int i = 0; i < front->bound_count; i++) {
+    publish_state(front);
+    if (connection_file_publish(&front->connection_file, options->flags, &front->bound, options->admission, err) !=
+        STATUS_OK)
+        return err->status;
+    if (front->exporter)
+        printf("krylovd: metrics on http://%s:%d/metrics\n", front->exporter_address.host,
+               front->exporter_address.port);
+    for (int i = 0; i < front->bound.count; i++) {
         char text[ADDRESS_BYTES];
-        address_format(&front->addresses[i], text);
+        address_format(&front->bound.items[i], text);
         printf("krylovd: listening on %s\n", text);
     }
     (void)fflush(stdout);
+    return STATUS_OK;
 }
 
 Status front_start(const FrontOptions *options, Front **out, Error *err)
@@ -290,8 +261,9 @@ Status front_start(const FrontOptions *options, Front **out, Error *err)
     front->registry = (Registry){*options, .start_time = clock_seconds(), .frozen_rank = -1};
     if (!(front->stop_task = task_new(&(Order){.kind = ORDER_STOP, .ranks = options->ranks})))
         TRY(fail(err, STATUS_NO_MEMORY, "out of host memory"));
+    journal_start(options->flags->log_requests == REQUEST_LOG_ON);
     TRY(open_sockets(front, err));
-    announce(front);
+    TRY(announce(front, err));
     if ((errno = pthread_create(&front->thread, NULL, serve, front)) != 0)
         TRY(fail(err, STATUS_INTERNAL, "cannot start a thread: %m"));
     front->thread_runs = true;
@@ -306,9 +278,11 @@ void front_join(Front **front)
         return;
     if (self->thread_runs)
         pthread_join(self->thread, NULL);
-    while (self->bound_count > 0)
-        listener_unlink(&self->addresses[--self->bound_count]);
+    withdraw_addresses(self);
+    exporter_stop(&self->exporter);
     wire_close_watched(&self->registry.socket, &self->watch);
+    zmq_ctx_shutdown(self->context);
+    doorkeeper_join(&self->doorkeeper);
     wire_end_context(&self->context);
     task_free(&self->registry, self->stop_task);
     free(self);

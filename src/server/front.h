@@ -12,6 +12,7 @@ typedef struct Front Front;
 typedef struct {
     const Flags *flags;
     const Platform *platform;
+    const Admission *admission;
     Store *store; /* rank 0's */
     Queue *queue;
     Ledger *ledger;

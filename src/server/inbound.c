@@ -1,5 +1,7 @@
 #include "src/server/inbound.h"
 
+#include "src/server/journal.h"
+
 #include <inttypes.h>
 
 static int most_header_bytes = WIRE_HEADER_BYTES, most_chunk_bytes = WIRE_CHUNK_BYTES;
@@ -44,6 +46,7 @@ bool inbound_receive(void *socket, Inbound *inbound)
         return false;
     if (!read_header(inbound, &fault)) {
         send_failure(socket, &inbound->envelope.peer, inbound->request ? inbound->request->id : 0, &fault);
+        journal_request(NULL, inbound->request, &fault);
         drop_request(inbound);
     }
     return true;

@@ -1,6 +1,7 @@
 #include "src/server/job.h"
 
 #include "src/base/clock.h"
+#include "src/server/journal.h"
 #include "src/server/kind.h"
 #include "src/server/replies.h"
 
@@ -54,6 +55,7 @@ static void job_free(Registry *registry, Job *job)
 
 static void fail_job(Registry *registry, Job *job, const Fault *fault)
 {
+    journal_job(job, fault);
     answer_with_failure(registry, job, fault);
     job_free(registry, job);
 }
@@ -98,6 +100,7 @@ static void succeed(Registry *registry, Job *job)
         hand_over_matrix(registry, job);
     registry->finished_solves += job->kind->solves;
     count_traffic(registry, job->task.order);
+    journal_job(job, job->task.cancelled && job->new_record ? &job->interruption : NULL);
     for (int member = 0; member < job->call_count; member++) {
         if (job->calls[member]->session)
             reply_done(registry, job, member);
@@ -119,6 +122,7 @@ static void finish_task(void *registry, Task *task)
         succeed(registry, job);
     } else {
         job->state = JOB_RECEIVING;
+        job->upload_start = clock_seconds();
         for (int member = 0; member < job->call_count; member++)
             if (job->calls[member]->owes_commit)
                 reply_ready(registry, job, member);
@@ -309,8 +313,10 @@ void job_commit(Registry *registry, Call *call)
         return;
     }
     call->owes_commit = false;
-    if (--job->commits_owed == 0)
-        enqueue(registry, job, JOB_RUNNING);
+    if (--job->commits_owed > 0)
+        return;
+    job->upload_end = clock_seconds();
+    enqueue(registry, job, JOB_RUNNING);
 }
 
 /* ---- Ending early ---- */

@@ -34,6 +34,7 @@ struct Job {
     double arrival, deadline; /* on clock_seconds; and the seconds that it has from then, or 0 */
     double gather_seconds, gather_deadline;
     Fault interruption;
+    double upload_start, upload_end; /* on clock_seconds; 0 if it has not come to that */
 };
 
 /* Takes over the request and its payload. */

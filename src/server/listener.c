@@ -19,6 +19,23 @@ bool listener_is_local(const Address *address)
            (inet_pton(AF_INET, address->host, &number) == 1 && ntohl(number.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
+const Address *listener_widest(const AddressList *list)
+{
+    const Address *widest = list->items;
+    for (const Address *address = widest; address < list->items + list->count; address++)
+        if (!address->is_ipc && (widest->is_ipc || (listener_is_local(widest) && !listener_is_local(address))))
+            widest = address;
+    return widest;
+}
+
+bool listener_has_ipc(const AddressList *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->items[i].is_ipc)
+            return true;
+    return false;
+}
+
 static bool is_file(const Address *address) { return address->is_ipc && address->host[0] != '@'; }
 
 /* ZeroMQ deletes whatever is at the path, so only a socket that nobody serves may be there. */
@@ -51,18 +68,17 @@ static Address resolved(const Address *address)
     return numeric;
 }
 
-Status listener_bind(void *socket, Address *address, Error *err)
+Status listener_bind(void *socket, const Admission *admission, Address *address, Error *err)
 {
     char text[ADDRESS_BYTES];
     size_t size = sizeof text;
-    const uid_t user = geteuid();
+    const mode_t mode = admission->local_count > 1 ? DEFFILEMODE : S_IRUSR | S_IWUSR;
     const Address numeric = resolved(address);
     address_format(address, text);
     if (is_file(address) && check_path_is_free(address->host, err) != STATUS_OK)
         return err->status;
-    if ((address->is_ipc && zmq_setsockopt(socket, ZMQ_IPC_FILTER_UID, &user, sizeof user) != 0) ||
-        !address_attach(&numeric, socket, zmq_bind) ||
-        (is_file(address) && chmod(address->host, S_IRUSR | S_IWUSR) != 0) ||
+    if (!admission_guard(admission, socket, address->is_ipc) || !address_attach(&numeric, socket, zmq_bind) ||
+        (is_file(address) && chmod(address->host, mode) != 0) ||
         zmq_getsockopt(socket, ZMQ_LAST_ENDPOINT, text, &size) != 0)
         return fail(err, STATUS_BAD_INPUT, "cannot listen on %s: %s", text, zmq_strerror(errno));
     if (!address->is_ipc)

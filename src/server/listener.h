@@ -2,14 +2,17 @@
 #ifndef SERVER_LISTENER_H
 #define SERVER_LISTENER_H
 
-#include "proto/address.h"
-#include "src/base/error.h"
+#include "src/server/admission.h"
 
 /* Whether only this host can connect to it. */
 bool listener_is_local(const Address *address);
 
-/* Port 0 is replaced by the real one. An ipc socket admits only the daemon's own user. */
-Status listener_bind(void *socket, Address *address, Error *err);
+/* The most exposed of them. */
+const Address *listener_widest(const AddressList *list);
+bool listener_has_ipc(const AddressList *list);
+
+/* Port 0 is replaced by the real one. */
+Status listener_bind(void *socket, const Admission *admission, Address *address, Error *err);
 
 /* Removes what listener_bind left in the file system. */
 void listener_unlink(const Address *address);

@@ -4,6 +4,7 @@
 #include "src/server/inbound.h"
 #include "src/server/listener.h"
 #include "src/server/log.h"
+#include "src/server/metrics.h"
 #include "src/server/rank.h"
 
 #include <malloc.h>
@@ -18,6 +19,7 @@ enum { EXIT_USAGE = 2, STREAMS_TO_FILL_A_HOST = 4 };
 
 typedef struct {
     Rank rank;
+    Admission admission;
     Ports *ports;
     PortAddress *port_addresses;
     Queue queue;
@@ -25,12 +27,15 @@ typedef struct {
     Front *front;
 } Daemon;
 
-static void prepare_process(void)
+static void prepare_process(const Flags *flags)
 {
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends it to every rank; rank 0 acts for all */
+    (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends these two to every rank; rank 0 acts for all */
+    (void)signal(SIGUSR2, SIG_IGN);
+    if (*flags->authorized_keys.text) /* by custom it asks for a reload, which happens anyway */
+        (void)signal(SIGHUP, SIG_IGN);
     /* ZeroMQ allocates every chunk anew. Handing its pages back each time would halve the upload rate. */
     mallopt(M_MMAP_THRESHOLD, 2 * WIRE_CHUNK_BYTES);
     mallopt(M_TRIM_THRESHOLD, 2 * WIRE_WINDOW * WIRE_CHUNK_BYTES);
@@ -41,7 +46,7 @@ static void prepare_process(void)
     }
 }
 
-static void log_start(const Rank *rank)
+static void log_ranks(const Rank *rank)
 {
     cpu_set_t cpus;
     log_line("version " PACKAGE_VERSION " with %d rank%s", rank->world.size, rank->world.size == 1 ? "" : "s");
@@ -55,29 +60,23 @@ static void log_start(const Rank *rank)
                  "give mpirun --bind-to none");
 }
 
-static const Address *widest_address(const Flags *flags)
-{
-    const Address *widest = flags->listen.items;
-    for (const Address *address = widest; address < flags->listen.items + flags->listen.count; address++)
-        if (!address->is_ipc && (widest->is_ipc || (listener_is_local(widest) && !listener_is_local(address))))
-            widest = address;
-    return widest;
-}
-
 static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions *shared, PortAddress *mine, Error *err)
 {
     Status rc;
     Rank *rank = &daemon->rank;
     const char *host = platform_device(rank->platform, rank->world.rank)->host;
     const PortOptions ports = {.count = shared->ports_per_rank,
-                               .widest = *widest_address(flags),
+                               .widest = *listener_widest(&flags->listen),
+                               .has_ipc = listener_has_ipc(&flags->listen),
                                .other_host = strcmp(host, platform_device(rank->platform, 0)->host) != 0 ? host : NULL,
-                               .instance = shared->instance};
+                               .instance = shared->instance,
+                               .admission = &daemon->admission};
     if (!(rank->inbox = array_new(1, order_largest_size(rank->world.size), err)))
         return STATUS_NO_MEMORY;
     TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
     TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
+    TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
     TRY(buffers_start(rank->platform, shared->instance, shared->buffer_key, rank->world.rank, &rank->buffers, err));
     TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
     TRY(queue_init(&daemon->queue, err));
@@ -102,6 +101,7 @@ static Status start(Daemon *daemon, const Flags *flags, Error *err)
     FrontOptions front = {.flags = flags,
                           .platform = rank->platform,
                           .store = &rank->store,
+                          .admission = &daemon->admission,
                           .queue = &daemon->queue,
                           .ledger = rank->ledger,
                           .pulse = daemon->pulse,
@@ -115,7 +115,7 @@ static Status start(Daemon *daemon, const Flags *flags, Error *err)
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
     front.ports = daemon->port_addresses;
     if (world->rank == 0) {
-        log_start(rank);
+        log_ranks(rank);
         rc = front_start(&front, &daemon->front, err);
     }
     rc = team_agree(world, rc, err);
@@ -128,6 +128,7 @@ static void stop(Daemon *daemon)
     Rank *rank = &daemon->rank;
     front_join(&daemon->front);
     ports_stop(&daemon->ports);
+    admission_destroy(&daemon->admission);
     store_destroy(&rank->store);
     buffers_stop(&rank->buffers);
     queue_destroy(&daemon->queue);
@@ -145,6 +146,7 @@ static int report_failure(const Error *err)
 {
     Fault fault;
     fault_from_error(&fault, err);
+    log_stop();
     log_line("%s error: %s", fault_status_name(fault.status), fault.message);
     return err->status == STATUS_BAD_INPUT ? EXIT_USAGE : EXIT_FAILURE;
 }
@@ -154,12 +156,15 @@ static int serve(const Flags *flags)
     int threading, exit_status = EXIT_SUCCESS;
     MPI_Comm comm;
     Error err;
-    prepare_process();
+    prepare_process(flags);
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     Daemon daemon = {.rank.world = team_of(comm), .queue.finished_signal = -1};
     Rank *rank = &daemon.rank;
     doorbell_create(&rank->world, &rank->doorbell);
+    if (rank->world.rank == 0 && *flags->metrics.host)
+        metrics_start();
+    log_start(flags->log_format);
     if (start(&daemon, flags, &err) != STATUS_OK)
         exit_status = rank->world.rank == 0 ? report_failure(&err) : EXIT_SUCCESS;
     else if (rank->world.rank == 0)
@@ -167,6 +172,8 @@ static int serve(const Flags *flags)
     else
         rank_follow(rank);
     stop(&daemon);
+    log_stop();
+    metrics_stop();
     doorbell_destroy(&rank->doorbell);
     MPI_Comm_free(&comm);
     MPI_Finalize();

@@ -1,14 +1,17 @@
 #include "src/server/ports.h"
 
+#include "src/server/doorkeeper.h"
 #include "src/server/inbound.h"
 #include "src/server/listener.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     Store *store;
+    const Admission *admission;
     uint64_t instance;
     void *socket;
     pthread_t thread;
@@ -17,6 +20,7 @@ typedef struct {
 
 struct Ports {
     void *context;
+    Doorkeeper *doorkeeper;
     int count;
     Port port[];
 };
@@ -24,6 +28,10 @@ struct Ports {
 static bool serve_request(const Port *port, Inbound *inbound, Fault *fault)
 {
     const Kd__Request *request = inbound->request;
+    User user;
+    const Proof proof = admission_proof(port->admission, &inbound->envelope.header);
+    if (!admission_user(port->admission, &proof, &user, fault))
+        return false;
     if (request->instance != port->instance)
         return refuse(fault, LOST, "this port belongs to another daemon");
     if (request->kind_case == KD__REQUEST__KIND_PUT || request->kind_case == KD__REQUEST__KIND_GET)
@@ -55,22 +63,42 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static Status bind_port(Port *port, const PortOptions *options, int number, PortAddress *published, Error *err)
+static Status bind_ipc(Port *port, const PortOptions *options, int number, PortAddress *published, Error *err)
+{
+    Address address = {.is_ipc = true};
+    if (options->other_host) /* on the client's host, the name would be free for anybody to take */
+        return STATUS_OK;
+    snprintf(published->ipc, sizeof published->ipc, "ipc://@krylovd-%016" PRIx64 "-%d-%d", options->instance,
+             port->store->rank, number);
+    snprintf(address.host, sizeof address.host, "%s", strchr(published->ipc, '@'));
+    return listener_bind(port->socket, port->admission, &address, err);
+}
+
+static Status bind_tcp(Port *port, const PortOptions *options, PortAddress *published, Error *err)
 {
     Address address = options->widest;
     const bool local = listener_is_local(&address);
     address.port = 0;
-    if (address.is_ipc)
-        snprintf(address.host, sizeof address.host, "@krylovd-%016" PRIx64 "-%d-%d", options->instance,
-                 port->store->rank, number);
-    else if (options->other_host && !local)
+    if (options->other_host && !local)
         snprintf(address.host, sizeof address.host, "*");
-    if (listener_bind(port->socket, &address, err) != STATUS_OK)
+    if (listener_bind(port->socket, port->admission, &address, err) != STATUS_OK)
         return err->status;
     if (!local)
         snprintf(address.host, sizeof address.host, "%s", options->other_host ? options->other_host : "*");
     address_format(&address, published->text);
+    published->key = port->admission->own.public;
     return STATUS_OK;
+}
+
+static Status bind_port(Port *port, const PortOptions *options, int number, PortAddress *published, Error *err)
+{
+    Status rc = STATUS_OK;
+    if (options->widest.is_ipc || (options->has_ipc && port->admission->keyring))
+        TRY(bind_ipc(port, options, number, published, err));
+    if (!options->widest.is_ipc)
+        TRY(bind_tcp(port, options, published, err));
+done:
+    return rc;
 }
 
 Status ports_start(Store *store, const PortOptions *options, PortAddress *addresses, Ports **out, Error *err)
@@ -82,11 +110,14 @@ Status ports_start(Store *store, const PortOptions *options, PortAddress *addres
     ports->count = options->count;
     ports->context = zmq_ctx_new();
     zmq_ctx_set(ports->context, ZMQ_IO_THREADS, options->count);
+    TRY(doorkeeper_start(ports->context, options->admission->keyring, &ports->doorkeeper, err));
     for (int number = 0; number < options->count; number++) {
         Port *port = &ports->port[number];
         const uint64_t own_io_thread = UINT64_C(1) << number;
-        *port =
-            (Port){.store = store, .instance = options->instance, .socket = wire_socket(ports->context, ZMQ_ROUTER)};
+        *port = (Port){.store = store,
+                       .admission = options->admission,
+                       .instance = options->instance,
+                       .socket = wire_socket(ports->context, ZMQ_ROUTER)};
         if (!port->socket)
             TRY(fail(err, STATUS_INTERNAL, "cannot create a socket: %m"));
         zmq_setsockopt(port->socket, ZMQ_AFFINITY, &own_io_thread, sizeof own_io_thread);
@@ -105,6 +136,7 @@ void ports_stop(Ports **ports)
     if (!self)
         return;
     zmq_ctx_shutdown(self->context);
+    doorkeeper_join(&self->doorkeeper);
     for (Port *port = self->port; port < self->port + self->count; port++) {
         if (port->thread_runs)
             pthread_join(port->thread, NULL);

@@ -3,21 +3,25 @@
 #ifndef SERVER_PORTS_H
 #define SERVER_PORTS_H
 
-#include "proto/address.h"
+#include "src/server/admission.h"
 #include "src/server/store.h"
 
 typedef struct Ports Ports;
 
 typedef struct {
-    char text[ADDRESS_BYTES];
+    char text[ADDRESS_BYTES]; /* over TCP, or empty */
+    char ipc[64];             /* over ipc, or empty */
+    Key key;
 } PortAddress;
 
 /* The ports are as exposed as `widest`, the most exposed of the daemon's addresses, and no more. */
 typedef struct {
     int count;
     Address widest;
+    bool has_ipc;           /* among the daemon's addresses */
     const char *other_host; /* this rank's host, if that is not rank 0's */
     uint64_t instance;
+    const Admission *admission;
 } PortOptions;
 
 /* Writes `count` addresses, as clients should be told them. */

@@ -54,6 +54,7 @@ struct Session {
     Session *next;
     int descriptor;
     uint64_t buffer_owner;
+    Proof proof;
     User user;
     Account *account;
     bool renews_lease;
@@ -75,6 +76,9 @@ typedef struct {
     Job *gathering; /* the jobs that wait for members */
     uint64_t last_matrix_id;
     double start_time, last_check;
+    bool draining, asked_to_stop;
+    double last_sign_of_a_job;
+    Fault farewell;  /* the answer to every request, once it is set */
     int frozen_rank; /* or -1 */
     int releases;    /* that the ranks have yet to carry out */
     int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A reply of one kind, as in REPLY(id, DONE, .done = &done). */
 #define REPLY(number, kind, content)                                                                                   \
@@ -43,6 +44,15 @@ void send_probe(const Registry *registry, Session *session)
     session->gone |= wire_send(registry->socket, &session->peer, &nothing.base, NULL) == EHOSTUNREACH;
 }
 
+static void describe_port(const FrontOptions *options, const Session *session, const PortAddress *port, Kd__Port *out)
+{
+    const bool has_key = session->proof.kind == PROOF_KEY;
+    const bool takes_tcp = *port->text && (has_key || !options->admission->keyring);
+    out->address = (char *)(takes_tcp ? port->text : port->ipc);
+    if (has_key)
+        out->key = (ProtobufCBinaryData){KEY_BYTES, (uint8_t *)port->key.bytes};
+}
+
 void reply_welcome(const Registry *registry, Session *session, uint64_t id)
 {
     const FrontOptions *options = &registry->options;
@@ -56,12 +66,16 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     welcome.window = WIRE_WINDOW;
     welcome.buffer_key = options->buffer_key;
     welcome.buffer_owner = session->buffer_owner;
+    if (admission_is_shared(options->admission)) {
+        welcome.shared_case = KD__WELCOME__SHARED_DAEMON_UID;
+        welcome.daemon_uid = geteuid();
+    }
     welcome.n_ports = (size_t)options->ranks * (size_t)options->ports_per_rank;
     if (!(welcome.ports = new_messages(registry, session, id, &kd__port__descriptor, welcome.n_ports)))
         return;
     for (size_t i = 0; i < welcome.n_ports; i++) {
         welcome.ports[i]->rank = (int)i / options->ports_per_rank;
-        welcome.ports[i]->address = (char *)options->ports[i].text;
+        describe_port(options, session, &options->ports[i], welcome.ports[i]);
     }
     send_reply(registry, session, REPLY(id, WELCOME, .welcome = &welcome), NULL);
     free(welcome.ports);
@@ -97,6 +111,9 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
     status.streamed_bytes = registry->streamed_bytes;
     status.relayed_bytes = registry->relayed_bytes;
     status.shared_bytes = registry->shared_bytes;
+    status.draining = registry->draining;
+    status.user = session->user.name;
+    status.is_admin = session->user.is_admin;
     status.n_devices = (size_t)registry->options.ranks;
     if (!(status.devices = new_messages(registry, session, id, &kd__device__descriptor, status.n_devices)))
         return;

@@ -2,12 +2,10 @@
 #ifndef SERVER_USER_H
 #define SERVER_USER_H
 
-#include <stdbool.h>
-
-enum { USER_NAME_BYTES = 64 };
+#include "proto/keys.h"
 
 typedef struct {
-    char name[USER_NAME_BYTES]; /* ASCII letters, digits and "._-@"; it starts with a letter, a digit or "_" */
+    char name[USER_NAME_BYTES]; /* as user_name_is_valid wants it */
     bool is_admin;
 } User;
 

@@ -1,5 +1,6 @@
 """The system tests run against an installed krylovd: the one under --prefix, or else the one on PATH."""
 
+import importlib.util
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
 sys.path.insert(0, str(PACKAGE))
 pytest.register_assert_rewrite("harness", "systems", "textbook")
 
-from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
+from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient, require, run  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -63,6 +64,18 @@ def device(pytestconfig):
 @pytest.fixture(scope="session")
 def prefix(pytestconfig):
     return pytestconfig.option.prefix
+
+
+@pytest.fixture(scope="session")
+def schema(prefix, tmp_path_factory):
+    """The wire's messages as Python classes."""
+    pytest.importorskip("google.protobuf")
+    folder = tmp_path_factory.mktemp("schema")
+    run([require("protoc"), f"-I{prefix}/share/krylovd", f"--python_out={folder}", "krylovd.proto"])
+    spec = importlib.util.spec_from_file_location("krylovd_pb2", folder / "krylovd_pb2.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture(scope="session")

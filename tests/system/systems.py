@@ -38,7 +38,8 @@ def assert_solution(result, expected, rtol=1e-6):
 
 
 def assert_still_serves(client):
-    assert_solution(client.solve(T, B), X)
+    with client.matrix(T) as matrix:
+        assert_solution(matrix.solve(B), X)
 
 
 def random_blocks(rng, block_rows, size, symmetric=False):

@@ -1,8 +1,7 @@
-"""A second client, written from docs/protocol.md alone, which also breaks its rules."""
+"""The protocol, spoken by a second client, which also breaks its rules."""
 
 import contextlib
 import fcntl
-import importlib.util
 import mmap
 import os
 import random
@@ -12,83 +11,12 @@ import struct
 import numpy as np
 import psutil
 import pytest
-from harness import PATIENCE, require, run, wait_until
-from systems import B, T, X, assert_still_serves
+from harness import PATIENCE, wait_until
+from systems import B, X, assert_still_serves
+from wire import COO, ONE_COLUMN, PATTERN, SHAPE, Wire
 
 zmq = pytest.importorskip("zmq")
-pytest.importorskip("google.protobuf")
 pytestmark = pytest.mark.ranks(2)
-
-COO = T.tocoo()
-PATTERN = {"ROW_INDICES": COO.row.astype("<i4"), "COLUMN_INDICES": COO.col.astype("<i4"), "VALUES": COO.data}
-SHAPE = {"rows": 3, "entries": COO.nnz, "block_size": 1, "entry_size": 1, "index_bytes": 4, "value_bytes": 8}
-ONE_COLUMN = {"columns": 1, "value_bytes": 8}
-
-
-@pytest.fixture(scope="module")
-def schema(prefix, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("schema")
-    run([require("protoc"), f"-I{prefix}/share/krylovd", f"--python_out={folder}", "krylovd.proto"])
-    spec = importlib.util.spec_from_file_location("krylovd_pb2", folder / "krylovd_pb2.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-class Wire:
-    def __init__(self, schema, address):
-        self.schema, self.instance, self.id, self.payload = schema, 0, 0, b""
-        self.socket = zmq.Context.instance().socket(zmq.DEALER)
-        self.socket.linger, self.socket.rcvtimeo = 0, 1000 * PATIENCE
-        self.socket.connect(address)
-
-    def receive(self):
-        while True:
-            header, *payload = self.socket.recv_multipart()
-            reply = self.schema.Reply.FromString(header)
-            if reply.WhichOneof("kind"):
-                self.payload = b"".join(payload)
-                return reply
-
-    def send(self, *payload, **fields):
-        self.id += "job" in fields
-        request = self.schema.Request(**{"id": self.id, "instance": self.instance, **fields})
-        self.socket.send_multipart([request.SerializeToString(), *payload])
-
-    def ask(self, *payload, **fields):
-        self.send(*payload, **fields)
-        return self.receive()
-
-    def greet(self):
-        self.welcome = self.ask(hello={"protocol": 1}).welcome
-        self.instance = self.welcome.instance
-
-    def refused(self, reply, status, cause):
-        assert self.schema.Status.Name(reply.failure.status) == status, reply
-        assert cause in reply.failure.message
-
-    def create(self, **changes):
-        offsets = np.cumsum([0, *(array.nbytes for array in PATTERN.values())])
-        arrays = [{"role": role, "offset": int(offset)} for role, offset in zip(PATTERN, offsets, strict=False)]
-        job = {"create": {**SHAPE, **changes}, "options": "ranks=all", "arrays": arrays}
-        return self.ask(b"".join(array.tobytes() for array in PATTERN.values()), job=job)
-
-    def solve(self, matrix, b=None, x=None):
-        arrays = [{"role": "RIGHT_HAND_SIDE", **(b or {})}, {"role": "SOLUTION", **(x or {})}]
-        return self.ask(B.tobytes(), job={"matrix": matrix, "solve": ONE_COLUMN, "arrays": arrays})
-
-    def assert_solves(self, matrix, expected):
-        assert self.solve(matrix).done.report.results[0].converged
-        np.testing.assert_allclose(np.frombuffer(self.payload), expected)
-
-    def begin_update(self, matrix):
-        job = {"matrix": matrix, "update": {"count": COO.nnz}, "arrays": [{"role": "VALUES", "place": "STREAM"}]}
-        return self.ask(job=job).ready
-
-    def put_share(self, ready, rank, values):
-        first, end = ready.layouts[0].rank_offsets[rank : rank + 2]
-        share = values[first:end].tobytes()
-        return self.ask(share, put={"ticket": ready.ticket, "rank": rank, "role": "VALUES", "bytes": len(share)})
 
 
 @pytest.fixture

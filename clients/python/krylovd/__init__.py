@@ -23,10 +23,11 @@ from ._errors import (
     RefusedError,
     UnreachableError,
 )
+from ._keys import create_key
 from ._library import library_version
 from ._matrix import Matrix
 from ._request import Request
-from ._results import ColumnResult, Device, Measurement, Progress, Result, ServerStatus
+from ._results import ColumnResult, Device, Key, Measurement, Progress, Result, ServerStatus
 from ._wells import Well
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Error",
     "InputError",
     "InternalError",
+    "Key",
     "LibraryError",
     "LostError",
     "Matrix",
@@ -57,6 +59,7 @@ __all__ = [
     "Well",
     "bsr",
     "coo",
+    "create_key",
     "csr",
     "is_shared",
     "library_version",

@@ -194,7 +194,14 @@ class kd_server_info(Structure):
         ("streamed_bytes", c_int64),
         ("relayed_bytes", c_int64),
         ("shared_bytes", c_int64),
+        ("user", c_char_p),
+        ("is_admin", c_int32),
+        ("draining", c_int32),
     )
+
+
+class kd_key(Structure):
+    _fields_ = (("path", c_char_p), ("public_path", c_char_p), ("user", c_char_p), ("public_key", c_char_p))
 
 
 kd_progress_fn = CFUNCTYPE(c_int, py_object, POINTER(kd_progress))
@@ -250,4 +257,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_server_status": (c_int, _handle, _out_server_info),
     "kd_server_info_free": (None, _out_server_info),
     "kd_server_stop": (c_int, _handle),
+    "kd_server_drain": (c_int, _handle),
+    "kd_key_create": (c_int, c_char_p, c_char_p, c_int, POINTER(POINTER(kd_key))),
+    "kd_key_free": (None, POINTER(POINTER(kd_key))),
 }

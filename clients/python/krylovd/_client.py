@@ -1,6 +1,7 @@
 """A connection to a daemon, and the solve that needs no more than one call."""
 
 import ctypes
+import os
 from types import TracebackType
 from typing import Any, Literal
 
@@ -20,11 +21,12 @@ from ._upload import Upload
 class Client:
     """A connection to the daemon at `address`, at $KRYLOVD_SERVER, or else to a private one that ends with the client.
 
-    The options are kd_connect's, such as ranks, device and timeout. Threads take turns on one client.
+    The address may be the path of a connection file. The options are kd_connect's, such as key, ranks, device and
+    timeout. Threads take turns on one client.
     """
 
-    def __init__(self, address: str | None = None, **options: Option) -> None:
-        self._connection = Connection(address, encode_options(options))
+    def __init__(self, address: str | os.PathLike[str] | None = None, **options: Option) -> None:
+        self._connection = Connection(None if address is None else os.fspath(address), encode_options(options))
         self.address = text(library().kd_client_address(self._connection.holdings.client))
 
     def __enter__(self) -> "Client":
@@ -81,18 +83,24 @@ class Client:
         with self._connection.call() as client:
             check(library().kd_server_stop(client))
 
+    def drain_server(self) -> None:
+        """Asks the daemon to take no new jobs, and to end when those that it has are over."""
+        with self._connection.call() as client:
+            check(library().kd_server_drain(client))
+
 
 def solve(
     matrix: SparseMatrix | Arrays,
     b: ArrayLike,
     *,
     guess: ArrayLike | None = None,
-    server: str | None = None,
+    server: str | os.PathLike[str] | None = None,
+    key: str | os.PathLike[str] | None = None,
     block_size: int | None = None,
     block_sizes: ArrayLike | None = None,
     **options: Option,
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
-    with Client(server, device=options.get("device")) as client:
+    with Client(server, key=key, device=options.get("device")) as client:
         resident = Matrix(client._connection, Upload(matrix, block_size, block_sizes, None, None, options), wait=True)
         return resident.solve(b, guess=guess)

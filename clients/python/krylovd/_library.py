@@ -13,7 +13,7 @@ from ._errors import BY_STATUS_NAME, Error, InputError, LibraryError
 
 SONAME = "libkrylovd.so.0"
 
-Option = str | int | float | bool | None
+Option = str | os.PathLike[str] | int | float | bool | None
 
 
 def _candidates() -> list[str]:

@@ -107,9 +107,22 @@ class ServerStatus:
     streamed_bytes: int
     relayed_bytes: int
     shared_bytes: int
+    user: str = ""
+    is_admin: bool = False
+    draining: bool = False
 
 
-_Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus)
+@dataclass(frozen=True)
+class Key:
+    """The files of a new key: the secret, and the line for a daemon's list of authorised keys."""
+
+    path: str
+    public_path: str
+    user: str
+    public_key: str
+
+
+_Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key)
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {str: text, bool: bool, int: int, float: float}
 
 

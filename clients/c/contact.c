@@ -1,0 +1,154 @@
+#include "clients/c/contact.h"
+
+#include "clients/c/now.h"
+#include "proto/wire.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+static const double PROBE_SECONDS = 2;
+enum { FILE_POLL_MICROSECONDS = 50000 };
+
+/* ---- Finding ---- */
+
+static bool is_absent(const char *path) { return access(path, F_OK) != 0 && errno == ENOENT; }
+
+/* A daemon writes its file when it is ready, so a client that is told to wait for the daemon waits for that too. */
+static bool await_file(const char *path, double seconds, Fault *fault)
+{
+    for (const double deadline = now() + seconds; is_absent(path); usleep(FILE_POLL_MICROSECONDS))
+        if (now() >= deadline)
+            return refuse(fault, UNREACHABLE, "there is no connection file %.300s: is its daemon running?", path);
+    return true;
+}
+
+static bool locate(const char *server, const Settings *settings, Contact *contact, Fault *fault)
+{
+    if (contact_parse(server, contact, fault))
+        return true;
+    if (strstr(server, "://") ||
+        (is_absent(server) && (*server != '/' && (!strchr(server, '/') || strchr(server, ':')))))
+        return false;
+    return await_file(server, settings->connect_timeout, fault) && contact_read(server, contact, fault);
+}
+
+static const char *setting(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+bool contact_default_key_path(char path[PATH_MAX], Fault *fault)
+{
+    const char *named = setting("KRYLOVD_KEY"), *folder = setting("XDG_CONFIG_HOME"), *home = setting("HOME");
+    if (!named && !folder && !home)
+        return refuse(fault, INPUT, "HOME is not set, so name the file of the key in KRYLOVD_KEY");
+    const int length = named    ? snprintf(path, PATH_MAX, "%s", named)
+                       : folder ? snprintf(path, PATH_MAX, "%s/krylovd/key", folder)
+                                : snprintf(path, PATH_MAX, "%s/.config/krylovd/key", home);
+    return length < PATH_MAX || refuse(fault, INPUT, "the path of the key is too long");
+}
+
+static bool load_key(const Settings *settings, ClientKey *key, Fault *fault)
+{
+    memcpy(key->path, settings->key, sizeof key->path);
+    if (!*key->path && !contact_default_key_path(key->path, fault))
+        return false;
+    if (is_absent(key->path))
+        return refuse(fault, REFUSED,
+                      "the daemon admits only listed keys, and there is no key in %.300s: make one with krylovctl "
+                      "keygen, or name its file in KRYLOVD_KEY",
+                      key->path);
+    return key_pair_read(key->path, &key->pair, fault);
+}
+
+bool contact_find(const char *server, const Settings *settings, Contact *contact, ClientKey *key, Fault *fault)
+{
+    const Address *address = &contact->address;
+    if (!locate(server, settings, contact, fault))
+        return false;
+    if (!address->is_ipc && (address->port == 0 || address->host[0] == '*'))
+        return refuse(fault, INPUT, "'%.200s' is an address to listen on: a client needs the real host and port",
+                      server);
+    return !contact->has_key || load_key(settings, key, fault);
+}
+
+/* ---- Refusals ---- */
+
+/* The start of a ZeroMQ connection (RFC 23). */
+typedef struct {
+    uint8_t signature[10], major_version, minor_version;
+    char mechanism[20];
+} Greeting;
+
+/* A failed handshake may end before either side has read the other's terms. A peer that is told only our version
+ * answers with its mechanism, and waits. */
+static void ask_for_greeting(void *socket, Greeting *greeting)
+{
+    static const Greeting ours = {{0xFF, [9] = 0x7F}, .major_version = 3};
+    const double deadline = now() + PROBE_SECONDS;
+    zmq_pollitem_t item = {.socket = socket, .events = ZMQ_POLLIN};
+    bool connected = false;
+    for (size_t got = 0; got < sizeof *greeting && now() < deadline;) {
+        Envelope envelope;
+        zmq_poll(&item, 1, milliseconds_until(deadline, 100));
+        if (!wire_receive(socket, true, &envelope))
+            continue;
+        const size_t size = MIN(zmq_msg_size(&envelope.header), sizeof *greeting - got);
+        memcpy((char *)greeting + got, zmq_msg_data(&envelope.header), size);
+        got += size;
+        envelope_close(&envelope);
+        if (size == 0 && connected) /* an empty message tells of the connection's start, and then of its end */
+            return;
+        if (!connected && zmq_send(socket, envelope.peer.bytes, envelope.peer.size, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
+            zmq_send(socket, &ours, offsetof(Greeting, minor_version), ZMQ_DONTWAIT);
+        connected = true;
+    }
+}
+
+static Greeting probe(void *context, const Address *address)
+{
+    Greeting greeting = {0};
+    void *socket = address->is_ipc ? NULL : zmq_socket(context, ZMQ_STREAM);
+    wire_set_option(socket, ZMQ_LINGER, 0);
+    if (socket && address_attach(address, socket, zmq_connect))
+        ask_for_greeting(socket, &greeting);
+    wire_close(&socket);
+    return greeting;
+}
+
+static bool offers(const Greeting *greeting, const char *mechanism)
+{
+    return greeting->signature[0] == 0xFF && strncmp(greeting->mechanism, mechanism, sizeof greeting->mechanism) == 0;
+}
+
+void contact_explain_break(void *context, const Contact *contact, const ClientKey *key, bool unlisted, Fault *fault)
+{
+    char address[ADDRESS_BYTES], public[KEY_TEXT_BYTES];
+    address_format(&contact->address, address);
+    key_format(&key->pair.public, public);
+    const Greeting greeting = unlisted ? (Greeting){0} : probe(context, &contact->address);
+    if (unlisted)
+        fault_set(fault, KD__STATUS__REFUSED,
+                  "the daemon at %s does not list the key in %.300s: ask its operator to authorise the public key %s",
+                  address, key->path, public);
+    else if (offers(&greeting, "CURVE") && contact->has_key)
+        fault_set(fault, KD__STATUS__REFUSED,
+                  "the server key is wrong: the daemon at %s has another one; get its current connection file",
+                  address);
+    else if (offers(&greeting, "CURVE"))
+        fault_set(fault, KD__STATUS__REFUSED,
+                  "the daemon at %s admits only clients with a key: name its connection file instead of its address",
+                  address);
+    else if (offers(&greeting, "NULL") && contact->has_key)
+        fault_set(fault, KD__STATUS__REFUSED,
+                  "the daemon at %s has no key, although one is given for it; get its current connection file",
+                  address);
+    else
+        fault_set(fault, KD__STATUS__UNREACHABLE,
+                  "%s closed the connection: it is not a krylovd daemon, or it belongs to another user", address);
+}

@@ -1,0 +1,22 @@
+/* Finding a daemon that someone else has started, showing it a key, and telling why it refused. */
+#ifndef CLIENT_CONTACT_H
+#define CLIENT_CONTACT_H
+
+#include "clients/c/settings.h"
+#include "proto/keys.h"
+
+typedef struct {
+    KeyPair pair;
+    char path[PATH_MAX];
+} ClientKey;
+
+/* `server` is an address or a connection file. The key is read if the daemon has one. */
+bool contact_find(const char *server, const Settings *settings, Contact *contact, ClientKey *key, Fault *fault);
+
+/* $KRYLOVD_KEY, or else the place in the user's configuration folder. */
+bool contact_default_key_path(char path[PATH_MAX], Fault *fault);
+
+/* Words a connection that ended before the daemon's first answer. `unlisted` is what the socket's monitor said. */
+void contact_explain_break(void *context, const Contact *contact, const ClientKey *key, bool unlisted, Fault *fault);
+
+#endif
