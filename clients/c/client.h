@@ -9,6 +9,7 @@
 #include "clients/c/error.h"
 #include "clients/c/launch.h"
 #include "clients/c/streams.h"
+#include "clients/c/tensor.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -19,10 +20,11 @@ enum { CHANGES_VALUES = 1, CHANGES_WELLS = 2, CHANGES_NULL_SPACE = 4, CHANGES_TR
 struct kd_matrix {
     kd_client *client;
     kd_matrix *next;
-    uint64_t id;          /* 0 until the daemon has made it */
-    int64_t rows;         /* this member's */
-    int64_t value_count;  /* likewise */
-    int64_t entry_values; /* numbers in an entry */
+    uint64_t id;                      /* 0 until the daemon has made it */
+    int64_t rows;                     /* this member's */
+    int64_t value_count;              /* likewise */
+    int64_t entry_values;             /* numbers in an entry */
+    int64_t elements, element_points; /* of a matrix-free operator */
     int value_bytes, block_size, index_base;
     bool in_group, is_dense;
     int in_doubt; /* the changes of which the daemon never told whether they took effect */
@@ -47,6 +49,7 @@ struct kd_request {
     Kd__NullSpace null_space;
     Kd__Wells wells;
     DenseCall dense;
+    TensorCall tensor;
     Array arrays[WIRE_ROLES];
 
     double start_time, deadline;

@@ -353,6 +353,83 @@ void kd_request_cancel(kd_request *request);
  * request needs it, also after kd_disconnect. `report` may be NULL. */
 kd_status kd_request_finish(kd_request **request, kd_report **report);
 
+/* ---- Matrix-free operators on tensor-product elements; docs/operators.md has the details ---- */
+
+enum { KD_LARGEST_BASIS = 32 };
+
+typedef enum kd_quadrature { KD_GAUSS = 0, KD_GAUSS_LOBATTO = 1 } kd_quadrature;
+
+/* An element has P^d nodes and Q^d quadrature points, both numbered with the first direction running fastest. */
+typedef struct kd_basis {
+    size_t struct_size;
+    int32_t dimension;        /* d: 1 to 3 */
+    int32_t nodes, points;    /* P and Q: 1 to KD_LARGEST_BASIS */
+    kd_quadrature quadrature; /* of the Lagrange basis on Gauss-Lobatto nodes, which applies if the tables are NULL */
+    const double *interpolation, *gradient; /* for each point, the values and the slopes of the P functions */
+    const double *weights;                  /* Q */
+} kd_basis;
+#define KD_BASIS_INIT .struct_size = sizeof(kd_basis)
+
+/* The Lagrange basis on [-1, 1]: P, Q, Q, Q * P and Q * P numbers. Any of the arrays may be NULL. Needs no daemon. */
+kd_status kd_basis_lagrange(int32_t nodes, int32_t points, kd_quadrature quadrature, double *node_positions,
+                            double *point_positions, double *weights, double *interpolation, double *gradient);
+
+typedef enum kd_basis_action { KD_INTERPOLATE = 0, KD_GRADIENT = 1, KD_WEIGHTS = 2 } kd_basis_action;
+
+/* Values at the nodes lie as [element][component][node], those at the points as [element][component][point], and
+ * gradients, which are along the reference directions, as [element][component][direction][point]. */
+typedef struct kd_basis_batch {
+    size_t struct_size;
+    kd_basis_action action;
+    int32_t transposed; /* non-zero: from the points to the nodes */
+    int64_t elements;
+    int64_t components;  /* 0 means 1 */
+    const double *input; /* not for KD_WEIGHTS */
+    double *output;
+} kd_basis_batch;
+#define KD_BASIS_BATCH_INIT .struct_size = sizeof(kd_basis_batch)
+
+/* Of the options, `device` and `ranks` apply. */
+kd_status kd_basis_apply(kd_client *client, const kd_basis *basis, const kd_basis_batch *batch, const char *options);
+
+/* alpha is `mass` times `mass_at_points`, and beta likewise. A number that is 0 leaves its term out. */
+typedef struct kd_coefficients {
+    size_t struct_size;
+    double mass, diffusion;
+    const double *mass_at_points, *diffusion_at_points; /* [element][point], or NULL for ones */
+} kd_coefficients;
+#define KD_COEFFICIENTS_INIT .struct_size = sizeof(kd_coefficients)
+
+/* The weak form of alpha u - div(beta grad u), with a row for each node. A Dirichlet node's row is that of the
+ * identity, so b holds its value. */
+typedef struct kd_operator_desc {
+    size_t struct_size;
+    const kd_basis *basis;
+    const kd_coefficients *coefficients;
+    kd_index_type index_type; /* of connectivity and dirichlet_nodes */
+    int32_t index_base;       /* 0 or 1: of those indices, and of the positions in every message */
+    int64_t elements, nodes;
+    const void *connectivity;  /* [element][P^d] */
+    const double *coordinates; /* [node][d] */
+    int64_t dirichlet_count;
+    const void *dirichlet_nodes;
+} kd_operator_desc;
+#define KD_OPERATOR_DESC_INIT .struct_size = sizeof(kd_operator_desc)
+
+/* An operator is a kd_matrix: it is solved with, measured, given a null space and released as any other. */
+kd_status kd_operator_create(kd_client *client, const kd_operator_desc *desc, const char *options, kd_matrix **matrix);
+
+/* Replaces both coefficients. After a failure the old ones stay in force. */
+kd_status kd_operator_update(kd_matrix *matrix, const kd_coefficients *coefficients);
+
+/* y = A x, for `columns` vectors, one after another. y may be x. */
+kd_status kd_operator_apply(kd_matrix *matrix, int64_t columns, const double *x, double *y);
+
+/* The first two in the background, as kd_submit_create and kd_submit_update. */
+kd_status kd_submit_operator_create(kd_client *client, const kd_operator_desc *desc, const char *options,
+                                    kd_matrix **matrix, kd_request **request);
+kd_status kd_submit_operator_update(kd_matrix *matrix, const kd_coefficients *coefficients, kd_request **request);
+
 /* ---- Benchmarks ---- */
 
 typedef struct kd_measurement {

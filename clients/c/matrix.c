@@ -124,6 +124,8 @@ static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t cou
     request->update.count = count;
     if (matrix->is_dense)
         fault_set(&request->fault, KD__STATUS__INPUT, "a dense matrix takes new values through kd_dense_update");
+    else if (matrix->element_points)
+        fault_set(&request->fault, KD__STATUS__INPUT, "an operator takes new coefficients through kd_operator_update");
     else if (count != matrix->value_count)
         fault_set(&request->fault, KD__STATUS__INPUT, "an update needs %" PRId64 " values, not %" PRId64,
                   matrix->value_count, count);

@@ -18,7 +18,8 @@ static const double GROUP_MARGIN_SECONDS = 0.3;
 bool job_creates(Kd__Job__KindCase kind)
 {
     return kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_CREATE_DENSE ||
-           kind == KD__JOB__KIND_CREATE_RECTANGULAR;
+           kind == KD__JOB__KIND_CREATE_RECTANGULAR || kind == KD__JOB__KIND_CREATE_OPERATOR ||
+           kind == KD__JOB__KIND_APPLY_BASIS;
 }
 
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
@@ -57,6 +58,7 @@ void request_free(kd_request *request)
     if (request->done)
         kd__reply__free_unpacked(request->done, NULL);
     free(request->job.options);
+    free(request->tensor.tables);
     free(request->member.group);
     free(request->create.row_ranges);
     free(request->create.entry_ranges);
@@ -126,6 +128,7 @@ static int change_made_by(const kd_request *request)
 {
     switch (request->job.kind_case) {
     case KD__JOB__KIND_UPDATE:
+    case KD__JOB__KIND_COEFFICIENTS:
     case KD__JOB__KIND_UPDATE_DENSE:
     case KD__JOB__KIND_MULTIPLY_INTO: return CHANGES_VALUES;
     case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
@@ -297,7 +300,8 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
 {
     kd_matrix *matrix = request->matrix;
     const Kd__Job__KindCase kind = request->job.kind_case;
-    if (job_creates(kind) || kind == KD__JOB__KIND_UPDATE || kind == KD__JOB__KIND_UPDATE_DENSE) {
+    if (job_creates(kind) || kind == KD__JOB__KIND_UPDATE || kind == KD__JOB__KIND_UPDATE_DENSE ||
+        kind == KD__JOB__KIND_COEFFICIENTS) {
         matrix->id = done->matrix;
         matrix->upload_seconds = now() - request->start_time;
         matrix->assembly_seconds = done->seconds;

@@ -5,6 +5,7 @@
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <krylovd.h>
 #include <math.h>
 #include <string.h>
 
@@ -57,6 +58,14 @@ static const Flag FLAGS[] = {
     {"beta", "R", FLAGS_PRODUCT, REAL, FIELD(beta), .help = "the factor of C; default: 1"},
     {"dense", NULL, FLAGS_BENCH, SWITCH, FIELD(dense),
      .help = "time LU and the product at N (8192), and least squares (1000000 256)"},
+    {"order", "P", FLAGS_BENCH, INTEGER, FIELD(order), "of bench tensor's polynomials; default: 4", .lowest = 1,
+     .highest = KD_LARGEST_BASIS - 2},
+    {"elements", "N", FLAGS_BENCH, INTEGER, FIELD(elements), "along each side of its box; default: 8", .lowest = 1,
+     .highest = 1000},
+    {"points", "Q", FLAGS_BENCH, INTEGER, FIELD(points), "Gauss points along each side of an element; default: P + 2",
+     .lowest = 1, .highest = KD_LARGEST_BASIS},
+    {"assembled", NULL, FLAGS_BENCH, SWITCH, FIELD(assembled),
+     .help = "also time the same operator as a sparse matrix"},
     {"model", "NAME", FLAGS_BENCH, TEXT, FIELD(model),
      .help = "generate the system in memory; the operands are its sizes"},
     {"variant", "OPTIONS", FLAGS_BENCH, LIST, FIELD(variants), .help = "solver options to compare; may be repeated"},

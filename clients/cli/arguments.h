@@ -38,6 +38,8 @@ typedef struct {
     Options connection, solver;
     const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     const char *key, *user;
+    int64_t order, elements, points; /* 0 for the defaults */
+    bool assembled;
     int64_t block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
     bool dense, fp32, json, help, admin, wait;

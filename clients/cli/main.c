@@ -21,7 +21,7 @@ static const Command COMMANDS[] = {
     {"lstsq", "A [B]", 1, 2, FLAGS_DAEMON | FLAGS_DENSE, command_lstsq, "find the X with the least |B - A X|, by QR"},
     {"multiply", "A B", 2, 2, FLAGS_DAEMON | FLAGS_DENSE | FLAGS_PRODUCT, command_multiply,
      "compute alpha A B + beta C"},
-    {"bench", "[MATRIX [RHS] | --model NAME [SIZES] | --dense [N [ROWS COLUMNS]]]", 0, 3,
+    {"bench", "[MATRIX [RHS] | --model NAME [SIZES] | tensor | --dense [N [ROWS COLUMNS]]]", 0, 3,
      FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL, command_bench,
      "time kernels and whole solves, variants side by side"},
     {"info", "FILE", 1, 1, 0, command_info, "describe a matrix file, without a daemon"},

@@ -47,6 +47,10 @@ struct JobKind {
     X(MEASURE, kind_measure)                                                                                           \
     X(NULL_SPACE, kind_null_space)                                                                                     \
     X(WELLS, kind_wells)                                                                                               \
+    X(CREATE_OPERATOR, kind_create_operator)                                                                           \
+    X(COEFFICIENTS, kind_coefficients)                                                                                 \
+    X(APPLY_OPERATOR, kind_apply_operator)                                                                             \
+    X(APPLY_BASIS, kind_apply_basis)                                                                                   \
     X(CREATE_DENSE, kind_create_dense)                                                                                 \
     X(CREATE_RECTANGULAR, kind_create_rectangular)                                                                     \
     X(UPDATE_DENSE, kind_update_dense)                                                                                 \

@@ -75,15 +75,32 @@ Overlap order_overlap(const Order *order, Kd__Role role, int member, int rank)
 bool role_holds_values(Kd__Role role)
 {
     return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES &&
-           role != KD__ROLE__WELL_SIZES && role != KD__ROLE__WELL_PERFORATIONS && role != KD__ROLE__WELL_CELLS;
+           role != KD__ROLE__WELL_SIZES && role != KD__ROLE__WELL_PERFORATIONS && role != KD__ROLE__WELL_CELLS &&
+           role != KD__ROLE__CONNECTIVITY && role != KD__ROLE__DIRICHLET_NODES;
 }
 
 const char *role_name(Kd__Role role)
 {
-    static const char *const names[WIRE_ROLES] = {
-        "row indices", "column indices", "values",       "variable block sizes",      "right-hand side", "guess",
-        "solution",    "null vectors",   "wells' sizes", "wells' perforation counts", "wells' cells",    "wells' B",
-        "wells' C",    "wells' D"};
+    static const char *const names[WIRE_ROLES] = {"row indices",
+                                                  "column indices",
+                                                  "values",
+                                                  "variable block sizes",
+                                                  "right-hand side",
+                                                  "guess",
+                                                  "solution",
+                                                  "null vectors",
+                                                  "wells' sizes",
+                                                  "wells' perforation counts",
+                                                  "wells' cells",
+                                                  "wells' B",
+                                                  "wells' C",
+                                                  "wells' D",
+                                                  "basis",
+                                                  "connectivity",
+                                                  "coordinates",
+                                                  "Dirichlet nodes",
+                                                  "mass coefficient",
+                                                  "diffusion coefficient"};
     return names[role];
 }
 

@@ -8,7 +8,9 @@ const char *object_type_name(ObjectType type)
 {
     static const char *const names[] = {[OBJECT_SPARSE] = "sparse matrix",
                                         [OBJECT_DENSE] = "dense matrix",
-                                        [OBJECT_RECTANGULAR] = "sparse matrix for products"};
+                                        [OBJECT_RECTANGULAR] = "sparse matrix for products",
+                                        [OBJECT_OPERATOR] = "matrix-free operator",
+                                        [OBJECT_BATCH] = "basis's result"};
     return names[type];
 }
 

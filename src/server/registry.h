@@ -15,7 +15,13 @@ typedef struct {
 } Membership;
 
 /* What a matrix's handle may stand for. Bits, so that a kind of job can take several. */
-typedef enum { OBJECT_SPARSE = 1, OBJECT_DENSE = 2, OBJECT_RECTANGULAR = 4 } ObjectType;
+typedef enum {
+    OBJECT_SPARSE = 1,
+    OBJECT_DENSE = 2,
+    OBJECT_RECTANGULAR = 4,
+    OBJECT_OPERATOR = 8,
+    OBJECT_BATCH = 16
+} ObjectType;
 
 const char *object_type_name(ObjectType type);
 

@@ -39,6 +39,11 @@ bool bench_run_variant(const Bench *bench, Variant *variant);
 /* All of bench --dense. */
 bool bench_dense(const Arguments *arguments, json_t *report);
 
+bool bench_tensor(const Arguments *arguments, json_t *report);
+
+/* One that is missing has NaN for its figures. */
+const kd_measurement *bench_find_kernel(const kd_measurements *kernels, const char *name);
+
 void bench_put_report(const Bench *bench, json_t *report);
 
 /* Prints what bench_put_report made. */

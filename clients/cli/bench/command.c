@@ -65,6 +65,10 @@ static bool check_converged(const Bench *bench)
 
 bool command_bench(const Arguments *arguments, json_t *report)
 {
+    if (arguments->operands.count && !strcmp(arguments->operands.items[0], "tensor"))
+        return bench_tensor(arguments, report);
+    if (arguments->order || arguments->elements || arguments->points || arguments->assembled)
+        return fail("--order, --elements, --points and --assembled belong to bench tensor");
     if (arguments->dense)
         return bench_dense(arguments, report);
     Bench bench = {.repeat = arguments->repeat};

@@ -4,13 +4,18 @@
 #include <math.h>
 #include <string.h>
 
-static const kd_measurement *find_kernel(const Variant *variant, const char *name)
+const kd_measurement *bench_find_kernel(const kd_measurements *kernels, const char *name)
 {
     static const kd_measurement missing = {.seconds = NAN, .bytes = NAN};
-    for (int64_t i = 0; variant->kernels && i < variant->kernels->count; i++)
-        if (!strcmp(variant->kernels->items[i]->name, name))
-            return variant->kernels->items[i];
+    for (int64_t i = 0; kernels && i < kernels->count; i++)
+        if (!strcmp(kernels->items[i]->name, name))
+            return kernels->items[i];
     return &missing;
+}
+
+static const kd_measurement *find_kernel(const Variant *variant, const char *name)
+{
+    return bench_find_kernel(variant->kernels, name);
 }
 
 static const Variant *find_vendor(const Bench *bench)

@@ -21,6 +21,9 @@ KD_CSR, KD_BSR, KD_COO = 0, 1, 2
 KD_ROW_MAJOR, KD_COLUMN_MAJOR = 0, 1
 KD_INT32, KD_INT64 = 0, 1
 KD_FP64, KD_FP32, KD_COMPLEX_FP64, KD_COMPLEX_FP32 = 0, 1, 2, 3
+KD_GAUSS, KD_GAUSS_LOBATTO = 0, 1
+KD_INTERPOLATE, KD_GRADIENT, KD_WEIGHTS = 0, 1, 2
+KD_LARGEST_BASIS = 32
 
 
 class kd_member(Structure):
@@ -156,6 +159,53 @@ class kd_dense_desc(Structure):
     )
 
 
+class kd_basis(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        *((name, c_int32) for name in ("dimension", "nodes", "points")),
+        ("quadrature", c_int),
+        *((name, c_void_p) for name in ("interpolation", "gradient", "weights")),
+    )
+
+
+class kd_basis_batch(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("action", c_int),
+        ("transposed", c_int32),
+        ("elements", c_int64),
+        ("components", c_int64),
+        ("input", c_void_p),
+        ("output", c_void_p),
+    )
+
+
+class kd_coefficients(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("mass", c_double),
+        ("diffusion", c_double),
+        ("mass_at_points", c_void_p),
+        ("diffusion_at_points", c_void_p),
+    )
+
+
+class kd_operator_desc(Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("basis", POINTER(kd_basis)),
+        ("coefficients", POINTER(kd_coefficients)),
+        ("index_type", c_int),
+        ("index_base", c_int32),
+        ("elements", c_int64),
+        ("nodes", c_int64),
+        ("connectivity", c_void_p),
+        ("coordinates", c_void_p),
+        ("dirichlet_count", c_int64),
+        ("dirichlet_nodes", c_void_p),
+    )
+
+
 class kd_measurement(Structure):
     _fields_ = (("name", c_char_p), ("seconds", c_double), ("bytes", c_double), ("error", c_double))
 
@@ -252,6 +302,13 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_request_wait": (c_int, _handle, c_double),
     "kd_request_cancel": (None, _handle),
     "kd_request_finish": (c_int, _out_handle, _out_report),
+    "kd_basis_lagrange": (c_int, c_int32, c_int32, c_int, *[c_void_p] * 5),
+    "kd_basis_apply": (c_int, _handle, POINTER(kd_basis), POINTER(kd_basis_batch), c_char_p),
+    "kd_operator_create": (c_int, _handle, POINTER(kd_operator_desc), c_char_p, _out_handle),
+    "kd_operator_update": (c_int, _handle, POINTER(kd_coefficients)),
+    "kd_operator_apply": (c_int, _handle, c_int64, c_void_p, c_void_p),
+    "kd_submit_operator_create": (c_int, _handle, POINTER(kd_operator_desc), c_char_p, _out_handle, _out_handle),
+    "kd_submit_operator_update": (c_int, _handle, POINTER(kd_coefficients), _out_handle),
     "kd_measure": (c_int, _handle, c_char_p, _out_measurements),
     "kd_measurements_free": (None, _out_measurements),
     "kd_server_status": (c_int, _handle, _out_server_info),

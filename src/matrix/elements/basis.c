@@ -34,6 +34,11 @@ Status basis_set_tables(TensorBasis *basis, const double *numbers, Error *err)
     return STATUS_OK;
 }
 
+int64_t basis_field_at(const TensorBasis *basis, bool points)
+{
+    return points ? element_points(basis) : element_nodes(basis);
+}
+
 int64_t basis_field_size(const TensorBasis *basis, const BasisBatch *batch, bool output)
 {
     if (output != batch->transposed)

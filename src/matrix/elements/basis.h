@@ -14,7 +14,8 @@ static inline int basis_numbers(const TensorBasis *basis) { return basis->points
 /* Points the basis at its tables, if they are finite. */
 Status basis_set_tables(TensorBasis *basis, const double *numbers, Error *err);
 
-/* How many numbers one field of a batch has in its input, or its output. */
+/* How many numbers a field has at an element's nodes, or at its points; and in the input or the output of a batch. */
+int64_t basis_field_at(const TensorBasis *basis, bool points);
 int64_t basis_field_size(const TensorBasis *basis, const BasisBatch *batch, bool output);
 
 /* For a batch on the host, which passes through the device in pieces. */

@@ -58,7 +58,7 @@ static Status set_null_space(Work *work)
     return rc;
 }
 
-const JobKind kind_null_space = {.objects = OBJECT_SPARSE,
+const JobKind kind_null_space = {.objects = OBJECT_SPARSE | OBJECT_OPERATOR,
                                  .changes = true,
                                  .agree = same_null_space,
                                  .declare = declare_null_space,

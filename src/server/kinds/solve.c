@@ -134,7 +134,7 @@ static Status solve(Work *work)
                          (double *)array[KD__ROLE__SOLUTION]);
 }
 
-const JobKind kind_solve = {.objects = OBJECT_SPARSE,
+const JobKind kind_solve = {.objects = OBJECT_OPERATOR | OBJECT_SPARSE,
                             .solves = true,
                             .agree = same_solve,
                             .declare = declare_solve,
@@ -156,5 +156,7 @@ static Status measure(Work *work)
                           &task->measurement_count, work->err);
 }
 
-const JobKind kind_measure = {
-    .objects = OBJECT_SPARSE | OBJECT_DENSE, .agree = always_agree, .declare = declare_measure, .run = measure};
+const JobKind kind_measure = {.objects = OBJECT_OPERATOR | OBJECT_SPARSE | OBJECT_DENSE,
+                              .agree = always_agree,
+                              .declare = declare_measure,
+                              .run = measure};
