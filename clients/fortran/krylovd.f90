@@ -6,6 +6,11 @@ module krylovd
     use krylovd_clients
     use krylovd_complex_fp32
     use krylovd_complex_fp64
+    use krylovd_dense, only: kd_dense_factor, kd_multiply
+    use krylovd_dense_complex_fp32
+    use krylovd_dense_complex_fp64
+    use krylovd_dense_fp32
+    use krylovd_dense_fp64
     use krylovd_fp32
     use krylovd_fp64
     use krylovd_matrices, only: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, &

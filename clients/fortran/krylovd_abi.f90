@@ -55,6 +55,14 @@ module krylovd_abi
         type(c_ptr) :: b = c_null_ptr, guess = c_null_ptr, x = c_null_ptr, preconditioner_source = c_null_ptr
     end type
 
+    type, bind(c) :: kd_dense_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: value_type = KD_FP64, layout = KD_ROW_MAJOR
+        integer(c_int64_t) :: rows = 0, columns = 0, leading_dimension = 0
+        type(c_ptr) :: values = c_null_ptr, resident = c_null_ptr
+        integer(c_int32_t) :: index_base = 0
+    end type
+
     type, bind(c) :: kd_result
         integer(c_int32_t) :: converged
         type(c_ptr) :: reason
@@ -147,6 +155,68 @@ module krylovd_abi
             import
             type(c_ptr), value :: matrix
             type(kd_solve_desc), intent(in), optional :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_dense_create(client, desc, options, matrix) bind(c, name='kd_dense_create')
+            import
+            type(c_ptr), value :: client
+            type(kd_dense_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: matrix
+        end function
+
+        integer(c_int) function c_dense_update(matrix, desc) bind(c, name='kd_dense_update')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_dense_desc), intent(in) :: desc
+        end function
+
+        integer(c_int) function c_dense_download(matrix, desc) bind(c, name='kd_dense_download')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_dense_desc), intent(in) :: desc
+        end function
+
+        integer(c_int) function c_dense_factor(matrix, options, report) bind(c, name='kd_dense_factor')
+            import
+            type(c_ptr), value :: matrix
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_dense_solve(matrix, b, x, options, report) bind(c, name='kd_dense_solve')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_dense_desc), intent(in) :: b, x
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_least_squares(matrix, b, x, options, report) bind(c, name='kd_least_squares')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_dense_desc), intent(in) :: b, x
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_rectangular_create(client, desc, columns, options, matrix) &
+            bind(c, name='kd_rectangular_create')
+            import
+            type(c_ptr), value :: client
+            type(kd_matrix_desc), intent(in) :: desc
+            integer(c_int64_t), value :: columns
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: matrix
+        end function
+
+        integer(c_int) function c_multiply(alpha, a, b, beta, c, options, report) bind(c, name='kd_multiply')
+            import
+            real(c_double), value :: alpha, beta
+            type(c_ptr), value :: a
+            type(kd_dense_desc), intent(in) :: b, c
             character(kind=c_char), intent(in) :: options(*)
             type(c_ptr), intent(out) :: report
         end function

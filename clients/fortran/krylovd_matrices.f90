@@ -7,7 +7,7 @@ module krylovd_matrices
     use krylovd_abi, only: KD_OK, KD_FP64, KD_COLUMN_MAJOR, kd_null_space_desc, kd_solve_desc, kd_wells_desc, &
                            c_matrix_create, c_matrix_update, c_matrix_release, c_matrix_set_null_space, &
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
-                           c_request_cancel, c_request_finish
+                           c_request_cancel, c_request_finish, c_rectangular_create
     use krylovd_clients, only: kd_client
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
@@ -48,17 +48,24 @@ contains
         if (status%code == KD_OK) status = status_of(code)
     end subroutine
 
-    type(kd_status) function create(client, pattern, values, matrix, options) result(status)
+    ! With `columns`, a matrix for products.
+    type(kd_status) function create(client, pattern, values, matrix, options, columns) result(status)
         type(kd_client), intent(in) :: client
         type(kd_pattern), intent(in), target :: pattern
         type(numbers), intent(in) :: values
         type(kd_matrix), intent(out) :: matrix
         character(*), intent(in), optional :: options
+        integer, intent(in), optional :: columns
         type(description), target :: upload
         call describe(pattern, values%count, upload, status)
         upload%desc%value_type = values%value_type
         upload%desc%values = values%address
-        call conclude(c_matrix_create(client%handle, upload%desc, to_c(options), matrix%handle), status)
+        if (present(columns)) then
+            call conclude(c_rectangular_create(client%handle, upload%desc, int(columns, c_int64_t), to_c(options), &
+                                               matrix%handle), status)
+        else
+            call conclude(c_matrix_create(client%handle, upload%desc, to_c(options), matrix%handle), status)
+        end if
         matrix%rows = merge(upload%member%rows, upload%desc%rows, allocated(pattern%member))
         matrix%block_size = pattern%block_size
         matrix%value_type = values%value_type
