@@ -8,6 +8,7 @@ if result.converged:
 from ._arrays import Arrays, Member, bsr, coo, csr
 from ._buffer import is_shared
 from ._client import Client, solve
+from ._dense import DenseMatrix, RectangularMatrix
 from ._errors import (
     CancelledError,
     DeadlineError,
@@ -36,6 +37,7 @@ __all__ = [
     "Client",
     "ColumnResult",
     "DeadlineError",
+    "DenseMatrix",
     "Device",
     "DeviceError",
     "Error",
@@ -51,6 +53,7 @@ __all__ = [
     "PreconditionerError",
     "Progress",
     "ProtocolError",
+    "RectangularMatrix",
     "RefusedError",
     "Request",
     "Result",

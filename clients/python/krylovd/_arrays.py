@@ -121,6 +121,11 @@ def from_scipy(matrix: Any, member: Member | None) -> Arrays:
             raise InputError(f"this member's rows have the shape {member.rows, member.total_rows}, not {matrix.shape}")
     elif len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix must be square, not of shape {matrix.shape}")
+    return entries_of(matrix, member)
+
+
+def entries_of(matrix: Any, member: Member | None = None) -> Arrays:
+    """Of a SciPy sparse matrix of any shape."""
     if matrix.format == "csr":
         return csr(matrix.indptr, matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz])
     if matrix.format == "bsr" and matrix.blocksize[0] == matrix.blocksize[1]:
@@ -128,4 +133,4 @@ def from_scipy(matrix: Any, member: Member | None) -> Arrays:
         return bsr(matrix.indptr, matrix.indices[:blocks], matrix.data[:blocks], matrix.blocksize[0])
     entries = matrix.tocoo(copy=False)
     row = entries.row.astype(np.int64) + member.first_row if member else entries.row
-    return coo(matrix.shape[1], row, entries.col, entries.data)
+    return coo(member.total_rows if member else matrix.shape[0], row, entries.col, entries.data)

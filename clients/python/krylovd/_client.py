@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, Member, SparseMatrix
+from ._arrays import Arrays, Member, SparseMatrix, as_values
 from ._buffer import zeros
 from ._connection import Connection, ProgressCallback
+from ._dense import DenseMatrix, RectangularMatrix, dense_zeros, upload_dense
 from ._library import Option, check, encode_options, library, text
 from ._matrix import Matrix
 from ._results import Result, ServerStatus, read_status
@@ -61,6 +62,18 @@ class Client:
         rows. With wait=False the upload goes on in the background, as the request in the matrix's `upload`.
         """
         return Matrix(self._connection, Upload(matrix, block_size, block_sizes, row_ranges, member, options), wait)
+
+    def dense(self, matrix: ArrayLike, **options: Option) -> DenseMatrix:
+        """Uploads a dense matrix, or a vector as one column. Single precision stays so; all else becomes double."""
+        return upload_dense(self._connection, matrix, options)
+
+    def dense_zeros(self, shape: tuple[int, int], dtype: DTypeLike = np.float64, **options: Option) -> DenseMatrix:
+        """Makes a dense matrix on the daemon, with nothing to upload: a place for products."""
+        return dense_zeros(self._connection, shape, as_values(np.zeros(0, dtype), "the matrix"), options)
+
+    def rectangular(self, matrix: SparseMatrix, **options: Option) -> RectangularMatrix:
+        """Uploads a sparse matrix of any shape, for products."""
+        return RectangularMatrix(self._connection, matrix, options)
 
     def shared_zeros(
         self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"

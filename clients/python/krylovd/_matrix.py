@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
 from ._arrays import Arrays, SparseMatrix, as_values, from_scipy, keeps_data_order
-from ._connection import Connection, on_collection
+from ._connection import Connection
 from ._errors import InputError
 from ._library import Option, check, encode_options, library
 from ._request import Request, with_report
+from ._resident import Resident, nothing
 from ._results import Measurement, Result, read, read_result
 from ._upload import Upload, describe_member, filled, value_type
 from ._wells import Well, describe_wells
@@ -29,17 +29,12 @@ def _columns(vectors: NDArray[Any]) -> int:
     return int(vectors.shape[1]) if vectors.ndim == 2 else 1
 
 
-def _nothing(_report: object) -> None:
-    return None
-
-
-class Matrix:
+class Matrix(Resident):
     """Made by Client.matrix(). It is released by release(), the end of a `with` block, or the end of its client."""
 
     def __init__(self, connection: Connection, upload: Upload, wait: bool) -> None:
-        self._connection, self._member = connection, upload.member
-        self._handle = ctypes.c_void_p()
-        self._release = on_collection(self, connection.holdings.unwanted_matrices.append, self._handle)
+        super().__init__(connection)
+        self._member = upload.member
         client, handle = connection.holdings.client, ctypes.byref(self._handle)
 
         invalid = filled(_abi.kd_matrix_desc, rows=-1, member=describe_member(upload.member))
@@ -58,23 +53,7 @@ class Matrix:
                 check(library().kd_matrix_create(client, desc, options, handle))
         else:
             submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
-            self.upload = Request(connection, submit, _nothing, desc)
-
-    def __enter__(self) -> "Matrix":
-        return self
-
-    def __exit__(self, kind: object, exception: BaseException | None, traceback: TracebackType | None) -> None:
-        self.release()
-
-    def release(self) -> None:
-        """Cancels the matrix's requests, and frees it on the daemon."""
-        self._release()
-        self._connection.free_unwanted()
-
-    def _live_handle(self) -> ctypes.c_void_p:
-        if not self._handle:
-            raise InputError("the matrix has been released")
-        return self._handle
+            self.upload = Request(connection, submit, nothing, desc)
 
     @contextlib.contextmanager
     def _checking(self, invalid_call: Callable[[], object]) -> Iterator[None]:
@@ -86,14 +65,6 @@ class Matrix:
                 with self._connection.call():
                     invalid_call()
             raise
-
-    def _change(self, function: Callable[..., int], *arguments: object) -> None:
-        with self._connection.call():
-            check(function(self._live_handle(), *arguments))
-
-    def _submit_change(self, function: Callable[..., int], *arguments: object) -> Request[None]:
-        submit = functools.partial(function, self._live_handle(), *arguments)
-        return Request(self._connection, submit, _nothing, arguments, self)
 
     def _values_of(self, values: SparseMatrix | ArrayLike) -> NDArray[Any]:
         if not hasattr(values, "tocoo"):

@@ -1,0 +1,51 @@
+"""What all that stays on the daemon has in common."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from types import TracebackType
+from typing import TypeVar
+
+from ._connection import Connection, on_collection
+from ._errors import InputError
+from ._library import check
+from ._request import Request
+
+_Self = TypeVar("_Self", bound="Resident")
+
+
+def nothing(_report: object) -> None:
+    return None
+
+
+class Resident:
+    """A kd_matrix. It is released by release(), the end of a `with` block, or the end of its client."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._handle = ctypes.c_void_p()
+        self._release = on_collection(self, connection.holdings.unwanted_matrices.append, self._handle)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: TracebackType | None) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Cancels the matrix's requests, and frees it on the daemon."""
+        self._release()
+        self._connection.free_unwanted()
+
+    def _live_handle(self) -> ctypes.c_void_p:
+        if not self._handle:
+            raise InputError("the matrix has been released")
+        return self._handle
+
+    def _change(self, function: Callable[..., int], *arguments: object) -> None:
+        with self._connection.call():
+            check(function(self._live_handle(), *arguments))
+
+    def _submit_change(self, function: Callable[..., int], *arguments: object) -> Request[None]:
+        submit = functools.partial(function, self._live_handle(), *arguments)
+        return Request(self._connection, submit, nothing, arguments, self)
