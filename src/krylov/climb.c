@@ -255,6 +255,9 @@ static const char *advice(const Climb *c)
     const Options *asked = &c->solve->asked;
     if (c->at_rounding || is_at_rounding_level(c))
         return "rounding sets the limit, so raise rtol or scale the equations";
+    if (c->solve->unbuildable[PRECOND_INDEX(precond_bilu0)] && !c->situation.lu_fits)
+        return "the matrix is too large for dense LU, so spare ILU its zero pivots: number such rows last, or give a "
+               "block size that joins them to others, or a separate matrix for the preconditioner";
     if (is_out_of_iterations(c))
         return "raise max_iter, and see with history=true whether the residual still falls";
     if (c->solve->report->pc_stale)

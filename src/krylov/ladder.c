@@ -105,16 +105,16 @@ Ladder ladder_for(const Situation *s, const Traits *traits)
     return ladder;
 }
 
-/* Leaving a method costs what it has learnt, and BiCGStab can rest for hundreds of iterations and then converge. So a
- * step is left sooner the cheaper the end of the ladder is, and hardly ever for another method alone. */
+/* Leaving a method costs what it has learnt, and BiCGStab and CG can rest for hundreds of iterations and then converge.
+ * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. */
 int64_t ladder_patience(const Situation *s, Step step)
 {
-    enum { LEAST = 100, MOST = 500, ROWS_AN_ITERATION = 10, FOR_A_NAMED_PC = 2000, FOR_LU = 20 };
+    enum { FOR_LU = 20, SHORT = 100, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
     if (step.pc == LU)
         return FOR_LU;
-    if (s->asked->pc.kind != PRECOND_AUTO)
-        return FOR_A_NAMED_PC;
-    return (int64_t)fmax(LEAST, fmin(MOST, (double)s->rows / ROWS_AN_ITERATION));
+    if (s->asked->pc.kind != PRECOND_AUTO || (!s->lu_fits && step.method != GMRES))
+        return LONG;
+    return (int64_t)fmax(SHORT, fmin(MEDIUM, (double)s->rows / ROWS_AN_ITERATION));
 }
 
 Options options_of_step(const Options *asked, Step step)

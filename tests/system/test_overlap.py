@@ -51,7 +51,12 @@ def test_each_variant_factors_its_layers_and_follows_new_values(client, ranks, s
                     dense = matrix.toarray().T if transpose else matrix.toarray()
                     expected = np.linalg.inv(schwarz(dense, size, ranges, layers, pc == "dilu"))
                     result = assert_applies(
-                        resident, expected.T if transpose else expected, rng, sides=[transpose], pc=pc, ilu__overlap=layers
+                        resident,
+                        expected.T if transpose else expected,
+                        rng,
+                        sides=[transpose],
+                        pc=pc,
+                        ilu__overlap=layers,
                     )
                 analyses.add(result.analyses)
             assert len(analyses) == 1

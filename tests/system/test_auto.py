@@ -1,0 +1,163 @@
+"""What `auto` chooses, how it changes course, and what it leaves alone."""
+
+import numpy as np
+import pytest
+import reference
+import scipy.sparse as sp
+from systems import B, T, X, assert_solution, assert_still_serves, poisson, relative_residual
+
+import krylovd
+
+pytestmark = pytest.mark.ranks(1, 3)
+
+SQUARE_SYSTEMS = [
+    pytest.param(name, marks=[pytest.mark.heavy] * (int(system["rows"]) > 4000))
+    for name, system in reference.SYSTEMS.items()
+    if system["rows"] == system["cols"]
+]
+
+
+def steps(result):
+    return [note for note in result.notes if note.startswith("auto: ")]
+
+
+def assert_solved(result, matrix, b):
+    assert result.converged, (result.reason, result.notes)
+    assert relative_residual(matrix, result.x, b) <= 1.001e-8
+
+
+def shuffled(rows, seed=0):
+    """Well conditioned, but with its large entries anywhere except on the diagonal."""
+    rng = np.random.default_rng(seed)
+    matrix = sp.diags([rng.uniform(-1, 1, rows - 1), rng.uniform(4, 5, rows)], [1, 0], format="csr")
+    return matrix[np.roll(np.arange(rows), rows // 2 - 1)]
+
+
+def waves(side):
+    """So indefinite that ILU can be built, and is of no use."""
+    return sp.csr_matrix(poisson(side, side) - 3.3 * sp.eye(side**2))
+
+
+@pytest.mark.ranks(1, 2, 3, 4)
+@pytest.mark.usefixtures("matrices")
+@pytest.mark.parametrize("name", SQUARE_SYSTEMS)
+def test_every_real_system_is_solved_without_options(client, name):
+    matrix, b = reference.load(name)
+    assert_solved(client.solve(matrix, b, block_size=int(reference.SYSTEMS[name]["block_size"])), matrix, b)
+
+
+@pytest.mark.parametrize("scale", [1, 2 - 1j], ids=["real", "complex"])
+@pytest.mark.parametrize("block_size", [1, 3])
+def test_zero_pivots_end_in_lu_which_is_remembered(client, block_size, scale):
+    matrix, b = scale * shuffled(90), np.random.default_rng(0).normal(size=(90, 2))
+    with client.matrix(matrix, block_size=block_size) as resident:
+        for transpose, solved in [(False, matrix), (True, matrix.T)]:
+            first = resident.solve(b, transpose=transpose)
+            assert_solved(first, solved, b)
+            (step,) = steps(first)
+            assert "pc=bilu0 could not be set up" in step and "pivot" in step and "going on with method=lu" in step
+        with pytest.raises(krylovd.PreconditionerError):
+            resident.solve(b, method="gmres", pc="bilu0", transpose=True)
+        resident.update(2 * matrix)
+        later = resident.solve(b)
+        assert_solved(later, 2 * matrix, b)
+        assert (later.method, later.pc, steps(later), later.analyses) == ("lu", "lu", [], first.analyses + 1)
+
+
+def test_slow_progress_is_left_and_all_steps_share_one_count(client):
+    matrix, b = waves(30), np.random.default_rng(0).normal(size=900)
+    with client.matrix(matrix, history=True) as resident:
+        cut_short = resident.solve(b, max_iter=20)
+        assert (cut_short.reason, cut_short.iterations, cut_short.pc) == ("max_iterations", 20, "bilu0")
+        assert "raise max_iter" in cut_short.notes[0]
+        result = resident.solve(b)
+    assert_solved(result, matrix, b)
+    assert result.method == "lu" and "method=bicgstab pc=bilu0" in steps(result)[0]
+    assert 1 < result.iterations == len(result.columns[0].history) - 1 < 400
+
+
+def test_a_named_method_or_preconditioner_stays(client):
+    matrix, b = shuffled(90), np.arange(90.0)
+    with client.matrix(matrix) as resident:
+        for method in ("bicgstab", "gmres"):
+            result = resident.solve(b, method=method)
+            assert_solved(result, matrix, b)
+            assert (result.method, result.pc) == (method, "lu")
+        with pytest.raises(krylovd.PreconditionerError, match=r"^jacobi: .* row \d [^,]*$"):
+            resident.solve(b, pc="jacobi")
+        with pytest.raises(krylovd.InputError, match="method=lu takes no pc=jacobi"):
+            resident.solve(b, method="lu", pc="jacobi")
+
+    # On a skew-symmetric matrix, BiCGStab's first division is by zero.
+    skew = sp.kron(sp.diags([1.0, 2, 3]), [[0, 1], [-1, 0]], format="csr")
+    with client.matrix(skew, pc="none") as resident:
+        result = resident.solve(np.ones(6))
+        assert_solved(result, skew, np.ones(6))
+        assert (result.method, result.pc) == ("gmres", "none") and "breakdown" in steps(result)[0]
+        named = resident.solve(np.ones(6), method="bicgstab")
+        assert (named.reason, named.method, steps(named)) == ("breakdown", "bicgstab", [])
+
+
+def test_cg_is_for_symmetric_matrices_until_they_prove_otherwise(client):
+    grid, b = poisson(12, 12), np.random.default_rng(0).normal(size=144)
+    hermitian = grid + 0.1j * (sp.triu(grid, 1) - sp.tril(grid, -1)) + sp.eye(144)
+    for matrix, method in [(grid, "cg"), (-grid, "cg"), (hermitian, "cg"), (grid + 0.1 * sp.triu(grid), "bicgstab")]:
+        result = client.solve(matrix, b, pc="jacobi")
+        assert_solved(result, matrix, b)
+        assert (result.method, steps(result)) == (method, [])
+    indefinite = grid - 0.4 * sp.eye(144)
+    result = client.solve(indefinite, b, pc="jacobi")
+    assert_solved(result, indefinite, b)
+    assert "method=cg pc=jacobi ended with indefinite" in steps(result)[0]
+
+
+def test_a_kept_preconditioner_is_not_replaced(client):
+    easy, hard, b = poisson(30, 30), waves(30), np.ones(900)
+    with client.matrix(easy, pc__update="keep", max_iter=1500) as resident:
+        resident.solve(b)
+        resident.update(hard)
+        kept = resident.solve(b)
+        assert (kept.converged, kept.pc, kept.pc_stale) == (False, "bilu0", True)
+        assert_solved(resident.solve(b, pc__update="auto"), hard, b)
+
+
+def test_no_answer_gives_the_best_iterate_and_advice(client):
+    path = poisson(60).tolil()
+    path[0, 0] = path[-1, -1] = 1
+    singular, b = path.tocsr(), np.random.default_rng(0).normal(size=60) + 1
+    nearest = np.linalg.pinv(singular.toarray()) @ b
+    for guess in (None, nearest):
+        result = client.solve(singular + 1e-300 * sp.eye(60), b, guess=guess, pc="none", max_iter=5000)
+        assert not result.converged and len(steps(result)) >= 3
+        assert result.relative_residual == pytest.approx(relative_residual(singular, result.x, b), rel=1e-3)
+        assert result.relative_residual <= (1 if guess is None else 1.000001 * relative_residual(singular, guess, b))
+        assert any(f"reached a relative residual of {result.relative_residual:.1e}" in note for note in result.notes)
+    assert_still_serves(client)
+
+
+def test_a_tolerance_below_rounding_does_not_start_the_ladder(client):
+    result = client.solve(poisson(12, 12) / 3, np.random.default_rng(0).normal(size=144), rtol=1e-19)
+    assert (result.converged, result.pc, steps(result)) == (False, "bilu0", [])
+    assert "raise rtol" in result.notes[0] and result.relative_residual < 1e-14
+
+
+@pytest.mark.ranks(1, 2, 3, 4)
+def test_lu_by_name(client, ranks):
+    for placement in ({}, {"row_ranges": [0] * ranks + [3]}, {"row_ranges": [0] + [3] * ranks}, {"block_size": 3}):
+        result = client.solve(T, B, method="lu", **placement)
+        assert_solution(result, X, rtol=1e-13)
+        assert (result.method, result.iterations) == ("lu", 1)
+    assert_solution(client.solve(sp.diags([2.0, 1.5, 8 / 3]), B, pc="lu"), [1, 2, 3])
+    for rows in ([[1, 2, 0], [2, 4, 0], [0, 0, 1]], [[0.1, 0.3, 0], [0.7, 2.1, 1], [0.3, 0.9, 5]]):
+        with pytest.raises(krylovd.PreconditionerError, match=r"singular.* column 1\b"):
+            client.solve(sp.csr_matrix(rows, dtype=float), B, method="lu")
+    with pytest.raises(krylovd.Error, match=r"at most \d+ rows .* has 50000"):
+        client.solve(sp.eye(50_000), np.ones(50_000), method="lu", partition="rows")
+    assert_still_serves(client)
+
+
+@pytest.mark.ranks(2)
+def test_a_declined_graph_partition_is_noted(client):
+    assert "acted as partition=rows" in client.solve(T, B).notes[0]
+    assert not client.solve(T, B, partition="rows").notes
+    assert not client.solve(poisson(12, 12), np.ones(144)).notes
