@@ -73,9 +73,9 @@ done:
 
 static Habit *habit_of(const Solve *solve) { return &solve->side->habits[solve->asked.method][solve->asked.pc.kind]; }
 
-static void remember(const Solve *solve, Step step)
+static void remember(const Climb *c, Step step)
 {
-    *habit_of(solve) = (Habit){step, solve->source->id, ladder_hints(&solve->asked)};
+    *habit_of(c->solve) = (Habit){step, c->solve->source->id, ladder_hints(&c->situation)};
 }
 
 static Status first_step(Climb *c, Step *step, Error *err)
@@ -83,9 +83,9 @@ static Status first_step(Climb *c, Step *step, Error *err)
     Status rc = STATUS_OK;
     const Solve *solve = c->solve;
     const Habit *habit = habit_of(solve);
-    if (habit->source_id != solve->source->id || habit->hints != ladder_hints(&solve->asked)) {
+    if (habit->source_id != solve->source->id || habit->hints != ladder_hints(&c->situation)) {
         TRY(look(c, err));
-        remember(solve, c->ladder.steps[0]);
+        remember(c, c->ladder.steps[0]);
     }
     *step = habit->step;
 done:
@@ -310,7 +310,7 @@ Status climb(Solve *solve, int column, Error *err)
     while (step.method)
         TRY(take_step(&c, step, &step, err));
     if (c.has_run && is_settled(&c))
-        remember(solve, step_in_hand(solve));
+        remember(&c, step_in_hand(solve));
     else if (has_choice(&solve->asked))
         TRY(give_up(&c, err));
     TRY(driver_end(&c.k, err));

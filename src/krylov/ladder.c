@@ -1,5 +1,7 @@
 #include "src/krylov/ladder.h"
 
+#include "kernels/multigrid.h"
+
 #include <math.h>
 
 enum {
@@ -13,20 +15,28 @@ enum {
     JACOBI = PRECOND_INDEX(precond_jacobi),
     BLOCK_JACOBI = PRECOND_INDEX(precond_vpbjacobi),
     ILU = PRECOND_INDEX(precond_bilu0),
+    AMG = PRECOND_INDEX(precond_amg),
+    CPR = PRECOND_INDEX(precond_cpr),
     LU = PRECOND_INDEX(precond_lu),
 };
 
 /* Up to here, dense LU costs about as much as one more failed attempt. */
 enum { CHEAP_LU_ROWS = 2000 };
 
+/* Below this, ILU has converged before multigrid has been set up. */
+enum { LEAST_MULTIGRID_ROWS = 5000 };
+
+enum { LARGEST_FLOW_BLOCK = 6 };
+
 enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8 };
 
-int ladder_hints(const Options *asked)
+int ladder_hints(const Situation *s)
 {
+    const Options *asked = s->asked;
     return (asked->pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
            (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
            (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
-           (options_changed(option_table, "cpr.", asked) ? HINT_CPR : 0);
+           (options_changed(option_table, "cpr.", asked) || s->has_cpr_weights ? HINT_CPR : 0);
 }
 
 bool ladder_has(const Ladder *ladder, Step step)
@@ -58,17 +68,52 @@ static void offer_methods(Ladder *ladder, const Situation *s, const Traits *trai
         offer(ladder, s, REFINEMENT, pc);
         return;
     }
-    if (suits_cg(traits) && !precond_is_ilu(pc))
+    if (suits_cg(traits) && !precond_is_ilu(pc) && pc != CPR)
         offer(ladder, s, CG, pc);
     offer(ladder, s, BICGSTAB, pc);
     offer(ladder, s, GMRES, pc);
 }
 
+static bool allows_cpr(const Situation *s)
+{
+    return !s->is_complex && s->block_size <= LARGEST_CPR_BLOCK && s->asked->method != CG;
+}
+
+static void offer_multigrid(Ladder *ladder, const Situation *s, const Traits *traits)
+{
+    if (!traits->regular_blocks || s->is_complex || s->block_size > LARGEST_FLOW_BLOCK)
+        return;
+    if (suits_cg(traits))
+        offer(ladder, s, CG, AMG);
+    if (s->block_size == 1 && traits->like_m_matrix)
+        offer(ladder, s, BICGSTAB, AMG);
+    if (s->block_size > 1 && !suits_cg(traits) && allows_cpr(s))
+        offer(ladder, s, BICGSTAB, CPR);
+}
+
+/* Who sets a preconditioner's options means to use it; ILU's also reach the second stage of CPR. Otherwise multigrid
+ * comes first where smooth errors are what slows ILU down: not where the diagonal or convection dominates. */
+static void offer_before_ilu(Ladder *ladder, const Situation *s, const Traits *traits)
+{
+    const int hints = ladder_hints(s);
+    const bool has_pressure = s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
+    const bool pays =
+        s->rows >= LEAST_MULTIGRID_ROWS && traits->diffusive && (has_pressure || traits->nearly_symmetric);
+    if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
+        offer(ladder, s, BICGSTAB, CPR);
+    else if (hints & HINT_AMG && s->block_size <= LARGEST_CPR_BLOCK)
+        offer(ladder, s, suits_cg(traits) ? CG : BICGSTAB, AMG);
+    else if (pays && !(hints & HINT_VENDOR) && (has_pressure || !(hints & HINT_ILU)))
+        offer_multigrid(ladder, s, traits);
+}
+
 static void offer_preconditioners(Ladder *ladder, const Situation *s, const Traits *traits)
 {
+    offer_before_ilu(ladder, s, traits);
     offer(ladder, s, BICGSTAB, ILU);
     if (s->lu_fits && s->rows <= CHEAP_LU_ROWS)
         offer(ladder, s, REFINEMENT, LU);
+    offer_multigrid(ladder, s, traits);
     if (suits_cg(traits))
         offer(ladder, s, CG, BLOCK_JACOBI);
     offer(ladder, s, GMRES, ILU);
@@ -85,7 +130,7 @@ static void offer_preconditioners(Ladder *ladder, const Situation *s, const Trai
 static void offer_for_operator(Ladder *ladder, const Situation *s)
 {
     const bool is_named = s->asked->pc.kind != PRECOND_AUTO;
-    const int pc = is_named ? s->asked->pc.kind : PRECOND_INDEX(precond_amg);
+    const int pc = is_named ? s->asked->pc.kind : AMG;
     offer(ladder, s, CG, pc);
     if (!is_named)
         offer(ladder, s, CG, JACOBI);
@@ -109,9 +154,11 @@ Ladder ladder_for(const Situation *s, const Traits *traits)
  * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. */
 int64_t ladder_patience(const Situation *s, Step step)
 {
-    enum { FOR_LU = 20, SHORT = 100, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
+    enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
     if (step.pc == LU)
         return FOR_LU;
+    if (s->asked->pc.kind == PRECOND_AUTO && (step.pc == AMG || step.pc == CPR))
+        return FOR_MULTIGRID;
     if (s->asked->pc.kind != PRECOND_AUTO || (!s->lu_fits && step.method != GMRES))
         return LONG;
     return (int64_t)fmax(SHORT, fmin(MEDIUM, (double)s->rows / ROWS_AN_ITERATION));
@@ -122,6 +169,8 @@ Options options_of_step(const Options *asked, Step step)
     Options options = *asked;
     options.method = step.method;
     options.pc.kind = step.pc;
+    /* On the ladder, the residual is left to judge doubtful factors. */
+    options.pc.lu_tolerance = asked->pc.kind == LU ? asked->dense_tolerance : 0;
     /* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and
      * a second exchange, for a gain that is small where the partition is good. */
     const bool has_ilu = precond_is_ilu(step.pc);

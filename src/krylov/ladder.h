@@ -25,6 +25,7 @@ typedef struct {
     bool is_complex;
     bool has_source;  /* the preconditioner is to come from a separate matrix */
     bool matrix_free; /* and then without traits */
+    bool has_cpr_weights;
     bool lu_fits;
 } Situation;
 
@@ -37,8 +38,8 @@ int64_t ladder_patience(const Situation *situation, Step step);
 /* The options, with nothing left to choose. */
 Options options_of_step(const Options *asked, Step step);
 
-/* Which groups of options have been set that bear on the order of the steps. */
-int ladder_hints(const Options *asked);
+/* Which settings have been made that bear on the order of the steps. */
+int ladder_hints(const Situation *situation);
 
 static inline bool same_step(Step a, Step b) { return a.method == b.method && a.pc == b.pc; }
 bool ladder_has(const Ladder *ladder, Step step);

@@ -1,7 +1,7 @@
 /* z = inv(A) r, by dense LU with partial pivoting on rank 0. */
 #include "src/precond/lu.h"
 
-#include "kernels/dense.h"
+#include "src/matrix/dense/factors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -113,8 +113,8 @@ static void copy_if_apart(Backend *backend, void *to, const void *from, int64_t 
     backend->ops->wait(backend);
 }
 
-/* The first column with a zero pivot, or -1. */
-static int32_t factor(const Matrix *a, State *state)
+/* As lu_singular_column. */
+static int32_t factor(const Matrix *a, State *state, double tolerance)
 {
     Backend *backend = a->backend;
     const DenseOps *ops = dense_ops(state->engine);
@@ -123,18 +123,7 @@ static int32_t factor(const Matrix *a, State *state)
     backend->ops->scatter(backend, &state->spread, overlap_or_interior(&state->whole, a)->values, state->dense);
     copy_if_apart(backend, state->factors.values, state->dense, (int64_t)n * n);
     ops->lu_factor(state->engine, &state->scratch, state->factors, state->pivots);
-
-    Arena scratch = arena_on(backend);
-    double *pivot = HOST_ARRAY(&scratch, double, n);
-    const Dense diagonal = {state->factors.values, NUMBERS_FP64, 1, n, n + 1};
-    if (pivot)
-        ops->transfer(state->engine, dense_view(pivot, NUMBERS_FP64, 1, n), diagonal);
-    backend->ops->wait(backend);
-    int32_t column = 0;
-    while (pivot && column < n && pivot[column] != 0)
-        column++;
-    arena_free(&scratch);
-    return column < n ? column : -1;
+    return lu_singular_column(state->engine, &state->scratch, state->factors, tolerance);
 }
 
 static Status setup(Precond *pc, Error *err)
@@ -144,10 +133,12 @@ static Status setup(Precond *pc, Error *err)
     State *state = pc->state;
     if (state->whole.matrix.values)
         overlap_refresh(&state->whole, a);
-    const int32_t singular = state->n ? factor(a, state) : -1;
+    const int32_t singular = state->n ? factor(a, state, pc->options.lu_tolerance) : FACTORS_REGULAR;
     TRY(team_check(a->team, a->backend, err));
+    if (singular == FACTORS_OVERFLOWED)
+        rc = fail(err, STATUS_PRECONDITIONER, "lu: the factors have overflowed");
     if (singular >= 0)
-        rc = fail(err, STATUS_PRECONDITIONER, "lu: the matrix is singular, with a zero pivot in column %d",
+        rc = fail(err, STATUS_PRECONDITIONER, "lu: the matrix is singular: column %d depends on those before it",
                   singular / a->rows->parts + a->rows->index_base);
     TRY(team_agree(a->team, rc, err));
     if (pc->fp32)

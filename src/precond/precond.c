@@ -66,8 +66,8 @@ bool precond_matches(const Precond *pc, const PrecondOptions *options)
            own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
            own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation &&
            own->overlap == options->overlap && own->degree == options->degree &&
-           amg_matches(&own->amg, &options->amg) && own->cpr.pressure_index == options->cpr.pressure_index &&
-           own->cpr.second_stage == options->cpr.second_stage;
+           own->lu_tolerance == options->lu_tolerance && amg_matches(&own->amg, &options->amg) &&
+           own->cpr.pressure_index == options->cpr.pressure_index && own->cpr.second_stage == options->cpr.second_stage;
 }
 
 Status precond_setup(Precond *pc, Error *err)

@@ -72,7 +72,7 @@ typedef struct {
     int patience, sweeps, subdomain_rows;
     int overlap; /* layers, or OVERLAP_AUTO */
     int degree;
-    double relaxation;
+    double relaxation, lu_tolerance;
     AmgOptions amg;
     CprOptions cpr;
     bool transposed; /* the matrix is the transpose of the client's */

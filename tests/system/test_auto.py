@@ -46,6 +46,69 @@ def test_every_real_system_is_solved_without_options(client, name):
     assert_solved(client.solve(matrix, b, block_size=int(reference.SYSTEMS[name]["block_size"])), matrix, b)
 
 
+def upwind(side, speed):
+    line = sp.diags([-1.0 - speed, 2.0 + speed, -1.0], [-1, 0, 1], shape=(side, side))
+    return sp.kronsum(line, line, format="csr")
+
+
+def two_phases(side, storage=0):
+    fluxes = sp.kron(poisson(side, side) + storage * sp.eye(side**2), [[1, 0], [0.5, 0]])
+    return sp.bsr_matrix(fluxes + sp.kron(sp.eye(side**2), [[0, 0.3], [0, -1]]), blocksize=(2, 2))
+
+
+FIRST_CHOICES = {
+    "diffusion": (lambda: poisson(75, 75), {}, "cg", "amg"),
+    "negative": (lambda: -poisson(75, 75), {}, "cg", "amg"),
+    "small": (lambda: poisson(20, 20), {}, "bicgstab", "bilu0"),
+    "dominant": (lambda: poisson(75, 75) + sp.eye(75**2), {}, "bicgstab", "bilu0"),
+    "drift": (lambda: upwind(75, 0.3), {}, "bicgstab", "amg"),
+    "convection": (lambda: upwind(75, 30), {}, "bicgstab", "bilu0"),
+    "flow": (lambda: two_phases(55), {}, "bicgstab", "cpr"),
+    "flow transposed": (lambda: two_phases(55), {"transpose": True}, "bicgstab", "cpr"),
+    "flow in short steps": (lambda: two_phases(55, storage=1), {}, "bicgstab", "bilu0"),
+    "named method": (lambda: poisson(75, 75), {"method": "gmres"}, "gmres", "amg"),
+    "ilu option": (lambda: poisson(75, 75), {"ilu__relaxation": 0.9}, "bicgstab", "bilu0"),
+    "ilu option in cpr": (lambda: two_phases(55), {"ilu__overlap": 1}, "bicgstab", "cpr"),
+    "amg option": (lambda: poisson(20, 20), {"amg__sweeps": 1}, "cg", "amg"),
+    "cpr option": (lambda: two_phases(10), {"cpr__pressure_index": 0}, "bicgstab", "cpr"),
+}
+
+
+@pytest.mark.parametrize("name", FIRST_CHOICES)
+def test_first_choice(client, name):
+    make, options, method, pc = FIRST_CHOICES[name]
+    matrix = make()
+    b = np.random.default_rng(0).normal(size=matrix.shape[0])
+    result = client.solve(matrix, b, partition="rows", **options)
+    assert_solved(result, matrix.T if "transpose" in options else matrix, b)
+    assert (result.method, result.pc, steps(result)) == (method, pc, [])
+
+
+def test_a_remembered_step_gives_way_when_the_values_change_their_kind(client):
+    matrices, b = [poisson(75, 75), upwind(75, 30)], np.ones(75**2)
+    with client.matrix(matrices[0], partition="rows") as resident:
+        assert resident.solve(b).method == "cg"
+        resident.update(matrices[1])
+        changed, again = resident.solve(b), resident.solve(b)
+    assert_solved(changed, matrices[1], b)
+    assert "method=cg pc=amg" in steps(changed)[0]
+    assert (again.method, again.pc, again.pc_reused, steps(again)) == ("bicgstab", "bilu0", True, [])
+
+
+def test_lu_solves_with_wells_a_null_space_or_another_matrix(client):
+    matrix, b, well = shuffled(90), np.arange(90.0), krylovd.Well([0, 89], [[1, 1]], [[1, 2]], [[1]])
+    ends = sp.csr_matrix(([1.0, 2, 1, 2], ([0, 0, 89, 89], [0, 89, 0, 89])))
+    with client.matrix(matrix) as resident, client.matrix(matrix + shuffled(90, seed=1)) as source:
+        from_source = resident.solve(b, preconditioner_source=source)
+        assert_solved(from_source, matrix, b)
+        assert from_source.pc == "lu" and from_source.iterations > 1
+        resident.set_wells([well])
+        assert_solved(resident.solve(b), matrix - ends, b)
+    with client.matrix(sp.csr_matrix([[1.0, -1, 0], [-1, 2, -1], [0, -1, 1]]), method="lu") as resident:
+        resident.set_null_space(constants=True)
+        assert_solution(resident.solve([-1, 0, 1]), [-1, 0, 1])
+
+
 @pytest.mark.parametrize("scale", [1, 2 - 1j], ids=["real", "complex"])
 @pytest.mark.parametrize("block_size", [1, 3])
 def test_zero_pivots_end_in_lu_which_is_remembered(client, block_size, scale):
