@@ -60,7 +60,7 @@ static Status look(Climb *c, Error *err)
         return STATUS_OK;
     const bool wants_traits = has_choice(&solve->asked) && !c->situation.matrix_free;
     if (wants_traits)
-        TRY(traits_of(solve->side->a, &traits, err));
+        TRY(traits_of(solve->system->plain.a, &traits, err));
     const bool symmetric = traits.symmetric && !solve->system->wells;
     if (wants_traits && c->situation.has_source)
         TRY(traits_of(solve->source->plain.a, &traits, err));

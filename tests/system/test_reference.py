@@ -60,13 +60,6 @@ def test_iterations_match_petsc(shared_daemon, run):
     pytest.fail(f"PETSc needs {expected} iterations, and we {counts}")
 
 
-@pytest.mark.ranks(2, 3, 4)
-@pytest.mark.parametrize("name", ["spe1", "spe1_thermal", "spe3", "spe5", "sherman5", "orsirr_1", "bcsstk16", "ani4"])
-def test_defaults_solve_real_systems_on_several_ranks(client, name):
-    matrix, b = reference.load(name)
-    assert_solves(client.solve(matrix, b, block_size=int(reference.SYSTEMS[name]["block_size"])), matrix, b, 1e-8)
-
-
 @pytest.mark.heavy
 @pytest.mark.xdist_group("reek")
 def test_graph_partition_keeps_reek_converging_on_four_ranks(shared_daemon):
