@@ -8,6 +8,9 @@
 /* A first step from a random vector may miss a null vector's growth by this factor, about once in as many times. */
 static const double BAD_LUCK = 1e5;
 
+/* With a margin, for the errors that a matrix brings with it. fp32 has fewer digits to spare. */
+static const double FP32_ROUNDING = 2 * FLT_EPSILON, FP64_ROUNDING = 4 * DBL_EPSILON;
+
 typedef struct {
     Backend *backend;
     const DenseOps *ops;
@@ -148,7 +151,7 @@ static int32_t singular_column(Backend *backend, Scratch *scratch, Dense factors
                    .ops = dense_ops(backend),
                    .scratch = scratch,
                    .factors = factors,
-                   .noise = roundings * (numbers_are_fp32(factors.type) ? FLT_EPSILON : DBL_EPSILON),
+                   .noise = roundings * (numbers_are_fp32(factors.type) ? FP32_ROUNDING : FP64_ROUNDING),
                    .on_host = dense_view(arena_host(&arena, n, number_bytes(factors.type)), factors.type, n, 1),
                    .on_device = dense_new(&arena, factors.type, n, 1),
                    .column_norms = HOST_ARRAY(&arena, double, n),
