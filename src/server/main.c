@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "kernels/dense.h"
 #include "src/server/front.h"
 #include "src/server/inbound.h"
 #include "src/server/listener.h"
@@ -55,6 +56,8 @@ static void log_ranks(const Rank *rank)
         log_line("rank %d on %s: %s%s%s", number, device->host, device->name,
                  *device->fallback ? "; fell back to the CPU: " : "", device->fallback);
     }
+    if (platform_distinct_gpus(rank->platform) && !gpu_dense_ops())
+        log_line("dense algebra runs on the CPU: this krylovd was built without hipBLAS and hipSOLVER");
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1 && sysconf(_SC_NPROCESSORS_ONLN) > 1)
         log_line("warning: rank 0 is bound to one CPU, which its solver and its network threads must share; "
                  "give mpirun --bind-to none");
