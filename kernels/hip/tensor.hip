@@ -3,7 +3,7 @@
 
 constexpr int SHARED_ROOM = 6144;       /* numbers: the 48 KiB that every GPU gives a thread block */
 constexpr int64_t SPARE_ROOM = 1 << 23; /* numbers in global memory, for elements that are too large for that */
-constexpr int LARGEST_FUSED = 9;
+constexpr int LARGEST_FUSED = 9, NODES_A_THREAD = 2;
 
 struct Tensor {
     Arena arena;
@@ -80,9 +80,6 @@ static Tensor *create(Backend *backend, const TensorBasis *basis)
     return nullptr;
 }
 
-template <int D, int P, int Q>
-using Tuned = FusedShape<D, P, Q, std::max(1, 128 / (D == 3 ? Q * Q : Q)), (P > 6 ? 3 : 4), 17>;
-
 /* False if there is no kernel of these sizes. */
 template <int D, int P = LARGEST_FUSED>
 static bool apply_fused(Tensor *tensor, const OperatorBatch &batch)
@@ -91,9 +88,9 @@ static bool apply_fused(Tensor *tensor, const OperatorBatch &batch)
     if constexpr (P < 2)
         return false;
     else if (basis.dimension == D && basis.nodes == P && basis.points == P)
-        launch_fused<Tuned<D, P, P>>(tensor->gpu, tensor->on_host, batch);
+        launch_fused<FusedShape<D, P, P>>(tensor->gpu, tensor->on_host, batch);
     else if (basis.dimension == D && basis.nodes == P && basis.points == P + 1)
-        launch_fused<Tuned<D, P, P + 1>>(tensor->gpu, tensor->on_host, batch);
+        launch_fused<FusedShape<D, P, P + 1>>(tensor->gpu, tensor->on_host, batch);
     else
         return apply_fused<D, P - 1>(tensor, batch);
     return true;
@@ -114,10 +111,42 @@ static void geometry(Tensor *tensor, const GeometryBatch *batch)
 
 static void moments(Tensor *tensor, const MomentBatch *batch) { launch_any_size(tensor, batch, 0); }
 
+/* Layout: a thread sums NODES_A_THREAD nodes side by side, so that it has as many chains of loads in flight.
+ * Bytes:  12 for each value summed, and 12 for each node.
+ * Sync:   none. */
+static __global__ void __launch_bounds__(THREADS) sum_into_nodes(NodeSums sums, const double *__restrict__ of_elements,
+                                                                 const double *otherwise, double *__restrict__ out)
+{
+    constexpr int N = NODES_A_THREAD, TERMS = 4;
+    const int64_t first = (int64_t)blockIdx.x * THREADS * N + threadIdx.x;
+    int32_t begin[N], count[N], longest = 0;
+    double total[N] = {};
+    UNROLLED_FOR (int n = 0; n < N; n++) {
+        const int64_t node = first + n * THREADS < sums.nodes ? first + n * THREADS : sums.nodes - 1;
+        begin[n] = sums.start[node];
+        count[n] = sums.start[node + 1] - begin[n];
+        longest = max(longest, count[n]);
+    }
+    for (int32_t done = 0; done < longest; done += TERMS) {
+        int32_t source[N][TERMS];
+        UNROLLED_FOR (int n = 0; n < N; n++)
+            UNROLLED_FOR (int k = 0; k < TERMS; k++)
+                source[n][k] = done + k < count[n] ? sums.source[begin[n] + done + k] : -1;
+        UNROLLED_FOR (int n = 0; n < N; n++)
+            UNROLLED_FOR (int k = 0; k < TERMS; k++)
+                total[n] += source[n][k] >= 0 ? of_elements[source[n][k]] : 0;
+    }
+    UNROLLED_FOR (int n = 0; n < N; n++) {
+        const int64_t node = first + n * THREADS;
+        if (node < sums.nodes)
+            out[node] = count[n] ? total[n] : (otherwise ? otherwise[node] : 1);
+    }
+}
+
 static void sum(Backend *backend, const NodeSums *sums, const double *of_elements, const double *otherwise, double *out)
 {
-    launch(gpu_of(backend), sum_into_nodes<2>, divide_up(sums->nodes, THREADS * 2), THREADS, *sums, of_elements,
-           otherwise, out);
+    launch(gpu_of(backend), sum_into_nodes, divide_up(sums->nodes, THREADS * NODES_A_THREAD), THREADS, *sums,
+           of_elements, otherwise, out);
 }
 
 const TensorOps *gpu_tensor_ops()

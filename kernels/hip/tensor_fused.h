@@ -68,15 +68,19 @@ struct Line {
 
 /* Field a of an element is on its way to the derivative along direction a. Along x it always holds P nodes; along the
  * other directions, nodes become points in place. */
-template <int D_, int P_, int Q_, int ELEMENTS_, int BLOCKS_, int MODE_>
+template <int D_, int P_, int Q_>
 struct FusedShape {
-    static constexpr int D = D_, P = P_, Q = Q_, ELEMENTS = ELEMENTS_, BLOCKS = BLOCKS_, MODE = MODE_;
+    static constexpr int D = D_, P = P_, Q = Q_;
     static_assert(Q >= P && (D == 2 || D == 3));
     static constexpr int NODE_LINES = D == 3 ? P * P : P, POINT_LINES = D == 3 ? Q * Q : Q;
     static constexpr int NODES = NODE_LINES * P, POINTS = POINT_LINES * Q, ENTRIES = D * (D + 1) / 2;
+    /* Two wavefronts of 32 if one element fills them, and otherwise up to four. */
+    static constexpr int ELEMENTS = POINT_LINES >= 64 ? 1 : 128 / POINT_LINES;
     static constexpr int ROW = P | 1; /* odd, so that lines along x start in different banks */
     static constexpr int FIELD = ELEMENTS * POINT_LINES * ROW;
     static constexpr int BLOCK = (ELEMENTS * POINT_LINES + 31) / 32 * 32;
+    /* Six lines of P numbers and the loads in flight fit in these, and more would only cost resident threads. */
+    static constexpr int REGISTERS = P <= 5 ? 96 : (P == 6 ? 128 : (P <= 8 ? 168 : 255));
     using Matrices = LineMatrices<P, Q>;
     using AlongX = Line<P, Q, 1>;
     using AlongY = Line<P, Q, ROW>;
@@ -108,41 +112,12 @@ DEVICE void middle_to_points(const typename S::Matrices &m, bool diffusion, doub
     z.write_at_points(m.interpolation, u);
 }
 
-template <class S>
-DEVICE double load_factor(const double *at)
-{
-    return S::MODE & 4 ? __ldg(at) : load_once(at);
-}
-
-template <class S>
-DEVICE void diffuse_line(const typename S::Matrices &m, const double *factors, double *line, double (&v)[S::P])
-{
-    double slope[S::D][S::Q];
-    UNROLLED_FOR (int a = 0; a < S::D; a++)
-        typename S::AlongX{line + a * S::FIELD}.read_at_points(a ? m.interpolation : m.gradient, slope[a]);
-    UNROLLED_FOR (int q = 0; q < S::Q; q++) {
-        double factor[S::ENTRIES], flux[S::D] = {};
-        UNROLLED_FOR (int entry = 0; entry < S::ENTRIES; entry++)
-            factor[entry] = load_factor<S>(factors + entry * S::POINTS + q * S::POINT_LINES);
-        UNROLLED_FOR (int a = 0; a < S::D; a++)
-            UNROLLED_FOR (int b = 0; b < S::D; b++)
-                flux[a] += factor[symmetric_entry(a, b)] * slope[b][q];
-        UNROLLED_FOR (int a = 0; a < S::D; a++)
-            slope[a][q] = flux[a];
-    }
-    UNROLLED_FOR (int a = 1; a < S::D; a++) {
-        double w[S::P] = {};
-        add_to_nodes(m.interpolation, slope[a], w);
-        typename S::AlongX{line + a * S::FIELD}.write(w);
-    }
-    add_to_nodes(m.gradient, slope[0], v);
-}
-
+/* A line of factors need not end with a cache sector, so these are no loads that leave the caches first. */
 template <class S>
 DEVICE void load_factors(const double *at, double (&factor)[S::ENTRIES])
 {
     UNROLLED_FOR (int entry = 0; entry < S::ENTRIES; entry++)
-        factor[entry] = load_factor<S>(at + entry * S::POINTS);
+        factor[entry] = __ldg(at + entry * S::POINTS);
 }
 
 template <class S>
@@ -163,16 +138,15 @@ DEVICE void diffuse_point(const double (&b)[S::P], const double (&g)[S::P], cons
             v[a][p] += (a ? b : g)[p] * flux[a];
 }
 
+/* Point by point, so that the uses of a matrix's row lie together, and it takes no registers. */
 template <class S>
-DEVICE void diffuse_pointwise(const typename S::Matrices &m, const double *factors, double *line, double (&out)[S::P])
+DEVICE void diffuse_line(const typename S::Matrices &m, const double *factors, double *line, double (&out)[S::P])
 {
     double u[S::D][S::P], v[S::D][S::P] = {}, factor[S::ENTRIES];
     load_factors<S>(factors, factor);
     UNROLLED_FOR (int a = 0; a < S::D; a++)
         typename S::AlongX{line + a * S::FIELD}.read(u[a]);
-    constexpr int UNROLL = S::MODE & 32 ? 1 : S::Q;
-#pragma unroll UNROLL
-    for (int q = 0; q < S::Q; q++) {
+    UNROLLED_FOR (int q = 0; q < S::Q; q++) {
         double next[S::ENTRIES];
         load_factors<S>(factors + min(q + 1, S::Q - 1) * S::POINT_LINES, next);
         diffuse_point<S>(m.interpolation[q], m.gradient[q], factor, u, v);
@@ -191,7 +165,7 @@ DEVICE void weigh_line(const typename S::Matrices &m, const double *factors, dou
     double u[S::Q];
     typename S::AlongX{line}.read_at_points(m.interpolation, u);
     UNROLLED_FOR (int q = 0; q < S::Q; q++)
-        u[q] *= load_factor<S>(factors + q * S::POINT_LINES);
+        u[q] *= __ldg(factors + q * S::POINT_LINES);
     add_to_nodes(m.interpolation, u, v);
 }
 
@@ -220,22 +194,14 @@ DEVICE void store_line(const typename S::Matrices &m, bool diffusion, double *li
         out[k * S::NODE_LINES] = v[k];
 }
 
-template <class S, int EACH>
-DEVICE void prefetch_numbers(const double *first, int elements)
+/* The second bound of a launch counts wavefronts of a SIMD on AMD, whose compiler is left to itself. */
+constexpr int resident_for([[maybe_unused]] int threads, [[maybe_unused]] int registers)
 {
-    const int count = elements * EACH;
-    if constexpr (S::MODE % 4 == 3) {
-#if __CUDA_ARCH__ >= 900
-        if (threadIdx.x == 0)
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((size_t)first & ~15UL),
-                         "r"(count / 2 * 16));
+#ifdef __HIPCC__
+    return 1;
+#else
+    return 65536 / registers / threads;
 #endif
-    } else if constexpr (S::MODE % 4 != 0) {
-        constexpr int STEP = S::MODE % 4 == 1 ? 16 : 8;
-        UNROLLED_FOR (int done = 0; done < S::ELEMENTS * EACH; done += S::BLOCK * STEP)
-            if (done + (int)threadIdx.x * STEP < count)
-                prefetch(first + done + threadIdx.x * STEP);
-    }
 }
 
 /* Layout: a thread block takes S::ELEMENTS elements through one direction at a time, from the last to x and back. A
@@ -243,7 +209,7 @@ DEVICE void prefetch_numbers(const double *first, int elements)
  * Bytes:  for each element, 8 Q^d for each factor and 12 P^d for indices and results; x comes mostly from the cache.
  * Sync:   a barrier at each change of direction. Any wavefront width works. */
 template <class S>
-__global__ void __launch_bounds__(S::BLOCK, S::BLOCKS)
+__global__ void __launch_bounds__(S::BLOCK, resident_for(S::BLOCK, S::REGISTERS))
     fused_operator(const typename S::Matrices m, const OperatorBatch batch)
 {
     __shared__ double fields[S::D * S::FIELD];
@@ -251,13 +217,6 @@ __global__ void __launch_bounds__(S::BLOCK, S::BLOCKS)
     const int elements = batch.count - first < S::ELEMENTS ? (int)(batch.count - first) : S::ELEMENTS, t = threadIdx.x;
     const Factors factors = batch.factors;
     const bool diffusion = factors.diffusion != nullptr;
-    if (diffusion)
-        prefetch_numbers<S, S::ENTRIES * S::POINTS>(factors.diffusion + first * S::ENTRIES * S::POINTS, elements);
-    if (factors.mass)
-        prefetch_numbers<S, S::POINTS>(factors.mass + first * S::POINTS, elements);
-    if constexpr (S::MODE & 8)
-        if (t * 16 < S::ELEMENTS * S::NODES && first + 1025 * S::ELEMENTS < batch.count)
-            prefetch(batch.nodes + (first + 1024 * S::ELEMENTS) * S::NODES + t * 16);
 
     const int element = t / S::NODE_LINES, node = t % S::NODE_LINES;
     const int64_t first_node = (first + element) * S::NODES + node;
@@ -274,9 +233,7 @@ __global__ void __launch_bounds__(S::BLOCK, S::BLOCKS)
     if (t < elements * S::POINT_LINES) {
         const int64_t first_point = (first + t / S::POINT_LINES) * S::POINTS;
         double v[S::P] = {}, *line = fields + t * S::ROW;
-        if (diffusion && S::MODE & 48)
-            diffuse_pointwise<S>(m, factors.diffusion + first_point * S::ENTRIES + t % S::POINT_LINES, line, v);
-        else if (diffusion)
+        if (diffusion)
             diffuse_line<S>(m, factors.diffusion + first_point * S::ENTRIES + t % S::POINT_LINES, line, v);
         if (factors.mass)
             weigh_line<S>(m, factors.mass + first_point + t % S::POINT_LINES, line, v);
@@ -299,39 +256,6 @@ void launch_fused(Gpu *gpu, const TensorBasis &on_host, const OperatorBatch &bat
     memcpy(m.interpolation, on_host.interpolation, sizeof m.interpolation);
     memcpy(m.gradient, on_host.gradient, sizeof m.gradient);
     launch(gpu, fused_operator<S>, divide_up(batch.count, S::ELEMENTS), S::BLOCK, m, batch);
-}
-
-/* Layout: a thread sums N nodes side by side, so that it has as many chains of loads in flight.
- * Bytes:  12 for each value summed, and 12 for each node.
- * Sync:   none. */
-template <int N>
-__global__ void __launch_bounds__(THREADS) sum_into_nodes(NodeSums sums, const double *__restrict__ of_elements,
-                                                          const double *otherwise, double *__restrict__ out)
-{
-    const int64_t first = (int64_t)blockIdx.x * THREADS * N + threadIdx.x;
-    int32_t begin[N], count[N], longest = 0;
-    double total[N] = {};
-    UNROLLED_FOR (int n = 0; n < N; n++) {
-        const int64_t node = first + n * THREADS < sums.nodes ? first + n * THREADS : sums.nodes - 1;
-        begin[n] = sums.start[node];
-        count[n] = sums.start[node + 1] - begin[n];
-        longest = max(longest, count[n]);
-    }
-    constexpr int TERMS = 4;
-    for (int32_t done = 0; done < longest; done += TERMS) {
-        int32_t source[N][TERMS];
-        UNROLLED_FOR (int n = 0; n < N; n++)
-            UNROLLED_FOR (int k = 0; k < TERMS; k++)
-                source[n][k] = done + k < count[n] ? sums.source[begin[n] + done + k] : -1;
-        UNROLLED_FOR (int n = 0; n < N; n++)
-            UNROLLED_FOR (int k = 0; k < TERMS; k++)
-                total[n] += source[n][k] >= 0 ? of_elements[source[n][k]] : 0;
-    }
-    UNROLLED_FOR (int n = 0; n < N; n++) {
-        const int64_t node = first + n * THREADS;
-        if (node < sums.nodes)
-            out[node] = count[n] ? total[n] : (otherwise ? otherwise[node] : 1);
-    }
 }
 
 #endif
