@@ -18,6 +18,15 @@ void fault_set(Fault *fault, Kd__Status status, const char *format, ...)
     fault->status = status;
 }
 
+Fault fault_printable(const Fault *fault)
+{
+    Fault printable = *fault;
+    for (char *letter = printable.message; *letter; letter++)
+        if (*letter < ' ' || *letter > '~')
+            *letter = '?';
+    return printable;
+}
+
 Kd__Failure fault_to_wire(const Fault *fault)
 {
     Kd__Failure failure = KD__FAILURE__INIT;

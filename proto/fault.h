@@ -16,6 +16,9 @@ void fault_set(Fault *fault, Kd__Status status, const char *format, ...) __attri
 /* Records the failure and is false: refuse(fault, INPUT, "..."). */
 #define refuse(fault, status, ...) (fault_set(fault, KD__STATUS__##status, __VA_ARGS__), false)
 
+/* A message may quote a client's text, cut anywhere, and a protobuf string must be valid UTF-8. */
+Fault fault_printable(const Fault *fault);
+
 /* It points into the fault. */
 Kd__Failure fault_to_wire(const Fault *fault);
 

@@ -1,6 +1,7 @@
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -148,6 +149,26 @@ bool wire_next_break(void *watch, int *descriptor)
         *descriptor = WIRE_UNLISTED_KEY;
     envelope_close(&event);
     return true;
+}
+
+void *message_copy(const ProtobufCMessage *message)
+{
+    uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);
+    void *copy =
+        packed ? protobuf_c_message_unpack(message->descriptor, NULL, protobuf_c_message_pack(message, packed), packed)
+               : NULL;
+    free(packed);
+    return copy;
+}
+
+void *messages_new(const ProtobufCMessageDescriptor *type, size_t count)
+{
+    void **pointers = malloc(1 + count * (sizeof(void *) + type->sizeof_message));
+    for (size_t i = 0; pointers && i < count; i++) {
+        pointers[i] = (char *)(pointers + count) + i * type->sizeof_message;
+        protobuf_c_message_init(type, pointers[i]);
+    }
+    return pointers;
 }
 
 uint64_t wire_secret(void)

@@ -16,6 +16,7 @@ enum {
     WIRE_WINDOW = 4,
     WIRE_OPTIONS_BYTES = 4096,
     WIRE_GROUP_NAME_BYTES = 255,
+    WIRE_NAME_BYTES = 255,
     WIRE_MOST_MEMBERS = 1 << 16,
     WIRE_MOST_COLUMNS = 1 << 16,
     WIRE_ROLES = KD__ROLE__DIFFUSION_COEFFICIENT + 1,
@@ -54,6 +55,12 @@ void wire_close_watched(void **socket, void **watch);
 /* False if no report waits; else the descriptor that the connection had, or this for a key that was not admitted. */
 enum { WIRE_UNLISTED_KEY = -2 };
 bool wire_next_break(void *watch, int *descriptor);
+
+/* A copy that shares nothing, to be freed like an unpacked message; or NULL. */
+void *message_copy(const ProtobufCMessage *message);
+
+/* A repeated field, in one block: `count` pointers, followed by the fresh messages that they point to. Or NULL. */
+void *messages_new(const ProtobufCMessageDescriptor *type, size_t count);
 
 /* A number that nobody can guess, and never 0. */
 uint64_t wire_secret(void);

@@ -51,6 +51,9 @@ struct kd_request {
     DenseCall dense;
     TensorCall tensor;
     Array arrays[WIRE_ROLES];
+    char name[WIRE_NAME_BYTES + 1]; /* that job.name points to, if the matrix is to be kept */
+    int64_t *detached_job;          /* where its number goes */
+    uint64_t fetched_job;           /* if not 0, it asks for that job's result and is no job itself */
 
     double start_time, deadline;
     bool interrupted, timed_out;
@@ -117,6 +120,8 @@ kd_status refuse_null(const char *name);
 /* A blocking call: submits a request from request_new, which may be NULL, and finishes it. */
 kd_status request_run(kd_request *request, kd_report **report);
 
+bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault);
+
 /* A kind of job that makes a matrix, and what fills it in from the caller's description. */
 typedef struct {
     Kd__Job__KindCase kind;
@@ -131,6 +136,7 @@ kd_status create_and_wait(kd_client *client, Creation creation, const char *opti
 /* request.c */
 bool job_creates(Kd__Job__KindCase kind);
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
+bool request_set_name(kd_request *request, const char *name, size_t length, Fault *fault);
 void request_free(kd_request *request);
 void request_unlink(kd_request **list, kd_request *request);
 void request_advance(kd_request *request);

@@ -430,6 +430,105 @@ kd_status kd_submit_operator_create(kd_client *client, const kd_operator_desc *d
                                     kd_matrix **matrix, kd_request **request);
 kd_status kd_submit_operator_update(kd_matrix *matrix, const kd_coefficients *coefficients, kd_request **request);
 
+/* ---- Kept matrices and detached jobs; docs/jobs.md has the details ----
+ *
+ * They belong to the user and outlast the client; with the daemon's --state-dir, the daemon too. Times are seconds
+ * since 1970. */
+
+/* As kd_matrix_create, and keeps the matrix under a name: UTF-8 without control characters, up to 255 bytes, and not
+ * all digits. A kept matrix cannot be changed. `matrix` may be NULL. The option keep=NAME does the same for any call
+ * that creates a matrix. */
+kd_status kd_matrix_keep(kd_client *client, const char *name, const kd_matrix_desc *desc, const char *options,
+                         kd_matrix **matrix);
+
+/* A handle for solves and dumps, which kd_matrix_release gives up: of a kept matrix, or of any of the user's by its id
+ * in decimal. */
+kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix);
+
+/* Open handles go on working. It is refused while a detached job needs the matrix. */
+kd_status kd_matrix_remove(kd_client *client, const char *name);
+
+typedef struct kd_matrix_info {
+    const char *name; /* "" unless it is kept */
+    int64_t id;       /* 0 for a kept matrix that has not been used since the daemon's start */
+    const char *type; /* "sparse matrix", "dense matrix", ... */
+    int64_t rows, columns;
+    int64_t entries; /* numbers, as uploaded */
+    int32_t block_size;
+    kd_value_type value_type;
+    int32_t ranks;
+    const char *device, *options;
+    double kept_time;
+} kd_matrix_info;
+
+typedef struct kd_matrix_list {
+    int64_t count;
+    const kd_matrix_info *const *items;
+    int64_t damaged_files; /* that the daemon has set aside, whoever owned them */
+} kd_matrix_list;
+
+/* All of the user's matrices, kept or not. */
+kd_status kd_list_matrices(kd_client *client, kd_matrix_list **matrices);
+void kd_matrix_list_free(kd_matrix_list **matrices);
+
+kd_status kd_matrix_get_info(kd_matrix *matrix, kd_matrix_info **info);
+void kd_matrix_info_free(kd_matrix_info **info); /* only for kd_matrix_get_info's */
+
+/* Hands in a solve with a kept matrix, and returns when the daemon has stored it. desc->x is not used. */
+kd_status kd_job_submit(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, int64_t *job);
+
+typedef struct kd_job_info {
+    int64_t id;
+    const char *kind, *matrix, *options;
+    const char *state; /* "queued", "running", "done", "failed" or "cancelled" */
+    int32_t ended;
+    kd_status status;    /* once it has ended: what the blocking call would have returned */
+    const char *message; /* of a failure */
+    const char *reason;  /* this and the next two as in kd_report; the numbers also while it runs */
+    int64_t iterations;
+    double relative_residual;
+    double accepted_time, ended_time;
+    int64_t result_rows, result_columns, result_bytes;
+    kd_value_type value_type;
+} kd_job_info;
+
+typedef struct kd_job_list {
+    int64_t count;
+    const kd_job_info *const *items;
+    int64_t damaged_files;
+} kd_job_list;
+
+kd_status kd_list_jobs(kd_client *client, kd_job_list **jobs);
+void kd_job_list_free(kd_job_list **jobs);
+
+/* Waits at most that long for the job's end; a negative time means no limit. It returns KD_OK however the job stands.
+ * The progress callback can end the wait, which leaves the job alone. */
+kd_status kd_job_wait(kd_client *client, int64_t job, double seconds, kd_job_info **info);
+void kd_job_info_free(kd_job_info **info); /* only for kd_job_wait's */
+
+/* For a job that has ended: returns what kd_solve_with would have. `bytes` is the size of x, the job's result_bytes. */
+kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report);
+
+/* Returns once the job has ended. One that was too far along still succeeds. */
+kd_status kd_job_cancel(kd_client *client, int64_t job);
+
+/* Forgets a job that has ended, with its result. */
+kd_status kd_job_remove(kd_client *client, int64_t job);
+
+/* A square sparse matrix as the daemon holds it: in KD_BSR, counted from 0, with sorted rows and no repeats. */
+typedef struct kd_dump {
+    int64_t rows, blocks;
+    int32_t block_size;
+    kd_value_type value_type; /* KD_FP64 or KD_COMPLEX_FP64 */
+    int64_t *row_start, *column;
+    double *values;     /* each block row by row */
+    double *b;          /* the last right-hand side of its last solve, or NULL */
+    int32_t is_partial; /* it has been given wells or a null space, which are left out */
+} kd_dump;
+
+kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump);
+void kd_dump_free(kd_dump **dump);
+
 /* ---- Benchmarks ---- */
 
 typedef struct kd_measurement {
@@ -458,6 +557,7 @@ typedef struct kd_device {
     const char *fallback; /* why device=auto left this rank on its CPU, or "" */
     int32_t gpu_id;       /* -1 on the CPU */
     int64_t memory_bytes, shared_memory_per_block;
+    int64_t host_bytes_held, gpu_bytes_held; /* for all users, as the limits count them, after the rank's last job */
 } kd_device;
 
 typedef struct kd_server_info {

@@ -191,7 +191,7 @@ kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 
 /* ---- Solves ---- */
 
-static bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault)
+bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault)
 {
     kd_solve_desc desc;
     Kd__Solve *solve = request->job.solve = &request->solve;
@@ -208,10 +208,12 @@ static bool describe_solve(const kd_solve_desc *given, kd_request *request, Faul
     request->source = desc.preconditioner_source;
     const int64_t columns = solve->columns = desc.columns ? desc.columns : 1,
                   bytes = value_size(solve->value_bytes, solve->is_complex);
+    /* A detached job's x has only a size. */
     return describe_array(&arrays[KD__ROLE__RIGHT_HAND_SIDE], "b", desc.b, rows, bytes, columns, fault) &&
            describe_array(&arrays[KD__ROLE__GUESS], "guess", desc.guess, desc.guess ? rows : 0, bytes, columns,
                           fault) &&
-           describe_array(&arrays[KD__ROLE__SOLUTION], "x", desc.x, rows, bytes, columns, fault);
+           describe_array(&arrays[KD__ROLE__SOLUTION], "x", request->job.detach ? desc.b : desc.x, rows, bytes, columns,
+                          fault);
 }
 
 static kd_request *new_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options)

@@ -22,6 +22,31 @@ bool job_creates(Kd__Job__KindCase kind)
            kind == KD__JOB__KIND_APPLY_BASIS;
 }
 
+bool request_set_name(kd_request *request, const char *name, size_t length, Fault *fault)
+{
+    if (length < 1 || length > WIRE_NAME_BYTES)
+        return refuse(fault, INPUT, "a matrix's name has from 1 to %d bytes", WIRE_NAME_BYTES);
+    snprintf(request->name, sizeof request->name, "%.*s", (int)length, name);
+    request->job.name = request->name;
+    return true;
+}
+
+/* keep=NAME is the library's own, and is blanked out. */
+static void take_keep_option(kd_request *request)
+{
+    static const char key[] = "keep=", separators[] = " \t\r\n,";
+    for (char *at = request->job.options; *(at += strspn(at, separators));) {
+        const size_t length = strcspn(at, separators);
+        if (strncmp(at, key, strlen(key)) == 0) {
+            request_set_name(request, at + strlen(key), length - strlen(key), &request->fault);
+            memset(at, ' ', length);
+        }
+        at += length;
+    }
+}
+
+static bool is_stored(const kd_request *request) { return *request->job.name || request->job.detach; }
+
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
 {
     const char *device = job_creates(kind) ? matrix->client->settings.device : NULL;
@@ -45,10 +70,12 @@ kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *o
     if (options && strnlen(options, WIRE_OPTIONS_BYTES + 1) > WIRE_OPTIONS_BYTES)
         fault_set(&request->fault, KD__STATUS__INPUT, "the options are longer than %d bytes", WIRE_OPTIONS_BYTES);
     if (asprintf(&request->job.options, "%s%s%s%s", device ? "device=" : "", device ? device : "", device ? " " : "",
-                 options && !request->fault.status ? options : "") >= 0)
-        return request;
-    free(request);
-    return NULL;
+                 options && !request->fault.status ? options : "") < 0) {
+        free(request);
+        return NULL;
+    }
+    take_keep_option(request);
+    return request;
 }
 
 void request_free(kd_request *request)
@@ -142,7 +169,9 @@ static bool check_matrices(kd_request *request, Fault *fault)
 {
     const kd_matrix *matrix = request->matrix, *source = request->source;
     const Kd__Job__KindCase kind = request->job.kind_case;
-    if ((!job_creates(kind) && !matrix->id) || (source && !source->id))
+    if (is_stored(request) && !request->client->greeting->welcome->keeps)
+        return refuse(fault, REFUSED, "the daemon is too old to keep matrices or detach jobs");
+    if ((!job_creates(kind) && !request->fetched_job && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
     const int doubt = matrix->in_doubt | (source ? source->in_doubt & CHANGES_VALUES : 0);
     if (doubt && !change_made_by(request))
@@ -167,7 +196,8 @@ static int64_t place_arrays(kd_request *request)
         array->wire.role = role;
         array->wire.place = KD__PLACE__STREAM;
         request->job.arrays[request->job.n_arrays++] = &array->wire;
-        if (buffers_place(request->client, array) || bytes > room - before)
+        const bool may_share = !is_stored(request) && !request->fetched_job; /* files lie outside the ranks */
+        if ((may_share && buffers_place(request->client, array)) || bytes > room - before)
             continue;
         array->wire.place = KD__PLACE__INLINE;
         array->wire.offset = before;
@@ -215,6 +245,14 @@ static void start(kd_request *request)
     message.id = request->id = ++client->last_id;
     message.kind_case = KD__REQUEST__KIND_JOB;
     message.job = &job;
+    Kd__Fetch fetch = KD__FETCH__INIT;
+    if (request->fetched_job) {
+        fetch.job = request->fetched_job;
+        fetch.bytes = array_bytes(&request->arrays[KD__ROLE__SOLUTION]);
+        fetch.place = request->arrays[KD__ROLE__SOLUTION].wire.place;
+        message.kind_case = KD__REQUEST__KIND_FETCH;
+        message.fetch = &fetch;
+    }
     request->state = REQUEST_WAITING;
     request->deadline = request->start_time + settings->timeout + (in_group ? GROUP_MARGIN_SECONDS : 0);
     client_send(client, &message, sound ? &payload : NULL);
@@ -309,7 +347,12 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
     matrix->in_doubt &= ~change_made_by(request);
     request->upload_seconds = matrix->upload_seconds;
     request->assembly_seconds = matrix->assembly_seconds;
-    take_solution(request, done, payload);
+    if (request->detached_job) {
+        *request->detached_job = (int64_t)done->job;
+        request_end(request, NULL);
+    } else {
+        take_solution(request, done, payload);
+    }
 }
 
 void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload)

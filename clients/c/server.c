@@ -36,7 +36,9 @@ static void describe(const kd_client *client, const Kd__ServerStatus *status, Ow
                                            .fallback = device->fallback,
                                            .gpu_id = device->gpu_id,
                                            .memory_bytes = device->memory_bytes,
-                                           .shared_memory_per_block = device->shared_memory_per_block};
+                                           .shared_memory_per_block = device->shared_memory_per_block,
+                                           .host_bytes_held = device->host_bytes_held,
+                                           .gpu_bytes_held = device->gpu_bytes_held};
         pointers[rank] = &owned->devices[rank];
     }
     strncpy(owned->version, client->greeting->welcome->version, sizeof owned->version - 1);

@@ -7,12 +7,6 @@
 
 enum { DRAIN_POLL_MICROSECONDS = 500000 };
 
-static bool require_server(const Arguments *arguments)
-{
-    const char *address = arguments->server ? arguments->server : getenv("KRYLOVD_SERVER");
-    return (address && *address) || fail("name the daemon with --server ADDRESS or in KRYLOVD_SERVER");
-}
-
 static bool fetch_info(const Arguments *arguments, kd_server_info **info)
 {
     kd_client *client = NULL;
@@ -59,6 +53,8 @@ static void put_device(json_t *item, const kd_device *device)
     put_integer(item, "gpu_id", device->gpu_id);
     put_integer(item, "memory_bytes", device->memory_bytes);
     put_integer(item, "shared_memory_per_block", device->shared_memory_per_block);
+    put_integer(item, "host_bytes_held", device->host_bytes_held);
+    put_integer(item, "gpu_bytes_held", device->gpu_bytes_held);
     put_text(item, "fallback", device->fallback);
 }
 
@@ -95,8 +91,7 @@ bool command_devices(const Arguments *arguments, json_t *report)
 bool command_stop(const Arguments *arguments, json_t *report)
 {
     kd_client *client = NULL;
-    const bool ok =
-        require_server(arguments) && remote_connect(arguments, &client) && remote_check(kd_server_stop(client));
+    const bool ok = remote_join(arguments, &client) && remote_check(kd_server_stop(client));
     kd_disconnect(&client);
     put_bool(report, "stopped", ok);
     return ok;
@@ -118,8 +113,7 @@ static bool await_end(kd_client *client)
 bool command_drain(const Arguments *arguments, json_t *report)
 {
     kd_client *client = NULL;
-    const bool draining =
-        require_server(arguments) && remote_connect(arguments, &client) && remote_check(kd_server_drain(client));
+    const bool draining = remote_join(arguments, &client) && remote_check(kd_server_drain(client));
     const bool stopped = draining && arguments->wait && await_end(client);
     kd_disconnect(&client);
     put_bool(report, "draining", draining);

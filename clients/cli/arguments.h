@@ -19,6 +19,10 @@ enum {
     FLAGS_PRODUCT = 1 << 8,
     FLAGS_KEYGEN = 1 << 9,
     FLAGS_DRAIN = 1 << 10,
+    FLAGS_UPLOAD = 1 << 11,
+    FLAGS_SUBMIT = 1 << 12,
+    FLAGS_FETCH = 1 << 13,
+    FLAGS_REMOVE = 1 << 14,
 };
 
 enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
@@ -36,13 +40,13 @@ typedef struct {
 typedef struct {
     WordList operands, variants;
     Options connection, solver;
-    const char *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
+    const char *name, *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     const char *key, *user;
     int64_t order, elements, points; /* 0 for the defaults */
     bool assembled;
-    int64_t block_size, seed, repeat;
+    int64_t job, block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
-    bool dense, fp32, json, help, admin, wait;
+    bool dense, fp32, remove, json, help, admin, wait;
 } Arguments;
 
 /* `argv[0]` is the command's name. */

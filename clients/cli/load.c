@@ -65,6 +65,7 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, boo
 static bool multiply_ones(LinearSystem *system, bool transpose, bool as_complex)
 {
     const int64_t width = block_matrix_width(&system->matrix), length = block_matrix_rows(&system->matrix) * width;
+    free(system->rhs.values); /* a dump may have brought one */
     system->rhs = (Vectors){.length = length, .count = 1, .is_complex = as_complex};
     double *ones = NULL;
     if (!RESIZE(system->rhs.values, length) || !RESIZE(ones, length))
@@ -157,6 +158,17 @@ static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t row
     return take_vectors(rhs, rows, first_only ? 1 : INT64_MAX, as_complex, &system->rhs);
 }
 
+static bool take_rhs_and_guess(const Arguments *arguments, const Files *files, int64_t rows, bool as_complex,
+                               LinearSystem *system)
+{
+    if (!take_rhs(arguments, &files->rhs, rows, as_complex, system) ||
+        (arguments->guess && !take_vectors(&files->guess, rows, INT64_MAX, as_complex, &system->guess)))
+        return false;
+    return !arguments->guess || system->guess.count == system->rhs.count ||
+           fail("%s: %" PRId64 " guesses for %" PRId64 " right-hand sides", files->guess.name, system->guess.count,
+                system->rhs.count);
+}
+
 static bool take_files(const Arguments *arguments, Files *files, LinearSystem *system)
 {
     const int64_t rows = files->matrix.rows,
@@ -165,12 +177,8 @@ static bool take_files(const Arguments *arguments, Files *files, LinearSystem *s
         files->matrix.is_complex || files->pc_matrix.is_complex || files->rhs.is_complex || files->guess.is_complex;
     system->index_base = files->matrix.index_base;
     if (!take_matrix(&files->matrix, block_size, as_complex, &system->matrix) ||
-        !take_rhs(arguments, &files->rhs, rows, as_complex, system) ||
-        (arguments->guess && !take_vectors(&files->guess, rows, INT64_MAX, as_complex, &system->guess)))
+        !take_rhs_and_guess(arguments, files, rows, as_complex, system))
         return false;
-    if (arguments->guess && system->guess.count != system->rhs.count)
-        return fail("%s: %" PRId64 " guesses for %" PRId64 " right-hand sides", files->guess.name, system->guess.count,
-                    system->rhs.count);
     if (arguments->pc_matrix && files->pc_matrix.rows != rows)
         return fail("%s: it has %" PRId64 " rows, but the matrix has %" PRId64, files->pc_matrix.name,
                     files->pc_matrix.rows, rows);
@@ -184,6 +192,19 @@ bool load_files(const Arguments *arguments, LinearSystem *system)
         read_files(arguments, &files) && take_files(arguments, &files, system) && load_layout(arguments, system);
     entries_free(&files.matrix);
     entries_free(&files.pc_matrix);
+    entries_free(&files.rhs);
+    entries_free(&files.guess);
+    return ok;
+}
+
+bool load_vectors(const Arguments *arguments, int64_t rows, bool is_complex, LinearSystem *system)
+{
+    Files files = {0};
+    const bool ok = (arguments->operands.count < 2 || read_vector_file(arguments->operands.items[1], &files.rhs)) &&
+                    (!arguments->guess || read_vector_file(arguments->guess, &files.guess)) &&
+                    (is_complex || !(files.rhs.is_complex || files.guess.is_complex) ||
+                     fail("the vectors are complex, but the matrix was uploaded as a real one")) &&
+                    take_rhs_and_guess(arguments, &files, rows, is_complex, system);
     entries_free(&files.rhs);
     entries_free(&files.guess);
     return ok;

@@ -27,6 +27,19 @@ static const Command COMMANDS[] = {
     {"info", "FILE", 1, 1, 0, command_info, "describe a matrix file, without a daemon"},
     {"generate", "MODEL SIZES FILE", 3, 5, FLAGS_MODEL, command_generate,
      "write a model system: Matrix Market for .mtx and .mm, else PETSc binary"},
+    {"upload", "MATRIX", 1, 1, FLAGS_SERVER | FLAGS_SOLVER | FLAGS_UPLOAD, command_upload,
+     "keep a matrix on a daemon, under a name"},
+    {"list", "", 0, 0, FLAGS_SERVER, command_list, "show your matrices"},
+    {"remove", "NAME | --job NUMBER", 0, 1, FLAGS_SERVER | FLAGS_REMOVE, command_remove,
+     "remove a kept matrix, or a job that has ended"},
+    {"submit", "NAME [RHS]", 1, 2, FLAGS_SERVER | FLAGS_SUBMIT, command_submit,
+     "hand in a solve with a kept matrix, and print the job's number"},
+    {"jobs", "", 0, 0, FLAGS_SERVER, command_jobs, "show your detached jobs"},
+    {"wait", "JOB", 1, 1, FLAGS_SERVER, command_wait, "wait for a job's end, and exit as its solve would have"},
+    {"fetch", "JOB", 1, 1, FLAGS_SERVER | FLAGS_FETCH, command_fetch, "get a job's report and solution"},
+    {"cancel", "JOB", 1, 1, FLAGS_SERVER, command_cancel, "end a job early"},
+    {"dump", "NAME|ID FILE", 2, 2, FLAGS_SERVER, command_dump,
+     "write a resident system: Matrix Market for .mtx and .mm, else PETSc binary"},
     {"status", "", 0, 0, FLAGS_SERVER, command_status, "show what a daemon is doing"},
     {"devices", "", 0, 0, FLAGS_DAEMON, command_devices, "show each rank's host and device"},
     {"stop", "", 0, 0, FLAGS_SERVER, command_stop, "ask a daemon to end"},
@@ -69,7 +82,8 @@ static bool run_command(const Command *command, int argc, char **argv)
         print_help(command);
         return true;
     }
-    json_t *report = command->run == command_solve ? solve_report_new() : json_object();
+    json_t *report =
+        command->run == command_solve || command->run == command_fetch ? solve_report_new() : json_object();
     ok = ok && check_operands(command, arguments.operands.count) && command->run(&arguments, report);
     progress_clear();
     if (!ok) {

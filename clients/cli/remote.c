@@ -60,6 +60,17 @@ bool remote_connect(const Arguments *arguments, kd_client **client)
     return true;
 }
 
+bool require_server(const Arguments *arguments)
+{
+    const char *address = arguments->server ? arguments->server : getenv("KRYLOVD_SERVER");
+    return (address && *address) || fail("name the daemon with --server ADDRESS or in KRYLOVD_SERVER");
+}
+
+bool remote_join(const Arguments *arguments, kd_client **client)
+{
+    return require_server(arguments) && remote_connect(arguments, client);
+}
+
 /* The row starts, then the columns, in the type and from the base that `desc` names. */
 static bool copy_indices(const BlockMatrix *matrix, kd_matrix_desc *desc, char **indices)
 {
@@ -79,8 +90,8 @@ static bool copy_indices(const BlockMatrix *matrix, kd_matrix_desc *desc, char *
     return true;
 }
 
-bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
-                   kd_matrix **resident)
+static bool upload(kd_client *client, const char *name, const LinearSystem *system, const BlockMatrix *matrix,
+                   const Options *options, kd_matrix **resident)
 {
     kd_matrix_desc desc = {
         KD_MATRIX_DESC_INIT,
@@ -98,10 +109,62 @@ bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMat
         .row_ranges = system->row_ranges,
     };
     char *indices = NULL;
-    const bool ok =
-        copy_indices(matrix, &desc, &indices) && remote_check(kd_matrix_create(client, &desc, options->text, resident));
+    const bool ok = copy_indices(matrix, &desc, &indices) &&
+                    remote_check(name ? kd_matrix_keep(client, name, &desc, options->text, resident)
+                                      : kd_matrix_create(client, &desc, options->text, resident));
     free(indices);
     return ok;
+}
+
+bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
+                   kd_matrix **resident)
+{
+    return upload(client, NULL, system, matrix, options, resident);
+}
+
+bool remote_keep(kd_client *client, const char *name, const LinearSystem *system, const Options *options,
+                 kd_matrix **resident)
+{
+    return upload(client, name, system, &system->matrix, options, resident);
+}
+
+static bool copy_dump(const kd_dump *dump, LinearSystem *system)
+{
+    BlockMatrix *a = &system->matrix;
+    *a =
+        (BlockMatrix){dump->rows / dump->block_size, dump->block_size, .is_complex = is_complex_type(dump->value_type)};
+    const int64_t numbers = dump->blocks * a->block_size * a->block_size * block_matrix_width(a);
+    system->rhs = (Vectors){dump->rows * block_matrix_width(a), 1, .is_complex = a->is_complex};
+    if (a->block_rows > INT32_MAX)
+        return fail("the matrix has %" PRId64 " block rows, and krylovctl can hold %d", a->block_rows, INT32_MAX);
+    if (!RESIZE(a->row_start, a->block_rows + 1) || !RESIZE(a->column, dump->blocks) || !RESIZE(a->values, numbers) ||
+        (dump->b && !RESIZE(system->rhs.values, system->rhs.length)))
+        return false;
+    memcpy(a->row_start, dump->row_start, (size_t)(a->block_rows + 1) * sizeof *a->row_start);
+    for (int64_t k = 0; k < dump->blocks; k++)
+        a->column[k] = (int32_t)dump->column[k];
+    memcpy(a->values, dump->values, (size_t)numbers * sizeof *a->values);
+    if (dump->b)
+        memcpy(system->rhs.values, dump->b, (size_t)system->rhs.length * sizeof *dump->b);
+    return true;
+}
+
+bool remote_dump(kd_matrix *resident, LinearSystem *system, bool *is_partial)
+{
+    kd_dump *dump = NULL;
+    const bool ok = remote_check(kd_matrix_dump(resident, &dump)) && copy_dump(dump, system);
+    *is_partial = ok && dump->is_partial;
+    kd_dump_free(&dump);
+    return ok;
+}
+
+void report_damaged_files(json_t *report, int64_t count)
+{
+    put_integer(report, "damaged_files", count);
+    if (count)
+        fprintf(stderr,
+                "krylovctl: the daemon has set %" PRId64 " damaged state file%s aside; its log has the details\n",
+                count, count == 1 ? "" : "s");
 }
 
 bool remote_solve(kd_matrix *resident, const kd_solve_desc *desc, const char *options, kd_report **report)

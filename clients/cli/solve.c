@@ -1,10 +1,10 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/load.h"
+#include "clients/cli/outcome.h"
 #include "clients/cli/output.h"
 #include "clients/cli/remote.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 typedef struct {
     LinearSystem system;
@@ -44,50 +44,6 @@ static bool solve_remotely(const Arguments *arguments, Run *run)
     return ok;
 }
 
-static void put_history(json_t *object, const kd_result *result)
-{
-    json_t *history = result->history_length ? put_array(object, "history") : NULL;
-    for (int64_t i = 0; i < result->history_length; i++)
-        json_array_append_new(history, json_from_real(result->history[i]));
-}
-
-static void put_ending(json_t *object, bool converged, const char *reason, int64_t iterations, double relative_residual)
-{
-    put_bool(object, "converged", converged);
-    put_text(object, "reason", reason);
-    put_integer(object, "iterations", iterations);
-    put_real(object, "relative_residual", relative_residual);
-}
-
-static void put_outcome(json_t *report, const kd_report *outcome)
-{
-    put_ending(report, outcome->converged, outcome->reason, outcome->iterations, outcome->relative_residual);
-    put_text(report, "method", outcome->method);
-    put_text(report, "pc", outcome->pc);
-    put_integer(report, "ranks", outcome->ranks);
-    put_text(report, "device", outcome->device);
-    put_text(report, "kernels", outcome->kernels);
-    put_integer(report, "device_bytes", outcome->device_bytes);
-    put_integer(report, "halo_rows", outcome->halo_rows);
-    put_integer(report, "halo_neighbours", outcome->halo_neighbours);
-    put_texts(report, "notes", outcome->notes, outcome->note_count);
-    if (outcome->result_count == 1)
-        put_history(report, outcome->results[0]);
-    json_t *results = put_array(report, "results"), *seconds = json_object_get(report, "seconds");
-    for (int64_t i = 0; i < outcome->result_count; i++) {
-        const kd_result *result = outcome->results[i];
-        json_t *item = append_object(results);
-        put_ending(item, result->converged, result->reason, result->iterations, result->relative_residual);
-        put_real(item, "residual_norm", result->residual_norm);
-        put_history(item, result);
-    }
-    put_real(seconds, "upload", outcome->upload_seconds);
-    put_real(seconds, "setup", outcome->setup_seconds);
-    put_real(seconds, "solve", outcome->solve_seconds);
-    put_real(seconds, "assembly", outcome->assembly_seconds);
-    put_real(seconds, "analysis", outcome->analysis_seconds);
-}
-
 static void put_run(json_t *report, const Run *run)
 {
     put_integer(report, "rows", block_matrix_rows(&run->system.matrix));
@@ -106,25 +62,14 @@ static void print_outcome(FILE *out, const Run *run)
 {
     const kd_report *outcome = run->outcome;
     progress_clear();
-    for (int64_t i = 0; i < outcome->result_count; i++) {
-        const kd_result *result = outcome->results[i];
-        if (outcome->result_count > 1)
-            fprintf(out, "column %" PRId64 ": ", i + 1);
-        if (result->converged)
-            fputs("converged in", out);
-        else
-            fprintf(out, "not converged (%s) after", result->reason);
-        fprintf(out, " %" PRId64 " iteration%s, relative residual %.2e\n", result->iterations,
-                result->iterations == 1 ? "" : "s", result->relative_residual);
-    }
+    print_results(out, outcome);
     fprintf(out, "%" PRId64 "%s rows, block size %" PRId64 "; %s with %s on %d %s rank%s\n",
             block_matrix_rows(&run->system.matrix), run->x.is_complex ? " complex" : "", run->system.matrix.block_size,
             outcome->method, outcome->pc, outcome->ranks, outcome->device, outcome->ranks == 1 ? "" : "s");
     fprintf(out, "seconds: read %.3f, connect %.3f, upload %.3f, set-up %.3f, solve %.3f, total %.3f\n",
             run->read_seconds, run->connect_seconds, outcome->upload_seconds, outcome->setup_seconds,
             outcome->solve_seconds, run->total_seconds);
-    for (int64_t i = 0; i < outcome->note_count; i++)
-        fprintf(out, "note: %s\n", outcome->notes[i]);
+    print_notes(out, outcome);
 }
 
 static bool finish(const Arguments *arguments, const Run *run, FILE *text)
@@ -133,23 +78,19 @@ static bool finish(const Arguments *arguments, const Run *run, FILE *text)
         print_outcome(text, run);
     if (arguments->output && !write_vectors(arguments->output, &run->x))
         return false;
-    if (!run->outcome->converged)
-        failure_set(EXIT_UNSOLVED, kd_status_name(KD_NOT_CONVERGED), "not converged: %s", run->outcome->reason);
-    return run->outcome->converged;
+    return outcome_converged(run->outcome);
 }
 
 bool command_solve(const Arguments *arguments, json_t *report)
 {
-    FILE *text = arguments->json || (arguments->output && !strcmp(arguments->output, "-")) ? stderr : stdout;
+    FILE *text = outcome_text(arguments);
     Run run = {0};
     const double start = seconds_now();
     bool ok = check_output(arguments) && load_files(arguments, &run.system);
     run.read_seconds = seconds_now() - start;
     if (ok) {
         progress_clear();
-        if (!strcmp(run.system.rhs_origin, "A*1"))
-            fprintf(text, "no right-hand side was given, so b = A*1 (%s times a vector of ones)\n",
-                    options_transpose(&arguments->solver) ? "the transposed matrix" : "A");
+        note_default_rhs(text, arguments, &run.system);
         ok = solve_remotely(arguments, &run);
         put_run(report, &run);
     }

@@ -68,6 +68,18 @@ typedef struct {
 /* Collective. The report is the same on every rank, timings aside; clear it whatever the status. */
 Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err);
 
+/* This rank's blocks of a sparse matrix, and the size of each as system_export_blocks writes it: its block row and
+ * column from 0, and its values row by row. */
+int64_t system_stored_blocks(const System *system);
+static inline int64_t exported_block_bytes(int side, int parts)
+{
+    return 2 * (int64_t)sizeof(int64_t) + (int64_t)side * side * parts * (int64_t)sizeof(double);
+}
+
+/* Collective. The second gives this rank's rows of the last column of a solve that has just returned STATUS_OK. */
+Status system_export_blocks(const System *system, void *items, Error *err);
+Status system_export_last_b(const System *system, double *b, Error *err);
+
 typedef struct {
     char name[32];  /* "copy", "product", "pc_analysis", "pc_setup", "pc_apply", "values" */
     double seconds; /* the median, on the slowest rank */

@@ -42,15 +42,18 @@ bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixS
     return true;
 }
 
-const Record *declare_operand(const Job *job, uint64_t matrix, const char *purpose, Fault *fault)
+const Record *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fault *fault)
 {
     const Hold *hold = NULL;
     for (int member = 0; member < job->call_count; member++)
         if (!(hold = session_hold(job->calls[member]->session, matrix)))
             break;
-    if (!hold)
+    if (!hold || job->operand_count == MOST_OPERANDS) {
         fault_set(fault, KD__STATUS__INPUT, "this client holds no matrix %" PRIu64 " to %s", matrix, purpose);
-    return hold ? hold->record : NULL;
+        return NULL;
+    }
+    job->operands[job->operand_count++] = matrix;
+    return hold->record;
 }
 
 /* ---- Which rank and which member holds what ---- */
@@ -95,7 +98,8 @@ void lay_out_list(const Job *job, Kd__Role role, int64_t (*items)(const Job *job
 static bool check_place(const Order *order, Call *call, Kd__Role role, const Part *part, Fault *fault)
 {
     const int64_t bytes = order_bytes(order, role, part->items);
-    const int64_t room = role_is_output(role) ? WIRE_CHUNK_BYTES : (int64_t)zmq_msg_size(&call->payload);
+    const int64_t most_output = call->session->mailbox ? INT64_MAX : WIRE_CHUNK_BYTES;
+    const int64_t room = role_is_output(role) ? most_output : (int64_t)zmq_msg_size(&call->payload);
     const int64_t item = order->arrays[role].item_bytes;
     const int64_t alignment = role_holds_values(role) ? (order->value_type == VALUES_FP32 ? 4 : 8) : item;
     switch (part->place) {
@@ -194,7 +198,8 @@ bool declaration_to_order(Registry *registry, Job *job, Fault *fault)
     if (!declare(registry, job, &head, fault))
         return false;
     const Record *record = record_of(job);
-    head.matrix = head.stage = record->id;
+    head.matrix = record->id;
+    head.stage = job->guest_stage ? job->guest_stage : record->id;
     head.creates = job->new_record != NULL;
     head.shape = record->shape;
     head.ranks = record->plan.ranks;

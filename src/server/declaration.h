@@ -25,8 +25,9 @@ bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault);
 bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
                     Fault *fault);
 
-/* Another matrix that the job reads, which every member must hold; or NULL. */
-const Record *declare_operand(const Job *job, uint64_t matrix, const char *purpose, Fault *fault);
+/* Another matrix that the job reads, which every member must hold; or NULL. The ranks know it by the record's id, which
+ * need not be the handle. */
+const Record *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fault *fault);
 
 void share_evenly(int64_t items, int ranks, int64_t *offsets);
 

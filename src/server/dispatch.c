@@ -5,6 +5,7 @@
 #include "src/server/log.h"
 #include "src/server/relay.h"
 #include "src/server/replies.h"
+#include "src/server/shelf/shelf.h"
 
 #include <string.h>
 
@@ -19,6 +20,7 @@ void end_session(Registry *registry, Session *session)
         job_leave(registry, session->call);
     while (session->holds)
         jobs_release(registry, session, session->holds);
+    fetch_end(registry, session);
     session_remove(registry, session);
 }
 
@@ -113,7 +115,7 @@ static bool serve_client(Registry *registry, Session *session, Inbound *inbound,
         if ((hold = session_hold(session, request->release->matrix)))
             jobs_release(registry, session, hold);
         break;
-    default: return refuse(fault, PROTOCOL, "the daemon does not serve this kind of request");
+    default: return desk_serve(registry, session, request, fault);
     }
     return true;
 }

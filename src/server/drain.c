@@ -3,6 +3,7 @@
 #include "src/base/clock.h"
 #include "src/server/job.h"
 #include "src/server/log.h"
+#include "src/server/shelf/shelf.h"
 
 /* A solution may be fetched from the ranks' ports after its job has ended. All that the front end sees of that is the
  * client's pings, or its requests for chunks. */
@@ -28,7 +29,7 @@ bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
     }
     if (request->kind_case == KD__REQUEST__KIND_JOB ||
         (request->kind_case == KD__REQUEST__KIND_PING && request->id != 0) ||
-        request->kind_case == KD__REQUEST__KIND_GET)
+        request->kind_case == KD__REQUEST__KIND_GET || request->kind_case == KD__REQUEST__KIND_FETCH)
         registry->last_sign_of_a_job = clock_seconds();
     return true;
 }
@@ -37,7 +38,7 @@ bool drain_is_over(Registry *registry, double now)
 {
     if (!registry->draining)
         return false;
-    if (registry->jobs) {
+    if (registry->jobs || shelf_is_busy(registry)) {
         registry->last_sign_of_a_job = now;
         return false;
     }

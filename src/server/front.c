@@ -13,6 +13,7 @@
 #include "src/server/metrics.h"
 #include "src/server/overdue.h"
 #include "src/server/replies.h"
+#include "src/server/shelf/shelf.h"
 
 #include <errno.h>
 #include <math.h>
@@ -72,6 +73,7 @@ static void begin_stop(Front *front, const char *cause)
             job_abort(registry, session->call->job, &registry->farewell);
     while (registry->sessions)
         end_session(registry, registry->sessions);
+    shelf_stop(registry, &registry->farewell);
     queue_add(registry->options.queue, front->stop_task);
     front->stop_task = NULL;
     front->stop_deadline = clock_seconds() + STOP_PATIENCE_SECONDS;
@@ -128,6 +130,7 @@ static void tick(Front *front, double now)
     }
     review_sessions(registry);
     jobs_expire(registry);
+    shelf_advance(registry, true);
     if (drain_signalled)
         drain_begin(registry, "it was signalled");
     if (drain_is_over(registry, now))
@@ -157,8 +160,10 @@ static void read_request(Front *front)
 static void finish_tasks(Front *front)
 {
     for (Task *task; (task = queue_take_finished(front->registry.options.queue));) {
-        front->stopped |= task->order->kind == ORDER_STOP;
-        front->registry.device_bytes = task->device_bytes;
+        if (task->order) { /* the disk's errands have none */
+            front->stopped |= task->order->kind == ORDER_STOP;
+            front->registry.device_bytes = task->device_bytes;
+        }
         task->finish(&front->registry, task);
     }
 }
@@ -194,6 +199,7 @@ static void *serve(void *argument)
         if (signalled)
             begin_stop(front,
                        signalled == SIGTERM ? "it was terminated, or one of its ranks has died" : "it was signalled");
+        shelf_advance(&front->registry, false);
         const double now = clock_seconds();
         if (now >= front->next_tick)
             tick(front, now);
@@ -262,6 +268,7 @@ Status front_start(const FrontOptions *options, Front **out, Error *err)
     if (!(front->stop_task = task_new(&(Order){.kind = ORDER_STOP, .ranks = options->ranks})))
         TRY(fail(err, STATUS_NO_MEMORY, "out of host memory"));
     journal_start(options->flags->log_requests == REQUEST_LOG_ON);
+    TRY(shelf_open(&front->registry, err));
     TRY(open_sockets(front, err));
     TRY(announce(front, err));
     if ((errno = pthread_create(&front->thread, NULL, serve, front)) != 0)
@@ -278,6 +285,7 @@ void front_join(Front **front)
         return;
     if (self->thread_runs)
         pthread_join(self->thread, NULL);
+    shelf_close(&self->registry);
     withdraw_addresses(self);
     exporter_stop(&self->exporter);
     wire_close_watched(&self->registry.socket, &self->watch);

@@ -4,6 +4,7 @@
 
 #include "src/base/clock.h"
 #include "src/server/metrics.h"
+#include "src/server/shelf/shelf.h"
 
 #include <string.h>
 
@@ -33,7 +34,8 @@ void gauges_publish(const Registry *registry)
     metric_set(METRIC_DRAINING, NULL, registry->draining);
     metric_set(METRIC_CLIENTS, NULL, clients);
     metric_set(METRIC_MATRICES, NULL, (double)registry->matrices);
-    metric_set(METRIC_QUEUED, NULL, (double)queue_describe(registry->options.queue, &activity));
+    metric_set(METRIC_QUEUED, NULL,
+               (double)(queue_describe(registry->options.queue, &activity) + shelf_waiting_jobs(registry)));
     metric_set(METRIC_BUSY, NULL, strcmp(activity, "idle") != 0);
     metric_set(METRIC_TRANSFERRED, LABELS("streamed"), (double)registry->streamed_bytes);
     metric_set(METRIC_TRANSFERRED, LABELS("relayed"), (double)registry->relayed_bytes);

@@ -72,7 +72,9 @@ static bool same_request(const Pair *pair)
     const Kd__Job *a = pair->first->request->job, *b = pair->other->request->job;
     const JobKind *kind = job_kind(a->kind_case);
     if (!same_text(pair, "what to do", job_kind_name(a->kind_case), job_kind_name(b->kind_case)) ||
-        !same_text(pair, "the options", a->options, b->options))
+        !same_text(pair, "the options", a->options, b->options) ||
+        !same_text(pair, "the matrix's name", a->name, b->name) ||
+        !same(pair, "whether to detach the job", a->detach, b->detach))
         return false;
     if (kind->agree)
         return kind->agree(pair, a, b);

@@ -60,11 +60,7 @@ void inbound_close(Inbound *inbound)
 
 int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault)
 {
-    /* A message may quote a client's text, cut anywhere, and a protobuf string must be valid UTF-8. */
-    Fault printable = *fault;
-    for (char *letter = printable.message; *letter; letter++)
-        if (*letter < ' ' || *letter > '~')
-            *letter = '?';
+    const Fault printable = fault_printable(fault);
     Kd__Failure failure = fault_to_wire(&printable);
     Kd__Reply reply = KD__REPLY__INIT;
     reply.id = id;

@@ -4,6 +4,7 @@
 #include "src/server/journal.h"
 #include "src/server/kind.h"
 #include "src/server/replies.h"
+#include "src/server/shelf/shelf.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -53,7 +54,7 @@ static void job_free(Registry *registry, Job *job)
     free(job);
 }
 
-static void fail_job(Registry *registry, Job *job, const Fault *fault)
+void job_fail(Registry *registry, Job *job, const Fault *fault)
 {
     journal_job(job, fault);
     answer_with_failure(registry, job, fault);
@@ -84,7 +85,8 @@ static void hand_over_matrix(Registry *registry, Job *job)
 {
     for (int i = 0; i < job->call_count; i++) {
         Call *call = job->calls[i];
-        *call->new_hold = (Hold){call->session->holds, job->new_record, call->membership, 0};
+        *call->new_hold =
+            (Hold){call->session->holds, job->new_record, call->membership, .handle = job->new_record->id};
         call->session->holds = call->new_hold;
         call->new_hold = NULL;
     }
@@ -93,12 +95,29 @@ static void hand_over_matrix(Registry *registry, Job *job)
     registry->matrices++;
 }
 
+/* The matrix may have been released meanwhile. */
+static void note_addition(const Registry *registry, uint64_t matrix)
+{
+    for (Record *record = registry->records; record; record = record->next)
+        record->has_additions |= record->id == matrix;
+}
+
+void job_acknowledge(Registry *registry, Job *job, Kd__Done *done)
+{
+    journal_job(job, NULL);
+    reply_with_done(registry, job->calls[0]->session, job->calls[0]->request->id, done, NULL);
+    detach(job->calls[0]);
+    job_free(registry, job);
+}
+
 static void succeed(Registry *registry, Job *job)
 {
     /* An interrupted creation has been answered already, and job_free releases its matrix. */
     if (job->new_record && !job->task.cancelled)
         hand_over_matrix(registry, job);
     registry->finished_solves += job->kind->solves;
+    if (job->kind->adds)
+        note_addition(registry, job->task.order->matrix);
     count_traffic(registry, job->task.order);
     journal_job(job, job->task.cancelled && job->new_record ? &job->interruption : NULL);
     for (int member = 0; member < job->call_count; member++) {
@@ -109,23 +128,39 @@ static void succeed(Registry *registry, Job *job)
     job_free(registry, job);
 }
 
+static void ask_for_streams(const Registry *registry, Job *job)
+{
+    job->state = JOB_RECEIVING;
+    job->upload_start = clock_seconds();
+    for (int member = 0; member < job->call_count; member++)
+        if (job->calls[member]->owes_commit)
+            reply_ready(registry, job, member);
+}
+
+/* All of its arrays are there. */
+static void proceed(Registry *registry, Job *job)
+{
+    if (!job->item) {
+        enqueue(registry, job, JOB_RUNNING);
+        return;
+    }
+    job->state = JOB_STORING;
+    intake_commit(registry, job);
+}
+
 static void finish_task(void *registry, Task *task)
 {
     Job *job = (Job *)task;
     Fault fault;
     if (task->cancelled && (task->outcome.status != STATUS_OK || job->state == JOB_PREPARING)) {
-        fail_job(registry, job, &job->interruption);
+        job_fail(registry, job, &job->interruption);
     } else if (task->outcome.status != STATUS_OK) {
         fault_from_error(&fault, &task->outcome);
-        fail_job(registry, job, &fault);
+        job_fail(registry, job, &fault);
     } else if (job->state == JOB_RUNNING) {
         succeed(registry, job);
     } else {
-        job->state = JOB_RECEIVING;
-        job->upload_start = clock_seconds();
-        for (int member = 0; member < job->call_count; member++)
-            if (job->calls[member]->owes_commit)
-                reply_ready(registry, job, member);
+        ask_for_streams(registry, job);
     }
 }
 
@@ -137,9 +172,10 @@ static void stop_gathering(Registry *registry, Job *job, const Fault *failure)
     while (*link != job)
         link = &(*link)->next_gathering;
     *link = job->next_gathering;
-    if (job->record)
-        job->record->gatherings++;
-    if (job->record && failure)
+    if (!job->record || job->guest_stage)
+        return;
+    job->record->gatherings++;
+    if (failure)
         job->record->gathering_failure = *failure;
 }
 
@@ -168,10 +204,19 @@ static bool make_room_for_replies(Job *job)
 static bool queue_has_room(Registry *registry, const Job *job, Fault *fault)
 {
     Ledger *ledger = registry->options.ledger;
+    if (job->calls[0]->session->mailbox) /* it was accepted long ago */
+        return true;
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
     const bool has_room = ledger_has_room(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
     return has_room;
+}
+
+static bool get_ready(Registry *registry, Job *job, Fault *fault)
+{
+    if (is_for_the_shelf(given_by(job, 0)))
+        return intake_begin(registry, job, fault);
+    return make_room_for_replies(job) || refuse(fault, MEMORY, "the daemon is out of host memory for a job");
 }
 
 static void start(Registry *registry, Job *job)
@@ -179,16 +224,21 @@ static void start(Registry *registry, Job *job)
     Fault fault;
     stop_gathering(registry, job, NULL);
     if (!group_check(job, &fault) || !queue_has_room(registry, job, &fault) ||
-        !declaration_to_order(registry, job, &fault) ||
-        !(make_room_for_replies(job) || refuse(&fault, MEMORY, "the daemon is out of host memory for a job"))) {
-        fail_job(registry, job, &fault);
+        !declaration_to_order(registry, job, &fault) || !get_ready(registry, job, &fault)) {
+        job_fail(registry, job, &fault);
         return;
     }
     for (int member = 0; member < job->call_count; member++)
         job->commits_owed += job->calls[member]->owes_commit;
     job->task.vector_offsets = job->new_record ? job->new_record->vector_offsets : NULL;
+    job->task.block_offsets = job->new_record ? job->new_record->block_offsets : NULL;
     job->task.finish = finish_task;
-    enqueue(registry, job, job->commits_owed ? JOB_PREPARING : JOB_RUNNING);
+    if (!job->commits_owed)
+        proceed(registry, job);
+    else if (job->item)
+        ask_for_streams(registry, job);
+    else
+        enqueue(registry, job, JOB_PREPARING);
 }
 
 static const char *group_name(const Kd__Job *given)
@@ -255,6 +305,10 @@ static bool find_place(Session *session, const Kd__Job *given, Record **record, 
         return refuse(fault, INPUT, "this client holds no matrix %" PRIu64, given->matrix);
     *record = hold->record;
     *membership = hold->membership;
+    if (hold->guest_release)
+        return !job_kind(given->kind_case)->changes ||
+               refuse(fault, INPUT, "a matrix that %s cannot be changed",
+                      hold->record->kept_as ? "is kept under a name" : "another client has created");
     if (hold->jobs++ < hold->record->gatherings) {
         *fault = hold->record->gathering_failure;
         return false;
@@ -273,12 +327,13 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         detach(session->call);
     if (!job_kind(given->kind_case))
         return refuse(fault, PROTOCOL, "the job is empty, or of a kind that this daemon does not know");
-    if (zmq_msg_size(&inbound->envelope.payload) > (size_t)inbound_chunk_bytes())
+    if (!session->mailbox && zmq_msg_size(&inbound->envelope.payload) > (size_t)inbound_chunk_bytes())
         return refuse(fault, PROTOCOL, "a job's payload has at most %d bytes", inbound_chunk_bytes());
     if (!find_place(session, given, &record, &membership, fault))
         return false;
 
-    Job *gathering = find_gathering(registry, session->account, record, group_name(given));
+    const Task *guest = record ? session_hold(session, given->matrix)->guest_release : NULL;
+    Job *gathering = guest ? NULL : find_gathering(registry, session->account, record, group_name(given));
     Job *job = gathering ? gathering : calloc(1, sizeof *job);
     Call *call = calloc(1, sizeof *call);
     if (!job || !call || !make_room_for_call(job)) {
@@ -289,6 +344,7 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
     if (!gathering) {
         job->kind = job_kind(given->kind_case);
         job->record = record;
+        job->guest_stage = guest ? guest->order->matrix : 0;
         job->gather_deadline = INFINITY;
         job->task.account = session->account;
         job->arrival = clock_seconds();
@@ -316,7 +372,7 @@ void job_commit(Registry *registry, Call *call)
     if (--job->commits_owed > 0)
         return;
     job->upload_end = clock_seconds();
-    enqueue(registry, job, JOB_RUNNING);
+    proceed(registry, job);
 }
 
 /* ---- Ending early ---- */
@@ -335,9 +391,11 @@ void job_abort(Registry *registry, Job *job, const Fault *fault)
 {
     if (job->state == JOB_GATHERING)
         stop_gathering(registry, job, fault);
-    if (job->state == JOB_GATHERING || job->state == JOB_RECEIVING ||
+    if (job->item)
+        intake_abandon(registry, job);
+    if (job->state == JOB_GATHERING || job->state == JOB_RECEIVING || job->state == JOB_STORING ||
         queue_withdraw(registry->options.queue, &job->task)) {
-        fail_job(registry, job, fault);
+        job_fail(registry, job, fault);
         return;
     }
     if (!job->task.cancelled)
@@ -351,8 +409,9 @@ bool job_is_awaited(const Job *job)
 {
     bool awaited = false;
     for (int member = 0; member < job->call_count; member++)
-        awaited |= job->calls[member]->session != NULL;
-    return awaited && (job->state == JOB_PREPARING || job->state == JOB_RUNNING);
+        awaited |= job->calls[member]->session && !job->calls[member]->session->mailbox;
+    return awaited && (job->state == JOB_PREPARING || job->state == JOB_RUNNING ||
+                       (job->state == JOB_STORING && kind_creates(job->kind)));
 }
 
 void job_interrupt(Registry *registry, Call *call, const Fault *own)
@@ -372,9 +431,9 @@ void jobs_release(Registry *registry, Session *session, Hold *hold)
 {
     Record *record = hold->record;
     Fault fault;
-    if (record->first_to_leave < 0)
+    if (!hold->guest_release && record->first_to_leave < 0)
         record->first_to_leave = hold->membership.number;
-    Job *waiting = find_gathering(registry, record->account, record, NULL);
+    Job *waiting = hold->guest_release ? NULL : find_gathering(registry, record->account, record, NULL);
     if (waiting && !describe_departure(record, &fault))
         job_abort(registry, waiting, &fault);
     hold_drop(registry, session, hold);

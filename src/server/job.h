@@ -17,8 +17,11 @@ struct Call {
 };
 
 typedef struct JobKind JobKind;
+typedef struct Item Item;
 
-typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING } JobState;
+enum { MOST_OPERANDS = 3 };
+
+typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING, JOB_STORING } JobState;
 
 struct Job {
     Task task; /* first, so that a finished task leads back here */
@@ -27,8 +30,12 @@ struct Job {
     Call **calls;        /* once gathered, in the order of their rows */
     int call_count, call_room, expected_calls, commits_owed;
 
-    Record *record;     /* the matrix, while gathering for it */
-    Record *new_record; /* the matrix that it creates */
+    Record *record;                   /* the matrix, while gathering for it */
+    Record *new_record;               /* the matrix that it creates */
+    uint64_t guest_stage;             /* the staging areas of a guest, who waits for no other member; or 0 */
+    uint64_t operands[MOST_OPERANDS]; /* the handles of the other matrices that it reads */
+    int operand_count;
+    Item *item; /* on the shelf, while that takes the job in */
     Need need;
     Job *next, *next_gathering;
     double arrival, deadline; /* on clock_seconds; and the seconds that it has from then, or 0 */
@@ -49,6 +56,10 @@ void job_leave(Registry *registry, Call *call);
 
 /* Ends the job for all its members with this very message. */
 void job_abort(Registry *registry, Job *job, const Fault *fault);
+
+/* The two ends of a job that the shelf has taken in. */
+void job_acknowledge(Registry *registry, Job *job, Kd__Done *done);
+void job_fail(Registry *registry, Job *job, const Fault *fault);
 
 /* Whether a client waits for the ranks to end it. */
 bool job_is_awaited(const Job *job);

@@ -94,6 +94,9 @@ static json_t *begin(const char *user, const Kd__Request *request, const Fault *
 static bool belongs_to_a_job(const Kd__Request *request)
 {
     const Kd__Request__KindCase kind = request->kind_case;
+    const ProtobufCMessage *subject = subject_of(request).message;
+    if (subject && subject->descriptor == &kd__subject__descriptor)
+        return ((const Kd__Subject *)subject)->again;
     return kind == KD__REQUEST__KIND_JOB || kind == KD__REQUEST__KIND_PING || kind == KD__REQUEST__KIND_PUT ||
            kind == KD__REQUEST__KIND_GET || kind == KD__REQUEST__KIND_COMMIT;
 }

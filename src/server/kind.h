@@ -17,6 +17,7 @@ typedef struct {
 struct JobKind {
     unsigned objects; /* the ObjectTypes that the job's matrix may have */
     bool changes;     /* it alters its matrix: once begun it is not interrupted, and a kept matrix refuses it */
+    bool adds;        /* wells or the like, which a dump leaves out */
     bool solves;      /* it counts among the finished solves */
 
     /* On the front-end thread, in this order. */
@@ -45,6 +46,7 @@ struct JobKind {
     X(UPDATE, kind_update)                                                                                             \
     X(SOLVE, kind_solve)                                                                                               \
     X(MEASURE, kind_measure)                                                                                           \
+    X(DUMP, kind_dump)                                                                                                 \
     X(NULL_SPACE, kind_null_space)                                                                                     \
     X(WELLS, kind_wells)                                                                                               \
     X(CREATE_OPERATOR, kind_create_operator)                                                                           \

@@ -13,8 +13,9 @@ struct Account {
     Account *next;
     char user[USER_NAME_BYTES];
     int64_t counts[COUNTS];
-    double served; /* the queue's: seconds of the ranks' time */
-    Usage held[];  /* on each rank, under the ledger's lock */
+    double served;      /* the queue's: seconds of the ranks' time */
+    uint64_t last_scan; /* the shelf's, which last met a detached job of this user */
+    Usage held[];       /* on each rank, under the ledger's lock */
 };
 
 typedef struct Ledger Ledger;

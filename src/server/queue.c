@@ -14,14 +14,14 @@ Status task_check_need(Ledger *ledger, const Task *task, double more, bool besid
     return ledger_check(ledger, task->account, bytes, need_ranks(need, task->order), beside_held, err);
 }
 
-static void append(TaskList *list, Task *task)
+void task_list_append(TaskList *list, Task *task)
 {
     task->next = NULL;
     *(list->first ? &list->last->next : &list->first) = task;
     list->last = task;
 }
 
-static Task *take_first(TaskList *list)
+Task *task_list_take_first(TaskList *list)
 {
     Task *task = list->first;
     if (task)
@@ -75,7 +75,7 @@ void queue_add(Queue *queue, Task *task)
     pthread_mutex_lock(&queue->lock);
     if (task->account)
         task->account->served = fmax(task->account->served, queue->served);
-    append(&queue->waiting, task);
+    task_list_append(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);
 }
@@ -92,7 +92,7 @@ Task *queue_take_finished(Queue *queue)
 {
     eventfd_t count;
     pthread_mutex_lock(&queue->lock);
-    Task *task = take_first(&queue->finished);
+    Task *task = task_list_take_first(&queue->finished);
     if (!queue->finished.first)
         eventfd_read(queue->finished_signal, &count);
     pthread_mutex_unlock(&queue->lock);
@@ -157,7 +157,14 @@ void queue_finish(Queue *queue, Task *task)
     task->started = 0;
     if (task->account)
         task->account->served += task->seconds;
-    append(&queue->finished, task);
+    pthread_mutex_unlock(&queue->lock);
+    queue_hand_back(queue, task);
+}
+
+void queue_hand_back(Queue *queue, Task *task)
+{
+    pthread_mutex_lock(&queue->lock);
+    task_list_append(&queue->finished, task);
     pthread_mutex_unlock(&queue->lock);
     eventfd_write(queue->finished_signal, 1);
 }

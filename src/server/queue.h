@@ -48,7 +48,7 @@ struct Task {
     Error outcome;
     double seconds;
     int64_t device_bytes;
-    int64_t *vector_offsets; /* room for those of a new matrix */
+    int64_t *vector_offsets, *block_offsets; /* room for those of a new matrix */
     SolveReport report;
     Measurement measurements[MOST_MEASUREMENTS];
     int measurement_count;
@@ -61,6 +61,9 @@ Status task_check_need(Ledger *ledger, const Task *task, double more, bool besid
 typedef struct {
     Task *first, *last;
 } TaskList;
+
+void task_list_append(TaskList *list, Task *task);
+Task *task_list_take_first(TaskList *list);
 
 typedef struct {
     pthread_mutex_t lock;
@@ -88,5 +91,8 @@ bool queue_waits_for(Queue *queue, int rank);
 /* For the main thread. NULL if nothing came in that time. */
 Task *queue_start_next(Queue *queue, double seconds);
 void queue_finish(Queue *queue, Task *task);
+
+/* From any thread: the task goes to the front end, as a finished one does. */
+void queue_hand_back(Queue *queue, Task *task);
 
 #endif

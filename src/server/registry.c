@@ -53,7 +53,7 @@ void session_remove(Registry *registry, Session *session)
 Hold *session_hold(const Session *session, uint64_t matrix)
 {
     Hold *hold = session->holds;
-    while (hold && hold->record->id != matrix)
+    while (hold && hold->handle != matrix)
         hold = hold->next;
     return hold;
 }
@@ -97,7 +97,7 @@ Record *record_new(Registry *registry, Account *account, const MatrixShape *shap
                    const char *options)
 {
     const uint64_t id = ++registry->last_matrix_id;
-    const size_t offsets = 2 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
+    const size_t offsets = 3 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
     Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = plan->ranks, .matrix = id});
     Record *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
     if (!record) {
@@ -108,6 +108,7 @@ Record *record_new(Registry *registry, Account *account, const MatrixShape *shap
         id, *shape, *plan, .account = account, .next = registry->records, .first_to_leave = -1, .release = release};
     record->entry_offsets = record->offsets;
     record->vector_offsets = record->offsets + plan->ranks + 1;
+    record->block_offsets = record->vector_offsets + plan->ranks + 1;
     record->options = memcpy((char *)record->offsets + offsets, options, text);
     ledger_count(registry->options.ledger, account, COUNT_MATRICES, 1);
     return registry->records = record;
@@ -124,15 +125,37 @@ void record_release(Registry *registry, Record *record)
     free(record);
 }
 
+void record_let_go(Registry *registry, Record *record)
+{
+    if (--record->holders > 0)
+        return;
+    registry->matrices--;
+    record_release(registry, record);
+}
+
+Hold *hold_as_guest(Registry *registry, Session *session, Record *record)
+{
+    const uint64_t stage = ++registry->last_matrix_id;
+    Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
+    Hold *hold = release ? malloc(sizeof *hold) : NULL;
+    if (!hold) {
+        task_free(registry, release);
+        return NULL;
+    }
+    const Membership alone = {.count = 1, .rows = {0, record->shape.rows}, .entries = {0, record->shape.entries}};
+    *hold = (Hold){session->holds, record, alone, .handle = stage, .guest_release = release};
+    record->holders++;
+    return session->holds = hold;
+}
+
 void hold_drop(Registry *registry, Session *session, Hold *hold)
 {
     Hold **link = &session->holds;
     while (*link != hold)
         link = &(*link)->next;
     *link = hold->next;
-    if (--hold->record->holders == 0) {
-        registry->matrices--;
-        record_release(registry, hold->record);
-    }
+    if (hold->guest_release)
+        queue_release(registry, hold->record->account, hold->guest_release);
+    record_let_go(registry, hold->record);
     free(hold);
 }

@@ -7,6 +7,7 @@
 
 typedef struct Call Call;
 typedef struct Job Job;
+typedef struct Shelf Shelf;
 
 /* A client's place among those that hold a matrix. One that holds it alone is member 0 of 1. */
 typedef struct {
@@ -36,13 +37,15 @@ struct Record {
     Account *account;
     char *options; /* of its creation */
     Record *next;
+    uint64_t kept_as; /* the number of its item on the shelf, or 0 */
+    bool has_additions;
     int value_bytes;
     int holders;
-    int first_to_leave;                      /* a member's number, or -1 */
-    uint64_t gatherings;                     /* how many jobs have stopped waiting for members */
-    Fault gathering_failure;                 /* the last, for a member that comes too late */
-    Task *release;                           /* made in advance, so that releasing cannot fail */
-    int64_t *entry_offsets, *vector_offsets; /* the ranks' shares; both lie in `offsets` */
+    int first_to_leave;                                      /* a member's number, or -1 */
+    uint64_t gatherings;                                     /* how many jobs have stopped waiting for members */
+    Fault gathering_failure;                                 /* the last, for a member that comes too late */
+    Task *release;                                           /* made in advance, so that releasing cannot fail */
+    int64_t *entry_offsets, *vector_offsets, *block_offsets; /* the ranks' shares; all lie in `offsets` */
     int64_t offsets[];
 };
 
@@ -52,7 +55,18 @@ struct Hold {
     Record *record;
     Membership membership;
     uint64_t jobs;
+    uint64_t handle; /* by which its client names it */
+    /* A guest has opened a matrix that others may be using. It has staging areas of its own, which this frees. */
+    Task *guest_release;
 };
+
+/* Where the answer goes to a job that the daemon has handed in itself. */
+typedef struct {
+    bool is_full;
+    Kd__Done *done; /* or else the fault */
+    zmq_msg_t payload;
+    Fault fault;
+} Mailbox;
 
 typedef struct Session Session;
 struct Session {
@@ -67,7 +81,9 @@ struct Session {
     double silence; /* seconds since its last request */
     Hold *holds;
     Call *call; /* its job in hand */
-    int relays;
+    int relays, fetches;
+    Spool *download;
+    Mailbox *mailbox; /* in place of a connection; such a session is in no list */
     int quick_probes; /* left to send, after its connection seemed to break */
     bool gone;
 };
@@ -77,6 +93,7 @@ typedef struct {
     void *socket;
     Session *sessions;
     void *index;
+    Shelf *shelf;
     Record *records;
     Job *jobs;
     Job *gathering; /* the jobs that wait for members */
@@ -106,7 +123,11 @@ Task *task_new(const Order *head);
 /* Frees the record, and the matrix on the ranks. */
 void record_release(Registry *registry, Record *record);
 
-/* The last member to let go releases the matrix. */
+/* NULL without memory. */
+Hold *hold_as_guest(Registry *registry, Session *session, Record *record);
+
+/* The last holder to let go releases the matrix. */
+void record_let_go(Registry *registry, Record *record);
 void hold_drop(Registry *registry, Session *session, Hold *hold);
 
 /* A Task.finish that only frees a task from task_new. */

@@ -4,6 +4,7 @@
 
 #include "src/base/clock.h"
 #include "src/server/kind.h"
+#include "src/server/shelf/shelf.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,22 +21,41 @@ static void send_reply(const Registry *registry, Session *session, const Kd__Rep
 
 void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault)
 {
-    session_note_send(session, send_failure(registry->socket, &session->peer, id, fault));
+    if (session->mailbox) {
+        session->mailbox->fault = *fault;
+        session->mailbox->is_full = true;
+    } else {
+        session_note_send(session, send_failure(registry->socket, &session->peer, id, fault));
+    }
 }
 
-/* A repeated field: `count` pointers, followed by the fresh messages that they point to. Without memory it is NULL,
- * and the client has been told. */
+void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload)
+{
+    Mailbox *mailbox = session->mailbox;
+    if (!mailbox) {
+        send_reply(registry, session, REPLY(id, DONE, .done = done), payload);
+        return;
+    }
+    mailbox->is_full = true;
+    if ((mailbox->done = message_copy(&done->base)) && payload)
+        zmq_msg_move(&mailbox->payload, payload);
+    if (payload)
+        zmq_msg_close(payload);
+}
+
+void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__Listing *listing)
+{
+    send_reply(registry, session, REPLY(id, LISTING, .listing = listing), NULL);
+}
+
+/* Without memory it is NULL, and the client has been told. */
 static void *new_messages(const Registry *registry, Session *session, uint64_t id,
                           const ProtobufCMessageDescriptor *type, size_t count)
 {
-    void **pointers = malloc(1 + count * (sizeof(void *) + type->sizeof_message));
-    if (!pointers)
+    void *messages = messages_new(type, count);
+    if (!messages)
         reply_failure(registry, session, id, &(Fault){KD__STATUS__MEMORY, "the daemon is out of memory for its reply"});
-    for (size_t i = 0; pointers && i < count; i++) {
-        pointers[i] = (char *)(pointers + count) + i * type->sizeof_message;
-        protobuf_c_message_init(type, pointers[i]);
-    }
-    return pointers;
+    return messages;
 }
 
 void send_probe(const Registry *registry, Session *session)
@@ -63,6 +83,7 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     welcome.ranks = options->ranks;
     welcome.chunk_bytes = inbound_chunk_bytes();
     welcome.lease_seconds = session->renews_lease ? options->flags->limits.lease_seconds : 0;
+    welcome.keeps = true;
     welcome.window = WIRE_WINDOW;
     welcome.buffer_key = options->buffer_key;
     welcome.buffer_owner = session->buffer_owner;
@@ -100,7 +121,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
 {
     Kd__ServerStatus status = KD__SERVER_STATUS__INIT;
     const char *activity;
-    status.queued_requests = queue_describe(registry->options.queue, &activity);
+    status.queued_requests = queue_describe(registry->options.queue, &activity) + shelf_waiting_jobs(registry);
     status.activity = (char *)activity;
     status.uptime_seconds = clock_seconds() - registry->start_time;
     for (const Session *client = registry->sessions; client; client = client->next)
@@ -226,8 +247,8 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     zmq_msg_t solution;
     zmq_msg_init(&solution);
     zmq_msg_move(&solution, &call->solution);
-    send_reply(registry, call->session, REPLY(id, DONE, .done = &done),
-               order_has(job->task.order, KD__ROLE__SOLUTION) ? &solution : NULL);
+    reply_with_done(registry, call->session, id, &done,
+                    order_has(job->task.order, KD__ROLE__SOLUTION) ? &solution : NULL);
     free(report.results);
 }
 
@@ -235,7 +256,7 @@ void reply_done(const Registry *registry, const Job *job, int member)
 {
     const Task *task = &job->task;
     Kd__Done done = KD__DONE__INIT;
-    done.matrix = task->order->matrix;
+    done.matrix = task->order->stage;
     done.seconds = task->seconds;
     Kd__Measurement measurements[MOST_MEASUREMENTS], *pointers[MOST_MEASUREMENTS];
     done.measurements = pointers;

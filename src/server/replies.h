@@ -9,6 +9,8 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id);
 void reply_status(const Registry *registry, Session *session, uint64_t id);
 void reply_progress(const Registry *registry, Session *session, uint64_t id);
 void reply_stopping(const Registry *registry, Session *session, uint64_t id);
+void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__Listing *listing);
+void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload);
 void reply_ready(const Registry *registry, const Job *job, int member);
 void reply_done(const Registry *registry, const Job *job, int member);
 

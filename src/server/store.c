@@ -1,5 +1,7 @@
 #include "src/server/store.h"
 
+#include "src/server/shelf/spool.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +12,7 @@ enum { SMALLEST_WORTH_PINNING = 256 << 10 };
 void store_init(Store *store, Platform *platform, int rank)
 {
     /* Without the preference, one client's steady streams could keep the main thread from everyone's jobs. */
-    *store = (Store){platform, rank, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, NULL};
+    *store = (Store){platform, rank, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, NULL, NULL};
 }
 
 void store_destroy(Store *store)
@@ -56,6 +58,7 @@ void store_remove(Store *store, uint64_t id)
         resident->destroy(resident->object);
     for (int role = 0; role < WIRE_ROLES; role++)
         store_clear(store, &resident->areas[role]);
+    store_clear(store, &resident->b_copy);
     free(resident);
 }
 
@@ -107,16 +110,20 @@ static Status copy_locked(Store *store, const Chunk *chunk, Access direction, vo
     Resident *resident = store->residents;
     while (resident && (resident->ticket != chunk->ticket || resident->access != direction))
         resident = resident->next;
-    if (!resident || chunk->rank != store->rank)
+    Spool *spool = resident ? NULL : spool_find(store, chunk, direction);
+    if ((!resident && !spool) || chunk->rank != store->rank)
         return fail(err, STATUS_BAD_INPUT, "no job on rank %d awaits a chunk with this ticket for rank %d", store->rank,
                     chunk->rank);
     if (role_is_output(chunk->role) != (direction == ACCESS_GET))
         return fail(err, STATUS_BAD_INPUT, "a chunk of the %s cannot go that way", role_name(chunk->role));
-    Area *area = &resident->areas[chunk->role];
-    if (chunk->offset < 0 || chunk->offset > area->bytes - chunk->bytes)
+    const int64_t room = spool ? spool->arrays[chunk->role].bytes : resident->areas[chunk->role].bytes;
+    if (chunk->offset < 0 || chunk->offset > room - chunk->bytes)
         return fail(err, STATUS_BAD_INPUT,
                     "a chunk of %" PRId64 " bytes at %" PRId64 " lies outside rank %d's %" PRId64 " bytes of the %s",
-                    chunk->bytes, chunk->offset, store->rank, area->bytes, role_name(chunk->role));
+                    chunk->bytes, chunk->offset, store->rank, room, role_name(chunk->role));
+    if (spool)
+        return spool_copy(spool, chunk, bytes, err);
+    Area *area = &resident->areas[chunk->role];
     if (direction == ACCESS_GET) {
         memcpy(bytes, area->memory + chunk->offset, (size_t)chunk->bytes);
     } else {

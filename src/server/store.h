@@ -18,6 +18,10 @@ typedef struct {
 
 typedef enum { ACCESS_NONE, ACCESS_PUT, ACCESS_GET } Access;
 
+/* Where a dump finds the last right-hand side. */
+typedef enum { LAST_B_NONE, LAST_B_IN_SYSTEM, LAST_B_COPIED } LastB;
+
+typedef struct Spool Spool;
 typedef struct Resident Resident;
 struct Resident {
     Resident *next;
@@ -28,6 +32,8 @@ struct Resident {
     uint64_t ticket;
     Access access;
     Area areas[WIRE_ROLES];
+    LastB last_b;
+    Area b_copy;
 };
 
 typedef struct {
@@ -35,6 +41,7 @@ typedef struct {
     int rank;
     pthread_rwlock_t lock; /* shared while a chunk is copied; exclusive to change the list, a ticket or an access */
     Resident *residents;
+    Spool *spools;
 } Store;
 
 void store_init(Store *store, Platform *platform, int rank);

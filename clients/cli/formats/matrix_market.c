@@ -217,15 +217,20 @@ bool matrix_market_read(Input *in, char *banner, Entries *entries)
 void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix)
 {
     const int64_t size = matrix->block_size, rows = block_matrix_rows(matrix);
-    fputs("%%MatrixMarket matrix coordinate real general\n", out);
+    fprintf(out, "%%%%MatrixMarket matrix coordinate %s general\n", matrix->is_complex ? "complex" : "real");
     if (size > 1)
         fprintf(out, "%% ISTL_STRUCT blocked %" PRId64 " %" PRId64 "\n", size, size);
     fprintf(out, "%" PRId64 " %" PRId64 " %" PRId64 "\n", rows, rows, block_matrix_values(matrix));
     for (int64_t row = 0; row < rows; row++)
         for (int64_t k = matrix->row_start[row / size]; k < matrix->row_start[row / size + 1]; k++)
-            for (int64_t j = 0; j < size; j++)
-                fprintf(out, "%" PRId64 " %" PRId64 " %.17g\n", row + 1, matrix->column[k] * size + j + 1,
-                        block_matrix_block(matrix, k)[row % size * size + j]);
+            for (int64_t j = 0; j < size; j++) {
+                const double *value =
+                    block_matrix_block(matrix, k) + (row % size * size + j) * block_matrix_width(matrix);
+                fprintf(out, "%" PRId64 " %" PRId64 " %.17g", row + 1, matrix->column[k] * size + j + 1, value[0]);
+                if (matrix->is_complex)
+                    fprintf(out, " %.17g", value[1]);
+                fputc('\n', out);
+            }
 }
 
 void matrix_market_write_vectors(FILE *out, const Vectors *vectors)

@@ -305,6 +305,8 @@ void petsc_write(FILE *out, const BlockMatrix *matrix, const Vectors *rhs)
     for (int64_t row = 0; row < rows; row++)
         for (int64_t k = start[row / size]; k < start[row / size + 1]; k++)
             put_values(out, block_matrix_block(matrix, k) + row % size * size, size);
+    if (!rhs->values)
+        return;
     put(out, CLASS_VECTOR, width);
     put(out, rows, width);
     put_values(out, rhs->values, rows);

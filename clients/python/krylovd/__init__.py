@@ -24,11 +24,12 @@ from ._errors import (
     RefusedError,
     UnreachableError,
 )
+from ._jobs import Job
 from ._keys import create_key
 from ._library import library_version
 from ._matrix import Matrix
 from ._request import Request
-from ._results import ColumnResult, Device, Key, Measurement, Progress, Result, ServerStatus
+from ._results import ColumnResult, Device, Dump, JobInfo, Key, MatrixInfo, Measurement, Progress, Result, ServerStatus
 from ._wells import Well
 
 __all__ = [
@@ -40,13 +41,17 @@ __all__ = [
     "DenseMatrix",
     "Device",
     "DeviceError",
+    "Dump",
     "Error",
     "InputError",
     "InternalError",
+    "Job",
+    "JobInfo",
     "Key",
     "LibraryError",
     "LostError",
     "Matrix",
+    "MatrixInfo",
     "Measurement",
     "Member",
     "OutOfMemoryError",

@@ -206,6 +206,75 @@ class kd_operator_desc(Structure):
     )
 
 
+class kd_matrix_info(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("id", c_int64),
+        ("type", c_char_p),
+        ("rows", c_int64),
+        ("columns", c_int64),
+        ("entries", c_int64),
+        ("block_size", c_int32),
+        ("value_type", c_int),
+        ("ranks", c_int32),
+        ("device", c_char_p),
+        ("options", c_char_p),
+        ("kept_time", c_double),
+    )
+
+
+class kd_matrix_list(Structure):
+    _fields_ = (
+        ("count", c_int64),
+        ("items", POINTER(POINTER(kd_matrix_info))),
+        ("damaged_files", c_int64),
+    )
+
+
+class kd_job_info(Structure):
+    _fields_ = (
+        ("id", c_int64),
+        ("kind", c_char_p),
+        ("matrix", c_char_p),
+        ("options", c_char_p),
+        ("state", c_char_p),
+        ("ended", c_int32),
+        ("status", c_int),
+        ("message", c_char_p),
+        ("reason", c_char_p),
+        ("iterations", c_int64),
+        ("relative_residual", c_double),
+        ("accepted_time", c_double),
+        ("ended_time", c_double),
+        ("result_rows", c_int64),
+        ("result_columns", c_int64),
+        ("result_bytes", c_int64),
+        ("value_type", c_int),
+    )
+
+
+class kd_job_list(Structure):
+    _fields_ = (
+        ("count", c_int64),
+        ("items", POINTER(POINTER(kd_job_info))),
+        ("damaged_files", c_int64),
+    )
+
+
+class kd_dump(Structure):
+    _fields_ = (
+        ("rows", c_int64),
+        ("blocks", c_int64),
+        ("block_size", c_int32),
+        ("value_type", c_int),
+        ("row_start", POINTER(c_int64)),
+        ("column", POINTER(c_int64)),
+        ("values", POINTER(c_double)),
+        ("b", POINTER(c_double)),
+        ("is_partial", c_int32),
+    )
+
+
 class kd_measurement(Structure):
     _fields_ = (("name", c_char_p), ("seconds", c_double), ("bytes", c_double), ("error", c_double))
 
@@ -224,6 +293,8 @@ class kd_device(Structure):
         ("gpu_id", c_int32),
         ("memory_bytes", c_int64),
         ("shared_memory_per_block", c_int64),
+        ("host_bytes_held", c_int64),
+        ("gpu_bytes_held", c_int64),
     )
 
 
@@ -309,6 +380,23 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_operator_apply": (c_int, _handle, c_int64, c_void_p, c_void_p),
     "kd_submit_operator_create": (c_int, _handle, POINTER(kd_operator_desc), c_char_p, _out_handle, _out_handle),
     "kd_submit_operator_update": (c_int, _handle, POINTER(kd_coefficients), _out_handle),
+    "kd_matrix_keep": (c_int, _handle, c_char_p, POINTER(kd_matrix_desc), c_char_p, _out_handle),
+    "kd_matrix_open": (c_int, _handle, c_char_p, _out_handle),
+    "kd_matrix_remove": (c_int, _handle, c_char_p),
+    "kd_list_matrices": (c_int, _handle, POINTER(POINTER(kd_matrix_list))),
+    "kd_matrix_list_free": (None, POINTER(POINTER(kd_matrix_list))),
+    "kd_matrix_get_info": (c_int, _handle, POINTER(POINTER(kd_matrix_info))),
+    "kd_matrix_info_free": (None, POINTER(POINTER(kd_matrix_info))),
+    "kd_matrix_dump": (c_int, _handle, POINTER(POINTER(kd_dump))),
+    "kd_dump_free": (None, POINTER(POINTER(kd_dump))),
+    "kd_job_submit": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, POINTER(c_int64)),
+    "kd_list_jobs": (c_int, _handle, POINTER(POINTER(kd_job_list))),
+    "kd_job_list_free": (None, POINTER(POINTER(kd_job_list))),
+    "kd_job_wait": (c_int, _handle, c_int64, c_double, POINTER(POINTER(kd_job_info))),
+    "kd_job_info_free": (None, POINTER(POINTER(kd_job_info))),
+    "kd_job_fetch": (c_int, _handle, c_int64, c_void_p, c_size_t, _out_report),
+    "kd_job_cancel": (c_int, _handle, c_int64),
+    "kd_job_remove": (c_int, _handle, c_int64),
     "kd_measure": (c_int, _handle, c_char_p, _out_measurements),
     "kd_measurements_free": (None, _out_measurements),
     "kd_server_status": (c_int, _handle, _out_server_info),

@@ -13,9 +13,11 @@ from ._arrays import Arrays, Member, SparseMatrix, as_values
 from ._buffer import zeros
 from ._connection import Connection, ProgressCallback
 from ._dense import DenseMatrix, RectangularMatrix, dense_zeros, upload_dense
-from ._library import Option, check, encode_options, library, text
+from ._jobs import Job
+from ._kept import list_jobs, list_matrices, open_matrix
+from ._library import Option, c_string, check, encode_options, library, text
 from ._matrix import Matrix
-from ._results import Result, ServerStatus, read_status
+from ._results import JobInfo, MatrixInfo, Result, ServerStatus, read_status
 from ._upload import Upload
 
 
@@ -74,6 +76,41 @@ class Client:
     def rectangular(self, matrix: SparseMatrix, **options: Option) -> RectangularMatrix:
         """Uploads a sparse matrix of any shape, for products."""
         return RectangularMatrix(self._connection, matrix, options)
+
+    def keep(
+        self,
+        name: str,
+        matrix: SparseMatrix | Arrays,
+        *,
+        block_size: int | None = None,
+        block_sizes: ArrayLike | None = None,
+        row_ranges: ArrayLike | None = None,
+        **options: Option,
+    ) -> Matrix:
+        """As matrix(), and keeps it under a name until remove(). Any other upload does so with the option keep=NAME."""
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options)
+        return Matrix(self._connection, upload, wait=True, name=name)
+
+    def open(self, name: str | int) -> Any:
+        """A kept matrix, or any of the user's by its id: of the class that made it, but not to be changed."""
+        return open_matrix(self._connection, str(name))
+
+    def remove(self, name: str) -> None:
+        """Removes a kept matrix. Those who have it open can go on using it."""
+        with self._connection.call() as client:
+            check(library().kd_matrix_remove(client, c_string("name", name)))
+
+    def matrices(self) -> list[MatrixInfo]:
+        """All of the user's matrices, kept or not."""
+        return list_matrices(self._connection)
+
+    def jobs(self) -> list[JobInfo]:
+        """The user's detached jobs, the oldest first."""
+        return list_jobs(self._connection)
+
+    def job(self, number: int) -> Job:
+        """A detached job that any of the user's clients has handed in."""
+        return Job(self._connection, number)
 
     def shared_zeros(
         self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"

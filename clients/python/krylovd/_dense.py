@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from ._errors import InputError
 from ._library import Option, check, encode_options, library
 from ._request import Request, with_report
 from ._resident import Resident
-from ._results import Result, read_result
+from ._results import MatrixInfo, Result, read_result
 from ._upload import Upload, filled, value_type
 
 
@@ -64,6 +65,10 @@ class Multiplier(Resident):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     _transposed = False  # by the options of its creation
+
+    def _adopt(self, info: MatrixInfo) -> None:
+        self.shape, self.dtype = (info.rows, info.columns), info.dtype
+        self._transposed = _transposes(dict(re.findall(r"([^\s,=]+)=([^\s,]*)", info.options)))
 
     def _operand(self, b: "ArrayLike | DenseMatrix", name: str) -> tuple[_abi.kd_dense_desc, tuple[int, ...]]:
         """Its description, and its shape beyond the rows."""

@@ -13,10 +13,11 @@ from . import _abi
 from ._arrays import Arrays, SparseMatrix, as_values, from_scipy, keeps_data_order
 from ._connection import Connection
 from ._errors import InputError
-from ._library import Option, check, encode_options, library
+from ._jobs import Job
+from ._library import Option, c_string, check, encode_options, library
 from ._request import Request, with_report
 from ._resident import Resident, nothing
-from ._results import Measurement, Result, read, read_result
+from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result
 from ._upload import Upload, describe_member, filled, value_type
 from ._wells import Well, describe_wells
 
@@ -30,9 +31,9 @@ def _columns(vectors: NDArray[Any]) -> int:
 
 
 class Matrix(Resident):
-    """Made by Client.matrix(). It is released by release(), the end of a `with` block, or the end of its client."""
+    """Made by Client.matrix(), keep() or open()."""
 
-    def __init__(self, connection: Connection, upload: Upload, wait: bool) -> None:
+    def __init__(self, connection: Connection, upload: Upload, wait: bool, name: str | None = None) -> None:
         super().__init__(connection)
         self._member = upload.member
         client, handle = connection.holdings.client, ctypes.byref(self._handle)
@@ -48,12 +49,20 @@ class Matrix(Resident):
         self._takes_bare_values = upload.matrix is arrays or keeps_data_order(upload.matrix)
 
         self.upload: Request[None] | None = None
-        if wait:
+        if name is not None:
+            with connection.call():
+                check(library().kd_matrix_keep(client, c_string("name", name), desc, options, handle))
+        elif wait:
             with connection.call():
                 check(library().kd_matrix_create(client, desc, options, handle))
         else:
             submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
             self.upload = Request(connection, submit, nothing, desc)
+
+    def _adopt(self, info: MatrixInfo) -> None:
+        self.rows, self.upload = info.rows, None
+        self._dtype, self._block_size, self._index_base = info.dtype, info.block_size, 0
+        self._member, self._pattern, self._takes_bare_values = None, None, True
 
     @contextlib.contextmanager
     def _checking(self, invalid_call: Callable[[], object]) -> Iterator[None]:
@@ -203,6 +212,31 @@ class Matrix(Resident):
         desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, options)
         submit = functools.partial(library().kd_submit_solve, self._live_handle(), desc, text)
         return Request(self._connection, submit, reader, desc, (self, preconditioner_source))
+
+    def detach_solve(
+        self,
+        b: ArrayLike,
+        *,
+        guess: ArrayLike | None = None,
+        preconditioner_source: "Matrix | None" = None,
+        **options: Option,
+    ) -> Job:
+        """Hands in a solve with a kept matrix, which goes on without this client. Returns once the daemon has it."""
+        desc, text, _ = self._prepare_solve(b, guess, None, preconditioner_source, options)
+        number = ctypes.c_int64()
+        with self._connection.call():
+            check(library().kd_job_submit(self._live_handle(), desc, text, ctypes.byref(number)))
+        return Job(self._connection, number.value)
+
+    def dump(self) -> Dump:
+        """Downloads the matrix, and the last right-hand side of its last solve."""
+        dump = ctypes.POINTER(_abi.kd_dump)()
+        with self._connection.call():
+            try:
+                check(library().kd_matrix_dump(self._live_handle(), ctypes.byref(dump)))
+                return read_dump(dump.contents)
+            finally:
+                library().kd_dump_free(ctypes.byref(dump))
 
     def measure(self, **options: Option) -> dict[str, Measurement]:
         """Times the kernels that a solve with these options would run."""

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import TypeVar
 
+from . import _abi
 from ._connection import Connection, on_collection
 from ._errors import InputError
-from ._library import check
+from ._library import check, library
 from ._request import Request
+from ._results import MatrixInfo, read_matrix
 
 _Self = TypeVar("_Self", bound="Resident")
 
@@ -36,6 +38,20 @@ class Resident:
         """Cancels the matrix's requests, and frees it on the daemon."""
         self._release()
         self._connection.free_unwanted()
+
+    def info(self) -> MatrixInfo:
+        """What the daemon knows of it."""
+        info = ctypes.POINTER(_abi.kd_matrix_info)()
+        with self._connection.call():
+            try:
+                check(library().kd_matrix_get_info(self._live_handle(), ctypes.byref(info)))
+                return read_matrix(info.contents)
+            finally:
+                library().kd_matrix_info_free(ctypes.byref(info))
+
+    def _adopt(self, info: MatrixInfo) -> None:
+        """Stands in for __init__, for a matrix that has been opened and not uploaded."""
+        raise NotImplementedError
 
     def _live_handle(self) -> ctypes.c_void_p:
         if not self._handle:

@@ -1,5 +1,6 @@
 """What the library reports, copied into Python objects. The fields have the names and meanings of krylovd.h."""
 
+import ctypes
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _abi
 from ._library import text
 
 
@@ -86,6 +88,8 @@ class Device:
     gpu_id: int
     memory_bytes: int
     shared_memory_per_block: int
+    host_bytes_held: int = 0
+    gpu_bytes_held: int = 0
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,59 @@ class Key:
     public_key: str
 
 
-_Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key)
+@dataclass(frozen=True)
+class MatrixInfo:
+    """One of the user's matrices. The name is empty unless it is kept."""
+
+    name: str
+    id: int
+    type: str
+    rows: int
+    columns: int
+    entries: int
+    block_size: int
+    dtype: np.dtype[Any]
+    ranks: int
+    device: str
+    options: str
+    kept_time: float
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """A detached job, whose state is "queued", "running", "done", "failed" or "cancelled"."""
+
+    id: int
+    kind: str
+    matrix: str
+    options: str
+    state: str
+    ended: bool
+    converged: bool
+    message: str
+    reason: str
+    iterations: int
+    relative_residual: float
+    accepted_time: float
+    ended_time: float
+    result_rows: int
+    result_columns: int
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Dump:
+    """A system as the daemon holds it: scipy.sparse.bsr_matrix((values, column, row_start)), and its last b."""
+
+    row_start: NDArray[np.int64]
+    column: NDArray[np.int64]
+    values: NDArray[Any]
+    b: NDArray[Any] | None
+    is_partial: bool
+
+
+_DTYPES = {_abi.KD_FP64: "d", _abi.KD_FP32: "f", _abi.KD_COMPLEX_FP64: "D", _abi.KD_COMPLEX_FP32: "F"}
+_Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key, MatrixInfo, JobInfo)
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {str: text, bool: bool, int: int, float: float}
 
 
@@ -140,6 +196,32 @@ def read_result(x: NDArray[Any], report: Any) -> Result:
         for column in (pointer.contents for pointer in report.results[: report.result_count])
     )
     return read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))
+
+
+def read_matrix(info: Any) -> MatrixInfo:
+    return read(MatrixInfo, info, dtype=np.dtype(_DTYPES[info.value_type]))
+
+
+def read_job(info: Any) -> JobInfo:
+    converged = bool(info.ended) and info.status == _abi.KD_OK
+    return read(JobInfo, info, converged=converged, dtype=np.dtype(_DTYPES[info.value_type]))
+
+
+def _copied(pointer: Any, count: int, dtype: str) -> NDArray[Any]:
+    array = np.empty(count, dtype)
+    ctypes.memmove(array.ctypes.data, pointer, array.nbytes)
+    return array
+
+
+def read_dump(dump: Any) -> Dump:
+    dtype, side = _DTYPES[dump.value_type], dump.block_size
+    return Dump(
+        _copied(dump.row_start, dump.rows // side + 1, "int64"),
+        _copied(dump.column, dump.blocks, "int64"),
+        _copied(dump.values, dump.blocks * side * side, dtype).reshape(dump.blocks, side, side),
+        _copied(dump.b, dump.rows, dtype) if dump.b else None,
+        bool(dump.is_partial),
+    )
 
 
 def read_status(info: Any) -> ServerStatus:

@@ -115,7 +115,7 @@ void need_dense_memory(Job *job, const DenseShape *shape, double bytes)
     job->need = (Need){.device_bytes = bytes / shape->ranks, .first_rank = shape->home, .ranks = shape->ranks};
 }
 
-static bool read_resident(const Job *job, const Record *a, uint64_t matrix, const char *name, DenseShape *shape,
+static bool read_resident(Job *job, const Record *a, uint64_t matrix, const char *name, DenseArgument *argument,
                           Fault *fault)
 {
     const Record *record = declare_operand(job, matrix, "compute with", fault);
@@ -123,7 +123,8 @@ static bool read_resident(const Job *job, const Record *a, uint64_t matrix, cons
         return false;
     if (record->type != OBJECT_DENSE)
         return refuse(fault, INPUT, "%s must be dense, but is a %s", name, object_type_name(record->type));
-    *shape = dense_record(record)->shape;
+    argument->shape = dense_record(record)->shape;
+    argument->matrix = record->id;
     return record->plan.on_gpu == a->plan.on_gpu ||
            refuse(fault, INPUT, "%s is on the %s, but the matrix is not; give both the same device=", name,
                   record->plan.on_gpu ? "GPU" : "CPU");
@@ -138,8 +139,8 @@ static bool read_array(const Kd__DenseArray *given, const DenseShape *a, bool li
             refuse(fault, MEMORY, "a matrix would take %.3g bytes", dense_bytes(shape)));
 }
 
-bool declare_dense_argument(const Job *job, Order *head, const Record *a, const Kd__DenseArray *given,
-                            Expectation expected, Fault *fault)
+bool declare_dense_argument(Job *job, Order *head, const Record *a, const Kd__DenseArray *given, Expectation expected,
+                            Fault *fault)
 {
     DenseOrder *order = DETAILS(DenseOrder, &head->details);
     DenseArgument *argument = role_is_output(expected.role) ? &order->out : &order->in;
@@ -148,7 +149,7 @@ bool declare_dense_argument(const Job *job, Order *head, const Record *a, const 
         return refuse(fault, PROTOCOL, "the job does not describe %s", expected.name);
     if (given->matrix && !expected.may_be_resident)
         return refuse(fault, INPUT, "%s cannot be a resident matrix", expected.name);
-    if (!(given->matrix ? read_resident(job, a, given->matrix, expected.name, &argument->shape, fault)
+    if (!(given->matrix ? read_resident(job, a, given->matrix, expected.name, argument, fault)
                         : read_array(given, of_a, expected.like_a, &argument->shape, fault)))
         return false;
     if (shape->type != of_a->type)
@@ -160,7 +161,6 @@ bool declare_dense_argument(const Job *job, Order *head, const Record *a, const 
                       "%s is %" PRId64 " x %d, but must be %" PRId64 " x %" PRId64 " to go with a matrix of %" PRId64
                       " x %d",
                       expected.name, shape->rows, shape->columns, expected.rows, columns, of_a->rows, of_a->columns);
-    argument->matrix = given->matrix;
     argument->row_major = given->row_major;
     const int64_t size = (int64_t)number_bytes(shape->type);
     if (!given->matrix)

@@ -61,8 +61,8 @@ typedef struct {
     bool like_a, may_be_resident;
 } Expectation;
 
-bool declare_dense_argument(const Job *job, Order *head, const Record *a, const Kd__DenseArray *given,
-                            Expectation expected, Fault *fault);
+bool declare_dense_argument(Job *job, Order *head, const Record *a, const Kd__DenseArray *given, Expectation expected,
+                            Fault *fault);
 void lay_out_dense(const Job *job, Kd__Role role);
 
 /* ---- On the ranks ---- */

@@ -60,6 +60,7 @@ static Status set_null_space(Work *work)
 
 const JobKind kind_null_space = {.objects = OBJECT_SPARSE | OBJECT_OPERATOR,
                                  .changes = true,
+                                 .adds = true,
                                  .agree = same_null_space,
                                  .declare = declare_null_space,
                                  .lay_out = lay_out_by_rows,
@@ -178,6 +179,7 @@ done:
 
 const JobKind kind_wells = {.objects = OBJECT_SPARSE,
                             .changes = true,
+                            .adds = true,
                             .agree = same_wells,
                             .declare = declare_wells,
                             .lay_out = lay_out_wells,

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool same_solve(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
 {
@@ -16,11 +17,12 @@ static bool same_solve(const Pair *pair, const Kd__Job *first, const Kd__Job *ot
                 (int64_t)b->preconditioner_source);
 }
 
-static bool check_source(const Job *job, uint64_t id, Fault *fault)
+static bool check_source(Job *job, uint64_t handle, Order *head, Fault *fault)
 {
-    const Record *source = declare_operand(job, id, "build a preconditioner from", fault);
+    const Record *source = declare_operand(job, handle, "build a preconditioner from", fault);
     if (!source)
         return false;
+    head->operand = source->id;
     if (source->type != OBJECT_SPARSE)
         return refuse(fault, INPUT, "a preconditioner cannot be built from a %s", object_type_name(source->type));
     return source->plan.ranks == job->record->plan.ranks ||
@@ -47,8 +49,7 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
         if (find_array(given_by(job, member), KD__ROLE__GUESS))
             head->arrays[KD__ROLE__GUESS] = vectors;
     head->value_type = value_type_of(solve->value_bytes);
-    head->operand = solve->preconditioner_source;
-    return !solve->preconditioner_source || check_source(job, solve->preconditioner_source, fault);
+    return !solve->preconditioner_source || check_source(job, solve->preconditioner_source, head, fault);
 }
 
 /* In real numbers. */
@@ -67,6 +68,23 @@ static bool publish_progress(void *context, int column, int64_t iteration, doubl
     return task->cancelled;
 }
 
+/* For a dump. A solve that has failed may not have come as far as taking b in. */
+static void remember_b(Work *work, Status outcome, const double *b)
+{
+    Resident *resident = work->resident;
+    Store *store = &work->rank->store;
+    const int64_t length = my_vector_length(work), last = work->order->arrays[KD__ROLE__SOLUTION].columns - 1;
+    Error ignored;
+    store_clear(store, &resident->b_copy);
+    resident->last_b = outcome == STATUS_OK ? LAST_B_IN_SYSTEM : LAST_B_NONE;
+    if (outcome == STATUS_OK ||
+        store_resize(store, &resident->b_copy, length * (int64_t)sizeof *b, false, &ignored) != STATUS_OK)
+        return;
+    if (length > 0)
+        memcpy(resident->b_copy.memory, b + last * length, (size_t)length * sizeof *b);
+    resident->last_b = LAST_B_COPIED;
+}
+
 static Status solve_doubles(Work *work, const double *b, const double *guess, double *x)
 {
     const Order *order = work->order;
@@ -82,7 +100,9 @@ static Status solve_doubles(Work *work, const double *b, const double *guess, do
                                   .preconditioner_source = source ? source->system : NULL,
                                   .monitor = publish_progress,
                                   .monitor_context = work->task};
-    return system_solve(work->resident->system, &request, &work->task->report, work->err);
+    const Status rc = system_solve(work->resident->system, &request, &work->task->report, work->err);
+    remember_b(work, rc, b);
+    return rc;
 }
 
 static void widen_floats(const void *floats, int64_t count, double *doubles)
@@ -152,6 +172,8 @@ static Status measure(Work *work)
     Task *task = work->task;
     if (!work->resident->system)
         return measure_dense(work);
+    if (work->resident->last_b == LAST_B_IN_SYSTEM) /* where the kernels are about to work */
+        work->resident->last_b = LAST_B_NONE;
     return system_measure(work->resident->system, order_options(work->order), task->measurements,
                           &task->measurement_count, work->err);
 }

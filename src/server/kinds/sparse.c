@@ -160,6 +160,14 @@ static MatrixValues my_values(const Work *work)
     return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->order->value_type};
 }
 
+/* Collective. Only rank 0 has room for the offsets. */
+static void count_blocks(const Work *work)
+{
+    const int64_t mine = system_stored_blocks(work->resident->system), end = team_total_before(work->team, mine) + mine;
+    int64_t *offsets = work->task->block_offsets;
+    MPI_Gather(&end, 1, MPI_INT64_T, offsets ? offsets + 1 : NULL, 1, MPI_INT64_T, 0, work->team->comm);
+}
+
 static Status create(Work *work)
 {
     const Order *order = work->order;
@@ -184,6 +192,7 @@ static Status create(Work *work)
                                    .row_ranges = order->shape.row_range_count ? order_row_ranges(order) : NULL};
     TRY(system_create(work->rank->platform, &order->shape, order_options(order), &entries, my_values(work),
                       &resident->system, work->err));
+    count_blocks(work);
     if (work->task->vector_offsets)
         memcpy(work->task->vector_offsets, system_vector_offsets(resident->system),
                sizeof(int64_t) * (size_t)(order->ranks + 1));

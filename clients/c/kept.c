@@ -1,0 +1,162 @@
+/* Matrices that are kept under a name, and the list of a user's matrices. */
+#include "clients/c/describe.h"
+#include "clients/c/shelf.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    const kd_matrix_desc *desc;
+} Named;
+
+static bool describe_named(const void *given, kd_request *request, Fault *fault)
+{
+    const Named *named = given;
+    return describe_matrix(named->desc, request, fault) &&
+           request_set_name(request, named->name ? named->name : "", named->name ? strlen(named->name) : 0, fault);
+}
+
+kd_status kd_matrix_keep(kd_client *client, const char *name, const kd_matrix_desc *desc, const char *options,
+                         kd_matrix **matrix)
+{
+    kd_matrix *own = NULL;
+    const Creation creation = {KD__JOB__KIND_CREATE, describe_named, &(Named){name, desc}};
+    const kd_status status = create_and_wait(client, creation, options, matrix ? matrix : &own);
+    kd_matrix_release(&own);
+    return status;
+}
+
+static bool is_open(const Kd__Listing *listing) { return listing->handle != 0; }
+
+static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_matrix **matrix)
+{
+    Fault fault;
+    if (!listing->handle || listing->n_matrices != 1)
+        return kd_set_last_error(KD_ERR_TIMEOUT, "the matrix has not been loaded within the call's timeout");
+    if (!client_enter(client, &fault))
+        return publish(&fault);
+    const Kd__MatrixInfo *info = listing->matrices[0];
+    const int64_t entry_values = info->entry_size > 0 ? (int64_t)info->entry_size * info->entry_size : 1;
+    if ((*matrix = malloc(sizeof **matrix))) {
+        **matrix = (kd_matrix){.client = client,
+                               .next = client->matrices,
+                               .id = listing->handle,
+                               .rows = info->rows,
+                               .value_count = info->entries * entry_values,
+                               .entry_values = entry_values,
+                               .value_bytes = value_size(info->value_bytes, info->is_complex),
+                               .block_size = info->block_size,
+                               .index_base = info->index_base,
+                               .is_dense = strcmp(info->type, "dense matrix") == 0};
+        client->matrices = *matrix;
+    } else {
+        client_send_release(client, listing->handle);
+    }
+    client_leave(client);
+    return *matrix ? KD_OK : kd_set_last_error(KD_ERR_MEMORY, "out of memory for a matrix");
+}
+
+kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix)
+{
+    Fault fault;
+    if (matrix)
+        *matrix = NULL;
+    if (!client || !name || !matrix)
+        return refuse_null(!client ? "client" : name ? "place for the matrix" : "name");
+    Kd__Reply *reply =
+        shelf_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open, client->settings.timeout, &fault);
+    if (!reply)
+        return publish(&fault);
+    const kd_status status = take_handle(client, reply->listing, matrix);
+    kd__reply__free_unpacked(reply, NULL);
+    return status;
+}
+
+kd_status kd_matrix_remove(kd_client *client, const char *name)
+{
+    Fault fault;
+    return name ? shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault)
+                : refuse_null("name");
+}
+
+typedef struct {
+    kd_matrix_list list; /* first, as what the caller holds */
+    Kd__Reply *reply;
+    kd_matrix_info items[]; /* followed by the pointers to them */
+} OwnedList;
+
+static kd_status list(kd_client *client, uint64_t handle, kd_matrix_list **out)
+{
+    Fault fault;
+    Kd__Reply *reply = shelf_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, handle), &fault);
+    if (!reply)
+        return publish(&fault);
+    const size_t count = reply->listing->n_matrices;
+    OwnedList *owned = calloc(1, sizeof *owned + (count + 1) * (sizeof(kd_matrix_info) + sizeof(void *)));
+    if (!owned) {
+        kd__reply__free_unpacked(reply, NULL);
+        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a list");
+    }
+    const kd_matrix_info **pointers = (const kd_matrix_info **)(owned->items + count);
+    for (size_t i = 0; i < count; i++) {
+        const Kd__MatrixInfo *info = reply->listing->matrices[i];
+        owned->items[i] = (kd_matrix_info){.name = info->name,
+                                           .id = (int64_t)info->id,
+                                           .type = info->type,
+                                           .rows = info->rows,
+                                           .columns = info->columns,
+                                           .entries = info->entries * info->entry_size * info->entry_size,
+                                           .block_size = info->block_size,
+                                           .value_type = value_type_from(info->value_bytes, info->is_complex),
+                                           .ranks = info->ranks,
+                                           .device = info->on_gpu ? "gpu" : "cpu",
+                                           .options = info->options,
+                                           .kept_time = info->kept_time};
+        pointers[i] = &owned->items[i];
+    }
+    owned->list = (kd_matrix_list){(int64_t)count, pointers, reply->listing->damaged_files};
+    owned->reply = reply;
+    *out = &owned->list;
+    return KD_OK;
+}
+
+kd_status kd_list_matrices(kd_client *client, kd_matrix_list **matrices)
+{
+    if (!matrices)
+        return refuse_null("place for the list");
+    *matrices = NULL;
+    return list(client, 0, matrices);
+}
+
+void kd_matrix_list_free(kd_matrix_list **matrices)
+{
+    if (!matrices || !*matrices)
+        return;
+    kd__reply__free_unpacked(((OwnedList *)*matrices)->reply, NULL);
+    free(*matrices);
+    *matrices = NULL;
+}
+
+kd_status kd_matrix_get_info(kd_matrix *matrix, kd_matrix_info **info)
+{
+    kd_matrix_list *one = NULL;
+    if (info)
+        *info = NULL;
+    if (!matrix || !info)
+        return refuse_null(matrix ? "place for the description" : "matrix");
+    if (!matrix->id)
+        return kd_set_last_error(KD_ERR_INPUT, "the matrix has not been created");
+    const kd_status status = list(matrix->client, matrix->id, &one);
+    *info = one ? ((OwnedList *)one)->items : NULL;
+    return status;
+}
+
+void kd_matrix_info_free(kd_matrix_info **info)
+{
+    if (!info || !*info)
+        return;
+    kd_matrix_list *one = (kd_matrix_list *)(void *)((char *)*info - offsetof(OwnedList, items));
+    kd_matrix_list_free(&one);
+    *info = NULL;
+}

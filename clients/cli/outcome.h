@@ -1,0 +1,23 @@
+/* How a solve ended, as JSON and as text. */
+#ifndef CLI_OUTCOME_H
+#define CLI_OUTCOME_H
+
+#include "clients/cli/arguments.h"
+#include "clients/cli/json.h"
+#include "clients/cli/linear_system.h"
+
+#include <krylovd.h>
+
+/* `report` is from solve_report_new. */
+void put_outcome(json_t *report, const kd_report *outcome);
+
+/* Where text goes, so that it never mixes with JSON or a solution. */
+FILE *outcome_text(const Arguments *arguments);
+void print_results(FILE *out, const kd_report *outcome);
+void print_notes(FILE *out, const kd_report *outcome);
+void note_default_rhs(FILE *out, const Arguments *arguments, const LinearSystem *system);
+
+/* False, with the failure recorded, unless it did. */
+bool outcome_converged(const kd_report *outcome);
+
+#endif

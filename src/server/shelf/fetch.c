@@ -1,0 +1,141 @@
+/* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
+#include "src/server/replies.h"
+#include "src/server/shelf/item.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    Errand errand; /* first */
+    Asker asker;
+    const Folder *folder;
+    Account *account;
+    uint64_t job;
+    int file;
+    bool is_inline, succeeded, damaged;
+    Mapping mapping;
+    Fault fault;
+} Fetch;
+
+void fetch_end(Registry *registry, Session *session)
+{
+    if (!session->download)
+        return;
+    spool_withdraw(registry->options.store, session->download);
+    close(session->download->file);
+    free(session->download);
+    session->download = NULL;
+}
+
+static void check_result(Errand *errand)
+{
+    Fetch *fetch = (Fetch *)errand;
+    fetch->succeeded =
+        folder_read(fetch->folder, (FileId){fetch->job, true}, &fetch->file, &fetch->mapping, &fetch->damaged,
+                    &fetch->fault) &&
+        (fetch->mapping.contents.stored->done ||
+         refuse(&fetch->fault, MEMORY, "the daemon had no room for the result of job %" PRIu64, fetch->job));
+}
+
+static bool send_inline(const Registry *registry, Session *session, Fetch *fetch)
+{
+    const StateContents *contents = &fetch->mapping.contents;
+    zmq_msg_t payload;
+    if (zmq_msg_init_size(&payload, (size_t)contents->payload_bytes) != 0)
+        return out_of_memory(&fetch->fault);
+    memcpy(zmq_msg_data(&payload), contents->payload, (size_t)contents->payload_bytes);
+    reply_with_done(registry, session, fetch->asker.request, contents->stored->done, &payload);
+    return true;
+}
+
+static bool offer_stream(Registry *registry, Session *session, Fetch *fetch)
+{
+    int64_t offsets[] = {0, fetch->mapping.contents.payload_bytes};
+    Kd__Layout layout = KD__LAYOUT__INIT, *pointer = &layout;
+    Kd__Transfer transfer = KD__TRANSFER__INIT;
+    Kd__Done done = *fetch->mapping.contents.stored->done;
+    fetch_end(registry, session);
+    Spool *spool = session->download = calloc(1, sizeof *spool);
+    if (!spool)
+        return out_of_memory(&fetch->fault);
+    spool->ticket = transfer.ticket = wire_secret();
+    spool->access = ACCESS_GET;
+    spool->file = fetch->file;
+    fetch->file = -1;
+    spool->arrays[KD__ROLE__SOLUTION].bytes = offsets[1];
+    spool_offer(registry->options.store, spool);
+    layout.role = KD__ROLE__SOLUTION;
+    layout.n_rank_offsets = 2;
+    layout.rank_offsets = offsets;
+    transfer.n_layouts = 1;
+    transfer.layouts = &pointer;
+    done.transfer = &transfer;
+    reply_with_done(registry, session, fetch->asker.request, &done, NULL);
+    return true;
+}
+
+static void finish_fetch(void *context, Errand *errand)
+{
+    Registry *registry = context;
+    Fetch *fetch = (Fetch *)errand;
+    Session *session = asker_session(registry, &fetch->asker);
+    Item *lost = fetch->damaged ? item_by_id(registry->shelf, fetch->account, fetch->job) : NULL;
+    registry->shelf->damaged_files += fetch->damaged;
+    if (lost)
+        item_free(registry, lost);
+    if (session) {
+        session->fetches--;
+        if (!fetch->succeeded ||
+            !(fetch->is_inline ? send_inline(registry, session, fetch) : offer_stream(registry, session, fetch)))
+            reply_failure(registry, session, fetch->asker.request, &fetch->fault);
+    }
+    mapping_close(&fetch->mapping);
+    if (fetch->file >= 0)
+        close(fetch->file);
+    free(fetch);
+}
+
+static bool check_fetch(const Kd__JobInfo *job, const Kd__Fetch *given, Fault *fault)
+{
+    if (job->state == KD__JOB_STATE__QUEUED)
+        return refuse(fault, INPUT, "job %" PRIu64 " has not ended; wait for it first", job->id);
+    if (job->state == KD__JOB_STATE__FAILED) {
+        fault_from_wire(fault, job->failure);
+        return false;
+    }
+    if (given->bytes != job->result_bytes)
+        return refuse(fault, INPUT, "the result of job %" PRIu64 " has %" PRId64 " bytes, not %" PRId64, job->id,
+                      job->result_bytes, given->bytes);
+    return given->place == KD__PLACE__STREAM ||
+           (given->place == KD__PLACE__INLINE && given->bytes <= inbound_chunk_bytes()) ||
+           refuse(fault, PROTOCOL, "a result comes as a stream, or inline if it fits in one chunk");
+}
+
+bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item *item, const Kd__Fetch *given,
+                  Fault *fault)
+{
+    if (!check_fetch(item->stored->job, given, fault))
+        return false;
+    if (session->fetches >= WIRE_WINDOW)
+        return refuse(fault, PROTOCOL, "more than %d fetches await their replies", WIRE_WINDOW);
+    const int file = item->file < 0 ? -1 : fcntl(item->file, F_DUPFD_CLOEXEC, 0);
+    Fetch *fetch = item->file < 0 || file >= 0 ? malloc(sizeof *fetch) : NULL;
+    if (!fetch) {
+        if (file >= 0)
+            close(file);
+        return out_of_memory(fault);
+    }
+    *fetch = (Fetch){{.run = check_result, .finish = finish_fetch},
+                     asker_of(session, id),
+                     &registry->shelf->folder,
+                     session->account,
+                     given->job,
+                     file,
+                     .is_inline = given->place == KD__PLACE__INLINE};
+    session->fetches++;
+    errands_send(&registry->shelf->errands, &fetch->errand);
+    return true;
+}

@@ -1,0 +1,52 @@
+/* The state directory: N.matrix and N.job, each of which appears whole or not at all. A folder without a path has
+ * only files in memory. Calls that give an int give 0 or an errno; all but folder_create may wait for the disk. */
+#ifndef SERVER_SHELF_FOLDER_H
+#define SERVER_SHELF_FOLDER_H
+
+#include "src/server/shelf/state_file.h"
+
+typedef struct {
+    const char *path;
+    int descriptor, lock;
+    uint64_t marked; /* the number of N.last, which outlasts removed files so that no number is used twice */
+} Folder;
+
+typedef struct {
+    uint64_t id;
+    bool is_job;
+} FileId;
+
+/* A file in memory, with what it says. */
+typedef struct {
+    void *memory;
+    size_t size;
+    StateContents contents;
+} Mapping;
+
+/* Makes the directory if need be, and locks it against other daemons. `path` may be empty. */
+bool folder_open(Folder *folder, const char *path, Fault *fault);
+void folder_close(Folder *folder);
+
+/* The files in ascending order, for the caller to free; and the highest number ever used. Deletes unfinished files. */
+bool folder_list(Folder *folder, FileId **files, size_t *count, uint64_t *last_id, Fault *fault);
+int64_t folder_count_damaged(const Folder *folder);
+bool folder_has_damaged(const Folder *folder, FileId file);
+
+/* A descriptor, or -1 with errno: of an unfinished file with room for its payload; of one in memory. */
+int folder_create(const Folder *folder, FileId file, int64_t payload_bytes);
+int memory_file(void);
+
+/* Makes a sealed file durable under its name, in place of any older one. */
+int folder_publish(const Folder *folder, FileId file, int descriptor);
+void folder_discard(const Folder *folder, FileId file);
+int folder_remove(Folder *folder, FileId file, uint64_t last_id);
+
+/* Maps and checks a file: that of `*descriptor`, or for -1 the folder's, which it opens. A damaged one is set aside and
+ * logged. False also if it is of a newer version or cannot be read. */
+bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault);
+
+/* Maps the payload of a file that is not sealed yet. */
+int mapping_of_payload(int descriptor, int64_t payload_bytes, Mapping *mapping);
+void mapping_close(Mapping *mapping);
+
+#endif

@@ -1,0 +1,110 @@
+/* The shelf's start, from the state directory, and its end. */
+#include "src/server/log.h"
+#include "src/server/shelf/item.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool take_in(Registry *registry, Mapping *mapping, Fault *fault)
+{
+    Kd__Stored *stored = mapping->contents.stored;
+    mapping->contents.stored = NULL;
+    kd__done__free_unpacked(stored->done, NULL);
+    stored->done = NULL;
+    Item *item = item_new(registry, stored);
+    if (!item)
+        return refuse(fault, MEMORY, "out of host memory for the state directory");
+    item_set_listed(registry, item, true);
+    item_set_bytes(registry, item,
+                   mapping->contents.payload_bytes + (item_awaits_its_run(item) ? item->stored->job->result_bytes : 0));
+    return true;
+}
+
+static bool recover_file(Registry *registry, FileId file, Fault *fault)
+{
+    Mapping mapping = {0};
+    int descriptor = -1;
+    bool damaged = false;
+    const bool recovered = folder_read(&registry->shelf->folder, file, &descriptor, &mapping, &damaged, fault) &&
+                           take_in(registry, &mapping, fault);
+    mapping_close(&mapping);
+    if (descriptor >= 0)
+        close(descriptor);
+    return recovered || damaged;
+}
+
+static bool recover(Registry *registry, Fault *fault)
+{
+    Shelf *shelf = registry->shelf;
+    FileId *files = NULL;
+    size_t count = 0;
+    bool ok = folder_list(&shelf->folder, &files, &count, &shelf->last_id, fault);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = recover_file(registry, files[i], fault);
+    free(files);
+    shelf->damaged_files = folder_count_damaged(&shelf->folder);
+    int64_t matrices = 0, waiting = 0, all = 0;
+    for (const Item *item = shelf->items; item; item = item->next, all++) {
+        matrices += item->stored->matrix != NULL;
+        waiting += item_awaits_its_run(item);
+    }
+    if (ok && shelf->folder.path)
+        log_line("the state directory holds %" PRId64 " matrices, %" PRId64 " unfinished jobs, %" PRId64
+                 " results and %" PRId64 " damaged files",
+                 matrices, waiting, all - matrices - waiting, shelf->damaged_files);
+    return ok;
+}
+
+Status shelf_open(Registry *registry, Error *err)
+{
+    Fault fault;
+    if (NEW_ARRAY(registry->shelf, 1, err) != STATUS_OK)
+        return STATUS_NO_MEMORY;
+    Shelf *shelf = registry->shelf;
+    shelf->end = &shelf->items;
+    if (!folder_open(&shelf->folder, registry->options.flags->state_dir.text, &fault) || !recover(registry, &fault))
+        return fail(err, fault.status == KD__STATUS__MEMORY ? STATUS_NO_MEMORY : STATUS_BAD_INPUT, "%.500s",
+                    fault.message);
+    return errands_start(&shelf->errands, registry->options.queue, err);
+}
+
+void shelf_stop(Registry *registry, const Fault *farewell)
+{
+    Shelf *shelf = registry->shelf;
+    shelf->stopping = true;
+    for (Activity *replay = shelf->replays; replay; replay = replay->next_replay)
+        if (replay->session.call)
+            job_abort(registry, replay->session.call->job, farewell);
+    shelf_advance(registry, false);
+    for (Item *item = shelf->items; item; item = item->next) {
+        if (item->record)
+            record_let_go(registry, item->record);
+        item->record = NULL;
+    }
+}
+
+void shelf_close(Registry *registry)
+{
+    Shelf *shelf = registry->shelf;
+    if (!shelf)
+        return;
+    errands_stop(&shelf->errands, registry);
+    for (Item *item = shelf->items, *next; item; item = next) {
+        next = item->next;
+        item_free(registry, item);
+    }
+    folder_close(&shelf->folder);
+    free(shelf);
+    registry->shelf = NULL;
+}
+
+bool shelf_is_busy(const Registry *registry)
+{
+    const Shelf *shelf = registry->shelf;
+    return shelf->replays || shelf->errands.under_way > 0 || (!shelf->folder.path && shelf->waiting_jobs > 0);
+}
+
+int64_t shelf_waiting_jobs(const Registry *registry) { return registry->shelf->waiting_jobs; }
+
+int64_t shelf_damaged_files(const Registry *registry) { return registry->shelf->damaged_files; }

@@ -1,0 +1,47 @@
+/* What outlasts its client: kept matrices, detached jobs and their results.
+ *
+ * Each is a file that holds a job's declaration and arrays, in the state directory or else in memory. To run it, the
+ * front end hands that job in as a client would, so this works for every kind of job and on any number of ranks. */
+#ifndef SERVER_SHELF_SHELF_H
+#define SERVER_SHELF_SHELF_H
+
+#include "src/server/job.h"
+
+/* Sets registry->shelf, with all that the state directory holds. */
+Status shelf_open(Registry *registry, Error *err);
+
+/* Before the ranks are told to stop. Unfinished jobs stay in their files. */
+void shelf_stop(Registry *registry, const Fault *farewell);
+void shelf_close(Registry *registry);
+
+/* After each event. With `is_tick` it also looks at the deadlines. */
+void shelf_advance(Registry *registry, bool is_tick);
+
+/* Whether stopping now would break off a job, or lose one. While the daemon drains, only jobs that would be lost
+ * start. */
+bool shelf_is_busy(const Registry *registry);
+
+/* Detached jobs that have not reached the ranks' queue; files in the directory of damaged ones. */
+int64_t shelf_waiting_jobs(const Registry *registry);
+int64_t shelf_damaged_files(const Registry *registry);
+
+/* ---- intake.c: a job with a name, or to be detached ---- */
+
+static inline bool is_for_the_shelf(const Kd__Job *given) { return *given->name || given->detach; }
+
+/* For a job that has been declared. Once it has been taken, the shelf answers it. */
+bool intake_begin(Registry *registry, Job *job, Fault *fault);
+void intake_commit(Registry *registry, Job *job);
+
+/* The job is about to fail for another reason. */
+void intake_abandon(Registry *registry, Job *job);
+
+/* ---- desk.c: the requests that list, open, fetch, cancel and remove ---- */
+
+/* Refuses any other kind. */
+bool desk_serve(Registry *registry, Session *session, const Kd__Request *request, Fault *fault);
+
+/* Closes the result that the client last fetched. */
+void fetch_end(Registry *registry, Session *session);
+
+#endif
