@@ -33,7 +33,8 @@ static inline Dense dense_view(void *values, NumberType type, int32_t rows, int3
 static inline Dense dense_part(Dense a, int32_t first_row, int32_t first_column, int32_t rows, int32_t columns)
 {
     const size_t skipped = ((size_t)first_column * a.stride + first_row) * number_bytes(a.type);
-    const Dense part = {rows && columns ? (char *)a.values + skipped : a.values, a.type, rows, columns, a.stride};
+    const bool exists = a.values && rows && columns;
+    const Dense part = {exists ? (char *)a.values + skipped : a.values, a.type, rows, columns, a.stride};
     return part;
 }
 

@@ -20,7 +20,6 @@ static bool describe_dense(const kd_dense_desc *desc, const char *name, Kd__Role
 {
     Kd__DenseArray *wire = &argument->wire;
     Array *array = &request->arrays[role];
-    kd__dense_array__init(wire);
     if (desc->resident)
         return describe_resident(desc, name, request, argument, fault);
     if (desc->layout != KD_ROW_MAJOR && desc->layout != KD_COLUMN_MAJOR)
@@ -57,6 +56,17 @@ static bool read_dense(const kd_dense_desc *given, const char *name, Kd__Role ro
            describe_dense(&desc, name, role, request, argument, &request->fault);
 }
 
+/* Its messages are whole from the start, since a member of a group sends even a job that is refused here. */
+static kd_request *new_call(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
+{
+    kd_request *request = matrix ? request_new(matrix, kind, options) : NULL;
+    if (request) {
+        kd__dense_array__init(&request->dense.in.wire);
+        kd__dense_array__init(&request->dense.out.wire);
+    }
+    return request;
+}
+
 /* Queues a request on the matrix, which may be NULL like the request itself. */
 static kd_status submit(const kd_matrix *matrix, kd_request *request, kd_request **out)
 {
@@ -81,6 +91,7 @@ static bool describe_creation(const void *given, kd_request *request, Fault *fau
     Kd__CreateDense *create = request->job.create_dense = &request->dense.create;
     kd_dense_desc desc;
     kd__create_dense__init(create);
+    kd__dense_array__init(&request->dense.in.wire);
     if (!read_struct(given, &desc, sizeof desc, "kd_dense_desc", fault))
         return false;
     create->array = &request->dense.in.wire;
@@ -144,9 +155,11 @@ kd_status kd_submit_rectangular_create(kd_client *client, const kd_matrix_desc *
 
 static kd_request *new_update(kd_matrix *matrix, const kd_dense_desc *desc)
 {
-    kd_request *request = matrix ? request_new(matrix, KD__JOB__KIND_UPDATE_DENSE, NULL) : NULL;
-    if (request && read_dense(desc, "the array", KD__ROLE__VALUES, request, &request->dense.in))
+    kd_request *request = new_call(matrix, KD__JOB__KIND_UPDATE_DENSE, NULL);
+    if (request) {
         request->job.update_dense = &request->dense.in.wire;
+        read_dense(desc, "the array", KD__ROLE__VALUES, request, &request->dense.in);
+    }
     return request;
 }
 
@@ -162,9 +175,11 @@ kd_status kd_submit_dense_update(kd_matrix *matrix, const kd_dense_desc *desc, k
 
 static kd_request *new_download(kd_matrix *matrix, const kd_dense_desc *desc)
 {
-    kd_request *request = matrix ? request_new(matrix, KD__JOB__KIND_DOWNLOAD, NULL) : NULL;
-    if (request && read_dense(desc, "the array", KD__ROLE__SOLUTION, request, &request->dense.out))
+    kd_request *request = new_call(matrix, KD__JOB__KIND_DOWNLOAD, NULL);
+    if (request) {
         request->job.download = &request->dense.out.wire;
+        read_dense(desc, "the array", KD__ROLE__SOLUTION, request, &request->dense.out);
+    }
     return request;
 }
 
@@ -182,7 +197,7 @@ kd_status kd_submit_dense_download(kd_matrix *matrix, const kd_dense_desc *desc,
 
 static kd_request *new_factor(kd_matrix *matrix, const char *options)
 {
-    kd_request *request = matrix ? request_new(matrix, KD__JOB__KIND_FACTOR, options) : NULL;
+    kd_request *request = new_call(matrix, KD__JOB__KIND_FACTOR, options);
     if (request)
         request->job.factor = &request->measure;
     return request;
@@ -201,7 +216,7 @@ kd_status kd_submit_dense_factor(kd_matrix *matrix, const char *options, kd_requ
 static kd_request *new_solve(kd_matrix *matrix, Kd__Job__KindCase kind, const kd_dense_desc *b, const kd_dense_desc *x,
                              const char *options)
 {
-    kd_request *request = matrix ? request_new(matrix, kind, options) : NULL;
+    kd_request *request = new_call(matrix, kind, options);
     if (!request)
         return NULL;
     DenseCall *call = &request->dense;
@@ -255,7 +270,7 @@ static void turn_to_result(kd_request *request)
 static kd_request *new_product(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
                                const char *options)
 {
-    kd_request *request = a ? request_new(a, KD__JOB__KIND_MULTIPLY, options) : NULL;
+    kd_request *request = new_call(a, KD__JOB__KIND_MULTIPLY, options);
     if (!request)
         return NULL;
     DenseCall *call = &request->dense;

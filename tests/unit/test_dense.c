@@ -18,11 +18,13 @@ static const Scalar one = {1, 0}, zero = {0, 0};
 static const int32_t shapes[][3] = {{1, 1, 1}, {37, 70, 1}, {3, 33, 65}, {130, 41, 5}};
 enum { SHAPES = sizeof shapes / sizeof *shapes };
 
+static double complex pair(double re, double im) { return re + im * I; }
+
 static double complex entry(Dense a, Region region, Form form, int32_t row, int32_t column)
 {
     const Scalar value =
         form == FORM_PLAIN ? region_entry(&a, region, row, column) : region_entry(&a, region, column, row);
-    return CMPLX(value.re, form == FORM_ADJOINT ? -value.im : value.im);
+    return pair(value.re, form == FORM_ADJOINT ? -value.im : value.im);
 }
 
 static void set_entry(Dense a, int32_t row, int32_t column, double complex value)
@@ -37,7 +39,7 @@ static Dense random_dense(NumberType type, int32_t rows, int32_t columns)
     const Dense a = dense_rows(dense_view(values, type, rows + 2, columns), 0, rows);
     for (int32_t column = 0; column < columns; column++)
         for (int32_t row = 0; row < rows; row++)
-            set_entry(a, row, column, CMPLX(random_number(), random_number()));
+            set_entry(a, row, column, pair(random_number(), random_number()));
     return a;
 }
 
@@ -79,10 +81,10 @@ static void assert_product(Dense got, Scalar alpha, Operand a, Operand b, Scalar
     double worst = 0, size = 0;
     for (int32_t column = 0; column < got.columns; column++)
         for (int32_t row = 0; row < got.rows; row++) {
-            double complex sum = CMPLX(beta.re, pairs * beta.im) * entry(c, REGION_ALL, FORM_PLAIN, row, column);
+            double complex sum = pair(beta.re, pairs * beta.im) * entry(c, REGION_ALL, FORM_PLAIN, row, column);
             double magnitudes = cabs(sum);
             for (int32_t k = 0; k < inner; k++) {
-                const double complex term = CMPLX(alpha.re, pairs * alpha.im) *
+                const double complex term = pair(alpha.re, pairs * alpha.im) *
                                             entry(a.matrix, a.region, a.form, row, k) *
                                             entry(b.matrix, b.region, b.form, k, column);
                 sum += term;
