@@ -24,3 +24,4 @@ include clients/petsc/build.am
 include clients/fortran/build.am
 include tests/build.am
 include tests/bench/build.am
+include tests/fuzz/build.am

@@ -20,6 +20,9 @@ WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build tests/fuzz; tests/fuzz/run gives the flags that it needs])])
+AM_CONDITIONAL([HAVE_FUZZERS], [test "$enable_fuzzers" = yes])
+
 PKG_CHECK_MODULES([ZMQ], [libzmq >= 4.3.3])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])

@@ -1,0 +1,45 @@
+/* krylovctl's readers of matrices, vectors and lists, plain or packed, up to the system that it would upload. */
+#include "clients/cli/formats/files.h"
+#include "clients/cli/load.h"
+#include "tests/fuzz/fuzz.h"
+
+static void expect_sound(const Entries *entries)
+{
+    for (int64_t k = 0; k < entries->count; k++) {
+        const int32_t row = entries->row[k], column = entries->column[k];
+        EXPECT(row >= 0 && row < entries->rows && column >= 0 && column < entries->columns);
+        EXPECT(k == 0 || entries->row[k - 1] < row || (entries->row[k - 1] == row && entries->column[k - 1] < column));
+    }
+}
+
+static void try_reader(bool (*reader)(const char *, Entries *), const char *path)
+{
+    Entries entries = {0};
+    if (reader(path, &entries))
+        expect_sound(&entries);
+    entries_free(&entries);
+}
+
+static bool read_matrix(const char *path, Entries *matrix) { return read_matrix_file(path, matrix, NULL); }
+
+static void try_system(const char *path)
+{
+    const Arguments arguments = {.operands = {{path}, 1}};
+    LinearSystem system = {0};
+    if (load_files(&arguments, &system))
+        EXPECT(system.rhs.length == block_matrix_rows(&system.matrix) * block_matrix_width(&system.matrix));
+    linear_system_free(&system);
+}
+
+/* Opening a file costs more than reading a small one, so each input goes to one reader, chosen by its length. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *path = fuzz_file(data, size);
+    switch (size % 4) {
+    case 0: try_system(path); break;
+    case 1: try_reader(read_matrix, path); break;
+    case 2: try_reader(read_vector_file, path); break;
+    default: try_reader(read_integer_list, path); break;
+    }
+    return 0;
+}
