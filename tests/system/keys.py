@@ -27,6 +27,9 @@ class Keys:
     def public(self, user):
         return self.line(user).split()[1]
 
+    def secret(self, user):
+        return bytes.fromhex(self.path(user).read_text().split()[-1])
+
     def admit(self, *users):
         with self.list.open("a") as listed:
             listed.writelines(map(self.line, users))

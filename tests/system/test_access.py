@@ -172,7 +172,7 @@ def dial(schema, guarded, keys):
     wires = []
 
     def connect(user, address=guarded.address, server_key=None, **options):
-        secret = user and bytes.fromhex(keys.path(user).read_text().split()[-1])
+        secret = user and keys.secret(user)
         wires.append(Wire(schema, address, secret, server_key or bytes.fromhex(keys.public("daemon")), **options))
         return wires[-1]
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import mpirun, require, run, wait_until
+from harness import PATIENCE, mpirun, require, run, wait_until
+from keys import Keys
 
 pytestmark = pytest.mark.heavy
 
@@ -19,12 +20,34 @@ CLIENT = """
 import sys, native, numpy as np
 from serving import banded
 rows = int(sys.argv[2])
-a, client = banded(rows), native.Client("10.77.1.1:5795", sys.argv[1])
+a, client = banded(rows), native.Client(sys.argv[3], sys.argv[1])
 matrix = client.matrix(a, place=client.share).creation.finish()
 before = client.traffic()
 x = np.random.default_rng(0).uniform(1, 2, rows)
 np.testing.assert_allclose(matrix.solve(client.share(a @ x)).finish(), x, rtol=1e-5)
 print(*(client.traffic() - before), native.kd().kd_buffer_is_shared(client.buffers[0]))
+"""
+
+TWO_USERS = """
+import sys
+from pathlib import Path
+sys.path.append(sys.argv[2])
+import krylovd_pb2
+from keys import Keys
+from systems import X
+from wire import Wire
+keys = Keys(Path(sys.argv[1]))
+_, address, _, server_key = [word for word in keys.connection.read_text().split()[-6:] if word != "="]
+def dial(user, address=address, key=bytes.fromhex(server_key), **options):
+    return Wire(krylovd_pb2, address, user and keys.secret(user), key, **options)
+alice, bob = dial("alice"), dial("bob")
+alice.greet(), bob.greet()
+matrix = alice.create().done.matrix
+bob.refused(bob.solve(matrix), "INPUT", "holds no matrix")
+alice.assert_solves(matrix, X)
+far = alice.welcome.ports[-1]
+assert "10.77.2.1" in far.address
+assert [dial(user, far.address, far.key, connect=False).is_turned_away() for user in ("bob", "eve", None)] == [0, 1, 1]
 """
 
 
@@ -65,9 +88,8 @@ def hosts():
         yield made
 
 
-@pytest.fixture(scope="module")
-def launcher(hosts, tmp_path_factory, device):
-    folder = tmp_path_factory.mktemp("hosts")
+@contextlib.contextmanager
+def daemon_on_both(hosts, folder, device, *arguments):
     agent, log = folder / "agent", folder / "log"
     agent.write_text(f'#!/bin/sh\nshift\nexec {" ".join(hosts["b"].enter)} sh -c "$*"\n')
     agent.chmod(0o700)
@@ -77,7 +99,7 @@ def launcher(hosts, tmp_path_factory, device):
     command = [*mpirun(2), "-H", "10.77.0.1,10.77.0.2", *flags, "krylovd", "--device", device]
     with log.open("w") as output:
         process = psutil.Popen(
-            [*hosts["a"].enter, *command, "--listen", "10.77.1.1:5795", "--trusted-network"],
+            [*hosts["a"].enter, *command, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -87,13 +109,21 @@ def launcher(hosts, tmp_path_factory, device):
         assert process.poll() is None, log.read_text()
         yield process
     finally:
-        process.terminate()
+        if process.poll() is None:
+            process.terminate()
         process.wait()
 
 
-def solve_from_afar(hosts, options="", rows=200_000):
+@pytest.fixture(scope="module")
+def launcher(hosts, tmp_path_factory, device):
+    arguments = ["--listen", "10.77.1.1:5795", "--trusted-network"]
+    with daemon_on_both(hosts, tmp_path_factory.mktemp("hosts"), device, *arguments) as process:
+        yield process
+
+
+def solve_from_afar(hosts, options="", rows=200_000, server="10.77.1.1:5795"):
     """The share of the streamed bytes that rank 0 had to pass on."""
-    command = [*hosts["client"].enter, sys.executable, "-c", CLIENT, options, rows]
+    command = [*hosts["client"].enter, sys.executable, "-c", CLIENT, options, rows, server]
     streamed, relayed, shared, buffer_is_shared = map(int, run(command, cwd=Path(__file__).parent).stdout.split())
     assert (shared, buffer_is_shared) == (0, 0)
     return relayed / streamed
@@ -126,3 +156,27 @@ def test_a_rank_on_another_host_sleeps(hosts, launcher):
     time.sleep(3)
     assert sum(rank.cpu_times()[:2]) - before < 0.03 * 3
     assert launcher.poll() is None
+
+
+def test_a_trusted_network_may_stop_the_daemon(hosts, launcher):
+    run([*hosts["client"].enter, "krylovctl", "stop", "--server", "10.77.1.1:5795"])
+    assert launcher.wait(PATIENCE) == 0
+
+
+def test_two_hosts_with_keys(hosts, tmp_path, device, schema):
+    pytest.importorskip("zmq")
+    keys = Keys(tmp_path)
+    keys.admit("alice", "bob")
+
+    def krylovctl(user, *arguments, status=3):
+        return run([*hosts["client"].enter, "krylovctl", *arguments], env=keys.environment(user), status=status).stderr
+
+    with daemon_on_both(hosts, tmp_path, device, "--listen", "*:5796", *keys.flags) as process:
+        assert solve_from_afar(hosts, f"key={keys.path('alice')}", server=keys.connection) < 0.1
+        assert "does not list the key" in krylovctl("eve", "status")
+        assert "admits only clients with a key" in krylovctl("alice", "status", "--server", "10.77.1.1:5796")
+        script = [sys.executable, "-c", TWO_USERS, tmp_path, Path(schema.__file__).parent]
+        run([*hosts["client"].enter, *script], cwd=Path(__file__).parent)
+        assert "only an administrator" in krylovctl("alice", "stop")
+        krylovctl("admin", "stop", status=0)
+        assert process.wait(PATIENCE) == 0

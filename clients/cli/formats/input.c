@@ -142,7 +142,8 @@ bool input_open(Input *in, const char *path, const char *member_suffix)
         return input_fail(in, "%s", strerror(errno));
     if (S_ISDIR(file.st_mode))
         return input_fail(in, "%s", strerror(EISDIR));
-    if (!RESIZE(in->buffer, LONGEST_LINE + CHUNK + 1) || !RESIZE(in->source_bytes, CHUNK) ||
+    in->capacity = 2 * CHUNK;
+    if (!RESIZE(in->buffer, (int64_t)in->capacity) || !RESIZE(in->source_bytes, CHUNK) ||
         !open_archive(in, piped ? NULL : path))
         return false;
     int files = 0;
@@ -174,6 +175,10 @@ static bool refill(Input *in)
         memmove(in->buffer, in->buffer + in->start, in->end - in->start);
         in->end -= in->start;
         in->start = 0;
+    }
+    if (in->end + CHUNK >= in->capacity && !RESIZE(in->buffer, (int64_t)(in->capacity *= 2))) {
+        in->failed = true;
+        return false;
     }
     la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
     if (got == 0)

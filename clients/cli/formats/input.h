@@ -15,7 +15,7 @@ typedef struct {
     struct gzFile_s *source;
     struct archive *archive;
     char *source_bytes, *buffer;
-    size_t start, end;
+    size_t start, end, capacity;
     bool drained;
 } Input;
 
