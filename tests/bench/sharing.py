@@ -55,7 +55,7 @@ def upload_rate(connect, streams):
     values = np.tile(np.eye(SIDE) / BLOCKS, (BLOCKS, 1, 1))
     rates = []
     with connect(streams=streams) as client:
-        repeats = krylovd.bsr(np.array([0, BLOCKS], np.int32), np.zeros(BLOCKS, np.int32), values)
+        repeats = krylovd.bsr(np.array([0, BLOCKS], np.int32), np.zeros(BLOCKS, np.int32), values, SIDE)
         matrix = client.matrix(repeats, device="cpu")
         for _ in range(UPLOADS):
             matrix.update(values)

@@ -13,7 +13,6 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import scipy.io
 import scipy.sparse as sp
 from formats import petsc_bytes
@@ -53,7 +52,9 @@ def matrices(_):
 
 def options(_):
     rows = re.findall(r"^\| `(.+?)` \| (.+?) \| (.+?) \|", run(["krylovd", "--list-options"]).stdout, re.MULTILINE)
-    texts = [" ".join(f"{name}={word}" for word in [default, *values.split(", ")[:-1]]) for name, default, values in rows]
+    texts = [
+        " ".join(f"{name}={word}" for word in [default, *values.split(", ")[:-1]]) for name, default, values in rows
+    ]
     texts += ["connect_timeout=1,timeout=2 silence_timeout=3e0 group_timeout=4 ranks=2 streams=0 device=cpu key=k"]
     texts += ["localhost:1", "tcp://[::1]:*", "ipc://@name", f"tcp://host:5795/{KEY}"]
     return [text.encode() for text in texts]

@@ -119,6 +119,8 @@ def launcher(hosts, tmp_path_factory, device):
     arguments = ["--listen", "10.77.1.1:5795", "--trusted-network"]
     with daemon_on_both(hosts, tmp_path_factory.mktemp("hosts"), device, *arguments) as process:
         yield process
+        run([*hosts["client"].enter, "krylovctl", "stop", "--server", "10.77.1.1:5795"])  # as anyone there may
+        assert process.wait(PATIENCE) == 0
 
 
 def solve_from_afar(hosts, options="", rows=200_000, server="10.77.1.1:5795"):
@@ -156,11 +158,6 @@ def test_a_rank_on_another_host_sleeps(hosts, launcher):
     time.sleep(3)
     assert sum(rank.cpu_times()[:2]) - before < 0.03 * 3
     assert launcher.poll() is None
-
-
-def test_a_trusted_network_may_stop_the_daemon(hosts, launcher):
-    run([*hosts["client"].enter, "krylovctl", "stop", "--server", "10.77.1.1:5795"])
-    assert launcher.wait(PATIENCE) == 0
 
 
 def test_two_hosts_with_keys(hosts, tmp_path, device, schema):
