@@ -3,6 +3,7 @@ module krylovd
     use krylovd_abi, only: KD_OK, KD_NOT_CONVERGED, KD_ERR_PRECONDITIONER, KD_ERR_INPUT, KD_ERR_MEMORY, &
                            KD_ERR_DEVICE, KD_ERR_UNREACHABLE, KD_ERR_LOST, KD_ERR_TIMEOUT, KD_ERR_CANCELLED, &
                            KD_ERR_REFUSED, KD_ERR_PROTOCOL, KD_ERR_INTERNAL
+    use krylovd_abi, only: KD_GAUSS, KD_GAUSS_LOBATTO, KD_INTERPOLATE, KD_GRADIENT, KD_WEIGHTS
     use krylovd_clients
     use krylovd_complex_fp32
     use krylovd_complex_fp64
@@ -15,6 +16,7 @@ module krylovd
     use krylovd_fp64
     use krylovd_matrices, only: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, &
                                 kd_request_finish, kd_matrix_set_null_space
+    use krylovd_operators
     use krylovd_patterns, only: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, kd_member
     use krylovd_results, only: kd_status, kd_report, kd_result, kd_note
     implicit none

@@ -11,6 +11,9 @@ module krylovd_abi
         enumerator :: KD_ROW_MAJOR = 0, KD_COLUMN_MAJOR
         enumerator :: KD_INT32 = 0, KD_INT64
         enumerator :: KD_FP64 = 0, KD_FP32, KD_COMPLEX_FP64, KD_COMPLEX_FP32
+        enumerator :: KD_GAUSS = 0, KD_GAUSS_LOBATTO
+        enumerator :: KD_INTERPOLATE = 0, KD_GRADIENT, KD_WEIGHTS
+        enumerator :: KD_LARGEST_BASIS = 32
     end enum
 
     type, bind(c) :: kd_member
@@ -92,6 +95,38 @@ module krylovd_abi
         type(c_ptr) :: phase
         integer(c_int64_t) :: done, total, iteration
         real(c_double) :: relative_residual
+    end type
+
+    type, bind(c) :: kd_basis
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int32_t) :: dimension = 0, nodes = 0, points = 0
+        integer(c_int) :: quadrature = KD_GAUSS
+        type(c_ptr) :: interpolation = c_null_ptr, gradient = c_null_ptr, weights = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_basis_batch
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: action = KD_INTERPOLATE
+        integer(c_int32_t) :: transposed = 0
+        integer(c_int64_t) :: elements = 0, components = 0
+        type(c_ptr) :: input = c_null_ptr, output = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_coefficients
+        integer(c_size_t) :: struct_size = 0
+        real(c_double) :: mass = 0, diffusion = 0
+        type(c_ptr) :: mass_at_points = c_null_ptr, diffusion_at_points = c_null_ptr
+    end type
+
+    type, bind(c) :: kd_operator_desc
+        integer(c_size_t) :: struct_size = 0
+        type(c_ptr) :: basis = c_null_ptr, coefficients = c_null_ptr
+        integer(c_int) :: index_type = KD_INT32
+        integer(c_int32_t) :: index_base = 0
+        integer(c_int64_t) :: elements = 0, nodes = 0
+        type(c_ptr) :: connectivity = c_null_ptr, coordinates = c_null_ptr
+        integer(c_int64_t) :: dirichlet_count = 0
+        type(c_ptr) :: dirichlet_nodes = c_null_ptr
     end type
 
     interface
@@ -283,6 +318,42 @@ module krylovd_abi
             import
             type(c_ptr), intent(inout) :: request
             type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_basis_lagrange(nodes, points, quadrature, node_positions, point_positions, weights, &
+                                                 interpolation, gradient) bind(c, name='kd_basis_lagrange')
+            import
+            integer(c_int32_t), value :: nodes, points
+            integer(c_int), value :: quadrature
+            real(c_double) :: node_positions(*), point_positions(*), weights(*), interpolation(*), gradient(*)
+        end function
+
+        integer(c_int) function c_basis_apply(client, basis, batch, options) bind(c, name='kd_basis_apply')
+            import
+            type(c_ptr), value :: client
+            type(kd_basis), intent(in) :: basis
+            type(kd_basis_batch), intent(in) :: batch
+            character(kind=c_char), intent(in) :: options(*)
+        end function
+
+        integer(c_int) function c_operator_create(client, desc, options, matrix) bind(c, name='kd_operator_create')
+            import
+            type(c_ptr), value :: client
+            type(kd_operator_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            type(c_ptr), intent(out) :: matrix
+        end function
+
+        integer(c_int) function c_operator_update(matrix, coefficients) bind(c, name='kd_operator_update')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_coefficients), intent(in) :: coefficients
+        end function
+
+        integer(c_int) function c_operator_apply(matrix, columns, x, y) bind(c, name='kd_operator_apply')
+            import
+            type(c_ptr), value :: matrix, x, y
+            integer(c_int64_t), value :: columns
         end function
     end interface
 end module

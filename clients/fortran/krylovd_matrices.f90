@@ -15,11 +15,16 @@ module krylovd_matrices
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
     public :: kd_matrix_set_null_space, numbers, create, update, set_null_space, set_wells, solve
+    public :: operator_sizes, operator_matrix, sizes_of_operator
 
     type :: kd_matrix
         type(c_ptr) :: handle = c_null_ptr
-        integer(c_int64_t), private :: rows = 0, block_size = 1
+        integer(c_int64_t), private :: rows = 0, block_size = 1, points = 0
         integer(c_int), private :: value_type = KD_FP64
+    end type
+
+    type :: operator_sizes
+        integer(c_int64_t) :: nodes, points ! of all elements
     end type
 
     type :: kd_request
@@ -69,6 +74,16 @@ contains
         matrix%rows = merge(upload%member%rows, upload%desc%rows, allocated(pattern%member))
         matrix%block_size = pattern%block_size
         matrix%value_type = values%value_type
+    end function
+
+    type(kd_matrix) function operator_matrix(sizes)
+        type(operator_sizes), intent(in) :: sizes
+        operator_matrix = kd_matrix(rows=sizes%nodes, points=sizes%points)
+    end function
+
+    type(operator_sizes) function sizes_of_operator(matrix)
+        type(kd_matrix), intent(in) :: matrix
+        sizes_of_operator = operator_sizes(matrix%rows, matrix%points)
     end function
 
     subroutine kd_matrix_release(matrix)

@@ -11,14 +11,24 @@ EXAMPLES = ROOT / "clients" / "examples"
 pytestmark = pytest.mark.ranks(2)
 
 
-@pytest.mark.parametrize("language", ["c", "f90", "py"])
-def test_one_solve(daemon, tmp_path, language):
-    source = EXAMPLES / f"solve.{language}"
-    command = {
+def command_for(name, language, tmp_path):
+    source = EXAMPLES / f"{name}.{language}"
+    return {
         "c": lambda: [build("cc", source, tmp_path)],
         "f90": lambda: [build("gfortran", source, tmp_path, "krylovd-fortran")],
         "py": lambda: [sys.executable, source],
     }[language]()
+
+
+@pytest.mark.parametrize("language", ["c", "f90", "py"])
+def test_poisson_on_a_deformed_box(daemon, tmp_path, language):
+    output = run(command_for("poisson", language, tmp_path), env={"KRYLOVD_SERVER": daemon.address}).stdout
+    assert 1e-8 < float(output.removeprefix("largest error:")) < 1e-5
+
+
+@pytest.mark.parametrize("language", ["c", "f90", "py"])
+def test_one_solve(daemon, tmp_path, language):
+    command = command_for("solve", language, tmp_path)
     assert run(command, env={"KRYLOVD_SERVER": daemon.address}).stdout == "x = 1.000000 2.000000 3.000000\n"
     assert "nobody" in run(command, env={"KRYLOVD_SERVER": "nobody://"}, status=1).stderr
 

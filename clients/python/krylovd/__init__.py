@@ -6,6 +6,7 @@ if result.converged:
 """
 
 from ._arrays import Arrays, Member, bsr, coo, csr
+from ._basis import Basis, lagrange_basis
 from ._buffer import is_shared
 from ._client import Client, solve
 from ._dense import DenseMatrix, RectangularMatrix
@@ -28,12 +29,14 @@ from ._jobs import Job
 from ._keys import create_key
 from ._library import library_version
 from ._matrix import Matrix
+from ._operator import Operator
 from ._request import Request
 from ._results import ColumnResult, Device, Dump, JobInfo, Key, MatrixInfo, Measurement, Progress, Result, ServerStatus
 from ._wells import Well
 
 __all__ = [
     "Arrays",
+    "Basis",
     "CancelledError",
     "Client",
     "ColumnResult",
@@ -54,6 +57,7 @@ __all__ = [
     "MatrixInfo",
     "Measurement",
     "Member",
+    "Operator",
     "OutOfMemoryError",
     "PreconditionerError",
     "Progress",
@@ -70,6 +74,7 @@ __all__ = [
     "create_key",
     "csr",
     "is_shared",
+    "lagrange_basis",
     "library_version",
     "solve",
 ]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _abi
 from ._arrays import Arrays, Member, SparseMatrix, as_values
+from ._basis import Basis, apply_basis, basis_weights
 from ._buffer import zeros
 from ._connection import Connection, ProgressCallback
 from ._dense import DenseMatrix, RectangularMatrix, dense_zeros, upload_dense
@@ -17,6 +18,7 @@ from ._jobs import Job
 from ._kept import list_jobs, list_matrices, open_matrix
 from ._library import Option, c_string, check, encode_options, library, text
 from ._matrix import Matrix
+from ._operator import Mesh, Operator
 from ._results import JobInfo, MatrixInfo, Result, ServerStatus, read_status
 from ._upload import Upload
 
@@ -111,6 +113,43 @@ class Client:
     def job(self, number: int) -> Job:
         """A detached job that any of the user's clients has handed in."""
         return Job(self._connection, number)
+
+    def operator(
+        self,
+        basis: Basis,
+        connectivity: ArrayLike,
+        coordinates: ArrayLike,
+        *,
+        mass: ArrayLike = 0,
+        diffusion: ArrayLike = 0,
+        dirichlet: ArrayLike = (),
+        index_base: int = 0,
+        wait: bool = True,
+        **options: Option,
+    ) -> Operator:
+        """Uploads a mesh, for the weak form of mass * u - div(diffusion * grad u) without a matrix.
+
+        connectivity has a row for each element, and coordinates one for each node. A coefficient is a number, or has
+        one for each element, or for each element and quadrature point. At the `dirichlet` nodes, b holds u.
+        """
+        mesh = Mesh(basis, connectivity, coordinates, dirichlet, index_base)
+        return Operator(self._connection, mesh, (mass, diffusion), wait, options)
+
+    def interpolate(
+        self, basis: Basis, values: ArrayLike, *, transpose: bool = False, **options: Option
+    ) -> NDArray[np.float64]:
+        """From values of shape (..., element_nodes) to (..., element_points), or back with `transpose`."""
+        return apply_basis(self._connection, basis, _abi.KD_INTERPOLATE, values, transpose, options)
+
+    def gradient(
+        self, basis: Basis, values: ArrayLike, *, transpose: bool = False, **options: Option
+    ) -> NDArray[np.float64]:
+        """Likewise to the slopes along the reference directions, of shape (..., dimension, element_points)."""
+        return apply_basis(self._connection, basis, _abi.KD_GRADIENT, values, transpose, options)
+
+    def quadrature_weights(self, basis: Basis, **options: Option) -> NDArray[np.float64]:
+        """The weight of each point of the reference element."""
+        return basis_weights(self._connection, basis, options)
 
     def shared_zeros(
         self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, order: Literal["C", "F"] = "C"

@@ -9,10 +9,15 @@ from ._connection import Connection
 from ._dense import DenseMatrix, RectangularMatrix
 from ._library import c_string, check, library
 from ._matrix import Matrix
+from ._operator import Operator
 from ._resident import Resident
 from ._results import JobInfo, MatrixInfo, read_job, read_matrix
 
-_CLASSES: dict[str, type[Resident]] = {"dense matrix": DenseMatrix, "sparse matrix for products": RectangularMatrix}
+_CLASSES: dict[str, type[Resident]] = {
+    "dense matrix": DenseMatrix,
+    "sparse matrix for products": RectangularMatrix,
+    "matrix-free operator": Operator,
+}
 _Info = TypeVar("_Info")
 
 
