@@ -82,8 +82,8 @@ EVERYWHERE void contract(const Crew *crew, Contraction c, const double *in, doub
 #else
 
 #define FOR_EACH_ITEM(crew, lane, item, count)                                                                         \
-    for (int lane = 0; (lane) < (crew)->filled; (lane)++)                                                              \
-        for (int item = 0; (item) < (count); (item)++)
+    for (int(lane) = 0; (lane) < (crew)->filled; (lane)++)                                                             \
+        for (int(item) = 0; (item) < (count); (item)++)
 
 EVERYWHERE void crew_meet(void) {}
 
