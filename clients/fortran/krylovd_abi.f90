@@ -129,7 +129,97 @@ module krylovd_abi
         type(c_ptr) :: dirichlet_nodes = c_null_ptr
     end type
 
+    type, bind(c) :: kd_matrix_info
+        type(c_ptr) :: name
+        integer(c_int64_t) :: id
+        type(c_ptr) :: type
+        integer(c_int64_t) :: rows, columns, entries
+        integer(c_int32_t) :: block_size
+        integer(c_int) :: value_type
+        integer(c_int32_t) :: ranks
+        type(c_ptr) :: device, options
+        real(c_double) :: kept_time
+    end type
+
+    type, bind(c) :: kd_job_info
+        integer(c_int64_t) :: id
+        type(c_ptr) :: kind, matrix, options, state
+        integer(c_int32_t) :: ended
+        integer(c_int) :: status
+        type(c_ptr) :: message, reason
+        integer(c_int64_t) :: iterations
+        real(c_double) :: relative_residual, accepted_time, ended_time
+        integer(c_int64_t) :: result_rows, result_columns, result_bytes
+        integer(c_int) :: value_type
+    end type
+
     interface
+        integer(c_int) function c_matrix_open(client, name, matrix) bind(c, name='kd_matrix_open')
+            import
+            type(c_ptr), value :: client
+            character(kind=c_char), intent(in) :: name(*)
+            type(c_ptr), intent(out) :: matrix
+        end function
+
+        integer(c_int) function c_matrix_remove(client, name) bind(c, name='kd_matrix_remove')
+            import
+            type(c_ptr), value :: client
+            character(kind=c_char), intent(in) :: name(*)
+        end function
+
+        integer(c_int) function c_matrix_get_info(matrix, info) bind(c, name='kd_matrix_get_info')
+            import
+            type(c_ptr), value :: matrix
+            type(c_ptr), intent(out) :: info
+        end function
+
+        subroutine c_matrix_info_free(info) bind(c, name='kd_matrix_info_free')
+            import
+            type(c_ptr), intent(inout) :: info
+        end subroutine
+
+        integer(c_int) function c_job_submit(matrix, desc, options, job) bind(c, name='kd_job_submit')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_solve_desc), intent(in) :: desc
+            character(kind=c_char), intent(in) :: options(*)
+            integer(c_int64_t), intent(out) :: job
+        end function
+
+        integer(c_int) function c_job_wait(client, job, seconds, info) bind(c, name='kd_job_wait')
+            import
+            type(c_ptr), value :: client
+            integer(c_int64_t), value :: job
+            real(c_double), value :: seconds
+            type(c_ptr), intent(out) :: info
+        end function
+
+        subroutine c_job_info_free(info) bind(c, name='kd_job_info_free')
+            import
+            type(c_ptr), intent(inout) :: info
+        end subroutine
+
+        integer(c_int) function c_job_fetch(client, job, x, bytes, report) bind(c, name='kd_job_fetch')
+            import
+            type(c_ptr), value :: client
+            integer(c_int64_t), value :: job
+            type(c_ptr), value :: x
+            integer(c_size_t), value :: bytes
+            type(c_ptr), intent(out) :: report
+        end function
+
+        integer(c_int) function c_job_cancel(client, job) bind(c, name='kd_job_cancel')
+            import
+            type(c_ptr), value :: client
+            integer(c_int64_t), value :: job
+        end function
+
+        integer(c_int) function c_job_remove(client, job) bind(c, name='kd_job_remove')
+            import
+            type(c_ptr), value :: client
+            integer(c_int64_t), value :: job
+        end function
+
         type(c_ptr) function c_last_error() bind(c, name='kd_last_error')
             import
         end function

@@ -7,7 +7,8 @@ module krylovd_matrices
     use krylovd_abi, only: KD_OK, KD_FP64, KD_COLUMN_MAJOR, kd_null_space_desc, kd_solve_desc, kd_wells_desc, &
                            c_matrix_create, c_matrix_update, c_matrix_release, c_matrix_set_null_space, &
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
-                           c_request_cancel, c_request_finish, c_rectangular_create
+                           c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
+                           c_matrix_info_free, c_job_submit, c_rectangular_create
     use krylovd_clients, only: kd_client
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
@@ -16,6 +17,7 @@ module krylovd_matrices
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
     public :: kd_matrix_set_null_space, numbers, create, update, set_null_space, set_wells, solve
     public :: operator_sizes, operator_matrix, sizes_of_operator
+    public :: kd_matrix_open, detach
 
     type :: kd_matrix
         type(c_ptr) :: handle = c_null_ptr
@@ -84,6 +86,43 @@ contains
     type(operator_sizes) function sizes_of_operator(matrix)
         type(kd_matrix), intent(in) :: matrix
         sizes_of_operator = operator_sizes(matrix%rows, matrix%points)
+    end function
+
+    subroutine kd_matrix_open(client, name, matrix, status)
+        type(kd_client), intent(in) :: client
+        character(*), intent(in) :: name
+        type(kd_matrix), intent(out) :: matrix
+        type(kd_status), intent(out) :: status
+        type(c_ptr) :: c_info
+        type(kd_matrix_info), pointer :: info
+        status = status_of(c_matrix_open(client%handle, to_c(name), matrix%handle))
+        if (status%code == KD_OK) status = status_of(c_matrix_get_info(matrix%handle, c_info))
+        if (status%code /= KD_OK) then
+            call kd_matrix_release(matrix)
+            return
+        end if
+        call c_f_pointer(c_info, info)
+        matrix%rows = info%rows
+        matrix%block_size = info%block_size
+        matrix%value_type = info%value_type
+        call c_matrix_info_free(c_info)
+    end subroutine
+
+    type(kd_status) function detach(matrix, b, job, options) result(status)
+        type(kd_matrix), intent(in) :: matrix
+        type(numbers), intent(in) :: b
+        integer(c_int64_t), intent(out) :: job
+        character(*), intent(in), optional :: options
+        type(kd_solve_desc) :: desc
+        desc = kd_solve_desc(struct_size=c_sizeof(desc), value_type=b%value_type, b=b%address, x=c_null_ptr, &
+                             columns=columns_in(b, matrix))
+        job = 0
+        if (b%count == desc%columns*matrix%rows) then
+            status = status_of(c_job_submit(matrix%handle, desc, to_c(options), job))
+        else
+            status = refusal('b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
+                             trim(decimal(matrix%rows)))
+        end if
     end function
 
     subroutine kd_matrix_release(matrix)

@@ -2,13 +2,15 @@
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_data
     use krylovd_clients, only: kd_client, kd_buffer
-    use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve
+    use krylovd_jobs, only: fetch
+    use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve, &
+                                detach
     use krylovd_patterns, only: kd_pattern
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
     public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, kd_submit_update, kd_submit_solve
-    public :: kd_matrix_set_null_space, kd_matrix_set_wells
+    public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_job_submit, kd_job_fetch
 
     interface kd_buffer_create
         module procedure typed_buffer
@@ -24,6 +26,12 @@
     end interface
     interface kd_matrix_set_wells
         module procedure typed_wells
+    end interface
+    interface kd_job_submit
+        module procedure typed_job_submit
+    end interface
+    interface kd_job_fetch
+        module procedure typed_job_fetch
     end interface
     interface kd_solve
         module procedure typed_solve
@@ -102,6 +110,24 @@ contains
         logical, intent(in), optional :: x_is_guess
         type(kd_matrix), intent(in), optional :: preconditioner_source
         status = solve(matrix, numbers_in(b), numbers_in(x), options, x_is_guess, preconditioner_source, report)
+    end subroutine
+
+    subroutine typed_job_submit(matrix, b, job, status, options)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: b(..)
+        integer(c_int64_t), intent(out) :: job
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        status = detach(matrix, numbers_in(b), job, options)
+    end subroutine
+
+    subroutine typed_job_fetch(client, job, x, status, report)
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in) :: job
+        NUMBER, intent(inout), contiguous, target :: x(..)
+        type(kd_status), intent(out) :: status
+        type(kd_report), intent(out), optional :: report
+        status = fetch(client, job, numbers_in(x), report)
     end subroutine
 
     ! A request must not be given a temporary copy. So its arrays are intent(inout), which rules out expressions,

@@ -30,6 +30,7 @@ program fortran_checks
     call reports()
     call mistakes()
     call shared_memory_and_requests()
+    call detached_jobs()
     call cancelling()
     call kd_disconnect(client)
     print '(a)', kd_version()
@@ -205,6 +206,29 @@ contains
         call kd_submit_update(a, shared(::2), updating, status)
         call expect(KD_ERR_INPUT, 'contiguous')
         call kd_buffer_free(buffer)
+    end subroutine
+
+    subroutine detached_jobs()
+        integer(int64) :: job
+        real(real32) :: narrow(6)
+        call kd_matrix_create(client, kd_coo_pattern(3, row, column), values, a, status, 'keep=fortran')
+        call kd_matrix_release(a)
+        call kd_matrix_open(client, 'fortran', a, status)
+        call kd_job_submit(a, b(:2), job, status)
+        call expect(KD_ERR_INPUT, 'multiple of 3')
+        call kd_job_submit(a, 2*b, job, status, 'rtol=1e-12')
+        call kd_job_fetch(client, job, narrow, status)
+        call expect(KD_ERR_INPUT, 'type and kind')
+        call kd_job_cancel(client, job, status)
+        call kd_job_fetch(client, job, x, status, report)
+        call expect(KD_OK)
+        call check(report%converged .and. all(abs(x - 2*expected) < 1d-9), 'a wrong result')
+        call kd_job_remove(client, job, status)
+        call expect(KD_OK)
+        call kd_matrix_remove(client, 'fortran', status)
+        call expect(KD_OK)
+        call kd_matrix_open(client, 'fortran', a, status)
+        call expect(KD_ERR_INPUT, 'has no matrix')
     end subroutine
 
     subroutine cancelling()

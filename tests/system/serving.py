@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
-from harness import wait_until
+from harness import require, run, wait_until
 from systems import poisson
 
 # Restarted GMRES crawls on this matrix, so that only an interruption ends the solve.
@@ -23,6 +24,14 @@ def banded(rows):
     rng = np.random.default_rng(rows)
     bands = [rng.uniform(-1, 0, rows - 1), rng.uniform(4, 5, rows), rng.uniform(-1, 0, rows - 1)]
     return sp.diags(bands, [-1, 0, 1], format="csr")
+
+
+def with_own_mounts(script):
+    """A daemon's wrapper that first runs a script in a mount namespace of its own."""
+    wrapper = [require("unshare"), "--mount", "sh", "-c", f'{script} && exec "$@"', "sh"]
+    if run([*wrapper, "true"], status=None).returncode:
+        pytest.skip("this user cannot mount file systems")
+    return wrapper
 
 
 def await_activity(client, activity):

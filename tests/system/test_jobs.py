@@ -99,7 +99,13 @@ def test_other_kinds_of_matrix_and_operand(user):
 @pytest.mark.ranks(2)
 def test_refusals(user):
     kept = user.keep("t", T)
-    for name, cause in [("t", "already kept"), ("12", "all digits"), ("a\nb", "control"), ("", "1 to"), ("x" * 256, "1 to")]:
+    for name, cause in [
+        ("t", "already kept"),
+        ("12", "all digits"),
+        ("a\nb", "control"),
+        ("", "1 to"),
+        ("x" * 256, "1 to"),
+    ]:
         with pytest.raises(krylovd.InputError, match=cause):
             user.keep(name, T)
     with pytest.raises(krylovd.InputError, match="not finite"):

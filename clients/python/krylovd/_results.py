@@ -178,7 +178,9 @@ class Dump:
 
 
 _DTYPES = {_abi.KD_FP64: "d", _abi.KD_FP32: "f", _abi.KD_COMPLEX_FP64: "D", _abi.KD_COMPLEX_FP32: "F"}
-_Record = TypeVar("_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key, MatrixInfo, JobInfo)
+_Record = TypeVar(
+    "_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key, MatrixInfo, JobInfo
+)
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {str: text, bool: bool, int: int, float: float}
 
 

@@ -18,7 +18,7 @@
 #define DAMAGED "damaged"
 
 /* The ranks of a daemon that was killed may hold the lock for two seconds more. */
-enum { LOCK_ATTEMPTS = 100, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
+enum { LOCK_ATTEMPTS = 60, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
 
 typedef struct {
     char text[64];

@@ -3,6 +3,7 @@
 #include "src/server/shelf/item.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -63,6 +64,7 @@ Status shelf_open(Registry *registry, Error *err)
         return STATUS_NO_MEMORY;
     Shelf *shelf = registry->shelf;
     shelf->end = &shelf->items;
+    (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     if (!folder_open(&shelf->folder, registry->options.flags->state_dir.text, &fault) || !recover(registry, &fault))
         return fail(err, fault.status == KD__STATUS__MEMORY ? STATUS_NO_MEMORY : STATUS_BAD_INPUT, "%.500s",
                     fault.message);
