@@ -53,12 +53,13 @@ const Option option_table[] = {
     NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),
-    NUMBER("amg.threshold", OPTION_REAL, pc.amg.threshold, "0.25", 0, 1,
+    NUMBER("amg.threshold", OPTION_REAL, pc.amg.threshold, "0.3", 0, 1,
            "A coupling is strong if it is at least this share of the largest in its row."),
     NUMBER("amg.weights", OPTION_INT, pc.amg.weights, "4", 1, MOST_WEIGHTS,
            "The most coarse points that a fine one is interpolated from."),
-    NUMBER("amg.sweeps", OPTION_INT, pc.amg.sweeps, "2", 1, MOST_AMG_SWEEPS,
-           "The degree of the Chebyshev smoother, before and after each coarse correction. 1 is weighted l1-Jacobi."),
+    {"amg.sweeps", OPTION_INT, offsetof(Options, pc.amg.sweeps), "auto", 1, MOST_AMG_SWEEPS, "auto",
+     "The degree of the Chebyshev smoother, before and after each coarse correction; 1 is weighted l1-Jacobi. `auto` "
+     "is 1, and 2 within CPR."},
     CHOICE("amg.structure", pc.amg.structure, "auto", "auto|keep|rebuild",
            "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
            "the strong couplings move."),

@@ -9,8 +9,9 @@ enum { MOST_LEVELS = 30 };
  * the entries of the finest. Neither happens to a matrix from a mesh. */
 static const double MOST_KEPT = 0.9, MOST_COMPLEXITY = 8;
 
-/* The smoother damps the eigenvalues from this up to 1. */
-static const double SMOOTHED_FROM = 0.25;
+/* The smoother damps the eigenvalues from this up to 1. Any less, and it would amplify some in the disc on the
+ * diameter from 0 to 1, where those of a convection problem lie. */
+static const double SMOOTHED_FROM = 1.0 / 3;
 
 static bool is_bottom(const Level *level)
 {
@@ -78,6 +79,9 @@ static Status build(const Precond *pc, const Square *a, const int64_t *names, Hi
     Hierarchy *h = *out = arena_object(pc->a->backend, sizeof *h);
     TRY(team_check(team, pc->a->backend, err));
     h->options = pc->options.amg;
+    /* In CPR the cycle is a small part of an iteration. */
+    if (h->options.sweeps == AMG_AUTO)
+        h->options.sweeps = pc->ops == &precond_cpr ? 2 : 1;
     for (int s = 0; s < h->options.sweeps; s++)
         h->weights[s] = 2 / (1 + SMOOTHED_FROM + (1 - SMOOTHED_FROM) * cos(M_PI * (s + 0.5) / h->options.sweeps));
     TRY(append_level(h, team, err));
