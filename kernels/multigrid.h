@@ -30,6 +30,10 @@ typedef struct {
  * column for each block. */
 typedef struct {
     LocalMatrix interior, boundary;
+    /* Optional, with `left`: the entries of further unknowns, which are numbered after the block rows. Its rows are
+     * listed as a boundary part's are. An entry has a number for each row of a block: in a block row they stand for a
+     * block times `right`, and in a further row the first is the value. */
+    LocalMatrix wells;
     Csr out;
     const double *left, *right; /* a number for each scalar row, and for each scalar column */
     double *reduced;            /* with them: each block times `right` */
@@ -48,6 +52,7 @@ typedef struct {
 /* CPR's moves between the block system and its pressure system. */
 typedef struct {
     int block_size;
+    int32_t cells;
     Csr pattern;
     const double *left, *right, *reduced;
     const double *r;

@@ -4,7 +4,21 @@
 
 #include "kernels/steps/step.h"
 
-/* A block row's interior blocks, followed by its boundary blocks. */
+typedef struct {
+    int32_t first, length;
+} Run;
+
+/* Of a row in a part that lists only those with entries. */
+EVERYWHERE Run listed_run(const LocalMatrix *part, int32_t i)
+{
+    const int32_t listed = first_not_below(part->row_of, 0, part->device.rows, i);
+    Run run = {part->device.rows ? part->device.row_start[listed] : 0, 0};
+    if (listed < part->device.rows && part->row_of[listed] == i)
+        run.length = part->device.row_start[listed + 1] - run.first;
+    return run;
+}
+
+/* A block row's interior blocks, followed by its boundary blocks. One past the last is empty. */
 typedef struct {
     const LocalMatrix *interior, *boundary;
     int32_t interior_first, interior_length, boundary_first, length;
@@ -12,11 +26,10 @@ typedef struct {
 
 EVERYWHERE BlockRow block_row(const LocalMatrix *interior, const LocalMatrix *boundary, int32_t i)
 {
-    const int32_t listed = first_not_below(boundary->row_of, 0, boundary->device.rows, i);
-    const bool has_ghosts = listed < boundary->device.rows && boundary->row_of[listed] == i;
-    BlockRow row = {interior, boundary, interior->device.row_start[i], 0, boundary->device.row_start[listed], 0};
-    row.interior_length = interior->device.row_start[i + 1] - row.interior_first;
-    row.length = row.interior_length + (has_ghosts ? boundary->device.row_start[listed + 1] - row.boundary_first : 0);
+    const int32_t *start = interior->device.row_start, rows = interior->device.rows;
+    const int32_t first = start[i < rows ? i : rows], length = i < rows ? start[i + 1] - first : 0;
+    const Run ghosts = listed_run(boundary, i);
+    const BlockRow row = {interior, boundary, first, length, ghosts.first, length + ghosts.length};
     return row;
 }
 
@@ -38,42 +51,58 @@ EVERYWHERE const double *block_values(const BlockRow *row, int32_t e)
 /* How many rows of the result come from one block row. */
 EVERYWHERE int condensed_side(const Condensing *c) { return c->left ? 1 : c->interior.device.block_size; }
 
-/* For each row of the result, as is the next. */
+/* For each row of the result, as is the next. The wells' entries go between the interior and the boundary. */
 EVERYWHERE void step_condense_pattern(const Condensing *c, int32_t i)
 {
     const int side = condensed_side(c);
     const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
-    const int32_t first = (row.interior_first + row.boundary_first) * side + i % side * row.length;
-    c->out.start[i + 1] = first + row.length;
-    for (int32_t e = 0; e < row.length; e++)
-        c->out.column[first + e] = block_column(&row, e) * side + i % side;
+    const Run wells = listed_run(&c->wells, i);
+    const int32_t further_rows = c->out.rows - c->interior.device.rows * side;
+    const int32_t first = (row.interior_first + row.boundary_first) * side + i % side * row.length + wells.first;
+    c->out.start[i + 1] = first + row.length + wells.length;
+    for (int32_t e = 0; e < row.length; e++) {
+        const bool ghost = e >= row.interior_length;
+        c->out.column[first + e + (ghost ? wells.length : 0)] =
+            block_column(&row, e) * side + i % side + (ghost ? further_rows : 0);
+    }
+    for (int32_t e = 0; e < wells.length; e++)
+        c->out.column[first + row.interior_length + e] = c->wells.device.column[wells.first + e];
 }
 
-EVERYWHERE double reduce_block(const Condensing *c, int32_t i, int32_t k, const double *block)
+/* Fills entry k of row i from a block with `columns` columns, which `right` combines. */
+EVERYWHERE double reduce_block(const Condensing *c, int32_t i, int32_t k, const double *block, int columns,
+                               const double *right)
 {
     const int64_t n = c->interior.device.block_size;
-    const double *left = c->left + i * n, *right = c->right + c->out.column[k] * n;
     double value = 0;
     for (int r = 0; r < n; r++) {
         double sum = 0;
-        for (int s = 0; s < n; s++)
-            sum += times(block[r * n + s], right[s]);
+        for (int s = 0; s < columns; s++)
+            sum += times(block[r * columns + s], right[s]);
         c->reduced[k * n + r] = sum;
-        value += times(left[r], sum);
+        value += times(c->left[i * n + r], sum);
     }
     return value;
 }
 
 EVERYWHERE void step_condense_values(const Condensing *c, int32_t i)
 {
-    const int side = condensed_side(c);
+    const int side = condensed_side(c), n = c->interior.device.block_size;
     const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
-    FOR_ENTRIES (k, c->out, i) {
-        const double *block = block_values(&row, k - c->out.start[i]);
-        const double value = c->left ? reduce_block(c, i, k, block) : block[i % side * (side + 1)];
+    const Run wells = listed_run(&c->wells, i);
+    for (int32_t e = 0; e < row.length; e++) {
+        const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
+        const double *block = block_values(&row, e);
+        const double value = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
+                                     : block[i % side * (side + 1)];
         c->out.values[k] = value;
         if (value == 0 && c->out.column[k] == i)
             raise_to(c->zero_diagonal, c->out.rows - i);
+    }
+    for (int32_t e = 0; e < wells.length; e++) {
+        const int32_t k = c->out.start[i] + row.interior_length + e;
+        const double *given = c->wells.values + (int64_t)(wells.first + e) * n, one = 1;
+        c->out.values[k] = i < c->interior.device.rows ? reduce_block(c, i, k, given, 1, &one) : given[0];
     }
 }
 
@@ -135,11 +164,11 @@ EVERYWHERE void find_block_weights(int n, const Decoupling *d, int32_t i)
 
 EVERYWHERE void step_find_weights(const Decoupling *d, int32_t i){WITH_CPR_BLOCK(find_block_weights, d, i)}
 
-/* For each cell. */
+/* For each row of the pressure system. */
 EVERYWHERE void step_restrict_to_pressure(const Staging *s, int32_t i)
 {
     double sum = 0;
-    for (int32_t row = i * s->block_size; row < (i + 1) * s->block_size; row++)
+    for (int32_t row = i * s->block_size; i < s->cells && row < (i + 1) * s->block_size; row++)
         sum += s->left[row] * s->r[row];
     s->pressure[i] = sum;
 }

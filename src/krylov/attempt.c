@@ -55,7 +55,9 @@ static Status build_preconditioner(Solve *solve, Error *err)
         solve->system->analyses++;
         report->analysis_seconds += clock_seconds() - start;
     }
+    side->pc->wells = solve->system->wells;
     TRY(precond_setup(side->pc, err));
+    side->built_system_version = solve->system->version;
     side->built_version = solve->source->plain.a->version;
     side->fresh_iterations = side->last_iterations = 0;
     report->pc_reused = report->pc_stale = false;
@@ -77,7 +79,9 @@ static Status ready_preconditioner(Solve *solve, Error *err)
     side->source_id = solve->source->id;
     side->shifted = needs_shift(solve);
 
-    const bool stale = side->built_version != solve->source->plain.a->version;
+    const bool sees_more_than_values = solve->options.pc.kind == PRECOND_INDEX(precond_cpr);
+    const bool stale = side->built_version != solve->source->plain.a->version ||
+                       (sees_more_than_values && side->built_system_version != solve->system->version);
     const bool grown = 2 * side->last_iterations > 3 * side->fresh_iterations + 2;
     const PrecondUpdate update = solve->options.update;
     if (!side->pc || !side->built_version || (stale && (update == UPDATE_REBUILD || (update == UPDATE_AUTO && grown))))

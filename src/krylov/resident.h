@@ -20,7 +20,8 @@ typedef struct {
     int64_t source_id; /* of the system that pc is built from */
     Matrix *source;    /* a copy of its matrix, if that is another system or is shifted */
     bool shifted;
-    int64_t built_version;    /* of the values that pc is set up with; 0 if it is not */
+    int64_t built_version; /* of the values that pc is set up with; 0 if it is not */
+    int64_t built_system_version;
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
     Habit habits[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */

@@ -130,6 +130,7 @@ static Status append_well(const Source *source, const Well *well, int32_t first_
         const double *b = well->b + p * m * n, *c = well->c + p * m * n;
         for (int e = 0; cell >= 0 && e < m * n; e++) {
             const int i = e / n, j = e % n, at = out->count++;
+            out->well[at] = (int32_t)well->number;
             out->unknown[at] = first_unknown + i;
             out->row[at] = cell * n + j;
             out->b[at] = b[place_in_block(source, m, n, i, j)];
@@ -178,7 +179,8 @@ Status well_entries_list(const Distribution *rows, const WellsInput *input, Aren
         largest = well.size > largest ? well.size : largest;
     }
     MPI_Allreduce(MPI_IN_PLACE, ranks, (int)input->count, MPI_INT, MPI_SUM, rows->team->comm);
-    *entries = (WellEntries){.unknown = HOST_ARRAY(arena, int32_t, count),
+    *entries = (WellEntries){.well = HOST_ARRAY(arena, int32_t, count),
+                             .unknown = HOST_ARRAY(arena, int32_t, count),
                              .row = HOST_ARRAY(arena, int32_t, count),
                              .b = HOST_ARRAY(arena, double, count),
                              .e = HOST_ARRAY(arena, double, count)};

@@ -8,7 +8,7 @@ typedef struct {
     int32_t unknowns; /* of all wells */
     int32_t shared;   /* the first of them, whose wells reach into several ranks */
     int32_t count;
-    int32_t *unknown, *row; /* `row` is a local scalar row of the matrix */
+    int32_t *well, *unknown, *row; /* `row` is a local scalar row of the matrix */
     double *b, *e;
 } WellEntries;
 

@@ -3,7 +3,6 @@
 #include "src/matrix/wells.h"
 
 #include "src/matrix/assembly.h"
-#include "src/matrix/well_entries.h"
 
 #include <stdlib.h>
 
@@ -27,6 +26,8 @@ struct Wells {
     double *exchange; /* pinned: the shared part of t */
     double *sorted;   /* host: one factor's values */
     const double *zeros;
+    Arena listing; /* holds the entries */
+    WellEntries entries;
 };
 
 static int compare_places(const void *left, const void *right)
@@ -92,6 +93,7 @@ void wells_destroy(Wells **pointer)
         wells->arena.backend->ops->native->product_destroy(wells->to_wells.product[side]);
         wells->arena.backend->ops->native->product_destroy(wells->to_cells.product[side]);
     }
+    arena_free(&wells->listing);
     arena_free(&wells->arena);
     *pointer = NULL;
 }
@@ -138,6 +140,10 @@ Status wells_set(const Distribution *rows, const WellsInput *input, Wells **well
         *wells = spare;
         spare = NULL;
     }
+    arena_free(&(*wells)->listing);
+    (*wells)->listing = scratch;
+    (*wells)->entries = entries;
+    scratch = arena_on(backend);
     fill(*wells, &(*wells)->to_wells, false, 1, entries.e);
     fill(*wells, &(*wells)->to_cells, false, -1, entries.b);
     fill(*wells, &(*wells)->to_wells, true, 1, entries.b);
@@ -148,6 +154,8 @@ done:
     arena_free(&scratch);
     return rc;
 }
+
+const WellEntries *wells_entries(const Wells *wells) { return &wells->entries; }
 
 void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
 {

@@ -2,15 +2,19 @@
  * then a block preconditioner on what that leaves. For a transposed matrix the weights and the pressure change sides.
  */
 #include "src/precond/amg/condensed.h"
+#include "src/precond/cpr_wells.h"
 
 typedef struct {
     Arena arena;
     Decoupling decoupling;
-    Halo weights_halo;
-    Condensed pressure;
-    Staging staging;
+    PressureWells wells;
     double *left_over;
     Precond *second;
+
+    /* These last as long as the wells keep their cells. */
+    Condensed *pressure;
+    Halo weights_halo;
+    Staging staging;
 } State;
 
 /* In the order of SECOND_STAGE_CHOICES. */
@@ -34,7 +38,6 @@ static Status analyse(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    const bool transposed = pc->options.transposed;
     const int n = a->rows->block_size;
     const int64_t cells = (int64_t)a->rows->rows + a->halo.ghosts;
     TRY(check_options(pc, err));
@@ -45,19 +48,11 @@ static Status analyse(Precond *pc, Error *err)
     *d = (Decoupling){.interior = a->local.interior,
                       .boundary = a->local.boundary,
                       .pressure = AMG_AUTO,
-                      .transposed = transposed,
+                      .transposed = pc->options.transposed,
                       .weights = DEVICE_ARRAY(arena, double, cells *n),
                       .selector = DEVICE_ARRAY(arena, double, cells *n),
                       .distance = DEVICE_ARRAY(arena, int32_t, n)};
-    double *pressure = DEVICE_ARRAY(arena, double, cells);
     state->left_over = DEVICE_ARRAY(arena, double, scalar_rows(a->rows));
-    const double *left = transposed ? d->selector : d->weights, *right = transposed ? d->weights : d->selector;
-    TRY(condensed_create(arena, a, left, right, &state->pressure, err));
-    state->staging =
-        (Staging){n, state->pressure.a.m, left, right, state->pressure.steps.reduced, .pressure = pressure};
-    if (transposed)
-        TRY(numbering_halo(arena, &state->pressure.a.columns, n, &state->weights_halo, NULL, err));
-
     PrecondOptions second = pc->options;
     second.kind = second_stages[pc->options.cpr.second_stage];
     TRY(precond_create(a, &second, &state->second, err));
@@ -94,22 +89,63 @@ static Status choose_pressure(Precond *pc, Error *err)
     return rc;
 }
 
+static Status create_pressure_system(const Matrix *a, State *state, const Condensing *given, Error *err)
+{
+    Status rc = STATUS_OK;
+    const int n = a->rows->block_size;
+    condensed_destroy(&state->pressure);
+    TRY(condensed_create(a, given, state->wells.unknowns, &state->pressure, err));
+    Condensed *p = state->pressure;
+    state->staging = (Staging){n,
+                               a->rows->rows,
+                               p->a.m,
+                               given->left,
+                               given->right,
+                               p->steps.reduced,
+                               .pressure = DEVICE_ARRAY(&p->arena, double, all_columns(&p->a.columns))};
+    if (state->decoupling.transposed)
+        TRY(numbering_halo(&p->arena, &p->a.columns, n, &state->weights_halo, NULL, err));
+    TRY(team_check(a->team, a->backend, err));
+done:
+    return rc;
+}
+
+/* From the present values, weights and wells. */
+static Status fill_pressure_system(const Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    State *state = pc->state;
+    const Decoupling *d = &state->decoupling;
+    Condensing given = {.left = d->transposed ? d->selector : d->weights,
+                        .right = d->transposed ? d->weights : d->selector};
+    bool moved;
+    int32_t left_to_second_stage;
+    TRY(pressure_wells_update(&state->wells, pc->a->rows, pc->wells, d->transposed, given.left, given.right, &moved,
+                              err));
+    given.wells = state->wells.part;
+    if (moved || !state->pressure)
+        TRY(create_pressure_system(pc->a, state, &given, err));
+    state->pressure->steps.wells = given.wells;
+    if (d->transposed)
+        halo_fill(&state->weights_halo, d->weights, pc->a->rows->rows);
+    TRY(condensed_update(state->pressure, &left_to_second_stage, err));
+done:
+    return rc;
+}
+
 static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     State *state = pc->state;
     const Matrix *a = pc->a;
-    Condensed *pressure = &state->pressure;
-    int32_t left_to_second_stage;
     TRY(precond_setup(state->second, err));
     if (state->second->note[0])
         precond_note(pc, state->second->note);
     if (state->decoupling.pressure == AMG_AUTO)
         TRY(choose_pressure(pc, err));
     MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
-    if (pc->options.transposed)
-        halo_fill(&state->weights_halo, state->decoupling.weights, a->rows->rows);
-    TRY(condensed_update(pressure, &left_to_second_stage, err));
+    TRY(fill_pressure_system(pc, err));
+    Condensed *pressure = state->pressure;
     TRY(hierarchy_setup(pc, &pressure->a, pressure->names, &pressure->hierarchy, err));
     pc->multigrid.pressure_index = state->decoupling.pressure;
     pc->bytes += state->second->bytes +
@@ -122,12 +158,12 @@ static void apply(Precond *pc, const double *r, double *z)
 {
     State *state = pc->state;
     Backend *backend = pc->a->backend;
-    const int32_t cells = pc->a->rows->rows, rows = (int32_t)scalar_rows(pc->a->rows);
+    const int32_t pressures = state->pressure->a.m.rows, rows = (int32_t)scalar_rows(pc->a->rows);
     Staging staging = state->staging;
     staging.r = r;
-    MULTIGRID(backend, restrict_to_pressure, cells, &staging);
-    hierarchy_cycle(state->pressure.hierarchy, staging.pressure, staging.pressure);
-    halo_fill(&state->pressure.a.halo, staging.pressure, cells);
+    MULTIGRID(backend, restrict_to_pressure, pressures, &staging);
+    hierarchy_cycle(state->pressure->hierarchy, staging.pressure, staging.pressure);
+    halo_fill(&state->pressure->a.halo, staging.pressure, pressures);
     staging.out = state->left_over;
     MULTIGRID(backend, subtract_pressure, rows, &staging);
     state->second->ops->apply(state->second, state->left_over, z);
@@ -145,7 +181,8 @@ static void release(Precond *pc)
 {
     State *state = pc->state;
     precond_destroy(&state->second);
-    hierarchy_destroy(&state->pressure.hierarchy);
+    condensed_destroy(&state->pressure);
+    arena_free(&state->wells.arena);
     arena_free(&state->arena);
 }
 

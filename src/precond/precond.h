@@ -4,6 +4,7 @@
 #define PRECOND_PRECOND_H
 
 #include "src/matrix/overlap.h"
+#include "src/matrix/wells.h"
 
 /* The name in options and reports, and the constant that implements it. The ILU family stays together. */
 #define PRECONDITIONERS(X)                                                                                             \
@@ -105,6 +106,7 @@ struct Precond {
     const Matrix *a;           /* must outlive it */
     const Matrix *matrix_free; /* the operator that `a` approximates, or NULL */
     Matrix *approximation;
+    const Wells *wells; /* of the operator, or NULL; the caller gives them anew before each set-up */
     bool fp32, splits;
     bool unrecordable; /* `apply` must not be recorded */
     void *state;

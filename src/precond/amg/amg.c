@@ -3,23 +3,19 @@
 
 #include <inttypes.h>
 
-typedef struct {
-    Arena arena;
-    Condensed condensed;
-} State;
-
 static Status analyse(Precond *pc, Error *err)
 {
-    State *state = pc->state = arena_object(pc->a->backend, sizeof *state);
-    const Status rc = team_check(pc->a->team, pc->a->backend, err);
-    return rc == STATUS_OK ? condensed_create(&state->arena, pc->a, NULL, NULL, &state->condensed, err) : rc;
+    Condensed *condensed = NULL;
+    const Status rc = condensed_create(pc->a, &(Condensing){0}, 0, &condensed, err);
+    pc->state = condensed;
+    return rc;
 }
 
 static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *rows = pc->a->rows;
-    Condensed *condensed = &((State *)pc->state)->condensed;
+    Condensed *condensed = pc->state;
     int32_t zero;
     TRY(condensed_update(condensed, &zero, err));
     if (zero >= 0)
@@ -33,14 +29,13 @@ done:
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    hierarchy_cycle(((State *)pc->state)->condensed.hierarchy, r, z);
+    hierarchy_cycle(((Condensed *)pc->state)->hierarchy, r, z);
 }
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
-    hierarchy_destroy(&state->condensed.hierarchy);
-    arena_free(&state->arena);
+    Condensed *condensed = pc->state;
+    condensed_destroy(&condensed);
 }
 
 const PrecondOps precond_amg = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};

@@ -1,7 +1,7 @@
 #include "src/precond/amg/condensed.h"
 
 /* The ghosts' numbers once each rank's rows are consecutive. They ascend, as the ghosts are grouped by owner. */
-static Status number_columns(Arena *arena, const Matrix *a, int side, Numbering *columns, Error *err)
+static Status number_columns(Arena *arena, const Matrix *a, int side, int32_t rows, Numbering *columns, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
@@ -10,7 +10,7 @@ static Status number_columns(Arena *arena, const Matrix *a, int side, Numbering 
     const int32_t *lent = download(&scratch, a->halo.pack.source, wishes->received, sizeof *lent);
     int32_t *position = HOST_ARRAY(&scratch, int32_t, ghosts);
     int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts * side), *offsets;
-    TRY(offsets_create(arena, a->team, (int64_t)a->rows->rows * side, &offsets, err));
+    TRY(offsets_create(arena, a->team, rows, &offsets, err));
     TRY(route_back(wishes, a->backend, lent, sizeof *lent, position, err));
     for (int64_t g = 0; g < ghosts * side; g++)
         needed[g] = offsets[rank_holding(wishes->send_start, a->team->size, g / side)] +
@@ -22,36 +22,50 @@ done:
 }
 
 /* The client's numbers make the first coarsening the same on any number of ranks. */
-static const int64_t *name_rows(Arena *arena, const Distribution *d, int side)
+static const int64_t *name_rows(Arena *arena, const Distribution *d, int side, int32_t rows)
 {
-    const int64_t rows = (int64_t)d->rows * side;
     int64_t *names = d->team->size > 1 ? HOST_ARRAY(arena, int64_t, rows) : NULL;
     for (int64_t i = 0; names && i < rows; i++)
-        names[i] = d->global[i / side] * side + i % side;
+        names[i] = i / side < d->rows ? d->global[i / side] * side + i % side : -i;
     return names ? arena_share(arena, names, rows, sizeof *names) : NULL;
 }
 
-Status condensed_create(Arena *arena, const Matrix *a, const double *left, const double *right, Condensed *out,
-                        Error *err)
+Status condensed_create(const Matrix *a, const Condensing *given, int32_t further_rows, Condensed **out, Error *err)
 {
     Status rc = STATUS_OK;
-    const int n = a->rows->block_size, side = left ? 1 : n;
-    Csr *m = &out->a.m;
-    TRY(number_columns(arena, a, side, &out->a.columns, err));
-    *m = csr_begin(arena, a->rows->rows * side);
-    csr_reserve(arena, m, a->local.blocks * side);
-    out->names = name_rows(arena, a->rows, side);
-    out->steps = (Condensing){.interior = a->local.interior,
-                              .boundary = a->local.boundary,
-                              .out = *m,
-                              .left = left,
-                              .right = right,
-                              .reduced = left ? DEVICE_ARRAY(arena, double, a->local.blocks *n) : NULL,
-                              .zero_diagonal = DEVICE_ARRAY(arena, int32_t, 2)};
-    MULTIGRID(a->backend, condense_pattern, m->rows, &out->steps);
-    TRY(numbering_halo(arena, &out->a.columns, 1, &out->a.halo, NULL, err));
+    const int n = a->rows->block_size, side = given->left ? 1 : n;
+    const int32_t rows = a->rows->rows * side + further_rows;
+    const Pattern *wells = &given->wells.host;
+    const int64_t entries = a->local.blocks * side + (wells->rows ? wells->row_start[wells->rows] : 0);
+    Condensed *c = arena_object(a->backend, sizeof *c);
+    TRY(team_check(a->team, a->backend, err));
+    Arena *arena = &c->arena;
+    TRY(number_columns(arena, a, side, rows, &c->a.columns, err));
+    c->a.m = csr_begin(arena, rows);
+    csr_reserve(arena, &c->a.m, entries);
+    c->names = name_rows(arena, a->rows, side, rows);
+    c->steps = *given;
+    c->steps.interior = a->local.interior;
+    c->steps.boundary = a->local.boundary;
+    c->steps.out = c->a.m;
+    c->steps.reduced = given->left ? DEVICE_ARRAY(arena, double, entries *n) : NULL;
+    c->steps.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 2);
+    MULTIGRID(a->backend, condense_pattern, rows, &c->steps);
+    TRY(numbering_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
+    *out = c;
+    c = NULL;
 done:
+    condensed_destroy(&c);
     return rc;
+}
+
+void condensed_destroy(Condensed **condensed)
+{
+    if (!*condensed)
+        return;
+    hierarchy_destroy(&(*condensed)->hierarchy);
+    arena_free(&(*condensed)->arena);
+    *condensed = NULL;
 }
 
 Status condensed_update(Condensed *c, int32_t *zero_diagonal, Error *err)

@@ -5,16 +5,16 @@
 #include "src/precond/amg/hierarchy.h"
 
 typedef struct {
+    Arena arena;
     Square a;
     Condensing steps;
     const int64_t *names;
     Hierarchy *hierarchy;
 } Condensed;
 
-/* The pattern: a row for each block row if `left` and `right` are given, as in Condensing, and else for each scalar
- * row. */
-Status condensed_create(Arena *arena, const Matrix *a, const double *left, const double *right, Condensed *out,
-                        Error *err);
+/* The pattern, for those of `left`, `right` and `wells` that `given` has. The wells add `further_rows`. */
+Status condensed_create(const Matrix *a, const Condensing *given, int32_t further_rows, Condensed **out, Error *err);
+void condensed_destroy(Condensed **condensed);
 
 /* Takes a's present values. `*zero_diagonal` is this rank's first row with a zero there, or -1. */
 Status condensed_update(Condensed *condensed, int32_t *zero_diagonal, Error *err);
