@@ -22,6 +22,7 @@ CANDIDATES = [
     {"pc": "chow-patel"},
     {"pc": "subdomain-ilu"},
     {"pc": "vpbjacobi"},
+    {"pc": "auto", "method": "auto"},
 ]
 REPEATS, MOST_ITERATIONS = 3, 2000
 

@@ -92,6 +92,8 @@ static void put_variant(json_t *item, const Variant *variant, const Variant *ven
     put_real(seconds, "upload", report->upload_seconds);
     put_real(seconds, "assembly", report->assembly_seconds);
     put_real(seconds, "analysis", report->analysis_seconds);
+    put_real(seconds, "first_setup", report->setup_seconds - report->analysis_seconds);
+    put_real(seconds, "first_solve", report->solve_seconds);
     put_real(seconds, "setup", variant->solves.setup);
     put_real(seconds, "solve", variant->solves.solve);
     put_real(seconds, "iteration", iteration_seconds(variant));
@@ -143,6 +145,7 @@ static const Column SOLVE_COLUMNS[] = {
     {"device MB", NULL, "device_bytes", 1e-6, 0},
     {"assembly", "seconds", "assembly", 1e3, 0},
     {"analysis", "seconds", "analysis", 1e3, 0},
+    {"first set-up", "seconds", "first_setup", 1e3, 1},
     {"set-up", "seconds", "setup", 1e3, 2},
     {"solve", "seconds", "solve", 1e3, 1},
     {"x vendor", "speedup", "setup_and_solve", 1, 2},
