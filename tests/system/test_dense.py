@@ -275,6 +275,16 @@ def test_sparse_products(client, dtype):
             assert_product(resident.multiply(client.dense(b), out=client.dense(c)).download(), -1, a, b)
 
 
+def test_a_matrix_for_solves_multiplies_too(client, dtype):
+    a = sp.bsr_matrix(random((30, 30), dtype) * (random((30, 30)) > 1), blocksize=(3, 3))
+    resident, b, c = client.matrix(a), random((30, 4), dtype), random((30, 4), dtype, 1)
+    assert_product(resident.multiply(b, alpha=2, beta=1, out=c.copy()), 2, a.toarray(), b, 1, c)
+    resident.update(-a.data)
+    assert_product(resident @ client.dense(b), -1, a.toarray(), b)
+    with pytest.raises(InputError, match="a resident product needs"):
+        resident.multiply(b, out=client.dense(c))
+
+
 def test_calls_in_the_background_keep_their_order(client):
     a, b = random((20, 20)), random((20, 2))
     resident, product = client.dense(np.eye(20)), client.dense_zeros((20, 2))
@@ -291,6 +301,22 @@ def spoiled(a, row, column, value=np.nan):
     a = a.copy()
     a[row, column] = value
     return a
+
+
+@pytest.mark.ranks(2)
+def test_a_kept_matrix_serves_another_client_and_stays_as_it_is(daemon):
+    a, b = random((6, 6)), random(6)
+    with daemon.connect() as first:
+        first.dense(a, keep="dense-square")
+    with daemon.connect() as second:
+        kept = second.open("dense-square")
+        second.remove("dense-square")
+        for change in (lambda: kept.update(2 * a), lambda: second.dense(a).multiply(a, out=kept)):
+            with pytest.raises(InputError, match="kept"):
+                change()
+        assert np.allclose(kept.solve(kept @ b).x, b)
+        with pytest.raises(InputError, match="beyond the 1 ranks"):
+            second.matrix(sp.eye(6), ranks=1) @ second.dense(b)
 
 
 def test_bad_input_is_named_and_changes_nothing(client, daemon, ranks):
@@ -331,6 +357,7 @@ def test_bad_input_is_named_and_changes_nothing(client, daemon, ranks):
         (lambda: client.dense(a, dense__home=ranks), f"the daemon has 0 to {ranks - 1}"),
         (lambda: client.dense(a, ranks=ranks + 1), "the daemon has only"),
         (lambda: square.factor(dense__home=0), "fixed when the matrix is created"),
+        (lambda: client.matrix(sp.eye(4)).multiply(big, transpose=True), "no option transpose"),
     ]
     for call, words in cases:
         with pytest.raises(InputError, match=words):

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from . import _abi
 from ._arrays import Arrays, SparseMatrix, as_values, from_scipy, keeps_data_order
 from ._connection import Connection
+from ._dense import Multiplier
 from ._errors import InputError
 from ._jobs import Job
 from ._library import Option, c_string, check, encode_options, library
 from ._request import Request, with_report
-from ._resident import Resident, nothing
+from ._resident import nothing
 from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result
 from ._upload import Upload, describe_member, filled, value_type
 from ._wells import Well, describe_wells
@@ -30,7 +31,7 @@ def _columns(vectors: NDArray[Any]) -> int:
     return int(vectors.shape[1]) if vectors.ndim == 2 else 1
 
 
-class Matrix(Resident):
+class Matrix(Multiplier):
     """Made by Client.matrix(), keep() or open()."""
 
     def __init__(self, connection: Connection, upload: Upload, wait: bool, name: str | None = None) -> None:
@@ -43,7 +44,8 @@ class Matrix(Resident):
             arrays = upload.arrays()
             desc, options = upload.describe(arrays), encode_options(upload.options)
         self.rows = upload.member.rows if upload.member else arrays.rows
-        self._dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
+        self.shape = (self.rows, upload.member.total_rows if upload.member else self.rows)
+        self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
         # A copy, since SciPy sorts indices in place as a side effect of many operations.
         self._pattern = None if upload.matrix is arrays else tuple(map(np.copy, _pattern(arrays)))
         self._takes_bare_values = upload.matrix is arrays or keeps_data_order(upload.matrix)
@@ -60,8 +62,9 @@ class Matrix(Resident):
             self.upload = Request(connection, submit, nothing, desc)
 
     def _adopt(self, info: MatrixInfo) -> None:
+        super()._adopt(info)
         self.rows, self.upload = info.rows, None
-        self._dtype, self._block_size, self._index_base = info.dtype, info.block_size, 0
+        self._block_size, self._index_base = info.block_size, 0
         self._member, self._pattern, self._takes_bare_values = None, None, True
 
     @contextlib.contextmanager
@@ -90,9 +93,9 @@ class Matrix(Resident):
     def _prepare_update(self, values: SparseMatrix | ArrayLike) -> NDArray[Any]:
         with self._checking(lambda: library().kd_matrix_update(self._handle, None, -1)):
             array = self._values_of(values)
-            if not np.can_cast(array.dtype, self._dtype):
-                raise InputError(f"the matrix was uploaded as {self._dtype}, which cannot hold {array.dtype} values")
-            return np.ascontiguousarray(array, dtype=self._dtype)
+            if not np.can_cast(array.dtype, self.dtype):
+                raise InputError(f"the matrix was uploaded as {self.dtype}, which cannot hold {array.dtype} values")
+            return np.ascontiguousarray(array, dtype=self.dtype)
 
     def update(self, values: SparseMatrix | ArrayLike) -> None:
         """Replaces the values, given in the order of the upload or as a SciPy matrix of the same pattern."""
@@ -108,7 +111,7 @@ class Matrix(Resident):
         array = as_values(values, name)
         if array.ndim not in (1, 2) or array.shape[0] != self.rows or array.shape[1:] == (0,):
             raise InputError(f"{name} must be of shape ({self.rows},) or ({self.rows}, columns), not {array.shape}")
-        if self._dtype.kind == "c":
+        if self.dtype.kind == "c":
             return np.asfortranarray(array, dtype=np.promote_types(array.dtype, np.complex64))
         if array.dtype.kind == "c":
             raise InputError(f"the matrix and {name} must be both real or both complex")
@@ -119,7 +122,7 @@ class Matrix(Resident):
             array = None if vectors is None else self._vectors(vectors, "vectors")
             return filled(
                 _abi.kd_null_space_desc,
-                value_type=value_type(np.empty(0, self._dtype) if array is None else array),
+                value_type=value_type(np.empty(0, self.dtype) if array is None else array),
                 constants=bool(constants),
                 transposed=bool(transpose),
                 count=0 if array is None else _columns(array),

@@ -33,7 +33,8 @@ typedef struct {
     double largest;     /* no real or imaginary part is larger */
     Lu *lu;
     Qr *qr;
-    bool has_lu, has_qr; /* of these values; stale factors keep their memory for the next */
+    bool has_lu, has_qr;    /* of these values; stale factors keep their memory for the next */
+    int64_t source_version; /* of the system that it is a copy of, if any */
 } DenseMatrix;
 
 /* A second matrix of a call, of the first one's type: a resident one, or this rank's rows of one on the host. */

@@ -92,6 +92,18 @@ bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType 
 
 /* ---- Declaring a job ---- */
 
+/* A square sparse matrix takes part as a copy on its own ranks. */
+static DenseRecord as_dense(const Record *a)
+{
+    if (a->type != OBJECT_SPARSE)
+        return *dense_record(a);
+    DenseRecord copy = {{.rows = a->shape.rows, .columns = (int32_t)a->shape.rows, .ranks = a->plan.ranks},
+                        a->plan.on_gpu};
+    Fault none;
+    read_number_type(a->value_bytes, a->shape.is_complex, &copy.shape.type, &none);
+    return copy;
+}
+
 bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault)
 {
     Options of_matrix, options;
@@ -101,13 +113,13 @@ bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault)
         return false;
     if (options.dense_home != of_matrix.dense_home)
         return refuse(fault, INPUT, "option dense.home is fixed when the matrix is created; give it there");
-    *DETAILS(DenseOrder, &head->details) = (DenseOrder){.a = *dense_record(a),
+    *DETAILS(DenseOrder, &head->details) = (DenseOrder){.a = as_dense(a),
                                                         .a_matrix = a->id,
                                                         .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
                                                         .tolerance = options.dense_tolerance};
     head->value_type = value_type_of(a->value_bytes);
-    need_dense_memory(job, &dense_record(a)->shape, 0);
-    return true;
+    need_dense_memory(job, &DETAILS(DenseOrder, &head->details)->a.shape, 0);
+    return check_dense_sizes(a->shape.rows, a->columns, fault);
 }
 
 void need_dense_memory(Job *job, const DenseShape *shape, double bytes)
@@ -125,7 +137,10 @@ static bool read_resident(Job *job, const Record *a, uint64_t matrix, const char
         return refuse(fault, INPUT, "%s must be dense, but is a %s", name, object_type_name(record->type));
     argument->shape = dense_record(record)->shape;
     argument->matrix = record->id;
-    return record->plan.on_gpu == a->plan.on_gpu ||
+    if (argument->shape.home + argument->shape.ranks > a->plan.ranks)
+        return refuse(fault, INPUT, "%s lies beyond the %d ranks of the sparse matrix; give it dense.home=0", name,
+                      a->plan.ranks);
+    return record->plan.on_gpu == (a->plan.on_gpu && gpu_dense_ops()) ||
            refuse(fault, INPUT, "%s is on the %s, but the matrix is not; give both the same device=", name,
                   record->plan.on_gpu ? "GPU" : "CPU");
 }
@@ -206,12 +221,12 @@ Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand
 
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a))
 {
+    const bool on_gpu = work->order->on_gpu && gpu_dense_ops();
     Backend *backend;
     DenseMatrix *a;
     Status rc;
     TRY(find_matrix(work, work->order->creates ? work->order->matrix : dense_order(work)->a_matrix, &a));
-    TRY(team_agree(work->team, platform_backend(work->rank->platform, work->order->on_gpu, &backend, work->err),
-                   work->err));
+    TRY(team_agree(work->team, platform_backend(work->rank->platform, on_gpu, &backend, work->err), work->err));
     backend->peak_bytes = backend->bytes_in_use;
     DenseWork w = dense_work_begin(work->team, backend, work->order->shape.index_base, work->err);
     rc = body(work, &w, a);

@@ -71,6 +71,9 @@ void lay_out_dense(const Job *job, Kd__Role role);
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a));
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
 
+/* Makes it the object of the job's matrix. */
+void hold_dense(Work *work, DenseMatrix *a);
+
 /* Fills in what every report has. */
 void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks);
 

@@ -1,5 +1,6 @@
 /* The jobs that multiply. The job's matrix is A if the result goes to the client, and otherwise the result. */
 #include "src/base/clock.h"
+#include "src/krylov/product_copy.h"
 #include "src/server/kinds/dense.h"
 
 #include <float.h>
@@ -47,6 +48,10 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
     DenseProduct product = {.alpha = order->alpha, .beta = order->beta, .form = order->form};
     const double start = clock_seconds();
     Status rc;
+    if (work->resident->system) {
+        TRY(system_product_copy(work->resident->system, w, &order->a.shape, &a));
+        hold_dense(work, a);
+    }
     TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &product.b));
     TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
     TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
@@ -66,7 +71,7 @@ static bool declare_multiply(Registry *registry, Job *job, Order *head, Fault *f
     return declare_product(job, head, job->record, given, given->c, fault);
 }
 
-const JobKind kind_multiply = {.objects = OBJECT_DENSE | OBJECT_RECTANGULAR,
+const JobKind kind_multiply = {.objects = OBJECT_DENSE | OBJECT_RECTANGULAR | OBJECT_SPARSE,
                                .declare = declare_multiply,
                                .lay_out = lay_out_dense,
                                .run = run_multiply};
@@ -78,8 +83,9 @@ static bool declare_multiply_into(Registry *registry, Job *job, Order *head, Fau
     const Record *a = declare_operand(job, given->a, "multiply with", fault);
     Kd__DenseArray c = KD__DENSE_ARRAY__INIT;
     c.matrix = job->record->id;
-    if (a && !(a->type & kind_multiply.objects))
-        return refuse(fault, INPUT, "the product of a %s cannot be resident", object_type_name(a->type));
+    if (a && !(a->type & (OBJECT_DENSE | OBJECT_RECTANGULAR)))
+        return refuse(fault, INPUT, "a resident product needs a dense matrix or a sparse matrix for products, not a %s",
+                      object_type_name(a->type));
     return a && declare_product(job, head, a, given, &c, fault);
 }
 

@@ -6,7 +6,7 @@
 
 static void destroy(void *matrix) { dense_destroy(matrix); }
 
-static void keep(Work *work, DenseMatrix *a)
+void hold_dense(Work *work, DenseMatrix *a)
 {
     work->resident->object = a;
     work->resident->destroy = destroy;
@@ -59,7 +59,7 @@ static Status create(Work *work, DenseWork *w, DenseMatrix *a)
     Status rc;
     TRY(find_dense_operand(work, KD__ROLE__VALUES, &values));
     TRY(dense_create(w, &dense_order(work)->a.shape, order_has(work->order, KD__ROLE__VALUES) ? &values : NULL, &a));
-    keep(work, a);
+    hold_dense(work, a);
 done:
     return rc;
 }
@@ -170,7 +170,7 @@ static Status create_rectangular(Work *work, DenseWork *w, DenseMatrix *a)
     const MatrixEntries entries = {.count = share.count, .first = share.first, .row = row, .column = column};
     TRY(dense_create_sparse(w, &dense_order(work)->a.shape, &work->order->shape, &entries,
                             work->shares.array[KD__ROLE__VALUES], &a));
-    keep(work, a);
+    hold_dense(work, a);
 done:
     free(row);
     free(column);

@@ -1,0 +1,11 @@
+/* A system's matrix for products with dense ones. The libraries' kernels take CSR, so that is a copy. */
+#ifndef KRYLOV_PRODUCT_COPY_H
+#define KRYLOV_PRODUCT_COPY_H
+
+#include "src/krylov/system.h"
+#include "src/matrix/dense/dense.h"
+
+/* Collective. Makes `*copy` if it is NULL, and otherwise brings it up to date. */
+Status system_product_copy(const System *system, DenseWork *w, const DenseShape *shape, DenseMatrix **copy);
+
+#endif
