@@ -2,9 +2,11 @@
 
 import importlib.util
 import os
+import re
 import shlex
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--prefix", type=Path, help="where krylovd is installed (default: found on PATH)")
     parser.addoption("--device", choices=("cpu", "gpu"), default="cpu", help="where every solve must run")
     parser.addoption("--wrapper", type=shlex.split, default=[], help="a command to put in front of krylovd")
+    parser.addoption("--one-rank-count", action="store_true", help="run each case on only one of its rank counts")
 
 
 def prepend(variable, folder):
@@ -49,6 +52,19 @@ def pytest_generate_tests(metafunc):
             marks = [pytest.mark.xdist_group(f"np{count}")] if "daemon" in metafunc.fixturenames else []
             cases.append(pytest.param(count, id=f"np{count}", marks=marks))
         metafunc.parametrize("ranks", cases)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """--one-rank-count picks by a hash of the case's name, so that the cases of a test spread over the rank counts."""
+    if not config.option.one_rank_count:
+        return
+    cases = {}
+    for item in items:
+        cases.setdefault(re.sub(r"\bnp\d+\b", "", item.nodeid), []).append(item)
+    chosen = {variants[zlib.crc32(name.encode()) % len(variants)] for name, variants in cases.items()}
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 def pytest_runtest_setup(item):
