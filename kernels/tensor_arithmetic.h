@@ -311,6 +311,56 @@ EVERYWHERE void moments_of_lanes(const Crew *crew, const MomentBatch *batch)
     }
 }
 
+/* Among the nodes of all elements, the place one step along a direction; or -1 if that leaves the element. */
+EVERYWHERE int32_t next_place(int side, int direction, int32_t place, int step)
+{
+    const int stride = power_of(side, direction), along = place / stride % side + step;
+    return along >= 0 && along < side ? place + step * stride : -1;
+}
+
+/* NULL where the matrix has no such entry. */
+EVERYWHERE double *entry_in(const LocalMatrix *a, int32_t row, int32_t column)
+{
+    const int32_t *start = a->device.row_start;
+    const int32_t at = row < 0 ? -1 : find_column(a->device.column, start[row], start[row + 1], column);
+    return at < 0 ? NULL : a->values + at;
+}
+
+EVERYWHERE void clear_row(const LocalMatrix *a, int32_t row)
+{
+    for (int32_t k = a->device.row_start[row]; k < a->device.row_start[row + 1]; k++)
+        a->values[k] = 0;
+}
+
+EVERYWHERE void tie_row(const TieBatch *batch, int32_t row)
+{
+    const int32_t begin = batch->sums.start[row], end = batch->sums.start[row + 1], rows = batch->sums.nodes;
+    const int32_t listed = find_column(batch->boundary.row_of, 0, batch->boundary.device.rows, row);
+    double *diagonal = entry_in(&batch->interior, row, row);
+    if (batch->direction == TIE_TO_ITSELF) {
+        clear_row(&batch->interior, row);
+        if (listed >= 0)
+            clear_row(&batch->boundary, listed);
+        *diagonal = begin == end;
+        for (int32_t k = begin; batch->weights && k < end; k++)
+            *diagonal += batch->weights[batch->sums.source[k]];
+        return;
+    }
+    for (int32_t k = begin; k < end; k++)
+        for (int step = -1; step <= 1; step += 2) {
+            const int32_t own = batch->sums.source[k], next = next_place(batch->side, batch->direction, own, step);
+            if (next < 0)
+                continue;
+            const int32_t other = batch->nodes[next];
+            const double weight = batch->weights[step < 0 ? next : own];
+            double *entry = other < rows ? entry_in(&batch->interior, row, other)
+                                         : entry_in(&batch->boundary, listed, batch->ghost_columns[other - rows]);
+            *diagonal += weight;
+            if (entry)
+                *entry -= weight;
+        }
+}
+
 static inline TensorBasis basis_upload(Arena *arena, const TensorBasis *host)
 {
     TensorBasis basis = *host;

@@ -71,4 +71,11 @@ static void sum(Backend *backend, const NodeSums *sums, const double *of_element
     }
 }
 
-const TensorOps cpu_tensor_ops = {create, basis, geometry, apply, moments, sum, destroy};
+static void tie(Backend *backend, const TieBatch *batch)
+{
+    (void)backend;
+    for (int32_t row = 0; row < batch->sums.nodes; row++)
+        tie_row(batch, row);
+}
+
+const TensorOps cpu_tensor_ops = {create, basis, geometry, apply, moments, sum, tie, destroy};

@@ -149,8 +149,23 @@ static void sum(Backend *backend, const NodeSums *sums, const double *of_element
            of_elements, otherwise, out);
 }
 
+/* Layout: a thread a row.
+ * Bytes:  the matrix twice, and 16 for each node of each element.
+ * Sync:   none. */
+static __global__ void __launch_bounds__(THREADS) tie_rows(const TieBatch batch)
+{
+    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    if (row < batch.sums.nodes)
+        tie_row(&batch, (int32_t)row);
+}
+
+static void tie(Backend *backend, const TieBatch *batch)
+{
+    launch(gpu_of(backend), tie_rows, divide_up(batch->sums.nodes, THREADS), THREADS, *batch);
+}
+
 const TensorOps *gpu_tensor_ops()
 {
-    static const TensorOps ops = {create, basis, geometry, apply, moments, sum, destroy};
+    static const TensorOps ops = {create, basis, geometry, apply, moments, sum, tie, destroy};
     return &ops;
 }

@@ -80,7 +80,7 @@ struct FusedShape {
     static constexpr int FIELD = ELEMENTS * POINT_LINES * ROW;
     static constexpr int BLOCK = (ELEMENTS * POINT_LINES + 31) / 32 * 32;
     /* Six lines of P numbers and the loads in flight fit in these, and more would only cost resident threads. */
-    static constexpr int REGISTERS = P <= 5 ? 96 : (P == 6 ? 128 : (P <= 8 ? 168 : 255));
+    static constexpr int REGISTERS = P <= 5 ? 96 : (P <= 7 ? 128 : (P <= 8 ? 168 : 255));
     using Matrices = LineMatrices<P, Q>;
     using AlongX = Line<P, Q, 1>;
     using AlongY = Line<P, Q, ROW>;

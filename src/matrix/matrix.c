@@ -125,18 +125,23 @@ done:
     return rc;
 }
 
+void *matrix_object(Backend *backend, const Distribution *rows, size_t size)
+{
+    Matrix *a = arena_object(backend, size);
+    if (a)
+        *a = (Matrix){
+            .arena = a->arena, .backend = backend, .team = rows->team, .rows = rows, .staging = arena_on(backend)};
+    return a;
+}
+
 Status matrix_create(Backend *backend, const Distribution *rows, const MatrixShape *shape, const MatrixEntries *entries,
                      Matrix **out, Error *err)
 {
     Status rc = STATUS_OK;
-    Matrix *a = arena_object(backend, sizeof *a);
+    Matrix *a = matrix_object(backend, rows, sizeof *a);
     if (a) {
-        a->backend = backend;
-        a->team = rows->team;
-        a->rows = rows;
         a->first_entry = entries->first;
         a->index_base = shape->index_base;
-        a->staging = arena_on(backend);
     }
     TRY(team_check(rows->team, backend, err));
     TRY(route_entries(a, shape, entries, err));

@@ -46,6 +46,10 @@ struct Matrix {
 
 Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);
 
+/* Not collective. A zeroed struct of `size` bytes that begins with a Matrix, which has nothing but its rows; or NULL.
+ */
+void *matrix_object(Backend *backend, const Distribution *rows, size_t size);
+
 /* The pattern, from checked entries. */
 Status matrix_create(Backend *backend, const Distribution *rows, const MatrixShape *shape, const MatrixEntries *entries,
                      Matrix **out, Error *err);

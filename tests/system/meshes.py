@@ -46,15 +46,36 @@ class Mesh:
         connectivity = rng.permutation(new_number[self.connectivity])
         return Mesh(self.basis, connectivity, self.coordinates[np.argsort(new_number)], new_number[self.boundary])
 
-    def assemble(self, mass=0, diffusion=0, dirichlet=()):
-        values, slopes, weights = dense_basis(self.basis)
-        blocks = []
+    def at_points(self, mass, diffusion):
+        """For each element: its nodes, the inverse Jacobians, and both coefficients times the points' volumes."""
+        _, slopes, weights = dense_basis(self.basis)
         coefficients = (np.broadcast_to(each, self.points) for each in (mass, diffusion))
         for nodes, alpha, beta in zip(self.connectivity, *coefficients, strict=True):
             jacobian = (slopes @ self.coordinates[nodes]).transpose(1, 2, 0)
             volume = weights * np.linalg.det(jacobian)
-            gradients = np.einsum("qac,aqn->cqn", np.linalg.inv(jacobian), slopes)
-            blocks.append(values.T * (alpha * volume) @ values + sum(g.T * (beta * volume) @ g for g in gradients))
+            yield nodes, np.linalg.inv(jacobian), alpha * volume, beta * volume
+
+    def low_order(self, mass, diffusion):
+        basis, directions = self.basis, range(self.basis.dimension)
+        identity = np.eye(basis.gradient.shape[1])
+        differences = np.diff(identity, axis=0)
+        slopes_of_differences = basis.gradient @ np.linalg.pinv(differences)
+        matrix = np.zeros((len(self.coordinates),) * 2)
+        for nodes, inverse, alpha, beta in self.at_points(mass, diffusion):
+            block = np.diag(alpha @ kronecker([basis.interpolation] * basis.dimension) ** 2)
+            for a in directions:
+                edges = kronecker([differences if a == b else identity for b in directions])
+                slopes = kronecker([slopes_of_differences if a == b else basis.interpolation for b in directions])
+                block += edges.T * (beta * (inverse[:, a] ** 2).sum(axis=1) @ slopes**2) @ edges
+            matrix[np.ix_(nodes, nodes)] += block
+        return matrix
+
+    def assemble(self, mass=0, diffusion=0, dirichlet=()):
+        values, slopes, _ = dense_basis(self.basis)
+        blocks = []
+        for _, inverse, alpha, beta in self.at_points(mass, diffusion):
+            gradients = np.einsum("qac,aqn->cqn", inverse, slopes)
+            blocks.append(values.T * alpha @ values + sum(g.T * beta @ g for g in gradients))
         rows, columns = np.broadcast_arrays(self.connectivity[:, :, None], self.connectivity[:, None, :])
         matrix = scipy.sparse.csr_matrix((np.ravel(blocks), (rows.ravel(), columns.ravel())))
         fixed = np.isin(np.arange(len(self.coordinates)), dirichlet).astype(float)

@@ -132,6 +132,20 @@ def test_jacobi_has_the_assembled_diagonal(client, device, elements):
             assert_close(first_direction(operator, b, pc="jacobi"), right / np.linalg.norm(right))
 
 
+@pytest.mark.parametrize("elements", [(5, 4), (3, 2, 3)])
+def test_low_order_matrix_is_the_diagonal_in_differences(client, device, elements):
+    rng = np.random.default_rng(5)
+    mesh = curved_box(lagrange_basis(len(elements), 4, 5), elements).shuffled(rng)
+    terms = {"mass": rng.uniform(1, 9, mesh.points), "diffusion": rng.uniform(1, 9, mesh.points)}
+    dirichlet = mesh.boundary[::2]
+    free = np.setdiff1d(np.arange(len(mesh.coordinates)), dirichlet)
+    b, right = np.zeros((2, len(mesh.coordinates)))
+    b[free] = rng.normal(size=len(free))
+    right[free] = np.linalg.solve(mesh.low_order(**terms)[np.ix_(free, free)], b[free])
+    with mesh.upload(client, device, dirichlet=dirichlet, **terms) as operator:
+        assert_close(first_direction(operator, b, pc="lu"), right / np.linalg.norm(right))
+
+
 @pytest.mark.ranks(1, 3)
 @pytest.mark.parametrize("degree", [1, 2, 5])
 def test_chebyshev_is_its_polynomial(client, degree):

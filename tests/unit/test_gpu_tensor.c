@@ -17,9 +17,10 @@ typedef double *Task(Arena *arena, Tensor *tensor, const Case *c, int variant, i
 static const TensorOps *ops_of(const Arena *arena) { return arena->backend->ops->tensor; }
 static int64_t all_nodes(const Case *c) { return c->elements * element_nodes(&c->basis); }
 static int64_t all_points(const Case *c) { return c->elements * element_points(&c->basis); }
-static const int32_t *nodes_on(Arena *arena, const Case *c)
+
+static const int32_t *indices_on(Arena *arena, const int32_t *host, int64_t count)
 {
-    return arena_upload(arena, c->nodes, all_nodes(c), sizeof *c->nodes);
+    return arena_upload(arena, host, count, sizeof *host);
 }
 
 static double *basis_task(Arena *arena, Tensor *tensor, const Case *c, int variant, int64_t *count)
@@ -39,7 +40,7 @@ static double *operator_task(Arena *arena, Tensor *tensor, const Case *c, int va
     const int32_t owned = c->node_count / 3;
     *count = all_nodes(c);
     const OperatorBatch batch = {.count = c->elements,
-                                 .nodes = nodes_on(arena, c),
+                                 .nodes = indices_on(arena, c->nodes, all_nodes(c)),
                                  .factors = {variant == 0 ? NULL : vector_on(arena, c->numbers + 1, all_points(c)),
                                              variant == 1 ? NULL : vector_on(arena, c->numbers + 2, factors)},
                                  .owned = owned,
@@ -72,7 +73,7 @@ static double *geometry_task(Arena *arena, Tensor *tensor, const Case *c, int va
     const int points = element_points(&c->basis), entries = symmetric_entries(c->basis.dimension);
     *count = all_points(c) * entries;
     const GeometryBatch batch = {.count = c->elements,
-                                 .nodes = nodes_on(arena, c),
+                                 .nodes = indices_on(arena, c->nodes, all_nodes(c)),
                                  .coordinates = vector_on(arena, c->numbers, c->node_count * c->basis.dimension),
                                  .mass = {2, variant ? vector_on(arena, c->numbers + 1, all_points(c)) : NULL},
                                  .diffusion = {3, variant ? NULL : vector_on(arena, c->numbers + 2, all_points(c))},
@@ -152,8 +153,7 @@ static void sums_have_the_same_bits(void **state)
     for (int with_ones = 0; with_ones < 2; with_ones++) {
         for (int side = 0; side < 2; side++) {
             Arena *arena = side ? &gpu : &cpu;
-            const NodeSums sums = {NODES, arena_upload(arena, start, NODES + 1, sizeof *start),
-                                   arena_upload(arena, source, start[NODES], sizeof *source)};
+            const NodeSums sums = {NODES, indices_on(arena, start, NODES + 1), indices_on(arena, source, start[NODES])};
             double *in = vector_on(arena, values, VALUES), *out = poisoned_vector(arena, NODES);
             ops_of(arena)->sum(arena->backend, &sums, in, with_ones ? NULL : in, out);
             results[side] = fetch(arena, out, NODES);
@@ -162,10 +162,45 @@ static void sums_have_the_same_bits(void **state)
     }
 }
 
+/* Each row has one place among the elements' nodes, or none. Many of its neighbours are outside the pattern. */
+static void ties_have_the_same_bits(void **state)
+{
+    (void)state;
+    enum { SIDE = 3, PLACES = 4 * 27, ROWS = 60, GHOSTS = 40 };
+    const LocalMatrix interior = random_matrix(STENCIL, ROWS, 1, false);
+    LocalMatrix boundary = random_matrix(STENCIL, ROWS / 2, 1, false);
+    int32_t start[ROWS + 1], source[ROWS], nodes[PLACES], even_rows[ROWS / 2], ghost_columns[GHOSTS];
+    for (int k = 0; k < PLACES; k++) {
+        start[k % (ROWS + 1)] = k % (ROWS + 1) - (k % (ROWS + 1) > 7);
+        source[k % ROWS] = k;
+        nodes[k] = (int32_t)(fabs(random_number()) * (ROWS + GHOSTS - 1));
+        even_rows[k % (ROWS / 2)] = k % (ROWS / 2) * 2;
+        ghost_columns[k % GHOSTS] = k % GHOSTS < ROWS / 2 ? k % GHOSTS : -1;
+    }
+    boundary.row_of = even_rows;
+    const double *weights = random_vector(PLACES), *results[2][2];
+    for (int side = 0; side < 2; side++) {
+        Arena *arena = side ? &gpu : &cpu;
+        TieBatch batch = {.sums = {ROWS, indices_on(arena, start, ROWS + 1), indices_on(arena, source, ROWS)},
+                          .nodes = indices_on(arena, nodes, PLACES),
+                          .side = SIDE,
+                          .weights = vector_on(arena, weights, PLACES),
+                          .interior = *matrix_on(arena, &interior),
+                          .boundary = *matrix_on(arena, &boundary),
+                          .ghost_columns = indices_on(arena, ghost_columns, GHOSTS)};
+        for (batch.direction = TIE_TO_ITSELF; batch.direction < MOST_DIMENSIONS; batch.direction++)
+            ops_of(arena)->tie(arena->backend, &batch);
+        results[side][0] = fetch(arena, batch.interior.values, interior.host.row_start[ROWS]);
+        results[side][1] = fetch(arena, batch.boundary.values, boundary.host.row_start[ROWS / 2]);
+    }
+    assert_close(results[1][0], results[0][0], interior.host.row_start[ROWS], 0, "ties within the rank");
+    assert_close(results[1][1], results[0][1], boundary.host.row_start[ROWS / 2], 0, "ties to ghosts");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {KERNEL_TEST(fused_operators_agree),
                                        KERNEL_TEST(every_task_agrees_at_other_sizes),
-                                       KERNEL_TEST(sums_have_the_same_bits)};
+                                       KERNEL_TEST(sums_have_the_same_bits), KERNEL_TEST(ties_have_the_same_bits)};
     return open_back_ends() ? cmocka_run_group_tests(tests, NULL, close_back_ends) : SKIPPED;
 }

@@ -45,6 +45,7 @@ static bool solve(TensorBench *bench, bool *converged)
     put_real(bench->report, "relative_residual", solved->relative_residual);
     put_integer(bench->report, "device_bytes", solved->device_bytes);
     put_texts(bench->report, "notes", solved->notes, solved->note_count);
+    put_real(bench->seconds, "analysis", solved->analysis_seconds);
     put_real(bench->seconds, "setup", solved->setup_seconds);
     put_real(bench->seconds, "solve", solved->solve_seconds);
     put_real(json_object_get(bench->report, "throughput"), "iterated_per_second",

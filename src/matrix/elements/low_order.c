@@ -1,128 +1,171 @@
+/* The pattern is made once, on the host. The values never leave the device. */
 #include "src/matrix/elements/low_order.h"
 
 #include "kernels/tensor_arithmetic.h"
 #include "src/matrix/elements/weights.h"
 
-/* Edges that several elements share are merged within this many entries. Any others add up as repeats. */
-enum { MERGE_WINDOW = 8 };
+#include <inttypes.h>
 
 typedef struct {
-    const ElementOperator *op;
-    const double *mass, *edges[MOST_DIMENSIONS]; /* for each node of each element, or NULL for zeros */
-    int64_t count, diagonal;                     /* entries so far, and the first of the row in hand */
-    int32_t recent[MERGE_WINDOW];                /* their columns */
-    int64_t *row, *column;                       /* NULL where they are not wanted, as are the values */
-    double *values;
-} Listing;
+    Matrix matrix;
+    const int32_t *ghost_columns; /* as in TieBatch */
+} LowOrder;
 
-static int64_t append(Listing *list, int32_t row, int32_t column)
-{
-    if (list->row) {
-        list->row[list->count] = matrix_global_column(&list->op->matrix, row);
-        list->column[list->count] = matrix_global_column(&list->op->matrix, column);
-    }
-    list->recent[list->count % MERGE_WINDOW] = column;
-    return list->count++;
-}
+/* Each row's distinct columns, ascending, as the operator numbers them. */
+typedef struct {
+    int64_t *start;
+    int32_t *column;
+    int64_t ghost_entries;
+    int32_t boundary_rows;
+    int32_t *ghost_columns; /* at first, 1 for each ghost that occurs */
+} Neighbours;
 
-static void add(const Listing *list, int64_t entry, double sign, const double *weights, int32_t slot)
+static int64_t list_row(const ElementOperator *op, int32_t row, int32_t *column)
 {
-    if (list->values && weights)
-        list->values[entry] += sign * weights[slot];
-}
-
-static int64_t entry_for(Listing *list, int32_t row, int32_t column)
-{
-    for (int64_t entry = list->count - 1; entry >= list->diagonal && entry >= list->count - MERGE_WINDOW; entry--)
-        if (list->recent[entry % MERGE_WINDOW] == column)
-            return entry;
-    return append(list, row, column);
-}
-
-/* Slots are positions among the nodes of all elements. An edge's weight is at its lower end. */
-static void add_edge(Listing *list, int direction, int32_t own_slot, int32_t other_slot)
-{
-    const Mesh *mesh = &list->op->mesh;
-    const int32_t lower = own_slot < other_slot ? own_slot : other_slot, other = mesh->nodes[other_slot];
-    add(list, list->diagonal, 1, list->edges[direction], lower);
-    if (!mesh->dirichlet[other])
-        add(list, entry_for(list, mesh->nodes[own_slot], other), -1, list->edges[direction], lower);
-}
-
-static void list_entries(Listing *list)
-{
-    const Mesh *mesh = &list->op->mesh;
-    const int32_t side = list->op->basis.nodes;
-    list->count = 0;
-    for (int32_t row = 0; row < mesh->sums.nodes; row++) {
-        list->diagonal = append(list, row, row);
-        if (list->values && mesh->dirichlet[row])
-            list->values[list->diagonal] = 1;
-        for (int32_t k = mesh->sums.start[row]; k < mesh->sums.start[row + 1]; k++) {
-            const int32_t slot = mesh->sums.source[k];
-            add(list, list->diagonal, 1, list->mass, slot);
-            for (int32_t a = 0, stride = 1, rest = slot; a < list->op->basis.dimension;
-                 a++, stride *= side, rest /= side) {
-                if (rest % side > 0)
-                    add_edge(list, a, slot, slot - stride);
-                if (rest % side < side - 1)
-                    add_edge(list, a, slot, slot + stride);
+    const Mesh *mesh = &op->mesh;
+    const int side = op->basis.nodes;
+    int64_t count = 0, kept = 1;
+    column[count++] = row;
+    for (int32_t k = mesh->sums.start[row]; k < mesh->sums.start[row + 1]; k++)
+        for (int a = 0; a < op->basis.dimension; a++)
+            for (int step = -1; step <= 1; step += 2) {
+                const int32_t next = next_place(side, a, mesh->sums.source[k], step);
+                if (next >= 0 && !mesh->dirichlet[mesh->nodes[next]])
+                    column[count++] = mesh->nodes[next];
             }
-        }
+    sort_columns(column, count);
+    for (int64_t k = 1; k < count; k++)
+        if (column[k] != column[kept - 1])
+            column[kept++] = column[k];
+    return kept;
+}
+
+static Status list_neighbours(const Matrix *a, Arena *arena, Neighbours *out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const ElementOperator *op = operator_of(a);
+    const int32_t rows = a->rows->rows;
+    out->start = HOST_ARRAY(arena, int64_t, (int64_t)rows + 1);
+    out->column = HOST_ARRAY(arena, int32_t, rows + 2 * op->basis.dimension * (int64_t)op->mesh.sums.start[rows]);
+    TRY(team_check(a->team, a->backend, err));
+    for (int32_t row = 0; row < rows; row++) {
+        const int64_t end = out->start[row + 1] = out->start[row] + list_row(op, row, out->column + out->start[row]);
+        out->boundary_rows += out->column[end - 1] >= rows;
+        for (int64_t k = end - 1; out->column[k] >= rows; k--, out->ghost_entries++)
+            out->ghost_columns[out->column[k] - rows] = 1;
     }
+    if (out->start[rows] >= INT32_MAX)
+        rc = fail(err, STATUS_NO_MEMORY,
+                  "the low-order matrix would have %" PRId64 " entries on a rank, and the limit is %d; use more ranks",
+                  out->start[rows], INT32_MAX - 1);
+    TRY(team_agree(a->team, rc, err));
+done:
+    return rc;
+}
+
+/* It needs one layer of the operator's ghosts. Both halos are sorted alike, so those keep their order. */
+static Status create_halo(const Matrix *a, int32_t *ghost_columns, Matrix *low, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(a->backend);
+    int64_t *wanted = HOST_ARRAY(&scratch, int64_t, a->halo.ghosts);
+    int32_t *place = HOST_ARRAY(&scratch, int32_t, a->halo.ghosts), count = 0;
+    TRY(team_check(a->team, a->backend, err));
+    for (int32_t ghost = 0; ghost < a->halo.ghosts; ghost++) {
+        wanted[count] = a->halo.global[ghost];
+        ghost_columns[ghost] = ghost_columns[ghost] ? count++ : -1;
+    }
+    sort_distinct(wanted, count);
+    TRY(halo_create(&low->arena, a->rows, count, wanted, place, &low->halo, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+static void split_rows(const Neighbours *all, Matrix *low)
+{
+    Arena *arena = &low->arena;
+    Assembly *local = &low->local;
+    const int32_t rows = low->rows->rows;
+    local->blocks = all->start[rows];
+    local->interior_blocks = local->blocks - all->ghost_entries;
+    int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)rows + 1), *column = HOST_ARRAY(arena, int32_t, local->blocks);
+    int32_t *boundary_start = HOST_ARRAY(arena, int32_t, (int64_t)all->boundary_rows + 1);
+    int32_t *row_of = HOST_ARRAY(arena, int32_t, all->boundary_rows);
+    double *values = DEVICE_ARRAY(arena, double, local->blocks);
+    if (arena->failed)
+        return;
+    int32_t *boundary_column = column + local->interior_blocks;
+    for (int32_t row = 0, inner = 0, outer = 0, listed = 0; row < rows; start[++row] = inner) {
+        int64_t k = all->start[row];
+        while (k < all->start[row + 1] && all->column[k] < rows)
+            column[inner++] = all->column[k++];
+        if (k == all->start[row + 1])
+            continue;
+        while (k < all->start[row + 1])
+            boundary_column[outer++] = all->ghost_columns[all->column[k++] - rows];
+        row_of[listed] = row;
+        boundary_start[++listed] = outer;
+    }
+    local->interior = (LocalMatrix){.host = {rows, 1, start, column}, .values = values};
+    local->boundary = (LocalMatrix){.host = {all->boundary_rows, 1, boundary_start, boundary_column},
+                                    .row_of = arena_share(arena, row_of, all->boundary_rows, sizeof *row_of),
+                                    .values = values + local->interior_blocks};
+    local->boundary_rows = row_of;
+    share_pattern(arena, &local->interior);
+    share_pattern(arena, &local->boundary);
 }
 
 static Status create_pattern(const Matrix *a, Matrix **sparse, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    Listing list = {.op = operator_of(a)};
-    list_entries(&list);
-    list.row = HOST_ARRAY(&scratch, int64_t, list.count);
-    list.column = HOST_ARRAY(&scratch, int64_t, list.count);
+    Neighbours neighbours = {0};
+    LowOrder *low = matrix_object(a->backend, a->rows, sizeof *low);
+    Matrix *made = low ? &low->matrix : NULL;
+    if (low)
+        neighbours.ghost_columns = HOST_ARRAY(&made->arena, int32_t, a->halo.ghosts);
     TRY(team_check(a->team, a->backend, err));
-    list_entries(&list);
-    const MatrixEntries entries = {.count = list.count, .row = list.row, .column = list.column};
-    TRY(matrix_create(a->backend, a->rows, &(MatrixShape){.block_size = 1, .entry_size = 1}, &entries, sparse, err));
+    TRY(list_neighbours(a, &scratch, &neighbours, err));
+    TRY(create_halo(a, neighbours.ghost_columns, made, err));
+    split_rows(&neighbours, made);
+    low->ghost_columns = arena_share(&made->arena, neighbours.ghost_columns, a->halo.ghosts, sizeof(int32_t));
+    TRY(team_check(a->team, a->backend, err));
+    *sparse = made;
+    made = NULL;
 done:
+    matrix_destroy(&made);
     arena_free(&scratch);
     return rc;
 }
 
-static const double *fetch_weights(const ElementOperator *op, Arena *arena)
+static void fill_values(const ElementOperator *op, const LowOrder *low)
 {
     Backend *backend = op->matrix.backend;
-    const int64_t count = (int64_t)op->mesh.elements * element_nodes(&op->basis);
-    double *weights = HOST_ARRAY(arena, double, count);
-    if (weights)
-        backend->ops->copy(backend, weights, op->of_elements, (size_t)count * sizeof *weights);
-    return weights;
+    TieBatch batch = {.sums = op->mesh.device.sums,
+                      .nodes = op->mesh.device.nodes,
+                      .side = op->basis.nodes,
+                      .direction = TIE_TO_ITSELF,
+                      .weights = op->factors.mass ? op->of_elements : NULL,
+                      .interior = low->matrix.local.interior,
+                      .boundary = low->matrix.local.boundary,
+                      .ghost_columns = low->ghost_columns};
+    if (op->factors.mass)
+        weights_of_mass(op);
+    backend->ops->tensor->tie(backend, &batch);
+    batch.weights = op->of_elements;
+    for (batch.direction = 0; op->factors.diffusion && batch.direction < op->basis.dimension; batch.direction++) {
+        weights_of_edges(op, batch.direction);
+        backend->ops->tensor->tie(backend, &batch);
+    }
 }
 
 Status low_order_matrix(const Matrix *a, Matrix **sparse, Error *err)
 {
-    Status rc = STATUS_OK;
-    const ElementOperator *op = operator_of(a);
-    Arena scratch = arena_on(a->backend);
-    if (!*sparse)
-        TRY(create_pattern(a, sparse, err));
-    if ((*sparse)->version == a->version)
-        goto done;
-    Listing list = {.op = op, .values = HOST_ARRAY(&scratch, double, (*sparse)->entry_route.sent)};
-    if (op->factors.mass) {
-        weights_of_mass(op);
-        list.mass = fetch_weights(op, &scratch);
-    }
-    for (int direction = 0; op->factors.diffusion && direction < op->basis.dimension; direction++) {
-        weights_of_edges(op, direction);
-        list.edges[direction] = fetch_weights(op, &scratch);
-    }
-    TRY(team_check(a->team, a->backend, err));
-    list_entries(&list);
-    TRY(matrix_set_values(*sparse, (MatrixValues){list.values, VALUES_FP64}, err));
-    matrix_trim(*sparse);
+    const Status rc = *sparse ? STATUS_OK : create_pattern(a, sparse, err);
+    if (rc != STATUS_OK || (*sparse)->version == a->version)
+        return rc;
+    fill_values(operator_of(a), (const LowOrder *)*sparse);
     (*sparse)->version = a->version;
-done:
-    arena_free(&scratch);
-    return rc;
+    return team_check(a->team, a->backend, err);
 }

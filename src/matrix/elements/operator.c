@@ -156,7 +156,7 @@ static Status check_orientation(const ElementOperator *op, Error *err)
         rc = fail(err, STATUS_BAD_INPUT,
                   "element %" PRId64 " is inverted or flat: its Jacobian's determinant is not positive at every "
                   "quadrature point. Its nodes must run in tensor order, with right-handed directions",
-                  op->mesh.numbers[op->mesh.arrival[bad / element_points(&op->basis)]] + a->index_base);
+                  op->mesh.numbers[op->mesh.arrival[bad / element_points(&op->basis)]] + a->rows->index_base);
     TRY(team_agree(a->team, rc, err));
 done:
     arena_free(&scratch);
@@ -171,16 +171,10 @@ Status operator_create(const Destination *to, const MeshShape *shape, const Mesh
     MeshShare checked = *share;
     TRY(mesh_check_share(&scratch, to->team, shape, &checked, err));
     TRY(distribute_nodes(to, shape, &checked, rows, err));
-    ElementOperator *op = arena_object(to->backend, sizeof *op);
+    ElementOperator *op = matrix_object(to->backend, *rows, sizeof *op);
     if (op) {
         *a = &op->matrix;
-        op->matrix = (Matrix){.arena = op->matrix.arena,
-                              .matrix_free = &element_ops,
-                              .backend = to->backend,
-                              .team = to->team,
-                              .rows = *rows,
-                              .index_base = shape->index_base,
-                              .staging = arena_on(to->backend)};
+        op->matrix.matrix_free = &element_ops;
         keep_basis(op, &shape->basis);
     }
     TRY(team_check(to->team, to->backend, err));
@@ -229,7 +223,8 @@ static Status stage(const ElementOperator *op, int term, const double *given, Ar
     if (bad >= 0)
         rc = fail(err, STATUS_BAD_INPUT,
                   "the %s coefficient is not finite (NaN or infinity) at point %" PRId64 " of element %" PRId64,
-                  term_names[term], bad % points + a->index_base, mesh->numbers[bad / points] + a->index_base);
+                  term_names[term], bad % points + a->rows->index_base,
+                  mesh->numbers[bad / points] + a->rows->index_base);
     TRY(team_agree(a->team, rc, err));
     if (mesh->inner_elements == mesh->elements)
         goto done;
