@@ -65,25 +65,35 @@ __global__ void __launch_bounds__(THREADS)
         UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++)
             add_weighted_square(&sum, values[u], factors[u]);
     }
-    partial[lane * lines.count + line] = sum;
+    partial[line * lines.lanes + lane] = sum;
 }
 
-__global__ void __launch_bounds__(THREADS) take_roots(Lines lines, const Squares *partial, double *norms)
+__device__ Squares operator+(Squares a, Squares b)
 {
-    const int64_t line = (int64_t)blockIdx.x * THREADS + threadIdx.x;
-    if (line >= lines.count)
-        return;
+    return {a.small + b.small, a.medium + b.medium, a.large + b.large};
+}
+
+/* A thread block adds up the lanes of a line.
+ * Sync: a barrier before each step of a tree in shared memory. */
+__global__ void __launch_bounds__(THREADS) take_roots(int64_t lanes, const Squares *partial, double *norms)
+{
+    __shared__ Squares sums[THREADS];
     Squares sum = {};
-    for (int64_t lane = 0; lane < lines.lanes; lane++) {
-        const Squares part = partial[lane * lines.count + line];
-        sum = {sum.small + part.small, sum.medium + part.medium, sum.large + part.large};
+    for (int64_t lane = threadIdx.x; lane < lanes; lane += THREADS)
+        sum = sum + partial[blockIdx.x * lanes + lane];
+    sums[threadIdx.x] = sum;
+    for (unsigned half = THREADS / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half)
+            sums[threadIdx.x] = sums[threadIdx.x] + sums[threadIdx.x + half];
     }
-    norms[line] = root_of_squares(sum);
+    if (threadIdx.x == 0)
+        norms[blockIdx.x] = root_of_squares(sums[0]);
 }
 
 Lines lines_of(Dense a, bool of_rows)
 {
-    constexpr int64_t ENOUGH_THREADS = 1 << 18, MOST_LANES = 2048, LEAST_SHARE = 8;
+    constexpr int64_t ENOUGH_THREADS = 1 << 18, MOST_LANES = 1 << 15, LEAST_SHARE = 8;
     const int64_t count = of_rows ? a.rows : a.columns, length = of_rows ? a.columns : a.rows;
     const int64_t wanted = std::max(divide_up(ENOUGH_THREADS, count), of_rows ? 1 : (int64_t)SIDE);
     return {of_rows, count, length, std::min({wanted, MOST_LANES, length / LEAST_SHARE + 1})};
@@ -117,7 +127,7 @@ void gpu_norms(Backend *backend, Scratch *scratch, Dense a, Region region, bool 
     gpu->ops->copy(gpu, factors, weights, weight_count * sizeof(double));
     launch(gpu, kernels[a.type], divide_up(threads, THREADS), THREADS, a, region, lines, weights ? factors : nullptr,
            partial);
-    launch(gpu, take_roots, divide_up(lines.count, THREADS), THREADS, lines, partial, roots);
+    launch(gpu, take_roots, lines.count, THREADS, lines.lanes, partial, roots);
     gpu->ops->copy(gpu, norms, roots, lines.count * sizeof(double));
     gpu->ops->wait(gpu);
 }

@@ -33,7 +33,9 @@ typedef struct {
     double largest;     /* no real or imaginary part is larger */
     Lu *lu;
     Qr *qr;
-    bool has_lu, has_qr;    /* of these values; stale factors keep their memory for the next */
+    bool has_lu, has_qr; /* of these values; stale factors keep their memory for the next */
+    /* The libraries' workspace and the residual's, kept between solves: a GPU takes milliseconds to allocate them. */
+    Scratch scratch, residual;
     int64_t source_version; /* of the system that it is a copy of, if any */
 } DenseMatrix;
 
@@ -72,7 +74,7 @@ typedef struct {
 
 /* With the factors of that method. QR, in the plain form only, gives the x of least residual or, where the matrix is
  * wide, of least norm. x is on the host, at the matrix's home. */
-Status dense_solve(DenseWork *w, const DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b,
+Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b,
                    const DenseOperand *x, DenseNorms *norms);
 
 /* result = alpha a b + beta c, where `result` and `c` are one resident matrix or both on the host. */

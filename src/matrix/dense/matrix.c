@@ -53,6 +53,8 @@ void dense_destroy(DenseMatrix *a)
     if (a->sparse)
         arena_free(&a->sparse->arena);
     qr_destroy(a->qr);
+    scratch_free(&a->scratch);
+    scratch_free(&a->residual);
     arena_free(&a->arena);
     free(a);
 }

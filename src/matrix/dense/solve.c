@@ -5,6 +5,8 @@
 #include <float.h>
 #include <math.h>
 
+enum { MOST_KEPT_COLUMNS = 16 };
+
 Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
 {
     Status rc = backend_status(w->backend, w->err);
@@ -57,9 +59,19 @@ done:
     return rc;
 }
 
+/* Lends the matrix's workspace to the work, or takes it back. */
+static void swap_scratch(DenseWork *w, DenseMatrix *a)
+{
+    const Scratch kept = a->scratch;
+    a->scratch = w->scratch;
+    w->scratch = kept;
+}
+
 Status dense_factor(DenseWork *w, DenseMatrix *a, DirectMethod method, double tolerance)
 {
+    swap_scratch(w, a);
     const Status rc = method == DIRECT_LU ? lu_factor(w, a, tolerance) : qr_factor(w, a, tolerance);
+    swap_scratch(w, a);
     *(method == DIRECT_LU ? &a->has_lu : &a->has_qr) = rc == STATUS_OK;
     return rc;
 }
@@ -82,15 +94,18 @@ static Status check_stability(DenseWork *w, const DenseMatrix *a, Spread x, cons
     return rc;
 }
 
-Status dense_solve(DenseWork *w, const DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b_given,
+Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b_given,
                    const DenseOperand *x_given, DenseNorms *norms)
 {
     const NumberType type = a->shape.type;
     const Spread x = spread_new(&w->arena, type, x_given->mine, x_given->columns);
-    const Spread residual = spread_new(&w->arena, type, product_rows(w, a, form), b_given->columns);
+    const Rows rows = product_rows(w, a, form);
+    void *room = scratch_reserve(&a->residual, w->backend, (size_t)rows.count * b_given->columns * number_bytes(type));
+    const Spread residual = {rows.first, dense_view(room, type, rows.count, b_given->columns)};
     Spread b;
     double largest;
     Status rc;
+    swap_scratch(w, a);
     TRY(dense_operand(w, b_given, type, "the right-hand side", &b, &largest));
     TRY(spread_norms(w, b, &norms->b));
     TRY(spread_copy(w, method == DIRECT_LU ? x : residual, b));
@@ -110,5 +125,8 @@ Status dense_solve(DenseWork *w, const DenseMatrix *a, DirectMethod method, Form
         TRY(check_stability(w, a, x, norms));
     TRY(spread_export(w, x, x_given->values, x_given->row_major));
 done:
+    swap_scratch(w, a);
+    if (b_given->columns > MOST_KEPT_COLUMNS)
+        scratch_free(&a->residual);
     return rc;
 }
