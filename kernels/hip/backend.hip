@@ -129,14 +129,21 @@ static double time_body(Backend *backend, void (*body)(void *), void *context)
 
 void findings_clear(Gpu *gpu) { GPU_OK(gpu, hipMemsetAsync(gpu->findings, 0, sizeof(Findings), gpu->stream)); }
 
-SetupOutcome findings_fetch(Gpu *gpu)
+Survey survey_fetch(Gpu *gpu)
 {
     copy(gpu, gpu->fetched_findings, gpu->findings, sizeof(Findings));
     wait(gpu);
-    const Findings findings = gpu->failure == BACKEND_OK ? *gpu->fetched_findings : Findings{};
-    SetupOutcome outcome = {(int64_t)~findings.first_complement, findings.exceeds_fp32 != 0, 0};
-    memcpy(&outcome.last_change, &findings.largest_bits, sizeof(double));
-    return outcome;
+    if (gpu->failure != BACKEND_OK)
+        *gpu->fetched_findings = {};
+    Survey survey = {(int64_t)~gpu->fetched_findings->first_complement, 0};
+    memcpy(&survey.largest, &gpu->fetched_findings->largest_bits, sizeof(double));
+    return survey;
+}
+
+SetupOutcome findings_fetch(Gpu *gpu)
+{
+    const auto [first, largest] = survey_fetch(gpu);
+    return {first, gpu->fetched_findings->exceeds_fp32 != 0, largest};
 }
 
 static void close_backend(Backend *backend)

@@ -49,7 +49,8 @@ void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
 #define GPU_SPARSE(gpu, call) ((gpu)->failure == BACKEND_OK ? sparse_ok(gpu, call, #call) : (void)0)
 
 void findings_clear(Gpu *gpu);
-/* Waits for the device. */
+/* The findings of a survey, or of a set-up. Both wait for the device. */
+Survey survey_fetch(Gpu *gpu);
 SetupOutcome findings_fetch(Gpu *gpu);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }

@@ -254,8 +254,7 @@ Survey gpu_survey(Backend *backend, const void *numbers, bool fp32, int64_t coun
     Gpu *gpu = gpu_of(backend);
     findings_clear(gpu);
     launch(gpu, survey, 2 * blocks_for(gpu, count), THREADS, numbers, fp32, count, gpu->findings);
-    const SetupOutcome found = findings_fetch(gpu);
-    return {found.singular, found.last_change};
+    return survey_fetch(gpu);
 }
 
 static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const void *from, bool fp32, double *to)

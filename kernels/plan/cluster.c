@@ -114,27 +114,27 @@ static int32_t match(const Graph *graph, bool by_step, const Extent *extent, int
     return pairs;
 }
 
-bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size, Groups *groups)
+static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32_t largest_size, Groups *groups)
 {
     /* A star would otherwise take a round for each of its points. */
-    enum { MOST_ROUNDS = 32, FEWEST_JOINED_PER_THOUSAND = 10 };
+    enum { FEWEST_JOINED_PER_THOUSAND = 10 };
+    const int32_t rows = graph.vertices;
+    const bool by_step = !graph.weight;
     Arena lasting = arena_on(backend), rounds[2] = {arena_on(backend), arena_on(backend)};
     const int32_t first_count = groups->count;
     int32_t *final_of = HOST_ARRAY(&lasting, int32_t, first_count),
             *pair_of = HOST_ARRAY(&lasting, int32_t, first_count);
     Extent *pair_extent = HOST_ARRAY(&lasting, Extent, first_count);
-    Graph graph = {a->rows, a->row_start, a->column, strength};
     bool ok = !lasting.failed;
     for (int32_t g = 0; ok && g < first_count; g++)
         final_of[g] = g;
-    const int most_rounds = strength ? MOST_ROUNDS : ilogb(largest_size);
     for (int round = 0; ok && round < most_rounds; round++) {
         arena_free(&rounds[round % 2]);
         const Graph fine = graph;
         ok = contract(&rounds[round % 2], &fine, round ? pair_of : groups->of_row, groups->count, &graph);
         if (!ok)
             break;
-        groups->count = match(&graph, !strength, groups->extent, largest_size, pair_of, pair_extent);
+        groups->count = match(&graph, by_step, groups->extent, largest_size, pair_of, pair_extent);
         for (int32_t g = 0; g < groups->count; g++)
             groups->extent[g] = pair_extent[g];
         for (int32_t g = 0; g < first_count; g++)
@@ -142,10 +142,24 @@ bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t 
         if (1000 * (int64_t)(graph.vertices - groups->count) <= FEWEST_JOINED_PER_THOUSAND * (int64_t)graph.vertices)
             break;
     }
-    for (int32_t row = 0; ok && row < a->rows; row++)
+    for (int32_t row = 0; ok && row < rows; row++)
         groups->of_row[row] = final_of[groups->of_row[row]];
     arena_free(&rounds[0]);
     arena_free(&rounds[1]);
     arena_free(&lasting);
     return ok;
+}
+
+bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size,
+                         Groups *groups)
+{
+    enum { MOST_ROUNDS = 32 };
+    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, strength}, MOST_ROUNDS, largest_size,
+                          groups);
+}
+
+bool cluster_by_step(Backend *backend, const Pattern *a, int32_t most_joined, Groups *groups)
+{
+    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, NULL}, ilogb(most_joined), INT32_MAX,
+                          groups);
 }

@@ -19,9 +19,14 @@ typedef struct {
  * room for a number for each row. */
 int32_t commonest_step(const Pattern *a, int32_t *seen);
 
-/* Joins `groups` in place, up to `largest_size`. With a `strength` for each entry of `a`, each group joins its most
- * strongly connected neighbour. With NULL, all join along the commonest step, which on a regular grid gives boxes that
- * line up. False if out of memory. */
-bool cluster(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size, Groups *groups);
+/* Both join `groups` in place, and are false if out of memory. */
+
+/* Each group joins its most strongly connected neighbour, up to `largest_size`. There is a `strength` for each entry.
+ */
+bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size,
+                         Groups *groups);
+
+/* All join along the commonest step, until `most_joined` have become one. On a regular grid the boxes line up. */
+bool cluster_by_step(Backend *backend, const Pattern *a, int32_t most_joined, Groups *groups);
 
 #endif

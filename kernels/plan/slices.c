@@ -1,6 +1,7 @@
 #include "kernels/plan/slices.h"
 
 #include "kernels/arithmetic.h"
+#include "kernels/plan/sorting.h"
 
 enum { WIDEST = (1 << 22) - 1, ALIGNMENT = 16 };
 
@@ -80,22 +81,17 @@ static bool sort_by_level(Arena *arena, const Cutter *c)
 {
     Slices *out = c->out;
     const int32_t levels = c->tiling->levels;
-    int32_t *start = out->level_start = HOST_ARRAY(arena, int32_t, (int64_t)levels + 2);
+    int32_t *step = HOST_ARRAY(arena, int32_t, out->count);
+    out->level_start = HOST_ARRAY(arena, int32_t, (int64_t)levels + 2);
     out->by_level = HOST_ARRAY(arena, int32_t, out->count);
     if (arena->failed)
         return false;
-    for (int placing = 0; placing < 2; placing++) {
-        for (int32_t s = 0; s < out->count; s++) {
-            const int32_t level = c->tiling->level[c->order[out->slices[s].first_row]];
-            const int32_t step = c->upper ? levels - 1 - level : level;
-            if (placing)
-                out->by_level[start[step + 1]++] = s;
-            else
-                start[step + 2]++;
-        }
-        for (int32_t step = 0; !placing && step < levels; step++)
-            start[step + 2] += start[step + 1];
+    for (int32_t s = 0; s < out->count; s++) {
+        const int32_t level = c->tiling->level[c->order[out->slices[s].first_row]];
+        step[s] = c->upper ? levels - 1 - level : level;
     }
+    sort_by_key(out->count, NULL, step, levels, out->level_start, out->by_level);
+    arena_drop(arena, step);
     return true;
 }
 

@@ -9,6 +9,7 @@
 
 #include "kernels/arithmetic.h"
 #include "kernels/plan/cluster.h"
+#include "kernels/plan/sorting.h"
 
 /* A step from one worker to another, in steps within one. */
 static const float CROSSING = 4;
@@ -27,21 +28,6 @@ static void find_levels(const Pattern *a, Tiling *tiling)
                 level[a->column[k]] = level[row] + 1;
         if (tiling->levels <= level[row])
             tiling->levels = level[row] + 1;
-    }
-}
-
-/* A stable counting sort of `items` (0, 1, ... if NULL) by key[item]. `start` needs keys + 2 zeros, and ends up with
- * each key's first place. */
-static void sort_by_key(int32_t count, const int32_t *items, const int32_t *key, int32_t keys, int32_t *start,
-                        int32_t *sorted)
-{
-    for (int32_t i = 0; i < count; i++)
-        start[key[i] + 2]++;
-    for (int32_t k = 0; k < keys; k++)
-        start[k + 2] += start[k + 1];
-    for (int32_t i = 0; i < count; i++) {
-        const int32_t item = items ? items[i] : i;
-        sorted[start[key[item] + 1]++] = item;
     }
 }
 
@@ -198,7 +184,7 @@ static const Groups *choose_workers(Arena *scratch, const Pattern *a, const Tili
         return NULL;
     find_chains(a, tiling, commonest_step(a, seen), continued, pencils);
     find_ranges(a->rows, tiling->level, width, rows_in_level, ranges);
-    if (!cluster(scratch->backend, a, NULL, width, pencils) ||
+    if (!cluster_by_step(scratch->backend, a, width, pencils) ||
         !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, pencils) ||
         !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, ranges))
         return NULL;

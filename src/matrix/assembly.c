@@ -1,5 +1,7 @@
 #include "src/matrix/assembly.h"
 
+#include "kernels/plan/sorting.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -33,13 +35,7 @@ void sort_columns(int32_t *column, int64_t count)
 
 static void list_rows(const LocalEntries *entries, Rows *rows)
 {
-    for (int32_t e = 0; e < entries->count; e++)
-        rows->entry_start[entries->row[e] + 2]++;
-    for (int32_t row = 0; row < entries->rows; row++)
-        rows->entry_start[row + 2] += rows->entry_start[row + 1];
-    for (int32_t e = 0; e < entries->count; e++)
-        rows->entry[rows->entry_start[entries->row[e] + 1]++] = e;
-
+    sort_by_key(entries->count, NULL, entries->row, entries->rows, rows->entry_start, rows->entry);
     int64_t count = 0;
     for (int32_t row = 0; row < entries->rows; rows->start[++row] = count) {
         for (int32_t k = rows->entry_start[row]; k <= rows->entry_start[row + 1]; k++) {

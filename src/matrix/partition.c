@@ -1,6 +1,7 @@
 /* A vertex is a run of block rows that must stay together. It belongs to the rank on which it begins. */
 #include "src/matrix/partition.h"
 
+#include "kernels/plan/sorting.h"
 #include "src/matrix/coupling.h"
 
 #include <math.h>
@@ -106,7 +107,7 @@ static int compare_neighbours(const void *a, const void *b)
 }
 
 /* Merges repeated edges. Taking the larger strength gives both directions the very same weight, as Scotch demands. */
-static void merge_edges(Edge *edges, const int64_t *start, double heaviest, ScotchGraph *out)
+static void merge_edges(Edge *edges, const int32_t *start, double heaviest, ScotchGraph *out)
 {
     for (SCOTCH_Num v = 0; v < out->vertices; out->start[++v] = out->edges) {
         qsort(edges + start[v], (size_t)(start[v + 1] - start[v]), sizeof *edges, compare_neighbours);
@@ -133,7 +134,8 @@ static Status build_scotch_graph(Graph *graph, int64_t all_blocks, ScotchGraph *
     int64_t count;
     TRY(collect_edges(graph, &own, &count, err));
     const int64_t first = graph->offsets[team->rank], vertices = graph->offsets[team->rank + 1] - first;
-    int64_t *start = HOST_ARRAY(arena, int64_t, vertices + 2);
+    int32_t *start = HOST_ARRAY(arena, int32_t, vertices + 2);
+    int32_t *vertex = HOST_ARRAY(arena, int32_t, count), *order = HOST_ARRAY(arena, int32_t, count);
     Edge *sorted = HOST_ARRAY(arena, Edge, count);
     *out = (ScotchGraph){.vertices = (SCOTCH_Num)vertices,
                          .start = HOST_ARRAY(arena, SCOTCH_Num, vertices + 1),
@@ -142,11 +144,12 @@ static Status build_scotch_graph(Graph *graph, int64_t all_blocks, ScotchGraph *
                          .weight = HOST_ARRAY(arena, SCOTCH_Num, count)};
     TRY(team_check(team, arena->backend, err));
     for (int64_t e = 0; e < count; e++)
-        start[own[e].from - first + 2]++;
-    for (int64_t v = 0; v < vertices; v++)
-        start[v + 2] += start[v + 1];
+        vertex[e] = (int32_t)(own[e].from - first);
+    sort_by_key((int32_t)count, NULL, vertex, (int32_t)vertices, start, order);
+    arena_drop(arena, vertex);
     for (int64_t e = 0; e < count; e++)
-        sorted[start[own[e].from - first + 1]++] = own[e];
+        sorted[e] = own[order[e]];
+    arena_drop(arena, order);
     arena_drop(arena, own);
     merge_edges(sorted, start, fmin(HEAVIEST_EDGE, (double)LARGEST_SUM / (double)all_blocks), out);
     arena_drop(arena, sorted);

@@ -40,7 +40,7 @@ Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_r
         domains.of_row[row] = fits_one ? 0 : row;
         domains.extent[row].size = 1;
     }
-    if (fits_one || cluster(a->backend, whole, strength, block_rows, &domains))
+    if (fits_one || cluster_by_strength(a->backend, whole, strength, block_rows, &domains))
         keep_inner_blocks(whole, domains.of_row, arena, &scratch, out);
     TRY(team_check(a->team, a->backend, err));
 done:

@@ -1,5 +1,6 @@
 /* A sparse matrix of any shape, as CSR on the ranks that have its rows. */
 #include "kernels/dense_arithmetic.h"
+#include "kernels/plan/sorting.h"
 #include "src/matrix/dense/parts.h"
 #include "src/matrix/distribution.h"
 
@@ -76,20 +77,20 @@ static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *position
     SparsePart *sparse = a->sparse;
     const int32_t rows = a->values.local.rows, count = (int32_t)sparse->placing->route.received;
     int32_t *place = sparse->placing->place = HOST_ARRAY(&sparse->arena, int32_t, count);
-    int32_t *start = HOST_ARRAY(&w->arena, int32_t, rows + 1L), *end = HOST_ARRAY(&w->arena, int32_t, rows + 1L);
+    int32_t *start = HOST_ARRAY(&w->arena, int32_t, rows + 1L), *first = HOST_ARRAY(&w->arena, int32_t, rows + 2L);
+    int32_t *row_of = HOST_ARRAY(&w->arena, int32_t, count), *order = HOST_ARRAY(&w->arena, int32_t, count);
     int32_t *column = HOST_ARRAY(&w->arena, int32_t, count), distinct = 0;
     Slot *slots = HOST_ARRAY(&w->arena, Slot, count);
     if (!place || !slots)
         return;
     for (int32_t k = 0; k < count; k++)
-        end[positions[k].row + 1]++;
-    for (int32_t row = 0; row < rows; row++)
-        end[row + 1] += end[row];
+        row_of[k] = positions[k].row;
+    sort_by_key(count, NULL, row_of, rows, first, order);
     for (int32_t k = 0; k < count; k++)
-        slots[end[positions[k].row]++] = (Slot){positions[k].column, k};
+        slots[k] = (Slot){positions[order[k]].column, order[k]};
     for (int32_t row = 0, k = 0; row < rows; start[++row] = distinct) {
-        qsort(slots + k, (size_t)(end[row] - k), sizeof *slots, by_column);
-        for (; k < end[row]; k++) {
+        qsort(slots + k, (size_t)(first[row + 1] - k), sizeof *slots, by_column);
+        for (; k < first[row + 1]; k++) {
             if (distinct == start[row] || column[distinct - 1] != slots[k].column)
                 column[distinct++] = slots[k].column;
             place[slots[k].source] = distinct - 1;
