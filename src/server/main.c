@@ -1,32 +1,19 @@
 #include "config.h"
 
 #include "kernels/dense.h"
-#include "src/server/front.h"
+#include "src/server/daemon.h"
 #include "src/server/inbound.h"
-#include "src/server/listener.h"
 #include "src/server/log.h"
 #include "src/server/metrics.h"
-#include "src/server/rank.h"
 
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, STREAMS_TO_FILL_A_HOST = 4 };
-
-typedef struct {
-    Rank rank;
-    Admission admission;
-    Ports *ports;
-    PortAddress *port_addresses;
-    Queue queue;
-    Pulse *pulse;
-    Front *front;
-} Daemon;
+enum { EXIT_USAGE = 2 };
 
 static void prepare_process(const Flags *flags)
 {
@@ -63,85 +50,17 @@ static void log_ranks(const Rank *rank)
                  "give mpirun --bind-to none");
 }
 
-static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions *shared, PortAddress *mine, Error *err)
+static Status start(Daemon *daemon, const Flags *flags, Front **front, Error *err)
 {
     Status rc;
-    Rank *rank = &daemon->rank;
-    const char *host = platform_device(rank->platform, rank->world.rank)->host;
-    const PortOptions ports = {.count = shared->ports_per_rank,
-                               .widest = *listener_widest(&flags->listen),
-                               .has_ipc = listener_has_ipc(&flags->listen),
-                               .other_host = strcmp(host, platform_device(rank->platform, 0)->host) != 0 ? host : NULL,
-                               .instance = shared->instance,
-                               .admission = &daemon->admission};
-    if (!(rank->inbox = array_new(1, order_largest_size(rank->world.size), err)))
-        return STATUS_NO_MEMORY;
-    TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
-    TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
-    TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
-    TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
-    TRY(buffers_start(rank->platform, shared->instance, shared->buffer_key, rank->world.rank, &rank->buffers, err));
-    TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
-    TRY(queue_init(&daemon->queue, err));
-done:
-    return rc;
-}
-
-static Status start(Daemon *daemon, const Flags *flags, Error *err)
-{
-    Status rc;
-    Rank *rank = &daemon->rank;
-    const Team *world = &rank->world;
-    TRY(platform_create(MPI_COMM_WORLD, &flags->platform, &rank->platform, err));
-    store_init(&rank->store, rank->platform, world->rank);
-    inbound_set_limits(&flags->limits);
-    TRY(ledger_create(world, rank->platform, &flags->limits, &rank->ledger, err));
-    TRY(pulse_start(world, &daemon->pulse, err));
-
-    uint64_t secrets[] = {wire_secret(), wire_secret()};
-    MPI_Bcast(secrets, 2, MPI_UINT64_T, 0, world->comm);
-    const int enough_streams = (STREAMS_TO_FILL_A_HOST + world->size - 1) / world->size;
-    FrontOptions front = {.flags = flags,
-                          .platform = rank->platform,
-                          .store = &rank->store,
-                          .admission = &daemon->admission,
-                          .queue = &daemon->queue,
-                          .ledger = rank->ledger,
-                          .pulse = daemon->pulse,
-                          .ranks = world->size,
-                          .instance = secrets[0],
-                          .buffer_key = secrets[1],
-                          .ports_per_rank = flags->streams == STREAMS_AUTO ? enough_streams : flags->streams};
-    PortAddress mine[MOST_STREAMS] = {0};
-    TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
-    const int bytes = front.ports_per_rank * (int)sizeof *mine;
-    MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
-    front.ports = daemon->port_addresses;
-    if (world->rank == 0) {
-        log_ranks(rank);
-        rc = front_start(&front, &daemon->front, err);
+    TRY(daemon_open(daemon, flags, err));
+    if (daemon->rank.world.rank == 0) {
+        log_ranks(&daemon->rank);
+        rc = front_start(&daemon->shared, front, err);
     }
-    rc = team_agree(world, rc, err);
+    rc = team_agree(&daemon->rank.world, rc, err);
 done:
     return rc;
-}
-
-static void stop(Daemon *daemon)
-{
-    Rank *rank = &daemon->rank;
-    front_join(&daemon->front);
-    ports_stop(&daemon->ports);
-    admission_destroy(&daemon->admission);
-    store_destroy(&rank->store);
-    buffers_stop(&rank->buffers);
-    queue_destroy(&daemon->queue);
-    pulse_stop(&daemon->pulse);
-    ledger_destroy(&rank->ledger);
-    platform_destroy(&rank->platform);
-    free(daemon->port_addresses);
-    free(rank->inbox);
-    free(rank->chunk);
-    free(rank->changes);
 }
 
 /* The library reads this line to tell why a private daemon did not start. */
@@ -157,28 +76,26 @@ static int report_failure(const Error *err)
 static int serve(const Flags *flags)
 {
     int threading, exit_status = EXIT_SUCCESS;
-    MPI_Comm comm;
+    Daemon daemon;
+    Front *front = NULL;
     Error err;
     prepare_process(flags);
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    Daemon daemon = {.rank.world = team_of(comm), .queue.finished_signal = -1};
+    daemon_init(&daemon);
     Rank *rank = &daemon.rank;
-    doorbell_create(&rank->world, &rank->doorbell);
     if (rank->world.rank == 0 && *flags->metrics.host)
         metrics_start();
     log_start(flags->log_format);
-    if (start(&daemon, flags, &err) != STATUS_OK)
+    if (start(&daemon, flags, &front, &err) != STATUS_OK)
         exit_status = rank->world.rank == 0 ? report_failure(&err) : EXIT_SUCCESS;
     else if (rank->world.rank == 0)
         rank_lead(rank, &daemon.queue);
     else
         rank_follow(rank);
-    stop(&daemon);
+    front_join(&front);
+    daemon_close(&daemon);
     log_stop();
     metrics_stop();
-    doorbell_destroy(&rank->doorbell);
-    MPI_Comm_free(&comm);
     MPI_Finalize();
     return exit_status;
 }

@@ -93,6 +93,13 @@ static Status lead(Rank *rank, Task *task)
     return carry_out(rank, task);
 }
 
+void rank_lead_task(Rank *rank, Queue *queue, Task *task)
+{
+    task->outcome.status = lead(rank, task);
+    task->device_bytes = platform_bytes_in_use(rank->platform);
+    queue_finish(queue, task);
+}
+
 void rank_lead(Rank *rank, Queue *queue)
 {
     for (bool stopped = false; !stopped;) {
@@ -101,10 +108,8 @@ void rank_lead(Rank *rank, Queue *queue)
             do_chores(rank);
             continue;
         }
-        task->outcome.status = lead(rank, task);
-        task->device_bytes = platform_bytes_in_use(rank->platform);
         stopped = task->order->kind == ORDER_STOP;
-        queue_finish(queue, task);
+        rank_lead_task(rank, queue, task);
     }
 }
 

@@ -25,4 +25,7 @@ typedef struct {
 void rank_lead(Rank *rank, Queue *queue);
 void rank_follow(Rank *rank);
 
+/* One turn of rank_lead, for a task from queue_start_next. */
+void rank_lead_task(Rank *rank, Queue *queue, Task *task);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,15 @@ void fuzz_fail(const char *file, int line, const char *condition)
 {
     fprintf(stderr, "%s:%d: expected %s\n", file, line, condition);
     abort();
+}
+
+Bytes fuzz_take(Bytes *rest, const char *mark)
+{
+    const uint8_t *found = memmem(rest->data, rest->size, mark, strlen(mark));
+    const Bytes taken = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    const size_t passed = taken.size + (found ? strlen(mark) : 0);
+    *rest = (Bytes){rest->data + passed, rest->size - passed};
+    return taken;
 }
 
 const char *fuzz_file(const void *data, size_t size)

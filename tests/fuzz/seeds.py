@@ -4,20 +4,28 @@ Writes each fuzzer's first inputs to FOLDER/FUZZER. They come from the installed
 """
 
 import bz2
+import contextlib
 import gzip
 import io
+import itertools
 import lzma
 import re
 import sys
 import tarfile
+import tempfile
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import scenarios
 import scipy.io
 import scipy.sparse as sp
+import zmq
 from formats import petsc_bytes
-from harness import run
+from harness import ROOT, Daemon, run
 from systems import B, T
+from wire import load_schema
 
 KEY = "0123456789abcdef" * 4
 
@@ -61,13 +69,67 @@ def options(_):
 
 
 def settings(_):
-    samples = {"ADDRESS": "*:0", "N": "2", "LIST": "0,2", "SIZE": "1.5G", "TIME": "15m", "[HOST:]PORT": "9"}
+    samples = {"ADDRESS": "*:0", "N": "2", "LIST": "0,2", "BYTES": "1.5M", "TIME": "15m", "[HOST:]PORT": "9"}
     flags = re.findall(r"^  --(\S+) (\S*)", run(["krylovd", "--help"]).stdout, re.MULTILINE)
     texts = [f"{name} = {samples.get(value, value.split('|')[0] or 'true')}\n" for name, value in flags]
     texts += ["".join(texts[:6]), '# c\nlisten = "ipc://a #b" # d\nallow-user = 7\nlisten=[::1]:0']
     texts += [f"alice {KEY} admin\nbob\t{KEY[::-1]}\nalice {KEY} admin", f"# c\nsecret-key = {KEY}\n"]
     texts += [f"address = tcp://host:1\nserver-key = {KEY}\n"]
     return [text.encode() for text in texts]
+
+
+def schema_of(prefix):
+    with tempfile.TemporaryDirectory() as folder:
+        return load_schema(prefix, Path(folder))
+
+
+def record(scenario):
+    """What a scenario says to a new daemon, heard by a relay between them."""
+    heard, over = [], threading.Event()
+    with tempfile.TemporaryDirectory() as folder, zmq.Context() as context:
+        daemon = Daemon(Path(folder), None, "cpu", listen=f"ipc://{folder}/daemon", arguments=["--streams", 0])
+        near, far = context.socket(zmq.DEALER), context.socket(zmq.DEALER)
+        near.bind(f"ipc://{folder}/relay"), far.connect(daemon.address)
+
+        def relay():
+            while not over.is_set():
+                for ready in zmq.select([near, far], [], [], 0.05)[0]:
+                    frames = ready.recv_multipart()
+                    if ready is near:
+                        heard.append(frames)
+                    with contextlib.suppress(zmq.Again):
+                        (far if ready is near else near).send_multipart(frames, zmq.DONTWAIT)
+
+        thread = threading.Thread(target=relay)
+        thread.start()
+        try:
+            scenario(f"ipc://{folder}/relay")
+        finally:
+            over.set(), thread.join(), context.destroy(0), daemon.kill()
+    return heard
+
+
+def requests(prefix):
+    schema = schema_of(prefix)
+
+    def tidy(frames):
+        request = schema.Request.FromString(frames[0])
+        request.instance = 1
+        asks_again = request.HasField("ping") or request.list_jobs.again or request.open.again
+        return None if asks_again else b"|P|".join([request.SerializeToString(), *frames[1:]])
+
+    with ThreadPoolExecutor(4) as pool:  # a daemon for each, so that its matrices count from 1
+        recordings = pool.map(record, scenarios.conversations(schema))
+    return [b"|M|".join(filter(None, map(tidy, heard[1:]))) for heard in recordings]
+
+
+def state(_):
+    files = [path.read_bytes() for path in sorted((ROOT / "tests/system/fixtures").glob("state-*/*.[jm]*"))]
+    parts = []
+    for file in files:
+        payload_end = 32 + int.from_bytes(file[16:24], "little")
+        parts.append(file[payload_end:] + b"|P|" + file[32:payload_end])
+    return [*files, *(b"|M|".join(pair) for pair in itertools.combinations(parts, 2))]
 
 
 def main(prefix, folder, *fuzzers):

@@ -1,6 +1,5 @@
 """The system tests run against an installed krylovd: the one under --prefix, or else the one on PATH."""
 
-import importlib.util
 import os
 import re
 import shlex
@@ -15,7 +14,8 @@ PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
 sys.path.insert(0, str(PACKAGE))
 pytest.register_assert_rewrite("harness", "systems", "textbook")
 
-from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient, require, run  # noqa: E402
+from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
+from wire import load_schema  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -84,14 +84,8 @@ def prefix(pytestconfig):
 
 @pytest.fixture(scope="session")
 def schema(prefix, tmp_path_factory):
-    """The wire's messages as Python classes."""
     pytest.importorskip("google.protobuf")
-    folder = tmp_path_factory.mktemp("schema")
-    run([require("protoc"), f"-I{prefix}/share/krylovd", f"--python_out={folder}", "krylovd.proto"])
-    spec = importlib.util.spec_from_file_location("krylovd_pb2", folder / "krylovd_pb2.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return load_schema(prefix, tmp_path_factory.mktemp("schema"))
 
 
 @pytest.fixture(scope="session")

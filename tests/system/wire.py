@@ -1,14 +1,25 @@
 """A second client, written from docs/protocol.md alone."""
 
+import importlib.util
+
 import numpy as np
 import pytest
-from harness import PATIENCE
+from harness import PATIENCE, require, run
 from systems import B, T
 
 COO = T.tocoo()
 PATTERN = {"ROW_INDICES": COO.row.astype("<i4"), "COLUMN_INDICES": COO.col.astype("<i4"), "VALUES": COO.data}
 SHAPE = {"rows": 3, "entries": COO.nnz, "block_size": 1, "entry_size": 1, "index_bytes": 4, "value_bytes": 8}
 ONE_COLUMN = {"columns": 1, "value_bytes": 8}
+
+
+def load_schema(prefix, folder):
+    """The messages as Python classes."""
+    run([require("protoc"), f"-I{prefix}/share/krylovd", f"--python_out={folder}", "krylovd.proto"])
+    spec = importlib.util.spec_from_file_location("krylovd_pb2", folder / "krylovd_pb2.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 class Wire:

@@ -1,0 +1,95 @@
+#include "src/server/daemon.h"
+
+#include "src/server/inbound.h"
+#include "src/server/listener.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { STREAMS_TO_FILL_A_HOST = 4 };
+
+void daemon_init(Daemon *daemon)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    *daemon = (Daemon){.rank.world = team_of(comm), .queue.finished_signal = -1};
+    doorbell_create(&daemon->rank.world, &daemon->rank.doorbell);
+}
+
+static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions *shared, PortAddress *mine, Error *err)
+{
+    Status rc;
+    Rank *rank = &daemon->rank;
+    const char *host = platform_device(rank->platform, rank->world.rank)->host;
+    const PortOptions ports = {.count = shared->ports_per_rank,
+                               .widest = *listener_widest(&flags->listen),
+                               .has_ipc = listener_has_ipc(&flags->listen),
+                               .other_host = strcmp(host, platform_device(rank->platform, 0)->host) != 0 ? host : NULL,
+                               .instance = shared->instance,
+                               .admission = &daemon->admission};
+    if (!(rank->inbox = array_new(1, order_largest_size(rank->world.size), err)))
+        return STATUS_NO_MEMORY;
+    TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
+    TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
+    TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
+    TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
+    TRY(buffers_start(rank->platform, shared->instance, shared->buffer_key, rank->world.rank, &rank->buffers, err));
+    TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
+    TRY(queue_init(&daemon->queue, err));
+done:
+    return rc;
+}
+
+Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
+{
+    Status rc;
+    Rank *rank = &daemon->rank;
+    const Team *world = &rank->world;
+    TRY(platform_create(MPI_COMM_WORLD, &flags->platform, &rank->platform, err));
+    store_init(&rank->store, rank->platform, world->rank);
+    inbound_set_limits(&flags->limits);
+    TRY(ledger_create(world, rank->platform, &flags->limits, &rank->ledger, err));
+    TRY(pulse_start(world, &daemon->pulse, err));
+
+    uint64_t secrets[] = {wire_secret(), wire_secret()};
+    MPI_Bcast(secrets, 2, MPI_UINT64_T, 0, world->comm);
+    const int enough_streams = (STREAMS_TO_FILL_A_HOST + world->size - 1) / world->size;
+    FrontOptions front = {.flags = flags,
+                          .platform = rank->platform,
+                          .store = &rank->store,
+                          .admission = &daemon->admission,
+                          .queue = &daemon->queue,
+                          .ledger = rank->ledger,
+                          .pulse = daemon->pulse,
+                          .ranks = world->size,
+                          .instance = secrets[0],
+                          .buffer_key = secrets[1],
+                          .ports_per_rank = flags->streams == STREAMS_AUTO ? enough_streams : flags->streams};
+    PortAddress mine[MOST_STREAMS] = {0};
+    TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
+    const int bytes = front.ports_per_rank * (int)sizeof *mine;
+    MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
+    front.ports = daemon->port_addresses;
+    daemon->shared = front;
+done:
+    return rc;
+}
+
+void daemon_close(Daemon *daemon)
+{
+    Rank *rank = &daemon->rank;
+    ports_stop(&daemon->ports);
+    admission_destroy(&daemon->admission);
+    store_destroy(&rank->store);
+    buffers_stop(&rank->buffers);
+    queue_destroy(&daemon->queue);
+    pulse_stop(&daemon->pulse);
+    ledger_destroy(&rank->ledger);
+    platform_destroy(&rank->platform);
+    free(daemon->port_addresses);
+    free(rank->inbox);
+    free(rank->chunk);
+    free(rank->changes);
+    doorbell_destroy(&rank->doorbell);
+    MPI_Comm_free(&rank->world.comm);
+}

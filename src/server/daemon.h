@@ -1,0 +1,24 @@
+/* All that a rank sets up before the first request, but for rank 0's front end. Every call is collective. */
+#ifndef SERVER_DAEMON_H
+#define SERVER_DAEMON_H
+
+#include "src/server/front.h"
+#include "src/server/rank.h"
+
+typedef struct {
+    Rank rank;
+    Admission admission;
+    Ports *ports;
+    PortAddress *port_addresses;
+    Queue queue;
+    Pulse *pulse;
+    FrontOptions shared; /* what the front end sees of the above */
+} Daemon;
+
+void daemon_init(Daemon *daemon);
+
+/* Close it whatever the result. */
+Status daemon_open(Daemon *daemon, const Flags *flags, Error *err);
+void daemon_close(Daemon *daemon);
+
+#endif
