@@ -19,7 +19,7 @@ enum {
     WIRE_NAME_BYTES = 255,
     WIRE_MOST_MEMBERS = 1 << 16,
     WIRE_MOST_COLUMNS = 1 << 16,
-    WIRE_ROLES = KD__ROLE__DIFFUSION_COEFFICIENT + 1,
+    WIRE_ROLES = KD__ROLE__CPR_WEIGHTS + 1,
 };
 
 /* A connection to a ROUTER socket. */

@@ -15,7 +15,13 @@
 #include <stdatomic.h>
 
 /* What a call may replace in a matrix. */
-enum { CHANGES_VALUES = 1, CHANGES_WELLS = 2, CHANGES_NULL_SPACE = 4, CHANGES_TRANSPOSED_NULL_SPACE = 8 };
+enum {
+    CHANGES_VALUES = 1,
+    CHANGES_WELLS = 2,
+    CHANGES_NULL_SPACE = 4,
+    CHANGES_TRANSPOSED_NULL_SPACE = 8,
+    CHANGES_CPR_WEIGHTS = 16
+};
 
 struct kd_matrix {
     kd_client *client;
@@ -48,6 +54,7 @@ struct kd_request {
     Kd__Empty measure;
     Kd__NullSpace null_space;
     Kd__Wells wells;
+    Kd__CprWeights cpr_weights;
     DenseCall dense;
     TensorCall tensor;
     Array arrays[WIRE_ROLES];

@@ -163,7 +163,7 @@ kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 /* Frees the matrix on the daemon and clears the pointer. Accepts NULL. */
 void kd_matrix_release(kd_matrix **matrix);
 
-/* ---- Null spaces and wells; docs/models.md has the details ---- */
+/* ---- Null spaces, wells and CPR's weights; docs/models.md has the details ---- */
 
 /* Any vectors that span the null space of a singular matrix. */
 typedef struct kd_null_space_desc {
@@ -197,6 +197,18 @@ typedef struct kd_wells_desc {
 
 /* Replaces all wells: solves then use A - B^T inv(D) C for A. After a failure the old wells stay in force. */
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc);
+
+/* What pc=cpr multiplies each equation by, before it adds up those of a block to an equation for the pressure. */
+typedef struct kd_cpr_weights_desc {
+    size_t struct_size;
+    kd_value_type value_type; /* real */
+    int64_t count;            /* the rows of the matrix, or of this member; or 0 */
+    const void *weights;      /* like b */
+} kd_cpr_weights_desc;
+#define KD_CPR_WEIGHTS_DESC_INIT .struct_size = sizeof(kd_cpr_weights_desc)
+
+/* Replaces the weights, which outlast updates. With a count of 0, CPR finds its own again. */
+kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc);
 
 /* ---- Solves ---- */
 
@@ -238,6 +250,10 @@ typedef struct kd_report {
 
     int64_t halo_rows;       /* the most entries of x that a rank receives for one product */
     int64_t halo_neighbours; /* the most ranks that one receives them from */
+
+    int64_t amg_levels;             /* of pc=amg, or of the pressure system of pc=cpr; otherwise 0 */
+    double amg_operator_complexity; /* the entries of all levels over those of the first */
+    int64_t cpr_pressure_index;     /* the unknown of each block that CPR took for pressure, from 0; otherwise -1 */
 } kd_report;
 
 void kd_report_free(kd_report **report);
@@ -327,6 +343,7 @@ kd_status kd_submit_create(kd_client *client, const kd_matrix_desc *desc, const 
 kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count, kd_request **request);
 kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
 kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request);
+kd_status kd_submit_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc, kd_request **request);
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
 kd_status kd_submit_dense_create(kd_client *client, const kd_dense_desc *desc, const char *options, kd_matrix **matrix,
                                  kd_request **request);

@@ -147,7 +147,7 @@ kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
     return matrix ? request_run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
 }
 
-/* ---- Null spaces and wells ---- */
+/* ---- Null spaces, wells and CPR's weights ---- */
 
 static kd_request *new_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
 {
@@ -187,6 +187,26 @@ kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_reque
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 {
     return matrix ? request_run(new_wells(matrix, desc), NULL) : refuse_null("matrix");
+}
+
+static kd_request *new_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_CPR_WEIGHTS, NULL);
+    if (request)
+        describe_cpr_weights(desc, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc, kd_request **request)
+{
+    if (!matrix || !request)
+        return refuse_null(matrix ? "place for the request" : "matrix");
+    return request_submit(new_cpr_weights(matrix, desc), true, request);
+}
+
+kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc)
+{
+    return matrix ? request_run(new_cpr_weights(matrix, desc), NULL) : refuse_null("matrix");
 }
 
 /* ---- Solves ---- */

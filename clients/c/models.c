@@ -23,6 +23,24 @@ bool describe_null_space(const kd_null_space_desc *given, kd_request *request, F
                           desc.count, fault);
 }
 
+bool describe_cpr_weights(const kd_cpr_weights_desc *given, kd_request *request, Fault *fault)
+{
+    kd_cpr_weights_desc desc;
+    Kd__CprWeights *weights = request->job.cpr_weights = &request->cpr_weights;
+    protobuf_c_boolean is_complex;
+    if (!read_struct(given, &desc, sizeof desc, "kd_cpr_weights_desc", fault) ||
+        !describe_value_type(desc.value_type, &weights->value_bytes, &is_complex, fault))
+        return false;
+    if (is_complex)
+        return refuse(fault, INPUT, "CPR's weights are real, and need a real matrix");
+    if ((desc.count || desc.weights) && desc.count != request->matrix->rows)
+        return refuse(fault, INPUT, "there are %" PRId64 " weights for %" PRId64 " rows", desc.count,
+                      request->matrix->rows);
+    weights->count = desc.count;
+    return describe_array(&request->arrays[KD__ROLE__CPR_WEIGHTS], "weights", desc.weights, desc.count,
+                          weights->value_bytes, 1, fault);
+}
+
 /* How much of each array there is follows from the sizes. */
 static bool count_well_values(const kd_wells_desc *desc, const kd_matrix *matrix, Kd__Wells *wells, Fault *fault)
 {

@@ -5,6 +5,7 @@
 #include "clients/c/client.h"
 
 bool describe_null_space(const kd_null_space_desc *given, kd_request *request, Fault *fault);
+bool describe_cpr_weights(const kd_cpr_weights_desc *given, kd_request *request, Fault *fault);
 bool describe_wells(const kd_wells_desc *given, kd_request *request, Fault *fault);
 
 #endif

@@ -63,6 +63,7 @@ kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *o
                             .measure = KD__EMPTY__INIT,
                             .null_space = KD__NULL_SPACE__INIT,
                             .wells = KD__WELLS__INIT,
+                            .cpr_weights = KD__CPR_WEIGHTS__INIT,
                             .deadline = INFINITY,
                             .progress.phase = "waiting"};
     request->job.kind_case = kind;
@@ -159,6 +160,7 @@ static int change_made_by(const kd_request *request)
     case KD__JOB__KIND_UPDATE_DENSE:
     case KD__JOB__KIND_MULTIPLY_INTO: return CHANGES_VALUES;
     case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
+    case KD__JOB__KIND_CPR_WEIGHTS: return CHANGES_CPR_WEIGHTS;
     case KD__JOB__KIND_NULL_SPACE:
         return request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE : CHANGES_NULL_SPACE;
     default: return 0;
@@ -176,7 +178,9 @@ static bool check_matrices(kd_request *request, Fault *fault)
     const int doubt = matrix->in_doubt | (source ? source->in_doubt & CHANGES_VALUES : 0);
     if (doubt && !change_made_by(request))
         return refuse(fault, INPUT, "it is unknown whether the matrix's last %s took effect: repeat it first",
-                      doubt & CHANGES_VALUES ? "update" : "change of wells or null space");
+                      doubt & CHANGES_VALUES         ? "update"
+                      : doubt == CHANGES_CPR_WEIGHTS ? "change of CPR's weights"
+                                                     : "change of wells or null space");
     request->job.matrix = matrix->id;
     request->solve.preconditioner_source = source ? source->id : 0;
     return dense_call_name_operands(request, fault);

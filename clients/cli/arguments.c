@@ -54,6 +54,8 @@ static const Flag FLAGS[] = {
     {"block-sizes", "FILE", FLAGS_SOLVER, TEXT, FIELD(block_sizes), .help = "the sizes of vpbjacobi's diagonal blocks"},
     {"row-ranges", "LIST", FLAGS_SOLVER, TEXT, FIELD(row_ranges),
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
+    {"cpr-weights", "FILE", FLAGS_SOLVE, TEXT, FIELD(cpr_weights),
+     .help = "each row's weight in the pressure equations"},
     {"guess", "FILE", FLAGS_SOLVE | FLAGS_SUBMIT, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
     {"output", "X.mtx", FLAGS_SOLVE | FLAGS_FETCH | FLAGS_DENSE, TEXT, FIELD(output),

@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     WordList operands, variants;
     Options connection, solver;
-    const char *name, *server, *output, *guess, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
+    const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     const char *key, *user;
     int64_t order, elements, points; /* 0 for the defaults */
     bool assembled;

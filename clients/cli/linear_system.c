@@ -109,6 +109,7 @@ void linear_system_free(LinearSystem *system)
     block_matrix_free(&system->pc_matrix);
     free(system->rhs.values);
     free(system->guess.values);
+    free(system->cpr_weights.values);
     free(system->variable_block_sizes);
     free(system->row_ranges);
     *system = (LinearSystem){0};

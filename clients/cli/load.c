@@ -107,6 +107,18 @@ static bool load_block_sizes(const char *path, LinearSystem *system)
     return ok;
 }
 
+static bool load_cpr_weights(const char *path, LinearSystem *system)
+{
+    Entries list = {0};
+    const bool ok = read_vector_file(path, &list) &&
+                    (!list.is_complex || fail("%s: the weights must be real", list.name)) &&
+                    take_vectors(&list, block_matrix_rows(&system->matrix), INT64_MAX, false, &system->cpr_weights) &&
+                    (system->cpr_weights.count == 1 ||
+                     fail("%s: the weights must be one column, not %" PRId64, list.name, system->cpr_weights.count));
+    entries_free(&list);
+    return ok;
+}
+
 static bool parse_row_ranges(const char *text, LinearSystem *system)
 {
     const int64_t rows = block_matrix_rows(&system->matrix);
@@ -188,8 +200,9 @@ static bool take_files(const Arguments *arguments, Files *files, LinearSystem *s
 bool load_files(const Arguments *arguments, LinearSystem *system)
 {
     Files files = {0};
-    const bool ok =
-        read_files(arguments, &files) && take_files(arguments, &files, system) && load_layout(arguments, system);
+    const bool ok = read_files(arguments, &files) && take_files(arguments, &files, system) &&
+                    load_layout(arguments, system) &&
+                    (!arguments->cpr_weights || load_cpr_weights(arguments->cpr_weights, system));
     entries_free(&files.matrix);
     entries_free(&files.pc_matrix);
     entries_free(&files.rhs);

@@ -29,6 +29,12 @@ void put_outcome(json_t *report, const kd_report *outcome)
     put_integer(report, "device_bytes", outcome->device_bytes);
     put_integer(report, "halo_rows", outcome->halo_rows);
     put_integer(report, "halo_neighbours", outcome->halo_neighbours);
+    if (outcome->amg_levels) {
+        put_integer(report, "amg_levels", outcome->amg_levels);
+        put_real(report, "amg_operator_complexity", outcome->amg_operator_complexity);
+    }
+    if (outcome->cpr_pressure_index >= 0)
+        put_integer(report, "cpr_pressure_index", outcome->cpr_pressure_index);
     put_texts(report, "notes", outcome->notes, outcome->note_count);
     if (outcome->result_count == 1)
         put_history(report, outcome->results[0]);

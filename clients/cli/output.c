@@ -21,7 +21,8 @@ bool check_output(const Arguments *arguments)
     if (!strcmp(path, "-") && arguments->json)
         return fail("-o - and --json cannot share standard output");
     if (is_same_file(path, operands[0]) || is_same_file(path, operands[1]) ||
-        is_same_file(path, arguments->pc_matrix) || is_same_file(path, arguments->block_sizes))
+        is_same_file(path, arguments->pc_matrix) || is_same_file(path, arguments->block_sizes) ||
+        is_same_file(path, arguments->cpr_weights))
         return fail("-o %s would overwrite an input file", path);
     return output_check(path);
 }

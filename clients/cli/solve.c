@@ -31,6 +31,9 @@ static bool solve_remotely(const Arguments *arguments, Run *run)
     run->connect_seconds = seconds_now() - start;
     ok = ok && remote_upload(client, system, &system->matrix, &arguments->solver, &matrix) &&
          (!arguments->pc_matrix || remote_upload(client, system, &system->pc_matrix, &arguments->solver, &pc_source));
+    const kd_cpr_weights_desc weights = {KD_CPR_WEIGHTS_DESC_INIT, .count = system->cpr_weights.length,
+                                         .weights = system->cpr_weights.values};
+    ok = ok && (!weights.count || remote_check(kd_matrix_set_cpr_weights(matrix, &weights)));
     const kd_solve_desc desc = {KD_SOLVE_DESC_INIT,
                                 .value_type = remote_value_type(system),
                                 .columns = system->rhs.count,
@@ -66,6 +69,11 @@ static void print_outcome(FILE *out, const Run *run)
     fprintf(out, "%" PRId64 "%s rows, block size %" PRId64 "; %s with %s on %d %s rank%s\n",
             block_matrix_rows(&run->system.matrix), run->x.is_complex ? " complex" : "", run->system.matrix.block_size,
             outcome->method, outcome->pc, outcome->ranks, outcome->device, outcome->ranks == 1 ? "" : "s");
+    if (outcome->amg_levels)
+        fprintf(out, "multigrid: %" PRId64 " level%s, operator complexity %.2f\n", outcome->amg_levels,
+                outcome->amg_levels == 1 ? "" : "s", outcome->amg_operator_complexity);
+    if (outcome->cpr_pressure_index >= 0)
+        fprintf(out, "pressure: unknown %" PRId64 " of each block, counted from 0\n", outcome->cpr_pressure_index);
     fprintf(out, "seconds: read %.3f, connect %.3f, upload %.3f, set-up %.3f, solve %.3f, total %.3f\n",
             run->read_seconds, run->connect_seconds, outcome->upload_seconds, outcome->setup_seconds,
             outcome->solve_seconds, run->total_seconds);

@@ -43,6 +43,13 @@ module krylovd_abi
         type(c_ptr) :: vectors = c_null_ptr
     end type
 
+    type, bind(c) :: kd_cpr_weights_desc
+        integer(c_size_t) :: struct_size = 0
+        integer(c_int) :: value_type = KD_FP64
+        integer(c_int64_t) :: count = 0
+        type(c_ptr) :: weights = c_null_ptr
+    end type
+
     type, bind(c) :: kd_wells_desc
         integer(c_size_t) :: struct_size = 0
         integer(c_int) :: index_type = KD_INT32, value_type = KD_FP64, block_layout = KD_ROW_MAJOR
@@ -89,6 +96,9 @@ module krylovd_abi
         integer(c_int64_t) :: note_count
         type(c_ptr) :: notes
         integer(c_int64_t) :: halo_rows, halo_neighbours
+        integer(c_int64_t) :: amg_levels
+        real(c_double) :: amg_operator_complexity
+        integer(c_int64_t) :: cpr_pressure_index
     end type
 
     type, bind(c) :: kd_progress
@@ -268,6 +278,12 @@ module krylovd_abi
             import
             type(c_ptr), value :: matrix
             type(kd_null_space_desc), intent(in) :: desc
+        end function
+
+        integer(c_int) function c_matrix_set_cpr_weights(matrix, desc) bind(c, name='kd_matrix_set_cpr_weights')
+            import
+            type(c_ptr), value :: matrix
+            type(kd_cpr_weights_desc), intent(in) :: desc
         end function
 
         integer(c_int) function c_matrix_set_wells(matrix, desc) bind(c, name='kd_matrix_set_wells')

@@ -9,12 +9,14 @@ module krylovd_matrices
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
                            c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
                            c_matrix_info_free, c_job_submit, c_rectangular_create
+    use krylovd_abi, only: kd_cpr_weights_desc, c_matrix_set_cpr_weights
     use krylovd_clients, only: kd_client
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
     implicit none
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
+    public :: kd_matrix_set_cpr_weights, set_cpr_weights
     public :: kd_matrix_set_null_space, numbers, create, update, set_null_space, set_wells, solve
     public :: operator_sizes, operator_matrix, sizes_of_operator
     public :: kd_matrix_open, detach
@@ -41,6 +43,9 @@ module krylovd_matrices
         logical :: contiguous
     end type
 
+    interface kd_matrix_set_cpr_weights
+        module procedure withdraw_cpr_weights
+    end interface
     interface kd_matrix_set_null_space
         module procedure set_constant_null_space
     end interface
@@ -181,6 +186,20 @@ contains
         type(kd_status), intent(out) :: status
         logical, intent(in), optional :: constants, transposed
         status = set_null_space(matrix, constants=constants, transposed=transposed)
+    end subroutine
+
+    type(kd_status) function set_cpr_weights(matrix, weights) result(status)
+        type(kd_matrix), intent(in) :: matrix
+        type(numbers), intent(in) :: weights
+        type(kd_cpr_weights_desc) :: desc
+        desc = kd_cpr_weights_desc(c_sizeof(desc), weights%value_type, weights%count, weights%address)
+        status = status_of(c_matrix_set_cpr_weights(matrix%handle, desc))
+    end function
+
+    subroutine withdraw_cpr_weights(matrix, status)
+        type(kd_matrix), intent(in) :: matrix
+        type(kd_status), intent(out) :: status
+        status = set_cpr_weights(matrix, numbers(KD_FP64, c_null_ptr, 0, 0, .true.))
     end subroutine
 
     type(kd_status) function set_wells(matrix, sizes, perforations, cells, b, c, d) result(status)

@@ -35,6 +35,8 @@ module krylovd_results
         real(c_double) :: solve_seconds = 0, total_seconds = 0
         type(kd_result), allocatable :: results(:)
         type(kd_note), allocatable :: notes(:)
+        integer(c_int64_t) :: amg_levels = 0, cpr_pressure_index = -1
+        real(c_double) :: amg_operator_complexity = 0
     end type
 
     interface
@@ -129,7 +131,9 @@ contains
                              assembly_seconds=source%assembly_seconds, analysis_seconds=source%analysis_seconds, &
                              setup_seconds=source%setup_seconds, solve_seconds=source%solve_seconds, &
                              total_seconds=source%total_seconds, halo_rows=source%halo_rows, &
-                             halo_neighbours=source%halo_neighbours)
+                             halo_neighbours=source%halo_neighbours, amg_levels=source%amg_levels, &
+                             amg_operator_complexity=source%amg_operator_complexity, &
+                             cpr_pressure_index=source%cpr_pressure_index)
             copy%reason = from_c(source%reason)
             copy%method = from_c(source%method)
             copy%pc = from_c(source%pc)

@@ -5,12 +5,13 @@
     use krylovd_jobs, only: fetch
     use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve, &
                                 detach
+    use krylovd_matrices, only: set_cpr_weights
     use krylovd_patterns, only: kd_pattern
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
     public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, kd_submit_update, kd_submit_solve
-    public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_job_submit, kd_job_fetch
+    public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_matrix_set_cpr_weights, kd_job_submit, kd_job_fetch
 
     interface kd_buffer_create
         module procedure typed_buffer
@@ -32,6 +33,9 @@
     end interface
     interface kd_job_fetch
         module procedure typed_job_fetch
+    end interface
+    interface kd_matrix_set_cpr_weights
+        module procedure typed_cpr_weights
     end interface
     interface kd_solve
         module procedure typed_solve
@@ -90,6 +94,13 @@ contains
         type(kd_status), intent(out) :: status
         logical, intent(in), optional :: constants, transposed
         status = set_null_space(matrix, numbers_in(vectors), constants, transposed)
+    end subroutine
+
+    subroutine typed_cpr_weights(matrix, weights, status)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: weights(..)
+        type(kd_status), intent(out) :: status
+        status = set_cpr_weights(matrix, numbers_in(weights))
     end subroutine
 
     subroutine typed_wells(matrix, sizes, perforation_counts, cells, b, c, d, status)

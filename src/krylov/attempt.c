@@ -56,6 +56,7 @@ static Status build_preconditioner(Solve *solve, Error *err)
         report->analysis_seconds += clock_seconds() - start;
     }
     side->pc->wells = solve->system->wells;
+    side->pc->cpr_weights = solve->system->weights.values;
     TRY(precond_setup(side->pc, err));
     side->built_system_version = solve->system->version;
     side->built_version = solve->source->plain.a->version;
@@ -151,11 +152,19 @@ done:
     return rc;
 }
 
+void report_step(SolveReport *report, Step step, const AmgFigures *figures)
+{
+    report->method = method_name(step.method);
+    report->pc = precond_name(step.pc);
+    report->amg_levels = figures->levels;
+    report->amg_operator_complexity = figures->operator_complexity;
+    report->cpr_pressure_index = figures->pressure_index;
+}
+
 static void describe_step(const Solve *solve)
 {
     SolveReport *report = solve->report;
-    report->method = method_name(solve->options.method);
-    report->pc = solve->side->pc->name;
+    report_step(report, step_in_hand(solve), &solve->side->pc->multigrid);
     report_note(report, "%s", solve->side->pc->note);
     if (solve->side->shifted)
         report_note(report,

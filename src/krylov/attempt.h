@@ -19,6 +19,7 @@ typedef struct {
 
 static inline Step step_in_hand(const Solve *solve) { return (Step){solve->options.method, solve->options.pc.kind}; }
 const char *method_name(int method);
+void report_step(SolveReport *report, Step step, const AmgFigures *figures);
 
 /* Makes `step` the one in hand, and keeps or builds its preconditioner. The vectors of an earlier step may be lost. */
 Status attempt_prepare(Solve *solve, Step step, Error *err);

@@ -28,6 +28,7 @@ typedef struct {
     double *best_x; /* NULL while the start is the best */
     double best_norm;
     Step best_step;
+    AmgFigures best_figures;
     bool holds_best; /* k.x is no worse */
 
     Step best_slow_step; /* of those that were left for being slow, the one that gained most in an iteration */
@@ -46,6 +47,7 @@ static Situation situation_of(const Solve *solve)
                        .is_complex = d->parts == 2,
                        .has_source = solve->source != solve->system,
                        .matrix_free = solve->side->a->matrix_free != NULL,
+                       .has_cpr_weights = solve->system->weights.values != NULL,
                        .lu_fits = lu_is_affordable(solve->side->a, platform_device(solve->system->platform, 0))};
 }
 
@@ -145,6 +147,7 @@ static Status keep_if_best(Climb *c, Step step, Error *err)
         k->backend->ops->copy(k->backend, c->best_x, k->x, (size_t)k->n * sizeof *k->x);
     c->best_norm = k->r_norm;
     c->best_step = step;
+    c->best_figures = k->pc->multigrid;
     return team_check(c->solve->system->rows->team, k->backend, err);
 }
 
@@ -289,10 +292,8 @@ static Status give_up(Climb *c, Error *err)
     }
     if (c->k.result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c))
         c->k.result->reason = REASON_STAGNATION;
-    if (c->best_x) {
-        solve->report->method = method_name(c->best_step.method);
-        solve->report->pc = precond_name(c->best_step.pc);
-    }
+    if (c->best_x)
+        report_step(solve->report, c->best_step, &c->best_figures);
     if (may_note(solve->report) || !c->column)
         report_note(solve->report, "auto reached a relative residual of %.1e, short of the tolerance: %s",
                     c->k.result->relative_residual, advice(c));

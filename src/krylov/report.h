@@ -39,6 +39,9 @@ typedef struct {
     double analysis_seconds, setup_seconds, solve_seconds; /* setup includes analysis */
     int64_t device_bytes;                                  /* the most that a rank's back end held, for all matrices */
     int64_t halo_rows, halo_neighbours;                    /* the most of any rank */
+    int amg_levels;                                        /* 0 without multigrid */
+    double amg_operator_complexity;
+    int cpr_pressure_index; /* with multigrid: -1 without CPR */
 
     char notes[MOST_NOTES][LONGEST_NOTE]; /* each fall-back or change of course */
     int note_count;

@@ -5,6 +5,7 @@
 #include "src/krylov/ladder.h"
 #include "src/matrix/distribute.h"
 #include "src/matrix/null_space.h"
+#include "src/precond/cpr_weights.h"
 
 /* The step that `auto` begins with: the last that converged, or else its first choice. */
 typedef struct {
@@ -37,8 +38,9 @@ struct System {
     int64_t *vector_offsets;
     Side plain, transposed;
     Wells *wells;
+    CprWeights weights;
     NullSpace *null_spaces[2]; /* of the operator, and of its transpose */
-    int64_t version;           /* counts the changes of values, wells and null spaces */
+    int64_t version;           /* counts the changes of values, wells, weights and null spaces */
     Workspace space;
     int64_t analyses;
 };

@@ -180,6 +180,13 @@ Status system_set_wells(System *system, const WellsInput *input, Error *err)
     return wells_set(system->rows, input, &system->wells, err);
 }
 
+Status system_set_cpr_weights(System *system, const MatrixValues *weights, Error *err)
+{
+    const Status rc = cpr_weights_set(system->rows, weights, &system->weights, err);
+    system->version += rc == STATUS_OK;
+    return rc;
+}
+
 static void side_destroy(Side *side)
 {
     precond_destroy(&side->pc);
@@ -195,6 +202,7 @@ void system_destroy(System **pointer)
     side_destroy(&system->plain);
     side_destroy(&system->transposed);
     wells_destroy(&system->wells);
+    arena_free(&system->weights.arena);
     null_space_destroy(&system->null_spaces[0]);
     null_space_destroy(&system->null_spaces[1]);
     arena_free(&system->space.arena);

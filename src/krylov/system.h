@@ -43,6 +43,10 @@ Status system_set_null_space(System *system, bool transposed, const NullSpaceInp
 /* Collective. Replaces the wells of a real system, whose operator is A - B^T inv(D) C. */
 Status system_set_wells(System *system, const WellsInput *input, Error *err);
 
+/* Collective. Replaces the weights of pc=cpr by this rank's rows of a vector, as in system_solve; NULL withdraws them.
+ */
+Status system_set_cpr_weights(System *system, const MatrixValues *weights, Error *err);
+
 /* Not collective. */
 void system_destroy(System **system);
 

@@ -143,7 +143,11 @@ static Status setup(Precond *pc, Error *err)
         precond_note(pc, state->second->note);
     if (state->decoupling.pressure == AMG_AUTO)
         TRY(choose_pressure(pc, err));
-    MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
+    if (pc->cpr_weights)
+        a->backend->ops->copy(a->backend, state->decoupling.weights, pc->cpr_weights,
+                              (size_t)scalar_rows(a->rows) * sizeof(double));
+    else
+        MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
     TRY(fill_pressure_system(pc, err));
     Condensed *pressure = state->pressure;
     TRY(hierarchy_setup(pc, &pressure->a, pressure->names, &pressure->hierarchy, err));

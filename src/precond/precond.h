@@ -106,7 +106,8 @@ struct Precond {
     const Matrix *a;           /* must outlive it */
     const Matrix *matrix_free; /* the operator that `a` approximates, or NULL */
     Matrix *approximation;
-    const Wells *wells; /* of the operator, or NULL; the caller gives them anew before each set-up */
+    const Wells *wells;        /* of the operator, or NULL; the caller gives them anew before each set-up */
+    const double *cpr_weights; /* the client's, on the device, for the next set-up; or NULL */
     bool fp32, splits;
     bool unrecordable; /* `apply` must not be recorded */
     void *state;

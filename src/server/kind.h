@@ -48,6 +48,7 @@ struct JobKind {
     X(MEASURE, kind_measure)                                                                                           \
     X(DUMP, kind_dump)                                                                                                 \
     X(NULL_SPACE, kind_null_space)                                                                                     \
+    X(CPR_WEIGHTS, kind_cpr_weights)                                                                                   \
     X(WELLS, kind_wells)                                                                                               \
     X(CREATE_OPERATOR, kind_create_operator)                                                                           \
     X(COEFFICIENTS, kind_coefficients)                                                                                 \

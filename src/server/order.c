@@ -100,7 +100,8 @@ const char *role_name(Kd__Role role)
                                                   "coordinates",
                                                   "Dirichlet nodes",
                                                   "mass coefficient",
-                                                  "diffusion coefficient"};
+                                                  "diffusion coefficient",
+                                                  "CPR's weights"};
     return names[role];
 }
 

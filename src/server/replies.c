@@ -207,7 +207,7 @@ static void describe_result(const ColumnResult *column, Kd__Result *out)
 }
 
 /* `out` has room for the results and the notes. */
-static void describe_report(const SolveReport *report, Kd__Report *out)
+static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Multigrid *multigrid)
 {
     for (out->n_results = 0; out->n_results < (size_t)report->column_count; out->n_results++)
         describe_result(&report->columns[out->n_results], out->results[out->n_results]);
@@ -224,6 +224,10 @@ static void describe_report(const SolveReport *report, Kd__Report *out)
     out->device_bytes = report->device_bytes;
     out->halo_rows = report->halo_rows;
     out->halo_neighbours = report->halo_neighbours;
+    multigrid->levels = report->amg_levels;
+    multigrid->operator_complexity = report->amg_operator_complexity;
+    multigrid->pressure_index = report->cpr_pressure_index;
+    out->multigrid = report->amg_levels ? multigrid : NULL;
     out->analysis_seconds = report->analysis_seconds;
     out->setup_seconds = report->setup_seconds;
     out->solve_seconds = report->solve_seconds;
@@ -237,10 +241,11 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     char *notes[MOST_NOTES];
     Transfer transfer;
     Kd__Report report = KD__REPORT__INIT;
+    Kd__Multigrid multigrid = KD__MULTIGRID__INIT;
     report.notes = notes;
     if (!(report.results = new_messages(registry, call->session, id, &kd__result__descriptor, columns)))
         return;
-    describe_report(&job->task.report, &report);
+    describe_report(&job->task.report, &report, &multigrid);
     describe_transfer(job->task.order, member, true, &transfer);
     done.report = columns || job->task.report.method ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;

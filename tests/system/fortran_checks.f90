@@ -24,6 +24,7 @@ program fortran_checks
     call blocks()
     call single_precision()
     call complex_numbers()
+    call cpr_weights()
     call null_space()
     call wells()
     call sections_and_columns()
@@ -108,6 +109,22 @@ contains
         call expect_solution(real([z%re, z%im], real64), [2*expected, -expected])
         call kd_solve(a, b, x, status)
         call expect(KD_ERR_INPUT, 'complex')
+    end subroutine
+
+    subroutine cpr_weights()
+        type(kd_matrix) :: own
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), values, own, status)
+        call kd_matrix_set_cpr_weights(own, [1.0, 2.0], status)
+        call expect(KD_ERR_INPUT, '2 weights for 3 rows')
+        call kd_matrix_set_cpr_weights(own, [1.0, 2.0, 1.0], status)
+        call kd_solve(own, b, x, status, report=report)
+        call expect_solution(x, expected)
+        call check(report%pc == 'cpr' .and. report%cpr_pressure_index == 0, 'the weights are not used')
+        call check(report%amg_levels == 1 .and. report%amg_operator_complexity > 0.99, 'a wrong hierarchy')
+        call kd_matrix_set_cpr_weights(own, status)
+        call kd_solve(own, b, x, status, report=report)
+        call check(report%amg_levels == 0 .and. report%cpr_pressure_index == -1, 'the weights are not withdrawn')
+        call kd_matrix_release(own)
     end subroutine
 
     subroutine null_space()

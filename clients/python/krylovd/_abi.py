@@ -70,6 +70,10 @@ class kd_null_space_desc(Structure):
     )
 
 
+class kd_cpr_weights_desc(Structure):
+    _fields_ = (("struct_size", c_size_t), ("value_type", c_int), ("count", c_int64), ("weights", c_void_p))
+
+
 class kd_wells_desc(Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -120,6 +124,9 @@ class kd_report(Structure):
         ("notes", POINTER(c_char_p)),
         ("halo_rows", c_int64),
         ("halo_neighbours", c_int64),
+        ("amg_levels", c_int64),
+        ("amg_operator_complexity", c_double),
+        ("cpr_pressure_index", c_int64),
     )
 
 
@@ -349,6 +356,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_matrix_update": (c_int, _handle, c_void_p, c_int64),
     "kd_matrix_release": (None, _out_handle),
     "kd_matrix_set_null_space": (c_int, _handle, POINTER(kd_null_space_desc)),
+    "kd_matrix_set_cpr_weights": (c_int, _handle, POINTER(kd_cpr_weights_desc)),
     "kd_matrix_set_wells": (c_int, _handle, POINTER(kd_wells_desc)),
     "kd_report_free": (None, _out_report),
     "kd_set_progress": (None, _handle, kd_progress_fn, py_object),
@@ -368,6 +376,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "kd_submit_create": (c_int, _handle, POINTER(kd_matrix_desc), c_char_p, _out_handle, _out_handle),
     "kd_submit_update": (c_int, _handle, c_void_p, c_int64, _out_handle),
     "kd_submit_null_space": (c_int, _handle, POINTER(kd_null_space_desc), _out_handle),
+    "kd_submit_cpr_weights": (c_int, _handle, POINTER(kd_cpr_weights_desc), _out_handle),
     "kd_submit_wells": (c_int, _handle, POINTER(kd_wells_desc), _out_handle),
     "kd_submit_solve": (c_int, _handle, POINTER(kd_solve_desc), c_char_p, _out_handle),
     "kd_request_wait": (c_int, _handle, c_double),

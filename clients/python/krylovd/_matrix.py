@@ -157,6 +157,23 @@ class Matrix(Multiplier):
         """As set_wells(), in the background."""
         return self._submit_change(library().kd_submit_wells, self._prepare_wells(wells))
 
+    def _prepare_cpr_weights(self, weights: ArrayLike | None) -> ctypes.Structure:
+        with self._checking(lambda: library().kd_matrix_set_cpr_weights(self._handle, None)):
+            if weights is None:
+                return filled(_abi.kd_cpr_weights_desc)
+            array = np.ascontiguousarray(as_values(weights, "weights"))
+            if array.shape not in ((self.rows,), (self.rows // self._block_size, self._block_size)):
+                raise InputError(f"weights must be of shape ({self.rows},) or (cells, block size), not {array.shape}")
+            return filled(_abi.kd_cpr_weights_desc, value_type=value_type(array), count=array.size, weights=array)
+
+    def set_cpr_weights(self, weights: ArrayLike | None) -> None:
+        """Replaces the weight of each row in the pressure equations of pc="cpr". With None, CPR finds its own."""
+        self._change(library().kd_matrix_set_cpr_weights, self._prepare_cpr_weights(weights))
+
+    def submit_cpr_weights(self, weights: ArrayLike | None) -> Request[None]:
+        """As set_cpr_weights(), in the background."""
+        return self._submit_change(library().kd_submit_cpr_weights, self._prepare_cpr_weights(weights))
+
     def _prepare_solve(
         self,
         b: ArrayLike,

@@ -53,6 +53,9 @@ class Result:
     notes: tuple[str, ...]
     halo_rows: int
     halo_neighbours: int
+    amg_levels: int
+    amg_operator_complexity: float
+    cpr_pressure_index: int
 
 
 @dataclass(frozen=True)

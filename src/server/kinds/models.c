@@ -1,4 +1,4 @@
-/* The jobs that add to a matrix what a model needs: a null space, and wells. */
+/* The jobs that add to a matrix what a model needs: a null space, CPR's weights, and wells. */
 #include "src/server/kind.h"
 
 #include <inttypes.h>
@@ -65,6 +65,44 @@ const JobKind kind_null_space = {.objects = OBJECT_SPARSE | OBJECT_OPERATOR,
                                  .declare = declare_null_space,
                                  .lay_out = lay_out_by_rows,
                                  .run = set_null_space};
+
+/* ---- CPR's weights ---- */
+
+static bool same_cpr_weights(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+{
+    return same(pair, "the bytes of a value", first->cpr_weights->value_bytes, other->cpr_weights->value_bytes);
+}
+
+static bool declare_cpr_weights(Registry *registry, Job *job, Order *head, Fault *fault)
+{
+    (void)registry;
+    const int value_bytes = given_by(job, 0)->cpr_weights->value_bytes;
+    double count = 0;
+    for (int member = 0; member < job->call_count; member++)
+        count += (double)given_by(job, member)->cpr_weights->count;
+    if (count == 0)
+        return true;
+    if (job->record->shape.is_complex)
+        return refuse(fault, INPUT, "CPR's weights need a real matrix, and this one is complex");
+    if (count != (double)job->record->shape.rows)
+        return refuse(fault, INPUT, "there are %.0f weights for %" PRId64 " rows", count, job->record->shape.rows);
+    head->arrays[KD__ROLE__CPR_WEIGHTS] = (ArrayShape){.item_bytes = value_bytes, .columns = 1};
+    return read_value_bytes(value_bytes, head, fault);
+}
+
+static Status set_cpr_weights(Work *work)
+{
+    const MatrixValues weights = {work->shares.array[KD__ROLE__CPR_WEIGHTS], work->order->value_type};
+    const bool given = work->order->arrays[KD__ROLE__CPR_WEIGHTS].columns;
+    return system_set_cpr_weights(work->resident->system, given ? &weights : NULL, work->err);
+}
+
+const JobKind kind_cpr_weights = {.objects = OBJECT_SPARSE,
+                                  .changes = true,
+                                  .agree = same_cpr_weights,
+                                  .declare = declare_cpr_weights,
+                                  .lay_out = lay_out_by_rows,
+                                  .run = set_cpr_weights};
 
 /* ---- Wells ---- */
 
