@@ -68,7 +68,7 @@ class Operator(Matrix):
         Resident.__init__(self, connection)
         desc = mesh.describe()
         self.rows, self._points = desc.nodes, (desc.elements, mesh.basis.element_points)
-        self._dtype, self._block_size, self._index_base = np.dtype(np.float64), 1, mesh.index_base
+        self.dtype, self._block_size, self._index_base = np.dtype(np.float64), 1, mesh.index_base
         self._member, self._pattern, self._takes_bare_values = None, None, True
         desc.coefficients = ctypes.pointer(self._describe(*terms))
         arguments = connection.holdings.client, desc, encode_options(options), ctypes.byref(self._handle)
