@@ -42,6 +42,7 @@ void gauges_publish(const Registry *registry)
     metric_set(METRIC_TRANSFERRED, LABELS("shared"), (double)registry->shared_bytes);
     metric_set(METRIC_STORED, NULL, (double)ledger_total(registry->options.ledger, COUNT_STORED));
     metric_set(METRIC_STORED_BYTES, NULL, (double)ledger_total(registry->options.ledger, COUNT_STORED_BYTES));
+    metric_set(METRIC_DAMAGED, NULL, (double)shelf_damaged_files(registry));
     for (int rank = 0; rank < registry->options.ranks; rank++)
         publish_rank(&registry->options, rank);
     if (keyring) {

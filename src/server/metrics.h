@@ -27,6 +27,7 @@
     X(MEMORY_LIMIT, "rank_memory_limit_bytes", gauge, ("rank", "memory"), "Of the rank's GPU, or its whole host.")     \
     X(STORED, "stored_objects", gauge, (NULL), "Kept matrices, detached jobs and results.")                            \
     X(STORED_BYTES, "stored_bytes", gauge, (NULL), "Their size.")                                                      \
+    X(DAMAGED, "damaged_state_files", gauge, (NULL), "State files that have been set aside.")                          \
     X(KEYS, "authorized_keys", gauge, (NULL), "Keys that may connect.")                                                \
     X(KEYS_FAULTY, "authorized_keys_faulty", gauge, (NULL), "1 while the file of keys has a fault.")                   \
     X(UNLISTED_KEYS, "unlisted_keys_total", counter, (NULL), "Connections to rank 0 that were refused for their key.") \

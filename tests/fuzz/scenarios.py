@@ -51,6 +51,18 @@ def products(client):
     client.rectangular(T[:2]).multiply(resident, beta=1, out=client.dense_zeros((2, 2)))
 
 
+def operator(client):
+    basis = krylovd.lagrange_basis(1, nodes=2, points=3)
+    resident = client.operator(basis, [[0, 1], [1, 2]], [[0.0], [1.0], [3.0]], dirichlet=[0], mass=1)
+    resident.set_coefficients(diffusion=np.ones((2, 3)))
+    resident.solve(resident.apply(B))
+
+
+def bases(client):
+    basis = krylovd.lagrange_basis(2, nodes=2, points=2)
+    client.interpolate(basis, np.ones((1, 1, 4))), client.gradient(basis, np.ones((1, 1, 4)))
+
+
 def kept(client):
     job = client.keep("t", T).detach_solve(B)
     job.wait(), client.jobs(), client.matrices(), job.result(), job.cancel(), job.remove()
@@ -81,5 +93,5 @@ def conversations(schema):
             wire.greet()
             streams(wire)
 
-    plain = [sparse, complex_and_single, blocks_and_wells, null_space, group, dense, products, kept]
+    plain = [sparse, complex_and_single, blocks_and_wells, null_space, group, dense, products, operator, bases, kept]
     return [*(functools.partial(through_the_library, scenario) for scenario in plain), on_the_wire]

@@ -1,5 +1,6 @@
 """The configuration file, metrics, the log of requests, and draining."""
 
+import contextlib
 import json
 import os
 import re
@@ -101,6 +102,10 @@ def use_hostile_names(daemon):
                 assert_solution(matrix.solve(B), X)
                 with pytest.raises(krylovd.InputError):
                     matrix.solve(B, pc=re.sub(r"\s", "", name))
+            for kept in name, re.sub(r"[\0-\x1f]", "", name):
+                with contextlib.suppress(krylovd.InputError):
+                    client.keep(kept, T).detach_solve(B).wait()
+        assert len([each for each in client.matrices() if each.name]) == len(HOSTILE)
 
 
 def test_promtool_accepts_the_metrics(watched):
@@ -121,7 +126,8 @@ def test_a_clients_text_stays_text_in_the_log(start_daemon):
     assert re.fullmatch(r"(krylovd: [ -~]*\n)+", daemon.log())
     lines = re.findall(r"^krylovd: (time=.*)", daemon.log(), re.MULTILINE)
     fields = [dict(word.split("=", 1) for word in shlex.split(line)) for line in lines]
-    assert [each["status"] for each in fields if each["request"] == "solve"] == ["ok", "input"] * len(HOSTILE)
+    assert [each["status"] for each in fields if each["request"] == "solve"].count("input") == len(HOSTILE)
+    assert {"back\\slash\\n", "krylovd: listening on x"} <= {each.get("name") for each in fields}
     assert any(each.get("options") == "pc=back\\slash\\n" for each in fields)
 
 
