@@ -328,7 +328,10 @@ def test_bad_input_is_named_and_changes_nothing(client, daemon, ranks):
         client.rectangular(sp.csr_matrix(a)),
     )
     stranger = daemon.connect().dense(big)
+    outside = sp.csr_matrix(a)
+    outside.indices[22] = 4
     cases = [
+        (lambda: client.rectangular(outside), "entry 22 is in row 5, column 4, outside the 9 x 4"),
         (lambda: client.dense(spoiled(a, 7, 2)), "row 7, column 2 of the matrix is not finite"),
         (lambda: tall.update(spoiled(a, 8, 0, np.inf)), "row 8, column 0 of the matrix is not finite"),
         (lambda: client.dense(spoiled(a + 0j, 3, 1, complex(1, np.nan))), "row 3, column 1"),
@@ -370,6 +373,7 @@ def test_bad_input_is_named_and_changes_nothing(client, daemon, ranks):
     assert np.array_equal(sparse @ np.eye(4), a)
 
 
+@pytest.mark.heavy
 def test_factors_that_do_not_fit_are_refused(start_daemon, device):
     daemon = start_daemon(2, arguments=["--max-device-memory" if device == "gpu" else "--max-host-memory", "60M"])
     with daemon.connect() as client:
