@@ -11,13 +11,22 @@ noinst_LTLIBRARIES =
 include_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs deploy clients/examples clients/python
+SUFFIXES = .hip
+EXTRA_DIST = LICENSE README.md docs deploy clients/examples clients/python \
+	.ci .clang-format .clang-tidy .dockerignore .gitignore .mypy.ini .ruff.toml
+
+# EXTRA_DIST's folders come whole, with whatever Python's tools and a build in the source tree have left in them.
+dist-hook:
+	cd $(distdir) && rm -rf clients/python/build deploy/completions docs/man/*.[1-9]
+	find $(distdir) \( -name __pycache__ -o -name '.*_cache' -o -name '*.egg-info' \) -prune -exec rm -rf {} +
 
 include proto/build.am
+if HAVE_SERVER
 include kernels/build.am
 include src/build.am
 include src/matrix/dense/build.am
 include src/server/build.am
+endif
 include clients/c/build.am
 include clients/cli/build.am
 include clients/petsc/build.am
@@ -25,3 +34,5 @@ include clients/fortran/build.am
 include tests/build.am
 include tests/bench/build.am
 include tests/fuzz/build.am
+include docs/man/build.am
+include deploy/build.am

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([krylovd], [0.1.0])
+AC_INIT([krylovd], [0.2.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
 AC_CONFIG_HEADERS([config.h])
@@ -12,8 +12,8 @@ AC_PROG_FC
 AM_PROG_AR
 LT_INIT([disable-static])
 
-dnl libkrylovd's interface, as libtool's current:revision:age.
-AC_SUBST([LIBKRYLOVD_VERSION_INFO], [0:0:0])
+dnl The libraries' interface, as libtool's current:revision:age. A release that adds to it raises the first and the last.
+AC_SUBST([LIBKRYLOVD_VERSION_INFO], [1:0:1])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla"
@@ -23,18 +23,23 @@ AC_SUBST([WARNING_CFLAGS])
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build tests/fuzz; tests/fuzz/run gives the flags that it needs])])
 AM_CONDITIONAL([HAVE_FUZZERS], [test "$enable_fuzzers" = yes])
 
+AM_CONDITIONAL([CAN_RUN_PROGRAMS], [test "$cross_compiling" != yes])
+KD_PARTS
+
 PKG_CHECK_MODULES([ZMQ], [libzmq >= 4.3.3])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
-PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
-PKG_CHECK_MODULES([MPI], [ompi-c])
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
-AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
-KD_SCOTCH
+AS_IF([test "$with_mpi" != no], [PKG_CHECK_MODULES([MPI], [ompi-c])])
+AS_IF([test "$enable_server" != no], [
+    PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
+    PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+    KD_SCOTCH
+    KD_BLAS])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 KD_PETSC
 KD_GPU
 KD_DENSE

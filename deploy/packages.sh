@@ -1,9 +1,27 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by the scripts that set up a Debian or Ubuntu machine.
 
-# Installs those of the named packages that are missing, as root or through sudo.
+client_packages=(build-essential gfortran autoconf automake libtool pkg-config autoconf-archive libzmq3-dev
+    libprotobuf-c-dev protobuf-c-compiler libarchive-dev zlib1g-dev libjansson-dev)
+server_packages=(openmpi-bin libopenmpi-dev libptscotch-dev libscotch-dev libmicrohttpd-dev libopenblas-dev
+    liblapacke-dev libcmocka-dev)
+test_packages=(python3-pytest python3-numpy python3-scipy python3-psutil python3-zmq python3-protobuf
+    protobuf-compiler iproute2 procps)
+
+# Runs a command of apt-get on fresh lists, as root or through sudo.
+apt_get() {
+    local as_root=()
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || { echo "That takes root or sudo." >&2 && return 1; }
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends "$@" >/dev/null
+}
+
+# Installs those of the named packages that are missing.
 install_missing() {
-    local package missing=() as_root=()
+    local package missing=()
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian or Ubuntu. Going on as if the likes of these were installed: $*" >&2
         return
@@ -13,11 +31,5 @@ install_missing() {
     done
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}"
-    if ((EUID != 0)); then
-        command -v sudo >/dev/null || { echo "That takes root or sudo." >&2 && return 1; }
-        as_root=(sudo)
-    fi
-    "${as_root[@]}" apt-get -qq update
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+    apt_get install "${missing[@]}"
 }

@@ -1,11 +1,14 @@
-dnl KD_DENSE: sets BLAS_CFLAGS and BLAS_LIBS for the host, and the conditional HAVE_GPU_DENSE. It follows KD_GPU.
-AC_DEFUN([KD_DENSE], [
+dnl KD_BLAS: sets BLAS_CFLAGS and BLAS_LIBS for the host.
+AC_DEFUN([KD_BLAS], [
 dnl OpenBLAS comes first by its own name, so that its LAPACK is taken too and its threads can be limited.
 PKG_CHECK_MODULES([BLAS], [openblas lapacke], [], [
     PKG_CHECK_MODULES([BLAS], [blas lapacke], [], [AC_MSG_ERROR(
         [BLAS or LAPACKE is missing (Debian: libopenblas-dev, liblapacke-dev); or set BLAS_CFLAGS and BLAS_LIBS])])])
 BLAS_CFLAGS=$(echo " $BLAS_CFLAGS" | sed 's/ -I/ -isystem /g')
+])
 
+dnl KD_DENSE: sets the conditional HAVE_GPU_DENSE. It follows KD_GPU.
+AC_DEFUN([KD_DENSE], [
 kd_gpu_dense=no
 AS_IF([test "$with_gpu" != no], [
     AS_IF([test "$with_gpu" = amd], [kd_libraries="hipBLAS and hipSOLVER"], [kd_libraries="cuBLAS and cuSOLVER"])
