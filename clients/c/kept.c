@@ -48,7 +48,7 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
                                .value_bytes = value_size(info->value_bytes, info->is_complex),
                                .block_size = info->block_size,
                                .index_base = info->index_base,
-                               .is_dense = strcmp(info->type, "dense matrix") == 0};
+                               .is_dense = strcmp(info->type, "dense") == 0};
         client->matrices = *matrix;
     } else {
         client_send_release(client, listing->handle);

@@ -468,9 +468,9 @@ kd_status kd_matrix_remove(kd_client *client, const char *name);
 typedef struct kd_matrix_info {
     const char *name; /* "" unless it is kept */
     int64_t id;       /* 0 for a kept matrix that has not been used since the daemon's start */
-    const char *type; /* "sparse matrix", "dense matrix", ... */
+    const char *type; /* "sparse", "dense", "rectangular", "operator", ... */
     int64_t rows, columns;
-    int64_t entries; /* numbers, as uploaded */
+    int64_t entries; /* numbers, as uploaded; of an operator, its elements */
     int32_t block_size;
     kd_value_type value_type;
     int32_t ranks;

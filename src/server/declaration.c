@@ -37,6 +37,7 @@ bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixS
         return refuse(fault, MEMORY, "the daemon is out of host memory for a matrix");
     record->type = type;
     record->columns = shape->rows;
+    record->ranks = plan->ranks;
     share_evenly(shape->entries, plan->ranks, record->entry_offsets);
     share_evenly(shape->rows, plan->ranks, record->vector_offsets);
     return true;

@@ -4,15 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *object_type_name(ObjectType type)
-{
-    static const char *const names[] = {[OBJECT_SPARSE] = "sparse matrix",
-                                        [OBJECT_DENSE] = "dense matrix",
-                                        [OBJECT_RECTANGULAR] = "sparse matrix for products",
-                                        [OBJECT_OPERATOR] = "matrix-free operator",
-                                        [OBJECT_BATCH] = "basis's result"};
-    return names[type];
-}
+static const struct {
+    const char *key, *name;
+} OBJECT_TYPES[] = {[OBJECT_SPARSE] = {"sparse", "sparse matrix"},
+                    [OBJECT_DENSE] = {"dense", "dense matrix"},
+                    [OBJECT_RECTANGULAR] = {"rectangular", "sparse matrix for products"},
+                    [OBJECT_OPERATOR] = {"operator", "matrix-free operator"},
+                    [OBJECT_BATCH] = {"batch", "basis's result"}};
+
+const char *object_type_name(ObjectType type) { return OBJECT_TYPES[type].name; }
+const char *object_type_key(ObjectType type) { return OBJECT_TYPES[type].key; }
 
 static int compare_peers(const void *left, const void *right)
 {

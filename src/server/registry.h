@@ -24,7 +24,9 @@ typedef enum {
     OBJECT_BATCH = 16
 } ObjectType;
 
+/* For messages; and the word by which programs know it, which state files hold too. */
 const char *object_type_name(ObjectType type);
+const char *object_type_key(ObjectType type);
 
 typedef struct Record Record;
 struct Record {
@@ -33,6 +35,7 @@ struct Record {
     SystemPlan plan;
     ObjectType type;
     int64_t columns;
+    int ranks; /* that hold a part of it; the plan's take part in its jobs */
     Details details;
     Account *account;
     char *options; /* of its creation */

@@ -40,7 +40,8 @@ def test_version_1_is_read(start, state):
     shutil.copytree(FIXTURE, state)
     daemon = start(2)
     with daemon.connect() as client:
-        assert [matrix.name for matrix in client.matrices()] == ["T", "complex é", "dense"]
+        listed = [(matrix.name, matrix.type) for matrix in client.matrices()]
+        assert listed == [("T", "sparse"), ("complex é", "sparse"), ("dense", "dense")]
         done, failed, cancelled, *queued = (client.job(job.id) for job in client.jobs())
         assert (done.result().ranks, done.info().state) == (3, "done")
         assert_solution(done.result(), X)

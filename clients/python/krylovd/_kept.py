@@ -13,11 +13,7 @@ from ._operator import Operator
 from ._resident import Resident
 from ._results import JobInfo, MatrixInfo, read_job, read_matrix
 
-_CLASSES: dict[str, type[Resident]] = {
-    "dense matrix": DenseMatrix,
-    "sparse matrix for products": RectangularMatrix,
-    "matrix-free operator": Operator,
-}
+_CLASSES: dict[str, type[Resident]] = {"dense": DenseMatrix, "rectangular": RectangularMatrix, "operator": Operator}
 _Info = TypeVar("_Info")
 
 

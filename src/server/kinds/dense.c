@@ -85,6 +85,7 @@ bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType 
         return false;
     Record *record = job->new_record;
     record->columns = shape.columns;
+    record->ranks = shape.ranks;
     record->value_bytes = (int)number_bytes(shape.type) / number_parts(shape.type);
     *DETAILS(DenseRecord, &record->details) = (DenseRecord){shape, wanted_gpu};
     return declare_dense_job(job, head, record, fault);

@@ -170,17 +170,17 @@ void describe_record(const Record *record, Kd__MatrixInfo *info)
 {
     kd__matrix_info__init(info);
     info->id = record->id;
-    info->type = (char *)object_type_name(record->type);
+    info->type = (char *)object_type_key(record->type);
     info->rows = record->shape.rows;
     info->columns = record->columns;
-    info->entries = record->shape.entries;
+    info->entries = record->type == OBJECT_DENSE ? record->shape.rows * record->columns : record->shape.entries;
     info->block_size = record->shape.block_size;
     info->entry_size = record->shape.entry_size;
     info->index_base = record->shape.index_base;
     info->value_bytes = record->value_bytes;
     info->is_complex = record->shape.is_complex;
     info->stored_blocks = record->block_offsets[record->plan.ranks];
-    info->ranks = record->plan.ranks;
+    info->ranks = record->ranks;
     info->on_gpu = record->plan.on_gpu;
     info->options = record->options;
     info->has_additions = record->has_additions;
