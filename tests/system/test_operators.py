@@ -229,7 +229,8 @@ def test_a_kept_operator_serves_later_clients(daemon, device):
         with pytest.raises(krylovd.InputError, match="only a new matrix"):
             first.quadrature_weights(mesh.basis, keep="weights")
     with daemon.connect() as second, second.open("plate") as operator:
-        assert_close(operator.apply(x), b)
+        assert_close(operator @ x, b)
+        assert operator.info().type == "operator"
         assert_close(operator.detach_solve(b, rtol=1e-11).result().x, x, 1e-9)
         second.remove("plate")
 

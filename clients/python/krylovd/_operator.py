@@ -4,6 +4,7 @@ import ctypes
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,7 +69,8 @@ class Operator(Matrix):
         Resident.__init__(self, connection)
         desc = mesh.describe()
         self.rows, self._points = desc.nodes, (desc.elements, mesh.basis.element_points)
-        self.dtype, self._block_size, self._index_base = np.dtype(np.float64), 1, mesh.index_base
+        self.shape, self.dtype = (self.rows, self.rows), np.dtype(np.float64)
+        self._block_size, self._index_base = 1, mesh.index_base
         self._member, self._pattern, self._takes_bare_values = None, None, True
         desc.coefficients = ctypes.pointer(self._describe(*terms))
         arguments = connection.holdings.client, desc, encode_options(options), ctypes.byref(self._handle)
@@ -111,3 +113,6 @@ class Operator(Matrix):
         with self._connection.call():
             check(library().kd_operator_apply(self._live_handle(), columns, vectors.ctypes, product.ctypes))
         return product
+
+    def __matmul__(self, b: Any) -> NDArray[np.float64]:
+        return self.apply(b)
