@@ -143,7 +143,7 @@ kd_status create_and_wait(kd_client *client, Creation creation, const char *opti
 /* request.c */
 bool job_creates(Kd__Job__KindCase kind);
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
-bool request_set_name(kd_request *request, const char *name, size_t length, Fault *fault);
+bool request_set_name(kd_request *request, const char *name, Fault *fault);
 void request_free(kd_request *request);
 void request_unlink(kd_request **list, kd_request *request);
 void request_advance(kd_request *request);

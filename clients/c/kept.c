@@ -14,7 +14,7 @@ static bool describe_named(const void *given, kd_request *request, Fault *fault)
 {
     const Named *named = given;
     return describe_matrix(named->desc, request, fault) &&
-           request_set_name(request, named->name ? named->name : "", named->name ? strlen(named->name) : 0, fault);
+           request_set_name(request, named->name ? named->name : "", fault);
 }
 
 kd_status kd_matrix_keep(kd_client *client, const char *name, const kd_matrix_desc *desc, const char *options,

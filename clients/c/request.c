@@ -1,6 +1,7 @@
 /* A request's way through the protocol: job, then ready, chunks and commit if it streams, then done. */
 #include "clients/c/client.h"
 #include "clients/c/now.h"
+#include "proto/options_text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -22,27 +23,20 @@ bool job_creates(Kd__Job__KindCase kind)
            kind == KD__JOB__KIND_APPLY_BASIS;
 }
 
-bool request_set_name(kd_request *request, const char *name, size_t length, Fault *fault)
+bool request_set_name(kd_request *request, const char *name, Fault *fault)
 {
-    if (length < 1 || length > WIRE_NAME_BYTES)
+    if (!*name || snprintf(request->name, sizeof request->name, "%s", name) > WIRE_NAME_BYTES)
         return refuse(fault, INPUT, "a matrix's name has from 1 to %d bytes", WIRE_NAME_BYTES);
-    snprintf(request->name, sizeof request->name, "%.*s", (int)length, name);
     request->job.name = request->name;
     return true;
 }
 
-/* keep=NAME is the library's own, and is blanked out. */
+/* keep=NAME is the library's own. */
 static void take_keep_option(kd_request *request)
 {
-    static const char key[] = "keep=", separators[] = " \t\r\n,";
-    for (char *at = request->job.options; *(at += strspn(at, separators));) {
-        const size_t length = strcspn(at, separators);
-        if (strncmp(at, key, strlen(key)) == 0) {
-            request_set_name(request, at + strlen(key), length - strlen(key), &request->fault);
-            memset(at, ' ', length);
-        }
-        at += length;
-    }
+    char name[2 * WIRE_NAME_BYTES];
+    if (options_text_take(request->job.options, "keep", name, sizeof name))
+        request_set_name(request, name, &request->fault);
 }
 
 static bool is_stored(const kd_request *request) { return *request->job.name || request->job.detach; }

@@ -1,5 +1,7 @@
 #include "clients/c/settings.h"
 
+#include "proto/options_text.h"
+
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -74,13 +76,13 @@ static bool set(char *name, Settings *settings, Fault *fault)
 
 bool settings_parse(const char *options, Settings *settings, Fault *fault)
 {
-    static const char separators[] = " \t\r\n,";
     *settings = (Settings){.timeout = INFINITY, .silence_timeout = 10, .group_timeout = 60, .streams = INT_MAX};
     char *copy = strdup(options ? options : ""), *rest;
     if (!copy)
         return refuse(fault, MEMORY, "out of memory while reading options");
     bool valid = true;
-    for (char *pair = strtok_r(copy, separators, &rest); pair && valid; pair = strtok_r(NULL, separators, &rest))
+    for (char *pair = strtok_r(copy, OPTION_SEPARATORS, &rest); pair && valid;
+         pair = strtok_r(NULL, OPTION_SEPARATORS, &rest))
         valid = set(pair, settings, fault);
     free(copy);
     return valid;
