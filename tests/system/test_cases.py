@@ -11,7 +11,17 @@ import krylovd
 
 GENERAL_METHODS = ("bicgstab", "gmres", "fgmres")
 METHODS = (*GENERAL_METHODS, "cg")
-PRECONDITIONERS = ("none", "jacobi", "vpbjacobi", "bilu0", "dilu", "eisenstat", "subdomain-ilu", "chow-patel")
+PRECONDITIONERS = (
+    "none",
+    "jacobi",
+    "vpbjacobi",
+    "chebyshev",
+    "bilu0",
+    "dilu",
+    "eisenstat",
+    "subdomain-ilu",
+    "chow-patel",
+)
 SPLITS_OF_T = {1: [0, 3], 2: [0, 2, 3], 3: [0, 2, 2, 3], 4: [0, 0, 2, 2, 3]}
 
 

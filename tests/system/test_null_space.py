@@ -8,7 +8,17 @@ from systems import B, T, X, assert_solution, assert_still_serves, poisson, rela
 import krylovd
 
 PATH = sp.csr_matrix([[1.0, -1, 0], [-1, 2, -1], [0, -1, 1]])
-PRECONDITIONERS = ("none", "jacobi", "vpbjacobi", "bilu0", "dilu", "eisenstat", "subdomain-ilu", "chow-patel")
+PRECONDITIONERS = (
+    "none",
+    "jacobi",
+    "vpbjacobi",
+    "chebyshev",
+    "bilu0",
+    "dilu",
+    "eisenstat",
+    "subdomain-ilu",
+    "chow-patel",
+)
 
 
 def floating(couplings):
