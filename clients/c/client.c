@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static const double CONNECT_SECONDS = 5;
-enum { GOODBYE_MILLISECONDS = 200 };
+enum { GOODBYE_MILLISECONDS = 200, MOST_ATTEMPTS = 3 };
 
 static bool find_daemon(kd_client *client, const char *address, Fault *fault)
 {
@@ -18,7 +18,7 @@ static bool find_daemon(kd_client *client, const char *address, Fault *fault)
         address = getenv("KRYLOVD_SERVER");
     if (!address || !*address)
         return private_daemon_start(&client->settings, &client->daemon, &client->contact.address, fault);
-    return contact_find(address, &client->settings, &client->contact, &client->key, fault);
+    return contact_find(address, &client->settings, &client->contact, &client->connection_file, &client->key, fault);
 }
 
 /* The daemon sends replies to a routing id, which a later connection may claim. Among users who need not trust each
@@ -81,25 +81,41 @@ static void client_free(kd_client *client)
     free(client);
 }
 
-kd_status kd_connect(const char *address, const char *options, kd_client **client)
+/* After a failure, `outdated` tells whether the connection file has been replaced meanwhile. */
+static kd_client *client_new(const char *address, const char *options, bool *outdated, Fault *fault)
 {
-    if (!client)
-        return kd_set_last_error(KD_ERR_INPUT, "kd_connect needs a place for the client");
-    kd_client *self = *client = malloc(sizeof *self);
-    if (!self)
-        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a client");
+    kd_client *self = malloc(sizeof *self);
+    *outdated = false;
+    if (!self) {
+        fault_set(fault, KD__STATUS__MEMORY, "out of memory for a client");
+        return NULL;
+    }
     *self = (kd_client){.process = getpid(),
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .released = PTHREAD_COND_INITIALIZER,
                         .wake_signal = -1};
-    Fault fault;
-    if (settings_parse(options, &self->settings, &fault) && find_daemon(self, address, &fault) &&
-        open_socket(self, &fault) && greet(self, &fault) &&
-        (self->greeting->welcome->lease_seconds == 0 || client_start_thread(self, &fault)))
-        return KD_OK;
-    client_lose(self, &fault);
+    if (settings_parse(options, &self->settings, fault) && find_daemon(self, address, fault) &&
+        open_socket(self, fault) && greet(self, fault)) {
+        self->connection_file = NULL;
+        if (self->greeting->welcome->lease_seconds == 0 || client_start_thread(self, fault))
+            return self;
+    }
+    *outdated = contact_is_outdated(self->connection_file, &self->contact);
+    client_lose(self, fault);
     client_free(self);
-    *client = NULL;
+    return NULL;
+}
+
+/* A daemon that was killed leaves its connection file behind, until the next one replaces it. */
+kd_status kd_connect(const char *address, const char *options, kd_client **client)
+{
+    Fault fault;
+    bool outdated = true;
+    if (!client)
+        return kd_set_last_error(KD_ERR_INPUT, "kd_connect needs a place for the client");
+    for (int attempt = 0; outdated && attempt < MOST_ATTEMPTS; attempt++)
+        if ((*client = client_new(address, options, &outdated, &fault)))
+            return KD_OK;
     return publish(&fault);
 }
 

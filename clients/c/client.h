@@ -74,7 +74,8 @@ struct kd_request {
 struct kd_client {
     Settings settings;
     Contact contact;
-    ClientKey key; /* if the daemon has one */
+    const char *connection_file; /* while connecting through one */
+    ClientKey key;               /* if the daemon has one */
     char address_text[ADDRESS_BYTES], contact_text[CONTACT_BYTES];
     PrivateDaemon daemon;
     pid_t process;

@@ -26,13 +26,14 @@ static bool await_file(const char *path, double seconds, Fault *fault)
     return true;
 }
 
-static bool locate(const char *server, const Settings *settings, Contact *contact, Fault *fault)
+static bool locate(const char *server, const Settings *settings, Contact *contact, const char **file, Fault *fault)
 {
     if (contact_parse(server, contact, fault))
         return true;
     if (strstr(server, "://") ||
         (is_absent(server) && (*server != '/' && (!strchr(server, '/') || strchr(server, ':')))))
         return false;
+    *file = server;
     return await_file(server, settings->connect_timeout, fault) && contact_read(server, contact, fault);
 }
 
@@ -66,15 +67,28 @@ static bool load_key(const Settings *settings, ClientKey *key, Fault *fault)
     return key_pair_read(key->path, &key->pair, fault);
 }
 
-bool contact_find(const char *server, const Settings *settings, Contact *contact, ClientKey *key, Fault *fault)
+bool contact_find(const char *server, const Settings *settings, Contact *contact, const char **file, ClientKey *key,
+                  Fault *fault)
 {
     const Address *address = &contact->address;
-    if (!locate(server, settings, contact, fault))
+    if (!locate(server, settings, contact, file, fault))
         return false;
     if (!address->is_ipc && (address->port == 0 || address->host[0] == '*'))
         return refuse(fault, INPUT, "'%.200s' is an address to listen on: a client needs the real host and port",
                       server);
     return !contact->has_key || load_key(settings, key, fault);
+}
+
+bool contact_is_outdated(const char *file, const Contact *contact)
+{
+    char known[CONTACT_BYTES], present[CONTACT_BYTES];
+    Contact fresh;
+    Fault ignored;
+    if (!file || !contact_read(file, &fresh, &ignored))
+        return false;
+    contact_format(contact, known);
+    contact_format(&fresh, present);
+    return strcmp(known, present) != 0;
 }
 
 /* ---- Refusals ---- */

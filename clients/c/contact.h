@@ -10,8 +10,12 @@ typedef struct {
     char path[PATH_MAX];
 } ClientKey;
 
-/* `server` is an address or a connection file. The key is read if the daemon has one. */
-bool contact_find(const char *server, const Settings *settings, Contact *contact, ClientKey *key, Fault *fault);
+/* `server` is an address, or a connection file, which `file` is then set to. The key is read if the daemon has one. */
+bool contact_find(const char *server, const Settings *settings, Contact *contact, const char **file, ClientKey *key,
+                  Fault *fault);
+
+/* Whether the connection file, if there is one, now names another daemon. */
+bool contact_is_outdated(const char *file, const Contact *contact);
 
 /* $KRYLOVD_KEY, or else the place in the user's configuration folder. */
 bool contact_default_key_path(char path[PATH_MAX], Fault *fault);

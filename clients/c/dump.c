@@ -84,15 +84,17 @@ kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump)
         *dump = NULL;
     if (!matrix || !dump)
         return refuse_null(matrix ? "place for the dump" : "matrix");
+    kd_status status = shelf_await_turn(matrix->client);
+    if (status != KD_OK)
+        return status;
     if (!matrix->id || matrix->in_group)
         return kd_set_last_error(KD_ERR_INPUT, matrix->id
                                                    ? "a group's matrix is dumped through kd_matrix_open, by one client"
-                                                   : "the matrix has not been created");
+                                                   : "the matrix does not exist, because its creation failed");
     Kd__Reply *reply =
         shelf_ask(matrix->client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix->id), &fault);
     if (!reply)
         return publish(&fault);
-    kd_status status;
     if (reply->listing->n_matrices != 1)
         status = kd_set_last_error(KD_ERR_PROTOCOL, "the daemon has not described the matrix");
     else if (!(*dump = calloc(1, sizeof **dump)))

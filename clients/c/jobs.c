@@ -5,12 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct {
-    kd_job_list list; /* first, as what the caller holds */
-    Kd__Reply *reply;
-    kd_job_info items[]; /* followed by the pointers to them */
-} OwnedList;
-
 static kd_status refuse_number(int64_t job)
 {
     Fault fault;
@@ -75,18 +69,16 @@ static kd_status take_list(Kd__Reply *reply, const Fault *fault, OwnedList **out
     if (!reply)
         return publish(fault);
     const size_t count = reply->listing->n_jobs;
-    OwnedList *owned = *out = calloc(1, sizeof *owned + (count + 1) * (sizeof(kd_job_info) + sizeof(void *)));
-    if (!owned) {
-        kd__reply__free_unpacked(reply, NULL);
-        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a list");
-    }
-    const kd_job_info **pointers = (const kd_job_info **)(owned->items + count);
+    const kd_status status = owned_list_new(reply, count, sizeof(kd_job_info), out);
+    if (status != KD_OK)
+        return status;
+    kd_job_info *items = (kd_job_info *)(*out)->items;
+    const kd_job_info **pointers = (*out)->pointers;
     for (size_t i = 0; i < count; i++) {
-        owned->items[i] = describe_job(reply->listing->jobs[i]);
-        pointers[i] = &owned->items[i];
+        items[i] = describe_job(reply->listing->jobs[i]);
+        pointers[i] = &items[i];
     }
-    owned->list = (kd_job_list){(int64_t)count, pointers, reply->listing->damaged_files};
-    owned->reply = reply;
+    (*out)->jobs = (kd_job_list){(int64_t)count, pointers, reply->listing->damaged_files};
     return KD_OK;
 }
 
@@ -98,16 +90,15 @@ kd_status kd_list_jobs(kd_client *client, kd_job_list **jobs)
         return refuse_null("place for the list");
     const kd_status status =
         take_list(shelf_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, 0, 0), &fault), &fault, &owned);
-    *jobs = owned ? &owned->list : NULL;
+    *jobs = owned ? &owned->jobs : NULL;
     return status;
 }
 
 void kd_job_list_free(kd_job_list **jobs)
 {
-    if (!jobs || !*jobs)
+    if (!jobs)
         return;
-    kd__reply__free_unpacked(((OwnedList *)*jobs)->reply, NULL);
-    free(*jobs);
+    owned_list_free(*jobs);
     *jobs = NULL;
 }
 
@@ -125,16 +116,15 @@ kd_status kd_job_wait(kd_client *client, int64_t job, double seconds, kd_job_inf
     Kd__Reply *reply = shelf_await(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, job, 0), is_over,
                                    seconds >= 0 ? seconds : INFINITY, &fault);
     const kd_status status = take_list(reply, &fault, &owned);
-    *info = owned ? owned->items : NULL;
+    *info = owned ? (kd_job_info *)owned->items : NULL;
     return status;
 }
 
 void kd_job_info_free(kd_job_info **info)
 {
-    if (!info || !*info)
+    if (!info)
         return;
-    kd_job_list *one = (kd_job_list *)(void *)((char *)*info - offsetof(OwnedList, items));
-    kd_job_list_free(&one);
+    owned_item_free(*info);
     *info = NULL;
 }
 

@@ -64,11 +64,14 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
         *matrix = NULL;
     if (!client || !name || !matrix)
         return refuse_null(!client ? "client" : name ? "place for the matrix" : "name");
+    kd_status status = shelf_await_turn(client);
+    if (status != KD_OK)
+        return status;
     Kd__Reply *reply =
         shelf_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open, client->settings.timeout, &fault);
     if (!reply)
         return publish(&fault);
-    const kd_status status = take_handle(client, reply->listing, matrix);
+    status = take_handle(client, reply->listing, matrix);
     kd__reply__free_unpacked(reply, NULL);
     return status;
 }
@@ -76,87 +79,88 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
 kd_status kd_matrix_remove(kd_client *client, const char *name)
 {
     Fault fault;
-    return name ? shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault)
-                : refuse_null("name");
+    const kd_status status = name ? shelf_await_turn(client) : refuse_null("name");
+    if (status != KD_OK)
+        return status;
+    return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault);
 }
 
-typedef struct {
-    kd_matrix_list list; /* first, as what the caller holds */
-    Kd__Reply *reply;
-    kd_matrix_info items[]; /* followed by the pointers to them */
-} OwnedList;
+static kd_matrix_info describe_listed(const Kd__MatrixInfo *info)
+{
+    return (kd_matrix_info){.name = info->name,
+                            .id = (int64_t)info->id,
+                            .type = info->type,
+                            .rows = info->rows,
+                            .columns = info->columns,
+                            .entries = info->entries * info->entry_size * info->entry_size,
+                            .block_size = info->block_size,
+                            .value_type = value_type_from(info->value_bytes, info->is_complex),
+                            .ranks = info->ranks,
+                            .device = info->on_gpu ? "gpu" : "cpu",
+                            .options = info->options,
+                            .kept_time = info->kept_time};
+}
 
-static kd_status list(kd_client *client, uint64_t handle, kd_matrix_list **out)
+/* Of that matrix alone, or with NULL of all. */
+static kd_status list(kd_client *client, const kd_matrix *matrix, OwnedList **out)
 {
     Fault fault;
-    Kd__Reply *reply = shelf_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, handle), &fault);
+    kd_status status = shelf_await_turn(client);
+    if (status != KD_OK)
+        return status;
+    if (matrix && !matrix->id)
+        return kd_set_last_error(KD_ERR_INPUT, "the matrix does not exist, because its creation failed");
+    Kd__Reply *reply =
+        shelf_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix ? matrix->id : 0), &fault);
     if (!reply)
         return publish(&fault);
     const size_t count = reply->listing->n_matrices;
-    OwnedList *owned = calloc(1, sizeof *owned + (count + 1) * (sizeof(kd_matrix_info) + sizeof(void *)));
-    if (!owned) {
-        kd__reply__free_unpacked(reply, NULL);
-        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a list");
-    }
-    const kd_matrix_info **pointers = (const kd_matrix_info **)(owned->items + count);
+    if ((status = owned_list_new(reply, count, sizeof(kd_matrix_info), out)) != KD_OK)
+        return status;
+    kd_matrix_info *items = (kd_matrix_info *)(*out)->items;
+    const kd_matrix_info **pointers = (*out)->pointers;
     for (size_t i = 0; i < count; i++) {
-        const Kd__MatrixInfo *info = reply->listing->matrices[i];
-        owned->items[i] = (kd_matrix_info){.name = info->name,
-                                           .id = (int64_t)info->id,
-                                           .type = info->type,
-                                           .rows = info->rows,
-                                           .columns = info->columns,
-                                           .entries = info->entries * info->entry_size * info->entry_size,
-                                           .block_size = info->block_size,
-                                           .value_type = value_type_from(info->value_bytes, info->is_complex),
-                                           .ranks = info->ranks,
-                                           .device = info->on_gpu ? "gpu" : "cpu",
-                                           .options = info->options,
-                                           .kept_time = info->kept_time};
-        pointers[i] = &owned->items[i];
+        items[i] = describe_listed(reply->listing->matrices[i]);
+        pointers[i] = &items[i];
     }
-    owned->list = (kd_matrix_list){(int64_t)count, pointers, reply->listing->damaged_files};
-    owned->reply = reply;
-    *out = &owned->list;
+    (*out)->matrices = (kd_matrix_list){(int64_t)count, pointers, reply->listing->damaged_files};
     return KD_OK;
 }
 
 kd_status kd_list_matrices(kd_client *client, kd_matrix_list **matrices)
 {
+    OwnedList *owned = NULL;
     if (!matrices)
         return refuse_null("place for the list");
-    *matrices = NULL;
-    return list(client, 0, matrices);
+    const kd_status status = list(client, NULL, &owned);
+    *matrices = owned ? &owned->matrices : NULL;
+    return status;
 }
 
 void kd_matrix_list_free(kd_matrix_list **matrices)
 {
-    if (!matrices || !*matrices)
+    if (!matrices)
         return;
-    kd__reply__free_unpacked(((OwnedList *)*matrices)->reply, NULL);
-    free(*matrices);
+    owned_list_free(*matrices);
     *matrices = NULL;
 }
 
 kd_status kd_matrix_get_info(kd_matrix *matrix, kd_matrix_info **info)
 {
-    kd_matrix_list *one = NULL;
+    OwnedList *owned = NULL;
     if (info)
         *info = NULL;
     if (!matrix || !info)
         return refuse_null(matrix ? "place for the description" : "matrix");
-    if (!matrix->id)
-        return kd_set_last_error(KD_ERR_INPUT, "the matrix has not been created");
-    const kd_status status = list(matrix->client, matrix->id, &one);
-    *info = one ? ((OwnedList *)one)->items : NULL;
+    const kd_status status = list(matrix->client, matrix, &owned);
+    *info = owned ? (kd_matrix_info *)owned->items : NULL;
     return status;
 }
 
 void kd_matrix_info_free(kd_matrix_info **info)
 {
-    if (!info || !*info)
+    if (!info)
         return;
-    kd_matrix_list *one = (kd_matrix_list *)(void *)((char *)*info - offsetof(OwnedList, items));
-    kd_matrix_list_free(&one);
+    owned_item_free(*info);
     *info = NULL;
 }

@@ -184,7 +184,8 @@ Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCa
     const double deadline = now() + seconds;
     request->id = client->question = ++client->last_id;
     client_send(client, request, NULL);
-    while (!client->answer && !client->loss.status && now() < deadline)
+    while (!client->answer && !client->loss.status && now() < deadline &&
+           !contact_is_outdated(client->connection_file, &client->contact))
         pump(client, deadline);
     Kd__Reply *answer = client->answer;
     client->answer = NULL;

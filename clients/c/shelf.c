@@ -2,6 +2,7 @@
 
 #include "clients/c/now.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 static const double FIRST_PAUSE_SECONDS = 0.002, LONGEST_PAUSE_SECONDS = 0.1;
@@ -18,17 +19,35 @@ static Kd__Reply *ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject
     return client_ask(client, &request, KD__REPLY__KIND_LISTING, client->settings.timeout, fault);
 }
 
-static bool is_cancelled(kd_client *client, const Kd__Listing *listing)
+static kd_progress progress_in(const Kd__Listing *listing)
 {
     const Kd__JobInfo *job = listing->n_jobs ? listing->jobs[0] : NULL;
-    const bool runs = job && job->state == KD__JOB_STATE__RUNNING;
-    const kd_progress progress =
-        runs ? (kd_progress){"solve", 0, job->result_columns, job->iterations, job->relative_residual}
-             : (kd_progress){.phase = "waiting"};
+    if (job && job->state == KD__JOB_STATE__RUNNING)
+        return (kd_progress){"solve", 0, job->result_columns, job->iterations, job->relative_residual};
+    return (kd_progress){.phase = "waiting"};
+}
+
+static bool goes_on(kd_client *client, kd_progress progress, Fault *fault)
+{
     client->in_callback = true;
     const bool cancelled = client->progress && client->progress(client->progress_context, &progress);
     client->in_callback = false;
-    return cancelled;
+    return !cancelled || refuse(fault, CANCELLED, "the wait has been cancelled");
+}
+
+kd_status shelf_await_turn(kd_client *client)
+{
+    Fault fault;
+    if (!client_enter(client, &fault))
+        return publish(&fault);
+    bool waits = true;
+    while (waits && client->requests) {
+        for (const double next = now() + LONGEST_PAUSE_SECONDS; client->requests && now() < next;)
+            pump(client, next);
+        waits = !client->requests || goes_on(client, client->requests->progress, &fault);
+    }
+    client_leave(client);
+    return waits ? KD_OK : publish(&fault);
 }
 
 Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
@@ -40,13 +59,11 @@ Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subjec
     double pause = FIRST_PAUSE_SECONDS;
     Kd__Reply *reply;
     while ((reply = ask(client, kind, &subject, fault)) && is_final && !is_final(reply->listing) && now() < deadline) {
-        const bool cancelled = pause == LONGEST_PAUSE_SECONDS && is_cancelled(client, reply->listing);
+        const bool cancelled = pause == LONGEST_PAUSE_SECONDS && !goes_on(client, progress_in(reply->listing), fault);
         kd__reply__free_unpacked(reply, NULL);
         reply = NULL;
-        if (cancelled) {
-            fault_set(fault, KD__STATUS__CANCELLED, "the wait has been cancelled");
+        if (cancelled)
             break;
-        }
         for (const double next = MIN(now() + pause, deadline); now() < next && !client->loss.status;)
             pump(client, next);
         subject.again = true;
@@ -67,4 +84,30 @@ kd_status shelf_conclude(Kd__Reply *reply, const Fault *fault)
         return publish(fault);
     kd__reply__free_unpacked(reply, NULL);
     return KD_OK;
+}
+
+/* ---- Lists ---- */
+
+kd_status owned_list_new(Kd__Reply *reply, size_t count, size_t item_bytes, OwnedList **out)
+{
+    OwnedList *owned = *out = calloc(1, sizeof *owned + (count + 1) * (item_bytes + sizeof(void *)));
+    if (!owned) {
+        kd__reply__free_unpacked(reply, NULL);
+        return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a list");
+    }
+    owned->reply = reply;
+    owned->pointers = (char *)owned->items + count * item_bytes;
+    return KD_OK;
+}
+
+void owned_list_free(void *list)
+{
+    if (list)
+        kd__reply__free_unpacked(((OwnedList *)list)->reply, NULL);
+    free(list);
+}
+
+void owned_item_free(void *first_item)
+{
+    owned_list_free(first_item ? (char *)first_item - offsetof(OwnedList, items) : NULL);
 }

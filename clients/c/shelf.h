@@ -4,6 +4,10 @@
 
 #include "clients/c/client.h"
 
+/* Waits for the client's asynchronous calls, on which a question about matrices may depend. The progress callback may
+ * end the wait, which leaves them alone. */
+kd_status shelf_await_turn(kd_client *client);
+
 /* The daemon's listing, in a reply that the caller frees; or NULL. */
 Kd__Reply *shelf_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault);
 
@@ -14,6 +18,22 @@ Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subjec
 
 /* For an answer that says nothing but that it worked. */
 kd_status shelf_conclude(Kd__Reply *reply, const Fault *fault);
+
+/* A list in one block, whose strings lie in the reply. The caller holds the list, or its only item. */
+typedef struct {
+    union {
+        kd_matrix_list matrices;
+        kd_job_list jobs;
+    };
+    Kd__Reply *reply;
+    void *pointers; /* room for one to each item */
+    max_align_t items[];
+} OwnedList;
+
+/* Takes over the reply. The other two accept NULL. */
+kd_status owned_list_new(Kd__Reply *reply, size_t count, size_t item_bytes, OwnedList **out);
+void owned_list_free(void *list);
+void owned_item_free(void *first_item);
 
 static inline Kd__Subject subject_of(const char *name, int64_t job, uint64_t handle)
 {

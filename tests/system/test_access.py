@@ -301,3 +301,13 @@ def test_files_that_are_open_or_of_the_wrong_kind(guarded, keys, tmp_path):
         (tmp_path / name).chmod(0o600)
     with krylovd.Client(tmp_path / "connection", key=tmp_path / "key", connect_timeout=PATIENCE) as client:
         assert client.status().address == guarded.address
+
+
+def test_a_waiting_client_follows_a_replaced_connection_file(start_daemon, tmp_path):
+    file = tmp_path / "connection"
+    start_daemon(arguments=["--connection-file", file]).kill()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(krylovd.Client, file, connect_timeout=PATIENCE)
+        daemon = start_daemon(arguments=["--connection-file", file])
+        with waiting.result() as client:
+            assert client.address == daemon.address
