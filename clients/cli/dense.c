@@ -1,6 +1,7 @@
 /* The commands lstsq and multiply. */
 #include "clients/cli/commands.h"
 #include "clients/cli/formats/files.h"
+#include "clients/cli/outcome.h"
 #include "clients/cli/output.h"
 #include "clients/cli/remote.h"
 
@@ -142,7 +143,7 @@ static double column_norm(const Run *run, int64_t column)
     return norm;
 }
 
-static void put_outcome(const Run *run, json_t *report)
+static void put_result(const Run *run, json_t *report)
 {
     const kd_report *outcome = run->outcome;
     put_integer(report, "rows", run->result.rows);
@@ -179,7 +180,7 @@ static void put_outcome(const Run *run, json_t *report)
 static void print_outcome(const Run *run, const json_t *report)
 {
     const kd_report *outcome = run->outcome;
-    FILE *out = run->arguments->output && !strcmp(run->arguments->output, "-") ? stderr : stdout;
+    FILE *out = outcome_text(run->arguments);
     progress_clear();
     for (int64_t column = 0; column < outcome->result_count; column++) {
         if (outcome->result_count > 1)
@@ -195,8 +196,7 @@ static void print_outcome(const Run *run, const json_t *report)
             outcome->ranks == 1 ? "" : "s");
     fprintf(out, "seconds: read %.3f, upload %.3f, compute %.3f, total %.3f\n", run->read_seconds,
             outcome->upload_seconds, outcome->setup_seconds + outcome->solve_seconds, run->total_seconds);
-    for (int64_t i = 0; i < outcome->note_count; i++)
-        fprintf(out, "note: %s\n", outcome->notes[i]);
+    print_notes(out, outcome);
 }
 
 /* ---- The commands ---- */
@@ -269,7 +269,7 @@ static bool run_command(const Arguments *arguments, bool (*compute)(Run *), json
     run.total_seconds = seconds_now() - start;
     kd_disconnect(&run.client);
     if (ok)
-        put_outcome(&run, report);
+        put_result(&run, report);
     if (ok && !arguments->json)
         print_outcome(&run, report);
     ok = ok && (!arguments->output || write_result(&run));

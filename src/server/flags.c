@@ -96,6 +96,16 @@ static const Flag *find_setting(const char *name)
     return NULL;
 }
 
+/* What a shell or another kind of file would read otherwise, and would here become part of a name. */
+static const char *misleading_part(const char *path)
+{
+    if (*path == '~' || *path == '$')
+        return "starts with ~ or $, which only a shell expands; write the whole path";
+    if (*path == '"' || *path == '\'')
+        return "lacks its closing quote; a # in a path needs double quotes";
+    return strstr(path, " ;") || strstr(path, "\t;") ? "has a ; in it, but a comment starts with #" : NULL;
+}
+
 static bool read_setting(Source *source, const TextFile *file, char *name, Fault *fault)
 {
     char path[2 * PATH_MAX];
@@ -111,8 +121,8 @@ static bool read_setting(Source *source, const TextFile *file, char *name, Fault
         return text_refuse(file, fault, "%s is set twice", name);
     if (!value)
         value = "true";
-    if (flag->read == flag_path && *value == '~')
-        return text_refuse(file, fault, "%s starts with ~, which only a shell expands; write the whole path", name);
+    if (flag->read == flag_path && misleading_part(value))
+        return text_refuse(file, fault, "%s %s", name, misleading_part(value));
     if (flag->read == flag_path && *value && *value != '/' && folder_end) {
         snprintf(path, sizeof path, "%.*s/%s", (int)(folder_end - file->path), file->path, value);
         value = path;

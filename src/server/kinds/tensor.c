@@ -252,8 +252,6 @@ static bool declare_batch(Registry *registry, Job *job, Order *head, Fault *faul
     details->batch =
         (BasisBatch){.action = (BasisAction)apply->action, .transposed = apply->transposed, .count = apply->fields};
     head->arrays[KD__ROLE__BASIS] = head->arrays[KD__ROLE__VALUES] = head->arrays[KD__ROLE__SOLUTION] = NUMBERS;
-    plan.host_bytes = (double)apply->fields * sizeof(double) / plan.ranks *
-                      (double)(numbers_of_each(head, KD__ROLE__VALUES) + numbers_of_each(head, KD__ROLE__SOLUTION));
     return declare_object(registry, job, OBJECT_BATCH, &nothing, &plan, fault);
 }
 
