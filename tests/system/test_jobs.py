@@ -145,7 +145,7 @@ def test_jobs_come_and_go_during_a_solve(daemon, user):
     cancelled, late, last = matrix.detach_solve(b), matrix.detach_solve(b, deadline=0.2), matrix.detach_solve(2 * b)
     assert relative_residual(a, early.result().x, b) < 1e-8
     cancelled.cancel()
-    with pytest.raises(krylovd.DeadlineError, match="deadline of 0.2 s"):
+    with pytest.raises(krylovd.DeadlineError, match=r"deadline of 0\.2 s"):
         late.result()
     assert [job.state for job in user.jobs()] == ["done", "running", "cancelled", "failed", "queued"]
     assert user.status().queued_requests == 1
@@ -161,7 +161,7 @@ def test_jobs_come_and_go_during_a_solve(daemon, user):
 @pytest.mark.ranks(2)
 def test_deadlines_of_attached_solves(daemon, user):
     slow, small = user.matrix(SLOW, ranks="all", deadline=0.2, **ENDLESS), user.matrix(T)
-    with pytest.raises(krylovd.DeadlineError, match="deadline of 0.2 s"):
+    with pytest.raises(krylovd.DeadlineError, match=r"deadline of 0\.2 s"):
         slow.solve(SLOW_B)
     assert_solution(small.solve(B, deadline=PATIENCE), X)
     with endless_solve(daemon), pytest.raises(krylovd.DeadlineError):
