@@ -80,6 +80,8 @@ static int compare_indices(const void *a, const void *b)
 int64_t sort_distinct(int64_t *list, int64_t count)
 {
     int64_t kept = 0;
+    if (count == 0) /* the list may then be NULL */
+        return 0;
     qsort(list, (size_t)count, sizeof *list, compare_indices);
     for (int64_t k = 0; k < count; k++)
         if (!k || list[k] != list[kept - 1])

@@ -70,4 +70,12 @@ void jobs_release(Registry *registry, Session *session, Hold *hold);
 /* Ends the jobs whose members have not all come in time. */
 void jobs_expire(Registry *registry);
 
+/* ---- Between gathering.c and job.c ---- */
+
+void job_stop_gathering(Registry *registry, Job *job, const Fault *failure);
+void job_start(Registry *registry, Job *job);
+
+/* Its client expects no answer any more. */
+void call_detach(Call *call);
+
 #endif

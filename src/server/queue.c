@@ -44,12 +44,23 @@ static bool take_out(TaskList *list, const Task *task)
     return true;
 }
 
-/* A release comes first, so that nobody is refused memory that is about to be free. */
+/* A release comes first, so that nobody is refused memory that is about to be free; but not before its own user's
+ * earlier tasks, which may need the matrix. */
+static bool may_go_first(const Queue *queue, const Task *task)
+{
+    if (task->order->kind != ORDER_RELEASE)
+        return false;
+    for (const Task *earlier = queue->waiting.first; earlier; earlier = earlier->next)
+        if (earlier->account == task->account && !earlier->goes_first)
+            return false;
+    return true;
+}
+
 static double place_in_line(const Task *task)
 {
     if (!task->account)
         return INFINITY;
-    return task->order->kind == ORDER_RELEASE ? -1 : task->account->served;
+    return task->goes_first ? -1 : task->account->served;
 }
 
 static Task *next_in_line(const Queue *queue)
@@ -75,6 +86,7 @@ void queue_add(Queue *queue, Task *task)
     pthread_mutex_lock(&queue->lock);
     if (task->account)
         task->account->served = fmax(task->account->served, queue->served);
+    task->goes_first = may_go_first(queue, task);
     task_list_append(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);

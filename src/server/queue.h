@@ -35,6 +35,7 @@ struct Task {
     Payload *payloads; /* one for each member */
     Account *account;  /* NULL only for the daemon's end, which comes last */
     Need need;
+    bool goes_first;
 
     /* Called on the front-end thread when the task is back. */
     void (*finish)(void *registry, Task *task);

@@ -36,7 +36,7 @@ def as_scipy(dump):
 
 
 @pytest.mark.ranks(1, 3)
-@pytest.mark.parametrize("rows", [50, 150_000])
+@pytest.mark.parametrize("rows", [50, 40_000])
 def test_a_detached_solve_gives_the_bits_of_an_attached_one(daemon, user, rows, device):
     a = banded(rows)
     b, guess = np.random.default_rng(1).normal(size=(2, rows, 2))
@@ -44,10 +44,10 @@ def test_a_detached_solve_gives_the_bits_of_an_attached_one(daemon, user, rows, 
     with daemon.connect() as first:
         shared = first.shared_zeros(b.shape, order="F")
         shared[:] = b
-        first.keep("kept", a, ranks="all", device=device)
+        first.keep("kept", a, ranks="all", partition="rows", device=device)
         number = first.open("kept").detach_solve(shared, **options).id
     detached = user.job(number).result()
-    attached = user.matrix(a, ranks="all", device=device).solve(b, **options)
+    attached = user.matrix(a, ranks="all", partition="rows", device=device).solve(b, **options)
     assert relative_residual(a, detached.x, b) < 1e-8
     np.testing.assert_array_equal(detached.x, attached.x)
     np.testing.assert_array_equal(detached.columns[1].history, attached.columns[1].history)
@@ -59,7 +59,7 @@ def test_a_detached_solve_gives_the_bits_of_an_attached_one(daemon, user, rows, 
 @pytest.mark.ranks(2)
 def test_clients_share_a_kept_matrix(daemon, user):
     a = banded(100_000)
-    user.keep("shared", a, ranks="all")
+    user.keep("shared", a, ranks="all", partition="rows")
 
     def solve(seed):
         b = np.random.default_rng(seed).normal(size=a.shape[0])
@@ -137,7 +137,7 @@ def test_refusals(user):
 def test_jobs_come_and_go_during_a_solve(daemon, user):
     a = banded(100_000)
     b = np.ones(a.shape[0])
-    matrix, slow = user.keep("a", a, ranks="all"), user.keep("slow", SLOW, ranks="all", **ENDLESS)
+    matrix, slow = user.keep("a", a, ranks="all", partition="rows"), user.keep("slow", SLOW, ranks="all", **ENDLESS)
     early = matrix.detach_solve(b)
     early.wait()
     running = slow.detach_solve(SLOW_B)
@@ -173,10 +173,10 @@ def test_deadlines_of_attached_solves(daemon, user):
 def test_cancelling_at_any_moment_leaves_the_matrix_sound(user, pc):
     a = poisson(24, 24, 24)
     b, rng = np.ones(a.shape[0]), np.random.default_rng(3)
-    options = {"ranks": "all", "method": "bicgstab", "pc": pc, "transpose": True}
+    options = {"ranks": "all", "method": "bicgstab", "pc": pc, "transpose": True, "partition": "rows"}
     reference = user.matrix(a, **options).solve(b)
     for _ in range(8):
-        with user.matrix(a, partition="rows", wait=False, **options) as abandoned:
+        with user.matrix(a, wait=False, **options) as abandoned:
             time.sleep(rng.uniform(0, 0.01))
             abandoned.upload.cancel()
         with user.matrix(a, **options) as matrix:

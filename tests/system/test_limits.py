@@ -11,7 +11,7 @@ from harness import PATIENCE, wait_until
 from keys import Keys
 from serving import ENDLESS, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve, with_own_mounts
 from systems import B, T, X, assert_solution, assert_still_serves, relative_residual
-from wire import COO, PATTERN, SHAPE, Wire
+from wire import COO, ONE_COLUMN, PATTERN, SHAPE, Wire
 
 import krylovd
 
@@ -199,6 +199,20 @@ def test_small_chunks_and_headers(strict, wire):
         assert relative_residual(a, job.result().x, b) < 1e-8
         job.remove()
         client.remove("a")
+
+
+def test_a_release_behind_a_job(strict, wire):
+    """A matrix's own job still runs. That of a guest fails, and leaves nothing behind."""
+    matrix = wire.create().done.matrix
+    arrays = [{"role": "RIGHT_HAND_SIDE"}, {"role": "SOLUTION"}]
+    guest = wire.ask(open={"name": str(matrix)}).listing.handle
+    assert wire.solve(guest, b={"place": "STREAM"}).HasField("ready")
+    wire.refused(wire.ask(release={"matrix": guest}), "INPUT", "has been released")
+    with endless_solve(strict):
+        wire.send(B.tobytes(), job={"matrix": matrix, "solve": ONE_COLUMN, "arrays": arrays})
+        wire.send(release={"matrix": matrix})
+        assert wire.ask(status={}).status.queued_requests == 1
+    assert wire.receive().done.report.results[0].converged
 
 
 def test_a_lease_ends_for_the_frozen_alone(strict, wire):
