@@ -37,8 +37,9 @@ def library() -> ctypes.CDLL:
         else:
             return loaded
     raise LibraryError(
-        f"cannot load the C library libkrylovd ({'; '.join(failures)}). Build it from krylovd's sources with "
-        f"deploy/quickstart, then put its bin folder on PATH, or set KRYLOVD_LIBRARY to the path of {SONAME}."
+        f"cannot load the C library libkrylovd ({'; '.join(failures)}). Install the Debian package libkrylovd0 from "
+        "deploy/build-packages in krylovd's sources; or build it there with deploy/quickstart, and put its bin folder "
+        f"on PATH; or set KRYLOVD_LIBRARY to the path of {SONAME}."
     )
 
 
