@@ -90,6 +90,10 @@ bool blas_ready(Gpu *gpu, Dense result)
 
 bool solver_ready(Gpu *gpu, Dense result)
 {
+    if ((int64_t)result.rows * result.columns > INT32_MAX)
+        backend_fail(gpu, BACKEND_NO_MEMORY,
+                     "%d x %d is too large for " DENSE_LIBRARIES ", which count up to %d numbers", result.rows,
+                     result.columns, INT32_MAX);
     if (!blas_ready(gpu, result))
         return false;
     if (!gpu->dense->solver) {
