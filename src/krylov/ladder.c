@@ -2,7 +2,7 @@
 
 #include "kernels/multigrid.h"
 
-#include <math.h>
+#include <sys/param.h>
 
 enum {
     BICGSTAB = METHOD_INDEX(method_bicgstab),
@@ -151,17 +151,19 @@ Ladder ladder_for(const Situation *s, const Traits *traits)
 }
 
 /* Leaving a method costs what it has learnt, and BiCGStab and CG can rest for hundreds of iterations and then converge.
- * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. */
+ * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. Multigrid is quick where it
+ * works at all, and must not use up a small max_iter that ILU would have met. */
 int64_t ladder_patience(const Situation *s, Step step)
 {
     enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
+    enum { LEAST_FOR_MULTIGRID = 10, SHARES_OF_MAX_ITER = 5 };
     if (step.pc == LU)
         return FOR_LU;
     if (s->asked->pc.kind == PRECOND_AUTO && (step.pc == AMG || step.pc == CPR))
-        return FOR_MULTIGRID;
+        return MAX(LEAST_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->max_iter / SHARES_OF_MAX_ITER));
     if (s->asked->pc.kind != PRECOND_AUTO || (!s->lu_fits && step.method != GMRES))
         return LONG;
-    return (int64_t)fmax(SHORT, fmin(MEDIUM, (double)s->rows / ROWS_AN_ITERATION));
+    return MAX(SHORT, MIN(MEDIUM, s->rows / ROWS_AN_ITERATION));
 }
 
 Options options_of_step(const Options *asked, Step step)
