@@ -109,6 +109,9 @@ Status attempt_prepare(Solve *solve, Step step, Error *err)
     /* Ranks whose overlaps span a singular part would each add another huge multiple of its null vector. */
     if (needs_shift(solve) && solve->options.pc.overlap == OVERLAP_AUTO)
         solve->options.pc.overlap = 0;
+    /* One rank has no overlap, so a change of that option is no reason to lose its factors. */
+    if (solve->side->a->team->size == 1)
+        solve->options.pc.overlap = 0;
     if (step.pc == PRECOND_INDEX(precond_lu))
         TRY(lu_check_size(solve->side->a, platform_device(solve->system->platform, 0), err));
     TRY(ready_preconditioner(solve, err));

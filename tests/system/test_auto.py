@@ -224,3 +224,21 @@ def test_a_declined_graph_partition_is_noted(client):
     assert "acted as partition=rows" in client.solve(T, B).notes[0]
     assert not client.solve(T, B, partition="rows").notes
     assert not client.solve(poisson(12, 12), np.ones(144)).notes
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("options", [{"max_iter": 50}, {"max_iter": 200}, {"max_iter": 150, "method": "gmres"}])
+def test_multigrid_leaves_ilu_its_share_of_max_iter(client, options):
+    matrix = sp.csr_matrix(poisson(6000) - 0.01 * sp.eye(6000))  # looks like diffusion, but only ILU is exact
+    b = matrix @ np.random.default_rng(0).random(6000)
+    result = client.solve(matrix, b, **options)
+    assert_solved(result, matrix, b)
+    assert result.pc == "bilu0"
+    assert "pc=amg was too slow" in steps(result)[-1]
+
+
+@pytest.mark.ranks(1)
+def test_naming_what_auto_chose_keeps_the_factors(client):
+    with client.matrix(poisson(20, 20)) as matrix:
+        results = [matrix.solve(np.ones(400), **options) for options in ({}, {"pc": "bilu0"}, {"method": "cg"}, {})]
+    assert [result.pc_reused for result in results] == [False, True, True, True]
