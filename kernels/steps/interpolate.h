@@ -6,12 +6,15 @@
 
 #include "kernels/steps/step.h"
 
+/* All the neighbours of a fine point read its row of `direct`, so a dense row must not make a long one. */
+enum { MOST_DIRECT = 64 };
+
 EVERYWHERE void step_count_direct(const Interpolation *n, int32_t i)
 {
     int32_t count = n->is_coarse[i];
     if (!n->is_coarse[i])
         FOR_ENTRIES (k, n->a, i)
-            if (n->strength[k] && n->coarse_number[n->a.column[k]] >= 0) {
+            if (count < MOST_DIRECT && n->strength[k] && n->coarse_number[n->a.column[k]] >= 0) {
                 n->strength[k] = STRONG_COARSE;
                 count++;
             }

@@ -93,6 +93,16 @@ def test_a_row_that_meets_all_others(client):
     assert iterations_for(client, matrix) <= 25
 
 
+def test_a_dense_row_that_stays_fine(client):
+    """Of two hubs that depend on each other, one becomes fine, with hundreds of coarse neighbours."""
+    cells = np.arange(3600)
+    member = sp.csr_matrix((np.ones(3600), (cells, (cells >= 1200).astype(int))))
+    ties = sp.diags(np.random.default_rng(0).choice([2, 0.01], 3600))
+    hubs = [[1202.001, -2], [-2, 2402.001]]
+    matrix = sp.bmat([[poisson(60, 60) + ties, -ties @ member], [-member.T, hubs]], format="csr")
+    assert iterations_for(client, matrix, method="bicgstab") <= 12
+
+
 @pytest.mark.parametrize("declared", [False, True])
 def test_a_closed_box(client, declared):
     matrix = diffusion(np.random.default_rng(3), (14, 14, 14), 100, anchor=0)
