@@ -134,6 +134,8 @@ static Status setup(Precond *pc, Error *err)
     if (state->whole.matrix.values)
         overlap_refresh(&state->whole, a);
     const int32_t singular = state->n ? factor(a, state, pc->options.lu_tolerance) : FACTORS_REGULAR;
+    if (state->engine && state->engine != a->backend && state->engine->failure != BACKEND_OK)
+        backend_fail(a->backend, state->engine->failure, "%s", state->engine->message);
     TRY(team_check(a->team, a->backend, err));
     if (singular == FACTORS_OVERFLOWED)
         rc = fail(err, STATUS_PRECONDITIONER, "lu: the factors have overflowed");
