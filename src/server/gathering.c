@@ -129,6 +129,7 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         job->gather_deadline = INFINITY;
         job->task.account = session->account;
         job->arrival = clock_seconds();
+        job->detached_as = session->mailbox ? session->mailbox->detached_job : 0;
         job->next = registry->jobs;
         job->next_gathering = registry->gathering;
         registry->jobs = registry->gathering = job;

@@ -35,7 +35,8 @@ struct Job {
     uint64_t guest_stage;             /* the staging areas of a guest, who waits for no other member; or 0 */
     uint64_t operands[MOST_OPERANDS]; /* the handles of the other matrices that it reads */
     int operand_count;
-    Item *item; /* on the shelf, while that takes the job in */
+    Item *item;           /* on the shelf, while that takes the job in */
+    uint64_t detached_as; /* the number of the detached job that it hands in or runs, or 0 */
     Need need;
     Job *next, *next_gathering;
     double arrival, deadline; /* on clock_seconds; and the seconds that it has from then, or 0 */

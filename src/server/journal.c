@@ -41,20 +41,21 @@ static const Kd__Job *job_of(const Kd__Request *request)
     return request && request->kind_case == KD__REQUEST__KIND_JOB ? request->job : NULL;
 }
 
+/* Storing a job is a request of its own, so that running it later is not counted twice. */
 static Subject subject_of(const Kd__Request *request)
 {
-    if (job_of(request))
-        return choice_of(&request->job->base, request->job->kind_case);
+    const Kd__Job *job = job_of(request);
+    if (job && (*job->name || job->detach))
+        return (Subject){*job->name ? "keep" : "submit", NULL};
+    if (job)
+        return choice_of(&job->base, job->kind_case);
     return request ? choice_of(&request->base, request->kind_case) : (Subject){"unknown", NULL};
 }
 
-static const char *name_in(const ProtobufCMessage *message)
+static const Kd__Subject *as_question(Subject subject)
 {
-    const ProtobufCFieldDescriptor *field =
-        message ? protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "name") : NULL;
-    const bool is_plain =
-        field && field->label == PROTOBUF_C_LABEL_NONE && !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF);
-    return is_plain && field->type == PROTOBUF_C_TYPE_STRING ? field_of(message, field) : NULL;
+    const bool is_one = subject.message && subject.message->descriptor == &kd__subject__descriptor;
+    return is_one ? (const Kd__Subject *)subject.message : NULL;
 }
 
 /* ---- Lines and counts. With the log of requests off, a record is NULL, which Jansson lets pass. ---- */
@@ -69,34 +70,53 @@ static void put_real(json_t *record, const char *key, double value)
     json_object_set_new(record, key, isfinite(value) ? json_real(value) : json_null());
 }
 
-static json_t *begin(const char *user, const Kd__Request *request, const Fault *failure)
+static void put_number(json_t *record, const char *key, uint64_t number)
 {
-    const Subject subject = subject_of(request);
+    if (number)
+        put_integer(record, key, (int64_t)number);
+}
+
+static json_t *begin(const char *user, const char *kind, const Fault *failure)
+{
     const char *status = fault_status_name(failure ? failure->status : KD__STATUS__OK);
-    metric_add(METRIC_REQUESTS, LABELS(subject.kind), 1);
+    metric_add(METRIC_REQUESTS, LABELS(kind), 1);
     if (failure)
         metric_add(METRIC_FAILURES, LABELS(status), 1);
     if (!logs)
         return NULL;
     json_t *record = log_record();
-    log_put_text(record, "request", subject.kind);
+    log_put_text(record, "request", kind);
     log_put_text(record, "user", user);
     log_put_text(record, "status", status);
-    log_put_text(record, "name", name_in(subject.message));
-    if (job_of(request)) {
-        log_put_text(record, "name", name_in(&request->job->base));
+    log_put_text(record, "error", failure ? failure->message : NULL);
+    return record;
+}
+
+static json_t *begin_request(const char *user, const Kd__Request *request, const Fault *failure)
+{
+    const Subject subject = subject_of(request);
+    const Kd__Subject *question = as_question(subject);
+    json_t *record = begin(user, subject.kind, failure);
+    if (!record || !request)
+        return record;
+    if (question) {
+        log_put_text(record, "name", question->name);
+        put_number(record, "job", question->job);
+    } else if (request->kind_case == KD__REQUEST__KIND_FETCH) {
+        put_number(record, "job", request->fetch->job);
+    } else if (job_of(request)) {
+        log_put_text(record, "name", request->job->name);
         log_put_text(record, "options", request->job->options);
     }
-    log_put_text(record, "error", failure ? failure->message : NULL);
     return record;
 }
 
 static bool belongs_to_a_job(const Kd__Request *request)
 {
     const Kd__Request__KindCase kind = request->kind_case;
-    const ProtobufCMessage *subject = subject_of(request).message;
-    if (subject && subject->descriptor == &kd__subject__descriptor)
-        return ((const Kd__Subject *)subject)->again;
+    const Kd__Subject *question = as_question(subject_of(request));
+    if (question)
+        return question->again;
     return kind == KD__REQUEST__KIND_JOB || kind == KD__REQUEST__KIND_PING || kind == KD__REQUEST__KIND_PUT ||
            kind == KD__REQUEST__KIND_GET || kind == KD__REQUEST__KIND_COMMIT;
 }
@@ -104,7 +124,7 @@ static bool belongs_to_a_job(const Kd__Request *request)
 void journal_request(const char *user, const Kd__Request *request, const Fault *failure)
 {
     if (failure || !belongs_to_a_job(request))
-        log_write(begin(user, request, failure));
+        log_write(begin_request(user, request, failure));
 }
 
 static void note_phase(json_t *record, const char *kind, const char *phase, double seconds)
@@ -146,21 +166,29 @@ void journal_job(const Job *job, const Fault *failure)
     const uint64_t matrix = job->task.order ? job->task.order->matrix : request->job->matrix;
     const double now = clock_seconds(), seconds = now - job->arrival;
     const double upload = job->upload_start ? (job->upload_end ? job->upload_end : now) - job->upload_start : 0;
-    json_t *record = begin(job->task.account->user, request, failure);
-    if (matrix)
-        put_integer(record, "matrix", (int64_t)matrix);
+    json_t *record = begin_request(job->task.account->user, request, failure);
+    put_number(record, "job", job->detached_as);
+    put_number(record, "matrix", matrix);
     if (job->call_count > 1)
         put_integer(record, "members", job->call_count);
     if (solved)
         note_solve(record, report);
     put_real(record, "seconds", seconds);
-    metric_observe_duration(seconds);
+    if (!*request->job->name && !request->job->detach)
+        metric_observe_duration(seconds);
     note_phase(record, kind, "queue", seconds - upload - job->task.seconds);
     note_phase(record, kind, "upload", upload);
     note_phase(record, kind, "analysis", report->analysis_seconds);
     note_phase(record, kind, "setup", report->setup_seconds - report->analysis_seconds);
     note_phase(record, kind, "solve", report->solve_seconds);
     note_phase(record, kind, "work", job->task.seconds - report->setup_seconds - report->solve_seconds);
+    log_write(record);
+}
+
+void journal_unstarted_job(const Kd__Stored *stored, const Fault *failure)
+{
+    json_t *record = begin(stored->user, job_kind_name(stored->declaration->kind_case), failure);
+    put_number(record, "job", stored->id);
     log_write(record);
 }
 

@@ -11,6 +11,9 @@ void journal_start(bool writes_lines);
 void journal_request(const char *user, const Kd__Request *request, const Fault *failure);
 void journal_job(const Job *job, const Fault *failure);
 
+/* A detached job that has ended before its turn. */
+void journal_unstarted_job(const Kd__Stored *stored, const Fault *failure);
+
 void journal_unlisted_key(const char *peer_address, const char *key);
 
 #endif
