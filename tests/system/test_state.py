@@ -59,12 +59,15 @@ def test_version_1_is_read(start, state):
 def test_a_stop_a_drain_and_other_ranks(start, state):
     a = banded(60_000)
     b = np.arange(60_000.0)
+    places = {"last": {"dense__home": 2}, "two": {"dense__home": 1, "ranks": 2}, "three": {"ranks": 3}}
     daemon = start(3)
     with daemon.connect() as client:
         newton = client.matrix(a, ranks="all")
         newton.update(2 * a.data)
         newton.solve(b)
         assert files(state) == []
+        for name, options in places.items():
+            client.dense(T.toarray(), keep=name, **options)
         kept = client.keep("a", a, row_ranges=[0, 10, 10, 60_000])
         before = kept.detach_solve(b).result()
         endless = client.keep("slow", SLOW, ranks=3, **ENDLESS).detach_solve(SLOW_B, ranks=3)
@@ -91,6 +94,10 @@ def test_a_stop_a_drain_and_other_ranks(start, state):
             client.job(job.id).remove()
         client.remove("a")
         client.remove("slow")
+        for name, ranks in zip(places, (1, 2, 2), strict=True):
+            assert_solution(client.open(name).solve(B), X)
+            assert client.open(name).info().ranks == ranks
+            client.remove(name)
     assert files(state) == []
     daemon.stop()
 
@@ -180,10 +187,16 @@ def test_a_full_disk(start, state):
         assert relative_residual(a, job.result().x, b) < 1e-8
         assert "after a restart the job runs again" in daemon.log()
         assert [each.id for each in client.jobs()] == [job.id]
-        job.remove()
         (inside / "ballast").unlink()
+        client.remove("a")
+        wait_until(lambda: "is now in the state directory" in daemon.log(), "the result to be stored")
+        x = job.result().x
+        shutil.copytree(inside, state, dirs_exist_ok=True)  # what a kill would leave
+        kept = client.keep("a", a)
         assert kept.detach_solve(b).result().converged
     daemon.stop()
+    with start().connect() as client:
+        np.testing.assert_array_equal(client.job(job.id).result().x, x)
 
 
 class Promises:

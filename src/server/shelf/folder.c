@@ -137,10 +137,22 @@ bool folder_list(Folder *folder, FileId **files, size_t *count, uint64_t *last_i
 
 int memory_file(void) { return memfd_create("krylovd-stored", MFD_CLOEXEC); }
 
+/* Each job in memory holds a descriptor. Half of them are left for clients, who could otherwise not even connect to
+ * remove a job. A new descriptor is the lowest that is free. */
+static int spare_memory_file(void)
+{
+    const int descriptor = memory_file();
+    if (descriptor < getdtablesize() / 2)
+        return descriptor;
+    close(descriptor);
+    errno = EMFILE;
+    return -1;
+}
+
 int folder_create(const Folder *folder, FileId file, int64_t payload_bytes)
 {
     if (!folder->path)
-        return memory_file();
+        return spare_memory_file();
     const int descriptor =
         openat(folder->descriptor, name_of("", file.id, "new").text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     /* Not posix_fallocate, which would write every block where the file system has no quicker way. */

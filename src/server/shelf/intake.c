@@ -256,6 +256,15 @@ static void write_item(Errand *errand)
         item_close_file(item);
 }
 
+/* Until a job is listed, nothing keeps its matrices from being removed. */
+static bool check_sources(const Shelf *shelf, const Item *item, Fault *fault)
+{
+    for (size_t i = 0; i < item->stored->n_sources; i++)
+        if (!item_by_id(shelf, item->account, item->stored->sources[i]->kept))
+            return refuse(fault, INPUT, "the job's matrix has been removed while the job was being handed in");
+    return true;
+}
+
 static void acknowledge(void *context, Errand *errand)
 {
     Registry *registry = context;
@@ -265,7 +274,7 @@ static void acknowledge(void *context, Errand *errand)
     Fault fault = {KD__STATUS__MEMORY, "the daemon is out of host memory for a matrix"};
     if (activity->error)
         refuse_storage(registry->shelf, activity->error, activity->payload_bytes, &fault);
-    const bool is_stored = job && !activity->error;
+    const bool is_stored = job && !activity->error && check_sources(registry->shelf, item, &fault);
     const Hold *hold = is_stored && item->record ? hold_as_guest(registry, job->calls[0]->session, item->record) : NULL;
     if (!is_stored || (item->stored->matrix && !hold)) {
         give_up(registry, item, &fault);
@@ -273,7 +282,7 @@ static void acknowledge(void *context, Errand *errand)
     }
     Kd__Done plain = KD__DONE__INIT, *done = hold ? activity->mailbox.done : &plain;
     done->matrix = hold ? hold->handle : 0;
-    done->job = hold ? 0 : item->stored->id;
+    done->job = job->detached_as = hold ? 0 : item->stored->id;
     job->item = NULL;
     job_acknowledge(registry, job, done);
     if (hold && !activity->folder->path)

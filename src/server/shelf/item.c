@@ -140,8 +140,9 @@ static void erase(Errand *errand)
         item_close_file(activity->item);
 }
 
-static void finish_erasing(void *registry, Errand *errand)
+static void finish_erasing(void *context, Errand *errand)
 {
+    Registry *registry = context;
     Activity *activity = (Activity *)errand;
     Item *item = activity->item;
     Session *session = asker_session(registry, &activity->asker);
@@ -158,6 +159,7 @@ static void finish_erasing(void *registry, Errand *errand)
     if (session)
         reply_listing(registry, session, activity->asker.request, &(Kd__Listing)KD__LISTING__INIT);
     item_free(registry, item);
+    registry->shelf->next_rescue = 0; /* there may be room now */
 }
 
 void item_erase(Registry *registry, Item *item)

@@ -61,6 +61,7 @@ struct Shelf {
     Activity *replays;
     uint64_t last_id, scans;
     int64_t damaged_files, waiting_jobs;
+    double next_rescue; /* on clock_seconds */
     bool has_news, stopping;
 };
 
@@ -122,6 +123,9 @@ bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item 
 
 /* result.c: ends a job with the reply in its mailbox, or else with the fault. */
 void result_record(Registry *registry, Item *item, const Fault *fault);
+
+/* rescue.c: tries to store the results that did not fit on the disk; unless `at_once`, only now and then. */
+void rescue_results(Registry *registry, bool at_once);
 
 /* intake.c: the first replay of a matrix has ended, with a record or else a fault. */
 void intake_replayed(Registry *registry, Item *item, const Fault *fault);

@@ -1,45 +1,40 @@
 /* Runs what is stored: a matrix when something needs it, and each user's detached jobs one at a time, in order, so that
  * attached jobs get their turns in between. */
+#include "proto/options_text.h"
+#include "src/krylov/options.h"
 #include "src/server/kind.h"
 #include "src/server/shelf/item.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
 /* ---- Handing a stored job in ---- */
 
-/* Blanks out each ranks=..., and tells whether there was one. */
-static bool drop_ranks(char *options)
-{
-    static const char separators[] = " \t\r\n,";
-    bool found = false;
-    for (char *at = options + strspn(options, separators); *at; at += strspn(at, separators)) {
-        const size_t length = strcspn(at, separators);
-        if (strncmp(at, "ranks=", strlen("ranks=")) == 0) {
-            memset(at, ' ', length);
-            found = true;
-        }
-        at += length;
-    }
-    return found;
-}
-
-/* A matrix that asked for more ranks than there now are takes them all. A job's ranks are its matrix's anyway. */
+/* A matrix that asked for more ranks than there now are takes them all, and one whose home has gone is given another.
+ * A job's ranks are its matrix's anyway. */
 static bool fit_to_ranks(const Registry *registry, const Kd__Stored *stored, Kd__Job *job)
 {
-    if (stored->matrix && stored->matrix->ranks <= registry->options.ranks)
+    const int available = registry->options.ranks;
+    Kd__Create *create = job->kind_case == KD__JOB__KIND_CREATE ? job->create : NULL;
+    Options asked;
+    Error ignored;
+    if (options_for_matrix(job->options, &asked, &ignored) != STATUS_OK) /* the declaration will say why */
         return true;
-    bool asked = drop_ranks(job->options);
-    if (job->kind_case == KD__JOB__KIND_CREATE) {
-        asked |= job->create->n_row_ranges > 0;
-        job->create->n_row_ranges = job->create->n_entry_ranges = 0;
-    }
+    const int ranks = asked.ranks == RANKS_ALL ? available : MAX(asked.ranks, 1);
+    const bool too_many = ranks > available || (create && create->n_row_ranges > (size_t)available + 1);
+    if (ranks > available - MAX(asked.dense_home, 0))
+        options_text_take(job->options, "dense.home", NULL, 0);
+    if (too_many || stored->job)
+        options_text_take(job->options, "ranks", NULL, 0);
+    if (!too_many || stored->job)
+        return true;
+    if (create)
+        create->n_row_ranges = create->n_entry_ranges = 0;
     char *options;
-    if (!stored->matrix || !asked)
-        return true;
     if (asprintf(&options, "ranks=all %s", job->options) < 0)
         return false;
     if (job->options != protobuf_c_empty_string)
@@ -118,6 +113,7 @@ void replay_start(Registry *registry, Item *item)
     zmq_msg_init(&inbound.envelope.header);
     zmq_msg_init(&inbound.envelope.payload);
     mailbox->fault = NO_MEMORY;
+    mailbox->detached_job = item->stored->job ? item->stored->id : 0;
     if (!is_replayable(item->stored, &mailbox->fault) || !hold_sources(registry, item, &mailbox->fault) ||
         !make_request(registry, item, &inbound) || !job_submit(registry, session, &inbound, &mailbox->fault))
         mailbox->is_full = true;
@@ -274,5 +270,6 @@ void shelf_advance(Registry *registry, bool is_tick)
     if (!shelf->stopping && (shelf->has_news || is_tick)) {
         shelf->has_news = false;
         schedule(registry);
+        rescue_results(registry, false);
     }
 }

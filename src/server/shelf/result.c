@@ -1,4 +1,5 @@
 /* A detached job's end: its result, or its failure, takes the place of its file. */
+#include "src/server/journal.h"
 #include "src/server/log.h"
 #include "src/server/shelf/item.h"
 
@@ -39,7 +40,7 @@ static void finish_job(void *registry, Errand *errand)
     Item *item = activity->item;
     if (activity->error)
         log_line("cannot store the result of job %" PRIu64
-                 " in the state directory: %s; after a restart the job runs again",
+                 " in the state directory: %s; until there is room, after a restart the job runs again",
                  item->stored->id, strerror(activity->error));
     if (!activity->succeeded)
         item_close_file(item);
@@ -75,6 +76,8 @@ void result_record(Registry *registry, Item *item, const Fault *fault)
     if (!item->activity && !item_begin(registry, item))
         return;
     Activity *activity = item->activity;
+    if (item->step != STEP_REPLAYING)
+        journal_unstarted_job(item->stored, fault);
     Kd__JobInfo info = *item->stored->job;
     Kd__Stored result = KD__STORED__INIT;
     const Fault printable = fault_printable(fault);

@@ -79,6 +79,7 @@ void shelf_stop(Registry *registry, const Fault *farewell)
         if (replay->session.call)
             job_abort(registry, replay->session.call->job, farewell);
     shelf_advance(registry, false);
+    rescue_results(registry, true);
     for (Item *item = shelf->items; item; item = item->next) {
         if (item->record)
             record_let_go(registry, item->record);
