@@ -14,6 +14,7 @@ from harness import PATIENCE, wait_until
 from keys import Keys
 from serving import ENDLESS, SLOW, SLOW_B, await_activity, banded, endless_solve
 from systems import B, T, X, assert_solution, poisson, random_blocks, relative_residual
+from wire import ONE_COLUMN, Wire
 
 import krylovd
 
@@ -82,6 +83,8 @@ def test_other_kinds_of_matrix_and_operand(user):
     user.dense(a, keep="a")
     user.dense(b, keep="b")
     user.rectangular(T[:2], keep="wide")
+    assert [(each.type, each.entries, each.ranks) for each in user.matrices()][:2] == 2 * [("dense", 36, 1)]
+    assert user.open("wide").info().type == "rectangular"
     np.testing.assert_allclose(user.open("a") @ user.open("b"), a @ b)
     np.testing.assert_allclose(user.open("a").solve(b).x, np.linalg.solve(a, b))
     np.testing.assert_allclose(user.open("wide") @ X, B[:2])
@@ -94,6 +97,32 @@ def test_other_kinds_of_matrix_and_operand(user):
     assert_solution(result, X / (1 + 2j), 1e-5)
     with pytest.raises(krylovd.InputError, match="kept under a name"):
         system.detach_solve(B, preconditioner_source=user.matrix(1j * T, ranks="all"))
+
+
+@pytest.mark.ranks(2)
+def test_no_job_is_accepted_whose_matrix_was_removed_meanwhile(daemon, user, schema):
+    user.keep("t", T)
+    wire = Wire(schema, daemon.address)
+    wire.greet()
+    arrays = [{"role": "RIGHT_HAND_SIDE", "place": "STREAM"}, {"role": "SOLUTION"}]
+    handle = wire.ask(open={"name": "t"}).listing.handle
+    ready = wire.ask(job={"matrix": handle, "solve": ONE_COLUMN, "arrays": arrays, "detach": True}).ready
+    wire.ask(B.tobytes(), put={"ticket": ready.ticket, "role": "RIGHT_HAND_SIDE", "bytes": B.nbytes})
+    user.remove("t")
+    wire.refused(wire.ask(commit={}), "INPUT", "has been removed")
+    wire.socket.close()
+    assert user.jobs() == []
+
+
+@pytest.mark.ranks(2)
+def test_questions_wait_for_asynchronous_calls(user):
+    a = banded(50_000)
+    assert user.matrix(a, wait=False).info().rows == a.shape[0]
+    np.testing.assert_array_equal(user.matrix(a, wait=False).dump().values.ravel(), a.data)
+    pending = [user.matrix(a, wait=False, keep="first", rtol=1e-3)]
+    assert user.open("first").info().options == "rtol=0.001"
+    pending.append(user.matrix(a, wait=False, keep="second"))
+    user.remove("second")
 
 
 @pytest.mark.ranks(2)

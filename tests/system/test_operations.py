@@ -84,6 +84,26 @@ def test_metrics_and_the_log_tell_what_happened(watched):
     assert (lines[4]["status"], "rtol" in lines[4]["error"]) == ("input", True)
 
 
+def test_the_log_follows_detached_jobs(watched):
+    before = metrics(watched).get('requests_total{kind="solve"}', 0)
+    with watched.connect() as client:
+        kept = client.keep("followed", T)
+        with endless_solve(watched):
+            first, second = kept.detach_solve(B), kept.detach_solve(B)
+            second.cancel()
+        first.result()
+        client.remove("followed")
+        assert metrics(watched)['requests_total{kind="solve"}'] == before + 3
+    wait_until(lambda: any(each.get("request") == "remove" for each in records(watched)), "the last line")
+
+    def story(job):
+        lines = [each for each in records(watched) if each.get("job") == job.id and each["request"] != "list_jobs"]
+        return [(each["request"], each["status"]) for each in lines]
+
+    assert story(first) == [("submit", "ok"), ("solve", "ok"), ("fetch", "ok")]
+    assert story(second) == [("submit", "ok"), ("cancel_job", "ok"), ("solve", "cancelled")]
+
+
 def test_the_pages_answer_during_a_solve(watched):
     with endless_solve(watched), watched.connect() as client:
         waiting = client.matrix(T, wait=False)
