@@ -21,7 +21,7 @@ from systems import B, T, X, assert_solution, poisson  # noqa: E402
 
 import krylovd  # noqa: E402
 
-REQUESTS, UPLOADS, SIDE, BLOCKS = 2000, 3, 8, 1 << 18
+REQUESTS, UPLOADS, SIDE, BLOCKS = 1000, 3, 8, 1 << 17
 
 
 def milliseconds(call, count, pause=0):
@@ -74,12 +74,11 @@ def measure(folder, options, with_keys):
         return keys.connect("admin", **settings)
 
     try:
-        return {
-            "Status during a long solve, ms": status_latency(connect),
-            "A tiny solve from Python, ms": tiny_solve(connect),
-            "Upload on one stream, GB/s": upload_rate(connect, 1),
-            "On four streams, GB/s": upload_rate(connect, 4),
-        }
+        print("With keys" if with_keys else "Without keys", flush=True)
+        print("  status during a long solve, ms:", status_latency(connect), flush=True)
+        print("  a tiny solve from Python, ms:", tiny_solve(connect), flush=True)
+        for streams in 1, 4:
+            print(f"  upload with streams={streams}, GB/s:", upload_rate(connect, streams), flush=True)
     finally:
         keys.stop(daemon)
 
@@ -89,11 +88,9 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--ranks", type=int)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        plain, encrypted = measure(Path(first), options, False), measure(Path(second), options, True)
-    print("| | Without keys | With keys |\n|---|---|---|")
-    for name, figure in plain.items():
-        print(f"| {name} | {figure} | {encrypted[name]} |")
+    for with_keys in False, True:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(Path(folder), options, with_keys)
 
 
 if __name__ == "__main__":
