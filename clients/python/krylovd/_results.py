@@ -53,9 +53,9 @@ class Result:
     notes: tuple[str, ...]
     halo_rows: int
     halo_neighbours: int
-    amg_levels: int
-    amg_operator_complexity: float
-    cpr_pressure_index: int
+    amg_levels: int = 0
+    amg_operator_complexity: float = 0
+    cpr_pressure_index: int = -1
 
 
 @dataclass(frozen=True)
