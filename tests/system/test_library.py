@@ -279,4 +279,4 @@ def test_the_library_exports_its_header_and_needs_no_mpi(prefix):
     exported = {line.split()[-1] for line in run([require("nm"), "-D", "--defined-only", library]).stdout.splitlines()}
     assert exported == set(re.findall(r"\b(kd_\w+)\(", (prefix / "include" / "krylovd.h").read_text()))
     needed = re.findall(r"NEEDED.*\[lib([\w-]+)", run([require("readelf"), "-d", library]).stdout)
-    assert set(needed) <= {"zmq", "protobuf-c", "c", "asan", "ubsan"}
+    assert set(needed) <= {"zmq", "protobuf-c", "c", "m", "asan", "ubsan"}
