@@ -1,0 +1,247 @@
+/* Any allocation may be the one that passes a limit, and a job may be cancelled at any moment. No input chooses that
+ * moment, so the linker puts a trap in front of the meter, and each story is told again for each moment.
+ * It runs on any number of ranks; the trap takes them in turn. */
+#include "kernels/meter.h"
+#include "src/krylov/operator_system.h"
+#include "src/matrix/dense/dense.h"
+
+#undef fail /* cmocka has its own */
+#include "tests/unit/rig.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIDE = 12, CELLS = SIDE * SIDE, BLOCK = 2, ROWS = CELLS * BLOCK, ENTRIES = 5 * CELLS, MOST_RANKS = 8 };
+
+static Platform *platform;
+static Backend *backend;
+static Team world;
+static Error err;
+static long stride;
+static atomic_bool cancelled;
+static struct {
+    long countdown;
+    bool cancels;
+} trap;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+bool __real_meter_take(MemoryKind kind, int64_t bytes);
+bool __wrap_meter_take(MemoryKind kind, int64_t bytes);
+
+bool __wrap_meter_take(MemoryKind kind, int64_t bytes)
+{
+    const bool springs = trap.countdown-- == 0;
+    cancelled = cancelled || (springs && trap.cancels);
+    return (!springs || trap.cancels) && __real_meter_take(kind, bytes);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static bool was_trapped(Status rc)
+{
+    if (rc != STATUS_OK && (rc != (trap.cancels ? STATUS_CANCELLED : STATUS_NO_MEMORY) || rc != err.status))
+        fail_msg("status %d: %s", rc, err.message);
+    assert_int_equal(backend->failure, BACKEND_OK);
+    cancelled = cancelled && rc == STATUS_OK;
+    return rc != STATUS_OK;
+}
+
+/* A call that the trap has failed must succeed the second time. */
+#define INSIST(call)                                                                                                   \
+    do {                                                                                                               \
+        if (was_trapped(call) && (call) != STATUS_OK)                                                                  \
+            fail_msg("the second time: %s", err.message);                                                              \
+    } while (0)
+
+static void tell_with_each_trap(void (*story)(const char *options), const char *options)
+{
+    const int64_t bytes = meter_read().bytes[MEMORY_HOST];
+    for (int cancels = 0; cancels < 2; cancels++)
+        for (long moment = 0, turn = 0, sprung = 1; sprung; moment += stride, turn++) {
+            const bool is_victim = turn % world.size == world.rank;
+            trap.cancels = cancels;
+            trap.countdown = is_victim ? moment : -1;
+            story(options);
+            sprung = team_total(&world, is_victim && trap.countdown < 0);
+            assert_true(sprung || moment > 0);
+            assert_int_equal(meter_read().bytes[MEMORY_HOST], bytes);
+            cancelled = false;
+        }
+    trap.countdown = -1;
+}
+
+static Status solve_once(System *system, const char *options, const double *b)
+{
+    const int64_t *offsets = system_vector_offsets(system) + world.rank;
+    double x[ROWS];
+    const SolveRequest request = {.options = options, .columns = 1, .b = b + offsets[0], .x = x, .stride = ROWS};
+    SolveReport report;
+    const Status rc = system_solve(system, &request, &report, &err);
+    if (rc == STATUS_OK)
+        assert_int_equal(report.columns[0].reason, REASON_CONVERGED);
+    report_clear(&report);
+    return rc;
+}
+
+static struct {
+    int64_t count, row[ENTRIES], column[ENTRIES];
+    double values[ENTRIES][BLOCK * BLOCK], b[ROWS];
+} flow;
+
+static void make_flow(void)
+{
+    for (int row = 0; row < ROWS; row++)
+        flow.b[row] = 1 + row % 3;
+    for (int cell = 0; world.rank == 0 && cell < CELLS; cell++)
+        for (int other = 0; other < CELLS; other++) {
+            const int distance = abs(cell / SIDE - other / SIDE) + abs(cell % SIDE - other % SIDE);
+            if (distance > 1)
+                continue;
+            static const double blocks[2][BLOCK * BLOCK] = {{4, 0.3, 2, 1}, {-1, 0, -0.5, 0}};
+            memcpy(flow.values[flow.count], blocks[distance], sizeof *blocks);
+            flow.row[flow.count] = cell;
+            flow.column[flow.count++] = other;
+        }
+}
+
+static void story_of_a_matrix(const char *options)
+{
+    const MatrixShape shape = {.rows = ROWS, .entries = ENTRIES, .block_size = BLOCK, .entry_size = BLOCK};
+    const MatrixEntries entries = {.count = flow.count, .row = flow.row, .column = flow.column};
+    const MatrixValues values = {flow.values, VALUES_FP64};
+    const double coupling[] = {1, 0, 1, 0}, d = 4;
+    const WellsInput wells = {1,        2,        4,  1,    (int32_t[]){1}, (int32_t[]){2}, (int64_t[]){0, CELLS - 1},
+                              coupling, coupling, &d, false};
+    System *system = NULL;
+    INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries, values, &system, &err));
+    INSIST(solve_once(system, options, flow.b));
+    INSIST(system_set_wells(system, &wells, &err));
+    INSIST(system_update(system, values, &err));
+    INSIST(solve_once(system, options, flow.b));
+    system_destroy(&system);
+}
+
+static void story_of_an_operator(const char *options)
+{
+    enum { ELEMENTS = 120, NODES = ELEMENTS + 1 };
+    static const double weights[] = {1, 1}, values[] = {1, 0, 0, 1}, slopes[] = {-0.5, 0.5, -0.5, 0.5};
+    const MeshShape shape = {{1, 2, 2, values, slopes, weights}, ELEMENTS, NODES, 1, 0};
+    int64_t element_offsets[MOST_RANKS + 1], node_offsets[MOST_RANKS + 1], connectivity[2 * ELEMENTS];
+    double coordinates[NODES];
+    for (int rank = 0; rank <= world.size; rank++) {
+        element_offsets[rank] = ELEMENTS * rank / world.size;
+        node_offsets[rank] = NODES * rank / world.size;
+    }
+    for (int k = 0; k < 2 * ELEMENTS; k++)
+        connectivity[k] = (k + 1) / 2;
+    for (int node = 0; node < NODES; node++)
+        coordinates[node] = node;
+    const MeshShare share = {.element_offsets = element_offsets,
+                             .node_offsets = node_offsets,
+                             .connectivity = connectivity + 2 * element_offsets[world.rank],
+                             .coordinates = coordinates + node_offsets[world.rank],
+                             .dirichlet_count = world.rank == 0,
+                             .dirichlet = connectivity};
+    const TermCoefficient first[TERMS] = {{0}, {.scale = 1}}, second[TERMS] = {{.scale = 1}, {1, true, flow.b}};
+    System *system = NULL;
+    INSIST(
+        system_create_operator(platform, &shape, "ranks=all partition=rows rtol=1e-2", &share, first, &system, &err));
+    INSIST(solve_once(system, options, flow.b));
+    INSIST(system_set_coefficients(system, second, &err));
+    INSIST(solve_once(system, options, flow.b));
+    system_destroy(&system);
+}
+
+enum { DENSE_ROWS = 9 };
+
+static Status create_dense(const DenseShape *shape, DenseMatrix **a)
+{
+    const Rows mine = dense_share(shape, world.rank);
+    double values[DENSE_ROWS * DENSE_ROWS];
+    for (int k = 0; k < mine.count * shape->columns; k++)
+        values[k] = 1 + (mine.first + k / shape->columns == k % shape->columns);
+    DenseWork w = dense_work_begin(&world, backend, 0, &err);
+    const Status rc = dense_create(&w, shape, &(DenseOperand){NULL, values, true, mine, shape->columns}, a);
+    dense_work_end(&w);
+    return rc;
+}
+
+/* With the matrix as its own right-hand side, x is the identity. */
+static Status solve_dense(DenseMatrix *a, DirectMethod method)
+{
+    const int32_t n = a->shape.columns;
+    double x[DENSE_ROWS * DENSE_ROWS];
+    const DenseOperand result = {NULL, x, true, rows_at_home(&a->shape, world.rank, n), n};
+    DenseWork w = dense_work_begin(&world, backend, 0, &err);
+    Status rc = dense_factor(&w, a, method, 1);
+    if (rc == STATUS_OK)
+        rc = dense_solve(&w, a, method, FORM_PLAIN, &(DenseOperand){.resident = a, .columns = n}, &result,
+                         &(DenseNorms){0});
+    dense_work_end(&w);
+    for (int k = 0; rc == STATUS_OK && k < result.mine.count * n; k++)
+        assert_true(fabs(x[k] - (k % (n + 1) == 0)) < 1e-12);
+    return rc;
+}
+
+static void story_of_a_dense_matrix(const char *method)
+{
+    const bool square = strcmp(method, "lu") == 0;
+    const DenseShape shape = {NUMBERS_FP64, DENSE_ROWS, square ? DENSE_ROWS : 4, 0, world.size};
+    DenseMatrix *a = NULL;
+    INSIST(create_dense(&shape, &a));
+    INSIST(solve_dense(a, square ? DIRECT_LU : DIRECT_QR));
+    dense_destroy(a);
+}
+
+static void matrices_unwind(void **state)
+{
+    (void)state;
+    static const char *const options[] = {"pc=amg amg.rank_rows=1", "cpr.pressure_index=0 transpose=true", "method=lu",
+                                          "pc=subdomain-ilu ilu.subdomain_rows=40 ilu.overlap=1"};
+    for (size_t k = 0; k < sizeof options / sizeof *options; k++)
+        tell_with_each_trap(story_of_a_matrix, options[k]);
+}
+
+static void operators_unwind(void **state)
+{
+    (void)state;
+    tell_with_each_trap(story_of_an_operator, "");
+    tell_with_each_trap(story_of_an_operator, "pc=chebyshev");
+}
+
+static void dense_matrices_unwind(void **state)
+{
+    (void)state;
+    tell_with_each_trap(story_of_a_dense_matrix, "lu");
+    tell_with_each_trap(story_of_a_dense_matrix, "qr");
+}
+
+static int run(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(matrices_unwind), cmocka_unit_test(operators_unwind),
+                                       cmocka_unit_test(dense_matrices_unwind)};
+    world = team_of(MPI_COMM_WORLD);
+    if (world.size > MOST_RANKS ||
+        platform_create(MPI_COMM_WORLD, &(PlatformOptions){.device = DEVICE_CPU}, &platform, &err) != STATUS_OK ||
+        platform_backend(platform, false, &backend, &err) != STATUS_OK)
+        return EXIT_FAILURE;
+    make_flow();
+    team_obey(&cancelled);
+    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    platform_destroy(&platform);
+    return failed;
+}
+
+/* The argument is the number of allocations from one trap to the next. */
+int main(int argc, char **argv)
+{
+    trap.countdown = -1;
+    stride = argc > 1 ? strtol(argv[1], NULL, 10) : 3;
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    MPI_Init(NULL, NULL);
+    const int status = run();
+    MPI_Finalize();
+    /* A leak check at exit would find only Open MPI's. */
+    fflush(NULL);
+    _Exit(status);
+}
