@@ -64,21 +64,21 @@ EVERYWHERE int32_t find_column(const int32_t *column, int32_t begin, int32_t end
  * from costing its length in every row that it meets. */
 typedef struct {
     int32_t own_begin, own_end, their_begin, their_end;
-} Overlap;
+} ColumnLists;
 
 typedef struct {
     int32_t own, theirs; /* both -1 if the step found nothing */
 } Match;
 
-EVERYWHERE int32_t overlap_steps(Overlap o)
+EVERYWHERE int32_t search_steps(ColumnLists o)
 {
     return o.own_end - o.own_begin <= o.their_end - o.their_begin ? o.own_end - o.own_begin
                                                                   : o.their_end - o.their_begin;
 }
 
-EVERYWHERE Match overlap_match(Overlap o, const int32_t *column, int32_t step)
+EVERYWHERE Match search_step(ColumnLists o, const int32_t *column, int32_t step)
 {
-    const bool walk_own = overlap_steps(o) == o.own_end - o.own_begin;
+    const bool walk_own = search_steps(o) == o.own_end - o.own_begin;
     const int32_t walked = (walk_own ? o.own_begin : o.their_begin) + step;
     const int32_t found =
         find_column(column, walk_own ? o.their_begin : o.own_begin, walk_own ? o.their_end : o.own_end, column[walked]);

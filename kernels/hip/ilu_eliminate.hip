@@ -143,7 +143,7 @@ struct RowTask {
         }
     }
 
-    __device__ __forceinline__ Overlap overlap_with(int32_t k, int32_t diagonal, int32_t end) const
+    __device__ __forceinline__ ColumnLists lists_with(int32_t k, int32_t diagonal, int32_t end) const
     {
         const int32_t other = job.a.column[k];
         return {job.diagonal_only ? diagonal : k + 1, job.diagonal_only ? diagonal + 1 : end, job.diagonal[other] + 1,
@@ -182,12 +182,12 @@ struct RowTask {
         Searched *searched = all_searched[threadIdx.x / threads()];
         const int count = min(BATCH, diagonal - first), lanes = threads() / count;
         if (const int b = thread() / lanes; b < count) {
-            const Overlap overlap = overlap_with(first + b, diagonal, end);
-            for (int step = thread() % lanes; step < min(overlap_steps(overlap), KEPT_STEPS); step += lanes)
-                searched[b].matches[step] = overlap_match(overlap, job.a.column, step);
+            const ColumnLists lists = lists_with(first + b, diagonal, end);
+            for (int step = thread() % lanes; step < min(search_steps(lists), KEPT_STEPS); step += lanes)
+                searched[b].matches[step] = search_step(lists, job.a.column, step);
             if (thread() % lanes == 0) {
                 searched[b].other = job.a.column[first + b];
-                searched[b].steps = overlap_steps(overlap);
+                searched[b].steps = search_steps(lists);
             }
         }
         sync();
@@ -196,7 +196,7 @@ struct RowTask {
                 const int step = item / n;
                 const Match match = step < KEPT_STEPS
                                         ? searched[b].matches[step]
-                                        : overlap_match(overlap_with(first + b, diagonal, end), job.a.column, step);
+                                        : search_step(lists_with(first + b, diagonal, end), job.a.column, step);
                 subtract(n, first + b, searched[b].other, match, item % n);
             }
             sync();
