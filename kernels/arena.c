@@ -91,6 +91,17 @@ const void *arena_share(Arena *arena, const void *host, int64_t count, size_t it
     return arena->backend->is_gpu ? arena_upload(arena, host, count, item_size) : host;
 }
 
+void *arena_download(Arena *arena, const void *device, int64_t count, size_t item_size)
+{
+    Backend *backend = arena->backend;
+    void *host = arena_host(arena, count, item_size);
+    if (backend->failure == BACKEND_OK) {
+        backend->ops->copy(backend, host, device, (size_t)count * item_size);
+        backend->ops->wait(backend);
+    }
+    return host;
+}
+
 static void release(Backend *backend, struct ArenaItem *item)
 {
     if (item->place == ON_HOST)

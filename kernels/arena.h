@@ -31,6 +31,9 @@ void *arena_upload(Arena *, const void *host, int64_t count, size_t item_size);
 /* The same for an array that lives as long as the arena and never changes: the CPU back end needs no copy. */
 const void *arena_share(Arena *, const void *host, int64_t count, size_t item_size);
 
+/* A copy of a device array on the host. After a failure of the back end it is not filled, and may be NULL. */
+void *arena_download(Arena *, const void *device, int64_t count, size_t item_size);
+
 /* Frees one array early. Accepts NULL. */
 void arena_drop(Arena *, const void *array);
 

@@ -66,7 +66,7 @@ void matrix_trim(Matrix *a);
 Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
                      Error *err);
 
-/* This rank's values on the host: a copy in `arena` if they are on a GPU. Not collective. NULL after a failure. */
+/* This rank's values on the host: a copy in `arena` if they are on a GPU. Not collective, and needs a check. */
 const double *matrix_host_values(const Matrix *a, Arena *arena);
 
 /* Calls `visit` for each of this rank's blocks, in the order of the values. A column from a->rows->rows on is a

@@ -33,7 +33,6 @@ static Status number_vertices(Graph *graph, const bool *starts, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = graph->a->rows;
-    graph->offsets = HOST_ARRAY(&graph->arena, int64_t, d->team->size + 1);
     graph->vertex_of_row = HOST_ARRAY(&graph->arena, int64_t, d->rows);
     TRY(team_check(d->team, graph->arena.backend, err));
     int64_t count = 0;
@@ -41,10 +40,9 @@ static Status number_vertices(Graph *graph, const bool *starts, Error *err)
         count += starts[row * d->block_size];
         graph->vertex_of_row[row] = count - 1;
     }
-    const int64_t before = team_total_before(d->team, count), end = before + count;
-    MPI_Allgather(&end, 1, MPI_INT64_T, graph->offsets + 1, 1, MPI_INT64_T, d->team->comm);
+    TRY(offsets_create(&graph->arena, d->team, count, &graph->offsets, err));
     for (int64_t row = 0; row < d->rows; row++)
-        graph->vertex_of_row[row] += before;
+        graph->vertex_of_row[row] += graph->offsets[d->team->rank];
 done:
     return rc;
 }

@@ -97,6 +97,18 @@ done:
     return rc;
 }
 
+Status offsets_create(Arena *arena, const Team *team, int64_t count, int64_t **offsets, Error *err)
+{
+    *offsets = HOST_ARRAY(arena, int64_t, team->size + 1);
+    const Status rc = team_check(team, arena->backend, err);
+    if (rc != STATUS_OK)
+        return rc;
+    MPI_Allgather(&count, 1, MPI_INT64_T, *offsets + 1, 1, MPI_INT64_T, team->comm);
+    for (int rank = 0; rank < team->size; rank++)
+        (*offsets)[rank + 1] += (*offsets)[rank];
+    return STATUS_OK;
+}
+
 int rank_holding(const int64_t *offsets, int ranks, int64_t index)
 {
     int low = 0, high = ranks - 1;

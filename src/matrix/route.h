@@ -23,6 +23,8 @@ const void *route_forward(const Route *route, Arena *arena, const void *items, s
 /* Returns an answer for each item that arrived to where that item came from. */
 Status route_back(const Route *route, Backend *backend, const void *answers, size_t item_size, void *out, Error *err);
 
+/* The ranks + 1 offsets of consecutive ranges, of which this rank's has `count` items. They are in `arena`. */
+Status offsets_create(Arena *arena, const Team *team, int64_t count, int64_t **offsets, Error *err);
 /* The rank r with offsets[r] <= index < offsets[r + 1]. */
 int rank_holding(const int64_t *offsets, int ranks, int64_t index);
 

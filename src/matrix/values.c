@@ -105,12 +105,7 @@ const double *matrix_host_values(const Matrix *a, Arena *arena)
     if (!a->backend->is_gpu)
         return a->local.interior.values;
     const int64_t count = a->local.blocks * a->rows->block_size * a->rows->block_size;
-    double *values = HOST_ARRAY(arena, double, count);
-    if (values) {
-        a->backend->ops->copy(a->backend, values, a->local.interior.values, (size_t)count * sizeof *values);
-        a->backend->ops->wait(a->backend);
-    }
-    return values;
+    return arena_download(arena, a->local.interior.values, count, sizeof(double));
 }
 
 typedef struct {

@@ -4,7 +4,6 @@
 #include "src/precond/cpr_wells.h"
 
 #include "src/matrix/assembly.h"
-#include "src/precond/amg/spread.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,7 +36,7 @@ static double *weights_of_entries(Terms *t, const double *weights)
     double *gathered = DEVICE_ARRAY(&t->scratch, double, count);
     if (gathered)
         backend->ops->gather(backend, &map, weights, false, gathered);
-    return download(&t->scratch, gathered, count, sizeof *gathered);
+    return arena_download(&t->scratch, gathered, count, sizeof *gathered);
 }
 
 static void sum_over_cells(const Team *team, const WellEntries *entries, const double *factor, const double *weights,

@@ -18,8 +18,8 @@ Bottom *bottom_create(Level *level)
     Arena *arena = &level->arena;
     const Csr *m = &level->a.m;
     Bottom *bottom = HOST_ARRAY(arena, Bottom, 1);
-    const Pattern host = {m->rows, 1, download(arena, m->start, m->rows + 1, sizeof *m->start),
-                          download(arena, m->column, m->entries, sizeof *m->column)};
+    const Pattern host = {m->rows, 1, arena_download(arena, m->start, m->rows + 1, sizeof *m->start),
+                          arena_download(arena, m->column, m->entries, sizeof *m->column)};
     double *values = DEVICE_ARRAY(arena, double, m->entries);
     if (arena->backend->failure != BACKEND_OK)
         return NULL;

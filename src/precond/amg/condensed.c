@@ -7,7 +7,7 @@ static Status number_columns(Arena *arena, const Matrix *a, int side, int32_t ro
     Arena scratch = arena_on(a->backend);
     const Route *wishes = &a->halo.wishes;
     const int64_t ghosts = a->halo.ghosts;
-    const int32_t *lent = download(&scratch, a->halo.pack.source, wishes->received, sizeof *lent);
+    const int32_t *lent = arena_download(&scratch, a->halo.pack.source, wishes->received, sizeof *lent);
     int32_t *position = HOST_ARRAY(&scratch, int32_t, ghosts);
     int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts * side), *offsets;
     TRY(offsets_create(arena, a->team, rows, &offsets, err));

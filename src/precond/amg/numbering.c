@@ -1,29 +1,6 @@
 /* Ranges, ghosts and their halos. */
 #include "src/precond/amg/spread.h"
 
-void *download(Arena *arena, const void *array, int64_t count, size_t item_size)
-{
-    Backend *backend = arena->backend;
-    void *copy = arena_host(arena, count, item_size);
-    if (backend->failure != BACKEND_OK)
-        return copy;
-    backend->ops->copy(backend, copy, array, (size_t)count * item_size);
-    backend->ops->wait(backend);
-    return copy;
-}
-
-Status offsets_create(Arena *arena, const Team *team, int64_t count, int64_t **offsets, Error *err)
-{
-    *offsets = HOST_ARRAY(arena, int64_t, team->size + 1);
-    const Status rc = team_check(team, arena->backend, err);
-    if (rc != STATUS_OK)
-        return rc;
-    MPI_Allgather(&count, 1, MPI_INT64_T, *offsets + 1, 1, MPI_INT64_T, team->comm);
-    for (int rank = 0; rank < team->size; rank++)
-        (*offsets)[rank + 1] += (*offsets)[rank];
-    return STATUS_OK;
-}
-
 Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
 {
     const int64_t first = offsets[team->rank], end = offsets[team->rank + 1];

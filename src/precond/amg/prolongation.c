@@ -12,7 +12,7 @@ static Status number_direct_columns(Level *level, const int64_t *natural, const 
     const int32_t ghosts = a->halo.ghosts;
     const bool gives_rows_away = offsets[team->rank] == offsets[team->rank + 1];
     const int64_t given = gives_rows_away ? natural[team->rank + 1] - natural[team->rank] : 0;
-    const double *number = download(&scratch, level->coarsening.state + a->m.rows, ghosts, sizeof *number);
+    const double *number = arena_download(&scratch, level->coarsening.state + a->m.rows, ghosts, sizeof *number);
     int64_t *needed = HOST_ARRAY(&scratch, int64_t, given + ghosts), count = 0;
     TRY(team_check(team, scratch.backend, err));
     for (; count < given; count++)

@@ -57,7 +57,7 @@ Status square_create(Arena *arena, const Csr *m, const Numbering *columns, Squar
     if (ghosts) {
         renumbering.used = DEVICE_ARRAY(&scratch, uint8_t, ghosts);
         MULTIGRID(backend, mark_ghosts, m->entries, &renumbering);
-        const uint8_t *used = download(&scratch, renumbering.used, ghosts, sizeof *used);
+        const uint8_t *used = arena_download(&scratch, renumbering.used, ghosts, sizeof *used);
         int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts), count = 0;
         for (int32_t g = 0; needed && g < ghosts; g++)
             if (used[g])
@@ -82,7 +82,7 @@ static Status fetch_integers(Arena *scratch, const Halo *halo, const int32_t *in
     const Picking picking = {
         .position = halo->pack.source, .integers = integers, .picked = DEVICE_ARRAY(scratch, int32_t, lent)};
     MULTIGRID(backend, pick_integers, lent, &picking);
-    const int32_t *picked = download(scratch, picking.picked, lent, sizeof *picked);
+    const int32_t *picked = arena_download(scratch, picking.picked, lent, sizeof *picked);
     int64_t *answers = HOST_ARRAY(scratch, int64_t, lent);
     *fetched = HOST_ARRAY(scratch, int64_t, halo->ghosts);
     const Status rc = team_check(halo->wishes.team, backend, err);

@@ -24,12 +24,6 @@ typedef struct {
     Halo halo;
 } Square;
 
-/* A host copy of a device array. */
-void *download(Arena *arena, const void *array, int64_t count, size_t item_size);
-
-/* Collective. The offsets of ranges of which this rank's has `count` items. */
-Status offsets_create(Arena *arena, const Team *team, int64_t count, int64_t **offsets, Error *err);
-
 /* Its ghosts are those of `needed` that other ranks own. The list may have repeats, and is overwritten. */
 Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed);
 
