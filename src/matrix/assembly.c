@@ -55,41 +55,55 @@ void share_pattern(Arena *arena, LocalMatrix *a)
     a->device.column = arena_share(arena, a->host.column, a->host.row_start[a->host.rows], sizeof(int32_t));
 }
 
-/* Splits the rows into the two parts, and replaces each entry's column by the position of its block. */
-static void split(Arena *arena, const LocalEntries *entries, const Rows *rows, Assembly *out)
+void assemble_sorted(Arena *arena, const SortedRows *rows, Assembly *out)
 {
     int32_t boundary_rows = 0;
-    for (int32_t row = 0; row < entries->rows; row++) {
-        boundary_rows += rows->column[rows->start[row + 1] - 1] >= entries->rows;
+    *out = (Assembly){.blocks = rows->start[rows->count]};
+    for (int32_t row = 0; row < rows->count; row++) {
+        boundary_rows += rows->column[rows->start[row + 1] - 1] >= rows->count;
         for (int64_t k = rows->start[row]; k < rows->start[row + 1]; k++)
-            out->interior_blocks += rows->column[k] < entries->rows;
+            out->interior_blocks += rows->column[k] < rows->count;
     }
-    int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)entries->rows + 1);
+    int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)rows->count + 1);
     int32_t *boundary_start = HOST_ARRAY(arena, int32_t, (int64_t)boundary_rows + 1);
     int32_t *row_of = HOST_ARRAY(arena, int32_t, boundary_rows), *column = HOST_ARRAY(arena, int32_t, out->blocks);
     if (arena->failed)
         return;
     const int32_t first_boundary = (int32_t)out->interior_blocks;
-    for (int32_t row = 0, inner = 0, outer = first_boundary, listed = 0; row < entries->rows; start[++row] = inner) {
+    for (int32_t row = 0, inner = 0, outer = first_boundary, listed = 0; row < rows->count; start[++row] = inner) {
         for (int64_t k = rows->start[row]; k < rows->start[row + 1]; k++) {
-            const int32_t c = rows->column[k], at = c < entries->rows ? inner++ : outer++;
-            column[at] = c < entries->rows ? c : c - entries->rows;
-            rows->mark[c] = at;
+            const int32_t c = rows->column[k], at = c < rows->count ? inner++ : outer++;
+            column[at] = c < rows->count ? c : c - rows->count;
         }
         if (outer - first_boundary > boundary_start[listed]) {
             row_of[listed] = row;
             boundary_start[++listed] = outer - first_boundary;
         }
-        for (int32_t k = rows->entry_start[row]; k < rows->entry_start[row + 1]; k++)
-            entries->column[rows->entry[k]] = rows->mark[entries->column[rows->entry[k]]];
     }
-    const int stored_size = entries->block_size * (entries->is_complex ? 2 : 1);
-    out->interior.host = (Pattern){entries->rows, stored_size, start, column};
-    out->boundary.host = (Pattern){boundary_rows, stored_size, boundary_start, column + first_boundary};
+    out->interior.host = (Pattern){rows->count, rows->block_size, start, column};
+    out->boundary.host = (Pattern){boundary_rows, rows->block_size, boundary_start, column + first_boundary};
     out->boundary_rows = row_of;
     out->boundary.row_of = arena_share(arena, row_of, boundary_rows, sizeof *row_of);
     share_pattern(arena, &out->interior);
     share_pattern(arena, &out->boundary);
+}
+
+/* Replaces each entry's column by the position of its block. */
+static void locate_entries(const LocalEntries *entries, const Rows *rows, int32_t first_boundary)
+{
+    for (int32_t row = 0, inner = 0, outer = first_boundary; row < entries->rows; row++) {
+        for (int64_t k = rows->start[row]; k < rows->start[row + 1]; k++)
+            rows->mark[rows->column[k]] = rows->column[k] < entries->rows ? inner++ : outer++;
+        for (int32_t k = rows->entry_start[row]; k < rows->entry_start[row + 1]; k++)
+            entries->column[rows->entry[k]] = rows->mark[entries->column[rows->entry[k]]];
+    }
+}
+
+static void split(Arena *arena, const LocalEntries *entries, const Rows *rows, Assembly *out)
+{
+    const int stored_size = entries->block_size * (entries->is_complex ? 2 : 1);
+    assemble_sorted(arena, &(SortedRows){entries->rows, stored_size, rows->start, rows->column}, out);
+    locate_entries(entries, rows, (int32_t)out->interior_blocks);
 }
 
 static int64_t item_of(const LocalEntries *entries, int32_t e)

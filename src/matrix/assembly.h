@@ -25,6 +25,17 @@ typedef struct {
 /* Everything lives in `arena`. A failure is left with its back end. */
 bool assemble(Arena *arena, const LocalEntries *entries, Assembly *assembly);
 
+/* Each row's distinct columns ascend and include its diagonal. Those from `count` on are ghosts. */
+typedef struct {
+    int32_t count;
+    int block_size;
+    const int64_t *start;
+    const int32_t *column;
+} SortedRows;
+
+/* Likewise from fewer than INT32_MAX such blocks, but with no map. */
+void assemble_sorted(Arena *arena, const SortedRows *rows, Assembly *out);
+
 void sort_columns(int32_t *column, int64_t count);
 
 /* Gives `a` its device pattern, from the host's. */

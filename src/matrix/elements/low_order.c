@@ -15,8 +15,6 @@ typedef struct {
 typedef struct {
     int64_t *start;
     int32_t *column;
-    int64_t ghost_entries;
-    int32_t boundary_rows;
     int32_t *ghost_columns; /* at first, 1 for each ghost that occurs */
 } Neighbours;
 
@@ -50,8 +48,7 @@ static Status list_neighbours(const Matrix *a, Arena *arena, Neighbours *out, Er
     TRY(team_check(a->team, a->backend, err));
     for (int32_t row = 0; row < rows; row++) {
         const int64_t end = out->start[row + 1] = out->start[row] + list_row(op, row, out->column + out->start[row]);
-        out->boundary_rows += out->column[end - 1] >= rows;
-        for (int64_t k = end - 1; out->column[k] >= rows; k--, out->ghost_entries++)
+        for (int64_t k = end - 1; out->column[k] >= rows; k--)
             out->ghost_columns[out->column[k] - rows] = 1;
     }
     if (out->start[rows] >= INT32_MAX)
@@ -84,36 +81,15 @@ done:
 
 static void split_rows(const Neighbours *all, Matrix *low)
 {
-    Arena *arena = &low->arena;
     Assembly *local = &low->local;
     const int32_t rows = low->rows->rows;
-    local->blocks = all->start[rows];
-    local->interior_blocks = local->blocks - all->ghost_entries;
-    int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)rows + 1), *column = HOST_ARRAY(arena, int32_t, local->blocks);
-    int32_t *boundary_start = HOST_ARRAY(arena, int32_t, (int64_t)all->boundary_rows + 1);
-    int32_t *row_of = HOST_ARRAY(arena, int32_t, all->boundary_rows);
-    double *values = DEVICE_ARRAY(arena, double, local->blocks);
-    if (arena->failed)
-        return;
-    int32_t *boundary_column = column + local->interior_blocks;
-    for (int32_t row = 0, inner = 0, outer = 0, listed = 0; row < rows; start[++row] = inner) {
-        int64_t k = all->start[row];
-        while (k < all->start[row + 1] && all->column[k] < rows)
-            column[inner++] = all->column[k++];
-        if (k == all->start[row + 1])
-            continue;
-        while (k < all->start[row + 1])
-            boundary_column[outer++] = all->ghost_columns[all->column[k++] - rows];
-        row_of[listed] = row;
-        boundary_start[++listed] = outer;
-    }
-    local->interior = (LocalMatrix){.host = {rows, 1, start, column}, .values = values};
-    local->boundary = (LocalMatrix){.host = {all->boundary_rows, 1, boundary_start, boundary_column},
-                                    .row_of = arena_share(arena, row_of, all->boundary_rows, sizeof *row_of),
-                                    .values = values + local->interior_blocks};
-    local->boundary_rows = row_of;
-    share_pattern(arena, &local->interior);
-    share_pattern(arena, &local->boundary);
+    for (int64_t k = 0; low->halo.ghosts && k < all->start[rows]; k++)
+        if (all->column[k] >= rows)
+            all->column[k] = rows + all->ghost_columns[all->column[k] - rows];
+    assemble_sorted(&low->arena, &(SortedRows){rows, 1, all->start, all->column}, local);
+    local->interior.values = DEVICE_ARRAY(&low->arena, double, local->blocks);
+    if (local->interior.values)
+        local->boundary.values = local->interior.values + local->interior_blocks;
 }
 
 static Status create_pattern(const Matrix *a, Matrix **sparse, Error *err)
