@@ -79,7 +79,7 @@ static bool store(const Option *option, const char *text, void *field)
     return true;
 }
 
-Status options_set(const Option *table, const char *name, const char *text, void *values, Error *err)
+static Status set_option(const Option *table, const char *name, const char *text, void *values, Error *err)
 {
     const Option *option = table;
     while (option->name && strcmp(option->name, name) != 0)
@@ -114,7 +114,7 @@ Status options_parse(const Option *table, const char *text, void *values, Error 
         if (!equals)
             TRY(fail(err, STATUS_BAD_INPUT, "option '%.63s' has no value; write key=value, without spaces", pair));
         *equals = '\0';
-        TRY(options_set(table, pair, equals + 1, values, err));
+        TRY(set_option(table, pair, equals + 1, values, err));
     }
 done:
     free(copy);

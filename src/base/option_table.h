@@ -26,10 +26,8 @@ typedef struct {
 
 void options_set_defaults(const Option *table, void *values);
 
-/* An unknown name is an error that offers the closest one. */
-Status options_set(const Option *table, const char *name, const char *text, void *values, Error *err);
-
-/* Sets each key=value of `text`, where white space or commas separate them; a later one wins. `text` may be NULL. */
+/* Sets each key=value of `text`, where white space or commas separate them; a later one wins. `text` may be NULL.
+ * An unknown name is an error that offers the closest one. */
 Status options_parse(const Option *table, const char *text, void *values, Error *err);
 
 /* Whether any option whose name begins with `prefix` has another value than its default. */

@@ -28,9 +28,6 @@ static inline Status team_agree(const Team *team, Status mine, Error *err)
  * wherever it could also fail. NULL ends that. */
 void team_obey(const atomic_bool *cancelled);
 
-/* Collective. A point of agreement for a long loop that has no other. */
-static inline Status team_go_on(const Team *team, Error *err) { return team_agree(team, STATUS_OK, err); }
-
 /* Collective sums. */
 int64_t team_total(const Team *team, int64_t mine);
 int64_t team_total_before(const Team *team, int64_t mine);

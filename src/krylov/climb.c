@@ -40,7 +40,7 @@ static bool has_choice(const Options *asked) { return asked->method == METHOD_AU
 static Situation situation_of(const Solve *solve)
 {
     const Distribution *d = solve->system->rows;
-    const int64_t rows = d->home[d->team->size] * d->block_size;
+    const int64_t rows = all_block_rows(d) * d->block_size;
     return (Situation){.asked = &solve->asked,
                        .rows = rows,
                        .block_size = d->block_size,

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 
 enum { SAMPLES = 9 };
+/* The source of the timed copy is filled with noise, unless that takes more transfers than this. */
+enum { MOST_COPIES = 64 };
 
 /* One back end's matrix and preconditioner, with an input and an output vector. */
 typedef struct {
@@ -137,7 +139,8 @@ static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
     double *host = arena_pinned(&scratch, values, sizeof *host);
     TRY(team_check(a->team, backend, err));
     fill_with_noise(host, values);
-    for (int64_t at = 0; values && at<room; at += room> 64 * values ? room : values)
+    const int64_t filled = room <= MOST_COPIES * values ? room : values;
+    for (int64_t at = 0; at < filled; at += values)
         backend->ops->copy(backend, from + at, host, (size_t)fmin((double)values, (double)(room - at)) * sizeof *host);
     if (!backend->is_gpu)
         fill_with_noise(from, room);

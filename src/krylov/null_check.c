@@ -24,7 +24,7 @@ static Tester tester_for(Krylov *k, const double *probe)
     const double largest = team_max(d->team, k->backend->ops->survey(k->backend, k->b, false, k->n).largest);
     const double scale = largest > 0 ? 1 / largest : 1;
     krylov_combine(k, &(Combination){.out = k->b, .terms = {{k->b, TIMES(scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / sqrt((double)d->home[d->team->size] * d->block_size)};
+    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / sqrt((double)all_block_rows(d) * d->block_size)};
 }
 
 static Verdict test_from_right(const Tester *tester, const Basis *basis)

@@ -6,8 +6,8 @@
 
 static Status check_source(const Distribution *own, const Distribution *other, Error *err)
 {
-    const int64_t rows = own->home[own->team->size] * client_block_size(own);
-    const int64_t other_rows = other->home[other->team->size] * client_block_size(other);
+    const int64_t rows = all_block_rows(own) * client_block_size(own);
+    const int64_t other_rows = all_block_rows(other) * client_block_size(other);
     if (own->parts != other->parts)
         return fail(err, STATUS_BAD_INPUT,
                     "the system and its preconditioner's matrix must both be real, or both complex");

@@ -36,6 +36,7 @@ void distribution_destroy(Distribution **distribution);
 /* Collective. `starts` marks each scalar row of this rank's home range that begins a diagonal block. */
 Status distribution_set_diagonal_blocks(Distribution *distribution, const bool *starts, Error *err);
 
+static inline int64_t all_block_rows(const Distribution *d) { return d->home[d->team->size]; }
 static inline int64_t home_rows(const Distribution *d) { return d->home[d->team->rank + 1] - d->home[d->team->rank]; }
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }

@@ -123,7 +123,7 @@ Status null_space_set(const Distribution *rows, Backend *cpu, const NullSpaceInp
     Status rc = STATUS_OK;
     Backend *backend = rows->arena.backend;
     const int64_t count = input->count + input->constants;
-    if (!count || !rows->home[rows->team->size]) {
+    if (!count || !all_block_rows(rows)) {
         null_space_destroy(out);
         return STATUS_OK;
     }

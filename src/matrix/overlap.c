@@ -151,7 +151,7 @@ done:
 static Status borrow_all(Borrowing *b, Error *err)
 {
     const Distribution *d = b->a->rows;
-    const int64_t all = d->team->rank ? 0 : d->home[d->team->size];
+    const int64_t all = d->team->rank ? 0 : all_block_rows(d);
     int64_t *foreign = HOST_ARRAY(&b->arena, int64_t, all), count = 0;
     const Status rc = team_check(d->team, b->arena.backend, err);
     for (int64_t row = 0; rc == STATUS_OK && row < all; row++)

@@ -74,7 +74,7 @@ static bool all_finite(const double *values, int64_t count)
 static Status check_well(const Source *source, const Well *well)
 {
     const Distribution *d = source->rows;
-    const int64_t low = d->index_base, high = d->home[d->team->size] - 1 + low, number = well->number + low;
+    const int64_t low = d->index_base, high = all_block_rows(d) - 1 + low, number = well->number + low;
     const int64_t block = (int64_t)well->size * d->block_size;
     for (int64_t p = 0; p < well->perforations; p++) {
         if (well->cells[p] < low || well->cells[p] > high)

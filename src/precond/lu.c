@@ -24,7 +24,7 @@ typedef struct {
     int32_t *pivots;
 } State;
 
-static int64_t all_rows(const Matrix *a) { return a->rows->home[a->team->size] * a->rows->block_size; }
+static int64_t all_rows(const Matrix *a) { return all_block_rows(a->rows) * a->rows->block_size; }
 
 Status lu_check_size(const Matrix *a, const RankDevice *first, Error *err)
 {
