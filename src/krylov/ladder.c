@@ -92,13 +92,14 @@ static void offer_multigrid(Ladder *ladder, const Situation *s, const Traits *tr
 }
 
 /* Who sets a preconditioner's options means to use it; ILU's also reach the second stage of CPR. Otherwise multigrid
- * comes first where smooth errors are what slows ILU down: not where the diagonal or convection dominates. */
+ * comes first where smooth errors are what slows ILU down: not where the diagonal or convection dominates, and
+ * not on a scattered graph, whose coarse levels would also fill in. */
 static void offer_before_ilu(Ladder *ladder, const Situation *s, const Traits *traits)
 {
     const int hints = ladder_hints(s);
     const bool has_pressure = s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
-    const bool pays =
-        s->rows >= LEAST_MULTIGRID_ROWS && traits->diffusive && (has_pressure || traits->nearly_symmetric);
+    const bool pays = s->rows >= LEAST_MULTIGRID_ROWS && traits->diffusive && !traits->scattered &&
+                      (has_pressure || traits->nearly_symmetric);
     if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
         offer(ladder, s, BICGSTAB, CPR);
     else if (hints & HINT_AMG && s->block_size <= LARGEST_CPR_BLOCK)

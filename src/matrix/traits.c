@@ -8,6 +8,8 @@ static const double ROUNDING = 1e-10;
 static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
 static const double HEAVIEST_COUPLINGS = 2, M_LIKE_SHARE = 0.75;
 static const double MOST_SKEW = 0.5;
+enum { WALKED_ROWS = 128, FEWEST_WAYS = 5, MOST_WAYS = 32 };
+static const double BRANCHING_SHARE = 0.1, MOST_DISTINCT_ENDS = 0.9;
 
 /* Sums over the sampled rows. Only those that are COUPLED to others count from there on. */
 enum {
@@ -16,6 +18,10 @@ enum {
     ZERO,
     SINGULAR,
     ASYMMETRIC,
+    WALKED,
+    BRANCHING,
+    WALKS,
+    DISTINCT_ENDS,
     COUPLED,
     M_LIKE,
     SKEW,
@@ -46,6 +52,33 @@ static void add_row(const Matrix *a, int32_t row, int32_t room, Sample *sample)
             find_column(inner->column, inner->row_start[other], inner->row_start[other + 1], row);
     }
     sample->start[++sample->rows] = sample->blocks;
+}
+
+static int32_t ways_from(const Pattern *a, int32_t row) { return a->row_start[row + 1] - a->row_start[row] - 1; }
+
+/* Walks of up to two steps. In a mesh many end at the same row, unless its rows have very few neighbours. */
+static void tally_walks(const Pattern *a, int32_t row, double *tally)
+{
+    int64_t ends[(MOST_WAYS + 1) * (MOST_WAYS + 1)], count = 0;
+    tally[WALKED]++;
+    if (ways_from(a, row) < FEWEST_WAYS || ways_from(a, row) > MOST_WAYS)
+        return;
+    for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
+        const int32_t via = a->column[k];
+        if (via == row || ways_from(a, via) > MOST_WAYS)
+            continue;
+        for (int32_t e = a->row_start[via]; e < a->row_start[via + 1]; e++)
+            if (a->column[e] != row)
+                ends[count++] = a->column[e];
+    }
+    tally[BRANCHING]++;
+    tally[WALKS] += (double)count;
+    tally[DISTINCT_ENDS] += (double)sort_distinct(ends, count);
+}
+
+static int32_t sampled_row(int32_t rows, int32_t k)
+{
+    return rows <= MOST_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows);
 }
 
 static void tally_diagonal(int n, const double *block, double *tally)
@@ -108,6 +141,8 @@ static Traits conclude(const double *tally, int n)
                      .regular_blocks = !tally[SINGULAR],
                      .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
                      .nearly_symmetric = tally[SKEW] <= MOST_SKEW * tally[COUPLED]};
+    traits.scattered =
+        tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MOST_DISTINCT_ENDS * tally[WALKS];
     for (int unknown = 0; unknown < n; unknown++)
         traits.diffusive |= tally[CANCELLED + unknown] > DIFFUSIVE_SHARE * tally[COUPLED];
     return traits;
@@ -124,23 +159,23 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     const int32_t room = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MOST_SAMPLED_NUMBERS / area);
     Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, room)};
     for (int32_t k = 0; sample.position && k < rows && k < MOST_SAMPLED_ROWS; k++)
-        add_row(a, rows <= MOST_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows), room, &sample);
+        add_row(a, sampled_row(rows, k), room, &sample);
 
     const int64_t count = (int64_t)sample.blocks * area;
     const GatherMap map = {.count = sample.blocks,
                            .width = area,
                            .source = arena_share(&scratch, sample.position, sample.blocks, sizeof(int32_t))};
-    double *gathered = DEVICE_ARRAY(&scratch, double, count), *values = HOST_ARRAY(&scratch, double, count);
-    double *inverse = HOST_ARRAY(&scratch, double, area);
-    if (!scratch.failed) {
+    double *gathered = DEVICE_ARRAY(&scratch, double, count), *inverse = HOST_ARRAY(&scratch, double, area);
+    if (!scratch.failed)
         backend->ops->gather(backend, &map, a->local.interior.values, false, gathered);
-        backend->ops->copy(backend, values, gathered, (size_t)count * sizeof *values);
-    }
+    const double *values = arena_download(&scratch, gathered, count, sizeof *values);
     TRY(team_check(a->team, backend, err));
     double tally[TALLIES] = {0};
     for (int32_t k = 0; k < sample.rows; k++)
         tally_row(n, values + (int64_t)sample.start[k] * area, (sample.start[k + 1] - sample.start[k]) / 2, inverse,
                   tally);
+    for (int32_t k = 0; k < rows && k < WALKED_ROWS; k++)
+        tally_walks(&a->local.interior.host, sampled_row(rows, k), tally);
     MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
     *traits = conclude(tally, n);
 done:

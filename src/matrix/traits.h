@@ -11,6 +11,7 @@ typedef struct {
     bool like_m_matrix;  /* most rows' couplings oppose the diagonal, and do not outweigh it much */
     bool nearly_symmetric;
     bool diffusive; /* for some unknown of the blocks, the couplings of many rows all but cancel the diagonal */
+    bool scattered; /* as a random graph is, and no mesh: a row's neighbours have few of theirs in common */
 } Traits;
 
 /* Collective. The cost does not grow with the matrix. */

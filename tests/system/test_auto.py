@@ -56,7 +56,15 @@ def two_phases(side, storage=0):
     return sp.bsr_matrix(fluxes + sp.kron(sp.eye(side**2), [[0, 0.3], [0, -1]]), blocksize=(2, 2))
 
 
+def network(nodes):
+    ends = np.random.default_rng(0).integers(nodes, size=(2, 5 * nodes))
+    links = sp.csr_matrix((np.ones(ends.size), (ends.ravel(), ends[::-1].ravel())))
+    return sp.csr_matrix(sp.diags(1e-3 + links @ np.ones(nodes)) - links)
+
+
 FIRST_CHOICES = {
+    "random graph": (lambda: network(6000), {}, "bicgstab", "bilu0"),
+    "diffusion in a box": (lambda: poisson(18, 18, 18), {}, "cg", "amg"),
     "diffusion": (lambda: poisson(75, 75), {}, "cg", "amg"),
     "negative": (lambda: -poisson(75, 75), {}, "cg", "amg"),
     "small": (lambda: poisson(20, 20), {}, "bicgstab", "bilu0"),
