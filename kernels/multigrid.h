@@ -166,7 +166,7 @@ typedef struct {
     double *out;
 } ProductSum;
 
-#define MULTIGRID_SLOT(name, Arguments) void(*(name))(Backend *, int32_t count, const Arguments *);
+#define MULTIGRID_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
 
 typedef struct MultigridOps {
     MULTIGRID_STEPS(MULTIGRID_SLOT)

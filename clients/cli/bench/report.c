@@ -140,18 +140,12 @@ static const Column KERNEL_COLUMNS[] = {
 };
 
 static const Column SOLVE_COLUMNS[] = {
-    {"iterations", NULL, "iterations", 1, 0},
-    {"residual", NULL, "relative_residual", 1, SCIENTIFIC},
-    {"device MB", NULL, "device_bytes", 1e-6, 0},
-    {"assembly", "seconds", "assembly", 1e3, 0},
-    {"analysis", "seconds", "analysis", 1e3, 0},
-    {"first set-up", "seconds", "first_setup", 1e3, 1},
-    {"set-up", "seconds", "setup", 1e3, 2},
-    {"solve", "seconds", "solve", 1e3, 1},
-    {"x vendor", "speedup", "setup_and_solve", 1, 2},
-    {"iteration", "seconds", "iteration", 1e3, 3},
-    {"x vendor", "speedup", "iteration", 1, 2},
-    {0},
+    {"iterations", NULL, "iterations", 1, 0},         {"residual", NULL, "relative_residual", 1, SCIENTIFIC},
+    {"device MB", NULL, "device_bytes", 1e-6, 0},     {"assembly", "seconds", "assembly", 1e3, 0},
+    {"analysis", "seconds", "analysis", 1e3, 0},      {"first set-up", "seconds", "first_setup", 1e3, 1},
+    {"set-up", "seconds", "setup", 1e3, 2},           {"solve", "seconds", "solve", 1e3, 1},
+    {"x vendor", "speedup", "setup_and_solve", 1, 2}, {"iteration", "seconds", "iteration", 1e3, 3},
+    {"x vendor", "speedup", "iteration", 1, 2},       {0},
 };
 
 static const Column NEWTON_COLUMNS[] = {
