@@ -158,7 +158,8 @@ int64_t ladder_patience(const Situation *s, Step step)
 {
     enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
     enum { LEAST_FOR_MULTIGRID = 10, SHARES_OF_MAX_ITER = 5 };
-    if (step.pc == LU)
+    const bool is_direct = step.pc == LU && !s->has_source && !s->matrix_free;
+    if (is_direct)
         return FOR_LU;
     if (s->asked->pc.kind == PRECOND_AUTO && (step.pc == AMG || step.pc == CPR))
         return MAX(LEAST_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->max_iter / SHARES_OF_MAX_ITER));

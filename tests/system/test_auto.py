@@ -250,3 +250,10 @@ def test_naming_what_auto_chose_keeps_the_factors(client):
     with client.matrix(poisson(20, 20)) as matrix:
         results = [matrix.solve(np.ones(400), **options) for options in ({}, {"pc": "bilu0"}, {"method": "cg"}, {})]
     assert [result.pc_reused for result in results] == [False, True, True, True]
+
+
+@pytest.mark.ranks(1)
+def test_lu_of_a_separate_matrix_gets_its_time(client):
+    matrix, b = poisson(100), np.ones(100)
+    with client.matrix(matrix) as resident, client.matrix(sp.eye(100, format="csr")) as source:
+        assert_solved(resident.solve(b, pc="lu", preconditioner_source=source), matrix, b)
