@@ -36,7 +36,8 @@ const Option option_table[] = {
     CHOICE("pc.update", update, "rebuild", "rebuild|keep|auto",
            "After new values: set the preconditioner up again, keep it, or keep it until the iterations grow."),
     CHOICE("pc.precision", pc.precision, "auto", "auto|fp64|fp32",
-           "How factors and inverse blocks are stored; arithmetic is always in fp64. `auto` is `fp64`."),
+           "How factors and inverse blocks are stored; arithmetic is always in fp64. `auto` is `fp64`, but `fp32` "
+           "for the levels of multigrid."),
     NUMBER("chebyshev.degree", OPTION_INT, pc.degree, "3", 1, 100,
            "The steps of `chebyshev`; each but the first takes a product. An odd number keeps it definite."),
     CHOICE("ilu.schedule", pc.schedule, "auto", "auto|levels|dataflow",
@@ -48,8 +49,7 @@ const Option option_table[] = {
     NUMBER("ilu.relaxation", OPTION_REAL, pc.relaxation, "1", 1e-3, 2, "Multiplies the result of each ILU solve."),
     {"ilu.overlap", OPTION_INT, offsetof(Options, pc.overlap), "auto", 0, 100, "auto",
      "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG, with a null space, and "
-     "for an ILU that `pc` "
-     "names, and otherwise up to 3."},
+     "for an ILU that `pc` names, and otherwise up to 3."},
     NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),

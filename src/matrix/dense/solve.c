@@ -11,7 +11,7 @@ Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char 
 {
     Status rc = backend_status(w->backend, w->err);
     if (rc == STATUS_OK && found == FACTORS_OVERFLOWED)
-        rc = fail(w->err, STATUS_BAD_INPUT, "the matrix's factors overflow; scale it down");
+        rc = fail(w->err, STATUS_BAD_INPUT, "the matrix's factors overflow; scale it nearer to 1");
     else if (rc == STATUS_OK && found == 0)
         rc = fail(w->err, STATUS_BAD_INPUT, "the matrix is %s: %s %d is zero", fault, line, w->index_base);
     else if (rc == STATUS_OK && found > 0)
