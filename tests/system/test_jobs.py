@@ -226,7 +226,9 @@ def test_dump(daemon, user, factor, device):
     assert matrix.dump().b is None
     matrix.update(2 * a.tocoo().data)
     matrix.solve(b, pc="bilu0")
-    with daemon.connect() as other, other.open(matrix.info().id) as guest:
+    with daemon.connect() as stranger, pytest.raises(krylovd.RefusedError, match="is another client's"):
+        stranger.open(matrix.info().id)
+    with user.open(matrix.info().id) as guest:
         dump = guest.dump()
         assert (as_scipy(dump) != 2 * a).nnz == 0
         assert as_scipy(dump).has_sorted_indices

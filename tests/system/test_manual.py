@@ -17,7 +17,6 @@ import krylovd
 
 CONTEXTS = Path(__file__).parent / "manual"
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-pytestmark = pytest.mark.ranks(2)
 
 # Commands that build, install, test or benchmark. Other tests run them, at sizes that suit a test.
 RUN_ELSEWHERE = re.compile(
@@ -121,7 +120,7 @@ SHELL_PAGES = sorted({name.split()[0] for name, text in snippets("sh").items() i
 
 
 @pytest.mark.parametrize("page", SHELL_PAGES)
-def test_shell_snippets(client, daemon, tmp_path, page):
+def test_shell_snippets(start_daemon, tmp_path, page):
     """A page's commands run in order. Hosts and system folders become local ones, and daemons go to the background."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -131,6 +130,8 @@ def test_shell_snippets(client, daemon, tmp_path, page):
     for name in ("b", "B"):
         scipy.io.mmwrite(tmp_path / name, B[:, None])
     run(["xz", "--keep", "a.mtx", "b.mtx"], cwd=tmp_path)
+    daemon = start_daemon(listen=f"ipc://@{uuid.uuid4().hex}")
+    client = daemon.connect()
     simulation = client.matrix(T)
     simulation.solve(B)
     script = "".join(
@@ -142,11 +143,12 @@ def test_shell_snippets(client, daemon, tmp_path, page):
         r"tcp://gpu-host:5795": daemon.address,
         r"/var/lib/|build/install/bin/": "",
         r"-np 4": "-np 2",
-        r"dump 12": f"dump --server {daemon.address} {max(each.id for each in client.matrices())}",
+        r"dump 12": f"dump --server {daemon.address} {simulation.info().id}",
         r"^((mpirun .* )?krylovd\b)": r"serve \1",
     }.items():
         script = re.sub(printed, local, script, flags=re.M)
     environment = {"KRYLOVD_SERVER": daemon.address, "FREE_ADDRESS": free_address, "HOME": str(tmp_path)}
     run(["bash", "-c", (CONTEXTS / "context.sh").read_text() + script], env=environment, cwd=tmp_path)
+    client.close()
     if "-o x.mtx" in script and "generate" not in script:
         np.testing.assert_allclose(scipy.io.mmread(tmp_path / "x.mtx").ravel(), X, rtol=1e-6)

@@ -96,12 +96,26 @@ static Record *find_unnamed(const Registry *registry, const Session *session, co
     return record;
 }
 
+/* Anonymous clients may be strangers to each other, and share only what they keep under a name. */
+static bool may_open_unnamed(const Session *session, const Record *record)
+{
+    const Hold *hold = session->holds;
+    while (hold && hold->record != record)
+        hold = hold->next;
+    return hold || strcmp(session->user.name, ANONYMOUS_USER.name) != 0;
+}
+
 static bool open_matrix(Registry *registry, Session *session, uint64_t id, const char *name, Fault *fault)
 {
     Item *kept = item_by_name(registry->shelf, session->account, name);
     Record *record = kept ? kept->record : find_unnamed(registry, session, name);
     if (!kept && !record)
         return refuse_name(registry, name, fault);
+    if (!kept && !may_open_unnamed(session, record))
+        return refuse(fault, REFUSED,
+                      "matrix %.20s is another client's, and over TCP without keys the daemon cannot tell whose; "
+                      "connect both over ipc or with keys",
+                      name);
     if (!record && !replay_load(registry, kept, fault))
         return false;
     const Hold *hold = record ? hold_as_guest(registry, session, record) : NULL;
