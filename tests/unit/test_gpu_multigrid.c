@@ -18,7 +18,7 @@ static Csr csr_on(Arena *arena, const LocalMatrix *a)
 
 static void assert_same_bits(const void *on_gpu, const void *on_cpu, int64_t count, size_t item_size)
 {
-    const void *fetched = download(&gpu, on_gpu, count, item_size);
+    const void *fetched = arena_download(&gpu, on_gpu, count, item_size);
     assert_int_equal(gpu.backend->failure, BACKEND_OK);
     assert_memory_equal(fetched, on_cpu, count * item_size);
 }
