@@ -13,9 +13,10 @@
 
 void cpu_transfer(Backend *backend, Dense to, Dense from)
 {
+    const size_t size = number_bytes(from.type);
     for (int32_t column = 0; has_work(backend, to) && column < from.columns; column++)
-        memcpy(dense_part(to, 0, column, 1, 1).values, dense_part(from, 0, column, 1, 1).values,
-               (size_t)from.rows * number_bytes(from.type));
+        memcpy((char *)to.values + size * to.stride * column, (const char *)from.values + size * from.stride * column,
+               size * from.rows);
 }
 
 static void convert_tile(Dense to, Dense from, Region region, Form form, int64_t first_row, int64_t first_column,
