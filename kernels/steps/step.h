@@ -50,7 +50,7 @@ EVERYWHERE void raise_to(int32_t *largest, int32_t number)
 #endif
 }
 
-#define FOR_ENTRIES(k, m, row) for (int32_t k = (m).start[row], k##_end = (m).start[(row) + 1]; k < k##_end; k++)
+#define FOR_ENTRIES(k, m, row) for (int32_t k = (m).start[row], k##_end = (m).start[(row) + 1]; (k) < k##_end; (k)++)
 
 EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
 {

@@ -2,6 +2,7 @@
 
 #include "src/server/deadline.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -11,7 +12,13 @@ Status task_check_need(Ledger *ledger, const Task *task, double more, bool besid
     const Need *need = &task->need;
     double bytes[MEMORY_KINDS] = {[MEMORY_HOST] = need->host_bytes + more};
     bytes[task->order->on_gpu ? MEMORY_GPU : MEMORY_HOST] += need->device_bytes;
-    return ledger_check(ledger, task->account, bytes, need_ranks(need, task->order), beside_held, err);
+    const Status rc = ledger_check(ledger, task->account, bytes, need_ranks(need, task->order), beside_held, err);
+    const MatrixShape *shape = &task->order->shape;
+    if (rc == STATUS_OK || !shape->entries)
+        return rc;
+    const Error cause = *err;
+    return fail(err, rc, "%s; the matrix has %" PRId64 " rows and %" PRId64 " entries", cause.message, shape->rows,
+                shape->entries);
 }
 
 void task_list_append(TaskList *list, Task *task)

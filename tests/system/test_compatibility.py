@@ -95,7 +95,9 @@ def wire_facts(messages, enums):
             scalars = {getattr(field, name): name[5:].lower() for name in dir(field) if name.startswith("TYPE_")}
             named = field.message_type or field.enum_type
             kind = named.full_name if named else scalars[field.type]
-            repeated = "repeated " * (field.label == field.LABEL_REPEATED)
+            # Newer releases of protobuf have replaced `label`.
+            is_repeated = field.label == field.LABEL_REPEATED if hasattr(field, "label") else field.is_repeated
+            repeated = "repeated " * is_repeated
             oneof = f", in {field.containing_oneof.name}" if field.containing_oneof else ""
             yield f"{field.full_name} = {field.number}: {repeated}{kind}{oneof}"
         yield from wire_facts(message.nested_types, message.enum_types)

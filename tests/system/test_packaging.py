@@ -24,7 +24,7 @@ def test_cmake_builds_the_examples_against_a_moved_tree(daemon, prefix, tmp_path
     for part in ("lib", "include"):
         shutil.copytree(prefix / part, moved / part, symlinks=True)
     examples = {"krylovd": "solve.c", "mpi": "newton_mpi.c"}
-    if (prefix / "lib/libkrylovd_fortran.so").exists():
+    if (prefix / "lib/libkrylovd_fortran.so").exists() and shutil.which("gfortran"):
         examples["fortran"] = "solve.f90"
     lines = [f"project(user C {'Fortran' * ('fortran' in examples)})"]
     lines.append(f"find_package(krylovd 0.1 REQUIRED COMPONENTS {' '.join(examples)})")

@@ -1,4 +1,5 @@
 /* What the manual's C snippets take for granted. test_manual.py puts each in place of its marker. */
+// NOLINTBEGIN(misc-unused-parameters): the snippets use them
 #include <krylovd_mpi.h>
 
 #include <math.h>
@@ -142,3 +143,4 @@ int main(void)
     kd_disconnect(&client);
     return MPI_Finalize();
 }
+// NOLINTEND(misc-unused-parameters)
