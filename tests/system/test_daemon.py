@@ -281,3 +281,22 @@ def test_a_private_daemon_that_is_none(script, cause, monkeypatch, tmp_path):
     monkeypatch.setenv("KRYLOVD_DAEMON", str(program))
     with pytest.raises(krylovd.UnreachableError, match=cause):
         krylovd.Client(connect_timeout=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.ranks(1, 2)
+def test_a_chosen_gpu_starts_with_its_first_matrix(start_daemon, ranks):
+    daemon = start_daemon(ranks, arguments=["--gpu-ids", "0", "--gpu-start", "lazy"])
+    with daemon.connect() as client:
+        assert [(each.kind, each.gpu_id) for each in client.status().devices] == [("gpu", 0)] * ranks
+        result = client.matrix(T, ranks="all").solve(B)
+    assert_solution(result, X)
+    assert (result.device, result.ranks) == ("gpu", ranks)
+    daemon.stop()
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_is_not_there_is_named():
+    done = run(["krylovd", "--listen", "127.0.0.1:0", "--gpu-ids", "63"], status=None)
+    assert done.returncode
+    assert "63" in done.stderr
