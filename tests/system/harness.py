@@ -177,11 +177,15 @@ class Krylovctl:
         return report
 
 
-def build(compiler, source, folder, package="krylovd"):
-    """Compiles a program against the installed tree, as the manual tells users to."""
+def require_build_host():
     headers = run([require("pkg-config"), "--variable=includedir", "krylovd"]).stdout.strip()
     if not Path(headers, "krylovd.h").exists():
         pytest.skip("the installed tree was moved here, away from the packages that it was built with")
+
+
+def build(compiler, source, folder, package="krylovd"):
+    """Compiles a program against the installed tree, as the manual tells users to."""
+    require_build_host()
     flags = run(["pkg-config", "--cflags", "--libs", package], status=None)
     if flags.returncode and package == "krylovd-fortran":
         pytest.skip("krylovd was built without its Fortran module")

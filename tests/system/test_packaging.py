@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT, mpirun, require, run
+from harness import ROOT, mpirun, require, require_build_host, run
 
 import krylovd
 
@@ -19,6 +19,7 @@ def cmake(folder, prefix, lines, **keywords):
 
 @pytest.mark.ranks(2)
 def test_cmake_builds_the_examples_against_a_moved_tree(daemon, prefix, tmp_path):
+    require_build_host()
     require("mpicc")
     moved = tmp_path / "moved"
     for part in ("lib", "include"):
