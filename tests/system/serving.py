@@ -34,6 +34,15 @@ def with_own_mounts(script):
     return wrapper
 
 
+def remove_all_kept(client):
+    for job in client.jobs():
+        client.job(job.id).cancel()
+        client.job(job.id).remove()
+    for matrix in client.matrices():
+        if matrix.name:
+            client.remove(matrix.name)
+
+
 def await_activity(client, activity):
     wait_until(lambda: client.status().activity == activity, f"the daemon to report '{activity}'")
 

@@ -7,6 +7,18 @@ T = sp.csr_matrix([[4.0, -1, 0], [-2, 4, -1], [0, -2, 4]])
 B = np.array([2.0, 3, 8])
 X = np.array([1.0, 2, 3])
 
+PRECONDITIONERS = (
+    "none",
+    "jacobi",
+    "vpbjacobi",
+    "chebyshev",
+    "bilu0",
+    "dilu",
+    "eisenstat",
+    "subdomain-ilu",
+    "chow-patel",
+)
+
 
 def poisson(*sides):
     """The finite-difference Laplacian on a grid of any dimension."""

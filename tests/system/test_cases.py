@@ -5,23 +5,12 @@ import contextlib
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from systems import B, T, X, assert_solution, assert_still_serves
+from systems import PRECONDITIONERS, B, T, X, assert_solution, assert_still_serves
 
 import krylovd
 
 GENERAL_METHODS = ("bicgstab", "gmres", "fgmres")
 METHODS = (*GENERAL_METHODS, "cg")
-PRECONDITIONERS = (
-    "none",
-    "jacobi",
-    "vpbjacobi",
-    "chebyshev",
-    "bilu0",
-    "dilu",
-    "eisenstat",
-    "subdomain-ilu",
-    "chow-patel",
-)
 SPLITS_OF_T = {1: [0, 3], 2: [0, 2, 3], 3: [0, 2, 2, 3], 4: [0, 0, 2, 2, 3]}
 
 

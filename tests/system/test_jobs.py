@@ -12,7 +12,7 @@ import scipy.io
 import scipy.sparse as sp
 from harness import PATIENCE, wait_until
 from keys import Keys
-from serving import ENDLESS, SLOW, SLOW_B, await_activity, banded, endless_solve
+from serving import ENDLESS, SLOW, SLOW_B, await_activity, banded, endless_solve, remove_all_kept
 from systems import B, T, X, assert_solution, poisson, random_blocks, relative_residual
 from wire import ONE_COLUMN, Wire
 
@@ -24,12 +24,7 @@ def user(daemon):
     """A client of the shared daemon, which is left with nothing kept."""
     with daemon.connect() as client:
         yield client
-        for job in client.jobs():
-            client.job(job.id).cancel()
-            client.job(job.id).remove()
-        for matrix in client.matrices():
-            if matrix.name:
-                client.remove(matrix.name)
+        remove_all_kept(client)
 
 
 def as_scipy(dump):

@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 from harness import PATIENCE, wait_until
 from keys import Keys
-from serving import ENDLESS, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve, with_own_mounts
+from serving import (
+    ENDLESS,
+    SLOW,
+    SLOW_B,
+    await_activity,
+    banded,
+    client_process,
+    endless_solve,
+    remove_all_kept,
+    with_own_mounts,
+)
 from systems import B, T, X, assert_solution, assert_still_serves, relative_residual
 from wire import COO, ONE_COLUMN, PATTERN, SHAPE, Wire
 
@@ -51,12 +61,7 @@ def users(keys):
     with keys.connect("alice") as alice, keys.connect("bob") as bob:
         yield alice, bob
         for client in (alice, bob):
-            for job in client.jobs():
-                client.job(job.id).cancel()
-                client.job(job.id).remove()
-            for matrix in client.matrices():
-                if matrix.name:
-                    client.remove(matrix.name)
+            remove_all_kept(client)
     with keys.connect("carol") as carol:
         wait_until(lambda: held(carol) == 0, "all memory to come back")
 

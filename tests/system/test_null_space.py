@@ -3,22 +3,11 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from systems import B, T, X, assert_solution, assert_still_serves, poisson, relative_residual
+from systems import PRECONDITIONERS, B, T, X, assert_solution, assert_still_serves, poisson, relative_residual
 
 import krylovd
 
 PATH = sp.csr_matrix([[1.0, -1, 0], [-1, 2, -1], [0, -1, 1]])
-PRECONDITIONERS = (
-    "none",
-    "jacobi",
-    "vpbjacobi",
-    "chebyshev",
-    "bilu0",
-    "dilu",
-    "eisenstat",
-    "subdomain-ilu",
-    "chow-patel",
-)
 
 
 def floating(couplings):
