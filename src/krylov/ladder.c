@@ -79,6 +79,11 @@ static bool allows_cpr(const Situation *s)
     return !s->is_complex && s->block_size <= LARGEST_CPR_BLOCK && s->asked->method != CG;
 }
 
+static bool suits_cpr(const Situation *s, const Traits *traits)
+{
+    return s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
+}
+
 static void offer_multigrid(Ladder *ladder, const Situation *s, const Traits *traits)
 {
     if (!traits->regular_blocks || s->is_complex || s->block_size > LARGEST_FLOW_BLOCK)
@@ -87,7 +92,7 @@ static void offer_multigrid(Ladder *ladder, const Situation *s, const Traits *tr
         offer(ladder, s, CG, AMG);
     if (s->block_size == 1 && traits->like_m_matrix)
         offer(ladder, s, BICGSTAB, AMG);
-    if (s->block_size > 1 && !suits_cg(traits) && allows_cpr(s))
+    if (suits_cpr(s, traits))
         offer(ladder, s, BICGSTAB, CPR);
 }
 
@@ -97,7 +102,7 @@ static void offer_multigrid(Ladder *ladder, const Situation *s, const Traits *tr
 static void offer_before_ilu(Ladder *ladder, const Situation *s, const Traits *traits)
 {
     const int hints = ladder_hints(s);
-    const bool has_pressure = s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
+    const bool has_pressure = suits_cpr(s, traits);
     const bool pays = s->rows >= LEAST_MULTIGRID_ROWS && traits->diffusive && !traits->scattered &&
                       (has_pressure || traits->nearly_symmetric);
     if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
