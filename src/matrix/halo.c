@@ -57,8 +57,10 @@ Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, c
     Status rc = STATUS_OK;
     *halo = (Halo){.backend = arena->backend, .block_size = width, .ghosts = count};
     TRY(route_create(arena, team, count, owner, &halo->wishes, err));
-    *lent = route_forward(&halo->wishes, arena, position, sizeof *position, err);
-    TRY(*lent ? make_buffers(arena, *lent, halo, err) : err->status);
+    const int32_t *asked = route_forward(&halo->wishes, arena, position, sizeof *position, err);
+    TRY(asked ? make_buffers(arena, asked, halo, err) : err->status);
+    if (lent)
+        *lent = asked;
 done:
     return rc;
 }

@@ -22,7 +22,8 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
                    Halo *halo, Error *err);
 
 /* Collective. A halo of any items, of `width` numbers each: item k is at position[k] of an array on rank owner[k]. They
- * arrive in the order of halo->wishes.order. `*lent` lists, on the host, the positions that this rank sends. */
+ * arrive in the order of halo->wishes.order. `lent` is NULL, or gets a host list of the positions that this rank sends.
+ */
 Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, const int *owner,
                      const int32_t *position, Halo *halo, const int32_t **lent, Error *err);
 

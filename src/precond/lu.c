@@ -52,9 +52,7 @@ static Status connect_answers(const Matrix *a, State *state, Error *err)
     TRY(team_check(a->team, a->backend, err));
     for (int32_t row = 0; row < count; row++)
         position[row] = (int32_t)a->rows->global[row];
-    const int32_t *lent;
-    TRY(halo_of_items(&state->arena, a->team, a->rows->block_size, count, owner, position, &state->answers, &lent,
-                      err));
+    TRY(halo_of_items(&state->arena, a->team, a->rows->block_size, count, owner, position, &state->answers, NULL, err));
 done:
     return rc;
 }

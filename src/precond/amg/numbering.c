@@ -24,7 +24,7 @@ Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, c
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
-    const int32_t ghosts = n->host.ghosts, *unwanted;
+    const int32_t ghosts = n->host.ghosts;
     int *owner = HOST_ARRAY(&scratch, int, ghosts);
     int32_t *position = HOST_ARRAY(&scratch, int32_t, ghosts);
     TRY(team_check(n->team, arena->backend, err));
@@ -32,7 +32,7 @@ Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, c
         owner[g] = rank_holding(n->offsets, n->team->size, n->host.global[g]);
         position[g] = (int32_t)(n->host.global[g] - n->offsets[owner[g]]);
     }
-    TRY(halo_of_items(arena, n->team, width, ghosts, owner, position, halo, lent ? lent : &unwanted, err));
+    TRY(halo_of_items(arena, n->team, width, ghosts, owner, position, halo, lent, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -50,9 +50,9 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
         position[g] = own + g;
     for (int64_t k = 0; k < route->received; k++)
         borrower[k] = rank_holding(route->receive_start, route->team->size, k);
-    const int32_t *theirs = route_forward(route, &scratch, position, sizeof *position, err), *unwanted;
+    const int32_t *theirs = route_forward(route, &scratch, position, sizeof *position, err);
     TRY(theirs ? STATUS_OK : err->status);
-    TRY(halo_of_items(arena, route->team, 1, (int32_t)route->received, borrower, theirs, back, &unwanted, err));
+    TRY(halo_of_items(arena, route->team, 1, (int32_t)route->received, borrower, theirs, back, NULL, err));
 done:
     arena_free(&scratch);
     return rc;

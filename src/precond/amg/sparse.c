@@ -117,8 +117,7 @@ static Status borrow_entries(Arena *arena, Arena *scratch, const Halo *rows, Wid
         }
         (*ends)[g] = w->own.entries + k;
     }
-    const int32_t *unwanted;
-    TRY(halo_of_items(arena, team, 1, k, owner, position, &w->entries, &unwanted, err));
+    TRY(halo_of_items(arena, team, 1, k, owner, position, &w->entries, NULL, err));
 done:
     return rc;
 }

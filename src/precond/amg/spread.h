@@ -27,7 +27,7 @@ typedef struct {
 /* Its ghosts are those of `needed` that other ranks own. The list may have repeats, and is overwritten. */
 Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed);
 
-/* A halo of `width` numbers for each ghost. `lent` is as in halo_of_items, or NULL. */
+/* A halo of `width` numbers for each ghost. `lent` is as in halo_of_items. */
 Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, const int32_t **lent, Error *err);
 
 /* The halo that takes `halo`'s ghosts, which follow `own` numbers, back to their owners, in the order of its loans. */
