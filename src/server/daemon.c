@@ -1,7 +1,7 @@
 #include "src/server/daemon.h"
 
-#include "src/server/inbound.h"
-#include "src/server/listener.h"
+#include "src/server/access/listener.h"
+#include "src/server/rank/inbound.h"
 
 #include <stdlib.h>
 #include <string.h>

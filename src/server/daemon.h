@@ -2,8 +2,8 @@
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 
-#include "src/server/front.h"
-#include "src/server/rank.h"
+#include "src/server/front/front.h"
+#include "src/server/rank/rank.h"
 
 typedef struct {
     Rank rank;

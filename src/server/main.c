@@ -2,9 +2,9 @@
 
 #include "kernels/dense.h"
 #include "src/server/daemon.h"
-#include "src/server/inbound.h"
-#include "src/server/log.h"
-#include "src/server/metrics.h"
+#include "src/server/monitor/log.h"
+#include "src/server/monitor/metrics.h"
+#include "src/server/rank/inbound.h"
 
 #include <malloc.h>
 #include <sched.h>

@@ -1,9 +1,9 @@
 #include "tests/fuzz/rig.h"
 
 #include "src/server/daemon.h"
-#include "src/server/dispatch.h"
-#include "src/server/journal.h"
-#include "src/server/metrics.h"
+#include "src/server/front/dispatch.h"
+#include "src/server/monitor/journal.h"
+#include "src/server/monitor/metrics.h"
 #include "src/server/shelf/shelf.h"
 
 #include <poll.h>

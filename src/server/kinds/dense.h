@@ -5,7 +5,7 @@
 
 #include "src/krylov/options.h"
 #include "src/matrix/dense/dense.h"
-#include "src/server/kind.h"
+#include "src/server/jobs/kind.h"
 
 /* A record's details. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The jobs that add to a matrix what a model needs: a null space, CPR's weights, and wells. */
-#include "src/server/kind.h"
+#include "src/server/jobs/kind.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * An operator's entries are its elements. The items of every array are single numbers. */
 #include "src/krylov/operator_system.h"
 #include "src/matrix/elements/basis.h"
-#include "src/server/kind.h"
+#include "src/server/jobs/kind.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

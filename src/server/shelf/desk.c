@@ -1,5 +1,5 @@
 /* A user's questions about their own matrices and jobs. Another user's are answered as if they did not exist. */
-#include "src/server/replies.h"
+#include "src/server/jobs/replies.h"
 #include "src/server/shelf/item.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef SERVER_SHELF_ERRAND_H
 #define SERVER_SHELF_ERRAND_H
 
-#include "src/server/queue.h"
+#include "src/server/queue/queue.h"
 
 typedef struct {
     pthread_mutex_t lock;

@@ -1,5 +1,5 @@
 /* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
-#include "src/server/replies.h"
+#include "src/server/jobs/replies.h"
 #include "src/server/shelf/item.h"
 
 #include <fcntl.h>

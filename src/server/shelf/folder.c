@@ -1,6 +1,6 @@
 #include "src/server/shelf/folder.h"
 
-#include "src/server/log.h"
+#include "src/server/monitor/log.h"
 
 #include <dirent.h>
 #include <errno.h>

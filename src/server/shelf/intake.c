@@ -1,7 +1,7 @@
 /* From a client's job to a durable item. A detached job is acknowledged without the ranks; a matrix only after they
  * have assembled it, so that none is kept which they would refuse. */
-#include "src/server/kind.h"
-#include "src/server/replies.h"
+#include "src/server/jobs/kind.h"
+#include "src/server/jobs/replies.h"
 #include "src/server/shelf/item.h"
 
 #include <errno.h>

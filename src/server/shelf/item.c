@@ -1,6 +1,6 @@
 #include "src/server/shelf/item.h"
 
-#include "src/server/replies.h"
+#include "src/server/jobs/replies.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,10 +2,10 @@
 #ifndef SERVER_SHELF_ITEM_H
 #define SERVER_SHELF_ITEM_H
 
+#include "src/server/rank/spool.h"
 #include "src/server/shelf/errand.h"
 #include "src/server/shelf/folder.h"
 #include "src/server/shelf/shelf.h"
-#include "src/server/shelf/spool.h"
 
 /* An item does one thing at a time, and is freed only by that, or when it is idle. */
 typedef enum { STEP_IDLE, STEP_RECEIVING, STEP_READING, STEP_REPLAYING, STEP_WRITING, STEP_ERASING } Step;

@@ -2,7 +2,7 @@
  * attached jobs get their turns in between. */
 #include "proto/options_text.h"
 #include "src/krylov/options.h"
-#include "src/server/kind.h"
+#include "src/server/jobs/kind.h"
 #include "src/server/shelf/item.h"
 
 #include <stdlib.h>

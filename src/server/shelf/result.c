@@ -1,6 +1,6 @@
 /* A detached job's end: its result, or its failure, takes the place of its file. */
-#include "src/server/journal.h"
-#include "src/server/log.h"
+#include "src/server/monitor/journal.h"
+#include "src/server/monitor/log.h"
 #include "src/server/shelf/item.h"
 
 #include <errno.h>

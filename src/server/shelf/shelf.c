@@ -1,5 +1,5 @@
 /* The shelf's start, from the state directory, and its end. */
-#include "src/server/log.h"
+#include "src/server/monitor/log.h"
 #include "src/server/shelf/item.h"
 
 #include <inttypes.h>

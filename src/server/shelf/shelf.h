@@ -5,7 +5,7 @@
 #ifndef SERVER_SHELF_SHELF_H
 #define SERVER_SHELF_SHELF_H
 
-#include "src/server/job.h"
+#include "src/server/jobs/job.h"
 
 /* Sets registry->shelf, with all that the state directory holds. */
 Status shelf_open(Registry *registry, Error *err);

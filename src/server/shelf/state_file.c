@@ -1,7 +1,7 @@
 #include "src/server/shelf/state_file.h"
 
 #include "proto/wire.h"
-#include "src/server/user.h"
+#include "src/server/access/user.h"
 
 #include <errno.h>
 #include <inttypes.h>

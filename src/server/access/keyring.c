@@ -1,0 +1,181 @@
+#include "src/server/access/keyring.h"
+
+#include "src/server/monitor/log.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* An editor may empty the file before it writes it, which must not revoke everybody. */
+enum { SETTLING_MICROSECONDS = 250000 };
+
+typedef struct {
+    Key key; /* first, for sorting and searching */
+    User user;
+    int line;
+} Entry;
+
+typedef struct {
+    Entry *entries;
+    size_t count;
+    Fault fault; /* the file's first */
+} List;
+
+struct Keyring {
+    const char *path;
+    bool tells;
+    pthread_mutex_t reading, lock; /* the second guards `list`, and is never held while a disk is awaited */
+    List list;
+};
+
+static int compare_keys(const void *left, const void *right) { return memcmp(left, right, sizeof(Key)); }
+
+static bool same_user(const User *a, const User *b) { return !strcmp(a->name, b->name) && a->is_admin == b->is_admin; }
+
+static bool read_entry(const TextFile *file, char *line, Entry *entry, Fault *fault)
+{
+    char *rest;
+    const char *name = strtok_r(line, " \t", &rest), *key = strtok_r(NULL, " \t", &rest);
+    const char *role = strtok_r(NULL, " \t", &rest);
+    *entry = (Entry){.user.is_admin = role, .line = file->line};
+    if (strcmp(name, "secret-key") == 0)
+        return text_refuse(file, fault, "this is a secret key; list the line of its .pub file instead");
+    if (!key || !key_parse(key, &entry->key))
+        return text_refuse(file, fault, "a line has a name, and then a public key of %d hexadecimal digits",
+                           2 * KEY_BYTES);
+    if (!user_name_is_valid(name))
+        return text_refuse(file, fault, "a name has " USER_NAME_RULE);
+    if (role && (strcmp(role, "admin") != 0 || strtok_r(NULL, " \t", &rest)))
+        return text_refuse(file, fault, "only the word 'admin' may follow a key");
+    snprintf(entry->user.name, sizeof entry->user.name, "%s", name);
+    return true;
+}
+
+/* A key that is listed in two ways admits nobody. */
+static void merge_repeats(List *list, const char *path)
+{
+    size_t kept = 0;
+    for (size_t first = 0, end; first < list->count; first = end) {
+        const Entry *entry = &list->entries[first], *rival = NULL;
+        for (end = first + 1; end < list->count && compare_keys(entry, &list->entries[end]) == 0; end++)
+            if (!same_user(&entry->user, &list->entries[end].user))
+                rival = &list->entries[end];
+        if (!rival)
+            list->entries[kept++] = *entry;
+        else if (!list->fault.status)
+            fault_set(&list->fault, KD__STATUS__INPUT, "%.300s: lines %d and %d give one key different names or rights",
+                      path, entry->line, rival->line);
+    }
+    list->count = kept;
+}
+
+static void read_entries(TextFile *file, List *list)
+{
+    Fault later;
+    if (file->mode & S_IWOTH) {
+        fault_set(&list->fault, KD__STATUS__INPUT, "anyone may write to %.300s: chmod it to 644", file->path);
+        return;
+    }
+    if (!(list->entries = calloc(file->size / KEY_TEXT_BYTES + 1, sizeof(Entry)))) {
+        fault_set(&list->fault, KD__STATUS__MEMORY, "out of memory while reading %.300s", file->path);
+        return;
+    }
+    for (char *line; (line = text_line(file));)
+        list->count += read_entry(file, line, &list->entries[list->count], list->fault.status ? &later : &list->fault);
+    qsort(list->entries, list->count, sizeof(Entry), compare_keys);
+    merge_repeats(list, file->path);
+}
+
+/* `entries` is NULL if the file as a whole is of no use. */
+static List read_list(const char *path)
+{
+    List list = {0};
+    TextFile file;
+    if (text_open(&file, path, &list.fault))
+        read_entries(&file, &list);
+    text_close(&file);
+    return list;
+}
+
+static bool brings_news(const List *known, const List *read)
+{
+    if (strcmp(known->fault.message, read->fault.message) != 0)
+        return true;
+    if (!read->entries)
+        return false;
+    bool same = known->count == read->count;
+    for (size_t i = 0; same && i < read->count; i++)
+        same = compare_keys(&known->entries[i], &read->entries[i]) == 0 &&
+               same_user(&known->entries[i].user, &read->entries[i].user);
+    return !same;
+}
+
+/* Leaves in `list` what is to be freed. */
+static void adopt(Keyring *keyring, List *list)
+{
+    const bool usable = list->entries;
+    pthread_mutex_lock(&keyring->lock);
+    const List before = keyring->list;
+    keyring->list.fault = list->fault;
+    if (usable) {
+        keyring->list = *list;
+        list->entries = before.entries;
+    }
+    pthread_mutex_unlock(&keyring->lock);
+    if (list->fault.status)
+        log_line("warning: %s; %s", list->fault.message, usable ? "that admits nobody" : "the last keys stay in force");
+    if (usable && keyring->tells)
+        log_line("%s has changed; authorised keys: %zu", keyring->path, list->count);
+}
+
+void keyring_refresh(Keyring *keyring)
+{
+    pthread_mutex_lock(&keyring->reading);
+    List list = read_list(keyring->path);
+    if (brings_news(&keyring->list, &list)) {
+        usleep(SETTLING_MICROSECONDS);
+        List again = read_list(keyring->path);
+        if (!brings_news(&list, &again))
+            adopt(keyring, &list);
+        free(again.entries);
+    }
+    free(list.entries);
+    pthread_mutex_unlock(&keyring->reading);
+}
+
+bool keyring_open(const char *path, bool tells, Keyring **out, Fault *fault)
+{
+    if (!(*out = malloc(sizeof **out)))
+        return refuse(fault, MEMORY, "out of memory for the keys");
+    **out = (Keyring){path, tells, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, read_list(path)};
+    *fault = (*out)->list.fault;
+    return !fault->status;
+}
+
+void keyring_close(Keyring **keyring)
+{
+    if (*keyring)
+        free((*keyring)->list.entries);
+    free(*keyring);
+    *keyring = NULL;
+}
+
+bool keyring_find(Keyring *keyring, const Key *key, User *user)
+{
+    pthread_mutex_lock(&keyring->lock);
+    const Entry *entry = bsearch(key, keyring->list.entries, keyring->list.count, sizeof(Entry), compare_keys);
+    if (entry)
+        *user = entry->user;
+    pthread_mutex_unlock(&keyring->lock);
+    return entry;
+}
+
+KeyringState keyring_state(Keyring *keyring)
+{
+    pthread_mutex_lock(&keyring->lock);
+    const KeyringState state = {keyring->list.count, keyring->list.fault.status != KD__STATUS__OK};
+    pthread_mutex_unlock(&keyring->lock);
+    return state;
+}

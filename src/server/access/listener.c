@@ -1,0 +1,93 @@
+#include "src/server/access/listener.h"
+
+#include "proto/wire.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+bool listener_is_local(const Address *address)
+{
+    struct in_addr number;
+    return address->is_ipc || strcmp(address->host, "[::1]") == 0 ||
+           (inet_pton(AF_INET, address->host, &number) == 1 && ntohl(number.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+const Address *listener_widest(const AddressList *list)
+{
+    const Address *widest = list->items;
+    for (const Address *address = widest; address < list->items + list->count; address++)
+        if (!address->is_ipc && (widest->is_ipc || (listener_is_local(widest) && !listener_is_local(address))))
+            widest = address;
+    return widest;
+}
+
+bool listener_has_ipc(const AddressList *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->items[i].is_ipc)
+            return true;
+    return false;
+}
+
+static bool is_file(const Address *address) { return address->is_ipc && address->host[0] != '@'; }
+
+/* ZeroMQ deletes whatever is at the path, so only a socket that nobody serves may be there. */
+static Status check_path_is_free(const char *path, Error *err)
+{
+    struct stat file;
+    if (lstat(path, &file) != 0)
+        return STATUS_OK;
+    if (!S_ISSOCK(file.st_mode))
+        return fail(err, STATUS_BAD_INPUT, "cannot listen on ipc://%s: a file that is not a socket is there", path);
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    memcpy(name.sun_path, path, strlen(path) + 1);
+    const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const bool abandoned = connect(probe, (const struct sockaddr *)&name, sizeof name) != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return abandoned ? STATUS_OK
+                     : fail(err, STATUS_BAD_INPUT, "cannot listen on ipc://%s: another process listens there", path);
+}
+
+/* ZeroMQ binds interfaces and numbers, but not host names. */
+static Address resolved(const Address *address)
+{
+    Address numeric = *address;
+    struct addrinfo *found;
+    const struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+    if (address->is_ipc || strchr("*[", address->host[0]) || getaddrinfo(address->host, NULL, &hints, &found) != 0)
+        return numeric;
+    getnameinfo(found->ai_addr, found->ai_addrlen, numeric.host, sizeof numeric.host, NULL, 0, NI_NUMERICHOST);
+    freeaddrinfo(found);
+    return numeric;
+}
+
+Status listener_bind(void *socket, const Admission *admission, Address *address, Error *err)
+{
+    char text[ADDRESS_BYTES];
+    size_t size = sizeof text;
+    const mode_t mode = admission->local_count > 1 ? DEFFILEMODE : S_IRUSR | S_IWUSR;
+    const Address numeric = resolved(address);
+    address_format(address, text);
+    if (is_file(address) && check_path_is_free(address->host, err) != STATUS_OK)
+        return err->status;
+    if (!admission_guard(admission, socket, address->is_ipc) || !address_attach(&numeric, socket, zmq_bind) ||
+        (is_file(address) && chmod(address->host, mode) != 0) ||
+        zmq_getsockopt(socket, ZMQ_LAST_ENDPOINT, text, &size) != 0)
+        return fail(err, STATUS_BAD_INPUT, "cannot listen on %s: %s", text, zmq_strerror(errno));
+    if (!address->is_ipc)
+        address->port = (int)strtol(strrchr(text, ':') + 1, NULL, 10);
+    return STATUS_OK;
+}
+
+void listener_unlink(const Address *address)
+{
+    if (is_file(address))
+        unlink(address->host);
+}

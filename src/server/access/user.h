@@ -1,0 +1,15 @@
+/* Who a client is. All connections with the same name are one user. */
+#ifndef SERVER_ACCESS_USER_H
+#define SERVER_ACCESS_USER_H
+
+#include "proto/keys.h"
+
+typedef struct {
+    char name[USER_NAME_BYTES]; /* as user_name_is_valid wants it */
+    bool is_admin;
+} User;
+
+/* Everyone who connects over TCP to a daemon without keys. */
+#define ANONYMOUS_USER ((User){"anonymous", true})
+
+#endif

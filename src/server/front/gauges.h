@@ -1,0 +1,9 @@
+#ifndef SERVER_FRONT_GAUGES_H
+#define SERVER_FRONT_GAUGES_H
+
+#include "src/server/jobs/registry.h"
+
+/* Copies the front end's present state to the metrics, where other threads can read it. */
+void gauges_publish(const Registry *registry);
+
+#endif

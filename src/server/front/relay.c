@@ -1,0 +1,76 @@
+#include "src/server/front/relay.h"
+
+#include "src/server/jobs/replies.h"
+
+#include <stdlib.h>
+
+/* Chunks of cancelled jobs may still wait in the queue, so a client that keeps to its window may be above it here. */
+enum { MOST_RELAYS = 4 * WIRE_WINDOW };
+
+typedef struct {
+    Task task; /* first, so that a finished task leads back here */
+    Payload payload;
+    Peer peer;
+    Kd__Request *request;
+    zmq_msg_t bytes;
+} Relay;
+
+static void finish_relay(void *registry, Task *task)
+{
+    Relay *relay = (Relay *)task;
+    Session *session = session_find(registry, &relay->peer);
+    const bool sends_bytes = session && task->outcome.status == STATUS_OK && task->order->kind == ORDER_GET;
+    if (session && session->relays > 0)
+        session->relays--;
+    if (session && task->outcome.status == STATUS_OK) {
+        session_note_send(session, send_chunk_reply(((Registry *)registry)->socket, &relay->peer, relay->request,
+                                                    sends_bytes ? &relay->bytes : NULL));
+    } else if (session) {
+        Fault fault;
+        fault_from_error(&fault, &task->outcome);
+        reply_failure(registry, session, relay->request->id, &fault);
+    }
+    if (!sends_bytes)
+        zmq_msg_close(&relay->bytes);
+    kd__request__free_unpacked(relay->request, NULL);
+    task_free(registry, task);
+}
+
+static bool pass_on(Registry *registry, Session *session, Inbound *inbound, const Chunk *chunk, Fault *fault)
+{
+    const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
+    Relay *relay = calloc(1, sizeof *relay);
+    if (!relay ||
+        !(relay->task.order = order_new(&(Order){.kind = get ? ORDER_GET : ORDER_PUT, .chunk = *chunk}, "")) ||
+        zmq_msg_init_size(&relay->bytes, get ? (size_t)chunk->bytes : 0) != 0) {
+        task_free(registry, (Task *)relay);
+        return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");
+    }
+    if (!get)
+        zmq_msg_move(&relay->bytes, &inbound->envelope.payload);
+    relay->payload.in = relay->payload.out = zmq_msg_data(&relay->bytes);
+    relay->task.payloads = &relay->payload;
+    relay->task.account = session->account;
+    relay->task.finish = finish_relay;
+    relay->peer = session->peer;
+    relay->request = inbound->request;
+    inbound->request = NULL;
+    session->relays++;
+    registry->relayed_bytes += chunk->bytes;
+    queue_add(registry->options.queue, &relay->task);
+    return true;
+}
+
+bool relay_chunk(Registry *registry, Session *session, Inbound *inbound, Fault *fault)
+{
+    Chunk chunk;
+    if (!inbound_chunk(inbound, &chunk, fault))
+        return false;
+    if (chunk.rank == 0)
+        return inbound_serve_chunk(inbound, registry->options.store, fault);
+    if (chunk.rank < 0 || chunk.rank >= registry->options.ranks)
+        return refuse(fault, PROTOCOL, "a chunk is for rank %d of %d", chunk.rank, registry->options.ranks);
+    if (session->relays >= MOST_RELAYS)
+        return refuse(fault, PROTOCOL, "more than the window of %d chunks await their replies", WIRE_WINDOW);
+    return pass_on(registry, session, inbound, &chunk, fault);
+}

@@ -1,9 +1,0 @@
-#ifndef SERVER_GAUGES_H
-#define SERVER_GAUGES_H
-
-#include "src/server/registry.h"
-
-/* Copies the front end's present state to the metrics, where other threads can read it. */
-void gauges_publish(const Registry *registry);
-
-#endif

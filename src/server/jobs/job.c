@@ -1,0 +1,291 @@
+#include "src/server/jobs/job.h"
+
+#include "src/base/clock.h"
+#include "src/server/jobs/kind.h"
+#include "src/server/jobs/replies.h"
+#include "src/server/monitor/journal.h"
+#include "src/server/shelf/shelf.h"
+
+#include <stdlib.h>
+
+void call_detach(Call *call)
+{
+    if (call->session)
+        call->session->call = NULL;
+    call->session = NULL;
+}
+
+static void answer_with_failure(const Registry *registry, Job *job, const Fault *fault)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        if (call->session)
+            reply_failure(registry, call->session, call->request->id, fault);
+        call_detach(call);
+    }
+}
+
+static void job_free(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        kd__request__free_unpacked(call->request, NULL);
+        zmq_msg_close(&call->payload);
+        zmq_msg_close(&call->solution);
+        free(call->new_hold);
+        free(call);
+    }
+    if (job->new_record)
+        record_release(registry, job->new_record);
+    Job **link = &registry->jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
+    report_clear(&job->task.report);
+    free(job->task.order);
+    free(job->task.payloads);
+    free(job->calls);
+    free(job);
+}
+
+void job_fail(Registry *registry, Job *job, const Fault *fault)
+{
+    journal_job(job, fault);
+    answer_with_failure(registry, job, fault);
+    job_free(registry, job);
+}
+
+static void enqueue(const Registry *registry, Job *job, JobState state)
+{
+    job->state = state;
+    job->task.order->kind = state == JOB_PREPARING ? ORDER_PREPARE : ORDER_RUN;
+    queue_add(registry->options.queue, &job->task);
+}
+
+/* ---- Finishing ---- */
+
+static void count_traffic(Registry *registry, const Order *order)
+{
+    for (Kd__Role role = 0; role < ROLE_END; role++)
+        for (int member = 0; order_has(order, role) && member < order->members; member++) {
+            const Part *part = &order_parts(order, role)[member];
+            const int64_t bytes = order_bytes(order, role, part->items);
+            registry->streamed_bytes += part->place == KD__PLACE__STREAM ? bytes : 0;
+            registry->shared_bytes += part->place == KD__PLACE__BUFFER ? bytes : 0;
+        }
+}
+
+static void hand_over_matrix(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        Call *call = job->calls[i];
+        *call->new_hold =
+            (Hold){call->session->holds, job->new_record, call->membership, .handle = job->new_record->id};
+        call->session->holds = call->new_hold;
+        call->new_hold = NULL;
+    }
+    job->new_record->holders = job->call_count;
+    job->new_record = NULL;
+    registry->matrices++;
+}
+
+/* The matrix may have been released meanwhile. */
+static void note_addition(const Registry *registry, uint64_t matrix)
+{
+    for (Record *record = registry->records; record; record = record->next)
+        record->has_additions |= record->id == matrix;
+}
+
+void job_acknowledge(Registry *registry, Job *job, Kd__Done *done)
+{
+    journal_job(job, NULL);
+    reply_with_done(registry, job->calls[0]->session, job->calls[0]->request->id, done, NULL);
+    call_detach(job->calls[0]);
+    job_free(registry, job);
+}
+
+static void succeed(Registry *registry, Job *job)
+{
+    /* An interrupted creation has been answered already, and job_free releases its matrix. */
+    if (job->new_record && !job->task.cancelled)
+        hand_over_matrix(registry, job);
+    registry->finished_solves += job->kind->solves;
+    if (job->kind->adds)
+        note_addition(registry, job->task.order->matrix);
+    count_traffic(registry, job->task.order);
+    journal_job(job, job->task.cancelled && job->new_record ? &job->interruption : NULL);
+    for (int member = 0; member < job->call_count; member++) {
+        if (job->calls[member]->session)
+            reply_done(registry, job, member);
+        call_detach(job->calls[member]);
+    }
+    job_free(registry, job);
+}
+
+static void ask_for_streams(const Registry *registry, Job *job)
+{
+    job->state = JOB_RECEIVING;
+    job->upload_start = clock_seconds();
+    for (int member = 0; member < job->call_count; member++)
+        if (job->calls[member]->owes_commit)
+            reply_ready(registry, job, member);
+}
+
+/* All of its arrays are there. */
+static void proceed(Registry *registry, Job *job)
+{
+    if (!job->item) {
+        enqueue(registry, job, JOB_RUNNING);
+        return;
+    }
+    job->state = JOB_STORING;
+    intake_commit(registry, job);
+}
+
+static void finish_task(void *registry, Task *task)
+{
+    Job *job = (Job *)task;
+    Fault fault;
+    if (task->cancelled && (task->outcome.status != STATUS_OK || job->state == JOB_PREPARING)) {
+        job_fail(registry, job, &job->interruption);
+    } else if (task->outcome.status != STATUS_OK) {
+        fault_from_error(&fault, &task->outcome);
+        job_fail(registry, job, &fault);
+    } else if (job->state == JOB_RUNNING) {
+        succeed(registry, job);
+    } else {
+        ask_for_streams(registry, job);
+    }
+}
+
+/* ---- Starting ---- */
+
+static bool make_room_for_replies(Job *job)
+{
+    const Order *order = job->task.order;
+    if (!(job->task.payloads = calloc((size_t)job->call_count, sizeof *job->task.payloads)))
+        return false;
+    for (int member = 0; member < job->call_count; member++) {
+        Call *call = job->calls[member];
+        if (job->new_record && !(call->new_hold = malloc(sizeof *call->new_hold)))
+            return false;
+        const Part *solution =
+            order_has(order, KD__ROLE__SOLUTION) ? order_parts(order, KD__ROLE__SOLUTION) + member : NULL;
+        if (solution && solution->place == KD__PLACE__INLINE &&
+            zmq_msg_init_size(&call->solution, (size_t)order_bytes(order, KD__ROLE__SOLUTION, solution->items)) != 0) {
+            zmq_msg_init(&call->solution);
+            return false;
+        }
+        job->task.payloads[member] = (Payload){zmq_msg_data(&call->payload), zmq_msg_data(&call->solution)};
+    }
+    return true;
+}
+
+/* Asked once all members have come, so that they get one answer. The job itself has been counted already. */
+static bool queue_has_room(Registry *registry, const Job *job, Fault *fault)
+{
+    Ledger *ledger = registry->options.ledger;
+    if (job->calls[0]->session->mailbox) /* it was accepted long ago */
+        return true;
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
+    const bool has_room = ledger_has_room(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
+    return has_room;
+}
+
+static bool get_ready(Registry *registry, Job *job, Fault *fault)
+{
+    if (is_for_the_shelf(given_by(job, 0)))
+        return intake_begin(registry, job, fault);
+    return make_room_for_replies(job) || refuse(fault, MEMORY, "the daemon is out of host memory for a job");
+}
+
+void job_start(Registry *registry, Job *job)
+{
+    Fault fault;
+    job_stop_gathering(registry, job, NULL);
+    if (!group_check(job, &fault) || !queue_has_room(registry, job, &fault) ||
+        !declaration_to_order(registry, job, &fault) || !get_ready(registry, job, &fault)) {
+        job_fail(registry, job, &fault);
+        return;
+    }
+    for (int member = 0; member < job->call_count; member++)
+        job->commits_owed += job->calls[member]->owes_commit;
+    job->task.vector_offsets = job->new_record ? job->new_record->vector_offsets : NULL;
+    job->task.block_offsets = job->new_record ? job->new_record->block_offsets : NULL;
+    job->task.finish = finish_task;
+    if (!job->commits_owed)
+        proceed(registry, job);
+    else if (job->item)
+        ask_for_streams(registry, job);
+    else
+        enqueue(registry, job, JOB_PREPARING);
+}
+
+void job_commit(Registry *registry, Call *call)
+{
+    Job *job = call->job;
+    if (job->state != JOB_RECEIVING || !call->owes_commit) {
+        job_interrupt(registry, call,
+                      &(Fault){KD__STATUS__PROTOCOL, "a commit came that the daemon had not asked for"});
+        return;
+    }
+    call->owes_commit = false;
+    if (--job->commits_owed > 0)
+        return;
+    job->upload_end = clock_seconds();
+    proceed(registry, job);
+}
+
+/* ---- Ending early ---- */
+
+/* A change to the matrix may yet take effect, and a solve may yet write to a shared buffer: their members must hear the
+ * truth. */
+static bool must_see_the_end(const Job *job)
+{
+    bool shares_solution = false;
+    for (int member = 0; order_has(job->task.order, KD__ROLE__SOLUTION) && member < job->call_count; member++)
+        shares_solution |= order_parts(job->task.order, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
+    return job->state == JOB_RUNNING && (job->kind->changes || shares_solution);
+}
+
+void job_abort(Registry *registry, Job *job, const Fault *fault)
+{
+    if (job->state == JOB_GATHERING)
+        job_stop_gathering(registry, job, fault);
+    if (job->item)
+        intake_abandon(registry, job);
+    if (job->state == JOB_GATHERING || job->state == JOB_RECEIVING || job->state == JOB_STORING ||
+        queue_withdraw(registry->options.queue, &job->task)) {
+        job_fail(registry, job, fault);
+        return;
+    }
+    if (!job->task.cancelled)
+        job->interruption = *fault;
+    job->task.cancelled = true;
+    if (!must_see_the_end(job) || fault->status == KD__STATUS__LOST)
+        answer_with_failure(registry, job, fault);
+}
+
+bool job_is_awaited(const Job *job)
+{
+    bool awaited = false;
+    for (int member = 0; member < job->call_count; member++)
+        awaited |= job->calls[member]->session && !job->calls[member]->session->mailbox;
+    return awaited && (job->state == JOB_PREPARING || job->state == JOB_RUNNING ||
+                       (job->state == JOB_STORING && kind_creates(job->kind)));
+}
+
+void job_interrupt(Registry *registry, Call *call, const Fault *own)
+{
+    Fault fault;
+    group_blame(&call->membership, own, &fault);
+    job_abort(registry, call->job, &fault);
+}
+
+void job_leave(Registry *registry, Call *call)
+{
+    call_detach(call);
+    job_interrupt(registry, call, &(Fault){KD__STATUS__CANCELLED, "the client has disconnected"});
+}

@@ -1,0 +1,140 @@
+/* What the front end knows: the clients, and the matrices that they hold. */
+#ifndef SERVER_JOBS_REGISTRY_H
+#define SERVER_JOBS_REGISTRY_H
+
+#include "src/server/access/user.h"
+#include "src/server/front/front.h"
+
+typedef struct Call Call;
+typedef struct Job Job;
+typedef struct Shelf Shelf;
+
+/* A client's place among those that hold a matrix. One that holds it alone is member 0 of 1. */
+typedef struct {
+    int number, count;
+    Range rows, entries;
+} Membership;
+
+/* What a matrix's handle may stand for. Bits, so that a kind of job can take several. */
+typedef enum {
+    OBJECT_SPARSE = 1,
+    OBJECT_DENSE = 2,
+    OBJECT_RECTANGULAR = 4,
+    OBJECT_OPERATOR = 8,
+    OBJECT_BATCH = 16
+} ObjectType;
+
+/* For messages; and the word by which programs know it, which state files hold too. */
+const char *object_type_name(ObjectType type);
+const char *object_type_key(ObjectType type);
+
+typedef struct Record Record;
+struct Record {
+    uint64_t id;
+    MatrixShape shape;
+    SystemPlan plan;
+    ObjectType type;
+    int64_t columns;
+    int ranks; /* that hold a part of it; the plan's take part in its jobs */
+    Details details;
+    Account *account;
+    char *options; /* of its creation */
+    Record *next;
+    uint64_t kept_as; /* the number of its item on the shelf, or 0 */
+    bool has_additions;
+    int value_bytes;
+    int holders;
+    int first_to_leave;                                      /* a member's number, or -1 */
+    uint64_t gatherings;                                     /* how many jobs have stopped waiting for members */
+    Fault gathering_failure;                                 /* the last, for a member that comes too late */
+    Task *release;                                           /* made in advance, so that releasing cannot fail */
+    int64_t *entry_offsets, *vector_offsets, *block_offsets; /* the ranks' shares; all lie in `offsets` */
+    int64_t offsets[];
+};
+
+typedef struct Hold Hold;
+struct Hold {
+    Hold *next;
+    Record *record;
+    Membership membership;
+    uint64_t jobs;
+    uint64_t handle; /* by which its client names it */
+    /* A guest has opened a matrix that others may be using. It has staging areas of its own, which this frees. */
+    Task *guest_release;
+};
+
+/* Where the answer goes to a job that the daemon has handed in itself. */
+typedef struct {
+    uint64_t detached_job; /* whose answer it awaits, or 0 for a matrix's */
+    bool is_full;
+    Kd__Done *done; /* or else the fault */
+    zmq_msg_t payload;
+    Fault fault;
+} Mailbox;
+
+typedef struct Session Session;
+struct Session {
+    Peer peer; /* first, as the key of the index */
+    Session *next;
+    int descriptor;
+    uint64_t buffer_owner;
+    Proof proof;
+    User user;
+    Account *account;
+    bool renews_lease;
+    double silence; /* seconds since its last request */
+    Hold *holds;
+    Call *call; /* its job in hand */
+    int relays, fetches;
+    Spool *download;
+    Mailbox *mailbox; /* in place of a connection; such a session is in no list */
+    int quick_probes; /* left to send, after its connection seemed to break */
+    bool gone;
+};
+
+typedef struct {
+    FrontOptions options;
+    void *socket;
+    Session *sessions;
+    void *index;
+    Shelf *shelf;
+    Record *records;
+    Job *jobs;
+    Job *gathering; /* the jobs that wait for members */
+    uint64_t last_matrix_id;
+    double start_time, last_check;
+    bool draining, asked_to_stop;
+    double last_sign_of_a_job;
+    Fault farewell;  /* the answer to every request, once it is set */
+    int frozen_rank; /* or -1 */
+    int releases;    /* that the ranks have yet to carry out */
+    int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
+} Registry;
+
+Session *session_find(const Registry *registry, const Peer *peer);
+Session *session_add(Registry *registry, const Peer *peer, const User *user, int descriptor);
+void session_remove(Registry *registry, Session *session);
+Hold *session_hold(const Session *session, uint64_t matrix);
+
+/* Takes what a send returned. A client that has left, or has stopped reading its replies, is marked as gone. */
+void session_note_send(Session *session, int error);
+
+/* Both NULL without memory. */
+Record *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
+                   const char *options);
+Task *task_new(const Order *head);
+
+/* Frees the record, and the matrix on the ranks. */
+void record_release(Registry *registry, Record *record);
+
+/* NULL without memory. */
+Hold *hold_as_guest(Registry *registry, Session *session, Record *record);
+
+/* The last holder to let go releases the matrix. */
+void record_let_go(Registry *registry, Record *record);
+void hold_drop(Registry *registry, Session *session, Hold *hold);
+
+/* A Task.finish that only frees a task from task_new. */
+void task_free(void *registry, Task *task);
+
+#endif

@@ -1,0 +1,20 @@
+/* The front end's messages to a client. */
+#ifndef SERVER_JOBS_REPLIES_H
+#define SERVER_JOBS_REPLIES_H
+
+#include "src/server/jobs/job.h"
+
+void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault);
+void reply_welcome(const Registry *registry, Session *session, uint64_t id);
+void reply_status(const Registry *registry, Session *session, uint64_t id);
+void reply_progress(const Registry *registry, Session *session, uint64_t id);
+void reply_stopping(const Registry *registry, Session *session, uint64_t id);
+void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__Listing *listing);
+void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload);
+void reply_ready(const Registry *registry, const Job *job, int member);
+void reply_done(const Registry *registry, const Job *job, int member);
+
+/* Finds out whether the connection still stands. */
+void send_probe(const Registry *registry, Session *session);
+
+#endif

@@ -1,0 +1,53 @@
+#include "src/server/queue/host.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* A missing file, and the word "max", mean no limit. */
+static int64_t read_limit(const char *root, const char *group, const char *name)
+{
+    char path[2 * PATH_MAX], text[32] = "";
+    snprintf(path, sizeof path, "%s%s/%s", root, group, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return INT64_MAX;
+    const int64_t limit = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
+    fclose(file);
+    return limit > 0 ? limit : INT64_MAX;
+}
+
+static int64_t least_limit_up_from(const char *root, char *group, const char *name)
+{
+    int64_t least = INT64_MAX;
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        const int64_t limit = read_limit(root, group, name);
+        least = MIN(least, limit);
+    }
+    return least;
+}
+
+int64_t host_memory_bytes(void)
+{
+    int64_t least = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":");
+        char *group = strsep(&rest, "\n");
+        int64_t limit = INT64_MAX;
+        if (group && !*controllers)
+            limit = least_limit_up_from("/sys/fs/cgroup", group, "memory.max");
+        else if (group && strcmp(controllers, "memory") == 0)
+            limit = least_limit_up_from("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+        least = MIN(least, limit);
+    }
+    if (groups)
+        fclose(groups);
+    return least;
+}

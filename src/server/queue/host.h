@@ -1,0 +1,10 @@
+#ifndef SERVER_QUEUE_HOST_H
+#define SERVER_QUEUE_HOST_H
+
+#include <stdint.h>
+
+/* The host's memory, or the least limit of the control groups that this process is in, as in a container or a Slurm
+ * job. */
+int64_t host_memory_bytes(void);
+
+#endif

@@ -1,0 +1,241 @@
+#include "src/server/queue/ledger.h"
+
+#include "src/server/queue/host.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* The rest is for what is not counted: the programs themselves, MPI, sockets and short-lived arrays. */
+static const double USABLE_SHARE_OF_HOST = 0.9;
+
+/* A host or a GPU, as one rank sees it. */
+typedef struct {
+    int first_rank; /* of those that share it */
+    int64_t limit;
+    bool limit_is_flag;
+} Pool;
+
+struct Ledger {
+    pthread_mutex_t lock;
+    const Limits *limits;
+    int ranks;
+    Account *accounts, *total;
+    Pool pools[][MEMORY_KINDS];
+};
+
+static const char *const MEMORY_FLAGS[] = {[MEMORY_HOST] = "host-memory", [MEMORY_GPU] = "device-memory"};
+
+static Account *account_new(int ranks) { return calloc(1, sizeof(Account) + (size_t)ranks * sizeof(Usage)); }
+
+static Pool pool_of(int first_rank, int64_t size, int64_t flag)
+{
+    return (Pool){first_rank, flag ? flag : size, flag != 0};
+}
+
+static void find_pools(Ledger *ledger, const Platform *platform, const int64_t *host_bytes)
+{
+    const int64_t *flags = ledger->limits->total.memory;
+    for (int rank = 0; rank < ledger->ranks; rank++) {
+        const RankDevice *device = platform_device(platform, rank);
+        int first = 0;
+        while (strcmp(platform_device(platform, first)->host, device->host) != 0)
+            first++;
+        ledger->pools[rank][MEMORY_HOST] =
+            pool_of(first, (int64_t)(USABLE_SHARE_OF_HOST * (double)host_bytes[first]), flags[MEMORY_HOST]);
+        ledger->pools[rank][MEMORY_GPU] = pool_of(rank, device->is_gpu ? device->memory_bytes : 0, flags[MEMORY_GPU]);
+    }
+}
+
+static Status ledger_new(int ranks, const Limits *limits, Ledger **out, Error *err)
+{
+    Ledger *ledger = *out = array_new(1, sizeof(Ledger) + (size_t)ranks * sizeof *ledger->pools, err);
+    if (!ledger)
+        return STATUS_NO_MEMORY;
+    *ledger = (Ledger){PTHREAD_MUTEX_INITIALIZER, limits, ranks, .total = account_new(ranks)};
+    return ledger->total ? STATUS_OK : fail(err, STATUS_NO_MEMORY, "out of host memory at start-up");
+}
+
+Status ledger_create(const Team *world, const Platform *platform, const Limits *limits, Ledger **out, Error *err)
+{
+    const int64_t mine = host_memory_bytes();
+    int64_t *host_bytes;
+    Status rc = NEW_ARRAY(host_bytes, world->size, err);
+    if (rc == STATUS_OK && world->rank == 0)
+        rc = ledger_new(world->size, limits, out, err);
+    TRY(team_agree(world, rc, err));
+    MPI_Gather(&mine, 1, MPI_INT64_T, host_bytes, 1, MPI_INT64_T, 0, world->comm);
+    if (world->rank == 0)
+        find_pools(*out, platform, host_bytes);
+done:
+    free(host_bytes);
+    return rc;
+}
+
+void ledger_destroy(Ledger **ledger)
+{
+    if (!*ledger)
+        return;
+    for (Account *account = (*ledger)->accounts, *next; account; account = next) {
+        next = account->next;
+        free(account);
+    }
+    free((*ledger)->total);
+    free(*ledger);
+    *ledger = NULL;
+}
+
+Account *ledger_account(Ledger *ledger, const char *user)
+{
+    Account *account = ledger->accounts;
+    while (account && strcmp(account->user, user) != 0)
+        account = account->next;
+    if (account || !(account = account_new(ledger->ranks)))
+        return account;
+    snprintf(account->user, sizeof account->user, "%s", user);
+    account->next = ledger->accounts;
+    return ledger->accounts = account;
+}
+
+/* ---- Counts ---- */
+
+static bool within(int64_t limit, int64_t used, int64_t more, const char *whose, Count what, Fault *fault)
+{
+    static const struct {
+        const char *flag, *things;
+    } names[] = {[COUNT_MATRICES] = {"matrices", "matrices"},
+                 [COUNT_REQUESTS] = {"queue", "unfinished jobs"},
+                 [COUNT_STORED] = {"stored", "kept matrices, detached jobs and results"},
+                 [COUNT_STORED_BYTES] = {"stored-size", "bytes of kept matrices, detached jobs and results"}};
+    return !limit || more <= limit - used ||
+           refuse(fault, REFUSED,
+                  "the daemon's --%s-%s allows %" PRId64 " %s; there are %" PRId64 ", and this needs %" PRId64 " more",
+                  whose, names[what].flag, limit, names[what].things, used, more);
+}
+
+bool ledger_has_room(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault)
+{
+    return within(ledger->limits->user.counts[what], account->counts[what], more, "user", what, fault) &&
+           within(ledger->limits->total.counts[what], ledger->total->counts[what], more, "max", what, fault);
+}
+
+void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change)
+{
+    account->counts[what] += change;
+    ledger->total->counts[what] += change;
+}
+
+int64_t ledger_total(const Ledger *ledger, Count what) { return ledger->total->counts[what]; }
+
+/* ---- Memory ---- */
+
+static int64_t held_in(const Ledger *ledger, const Account *account, MemoryKind kind, int pool)
+{
+    int64_t held = 0;
+    for (int rank = pool; rank < ledger->ranks; rank++)
+        held += ledger->pools[rank][kind].first_rank == pool ? account->held[rank].bytes[kind] : 0;
+    return held;
+}
+
+static int ranks_in(const Ledger *ledger, RankSpan ranks, MemoryKind kind, int pool)
+{
+    int count = 0;
+    for (int rank = ranks.first; rank < ranks.end; rank++)
+        count += ledger->pools[rank][kind].first_rank == pool;
+    return count;
+}
+
+/* The limit that leaves a job's ranks the least. Those that share a host get equal parts of what is left there. */
+typedef struct {
+    int64_t each, limit, held;
+    int sharing;
+    const char *flag; /* "user" or "max"; NULL for the machine's own size */
+} Bound;
+
+static void tighten(Bound *least, int64_t limit, int64_t held, int sharing, const char *flag)
+{
+    const int64_t each = MAX(limit - held, 0) / sharing;
+    if (each < least->each)
+        *least = (Bound){each, limit, held, sharing, flag};
+}
+
+static Bound tightest(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks, bool beside_held)
+{
+    const int64_t for_user = ledger->limits->user.memory[kind];
+    Bound least = {.each = INT64_MAX / 2};
+    pthread_mutex_lock(&ledger->lock);
+    for (int first = 0; first < ranks.end; first++) {
+        const Pool *pool = &ledger->pools[first][kind];
+        const int sharing = pool->first_rank == first ? ranks_in(ledger, ranks, kind, first) : 0;
+        if (sharing && for_user)
+            tighten(&least, for_user, beside_held ? held_in(ledger, account, kind, first) : 0, sharing, "user");
+        if (sharing)
+            tighten(&least, pool->limit, beside_held ? held_in(ledger, ledger->total, kind, first) : 0, sharing,
+                    pool->limit_is_flag ? "max" : NULL);
+    }
+    pthread_mutex_unlock(&ledger->lock);
+    return least;
+}
+
+static Allowance allowance_of(const Bound *bound, MemoryKind kind)
+{
+    Allowance allowance = {.bytes = bound->each};
+    const double megabytes = (double)bound->limit / 1e6;
+    if (bound->flag)
+        snprintf(allowance.limit, sizeof allowance.limit, "the daemon's --%s-%s of %.1f MB", bound->flag,
+                 MEMORY_FLAGS[kind], megabytes);
+    else
+        snprintf(allowance.limit, sizeof allowance.limit, "the %s's usable %.1f MB", memory_name(kind), megabytes);
+    return allowance;
+}
+
+Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks)
+{
+    const Bound bound = tightest(ledger, account, kind, ranks, true);
+    return allowance_of(&bound, kind);
+}
+
+Status ledger_check(Ledger *ledger, const Account *account, const double need[MEMORY_KINDS], RankSpan ranks,
+                    bool beside_held, Error *err)
+{
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+        const Bound bound = tightest(ledger, account, kind, ranks, beside_held);
+        char where[64] = "";
+        if (need[kind] <= (double)bound.each)
+            continue;
+        if (bound.sharing > 1)
+            snprintf(where, sizeof where, " for each of %d ranks on one host", bound.sharing);
+        return fail(err, STATUS_NO_MEMORY,
+                    "the request needs about %.1f MB of %s memory%s, which with the %.1f MB in use would pass %s",
+                    need[kind] / 1e6, memory_name(kind), where, (double)bound.held / 1e6,
+                    allowance_of(&bound, kind).limit);
+    }
+    return STATUS_OK;
+}
+
+void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks)
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (int rank = 0; rank < ranks; rank++)
+        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+            account->held[rank].bytes[kind] += changes[rank].bytes[kind];
+            ledger->total->held[rank].bytes[kind] += changes[rank].bytes[kind];
+        }
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+Usage ledger_rank_usage(Ledger *ledger, int rank)
+{
+    pthread_mutex_lock(&ledger->lock);
+    const Usage usage = ledger->total->held[rank];
+    pthread_mutex_unlock(&ledger->lock);
+    return usage;
+}
+
+Usage ledger_rank_limits(const Ledger *ledger, int rank)
+{
+    return (Usage){{ledger->pools[rank][MEMORY_HOST].limit, ledger->pools[rank][MEMORY_GPU].limit}};
+}

@@ -1,0 +1,210 @@
+#include "src/server/rank/buffers.h"
+
+#include "proto/handover.h"
+#include "src/server/queue/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+typedef struct Buffer Buffer;
+struct Buffer {
+    Buffer *next;
+    int connection; /* -1 once the client has let go */
+    Handover name;
+    char *memory; /* NULL until the client has sent it */
+    int64_t bytes;
+    bool pin_tried, pinned;
+};
+
+struct Buffers {
+    Platform *platform;
+    uint64_t key;
+    int listener, stop_signal, events;
+    pthread_t thread;
+    bool thread_runs;
+    pthread_mutex_t lock;
+    Buffer *list;
+    atomic_bool has_dropped;
+};
+
+/* Touching a mapping faults where its file has shrunk, or is on a disk or in huge pages that may run out. */
+static int64_t safe_size(int memory)
+{
+    struct stat file;
+    struct statfs system;
+    const int seals = fcntl(memory, F_GET_SEALS);
+    const bool safe = seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(memory, &system) == 0 &&
+                      system.f_type == TMPFS_MAGIC && fstat(memory, &file) == 0 &&
+                      (double)file.st_size <= host_memory_bytes();
+    return safe ? file.st_size : 0;
+}
+
+static bool map_buffer(const Buffers *buffers, Buffer *buffer)
+{
+    const int memory = handover_receive(buffer->connection, &buffer->name);
+    if (memory < 0)
+        return false;
+    buffer->bytes = buffer->name.key == buffers->key ? safe_size(memory) : 0;
+    void *mapping = mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    close(memory);
+    const char mapped = (char)(mapping != MAP_FAILED);
+    buffer->memory = mapped ? mapping : NULL;
+    return send(buffer->connection, &mapped, 1, MSG_NOSIGNAL) == 1 && mapped;
+}
+
+/* A connection's first message brings the buffer. Anything after it, its end included, takes the buffer away. */
+static void serve_connection(Buffers *buffers, Buffer *buffer)
+{
+    pthread_mutex_lock(&buffers->lock);
+    if (buffer->memory || !map_buffer(buffers, buffer)) {
+        epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
+        close(buffer->connection);
+        buffer->connection = -1;
+        buffers->has_dropped = true;
+    }
+    pthread_mutex_unlock(&buffers->lock);
+}
+
+static bool watch(const Buffers *buffers, int descriptor, void *tag)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = tag};
+    return epoll_ctl(buffers->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
+}
+
+static void accept_connection(Buffers *buffers)
+{
+    const int connection = accept4(buffers->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (connection < 0) {
+        usleep(10000); /* out of descriptors: the listener stays readable */
+        return;
+    }
+    Buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer || !watch(buffers, connection, buffer)) {
+        close(connection);
+        free(buffer);
+        return;
+    }
+    buffer->connection = connection;
+    pthread_mutex_lock(&buffers->lock);
+    buffer->next = buffers->list;
+    buffers->list = buffer;
+    pthread_mutex_unlock(&buffers->lock);
+}
+
+static void *serve(void *argument)
+{
+    Buffers *buffers = argument;
+    for (;;) {
+        struct epoll_event event;
+        if (epoll_wait(buffers->events, &event, 1, -1) != 1)
+            continue;
+        if (event.data.ptr == &buffers->stop_signal)
+            return NULL;
+        if (event.data.ptr == &buffers->listener)
+            accept_connection(buffers);
+        else
+            serve_connection(buffers, event.data.ptr);
+    }
+}
+
+Status buffers_start(Platform *platform, uint64_t instance, uint64_t key, int rank, Buffers **out, Error *err)
+{
+    if (NEW_ARRAY(*out, 1, err) != STATUS_OK)
+        return STATUS_NO_MEMORY;
+    Buffers *buffers = *out;
+    *buffers = (Buffers){.platform = platform,
+                         .key = key,
+                         .listener = handover_listen(instance, rank),
+                         .stop_signal = eventfd(0, EFD_CLOEXEC),
+                         .events = epoll_create1(EPOLL_CLOEXEC),
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
+    buffers->thread_runs = watch(buffers, buffers->listener, &buffers->listener) &&
+                           watch(buffers, buffers->stop_signal, &buffers->stop_signal) &&
+                           (errno = pthread_create(&buffers->thread, NULL, serve, buffers)) == 0;
+    return buffers->thread_runs ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
+}
+
+static void free_list(const Buffers *buffers, Buffer *list)
+{
+    while (list) {
+        Buffer *buffer = list;
+        list = buffer->next;
+        if (buffer->pinned)
+            platform_unpin(buffers->platform, buffer->memory);
+        if (buffer->memory)
+            munmap(buffer->memory, (size_t)buffer->bytes);
+        if (buffer->connection >= 0)
+            close(buffer->connection);
+        free(buffer);
+    }
+}
+
+void buffers_stop(Buffers **buffers)
+{
+    Buffers *self = *buffers;
+    if (!self)
+        return;
+    if (self->thread_runs) {
+        eventfd_write(self->stop_signal, 1);
+        pthread_join(self->thread, NULL);
+    }
+    free_list(self, self->list);
+    close(self->listener);
+    close(self->stop_signal);
+    close(self->events);
+    free(self);
+    *buffers = NULL;
+}
+
+void buffers_sweep(Buffers *buffers)
+{
+    if (!atomic_exchange(&buffers->has_dropped, false))
+        return;
+    Buffer *dropped = NULL;
+    pthread_mutex_lock(&buffers->lock);
+    for (Buffer **link = &buffers->list; *link;) {
+        Buffer *buffer = *link;
+        if (buffer->connection >= 0) {
+            link = &buffer->next;
+            continue;
+        }
+        *link = buffer->next;
+        buffer->next = dropped;
+        dropped = buffer;
+    }
+    pthread_mutex_unlock(&buffers->lock);
+    free_list(buffers, dropped);
+}
+
+Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, char **memory, Error *err)
+{
+    pthread_mutex_lock(&buffers->lock);
+    Buffer *buffer = buffers->list;
+    while (buffer && !(buffer->memory && buffer->name.owner == part->owner && buffer->name.buffer == part->buffer))
+        buffer = buffer->next;
+    pthread_mutex_unlock(&buffers->lock);
+    if (!buffer)
+        return fail(err, STATUS_BAD_INPUT, "this client has no shared buffer %" PRIu64, part->buffer);
+    if (part->offset > buffer->bytes - bytes)
+        return fail(err, STATUS_BAD_INPUT,
+                    "%" PRId64 " bytes at %" PRId64 " lie outside a shared buffer of %" PRId64 " bytes", bytes,
+                    part->offset, buffer->bytes);
+    if (pin && !buffer->pin_tried) {
+        buffer->pin_tried = true;
+        buffer->pinned = platform_pin(buffers->platform, buffer->memory, (size_t)buffer->bytes);
+    }
+    *memory = buffer->memory + part->offset;
+    return STATUS_OK;
+}

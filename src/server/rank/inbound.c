@@ -1,0 +1,131 @@
+#include "src/server/rank/inbound.h"
+
+#include "src/server/monitor/journal.h"
+
+#include <inttypes.h>
+
+static int most_header_bytes = WIRE_HEADER_BYTES, most_chunk_bytes = WIRE_CHUNK_BYTES;
+
+void inbound_set_limits(const Limits *limits)
+{
+    most_header_bytes = (int)limits->header_bytes;
+    most_chunk_bytes = (int)limits->chunk_bytes / 8 * 8; /* clients cut their arrays between numbers */
+}
+
+int inbound_chunk_bytes(void) { return most_chunk_bytes; }
+
+static bool read_header(Inbound *inbound, Fault *fault)
+{
+    zmq_msg_t *header = &inbound->envelope.header;
+    if (zmq_msg_size(header) > (size_t)most_header_bytes)
+        return refuse(fault, PROTOCOL, "a header of %zu bytes is over the limit of %d", zmq_msg_size(header),
+                      most_header_bytes);
+    inbound->request = kd__request__unpack(NULL, zmq_msg_size(header), zmq_msg_data(header));
+    if (!inbound->request)
+        return refuse(fault, PROTOCOL, "the header is not a krylovd request");
+    if (inbound->envelope.has_extra_frames)
+        return refuse(fault, PROTOCOL, "a message has a header and at most one payload, but this one has more frames");
+    if (inbound->request->kind_case == KD__REQUEST__KIND__NOT_SET)
+        return refuse(fault, PROTOCOL, "the request is empty, or of a kind that this daemon does not know");
+    return true;
+}
+
+static void drop_request(Inbound *inbound)
+{
+    if (inbound->request)
+        kd__request__free_unpacked(inbound->request, NULL);
+    inbound->request = NULL;
+}
+
+bool inbound_receive(void *socket, Inbound *inbound)
+{
+    Fault fault;
+    inbound->socket = socket;
+    inbound->request = NULL;
+    if (!wire_receive(socket, true, &inbound->envelope))
+        return false;
+    if (!read_header(inbound, &fault)) {
+        send_failure(socket, &inbound->envelope.peer, inbound->request ? inbound->request->id : 0, &fault);
+        journal_request(NULL, inbound->request, &fault);
+        drop_request(inbound);
+    }
+    return true;
+}
+
+void inbound_close(Inbound *inbound)
+{
+    drop_request(inbound);
+    envelope_close(&inbound->envelope);
+}
+
+int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault)
+{
+    const Fault printable = fault_printable(fault);
+    Kd__Failure failure = fault_to_wire(&printable);
+    Kd__Reply reply = KD__REPLY__INIT;
+    reply.id = id;
+    reply.kind_case = KD__REPLY__KIND_FAILURE;
+    reply.failure = &failure;
+    return wire_send(socket, peer, &reply.base, NULL);
+}
+
+static Kd__Chunk *chunk_of(const Kd__Request *request)
+{
+    return request->kind_case == KD__REQUEST__KIND_PUT ? request->put : request->get;
+}
+
+int send_chunk_reply(void *socket, const Peer *peer, const Kd__Request *request, zmq_msg_t *payload)
+{
+    Kd__Reply reply = KD__REPLY__INIT;
+    reply.id = request->id;
+    reply.kind_case = KD__REPLY__KIND_CHUNK;
+    reply.chunk = chunk_of(request);
+    return wire_send(socket, peer, &reply.base, payload);
+}
+
+void fault_from_error(Fault *fault, const Error *err)
+{
+    static const Kd__Status statuses[] = {[STATUS_OK] = KD__STATUS__OK,
+                                          [STATUS_BAD_INPUT] = KD__STATUS__INPUT,
+                                          [STATUS_PRECONDITIONER] = KD__STATUS__PRECONDITIONER,
+                                          [STATUS_NO_MEMORY] = KD__STATUS__MEMORY,
+                                          [STATUS_DEVICE] = KD__STATUS__DEVICE,
+                                          [STATUS_CANCELLED] = KD__STATUS__CANCELLED,
+                                          [STATUS_INTERNAL] = KD__STATUS__INTERNAL};
+    fault_set(fault, statuses[err->status], "%s", err->message);
+}
+
+bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
+{
+    const Kd__Chunk *given = chunk_of(inbound->request);
+    const size_t payload = zmq_msg_size(&inbound->envelope.payload);
+    if ((unsigned)given->role >= WIRE_ROLES)
+        return refuse(fault, PROTOCOL, "a chunk has the unknown role %d", (int)given->role);
+    if (given->bytes < 1 || given->bytes > most_chunk_bytes)
+        return refuse(fault, PROTOCOL, "a chunk has from 1 to %d bytes, not %" PRId64, most_chunk_bytes, given->bytes);
+    if (inbound->request->kind_case == KD__REQUEST__KIND_PUT && payload != (size_t)given->bytes)
+        return refuse(fault, PROTOCOL, "a chunk declares %" PRId64 " bytes but carries %zu", given->bytes, payload);
+    *chunk = (Chunk){given->ticket, given->rank, given->role, given->offset, given->bytes};
+    return true;
+}
+
+bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault)
+{
+    Chunk chunk;
+    Error err;
+    zmq_msg_t fetched;
+    const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
+    if (!inbound_chunk(inbound, &chunk, fault))
+        return false;
+    if (get && zmq_msg_init_size(&fetched, (size_t)chunk.bytes) != 0)
+        return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");
+    void *bytes = zmq_msg_data(get ? &fetched : &inbound->envelope.payload);
+    if (store_copy(store, &chunk, get ? ACCESS_GET : ACCESS_PUT, bytes, &err) == STATUS_OK) {
+        send_chunk_reply(inbound->socket, &inbound->envelope.peer, inbound->request, get ? &fetched : NULL);
+        return true;
+    }
+    if (get)
+        zmq_msg_close(&fetched);
+    fault_from_error(fault, &err);
+    return false;
+}

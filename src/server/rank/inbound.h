@@ -1,0 +1,35 @@
+/* Reading and answering requests, as every one of the daemon's sockets does it. */
+#ifndef SERVER_RANK_INBOUND_H
+#define SERVER_RANK_INBOUND_H
+
+#include "proto/fault.h"
+#include "src/server/rank/store.h"
+#include "src/server/settings/limits.h"
+
+typedef struct {
+    void *socket;
+    Envelope envelope;
+    Kd__Request *request;
+} Inbound;
+
+/* Before any socket is served. */
+void inbound_set_limits(const Limits *limits);
+int inbound_chunk_bytes(void);
+
+/* False if nothing waits. A message that cannot be read is answered here, and leaves `request` NULL. */
+bool inbound_receive(void *socket, Inbound *inbound);
+void inbound_close(Inbound *inbound);
+
+/* These give 0 or an errno. */
+int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault);
+int send_chunk_reply(void *socket, const Peer *peer, const Kd__Request *request, zmq_msg_t *payload);
+
+void fault_from_error(Fault *fault, const Error *err);
+
+/* Checks the header of a put or get. */
+bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault);
+
+/* Carries out and answers a put or get for this rank. */
+bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault);
+
+#endif

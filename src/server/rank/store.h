@@ -1,0 +1,64 @@
+/* One rank's matrices, each with the staging areas where its jobs' arrays arrive. The main thread owns them; the
+ * threads that serve sockets only copy chunks in and out. */
+#ifndef SERVER_RANK_STORE_H
+#define SERVER_RANK_STORE_H
+
+#include "src/krylov/system.h"
+#include "src/server/queue/order.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    char *memory;
+    int64_t capacity, bytes;
+    _Atomic int64_t received;
+    bool pinned;
+} Area;
+
+typedef enum { ACCESS_NONE, ACCESS_PUT, ACCESS_GET } Access;
+
+/* Where a dump finds the last right-hand side. */
+typedef enum { LAST_B_NONE, LAST_B_IN_SYSTEM, LAST_B_COPIED } LastB;
+
+typedef struct Spool Spool;
+typedef struct Resident Resident;
+struct Resident {
+    Resident *next;
+    uint64_t id;
+    System *system; /* NULL until it is created */
+    void *object;   /* what is no System, and its end */
+    void (*destroy)(void *object);
+    uint64_t ticket;
+    Access access;
+    Area areas[WIRE_ROLES];
+    LastB last_b;
+    Area b_copy;
+};
+
+typedef struct {
+    Platform *platform;
+    int rank;
+    pthread_rwlock_t lock; /* shared while a chunk is copied; exclusive to change the list, a ticket or an access */
+    Resident *residents;
+    Spool *spools;
+} Store;
+
+void store_init(Store *store, Platform *platform, int rank);
+void store_destroy(Store *store);
+
+Resident *store_find(const Store *store, uint64_t id);
+Status store_add(Store *store, uint64_t id, Resident **out, Error *err);
+void store_remove(Store *store, uint64_t id);
+
+/* Sets what the holder of `ticket` may do. When it returns, no earlier chunk is still being copied. */
+void store_allow(Store *store, Resident *resident, uint64_t ticket, Access access);
+
+/* Only under ACCESS_NONE. Memory of about the right size is kept, and with it the cost of its pages and pinning. */
+Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err);
+void store_clear(Store *store, Area *area);
+
+/* From any thread: copies the chunk from `bytes` (ACCESS_PUT) or to them (ACCESS_GET). */
+Status store_copy(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err);
+
+#endif

@@ -1,0 +1,55 @@
+/* The daemon's settings. One table serves the command line, its help and the configuration file. */
+#ifndef SERVER_SETTINGS_FLAGS_H
+#define SERVER_SETTINGS_FLAGS_H
+
+#include "proto/address.h"
+#include "src/matrix/platform.h"
+#include "src/server/access/user.h"
+#include "src/server/monitor/log.h"
+#include "src/server/settings/flag_values.h"
+#include "src/server/settings/limits.h"
+
+#include <stdio.h>
+
+enum { MOST_ADDRESSES = 16, MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
+
+typedef enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_OPTIONS } Action;
+
+typedef struct {
+    Address items[MOST_ADDRESSES];
+    int count;
+} AddressList;
+
+typedef struct {
+    int items[MOST_GPU_IDS];
+    int count;
+} GpuIds;
+
+typedef struct {
+    char items[MOST_LOCAL_USERS][USER_NAME_BYTES];
+    int count;
+} UserNames;
+
+typedef enum { REQUEST_LOG_AUTO, REQUEST_LOG_ON, REQUEST_LOG_OFF } RequestLog;
+
+typedef struct {
+    Action action;
+    AddressList listen;
+    bool trusted_network, stop_on_eof;
+    int streams;
+    PlatformOptions platform;
+    GpuIds gpu_ids;
+    FlagPath config, authorized_keys, key, connection_file;
+    UserNames allowed_users;
+    Address advertise, metrics; /* the host is empty if the flag is not given */
+    bool public_metrics;
+    LogFormat log_format;
+    RequestLog log_requests;
+    Limits limits;
+    FlagPath state_dir;
+} Flags;
+
+Status flags_parse(int argc, char **argv, Flags *flags, Error *err);
+void flags_print_help(FILE *out);
+
+#endif
