@@ -1,6 +1,5 @@
 #include "src/server/daemon.h"
 
-#include "src/server/access/listener.h"
 #include "src/server/rank/inbound.h"
 
 #include <stdlib.h>
@@ -22,8 +21,8 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
     Rank *rank = &daemon->rank;
     const char *host = platform_device(rank->platform, rank->world.rank)->host;
     const PortOptions ports = {.count = shared->ports_per_rank,
-                               .widest = *listener_widest(&flags->listen),
-                               .has_ipc = listener_has_ipc(&flags->listen),
+                               .widest = *addresses_widest(&flags->listen),
+                               .has_ipc = addresses_have_ipc(&flags->listen),
                                .other_host = strcmp(host, platform_device(rank->platform, 0)->host) != 0 ? host : NULL,
                                .instance = shared->instance,
                                .admission = &daemon->admission};

@@ -5,6 +5,8 @@
 #include "src/server/monitor/log.h"
 #include "src/server/monitor/metrics.h"
 #include "src/server/rank/inbound.h"
+#include "src/server/rank_loop.h"
+#include "src/server/settings/flag_parser.h"
 
 #include <malloc.h>
 #include <sched.h>

@@ -2,8 +2,11 @@
 
 #include "src/server/daemon.h"
 #include "src/server/front/dispatch.h"
+#include "src/server/jobs/course.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/metrics.h"
+#include "src/server/rank_loop.h"
+#include "src/server/settings/flag_parser.h"
 #include "src/server/shelf/shelf.h"
 
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* The files that people edit: a configuration, a list of keys, a secret key and a connection file. Each must mean the
  * same when it is saved with a byte-order mark and CRLF. */
 #include "src/server/access/keyring.h"
-#include "src/server/settings/flags.h"
+#include "src/server/settings/flag_parser.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

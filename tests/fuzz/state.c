@@ -1,5 +1,6 @@
 /* The files of a state directory. An input is read as one file, and also as a series of descriptions and payloads.
  * Those get sound checksums, so that a daemon starts on them, runs their jobs, and is asked for all that they hold. */
+#include "src/server/rank/file_io.h"
 #include "src/server/shelf/state_file.h"
 #include "tests/fuzz/rig.h"
 

@@ -1,7 +1,5 @@
 #include "src/server/access/connection_file.h"
 
-#include "src/server/access/listener.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,7 +31,7 @@ Status connection_file_publish(ConnectionFile *file, const Flags *flags, const A
         !contact_read(path, &contact, &fault))
         return fail(err, STATUS_BAD_INPUT, "--connection-file would replace another kind of file: %.400s",
                     fault.message);
-    contact = (Contact){*listener_widest(bound), .key = admission->own.public};
+    contact = (Contact){*addresses_widest(bound), .key = admission->own.public};
     contact.has_key = admission->keyring && !contact.address.is_ipc;
     name_for_clients(&contact.address, flags->advertise.host);
     if (!contact_write(path, &contact, &fault))

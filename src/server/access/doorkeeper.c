@@ -3,7 +3,8 @@
 #include "proto/wire.h"
 #include "src/base/clock.h"
 #include "src/server/access/admission.h"
-#include "src/server/monitor/journal.h"
+#include "src/server/monitor/log.h"
+#include "src/server/monitor/metrics.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -67,8 +68,10 @@ static void answer(const Doorkeeper *doorkeeper)
         frames[KEY_FRAME].size == sizeof key
             ? is_listed(doorkeeper->keyring, &key)
             : is_ipc_peer(frames[ADDRESS_FRAME].bytes); /* whose user id has passed the socket's filter */
-    if (!admitted)
-        journal_unlisted_key(frames[ADDRESS_FRAME].bytes, text);
+    if (!admitted) {
+        metric_add(METRIC_UNLISTED_KEYS, NULL, 1);
+        log_line("refused the unlisted key %s from %s", text, frames[ADDRESS_FRAME].bytes);
+    }
     const char *leading[] = {"1.0", frames[ID_FRAME].bytes, admitted ? "200" : "400", "", admitted ? text : ""};
     for (size_t i = 0; i < sizeof leading / sizeof *leading; i++)
         send_text(doorkeeper->socket, leading[i], ZMQ_SNDMORE);

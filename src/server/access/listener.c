@@ -2,7 +2,6 @@
 
 #include "proto/wire.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -11,30 +10,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-bool listener_is_local(const Address *address)
-{
-    struct in_addr number;
-    return address->is_ipc || strcmp(address->host, "[::1]") == 0 ||
-           (inet_pton(AF_INET, address->host, &number) == 1 && ntohl(number.s_addr) >> 24 == IN_LOOPBACKNET);
-}
-
-const Address *listener_widest(const AddressList *list)
-{
-    const Address *widest = list->items;
-    for (const Address *address = widest; address < list->items + list->count; address++)
-        if (!address->is_ipc && (widest->is_ipc || (listener_is_local(widest) && !listener_is_local(address))))
-            widest = address;
-    return widest;
-}
-
-bool listener_has_ipc(const AddressList *list)
-{
-    for (int i = 0; i < list->count; i++)
-        if (list->items[i].is_ipc)
-            return true;
-    return false;
-}
 
 static bool is_file(const Address *address) { return address->is_ipc && address->host[0] != '@'; }
 

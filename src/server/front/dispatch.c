@@ -2,10 +2,13 @@
 
 #include "src/server/front/drain.h"
 #include "src/server/front/relay.h"
+#include "src/server/jobs/course.h"
+#include "src/server/jobs/gathering.h"
 #include "src/server/jobs/replies.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/log.h"
-#include "src/server/shelf/shelf.h"
+#include "src/server/shelf/desk.h"
+#include "src/server/shelf/fetch.h"
 
 #include <string.h>
 

@@ -8,6 +8,8 @@
 #include "src/server/front/drain.h"
 #include "src/server/front/gauges.h"
 #include "src/server/front/overdue.h"
+#include "src/server/jobs/course.h"
+#include "src/server/jobs/gathering.h"
 #include "src/server/jobs/replies.h"
 #include "src/server/monitor/exporter.h"
 #include "src/server/monitor/journal.h"

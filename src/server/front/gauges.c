@@ -35,7 +35,7 @@ void gauges_publish(const Registry *registry)
     metric_set(METRIC_CLIENTS, NULL, clients);
     metric_set(METRIC_MATRICES, NULL, (double)registry->matrices);
     metric_set(METRIC_QUEUED, NULL,
-               (double)(queue_describe(registry->options.queue, &activity) + shelf_waiting_jobs(registry)));
+               (double)(queue_describe(registry->options.queue, &activity) + registry->waiting_on_shelf));
     metric_set(METRIC_BUSY, NULL, strcmp(activity, "idle") != 0);
     metric_set(METRIC_TRANSFERRED, LABELS("streamed"), (double)registry->streamed_bytes);
     metric_set(METRIC_TRANSFERRED, LABELS("relayed"), (double)registry->relayed_bytes);

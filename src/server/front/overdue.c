@@ -1,7 +1,7 @@
 #include "src/server/front/overdue.h"
 
 #include "src/base/clock.h"
-#include "src/server/jobs/job.h"
+#include "src/server/jobs/course.h"
 #include "src/server/monitor/log.h"
 
 #include <math.h>

@@ -1,7 +1,5 @@
 #include "src/server/jobs/declaration.h"
 
-#include "src/server/jobs/kind.h"
-
 #include <inttypes.h>
 #include <string.h>
 

@@ -2,14 +2,13 @@
 #ifndef SERVER_JOBS_DECLARATION_H
 #define SERVER_JOBS_DECLARATION_H
 
-#include "src/server/jobs/job.h"
+#include "src/server/jobs/kind.h"
 
 /* Sets job->task.order, job->new_record for a new matrix, and which calls owe a commit. */
 bool declaration_to_order(Registry *registry, Job *job, Fault *fault);
 
 /* ---- For the kinds ---- */
 
-static inline const Kd__Job *given_by(const Job *job, int member) { return job->calls[member]->request->job; }
 static inline bool is_width(int bytes) { return bytes == 4 || bytes == 8; }
 static inline ValueType value_type_of(int bytes) { return bytes == sizeof(float) ? VALUES_FP32 : VALUES_FP64; }
 

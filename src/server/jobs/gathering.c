@@ -1,6 +1,8 @@
-/* A job's beginning: from its members' requests until all have come. */
+#include "src/server/jobs/gathering.h"
+
 #include "src/base/clock.h"
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/course.h"
+#include "src/server/jobs/group.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,19 +10,6 @@
 #include <string.h>
 
 static const double DEFAULT_GATHER_SECONDS = 60;
-
-void job_stop_gathering(Registry *registry, Job *job, const Fault *failure)
-{
-    Job **link = &registry->gathering;
-    while (*link != job)
-        link = &(*link)->next_gathering;
-    *link = job->next_gathering;
-    if (!job->record || job->guest_stage)
-        return;
-    job->record->gatherings++;
-    if (failure)
-        job->record->gathering_failure = *failure;
-}
 
 static const char *group_name(const Kd__Job *given)
 {

@@ -1,7 +1,5 @@
 #include "src/server/jobs/group.h"
 
-#include "src/server/jobs/kind.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

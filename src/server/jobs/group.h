@@ -2,7 +2,7 @@
 #ifndef SERVER_JOBS_GROUP_H
 #define SERVER_JOBS_GROUP_H
 
-#include "src/server/jobs/job.h"
+#include "src/server/jobs/kind.h"
 
 /* All but the position of the entries, which depends on the other members. */
 bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *fault);
@@ -14,11 +14,6 @@ void group_blame(const Membership *member, const Fault *own, Fault *fault);
 bool group_check(Job *job, Fault *fault);
 
 /* ---- For the kinds ---- */
-
-typedef struct {
-    const Call *first, *other;
-    Fault *fault;
-} Pair;
 
 /* Whether two members declare the same number; if not, the fault names them and `what`. */
 bool same(const Pair *pair, const char *what, int64_t first, int64_t other);

@@ -1,4 +1,4 @@
-/* A job from its members' requests to their replies: gather them, prepare, receive the streams, run, answer. */
+/* What the front end knows of a job. gathering.h and course.h move it along. */
 #ifndef SERVER_JOBS_JOB_H
 #define SERVER_JOBS_JOB_H
 
@@ -45,38 +45,7 @@ struct Job {
     double upload_start, upload_end; /* on clock_seconds; 0 if it has not come to that */
 };
 
-/* Takes over the request and its payload. */
-bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *fault);
-void job_commit(Registry *registry, Call *call);
-
-/* Ends the job for all its members, with the failure of this one. */
-void job_interrupt(Registry *registry, Call *call, const Fault *own);
-
-/* The same for a member that has gone. */
-void job_leave(Registry *registry, Call *call);
-
-/* Ends the job for all its members with this very message. */
-void job_abort(Registry *registry, Job *job, const Fault *fault);
-
-/* The two ends of a job that the shelf has taken in. */
-void job_acknowledge(Registry *registry, Job *job, Kd__Done *done);
-void job_fail(Registry *registry, Job *job, const Fault *fault);
-
-/* Whether a client waits for the ranks to end it. */
-bool job_is_awaited(const Job *job);
-
-/* A member lets go of its matrix, after which the others can only do the same. */
-void jobs_release(Registry *registry, Session *session, Hold *hold);
-
-/* Ends the jobs whose members have not all come in time. */
-void jobs_expire(Registry *registry);
-
-/* ---- Between gathering.c and job.c ---- */
-
-void job_stop_gathering(Registry *registry, Job *job, const Fault *failure);
-void job_start(Registry *registry, Job *job);
-
-/* Its client expects no answer any more. */
-void call_detach(Call *call);
+static inline const Kd__Job *given_by(const Job *job, int member) { return job->calls[member]->request->job; }
+static inline bool is_for_the_shelf(const Kd__Job *given) { return *given->name || given->detach; }
 
 #endif

@@ -3,8 +3,7 @@
 #ifndef SERVER_JOBS_KIND_H
 #define SERVER_JOBS_KIND_H
 
-#include "src/server/jobs/declaration.h"
-#include "src/server/jobs/group.h"
+#include "src/server/jobs/job.h"
 #include "src/server/rank/work.h"
 
 /* What a creating job says of its new object, before the other members of its group have come. */
@@ -13,6 +12,12 @@ typedef struct {
     int64_t rows, entries;    /* the whole object's rows, and this member's entries */
     int index_base;
 } Extent;
+
+/* Two members of a group, whose requests are compared. */
+typedef struct {
+    const Call *first, *other;
+    Fault *fault;
+} Pair;
 
 struct JobKind {
     unsigned objects; /* the ObjectTypes that the job's matrix may have */

@@ -2,11 +2,13 @@
 #ifndef SERVER_JOBS_REGISTRY_H
 #define SERVER_JOBS_REGISTRY_H
 
-#include "src/server/access/user.h"
-#include "src/server/front/front.h"
+#include "src/server/queue/queue.h"
+#include "src/server/rank/ports.h"
+#include "src/server/rank/pulse.h"
 
 typedef struct Call Call;
 typedef struct Job Job;
+typedef struct Registry Registry;
 typedef struct Shelf Shelf;
 
 /* A client's place among those that hold a matrix. One that holds it alone is member 0 of 1. */
@@ -92,12 +94,39 @@ struct Session {
     bool gone;
 };
 
+/* What the front end shares with rank 0's main thread. */
 typedef struct {
+    const Flags *flags;
+    const Platform *platform;
+    const Admission *admission;
+    Store *store; /* rank 0's */
+    Queue *queue;
+    Ledger *ledger;
+    Pulse *pulse;
+    int ranks;
+    uint64_t instance, buffer_key;
+    int ports_per_rank;
+    const PortAddress *ports;
+} FrontOptions;
+
+/* How the shelf takes in a job that has a name, or is to be detached. */
+typedef struct {
+    /* For a job that has been declared. Once it has been taken, the shelf answers it. */
+    bool (*begin)(Registry *registry, Job *job, Fault *fault);
+    /* All of its arrays are there. */
+    void (*commit)(Registry *registry, Job *job);
+    /* It is about to fail for another reason. */
+    void (*abandon)(Registry *registry, Job *job);
+} Intake;
+
+struct Registry {
     FrontOptions options;
     void *socket;
     Session *sessions;
     void *index;
     Shelf *shelf;
+    const Intake *intake;
+    int64_t waiting_on_shelf; /* detached jobs that have not reached the ranks' queue */
     Record *records;
     Job *jobs;
     Job *gathering; /* the jobs that wait for members */
@@ -109,7 +138,7 @@ typedef struct {
     int frozen_rank; /* or -1 */
     int releases;    /* that the ranks have yet to carry out */
     int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
-} Registry;
+};
 
 Session *session_find(const Registry *registry, const Peer *peer);
 Session *session_add(Registry *registry, const Peer *peer, const User *user, int descriptor);

@@ -4,7 +4,6 @@
 
 #include "src/base/clock.h"
 #include "src/server/jobs/kind.h"
-#include "src/server/shelf/shelf.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -121,7 +120,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
 {
     Kd__ServerStatus status = KD__SERVER_STATUS__INIT;
     const char *activity;
-    status.queued_requests = queue_describe(registry->options.queue, &activity) + shelf_waiting_jobs(registry);
+    status.queued_requests = queue_describe(registry->options.queue, &activity) + registry->waiting_on_shelf;
     status.activity = (char *)activity;
     status.uptime_seconds = clock_seconds() - registry->start_time;
     for (const Session *client = registry->sessions; client; client = client->next)

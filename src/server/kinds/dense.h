@@ -5,7 +5,8 @@
 
 #include "src/krylov/options.h"
 #include "src/matrix/dense/dense.h"
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/declaration.h"
+#include "src/server/jobs/group.h"
 
 /* A record's details. */
 typedef struct {

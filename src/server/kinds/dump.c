@@ -1,5 +1,5 @@
 /* The job that gives a resident system back: its blocks, or the right-hand side of its last solve. */
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/declaration.h"
 
 #include <string.h>
 

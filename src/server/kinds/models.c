@@ -1,5 +1,6 @@
 /* The jobs that add to a matrix what a model needs: a null space, CPR's weights, and wells. */
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/declaration.h"
+#include "src/server/jobs/group.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

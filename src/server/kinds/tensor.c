@@ -2,7 +2,8 @@
  * An operator's entries are its elements. The items of every array are single numbers. */
 #include "src/krylov/operator_system.h"
 #include "src/matrix/elements/basis.h"
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/declaration.h"
+#include "src/server/jobs/group.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "src/server/monitor/metrics.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -108,6 +109,22 @@ void log_put_text(json_t *record, const char *key, const char *text)
         if ((unsigned char)*letter > '~')
             *letter = '?';
     json_object_set_new(record, key, value ? value : json_string(copy));
+}
+
+void log_put_integer(json_t *record, const char *key, int64_t value)
+{
+    json_object_set_new(record, key, json_integer(value));
+}
+
+void log_put_real(json_t *record, const char *key, double value)
+{
+    json_object_set_new(record, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+void log_put_number(json_t *record, const char *key, uint64_t number)
+{
+    if (number)
+        log_put_integer(record, key, (int64_t)number);
 }
 
 json_t *log_record(void)

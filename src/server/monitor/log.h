@@ -3,6 +3,7 @@
 #define SERVER_MONITOR_LOG_H
 
 #include <jansson.h>
+#include <stdint.h>
 
 typedef enum { LOG_TEXT, LOG_JSON } LogFormat;
 
@@ -20,5 +21,9 @@ void log_write(json_t *record);
 
 /* Takes any bytes, and cuts them short. Leaves out NULL and empty text. */
 void log_put_text(json_t *record, const char *key, const char *text);
+void log_put_integer(json_t *record, const char *key, int64_t value);
+void log_put_real(json_t *record, const char *key, double value);
+/* The number of a job or a matrix. Leaves out 0. */
+void log_put_number(json_t *record, const char *key, uint64_t number);
 
 #endif

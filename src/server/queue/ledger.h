@@ -4,8 +4,8 @@
 #define SERVER_QUEUE_LEDGER_H
 
 #include "proto/fault.h"
+#include "proto/keys.h"
 #include "src/matrix/platform.h"
-#include "src/server/access/user.h"
 #include "src/server/settings/limits.h"
 
 typedef struct Account Account;

@@ -77,7 +77,7 @@ static Status bind_ipc(Port *port, const PortOptions *options, int number, PortA
 static Status bind_tcp(Port *port, const PortOptions *options, PortAddress *published, Error *err)
 {
     Address address = options->widest;
-    const bool local = listener_is_local(&address);
+    const bool local = address_is_local(&address);
     address.port = 0;
     if (options->other_host && !local)
         snprintf(address.host, sizeof address.host, "*");

@@ -1,4 +1,4 @@
-/* What each rank's main thread works with, and its loop. */
+/* What each rank's main thread works with. */
 #ifndef SERVER_RANK_RANK_H
 #define SERVER_RANK_RANK_H
 
@@ -20,12 +20,5 @@ typedef struct {
     Ledger *ledger; /* on rank 0 */
     Usage *changes; /* room for what each rank reports to it */
 } Rank;
-
-/* Rank 0 takes tasks from the queue and leads the others through them. Both return after ORDER_STOP. */
-void rank_lead(Rank *rank, Queue *queue);
-void rank_follow(Rank *rank);
-
-/* One turn of rank_lead, for a task from queue_start_next. */
-void rank_lead_task(Rank *rank, Queue *queue, Task *task);
 
 #endif

@@ -3,25 +3,25 @@
 #ifndef SERVER_RANK_SPOOL_H
 #define SERVER_RANK_SPOOL_H
 
-#include "src/server/rank/store.h"
+#include "src/base/error.h"
+#include "src/server/queue/order.h"
 
+#include <stdatomic.h>
+
+typedef enum { ACCESS_NONE, ACCESS_PUT, ACCESS_GET } Access;
+
+typedef struct Spool Spool;
 struct Spool {
     Spool *next;
     uint64_t ticket;
     Access access;
     int file;
     struct {
-        int64_t offset, bytes; /* in the file's payload */
+        int64_t offset, bytes; /* in the file */
         _Atomic int64_t received;
     } arrays[WIRE_ROLES];
 };
 
-/* For the front-end thread. After spool_withdraw, which accepts any spool, no chunk is still being copied. */
-void spool_offer(Store *store, Spool *spool);
-void spool_withdraw(Store *store, const Spool *spool);
-
-/* Under the store's lock. NULL unless a spool awaits the chunk. */
-Spool *spool_find(const Store *store, const Chunk *chunk, Access direction);
 Status spool_copy(Spool *spool, const Chunk *chunk, void *bytes, Error *err);
 
 #endif

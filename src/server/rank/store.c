@@ -1,7 +1,5 @@
 #include "src/server/rank/store.h"
 
-#include "src/server/rank/spool.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -105,12 +103,40 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
     return STATUS_OK;
 }
 
+void store_offer(Store *store, Spool *spool)
+{
+    pthread_rwlock_wrlock(&store->lock);
+    spool->next = store->spools;
+    store->spools = spool;
+    pthread_rwlock_unlock(&store->lock);
+}
+
+void store_withdraw(Store *store, const Spool *spool)
+{
+    Spool **link = &store->spools;
+    while (*link && *link != spool)
+        link = &(*link)->next;
+    if (!*link)
+        return;
+    pthread_rwlock_wrlock(&store->lock);
+    *link = spool->next;
+    pthread_rwlock_unlock(&store->lock);
+}
+
+static Spool *find_spool(const Store *store, const Chunk *chunk, Access direction)
+{
+    Spool *spool = store->spools;
+    while (spool && (spool->ticket != chunk->ticket || spool->access != direction))
+        spool = spool->next;
+    return spool;
+}
+
 static Status copy_locked(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err)
 {
     Resident *resident = store->residents;
     while (resident && (resident->ticket != chunk->ticket || resident->access != direction))
         resident = resident->next;
-    Spool *spool = resident ? NULL : spool_find(store, chunk, direction);
+    Spool *spool = resident ? NULL : find_spool(store, chunk, direction);
     if ((!resident && !spool) || chunk->rank != store->rank)
         return fail(err, STATUS_BAD_INPUT, "no job on rank %d awaits a chunk with this ticket for rank %d", store->rank,
                     chunk->rank);

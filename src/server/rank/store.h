@@ -4,7 +4,7 @@
 #define SERVER_RANK_STORE_H
 
 #include "src/krylov/system.h"
-#include "src/server/queue/order.h"
+#include "src/server/rank/spool.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -16,12 +16,9 @@ typedef struct {
     bool pinned;
 } Area;
 
-typedef enum { ACCESS_NONE, ACCESS_PUT, ACCESS_GET } Access;
-
 /* Where a dump finds the last right-hand side. */
 typedef enum { LAST_B_NONE, LAST_B_IN_SYSTEM, LAST_B_COPIED } LastB;
 
-typedef struct Spool Spool;
 typedef struct Resident Resident;
 struct Resident {
     Resident *next;
@@ -57,6 +54,10 @@ void store_allow(Store *store, Resident *resident, uint64_t ticket, Access acces
 /* Only under ACCESS_NONE. Memory of about the right size is kept, and with it the cost of its pages and pinning. */
 Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err);
 void store_clear(Store *store, Area *area);
+
+/* For the front-end thread. After store_withdraw, which accepts any spool, no chunk is still being copied. */
+void store_offer(Store *store, Spool *spool);
+void store_withdraw(Store *store, const Spool *spool);
 
 /* From any thread: copies the chunk from `bytes` (ACCESS_PUT) or to them (ACCESS_GET). */
 Status store_copy(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err);

@@ -1,7 +1,5 @@
 #include "src/server/rank/work.h"
 
-#include "src/server/jobs/kind.h"
-
 #include <string.h>
 
 Status work_operand(const Work *work, const Resident **operand)
@@ -37,25 +35,4 @@ void share_with_all(const Work *work, Kd__Role role, void *whole)
             memcpy(place, work->shares.array[role], (size_t)bytes);
         MPI_Bcast(place, (int)bytes, MPI_BYTE, holder, work->team->comm);
     }
-}
-
-Status work_run(Rank *rank, Task *task)
-{
-    const Order *order = task->order;
-    const JobKind *kind = job_kind(order->job);
-    Work work = {rank, platform_team(rank->platform, order->ranks), task, order, .err = &task->outcome};
-    Status rc = staging_collect(rank, task, &work.shares);
-    if (rc != STATUS_OK)
-        return rc;
-    work.resident = store_find(&rank->store, order->matrix);
-    team_obey(kind->changes ? NULL : &task->cancelled);
-    rc = kind->run(&work);
-    team_obey(NULL);
-    /* Many matrices are never updated, so room for values is kept only from the first update on. */
-    for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
-        if (!role_is_output(role))
-            work_drop(&work, role);
-    if (rc == STATUS_OK && order_has(order, KD__ROLE__SOLUTION))
-        staging_deliver(rank, task, &work.shares);
-    return rc;
 }

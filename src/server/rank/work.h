@@ -1,13 +1,8 @@
-/* Runs a job on the numerical layers. */
+/* What a kind of job works with on each rank. */
 #ifndef SERVER_RANK_WORK_H
 #define SERVER_RANK_WORK_H
 
 #include "src/server/rank/staging.h"
-
-/* Collective over the order's ranks. The results go into the task. */
-Status work_run(Rank *rank, Task *task);
-
-/* ---- For the kinds ---- */
 
 typedef struct {
     Rank *rank;

@@ -1,3 +1,4 @@
+/* One table serves the command line, its help and the configuration file. */
 #ifndef SERVER_SETTINGS_FLAG_TABLE_H
 #define SERVER_SETTINGS_FLAG_TABLE_H
 

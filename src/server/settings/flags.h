@@ -1,24 +1,19 @@
-/* The daemon's settings. One table serves the command line, its help and the configuration file. */
+/* The daemon's settings. */
 #ifndef SERVER_SETTINGS_FLAGS_H
 #define SERVER_SETTINGS_FLAGS_H
 
-#include "proto/address.h"
+#include "proto/keys.h"
 #include "src/matrix/platform.h"
-#include "src/server/access/user.h"
 #include "src/server/monitor/log.h"
+#include "src/server/settings/addresses.h"
 #include "src/server/settings/flag_values.h"
 #include "src/server/settings/limits.h"
 
 #include <stdio.h>
 
-enum { MOST_ADDRESSES = 16, MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
+enum { MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
 
 typedef enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_OPTIONS } Action;
-
-typedef struct {
-    Address items[MOST_ADDRESSES];
-    int count;
-} AddressList;
 
 typedef struct {
     int items[MOST_GPU_IDS];
@@ -48,8 +43,5 @@ typedef struct {
     Limits limits;
     FlagPath state_dir;
 } Flags;
-
-Status flags_parse(int argc, char **argv, Flags *flags, Error *err);
-void flags_print_help(FILE *out);
 
 #endif

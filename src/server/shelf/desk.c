@@ -1,6 +1,8 @@
-/* A user's questions about their own matrices and jobs. Another user's are answered as if they did not exist. */
+#include "src/server/shelf/desk.h"
+
 #include "src/server/jobs/replies.h"
-#include "src/server/shelf/item.h"
+#include "src/server/shelf/fetch.h"
+#include "src/server/shelf/replay.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
+#include "src/server/shelf/fetch.h"
+
 #include "src/server/jobs/replies.h"
 #include "src/server/shelf/item.h"
 
@@ -24,7 +25,7 @@ void fetch_end(Registry *registry, Session *session)
 {
     if (!session->download)
         return;
-    spool_withdraw(registry->options.store, session->download);
+    store_withdraw(registry->options.store, session->download);
     close(session->download->file);
     free(session->download);
     session->download = NULL;
@@ -65,8 +66,9 @@ static bool offer_stream(Registry *registry, Session *session, Fetch *fetch)
     spool->access = ACCESS_GET;
     spool->file = fetch->file;
     fetch->file = -1;
+    spool->arrays[KD__ROLE__SOLUTION].offset = STATE_HEAD_BYTES;
     spool->arrays[KD__ROLE__SOLUTION].bytes = offsets[1];
-    spool_offer(registry->options.store, spool);
+    store_offer(registry->options.store, spool);
     layout.role = KD__ROLE__SOLUTION;
     layout.n_rank_offsets = 2;
     layout.rank_offsets = offsets;

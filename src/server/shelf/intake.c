@@ -1,8 +1,10 @@
-/* From a client's job to a durable item. A detached job is acknowledged without the ranks; a matrix only after they
- * have assembled it, so that none is kept which they would refuse. */
-#include "src/server/jobs/kind.h"
+#include "src/server/shelf/intake.h"
+
+#include "src/server/jobs/course.h"
+#include "src/server/jobs/declaration.h"
 #include "src/server/jobs/replies.h"
-#include "src/server/shelf/item.h"
+#include "src/server/rank/file_io.h"
+#include "src/server/shelf/replay.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -122,7 +124,7 @@ static int64_t place_arrays(const Order *order, Kd__Job *declaration, Spool *spo
         if (role_is_output(array->role))
             continue;
         const int64_t bytes = order_bytes(order, array->role, part->items);
-        spool->arrays[array->role].offset = end;
+        spool->arrays[array->role].offset = STATE_HEAD_BYTES + end;
         spool->arrays[array->role].bytes = part->place == KD__PLACE__STREAM ? bytes : 0;
         end += (bytes + ARRAY_ALIGNMENT - 1) / ARRAY_ALIGNMENT * ARRAY_ALIGNMENT;
     }
@@ -161,9 +163,8 @@ static bool create_file(const Shelf *shelf, const Job *job, Item *item, Fault *f
         const Part *part = order_has(order, role) && !role_is_output(role) ? order_parts(order, role) : NULL;
         if (!part || part->place != KD__PLACE__INLINE)
             continue;
-        const int error =
-            write_at(item->file, (char *)zmq_msg_data(&job->calls[0]->payload) + part->offset,
-                     order_bytes(order, role, part->items), STATE_HEAD_BYTES + activity->spool.arrays[role].offset);
+        const int error = write_at(item->file, (char *)zmq_msg_data(&job->calls[0]->payload) + part->offset,
+                                   order_bytes(order, role, part->items), activity->spool.arrays[role].offset);
         if (error)
             return refuse_storage(shelf, error, activity->payload_bytes, fault);
     }
@@ -184,10 +185,10 @@ static void receive(Registry *registry, Job *job, Item *item)
     activity->spool.file = item->file;
     item->step = STEP_RECEIVING;
     job->item = item;
-    spool_offer(registry->options.store, &activity->spool);
+    store_offer(registry->options.store, &activity->spool);
 }
 
-bool intake_begin(Registry *registry, Job *job, Fault *fault)
+static bool intake_begin(Registry *registry, Job *job, Fault *fault)
 {
     Shelf *shelf = registry->shelf;
     Draft draft;
@@ -215,14 +216,14 @@ bool intake_begin(Registry *registry, Job *job, Fault *fault)
     return true;
 }
 
-void intake_abandon(Registry *registry, Job *job)
+static void intake_abandon(Registry *registry, Job *job)
 {
     Item *item = job->item;
     Activity *activity = item->activity;
     job->item = NULL;
     activity->intake = NULL;
     if (item->step == STEP_RECEIVING) {
-        spool_withdraw(registry->options.store, &activity->spool);
+        store_withdraw(registry->options.store, &activity->spool);
         item_erase(registry, item);
     } else if (item->step == STEP_REPLAYING && activity->session.call) {
         job_abort(registry, activity->session.call->job, &(Fault){KD__STATUS__CANCELLED, "the upload was abandoned"});
@@ -306,7 +307,7 @@ static bool note_record(Item *item)
     return copy;
 }
 
-void intake_replayed(Registry *registry, Item *item, const Fault *fault)
+static void intake_replayed(Registry *registry, Item *item, const Fault *fault)
 {
     if (!item->record || !item->activity->intake)
         give_up(registry, item, fault);
@@ -333,16 +334,18 @@ static bool ready_matrix(const Registry *registry, Item *item, Fault *fault)
             refuse(fault, MEMORY, "the daemon cannot map the matrix's file: %m"));
 }
 
-void intake_commit(Registry *registry, Job *job)
+static void intake_commit(Registry *registry, Job *job)
 {
     Item *item = job->item;
     Fault fault;
-    spool_withdraw(registry->options.store, &item->activity->spool);
+    store_withdraw(registry->options.store, &item->activity->spool);
     if (!check_arrival(&item->activity->spool, &fault) ||
         (item->stored->matrix && !ready_matrix(registry, item, &fault)))
         give_up(registry, item, &fault);
     else if (item->stored->matrix)
-        replay_start(registry, item);
+        replay_start(registry, item, intake_replayed);
     else
         item_send_errand(registry, item, STEP_WRITING, write_item, acknowledge);
 }
+
+const Intake shelf_intake = {intake_begin, intake_commit, intake_abandon};

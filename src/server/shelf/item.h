@@ -1,11 +1,10 @@
-/* One kept matrix or detached job; shared by the files that implement shelf.h. */
+/* One kept matrix or detached job; shared by the files of this folder. */
 #ifndef SERVER_SHELF_ITEM_H
 #define SERVER_SHELF_ITEM_H
 
-#include "src/server/rank/spool.h"
+#include "src/server/jobs/job.h"
 #include "src/server/shelf/errand.h"
 #include "src/server/shelf/folder.h"
-#include "src/server/shelf/shelf.h"
 
 /* An item does one thing at a time, and is freed only by that, or when it is idle. */
 typedef enum { STEP_IDLE, STEP_RECEIVING, STEP_READING, STEP_REPLAYING, STEP_WRITING, STEP_ERASING } Step;
@@ -32,6 +31,9 @@ typedef struct {
     uint64_t buffer_owner, request;
 } Asker;
 
+/* A replay has ended: with a reply in the mailbox, or else with the fault. */
+typedef void ReplayEnd(Registry *registry, Item *item, const Fault *fault);
+
 struct Activity {
     Errand errand; /* first */
     Item *item;
@@ -46,6 +48,7 @@ struct Activity {
     Spool spool;
 
     Activity *next_replay;
+    ReplayEnd *replayed;
     Session session; /* which hands the stored job in */
     Mailbox mailbox;
     Kd__Stored *result;
@@ -60,7 +63,7 @@ struct Shelf {
     Item *items, **end; /* in the order of their numbers */
     Activity *replays;
     uint64_t last_id, scans;
-    int64_t damaged_files, waiting_jobs;
+    int64_t damaged_files;
     double next_rescue; /* on clock_seconds */
     bool has_news, stopping;
 };
@@ -109,25 +112,5 @@ Session *asker_session(const Registry *registry, const Asker *asker);
 
 /* The reply's strings point into the record. */
 void describe_record(const Record *record, Kd__MatrixInfo *info);
-
-/* replay.c: hands in the job whose payload is the activity's mapping. Its end comes through shelf_advance. */
-void replay_start(Registry *registry, Item *item);
-
-/* Starts to bring a kept matrix onto the ranks, unless it is there or on its way. False if the last attempt failed. */
-bool replay_load(Registry *registry, Item *matrix, Fault *fault);
-void replay_cancel(Registry *registry, Item *job);
-
-/* fetch.c */
-bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item *item, const Kd__Fetch *given,
-                  Fault *fault);
-
-/* result.c: ends a job with the reply in its mailbox, or else with the fault. */
-void result_record(Registry *registry, Item *item, const Fault *fault);
-
-/* rescue.c: tries to store the results that did not fit on the disk; unless `at_once`, only now and then. */
-void rescue_results(Registry *registry, bool at_once);
-
-/* intake.c: the first replay of a matrix has ended, with a record or else a fault. */
-void intake_replayed(Registry *registry, Item *item, const Fault *fault);
 
 #endif

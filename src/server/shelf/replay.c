@@ -1,9 +1,11 @@
-/* Runs what is stored: a matrix when something needs it, and each user's detached jobs one at a time, in order, so that
- * attached jobs get their turns in between. */
+#include "src/server/shelf/replay.h"
+
 #include "proto/options_text.h"
 #include "src/krylov/options.h"
+#include "src/server/jobs/course.h"
+#include "src/server/jobs/gathering.h"
 #include "src/server/jobs/kind.h"
-#include "src/server/shelf/item.h"
+#include "src/server/shelf/result.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +99,7 @@ static bool is_replayable(const Kd__Stored *stored, Fault *fault)
     return sound || refuse(fault, PROTOCOL, "the stored job is of a kind that this daemon does not know");
 }
 
-void replay_start(Registry *registry, Item *item)
+void replay_start(Registry *registry, Item *item, ReplayEnd *ended)
 {
     Activity *activity = item->activity;
     Session *session = &activity->session;
@@ -106,6 +108,7 @@ void replay_start(Registry *registry, Item *item)
     *session = (Session){.account = item->account, .mailbox = mailbox};
     memcpy(session->user.name, item->account->user, sizeof session->user.name);
     item->step = STEP_REPLAYING;
+    activity->replayed = ended;
     activity->next_replay = registry->shelf->replays;
     registry->shelf->replays = activity;
     /* The job that is handed in counts in place of the item, or of the client's. */
@@ -145,14 +148,15 @@ static void end_replay(Registry *registry, Activity *activity)
     }
     while (session->holds)
         hold_drop(registry, session, session->holds);
-    if (item->stored->job)
-        result_record(registry, item, &activity->mailbox.fault);
-    else if (!item->listed)
-        intake_replayed(registry, item, &activity->mailbox.fault);
-    else if (!item->record)
-        fail_load(registry, item, &activity->mailbox.fault);
+    activity->replayed(registry, item, &activity->mailbox.fault);
+}
+
+static void end_load(Registry *registry, Item *matrix, const Fault *fault)
+{
+    if (matrix->record)
+        item_rest(registry, matrix);
     else
-        item_rest(registry, item);
+        fail_load(registry, matrix, fault);
 }
 
 /* ---- Starting ---- */
@@ -176,7 +180,7 @@ static void finish_reading(void *context, Errand *errand)
     if (registry->shelf->stopping)
         item_rest(registry, item);
     else if (activity->succeeded && !item->cancelled)
-        replay_start(registry, item);
+        replay_start(registry, item, item->stored->job ? result_record : end_load);
     else if (item->stored->job)
         result_record(registry, item, item->cancelled ? &CANCELLED : &activity->fault);
     else if (activity->damaged)
@@ -228,12 +232,12 @@ static bool goes_on(Registry *registry, Item *job, bool has_turn, double now, Fa
     return !has_turn || (registry->draining && registry->shelf->folder.path) || try_to_start(registry, job, fault);
 }
 
-static void schedule(Registry *registry)
+void replays_schedule(Registry *registry)
 {
     Shelf *shelf = registry->shelf;
     const double now = wall_clock();
     shelf->scans++;
-    shelf->waiting_jobs = 0;
+    registry->waiting_on_shelf = 0;
     for (Item *item = shelf->items; item; item = item->next) {
         Fault fault;
         if (!item_awaits_its_run(item) || item->step == STEP_WRITING)
@@ -242,7 +246,7 @@ static void schedule(Registry *registry)
         item->account->last_scan = shelf->scans;
         if (item->step == STEP_IDLE && !goes_on(registry, item, has_turn, now, &fault))
             result_record(registry, item, &fault);
-        shelf->waiting_jobs += item->step == STEP_IDLE || item->step == STEP_READING;
+        registry->waiting_on_shelf += item->step == STEP_IDLE || item->step == STEP_READING;
     }
 }
 
@@ -254,7 +258,7 @@ void replay_cancel(Registry *registry, Item *job)
         job_abort(registry, job->activity->session.call->job, &CANCELLED);
 }
 
-void shelf_advance(Registry *registry, bool is_tick)
+void replays_finish(Registry *registry)
 {
     Shelf *shelf = registry->shelf;
     for (Activity **link = &shelf->replays; *link;) {
@@ -266,10 +270,5 @@ void shelf_advance(Registry *registry, bool is_tick)
         *link = replay->next_replay;
         shelf->has_news = true;
         end_replay(registry, replay);
-    }
-    if (!shelf->stopping && (shelf->has_news || is_tick)) {
-        shelf->has_news = false;
-        schedule(registry);
-        rescue_results(registry, false);
     }
 }

@@ -1,7 +1,8 @@
-/* Results that found the disk full wait in memory, and go there once it has room. Running their jobs again after a
- * restart is only a last resort: by then the matrix may be gone, or the deadline past. */
+#include "src/server/shelf/rescue.h"
+
 #include "src/base/clock.h"
 #include "src/server/monitor/log.h"
+#include "src/server/rank/file_io.h"
 #include "src/server/shelf/item.h"
 
 #include <fcntl.h>

@@ -1,7 +1,8 @@
-/* A detached job's end: its result, or its failure, takes the place of its file. */
-#include "src/server/monitor/journal.h"
+#include "src/server/shelf/result.h"
+
+#include "src/server/jobs/job_journal.h"
 #include "src/server/monitor/log.h"
-#include "src/server/shelf/item.h"
+#include "src/server/rank/file_io.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,10 @@
-/* The shelf's start, from the state directory, and its end. */
+#include "src/server/shelf/shelf.h"
+
+#include "src/server/jobs/course.h"
 #include "src/server/monitor/log.h"
-#include "src/server/shelf/item.h"
+#include "src/server/shelf/intake.h"
+#include "src/server/shelf/replay.h"
+#include "src/server/shelf/rescue.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -63,12 +67,24 @@ Status shelf_open(Registry *registry, Error *err)
     if (NEW_ARRAY(registry->shelf, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     Shelf *shelf = registry->shelf;
+    registry->intake = &shelf_intake;
     shelf->end = &shelf->items;
     (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     if (!folder_open(&shelf->folder, registry->options.flags->state_dir.text, &fault) || !recover(registry, &fault))
         return fail(err, fault.status == KD__STATUS__MEMORY ? STATUS_NO_MEMORY : STATUS_BAD_INPUT, "%.500s",
                     fault.message);
     return errands_start(&shelf->errands, registry->options.queue, err);
+}
+
+void shelf_advance(Registry *registry, bool is_tick)
+{
+    Shelf *shelf = registry->shelf;
+    replays_finish(registry);
+    if (!shelf->stopping && (shelf->has_news || is_tick)) {
+        shelf->has_news = false;
+        replays_schedule(registry);
+        rescue_results(registry, false);
+    }
 }
 
 void shelf_stop(Registry *registry, const Fault *farewell)
@@ -105,9 +121,7 @@ void shelf_close(Registry *registry)
 bool shelf_is_busy(const Registry *registry)
 {
     const Shelf *shelf = registry->shelf;
-    return shelf->replays || shelf->errands.under_way > 0 || (!shelf->folder.path && shelf->waiting_jobs > 0);
+    return shelf->replays || shelf->errands.under_way > 0 || (!shelf->folder.path && registry->waiting_on_shelf > 0);
 }
-
-int64_t shelf_waiting_jobs(const Registry *registry) { return registry->shelf->waiting_jobs; }
 
 int64_t shelf_damaged_files(const Registry *registry) { return registry->shelf->damaged_files; }

@@ -5,7 +5,7 @@
 #ifndef SERVER_SHELF_SHELF_H
 #define SERVER_SHELF_SHELF_H
 
-#include "src/server/jobs/job.h"
+#include "src/server/jobs/registry.h"
 
 /* Sets registry->shelf, with all that the state directory holds. */
 Status shelf_open(Registry *registry, Error *err);
@@ -21,27 +21,7 @@ void shelf_advance(Registry *registry, bool is_tick);
  * start. */
 bool shelf_is_busy(const Registry *registry);
 
-/* Detached jobs that have not reached the ranks' queue; files in the directory of damaged ones. */
-int64_t shelf_waiting_jobs(const Registry *registry);
+/* Files in the directory of damaged ones. */
 int64_t shelf_damaged_files(const Registry *registry);
-
-/* ---- intake.c: a job with a name, or to be detached ---- */
-
-static inline bool is_for_the_shelf(const Kd__Job *given) { return *given->name || given->detach; }
-
-/* For a job that has been declared. Once it has been taken, the shelf answers it. */
-bool intake_begin(Registry *registry, Job *job, Fault *fault);
-void intake_commit(Registry *registry, Job *job);
-
-/* The job is about to fail for another reason. */
-void intake_abandon(Registry *registry, Job *job);
-
-/* ---- desk.c: the requests that list, open, fetch, cancel and remove ---- */
-
-/* Refuses any other kind. */
-bool desk_serve(Registry *registry, Session *session, const Kd__Request *request, Fault *fault);
-
-/* Closes the result that the client last fetched. */
-void fetch_end(Registry *registry, Session *session);
 
 #endif

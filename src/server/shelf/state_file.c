@@ -1,7 +1,8 @@
 #include "src/server/shelf/state_file.h"
 
+#include "proto/keys.h"
 #include "proto/wire.h"
-#include "src/server/access/user.h"
+#include "src/server/rank/file_io.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #define MAGIC "krylovd"
@@ -106,28 +106,6 @@ StateVerdict state_parse(const void *bytes, size_t size, StateContents *contents
     }
     return read_body(&head, (const uint8_t *)bytes + sizeof head, size - sizeof head, contents, fault) ? STATE_SOUND
                                                                                                        : STATE_DAMAGED;
-}
-
-int write_at(int file, const void *bytes, int64_t count, int64_t offset)
-{
-    for (int64_t done = 0; done < count;) {
-        const ssize_t moved = pwrite(file, (const char *)bytes + done, (size_t)(count - done), offset + done);
-        if (moved < 0 && errno != EINTR)
-            return errno;
-        done += MAX(moved, 0);
-    }
-    return 0;
-}
-
-int read_at(int file, void *bytes, int64_t count, int64_t offset)
-{
-    for (int64_t done = 0; done < count;) {
-        const ssize_t moved = pread(file, (char *)bytes + done, (size_t)(count - done), offset + done);
-        if (moved == 0 || (moved < 0 && errno != EINTR))
-            return moved ? errno : EIO;
-        done += MAX(moved, 0);
-    }
-    return 0;
 }
 
 /* The payload came in any order, so it is read back. */

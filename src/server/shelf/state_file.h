@@ -22,10 +22,6 @@ StateVerdict state_parse(const void *bytes, size_t size, StateContents *contents
 /* Adds the message and the head to a file that holds its payload. 0 or an errno. */
 int state_seal(int file, int64_t payload_bytes, const Kd__Stored *stored);
 
-/* All of the bytes. 0 or an errno. */
-int write_at(int file, const void *bytes, int64_t count, int64_t offset);
-int read_at(int file, void *bytes, int64_t count, int64_t offset);
-
 /* Whether a matrix may be kept under this name. */
 bool check_name(const char *name, Fault *fault);
 

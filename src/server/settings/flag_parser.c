@@ -1,6 +1,5 @@
-#include "src/server/settings/flags.h"
+#include "src/server/settings/flag_parser.h"
 
-#include "src/server/access/listener.h"
 #include "src/server/settings/flag_table.h"
 
 #include <getopt.h>
@@ -145,21 +144,20 @@ static Status read_configuration(const char *path, Flags *flags, Error *err)
 static Status check_exposure(const Flags *flags, Error *err)
 {
     const bool has_keys = *flags->authorized_keys.text;
-    const Address *widest = listener_widest(&flags->listen);
+    const Address *widest = addresses_widest(&flags->listen);
     if (has_keys && flags->trusted_network)
         return fail(err, STATUS_BAD_INPUT, "--trusted-network admits everyone, so it cannot go with --authorized-keys");
     if (!has_keys && *flags->key.text)
         return fail(err, STATUS_BAD_INPUT, "--key needs --authorized-keys, which says who may connect");
-    if (!has_keys && !flags->trusted_network && !listener_is_local(widest))
+    if (!has_keys && !flags->trusted_network && !address_is_local(widest))
         return fail(
             err, STATUS_BAD_INPUT,
             "listening on %s would let anyone who reaches it use and stop the daemon; add --authorized-keys, or "
             "--trusted-network if that is safe",
             widest->host);
-    if (flags->allowed_users.count > 0 && !listener_has_ipc(&flags->listen))
+    if (flags->allowed_users.count > 0 && !addresses_have_ipc(&flags->listen))
         return fail(err, STATUS_BAD_INPUT, "--allow-user is for ipc, and no --listen names such an address");
-    if (*flags->metrics.host && !listener_is_local(&flags->metrics) && !flags->public_metrics &&
-        !flags->trusted_network)
+    if (*flags->metrics.host && !address_is_local(&flags->metrics) && !flags->public_metrics && !flags->trusted_network)
         return fail(err, STATUS_BAD_INPUT,
                     "metrics on %s would be open to anyone who reaches it; add --public-metrics if that is safe",
                     flags->metrics.host);

@@ -1,10 +1,10 @@
-#include "src/server/jobs/job.h"
+#include "src/server/jobs/course.h"
 
 #include "src/base/clock.h"
-#include "src/server/jobs/kind.h"
+#include "src/server/jobs/declaration.h"
+#include "src/server/jobs/group.h"
+#include "src/server/jobs/job_journal.h"
 #include "src/server/jobs/replies.h"
-#include "src/server/monitor/journal.h"
-#include "src/server/shelf/shelf.h"
 
 #include <stdlib.h>
 
@@ -13,6 +13,19 @@ void call_detach(Call *call)
     if (call->session)
         call->session->call = NULL;
     call->session = NULL;
+}
+
+static void stop_gathering(Registry *registry, Job *job, const Fault *failure)
+{
+    Job **link = &registry->gathering;
+    while (*link != job)
+        link = &(*link)->next_gathering;
+    *link = job->next_gathering;
+    if (!job->record || job->guest_stage)
+        return;
+    job->record->gatherings++;
+    if (failure)
+        job->record->gathering_failure = *failure;
 }
 
 static void answer_with_failure(const Registry *registry, Job *job, const Fault *fault)
@@ -140,7 +153,7 @@ static void proceed(Registry *registry, Job *job)
         return;
     }
     job->state = JOB_STORING;
-    intake_commit(registry, job);
+    registry->intake->commit(registry, job);
 }
 
 static void finish_task(void *registry, Task *task)
@@ -197,14 +210,14 @@ static bool queue_has_room(Registry *registry, const Job *job, Fault *fault)
 static bool get_ready(Registry *registry, Job *job, Fault *fault)
 {
     if (is_for_the_shelf(given_by(job, 0)))
-        return intake_begin(registry, job, fault);
+        return registry->intake->begin(registry, job, fault);
     return make_room_for_replies(job) || refuse(fault, MEMORY, "the daemon is out of host memory for a job");
 }
 
 void job_start(Registry *registry, Job *job)
 {
     Fault fault;
-    job_stop_gathering(registry, job, NULL);
+    stop_gathering(registry, job, NULL);
     if (!group_check(job, &fault) || !queue_has_room(registry, job, &fault) ||
         !declaration_to_order(registry, job, &fault) || !get_ready(registry, job, &fault)) {
         job_fail(registry, job, &fault);
@@ -253,9 +266,9 @@ static bool must_see_the_end(const Job *job)
 void job_abort(Registry *registry, Job *job, const Fault *fault)
 {
     if (job->state == JOB_GATHERING)
-        job_stop_gathering(registry, job, fault);
+        stop_gathering(registry, job, fault);
     if (job->item)
-        intake_abandon(registry, job);
+        registry->intake->abandon(registry, job);
     if (job->state == JOB_GATHERING || job->state == JOB_RECEIVING || job->state == JOB_STORING ||
         queue_withdraw(registry->options.queue, &job->task)) {
         job_fail(registry, job, fault);

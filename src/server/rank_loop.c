@@ -1,7 +1,6 @@
-#include "src/server/rank/rank.h"
+#include "src/server/rank_loop.h"
 
-#include "src/server/rank/staging.h"
-#include "src/server/rank/work.h"
+#include "src/server/jobs/kind.h"
 
 static const double CHORE_SECONDS = 0.1;
 
@@ -48,6 +47,27 @@ static void follow_relay(Rank *rank, const Order *order)
 
 static bool is_relay(const Order *order) { return order->kind == ORDER_PUT || order->kind == ORDER_GET; }
 
+static Status run_job(Rank *rank, Task *task)
+{
+    const Order *order = task->order;
+    const JobKind *kind = job_kind(order->job);
+    Work work = {rank, platform_team(rank->platform, order->ranks), task, order, .err = &task->outcome};
+    Status rc = staging_collect(rank, task, &work.shares);
+    if (rc != STATUS_OK)
+        return rc;
+    work.resident = store_find(&rank->store, order->matrix);
+    team_obey(kind->changes ? NULL : &task->cancelled);
+    rc = kind->run(&work);
+    team_obey(NULL);
+    /* Many matrices are never updated, so room for values is kept only from the first update on. */
+    for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
+        if (!role_is_output(role))
+            work_drop(&work, role);
+    if (rc == STATUS_OK && order_has(order, KD__ROLE__SOLUTION))
+        staging_deliver(rank, task, &work.shares);
+    return rc;
+}
+
 static Status obey(Rank *rank, Task *task)
 {
     const Order *order = task->order;
@@ -55,7 +75,7 @@ static Status obey(Rank *rank, Task *task)
     buffers_sweep(rank->buffers);
     switch (order->kind) {
     case ORDER_PREPARE: return staging_prepare(rank, order, &resident, &task->outcome);
-    case ORDER_RUN: return work_run(rank, task);
+    case ORDER_RUN: return run_job(rank, task);
     case ORDER_RELEASE: store_remove(&rank->store, order->matrix); return STATUS_OK;
     default: return STATUS_OK;
     }

@@ -1,0 +1,12 @@
+/* A job's line in the journal, with its phases and the outcome of its solve. */
+#ifndef SERVER_JOBS_JOB_JOURNAL_H
+#define SERVER_JOBS_JOB_JOURNAL_H
+
+#include "src/server/jobs/job.h"
+
+void journal_job(const Job *job, const Fault *failure);
+
+/* A detached job that has ended before its turn. */
+void journal_unstarted_job(const Kd__Stored *stored, const Fault *failure);
+
+#endif

@@ -1,0 +1,14 @@
+/* The loop of each rank's main thread. */
+#ifndef SERVER_RANK_LOOP_H
+#define SERVER_RANK_LOOP_H
+
+#include "src/server/rank/rank.h"
+
+/* Rank 0 takes tasks from the queue and leads the others through them. Both return after ORDER_STOP. */
+void rank_lead(Rank *rank, Queue *queue);
+void rank_follow(Rank *rank);
+
+/* One turn of rank_lead, for a task from queue_start_next. */
+void rank_lead_task(Rank *rank, Queue *queue, Task *task);
+
+#endif

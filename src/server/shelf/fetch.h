@@ -1,0 +1,13 @@
+/* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
+#ifndef SERVER_SHELF_FETCH_H
+#define SERVER_SHELF_FETCH_H
+
+#include "src/server/jobs/job.h"
+
+bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item *item, const Kd__Fetch *given,
+                  Fault *fault);
+
+/* Closes the result that the client last fetched. */
+void fetch_end(Registry *registry, Session *session);
+
+#endif
