@@ -37,6 +37,8 @@ void client_leave(kd_client *client)
         pthread_cond_signal(&client->released);
 }
 
+void client_step_out(kd_client *client) { pthread_mutex_unlock(&client->lock); }
+
 /* Returns when there may be work. */
 static void idle(kd_client *client)
 {

@@ -27,7 +27,10 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     while (*last)
         last = &(*last)->next;
     *last = *out = request;
-    client_leave(client);
+    if (background)
+        client_leave(client);
+    else
+        client_step_out(client);
     return KD_OK;
 }
 
