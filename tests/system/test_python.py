@@ -145,6 +145,16 @@ def test_closed_things_raise_and_forgotten_ones_are_released(daemon, client):
     orphan.release()
 
 
+@pytest.mark.ranks(1)
+def test_a_closed_clients_matrix_does_not_stand_for_a_newer_one(daemon, client):
+    with daemon.connect() as other:
+        orphans = [other.dense(X) for _ in range(20)]
+    newer = [client.dense(T.toarray()) for _ in orphans]
+    for orphan in orphans:
+        with pytest.raises(krylovd.InputError, match="B belongs to another client"):
+            newer[0].multiply(orphan)
+
+
 def test_report_status_and_measurements(daemon, client):
     matrix = poisson(10, 10)
     with client.matrix(matrix, method="cg", pc="jacobi") as resident:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from harness import SpreadClient, wait_until
+from serving import ENDLESS, SLOW, SLOW_B
 from systems import B, T, X, assert_solution, assert_still_serves, endless
 
 import krylovd
@@ -57,6 +58,21 @@ def test_a_dropped_request_runs_and_its_failure_is_seen(client):
             resident.submit_update(np.nan * T.data)
             resident.solve(B)
         assert_solution(resident.solve(B), X / 2)
+
+
+@pytest.mark.ranks(1)
+def test_dropped_requests_keep_their_matrices_until_they_have_run(client):
+    with client.dense(T.toarray()) as a, client.dense_zeros((3, 1)) as product, client.matrix(SLOW) as slow:
+        before, x, operand = client.status().matrices, np.zeros(3), client.dense(X)
+        obstacle = slow.submit_solve(SLOW_B, **ENDLESS)
+        client.matrix(T, wait=False).submit_solve(B, out=x, preconditioner_source=client.matrix(T, wait=False))
+        a.submit_multiply(operand, out=product)
+        del operand
+        gc.collect()
+        obstacle.cancel()
+        np.testing.assert_allclose(product.download().ravel(), B)
+        np.testing.assert_allclose(x, X)
+        wait_until(lambda: client.status().matrices <= before, "the dropped matrices to go")
 
 
 def test_requests_and_shared_arrays_outlive_their_client(daemon):

@@ -5,7 +5,7 @@ import ctypes
 import threading
 import types
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from . import _abi
@@ -45,11 +45,11 @@ def on_collection(
 
 
 class Call:
-    """A submitted kd_request. It keeps alive the arrays that the library is using."""
+    """A submitted kd_request. It keeps alive the arrays and the matrices that the library is using."""
 
-    def __init__(self, arrays: object) -> None:
+    def __init__(self, arrays: object, matrices: Sequence[ctypes.c_void_p]) -> None:
         self.handle = ctypes.c_void_p()
-        self.arrays = arrays
+        self.arrays, self.matrices = arrays, matrices
 
 
 class Holdings:
@@ -77,8 +77,11 @@ class Holdings:
             library().kd_request_finish(ctypes.byref(call.handle), None)
 
     def free_unwanted(self) -> None:
-        while self.unwanted_matrices and self.client:
-            library().kd_matrix_release(ctypes.byref(self.unwanted_matrices.pop()))
+        for matrix in self.unwanted_matrices[:] if self.client else ():
+            # Releasing it would cancel its calls.
+            if not any(matrix in call.matrices for call in self.running.copy()):
+                library().kd_matrix_release(ctypes.byref(matrix))
+                self.unwanted_matrices.remove(matrix)
         while self._unwanted_buffers:
             library().kd_buffer_free(ctypes.byref(self._unwanted_buffers.pop()))
 
@@ -140,8 +143,10 @@ class Connection:
                     raise raised.pop() from None
             self.holdings.finish_forgotten()
 
-    def free_unwanted(self) -> None:
+    def release(self, matrix: ctypes.c_void_p) -> None:
         with self._turn():
+            if self.holdings.client:
+                library().kd_matrix_release(ctypes.byref(matrix))
             self.holdings.free_unwanted()
 
     def close(self) -> None:

@@ -73,7 +73,7 @@ class Multiplier(Resident):
     def _operand(self, b: "ArrayLike | DenseMatrix", name: str) -> tuple[_abi.kd_dense_desc, tuple[int, ...]]:
         """Its description, and its shape beyond the rows."""
         if isinstance(b, DenseMatrix):
-            return filled(_abi.kd_dense_desc, resident=b._live_handle()), b.shape[1:]
+            return filled(_abi.kd_dense_desc, resident=self._handle_of(b, name)), b.shape[1:]
         array = _converted(b, self.dtype, name)
         return _describe(array, name), array.shape[1:]
 
@@ -124,7 +124,7 @@ class Multiplier(Resident):
         """As multiply(), in the background."""
         arguments, product = self._prepare_product(b, alpha, beta, out, options)
         submit = functools.partial(library().kd_submit_multiply, *arguments)
-        return Request(self._connection, submit, lambda _report: product, arguments, (self, b))
+        return self._request(submit, lambda _report: product, arguments, b, out)
 
     def __matmul__(self, b: "ArrayLike | DenseMatrix") -> Any:
         return self.multiply(b)
@@ -180,7 +180,7 @@ class DenseMatrix(Multiplier):
         self, function: Any, b: Any, out: NDArray[Any] | None, options: Mapping[str, Option]
     ) -> Request[Result]:
         arguments, reader = self._prepare_solve(b, out, options)
-        return Request(self._connection, functools.partial(function, *arguments), reader, arguments, (self, b))
+        return self._request(functools.partial(function, *arguments), reader, arguments, b)
 
     def solve(self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, **options: Option) -> Result:
         """Solves by LU for a vector b, or for each column of b."""

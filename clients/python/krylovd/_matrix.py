@@ -59,7 +59,7 @@ class Matrix(Multiplier):
                 check(library().kd_matrix_create(client, desc, options, handle))
         else:
             submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
-            self.upload = Request(connection, submit, nothing, desc)
+            self.upload = self._request(submit, nothing, desc)
 
     def _adopt(self, info: MatrixInfo) -> None:
         super()._adopt(info)
@@ -192,8 +192,6 @@ class Matrix(Multiplier):
             start = None if guess is None else self._vectors(guess, "guess").astype(rhs.dtype, copy=False)
             if start is not None and start.shape != rhs.shape:
                 raise InputError(f"guess is of shape {start.shape}, but b is of shape {rhs.shape}")
-            if source and source._connection is not self._connection:
-                raise InputError("preconditioner_source belongs to another client")
             desc = filled(
                 _abi.kd_solve_desc,
                 value_type=value_type(rhs),
@@ -201,7 +199,7 @@ class Matrix(Multiplier):
                 b=rhs,
                 guess=start,
                 x=x,
-                preconditioner_source=source._live_handle() if source else None,
+                preconditioner_source=self._handle_of(source, "preconditioner_source") if source else None,
             )
             return desc, encode_options(options), functools.partial(read_result, x)
 
@@ -231,7 +229,7 @@ class Matrix(Multiplier):
         """As solve(), in the background."""
         desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, options)
         submit = functools.partial(library().kd_submit_solve, self._live_handle(), desc, text)
-        return Request(self._connection, submit, reader, desc, (self, preconditioner_source))
+        return self._request(submit, reader, desc, preconditioner_source)
 
     def detach_solve(
         self,

@@ -80,7 +80,7 @@ class Operator(Matrix):
                 check(library().kd_operator_create(*arguments))
         else:
             submit = functools.partial(library().kd_submit_operator_create, *arguments)
-            self.upload = Request(connection, submit, nothing, desc)
+            self.upload = self._request(submit, nothing, desc)
 
     def _term(self, name: str, coefficient: ArrayLike) -> dict[str, float | NDArray[np.float64]]:
         array = as_doubles(coefficient, name)

@@ -1,7 +1,7 @@
 """A call that goes on in the background."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from . import _abi
@@ -34,11 +34,10 @@ class Request(Generic[_Outcome]):
         submit: Callable[[Any], int],
         read: Callable[[Any], _Outcome],
         arrays: object,
-        matrices: object = None,
+        matrices: Sequence[ctypes.c_void_p],
     ) -> None:
         self._connection, self._read = connection, read
-        self._matrices = matrices  # collecting one would cancel the request
-        self._call = Call(arrays)
+        self._call = Call(arrays, matrices)
         self._outcome: tuple[_Outcome] | Error | None = None
         self._drop = on_collection(self, connection.holdings.drop_call, self._call)
         with connection.call():

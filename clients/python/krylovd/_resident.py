@@ -4,7 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable
 from types import TracebackType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import _abi
 from ._connection import Connection, on_collection
@@ -14,6 +14,7 @@ from ._request import Request
 from ._results import MatrixInfo, read_matrix
 
 _Self = TypeVar("_Self", bound="Resident")
+_Outcome = TypeVar("_Outcome")
 
 
 def nothing(_report: object) -> None:
@@ -26,7 +27,7 @@ class Resident:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._handle = ctypes.c_void_p()
-        self._release = on_collection(self, connection.holdings.unwanted_matrices.append, self._handle)
+        self._drop = on_collection(self, connection.holdings.unwanted_matrices.append, self._handle)
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -36,8 +37,8 @@ class Resident:
 
     def release(self) -> None:
         """Cancels the matrix's requests, and frees it on the daemon."""
-        self._release()
-        self._connection.free_unwanted()
+        self._connection.release(self._handle)
+        self._drop.detach()
 
     def info(self) -> MatrixInfo:
         """What the daemon knows of it."""
@@ -58,10 +59,22 @@ class Resident:
             raise InputError("the matrix has been released")
         return self._handle
 
+    def _handle_of(self, other: "Resident", name: str) -> ctypes.c_void_p:
+        """The library cannot tell whose it is if the other's client has been closed, which frees its handles."""
+        if other._connection is not self._connection:
+            raise InputError(f"{name} belongs to another client")
+        return other._live_handle()
+
+    def _request(
+        self, submit: Callable[[Any], int], read: Callable[[Any], _Outcome], arrays: object, *operands: object
+    ) -> Request[_Outcome]:
+        matrices = [each._handle for each in (self, *operands) if isinstance(each, Resident)]
+        return Request(self._connection, submit, read, arrays, matrices)
+
     def _change(self, function: Callable[..., int], *arguments: object) -> None:
         with self._connection.call():
             check(function(self._live_handle(), *arguments))
 
     def _submit_change(self, function: Callable[..., int], *arguments: object) -> Request[None]:
         submit = functools.partial(function, self._live_handle(), *arguments)
-        return Request(self._connection, submit, nothing, arguments, self)
+        return self._request(submit, nothing, arguments)
