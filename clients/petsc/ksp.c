@@ -13,8 +13,8 @@ typedef struct {
     char pc_failure[LONGEST_TEXT];
 } Solver;
 
-/* PETSc would build its PC after this call, for nothing and perhaps in vain, so only the PC's kind is kept. */
-static PetscErrorCode set_up(KSP ksp)
+/* After the first time, a PC of the type none is taken for the one that set_up has left. */
+static PetscErrorCode match_pc(KSP ksp)
 {
     static const char *const matches[][2] = {
         {PCNONE, "none"}, {PCJACOBI, "jacobi"}, {PCPBJACOBI, "vpbjacobi"}, {PCVPBJACOBI, "vpbjacobi"}};
@@ -30,7 +30,15 @@ static PetscErrorCode set_up(KSP ksp)
     for (size_t i = 0; type && i < PETSC_STATIC_ARRAY_LENGTH(matches); i++)
         if (!strcmp(type, matches[i][0]))
             solver->pc = matches[i][1];
-    PetscCall(PCSetType(pc, PCNONE));
+    PetscFunctionReturn(0);
+}
+
+/* PETSc would build its PC after this call, for nothing and perhaps in vain, so only the PC's kind is kept. */
+static PetscErrorCode set_up(KSP ksp)
+{
+    PetscFunctionBegin;
+    PetscCall(match_pc(ksp));
+    PetscCall(PCSetType(ksp->pc, PCNONE));
     PetscFunctionReturn(0);
 }
 
@@ -74,10 +82,13 @@ static PetscErrorCode write_options(KSP ksp, char *text, size_t size)
     PetscFunctionBegin;
     const Solver *solver = ksp->data;
     PetscBool keep;
+    int history = ksp->numbermonitors || ksp->res_hist; /* one process alone may keep it */
+    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &history, 1, MPI_INT, MPI_LOR, solver->connection->comm));
+    PetscCall(match_pc(ksp)); /* a new PC for the same operators brings no set_up */
     PetscCall(KSPGetReusePreconditioner(ksp, &keep));
     snprintf(text, size, "pc=%s rtol=%.17g atol=%.17g max_iter=%d transpose=%d history=%d pc.update=%s %s", solver->pc,
-             ksp->rtol, fmin(ksp->abstol, 1e300), (int)PetscMin(ksp->max_it, 1000000000), ksp->transpose_solve,
-             ksp->numbermonitors || ksp->res_hist, keep ? "keep" : "rebuild", solver->options);
+             ksp->rtol, fmin(ksp->abstol, 1e300), (int)PetscMin(ksp->max_it, 1000000000), ksp->transpose_solve, history,
+             keep ? "keep" : "rebuild", solver->options);
     PetscFunctionReturn(0);
 }
 

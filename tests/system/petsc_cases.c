@@ -1,6 +1,7 @@
 /* Takes a KSP through what simulations do to one, and prints for each step its name, the converged reason, the
  * iterations and the distance from the known solution. The last process has no rows, unless it is the only one. */
 #include <petscksp.h>
+#include <unistd.h>
 
 enum { BLOCK = 2, ROWS = 24 };
 
@@ -59,11 +60,21 @@ static PetscErrorCode step(const Problem *p, const char *name, PetscBool transpo
     return PetscPrintf(PETSC_COMM_WORLD, "result %s %d %g\n", KSPConvergedReasons[reason], (int)iterations, error);
 }
 
+static PetscErrorCode keep_a_history_on_one_process(const Problem *p)
+{
+    int rank;
+    PetscCallMPI(MPI_Comm_rank(PETSC_COMM_WORLD, &rank));
+    if (rank == 0)
+        PetscCall(KSPSetResidualHistory(p->ksp, NULL, PETSC_DECIDE, PETSC_TRUE));
+    return step(p, "history", PETSC_FALSE);
+}
+
 static PetscErrorCode change_values_and_pattern(const Problem *p)
 {
     PetscCall(assemble(p->a, 1, 0, 1));
     PetscCall(step(p, "first", PETSC_FALSE));
     PetscCall(step(p, "same", PETSC_FALSE));
+    PetscCall(keep_a_history_on_one_process(p));
     PetscCall(assemble(p->a, 2, 0.5, 1));
     PetscCall(step(p, "values", PETSC_FALSE));
     PetscCall(assemble(p->a, 1, 0.3, 1));
@@ -151,7 +162,9 @@ static PetscErrorCode use_variable_blocks(const Problem *p)
     PetscCall(use_variable_blocks_of_another_matrix(p));
     PetscCall(MatGetLocalSize(p->a, &rows, NULL));
     PetscCall(MatSetVariableBlockSizes(p->a, rows / sizes[0], sizes));
-    return step(p, "variable_blocks", PETSC_FALSE);
+    PetscCall(step(p, "variable_blocks", PETSC_FALSE));
+    PetscCall(PCSetType(pc, PCJACOBI));
+    return step(p, "another_pc", PETSC_FALSE);
 }
 
 /* The program changes the array that it has lent to the matrix, and tells PETSc nothing. */
@@ -188,6 +201,16 @@ static PetscErrorCode use_a_rectangle(const Problem *p)
     return KSPSolve(p->ksp, p->exact, x);
 }
 
+/* As many programs do, it ends PETSc with the solver alive, and then has more to do. */
+static PetscErrorCode abandon_the_solver(const Problem *p)
+{
+    PetscCall(assemble(p->a, 1, 0, 1));
+    PetscCall(step(p, "last", PETSC_FALSE));
+    PetscCall(PetscFinalize());
+    sleep(1);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     Problem p;
@@ -201,7 +224,10 @@ int main(int argc, char **argv)
     PetscCall(KSPSetTolerances(p.ksp, 1e-11, 1e-50, PETSC_DEFAULT, 1000));
     PetscCall(KSPSetFromOptions(p.ksp));
 
-    PetscBool rectangle;
+    PetscBool abandon, rectangle;
+    PetscCall(PetscOptionsHasName(NULL, NULL, "-abandon", &abandon));
+    if (abandon)
+        return abandon_the_solver(&p);
     PetscCall(PetscOptionsHasName(NULL, NULL, "-rectangle", &rectangle));
     if (rectangle)
         PetscCall(use_a_rectangle(&p));

@@ -99,7 +99,14 @@ def test_what_simulations_do(program, on_daemon, kind, processes):
     assert "earlier values" in views["kept"] and "earlier values" not in views["transpose"]
     assert iterations["guess"] == 0
     assert "pc=vpbjacobi" in views["point_blocks"] and iterations["variable_blocks"] <= 4 < iterations["point_blocks"]
+    assert "pc=jacobi" in views["another_pc"]
     assert iterations["pmat_blocks"] <= 4 and errors["own_arrays_changed"] < 1e-7
+
+
+def test_a_solver_that_outlasts_petsc(program, plug_in, start_daemon):
+    """PetscFinalize closes the plug-in, and the thread that renews the lease wakes up afterwards."""
+    server = ["-ksp_krylovd_server", start_daemon(arguments=["--lease=2"]).address]
+    assert "CONVERGED" in run([program("petsc_cases"), "-abandon", *plug_in, *server]).stdout
 
 
 def test_private_daemon_monitor_and_symmetric_storage(program, plug_in, device):
