@@ -126,10 +126,6 @@ void client_lose(kd_client *client, const Fault *fault);
 Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault);
 
 /* matrix.c */
-kd_status refuse_null(const char *name);
-/* A blocking call: submits a request from request_new, which may be NULL, and finishes it. */
-kd_status request_run(kd_request *request, kd_report **report);
-
 bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault);
 
 /* A kind of job that makes a matrix, and what fills it in from the caller's description. */
@@ -145,6 +141,7 @@ kd_status create_and_wait(kd_client *client, Creation creation, const char *opti
 
 /* request.c */
 bool job_creates(Kd__Job__KindCase kind);
+/* NULL without memory, or without a matrix. */
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
 bool request_set_name(kd_request *request, const char *name, Fault *fault);
 void request_free(kd_request *request);
@@ -160,6 +157,9 @@ void request_end(kd_request *request, const Fault *fault);
 /* wait.c */
 /* Queues a request from request_new, which may be NULL. The client's thread carries on a `background` one. */
 kd_status request_submit(kd_request *request, bool background, kd_request **out);
+/* The asynchronous and the blocking form of a call on a matrix. `request` is what request_new made of it. */
+kd_status request_start(const kd_matrix *matrix, kd_request *request, kd_request **out);
+kd_status request_run(const kd_matrix *matrix, kd_request *request, kd_report **report);
 /* Waits for the end and takes the request out of its client; then it is the caller's to free. */
 bool request_conclude(kd_request *request, Fault *fault);
 /* Cancels the requests that `uses` picks, or all with NULL, and waits until they have ended. */

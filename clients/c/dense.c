@@ -59,29 +59,12 @@ static bool read_dense(const kd_dense_desc *given, const char *name, Kd__Role ro
 /* Its messages are whole from the start, since a member of a group sends even a job that is refused here. */
 static kd_request *new_call(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
 {
-    kd_request *request = matrix ? request_new(matrix, kind, options) : NULL;
+    kd_request *request = request_new(matrix, kind, options);
     if (request) {
         kd__dense_array__init(&request->dense.in.wire);
         kd__dense_array__init(&request->dense.out.wire);
     }
     return request;
-}
-
-/* Queues a request on the matrix, which may be NULL like the request itself. */
-static kd_status submit(const kd_matrix *matrix, kd_request *request, kd_request **out)
-{
-    if (matrix && out)
-        return request_submit(request, true, out);
-    if (request)
-        request_free(request);
-    return refuse_null(matrix ? "place for the request" : "matrix");
-}
-
-static kd_status run(const kd_matrix *matrix, kd_request *request, kd_report **report)
-{
-    if (report)
-        *report = NULL;
-    return matrix ? request_run(request, report) : refuse_null("matrix");
 }
 
 /* ---- Creating ---- */
@@ -165,12 +148,12 @@ static kd_request *new_update(kd_matrix *matrix, const kd_dense_desc *desc)
 
 kd_status kd_dense_update(kd_matrix *matrix, const kd_dense_desc *desc)
 {
-    return run(matrix, new_update(matrix, desc), NULL);
+    return request_run(matrix, new_update(matrix, desc), NULL);
 }
 
 kd_status kd_submit_dense_update(kd_matrix *matrix, const kd_dense_desc *desc, kd_request **request)
 {
-    return submit(matrix, new_update(matrix, desc), request);
+    return request_start(matrix, new_update(matrix, desc), request);
 }
 
 static kd_request *new_download(kd_matrix *matrix, const kd_dense_desc *desc)
@@ -185,12 +168,12 @@ static kd_request *new_download(kd_matrix *matrix, const kd_dense_desc *desc)
 
 kd_status kd_dense_download(kd_matrix *matrix, const kd_dense_desc *desc)
 {
-    return run(matrix, new_download(matrix, desc), NULL);
+    return request_run(matrix, new_download(matrix, desc), NULL);
 }
 
 kd_status kd_submit_dense_download(kd_matrix *matrix, const kd_dense_desc *desc, kd_request **request)
 {
-    return submit(matrix, new_download(matrix, desc), request);
+    return request_start(matrix, new_download(matrix, desc), request);
 }
 
 /* ---- Factors and solves ---- */
@@ -205,12 +188,12 @@ static kd_request *new_factor(kd_matrix *matrix, const char *options)
 
 kd_status kd_dense_factor(kd_matrix *matrix, const char *options, kd_report **report)
 {
-    return run(matrix, new_factor(matrix, options), report);
+    return request_run(matrix, new_factor(matrix, options), report);
 }
 
 kd_status kd_submit_dense_factor(kd_matrix *matrix, const char *options, kd_request **request)
 {
-    return submit(matrix, new_factor(matrix, options), request);
+    return request_start(matrix, new_factor(matrix, options), request);
 }
 
 static kd_request *new_solve(kd_matrix *matrix, Kd__Job__KindCase kind, const kd_dense_desc *b, const kd_dense_desc *x,
@@ -232,25 +215,25 @@ static kd_request *new_solve(kd_matrix *matrix, Kd__Job__KindCase kind, const kd
 kd_status kd_dense_solve(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
                          kd_report **report)
 {
-    return run(matrix, new_solve(matrix, KD__JOB__KIND_SOLVE_DENSE, b, x, options), report);
+    return request_run(matrix, new_solve(matrix, KD__JOB__KIND_SOLVE_DENSE, b, x, options), report);
 }
 
 kd_status kd_submit_dense_solve(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
                                 kd_request **request)
 {
-    return submit(matrix, new_solve(matrix, KD__JOB__KIND_SOLVE_DENSE, b, x, options), request);
+    return request_start(matrix, new_solve(matrix, KD__JOB__KIND_SOLVE_DENSE, b, x, options), request);
 }
 
 kd_status kd_least_squares(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
                            kd_report **report)
 {
-    return run(matrix, new_solve(matrix, KD__JOB__KIND_LEAST_SQUARES, b, x, options), report);
+    return request_run(matrix, new_solve(matrix, KD__JOB__KIND_LEAST_SQUARES, b, x, options), report);
 }
 
 kd_status kd_submit_least_squares(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x,
                                   const char *options, kd_request **request)
 {
-    return submit(matrix, new_solve(matrix, KD__JOB__KIND_LEAST_SQUARES, b, x, options), request);
+    return request_start(matrix, new_solve(matrix, KD__JOB__KIND_LEAST_SQUARES, b, x, options), request);
 }
 
 /* ---- Products ---- */
@@ -292,13 +275,13 @@ static kd_request *new_product(double alpha, kd_matrix *a, const kd_dense_desc *
 kd_status kd_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
                       const char *options, kd_report **report)
 {
-    return run(a, new_product(alpha, a, b, beta, c, options), report);
+    return request_run(a, new_product(alpha, a, b, beta, c, options), report);
 }
 
 kd_status kd_submit_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
                              const char *options, kd_request **request)
 {
-    return submit(a, new_product(alpha, a, b, beta, c, options), request);
+    return request_start(a, new_product(alpha, a, b, beta, c, options), request);
 }
 
 /* ---- For the rest of the library ---- */

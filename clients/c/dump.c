@@ -18,7 +18,7 @@ static kd_status download(kd_matrix *matrix, bool right_hand_side, void *data, i
         request->arrays[KD__ROLE__SOLUTION] =
             (Array){.data = data, .items = items, .item_bytes = item_bytes, .columns = 1};
     }
-    return request_run(request, NULL);
+    return request_run(matrix, request, NULL);
 }
 
 static int compare(int64_t a, int64_t b) { return (a > b) - (a < b); }

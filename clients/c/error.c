@@ -14,6 +14,13 @@ kd_status publish(const Fault *fault)
     return (kd_status)fault->status;
 }
 
+kd_status refuse_null(const char *name)
+{
+    Fault fault;
+    fault_set(&fault, KD__STATUS__INPUT, "the %s is NULL", name);
+    return publish(&fault);
+}
+
 kd_status kd_set_last_error(kd_status status, const char *message)
 {
     Fault fault; /* `message` may be the last one itself */

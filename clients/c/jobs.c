@@ -24,7 +24,7 @@ kd_status kd_job_submit(kd_matrix *matrix, const kd_solve_desc *desc, const char
         request->detached_job = job;
         describe_solve(desc, request, &request->fault);
     }
-    return request_run(request, NULL);
+    return request_run(matrix, request, NULL);
 }
 
 static bool has_ended(const Kd__JobInfo *job)
@@ -161,5 +161,5 @@ kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd
         request->arrays[KD__ROLE__SOLUTION] =
             (Array){.data = x, .items = (int64_t)bytes, .item_bytes = 1, .columns = 1};
     }
-    return request_run(request, report);
+    return request_run(&nothing, request, report);
 }

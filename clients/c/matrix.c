@@ -6,19 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-kd_status refuse_null(const char *name)
-{
-    Fault fault;
-    fault_set(&fault, KD__STATUS__INPUT, "the %s is NULL", name);
-    return publish(&fault);
-}
-
-kd_status request_run(kd_request *request, kd_report **report)
-{
-    const kd_status status = request_submit(request, false, &request);
-    return status == KD_OK ? kd_request_finish(&request, report) : status;
-}
-
 /* ---- Creating and releasing ---- */
 
 kd_status submit_creation(kd_client *client, Creation creation, const char *options, bool background,
@@ -137,14 +124,12 @@ static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t cou
 
 kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_update(matrix, values, count), true, request);
+    return request_start(matrix, new_update(matrix, values, count), request);
 }
 
 kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 {
-    return matrix ? request_run(new_update(matrix, values, count), NULL) : refuse_null("matrix");
+    return request_run(matrix, new_update(matrix, values, count), NULL);
 }
 
 /* ---- Null spaces, wells and CPR's weights ---- */
@@ -159,14 +144,12 @@ static kd_request *new_null_space(kd_matrix *matrix, const kd_null_space_desc *d
 
 kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_null_space(matrix, desc), true, request);
+    return request_start(matrix, new_null_space(matrix, desc), request);
 }
 
 kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
 {
-    return matrix ? request_run(new_null_space(matrix, desc), NULL) : refuse_null("matrix");
+    return request_run(matrix, new_null_space(matrix, desc), NULL);
 }
 
 static kd_request *new_wells(kd_matrix *matrix, const kd_wells_desc *desc)
@@ -179,14 +162,12 @@ static kd_request *new_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 
 kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_wells(matrix, desc), true, request);
+    return request_start(matrix, new_wells(matrix, desc), request);
 }
 
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 {
-    return matrix ? request_run(new_wells(matrix, desc), NULL) : refuse_null("matrix");
+    return request_run(matrix, new_wells(matrix, desc), NULL);
 }
 
 static kd_request *new_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc)
@@ -199,14 +180,12 @@ static kd_request *new_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc 
 
 kd_status kd_submit_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_cpr_weights(matrix, desc), true, request);
+    return request_start(matrix, new_cpr_weights(matrix, desc), request);
 }
 
 kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc)
 {
-    return matrix ? request_run(new_cpr_weights(matrix, desc), NULL) : refuse_null("matrix");
+    return request_run(matrix, new_cpr_weights(matrix, desc), NULL);
 }
 
 /* ---- Solves ---- */
@@ -246,16 +225,12 @@ static kd_request *new_solve(kd_matrix *matrix, const kd_solve_desc *desc, const
 
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_solve(matrix, desc, options), true, request);
+    return request_start(matrix, new_solve(matrix, desc, options), request);
 }
 
 kd_status kd_solve_with(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_report **report)
 {
-    if (report)
-        *report = NULL;
-    return matrix ? request_run(new_solve(matrix, desc, options), report) : refuse_null("matrix");
+    return request_run(matrix, new_solve(matrix, desc, options), report);
 }
 
 kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *options, kd_report **report)

@@ -1,4 +1,4 @@
-/* Turns the descriptions of a null space and of wells into jobs. */
+/* Turns the descriptions of a null space, of wells and of CPR's weights into jobs. */
 #ifndef CLIENT_MODELS_H
 #define CLIENT_MODELS_H
 

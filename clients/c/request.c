@@ -43,10 +43,10 @@ static bool is_stored(const kd_request *request) { return *request->job.name || 
 
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
 {
-    const char *device = job_creates(kind) ? matrix->client->settings.device : NULL;
-    kd_request *request = malloc(sizeof *request);
+    kd_request *request = matrix ? malloc(sizeof *request) : NULL;
     if (!request)
         return NULL;
+    const char *device = job_creates(kind) ? matrix->client->settings.device : NULL;
     *request = (kd_request){.client = matrix->client,
                             .matrix = matrix,
                             .job = KD__JOB__INIT,

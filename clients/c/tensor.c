@@ -180,14 +180,12 @@ static kd_request *new_coefficients(kd_matrix *matrix, const kd_coefficients *co
 
 kd_status kd_submit_operator_update(kd_matrix *matrix, const kd_coefficients *coefficients, kd_request **request)
 {
-    if (!matrix || !request)
-        return refuse_null(matrix ? "place for the request" : "matrix");
-    return request_submit(new_coefficients(matrix, coefficients), true, request);
+    return request_start(matrix, new_coefficients(matrix, coefficients), request);
 }
 
 kd_status kd_operator_update(kd_matrix *matrix, const kd_coefficients *coefficients)
 {
-    return matrix ? request_run(new_coefficients(matrix, coefficients), NULL) : refuse_null("matrix");
+    return request_run(matrix, new_coefficients(matrix, coefficients), NULL);
 }
 
 static bool describe_product(kd_request *request, int64_t columns, const double *x, double *y, Fault *fault)
@@ -203,10 +201,8 @@ static bool describe_product(kd_request *request, int64_t columns, const double 
 
 kd_status kd_operator_apply(kd_matrix *matrix, int64_t columns, const double *x, double *y)
 {
-    if (!matrix)
-        return refuse_null("matrix");
     kd_request *request = request_new(matrix, KD__JOB__KIND_APPLY_OPERATOR, NULL);
     if (request)
         describe_product(request, columns, x, y, &request->fault);
-    return request_run(request, NULL);
+    return request_run(matrix, request, NULL);
 }

@@ -34,6 +34,25 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     return KD_OK;
 }
 
+kd_status request_start(const kd_matrix *matrix, kd_request *request, kd_request **out)
+{
+    if (matrix && out)
+        return request_submit(request, true, out);
+    if (out)
+        *out = NULL;
+    if (request)
+        request_free(request);
+    return refuse_null(matrix ? "place for the request" : "matrix");
+}
+
+kd_status request_run(const kd_matrix *matrix, kd_request *request, kd_report **report)
+{
+    if (report)
+        *report = NULL;
+    const kd_status status = matrix ? request_submit(request, false, &request) : refuse_null("matrix");
+    return status == KD_OK ? kd_request_finish(&request, report) : status;
+}
+
 static void report_progress(kd_request *request)
 {
     kd_client *client = request->client;

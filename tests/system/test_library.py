@@ -257,6 +257,15 @@ def test_null_is_refused_or_ignored():
         getattr(kd(), f"kd_{name}")(ctypes.byref(ctypes.c_void_p()))
 
 
+def test_a_refused_submission_leaves_no_request_to_finish():
+    """As after a failed creation, in a program that checks only what kd_request_finish returns."""
+    for name, count in {"update": 3, "solve": 3, "wells": 2, "dense_solve": 4, "operator_update": 2}.items():
+        request = ctypes.c_void_p(1)
+        with pytest.raises(Failure, match="input: the matrix is NULL"):
+            native.check(getattr(kd(), f"kd_submit_{name}")(*[None] * count, ctypes.byref(request)))
+        assert not request, name
+
+
 @pytest.mark.ranks(1)
 def test_a_forked_child_cannot_disturb_its_parent(daemon):
     script = """import native
