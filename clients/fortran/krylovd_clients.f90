@@ -64,11 +64,11 @@ contains
         type(kd_client), intent(out) :: client
         type(kd_status), intent(out) :: status
         character(*), intent(in), optional :: address, options
-        character(kind=c_char), allocatable :: c_address(:)
         if (present(address)) then
-            if (address /= '') c_address = to_c(adjustl(address))
+            status = status_of(c_connect(to_c(adjustl(address)), to_c(options), client%handle))
+        else
+            status = status_of(c_connect(options=to_c(options), client=client%handle))
         end if
-        status = status_of(c_connect(c_address, to_c(options), client%handle))
     end subroutine
 
     subroutine kd_disconnect(client)

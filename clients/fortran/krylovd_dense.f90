@@ -5,7 +5,7 @@ module krylovd_dense
     use krylovd_abi, only: KD_COLUMN_MAJOR, kd_dense_desc, c_dense_create, c_dense_update, c_dense_download, &
                            c_dense_factor, c_dense_solve, c_least_squares, c_multiply
     use krylovd_clients, only: kd_client
-    use krylovd_matrices, only: kd_matrix
+    use krylovd_matrices, only: kd_matrix, dense_matrix
     use krylovd_results, only: kd_status, kd_report, status_of, to_c, take_report
     implicit none
     private
@@ -43,6 +43,7 @@ contains
         type(kd_dense_desc), intent(in) :: desc
         type(kd_matrix), intent(out) :: matrix
         character(*), intent(in), optional :: options
+        matrix = dense_matrix(desc%rows, desc%value_type)
         status = status_of(c_dense_create(client%handle, desc, to_c(options), matrix%handle))
     end function
 

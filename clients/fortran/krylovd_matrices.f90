@@ -8,18 +8,17 @@ module krylovd_matrices
                            c_matrix_create, c_matrix_update, c_matrix_release, c_matrix_set_null_space, &
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
                            c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
-                           c_matrix_info_free, c_job_submit, c_rectangular_create
-    use krylovd_abi, only: kd_cpr_weights_desc, c_matrix_set_cpr_weights
+                           c_matrix_info_free, c_job_submit, c_rectangular_create, kd_cpr_weights_desc, &
+                           c_matrix_set_cpr_weights
     use krylovd_clients, only: kd_client
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
     implicit none
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
-    public :: kd_matrix_set_cpr_weights, set_cpr_weights
-    public :: kd_matrix_set_null_space, numbers, create, update, set_null_space, set_wells, solve
-    public :: operator_sizes, operator_matrix, sizes_of_operator
-    public :: kd_matrix_open, detach
+    public :: kd_matrix_open, kd_matrix_set_cpr_weights, kd_matrix_set_null_space
+    public :: numbers, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
+    public :: operator_sizes, operator_matrix, sizes_of_operator, dense_matrix
 
     ! Its layout is fixed, as kd_report's is. An operator has no blocks, and keeps its points in block_size.
     type :: kd_matrix
@@ -61,6 +60,14 @@ contains
         if (status%code == KD_OK) status = status_of(code)
     end subroutine
 
+    ! A matrix that does not exist has no sizes and no type for an array to fit.
+    pure type(kd_status) function misfit(matrix, message) result(status)
+        type(kd_matrix), intent(in) :: matrix
+        character(*), intent(in) :: message
+        status = refusal('the matrix has not been created, or has been released')
+        if (c_associated(matrix%handle)) status = refusal(message)
+    end function
+
     ! With `columns`, a matrix for products.
     type(kd_status) function create(client, pattern, values, matrix, options, columns) result(status)
         type(kd_client), intent(in) :: client
@@ -82,6 +89,12 @@ contains
         matrix%rows = merge(upload%member%rows, upload%desc%rows, allocated(pattern%member))
         matrix%block_size = pattern%block_size
         matrix%value_type = values%value_type
+    end function
+
+    type(kd_matrix) function dense_matrix(rows, value_type)
+        integer(c_int64_t), intent(in) :: rows
+        integer(c_int), intent(in) :: value_type
+        dense_matrix = kd_matrix(rows=rows, value_type=value_type)
     end function
 
     type(kd_matrix) function operator_matrix(sizes)
@@ -126,8 +139,8 @@ contains
         if (b%count == desc%columns*matrix%rows) then
             status = status_of(c_job_submit(matrix%handle, desc, to_c(options), job))
         else
-            status = refusal('b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
-                             trim(decimal(matrix%rows)))
+            status = misfit(matrix, 'b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
+                            trim(decimal(matrix%rows)))
         end if
     end function
 
@@ -141,7 +154,7 @@ contains
         type(numbers), intent(in) :: values
         type(kd_request), intent(out), optional :: request
         if (values%value_type /= matrix%value_type) &
-            status = refusal('the new values are not of the type and kind that the matrix was created with')
+            status = misfit(matrix, 'the new values are not of the type and kind that the matrix was created with')
         if (.not. values%contiguous) status = refusal(scattered)
         if (status%code /= KD_OK) then
             call conclude(c_matrix_update(matrix%handle, c_null_ptr, -1_c_int64_t), status)
@@ -174,8 +187,8 @@ contains
             desc%vectors = vectors%address
             desc%count = columns_in(vectors, matrix)
             if (vectors%count /= desc%count*matrix%rows) then
-                status = refusal('the vectors have '//trim(decimal(vectors%count))// &
-                                 ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
+                status = misfit(matrix, 'the vectors have '//trim(decimal(vectors%count))// &
+                                ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
                 desc%count = -1
             end if
         end if
@@ -240,8 +253,8 @@ contains
         if (present(x_is_guess)) desc%guess = merge(x%address, c_null_ptr, x_is_guess)
         if (present(source)) desc%preconditioner_source = source%handle
         if (b%count /= desc%columns*matrix%rows .or. x%count /= b%count) &
-            status = refusal('b has '//trim(decimal(b%count))//' numbers and x has '//trim(decimal(x%count))// &
-                             ', but both need the same multiple of '//trim(decimal(matrix%rows)))
+            status = misfit(matrix, 'b has '//trim(decimal(b%count))//' numbers and x has '//trim(decimal(x%count))// &
+                            ', but both need the same multiple of '//trim(decimal(matrix%rows)))
         if (.not. (b%contiguous .and. x%contiguous)) status = refusal(scattered)
         if (status%code /= KD_OK) then
             call conclude(c_solve_with(matrix%handle, options=to_c(options), report=c_report), status)

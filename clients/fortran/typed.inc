@@ -4,8 +4,7 @@
     use krylovd_clients, only: kd_client, kd_buffer
     use krylovd_jobs, only: fetch
     use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve, &
-                                detach
-    use krylovd_matrices, only: set_cpr_weights
+                                set_cpr_weights, detach
     use krylovd_patterns, only: kd_pattern
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
