@@ -195,6 +195,8 @@ def test_generated_systems(krylovctl, solve, folder, model):
     [
         ("", "", "too few operands"),
         ("t.mtx --colour", "", "'--colour'"),
+        ("t.mtx --r 1", "", "'--r' fits several flags"),
+        ("t.mtx --transpose=no", "", "--transpose takes no value"),
         ("t.mtx --rtol 1,5e-8", "", "'1,5e-8'"),
         ("t.mtx --rtol small", "", "rtol"),
         ("t.mtx --set rtoll=1e-3", "", "rtoll"),
@@ -228,6 +230,13 @@ def test_bad_input(solve, arguments, content, cause):
 def test_solution_on_standard_output(krylovctl, daemon, folder):
     (folder / "x.mtx").write_text(krylovctl("solve", "t.mtx", "b.mtx", "-o", "-", "--server", daemon.address).stdout)
     assert read_market(folder / "x.mtx") == pytest.approx(X)
+
+
+def test_new_flags_take_no_abbreviation_away(krylovctl, solve, daemon):
+    """--deadline and --cpr-weights are newer than --device and --connect-timeout."""
+    assert solve("t.mtx", "--de", daemon.device, "--c=100", "--dea", 100, "--pc", "jacobi")[0]["pc"] == "jacobi"
+    for short, flag in {"--d": "--device", "--p": "--pc", "--dea": "--deadline"}.items():
+        assert f"{flag} takes one word" in krylovctl("bench", short, "", status=2).stderr
 
 
 def test_help_and_usage(krylovctl):
