@@ -121,6 +121,7 @@ def test_lines_across_buffer_ends(info):
         ("", "empty"),
         (" \n", "blank"),
         (T_TEXT.replace("3 3 4\n", ""), "line 8: the file ends after 6 of the 7 entries"),
+        (T_TEXT.replace("real ", "real\xa0"), r"not '%%MatrixMarket matrix coordinate real\xC2\xA0general'"),
         (T_TEXT + "3 3 1\n", "line 10: more than the 7"),
         (T_TEXT.replace("2 2 4", "2 2 4,5"), "line 6: the value '4,5'"),
         (T_TEXT.replace("2 2 4", "2,2,4"), "line 6: the banner calls for 3 numbers"),

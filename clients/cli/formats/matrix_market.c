@@ -36,9 +36,11 @@ static bool choose(Input *in, const char *word, const char *choices, int *choice
 
 static bool parse_banner(Input *in, char *banner, Header *header)
 {
-    char *words[5];
+    char *words[5], quoted[100];
+    snprintf(quoted, sizeof quoted, "%s", banner);
     if (split_words(banner + strspn(banner, "%"), words, 5) != 5)
-        return input_fail(in, "the banner needs five words, as in %%%%MatrixMarket matrix coordinate real general");
+        return input_fail(
+            in, "the banner needs five words, as in %%%%MatrixMarket matrix coordinate real general, not '%s'", quoted);
     if (!choose(in, words[1], "matrix, vector", &header->is_vector) ||
         !choose(in, words[2], "coordinate, array", &header->is_array) ||
         !choose(in, words[3], "real, double, integer, unsigned-integer, complex, pattern", &header->field) ||
