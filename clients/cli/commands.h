@@ -29,7 +29,4 @@ bool command_stop(const Arguments *arguments, json_t *report);
 bool command_drain(const Arguments *arguments, json_t *report);
 bool command_keygen(const Arguments *arguments, json_t *report);
 
-/* Refuses a dense matrix that this host cannot hold. */
-bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes);
-
 #endif

@@ -1,6 +1,7 @@
 #include "clients/cli/console.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,6 +46,15 @@ bool array_resize(void *pointer_to_array, int64_t count, size_t item_size)
     }
     memcpy(pointer_to_array, &array, sizeof array);
     return true;
+}
+
+bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes)
+{
+    const double bytes = (double)rows * (double)columns * (double)number_bytes;
+    const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return bytes <= memory ||
+           fail("%s: as a dense matrix, %" PRId64 " x %" PRId64 " takes %.1f GB of memory, and this host has %.1f GB",
+                name, rows, columns, bytes / 1e9, memory / 1e9);
 }
 
 double seconds_now(void)

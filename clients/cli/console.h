@@ -24,6 +24,9 @@ const Failure *last_failure(void);
 bool array_resize(void *pointer_to_array, int64_t count, size_t item_size);
 #define RESIZE(array, count) array_resize(&(array), count, sizeof *(array))
 
+/* Refuses a dense matrix that this host cannot hold. */
+bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes);
+
 double seconds_now(void);
 
 /* One line on standard error that rewrites itself, if that is a terminal. */

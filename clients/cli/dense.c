@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
     const Arguments *arguments;
@@ -55,15 +54,6 @@ static size_t number_size(const Run *run)
     return (run->arguments->fp32 ? sizeof(float) : sizeof(double)) * width(run);
 }
 
-bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes)
-{
-    const double bytes = (double)rows * (double)columns * (double)number_bytes;
-    const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return bytes <= memory ||
-           fail("%s: as a dense matrix, %" PRId64 " x %" PRId64 " takes %.1f GB of memory, and this host has %.1f GB",
-                name, rows, columns, bytes / 1e9, memory / 1e9);
-}
-
 static bool make_zeros(const Run *run, const char *name, int64_t rows, int64_t columns, kd_dense_desc *desc)
 {
     *desc = (kd_dense_desc){KD_DENSE_DESC_INIT, .value_type = run->type, .layout = KD_COLUMN_MAJOR,
@@ -97,7 +87,7 @@ static bool read_files(Run *run)
     const Arguments *arguments = run->arguments;
     const char *const *operands = arguments->operands.items;
     const bool own_file = arguments->operands.count > 1;
-    if (!check_output(arguments) || !read_matrix_file(operands[0], &run->a, own_file ? NULL : &run->b) ||
+    if (!output_check_flag(arguments) || !read_matrix_file(operands[0], &run->a, own_file ? NULL : &run->b) ||
         (own_file && !read_vector_file(operands[1], &run->b)) ||
         (arguments->addend && !read_vector_file(arguments->addend, &run->c)))
         return false;

@@ -17,11 +17,19 @@ static bool read_number(const Arguments *arguments, int64_t *job)
     return (parse_integer(word, job) && *job > 0) || fail("a job is named by its number, not '%s'", word);
 }
 
-/* b = A*1 needs the matrix itself. */
-static bool load_job(const Arguments *arguments, kd_matrix *matrix, LinearSystem *system)
+static bool inherit_transpose(const kd_matrix_info *matrix, Options *options)
+{
+    Options defaults;
+    snprintf(defaults.text, sizeof defaults.text, "%s", matrix->options);
+    return options_find(options, "transpose") || !options_transpose(&defaults) ||
+           options_append(options, "transpose=true");
+}
+
+/* b = A*1 needs the matrix itself, and the transposition that the solve will inherit from it. */
+static bool load_job(Arguments *arguments, kd_matrix *matrix, LinearSystem *system)
 {
     kd_matrix_info *info = NULL;
-    const bool ok = remote_check(kd_matrix_get_info(matrix, &info)) &&
+    const bool ok = remote_check(kd_matrix_get_info(matrix, &info)) && inherit_transpose(info, &arguments->solver) &&
                     (arguments->operands.count > 1 || remote_dump(matrix, system, &(bool){false})) &&
                     load_vectors(arguments, info->rows, is_complex_type(info->value_type), system);
     kd_matrix_info_free(&info);
@@ -33,10 +41,11 @@ bool command_submit(const Arguments *arguments, json_t *report)
     LinearSystem system = {0};
     kd_client *client = NULL;
     kd_matrix *matrix = NULL;
+    Arguments inherited = *arguments;
     int64_t job = 0;
     bool ok = remote_join(arguments, &client) &&
               remote_check(kd_matrix_open(client, arguments->operands.items[0], &matrix)) &&
-              load_job(arguments, matrix, &system);
+              load_job(&inherited, matrix, &system);
     const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .value_type = system.rhs.is_complex ? KD_COMPLEX_FP64 : KD_FP64,
                                 .columns = system.rhs.count, .b = system.rhs.values, .guess = system.guess.values};
     ok = ok && remote_check(kd_job_submit(matrix, &desc, arguments->solver.text, &job));
@@ -44,7 +53,7 @@ bool command_submit(const Arguments *arguments, json_t *report)
     if (job) { /* also after a Ctrl-C that came too late */
         put_integer(report, "job", job);
         put_text(report, "rhs", system.rhs_origin);
-        note_default_rhs(stderr, arguments, &system);
+        note_default_rhs(stderr, &inherited, &system);
     }
     if (job && !arguments->json)
         printf("%" PRId64 "\n", job);
@@ -188,7 +197,7 @@ bool command_fetch(const Arguments *arguments, json_t *report)
     int64_t job;
     if (arguments->remove && !arguments->output)
         return fail("--remove without -o would lose the solution; krylovctl remove --job does that");
-    bool ok = read_number(arguments, &job) && check_output(arguments) && remote_join(arguments, &client) &&
+    bool ok = read_number(arguments, &job) && output_check_flag(arguments) && remote_join(arguments, &client) &&
               remote_check(kd_job_wait(client, job, 0, &info)) && fetch_solution(client, info, &x, &outcome);
     progress_clear();
     if (ok) {

@@ -2,7 +2,7 @@
 #ifndef CLI_LINEAR_SYSTEM_H
 #define CLI_LINEAR_SYSTEM_H
 
-#include "clients/cli/formats/entries.h"
+#include "clients/cli/entries.h"
 
 enum { LARGEST_BLOCK = 256 };
 

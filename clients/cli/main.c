@@ -1,6 +1,6 @@
 #include "clients/cli/commands.h"
-#include "clients/cli/formats/files.h"
 #include "clients/cli/models/models.h"
+#include "clients/cli/output.h"
 
 #include <krylovd.h>
 #include <signal.h>

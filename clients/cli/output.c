@@ -1,10 +1,44 @@
 #include "clients/cli/output.h"
 
-#include "clients/cli/formats/files.h"
 #include "clients/cli/formats/matrix_market.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+static bool fail_to_write(const char *path) { return fail("cannot write %s: %s", path, strerror(errno)); }
+
+bool output_check(const char *path)
+{
+    if (!strcmp(path, "-"))
+        return true;
+    if (length_without_compression(path) < strlen(path))
+        return fail("cannot write %s: output is not compressed; leave out that ending", path);
+    struct stat file;
+    if (!stat(path, &file)) {
+        errno = EISDIR;
+        return (!S_ISDIR(file.st_mode) && !access(path, W_OK)) || fail_to_write(path);
+    }
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(basename(path) - path), path);
+    return !access(folder, W_OK) || fail_to_write(path);
+}
+
+FILE *output_open(const char *path)
+{
+    FILE *out = strcmp(path, "-") ? fopen(path, "w") : stdout;
+    if (!out)
+        fail_to_write(path);
+    return out;
+}
+
+bool output_close(FILE *out, const char *path)
+{
+    const bool written = !ferror(out), closed = !(out == stdout ? fflush(out) : fclose(out));
+    return (written && closed) || fail_to_write(path);
+}
 
 static bool is_same_file(const char *path, const char *other)
 {
@@ -13,7 +47,7 @@ static bool is_same_file(const char *path, const char *other)
            a.st_ino == b.st_ino;
 }
 
-bool check_output(const Arguments *arguments)
+bool output_check_flag(const Arguments *arguments)
 {
     const char *path = arguments->output, *const *operands = arguments->operands.items;
     if (!path)

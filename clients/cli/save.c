@@ -1,8 +1,8 @@
 #include "clients/cli/save.h"
 
-#include "clients/cli/formats/files.h"
 #include "clients/cli/formats/matrix_market.h"
 #include "clients/cli/formats/petsc_binary.h"
+#include "clients/cli/output.h"
 
 #include <inttypes.h>
 #include <limits.h>

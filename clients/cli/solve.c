@@ -94,7 +94,7 @@ bool command_solve(const Arguments *arguments, json_t *report)
     FILE *text = outcome_text(arguments);
     Run run = {0};
     const double start = seconds_now();
-    bool ok = check_output(arguments) && load_files(arguments, &run.system);
+    bool ok = output_check_flag(arguments) && load_files(arguments, &run.system);
     run.read_seconds = seconds_now() - start;
     if (ok) {
         progress_clear();

@@ -275,6 +275,8 @@ def test_the_tool(daemon, user, krylovctl, tmp_path):
     assert [each["state"] for each in krylovctl.json("jobs", env=env)["jobs"]] == ["done", "done", "cancelled"]
     assert len(krylovctl("jobs", env=env).stdout.splitlines()) == 4
     krylovctl("remove", "--job", endless, env=env)
+    user.keep("transposed", a, transpose=True)
+    np.testing.assert_allclose(user.job(krylovctl.json("submit", "transposed", env=env)["job"]).result().x, 1, 1e-6)
     krylovctl("remove", "slow", env=env)
     assert "slow" not in krylovctl("list", env=env).stdout
 

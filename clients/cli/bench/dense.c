@@ -1,7 +1,6 @@
 /* bench --dense: LU, the product and least squares on resident data. Ours is timed here, around the library's calls;
  * the daemon times the same data in BLAS and LAPACK, or the GPU's libraries, called directly. */
 #include "clients/cli/bench/bench.h"
-#include "clients/cli/commands.h"
 #include "clients/cli/formats/words.h"
 
 #include <float.h>
@@ -130,19 +129,12 @@ static const Operation LEAST_SQUARES = {"least_squares", "library_least_squares"
 
 /* ---- Timing ---- */
 
-static double library_seconds(const DenseBench *bench, const Operation *operation)
-{
-    for (int64_t k = 0; k < bench->libraries->count; k++)
-        if (!strcmp(bench->libraries->items[k]->name, operation->measurement))
-            return bench->libraries->items[k]->seconds;
-    return NAN;
-}
-
 static void put_operation(const DenseBench *bench, const Operation *operation, const kd_report *outcome, double seconds,
                           double error)
 {
     const double rows = (double)bench->a.rows, columns = (double)bench->a.columns;
     const double flops = (operation->by_rows * rows + operation->by_columns * columns) * columns * columns;
+    const double library_seconds = bench_find_kernel(bench->libraries, operation->measurement)->seconds;
     json_t *item = append_object(bench->operations);
     put_text(item, "name", operation->name);
     put_integer(item, "rows", bench->a.rows);
@@ -150,8 +142,8 @@ static void put_operation(const DenseBench *bench, const Operation *operation, c
     put_text(item, "device", outcome->device);
     put_text(item, "libraries", outcome->kernels);
     put_real(item, "seconds", seconds);
-    put_real(item, "library_seconds", library_seconds(bench, operation));
-    put_real(item, "share_of_library_speed", library_seconds(bench, operation) / seconds);
+    put_real(item, "library_seconds", library_seconds);
+    put_real(item, "share_of_library_speed", library_seconds / seconds);
     put_real(item, "gflops", flops / seconds / 1e9);
     put_real(item, "error", error);
     put_texts(item, "notes", outcome->notes, outcome->note_count);

@@ -4,11 +4,8 @@
 #include "clients/cli/formats/petsc_binary.h"
 #include "clients/cli/formats/words.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static const char RHS_MEMBER[] = "_b"; /* as in the SuiteSparse Matrix Collection */
 
@@ -142,36 +139,4 @@ bool read_integer_list(const char *path, Entries *list)
     const bool ok = input_open(&in, path, "") && read_integers(&in, list);
     input_close(&in);
     return ok;
-}
-
-static bool fail_to_write(const char *path) { return fail("cannot write %s: %s", path, strerror(errno)); }
-
-bool output_check(const char *path)
-{
-    if (!strcmp(path, "-"))
-        return true;
-    if (length_without_compression(path) < strlen(path))
-        return fail("cannot write %s: output is not compressed; leave out that ending", path);
-    struct stat file;
-    if (!stat(path, &file)) {
-        errno = EISDIR;
-        return (!S_ISDIR(file.st_mode) && !access(path, W_OK)) || fail_to_write(path);
-    }
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s.", (int)(basename(path) - path), path);
-    return !access(folder, W_OK) || fail_to_write(path);
-}
-
-FILE *output_open(const char *path)
-{
-    FILE *out = strcmp(path, "-") ? fopen(path, "w") : stdout;
-    if (!out)
-        fail_to_write(path);
-    return out;
-}
-
-bool output_close(FILE *out, const char *path)
-{
-    const bool written = !ferror(out), closed = !(out == stdout ? fflush(out) : fclose(out));
-    return (written && closed) || fail_to_write(path);
 }

@@ -2,9 +2,7 @@
 #ifndef CLI_FORMATS_FILES_H
 #define CLI_FORMATS_FILES_H
 
-#include "clients/cli/formats/entries.h"
-
-#include <stdio.h>
+#include "clients/cli/entries.h"
 
 /* Sorted entries. `rhs`, unless NULL, gets the vectors that come with the matrix in a PETSc file or an archive. */
 bool read_matrix_file(const char *path, Entries *matrix, Entries *rhs);
@@ -14,12 +12,5 @@ bool read_vector_file(const char *path, Entries *vectors);
 
 /* Whole numbers, separated by white space or commas, as one column. */
 bool read_integer_list(const char *path, Entries *list);
-
-/* "-" is standard output. */
-FILE *output_open(const char *path);
-bool output_close(FILE *out, const char *path);
-
-/* Finds out early, and without touching it, whether the file could be written. */
-bool output_check(const char *path);
 
 #endif

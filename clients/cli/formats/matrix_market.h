@@ -1,7 +1,7 @@
 #ifndef CLI_FORMATS_MATRIX_MARKET_H
 #define CLI_FORMATS_MATRIX_MARKET_H
 
-#include "clients/cli/formats/entries.h"
+#include "clients/cli/entries.h"
 #include "clients/cli/formats/input.h"
 #include "clients/cli/linear_system.h"
 

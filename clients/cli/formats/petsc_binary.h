@@ -1,7 +1,7 @@
 #ifndef CLI_FORMATS_PETSC_BINARY_H
 #define CLI_FORMATS_PETSC_BINARY_H
 
-#include "clients/cli/formats/entries.h"
+#include "clients/cli/entries.h"
 #include "clients/cli/formats/input.h"
 #include "clients/cli/linear_system.h"
 

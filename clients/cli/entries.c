@@ -1,4 +1,4 @@
-#include "clients/cli/formats/entries.h"
+#include "clients/cli/entries.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* What a file holds: a list of entries, which grows with the data read and never with a header's claim. */
-#ifndef CLI_FORMATS_ENTRIES_H
-#define CLI_FORMATS_ENTRIES_H
+#ifndef CLI_ENTRIES_H
+#define CLI_ENTRIES_H
 
 #include "clients/cli/console.h"
 
