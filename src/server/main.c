@@ -4,6 +4,7 @@
 #include "src/server/daemon.h"
 #include "src/server/monitor/log.h"
 #include "src/server/monitor/metrics.h"
+#include "src/server/rank/crash_notes.h"
 #include "src/server/rank/inbound.h"
 #include "src/server/rank_loop.h"
 #include "src/server/settings/flag_parser.h"
@@ -60,7 +61,8 @@ static Status start(Daemon *daemon, const Flags *flags, Front **front, Error *er
         log_ranks(&daemon->rank);
         rc = front_start(&daemon->shared, front, err);
     }
-    rc = team_agree(&daemon->rank.world, rc, err);
+    TRY(team_agree(&daemon->rank.world, rc, err));
+    crash_notes_start(flags->state_dir.text, daemon->shared.instance, daemon->rank.world.rank);
 done:
     return rc;
 }

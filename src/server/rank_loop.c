@@ -1,6 +1,7 @@
 #include "src/server/rank_loop.h"
 
 #include "src/server/jobs/kind.h"
+#include "src/server/rank/crash_notes.h"
 
 static const double CHORE_SECONDS = 0.1;
 
@@ -115,7 +116,9 @@ static Status lead(Rank *rank, Task *task)
 
 void rank_lead_task(Rank *rank, Queue *queue, Task *task)
 {
+    crash_notes_suspect(task->order->stored);
     task->outcome.status = lead(rank, task);
+    crash_notes_suspect(0);
     task->device_bytes = platform_bytes_in_use(rank->platform);
     queue_finish(queue, task);
 }
@@ -141,10 +144,12 @@ void rank_follow(Rank *rank)
             do_chores(rank);
         MPI_Recv(rank->inbox, room, MPI_BYTE, 0, TAG_ORDER, rank->world.comm, MPI_STATUS_IGNORE);
         Task task = {.order = rank->inbox};
+        crash_notes_suspect(task.order->stored);
         if (is_relay(task.order))
             follow_relay(rank, task.order);
         else
             carry_out(rank, &task);
+        crash_notes_suspect(0);
         report_clear(&task.report);
     } while (rank->inbox->kind != ORDER_STOP);
 }

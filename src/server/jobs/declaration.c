@@ -199,6 +199,8 @@ bool declaration_to_order(Registry *registry, Job *job, Fault *fault)
     const Record *record = record_of(job);
     head.matrix = record->id;
     head.stage = job->guest_stage ? job->guest_stage : record->id;
+    const Mailbox *mailbox = job->calls[0]->session->mailbox;
+    head.stored = mailbox ? mailbox->stored : 0;
     head.creates = job->new_record != NULL;
     head.shape = record->shape;
     head.ranks = record->plan.ranks;

@@ -68,6 +68,7 @@ struct Hold {
 /* Where the answer goes to a job that the daemon has handed in itself. */
 typedef struct {
     uint64_t detached_job; /* whose answer it awaits, or 0 for a matrix's */
+    uint64_t stored;       /* the number of that job or matrix, once it is in the state directory; or 0 */
     bool is_full;
     Kd__Done *done; /* or else the fault */
     zmq_msg_t payload;

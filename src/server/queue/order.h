@@ -59,6 +59,7 @@ typedef struct {
     Kd__Job__KindCase job;
     uint64_t stage;   /* whose staging areas take the arrays: the matrix's, unless several clients use that */
     uint64_t operand; /* a second matrix that the job reads, or 0 */
+    uint64_t stored;  /* the number of the detached job that it runs, or of the kept matrix that it loads; or 0 */
     uint64_t ticket;
     MatrixShape shape;
     ValueType value_type;

@@ -1,6 +1,7 @@
 #include "src/server/shelf/folder.h"
 
 #include "src/server/monitor/log.h"
+#include "src/server/rank/crash_notes.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -132,6 +133,24 @@ bool folder_list(Folder *folder, FileId **files, size_t *count, uint64_t *last_i
     survey_damaged(folder, last_id);
     return *files || refuse(fault, MEMORY, "out of host memory at start-up");
 }
+
+void folder_read_crashes(const Folder *folder, bool (*count)(void *context, uint64_t id), void *context)
+{
+    struct dirent **entries = NULL;
+    const int found = folder->path ? scandirat(folder->descriptor, ".", &entries, NULL, NULL) : 0;
+    for (int i = 0; i < found; i++) {
+        uint64_t id;
+        const char *ending = parse_name(entries[i]->d_name, &id);
+        if (strncmp(ending, CRASH_NOTE_ENDING, strlen(CRASH_NOTE_ENDING)) == 0 && !count(context, id))
+            unlinkat(folder->descriptor, entries[i]->d_name, 0);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static bool is_another(void *forgotten, uint64_t id) { return id != *(uint64_t *)forgotten; }
+
+void folder_forget_crashes(const Folder *folder, uint64_t id) { folder_read_crashes(folder, is_another, &id); }
 
 /* ---- Writing ---- */
 

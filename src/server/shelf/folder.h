@@ -32,6 +32,10 @@ bool folder_list(Folder *folder, FileId **files, size_t *count, uint64_t *last_i
 int64_t folder_count_damaged(const Folder *folder);
 bool folder_has_damaged(const Folder *folder, FileId file);
 
+/* Calls `count` for each crash that has been blamed on an item, and deletes the note if that returns false. */
+void folder_read_crashes(const Folder *folder, bool (*count)(void *context, uint64_t id), void *context);
+void folder_forget_crashes(const Folder *folder, uint64_t id);
+
 /* A descriptor, or -1 with errno: of an unfinished file with room for its payload; of one in memory. */
 int folder_create(const Folder *folder, FileId file, int64_t payload_bytes);
 int memory_file(void);

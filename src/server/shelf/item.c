@@ -89,6 +89,13 @@ void item_close_file(Item *item)
     item->file = -1;
 }
 
+void item_forget_crashes(Registry *registry, Item *item)
+{
+    if (item->crashes > 0)
+        folder_forget_crashes(&registry->shelf->folder, item->stored->id);
+    item->crashes = 0;
+}
+
 bool item_begin(Registry *registry, Item *item)
 {
     Activity *activity = item->activity = calloc(1, sizeof *activity);
@@ -156,6 +163,7 @@ static void finish_erasing(void *context, Errand *errand)
         item_rest(registry, item);
         return;
     }
+    item_forget_crashes(registry, item);
     if (session)
         reply_listing(registry, session, activity->asker.request, &(Kd__Listing)KD__LISTING__INIT);
     item_free(registry, item);

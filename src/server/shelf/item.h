@@ -21,6 +21,7 @@ struct Item {
     int64_t bytes;       /* counted against the limits */
     bool listed;         /* it has been acknowledged, and not removed */
     bool cancelled;      /* a job */
+    int crashes;         /* of earlier daemons, while they ran or loaded it */
     Record *record;      /* a matrix, once it is on the ranks */
     Fault *load_failure; /* why it is not, until someone has been told */
 };
@@ -88,6 +89,7 @@ Item *item_by_name(const Shelf *shelf, const Account *account, const char *name)
 void item_set_listed(Registry *registry, Item *item, bool listed);
 void item_set_bytes(Registry *registry, Item *item, int64_t bytes);
 void item_close_file(Item *item);
+void item_forget_crashes(Registry *registry, Item *item);
 
 /* False without memory. */
 bool item_begin(Registry *registry, Item *item);

@@ -11,6 +11,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* One crash may be another's fault. systemd's unit gives up after five starts. */
+enum { MOST_CRASHES = 3 };
+
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
@@ -117,6 +120,7 @@ void replay_start(Registry *registry, Item *item, ReplayEnd *ended)
     zmq_msg_init(&inbound.envelope.payload);
     mailbox->fault = NO_MEMORY;
     mailbox->detached_job = item->stored->job ? item->stored->id : 0;
+    mailbox->stored = item->listed ? item->stored->id : 0;
     if (!is_replayable(item->stored, &mailbox->fault) || !hold_sources(registry, item, &mailbox->fault) ||
         !make_request(registry, item, &inbound) || !job_submit(registry, session, &inbound, &mailbox->fault))
         mailbox->is_full = true;
@@ -153,10 +157,12 @@ static void end_replay(Registry *registry, Activity *activity)
 
 static void end_load(Registry *registry, Item *matrix, const Fault *fault)
 {
-    if (matrix->record)
-        item_rest(registry, matrix);
-    else
+    if (!matrix->record) {
         fail_load(registry, matrix, fault);
+        return;
+    }
+    item_forget_crashes(registry, matrix);
+    item_rest(registry, matrix);
 }
 
 /* ---- Starting ---- */
@@ -197,6 +203,11 @@ static void start_reading(Registry *registry, Item *item)
 
 bool replay_load(Registry *registry, Item *matrix, Fault *fault)
 {
+    if (matrix->crashes >= MOST_CRASHES)
+        return refuse(fault, INTERNAL,
+                      "the daemon has crashed %d times while it loaded the kept matrix '%s', and does not try again; "
+                      "remove it, and upload it anew",
+                      matrix->crashes, matrix->stored->matrix->name);
     if (matrix->load_failure) {
         *fault = *matrix->load_failure;
         free(matrix->load_failure);
@@ -227,6 +238,9 @@ static bool goes_on(Registry *registry, Item *job, bool has_turn, double now, Fa
     const Kd__JobInfo *info = job->stored->job;
     if (job->cancelled)
         return refuse(fault, CANCELLED, "%s", CANCELLED.message);
+    if (job->crashes >= MOST_CRASHES)
+        return refuse(fault, INTERNAL, "the daemon has crashed %d times while it ran this job, and does not try again",
+                      job->crashes);
     if (info->deadline > 0 && now > info->accepted_time + info->deadline)
         return refuse(fault, TIMEOUT, "the job has not ended within its deadline of %g s", info->deadline);
     return !has_turn || (registry->draining && registry->shelf->folder.path) || try_to_start(registry, job, fault);

@@ -8,7 +8,8 @@
 /* Hands in the job whose payload is the activity's mapping. `ended` is called from replays_finish. */
 void replay_start(Registry *registry, Item *item, ReplayEnd *ended);
 
-/* Starts to bring a kept matrix onto the ranks, unless it is there or on its way. False if the last attempt failed. */
+/* Starts to bring a kept matrix onto the ranks, unless it is there or on its way. False if the last attempt failed, or
+ * too many have crashed the daemon. */
 bool replay_load(Registry *registry, Item *matrix, Fault *fault);
 void replay_cancel(Registry *registry, Item *job);
 

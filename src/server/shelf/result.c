@@ -43,6 +43,8 @@ static void finish_job(void *registry, Errand *errand)
         log_line("cannot store the result of job %" PRIu64
                  " in the state directory: %s; until there is room, after a restart the job runs again",
                  item->stored->id, strerror(activity->error));
+    else
+        item_forget_crashes(registry, item);
     if (!activity->succeeded)
         item_close_file(item);
     item_set_listed(registry, item, false);

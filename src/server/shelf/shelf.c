@@ -2,6 +2,7 @@
 
 #include "src/server/jobs/course.h"
 #include "src/server/monitor/log.h"
+#include "src/server/rank/crash_notes.h"
 #include "src/server/shelf/intake.h"
 #include "src/server/shelf/replay.h"
 #include "src/server/shelf/rescue.h"
@@ -39,6 +40,29 @@ static bool recover_file(Registry *registry, FileId file, Fault *fault)
     return recovered || damaged;
 }
 
+static bool count_crash(void *context, uint64_t id)
+{
+    const Shelf *shelf = context;
+    Item *item = shelf->items;
+    while (item && item->stored->id != id)
+        item = item->next;
+    if (!item || (item->stored->job && !item_awaits_its_run(item)))
+        return false;
+    item->crashes++;
+    return true;
+}
+
+static void recover_crashes(Shelf *shelf)
+{
+    crash_notes_review(shelf->folder.descriptor);
+    folder_read_crashes(&shelf->folder, count_crash, shelf);
+    for (const Item *item = shelf->items; item; item = item->next)
+        if (item->crashes > 0)
+            log_line("the daemon has crashed %d time%s while it %s %" PRIu64 " of %s", item->crashes,
+                     item->crashes == 1 ? "" : "s", item->stored->job ? "ran job" : "loaded matrix", item->stored->id,
+                     item->stored->user);
+}
+
 static bool recover(Registry *registry, Fault *fault)
 {
     Shelf *shelf = registry->shelf;
@@ -49,16 +73,18 @@ static bool recover(Registry *registry, Fault *fault)
         ok = recover_file(registry, files[i], fault);
     free(files);
     shelf->damaged_files = folder_count_damaged(&shelf->folder);
+    if (!ok || !shelf->folder.path)
+        return ok;
+    recover_crashes(shelf);
     int64_t matrices = 0, waiting = 0, all = 0;
     for (const Item *item = shelf->items; item; item = item->next, all++) {
         matrices += item->stored->matrix != NULL;
         waiting += item_awaits_its_run(item);
     }
-    if (ok && shelf->folder.path)
-        log_line("the state directory holds %" PRId64 " matrices, %" PRId64 " unfinished jobs, %" PRId64
-                 " results and %" PRId64 " damaged files",
-                 matrices, waiting, all - matrices - waiting, shelf->damaged_files);
-    return ok;
+    log_line("the state directory holds %" PRId64 " matrices, %" PRId64 " unfinished jobs, %" PRId64
+             " results and %" PRId64 " damaged files",
+             matrices, waiting, all - matrices - waiting, shelf->damaged_files);
+    return true;
 }
 
 Status shelf_open(Registry *registry, Error *err)

@@ -1,0 +1,128 @@
+#include "src/server/rank/crash_notes.h"
+
+#include "src/server/rank/file_io.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RUNNING "running"
+
+/* The file RUNNING. Want of memory ends a process by SIGKILL, and only the kernel's count tells that from a kill -9. */
+typedef struct {
+    uint64_t item, instance, oom_kills;
+} Running;
+
+typedef struct {
+    char text[64];
+} Name;
+
+static const int FATAL_SIGNALS[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+
+static struct {
+    const char *folder; /* NULL while nothing is noted */
+    uint64_t instance;
+    int running; /* rank 0's, or -1 */
+    char note[PATH_MAX + sizeof(Name)];
+    atomic_bool has_suspect;
+    struct sigaction earlier[NSIG];
+} witness;
+
+/* Ranks that crash together leave one note. */
+static Name note_name(uint64_t item, uint64_t instance)
+{
+    Name name;
+    snprintf(name.text, sizeof name.text, "%" PRIu64 "." CRASH_NOTE_ENDING "%016" PRIx64, item, instance);
+    return name;
+}
+
+/* Safe in a signal handler. An empty file, which a full disk takes too. */
+static void leave_note(int folder, const char *name) { mknodat(folder, name, S_IFREG | 0600, 0); }
+
+static uint64_t count_oom_kills(void)
+{
+    static const char key[] = "oom_kill ";
+    uint64_t count = 0;
+    FILE *file = fopen("/proc/vmstat", "re");
+    for (char line[128]; file && fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0)
+            count = strtoull(line + strlen(key), NULL, 10);
+    if (file)
+        fclose(file);
+    return count;
+}
+
+static void blame_suspect(void)
+{
+    if (witness.has_suspect)
+        leave_note(AT_FDCWD, witness.note);
+}
+
+/* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. */
+static void note_signal(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    blame_suspect();
+    sigaction(number, &witness.earlier[number], NULL);
+    if (info->si_code <= 0)
+        raise(number);
+}
+
+static void catch_crashes(void)
+{
+    static char stack_bytes[1 << 16]; /* for when the thread's own has overflowed */
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = stack_bytes, .ss_size = sizeof stack_bytes}, NULL);
+    const struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    for (size_t i = 0; i < sizeof FATAL_SIGNALS / sizeof *FATAL_SIGNALS; i++)
+        sigaction(FATAL_SIGNALS[i], &action, &witness.earlier[FATAL_SIGNALS[i]]);
+    atexit(blame_suspect); /* some libraries answer an error with exit */
+}
+
+void crash_notes_start(const char *folder, uint64_t instance, int rank)
+{
+    char path[PATH_MAX + sizeof RUNNING];
+    if (!*folder)
+        return;
+    snprintf(path, sizeof path, "%s/" RUNNING, folder);
+    witness.folder = folder;
+    witness.instance = instance;
+    witness.running = rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (witness.running >= 0) /* takes its room while there is some */
+        write_at(witness.running, &(Running){0}, sizeof(Running), 0);
+    catch_crashes();
+}
+
+void crash_notes_suspect(uint64_t item)
+{
+    if (!witness.folder || (!item && !witness.has_suspect))
+        return;
+    witness.has_suspect = false;
+    if (witness.running >= 0)
+        write_at(witness.running, &(Running){item, witness.instance, item ? count_oom_kills() : 0}, sizeof(Running), 0);
+    if (!item)
+        return;
+    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(item, witness.instance).text);
+    witness.has_suspect = true;
+}
+
+void crash_notes_review(int folder)
+{
+    Running last;
+    const int file = openat(folder, RUNNING, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    if (read_at(file, &last, sizeof last, 0) == 0 && last.item && count_oom_kills() > last.oom_kills)
+        leave_note(folder, note_name(last.item, last.instance).text);
+    close(file);
+    unlinkat(folder, RUNNING, 0);
+}
