@@ -32,7 +32,8 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
     TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
     TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
-    TRY(buffers_start(rank->platform, shared->instance, shared->buffer_key, rank->world.rank, &rank->buffers, err));
+    TRY(buffers_start(rank->platform, rank->ledger, shared->instance, shared->buffer_key, rank->world.rank,
+                      &rank->buffers, err));
     TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
     TRY(queue_init(&daemon->queue, err));
 done:
@@ -68,6 +69,7 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
     const int bytes = front.ports_per_rank * (int)sizeof *mine;
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
+    front.buffers = rank->buffers;
     front.ports = daemon->port_addresses;
     daemon->shared = front;
 done:

@@ -78,6 +78,7 @@ static Status obey(Rank *rank, Task *task)
     case ORDER_PREPARE: return staging_prepare(rank, order, &resident, &task->outcome);
     case ORDER_RUN: return run_job(rank, task);
     case ORDER_RELEASE: store_remove(&rank->store, order->matrix); return STATUS_OK;
+    case ORDER_EVICT: buffers_evict(rank->buffers, order->owner); return STATUS_OK;
     default: return STATUS_OK;
     }
 }

@@ -43,6 +43,14 @@ def remove_all_kept(client):
             client.remove(matrix.name)
 
 
+def mapped_buffers(daemon):
+    return [Path(f"/proc/{rank.pid}/maps").read_text().count("krylovd-buffer") for rank in daemon.rank_processes()]
+
+
+def held(client):
+    return sum(device.host_bytes_held + device.gpu_bytes_held for device in client.status().devices)
+
+
 def await_activity(client, activity):
     wait_until(lambda: client.status().activity == activity, f"the daemon to report '{activity}'")
 

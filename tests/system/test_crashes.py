@@ -9,6 +9,8 @@ from systems import B, T, X, assert_solution
 
 import krylovd
 
+pytestmark = pytest.mark.heavy  # a sanitizer would report each crash
+
 NO_CORE = ["sh", "-c", 'ulimit -c 0 && exec "$@"', "sh"]
 
 

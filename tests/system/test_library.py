@@ -4,14 +4,13 @@ import ctypes
 import os
 import re
 import time
-from pathlib import Path
 
 import native
 import numpy as np
 import pytest
 from harness import PATIENCE, require, run, wait_until
 from native import Failure, kd
-from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve
+from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve, mapped_buffers
 from systems import B, T, X, assert_still_serves
 
 from krylovd import _abi
@@ -68,10 +67,6 @@ def test_a_solution_beyond_fp32_is_an_error(connect, of_matrix, of_b):
     matrix = connect().matrix(of_matrix * T).creation.finish()
     with pytest.raises(Failure, match=r"input: .* does not fit in fp32"):
         matrix.solve(np.float32(of_b * B)).finish()
-
-
-def mapped_buffers(daemon):
-    return [Path(f"/proc/{rank.pid}/maps").read_text().count("krylovd-buffer") for rank in daemon.rank_processes()]
 
 
 @pytest.mark.ranks(2)

@@ -1,10 +1,13 @@
 """Limits, leases, and faults that hurt nobody else."""
 
 import contextlib
+import ctypes
+import re
 import signal
 import socket
 import time
 
+import native
 import numpy as np
 import pytest
 from harness import PATIENCE, wait_until
@@ -17,6 +20,8 @@ from serving import (
     banded,
     client_process,
     endless_solve,
+    held,
+    mapped_buffers,
     remove_all_kept,
     with_own_mounts,
 )
@@ -27,10 +32,6 @@ import krylovd
 
 MB = 10**6
 STREAMED = [{"role": role, "place": "STREAM"} for role in PATTERN]
-
-
-def held(client):
-    return sum(device.host_bytes_held + device.gpu_bytes_held for device in client.status().devices)
 
 
 @pytest.fixture(scope="module")
@@ -183,6 +184,45 @@ def test_oversized_declarations_are_refused_at_once(strict, wire):
     wire.assert_solves(matrix, X)
 
 
+def test_shared_buffers_count(strict):
+    """They are never touched, so they take none of this machine's memory."""
+
+    def is_shared(client, megabytes):
+        client.buffers.append(ctypes.c_void_p())
+        size, place = ctypes.c_size_t(megabytes * MB), ctypes.byref(client.buffers[-1])
+        native.check(native.kd().kd_buffer_create(client.handle, size, place))
+        return native.kd().kd_buffer_is_shared(client.buffers[-1])
+
+    with native.Clients(strict.address) as connect, strict.connect() as observer:
+        first, second = connect(), connect()
+        wait_until(lambda: held(observer) == 0, "earlier matrices to go")
+        assert is_shared(first, 600)
+        assert held(observer) == 600 * MB
+        assert not is_shared(second, 600)
+        wait_until(lambda: re.search("is not shared: .* --max-host-memory", strict.log()), "the reason")
+        with endless_solve(strict):
+            for _ in range(20):
+                first.free_buffers()
+                assert is_shared(first, 600)
+            assert mapped_buffers(strict)[0] == 1
+        wait_until(lambda: held(observer) == 600 * MB, "the matrix to go")
+        assert is_shared(second, 473)
+        with pytest.raises(krylovd.OutOfMemoryError, match="--max-host-memory"):
+            observer.matrix(banded(30_000), device="cpu")
+        first.close()
+        second.free_buffers()
+        wait_until(lambda: held(observer) == 0, "the buffers to go")
+
+
+def test_a_relayed_chunk_goes_only_to_the_client_that_asked(strict, wire):
+    """A second greeting is what the daemon sees of another client with the same routing id."""
+    transfer = wire.solve(wire.create().done.matrix, x={"place": "STREAM"}).done.transfer
+    with endless_solve(strict):
+        wire.send(get={"ticket": transfer.ticket, "rank": 1, "role": "SOLUTION", "bytes": 8})
+        wire.greet()
+    assert wire.create().WhichOneof("kind") == "done"
+
+
 def test_a_containers_memory_limit_counts(start_daemon, schema):
     mounts = """mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory &&
         echo 500000000 | tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes"""
@@ -222,7 +262,8 @@ def test_a_release_behind_a_job(strict, wire):
 
 def test_a_lease_ends_for_the_frozen_alone(strict, wire):
     """The wire's client, like the first library, has promised no renewals."""
-    script = """client = krylovd.Client(sys.argv[1]); a = client.matrix(banded(777)); print(); input()
+    script = """client = krylovd.Client(sys.argv[1]); a = client.matrix(banded(777))
+buffer = client.shared_zeros(99); print(); input()
 try:
     a.solve(np.ones(777))
 except krylovd.LostError as error:
@@ -231,8 +272,10 @@ except krylovd.LostError as error:
     with strict.connect() as idle, strict.connect() as observer, client_process(script, strict.address) as frozen:
         matrix = idle.matrix(T)
         assert any(each.rows == 777 for each in observer.matrices())
+        assert mapped_buffers(strict) == [1, 1]
         frozen.send_signal(signal.SIGSTOP)
         wait_until(lambda: all(each.rows != 777 for each in observer.matrices()), "the lease to end")
+        wait_until(lambda: mapped_buffers(strict) == [0, 0], "its buffer to go")
         time.sleep(0.5)
         frozen.send_signal(signal.SIGCONT)
         assert b"its lease ended" in frozen.communicate(b"\n", PATIENCE)[0]

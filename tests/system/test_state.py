@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import PATIENCE, run, wait_until
-from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, with_own_mounts
+from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, held, with_own_mounts
 from systems import B, T, X, assert_solution, relative_residual
 
 import krylovd
@@ -178,6 +178,10 @@ def test_a_full_disk(start, state):
             client.keep("large", banded(100_000))
         assert files(inside) == []
         kept = client.keep("a", a)
+        spare = kept.detach_solve(b)
+        spare.wait()
+        wait_until(lambda: client.status().activity == "idle", "its staging areas to go")
+        at_rest = held(client)
         with endless_solve(daemon):
             job = kept.detach_solve(b)
             with pytest.raises(OSError, match="No space"):
@@ -186,10 +190,13 @@ def test_a_full_disk(start, state):
                 kept.detach_solve(b)
         assert relative_residual(a, job.result().x, b) < 1e-8
         assert "after a restart the job runs again" in daemon.log()
-        assert [each.id for each in client.jobs()] == [job.id]
+        assert [each.id for each in client.jobs()] == [spare.id, job.id]
+        wait_until(lambda: held(client) == at_rest + b.nbytes, "the result to count as memory")
         (inside / "ballast").unlink()
-        client.remove("a")
+        spare.remove()
         wait_until(lambda: "is now in the state directory" in daemon.log(), "the result to be stored")
+        assert held(client) == at_rest
+        client.remove("a")
         x = job.result().x
         shutil.copytree(inside, state, dirs_exist_ok=True)  # what a kill would leave
         kept = client.keep("a", a)

@@ -10,7 +10,7 @@ enum { MOST_RELAYS = 4 * WIRE_WINDOW };
 typedef struct {
     Task task; /* first, so that a finished task leads back here */
     Payload payload;
-    Peer peer;
+    Asker asker;
     Kd__Request *request;
     zmq_msg_t bytes;
 } Relay;
@@ -18,17 +18,17 @@ typedef struct {
 static void finish_relay(void *registry, Task *task)
 {
     Relay *relay = (Relay *)task;
-    Session *session = session_find(registry, &relay->peer);
+    Session *session = asker_session(registry, &relay->asker);
     const bool sends_bytes = session && task->outcome.status == STATUS_OK && task->order->kind == ORDER_GET;
-    if (session && session->relays > 0)
+    if (session)
         session->relays--;
     if (session && task->outcome.status == STATUS_OK) {
-        session_note_send(session, send_chunk_reply(((Registry *)registry)->socket, &relay->peer, relay->request,
+        session_note_send(session, send_chunk_reply(((Registry *)registry)->socket, &session->peer, relay->request,
                                                     sends_bytes ? &relay->bytes : NULL));
     } else if (session) {
         Fault fault;
         fault_from_error(&fault, &task->outcome);
-        reply_failure(registry, session, relay->request->id, &fault);
+        reply_failure(registry, session, relay->asker.request, &fault);
     }
     if (!sends_bytes)
         zmq_msg_close(&relay->bytes);
@@ -52,7 +52,7 @@ static bool pass_on(Registry *registry, Session *session, Inbound *inbound, cons
     relay->task.payloads = &relay->payload;
     relay->task.account = session->account;
     relay->task.finish = finish_relay;
-    relay->peer = session->peer;
+    relay->asker = asker_of(session, inbound->request->id);
     relay->request = inbound->request;
     inbound->request = NULL;
     session->relays++;

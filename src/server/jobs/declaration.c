@@ -127,7 +127,7 @@ static bool place_parts(const Job *job, Kd__Role role, Fault *fault)
             continue;
         if (!array)
             return refuse(fault, INPUT, "member %d gives no %s", call->membership.number, role_name(role));
-        *part = (Part){part->items, array->place, call->session->buffer_owner, array->buffer, array->offset};
+        *part = (Part){part->items, array->place, call->session->lender.owner, array->buffer, array->offset};
         if (!check_place(order, call, role, part, fault))
             return false;
     }

@@ -32,13 +32,29 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner = wire_secret(), .user = *user};
+    *session = (Session){*peer, registry->sessions, descriptor, .lender.owner = wire_secret(), .user = *user};
     if (!(session->account = ledger_account(registry->options.ledger, user->name)) ||
         !tsearch(session, &registry->index, compare_peers)) {
         free(session);
         return NULL;
     }
+    session->lender.account = session->account;
+    buffers_admit(registry->options.buffers, &session->lender);
     return registry->sessions = session;
+}
+
+/* A client that is frozen, or has lost its key, still holds them out to every rank. */
+static void take_buffers_away(Registry *registry, const Session *session)
+{
+    const FrontOptions *options = &registry->options;
+    buffers_dismiss(options->buffers, &session->lender);
+    if (!buffers_evict(options->buffers, session->lender.owner))
+        return;
+    Task *task = task_new(&(Order){.kind = ORDER_EVICT, .ranks = options->ranks, .owner = session->lender.owner});
+    if (!task)
+        return;
+    task->account = session->account;
+    queue_add(options->queue, task);
 }
 
 void session_remove(Registry *registry, Session *session)
@@ -47,8 +63,15 @@ void session_remove(Registry *registry, Session *session)
     while (*link != session)
         link = &(*link)->next;
     *link = session->next;
+    take_buffers_away(registry, session);
     tdelete(session, &registry->index, compare_peers);
     free(session);
+}
+
+Session *asker_session(const Registry *registry, const Asker *asker)
+{
+    Session *session = session_find(registry, &asker->peer);
+    return session && session->lender.owner == asker->owner ? session : NULL;
 }
 
 Hold *session_hold(const Session *session, uint64_t matrix)

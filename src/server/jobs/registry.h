@@ -3,6 +3,7 @@
 #define SERVER_JOBS_REGISTRY_H
 
 #include "src/server/queue/queue.h"
+#include "src/server/rank/buffers.h"
 #include "src/server/rank/ports.h"
 #include "src/server/rank/pulse.h"
 
@@ -80,7 +81,7 @@ struct Session {
     Peer peer; /* first, as the key of the index */
     Session *next;
     int descriptor;
-    uint64_t buffer_owner;
+    Lender lender; /* its owner is a secret, which no other session has */
     Proof proof;
     User user;
     Account *account;
@@ -100,7 +101,8 @@ typedef struct {
     const Flags *flags;
     const Platform *platform;
     const Admission *admission;
-    Store *store; /* rank 0's */
+    Store *store; /* rank 0's, as are the buffers */
+    Buffers *buffers;
     Queue *queue;
     Ledger *ledger;
     Pulse *pulse;
@@ -148,6 +150,20 @@ Hold *session_hold(const Session *session, uint64_t matrix);
 
 /* Takes what a send returned. A client that has left, or has stopped reading its replies, is marked as gone. */
 void session_note_send(Session *session, int error);
+
+/* Who waits for the end of a task, and may have gone by then. */
+typedef struct {
+    Peer peer;
+    uint64_t owner, request;
+} Asker;
+
+static inline Asker asker_of(const Session *session, uint64_t request)
+{
+    return (Asker){session->peer, session->lender.owner, request};
+}
+
+/* NULL if it has gone, even if another has its routing id. */
+Session *asker_session(const Registry *registry, const Asker *asker);
 
 /* Both NULL without memory. */
 Record *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,

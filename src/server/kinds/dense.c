@@ -5,8 +5,6 @@
 #include <sys/param.h>
 
 enum { MOST_LINES = INT32_MAX - 1 };
-/* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
-static const double MOST_BYTES = 0x1p60;
 
 static const char *const TYPE_NAMES[] = {"fp64", "fp32", "complex fp64", "complex fp32"};
 

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
-static const double MOST_BYTES = 0x1p60;
 enum { MOST_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
 
 /* ---- Creating ---- */

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const double MOST_BYTES = 0x1p60;
 static const ArrayShape NUMBERS = {.item_bytes = sizeof(double), .columns = 1};
 static const Kd__Role TERM_ROLES[TERMS] = {KD__ROLE__MASS_COEFFICIENT, KD__ROLE__DIFFUSION_COEFFICIENT};
 

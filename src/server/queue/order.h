@@ -13,6 +13,7 @@ typedef enum {
     ORDER_PUT, /* one chunk, to or from a rank that the client cannot reach */
     ORDER_GET,
     ORDER_RELEASE,
+    ORDER_EVICT, /* a client's shared buffers */
     ORDER_STOP,
 } OrderKind;
 
@@ -53,6 +54,7 @@ typedef struct {
     OrderKind kind;
     int ranks; /* ranks 0 to ranks - 1 carry it out, but a chunk concerns its own rank alone */
     uint64_t matrix;
+    uint64_t owner; /* of the buffers to evict */
     Chunk chunk;
     Allowance allowances[MEMORY_KINDS]; /* for each of its ranks */
 

@@ -55,7 +55,7 @@ static bool take_out(TaskList *list, const Task *task)
  * earlier tasks, which may need the matrix. */
 static bool may_go_first(const Queue *queue, const Task *task)
 {
-    if (task->order->kind != ORDER_RELEASE)
+    if (task->order->kind != ORDER_RELEASE && task->order->kind != ORDER_EVICT)
         return false;
     for (const Task *earlier = queue->waiting.first; earlier; earlier = earlier->next)
         if (earlier->account == task->account && !earlier->goes_first)
@@ -124,7 +124,8 @@ static const char *activity_of(const Task *task)
         return "idle";
     switch (task->order->kind) {
     case ORDER_RUN: return job_kind_name(task->order->job);
-    case ORDER_RELEASE: return "release";
+    case ORDER_RELEASE:
+    case ORDER_EVICT: return "release";
     case ORDER_STOP: return "stop";
     default: return "transfer";
     }

@@ -1,6 +1,7 @@
 #include "src/server/rank/buffers.h"
 
 #include "proto/handover.h"
+#include "src/server/monitor/log.h"
 #include "src/server/queue/host.h"
 
 #include <errno.h>
@@ -25,17 +26,20 @@ struct Buffer {
     Handover name;
     char *memory; /* NULL until the client has sent it */
     int64_t bytes;
-    bool pin_tried, pinned;
+    Account *account; /* that it counts against, or NULL */
+    bool found, pin_tried, pinned;
 };
 
 struct Buffers {
     Platform *platform;
+    Ledger *ledger; /* or NULL */
     uint64_t key;
     int listener, stop_signal, events;
     pthread_t thread;
     bool thread_runs;
     pthread_mutex_t lock;
     Buffer *list;
+    Lender *lenders;
     atomic_bool has_dropped;
 };
 
@@ -51,29 +55,67 @@ static int64_t safe_size(int memory)
     return safe ? file.st_size : 0;
 }
 
+static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
+{
+    if (buffer->account)
+        ledger_charge(buffers->ledger, buffer->account, &(Usage){.bytes[MEMORY_HOST] = bytes}, 1);
+}
+
+/* All of it counts, touched or not: a job may touch it all, and pinning does. */
+static bool reserve(const Buffers *buffers, Buffer *buffer)
+{
+    const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)buffer->bytes};
+    const Lender *lender = buffers->lenders;
+    Error err;
+    while (lender && lender->owner != buffer->name.owner)
+        lender = lender->next;
+    if (!lender)
+        return false;
+    if (ledger_check(buffers->ledger, lender->account, need, (RankSpan){0, 1}, true, &err) != STATUS_OK) {
+        log_line("a buffer of %s is not shared: %s", lender->account->user, err.message);
+        return false;
+    }
+    buffer->account = lender->account;
+    charge(buffers, buffer, buffer->bytes);
+    return true;
+}
+
 static bool map_buffer(const Buffers *buffers, Buffer *buffer)
 {
     const int memory = handover_receive(buffer->connection, &buffer->name);
     if (memory < 0)
         return false;
     buffer->bytes = buffer->name.key == buffers->key ? safe_size(memory) : 0;
-    void *mapping = mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    const bool welcome = buffer->bytes > 0 && (!buffers->ledger || reserve(buffers, buffer));
+    void *mapping =
+        welcome ? mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0) : MAP_FAILED;
     close(memory);
     const char mapped = (char)(mapping != MAP_FAILED);
     buffer->memory = mapped ? mapping : NULL;
     return send(buffer->connection, &mapped, 1, MSG_NOSIGNAL) == 1 && mapped;
 }
 
+/* Its room is free at once, for the buffer that replaces it. What no job has used does not wait for a sweep, or it
+ * could pile up during a long job. */
+static void drop(Buffers *buffers, Buffer *buffer)
+{
+    epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
+    close(buffer->connection);
+    buffer->connection = -1;
+    charge(buffers, buffer, -buffer->bytes);
+    if (buffer->memory && !buffer->found) {
+        munmap(buffer->memory, (size_t)buffer->bytes);
+        buffer->memory = NULL;
+    }
+    buffers->has_dropped = true;
+}
+
 /* A connection's first message brings the buffer. Anything after it, its end included, takes the buffer away. */
 static void serve_connection(Buffers *buffers, Buffer *buffer)
 {
     pthread_mutex_lock(&buffers->lock);
-    if (buffer->memory || !map_buffer(buffers, buffer)) {
-        epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
-        close(buffer->connection);
-        buffer->connection = -1;
-        buffers->has_dropped = true;
-    }
+    if (buffer->memory || !map_buffer(buffers, buffer))
+        drop(buffers, buffer);
     pthread_mutex_unlock(&buffers->lock);
 }
 
@@ -119,12 +161,14 @@ static void *serve(void *argument)
     }
 }
 
-Status buffers_start(Platform *platform, uint64_t instance, uint64_t key, int rank, Buffers **out, Error *err)
+Status buffers_start(Platform *platform, Ledger *ledger, uint64_t instance, uint64_t key, int rank, Buffers **out,
+                     Error *err)
 {
     if (NEW_ARRAY(*out, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     Buffers *buffers = *out;
     *buffers = (Buffers){.platform = platform,
+                         .ledger = ledger,
                          .key = key,
                          .listener = handover_listen(instance, rank),
                          .stop_signal = eventfd(0, EFD_CLOEXEC),
@@ -168,6 +212,38 @@ void buffers_stop(Buffers **buffers)
     *buffers = NULL;
 }
 
+void buffers_admit(Buffers *buffers, Lender *lender)
+{
+    pthread_mutex_lock(&buffers->lock);
+    lender->next = buffers->lenders;
+    buffers->lenders = lender;
+    pthread_mutex_unlock(&buffers->lock);
+}
+
+void buffers_dismiss(Buffers *buffers, const Lender *lender)
+{
+    pthread_mutex_lock(&buffers->lock);
+    Lender **link = &buffers->lenders;
+    while (*link != lender)
+        link = &(*link)->next;
+    *link = lender->next;
+    pthread_mutex_unlock(&buffers->lock);
+}
+
+/* The thread then sees their connections end. */
+bool buffers_evict(Buffers *buffers, uint64_t owner)
+{
+    bool any = false;
+    pthread_mutex_lock(&buffers->lock);
+    for (const Buffer *buffer = buffers->list; buffer; buffer = buffer->next)
+        if (buffer->memory && buffer->connection >= 0 && buffer->name.owner == owner) {
+            shutdown(buffer->connection, SHUT_RDWR);
+            any = true;
+        }
+    pthread_mutex_unlock(&buffers->lock);
+    return any;
+}
+
 void buffers_sweep(Buffers *buffers)
 {
     if (!atomic_exchange(&buffers->has_dropped, false))
@@ -194,6 +270,8 @@ Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin,
     Buffer *buffer = buffers->list;
     while (buffer && !(buffer->memory && buffer->name.owner == part->owner && buffer->name.buffer == part->buffer))
         buffer = buffer->next;
+    if (buffer)
+        buffer->found = true;
     pthread_mutex_unlock(&buffers->lock);
     if (!buffer)
         return fail(err, STATUS_BAD_INPUT, "this client has no shared buffer %" PRIu64, part->buffer);

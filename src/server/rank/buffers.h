@@ -2,16 +2,32 @@
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
-#include "src/matrix/platform.h"
+#include "src/server/queue/ledger.h"
 #include "src/server/queue/order.h"
 
 typedef struct Buffers Buffers;
 
-/* Starts a thread that takes buffers from those who know `key`. */
-Status buffers_start(Platform *platform, uint64_t instance, uint64_t key, int rank, Buffers **out, Error *err);
+/* Starts a thread that takes buffers from those who know `key`. Only rank 0 has a ledger: it counts each buffer once,
+ * for the whole host, and refuses one that would pass a limit. */
+Status buffers_start(Platform *platform, Ledger *ledger, uint64_t instance, uint64_t key, int rank, Buffers **out,
+                     Error *err);
 void buffers_stop(Buffers **buffers);
 
-/* The rest is for the main thread. Memory stays mapped until it calls buffers_sweep, whatever the client does. */
+/* A client, whose buffers rank 0 takes from buffers_admit to buffers_dismiss. */
+typedef struct Lender Lender;
+struct Lender {
+    Lender *next;
+    uint64_t owner;
+    Account *account;
+};
+void buffers_admit(Buffers *buffers, Lender *lender);
+void buffers_dismiss(Buffers *buffers, const Lender *lender);
+
+/* Takes away the buffers of a client that has not let go of them, and says whether there were any. */
+bool buffers_evict(Buffers *buffers, uint64_t owner);
+
+/* The rest is for the main thread. Memory that it has found stays mapped until it calls buffers_sweep, whatever the
+ * client does. */
 Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, char **memory, Error *err);
 
 /* Unmaps the buffers that their clients have freed or left behind. */

@@ -76,10 +76,11 @@ void item_set_listed(Registry *registry, Item *item, bool listed)
 void item_set_bytes(Registry *registry, Item *item, int64_t bytes)
 {
     Ledger *ledger = registry->options.ledger;
+    const int64_t in_memory = !registry->shelf->folder.path || item->waits_for_disk ? bytes : 0;
     ledger_count(ledger, item->account, COUNT_STORED_BYTES, bytes - item->bytes);
-    if (!registry->shelf->folder.path)
-        ledger_charge(ledger, item->account, &(Usage){.bytes[MEMORY_HOST] = bytes - item->bytes}, 1);
+    ledger_charge(ledger, item->account, &(Usage){.bytes[MEMORY_HOST] = in_memory - item->memory_bytes}, 1);
     item->bytes = bytes;
+    item->memory_bytes = in_memory;
 }
 
 void item_close_file(Item *item)
@@ -132,12 +133,6 @@ void item_rest(Registry *registry, Item *item)
     free(activity);
 }
 
-Session *asker_session(const Registry *registry, const Asker *asker)
-{
-    Session *session = session_find(registry, &asker->peer);
-    return session && session->buffer_owner == asker->buffer_owner ? session : NULL;
-}
-
 static void erase(Errand *errand)
 {
     Activity *activity = (Activity *)errand;
@@ -154,7 +149,7 @@ static void finish_erasing(void *context, Errand *errand)
     Item *item = activity->item;
     Session *session = asker_session(registry, &activity->asker);
     Fault fault;
-    if (activity->error && activity->asker.buffer_owner) {
+    if (activity->error && activity->asker.owner) {
         fault_set(&fault, KD__STATUS__REFUSED, "the daemon cannot delete the state file: %s",
                   strerror(activity->error));
         if (session)

@@ -16,21 +16,17 @@ struct Item {
     Kd__Stored *stored; /* a job's lacks its reply, which only its file holds */
     Account *account;
     Step step;
-    Activity *activity;  /* unless it is idle */
-    int file;            /* -1 while it rests in the state directory */
-    int64_t bytes;       /* counted against the limits */
-    bool listed;         /* it has been acknowledged, and not removed */
-    bool cancelled;      /* a job */
-    int crashes;         /* of earlier daemons, while they ran or loaded it */
-    Record *record;      /* a matrix, once it is on the ranks */
-    Fault *load_failure; /* why it is not, until someone has been told */
+    Activity *activity;   /* unless it is idle */
+    int file;             /* -1 while it rests in the state directory */
+    int64_t bytes;        /* counted against the limits */
+    int64_t memory_bytes; /* those of them that count as the host's memory too */
+    bool waits_for_disk;  /* a result that has not fitted there */
+    bool listed;          /* it has been acknowledged, and not removed */
+    bool cancelled;       /* a job */
+    int crashes;          /* of earlier daemons, while they ran or loaded it */
+    Record *record;       /* a matrix, once it is on the ranks */
+    Fault *load_failure;  /* why it is not, until someone has been told */
 };
-
-/* Who waits for an errand's end, and may have gone by then. */
-typedef struct {
-    Peer peer;
-    uint64_t buffer_owner, request;
-} Asker;
 
 /* A replay has ended: with a reply in the mailbox, or else with the fault. */
 typedef void ReplayEnd(Registry *registry, Item *item, const Fault *fault);
@@ -104,13 +100,6 @@ static inline bool out_of_memory(Fault *fault)
 {
     return refuse(fault, MEMORY, "the daemon is out of memory for its reply");
 }
-
-static inline Asker asker_of(const Session *session, uint64_t request)
-{
-    return (Asker){session->peer, session->buffer_owner, request};
-}
-
-Session *asker_session(const Registry *registry, const Asker *asker);
 
 /* The reply's strings point into the record. */
 void describe_record(const Record *record, Kd__MatrixInfo *info);

@@ -45,10 +45,12 @@ static void copy_to_disk(Errand *errand)
 
 static void finish_rescue(void *context, Errand *errand)
 {
-    const Registry *registry = context;
+    Registry *registry = context;
     Rescue *rescue = (Rescue *)errand;
     Item *item = rescue->succeeded ? item_by_id(registry->shelf, rescue->account, rescue->id.id) : NULL;
-    if (item && item->file >= 0) {
+    if (item && item->waits_for_disk) {
+        item->waits_for_disk = false;
+        item_set_bytes(registry, item, item->bytes);
         log_line("the result of job %" PRIu64 " is now in the state directory", rescue->id.id);
         item_close_file(item);
     }
@@ -63,7 +65,7 @@ void rescue_results(Registry *registry, bool at_once)
         return;
     shelf->next_rescue = clock_seconds() + PAUSE_SECONDS;
     for (const Item *item = shelf->items; item; item = item->next) {
-        if (!item->listed || item->step != STEP_IDLE || item->file < 0)
+        if (!item->listed || !item->waits_for_disk)
             continue;
         Rescue *rescue = malloc(sizeof *rescue);
         const int source = rescue ? fcntl(item->file, F_DUPFD_CLOEXEC, 0) : -1;

@@ -54,6 +54,7 @@ static void finish_job(void *registry, Errand *errand)
     kd__done__free_unpacked(item->stored->done, NULL);
     item->stored->done = NULL;
     item_set_listed(registry, item, true);
+    item->waits_for_disk = activity->error && activity->succeeded;
     item_set_bytes(registry, item, activity->payload_bytes);
     item_rest(registry, item);
 }
