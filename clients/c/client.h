@@ -4,12 +4,11 @@
 #define CLIENT_CLIENT_H
 
 #include "clients/c/array.h"
+#include "clients/c/call_parts.h"
 #include "clients/c/contact.h"
-#include "clients/c/dense.h"
 #include "clients/c/error.h"
 #include "clients/c/launch.h"
 #include "clients/c/streams.h"
-#include "clients/c/tensor.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -283,32 +283,3 @@ kd_status kd_submit_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b,
 {
     return request_start(a, new_product(alpha, a, b, beta, c, options), request);
 }
-
-/* ---- For the rest of the library ---- */
-
-bool dense_call_uses(const DenseCall *call, const kd_matrix *matrix)
-{
-    return call->a == matrix || call->in.resident == matrix || call->out.resident == matrix;
-}
-
-static bool name_operand(const kd_matrix *operand, uint64_t *id, Fault *fault)
-{
-    if (!operand)
-        return true;
-    *id = operand->id;
-    if (!operand->id)
-        return refuse(fault, INPUT, "one of the matrices does not exist, because its creation failed");
-    return !(operand->in_doubt & CHANGES_VALUES) ||
-           refuse(fault, INPUT, "it is unknown whether the last change to one of the matrices took effect: update it");
-}
-
-bool dense_call_name_operands(kd_request *request, Fault *fault)
-{
-    DenseCall *call = &request->dense;
-    uint64_t unused;
-    const bool adds_to_result = call->a && call->multiply.beta != 0;
-    return name_operand(call->a, &call->multiply.a, fault) &&
-           name_operand(call->in.resident, &call->in.wire.matrix, fault) &&
-           name_operand(call->out.resident, &call->out.wire.matrix, fault) &&
-           name_operand(adds_to_result ? request->matrix : NULL, &unused, fault);
-}

@@ -76,7 +76,9 @@ kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *r
 
 static bool uses_matrix(const kd_request *request, const void *matrix)
 {
-    return request->matrix == matrix || request->source == matrix || dense_call_uses(&request->dense, matrix);
+    const DenseCall *dense = &request->dense;
+    return request->matrix == matrix || request->source == matrix || dense->a == matrix ||
+           dense->in.resident == matrix || dense->out.resident == matrix;
 }
 
 void kd_matrix_release(kd_matrix **matrix)

@@ -161,6 +161,28 @@ static int change_made_by(const kd_request *request)
     }
 }
 
+static bool name_operand(const kd_matrix *operand, uint64_t *id, Fault *fault)
+{
+    if (!operand)
+        return true;
+    *id = operand->id;
+    if (!operand->id)
+        return refuse(fault, INPUT, "one of the matrices does not exist, because its creation failed");
+    return !(operand->in_doubt & CHANGES_VALUES) ||
+           refuse(fault, INPUT, "it is unknown whether the last change to one of the matrices took effect: update it");
+}
+
+static bool name_dense_operands(kd_request *request, Fault *fault)
+{
+    DenseCall *call = &request->dense;
+    uint64_t unused;
+    const bool adds_to_result = call->a && call->multiply.beta != 0;
+    return name_operand(call->a, &call->multiply.a, fault) &&
+           name_operand(call->in.resident, &call->in.wire.matrix, fault) &&
+           name_operand(call->out.resident, &call->out.wire.matrix, fault) &&
+           name_operand(adds_to_result ? request->matrix : NULL, &unused, fault);
+}
+
 static bool check_matrices(kd_request *request, Fault *fault)
 {
     const kd_matrix *matrix = request->matrix, *source = request->source;
@@ -177,7 +199,7 @@ static bool check_matrices(kd_request *request, Fault *fault)
                                                      : "change of wells or null space");
     request->job.matrix = matrix->id;
     request->solve.preconditioner_source = source ? source->id : 0;
-    return dense_call_name_operands(request, fault);
+    return name_dense_operands(request, fault);
 }
 
 /* Lists the arrays in the job, and returns the size of its payload. */
