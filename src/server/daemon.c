@@ -49,7 +49,6 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     store_init(&rank->store, rank->platform, world->rank);
     inbound_set_limits(&flags->limits);
     TRY(ledger_create(world, rank->platform, &flags->limits, &rank->ledger, err));
-    TRY(pulse_start(world, &daemon->pulse, err));
 
     uint64_t secrets[] = {wire_secret(), wire_secret()};
     MPI_Bcast(secrets, 2, MPI_UINT64_T, 0, world->comm);
@@ -60,7 +59,6 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
                           .admission = &daemon->admission,
                           .queue = &daemon->queue,
                           .ledger = rank->ledger,
-                          .pulse = daemon->pulse,
                           .ranks = world->size,
                           .instance = secrets[0],
                           .buffer_key = secrets[1],
@@ -69,6 +67,8 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
     const int bytes = front.ports_per_rank * (int)sizeof *mine;
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
+    TRY(pulse_start(world, daemon->port_addresses, front.ports_per_rank, &daemon->pulse, err));
+    front.pulse = daemon->pulse;
     front.buffers = rank->buffers;
     front.ports = daemon->port_addresses;
     daemon->shared = front;
@@ -79,12 +79,12 @@ done:
 void daemon_close(Daemon *daemon)
 {
     Rank *rank = &daemon->rank;
+    pulse_stop(&daemon->pulse);
     ports_stop(&daemon->ports);
     admission_destroy(&daemon->admission);
     store_destroy(&rank->store);
     buffers_stop(&rank->buffers);
     queue_destroy(&daemon->queue);
-    pulse_stop(&daemon->pulse);
     ledger_destroy(&rank->ledger);
     platform_destroy(&rank->platform);
     free(daemon->port_addresses);

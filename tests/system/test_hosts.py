@@ -8,8 +8,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+import scipy.io
 from harness import PATIENCE, mpirun, require, run, wait_until
 from keys import Keys
+from systems import T
 
 pytestmark = pytest.mark.heavy
 
@@ -85,6 +87,7 @@ def hosts():
             for number, (own, other) in enumerate([(left, right), (right, left)], 1):
                 made[own].run(f"ip address add {network}.{number}/24 dev to-{other}")
                 made[own].run(f"ip link set to-{other} up")
+        made["a"].run("ip route add 10.77.2.1 via 10.77.0.2")  # rank 0 watches rank 1 by its host's name
         yield made
 
 
@@ -160,7 +163,7 @@ def test_a_rank_on_another_host_sleeps(hosts, launcher):
     assert launcher.poll() is None
 
 
-def test_two_hosts_with_keys(hosts, tmp_path, device, schema):
+def test_two_hosts_with_keys_and_a_frozen_rank(hosts, tmp_path, device, schema):
     pytest.importorskip("zmq")
     keys = Keys(tmp_path)
     keys.admit("alice", "bob")
@@ -168,12 +171,25 @@ def test_two_hosts_with_keys(hosts, tmp_path, device, schema):
     def krylovctl(user, *arguments, status=3):
         return run([*hosts["client"].enter, "krylovctl", *arguments], env=keys.environment(user), status=status).stderr
 
-    with daemon_on_both(hosts, tmp_path, device, "--listen", "*:5796", *keys.flags) as process:
+    with daemon_on_both(hosts, tmp_path, device, "--listen", "*:5796", "--rank-timeout=2", *keys.flags) as process:
         assert solve_from_afar(hosts, f"key={keys.path('alice')}", server=keys.connection) < 0.1
         assert "does not list the key" in krylovctl("eve", "status")
         assert "admits only clients with a key" in krylovctl("alice", "status", "--server", "10.77.1.1:5796")
         script = [sys.executable, "-c", TWO_USERS, tmp_path, Path(schema.__file__).parent]
         run([*hosts["client"].enter, *script], cwd=Path(__file__).parent)
+
+        (rank,) = [each for each in hosts["b"].processes() if each.name() == "krylovd" and "*:5796" in each.cmdline()]
+        solve = ["solve", tmp_path / "t.mtx", "--set", "ranks=all"]
+        scipy.io.mmwrite(solve[1], T)
+        assert "frozen" not in (tmp_path / "log").read_text()
+        rank.suspend()
+        try:
+            assert "rank 1 of the daemon is frozen" in krylovctl("alice", *solve)
+        finally:
+            rank.resume()
+        wait_until(lambda: "rank 1 runs again" in (tmp_path / "log").read_text(), "the rank to thaw")
+        krylovctl("alice", *solve, status=0)
+
         assert "only an administrator" in krylovctl("alice", "stop")
         krylovctl("admin", "stop", status=0)
         assert process.wait(PATIENCE) == 0
