@@ -7,6 +7,7 @@ import lzma
 import resource
 import shutil
 import struct
+import tarfile
 
 import numpy as np
 import pytest
@@ -254,6 +255,21 @@ def test_a_digit_changed_inside_a_gzip_file(krylovctl, tmp_path, kind):
     assert krylovctl.json("info", packed)["rows"] == 40_000
     packed.write_bytes(packed.read_bytes().replace(old, new, 1))
     assert "gzip data is damaged" in krylovctl.json("info", packed, status=2)["error"]
+
+
+def test_a_compressed_archive_is_read_to_its_checksum(krylovctl, tmp_path):
+    """xz keeps its checksum far behind the matrix here, and zstd would do likewise."""
+    write_market(tmp_path / "a.mtx", T)
+    write_market(tmp_path / "a_b.mtx", B)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name in ("a.mtx", "a_b.mtx"):
+            archive.add(tmp_path / name, name)
+    packed = bytearray(lzma.compress((tmp_path / "a.tar").read_bytes() + bytes(1 << 20)))
+    (tmp_path / "a.txz").write_bytes(packed)
+    assert_describes(krylovctl.json("info", tmp_path / "a.txz"), T)
+    packed[-25] ^= 1  # the index and the footer take 12 bytes each
+    (tmp_path / "a.txz").write_bytes(packed)
+    assert "cannot be read" in krylovctl.json("info", tmp_path / "a.txz", status=2)["error"]
 
 
 def test_missing_file_and_folder(krylovctl, tmp_path):

@@ -38,9 +38,9 @@ void input_complain(Input *in, const char *format, ...)
     in->failed = true;
 }
 
-static bool fail_to_read(Input *in)
+static bool fail_to_read(Input *in, struct archive *archive)
 {
-    const char *cause = archive_error_string(in->archive);
+    const char *cause = archive_error_string(archive);
     return input_fail(in, "cannot be read: %s", cause ? cause : "it is damaged or cut short");
 }
 
@@ -60,23 +60,52 @@ static la_ssize_t read_source(struct archive *archive, void *context, const void
     return -1;
 }
 
+/* The unpacker stands apart from the reader of archives, which would stop before the checksum. */
+static la_ssize_t read_unpacked(struct archive *archive, void *context, const void **bytes)
+{
+    const Input *in = context;
+    size_t size = 0;
+    const int status = archive_read_data_block(in->unpacker, bytes, &size, &(la_int64_t){0});
+    if (status == ARCHIVE_OK || status == ARCHIVE_EOF)
+        return (la_ssize_t)size;
+    archive_copy_error(archive, in->unpacker);
+    return -1;
+}
+
 /* An archive's member ends before the checksum that covers it. */
 static la_ssize_t read_to_checksum(Input *in)
 {
     const void *ignored;
-    la_ssize_t got = !gzdirect(in->source);
+    la_ssize_t got = !gzdirect(in->source) || archive_filter_code(in->unpacker, 0) != ARCHIVE_FILTER_NONE;
     while (got > 0)
-        got = read_source(in->archive, in, &ignored);
+        got = read_unpacked(in->archive, in, &ignored);
     return got;
 }
 
 static void close_archive(Input *in)
 {
     archive_read_free(in->archive);
+    archive_read_free(in->unpacker);
     if (in->source)
         gzclose(in->source);
-    in->archive = NULL;
+    in->archive = in->unpacker = NULL;
     in->source = NULL;
+}
+
+static bool open_unpacker(Input *in)
+{
+    struct archive_entry *entry;
+    archive_read_support_filter_bzip2(in->unpacker);
+    archive_read_support_filter_xz(in->unpacker);
+    archive_read_support_filter_zstd(in->unpacker);
+    archive_read_support_format_empty(in->unpacker);
+    archive_read_support_format_raw(in->unpacker);
+    if (archive_read_open(in->unpacker, in, NULL, read_source, NULL) != ARCHIVE_OK)
+        return fail_to_read(in, in->unpacker);
+    const int status = archive_read_next_header(in->unpacker, &entry);
+    if (status == ARCHIVE_EOF)
+        return input_fail(in, "the file is empty");
+    return status == ARCHIVE_OK || fail_to_read(in, in->unpacker);
 }
 
 static bool open_archive(Input *in, const char *path)
@@ -87,16 +116,13 @@ static bool open_archive(Input *in, const char *path)
         return input_fail(in, "%s", strerror(errno));
     if (!(in->source = gzdopen(file, "r")))
         close(file);
-    if (!in->source || !(in->archive = archive_read_new()))
+    if (!in->source || !(in->unpacker = archive_read_new()) || !(in->archive = archive_read_new()))
         return input_fail(in, "out of memory");
-    archive_read_support_filter_bzip2(in->archive);
-    archive_read_support_filter_xz(in->archive);
-    archive_read_support_filter_zstd(in->archive);
     archive_read_support_format_tar(in->archive);
     archive_read_support_format_zip_streamable(in->archive);
-    archive_read_support_format_empty(in->archive);
     archive_read_support_format_raw(in->archive);
-    return archive_read_open(in->archive, in, NULL, read_source, NULL) == ARCHIVE_OK || fail_to_read(in);
+    return open_unpacker(in) && (archive_read_open(in->archive, in, NULL, read_unpacked, NULL) == ARCHIVE_OK ||
+                                 fail_to_read(in, in->archive));
 }
 
 static bool is_named(const char *file, const char *stem, size_t stem_length, const char *suffix)
@@ -129,7 +155,7 @@ static bool find_member(Input *in, const char *suffix, int *files)
         ++*files;
     }
     if (status != ARCHIVE_EOF)
-        return fail_to_read(in);
+        return fail_to_read(in, in->archive);
     return in->in_archive ? false : input_fail(in, "the file is empty");
 }
 
@@ -187,7 +213,7 @@ static bool refill(Input *in)
     in->end += got > 0 ? (size_t)got : 0;
     in->buffer[in->end] = '\0';
     progress_show("reading %.50s: %" PRId64 " MB", basename(in->name), archive_filter_bytes(in->archive, 0) / 1000000);
-    return got < 0 ? fail_to_read(in) : got > 0;
+    return got < 0 ? fail_to_read(in, in->archive) : got > 0;
 }
 
 const unsigned char *input_peek(Input *in, size_t count)

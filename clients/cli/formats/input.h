@@ -13,7 +13,7 @@ typedef struct {
     bool failed;
 
     struct gzFile_s *source;
-    struct archive *archive;
+    struct archive *unpacker, *archive; /* each reads from the one before */
     char *source_bytes, *buffer;
     size_t start, end, capacity;
     bool drained;
