@@ -85,7 +85,7 @@ void kd_key_free(kd_key **key);
 /* ---- Shared memory ---- */
 
 /* Memory that a daemon on the same host reads and writes in place. Any array of any call may lie in it, and needs
- * no other change. Where the daemon is elsewhere it is ordinary memory. */
+ * no other change. Where the daemon is elsewhere, or its limits of memory leave no room, it is ordinary memory. */
 typedef struct kd_buffer kd_buffer;
 
 kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer);
