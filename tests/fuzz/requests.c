@@ -1,8 +1,14 @@
 /* Requests, from their bytes through the checks of their declarations to the rank that carries them out. An input is a
  * series of messages; each one's `instance` chooses its client, or with 0 has it sent as it is. */
+#include "tests/fuzz/messages.h"
 #include "tests/fuzz/rig.h"
 
 enum { MOST_MESSAGES = 40 };
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+{
+    return mutate_messages(&kd__request__descriptor, data, size, room, seed);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

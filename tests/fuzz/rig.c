@@ -16,7 +16,7 @@
 #include <string.h>
 #include <sys/time.h>
 
-enum { TASK_MICROSECONDS = 100000 };
+enum { TASK_MICROSECONDS = 10000 };
 
 static Flags flags;
 static Daemon server;
@@ -46,7 +46,6 @@ static void start_once(void)
     EXPECT(daemon_open(&server, &flags, &err) == STATUS_OK);
     __lsan_enable();
     metrics_start();
-    journal_start(true);
     sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = interrupt_task, .sa_flags = SA_RESTART}, NULL);
     void *context = zmq_ctx_new();
     EXPECT(zmq_bind(router = wire_socket(context, ZMQ_ROUTER), "inproc://daemon") == 0);
@@ -142,8 +141,10 @@ void rig_begin(const char *state_dir)
     snprintf(flags.state_dir.text, sizeof flags.state_dir.text, "%s", state_dir ? state_dir : "");
     registry = (Registry){server.shared, router, .frozen_rank = -1};
     EXPECT(shelf_open(&registry, &err) == STATUS_OK);
+    journal_start(false); /* the greetings' lines would be the same in every run */
     for (int client = 0; client < RIG_CLIENTS; client++)
         rig_send(client, &request, (Bytes){0});
+    journal_start(true);
 }
 
 void rig_end(void)

@@ -26,6 +26,8 @@ def blocks_and_wells(client):
     matrix = client.matrix(sp.kron(T, np.eye(2) + 0.1, format="bsr"), pc="cpr")
     matrix.set_wells([krylovd.Well([0, 2], np.ones((1, 4)), np.ones((1, 4)), [[50.0]])])
     matrix.solve(np.ones(6))
+    matrix.set_cpr_weights(np.ones(6))
+    matrix.solve(np.ones(6))
 
 
 def null_space(client):

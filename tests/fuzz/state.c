@@ -2,6 +2,7 @@
  * Those get sound checksums, so that a daemon starts on them, runs their jobs, and is asked for all that they hold. */
 #include "src/server/rank/file_io.h"
 #include "src/server/shelf/state_file.h"
+#include "tests/fuzz/messages.h"
 #include "tests/fuzz/rig.h"
 
 #include <fcntl.h>
@@ -67,6 +68,11 @@ static void parse_as_it_is(const uint8_t *data, size_t size)
     else
         EXPECT(*fault.message && !contents.stored);
     kd__stored__free_unpacked(contents.stored, NULL);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
+{
+    return mutate_messages(&kd__stored__descriptor, data, size, room, seed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
