@@ -1,5 +1,6 @@
 #include "kernels/arena.h"
 
+#include "kernels/cancellation.h"
 #include "kernels/meter.h"
 
 #include <stdlib.h>
@@ -43,6 +44,11 @@ static void *allocate(Arena *arena, int64_t count, size_t item_size, Place place
     const MemoryKind kind = memory_at(backend, place);
     const double asked = (double)count * (double)item_size;
     int64_t bytes;
+    if (is_cancelled()) {
+        arena->failed = true;
+        backend_fail(backend, BACKEND_CANCELLED, "the job was cancelled");
+        return NULL;
+    }
     if (arena->failed || count < 0 || __builtin_mul_overflow(count ? count : 1, item_size, &bytes))
         return fail_to_allocate(arena, kind, asked, NULL);
     if (!meter_take(kind, bytes))

@@ -144,6 +144,7 @@ typedef struct {
     void (*release)(Backend *, void *memory, bool pinned);
     /* Between any two of host and device. The host's memory is in use until the next wait. */
     void (*copy)(Backend *, void *to, const void *from, size_t bytes);
+    void (*clear)(Backend *, void *on_device, size_t bytes);
     void (*wait)(Backend *);
     /* Waits only for what was queued before the mark. */
     void (*mark)(Backend *);
@@ -187,7 +188,7 @@ typedef struct {
     void (*close)(Backend *);
 } BackendOps;
 
-typedef enum { BACKEND_OK, BACKEND_NO_MEMORY, BACKEND_BROKEN } BackendFailure;
+typedef enum { BACKEND_OK, BACKEND_NO_MEMORY, BACKEND_BROKEN, BACKEND_CANCELLED } BackendFailure;
 
 struct Backend {
     const BackendOps *ops;

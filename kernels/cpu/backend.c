@@ -24,6 +24,13 @@ static void copy(Backend *backend, void *to, const void *from, size_t bytes)
         memcpy(to, from, bytes);
 }
 
+static void clear(Backend *backend, void *memory, size_t bytes)
+{
+    (void)backend;
+    if (bytes)
+        memset(memory, 0, bytes);
+}
+
 /* Every call has ended by the time it returns. */
 static void nothing_queued(Backend *backend) { (void)backend; }
 
@@ -63,6 +70,7 @@ static const BackendOps ops = {
     .allocate = allocate,
     .release = release,
     .copy = copy,
+    .clear = clear,
     .wait = nothing_queued,
     .mark = nothing_queued,
     .wait_for_mark = nothing_queued,

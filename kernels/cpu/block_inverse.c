@@ -57,6 +57,8 @@ SetupOutcome cpu_blocks_invert(BlockInverse *blocks)
     int64_t at = 0;
     for (int32_t k = 0; k < blocks->count && outcome.singular < 0; k++) {
         const int n = blocks->start[k + 1] - blocks->start[k];
+        if (!blocks_go_on(n, k))
+            break;
         double scale[LARGEST_BLOCK];
         int pivot[LARGEST_BLOCK];
         extract(blocks->a, blocks->start[k], n, blocks->block);

@@ -4,6 +4,7 @@
 
 #include "kernels/arena.h"
 #include "kernels/arithmetic.h"
+#include "kernels/cancellation.h"
 
 /* Calls an inlined `function(size, ...)` with the block size as a constant, where it is 1 to 8. */
 #define WITH_BLOCK_SIZE(size, function, ...)                                                                           \

@@ -33,7 +33,7 @@ typedef struct {
 static void list_triangles(Ilu *ilu)
 {
     const Pattern *a = &ilu->a->host;
-    for (int32_t row = 0, lower = 0, upper = 0; row < a->rows; row++) {
+    for (int32_t row = 0, lower = 0, upper = 0; row < a->rows && goes_on(row); row++) {
         const int32_t last = a->rows - 1 - row;
         for (int32_t k = a->row_start[row]; k <= ilu->diagonal[row]; k++)
             ilu->lower.column[lower++] = a->column[k];
@@ -181,7 +181,7 @@ EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *w
     const Pattern *a = &ilu->a->host;
     const int64_t area = (int64_t)n * n;
     *outcome = (SetupOutcome){.singular = -1};
-    for (int32_t step = 0; step < a->rows; step++) {
+    for (int32_t step = 0; step < a->rows && blocks_go_on(n, step); step++) {
         const int32_t row = pass == PASS_SWEEP ? a->rows - 1 - step : step;
         const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
         for (int32_t k = begin; k < a->row_start[row + 1]; k++) {
@@ -298,6 +298,8 @@ EVERYWHERE void sweep_split(int n, const Ilu *ilu, const double *v, double *t, d
 
 void cpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
 {
+    if (is_cancelled())
+        return;
     if (ilu->settings.fp32)
         WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_both, true, ilu, scale, r, z);
     else

@@ -6,7 +6,7 @@
     {                                                                                                                  \
         const Arguments unaliased = *arguments;                                                                        \
         const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
-        for (int32_t i = 0; i < end; i++)                                                                              \
+        for (int32_t i = 0; i < end && goes_on(i); i++)                                                                \
             step_##name(&unaliased, i);                                                                                \
     }
 MULTIGRID_STEPS(CPU_STEP)
@@ -14,6 +14,8 @@ MULTIGRID_STEPS(CPU_STEP)
 static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
 {
     int64_t total = 0;
+    if (is_cancelled())
+        return 0;
     for (int64_t i = 0; backend->failure == BACKEND_OK && i <= count; i++) {
         const int32_t number = i < count ? numbers[i] : 0;
         numbers[i] = (int32_t)total;
@@ -27,7 +29,7 @@ static void product_pattern(Backend *backend, const Csr *a, const Csr *b, int32_
 {
     Arena scratch = arena_on(backend);
     int32_t *seen_before_row = HOST_ARRAY(&scratch, int32_t, columns);
-    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows; i++) {
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && goes_on(i); i++) {
         int32_t *list = c->column ? c->column + c->start[i] : NULL, length = 0;
         FOR_ENTRIES (k, *a, i)
             FOR_ENTRIES (e, *b, a->column[k]) {
@@ -51,7 +53,7 @@ static void product_values(Backend *backend, const Csr *a, const Csr *b, int32_t
 {
     Arena scratch = arena_on(backend);
     double *sums = HOST_ARRAY(&scratch, double, columns);
-    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows; i++) {
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && goes_on(i); i++) {
         FOR_ENTRIES (k, *a, i)
             FOR_ENTRIES (e, *b, a->column[k])
                 sums[b->column[e]] += times(a->values[k], b->values[e]);
@@ -76,9 +78,11 @@ EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const ProductSum *s)
 static void sweep(Backend *backend, const Scaled *m, const ProductSum *arguments)
 {
     const ProductSum s = *arguments;
-    if (backend->failure == BACKEND_OK && m->fp32)
+    if (backend->failure != BACKEND_OK || is_cancelled())
+        return;
+    if (m->fp32)
         sweep_rows(true, m, &s);
-    else if (backend->failure == BACKEND_OK)
+    else
         sweep_rows(false, m, &s);
 }
 

@@ -28,6 +28,13 @@ static void copy(Backend *backend, void *to, const void *from, size_t bytes)
         GPU_OK(gpu, hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, gpu->stream));
 }
 
+static void clear(Backend *backend, void *memory, size_t bytes)
+{
+    Gpu *gpu = gpu_of(backend);
+    if (bytes)
+        GPU_OK(gpu, hipMemsetAsync(memory, 0, bytes, gpu->stream));
+}
+
 static void wait(Backend *backend) { GPU_OK(gpu_of(backend), hipStreamSynchronize(gpu_of(backend)->stream)); }
 
 static void mark(Backend *backend)
@@ -48,7 +55,7 @@ static void *allocate(Backend *backend, size_t bytes, bool pinned)
     else if (gpu_ok(gpu, error, "an allocation") && pinned)
         memset(memory, 0, bytes);
     else if (memory)
-        GPU_OK(gpu, hipMemsetAsync(memory, 0, bytes, gpu->stream));
+        clear(gpu, memory, bytes);
     return memory;
 }
 
@@ -100,7 +107,7 @@ static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), 
         body(context);
         return;
     }
-    if (!recording->graph)
+    if (!recording->graph && gpu->failure == BACKEND_OK) /* else the graph would lack the kernels */
         record(gpu, recording, body, context);
     if (recording->graph)
         GPU_OK(gpu, hipGraphLaunch(recording->graph, gpu->stream));
@@ -127,7 +134,7 @@ static double time_body(Backend *backend, void (*body)(void *), void *context)
     return 1e-3 * milliseconds;
 }
 
-void findings_clear(Gpu *gpu) { GPU_OK(gpu, hipMemsetAsync(gpu->findings, 0, sizeof(Findings), gpu->stream)); }
+void findings_clear(Gpu *gpu) { clear(gpu, gpu->findings, sizeof(Findings)); }
 
 Survey survey_fetch(Gpu *gpu)
 {
@@ -170,6 +177,7 @@ static const BackendOps *gpu_ops()
     static const BackendOps ops = {allocate,
                                    release,
                                    copy,
+                                   clear,
                                    wait,
                                    mark,
                                    wait_for_mark,

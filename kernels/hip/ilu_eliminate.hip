@@ -284,7 +284,7 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
     if (job.waits && ilu->pivots_only)
         fill_unset(gpu, to.inverse, (int64_t)a.rows * a.block_size * a.block_size);
     else if (job.waits)
-        GPU_OK(gpu, hipMemsetAsync(ilu->finished_rows, 0, a.rows * sizeof(int), gpu->stream));
+        gpu->ops->clear(gpu, ilu->finished_rows, a.rows * sizeof(int));
     with_block_size(a.block_size, [&](auto b) {
         if constexpr (b >= 1 && b <= LARGEST_IN_LANE)
             if (ilu->pivots_only)

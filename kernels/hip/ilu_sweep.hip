@@ -387,6 +387,8 @@ void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out)
     const void *diagonal = pass == SPLIT_LOWER ? ilu->split_diagonal : ilu->pivot_inverses;
     const Sweep sweep = {own,   a.block_size, (unsigned)a.rows, ilu->order, diagonal,
                          scale, in,           other.results,    out,        ilu->patience};
+    if (gpu->failure != BACKEND_OK) /* nothing would run, so upper_is_unset must stay */
+        return;
     if (!ilu->dataflow)
         return kernels_for(ilu, pass).by_levels(gpu, sweep);
     if (ilu->upper_is_unset != upper)

@@ -1,5 +1,7 @@
 #include "kernels/plan/cluster.h"
 
+#include "kernels/cancellation.h"
+
 #include <math.h>
 
 typedef struct {
@@ -23,7 +25,7 @@ static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, i
         next[v] = member[group_of[v]];
         member[group_of[v]] = v + 1;
     }
-    for (int32_t group = 0, count = 0; group < groups; start[++group] = count)
+    for (int32_t group = 0, count = 0; group < groups && goes_on(group); start[++group] = count)
         for (int32_t v = member[group] - 1; v >= 0; v = next[v] - 1)
             for (int32_t k = fine->start[v]; k < fine->start[v + 1]; k++) {
                 const int32_t other = group_of[fine->neighbour[k]];
@@ -36,7 +38,7 @@ static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, i
                 weight[edge_after[other] - 1] += fine->weight ? fine->weight[k] : 1;
             }
     *coarse = (Graph){groups, start, neighbour, weight};
-    return true;
+    return !is_cancelled();
 }
 
 static Extent joined(Extent a, Extent b)

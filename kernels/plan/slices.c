@@ -1,6 +1,7 @@
 #include "kernels/plan/slices.h"
 
 #include "kernels/arithmetic.h"
+#include "kernels/cancellation.h"
 #include "kernels/plan/sorting.h"
 
 enum { WIDEST = (1 << 22) - 1, ALIGNMENT = 16 };
@@ -164,7 +165,7 @@ bool slices_create(Arena *arena, const Pattern *a, const Tiling *tiling, const S
         cut_worker(&c, tiling->worker_start[worker], tiling->worker_start[worker + 1]);
     if (!count_entries(arena, &c) || !sort_by_level(arena, &c) || !pad_entries(arena, out))
         return false;
-    for (int32_t worker = 0; worker < tiling->workers; worker++)
+    for (int32_t worker = 0; worker < tiling->workers && !is_cancelled(); worker++)
         list_worker(&c, worker);
     return true;
 }
@@ -185,7 +186,8 @@ bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, S
 {
     if (!pad_entries(arena, plan))
         return false;
-    for (const Slice *slice = plan->slices; slice < plan->slices + plan->count; slice++)
+    for (const Slice *slice = plan->slices; slice < plan->slices + plan->count && goes_on(slice - plan->slices);
+         slice++)
         for (int32_t r = 0; r < slice->rows; r++) {
             const int32_t row = tiling->by_level[slice->first_row + r];
             for (int32_t k = a->row_start[row]; k < tiling->diagonal[row]; k++) {

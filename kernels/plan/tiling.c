@@ -8,6 +8,7 @@
 #include "kernels/plan/tiling.h"
 
 #include "kernels/arithmetic.h"
+#include "kernels/cancellation.h"
 #include "kernels/plan/cluster.h"
 #include "kernels/plan/sorting.h"
 
@@ -141,7 +142,7 @@ static float critical_path(Arena *scratch, const Pattern *a, const Tiling *tilin
     float *row_done = HOST_ARRAY(scratch, float, a->rows), *clock = HOST_ARRAY(scratch, float, workers->count),
           last = 0;
     float *next = HOST_ARRAY(scratch, float, workers->count);
-    for (int32_t level = 0; !scratch->failed && level < tiling->levels; level++) {
+    for (int32_t level = 0; !scratch->failed && level < tiling->levels && !is_cancelled(); level++) {
         for (int32_t at = level_start[level]; at < level_start[level + 1]; at++) {
             const int32_t row = tiling->by_level[at], worker = workers->of_row[row];
             float done = clock[worker] + 1;

@@ -1,8 +1,6 @@
 #include "src/base/team.h"
 
-static const atomic_bool *cancellation;
-
-void team_obey(const atomic_bool *cancelled) { cancellation = cancelled; }
+#include "src/base/recall.h"
 
 Team team_of(MPI_Comm comm)
 {
@@ -12,22 +10,34 @@ Team team_of(MPI_Comm comm)
     return team;
 }
 
+/* This is where the first rank waits for one that has more to do, and that a cancellation must still reach. */
+static void reduce(const Team *team, void *number, MPI_Datatype type, MPI_Op operation)
+{
+    MPI_Request request;
+    if (team->size == 1)
+        return;
+    MPI_Iallreduce(MPI_IN_PLACE, number, 1, type, operation, team->comm, &request);
+    recall_wait(1, &request);
+}
+
 Status team_first_failure(const Team *team, Status mine, Error *err)
 {
-    if (mine == STATUS_OK && cancellation && *cancellation)
-        mine = fail(err, STATUS_CANCELLED, "the job was cancelled");
     int first = mine == STATUS_OK ? team->size : team->rank;
-    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, team->comm);
+    if (recall_has_come()) { /* that comes first, since any other failure may be of work that was left half done */
+        mine = fail(err, STATUS_CANCELLED, "the job was cancelled");
+        first = team->rank - team->size;
+    }
+    reduce(team, &first, MPI_INT, MPI_MIN);
     if (first == team->size)
         return STATUS_OK;
     err->status = mine;
-    MPI_Bcast(err, sizeof *err, MPI_BYTE, first, team->comm);
+    MPI_Bcast(err, sizeof *err, MPI_BYTE, (first + team->size) % team->size, team->comm);
     return err->status;
 }
 
 int64_t team_total(const Team *team, int64_t mine)
 {
-    MPI_Allreduce(MPI_IN_PLACE, &mine, 1, MPI_INT64_T, MPI_SUM, team->comm);
+    reduce(team, &mine, MPI_INT64_T, MPI_SUM);
     return mine;
 }
 
@@ -40,6 +50,6 @@ int64_t team_total_before(const Team *team, int64_t mine)
 
 double team_max(const Team *team, double mine)
 {
-    MPI_Allreduce(MPI_IN_PLACE, &mine, 1, MPI_DOUBLE, MPI_MAX, team->comm);
+    reduce(team, &mine, MPI_DOUBLE, MPI_MAX);
     return mine;
 }

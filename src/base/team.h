@@ -5,7 +5,6 @@
 #include "src/base/error.h"
 
 #include <mpi.h>
-#include <stdatomic.h>
 
 typedef struct {
     MPI_Comm comm;
@@ -17,16 +16,12 @@ Team team_of(MPI_Comm comm);
 Status team_first_failure(const Team *team, Status mine, Error *err);
 
 /* Collective. Gives every rank the status and message of the lowest rank that failed. Call it between
- * anything that can fail on one rank alone and the next collective. */
+ * anything that can fail on one rank alone and the next collective. It also fails once the job is cancelled. */
 static inline Status team_agree(const Team *team, Status mine, Error *err)
 {
     const Status agreed = team_first_failure(team, mine, err);
     return agreed == STATUS_OK ? mine : agreed; /* spelled out for static analysis: a failure stays one */
 }
-
-/* While `*cancelled` is true on any rank, every agreement fails with STATUS_CANCELLED, so long work can be stopped
- * wherever it could also fail. NULL ends that. */
-void team_obey(const atomic_bool *cancelled);
 
 /* Collective sums. */
 int64_t team_total(const Team *team, int64_t mine);

@@ -98,10 +98,8 @@ done:
 /* Collective. After an interruption: an error, or STATUS_OK if the solve can go on. */
 static Status resume(Krylov *k, Error *err)
 {
-    Status rc = backend_status(k->backend, err);
-    if (rc == STATUS_OK && k->wants_cancel)
-        rc = fail(err, STATUS_CANCELLED, "the solve was cancelled after %" PRId64 " iterations", k->result->iterations);
-    TRY(team_agree(k->a->team, rc, err));
+    Status rc = STATUS_OK;
+    TRY(team_check(k->a->team, k->backend, err));
     report_note(k->report, "a dataflow kernel waited too long, so the solve went on with ilu.schedule=levels");
     k->interrupted = k->stalled = false;
 done:

@@ -1,5 +1,7 @@
 #include "src/krylov/krylov.h"
 
+#include "kernels/cancellation.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +72,7 @@ static bool fetch(Krylov *k, int first, int count)
     backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
     backend->ops->wait(backend);
     k->stalled |= k->pc && k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
-    return k->stalled || k->wants_cancel || backend->failure != BACKEND_OK;
+    return k->stalled || is_cancelled() || backend->failure != BACKEND_OK;
 }
 
 static void remember_fetched(const Krylov *k, int first, int count)
@@ -178,9 +180,8 @@ bool krylov_goes_on(Krylov *k, double residual_norm)
     k->result->iterations++;
     krylov_record(k, residual_norm);
     watch_progress(k, residual_norm);
-    if (request->monitor && !k->wants_cancel)
-        k->wants_cancel =
-            request->monitor(request->monitor_context, k->column, k->result->iterations, residual_norm / k->b_norm);
+    if (request->monitor)
+        request->monitor(request->monitor_context, k->column, k->result->iterations, residual_norm / k->b_norm);
     if (residual_norm <= k->target)
         k->why = REASON_CONVERGED;
     else if (!isfinite(residual_norm))

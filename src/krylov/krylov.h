@@ -102,7 +102,7 @@ struct Krylov {
     bool overflowed;      /* so x has been set to zero */
     StopReason why;       /* after krylov_goes_on has said no */
     bool in_split_form;   /* see split.h */
-    bool wants_cancel, stalled;
+    bool stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
     Recording *recording;
 };

@@ -64,8 +64,8 @@ typedef struct {
 
     System *preconditioner_source; /* NULL, or a system of the same rows and blocks to build it from */
 
-    /* Optional, on any rank; called after each iteration. Returning true ends the solve with STATUS_CANCELLED. */
-    bool (*monitor)(void *context, int column, int64_t iteration, double relative_residual);
+    /* Optional, on any rank; called after each iteration. */
+    void (*monitor)(void *context, int column, int64_t iteration, double relative_residual);
     void *monitor_context;
 } SolveRequest;
 

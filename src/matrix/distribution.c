@@ -1,5 +1,7 @@
 #include "src/matrix/distribution.h"
 
+#include "kernels/cancellation.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -77,12 +79,48 @@ static int compare_indices(const void *a, const void *b)
     return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+/* Moves the smaller half of the list's range to its front, and returns how many that are; or 0 if all are equal. */
+static int64_t split_range(int64_t *list, int64_t count)
+{
+    int64_t least = list[0], most = list[0], low = 0;
+    for (int64_t k = 0; k < count; k++) {
+        least = list[k] < least ? list[k] : least;
+        most = list[k] > most ? list[k] : most;
+    }
+    for (int64_t k = 0, middle = least + (most - least) / 2; least < most && k < count; k++) {
+        const int64_t moving = list[k];
+        list[k] = list[low];
+        list[low] = moving;
+        low += moving <= middle;
+    }
+    return low;
+}
+
+/* qsort gets pieces that are short enough not to keep a cancellation waiting. */
+static void sort_indices(int64_t *list, int64_t count)
+{
+    enum { SHORT_LIST = 1024, MOST_HALVINGS = 64 };
+    int64_t ends[MOST_HALVINGS + 1] = {count};
+    for (int64_t first = 0, depth = 0; depth >= 0 && !is_cancelled();) {
+        const int64_t length = ends[depth] - first, low = length > SHORT_LIST ? split_range(list + first, length) : 0;
+        if (low) {
+            ends[++depth] = first + low;
+            continue;
+        }
+        if (length <= SHORT_LIST)
+            qsort(list + first, (size_t)length, sizeof *list, compare_indices);
+        first = ends[depth--];
+    }
+}
+
 int64_t sort_distinct(int64_t *list, int64_t count)
 {
     int64_t kept = 0;
     if (count == 0) /* the list may then be NULL */
         return 0;
-    qsort(list, (size_t)count, sizeof *list, compare_indices);
+    sort_indices(list, count);
+    if (is_cancelled())
+        return 0;
     for (int64_t k = 0; k < count; k++)
         if (!k || list[k] != list[kept - 1])
             list[kept++] = list[k];

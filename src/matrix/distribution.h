@@ -41,7 +41,7 @@ static inline int64_t home_rows(const Distribution *d) { return d->home[d->team-
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
-/* Sorts a list and removes its repeats. Returns its new length. */
+/* Sorts a list of indices and removes its repeats. Returns its new length, or 0 once the job is cancelled. */
 int64_t sort_distinct(int64_t *list, int64_t count);
 
 /* The position of `wanted` in an ascending list without repeats, or -1. */

@@ -1,5 +1,7 @@
 #include "src/matrix/halo.h"
 
+#include "src/base/recall.h"
+
 enum { HALO_TAG = 1 };
 
 /* With `wishes` in place, and the position of each item that this rank sends. */
@@ -113,7 +115,7 @@ void halo_end(Halo *halo)
     backend->ops->wait_for_mark(backend);
     if (backend->is_gpu)
         start_messages(halo);
-    MPI_Waitall(halo->request_count, halo->requests, MPI_STATUSES_IGNORE);
+    recall_wait(halo->request_count, halo->requests);
     if (halo->incoming_mpi != halo->incoming)
         backend->ops->copy(backend, halo->incoming, halo->incoming_mpi,
                            (size_t)halo->ghosts * halo->block_size * sizeof(double));

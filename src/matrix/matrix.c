@@ -1,6 +1,8 @@
 /* A matrix's pattern, and the product. */
 #include "src/matrix/matrix.h"
 
+#include "kernels/cancellation.h"
+
 #include <inttypes.h>
 
 static Status check_own_entries(const MatrixShape *shape, const MatrixEntries *entries, Error *err)
@@ -43,7 +45,7 @@ static Status route_entries(Matrix *a, const MatrixShape *shape, const MatrixEnt
         int *run_owner;
         owner = HOST_ARRAY(&scratch, int, entries->count);
         TRY(team_check(a->team, a->backend, err));
-        for (int64_t e = 0; e < entries->count; e++) {
+        for (int64_t e = 0; e < entries->count && goes_on(e); e++) {
             const int64_t row = block_of(shape, entries->row[e]);
             if (!runs || run_row[runs - 1] != row)
                 run_row[runs++] = row;
@@ -80,7 +82,7 @@ static Status number_ghosts(Matrix *a, const MatrixShape *shape, const int64_t *
                   INT32_MAX - 1);
     TRY(team_agree(a->team, rc, err));
     TRY(halo_create(&a->arena, a->rows, local->ghosts, wanted, place, &a->halo, err));
-    for (int32_t e = 0; foreign && e < local->count; e++)
+    for (int32_t e = 0; foreign && e < local->count && goes_on(e); e++)
         if (local->column[e] < 0)
             local->column[e] =
                 local->rows + place[position_in(wanted, local->ghosts, block_of(shape, global_column[e]))];
@@ -101,7 +103,7 @@ static Status build_pattern(Matrix *a, const MatrixShape *shape, const MatrixEnt
     int32_t *local_row = HOST_ARRAY(&scratch, int32_t, count), *local_column = HOST_ARRAY(&scratch, int32_t, count);
     uint16_t *element = shape->entry_size < n ? HOST_ARRAY(&scratch, uint16_t, count) : NULL;
     TRY(team_check(a->team, a->backend, err));
-    for (int32_t e = 0; e < count; e++) {
+    for (int32_t e = 0; e < count && goes_on(e); e++) {
         local_row[e] = e && row[e] == row[e - 1] ? local_row[e - 1]
                                                  : position_in(a->rows->global, a->rows->rows, block_of(shape, row[e]));
         local_column[e] = position_in(a->rows->global, a->rows->rows, block_of(shape, column[e]));
@@ -180,10 +182,10 @@ void matrix_visit(const Matrix *a, void (*visit)(void *context, int32_t block, i
                   void *context)
 {
     const Pattern *interior = &a->local.interior.host, *boundary = &a->local.boundary.host;
-    for (int32_t row = 0; row < interior->rows; row++)
+    for (int32_t row = 0; row < interior->rows && blocks_go_on(interior->block_size, row); row++)
         for (int32_t k = interior->row_start[row]; k < interior->row_start[row + 1]; k++)
             visit(context, k, row, interior->column[k]);
-    for (int32_t listed = 0; listed < boundary->rows; listed++)
+    for (int32_t listed = 0; listed < boundary->rows && goes_on(listed); listed++)
         for (int32_t k = boundary->row_start[listed]; k < boundary->row_start[listed + 1]; k++)
             visit(context, (int32_t)a->local.interior_blocks + k, a->local.boundary_rows[listed],
                   interior->rows + boundary->column[k]);

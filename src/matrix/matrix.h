@@ -70,7 +70,7 @@ Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows
 const double *matrix_host_values(const Matrix *a, Arena *arena);
 
 /* Calls `visit` for each of this rank's blocks, in the order of the values. A column from a->rows->rows on is a
- * ghost. */
+ * ghost. A cancellation stops it. */
 void matrix_visit(const Matrix *a, void (*visit)(void *context, int32_t block, int32_t row, int32_t column),
                   void *context);
 int64_t matrix_global_column(const Matrix *a, int32_t column);

@@ -1,5 +1,7 @@
 #include "config.h"
 
+#include "kernels/cancellation.h"
+#include "src/base/recall.h"
 #include "src/matrix/platform.h"
 
 #include <stdio.h>
@@ -173,6 +175,7 @@ Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform 
     const Team everyone = team_of(world);
     Platform *platform = NULL;
     RankEntry entry = {0};
+    cancellation_ask(recall_has_come);
     TRY(team_agree(&everyone, NEW_ARRAY(platform, 1, err), err));
     platform->world = everyone;
     TRY(team_agree(&everyone, start_rank(platform, options, &entry, err), err));
@@ -262,7 +265,17 @@ Status backend_status(Backend *backend, Error *err)
     backend->failure = BACKEND_OK;
     if (failure == BACKEND_OK)
         return STATUS_OK;
+    if (failure == BACKEND_CANCELLED)
+        return fail(err, STATUS_CANCELLED, "%s", backend->message);
     return fail(err, failure == BACKEND_NO_MEMORY ? STATUS_NO_MEMORY : STATUS_DEVICE, "%s", backend->message);
+}
+
+void platform_forget_failures(Platform *platform)
+{
+    Error forgotten;
+    backend_status(platform->cpu, &forgotten);
+    if (platform->gpu)
+        backend_status(platform->gpu, &forgotten);
 }
 
 Status team_check(const Team *team, Backend *backend, Error *err)

@@ -66,6 +66,9 @@ Status backend_status(Backend *backend, Error *err);
 /* Collective. The same, agreed by a team: the call to make after allocating from an arena. */
 Status team_check(const Team *team, Backend *backend, Error *err);
 
+/* After a cancellation, which ends work at any agreement: also at one that does not look at the back end. */
+void platform_forget_failures(Platform *platform);
+
 /* Whether MPI can send from, and receive into, this back end's memory. */
 bool mpi_reaches(const Backend *backend);
 

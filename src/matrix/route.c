@@ -1,5 +1,7 @@
 #include "src/matrix/route.h"
 
+#include "kernels/cancellation.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -27,7 +29,7 @@ Status route_create(Arena *arena, const Team *team, int64_t count, const int *de
     if (route->stays)
         goto done;
 
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && goes_on(i); i++)
         route->send_start[1 + (destination ? destination[i] : team->rank)]++;
     MPI_Alltoall(route->send_start + 1, 1, MPI_INT64_T, route->receive_start + 1, 1, MPI_INT64_T, team->comm);
     for (int rank = 0; rank < team->size; rank++) {
@@ -35,7 +37,7 @@ Status route_create(Arena *arena, const Team *team, int64_t count, const int *de
         route->send_start[rank + 1] += route->send_start[rank];
         route->receive_start[rank + 1] += route->receive_start[rank];
     }
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && goes_on(i); i++)
         route->order[next[destination ? destination[i] : team->rank]++] = (int32_t)i;
     route->received = route->receive_start[team->size];
     TRY(team_agree(team, check_share(team, route->received, err), err));
@@ -69,10 +71,10 @@ const void *route_forward(const Route *route, Arena *arena, const void *items, s
     if (route->stays)
         return items ? items : &nothing;
     char *arrived = arena_host(arena, route->received, item_size), *sorted = arena_host(arena, route->sent, item_size);
+    for (int64_t i = 0; sorted && i < route->sent && goes_on(i); i++)
+        memcpy(sorted + i * item_size, (const char *)items + route->order[i] * item_size, item_size);
     if (team_check(route->team, arena->backend, err) != STATUS_OK)
         return NULL;
-    for (int64_t i = 0; i < route->sent; i++)
-        memcpy(sorted + i * item_size, (const char *)items + route->order[i] * item_size, item_size);
     exchange(route->team, item_size, sorted, route->send_start, arrived, route->receive_start);
     arena_drop(arena, sorted);
     return arrived;
@@ -137,7 +139,7 @@ void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, cons
     void *answers = arena_host(arena, count, item_size);
     int *holder = HOST_ARRAY(&scratch, int, count);
     TRY(team_check(team, arena->backend, err));
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && goes_on(i); i++)
         holder[i] = rank_holding(offsets, team->size, keys[i]);
     Route route;
     TRY(route_create(&scratch, team, count, holder, &route, err));

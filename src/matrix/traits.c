@@ -169,13 +169,13 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     if (!scratch.failed)
         backend->ops->gather(backend, &map, a->local.interior.values, false, gathered);
     const double *values = arena_download(&scratch, gathered, count, sizeof *values);
-    TRY(team_check(a->team, backend, err));
     double tally[TALLIES] = {0};
+    for (int32_t k = 0; k < rows && k < WALKED_ROWS; k++)
+        tally_walks(&a->local.interior.host, sampled_row(rows, k), tally);
+    TRY(team_check(a->team, backend, err));
     for (int32_t k = 0; k < sample.rows; k++)
         tally_row(n, values + (int64_t)sample.start[k] * area, (sample.start[k + 1] - sample.start[k]) / 2, inverse,
                   tally);
-    for (int32_t k = 0; k < rows && k < WALKED_ROWS; k++)
-        tally_walks(&a->local.interior.host, sampled_row(rows, k), tally);
     MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
     *traits = conclude(tally, n);
 done:

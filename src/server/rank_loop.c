@@ -1,5 +1,6 @@
 #include "src/server/rank_loop.h"
 
+#include "src/base/recall.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/rank/crash_notes.h"
 
@@ -48,6 +49,18 @@ static void follow_relay(Rank *rank, const Order *order)
 
 static bool is_relay(const Order *order) { return order->kind == ORDER_PUT || order->kind == ORDER_GET; }
 
+static Status run_until_cancelled(const JobKind *kind, Work *work)
+{
+    recall_begin(work->team->comm, &work->task->cancelled);
+    Status rc = kind->run(work);
+    if (!kind_creates(kind)) /* the last steps towards its result may have been left out */
+        rc = team_agree(work->team, rc, work->err);
+    recall_end();
+    if (rc == STATUS_CANCELLED)
+        platform_forget_failures(work->rank->platform);
+    return rc;
+}
+
 static Status run_job(Rank *rank, Task *task)
 {
     const Order *order = task->order;
@@ -57,9 +70,7 @@ static Status run_job(Rank *rank, Task *task)
     if (rc != STATUS_OK)
         return rc;
     work.resident = store_find(&rank->store, order->matrix);
-    team_obey(kind->changes ? NULL : &task->cancelled);
-    rc = kind->run(&work);
-    team_obey(NULL);
+    rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
     /* Many matrices are never updated, so room for values is kept only from the first update on. */
     for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
         if (!role_is_output(role))

@@ -1,5 +1,6 @@
 /* Any allocation may be the one that passes a limit, and a job may be cancelled at any moment. No input chooses that
- * moment, so the linker puts a trap in front of the meter, and each story is told again for each moment.
+ * moment, so the linker puts a trap in front of the meter and of the question whether the job is cancelled, and each
+ * story is told again for each moment.
  * It runs on any number of ranks; the trap takes them in turn. */
 #include "kernels/meter.h"
 #include "src/krylov/operator_system.h"
@@ -18,8 +19,7 @@ static Platform *platform;
 static Backend *backend;
 static Team world;
 static Error err;
-static long stride;
-static atomic_bool cancelled;
+static bool cancelled;
 static struct {
     long countdown;
     bool cancels;
@@ -28,12 +28,17 @@ static struct {
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 bool __real_meter_take(MemoryKind kind, int64_t bytes);
 bool __wrap_meter_take(MemoryKind kind, int64_t bytes);
+bool __wrap_recall_has_come(void);
 
 bool __wrap_meter_take(MemoryKind kind, int64_t bytes)
 {
-    const bool springs = trap.countdown-- == 0;
-    cancelled = cancelled || (springs && trap.cancels);
-    return (!springs || trap.cancels) && __real_meter_take(kind, bytes);
+    return (trap.cancels || trap.countdown-- != 0) && __real_meter_take(kind, bytes);
+}
+
+bool __wrap_recall_has_come(void)
+{
+    cancelled = (trap.cancels && trap.countdown-- == 0) || cancelled;
+    return cancelled;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
@@ -41,6 +46,8 @@ static bool was_trapped(Status rc)
 {
     if (rc != STATUS_OK && (rc != (trap.cancels ? STATUS_CANCELLED : STATUS_NO_MEMORY) || rc != err.status))
         fail_msg("status %d: %s", rc, err.message);
+    if (rc == STATUS_CANCELLED)
+        platform_forget_failures(platform);
     assert_int_equal(backend->failure, BACKEND_OK);
     cancelled = cancelled && rc == STATUS_OK;
     return rc != STATUS_OK;
@@ -57,8 +64,8 @@ static void tell_with_each_trap(void (*story)(const char *options), const char *
 {
     const int64_t bytes = meter_read().bytes[MEMORY_HOST];
     for (int cancels = 0; cancels < 2; cancels++)
-        for (long moment = 0, turn = 0, sprung = 1; sprung; moment += stride, turn++) {
-            const bool is_victim = turn % world.size == world.rank;
+        for (long moment = 0, sprung = 1; sprung; moment++) {
+            const bool is_victim = moment % world.size == world.rank;
             trap.cancels = cancels;
             trap.countdown = is_victim ? moment : -1;
             story(options);
@@ -226,17 +233,14 @@ static int run(void)
         platform_backend(platform, false, &backend, &err) != STATUS_OK)
         return EXIT_FAILURE;
     make_flow();
-    team_obey(&cancelled);
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     platform_destroy(&platform);
     return failed;
 }
 
-/* The argument is the number of allocations from one trap to the next. */
-int main(int argc, char **argv)
+int main(void)
 {
     trap.countdown = -1;
-    stride = argc > 1 ? strtol(argv[1], NULL, 10) : 3;
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     MPI_Init(NULL, NULL);
     const int status = run();

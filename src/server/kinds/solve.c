@@ -58,14 +58,13 @@ static int64_t my_vector_length(const Work *work)
     return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->order->shape);
 }
 
-static bool publish_progress(void *context, int column, int64_t iteration, double relative_residual)
+static void publish_progress(void *context, int column, int64_t iteration, double relative_residual)
 {
     Task *task = context;
     task->column = column;
     task->iteration = iteration;
     task->relative_residual = relative_residual;
     task->solving = true;
-    return task->cancelled;
 }
 
 /* For a dump. A solve that has failed may not have come as far as taking b in. */
