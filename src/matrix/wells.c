@@ -25,8 +25,7 @@ struct Wells {
     double *t;
     double *exchange; /* pinned: the shared part of t */
     double *sorted;   /* host: one factor's values */
-    const double *zeros;
-    Arena listing; /* holds the entries */
+    Arena listing;    /* holds the entries */
     WellEntries entries;
 };
 
@@ -76,7 +75,6 @@ static Wells *wells_create(const Distribution *rows, const WellEntries *entries)
     wells->shared = entries->shared;
     wells->count = entries->count;
     wells->t = DEVICE_ARRAY(&wells->arena, double, entries->unknowns);
-    wells->zeros = DEVICE_ARRAY(&wells->arena, double, entries->unknowns);
     wells->exchange = arena_pinned(&wells->arena, entries->shared, sizeof(double));
     wells->sorted = HOST_ARRAY(&wells->arena, double, entries->count);
     factor_create(&wells->arena, entries->count, entries->unknown, entries->row, &wells->to_wells);
@@ -161,7 +159,7 @@ void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
 {
     Backend *backend = wells->arena.backend;
     const size_t shared_bytes = (size_t)wells->shared * sizeof *wells->t;
-    backend->ops->copy(backend, wells->t, wells->zeros, (size_t)wells->unknowns * sizeof *wells->t);
+    backend->ops->clear(backend, wells->t, (size_t)wells->unknowns * sizeof *wells->t);
     backend->ops->native->product(wells->to_wells.product[transposed], x, wells->t);
     if (wells->shared) {
         backend->ops->copy(backend, wells->exchange, wells->t, shared_bytes);

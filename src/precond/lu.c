@@ -117,7 +117,7 @@ static int32_t factor(const Matrix *a, State *state, double tolerance)
     Backend *backend = a->backend;
     const DenseOps *ops = dense_ops(state->engine);
     const int32_t n = state->n;
-    backend->ops->combine(backend, (int64_t)n * n, &(Combination){.out = state->dense}, NULL);
+    backend->ops->clear(backend, state->dense, (size_t)n * n * sizeof *state->dense);
     backend->ops->scatter(backend, &state->spread, overlap_or_interior(&state->whole, a)->values, state->dense);
     copy_if_apart(backend, state->factors.values, state->dense, (int64_t)n * n);
     ops->lu_factor(state->engine, &state->scratch, state->factors, state->pivots);

@@ -12,7 +12,6 @@ typedef struct {
     Square *a;
     Halo back;
     const Coarsening *steps;
-    const double *zeros;
 } Election;
 
 static void collect_votes(Election *e)
@@ -21,11 +20,6 @@ static void collect_votes(Election *e)
     halo_end(&e->back);
     MULTIGRID(e->backend, add_at_positions, e->back.ghosts,
               &(Picking){.position = e->a->halo.pack.source, .addends = e->back.incoming, .sums = e->steps->votes});
-}
-
-static void clear(Backend *backend, void *array, const void *zeros, size_t bytes)
-{
-    backend->ops->copy(backend, array, zeros, bytes);
 }
 
 static Status read_count(const Team *team, Backend *backend, const int32_t *count, int64_t *total, Error *err)
@@ -48,8 +42,8 @@ static Status hold_election(Election *e, Error *err)
     collect_votes(e);
     MULTIGRID(backend, draw_lots, rows, steps);
     for (int64_t undecided = 1; undecided;) {
-        clear(backend, steps->votes, e->zeros, sizeof(double) * all_columns(&e->a->columns));
-        clear(backend, steps->count, e->zeros, sizeof *steps->count);
+        backend->ops->clear(backend, steps->votes, sizeof(double) * all_columns(&e->a->columns));
+        backend->ops->clear(backend, steps->count, sizeof *steps->count);
         halo_fill(&e->a->halo, steps->state, rows);
         MULTIGRID(backend, contest, rows, steps);
         collect_votes(e);
@@ -99,7 +93,7 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
                           .state = DEVICE_ARRAY(scratch, double, columns),
                           .votes = DEVICE_ARRAY(scratch, double, columns),
                           .count = DEVICE_ARRAY(scratch, int32_t, (int64_t)rows + 1)};
-    Election election = {arena->backend, a, {0}, steps, DEVICE_ARRAY(scratch, double, columns)};
+    Election election = {arena->backend, a, {0}, steps};
     int64_t *gathered = HOST_ARRAY(arena, int64_t, team->size + 1), *ranges;
     TRY(halo_reverse(scratch, &a->halo, rows, &election.back, err));
     TRY(hold_election(&election, err));
@@ -113,7 +107,7 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
     gather_ranges(level, options, ranges, gathered);
     *natural = ranges;
     *offsets = gathered;
-    steps->count = DEVICE_ARRAY(arena, int32_t, 2);
+    steps->count = DEVICE_ARRAY(arena, int32_t, 1);
     TRY(team_check(team, arena->backend, err));
 done:
     return rc;
@@ -124,7 +118,7 @@ Status coarsening_is_outdated(Level *level, bool *outdated, Error *err)
     Backend *backend = level->arena.backend;
     const Coarsening *steps = &level->coarsening;
     int64_t moved = 0;
-    clear(backend, steps->count, steps->count + 1, sizeof *steps->count);
+    backend->ops->clear(backend, steps->count, sizeof *steps->count);
     MULTIGRID(backend, count_outdated, steps->a.rows, steps);
     const Status rc = read_count(level->a.columns.team, backend, steps->count, &moved, err);
     *outdated = !steps->keep_all && (double)moved > MOST_OUTDATED * (double)level->finer->rows;

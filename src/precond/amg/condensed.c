@@ -49,7 +49,7 @@ Status condensed_create(const Matrix *a, const Condensing *given, int32_t furthe
     c->steps.boundary = a->local.boundary;
     c->steps.out = c->a.m;
     c->steps.reduced = given->left ? DEVICE_ARRAY(arena, double, entries *n) : NULL;
-    c->steps.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 2);
+    c->steps.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 1);
     MULTIGRID(a->backend, condense_pattern, rows, &c->steps);
     TRY(numbering_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
     *out = c;
@@ -72,7 +72,7 @@ Status condensed_update(Condensed *c, int32_t *zero_diagonal, Error *err)
 {
     Backend *backend = c->a.halo.backend;
     int32_t *found = c->steps.zero_diagonal, from_end = 0;
-    backend->ops->copy(backend, found, found + 1, sizeof *found);
+    backend->ops->clear(backend, found, sizeof *found);
     MULTIGRID(backend, condense_values, c->a.m.rows, &c->steps);
     backend->ops->copy(backend, &from_end, found, sizeof *found);
     const Status rc = team_check(c->a.columns.team, backend, err);
