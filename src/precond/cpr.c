@@ -135,6 +135,7 @@ done:
 
 static Status setup(Precond *pc, Error *err)
 {
+    enum { SWEEPS = 2 }; /* the cycle is a small part of an iteration */
     Status rc = STATUS_OK;
     State *state = pc->state;
     const Matrix *a = pc->a;
@@ -150,7 +151,7 @@ static Status setup(Precond *pc, Error *err)
         MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
     TRY(fill_pressure_system(pc, err));
     Condensed *pressure = state->pressure;
-    TRY(hierarchy_setup(pc, &pressure->a, pressure->names, &pressure->hierarchy, err));
+    TRY(hierarchy_setup(pc, &pressure->a, pressure->names, SWEEPS, &pressure->hierarchy, err));
     pc->multigrid.pressure_index = state->decoupling.pressure;
     pc->bytes += state->second->bytes +
                  (double)a->local.blocks * (double)(a->rows->block_size * sizeof(double) + sizeof(int32_t));

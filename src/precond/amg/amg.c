@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+enum { SWEEPS = 1 };
+
 static Status analyse(Precond *pc, Error *err)
 {
     Condensed *condensed = NULL;
@@ -22,7 +24,7 @@ static Status setup(Precond *pc, Error *err)
         rc = fail(err, STATUS_PRECONDITIONER, "amg: the %sdiagonal entry of row %" PRId64 " is zero or missing",
                   rows->parts == 2 ? "real part of the " : "", client_row(rows, zero));
     TRY(team_agree(rows->team, rc, err));
-    TRY(hierarchy_setup(pc, &condensed->a, condensed->names, &condensed->hierarchy, err));
+    TRY(hierarchy_setup(pc, &condensed->a, condensed->names, SWEEPS, &condensed->hierarchy, err));
 done:
     return rc;
 }

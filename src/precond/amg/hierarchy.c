@@ -72,16 +72,16 @@ done:
     return rc;
 }
 
-static Status build(const Precond *pc, const Square *a, const int64_t *names, Hierarchy **out, Error *err)
+static Status build(const Precond *pc, const Square *a, const int64_t *names, int usual_sweeps, Hierarchy **out,
+                    Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = a->columns.team;
     Hierarchy *h = *out = arena_object(pc->a->backend, sizeof *h);
     TRY(team_check(team, pc->a->backend, err));
     h->options = pc->options.amg;
-    /* In CPR the cycle is a small part of an iteration. */
     if (h->options.sweeps == AMG_AUTO)
-        h->options.sweeps = pc->ops == &precond_cpr ? 2 : 1;
+        h->options.sweeps = usual_sweeps;
     for (int s = 0; s < h->options.sweeps; s++)
         h->weights[s] = 2 / (1 + SMOOTHED_FROM + (1 - SMOOTHED_FROM) * cos(M_PI * (s + 0.5) / h->options.sweeps));
     TRY(append_level(h, team, err));
@@ -123,14 +123,15 @@ static double bytes_of_cycle(const Hierarchy *h)
     return entries * (double)(sizeof(int32_t) + (h->finest->cycle.a.fp32 ? sizeof(float) : sizeof(double)));
 }
 
-Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, Hierarchy **hierarchy, Error *err)
+Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, int usual_sweeps, Hierarchy **hierarchy,
+                       Error *err)
 {
     Status rc = STATUS_OK;
     if (*hierarchy)
         TRY(drop_if_unfit(pc, hierarchy, err));
     const bool refreshing = *hierarchy;
     if (!refreshing)
-        TRY(build(pc, a, names, hierarchy, err));
+        TRY(build(pc, a, names, usual_sweeps, hierarchy, err));
     Hierarchy *h = *hierarchy;
     for (Level *level = h->finest; level; level = level->coarser) {
         if (refreshing && level->finer) {

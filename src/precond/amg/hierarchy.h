@@ -9,8 +9,10 @@ typedef struct Hierarchy Hierarchy;
 
 /* From a's present values, which it reads only here. `*hierarchy` is NULL at first and after a failure; otherwise its
  * structure is kept, as far as pc's options allow. `names` are optional numbers for the rows, on the device, that do
- * not depend on how they are spread. Leaves its figures and notes with `pc`. */
-Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, Hierarchy **hierarchy, Error *err);
+ * not depend on how they are spread. `usual_sweeps` stands for amg.sweeps=auto. Leaves its figures and notes with `pc`.
+ */
+Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, int usual_sweeps, Hierarchy **hierarchy,
+                       Error *err);
 void hierarchy_destroy(Hierarchy **hierarchy);
 
 /* One V-cycle from zero. It is a fixed linear operator, symmetric if the matrix is. `z` may be `r`. */
