@@ -1,9 +1,12 @@
 /* The CPU's dense table, on BLAS and LAPACKE. */
-#include "kernels/cpu/dense.h"
+#include "kernels/cpu/dense_loops.h"
+
+#include "kernels/cpu/apart.h"
 
 #include <cblas.h>
 #include <lapacke.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Null with any other BLAS. */
 void openblas_set_num_threads(int) __attribute__((weak)); /* NOLINT(readability-redundant-declaration) */
@@ -50,7 +53,7 @@ static void check_arguments(Backend *backend, const char *routine, int info)
         backend_fail(backend, BACKEND_BROKEN, "LAPACK's %s refused its argument %d", routine, -info);
 }
 
-static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
+static void multiply_at_once(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
     const TypedScalar times = typed_scalar(c.type, alpha), kept = typed_scalar(c.type, beta);
     const int32_t inner = a_form == FORM_PLAIN ? a.columns : a.rows;
@@ -68,8 +71,40 @@ static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense
         BLAS(c.type, gemm, GEMM);
 }
 
-static void solve_triangle(Backend *backend, Dense a, Region region, Form form, Dense b)
+/* In pieces as near to cubes as can be, which BLAS takes at its full speed. */
+static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
+    int64_t rows = c.rows, columns = c.columns, depth = MAX(b.rows, 1);
+    while (multiply_adds(c.type, (double)rows, (double)columns, (double)depth) > MOST_AT_ONCE) {
+        int64_t *longest = depth >= MAX(rows, columns) ? &depth : rows > columns ? &rows : &columns;
+        *longest = (*longest + 1) / 2;
+    }
+    for (int64_t j = 0; j < c.columns; j += columns)
+        for (int64_t i = 0; i < c.rows; i += rows)
+            for (int64_t k = 0; k == 0 || k < b.rows; k += depth) {
+                const int32_t m = MIN(rows, c.rows - i), n = MIN(columns, c.columns - j), d = MIN(depth, b.rows - k);
+                const Dense left = a_form == FORM_PLAIN ? dense_part(a, i, k, m, d) : dense_part(a, k, i, d, m);
+                multiply_at_once(backend, alpha, left, a_form, dense_part(b, k, j, d, n), k ? (Scalar){1, 0} : beta,
+                                 dense_part(c, i, j, m, n));
+            }
+}
+
+/* Cuts the next few columns, to which `factors` are about to be applied, from `*rest`. False if there are none. */
+static bool next_columns(const Backend *backend, Dense factors, Dense *rest, Dense *some)
+{
+    enum { FEWEST = 32 }; /* with fewer, reading the factors would take most of the time */
+    if (!has_work(backend, *rest))
+        return false;
+    const double affordable = MOST_AT_ONCE / multiply_adds(factors.type, factors.rows, factors.columns, 1);
+    const int32_t count = (int32_t)fmin(rest->columns, fmax(affordable, FEWEST));
+    *some = dense_part(*rest, 0, 0, rest->rows, count);
+    *rest = dense_part(*rest, 0, count, rest->rows, rest->columns - count);
+    return true;
+}
+
+static void solve_triangle(Backend *backend, Dense a, Region region, Form form, Dense all)
+{
+    Dense b = all;
     const TypedScalar one = typed_scalar(b.type, (Scalar){1, 0});
     const enum CBLAS_UPLO half = region == REGION_UPPER ? CblasUpper : CblasLower;
     const enum CBLAS_DIAG diagonal = region == REGION_UPPER ? CblasNonUnit : CblasUnit;
@@ -77,25 +112,28 @@ static void solve_triangle(Backend *backend, Dense a, Region region, Form form, 
 #define TRSM(trsm, as)                                                                                                 \
     trsm(CblasColMajor, CblasLeft, half, blas_forms[form], diagonal, b.rows, b.columns, as(one), a.values, a.stride,   \
          b.values, b.stride)
-    if (!has_work(backend, b))
-        return;
-    if (b.columns == 1)
-        BLAS(b.type, trsv, TRSV);
-    else
-        BLAS(b.type, trsm, TRSM);
+    while (next_columns(backend, a, &all, &b))
+        if (b.columns == 1)
+            BLAS(b.type, trsv, TRSV);
+        else
+            BLAS(b.type, trsm, TRSM);
 }
 
 static void lu_factor(Backend *backend, Scratch *scratch, Dense a, int32_t *pivots)
 {
     (void)scratch;
-    if (has_work(backend, a))
+    if (!has_work(backend, a))
+        return;
+    if (is_done_apart(a))
+        factor_apart(backend, FACTOR_LU, a, pivots);
+    else
         check_arguments(backend, "getrf", LAPACK(a.type, getrf, getrf, a.rows, a.columns, a.values, a.stride, pivots));
 }
 
-static void lu_solve(Backend *backend, Scratch *scratch, Dense lu, const int32_t *pivots, Form form, Dense b)
+static void lu_solve(Backend *backend, Scratch *scratch, Dense lu, const int32_t *pivots, Form form, Dense all)
 {
     (void)scratch;
-    if (has_work(backend, b))
+    for (Dense b; next_columns(backend, lu, &all, &b);)
         check_arguments(backend, "getrs",
                         LAPACK(b.type, getrs, getrs, lapack_form(b.type, form), b.rows, b.columns, lu.values, lu.stride,
                                pivots, b.values, b.stride));
@@ -112,16 +150,20 @@ static void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
 {
     const int32_t size = reflector_workspace(a.columns);
     void *work = scratch_reserve(scratch, backend, size * number_bytes(a.type));
-    if (has_work(backend, a))
+    if (!has_work(backend, a))
+        return;
+    if (is_done_apart(a))
+        factor_apart(backend, FACTOR_QR, a, tau);
+    else
         check_arguments(backend, "geqrf",
                         LAPACK(a.type, geqrf, geqrf, a.rows, a.columns, a.values, a.stride, tau, work, size));
 }
 
-static void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Form form, Dense b)
+static void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, Form form, Dense all)
 {
-    const int32_t size = reflector_workspace(b.columns), reflectors = qr.rows < qr.columns ? qr.rows : qr.columns;
-    void *work = scratch_reserve(scratch, backend, size * number_bytes(b.type));
-    if (has_work(backend, b))
+    const int32_t size = reflector_workspace(all.columns), reflectors = qr.rows < qr.columns ? qr.rows : qr.columns;
+    void *work = scratch_reserve(scratch, backend, size * number_bytes(all.type));
+    for (Dense b; next_columns(backend, qr, &all, &b);)
         check_arguments(backend, "ormqr",
                         LAPACK(b.type, ormqr, unmqr, 'L', lapack_form(b.type, form), b.rows, b.columns, reflectors,
                                qr.values, qr.stride, tau, b.values, b.stride, work, size));

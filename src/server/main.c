@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "kernels/cpu/apart.h"
 #include "kernels/dense.h"
 #include "src/server/daemon.h"
 #include "src/server/monitor/log.h"
@@ -23,6 +24,7 @@ static void prepare_process(const Flags *flags)
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends these two to every rank; rank 0 acts for all */
     (void)signal(SIGUSR2, SIG_IGN);
     if (*flags->authorized_keys.text) /* by custom it asks for a reload, which happens anyway */
@@ -108,6 +110,8 @@ int main(int argc, char **argv)
 {
     static Flags flags;
     Error err;
+    if (apart_enter(argc, argv))
+        return EXIT_SUCCESS;
     if (flags_parse(argc, argv, &flags, &err) != STATUS_OK)
         return report_failure(&err);
     switch (flags.action) {

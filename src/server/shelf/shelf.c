@@ -8,7 +8,6 @@
 #include "src/server/shelf/rescue.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -95,7 +94,6 @@ Status shelf_open(Registry *registry, Error *err)
     Shelf *shelf = registry->shelf;
     registry->intake = &shelf_intake;
     shelf->end = &shelf->items;
-    (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     if (!folder_open(&shelf->folder, registry->options.flags->state_dir.text, &fault) || !recover(registry, &fault))
         return fail(err, fault.status == KD__STATUS__MEMORY ? STATUS_NO_MEMORY : STATUS_BAD_INPUT, "%.500s",
                     fault.message);
