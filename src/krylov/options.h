@@ -3,7 +3,7 @@
 #define KRYLOV_OPTIONS_H
 
 #include "src/base/option_table.h"
-#include "src/matrix/partition.h"
+#include "src/matrix/partition/partition.h"
 #include "src/precond/precond.h"
 
 enum { RANKS_AUTO = -1, RANKS_ALL = -2 };

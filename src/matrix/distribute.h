@@ -1,7 +1,7 @@
 #ifndef MATRIX_DISTRIBUTE_H
 #define MATRIX_DISTRIBUTE_H
 
-#include "src/matrix/partition.h"
+#include "src/matrix/partition/partition.h"
 
 typedef struct {
     const Team *team;

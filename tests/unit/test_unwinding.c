@@ -5,6 +5,7 @@
 #include "kernels/meter.h"
 #include "src/krylov/operator_system.h"
 #include "src/matrix/dense/dense.h"
+#include "src/matrix/partition/graph.h"
 
 #undef fail /* cmocka has its own */
 #include "tests/unit/rig.h"
@@ -159,6 +160,34 @@ static void story_of_an_operator(const char *options)
     system_destroy(&system);
 }
 
+/* What the partitioner does with a graph that is too large for PT-Scotch. */
+static Status contract_and_refine(void)
+{
+    Status rc = STATUS_OK;
+    Graph fine = {0}, coarse = {0};
+    Edge edges[ENTRIES];
+    int pair_of[CELLS], part[CELLS] = {0};
+    for (int64_t k = 0; k < flow.count; k++)
+        edges[k] = (Edge){(int32_t)flow.row[k], (int32_t)flow.column[k], 1};
+    const int vertices = CELLS * (world.rank + 1) / world.size - CELLS * world.rank / world.size;
+    TRY(graph_begin(backend, &world, vertices, &fine, &err));
+    TRY(graph_connect(&fine, edges, flow.count, HEAVIEST_REPEAT_COUNTS, &err));
+    TRY(graph_contract(&fine, CELLS, pair_of, &coarse, &err));
+    TRY(graph_refine(&coarse, part, &err));
+    TRY(team_agree(&world, STATUS_OK, &err));
+    assert_in_range(coarse.offsets[world.size], CELLS / 2, 2 * CELLS / 3);
+done:
+    arena_free(&fine.arena);
+    arena_free(&coarse.arena);
+    return rc;
+}
+
+static void story_of_a_graph(const char *options)
+{
+    (void)options;
+    INSIST(contract_and_refine());
+}
+
 enum { DENSE_ROWS = 9 };
 
 static Status create_dense(const DenseShape *shape, DenseMatrix **a)
@@ -223,10 +252,16 @@ static void dense_matrices_unwind(void **state)
     tell_with_each_trap(story_of_a_dense_matrix, "qr");
 }
 
+static void graphs_unwind(void **state)
+{
+    (void)state;
+    tell_with_each_trap(story_of_a_graph, "");
+}
+
 static int run(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(matrices_unwind), cmocka_unit_test(operators_unwind),
-                                       cmocka_unit_test(dense_matrices_unwind)};
+                                       cmocka_unit_test(dense_matrices_unwind), cmocka_unit_test(graphs_unwind)};
     world = team_of(MPI_COMM_WORLD);
     if (world.size > MOST_RANKS ||
         platform_create(MPI_COMM_WORLD, &(PlatformOptions){.device = DEVICE_CPU}, &platform, &err) != STATUS_OK ||

@@ -1,5 +1,5 @@
-#ifndef MATRIX_PARTITION_H
-#define MATRIX_PARTITION_H
+#ifndef MATRIX_PARTITION_PARTITION_H
+#define MATRIX_PARTITION_PARTITION_H
 
 #include "src/matrix/matrix.h"
 

@@ -1,0 +1,154 @@
+/* Vertices pair up along heavy edges. Within a rank they do so at once; across ranks, when each has chosen the other.
+ */
+#include "src/matrix/partition/graph.h"
+
+#include "kernels/arithmetic.h"
+#include "kernels/cancellation.h"
+
+#include <string.h>
+
+enum { SINGLE = -1, ROUNDS = 3 };
+
+typedef struct {
+    const Graph *graph;
+    int64_t heaviest;
+    int *load;   /* as the other arrays but `mate`, also of the ghosts */
+    int *choice; /* a vertex's mate or wish, as a global number; or SINGLE */
+    int32_t *mate;
+} Matching;
+
+/* An edge within the rank counts double, since it surely gives a pair. Among equals, the first within the rank wins,
+ * which makes boxes of a grid; between ranks the edge's two ends must have the same favourite. */
+static int32_t favourite(const Matching *m, int32_t v, bool must_be_single)
+{
+    const Graph *graph = m->graph;
+    int32_t best = SINGLE;
+    double best_score = 0;
+    FOR_EDGES (k, graph, v) {
+        const int32_t other = graph->neighbour[k];
+        if (must_be_single && (m->choice[other] != SINGLE || (int64_t)m->load[v] + m->load[other] > m->heaviest))
+            continue;
+        double score = 2.0 * graph->weight[k];
+        if (other >= graph->vertices) {
+            const uint64_t lot = scrambled(global_vertex(graph, v)) ^ scrambled(global_vertex(graph, other));
+            score = graph->weight[k] + (double)(lot >> 32) * 0x1p-33;
+        }
+        if (score > best_score || (score == best_score && other < best)) {
+            best = other;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void choose(const Matching *m, int32_t v, int32_t other)
+{
+    m->mate[v] = other;
+    m->choice[v] = global_vertex(m->graph, other);
+    if (other < m->graph->vertices) {
+        m->mate[other] = v;
+        m->choice[other] = global_vertex(m->graph, v);
+    }
+}
+
+static Status match_round(const Matching *m, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Graph *graph = m->graph;
+    for (int32_t v = 0; v < graph->vertices && goes_on(v); v++) {
+        const int32_t other = m->choice[v] == SINGLE ? favourite(m, v, true) : SINGLE;
+        if (other != SINGLE)
+            choose(m, v, other);
+    }
+    TRY(graph_exchange(graph, m->choice, err));
+    for (int32_t v = 0; v < graph->vertices; v++)
+        if (m->choice[v] != SINGLE && m->choice[m->mate[v]] != global_vertex(graph, v))
+            m->choice[v] = SINGLE;
+    TRY(graph_exchange(graph, m->choice, err));
+done:
+    return rc;
+}
+
+/* The points of a star, and vertices without edges, would otherwise never become fewer. `waiting` holds zeros, for no
+ * neighbour and then for each vertex and ghost. */
+static void match_by_common_neighbour(const Matching *m, int32_t *waiting)
+{
+    for (int32_t v = 0; v < m->graph->vertices && goes_on(v); v++) {
+        if (m->choice[v] != SINGLE || 2 * (int64_t)m->load[v] > m->heaviest)
+            continue;
+        int32_t *first = &waiting[1 + favourite(m, v, false)];
+        if (*first)
+            choose(m, v, *first - 1);
+        *first = *first ? 0 : v + 1;
+    }
+}
+
+/* A pair across ranks goes to either by lot, so that none collects them all. */
+static bool leads(const Matching *m, int32_t v)
+{
+    if (m->choice[v] == SINGLE)
+        return true;
+    if (m->mate[v] < m->graph->vertices)
+        return v < m->mate[v];
+    return scrambled(global_vertex(m->graph, v)) < scrambled(m->choice[v]);
+}
+
+static Status number_pairs(const Matching *m, int *pair_of, Graph *coarse, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Graph *fine = m->graph;
+    int32_t pairs = 0;
+    for (int32_t v = 0; v < fine->vertices; v++)
+        pairs += leads(m, v);
+    TRY(graph_begin(fine->arena.backend, fine->team, pairs, coarse, err));
+    for (int32_t v = 0, next = (int32_t)coarse->offsets[fine->team->rank]; v < fine->vertices; v++)
+        pair_of[v] = leads(m, v) ? next++ : SINGLE;
+    TRY(graph_exchange(fine, pair_of, err));
+    for (int32_t v = 0; v < fine->vertices; v++)
+        if (pair_of[v] == SINGLE)
+            pair_of[v] = pair_of[m->mate[v]];
+    TRY(graph_exchange(fine, pair_of, err));
+done:
+    return rc;
+}
+
+static Status find_pairs(const Graph *fine, int64_t heaviest, int *pair_of, Graph *coarse, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(fine->arena.backend);
+    const int64_t all = (int64_t)fine->vertices + fine->ghosts;
+    const Matching m = {fine, heaviest, HOST_ARRAY(&scratch, int, all), HOST_ARRAY(&scratch, int, all),
+                        HOST_ARRAY(&scratch, int32_t, fine->vertices)};
+    int32_t *waiting = HOST_ARRAY(&scratch, int32_t, all + 1);
+    TRY(team_check(fine->team, scratch.backend, err));
+    memcpy(m.load, fine->load, sizeof *m.load * fine->vertices);
+    memset(m.choice, SINGLE, sizeof *m.choice * all);
+    TRY(graph_exchange(fine, m.load, err));
+    for (int round = 0; round < ROUNDS; round++)
+        TRY(match_round(&m, err));
+    match_by_common_neighbour(&m, waiting);
+    TRY(number_pairs(&m, pair_of, coarse, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+Status graph_contract(const Graph *fine, int64_t heaviest, int *pair_of, Graph *coarse, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(fine->arena.backend);
+    int64_t count = 0;
+    TRY(find_pairs(fine, heaviest, pair_of, coarse, err));
+    Edge *edges = HOST_ARRAY(&scratch, Edge, (int64_t)fine->vertices + fine->start[fine->vertices]);
+    TRY(team_check(fine->team, scratch.backend, err));
+    for (int32_t v = 0; v < fine->vertices && goes_on(v); v++) {
+        edges[count++] = (Edge){pair_of[v], pair_of[v], fine->load[v]};
+        FOR_EDGES (k, fine, v)
+            if (pair_of[fine->neighbour[k]] != pair_of[v])
+                edges[count++] = (Edge){pair_of[v], pair_of[fine->neighbour[k]], fine->weight[k]};
+    }
+    TRY(graph_connect(coarse, edges, count, REPEATS_ADD_UP, err));
+done:
+    arena_free(&scratch);
+    return rc;
+}

@@ -1,0 +1,51 @@
+/* An undirected graph with weights, spread over a team, and what the partitioner does with one. Every call is
+ * collective. */
+#ifndef MATRIX_PARTITION_GRAPH_H
+#define MATRIX_PARTITION_GRAPH_H
+
+#include "src/matrix/route.h"
+
+/* In global numbers. A loop's weight is a load on its vertex. */
+typedef struct {
+    int32_t from, to, weight;
+} Edge;
+
+typedef struct {
+    Arena arena;
+    const Team *team;
+    int64_t *offsets; /* of each rank's vertices */
+    int32_t vertices, ghosts;
+    int64_t *ghost; /* the global numbers of the other ranks' vertices that are neighbours, ascending */
+    int32_t *load, *start;
+    int32_t *neighbour, *weight; /* a neighbour from `vertices` on is a ghost */
+} Graph;
+
+#define FOR_EDGES(k, graph, v) for (int32_t k = (graph)->start[v]; (k) < (graph)->start[(v) + 1]; (k)++)
+
+static inline int32_t global_vertex(const Graph *graph, int32_t v)
+{
+    return (int32_t)(v < graph->vertices ? graph->offsets[graph->team->rank] + v : graph->ghost[v - graph->vertices]);
+}
+
+/* Gives `graph`, which is zeroed, that many vertices on this rank. Its arena is to be freed in any case. */
+Status graph_begin(Backend *backend, const Team *team, int64_t vertices, Graph *graph, Error *err);
+
+typedef enum { REPEATS_ADD_UP, HEAVIEST_REPEAT_COUNTS } Repeats;
+
+/* Gives it the edges, which must be listed in both directions, on any ranks. The list is reordered. */
+Status graph_connect(Graph *graph, Edge *edges, int64_t count, Repeats repeats, Error *err);
+
+/* Fills in the ghosts' values, which follow those of the vertices. */
+Status graph_exchange(const Graph *graph, int *values, Error *err);
+
+/* contract.c: makes `coarse`, which is zeroed, of pairs of vertices with a load of at most `heaviest`. `pair_of` has
+ * room for the ghosts, and gets each vertex's global number in `coarse`. */
+Status graph_contract(const Graph *fine, int64_t heaviest, int *pair_of, Graph *coarse, Error *err);
+
+/* scotch.c: a part for each vertex, with as many parts as ranks. Nothing interrupts this. */
+Status graph_cut(const Graph *graph, int *part, Error *err);
+
+/* refine.c: moves vertices between the parts, to lighten the cut. `part` has room for the ghosts. */
+Status graph_refine(const Graph *graph, int *part, Error *err);
+
+#endif
