@@ -1,5 +1,6 @@
 /* A system as its client would know it again. */
 #include "src/krylov/resident.h"
+#include "src/krylov/system.h"
 
 #include <string.h>
 

@@ -7,25 +7,11 @@
 #define KRYLOV_KRYLOV_H
 
 #include "src/krylov/options.h"
-#include "src/krylov/system.h"
+#include "src/krylov/report.h"
+#include "src/krylov/request.h"
 #include "src/matrix/wells.h"
 
 #include <complex.h>
-
-#define METHODS(X)                                                                                                     \
-    X("bicgstab", method_bicgstab)                                                                                     \
-    X("gmres", method_gmres)                                                                                           \
-    X("fgmres", method_fgmres)                                                                                         \
-    X("cg", method_cg)                                                                                                 \
-    X("lu", method_lu)
-
-#define METHOD_CHOICE(name, method) "|" name
-#define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
-
-/* A method's position in METHOD_CHOICES. */
-#define METHOD_INDEX(method) index_of_##method
-#define METHOD_ENUMERATOR(name, method) METHOD_INDEX(method),
-enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) METHOD_COUNT };
 
 typedef struct Krylov Krylov;
 

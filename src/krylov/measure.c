@@ -1,6 +1,7 @@
 /* Times the kernels of a solve one by one, and checks each result against the CPU back end. */
 #include "src/base/clock.h"
 #include "src/krylov/climb.h"
+#include "src/krylov/system.h"
 #include "src/matrix/elements/operator.h"
 #include "src/precond/lu.h"
 

@@ -1,8 +1,6 @@
 #include "src/krylov/options.h"
 
 #include "kernels/multigrid.h"
-#include "src/krylov/krylov.h"
-
 #define NUMBER(name, type, field, text, low, high, help)                                                               \
     {                                                                                                                  \
         name, type, offsetof(Options, field), text, low, high, NULL, help                                              \

@@ -6,6 +6,21 @@
 #include "src/matrix/partition/partition.h"
 #include "src/precond/precond.h"
 
+#define METHODS(X)                                                                                                     \
+    X("bicgstab", method_bicgstab)                                                                                     \
+    X("gmres", method_gmres)                                                                                           \
+    X("fgmres", method_fgmres)                                                                                         \
+    X("cg", method_cg)                                                                                                 \
+    X("lu", method_lu)
+
+#define METHOD_CHOICE(name, method) "|" name
+#define METHOD_CHOICES "auto" METHODS(METHOD_CHOICE)
+
+/* A method's position in METHOD_CHOICES. */
+#define METHOD_INDEX(method) index_of_##method
+#define METHOD_ENUMERATOR(name, method) METHOD_INDEX(method),
+enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) METHOD_COUNT };
+
 enum { RANKS_AUTO = -1, RANKS_ALL = -2 };
 typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
 

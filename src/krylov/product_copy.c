@@ -1,4 +1,5 @@
 #include "src/krylov/product_copy.h"
+#include "src/krylov/system.h"
 
 #include "src/krylov/resident.h"
 

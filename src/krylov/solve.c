@@ -1,6 +1,7 @@
 /* One solve request: its options, each right-hand side, and the report. */
 #include "src/base/clock.h"
 #include "src/krylov/climb.h"
+#include "src/krylov/system.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
 /* A system's life: plan, creation, new values, end. */
+#include "src/krylov/system.h"
 #include "src/krylov/resident.h"
 
 #include <inttypes.h>

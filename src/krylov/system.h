@@ -6,12 +6,11 @@
 #define KRYLOV_SYSTEM_H
 
 #include "src/krylov/report.h"
+#include "src/krylov/request.h"
 #include "src/matrix/input.h"
 #include "src/matrix/platform.h"
 
 #include <stdio.h>
-
-typedef struct System System;
 
 typedef struct {
     int ranks;
@@ -53,21 +52,6 @@ void system_destroy(System **system);
 /* The rows of b and x that `rank` passes to system_solve are offsets[rank] to offsets[rank + 1]: the client's row
  * ranges if it gave them, and otherwise even shares. plan.ranks + 1 numbers, owned by the system. */
 const int64_t *system_vector_offsets(const System *system);
-
-typedef struct {
-    const char *options;
-    int columns;
-    const double *b;     /* this rank's rows of each column, not yet checked; only a copy is checked and used */
-    const double *guess; /* likewise, or NULL on every rank for zeros; may be x */
-    double *x;
-    int64_t stride; /* real numbers from one column to the next, in all three */
-
-    System *preconditioner_source; /* NULL, or a system of the same rows and blocks to build it from */
-
-    /* Optional, on any rank; called after each iteration. */
-    void (*monitor)(void *context, int column, int64_t iteration, double relative_residual);
-    void *monitor_context;
-} SolveRequest;
 
 /* Collective. The report is the same on every rank, timings aside; clear it whatever the status. */
 Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err);

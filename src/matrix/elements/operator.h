@@ -4,22 +4,7 @@
 #define MATRIX_ELEMENTS_OPERATOR_H
 
 #include "src/matrix/distribute.h"
-#include "src/matrix/elements/mesh.h"
-
-typedef struct {
-    Matrix matrix;
-    TensorBasis basis; /* on the host */
-    Tensor *tensor;
-    Mesh mesh;
-    Factors factors;
-    double *of_elements; /* a number for each node of each element, between a kernel and the sums */
-    GatherMap dirichlet; /* picks those rows */
-    double *at_dirichlet;
-    const double *line_tables; /* see weights.h */
-} ElementOperator;
-
-/* For a matrix from operator_create. */
-static inline ElementOperator *operator_of(const Matrix *a) { return (ElementOperator *)a; }
+#include "src/matrix/elements/parts.h"
 
 /* From an upload to a distribution and the operator on it, which has no coefficients yet. The caller destroys both,
  * whatever the status. */

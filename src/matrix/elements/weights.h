@@ -3,7 +3,7 @@
 #ifndef MATRIX_ELEMENTS_WEIGHTS_H
 #define MATRIX_ELEMENTS_WEIGHTS_H
 
-#include "src/matrix/elements/operator.h"
+#include "src/matrix/elements/parts.h"
 
 /* The products of the basis's matrices that these need, on the device. */
 const double *weights_line_tables(Arena *arena, const TensorBasis *basis);

@@ -1,5 +1,6 @@
 /* The V-cycle. Its smoother is Chebyshev's polynomial in the l1-scaled matrix, applied root by root as weighted Jacobi
  * sweeps. That scaling bounds the spectrum by 1, so no eigenvalue needs estimating. */
+#include "src/precond/amg/hierarchy.h"
 #include "src/precond/amg/level.h"
 
 static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }

@@ -1,4 +1,6 @@
 /* The levels' life: built one under another, refreshed for new values, and built again when they no longer fit. */
+#include "src/precond/amg/hierarchy.h"
+
 #include "src/precond/amg/level.h"
 
 #include <math.h>

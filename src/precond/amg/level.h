@@ -5,7 +5,8 @@
 #ifndef PRECOND_AMG_LEVEL_H
 #define PRECOND_AMG_LEVEL_H
 
-#include "src/precond/amg/hierarchy.h"
+#include "src/precond/amg/spread.h"
+#include "src/precond/precond.h"
 
 /* P, which takes this level's vectors to the finer level. */
 typedef struct {
