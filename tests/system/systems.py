@@ -17,6 +17,9 @@ PRECONDITIONERS = (
     "eisenstat",
     "subdomain-ilu",
     "chow-patel",
+    "amg",
+    "cpr",
+    "lu",
 )
 
 
