@@ -6,6 +6,7 @@ The time is from the cancellation until another client's tiny solve is answered.
 
 import argparse
 import contextlib
+import functools
 import sys
 import tempfile
 import time
@@ -40,20 +41,30 @@ def dense(client, a, call):
         yield getattr(matrix, call)(a[:, : a.shape[1] // 4])
 
 
-def jobs(client, options):
+@functools.cache
+def grid(side, shuffled=False):
+    if not shuffled:
+        return poisson(side, side, side)
+    order = np.random.default_rng(0).permutation(side**3)
+    return grid(side)[order][:, order]
+
+
+@functools.cache
+def square(rows):
+    return np.random.default_rng(0).random((rows, rows)).T
+
+
+def jobs(client, side, rows):
     """For each name, what starts that job and gives its request."""
-    rng, n = np.random.default_rng(0), options.dense_rows
-    grid = poisson(*[options.side] * 3)
-    order = rng.permutation(grid.shape[0])
-    shuffled, square = grid[order][:, order], rng.random((n, n)).T
     return {
-        "upload": lambda: upload(client, grid),
-        "upload-shuffled": lambda: upload(client, shuffled),
-        "bilu0": lambda: first_solve(client, grid, pc="bilu0"),
-        "subdomain-ilu": lambda: first_solve(client, grid, pc="subdomain-ilu", transpose=True),
-        "amg": lambda: first_solve(client, grid, pc="amg"),
-        "dense-lu": lambda: dense(client, square, "submit_solve"),
-        "least-squares": lambda: dense(client, square[:, : n // 2], "submit_lstsq"),
+        "upload": lambda: upload(client, grid(side)),
+        "upload-shuffled": lambda: upload(client, grid(side // 2, shuffled=True)),
+        "bilu0": lambda: first_solve(client, grid(side), pc="bilu0"),
+        "subdomain-ilu": lambda: first_solve(client, grid(side), pc="subdomain-ilu", transpose=True),
+        "amg": lambda: first_solve(client, grid(side), pc="amg"),
+        "lu": lambda: first_solve(client, poisson(rows), method="lu"),
+        "dense-lu": lambda: dense(client, square(rows), "submit_solve"),
+        "least-squares": lambda: dense(client, square(rows)[:, : rows // 2], "submit_lstsq"),
     }
 
 
@@ -88,7 +99,7 @@ def main():
         try:
             with daemon.connect() as client, krylovd.Client(daemon.address) as other, other.matrix(T) as bystander:
                 print("| Job | Whole, s | To stop: median, s | Longest, s |\n|---|---|---|---|")
-                available = jobs(client, options)
+                available = jobs(client, options.side, options.dense_rows)
                 for name in options.chosen or available:
                     print(f"| {name} | {measure(available[name], options.moments, bystander)} |", flush=True)
         finally:
