@@ -261,7 +261,7 @@ static StateVerdict judge(FileId file, Mapping *mapping, Fault *cause)
     return STATE_DAMAGED;
 }
 
-static void set_aside(const Folder *folder, FileId file, const Fault *cause, Fault *fault)
+void folder_set_aside(const Folder *folder, FileId file, const Fault *cause, Fault *fault)
 {
     const Name name = file_name("", file), aside = file_name(DAMAGED "/", file);
     mkdirat(folder->descriptor, DAMAGED, 0700);
@@ -283,7 +283,7 @@ bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *ma
         return refuse(fault, INTERNAL, "cannot read the state file %s: %m", name.text);
     const StateVerdict verdict = judge(file, mapping, &cause);
     if ((*damaged = verdict == STATE_DAMAGED))
-        set_aside(folder, file, &cause, fault);
+        folder_set_aside(folder, file, &cause, fault);
     else if (verdict == STATE_NEWER)
         fault_set(fault, cause.status, "cannot read the state file %s: %.300s", name.text, cause.message);
     return verdict == STATE_SOUND;

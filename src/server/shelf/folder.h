@@ -49,6 +49,9 @@ int folder_remove(Folder *folder, FileId file, uint64_t last_id);
  * logged. False also if it is of a newer version or cannot be read. */
 bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault);
 
+/* Moves a damaged file away, and logs what `fault` then says. */
+void folder_set_aside(const Folder *folder, FileId file, const Fault *cause, Fault *fault);
+
 /* Maps the payload of a file that is not sealed yet. */
 int mapping_of_payload(int descriptor, int64_t payload_bytes, Mapping *mapping);
 void mapping_close(Mapping *mapping);

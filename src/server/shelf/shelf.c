@@ -69,7 +69,11 @@ static bool recover(Registry *registry, Fault *fault)
     size_t count = 0;
     bool ok = folder_list(&shelf->folder, &files, &count, &shelf->last_id, fault);
     for (size_t i = 0; ok && i < count; i++)
-        ok = recover_file(registry, files[i], fault);
+        if (i + 1 < count && files[i].id == files[i + 1].id) /* as when two directories have been copied into one */
+            folder_set_aside(&shelf->folder, files[i], &(Fault){KD__STATUS__INTERNAL, "a matrix has its number"},
+                             fault);
+        else
+            ok = recover_file(registry, files[i], fault);
     free(files);
     shelf->damaged_files = folder_count_damaged(&shelf->folder);
     if (!ok || !shelf->folder.path)
