@@ -25,7 +25,7 @@ typedef struct {
 
 #define FOR_OWN_EDGES(edge, own)                                                                                       \
     for (int list = 0; list < 2; list++)                                                                               \
-        for (const Edge *edge = (own)->edges[list];                                                                    \
+        for (const Edge *(edge) = (own)->edges[list];                                                                  \
              (edge) < (own)->edges[list] + (own)->count[list] && goes_on((edge) - (own)->edges[list]); (edge)++)
 
 static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int64_t count, OwnEdges *own, Error *err)
