@@ -38,6 +38,8 @@ static Status copy_source(const Solve *solve, Error *err)
         matrix_mirror(solve->source->plain.a, backend, rows, solve->options.transpose, &side->source, err);
     if (rc == STATUS_OK && side->shifted && side->source->version != version)
         backend->ops->scale_diagonal(backend, &side->source->local.interior, rows->parts, 1 + SINGULAR_SHIFT);
+    if (rc != STATUS_OK && side->source) /* it may have got the new values, but not their shift */
+        side->source->version = 0;
     return rc;
 }
 

@@ -129,7 +129,8 @@ static void story_of_a_matrix(const char *options)
     system_destroy(&system);
 }
 
-static void story_of_an_operator(const char *options)
+/* Diffusion along a rod, whose first node may be fixed. */
+static Status create_rod(bool is_fixed, System **system)
 {
     enum { ELEMENTS = 120, NODES = ELEMENTS + 1 };
     static const double weights[] = {1, 1}, values[] = {1, 0, 0, 1}, slopes[] = {-0.5, 0.5, -0.5, 0.5};
@@ -148,15 +149,31 @@ static void story_of_an_operator(const char *options)
                              .node_offsets = node_offsets,
                              .connectivity = connectivity + 2 * element_offsets[world.rank],
                              .coordinates = coordinates + node_offsets[world.rank],
-                             .dirichlet_count = world.rank == 0,
+                             .dirichlet_count = is_fixed && world.rank == 0,
                              .dirichlet = connectivity};
-    const TermCoefficient first[TERMS] = {{0}, {.scale = 1}}, second[TERMS] = {{.scale = 1}, {1, true, flow.b}};
+    const TermCoefficient terms[TERMS] = {{0}, {.scale = 1}};
+    return system_create_operator(platform, &shape, "ranks=all partition=rows rtol=1e-2", &share, terms, system, &err);
+}
+
+static void story_of_an_operator(const char *options)
+{
+    const TermCoefficient second[TERMS] = {{.scale = 1}, {1, true, flow.b}};
     System *system = NULL;
-    INSIST(
-        system_create_operator(platform, &shape, "ranks=all partition=rows rtol=1e-2", &share, first, &system, &err));
+    INSIST(create_rod(true, &system));
     INSIST(solve_once(system, options, flow.b));
     INSIST(system_set_coefficients(system, second, &err));
     INSIST(solve_once(system, options, flow.b));
+    system_destroy(&system);
+}
+
+/* Its preconditioner comes from a shifted copy, without which the last pivot is zero. */
+static void story_of_a_singular_operator(const char *options)
+{
+    static const double b[ROWS] = {1, -1};
+    System *system = NULL;
+    INSIST(create_rod(false, &system));
+    INSIST(system_set_null_space(system, false, &(NullSpaceInput){.constants = true}, &err));
+    INSIST(solve_once(system, options, b));
     system_destroy(&system);
 }
 
@@ -243,6 +260,7 @@ static void operators_unwind(void **state)
     (void)state;
     tell_with_each_trap(story_of_an_operator, "");
     tell_with_each_trap(story_of_an_operator, "pc=chebyshev");
+    tell_with_each_trap(story_of_a_singular_operator, "method=lu");
 }
 
 static void dense_matrices_unwind(void **state)
