@@ -107,17 +107,34 @@ static void move_matrix(Dense to, Dense from, int advice)
                    size * from.rows * (from.columns / runs), advice);
 }
 
+/* mpirun and terminals signal a whole process group. What such a signal means is for the parent to decide, so the child
+ * blocks them all. Returns an errno. */
+static int spawn_deaf(pid_t *child, const posix_spawn_file_actions_t *actions)
+{
+    char *arguments[] = {program_invocation_name, ARGUMENT, NULL};
+    posix_spawnattr_t attributes;
+    sigset_t all;
+    int error = posix_spawnattr_init(&attributes);
+    if (error)
+        return error;
+    sigfillset(&all);
+    posix_spawnattr_setsigmask(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    error = posix_spawn(child, "/proc/self/exe", actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
 /* Returns an errno. */
 static int run_child(int file)
 {
-    char *arguments[] = {program_invocation_name, ARGUMENT, NULL};
     posix_spawn_file_actions_t actions;
     pid_t child = 0;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
     if (!(error = posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO)))
-        error = posix_spawn(&child, "/proc/self/exe", &actions, NULL, arguments, environ);
+        error = spawn_deaf(&child, &actions);
     posix_spawn_file_actions_destroy(&actions);
     while (!error && waitpid(child, NULL, WNOHANG) == 0) {
         if (is_cancelled())

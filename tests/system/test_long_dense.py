@@ -1,5 +1,7 @@
 """Dense algebra on the CPU that is too long for one call of a library: it must be right, and possible to cancel."""
 
+import signal
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -57,6 +59,18 @@ def test_a_killed_factorisation_fails_its_request_alone(daemon, client):
     with pytest.raises(krylovd.OutOfMemoryError, match=f"factorisation of {ROWS} by {ROWS} has died"):
         request.result()
     assert relative_residual(a, matrix.solve(b).x, b) < 1e-12
+
+
+def test_a_factorisation_outlasts_signals_that_are_meant_for_its_rank(daemon, client):
+    """mpirun passes a signal on to each rank's whole process group."""
+    a, b = random(ROWS, ROWS), random(ROWS)
+    matrix = client.dense(a, device="cpu")
+    request = matrix.submit_solve(b)
+    child = frozen_factorisation(daemon)[1]
+    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGTERM):
+        child.send_signal(number)
+    child.resume()
+    np.testing.assert_allclose(a @ request.result().x, b, atol=1e-8)
 
 
 def test_least_squares_in_long_panels(client):
