@@ -58,7 +58,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
                   (matrix_global_column(a, place.column) * n + bad % n) / a->rows->parts + a->rows->index_base, which);
     }
     if (team_agree(a->team, rc, err) != STATUS_OK)
-        return STATUS_BAD_INPUT;
+        return err->status;
     return fail(err, STATUS_BAD_INPUT, "%s of the matrix is not finite (NaN or infinity)", which);
 }
 
