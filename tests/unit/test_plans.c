@@ -1,5 +1,8 @@
 /* The GPU's plans are made on the host, so their promises are checked without a GPU, for both widths of wavefront. */
+#include "kernels/cancellation.h"
+#include "kernels/meter.h"
 #include "kernels/plan/chunks.h"
+#include "kernels/plan/cluster.h"
 #include "kernels/plan/slices.h"
 #include "kernels/plan/triangles.h"
 #include "tests/unit/rig.h"
@@ -127,12 +130,73 @@ static void triangles_are_found_where_the_graph_has_them(void **state)
     }
 }
 
+static long questions_left;
+
+static bool runs_out_of_questions(void) { return --questions_left < 0; }
+
+/* In the order of the GPU's ILU, which goes on until a step says no, and which ends with an allocation. */
+static bool plan_factorisation(Arena *arena, const Pattern *a)
+{
+    const SliceShape shape = {32, 32, 3, 64};
+    Tiling tiling;
+    Slices plan;
+    if (!tiling_create(arena, a, 8, 4, &tiling) || !slices_create(arena, a, &tiling, &shape, false, &plan) ||
+        !slices_create(arena, a, &tiling, &shape, true, &plan))
+        return false;
+    const SliceShape by_rows = has_triangles(a, tiling.diagonal) ? (SliceShape){1, 1, 1, 0} : shape;
+    return slices_by_level(arena, a, &tiling, &by_rows, &plan) && slices_list_mirrors(arena, a, &tiling, &plan) &&
+           HOST_ARRAY(arena, int32_t, 1);
+}
+
+static bool plan_subdomains(Arena *arena, const Pattern *a)
+{
+    Groups domains = {a->rows, HOST_ARRAY(arena, int32_t, a->rows), HOST_ARRAY(arena, Extent, a->rows)};
+    float *strength = HOST_ARRAY(arena, float, a->row_start[a->rows]);
+    if (arena->failed)
+        return false;
+    for (int32_t row = 0; row < a->rows; row++) {
+        domains.of_row[row] = row;
+        domains.extent[row].size = 1;
+    }
+    return cluster_by_strength(arena->backend, a, strength, 16, &domains);
+}
+
+static void cancel_at_each_moment(bool (*plan)(Arena *, const Pattern *), const Pattern *a)
+{
+    const int64_t bytes = meter_read().bytes[MEMORY_HOST];
+    bool planned = false;
+    for (long moment = 0; !planned; moment++) {
+        Arena arena = arena_on(cpu.backend);
+        questions_left = moment;
+        cancellation_ask(runs_out_of_questions);
+        planned = plan(&arena, a);
+        cancellation_ask(NULL);
+        arena_free(&arena);
+        assert_int_equal(planned, questions_left >= 0);
+        assert_true(!planned || moment > a->rows / 128);
+        assert_int_equal(meter_read().bytes[MEMORY_HOST], bytes);
+        cpu.backend->failure = BACKEND_OK;
+    }
+}
+
+/* The patterns are large enough for the loops to stop in their middle. A sanitizer sees what is read after that. */
+static void planning_can_be_cancelled_at_any_moment(void **state)
+{
+    (void)state;
+    for (int scattered = 0; scattered < 2; scattered++) {
+        const Pattern a = random_matrix(scattered ? SCATTERED : GRID, 2000, 1, false).host;
+        cancel_at_each_moment(plan_factorisation, &a);
+        cancel_at_each_moment(plan_subdomains, &a);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {KERNEL_TEST(slices_hold_each_entry_once_and_read_only_what_the_ring_still_has),
                                        KERNEL_TEST(tiles_keep_most_of_a_grids_dependencies_inside),
                                        KERNEL_TEST(chunks_cover_every_entry_in_order),
-                                       KERNEL_TEST(triangles_are_found_where_the_graph_has_them)};
+                                       KERNEL_TEST(triangles_are_found_where_the_graph_has_them),
+                                       KERNEL_TEST(planning_can_be_cancelled_at_any_moment)};
     host_memory = cpu = arena_on(cpu_backend_open());
     return cmocka_run_group_tests(tests, NULL, close_back_ends);
 }
