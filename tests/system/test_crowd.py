@@ -57,5 +57,5 @@ def test_ten_thousand_mixed_requests(start_daemon, tmp_path):
     )
     growth = [rank.memory_info().rss - then for rank, then in zip(ranks, memory, strict=True)]
     assert max(growth) < 40 << 20, growth  # malloc keeps up to 32 MiB for the next chunks
-    assert sorted(path.suffix for path in (tmp_path / "state").iterdir()) == ["", ".last"]
+    assert sorted(path.suffix or path.name for path in (tmp_path / "state").iterdir()) == [".last", "lock", "running"]
     keys.stop(daemon)
