@@ -1,9 +1,10 @@
 """A stored job or matrix that crashes the daemon is given up; one that was merely killed with it is not."""
 
 import signal
+from pathlib import Path
 
 import pytest
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, require, run, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, with_own_mounts
 from systems import B, T, X, assert_solution
 
@@ -117,3 +118,13 @@ def test_a_matrix_that_crashes_its_loading(start, tmp_path):
         assert blamed(tmp_path) == [1, 1, 1]
         client.remove("t")
         assert blamed(tmp_path) == []
+
+
+def test_a_crash_ends_the_rank_although_its_stack_cannot_be_printed(start_daemon, tmp_path):
+    library = tmp_path / "stuck_backtrace.so"
+    run([require("cc"), "-shared", "-fPIC", Path(__file__).with_name("stuck_backtrace.c"), "-o", library])
+    daemon = start_daemon(wrapper=[*NO_CORE, "env", f"LD_PRELOAD={library}"])
+    with daemon.connect() as client:
+        assert_solution(client.matrix(T).solve(B), X)
+    daemon.rank_processes()[0].send_signal(signal.SIGABRT)
+    assert daemon.process.wait(PATIENCE) == -signal.SIGALRM

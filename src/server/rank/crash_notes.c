@@ -66,11 +66,15 @@ static void blame_suspect(void)
         leave_note(AT_FDCWD, witness.note);
 }
 
-/* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. */
+/* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. That one
+ * allocates, and waits for ever if the signal came inside malloc, so an alarm ends the process in any case. */
 static void note_signal(int number, siginfo_t *info, void *context)
 {
+    enum { SECONDS_TO_DIE = 3 };
     (void)context;
     blame_suspect();
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    alarm(SECONDS_TO_DIE);
     sigaction(number, &witness.earlier[number], NULL);
     if (info->si_code <= 0)
         raise(number);
@@ -91,6 +95,7 @@ static void catch_crashes(void)
 void crash_notes_start(const char *folder, uint64_t instance, int rank)
 {
     char path[PATH_MAX + sizeof RUNNING];
+    catch_crashes();
     if (!*folder)
         return;
     snprintf(path, sizeof path, "%s/" RUNNING, folder);
@@ -99,7 +104,6 @@ void crash_notes_start(const char *folder, uint64_t instance, int rank)
     witness.running = rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (witness.running >= 0) /* takes its room while there is some */
         write_at(witness.running, &(Running){0}, sizeof(Running), 0);
-    catch_crashes();
 }
 
 void crash_notes_suspect(uint64_t item)
