@@ -66,8 +66,9 @@ static void blame_suspect(void)
         leave_note(AT_FDCWD, witness.note);
 }
 
-/* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. That one
- * allocates, and waits for ever if the signal came inside malloc, so an alarm ends the process in any case. */
+/* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. But MPI's
+ * waits for ever if the signal came inside malloc, and LLVM's, which hwloc can bring in through OpenCL, swallows a
+ * signal that was sent. So an alarm ends the process in any case. */
 static void note_signal(int number, siginfo_t *info, void *context)
 {
     enum { SECONDS_TO_DIE = 3 };
