@@ -45,6 +45,11 @@ KD_GPU
 KD_DENSE
 KD_FORTRAN
 
+dnl libtool drops the linker flags of a convenience library, so each program that links the solver names SOLVER_RPATH.
+KD_RPATH([SOLVER_RPATH], [$MPI_LIBS $GPU_LIBS $SCOTCH_LIBS $BLAS_LIBS $MICROHTTPD_LIBS])
+KD_RPATH([MPI_LIBS], [$MPI_LIBS])
+KD_RPATH([LDFLAGS], [$ZMQ_LIBS $PROTOBUF_C_LIBS $ARCHIVE_LIBS $ZLIB_LIBS $JANSSON_LIBS])
+
 AC_CONFIG_FILES([Makefile clients/c/krylovd.pc clients/c/krylovd-mpi.pc])
 AC_OUTPUT
 AC_MSG_NOTICE([GPU back end: $with_gpu $with_gpu_arch])

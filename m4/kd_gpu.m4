@@ -45,7 +45,7 @@ AS_CASE([$with_gpu],
 AS_IF([test "$with_gpu" != no], [
     kd_gpu_root=$(dirname "$(dirname "$(readlink -f "$kd_gpu_compiler")")")
     AS_IF([test "$kd_gpu_root" != /usr],
-          [GPU_LIBS="-L$kd_gpu_root/$kd_gpu_lib -R$kd_gpu_root/$kd_gpu_lib $GPU_LIBS"])
+          [GPU_LIBS="-L$kd_gpu_root/$kd_gpu_lib $GPU_LIBS"])
     GPU_LIBS="$GPU_LIBS -lstdc++"
     AC_DEFINE([HAVE_GPU], [1], [Define if the GPU back end is built.])])
 AC_SUBST([GPU_COMPILE])

@@ -46,6 +46,15 @@ def test_cmake_refuses_what_is_not_there(prefix, tmp_path, wish, complaint):
     assert complaint in " ".join(done.stderr.split())
 
 
+def test_the_daemon_finds_its_libraries_by_itself(prefix):
+    """The loader's cache is left out too: it often knows a GPU's or an MPI's libraries, but of another version."""
+    require_build_host()
+    daemon = prefix / "bin/krylovd"
+    loader = re.search(r"interpreter: (.+)\]", run([require("readelf"), "-l", daemon], env={"LC_ALL": "C"}).stdout)[1]
+    done = run([loader, "--inhibit-cache", daemon, "--version"], env={"LD_LIBRARY_PATH": ""})
+    assert krylovd.library_version() in done.stdout
+
+
 def test_the_debian_packages_have_the_librarys_version():
     assert (ROOT / "deploy/debian/changelog").read_text().startswith(f"krylovd ({krylovd.library_version()})")
 
