@@ -29,6 +29,4 @@ with krylovd.Client() as client:
     b[boundary] = exact[boundary]
     operator.set_coefficients(diffusion=1)
     result = operator.solve(b, rtol=1e-12)
-if not result.converged:
-    raise SystemExit(result.reason)
 print(f"largest error: {abs(result.x - exact).max():.1E}")

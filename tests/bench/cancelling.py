@@ -32,7 +32,7 @@ def upload(client, a):
 def first_solve(client, a, **options):
     """The set-up and a few iterations."""
     with client.matrix(a, ranks="all", partition="rows", max_iter=4, **options) as matrix:
-        yield matrix.submit_solve(np.ones(a.shape[0]))
+        yield matrix.submit_solve(np.ones(a.shape[0]), check=False)
 
 
 @contextlib.contextmanager

@@ -58,7 +58,7 @@ def by_pyamg(build, matrix, b, method):
 
 def by_krylovd(client, options, matrix, b, method):
     with client.matrix(matrix) as resident:
-        result = resident.solve(b, pc="amg", method=method, rtol=RTOL, max_iter=MOST_ITERATIONS, **options)
+        result = resident.solve(b, pc="amg", method=method, rtol=RTOL, max_iter=MOST_ITERATIONS, check=False, **options)
     return result.x, result.iterations, result.amg_operator_complexity
 
 

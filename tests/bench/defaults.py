@@ -34,9 +34,7 @@ def seconds(resident, matrix, b, options):
         resident.update(matrix)
         try:
             result = resident.solve(b, max_iter=MOST_ITERATIONS, **{"method": "bicgstab", **options})
-        except krylovd.PreconditionerError:
-            return None
-        if not result.converged:
+        except (krylovd.PreconditionerError, krylovd.NotConvergedError):
             return None
         times.append(result.setup_seconds - result.analysis_seconds + result.solve_seconds)
     return statistics.median(times)

@@ -153,9 +153,9 @@ class SpreadClient:
         resident.solve = checked_solve
         return resident
 
-    def solve(self, matrix, b, guess=None, **options):
+    def solve(self, matrix, b, guess=None, check=True, **options):
         with self.matrix(matrix, **options) as resident:
-            return resident.solve(b, guess=guess)
+            return resident.solve(b, guess=guess, check=check)
 
 
 class Krylovctl:

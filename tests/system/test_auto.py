@@ -138,7 +138,7 @@ def test_zero_pivots_end_in_lu_which_is_remembered(client, block_size, scale):
 def test_slow_progress_is_left_and_all_steps_share_one_count(client):
     matrix, b = waves(30), np.random.default_rng(0).normal(size=900)
     with client.matrix(matrix, history=True) as resident:
-        cut_short = resident.solve(b, max_iter=20)
+        cut_short = resident.solve(b, max_iter=20, check=False)
         assert (cut_short.reason, cut_short.iterations, cut_short.pc) == ("max_iterations", 20, "bilu0")
         assert "raise max_iter" in cut_short.notes[0]
         result = resident.solve(b)
@@ -165,7 +165,7 @@ def test_a_named_method_or_preconditioner_stays(client):
         result = resident.solve(np.ones(6))
         assert_solved(result, skew, np.ones(6))
         assert (result.method, result.pc) == ("gmres", "none") and "breakdown" in steps(result)[0]
-        named = resident.solve(np.ones(6), method="bicgstab")
+        named = resident.solve(np.ones(6), method="bicgstab", check=False)
         assert (named.reason, named.method, steps(named)) == ("breakdown", "bicgstab", [])
 
 
@@ -187,7 +187,7 @@ def test_a_kept_preconditioner_is_not_replaced(client):
     with client.matrix(easy, pc__update="keep", max_iter=1500) as resident:
         resident.solve(b)
         resident.update(hard)
-        kept = resident.solve(b)
+        kept = resident.solve(b, check=False)
         assert (kept.converged, kept.pc, kept.pc_stale) == (False, "bilu0", True)
         assert_solved(resident.solve(b, pc__update="auto"), hard, b)
 
@@ -198,7 +198,7 @@ def test_no_answer_gives_the_best_iterate_and_advice(client):
     singular, b = path.tocsr(), np.random.default_rng(0).normal(size=60) + 1
     nearest = np.linalg.pinv(singular.toarray()) @ b
     for guess in (None, nearest):
-        result = client.solve(singular + 1e-300 * sp.eye(60), b, guess=guess, pc="none", max_iter=5000)
+        result = client.solve(singular + 1e-300 * sp.eye(60), b, guess=guess, pc="none", max_iter=5000, check=False)
         assert not result.converged and len(steps(result)) >= 3
         assert result.relative_residual == pytest.approx(relative_residual(singular, result.x, b), rel=1e-3)
         assert result.relative_residual <= (1 if guess is None else 1.000001 * relative_residual(singular, guess, b))
@@ -207,7 +207,7 @@ def test_no_answer_gives_the_best_iterate_and_advice(client):
 
 
 def test_a_tolerance_below_rounding_does_not_start_the_ladder(client):
-    result = client.solve(poisson(12, 12) / 3, np.random.default_rng(0).normal(size=144), rtol=1e-19)
+    result = client.solve(poisson(12, 12) / 3, np.random.default_rng(0).normal(size=144), rtol=1e-19, check=False)
     assert (result.converged, result.pc, steps(result)) == (False, "bilu0", [])
     assert "raise rtol" in result.notes[0] and result.relative_residual < 1e-14
 

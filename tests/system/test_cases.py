@@ -193,7 +193,7 @@ def test_stale_values(client):
 @pytest.mark.parametrize("method", GENERAL_METHODS)
 def test_an_error_is_not_carried_over(client, method):
     with client.matrix(T, method=method, pc="none") as resident:
-        limited = resident.solve(B, max_iter=1)
+        limited = resident.solve(B, max_iter=1, check=False)
         assert (limited.converged, limited.reason, limited.iterations) == (False, "max_iterations", 1)
         assert limited.relative_residual == pytest.approx(np.linalg.norm(B - T @ limited.x) / np.linalg.norm(B))
         assert_solution(resident.solve(B), X)

@@ -52,7 +52,7 @@ def test_every_run_gives_the_same_bits(daemon, start_daemon, ranks, device):
                 for repeat in range(10):
                     if repeat == 5:
                         resident.update(matrix)
-                    result = resident.solve(b)
+                    result = resident.solve(b, check=limit is None)
                     outcomes.add((result.x.tobytes(), result.relative_residual))
     assert len(outcomes) == 1
     assert result.relative_residual < 0.5

@@ -129,7 +129,7 @@ def test_a_timeout_stops_the_solve(daemon):
         assert seen[-1].phase == "solve"
         assert seen[-1].iteration > seen[0].iteration
         await_activity(client, "idle")
-        assert slow.solve(SLOW_B, max_iter=3).reason == "max_iterations"
+        assert slow.solve(SLOW_B, max_iter=3, check=False).reason == "max_iterations"
 
 
 @pytest.mark.ranks(2)

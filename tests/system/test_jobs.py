@@ -154,7 +154,7 @@ def test_refusals(user):
     with pytest.raises(krylovd.InputError, match="right-hand side is not finite"):
         failing.result()
     assert failing.info().state == "failed"
-    assert kept.detach_solve(B, method="gmres", pc="none", max_iter=1).result().reason == "max_iterations"
+    assert kept.detach_solve(B, method="gmres", pc="none", max_iter=1).result(check=False).reason == "max_iterations"
 
 
 @pytest.mark.ranks(3)

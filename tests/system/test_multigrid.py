@@ -60,7 +60,7 @@ def test_the_cycle_is_symmetric(client, options):
     rng = np.random.default_rng(2)
     matrix = diffusion(rng, (30, 30), 100)
     b = rng.standard_normal((900, 3))
-    z = client.solve(matrix, b, method="cg", pc="amg", max_iter=1, pc__precision="fp64", **options).x
+    z = client.solve(matrix, b, method="cg", pc="amg", max_iter=1, pc__precision="fp64", check=False, **options).x
     inner = b.T @ z
     assert inner[0, 1] * inner[1, 2] * inner[2, 0] == pytest.approx(inner[1, 0] * inner[2, 1] * inner[0, 2], rel=1e-9)
 

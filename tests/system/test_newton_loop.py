@@ -65,7 +65,7 @@ def test_auto_rebuilds_within_a_solve_that_the_old_preconditioner_would_lose(cli
     with client.matrix(GRID, pc__update="auto", max_iter=60, history=True) as resident:
         step(resident, None, REBUILT)
         resident.update(drifted(1e5))
-        assert not resident.solve(RHS, pc__update="keep").converged
+        assert not resident.solve(RHS, pc__update="keep", check=False).converged
         step(resident, GRID, REBUILT, pc__update="rebuild")
         result = step(resident, drifted(1e5), REBUILT)
         assert any("rebuilt after" in note for note in result.notes)

@@ -35,8 +35,10 @@ def test_constants(client, method, block_size):
         resident.set_null_space(constants=True)
         for pc in PRECONDITIONERS:
             assert_least_squares(resident.solve([-1, 0, 1], pc=pc), PATH, [-1, 0, 1], "converged")
-            assert_least_squares(resident.solve([1, 1, 1], pc=pc), PATH, np.ones(3), "inconsistent")
-            assert_least_squares(resident.solve([0, 1, 2], pc=pc, guess=[5, 6, 9]), PATH, np.arange(3), "inconsistent")
+            assert_least_squares(resident.solve([1, 1, 1], pc=pc, check=False), PATH, np.ones(3), "inconsistent")
+            assert_least_squares(
+                resident.solve([0, 1, 2], pc=pc, guess=[5, 6, 9], check=False), PATH, np.arange(3), "inconsistent"
+            )
         assert any("diagonal is larger" in note for note in resident.solve([-1, 0, 1]).notes)
     assert_still_serves(client)
 
@@ -60,7 +62,7 @@ def test_inconsistency_counts_against_the_tolerance(client):
         resident.set_null_space(constants=True)
         for share, reason in [(0.97e-6, "converged"), (1.03e-6, "inconsistent")]:
             b = consistent + share * np.linalg.norm(consistent) / np.sqrt(72)
-            result = resident.solve(b)
+            result = resident.solve(b, check=False)
             assert result.reason == reason
             assert (relative_residual(matrix, result.x, b) <= 1e-6) == result.converged
 
@@ -74,9 +76,9 @@ def test_any_spanning_vectors_will_do_and_outlast_updates(client, precision):
         resident.set_null_space((islands @ [[1e30, 1, 2], [0, 3, 2], [0, 0, 2]]).astype(precision), constants=True)
         for factor in (1, 4):
             resident.update(factor * matrix)
-            assert_least_squares(resident.solve(b), factor * matrix, b, "inconsistent")
+            assert_least_squares(resident.solve(b, check=False), factor * matrix, b, "inconsistent")
             assert_least_squares(resident.solve(matrix @ b), factor * matrix, matrix @ b, "converged")
-        assert resident.solve(b).analyses == 1
+        assert resident.solve(b, check=False).analyses == 1
 
 
 def test_the_transposed_matrix_may_have_another_null_space(client):
@@ -85,16 +87,16 @@ def test_the_transposed_matrix_may_have_another_null_space(client):
     with client.matrix(matrix, rtol=1e-11, max_iter=200) as resident:
         resident.set_null_space(constants=True)
         assert_least_squares(resident.solve(matrix @ b), matrix, matrix @ b, "converged")
-        nearest = resident.solve(b, transpose=True)
+        nearest = resident.solve(b, transpose=True, check=False)
         assert nearest.reason == "inconsistent"
         np.testing.assert_allclose(matrix.T @ nearest.x, b - b.mean(), atol=1e-8)
         for method in ("bicgstab", "gmres"):
-            hopeless = resident.solve(b - b.mean(), method=method)
+            hopeless = resident.solve(b - b.mean(), method=method, check=False)
             assert not hopeless.converged
             assert any("may be inconsistent" in note for note in hopeless.notes)
         resident.set_null_space(np.linalg.svd(matrix.toarray())[0][:, -1], transpose=True)
         for transpose, solved in [(False, matrix), (True, matrix.T)]:
-            assert_least_squares(resident.solve(b, transpose=transpose), solved, b, "inconsistent")
+            assert_least_squares(resident.solve(b, transpose=transpose, check=False), solved, b, "inconsistent")
             assert_least_squares(resident.solve(solved @ b, transpose=transpose), solved, solved @ b, "converged")
 
 
@@ -108,7 +110,7 @@ def test_complex(client, hermitian):
     with client.matrix(matrix, rtol=1e-11) as resident:
         resident.set_null_space((2 + 1j) / phases)
         for transpose, solved in [(False, matrix), (True, matrix.T)]:
-            assert_least_squares(resident.solve(b, transpose=transpose), solved, b, "inconsistent")
+            assert_least_squares(resident.solve(b, transpose=transpose, check=False), solved, b, "inconsistent")
             assert_least_squares(resident.solve(solved @ b, transpose=transpose), solved, solved @ b, "converged")
 
 
@@ -144,4 +146,4 @@ def test_refused_vectors_change_nothing(client):
         ]:
             with pytest.raises(krylovd.InputError, match=message):
                 resident.set_null_space(vectors)
-        assert resident.solve([1, 1, 1]).reason == "inconsistent"
+        assert resident.solve([1, 1, 1], check=False).reason == "inconsistent"

@@ -57,7 +57,7 @@ def test_metrics_and_the_log_tell_what_happened(watched):
     a = banded(100_000)
     before = metrics(watched)
     with watched.connect() as client, client.matrix(a, ranks="all", method="gmres", pc="jacobi") as matrix:
-        results = [matrix.solve(np.ones(a.shape[0]), max_iter=most) for most in (100, 2)]
+        results = [matrix.solve(np.ones(a.shape[0]), max_iter=most, check=False) for most in (100, 2)]
         with pytest.raises(krylovd.InputError):
             matrix.solve(np.ones(a.shape[0]), rtol="small")
         wait_until(lambda: metrics(watched)["matrices"] == 1, "the gauges")

@@ -116,7 +116,7 @@ def test_products_have_the_same_bits_on_any_ranks(client, device):
 
 def first_direction(resident, b, **options):
     """After one step, x is a multiple of what the preconditioner makes of b."""
-    x = resident.solve(b, method="gmres", max_iter=1, **options).x
+    x = resident.solve(b, method="gmres", max_iter=1, check=False, **options).x
     return x / np.linalg.norm(x) * np.sign(x @ b)
 
 

@@ -65,7 +65,7 @@ def test_each_variant_factors_its_layers_and_follows_new_values(client, ranks, s
 @pytest.mark.parametrize("scale", [1, 1 + 2j], ids=["real", "complex"])
 def test_overlap_that_spans_a_graph_partition_gives_the_factors_of_one_rank(client, scale):
     matrix = scale * poisson(12, 12) + sp.diags(np.linspace(0, 1, 144))
-    b, options = np.arange(144.0), {"method": "gmres", "pc": "bilu0", "max_iter": 2}
+    b, options = np.arange(144.0), {"method": "gmres", "pc": "bilu0", "max_iter": 2, "check": False}
     alone = client.solve(matrix, b, ranks=1, **options)
     np.testing.assert_allclose(client.solve(matrix, b, ilu__overlap=30, **options).x, alone.x, rtol=1e-10)
 

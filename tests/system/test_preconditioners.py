@@ -70,7 +70,7 @@ def test_eisenstat_takes_the_steps_of_bicgstab_on_the_split_system(client, ranks
     s = r - alpha * split @ r
     omega = (s @ split @ s) / np.linalg.norm(split @ s) ** 2
     with client.matrix(case.matrix, pc="eisenstat", method="bicgstab") as resident:
-        first = resident.solve(b, max_iter=1)
+        first = resident.solve(b, max_iter=1, check=False)
         assert not first.notes
         np.testing.assert_allclose(right @ first.x, alpha * r + omega * s, atol=1e-11 * np.linalg.norm(r))
         assert np.linalg.norm(b - a @ resident.solve(b, rtol=1e-12).x) <= 1.01e-12 * np.linalg.norm(b)

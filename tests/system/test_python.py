@@ -209,7 +209,7 @@ with krylovd.Client(sys.argv[1]) as client, client.matrix(matrix, **options) as 
     try:
         resident.solve(b)
     except KeyboardInterrupt:
-        print(resident.solve(b, max_iter=2).reason)
+        print(resident.solve(b, max_iter=2, check=False).reason)
 """
 
 

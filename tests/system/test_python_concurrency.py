@@ -35,7 +35,7 @@ def test_wells_and_null_space_in_the_background(client):
         assert_solution(resident.solve([-2, 3, 4]), X)
     with client.matrix(sp.csr_matrix([[1, -1, 0], [-1, 2, -1], [0, -1, 1]])) as resident:
         resident.submit_null_space([2, 2, 2])
-        assert resident.solve([1, 1, 1]).reason == "inconsistent"
+        assert resident.solve([1, 1, 1], check=False).reason == "inconsistent"
 
 
 def test_a_request_can_be_polled_and_cancelled(client):

@@ -57,7 +57,7 @@ def test_newton_steps_with_wells_that_change(client, block_size):
             dense, b = with_wells(step * matrix, wells, block_size), rng.normal(size=60 * block_size)
             for transpose, solved in [(False, dense), (True, dense.T)]:
                 assert_solution(resident.solve(b, transpose=transpose), np.linalg.solve(solved, b))
-                early = resident.solve(b, transpose=transpose, max_iter=1)
+                early = resident.solve(b, transpose=transpose, max_iter=1, check=False)
                 assert early.relative_residual == pytest.approx(relative_residual(solved, early.x, b))
         assert early.analyses == 2
 

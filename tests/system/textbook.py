@@ -30,7 +30,7 @@ def incomplete_lu(dense, size, diagonal_only):
 def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True), **options):
     for transpose in sides:
         b = rng.standard_normal(len(expected))
-        result = resident.solve(b, method="gmres", max_iter=1, transpose=transpose, **options)
+        result = resident.solve(b, method="gmres", max_iter=1, transpose=transpose, check=False, **options)
         assert result.pc == options["pc"]
         assert result.kernels == options.get("kernels", "native")
         direction = np.linalg.solve(expected.T if transpose else expected, b)

@@ -1,8 +1,6 @@
 """Solve sparse linear systems on a krylovd daemon.
 
-result = krylovd.solve(A, b, rtol=1e-10)
-if result.converged:
-    print(result.x)
+x = krylovd.solve(A, b, rtol=1e-10).x  # or NotConvergedError
 """
 
 from ._arrays import Arrays, Member, bsr, coo, csr
@@ -19,6 +17,7 @@ from ._errors import (
     InternalError,
     LibraryError,
     LostError,
+    NotConvergedError,
     OutOfMemoryError,
     PreconditionerError,
     ProtocolError,
@@ -57,6 +56,7 @@ __all__ = [
     "MatrixInfo",
     "Measurement",
     "Member",
+    "NotConvergedError",
     "Operator",
     "OutOfMemoryError",
     "PreconditionerError",

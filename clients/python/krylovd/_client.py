@@ -187,9 +187,10 @@ def solve(
     key: str | os.PathLike[str] | None = None,
     block_size: int | None = None,
     block_sizes: ArrayLike | None = None,
+    check: bool = True,
     **options: Option,
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, key=key, device=options.get("device")) as client:
         resident = Matrix(client._connection, Upload(matrix, block_size, block_sizes, None, None, options), wait=True)
-        return resident.solve(b, guess=guess)
+        return resident.solve(b, guess=guess, check=check)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import threading
 import types
 import weakref
@@ -9,9 +10,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 from . import _abi
-from ._errors import CancelledError, InputError
+from ._errors import CancelledError, Error, InputError
 from ._library import c_string, check, library
-from ._results import Progress, read
+from ._results import Progress, read, with_report
 
 ProgressCallback = Callable[[Progress], bool | None]
 
@@ -47,9 +48,13 @@ def on_collection(
 class Call:
     """A submitted kd_request. It keeps alive the arrays and the matrices that the library is using."""
 
-    def __init__(self, arrays: object, matrices: Sequence[ctypes.c_void_p]) -> None:
+    def __init__(self, reader: Callable[[Any], Any], arrays: object, matrices: Sequence[ctypes.c_void_p]) -> None:
         self.handle = ctypes.c_void_p()
-        self.arrays, self.matrices = arrays, matrices
+        self._reader, self.arrays, self.matrices = reader, arrays, matrices
+
+    def finish(self) -> Any:
+        """Waits for the end, and returns or raises what the blocking call would have."""
+        return with_report(functools.partial(library().kd_request_finish, ctypes.byref(self.handle)), self._reader)
 
 
 class Holdings:
@@ -86,13 +91,17 @@ class Holdings:
             library().kd_buffer_free(ctypes.byref(self._unwanted_buffers.pop()))
 
     def finish_forgotten(self) -> None:
-        """Raises the error of a request that was dropped, since a failed update must not go unseen."""
+        """Raises the error of a request that was dropped, since a failed update or solve must not go unseen."""
         for call in self.forgotten[:]:
             if library().kd_request_wait(call.handle, 0):
                 self.forgotten.remove(call)
                 self.running.discard(call)
-                with contextlib.suppress(CancelledError):
-                    check(library().kd_request_finish(ctypes.byref(call.handle), None))
+                try:
+                    with contextlib.suppress(CancelledError):
+                        call.finish()
+                except Error as error:
+                    error.args = (f"an earlier request, dropped without result(), failed: {error}",)
+                    raise
 
     def close(self) -> None:
         library().kd_disconnect(ctypes.byref(self.client))

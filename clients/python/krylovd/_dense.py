@@ -14,9 +14,9 @@ from ._arrays import as_values, entries_of
 from ._connection import Connection
 from ._errors import InputError
 from ._library import Option, check, encode_options, library
-from ._request import Request, with_report
+from ._request import Request
 from ._resident import Resident
-from ._results import MatrixInfo, Result, read_result
+from ._results import MatrixInfo, Result, read_result, with_report
 from ._upload import Upload, filled, value_type
 
 
@@ -165,42 +165,49 @@ class DenseMatrix(Multiplier):
         self._change(library().kd_dense_factor, encode_options(options), None)
 
     def _prepare_solve(
-        self, b: Any, out: NDArray[Any] | None, options: Mapping[str, Option]
+        self, b: Any, out: NDArray[Any] | None, must_converge: bool, options: Mapping[str, Option]
     ) -> tuple[tuple[Any, ...], Callable[[Any], Result]]:
         right, columns = self._operand(b, "b")
         solution, x = self._result(out, (self.shape[1], *columns))
-        return (self._live_handle(), right, solution, encode_options(options)), functools.partial(read_result, x)
+        arguments = self._live_handle(), right, solution, encode_options(options)
+        return arguments, functools.partial(read_result, x, must_converge)
 
-    def _solve(self, function: Any, b: Any, out: NDArray[Any] | None, options: Mapping[str, Option]) -> Result:
-        arguments, reader = self._prepare_solve(b, out, options)
+    def _solve(
+        self, function: Any, b: Any, out: NDArray[Any] | None, must_converge: bool, options: Mapping[str, Option]
+    ) -> Result:
+        arguments, reader = self._prepare_solve(b, out, must_converge, options)
         with self._connection.call():
             return with_report(functools.partial(function, *arguments), reader)
 
     def _submit(
-        self, function: Any, b: Any, out: NDArray[Any] | None, options: Mapping[str, Option]
+        self, function: Any, b: Any, out: NDArray[Any] | None, must_converge: bool, options: Mapping[str, Option]
     ) -> Request[Result]:
-        arguments, reader = self._prepare_solve(b, out, options)
+        arguments, reader = self._prepare_solve(b, out, must_converge, options)
         return self._request(functools.partial(function, *arguments), reader, arguments, b)
 
-    def solve(self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, **options: Option) -> Result:
+    def solve(
+        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, check: bool = True, **options: Option
+    ) -> Result:
         """Solves by LU for a vector b, or for each column of b."""
-        return self._solve(library().kd_dense_solve, b, out, options)
+        return self._solve(library().kd_dense_solve, b, out, check, options)
 
     def submit_solve(
-        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, **options: Option
+        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, check: bool = True, **options: Option
     ) -> Request[Result]:
         """As solve(), in the background."""
-        return self._submit(library().kd_submit_dense_solve, b, out, options)
+        return self._submit(library().kd_submit_dense_solve, b, out, check, options)
 
-    def lstsq(self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, **options: Option) -> Result:
+    def lstsq(
+        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, check: bool = True, **options: Option
+    ) -> Result:
         """Least squares by QR. The result's columns have the residual norms."""
-        return self._solve(library().kd_least_squares, b, out, options)
+        return self._solve(library().kd_least_squares, b, out, check, options)
 
     def submit_lstsq(
-        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, **options: Option
+        self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, check: bool = True, **options: Option
     ) -> Request[Result]:
         """As lstsq(), in the background."""
-        return self._submit(library().kd_submit_least_squares, b, out, options)
+        return self._submit(library().kd_submit_least_squares, b, out, check, options)
 
 
 def upload_dense(connection: Connection, values: ArrayLike, options: Mapping[str, Option]) -> DenseMatrix:

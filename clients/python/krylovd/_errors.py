@@ -1,5 +1,10 @@
 """One exception for each failing kd_status."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._results import Result
+
 
 class Error(Exception):
     """The base of this package's exceptions."""
@@ -7,6 +12,17 @@ class Error(Exception):
 
 class LibraryError(Error, OSError):
     """libkrylovd is missing, or older than this package."""
+
+
+class NotConvergedError(Error):
+    """A solve ended short of its tolerance. `result` is what it returns with check=False."""
+
+    def __init__(self, message: str, result: "Result") -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*self.args, self.result), vars(self)
 
 
 class PreconditionerError(Error):

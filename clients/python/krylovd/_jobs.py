@@ -8,8 +8,7 @@ import numpy as np
 from . import _abi
 from ._connection import Connection
 from ._library import check, library
-from ._request import with_report
-from ._results import JobInfo, Result, read_job, read_result
+from ._results import JobInfo, Result, read_job, read_result, with_report
 
 
 class Job:
@@ -33,14 +32,14 @@ class Job:
         """How the job stands now."""
         return self.wait(0)
 
-    def result(self) -> Result:
+    def result(self, *, check: bool = True) -> Result:
         """Waits for the end, and returns or raises what solve() would have. A single column comes as a vector."""
         info = self.wait()
         shape = (info.result_rows,) if info.result_columns == 1 else (info.result_rows, info.result_columns)
         x = np.empty(shape, info.dtype, order="F")
         with self._connection.call() as client:
             fetch = functools.partial(library().kd_job_fetch, client, self.id, x.ctypes, x.nbytes)
-            return with_report(fetch, functools.partial(read_result, x))
+            return with_report(fetch, functools.partial(read_result, x, check))
 
     def cancel(self) -> None:
         """Returns once the job has ended. One that was too far along still succeeds."""

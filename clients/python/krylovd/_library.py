@@ -53,7 +53,7 @@ def text(raw: bytes) -> str:
 
 
 def check(status: int) -> None:
-    """Raises for a failed call. Not converging is a result, not a failure."""
+    """Raises for a failed call. KD_NOT_CONVERGED comes with a report, so read_result() raises for that."""
     if status not in (_abi.KD_OK, _abi.KD_NOT_CONVERGED):
         kind = BY_STATUS_NAME.get(text(library().kd_status_name(status)), Error)
         raise kind(text(library().kd_last_error()))

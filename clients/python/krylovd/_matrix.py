@@ -16,9 +16,9 @@ from ._dense import Multiplier
 from ._errors import InputError
 from ._jobs import Job
 from ._library import Option, c_string, check, encode_options, library
-from ._request import Request, with_report
+from ._request import Request
 from ._resident import nothing
-from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result
+from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result, with_report
 from ._upload import Upload, describe_member, filled, value_type
 from ._wells import Well, describe_wells
 
@@ -180,6 +180,7 @@ class Matrix(Multiplier):
         guess: ArrayLike | None,
         out: NDArray[Any] | None,
         source: "Matrix | None",
+        must_converge: bool,
         options: Mapping[str, Option],
     ) -> tuple[_abi.kd_solve_desc, bytes, Callable[[Any], Result]]:
         with self._checking(lambda: library().kd_solve_with(self._handle, None, None, None)):
@@ -201,7 +202,7 @@ class Matrix(Multiplier):
                 x=x,
                 preconditioner_source=self._handle_of(source, "preconditioner_source") if source else None,
             )
-            return desc, encode_options(options), functools.partial(read_result, x)
+            return desc, encode_options(options), functools.partial(read_result, x, must_converge)
 
     def solve(
         self,
@@ -210,10 +211,14 @@ class Matrix(Multiplier):
         guess: ArrayLike | None = None,
         out: NDArray[Any] | None = None,
         preconditioner_source: "Matrix | None" = None,
+        check: bool = True,
         **options: Option,
     ) -> Result:
-        """Solves for a vector b, or for each column of b. x, which is `out` if given, has b's shape and precision."""
-        desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, options)
+        """Solves for a vector b, or for each column of b. x, which is `out` if given, has b's shape and precision.
+
+        Raises NotConvergedError if any column does not converge, unless `check` is false.
+        """
+        desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, check, options)
         with self._connection.call():
             return with_report(functools.partial(library().kd_solve_with, self._live_handle(), desc, text), reader)
 
@@ -224,10 +229,11 @@ class Matrix(Multiplier):
         guess: ArrayLike | None = None,
         out: NDArray[Any] | None = None,
         preconditioner_source: "Matrix | None" = None,
+        check: bool = True,
         **options: Option,
     ) -> Request[Result]:
         """As solve(), in the background."""
-        desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, options)
+        desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, check, options)
         submit = functools.partial(library().kd_submit_solve, self._live_handle(), desc, text)
         return self._request(submit, reader, desc, preconditioner_source)
 
@@ -240,7 +246,7 @@ class Matrix(Multiplier):
         **options: Option,
     ) -> Job:
         """Hands in a solve with a kept matrix, which goes on without this client. Returns once the daemon has it."""
-        desc, text, _ = self._prepare_solve(b, guess, None, preconditioner_source, options)
+        desc, text, _ = self._prepare_solve(b, guess, None, preconditioner_source, False, options)
         number = ctypes.c_int64()
         with self._connection.call():
             check(library().kd_job_submit(self._live_handle(), desc, text, ctypes.byref(number)))

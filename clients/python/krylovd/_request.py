@@ -4,22 +4,11 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from . import _abi
 from ._connection import Call, Connection, on_collection
 from ._errors import Error
 from ._library import check, library
 
 _Outcome = TypeVar("_Outcome")
-
-
-def with_report(function: Callable[[Any], int], read: Callable[[Any], _Outcome]) -> _Outcome:
-    """Calls a C function that may give a kd_report, and reads that."""
-    report = ctypes.POINTER(_abi.kd_report)()
-    try:
-        check(function(ctypes.byref(report)))
-        return read(report.contents if report else None)
-    finally:
-        library().kd_report_free(ctypes.byref(report))
 
 
 class Request(Generic[_Outcome]):
@@ -36,8 +25,8 @@ class Request(Generic[_Outcome]):
         arrays: object,
         matrices: Sequence[ctypes.c_void_p],
     ) -> None:
-        self._connection, self._read = connection, read
-        self._call = Call(arrays, matrices)
+        self._connection = connection
+        self._call = Call(read, arrays, matrices)
         self._outcome: tuple[_Outcome] | Error | None = None
         self._drop = on_collection(self, connection.holdings.drop_call, self._call)
         with connection.call():
@@ -68,9 +57,8 @@ class Request(Generic[_Outcome]):
         return self._outcome[0]
 
     def _finish(self) -> tuple[_Outcome] | Error:
-        handle = ctypes.byref(self._call.handle)
         try:
-            return (with_report(lambda report: library().kd_request_finish(handle, report), self._read),)
+            return (self._call.finish(),)
         except Error as error:
             return error
         finally:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _abi
-from ._library import text
+from ._errors import NotConvergedError
+from ._library import check, library, text
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +185,7 @@ _DTYPES = {_abi.KD_FP64: "d", _abi.KD_FP32: "f", _abi.KD_COMPLEX_FP64: "D", _abi
 _Record = TypeVar(
     "_Record", ColumnResult, Result, Progress, Measurement, Device, ServerStatus, Key, MatrixInfo, JobInfo
 )
+_Outcome = TypeVar("_Outcome")
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {str: text, bool: bool, int: int, float: float}
 
 
@@ -195,12 +197,36 @@ def read(kind: type[_Record], struct: Any, **given: Any) -> _Record:
     return kind(**given)
 
 
-def read_result(x: NDArray[Any], report: Any) -> Result:
+def with_report(function: Callable[[Any], int], reader: Callable[[Any], _Outcome]) -> _Outcome:
+    """Calls a C function that may give a kd_report, and reads that."""
+    report = ctypes.POINTER(_abi.kd_report)()
+    try:
+        check(function(ctypes.byref(report)))
+        return reader(report.contents if report else None)
+    finally:
+        library().kd_report_free(ctypes.byref(report))
+
+
+def _describe_failure(result: Result) -> str:
+    failed = [number for number, column in enumerate(result.columns) if not column.converged]
+    first = result.columns[failed[0]]
+    where = f" for {len(failed)} of {len(result.columns)} columns; column {failed[0]}" if result.columns[1:] else ""
+    summary = (
+        f"the solve did not converge{where}: {first.reason} after {first.iterations} iterations of {result.method} "
+        f"with pc={result.pc}, at a relative residual of {first.relative_residual:.2e}"
+    )
+    return "\n".join([summary, *result.notes])
+
+
+def read_result(x: NDArray[Any], must_converge: bool, report: Any) -> Result:
     columns = tuple(
         read(ColumnResult, column, history=np.array(column.history[: column.history_length], dtype=np.float64))
         for column in (pointer.contents for pointer in report.results[: report.result_count])
     )
-    return read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))
+    result = read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))
+    if must_converge and not result.converged:
+        raise NotConvergedError(_describe_failure(result), result)
+    return result
 
 
 def read_matrix(info: Any) -> MatrixInfo:
