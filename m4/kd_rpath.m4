@@ -4,7 +4,7 @@ AC_DEFUN([KD_RPATH], [
 kd_multiarch=$($CC -print-multiarch 2>/dev/null)
 kd_rpath=
 for kd_word in $(printf '%s\n' "$2" | tr ',=:' '   '); do
-    kd_folder=${kd_word#-[[LR]]}
+    kd_folder=[${kd_word#-[LR]}]
     AS_CASE([${kd_folder%/}/],
         [/lib/ | /lib64/ | /usr/lib/ | /usr/lib64/ | /usr/lib/"$kd_multiarch"/*], [],
         [/*], [AS_CASE(["$kd_rpath "], [*",$kd_folder "*], [],
