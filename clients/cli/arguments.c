@@ -24,7 +24,7 @@ typedef struct {
     int since; /* the release that gave these commands the flag */
 } Flag;
 
-enum { RELEASE_0_1, RELEASE_0_2 };
+enum { RELEASE_0_1, RELEASE_0_2, RELEASE_0_3 };
 
 #define FIELD(name) offsetof(Arguments, name)
 
@@ -64,6 +64,8 @@ static const Flag FLAGS[] = {
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
     {"output", "X.mtx", FLAGS_SOLVE | FLAGS_FETCH | FLAGS_DENSE, TEXT, FIELD(output),
      "write the result, with every bit", .letter = 'o'},
+    {"write-unconverged", NULL, FLAGS_SOLVE | FLAGS_FETCH, SWITCH, FIELD(write_unconverged),
+     .help = "without convergence, let -o write the last iterate, marked as such", .since = RELEASE_0_3},
     {"fp32", NULL, FLAGS_DENSE, SWITCH, FIELD(fp32), .help = "compute in single precision", .since = RELEASE_0_2},
     {"alpha", "R", FLAGS_PRODUCT, REAL, FIELD(alpha), .help = "the factor of A B; default: 1", .since = RELEASE_0_2},
     {"add", "FILE", FLAGS_PRODUCT, TEXT, FIELD(addend), .help = "the matrix C", .since = RELEASE_0_2},

@@ -46,7 +46,7 @@ typedef struct {
     bool assembled;
     int64_t job, block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
-    bool dense, fp32, remove, json, help, admin, wait;
+    bool dense, fp32, remove, json, help, admin, wait, write_unconverged;
 } Arguments;
 
 /* `argv[0]` is the command's name. */

@@ -1,6 +1,5 @@
 #include "clients/cli/console.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,14 +11,6 @@
 static Failure failure;
 static bool progress_visible;
 
-/* Quoted file contents and names must not steer the terminal. */
-static void replace_control_characters(char *text)
-{
-    for (; *text; text++)
-        if (iscntrl((unsigned char)*text) && *text != '\n')
-            *text = '?';
-}
-
 void failure_set(ExitStatus status, const char *kind, const char *format, ...)
 {
     Failure next = {.status = status, .kind = kind}; /* the arguments may quote the last message */
@@ -27,8 +18,17 @@ void failure_set(ExitStatus status, const char *kind, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(next.message, sizeof next.message, format, arguments);
     va_end(arguments);
-    replace_control_characters(next.message);
+    text_make_printable(next.message);
     failure = next;
+}
+
+void failure_add_line(const char *line, size_t length)
+{
+    const size_t used = strlen(failure.message);
+    if (used + 2 >= sizeof failure.message)
+        return;
+    snprintf(failure.message + used, sizeof failure.message - used, "\n%.*s", (int)length, line);
+    text_make_printable(failure.message + used + 1);
 }
 
 const Failure *last_failure(void) { return &failure; }
@@ -78,7 +78,7 @@ void progress_show(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    replace_control_characters(line);
+    text_make_printable(line);
     fprintf(stderr, "\r%s\033[K", line);
     progress_visible = true;
 }

@@ -2,6 +2,8 @@
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 
+#include "clients/cli/text.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -14,7 +16,9 @@ typedef struct {
     char message[2048];
 } Failure;
 
+/* The message becomes one printable line. */
 void failure_set(ExitStatus status, const char *kind, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void failure_add_line(const char *line, size_t length);
 const Failure *last_failure(void);
 
 /* Records bad input or usage, and has the value false. */

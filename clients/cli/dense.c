@@ -2,8 +2,8 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/formats/files.h"
 #include "clients/cli/outcome.h"
-#include "clients/cli/output.h"
 #include "clients/cli/remote.h"
+#include "clients/cli/result_file.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -87,7 +87,7 @@ static bool read_files(Run *run)
     const Arguments *arguments = run->arguments;
     const char *const *operands = arguments->operands.items;
     const bool own_file = arguments->operands.count > 1;
-    if (!output_check_flag(arguments) || !read_matrix_file(operands[0], &run->a, own_file ? NULL : &run->b) ||
+    if (!result_file_check(arguments) || !read_matrix_file(operands[0], &run->a, own_file ? NULL : &run->b) ||
         (own_file && !read_vector_file(operands[1], &run->b)) ||
         (arguments->addend && !read_vector_file(arguments->addend, &run->c)))
         return false;
@@ -117,7 +117,7 @@ static bool write_result(const Run *run)
         return false;
     for (int64_t at = 0; at < vectors.length * vectors.count; at++)
         vectors.values[at] = number_at(run, run->result.values, at);
-    const bool ok = write_vectors(path, &vectors);
+    const bool ok = write_vectors(path, &vectors, NULL);
     free(vectors.values);
     return ok;
 }

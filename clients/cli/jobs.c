@@ -3,8 +3,8 @@
 #include "clients/cli/formats/words.h"
 #include "clients/cli/load.h"
 #include "clients/cli/outcome.h"
-#include "clients/cli/output.h"
 #include "clients/cli/remote.h"
+#include "clients/cli/result_file.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -81,20 +81,22 @@ static void put_job(json_t *item, const kd_job_info *job)
 
 static void print_jobs(const kd_job_info *const *jobs, int64_t count)
 {
-    printf("%8s %-9s %-19s %10s %9s %-16s %s\n", "job", "state", "accepted", "iterations", "residual", "reason",
+    printf("%15s %-9s %-19s %10s %9s %-16s %s\n", "job", "state", "accepted", "iterations", "residual", "reason",
            "matrix");
     for (int64_t i = 0; i < count; i++) {
         const kd_job_info *job = jobs[i];
         const time_t accepted = (time_t)job->accepted_time;
         const char *reason = *job->message ? kd_status_name(job->status) : job->reason;
+        if (!strcmp(reason, "rounding") && job->status != KD_OK)
+            reason = "rounding, failed"; /* alone, it is a success */
         char when[32] = "", residual[16] = "-";
         struct tm parts;
         if (localtime_r(&accepted, &parts))
             strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S", &parts);
         if (*job->reason || job->iterations)
             snprintf(residual, sizeof residual, "%.2e", job->relative_residual);
-        printf("%8" PRId64 " %-9s %-19s %10" PRId64 " %9s %-16s %s\n", job->id, job->state, when, job->iterations,
-               residual, *reason ? reason : "-", job->matrix);
+        print_line(stdout, "%15" PRId64 " %-9s %-19s %10" PRId64 " %9s %-16s %s", job->id, job->state, when,
+                   job->iterations, residual, *reason ? reason : "-", job->matrix);
     }
 }
 
@@ -197,7 +199,7 @@ bool command_fetch(const Arguments *arguments, json_t *report)
     int64_t job;
     if (arguments->remove && !arguments->output)
         return fail("--remove without -o would lose the solution; krylovctl remove --job does that");
-    bool ok = read_number(arguments, &job) && output_check_flag(arguments) && remote_join(arguments, &client) &&
+    bool ok = read_number(arguments, &job) && result_file_check(arguments) && remote_join(arguments, &client) &&
               remote_check(kd_job_wait(client, job, 0, &info)) && fetch_solution(client, info, &x, &outcome);
     progress_clear();
     if (ok) {
@@ -209,8 +211,9 @@ bool command_fetch(const Arguments *arguments, json_t *report)
         print_results(outcome_text(arguments), outcome);
         print_notes(outcome_text(arguments), outcome);
     }
-    ok = ok && (!arguments->output || write_vectors(arguments->output, &x)) &&
-         (!arguments->remove || remote_check(kd_job_remove(client, job))) && outcome_converged(outcome);
+    ok = ok && write_solution(arguments, &x, outcome) &&
+         (!arguments->remove || !solution_is_wanted(arguments, outcome) || remote_check(kd_job_remove(client, job))) &&
+         check_solution(arguments, outcome);
     kd_report_free(&outcome);
     kd_job_info_free(&info);
     kd_disconnect(&client);

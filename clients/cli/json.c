@@ -11,16 +11,11 @@ json_t *json_from_text(const char *text)
 {
     if (!text)
         return json_null();
-    json_t *string = json_string(text);
-    if (string)
-        return string;
-    /* A file name, or a word quoted from a file, need not be UTF-8. */
-    char *ascii = strdup(text);
-    for (char *c = ascii; c && *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    string = json_string(ascii);
-    free(ascii);
+    char *valid = strdup(text);
+    if (valid)
+        text_make_valid(valid);
+    json_t *string = json_string(valid);
+    free(valid);
     return string;
 }
 
@@ -57,10 +52,28 @@ void print_members(json_t *object)
         if (json_is_object(value) || json_is_array(value))
             continue;
         printf("%-24s", json_object_iter_key(member));
-        if (json_is_string(value))
-            fputs(json_string_value(value), stdout);
-        else
-            json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
+        if (json_is_string(value)) {
+            print_line(stdout, "%s", json_string_value(value));
+            continue;
+        }
+        json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
         putchar('\n');
     }
+}
+
+/* DEL is the one control character that Jansson leaves unescaped. */
+static int write_escaping_del(const char *bytes, size_t count, void *out)
+{
+    for (size_t i = 0; i < count; i++)
+        if (bytes[i] == 0x7F)
+            fputs("\\u007F", out);
+        else
+            putc(bytes[i], out);
+    return 0;
+}
+
+void print_json(const json_t *report)
+{
+    json_dump_callback(report, write_escaping_del, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
 }

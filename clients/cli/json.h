@@ -24,4 +24,7 @@ void put_texts(json_t *object, const char *key, const char *const *texts, int64_
 /* One "key  value" line for each member that is neither an object nor an array. */
 void print_members(json_t *object);
 
+/* In printable ASCII, with escapes for all else. */
+void print_json(const json_t *report);
+
 #endif

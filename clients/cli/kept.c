@@ -42,8 +42,8 @@ bool command_upload(const Arguments *arguments, json_t *report)
     if (ok)
         put_matrix(report, info);
     if (ok && !arguments->json)
-        printf("kept as %s: %" PRId64 " rows and %" PRId64 " entries on %d %s rank%s\n", info->name, info->rows,
-               info->entries, info->ranks, info->device, info->ranks == 1 ? "" : "s");
+        print_line(stdout, "kept as %s: %" PRId64 " rows and %" PRId64 " entries on %d %s rank%s", info->name,
+                   info->rows, info->entries, info->ranks, info->device, info->ranks == 1 ? "" : "s");
     kd_matrix_info_free(&info);
     kd_disconnect(&client);
     linear_system_free(&system);
@@ -52,15 +52,15 @@ bool command_upload(const Arguments *arguments, json_t *report)
 
 static void print_matrices(const kd_matrix_list *list)
 {
-    printf("%8s %12s %14s %5s %5s %-6s %s\n", "id", "rows", "entries", "block", "ranks", "device", "name");
+    printf("%15s %12s %14s %5s %5s %-6s %s\n", "id", "rows", "entries", "block", "ranks", "device", "name");
     for (int64_t i = 0; i < list->count; i++) {
         const kd_matrix_info *matrix = list->items[i];
         char id[24] = "-";
         if (!*matrix->name)
             snprintf(id, sizeof id, "%" PRId64, matrix->id);
-        printf("%8s %12" PRId64 " %14" PRId64 " %5d %5d %-6s %s\n", id, matrix->rows, matrix->entries,
-               matrix->block_size, matrix->ranks, matrix->id ? matrix->device : "disk",
-               *matrix->name ? matrix->name : "-");
+        print_line(stdout, "%15s %12" PRId64 " %14" PRId64 " %5d %5d %-6s %s", id, matrix->rows, matrix->entries,
+                   matrix->block_size, matrix->ranks, matrix->id ? matrix->device : "disk",
+                   *matrix->name ? matrix->name : "-");
     }
 }
 

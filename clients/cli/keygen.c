@@ -13,9 +13,10 @@ bool command_keygen(const Arguments *arguments, json_t *report)
     put_text(report, "public_key", key->public_key);
     put_bool(report, "admin", arguments->admin);
     if (!arguments->json) {
-        fprintf(stderr, "The secret key is in %s. A daemon's --authorized-keys needs this line, which is also in %s:\n",
-                key->path, key->public_path);
-        printf("%s %s%s\n", key->user, key->public_key, arguments->admin ? " admin" : "");
+        print_line(stderr,
+                   "The secret key is in %s. A daemon's --authorized-keys needs this line, which is also in %s:",
+                   key->path, key->public_path);
+        print_line(stdout, "%s %s%s", key->user, key->public_key, arguments->admin ? " admin" : "");
     }
     kd_key_free(&key);
     return true;

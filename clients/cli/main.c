@@ -82,6 +82,8 @@ static bool run_command(const Command *command, int argc, char **argv)
         print_help(command);
         return true;
     }
+    if (arguments.output && !arguments.json && output_is_stdout(arguments.output))
+        arguments.output = "-"; /* which sends the text elsewhere */
     json_t *report =
         command->run == command_solve || command->run == command_fetch ? solve_report_new() : json_object();
     ok = ok && check_operands(command, arguments.operands.count) && command->run(&arguments, report);
@@ -91,10 +93,8 @@ static bool run_command(const Command *command, int argc, char **argv)
         if (!json_is_string(json_object_get(report, "reason")))
             put_text(report, "reason", last_failure()->kind);
     }
-    if (arguments.json) {
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-        putchar('\n');
-    }
+    if (arguments.json)
+        print_json(report);
     json_decref(report);
     return ok;
 }
@@ -118,11 +118,12 @@ static bool run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    text_use_utf8();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_BAD_INPUT;
     }
-    if (run(argc, argv) && output_close(stdout, "standard output"))
+    if (run(argc, argv) && output_flush_stdout())
         return 0;
     fflush(stdout);
     fprintf(stderr, "krylovctl: %s\n", last_failure()->message);

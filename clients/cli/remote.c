@@ -18,12 +18,25 @@ static ExitStatus exit_status_of(kd_status status)
     }
 }
 
+/* The message of a lost private daemon goes on with the lines of its log. Any other newline is part of a name. */
+static void record_library_failure(kd_status status)
+{
+    const char *line = kd_last_error();
+    size_t length = strcspn(line, status == KD_ERR_LOST ? "\n" : "");
+    failure_set(exit_status_of(status), kd_status_name(status), "%.*s", (int)length, line);
+    while (line[length]) {
+        line += length + 1;
+        length = strcspn(line, "\n");
+        failure_add_line(line, length);
+    }
+}
+
 bool remote_check(kd_status status)
 {
     if (interrupted)
         failure_set(EXIT_INTERRUPTED, kd_status_name(KD_ERR_CANCELLED), "cancelled");
     else if (status != KD_OK)
-        failure_set(exit_status_of(status), kd_status_name(status), "%s", kd_last_error());
+        record_library_failure(status);
     return status == KD_OK && !interrupted;
 }
 

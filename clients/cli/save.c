@@ -6,13 +6,20 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <regex.h>
 #include <string.h>
+#include <unistd.h>
+
+#define RHS_COMMENT "krylovctl wrote this right-hand side together with its matrix."
 
 typedef void Writer(FILE *out, const LinearSystem *system);
 
 static void write_petsc(FILE *out, const LinearSystem *system) { petsc_write(out, &system->matrix, &system->rhs); }
 static void write_matrix(FILE *out, const LinearSystem *system) { matrix_market_write_matrix(out, &system->matrix); }
-static void write_rhs(FILE *out, const LinearSystem *system) { matrix_market_write_vectors(out, &system->rhs); }
+static void write_rhs(FILE *out, const LinearSystem *system)
+{
+    matrix_market_write_vectors(out, &system->rhs, RHS_COMMENT);
+}
 
 static void write_info(FILE *out, const LinearSystem *system)
 {
@@ -29,45 +36,91 @@ typedef struct {
     const char *key;
     Writer *write;
     const char *infix, *ending; /* follow the stem in the file's name */
+    const char *pattern;        /* of a companion file: matches the start of one that `write` wrote */
 } Part;
 
-static bool write_part(const Part *part, const char *stem, int stem_length, const LinearSystem *system, json_t *report)
+enum { MAX_PARTS = 3 };
+
+static int list_parts(const char *text_ending, const LinearSystem *system, Part parts[MAX_PARTS])
 {
-    char path[PATH_MAX + 16];
-    snprintf(path, sizeof path, "%.*s%s%s", stem_length, stem, part->infix, part->ending);
-    progress_show("writing %s", path);
-    FILE *out = output_open(path);
-    if (!out)
+    int count = 0;
+    parts[count++] =
+        (Part){"matrix_file", text_ending ? write_matrix : write_petsc, "", text_ending ? text_ending : "", NULL};
+    if (!text_ending)
+        parts[count++] = (Part){"info_file", write_info, "", ".info", "^-matload_block_size [0-9]+\n$"};
+    else if (system->rhs.values)
+        parts[count++] = (Part){"rhs_file", write_rhs, "_rhs", text_ending, "^[^\n]*\n% " RHS_COMMENT "\n"};
+    if (system->variable_block_count)
+        parts[count++] = (Part){"block_sizes_file", write_block_sizes, "", ".blocks", "^[0-9\n]+$"};
+    return count;
+}
+
+static bool start_matches(const char *path, const char *pattern)
+{
+    char start[256] = "";
+    FILE *file = fopen(path, "r");
+    if (!file)
         return false;
-    part->write(out, system);
-    put_text(report, part->key, path);
-    return output_close(out, path);
+    start[fread(start, 1, sizeof start - 1, file)] = '\0';
+    fclose(file);
+    regex_t compiled;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB))
+        return false;
+    const bool matches = !regexec(&compiled, start, 0, NULL, 0);
+    regfree(&compiled);
+    return matches;
+}
+
+/* The user named only the matrix's file. So a companion is replaced only if the tool wrote it for the matrix that is
+ * being replaced; a block size alone is also worthless without its matrix. */
+static bool check_companion(const Part *part, const char *path, const char *matrix_path)
+{
+    if (access(path, F_OK) || output_is_stream(path) ||
+        ((part->write == write_info || !access(matrix_path, F_OK)) && start_matches(path, part->pattern)))
+        return true;
+    return fail("writing %s would also replace %s; move that away, or choose another name", matrix_path, path);
 }
 
 bool save_check(const char *path)
 {
-    return strcmp(path, "-") ? output_check(path) : fail("a system takes more than one file, so it needs a file name");
+    return output_is_stdout(path) ? fail("a system takes more than one file, so it needs a file name")
+                                  : output_check(path);
 }
 
 bool save_system(const char *path, const LinearSystem *system, json_t *report)
 {
     const char *dot = strrchr(path, '.');
     const bool as_text = dot && (!strcasecmp(dot, ".mtx") || !strcasecmp(dot, ".mm"));
-    const int stem_length = (int)(as_text ? (size_t)(dot - path) : strlen(path));
-    const char *ending = path + stem_length;
-    const Part parts[] = {
-        {"matrix_file", as_text ? write_matrix : write_petsc, "", ending},
-        as_text ? (Part){"rhs_file", write_rhs, "_rhs", ending} : (Part){"info_file", write_info, "", ".info"},
-        {"block_sizes_file", write_block_sizes, "", ".blocks"},
-    };
-    const bool wanted[] = {true, !as_text || system->rhs.values, system->variable_block_count > 0};
     if (!as_text && system->matrix.is_complex)
         return fail("a complex system is written as Matrix Market only; end the file's name with .mtx");
+    Part parts[MAX_PARTS];
+    int count = list_parts(as_text ? dot : NULL, system, parts);
+    if (!as_text && output_is_stream(path))
+        count = 1; /* such as /dev/null, beside which nothing belongs */
+    const int stem_length = (int)(as_text ? (size_t)(dot - path) : strlen(path));
+    char paths[MAX_PARTS][PATH_MAX + 16];
+    for (int i = 0; i < count; i++) {
+        snprintf(paths[i], sizeof paths[i], "%.*s%s%s", stem_length, path, parts[i].infix, parts[i].ending);
+        if (i && !(check_companion(&parts[i], paths[i], path) && output_check(paths[i])))
+            return false;
+    }
+
+    /* All are written before any is replaced, so that a failure never pairs a new matrix with an old b. */
+    Output outputs[MAX_PARTS] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        progress_show("writing %s", paths[i]);
+        if ((ok = output_open(&outputs[i], paths[i])))
+            parts[i].write(outputs[i].file, system);
+        ok = ok && output_close(&outputs[i]);
+    }
     put_integer(report, "rows", block_matrix_rows(&system->matrix));
     put_integer(report, "entries", block_matrix_values(&system->matrix));
     put_integer(report, "block_size", system->matrix.block_size);
-    for (int i = 0; i < 3; i++)
-        if (wanted[i] && !write_part(&parts[i], path, stem_length, system, report))
-            return false;
-    return true;
+    for (int i = 0; i < count; i++) {
+        if ((ok = ok && output_commit(&outputs[i])))
+            put_text(report, parts[i].key, paths[i]);
+        output_discard(&outputs[i]);
+    }
+    return ok;
 }

@@ -1,8 +1,8 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/load.h"
 #include "clients/cli/outcome.h"
-#include "clients/cli/output.h"
 #include "clients/cli/remote.h"
+#include "clients/cli/result_file.h"
 
 #include <inttypes.h>
 
@@ -84,9 +84,7 @@ static bool finish(const Arguments *arguments, const Run *run, FILE *text)
 {
     if (!arguments->json)
         print_outcome(text, run);
-    if (arguments->output && !write_vectors(arguments->output, &run->x))
-        return false;
-    return outcome_converged(run->outcome);
+    return write_solution(arguments, &run->x, run->outcome) && check_solution(arguments, run->outcome);
 }
 
 bool command_solve(const Arguments *arguments, json_t *report)
@@ -94,7 +92,7 @@ bool command_solve(const Arguments *arguments, json_t *report)
     FILE *text = outcome_text(arguments);
     Run run = {0};
     const double start = seconds_now();
-    bool ok = output_check_flag(arguments) && load_files(arguments, &run.system);
+    bool ok = result_file_check(arguments) && load_files(arguments, &run.system);
     run.read_seconds = seconds_now() - start;
     if (ok) {
         progress_clear();

@@ -166,7 +166,8 @@ def test_preconditioner_from_another_matrix(solve, folder):
 
 def test_not_converged_with_history(solve, folder):
     matrix = poisson(20, 20)
-    report, x = solve(write_market(folder / "a.mtx", matrix), "--max-iter", 3, "--set", "history=true", status=1)
+    flags = ["--max-iter", 3, "--set", "history=true", "--write-unconverged"]
+    report, x = solve(write_market(folder / "a.mtx", matrix), *flags, status=1)
     assert (report["converged"], report["reason"], report["iterations"]) == (False, "max_iterations", 3)
     assert report["relative_residual"] == pytest.approx(relative_residual(matrix, x, matrix @ np.ones(400)))
     assert len(report["history"]) == 4 and report["history"][0] == pytest.approx(1)

@@ -235,11 +235,13 @@ void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix)
             }
 }
 
-void matrix_market_write_vectors(FILE *out, const Vectors *vectors)
+void matrix_market_write_vectors(FILE *out, const Vectors *vectors, const char *comment)
 {
     const int width = vectors->is_complex ? 2 : 1;
-    fprintf(out, "%%%%MatrixMarket matrix array %s general\n%" PRId64 " %" PRId64 "\n",
-            vectors->is_complex ? "complex" : "real", vectors->length / width, vectors->count);
+    fprintf(out, "%%%%MatrixMarket matrix array %s general\n", vectors->is_complex ? "complex" : "real");
+    if (comment)
+        print_line(out, "%% %s", comment);
+    fprintf(out, "%" PRId64 " %" PRId64 "\n", vectors->length / width, vectors->count);
     for (int64_t k = 0; k < vectors->length * vectors->count; k++)
         fprintf(out, "%.17g%c", vectors->values[k], k % width == width - 1 ? '\n' : ' ');
 }

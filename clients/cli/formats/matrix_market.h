@@ -14,6 +14,6 @@ bool matrix_market_read(Input *in, char *banner, Entries *entries);
 
 /* Both keep every bit. */
 void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix);
-void matrix_market_write_vectors(FILE *out, const Vectors *vectors);
+void matrix_market_write_vectors(FILE *out, const Vectors *vectors, const char *comment); /* which may be NULL */
 
 #endif

@@ -1,0 +1,65 @@
+#include "clients/cli/result_file.h"
+
+#include "clients/cli/formats/matrix_market.h"
+#include "clients/cli/outcome.h"
+#include "clients/cli/output.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static bool is_input(const char *path, const char *input)
+{
+    struct stat a, b;
+    return input && !stat(path, &a) && !stat(strcmp(input, "-") ? input : "/dev/stdin", &b) && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool result_file_check(const Arguments *arguments)
+{
+    const char *path = arguments->output, *const *operands = arguments->operands.items;
+    if (!path)
+        return !arguments->write_unconverged || fail("--write-unconverged needs a file, named with -o");
+    if (!strcmp(path, "-") && arguments->json)
+        return fail("-o - and --json cannot share standard output");
+    if (is_input(path, operands[0]) || is_input(path, operands[1]) || is_input(path, arguments->pc_matrix) ||
+        is_input(path, arguments->block_sizes) || is_input(path, arguments->cpr_weights))
+        return fail("-o %s would overwrite an input file", path);
+    return output_check(path);
+}
+
+bool write_vectors(const char *path, const Vectors *vectors, const char *comment)
+{
+    Output output;
+    bool ok = output_open(&output, path);
+    if (ok)
+        matrix_market_write_vectors(output.file, vectors, comment);
+    ok = ok && output_close(&output) && output_commit(&output);
+    output_discard(&output);
+    return ok;
+}
+
+bool solution_is_wanted(const Arguments *arguments, const kd_report *outcome)
+{
+    return arguments->output && (outcome->converged || arguments->write_unconverged);
+}
+
+bool write_solution(const Arguments *arguments, const Vectors *x, const kd_report *outcome)
+{
+    char mark[160];
+    snprintf(mark, sizeof mark, "NOT CONVERGED (%s): the last iterate, with relative residual %.2e", outcome->reason,
+             outcome->relative_residual);
+    return !solution_is_wanted(arguments, outcome) ||
+           write_vectors(arguments->output, x, outcome->converged ? NULL : mark);
+}
+
+bool check_solution(const Arguments *arguments, const kd_report *outcome)
+{
+    if (outcome_converged(outcome))
+        return true;
+    const Failure *failure = last_failure();
+    if (arguments->output && !solution_is_wanted(arguments, outcome))
+        failure_set(failure->status, failure->kind,
+                    "%s; x was not written%s (--write-unconverged writes the last iterate)", failure->message,
+                    arguments->remove ? ", and the job was not removed" : "");
+    return false;
+}
