@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <regex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -71,12 +72,31 @@ static bool start_matches(const char *path, const char *pattern)
     return matches;
 }
 
-/* The user named only the matrix's file. So a companion is replaced only if the tool wrote it for the matrix that is
- * being replaced; a block size alone is also worthless without its matrix. */
-static bool check_companion(const Part *part, const char *path, const char *matrix_path)
+static bool is_unchanged(const Part *part, const char *path, const LinearSystem *system)
+{
+    char *bytes = NULL;
+    size_t size = 0, same = 0;
+    FILE *memory = open_memstream(&bytes, &size);
+    if (!memory)
+        return false;
+    part->write(memory, system);
+    FILE *file = fclose(memory) ? NULL : fopen(path, "r");
+    while (file && same < size && getc(file) == (unsigned char)bytes[same])
+        same++;
+    const bool unchanged = file && same == size && getc(file) == EOF;
+    if (file)
+        fclose(file);
+    free(bytes);
+    return unchanged;
+}
+
+/* The user named only the matrix's file. So a companion may change only if the tool wrote it for the matrix that is
+ * being replaced, or if it holds no more than a block size. */
+static bool check_companion(const Part *part, const char *path, const char *matrix_path, const LinearSystem *system)
 {
     if (access(path, F_OK) || output_is_stream(path) ||
-        ((part->write == write_info || !access(matrix_path, F_OK)) && start_matches(path, part->pattern)))
+        ((part->write == write_info || !access(matrix_path, F_OK)) && start_matches(path, part->pattern)) ||
+        is_unchanged(part, path, system))
         return true;
     return fail("writing %s would also replace %s; move that away, or choose another name", matrix_path, path);
 }
@@ -101,7 +121,7 @@ bool save_system(const char *path, const LinearSystem *system, json_t *report)
     char paths[MAX_PARTS][PATH_MAX + 16];
     for (int i = 0; i < count; i++) {
         snprintf(paths[i], sizeof paths[i], "%.*s%s%s", stem_length, path, parts[i].infix, parts[i].ending);
-        if (i && !(check_companion(&parts[i], paths[i], path) && output_check(paths[i])))
+        if (i && !(check_companion(&parts[i], paths[i], path, system) && output_check(paths[i])))
             return false;
     }
 
