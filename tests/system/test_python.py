@@ -106,8 +106,6 @@ def test_one_call_takes_its_daemon_from_the_environment(daemon, client, monkeypa
         (lambda client: client.matrix(T).set_null_space([1, 1]), r"vectors .*\(2,\)"),
         (lambda client: client.matrix(T).set_wells([krylovd.Well([0], [[1]], [[1]], [1])]), "d of well 0"),
         (lambda client: client.matrix(T).set_wells([krylovd.Well([0], [[1]], [[1, 1]], [[1]])]), "c of well 0"),
-        (lambda client: client.matrix(T).update(T.tocsc()), "differs"),
-        (lambda client: client.matrix(T).update(sp.csr_matrix(T.toarray()[::-1])), "differs"),
         (lambda client: client.matrix(T.astype(np.float32)).update(T.data), "cannot hold float64"),
         (lambda client: client.matrix(T).update(1j * T.data), "cannot hold complex"),
         (lambda client: client.solve(T, B, guess=1j * B), "complex"),
@@ -117,14 +115,6 @@ def test_bad_arguments_are_named(client, call, message):
     with pytest.raises(krylovd.InputError, match=message):
         call(client)
     assert_still_serves(client)
-
-
-def test_update_notices_that_scipy_sorted_the_matrix(client):
-    matrix = sp.csr_matrix(([-1.0, 4, -1, 4, -2, 4, -2], [1, 0, 2, 1, 0, 2, 1], [0, 2, 5, 7]))
-    with client.matrix(matrix) as resident:
-        matrix.sort_indices()
-        with pytest.raises(krylovd.InputError, match="order of entries"):
-            resident.update(matrix)
 
 
 def test_closed_things_raise_and_forgotten_ones_are_released(daemon, client):

@@ -69,3 +69,10 @@ def test_a_dropped_solve_that_does_not_converge_is_seen(client):
             short.submit_solve(RHS, out=np.zeros(144))
             other.solve(B)
         assert_solution(other.solve(B), X)
+
+
+def test_closing_raises_what_no_later_call_could(daemon):
+    with pytest.raises(krylovd.NotConvergedError, match="earlier request"), daemon.connect() as client:
+        client.matrix(A, **SHORT).submit_solve(RHS, out=np.zeros(144)).wait()
+    with pytest.raises(krylovd.InputError, match="closed"):
+        client.status()

@@ -29,9 +29,16 @@ class Member:
     total_rows: int
 
 
+def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """numpy.asarray() alone would expose whatever lies under a mask."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries: give them values with filled()")
+    return np.asarray(values)
+
+
 def as_values(values: ArrayLike, name: str) -> NDArray[Any]:
     """Single precision stays as it is; all else becomes double."""
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers, not {array.dtype}")
     if array.dtype in (np.float32, np.complex64):
@@ -40,13 +47,19 @@ def as_values(values: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def as_integers(values: ArrayLike, name: str, dtype: type[np.int32 | np.int64]) -> NDArray[Any]:
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a flat array of integers, not {array.dtype} of shape {array.shape}")
     converted = np.ascontiguousarray(array, dtype=dtype)
     if not np.can_cast(array.dtype, dtype) and not np.array_equal(converted, array):
         raise InputError(f"{name} holds a number that does not fit {converted.dtype}")
     return converted
+
+
+def check_blocks(values: NDArray[Any], side: int) -> None:
+    """An array of shape (side, side, blocks), as Fortran has it, would be read across its blocks."""
+    if side > 1 and values.ndim == 3 and values.shape[1:] != (side, side):
+        raise InputError(f"values must be flat or of shape (blocks, {side}, {side}), not {values.shape}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +79,9 @@ class Arrays:
         narrow = all(np.asarray(index).dtype == np.int32 for index in (self.row_index, self.column_index))
         for name in ("row_index", "column_index"):
             object.__setattr__(self, name, as_integers(getattr(self, name), name, np.int32 if narrow else np.int64))
-        object.__setattr__(self, "values", as_values(self.values, "values").ravel())
+        values = as_values(self.values, "values")
+        check_blocks(values, self.entry_size)
+        object.__setattr__(self, "values", values.ravel())
         self._check_lengths()
 
     def _check_lengths(self) -> None:
@@ -84,8 +99,8 @@ class Arrays:
 
 def csr(row_start: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
     """Compressed rows. They may be unsorted, and repeated entries add up."""
-    starts = np.asarray(row_start)
-    return Arrays("csr", starts.size - 1, starts, np.asarray(column), np.asarray(values), index_base=index_base)
+    starts = np.asanyarray(row_start)
+    return Arrays("csr", starts.size - 1, starts, np.asanyarray(column), np.asanyarray(values), index_base=index_base)
 
 
 def bsr(
@@ -98,19 +113,16 @@ def bsr(
     column_major: bool = False,
 ) -> Arrays:
     """Compressed rows of square blocks. The indices count blocks, and `values` holds one block after another."""
-    starts = np.asarray(row_start)
+    starts = np.asanyarray(row_start)
     rows = (starts.size - 1) * block_size
-    return Arrays("bsr", rows, starts, np.asarray(column), np.asarray(values), block_size, index_base, column_major)
+    return Arrays(
+        "bsr", rows, starts, np.asanyarray(column), np.asanyarray(values), block_size, index_base, column_major
+    )
 
 
 def coo(rows: int, row: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
     """Entries in any order. Repeated ones add up."""
-    return Arrays("coo", rows, np.asarray(row), np.asarray(column), np.asarray(values), index_base=index_base)
-
-
-def keeps_data_order(matrix: Any) -> bool:
-    """Whether from_scipy() lists the values as matrix.data does."""
-    return matrix.format in ("csr", "csc", "bsr", "coo")
+    return Arrays("coo", rows, np.asanyarray(row), np.asanyarray(column), np.asanyarray(values), index_base=index_base)
 
 
 def from_scipy(matrix: Any, member: Member | None) -> Arrays:

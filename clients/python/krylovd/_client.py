@@ -38,11 +38,11 @@ class Client:
         return self
 
     def __exit__(self, kind: object, exception: BaseException | None, traceback: TracebackType | None) -> None:
-        self.close()
+        self._connection.close(raise_forgotten=exception is None)
 
     def close(self) -> None:
-        """Disconnects, and releases this client's matrices."""
-        self._connection.close()
+        """Disconnects, and releases this client's matrices. Raises the error of a dropped request that has failed."""
+        self._connection.close(raise_forgotten=True)
 
     def set_progress(self, callback: ProgressCallback | None) -> None:
         """Has `callback` called about ten times a second while a call waits. Returning True cancels that call."""

@@ -9,6 +9,9 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from . import _abi
 from ._errors import CancelledError, Error, InputError
 from ._library import c_string, check, library
@@ -48,9 +51,15 @@ def on_collection(
 class Call:
     """A submitted kd_request. It keeps alive the arrays and the matrices that the library is using."""
 
-    def __init__(self, reader: Callable[[Any], Any], arrays: object, matrices: Sequence[ctypes.c_void_p]) -> None:
+    def __init__(
+        self,
+        reader: Callable[[Any], Any],
+        arrays: object,
+        matrices: Sequence[ctypes.c_void_p],
+        out: NDArray[Any] | None,
+    ) -> None:
         self.handle = ctypes.c_void_p()
-        self._reader, self.arrays, self.matrices = reader, arrays, matrices
+        self._reader, self.arrays, self.matrices, self.out = reader, arrays, matrices, out
 
     def finish(self) -> Any:
         """Waits for the end, and returns or raises what the blocking call would have."""
@@ -67,6 +76,20 @@ class Holdings:
         self.forgotten: list[Call] = []
         self.unwanted_matrices: list[ctypes.c_void_p] = []
         self._unwanted_buffers: list[ctypes.c_void_p] = []
+        self._locked: dict[int, tuple[NDArray[Any], Call]] = {}  # by id(), with the last call that reads it
+
+    def lock(self, arrays: Sequence[NDArray[Any]], call: Call) -> None:
+        """Makes them read-only until the call has ended, since the daemon reads them in place."""
+        for array in arrays:
+            if array.flags.writeable or id(array) in self._locked:
+                self._locked[id(array)] = array, call
+                array.flags.writeable = False
+
+    def unlock_ended(self) -> None:
+        for array, call in list(self._locked.values()):
+            if library().kd_request_wait(call.handle, 0):
+                array.flags.writeable = True
+                del self._locked[id(array)]
 
     def drop_buffer(self, buffer: ctypes.c_void_p) -> None:
         self._unwanted_buffers.append(buffer)
@@ -105,6 +128,7 @@ class Holdings:
 
     def close(self) -> None:
         library().kd_disconnect(ctypes.byref(self.client))
+        self.unlock_ended()
         self.running.clear()
         while self.forgotten:
             self.drop_call(self.forgotten.pop())
@@ -146,18 +170,37 @@ class Connection:
             try:
                 self.holdings.free_unwanted()
                 yield client
+            except Error:
+                if not raised:
+                    self.holdings.finish_forgotten()  # an earlier failure may be the cause of this one
+                raise
             finally:
+                self.holdings.unlock_ended()
                 library().kd_set_progress(client, _abi.kd_progress_fn(), None)
                 if raised:
                     raise raised.pop() from None
             self.holdings.finish_forgotten()
 
+    def await_writers(self, values: object) -> None:
+        """Waits for the requests whose `out` overlaps this input, since a copy made sooner would hold old values."""
+        if not isinstance(values, np.ndarray):
+            return
+        for call in self.holdings.running.copy():
+            if call.out is not None and np.may_share_memory(call.out, values):
+                with self.call():
+                    library().kd_request_wait(call.handle, -1)
+
     def release(self, matrix: ctypes.c_void_p) -> None:
         with self._turn():
             if self.holdings.client:
                 library().kd_matrix_release(ctypes.byref(matrix))
+            self.holdings.unlock_ended()
             self.holdings.free_unwanted()
 
-    def close(self) -> None:
+    def close(self, *, raise_forgotten: bool) -> None:
         with self._turn():
-            self._close()
+            try:
+                if raise_forgotten:
+                    self.holdings.finish_forgotten()
+            finally:
+                self._close()

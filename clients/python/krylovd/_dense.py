@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import as_values, entries_of
+from ._arrays import SparseMatrix, as_values, entries_of
 from ._connection import Connection
 from ._errors import InputError
 from ._library import Option, check, encode_options, library
+from ._pattern import Pattern, is_matrix
 from ._request import Request
 from ._resident import Resident
 from ._results import MatrixInfo, Result, read_result, with_report
@@ -55,6 +56,13 @@ def _converted(values: ArrayLike, dtype: np.dtype[Any], name: str) -> NDArray[An
     array = as_values(values, name)
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise InputError(f"{name} is complex, but the matrix is real")
+    if array.size and not np.can_cast(array.dtype, dtype):
+        largest = np.atleast_1d(np.abs(array).max(axis=0 if array.ndim == 2 else None))
+        for column in np.flatnonzero((largest > 0) & (largest < np.finfo(dtype).tiny))[:1]:
+            raise InputError(
+                f"column {column} of {name} is at most {largest[column]:.1e}, too small for the matrix's {dtype}: "
+                "scale it, or upload the matrix in double precision"
+            )
     with np.errstate(over="ignore"):  # the daemon names what has become infinite
         return array.astype(dtype, copy=False)
 
@@ -65,16 +73,30 @@ class Multiplier(Resident):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     _transposed = False  # by the options of its creation
+    _pattern: Pattern | None = None  # of a sparse matrix that was uploaded through this object
 
     def _adopt(self, info: MatrixInfo) -> None:
         self.shape, self.dtype = (info.rows, info.columns), info.dtype
         self._transposed = _transposes(dict(re.findall(r"([^\s,=]+)=([^\s,]*)", info.options)))
 
-    def _operand(self, b: "ArrayLike | DenseMatrix", name: str) -> tuple[_abi.kd_dense_desc, tuple[int, ...]]:
+    def _in_upload_order(self, values: Any) -> NDArray[Any]:
+        self._connection.await_writers(values)
+        if self._pattern:
+            return self._pattern.in_upload_order(values)
+        if is_matrix(values):
+            raise InputError("an operator, or a matrix that was opened, cannot be changed by update()")
+        return as_values(values, "values")  # the daemon says why it takes none
+
+    def _operand(
+        self, b: "ArrayLike | DenseMatrix", name: str, out: object = None
+    ) -> tuple[_abi.kd_dense_desc, tuple[int, ...]]:
         """Its description, and its shape beyond the rows."""
         if isinstance(b, DenseMatrix):
             return filled(_abi.kd_dense_desc, resident=self._handle_of(b, name)), b.shape[1:]
+        self._connection.await_writers(b)
         array = _converted(b, self.dtype, name)
+        if isinstance(out, np.ndarray) and np.may_share_memory(array, out):
+            array = array.copy("K")  # in shared memory, the daemon would write it while it reads it
         return _describe(array, name), array.shape[1:]
 
     def _result(self, out: NDArray[Any] | None, shape: tuple[int, ...]) -> tuple[_abi.kd_dense_desc, NDArray[Any]]:
@@ -90,7 +112,7 @@ class Multiplier(Resident):
             raise InputError("alpha and beta must be real")
         if beta != 0 and out is None:
             raise InputError("beta multiplies the old values of out, which is missing")
-        right, columns = self._operand(b, "B")
+        right, columns = self._operand(b, "B", out)
         if isinstance(out, DenseMatrix):
             result = self._operand(out, "C")[0]
         else:
@@ -122,9 +144,9 @@ class Multiplier(Resident):
         **options: Option,
     ) -> Request[Any]:
         """As multiply(), in the background."""
-        arguments, product = self._prepare_product(b, alpha, beta, out, options)
+        arguments, product = self._prepare_product(self._snapshot(b), alpha, beta, out, options)
         submit = functools.partial(library().kd_submit_multiply, *arguments)
-        return self._request(submit, lambda _report: product, arguments, b, out)
+        return self._request(submit, lambda _report: product, arguments, [b], out)
 
     def __matmul__(self, b: "ArrayLike | DenseMatrix") -> Any:
         return self.multiply(b)
@@ -152,7 +174,8 @@ class DenseMatrix(Multiplier):
 
     def submit_update(self, values: ArrayLike) -> Request[None]:
         """As update(), in the background."""
-        return self._submit_change(library().kd_submit_dense_update, self._operand(values, "the array")[0])
+        desc = self._operand(self._snapshot(values), "the array")[0]
+        return self._submit_change(library().kd_submit_dense_update, desc, inputs=[values])
 
     def download(self, out: NDArray[Any] | None = None, order: Literal["C", "F"] = "F") -> NDArray[Any]:
         """Returns the values, in `out` if it is given."""
@@ -167,7 +190,7 @@ class DenseMatrix(Multiplier):
     def _prepare_solve(
         self, b: Any, out: NDArray[Any] | None, must_converge: bool, options: Mapping[str, Option]
     ) -> tuple[tuple[Any, ...], Callable[[Any], Result]]:
-        right, columns = self._operand(b, "b")
+        right, columns = self._operand(b, "b", out)
         solution, x = self._result(out, (self.shape[1], *columns))
         arguments = self._live_handle(), right, solution, encode_options(options)
         return arguments, functools.partial(read_result, x, must_converge)
@@ -182,8 +205,8 @@ class DenseMatrix(Multiplier):
     def _submit(
         self, function: Any, b: Any, out: NDArray[Any] | None, must_converge: bool, options: Mapping[str, Option]
     ) -> Request[Result]:
-        arguments, reader = self._prepare_solve(b, out, must_converge, options)
-        return self._request(functools.partial(function, *arguments), reader, arguments, b)
+        arguments, reader = self._prepare_solve(self._snapshot(b), out, must_converge, options)
+        return self._request(functools.partial(function, *arguments), reader, arguments, [b], out)
 
     def solve(
         self, b: "ArrayLike | DenseMatrix", *, out: NDArray[Any] | None = None, check: bool = True, **options: Option
@@ -234,12 +257,13 @@ class RectangularMatrix(Multiplier):
             raise InputError(f"the matrix must be a two-dimensional SciPy sparse one, not {type(matrix).__name__}")
         arrays = entries_of(matrix)
         self.shape, self.dtype = matrix.shape, arrays.values.dtype
+        self._pattern = Pattern(matrix, arrays, self.shape)
         desc = Upload(arrays, None, None, None, None, options).describe(arrays)
         handle = ctypes.byref(self._handle)
         with connection.call() as client:
             check(library().kd_rectangular_create(client, desc, self.shape[1], encode_options(options), handle))
 
-    def update(self, values: ArrayLike) -> None:
-        """Replaces the values, given in the order of the uploaded matrix's `data`."""
-        array = np.ascontiguousarray(_converted(values, self.dtype, "values"))
+    def update(self, values: SparseMatrix | ArrayLike) -> None:
+        """Replaces the values, as Matrix.update() does."""
+        array = np.ascontiguousarray(_converted(self._in_upload_order(values).ravel(), self.dtype, "values"))
         self._change(library().kd_matrix_update, array.ctypes, array.size)

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import _abi
 from ._connection import Connection
+from ._errors import InputError
 from ._library import check, library
 from ._results import JobInfo, Result, read_job, read_result, with_report
 
@@ -15,6 +16,8 @@ class Job:
     """Made by Matrix.detach_solve(), or by Client.job() from its number, `id`."""
 
     def __init__(self, connection: Connection, number: int) -> None:
+        if ctypes.c_int64(number).value != number:  # ctypes drops the high bits
+            raise InputError(f"there is no job {number}")
         self._connection, self.id = connection, number
 
     def wait(self, timeout: float | None = None) -> JobInfo:

@@ -10,21 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, SparseMatrix, as_values, from_scipy, keeps_data_order
+from ._arrays import Arrays, SparseMatrix, as_values
 from ._connection import Connection
 from ._dense import Multiplier
 from ._errors import InputError
 from ._jobs import Job
 from ._library import Option, c_string, check, encode_options, library
+from ._pattern import Pattern
 from ._request import Request
 from ._resident import nothing
 from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result, with_report
 from ._upload import Upload, describe_member, filled, value_type
 from ._wells import Well, describe_wells
-
-
-def _pattern(arrays: Arrays) -> tuple[Any, ...]:
-    return arrays.format, arrays.rows, arrays.entry_size, arrays.row_index, arrays.column_index
 
 
 def _columns(vectors: NDArray[Any]) -> int:
@@ -42,13 +39,11 @@ class Matrix(Multiplier):
         invalid = filled(_abi.kd_matrix_desc, rows=-1, member=describe_member(upload.member))
         with self._checking(lambda: library().kd_matrix_create(client, invalid, None, handle)):
             arrays = upload.arrays()
-            desc, options = upload.describe(arrays), encode_options(upload.options)
+            desc, options = upload.describe(arrays, copy=not wait), encode_options(upload.options)
         self.rows = upload.member.rows if upload.member else arrays.rows
         self.shape = (self.rows, upload.member.total_rows if upload.member else self.rows)
         self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
-        # A copy, since SciPy sorts indices in place as a side effect of many operations.
-        self._pattern = None if upload.matrix is arrays else tuple(map(np.copy, _pattern(arrays)))
-        self._takes_bare_values = upload.matrix is arrays or keeps_data_order(upload.matrix)
+        self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member)
 
         self.upload: Request[None] | None = None
         if name is not None:
@@ -65,7 +60,7 @@ class Matrix(Multiplier):
         super()._adopt(info)
         self.rows, self.upload = info.rows, None
         self._block_size, self._index_base = info.block_size, 0
-        self._member, self._pattern, self._takes_bare_values = None, None, True
+        self._member = None
 
     @contextlib.contextmanager
     def _checking(self, invalid_call: Callable[[], object]) -> Iterator[None]:
@@ -78,36 +73,26 @@ class Matrix(Multiplier):
                     invalid_call()
             raise
 
-    def _values_of(self, values: SparseMatrix | ArrayLike) -> NDArray[Any]:
-        if not hasattr(values, "tocoo"):
-            if not self._takes_bare_values:
-                raise InputError("this matrix's format has no order of values: update it with a whole matrix")
-            return as_values(values, "values")
-        if self._pattern is None:
-            raise InputError("this matrix was made from krylovd.Arrays: update it with an array of values")
-        arrays = from_scipy(values, self._member)
-        if not all(map(np.array_equal, _pattern(arrays), self._pattern)):
-            raise InputError("the new matrix differs from the uploaded one in its format, pattern or order of entries")
-        return arrays.values
-
-    def _prepare_update(self, values: SparseMatrix | ArrayLike) -> NDArray[Any]:
+    def _prepare_update(self, values: SparseMatrix | Arrays | ArrayLike) -> NDArray[Any]:
         with self._checking(lambda: library().kd_matrix_update(self._handle, None, -1)):
-            array = self._values_of(values)
+            array = self._in_upload_order(values)
             if not np.can_cast(array.dtype, self.dtype):
                 raise InputError(f"the matrix was uploaded as {self.dtype}, which cannot hold {array.dtype} values")
             return np.ascontiguousarray(array, dtype=self.dtype)
 
-    def update(self, values: SparseMatrix | ArrayLike) -> None:
-        """Replaces the values, given in the order of the upload or as a SciPy matrix of the same pattern."""
+    def update(self, values: SparseMatrix | Arrays | ArrayLike) -> None:
+        """Replaces the values: from a sparse matrix, by position; or from an array in the order of the upload."""
         array = self._prepare_update(values)
         self._change(library().kd_matrix_update, array.ctypes, array.size)
 
-    def submit_update(self, values: SparseMatrix | ArrayLike) -> Request[None]:
+    def submit_update(self, values: SparseMatrix | Arrays | ArrayLike) -> Request[None]:
         """As update(), in the background."""
         array = self._prepare_update(values)
-        return self._submit_change(library().kd_submit_update, array.ctypes, array.size)
+        array = self._snapshot(array) if array is values else array.copy()
+        return self._submit_change(library().kd_submit_update, array.ctypes, array.size, inputs=[values])
 
     def _vectors(self, values: ArrayLike, name: str) -> NDArray[Any]:
+        self._connection.await_writers(values)
         array = as_values(values, name)
         if array.ndim not in (1, 2) or array.shape[0] != self.rows or array.shape[1:] == (0,):
             raise InputError(f"{name} must be of shape ({self.rows},) or ({self.rows}, columns), not {array.shape}")
@@ -142,8 +127,8 @@ class Matrix(Multiplier):
         self, vectors: ArrayLike | None = None, *, constants: bool = False, transpose: bool = False
     ) -> Request[None]:
         """As set_null_space(), in the background."""
-        desc = self._prepare_null_space(vectors, constants, transpose)
-        return self._submit_change(library().kd_submit_null_space, desc)
+        desc = self._prepare_null_space(self._snapshot(vectors), constants, transpose)
+        return self._submit_change(library().kd_submit_null_space, desc, inputs=[vectors])
 
     def _prepare_wells(self, wells: Iterable[Well]) -> ctypes.Structure:
         with self._checking(lambda: library().kd_matrix_set_wells(self._handle, None)):
@@ -161,6 +146,7 @@ class Matrix(Multiplier):
         with self._checking(lambda: library().kd_matrix_set_cpr_weights(self._handle, None)):
             if weights is None:
                 return filled(_abi.kd_cpr_weights_desc)
+            self._connection.await_writers(weights)
             array = np.ascontiguousarray(as_values(weights, "weights"))
             if array.shape not in ((self.rows,), (self.rows // self._block_size, self._block_size)):
                 raise InputError(f"weights must be of shape ({self.rows},) or (cells, block size), not {array.shape}")
@@ -172,7 +158,8 @@ class Matrix(Multiplier):
 
     def submit_cpr_weights(self, weights: ArrayLike | None) -> Request[None]:
         """As set_cpr_weights(), in the background."""
-        return self._submit_change(library().kd_submit_cpr_weights, self._prepare_cpr_weights(weights))
+        desc = self._prepare_cpr_weights(self._snapshot(weights))
+        return self._submit_change(library().kd_submit_cpr_weights, desc, inputs=[weights])
 
     def _prepare_solve(
         self,
@@ -186,13 +173,16 @@ class Matrix(Multiplier):
         with self._checking(lambda: library().kd_solve_with(self._handle, None, None, None)):
             rhs = self._vectors(b, "b")
             x = np.empty_like(rhs) if out is None else out
-            if (x.shape, x.dtype) != (rhs.shape, rhs.dtype) or not (x.flags.f_contiguous and x.flags.writeable):
+            fits = isinstance(x, np.ndarray) and (x.shape, x.dtype) == (rhs.shape, rhs.dtype)
+            if not (fits and x.flags.f_contiguous and x.flags.writeable):
                 raise InputError(f"out must be a writeable {rhs.dtype} array of shape {rhs.shape}, in Fortran order")
             if out is not None and np.may_share_memory(out, rhs):
                 raise InputError("out must not overlap b")
             start = None if guess is None else self._vectors(guess, "guess").astype(rhs.dtype, copy=False)
             if start is not None and start.shape != rhs.shape:
                 raise InputError(f"guess is of shape {start.shape}, but b is of shape {rhs.shape}")
+            if start is not None and np.may_share_memory(start, x) and start.ctypes.data != x.ctypes.data:
+                start = start.copy("F")
             desc = filled(
                 _abi.kd_solve_desc,
                 value_type=value_type(rhs),
@@ -233,9 +223,10 @@ class Matrix(Multiplier):
         **options: Option,
     ) -> Request[Result]:
         """As solve(), in the background."""
-        desc, text, reader = self._prepare_solve(b, guess, out, preconditioner_source, check, options)
+        rhs, start = self._snapshot(b), self._snapshot(guess)
+        desc, text, reader = self._prepare_solve(rhs, start, out, preconditioner_source, check, options)
         submit = functools.partial(library().kd_submit_solve, self._live_handle(), desc, text)
-        return self._request(submit, reader, desc, preconditioner_source)
+        return self._request(submit, reader, desc, [b, guess, preconditioner_source], out)
 
     def detach_solve(
         self,

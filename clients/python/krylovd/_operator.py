@@ -3,6 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import as_integers
+from ._arrays import as_array, as_integers
 from ._basis import Basis, as_doubles, describe_basis
 from ._connection import Connection
 from ._errors import InputError
@@ -30,7 +31,8 @@ class Mesh:
     index_base: int
 
     def describe(self) -> _abi.kd_operator_desc:
-        connectivity, coordinates = np.asarray(self.connectivity), as_doubles(self.coordinates, "coordinates")
+        connectivity = as_array(self.connectivity, "connectivity")
+        coordinates = as_doubles(self.coordinates, "coordinates")
         for name, array, width in (
             ("connectivity", connectivity, self.basis.element_nodes),
             ("coordinates", coordinates, self.basis.dimension),
@@ -67,11 +69,13 @@ class Operator(Matrix):
         options: Mapping[str, Option],
     ) -> None:
         Resident.__init__(self, connection)
+        if not wait:
+            mesh, terms = deepcopy((mesh, terms))
         desc = mesh.describe()
         self.rows, self._points = desc.nodes, (desc.elements, mesh.basis.element_points)
         self.shape, self.dtype = (self.rows, self.rows), np.dtype(np.float64)
         self._block_size, self._index_base = 1, mesh.index_base
-        self._member, self._pattern, self._takes_bare_values = None, None, True
+        self._member = None
         desc.coefficients = ctypes.pointer(self._describe(*terms))
         arguments = connection.holdings.client, desc, encode_options(options), ctypes.byref(self._handle)
         self.upload = None
@@ -83,6 +87,7 @@ class Operator(Matrix):
             self.upload = self._request(submit, nothing, desc)
 
     def _term(self, name: str, coefficient: ArrayLike) -> dict[str, float | NDArray[np.float64]]:
+        self._connection.await_writers(coefficient)
         array = as_doubles(coefficient, name)
         if array.ndim == 0:
             return {name: float(array)}
@@ -103,7 +108,8 @@ class Operator(Matrix):
 
     def submit_coefficients(self, *, mass: ArrayLike = 0, diffusion: ArrayLike = 0) -> Request[None]:
         """As set_coefficients(), in the background."""
-        return self._submit_change(library().kd_submit_operator_update, self._describe(mass, diffusion))
+        desc = self._describe(self._snapshot(mass), self._snapshot(diffusion))
+        return self._submit_change(library().kd_submit_operator_update, desc, inputs=[mass, diffusion])
 
     def apply(self, x: ArrayLike) -> NDArray[np.float64]:
         """The product with a vector, or with each column of x."""

@@ -4,6 +4,8 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from numpy.typing import NDArray
+
 from ._connection import Call, Connection, on_collection
 from ._errors import Error
 from ._library import check, library
@@ -12,26 +14,21 @@ _Outcome = TypeVar("_Outcome")
 
 
 class Request(Generic[_Outcome]):
-    """A client's calls run in the order made. Leave a request's arrays alone until it has ended.
+    """A client's calls run in the order made. Each takes its inputs as they are when it is made.
 
-    One that is dropped without result() still runs; if it fails, a later call on its client raises the error.
+    One that is dropped without result() still runs; if it fails, a later call or close() raises the error.
     """
 
     def __init__(
-        self,
-        connection: Connection,
-        submit: Callable[[Any], int],
-        read: Callable[[Any], _Outcome],
-        arrays: object,
-        matrices: Sequence[ctypes.c_void_p],
+        self, connection: Connection, submit: Callable[[Any], int], call: Call, shared_inputs: Sequence[NDArray[Any]]
     ) -> None:
-        self._connection = connection
-        self._call = Call(read, arrays, matrices)
+        self._connection, self._call = connection, call
         self._outcome: tuple[_Outcome] | Error | None = None
         self._drop = on_collection(self, connection.holdings.drop_call, self._call)
         with connection.call():
             connection.holdings.running.add(self._call)
             check(submit(ctypes.byref(self._call.handle)))
+            connection.holdings.lock(shared_inputs, call)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most that many seconds for the end, and says whether it has come."""

@@ -2,12 +2,16 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _abi
-from ._connection import Connection, on_collection
+from ._buffer import is_shared
+from ._connection import Call, Connection, on_collection
 from ._errors import InputError
 from ._library import check, library
 from ._request import Request
@@ -19,6 +23,10 @@ _Outcome = TypeVar("_Outcome")
 
 def nothing(_report: object) -> None:
     return None
+
+
+def _is_shared_array(values: object) -> TypeGuard[NDArray[Any]]:
+    return isinstance(values, np.ndarray) and is_shared(values)
 
 
 class Resident:
@@ -65,16 +73,33 @@ class Resident:
             raise InputError(f"{name} belongs to another client")
         return other._live_handle()
 
+    def _snapshot(self, values: Any) -> Any:
+        """An input of a request, safe from later changes: a copy, or a shared array, which _request() locks."""
+        self._connection.await_writers(values)
+        if values is None or isinstance(values, Resident | list | tuple) or _is_shared_array(values):
+            return values
+        return np.array(values, subok=True)
+
     def _request(
-        self, submit: Callable[[Any], int], read: Callable[[Any], _Outcome], arrays: object, *operands: object
+        self,
+        submit: Callable[[Any], int],
+        read: Callable[[Any], _Outcome],
+        arrays: object,
+        inputs: Sequence[object] = (),
+        out: object = None,
     ) -> Request[_Outcome]:
-        matrices = [each._handle for each in (self, *operands) if isinstance(each, Resident)]
-        return Request(self._connection, submit, read, arrays, matrices)
+        """`inputs` and `out` are as the caller gave them; `arrays` holds what the library uses."""
+        matrices = [each._handle for each in (self, *inputs, out) if isinstance(each, Resident)]
+        shared = [each for each in inputs if _is_shared_array(each) and each is not out]
+        call = Call(read, arrays, matrices, out if isinstance(out, np.ndarray) else None)
+        return Request(self._connection, submit, call, shared)
 
     def _change(self, function: Callable[..., int], *arguments: object) -> None:
         with self._connection.call():
             check(function(self._live_handle(), *arguments))
 
-    def _submit_change(self, function: Callable[..., int], *arguments: object) -> Request[None]:
+    def _submit_change(
+        self, function: Callable[..., int], *arguments: object, inputs: Sequence[object] = ()
+    ) -> Request[None]:
         submit = functools.partial(function, self._live_handle(), *arguments)
-        return self._request(submit, nothing, arguments)
+        return self._request(submit, nothing, arguments, inputs)

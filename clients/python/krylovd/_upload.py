@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -64,9 +65,12 @@ class Upload:
                 raise InputError(f"this member's {arrays.format} arrays must be for {rows} rows, not {arrays.rows}")
         return arrays
 
-    def describe(self, arrays: Arrays) -> _abi.kd_matrix_desc:
+    def describe(self, arrays: Arrays, *, copy: bool = False) -> _abi.kd_matrix_desc:
+        """With `copy`, it refers to none of the caller's memory."""
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
+        if copy:
+            arrays, sizes, ranges = deepcopy((arrays, sizes, ranges))
         return filled(
             _abi.kd_matrix_desc,
             format=_FORMATS[arrays.format],
