@@ -128,7 +128,7 @@ def in_a_group(daemon, bounds, work):
 def test_members_pass_their_own_rows(daemon, form):
     def work(client, member, rows):
         with client.matrix(T[rows].asformat(form), member=member) as resident:
-            resident.update((2 * T)[rows].asformat(form))
+            resident.update((2 * T)[rows].tocsr() if form == "coo" else (2 * T)[rows].tocoo())
             return resident.solve(B[rows]).x
 
     np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 1, 1, 3], work)), X / 2, rtol=1e-6)

@@ -123,7 +123,7 @@ def test_values_are_refused_once_an_unsorted_matrix_is_gone(client):
     dense = random_dense(rng, (8, 8))
     with client.matrix(stored(rng, dense, "csr", repeats=False)) as resident:
         gc.collect()
-        with pytest.raises(krylovd.InputError, match="unsorted entries and no longer exists"):
+        with pytest.raises(krylovd.InputError, match="repeated entries and is gone"):
             resident.update(sp.csr_matrix(dense).data)
 
 
@@ -255,3 +255,8 @@ def test_out_may_overlap_the_inputs_in_shared_memory(client):
             np.testing.assert_allclose(resident.multiply(b, out=out), a @ before)
         b[:] = before
         assert_solution(dense.solve(b, out=out), np.linalg.solve(a, before))
+    with client.matrix(sp.csr_matrix(a)) as resident:
+        b[:] = before
+        result = resident.solve(a @ before, guess=b, out=out)
+        assert_solution(result, before)
+        assert result.iterations == 0

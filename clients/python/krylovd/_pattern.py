@@ -108,7 +108,7 @@ class Pattern:
         """Why an array of that many values might not be in the order of the upload."""
         source = self._source()
         if source is None:
-            return None if self._was_sorted else "the uploaded matrix had unsorted entries and no longer exists"
+            return None if self._was_sorted else "the uploaded matrix had unsorted or repeated entries and is gone"
         # SciPy shortens a COO matrix into new arrays, so values of the old length still have the old order.
         if self._source_format == "coo" and count == self._count != source.nnz:
             return None
