@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-typedef enum { SWITCH, TEXT, INTEGER, REAL, LIST, OPTION, PAIRS } FlagType;
+typedef enum { SWITCH, TEXT, INTEGER, REAL, LIST, OPTION, PAIRS, PRECISION } FlagType;
 
 typedef struct {
     const char *name, *argument;
@@ -25,6 +25,8 @@ typedef struct {
 } Flag;
 
 enum { RELEASE_0_1, RELEASE_0_2, RELEASE_0_3 };
+
+enum { FLAGS_READING = FLAGS_SOLVER | FLAGS_SUBMIT | FLAGS_DENSE | FLAGS_INFO }; /* all that read files */
 
 #define FIELD(name) offsetof(Arguments, name)
 
@@ -43,7 +45,7 @@ static const Flag FLAGS[] = {
      .key = "method"},
     {"pc", "NAME", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver),
      "the preconditioner: auto, none, jacobi, vpbjacobi, bilu0, ...", .key = "pc"},
-    {"rtol", "R", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "stop at |b - Ax| <= R |b|; default: 1e-8",
+    {"rtol", "R", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "require |b - Ax| <= R |b|; default: 1e-8",
      .key = "rtol"},
     {"max-iter", "N", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "give up after N iterations",
      .key = "max_iter"},
@@ -62,6 +64,14 @@ static const Flag FLAGS[] = {
      .help = "each row's weight in the pressure equations", .since = RELEASE_0_2},
     {"guess", "FILE", FLAGS_SOLVE | FLAGS_SUBMIT, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
+    {"symmetric", NULL, FLAGS_READING, SWITCH, FIELD(read.symmetric),
+     .help = "a PETSc file's upper triangle is half of a symmetric (SBAIJ) matrix", .since = RELEASE_0_3},
+    {"hermitian", NULL, FLAGS_READING, SWITCH, FIELD(read.hermitian), .help = "it is half of a Hermitian matrix",
+     .since = RELEASE_0_3},
+    {"triangular", NULL, FLAGS_READING, SWITCH, FIELD(read.triangular), .help = "it is the whole matrix",
+     .since = RELEASE_0_3},
+    {"petsc-precision", "KIND", FLAGS_READING, PRECISION, FIELD(read.precision),
+     .help = "of the values in PETSc files: single, double or quad", .since = RELEASE_0_3},
     {"output", "X.mtx", FLAGS_SOLVE | FLAGS_FETCH | FLAGS_DENSE, TEXT, FIELD(output),
      "write the result, with every bit", .letter = 'o'},
     {"write-unconverged", NULL, FLAGS_SOLVE | FLAGS_FETCH, SWITCH, FIELD(write_unconverged),
@@ -124,12 +134,14 @@ const char *options_find(const Options *options, const char *key)
     return found;
 }
 
-bool options_transpose(const Options *options)
+bool options_is_true(const Options *options, const char *key)
 {
-    const char *value = options_find(options, "transpose");
+    const char *value = options_find(options, key);
     return value &&
            (!strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on") || !strcmp(value, "1"));
 }
+
+bool options_transpose(const Options *options) { return options_is_true(options, "transpose"); }
 
 static bool add_word(WordList *list, const char *word)
 {
@@ -155,6 +167,15 @@ static bool set_integer(int64_t *field, const Flag *flag, const char *value)
                 flag->highest, value);
 }
 
+static bool set_precision(Precision *field, const Flag *flag, const char *value)
+{
+    *field = !strcmp(value, "single")   ? PRECISION_SINGLE
+             : !strcmp(value, "double") ? PRECISION_DOUBLE
+             : !strcmp(value, "quad")   ? PRECISION_QUAD
+                                        : PRECISION_UNSTATED;
+    return *field || fail("--%s takes single, double or quad, not '%s'", flag->name, value);
+}
+
 static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments)
 {
     void *field = (char *)arguments + flag->offset;
@@ -168,6 +189,7 @@ static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments
     case LIST: return add_word(field, value);
     case OPTION: return add_option(field, flag, value);
     case PAIRS: return options_append(field, value);
+    case PRECISION: return set_precision(field, flag, value);
     }
     return true;
 }
@@ -237,6 +259,8 @@ bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *argument
             ok &= apply_code(code, argv[word], groups, arguments);
     while (ok && optind < argc)
         ok = add_word(&arguments->operands, argv[optind++]);
+    if (ok && arguments->read.symmetric + arguments->read.hermitian + arguments->read.triangular > 1)
+        return fail("give only one of --symmetric, --hermitian and --triangular");
     const char *ranks = options_find(&arguments->connection, "ranks");
     int64_t count;
     if (ok && ranks && (!parse_integer(ranks, &count) || count < 1))

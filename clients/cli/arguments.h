@@ -3,6 +3,7 @@
 #define CLI_ARGUMENTS_H
 
 #include "clients/cli/console.h"
+#include "clients/cli/formats/read_options.h"
 
 #include <stdio.h>
 
@@ -23,6 +24,7 @@ enum {
     FLAGS_SUBMIT = 1 << 12,
     FLAGS_FETCH = 1 << 13,
     FLAGS_REMOVE = 1 << 14,
+    FLAGS_INFO = 1 << 15,
 };
 
 enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
@@ -40,6 +42,7 @@ typedef struct {
 typedef struct {
     WordList operands, variants;
     Options connection, solver;
+    ReadOptions read;
     const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     const char *key, *user;
     int64_t order, elements, points; /* 0 for the defaults */
@@ -57,6 +60,7 @@ bool options_append(Options *options, const char *pairs);
 
 /* The last value of `key`, or NULL. The next call overwrites it. */
 const char *options_find(const Options *options, const char *key);
+bool options_is_true(const Options *options, const char *key);
 bool options_transpose(const Options *options);
 
 #endif

@@ -87,9 +87,14 @@ static bool read_files(Run *run)
     const Arguments *arguments = run->arguments;
     const char *const *operands = arguments->operands.items;
     const bool own_file = arguments->operands.count > 1;
-    if (!result_file_check(arguments) || !read_matrix_file(operands[0], &run->a, own_file ? NULL : &run->b) ||
-        (own_file && !read_vector_file(operands[1], &run->b)) ||
-        (arguments->addend && !read_vector_file(arguments->addend, &run->c)))
+    const ReadOptions *options = &arguments->read;
+    EmbeddedRhs embedded = {0};
+    const bool ok =
+        result_file_check(arguments) && read_matrix_file(operands[0], options, &run->a, own_file ? NULL : &embedded);
+    run->b = embedded.vectors;
+    if (!ok || !check_no_rhs_is_missed(&run->a, &embedded) ||
+        (own_file && !read_vector_file(operands[1], options, &run->b)) ||
+        (arguments->addend && !read_vector_file(arguments->addend, options, &run->c)))
         return false;
     if (!run->b.format)
         return fail("%s holds no right-hand side; name its file after the matrix", operands[0]);

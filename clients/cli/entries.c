@@ -113,6 +113,28 @@ bool entries_sort(Entries *entries)
     return true;
 }
 
+int entries_triangles(const Entries *entries)
+{
+    bool above = false, below = false;
+    for (int64_t k = 0; k < entries->count; k++) {
+        above |= entries->row[k] < entries->column[k];
+        below |= entries->row[k] > entries->column[k];
+    }
+    return above + below;
+}
+
+bool entries_mirror(Entries *entries, double real_sign, double imaginary_sign)
+{
+    for (int64_t k = 0, listed = entries->count; k < listed; k++) {
+        const double *value = entries->values + k * entries_width(entries);
+        if (entries->row[k] != entries->column[k] &&
+            !entries_add(entries, entries->column[k], entries->row[k], real_sign * value[0],
+                         entries->is_complex ? imaginary_sign * value[1] : 0))
+            return false;
+    }
+    return true;
+}
+
 bool entries_check_finite(const Entries *entries)
 {
     const int width = entries_width(entries);

@@ -27,8 +27,9 @@ static void put_sums(json_t *report, const Entries *entries)
 
 bool command_info(const Arguments *arguments, json_t *report)
 {
-    Entries matrix = {0}, rhs = {0};
-    const bool ok = read_matrix_file(arguments->operands.items[0], &matrix, &rhs);
+    Entries matrix = {0};
+    EmbeddedRhs rhs = {0};
+    const bool ok = read_matrix_file(arguments->operands.items[0], &arguments->read, &matrix, &rhs);
     if (ok) {
         put_text(report, "format", matrix.format);
         put_integer(report, "rows", matrix.rows);
@@ -36,12 +37,12 @@ bool command_info(const Arguments *arguments, json_t *report)
         put_integer(report, "entries", matrix.count);
         put_integer(report, "block_size", matrix.block_size);
         put_bool(report, "complex", matrix.is_complex);
-        put_integer(report, "vectors", rhs.columns);
+        put_integer(report, "vectors", rhs.vectors.columns);
         put_sums(report, &matrix);
         if (!arguments->json)
             print_members(report);
     }
     entries_free(&matrix);
-    entries_free(&rhs);
+    entries_free(&rhs.vectors);
     return ok;
 }

@@ -13,7 +13,8 @@
 enum { MOST_EMPTY_ROWS = 1 << 20, MOST_SPARSE_VECTORS = 64, LEAST_FILL = 16 };
 
 typedef struct {
-    Entries matrix, pc_matrix, rhs, guess;
+    Entries matrix, pc_matrix, guess;
+    EmbeddedRhs rhs; /* or those of the file RHS */
 } Files;
 
 static bool check_matrix(const Entries *a, int64_t block_size)
@@ -107,10 +108,10 @@ static bool load_block_sizes(const char *path, LinearSystem *system)
     return ok;
 }
 
-static bool load_cpr_weights(const char *path, LinearSystem *system)
+static bool load_cpr_weights(const Arguments *arguments, LinearSystem *system)
 {
     Entries list = {0};
-    const bool ok = read_vector_file(path, &list) &&
+    const bool ok = read_vector_file(arguments->cpr_weights, &arguments->read, &list) &&
                     (!list.is_complex || fail("%s: the weights must be real", list.name)) &&
                     take_vectors(&list, block_matrix_rows(&system->matrix), INT64_MAX, false, &system->cpr_weights) &&
                     (system->cpr_weights.count == 1 ||
@@ -148,13 +149,21 @@ static bool load_layout(const Arguments *arguments, LinearSystem *system)
            (!arguments->row_ranges || parse_row_ranges(arguments->row_ranges, system));
 }
 
+static bool read_vector_files(const Arguments *arguments, Files *files)
+{
+    const ReadOptions *options = &arguments->read;
+    return (arguments->operands.count < 2 ||
+            read_vector_file(arguments->operands.items[1], options, &files->rhs.vectors)) &&
+           (!arguments->guess || read_vector_file(arguments->guess, options, &files->guess));
+}
+
 static bool read_files(const Arguments *arguments, Files *files)
 {
-    const char *rhs_path = arguments->operands.count > 1 ? arguments->operands.items[1] : NULL;
-    return read_matrix_file(arguments->operands.items[0], &files->matrix, rhs_path ? NULL : &files->rhs) &&
-           (!rhs_path || read_vector_file(rhs_path, &files->rhs)) &&
-           (!arguments->guess || read_vector_file(arguments->guess, &files->guess)) &&
-           (!arguments->pc_matrix || read_matrix_file(arguments->pc_matrix, &files->pc_matrix, NULL));
+    const ReadOptions *options = &arguments->read;
+    return read_matrix_file(arguments->operands.items[0], options, &files->matrix,
+                            arguments->operands.count > 1 ? NULL : &files->rhs) &&
+           check_no_rhs_is_missed(&files->matrix, &files->rhs) && read_vector_files(arguments, files) &&
+           (!arguments->pc_matrix || read_matrix_file(arguments->pc_matrix, options, &files->pc_matrix, NULL));
 }
 
 static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t rows, bool as_complex,
@@ -173,7 +182,7 @@ static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t row
 static bool take_rhs_and_guess(const Arguments *arguments, const Files *files, int64_t rows, bool as_complex,
                                LinearSystem *system)
 {
-    if (!take_rhs(arguments, &files->rhs, rows, as_complex, system) ||
+    if (!take_rhs(arguments, &files->rhs.vectors, rows, as_complex, system) ||
         (arguments->guess && !take_vectors(&files->guess, rows, INT64_MAX, as_complex, &system->guess)))
         return false;
     return !arguments->guess || system->guess.count == system->rhs.count ||
@@ -181,12 +190,16 @@ static bool take_rhs_and_guess(const Arguments *arguments, const Files *files, i
                 system->rhs.count);
 }
 
+static int64_t block_size_of(const Arguments *arguments, const Files *files)
+{
+    return arguments->block_size ? arguments->block_size : files->matrix.block_size;
+}
+
 static bool take_files(const Arguments *arguments, Files *files, LinearSystem *system)
 {
-    const int64_t rows = files->matrix.rows,
-                  block_size = arguments->block_size ? arguments->block_size : files->matrix.block_size;
-    const bool as_complex =
-        files->matrix.is_complex || files->pc_matrix.is_complex || files->rhs.is_complex || files->guess.is_complex;
+    const int64_t rows = files->matrix.rows, block_size = block_size_of(arguments, files);
+    const bool as_complex = files->matrix.is_complex || files->pc_matrix.is_complex || files->rhs.vectors.is_complex ||
+                            files->guess.is_complex;
     system->index_base = files->matrix.index_base;
     if (!take_matrix(&files->matrix, block_size, as_complex, &system->matrix) ||
         !take_rhs_and_guess(arguments, files, rows, as_complex, system))
@@ -197,29 +210,31 @@ static bool take_files(const Arguments *arguments, Files *files, LinearSystem *s
     return !arguments->pc_matrix || take_matrix(&files->pc_matrix, block_size, as_complex, &system->pc_matrix);
 }
 
+static void free_files(Files *files)
+{
+    entries_free(&files->matrix);
+    entries_free(&files->pc_matrix);
+    entries_free(&files->rhs.vectors);
+    entries_free(&files->guess);
+}
+
 bool load_files(const Arguments *arguments, LinearSystem *system)
 {
     Files files = {0};
     const bool ok = read_files(arguments, &files) && take_files(arguments, &files, system) &&
-                    load_layout(arguments, system) &&
-                    (!arguments->cpr_weights || load_cpr_weights(arguments->cpr_weights, system));
-    entries_free(&files.matrix);
-    entries_free(&files.pc_matrix);
-    entries_free(&files.rhs);
-    entries_free(&files.guess);
+                    load_layout(arguments, system) && (!arguments->cpr_weights || load_cpr_weights(arguments, system));
+    free_files(&files);
     return ok;
 }
 
 bool load_vectors(const Arguments *arguments, int64_t rows, bool is_complex, LinearSystem *system)
 {
     Files files = {0};
-    const bool ok = (arguments->operands.count < 2 || read_vector_file(arguments->operands.items[1], &files.rhs)) &&
-                    (!arguments->guess || read_vector_file(arguments->guess, &files.guess)) &&
-                    (is_complex || !(files.rhs.is_complex || files.guess.is_complex) ||
+    const bool ok = read_vector_files(arguments, &files) &&
+                    (is_complex || !(files.rhs.vectors.is_complex || files.guess.is_complex) ||
                      fail("the vectors are complex, but the matrix was uploaded as a real one")) &&
                     take_rhs_and_guess(arguments, &files, rows, is_complex, system);
-    entries_free(&files.rhs);
-    entries_free(&files.guess);
+    free_files(&files);
     return ok;
 }
 

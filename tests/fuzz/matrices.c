@@ -20,7 +20,15 @@ static void try_reader(bool (*reader)(const char *, Entries *), const char *path
     entries_free(&entries);
 }
 
-static bool read_matrix(const char *path, Entries *matrix) { return read_matrix_file(path, matrix, NULL); }
+static bool read_matrix(const char *path, Entries *matrix)
+{
+    return read_matrix_file(path, &(ReadOptions){.hermitian = true}, matrix, NULL);
+}
+
+static bool read_vectors(const char *path, Entries *vectors)
+{
+    return read_vector_file(path, &(ReadOptions){0}, vectors);
+}
 
 static void try_system(const char *path)
 {
@@ -38,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     switch (size % 4) {
     case 0: try_system(path); break;
     case 1: try_reader(read_matrix, path); break;
-    case 2: try_reader(read_vector_file, path); break;
+    case 2: try_reader(read_vectors, path); break;
     default: try_reader(read_integer_list, path); break;
     }
     return 0;

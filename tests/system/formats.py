@@ -21,6 +21,18 @@ def read_market(path):
     return sp.csr_matrix(content) if sp.issparse(content) else content.squeeze()
 
 
+def encode(values, scalar):
+    """Big-endian, as a NumPy type or as "quad" or "complex quad", which NumPy lacks."""
+    if "quad" not in scalar:
+        return values.astype(scalar).tobytes()
+    numbers = values.astype(complex).ravel().view(float) if "complex" in scalar else values.astype(float).ravel()
+    fractions, exponents = np.frexp(numbers)
+    return b"".join(
+        (int(f < 0) << 127 | (int(e) + 16381 << 112) + int(abs(f) * 2.0**113) if f else 0).to_bytes(16, "big")
+        for f, e in zip(fractions, exponents, strict=True)
+    )
+
+
 def petsc_bytes(*objects, integer=">i4", scalar=">f8"):
     """Sparse matrices, dense matrices and vectors, one after another."""
     parts = []
@@ -29,8 +41,8 @@ def petsc_bytes(*objects, integer=">i4", scalar=">f8"):
             integers = [PETSC_MAT, *each.shape, each.nnz, *np.diff(each.indptr), *each.indices]
         else:
             integers = [PETSC_VEC, len(each)] if each.ndim == 1 else [PETSC_MAT, *each.shape, -1]
-        parts += [np.array(integers, integer), (each.data if sp.issparse(each) else each).astype(scalar)]
-    return b"".join(part.tobytes() for part in parts)
+        parts += [np.array(integers, integer).tobytes(), encode(each.data if sp.issparse(each) else each, scalar)]
+    return b"".join(parts)
 
 
 def read_petsc(path):

@@ -87,8 +87,9 @@ def test_right_hand_side_inside_a_petsc_file(solve, folder):
         b"%%MatrixMarket matrix coordinate real general\n3 1 4\n3 1 5\n1 1 2\n2 1 3\n3 1 3\n",
         b"%%MatrixMarket vector array integer general\n3\n2\n3\n8\n",
         lzma.compress(petsc_bytes(B)),
+        b'"2",\r\n"3"\r\n8;\r\n',
     ],
-    ids=["list", "row", "coordinate", "vector", "petsc"],
+    ids=["list", "row", "coordinate", "vector", "petsc", "csv"],
 )
 def test_forms_of_the_right_hand_side(solve, content):
     assert solve("t.mtx", "-", input=content)[1] == pytest.approx(X)

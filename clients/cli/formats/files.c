@@ -1,13 +1,22 @@
 #include "clients/cli/formats/files.h"
 
 #include "clients/cli/formats/matrix_market.h"
+#include "clients/cli/formats/members.h"
 #include "clients/cli/formats/petsc_binary.h"
+#include "clients/cli/formats/triangle.h"
 #include "clients/cli/formats/words.h"
 
+#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 
-static const char RHS_MEMBER[] = "_b"; /* as in the SuiteSparse Matrix Collection */
+typedef struct Request {
+    const char *path;
+    const ReadOptions *options;
+    MemberRole role; /* of the member that is wanted from an archive */
+    bool (*read)(Input *in, const struct Request *request);
+    Entries *entries;
+    EmbeddedRhs *rhs; /* NULL unless it is wanted too */
+} Request;
 
 static Entries empty_list(const Input *in)
 {
@@ -21,6 +30,18 @@ static bool list_append(Input *in, Entries *list, double value)
     return entries_add(list, list->rows++, 0, value, 0);
 }
 
+/* A column saved as CSV may be quoted, and end with a separator. */
+static char *strip_csv_cell(char *word)
+{
+    size_t length = strlen(word);
+    while (length && strchr(",;", word[length - 1]))
+        length--;
+    const bool quoted = length >= 2 && word[0] == '"' && word[length - 1] == '"';
+    if (length)
+        word[length - quoted] = '\0';
+    return word + quoted;
+}
+
 static bool read_real_list(Input *in, char *line, Entries *list)
 {
     *list = empty_list(in);
@@ -30,6 +51,7 @@ static bool read_real_list(Input *in, char *line, Entries *list)
         const int count = split_words(line, &word, 1);
         if (!count)
             continue;
+        word = strip_csv_cell(word);
         if (count > 1 || !parse_real(word, &value))
             return input_fail(in,
                               "'%.40s%s': with no %%%%MatrixMarket banner, each line must be one number, with a "
@@ -64,57 +86,51 @@ static void swap(Entries *a, Entries *b)
     *b = kept;
 }
 
-static bool read_vectors(Input *in, Entries *vectors)
+static bool sort_and_resolve(Entries *entries, const ReadOptions *options)
 {
+    return entries_sort(entries) && triangle_resolve(entries, options);
+}
+
+static bool read_vectors(Input *in, const Request *request)
+{
+    Entries *vectors = request->entries;
     if (!petsc_is_binary(in))
         return read_text(in, true, vectors) && entries_sort(vectors);
-    Entries matrix = {0};
-    const bool ok = petsc_read(in, &matrix, vectors);
-    if (!vectors->format)
-        swap(&matrix, vectors);
-    entries_free(&matrix);
-    return ok && entries_sort(vectors);
-}
-
-bool read_vector_file(const char *path, Entries *vectors)
-{
-    Input in;
-    const bool ok = input_open(&in, path, RHS_MEMBER) && read_vectors(&in, vectors);
-    input_close(&in);
+    EmbeddedRhs rhs = {0};
+    bool ok = petsc_read(in, request->options->precision, true, vectors, &rhs);
+    if (rhs.vectors.format) {
+        swap(vectors, &rhs.vectors);
+        ok = ok && entries_sort(vectors);
+    } else {
+        /* A square matrix may be A, with the columns that are meant behind it. */
+        ok = ok && (vectors->rows != vectors->columns || check_no_rhs_is_missed(vectors, &rhs)) &&
+             sort_and_resolve(vectors, request->options);
+    }
+    entries_free(&rhs.vectors);
     return ok;
 }
 
-static bool read_archived_rhs(const char *path, Entries *rhs)
+static bool read_matrix(Input *in, const Request *request)
 {
-    struct stat file;
-    if (stat(path, &file) || !S_ISREG(file.st_mode))
-        return true;
-    Input in;
-    const bool ok = input_open(&in, path, RHS_MEMBER) ? in.only_member || read_vectors(&in, rhs) : in.member_missing;
-    input_close(&in);
-    return ok;
-}
-
-bool read_matrix_file(const char *path, Entries *matrix, Entries *rhs)
-{
-    Input in;
-    Entries vectors = {0};
-    bool ok = input_open(&in, path, "");
-    if (ok && petsc_is_binary(&in))
-        ok = petsc_read(&in, matrix, &vectors) && petsc_read_info(path, &matrix->block_size);
-    else if (ok)
-        ok = read_text(&in, false, matrix) && (!rhs || !in.in_archive || read_archived_rhs(path, &vectors));
-    input_close(&in);
+    Entries *matrix = request->entries;
+    if (!petsc_is_binary(in))
+        return read_text(in, false, matrix) && sort_and_resolve(matrix, request->options);
+    EmbeddedRhs own = {0};
+    const bool seek_rhs = request->rhs && !request->rhs->vectors.format;
+    const bool ok = petsc_read(in, request->options->precision, seek_rhs, matrix, &own) &&
+                    petsc_read_info(request->path, &matrix->block_size);
     if (!matrix->format)
-        swap(matrix, &vectors);
-    if (rhs)
-        swap(rhs, &vectors);
-    entries_free(&vectors);
-    return ok && entries_sort(matrix);
+        swap(matrix, &own.vectors);
+    if (seek_rhs && (own.vectors.format || *own.doubt))
+        *request->rhs = own;
+    else
+        entries_free(&own.vectors);
+    return ok && sort_and_resolve(matrix, request->options);
 }
 
-static bool read_integers(Input *in, Entries *list)
+static bool read_integers(Input *in, const Request *request)
 {
+    Entries *list = request->entries;
     static const char separators[] = " \t,;";
     *list = empty_list(in);
     for (char *line; (line = input_line(in));) {
@@ -133,10 +149,80 @@ static bool read_integers(Input *in, Entries *list)
     return !in->failed;
 }
 
-bool read_integer_list(const char *path, Entries *list)
+/* ---- Archives ---- */
+
+typedef struct {
+    int files;
+    char wanted[PATH_MAX], rhs[PATH_MAX]; /* the members that were read */
+} Scan;
+
+static bool read_member(Input *in, const Request *request, char name[PATH_MAX])
+{
+    if (request->entries->format)
+        return fail("%s: the archive has both %s and %s; unpack it and name the file", in->name,
+                    *name ? name : "a vector in the matrix's file", in->member);
+    snprintf(name, PATH_MAX, "%s", in->member ? in->member : "");
+    return request->read(in, request);
+}
+
+/* One pass, since a pipe allows no second, and the right-hand side may come first. */
+static bool scan_members(Input *in, const Request *request, bool take_any, Scan *scan)
+{
+    EmbeddedRhs *rhs = request->rhs;
+    for (; input_next_member(in); scan->files++) {
+        const MemberRole role = in->member && !take_any ? member_role(in->member, in->name) : request->role;
+        if (role == request->role && !read_member(in, request, scan->wanted))
+            return false;
+        if (rhs && role == MEMBER_RHS &&
+            !read_member(in, &(Request){.options = request->options, .read = read_vectors, .entries = &rhs->vectors},
+                         scan->rhs))
+            return false;
+        if (rhs && role == MEMBER_POSSIBLE_RHS)
+            snprintf(rhs->doubt, sizeof rhs->doubt, "its member '%s' may be a right-hand side", in->member);
+    }
+    return !in->failed;
+}
+
+static bool read_file(const Request *request)
 {
     Input in;
-    const bool ok = input_open(&in, path, "") && read_integers(&in, list);
+    Scan scan = {0};
+    bool ok = input_open(&in, request->path) && scan_members(&in, request, false, &scan);
+    /* The only file is taken whatever its name, which shows only at the archive's end. */
+    if (ok && !request->entries->format && scan.files == 1 && in.is_regular_file) {
+        input_close(&in);
+        if (request->rhs) {
+            entries_free(&request->rhs->vectors);
+            *request->rhs->doubt = *scan.rhs = '\0';
+        }
+        ok = input_open(&in, request->path) && scan_members(&in, request, true, &scan);
+    }
+    if (ok && !request->entries->format)
+        ok = input_fail(&in, "the archive has no NAME/NAME%s.mtx; unpack it and name the file",
+                        request->role == MEMBER_RHS ? "_b" : "");
+    if (ok && *scan.rhs && !members_match(scan.wanted, scan.rhs))
+        ok = fail("%s: %s may not belong to %s; unpack the archive and name the files", in.name, scan.rhs, scan.wanted);
     input_close(&in);
     return ok;
+}
+
+bool read_matrix_file(const char *path, const ReadOptions *options, Entries *matrix, EmbeddedRhs *rhs)
+{
+    return read_file(&(Request){path, options, MEMBER_MATRIX, read_matrix, matrix, rhs});
+}
+
+bool check_no_rhs_is_missed(const Entries *matrix, const EmbeddedRhs *rhs)
+{
+    return rhs->vectors.format || !*rhs->doubt ||
+           fail("%s: %s; save the matrix, and b if there is one, in files of their own", matrix->name, rhs->doubt);
+}
+
+bool read_vector_file(const char *path, const ReadOptions *options, Entries *vectors)
+{
+    return read_file(&(Request){path, options, MEMBER_RHS, read_vectors, vectors, NULL});
+}
+
+bool read_integer_list(const char *path, Entries *list)
+{
+    return read_file(&(Request){path, NULL, MEMBER_MATRIX, read_integers, list, NULL});
 }

@@ -34,7 +34,8 @@ void input_complain(Input *in, const char *format, ...)
     if (in->line)
         snprintf(place, sizeof place, ", line %" PRId64, in->line);
     escape_beyond_ascii(cause, shown);
-    failure_set(EXIT_BAD_INPUT, "input", "%s%s: %s", in->name, place, shown);
+    failure_set(EXIT_BAD_INPUT, "input", "%s%s%s%s: %s", in->name, in->member ? ", member " : "",
+                in->member ? in->member : "", place, shown);
     in->failed = true;
 }
 
@@ -72,24 +73,14 @@ static la_ssize_t read_unpacked(struct archive *archive, void *context, const vo
     return -1;
 }
 
-/* An archive's member ends before the checksum that covers it. */
-static la_ssize_t read_to_checksum(Input *in)
+/* The data that is wanted may end long before the checksum that covers it. */
+static bool read_to_checksum(Input *in)
 {
     const void *ignored;
     la_ssize_t got = !gzdirect(in->source) || archive_filter_code(in->unpacker, 0) != ARCHIVE_FILTER_NONE;
     while (got > 0)
         got = read_unpacked(in->archive, in, &ignored);
-    return got;
-}
-
-static void close_archive(Input *in)
-{
-    archive_read_free(in->archive);
-    archive_read_free(in->unpacker);
-    if (in->source)
-        gzclose(in->source);
-    in->archive = in->unpacker = NULL;
-    in->source = NULL;
+    return !got || fail_to_read(in, in->archive);
 }
 
 static bool open_unpacker(Input *in)
@@ -110,7 +101,6 @@ static bool open_unpacker(Input *in)
 
 static bool open_archive(Input *in, const char *path)
 {
-    close_archive(in);
     const int file = path ? open(path, O_RDONLY | O_CLOEXEC) : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     if (file < 0)
         return input_fail(in, "%s", strerror(errno));
@@ -125,68 +115,26 @@ static bool open_archive(Input *in, const char *path)
                                  fail_to_read(in, in->archive));
 }
 
-static bool is_named(const char *file, const char *stem, size_t stem_length, const char *suffix)
-{
-    return !strncmp(file, stem, stem_length) && !strncmp(file + stem_length, suffix, strlen(suffix)) &&
-           !strcmp(file + stem_length + strlen(suffix), ".mtx");
-}
-
-static bool is_wanted(const char *member, const char *archive_path, const char *suffix)
-{
-    const char *file = basename(member), *archive = basename(archive_path);
-    return is_named(file, archive, strcspn(archive, "."), suffix) ||
-           (file > member && is_named(file, member, (size_t)(file - member - 1), suffix));
-}
-
-/* Moves to the wanted member or, for a NULL suffix, to the first. Otherwise counts the files that it passed. */
-static bool find_member(Input *in, const char *suffix, int *files)
-{
-    struct archive_entry *entry;
-    int status;
-    while ((status = archive_read_next_header(in->archive, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN) {
-        if (archive_format(in->archive) == ARCHIVE_FORMAT_RAW)
-            return true;
-        in->in_archive = true;
-        const char *member = archive_entry_pathname(entry);
-        if (archive_entry_filetype(entry) != AE_IFREG || !member || *basename(member) == '.')
-            continue;
-        if (!suffix || is_wanted(member, in->name, suffix))
-            return true;
-        ++*files;
-    }
-    if (status != ARCHIVE_EOF)
-        return fail_to_read(in, in->archive);
-    return in->in_archive ? false : input_fail(in, "the file is empty");
-}
-
-bool input_open(Input *in, const char *path, const char *member_suffix)
+bool input_open(Input *in, const char *path)
 {
     const bool piped = !strcmp(path, "-");
-    *in = (Input){.name = piped ? "standard input" : path};
+    *in = (Input){.name = piped ? "standard input" : path, .capacity = 2 * CHUNK};
     struct stat file = {0};
     if (!piped && stat(path, &file))
         return input_fail(in, "%s", strerror(errno));
     if (S_ISDIR(file.st_mode))
         return input_fail(in, "%s", strerror(EISDIR));
-    in->capacity = 2 * CHUNK;
-    if (!RESIZE(in->buffer, (int64_t)in->capacity) || !RESIZE(in->source_bytes, CHUNK) ||
-        !open_archive(in, piped ? NULL : path))
-        return false;
-    int files = 0;
-    if (find_member(in, member_suffix, &files))
-        return true;
-    if (in->failed)
-        return false;
-    in->only_member = files == 1 && S_ISREG(file.st_mode);
-    if (in->only_member)
-        return open_archive(in, path) && find_member(in, NULL, &files);
-    in->member_missing = true;
-    return input_fail(in, "the archive has no NAME/NAME%s.mtx; unpack it and name the file", member_suffix);
+    in->is_regular_file = S_ISREG(file.st_mode);
+    return RESIZE(in->buffer, (int64_t)in->capacity) && RESIZE(in->source_bytes, CHUNK) &&
+           open_archive(in, piped ? NULL : path);
 }
 
 void input_close(Input *in)
 {
-    close_archive(in);
+    archive_read_free(in->archive);
+    archive_read_free(in->unpacker);
+    if (in->source)
+        gzclose(in->source);
     free(in->source_bytes);
     free(in->buffer);
     *in = (Input){0};
@@ -206,14 +154,45 @@ static bool refill(Input *in)
         in->failed = true;
         return false;
     }
-    la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
-    if (got == 0)
-        got = read_to_checksum(in);
+    const la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
     in->drained = got <= 0;
     in->end += got > 0 ? (size_t)got : 0;
     in->buffer[in->end] = '\0';
     progress_show("reading %.50s: %" PRId64 " MB", basename(in->name), archive_filter_bytes(in->archive, 0) / 1000000);
     return got < 0 ? fail_to_read(in, in->archive) : got > 0;
+}
+
+bool input_next_member(Input *in)
+{
+    const bool is_first = !in->started;
+    if (in->member && in->end) /* a zip file has a checksum after each member */
+        while (refill(in))
+            in->start = in->end;
+    const bool more = is_first || in->member;
+    in->started = true;
+    in->member = NULL;
+    in->line = 0;
+    in->start = in->end = 0;
+    *in->buffer = '\0';
+    in->drained = false;
+    while (more && !in->failed) {
+        struct archive_entry *entry;
+        const int status = archive_read_next_header(in->archive, &entry);
+        if (status == ARCHIVE_EOF)
+            break;
+        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+            return fail_to_read(in, in->archive);
+        if (archive_format(in->archive) == ARCHIVE_FORMAT_RAW)
+            return true;
+        const char *member = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "";
+        if (archive_entry_filetype(entry) == AE_IFREG && *basename(member) != '.') {
+            in->member = member;
+            return true;
+        }
+    }
+    if (!in->failed && read_to_checksum(in) && is_first)
+        input_complain(in, "the file is empty");
+    return false;
 }
 
 const unsigned char *input_peek(Input *in, size_t count)

@@ -5,24 +5,26 @@
 #include "clients/cli/console.h"
 
 typedef struct {
-    const char *name; /* for messages */
-    int64_t line;     /* the last one returned, from 1 */
-    bool in_archive;
-    bool only_member;    /* taken for that reason, not for its name */
-    bool member_missing; /* why input_open failed */
+    const char *name;   /* for messages */
+    int64_t line;       /* the last one returned, from 1 */
+    const char *member; /* the current one's path in an archive, or NULL */
+    bool is_regular_file;
     bool failed;
 
     struct gzFile_s *source;
     struct archive *unpacker, *archive; /* each reads from the one before */
     char *source_bytes, *buffer;
     size_t start, end, capacity;
-    bool drained;
+    bool started, drained;
 } Input;
 
-/* "-" is standard input. Of an archive it takes NAME + `member_suffix` + ".mtx", where NAME is the archive's or the
- * member's folder's, or else the only file. Close the input whatever the result. */
-bool input_open(Input *in, const char *path, const char *member_suffix);
+/* "-" is standard input. Close the input whatever the result. */
+bool input_open(Input *in, const char *path);
 void input_close(Input *in);
+
+/* Moves to an archive's next file; any other input counts as an archive of one. False after a failure, or at the end,
+ * where the checksums are tested. */
+bool input_next_member(Input *in);
 
 /* The next `count` bytes, without taking them; NULL if fewer are left or reading failed. */
 const unsigned char *input_peek(Input *in, size_t count);

@@ -170,30 +170,14 @@ static bool read_data(Input *in, const Header *header, Entries *entries)
     return !in->failed;
 }
 
-static bool has_both_triangles(const Entries *entries)
-{
-    bool above = false, below = false;
-    for (int64_t k = 0; k < entries->count; k++) {
-        above |= entries->row[k] < entries->column[k];
-        below |= entries->row[k] > entries->column[k];
-    }
-    return above && below;
-}
-
 static bool expand_symmetry(Entries *entries, Symmetry symmetry)
 {
     /* A file that lists a(i,j) and a(j,i) may mean one value or their sum. Such pairs merge in the second sort. */
-    const bool may_clash = has_both_triangles(entries);
+    const bool may_clash = entries_triangles(entries) == 2;
     if (may_clash && !entries_sort(entries))
         return false;
-    const double real_sign = symmetry == SKEW_SYMMETRIC ? -1 : 1, imaginary_sign = symmetry == SYMMETRIC ? 1 : -1;
-    for (int64_t k = 0, listed = entries->count; k < listed; k++) {
-        const double *value = entries->values + k * entries_width(entries);
-        if (entries->row[k] != entries->column[k] &&
-            !entries_add(entries, entries->column[k], entries->row[k], real_sign * value[0],
-                         entries->is_complex ? imaginary_sign * value[1] : 0))
-            return false;
-    }
+    if (!entries_mirror(entries, symmetry == SKEW_SYMMETRIC ? -1 : 1, symmetry == SYMMETRIC ? 1 : -1))
+        return false;
     const int64_t expanded = entries->count;
     if (!may_clash)
         return true;

@@ -2,6 +2,7 @@
  * shows, nor that of its values, which shows in where the object ends. */
 #include "clients/cli/formats/petsc_binary.h"
 
+#include "clients/cli/formats/precision.h"
 #include "clients/cli/formats/words.h"
 
 #include <endian.h>
@@ -11,12 +12,20 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { CLASS_VECTOR = 1211214, CLASS_MATRIX = 1211216, FIRST_CLASS = 1211211, LAST_CLASS = 1211225 };
+enum {
+    CLASS_VECTOR = 1211214,
+    CLASS_MATRIX = 1211216,
+    CLASS_INDEX_SET = 1211218,
+    FIRST_CLASS = 1211211,
+    LAST_CLASS = 1211225
+};
 enum { DENSE = -1, BATCH = 1 << 14 };
 
 typedef struct {
     Input *in;
     size_t width; /* of an integer */
+    Precision precision;
+    PrecisionEvidence *evidence; /* NULL unless the values are to be weighed */
 } Reader;
 
 static int64_t decode(const unsigned char *bytes, size_t width)
@@ -43,7 +52,7 @@ static bool at_end_of_object(const Reader *reader) { return !input_peek(reader->
 
 static Reader reader_for(Input *in)
 {
-    const Reader narrow = {in, sizeof(int32_t)}, wide = {in, sizeof(int64_t)};
+    const Reader narrow = {.in = in, .width = sizeof(int32_t)}, wide = {.in = in, .width = sizeof(int64_t)};
     return next_class(&narrow) ? narrow : wide;
 }
 
@@ -94,28 +103,59 @@ static bool read_value_bytes(const Reader *reader, Entries *entries, int64_t fro
     return true;
 }
 
-static bool read_values(const Reader *reader, Entries *entries)
+/* Doubles the size of a value, from 2 bytes, until the object ends. */
+static bool read_unsized_values(const Reader *reader, Entries *entries, int *size)
 {
     const int64_t count = entries->count;
-    if (!read_value_bytes(reader, entries, 0, 4 * count))
+    for (*size = 2; *size <= 2 * PRECISION_QUAD; *size *= 2) {
+        if (!read_value_bytes(reader, entries, *size > 2 ? *size / 2 * count : 0, *size * count))
+            return *size > PRECISION_DOUBLE
+                       ? fail("%s: its %" PRId64 " values do not end where an object does: the file is cut short, or "
+                              "has stray bytes at its end",
+                              reader->in->name, count)
+                       : false;
+        if (at_end_of_object(reader))
+            return !reader->in->failed;
+    }
+    return input_fail(reader->in, "stray bytes follow its values");
+}
+
+static bool check_value_size(const Reader *reader, int size, Precision precision)
+{
+    if (size == (int)precision || size == 2 * (int)precision)
+        return true;
+    if (reader->precision)
+        return input_fail(reader->in, "it has %d bytes for each value, which --petsc-precision contradicts", size);
+    if (size == 2)
+        return input_fail(
+            reader->in, "it has 2 bytes for each value: it is cut short, or in half precision, which is not supported");
+    const char *name = size == PRECISION_SINGLE ? "single" : "quad";
+    return input_fail(
+        reader->in,
+        "it has %d bytes for each value: it is damaged, or in %s precision, which --petsc-precision %s reads", size,
+        name, name);
+}
+
+static bool read_values(const Reader *reader, Entries *entries)
+{
+    const Precision precision = reader->precision ? reader->precision : PRECISION_DOUBLE;
+    int size = (int)precision;
+    if (entries->count && !(read_unsized_values(reader, entries, &size) && check_value_size(reader, size, precision)))
         return false;
-    if (count && at_end_of_object(reader))
-        return input_fail(reader->in, "it has 4 bytes for each value: it is cut short, or from a PETSc in single "
-                                      "precision, whose files are not supported");
-    if (!read_value_bytes(reader, entries, 4 * count, 8 * count))
-        return false;
-    entries->is_complex = !at_end_of_object(reader);
-    if (entries->is_complex && !read_value_bytes(reader, entries, 8 * count, 16 * count))
-        return fail("%s: its %" PRId64 " values are neither real nor complex doubles: the file is cut short, or has "
-                    "stray bytes at its end",
-                    reader->in->name, count);
     if (!at_end_of_object(reader))
         return input_fail(reader->in, "stray bytes follow its values");
-    for (int64_t k = 0; k < count * entries_width(entries); k++) {
-        const int64_t bits = decode((const unsigned char *)&entries->values[k], sizeof bits);
-        memcpy(&entries->values[k], &bits, sizeof bits);
+    entries->is_complex = size > (int)precision;
+    const int64_t numbers = entries->count * entries_width(entries);
+    if (precision == PRECISION_SINGLE && !RESIZE(entries->values, numbers))
+        return false;
+    const unsigned char *bytes = (const unsigned char *)entries->values;
+    if (reader->evidence)
+        precision_weigh(bytes, entries->count, size, reader->evidence);
+    for (int64_t i = 0; i < numbers; i++) {
+        const int64_t k = precision == PRECISION_SINGLE ? numbers - 1 - i : i; /* in place, so backwards if they grow */
+        entries->values[k] = precision_decode(bytes + k * precision, precision);
     }
-    return !reader->in->failed;
+    return true;
 }
 
 /* Row by row. */
@@ -223,21 +263,69 @@ static bool read_further_vector(const Reader *reader, Entries *vectors)
     return ok;
 }
 
-bool petsc_read(Input *in, Entries *matrix, Entries *vectors)
+/* A second matrix is usually the preconditioner's, but one that is not square may be KSPMatSolve's B. */
+static bool skip_object(const Reader *reader, int64_t class, const Entries *matrix, EmbeddedRhs *rhs)
 {
-    const Reader reader = reader_for(in);
+    if (class == CLASS_INDEX_SET) {
+        int64_t count;
+        input_skip(reader->in, reader->width);
+        bool ok = read_integer(reader, "the size of an index set", 0, INT64_MAX, &count);
+        for (int64_t done = 0; ok && done < count; done += BATCH)
+            ok = take(reader, (size_t)next_batch(done, count) * reader->width, "an index set");
+        return ok;
+    }
+    Entries other;
+    const bool ok = read_object(reader, class, &other);
+    if (ok && class == CLASS_MATRIX && other.rows == matrix->rows && other.columns != matrix->columns)
+        snprintf(rhs->doubt, sizeof rhs->doubt,
+                 "its second matrix, of %" PRId64 " x %" PRId64 ", may be right-hand sides", other.rows, other.columns);
+    entries_free(&other);
+    return ok;
+}
+
+static bool read_objects(const Reader *reader, PrecisionEvidence *evidence, bool seek_rhs, Entries *matrix,
+                         EmbeddedRhs *rhs)
+{
+    Entries *vectors = &rhs->vectors;
+    Reader weighing = *reader;
+    weighing.evidence = reader->precision ? NULL : evidence;
     for (bool ok = true; ok;) {
-        const int64_t class = next_class(&reader);
+        const int64_t class = next_class(reader);
         if (class == CLASS_MATRIX && !matrix->format)
-            ok = read_object(&reader, class, matrix);
+            ok = read_object(&weighing, class, matrix);
         else if (class == CLASS_VECTOR && !vectors->format)
-            ok = read_object(&reader, class, vectors);
-        else if (class == CLASS_VECTOR && next_vector_has(&reader, vectors->rows))
-            ok = read_further_vector(&reader, vectors);
-        else
-            return matrix->format || vectors->format || input_fail(in, "it starts with neither a Mat nor a Vec");
+            ok = read_object(&weighing, class, vectors);
+        else if (class == CLASS_VECTOR && next_vector_has(reader, vectors->rows))
+            ok = read_further_vector(reader, vectors);
+        else if (!input_peek(reader->in, 1) || (matrix->format && (vectors->format || !seek_rhs)))
+            return !reader->in->failed;
+        else if (class == CLASS_MATRIX || class == CLASS_VECTOR || class == CLASS_INDEX_SET)
+            ok = skip_object(reader, class, matrix, rhs);
+        else {
+            snprintf(rhs->doubt, sizeof rhs->doubt,
+                     "a right-hand side may follow its object of class %" PRId64 ", which cannot be read", class);
+            return true;
+        }
     }
     return false;
+}
+
+bool petsc_read(Input *in, Precision precision, bool seek_rhs, Entries *matrix, EmbeddedRhs *rhs)
+{
+    Reader reader = reader_for(in);
+    reader.precision = precision;
+    PrecisionEvidence evidence = {0};
+    if (!read_objects(&reader, &evidence, seek_rhs, matrix, rhs))
+        return false;
+    if (!matrix->format && !rhs->vectors.format)
+        return input_fail(in, "it starts with neither a Mat nor a Vec");
+    const bool is_complex = matrix->is_complex || rhs->vectors.is_complex;
+    return !precision_is_in_doubt(&evidence) ||
+           input_fail(in,
+                      "its values look like %s precision, but have the size of %s doubles; give --petsc-precision %s "
+                      "or --petsc-precision double",
+                      is_complex ? "real quad" : "complex single", is_complex ? "complex" : "real",
+                      is_complex ? "quad" : "single");
 }
 
 /* The option may carry the matrix's prefix, and newer versions write "ROWS,COLUMNS". */
@@ -267,7 +355,7 @@ bool petsc_read_info(const char *path, int64_t *block_size)
         if (stat(info_path, &file) || !file.st_size)
             continue;
         Input in;
-        const bool ok = input_open(&in, info_path, "") && find_block_size(&in, block_size);
+        const bool ok = input_open(&in, info_path) && input_next_member(&in) && find_block_size(&in, block_size);
         input_close(&in);
         return ok;
     }
