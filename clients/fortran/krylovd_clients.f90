@@ -3,6 +3,7 @@ module krylovd_clients
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: c_connect, c_disconnect, c_version, c_set_progress, c_client_address, c_buffer_free, &
                            c_buffer_is_shared, c_progress => kd_progress
+    use krylovd_kinds, only: logical32, logical64
     use krylovd_results, only: kd_status, status_of, from_c, to_c
     implicit none
     private
@@ -16,14 +17,25 @@ module krylovd_clients
     end type
 
     abstract interface
-        logical function kd_progress_fn(progress) result(cancel)
+        logical(logical32) function kd_progress_fn(progress) result(cancel)
+            import
+            type(kd_progress), intent(in) :: progress
+        end function
+
+        logical(logical64) function progress_fn_64(progress) result(cancel)
             import
             type(kd_progress), intent(in) :: progress
         end function
     end interface
 
+    interface kd_set_progress
+        module procedure kd_set_progress, set_progress_64
+    end interface
+
+    ! One of the two is set.
     type :: listener
         procedure(kd_progress_fn), pointer, nopass :: callback => null()
+        procedure(progress_fn_64), pointer, nopass :: callback_64 => null()
     end type
 
     type :: kd_client
@@ -86,19 +98,35 @@ contains
         progress = kd_progress(done=source%done, total=source%total, iteration=source%iteration, &
                                relative_residual=source%relative_residual)
         progress%phase = from_c(source%phase)
-        relay = merge(1, 0, listening%callback(progress))
+        if (associated(listening%callback)) then
+            relay = merge(1, 0, listening%callback(progress))
+        else
+            relay = merge(1, 0, listening%callback_64(progress))
+        end if
     end function
+
+    subroutine set_listener(client, chosen)
+        type(kd_client), intent(inout) :: client
+        type(listener), intent(in) :: chosen
+        if (.not. c_associated(client%handle)) return
+        if (.not. associated(client%listening)) allocate (client%listening)
+        client%listening = chosen
+        call c_set_progress(client%handle, c_funloc(relay), c_loc(client%listening))
+    end subroutine
 
     subroutine kd_set_progress(client, callback)
         type(kd_client), intent(inout) :: client
         procedure(kd_progress_fn), optional :: callback
-        if (.not. c_associated(client%handle)) return
-        if (.not. present(callback)) then
+        if (present(callback)) then
+            call set_listener(client, listener(callback=callback))
+        else if (c_associated(client%handle)) then
             call c_set_progress(client%handle, c_null_funptr, c_null_ptr)
-            return
         end if
-        if (.not. associated(client%listening)) allocate (client%listening)
-        client%listening%callback => callback
-        call c_set_progress(client%handle, c_funloc(relay), c_loc(client%listening))
+    end subroutine
+
+    subroutine set_progress_64(client, callback)
+        type(kd_client), intent(inout) :: client
+        procedure(progress_fn_64) :: callback
+        call set_listener(client, listener(callback_64=callback))
     end subroutine
 end module

@@ -24,7 +24,7 @@ contains
         integer(c_int), intent(in) :: value_type
         type(c_ptr), intent(in) :: address
         integer(c_int64_t), intent(in) :: extents(:)
-        integer, intent(in), optional :: rows
+        integer(c_int32_t), intent(in), optional :: rows
         desc = kd_dense_desc(struct_size=c_sizeof(desc), value_type=value_type, layout=KD_COLUMN_MAJOR, &
                              columns=product(extents(2:)), values=address, index_base=1)
         if (size(extents) == 1 .or. size(extents) == 2) desc%rows = extents(1)

@@ -11,17 +11,18 @@ module krylovd_matrices
                            c_matrix_info_free, c_job_submit, c_rectangular_create, kd_cpr_weights_desc, &
                            c_matrix_set_cpr_weights
     use krylovd_clients, only: kd_client
+    use krylovd_kinds, only: logical32
     use krylovd_patterns, only: kd_pattern, description, describe
     use krylovd_results, only: kd_status, kd_report, status_of, refusal, decimal, to_c, take_report
     implicit none
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
     public :: kd_matrix_open, kd_matrix_set_cpr_weights, kd_matrix_set_null_space
-    public :: numbers, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
+    public :: numbers, NOT_NUMBERS, WITH_GAPS, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
     public :: operator_sizes, operator_matrix, sizes_of_operator, dense_matrix
 
     ! Its layout is fixed, as kd_report's is. An operator has no blocks, and keeps its points in block_size.
-    type :: kd_matrix
+    type, bind(c) :: kd_matrix
         type(c_ptr) :: handle = c_null_ptr
         integer(c_int64_t), private :: rows = 0, block_size = 1
         integer(c_int), private :: value_type = KD_FP64
@@ -31,7 +32,7 @@ module krylovd_matrices
         integer(c_int64_t) :: nodes, points ! of all elements
     end type
 
-    type :: kd_request
+    type, bind(c) :: kd_request
         type(c_ptr) :: handle = c_null_ptr
     end type
 
@@ -42,6 +43,9 @@ module krylovd_matrices
         integer(c_int64_t) :: count, last_extent
         logical :: contiguous
     end type
+
+    integer(c_int), parameter :: NOT_NUMBERS = -1 ! as a value_type
+    type(numbers), parameter :: WITH_GAPS = numbers(NOT_NUMBERS, c_null_ptr, 0, 0, .false.)
 
     interface kd_matrix_set_cpr_weights
         module procedure withdraw_cpr_weights
@@ -75,7 +79,7 @@ contains
         type(numbers), intent(in) :: values
         type(kd_matrix), intent(out) :: matrix
         character(*), intent(in), optional :: options
-        integer, intent(in), optional :: columns
+        integer(c_int32_t), intent(in), optional :: columns
         type(description), target :: upload
         call describe(pattern, values%count, upload, status)
         upload%desc%value_type = values%value_type
@@ -177,7 +181,7 @@ contains
     type(kd_status) function set_null_space(matrix, vectors, constants, transposed) result(status)
         type(kd_matrix), intent(in) :: matrix
         type(numbers), intent(in), optional :: vectors
-        logical, intent(in), optional :: constants, transposed
+        logical(logical32), intent(in), optional :: constants, transposed
         type(kd_null_space_desc) :: desc
         desc = kd_null_space_desc(struct_size=c_sizeof(desc), value_type=matrix%value_type)
         if (present(constants)) desc%constants = merge(1, 0, constants)
@@ -198,7 +202,7 @@ contains
     subroutine set_constant_null_space(matrix, status, constants, transposed)
         type(kd_matrix), intent(in) :: matrix
         type(kd_status), intent(out) :: status
-        logical, intent(in), optional :: constants, transposed
+        logical(logical32), intent(in), optional :: constants, transposed
         status = set_null_space(matrix, constants=constants, transposed=transposed)
     end subroutine
 
@@ -242,7 +246,7 @@ contains
         type(kd_matrix), intent(in) :: matrix
         type(numbers), intent(in) :: b, x
         character(*), intent(in), optional :: options
-        logical, intent(in), optional :: x_is_guess
+        logical(logical32), intent(in), optional :: x_is_guess
         type(kd_matrix), intent(in), optional :: source
         type(kd_report), intent(out), optional :: report
         type(kd_request), intent(out), optional :: request
@@ -255,6 +259,8 @@ contains
         if (b%count /= desc%columns*matrix%rows .or. x%count /= b%count) &
             status = misfit(matrix, 'b has '//trim(decimal(b%count))//' numbers and x has '//trim(decimal(x%count))// &
                             ', but both need the same multiple of '//trim(decimal(matrix%rows)))
+        if (b%value_type == NOT_NUMBERS .or. x%value_type /= b%value_type) &
+            status = refusal('b and x must be real or complex, and both of the kind real32 or both of real64')
         if (.not. (b%contiguous .and. x%contiguous)) status = refusal(scattered)
         if (status%code /= KD_OK) then
             call conclude(c_solve_with(matrix%handle, options=to_c(options), report=c_report), status)

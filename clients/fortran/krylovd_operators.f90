@@ -5,6 +5,7 @@ module krylovd_operators
                            kd_basis_batch, kd_coefficients, kd_operator_desc, c_basis_lagrange, c_basis_apply, &
                            c_operator_create, c_operator_update, c_operator_apply
     use krylovd_clients, only: kd_client
+    use krylovd_kinds, only: logical32
     use krylovd_matrices, only: kd_matrix, operator_sizes, operator_matrix, sizes_of_operator
     use krylovd_results, only: kd_status, status_of, refusal, decimal, to_c
     implicit none
@@ -18,14 +19,25 @@ module krylovd_operators
         real(c_double), allocatable :: node_positions(:), point_positions(:)
     end type
 
+    ! krylovd_int64 extends these.
+    interface kd_basis_lagrange
+        module procedure kd_basis_lagrange
+    end interface
+    interface kd_basis_apply
+        module procedure kd_basis_apply
+    end interface
+    interface kd_operator_create
+        module procedure kd_operator_create
+    end interface
+
 contains
 
     subroutine kd_basis_lagrange(dimension, nodes, points, basis, status, quadrature)
-        integer, intent(in) :: dimension, nodes, points
+        integer(c_int32_t), intent(in) :: dimension, nodes, points
         type(kd_basis), intent(out) :: basis
         type(kd_status), intent(out) :: status
-        integer, intent(in), optional :: quadrature
-        integer :: rule, p, q
+        integer(c_int32_t), intent(in), optional :: quadrature
+        integer(c_int32_t) :: rule, p, q
         rule = KD_GAUSS
         if (present(quadrature)) rule = quadrature
         p = min(nodes, KD_LARGEST_BASIS) ! the library refuses more
@@ -74,11 +86,11 @@ contains
     subroutine kd_basis_apply(client, basis, action, output, status, input, transposed, options)
         type(kd_client), intent(in) :: client
         type(kd_basis), intent(in), target :: basis
-        integer, intent(in) :: action
+        integer(c_int32_t), intent(in) :: action
         real(c_double), intent(inout), contiguous, target :: output(..)
         type(kd_status), intent(out) :: status
         real(c_double), intent(in), contiguous, target, optional :: input(..)
-        logical, intent(in), optional :: transposed
+        logical(logical32), intent(in), optional :: transposed
         character(*), intent(in), optional :: options
         type(c_basis) :: desc
         type(kd_basis_batch) :: batch

@@ -63,7 +63,7 @@ contains
 
     pure type(kd_pattern) function bsr_64(row_start, column, block_size) result(pattern)
         integer(c_int64_t), intent(in) :: row_start(:), column(:)
-        integer, intent(in) :: block_size
+        integer(c_int32_t), intent(in) :: block_size
         pattern = csr_64(row_start, column)
         pattern%format = KD_BSR
         pattern%block_size = block_size
@@ -71,7 +71,7 @@ contains
 
     pure type(kd_pattern) function bsr_32(row_start, column, block_size) result(pattern)
         integer(c_int32_t), intent(in) :: row_start(:), column(:)
-        integer, intent(in) :: block_size
+        integer(c_int32_t), intent(in) :: block_size
         pattern = bsr_64(int(row_start, c_int64_t), int(column, c_int64_t), block_size)
     end function
 

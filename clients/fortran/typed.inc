@@ -3,13 +3,14 @@
     use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_data
     use krylovd_clients, only: kd_client, kd_buffer
     use krylovd_jobs, only: fetch
+    use krylovd_kinds, only: logical32
     use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve, &
                                 set_cpr_weights, detach
     use krylovd_patterns, only: kd_pattern
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
-    public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, kd_submit_update, kd_submit_solve
+    public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, submit_update, submit_solve
     public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_matrix_set_cpr_weights, kd_job_submit, kd_job_fetch
 
     interface kd_buffer_create
@@ -39,10 +40,10 @@
     interface kd_solve
         module procedure typed_solve
     end interface
-    interface kd_submit_update
+    interface submit_update
         module procedure typed_submit_update
     end interface
-    interface kd_submit_solve
+    interface submit_solve
         module procedure typed_submit_solve
     end interface
 
@@ -91,7 +92,7 @@ contains
         type(kd_matrix), intent(in) :: matrix
         NUMBER, intent(in), contiguous, target :: vectors(..)
         type(kd_status), intent(out) :: status
-        logical, intent(in), optional :: constants, transposed
+        logical(logical32), intent(in), optional :: constants, transposed
         status = set_null_space(matrix, numbers_in(vectors), constants, transposed)
     end subroutine
 
@@ -117,7 +118,7 @@ contains
         type(kd_status), intent(out) :: status
         character(*), intent(in), optional :: options
         type(kd_report), intent(out), optional :: report
-        logical, intent(in), optional :: x_is_guess
+        logical(logical32), intent(in), optional :: x_is_guess
         type(kd_matrix), intent(in), optional :: preconditioner_source
         status = solve(matrix, numbers_in(b), numbers_in(x), options, x_is_guess, preconditioner_source, report)
     end subroutine
@@ -140,8 +141,7 @@ contains
         status = fetch(client, job, numbers_in(x), report)
     end subroutine
 
-    ! A request must not be given a temporary copy. So its arrays are intent(inout), which rules out expressions,
-    ! and are checked to be contiguous rather than declared so.
+    ! These two serve typed_requests.inc. Declaring their arrays contiguous would invite a temporary copy.
     subroutine typed_submit_update(matrix, values, request, status)
         type(kd_matrix), intent(in) :: matrix
         NUMBER, intent(inout), asynchronous, target :: values(..)
@@ -156,7 +156,7 @@ contains
         type(kd_request), intent(out) :: request
         type(kd_status), intent(out) :: status
         character(*), intent(in), optional :: options
-        logical, intent(in), optional :: x_is_guess
+        logical(logical32), intent(in), optional :: x_is_guess
         type(kd_matrix), intent(in), optional :: preconditioner_source
         status = solve(matrix, numbers_in(b), numbers_in(x), options, x_is_guess, preconditioner_source, &
                        request=request)

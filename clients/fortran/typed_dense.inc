@@ -37,7 +37,7 @@ contains
 
     type(kd_dense_desc) function described(array, rows)
         NUMBER, intent(in), target :: array(..)
-        integer, intent(in), optional :: rows
+        integer(c_int32_t), intent(in), optional :: rows
         described = dense_array(number_type, c_loc(array), shape(array, c_int64_t), rows)
     end function
 
@@ -47,14 +47,14 @@ contains
         type(kd_matrix), intent(out) :: matrix
         type(kd_status), intent(out) :: status
         character(*), intent(in), optional :: options
-        integer, intent(in), optional :: rows
+        integer(c_int32_t), intent(in), optional :: rows
         status = dense_create(client, described(a, rows), matrix, options)
     end subroutine
 
     ! Zeros, of the type and kind of `mold`.
     subroutine typed_zeros(client, rows, columns, mold, matrix, status, options)
         type(kd_client), intent(in) :: client
-        integer, intent(in) :: rows, columns
+        integer(c_int32_t), intent(in) :: rows, columns
         NUMBER, intent(in), target :: mold
         type(kd_matrix), intent(out) :: matrix
         type(kd_status), intent(out) :: status
@@ -69,7 +69,7 @@ contains
         type(kd_matrix), intent(in) :: matrix
         NUMBER, intent(in), contiguous, target :: a(..)
         type(kd_status), intent(out) :: status
-        integer, intent(in), optional :: rows
+        integer(c_int32_t), intent(in), optional :: rows
         status = dense_update(matrix, described(a, rows))
     end subroutine
 
@@ -77,7 +77,7 @@ contains
         type(kd_matrix), intent(in) :: matrix
         NUMBER, intent(inout), contiguous, target :: a(..)
         type(kd_status), intent(out) :: status
-        integer, intent(in), optional :: rows
+        integer(c_int32_t), intent(in), optional :: rows
         status = dense_download(matrix, described(a, rows))
     end subroutine
 
@@ -104,7 +104,7 @@ contains
     subroutine typed_rectangular(client, pattern, columns, values, matrix, status, options)
         type(kd_client), intent(in) :: client
         type(kd_pattern), intent(in) :: pattern
-        integer, intent(in) :: columns
+        integer(c_int32_t), intent(in) :: columns
         NUMBER, intent(in), contiguous, target :: values(..)
         type(kd_matrix), intent(out) :: matrix
         type(kd_status), intent(out) :: status

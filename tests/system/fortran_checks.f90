@@ -1,6 +1,6 @@
 ! Exercises the Fortran module against the daemon whose address is the argument. The first wrong outcome stops it.
 program fortran_checks
-    use, intrinsic :: iso_fortran_env, only: int64, real32, real64
+    use, intrinsic :: iso_fortran_env, only: int32, int64, real32, real64
     use krylovd
     implicit none
     integer, parameter :: row_start(*) = [1, 3, 6, 8], column(*) = [1, 2, 1, 2, 3, 2, 3]
@@ -42,9 +42,9 @@ contains
     ! Programs that are already built hold these types at the sizes of the first release.
     subroutine layouts()
         type :: first_report
-            logical :: flags(3)
+            logical(4) :: flags(3)
             character(:), allocatable :: reason, method, pc, device, kernels
-            integer :: ranks
+            integer(int32) :: ranks
             integer(int64) :: counts(5)
             real(real64) :: numbers(7)
             type(kd_result), allocatable :: results(:)
@@ -62,7 +62,7 @@ contains
     end subroutine
 
     subroutine expect(code, words)
-        integer, intent(in) :: code
+        integer(int32), intent(in) :: code
         character(*), intent(in), optional :: words
         call check(status%code == code, 'an unexpected status: '//status%message)
         if (present(words)) call check(index(status%message, words) > 0, 'an unexpected message: '//status%message)
@@ -89,10 +89,12 @@ contains
         call solve_t(kd_csr_pattern(row_start, column), values)
         call solve_t(kd_csr_pattern(int(row_start, int64), int(column, int64)), values)
         call solve_t(kd_coo_pattern(3, row(7:1:-1), column(7:1:-1)), values(7:1:-1))
+        call solve_t(kd_coo_pattern(3, int(row, int32), int(column, int32)), values)
+        call solve_t(kd_coo_pattern(3, int(row, int64), int(column, int64)), values)
         pattern = kd_csr_pattern(row_start - 1, column - 1)
         pattern%index_base = 0
         pattern%rows_of_rank = [1, 2]
-        pattern%block_sizes = [1, 2]
+        pattern%block_sizes = [1_int32, 2_int32]
         call solve_t(pattern, values)
         call check(report%halo_rows == 1 .and. report%halo_neighbours == 1, 'a wrong halo')
         call kd_solve(a, [4d0, 0d0, 0d0], x, status, 'method=gmres pc=vpbjacobi max_iter=1')
@@ -104,6 +106,9 @@ contains
         type(kd_pattern) :: pattern
         pattern = kd_bsr_pattern([1, 2], [1], 3)
         call solve_t(pattern, dense)
+        call solve_t(kd_bsr_pattern([1_int32, 2_int32], [1_int32], 3), dense)
+        call kd_matrix_create(client, kd_bsr_pattern([1, 2], [1], 2_int64**32 + 3), dense, a, status)
+        call expect(KD_ERR_INPUT, 'block size')
         pattern%row_major = .true.
         call solve_t(pattern, transpose(dense))
     end subroutine
@@ -147,6 +152,11 @@ contains
     subroutine null_space()
         call kd_matrix_create(client, kd_csr_pattern(row_start, column), [1, -1, -1, 2, -1, -1, 1]*1d0, a, status)
         call kd_matrix_set_null_space(a, status, constants=.true.)
+        call kd_solve(a, [-1d0, 0d0, 1d0], x, status)
+        call expect_solution(x, [-1d0, 0d0, 1d0])
+        call kd_matrix_set_null_space(a, status, transposed=.true.)
+        call kd_matrix_set_null_space(a, [1d0, 1d0, 1d0], status, constants=.false., transposed=.false.)
+        call kd_matrix_set_null_space(a, [1d0, 1d0, 1d0], status, transposed=.true.)
         call kd_solve(a, [-1d0, 0d0, 1d0], x, status)
         call expect_solution(x, [-1d0, 0d0, 1d0])
         call kd_matrix_set_null_space(a, [2.0, 2.0], status)
@@ -231,7 +241,7 @@ contains
         shared(:10) = [4*values, b]
         call kd_submit_update(a, shared(:7), updating, status)
         call kd_submit_solve(a, shared(8:10), shared(11:), solving, status, 'method=gmres')
-        call check(kd_request_wait(solving, 100d0), 'the request has not ended')
+        if (.not. kd_request_wait(solving, 100d0)) error stop 'the request has not ended'
         call kd_request_finish(updating, status)
         call expect(KD_OK)
         call kd_request_finish(solving, status, report)
@@ -267,7 +277,7 @@ contains
 
     subroutine cancelling()
         integer, parameter :: n = 20000
-        procedure(kd_progress_fn) :: is_iterating
+        logical, external :: is_iterating
         character(*), parameter :: endless = 'method=gmres restart=2 pc=none max_iter=1000000000'
         real(real64), allocatable, asynchronous :: ones(:), long(:)
         type(kd_request) :: request
@@ -277,7 +287,7 @@ contains
                               [spread(2d0, 1, n), spread(-1d0, 1, 2*n - 2)], a, status)
         allocate (ones(n), long(n), source=1d0)
         call kd_submit_solve(a, ones, long, request, status, endless)
-        call check(.not. kd_request_wait(request, 0.05d0), 'an endless solve has ended')
+        if (kd_request_wait(request, 0.05d0)) error stop 'an endless solve has ended'
         call kd_request_cancel(request)
         call kd_request_finish(request, status)
         call expect(KD_ERR_CANCELLED)

@@ -49,7 +49,7 @@ contains
         call expect_refusal('dense')
         call kd_solve(c, ramp, x, status)
         call expect_refusal('has not been created')
-        call kd_dense_update(a, t(:, [1, 2, 1]), status)
+        call kd_dense_update(a, padded(:, [1, 2, 1]), status, rows=3)
         call kd_dense_download(a, padded, status, rows=3)
         call expect(all(nint(padded(:3, 3) - t(:, 1)) == 0) .and. all(nint(padded(4:, :)) == 99), 'download')
         call kd_dense_solve(a, ramp, x, status)

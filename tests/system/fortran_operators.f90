@@ -10,15 +10,18 @@ program fortran_operators
     type(kd_client) :: client
     type(kd_matrix) :: a
     type(kd_status) :: status
+    integer :: rule = KD_GAUSS_LOBATTO, action = KD_WEIGHTS
 
     call get_command_argument(1, address)
     call kd_connect(client, status, address)
     call kd_basis_lagrange(1, 2, 33, basis, status)
     call expect_refusal('Q = 33')
-    call kd_basis_lagrange(1, 2, 3, basis, status, KD_GAUSS_LOBATTO)
+    call kd_basis_lagrange(1, 2, 2, basis, status, KD_GAUSS_LOBATTO)
+    call expect(basis%point_positions, [-1d0, 1d0])
+    call kd_basis_lagrange(1, 2, 3, basis, status, rule)
     call expect(basis%point_positions, [-1d0, 0d0, 1d0])
 
-    call kd_basis_apply(client, basis, KD_WEIGHTS, weights, status)
+    call kd_basis_apply(client, basis, action, weights, status)
     call expect(3*weights, [1d0, 4d0, 1d0])
     call kd_basis_apply(client, basis, KD_INTERPOLATE, at_points, status, input=[1d0, 3d0, 0d0, 8d0])
     call expect([at_points], [1d0, 2d0, 3d0, 0d0, 4d0, 8d0])
@@ -46,6 +49,9 @@ program fortran_operators
     call expect(y(:, 1), [-1d0, 6d0, -5d0])
     call kd_operator_apply(a, weights, y, status)
     call expect_refusal('y has 6 numbers, but needs 3')
+    call kd_operator_create(client, basis, connectivity, coordinates, a, status, mass=6d0, dirichlet_nodes=[3])
+    call kd_operator_apply(a, [1d0, 1d0, 0d0], y(:, 1), status)
+    call expect(y(:, 1), [3d0, 7d0, 0d0])
     call kd_disconnect(client)
 
 contains

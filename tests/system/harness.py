@@ -183,7 +183,7 @@ def require_build_host():
         pytest.skip("the installed tree was moved here, away from the packages that it was built with")
 
 
-def build(compiler, source, folder, package="krylovd"):
+def build(compiler, source, folder, package="krylovd", compile_flags=()):
     """Compiles a program against the installed tree, as the manual tells users to."""
     require_build_host()
     flags = run(["pkg-config", "--cflags", "--libs", package], status=None)
@@ -191,5 +191,6 @@ def build(compiler, source, folder, package="krylovd"):
         pytest.skip("krylovd was built without its Fortran module")
     assert not flags.returncode, flags.stderr
     program = folder / Path(source).name.replace(".", "_")
-    run([require(compiler), "-Wall", "-Werror", source, "-o", program, *shlex.split(flags.stdout), "-lm"], cwd=folder)
+    command = [require(compiler), "-Wall", "-Werror", *compile_flags]
+    run([*command, source, "-o", program, *shlex.split(flags.stdout), "-lm"], cwd=folder)
     return program
