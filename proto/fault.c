@@ -1,7 +1,10 @@
 #include "proto/fault.h"
 
+#include "proto/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 static const char *const names[] = {"ok",      "not_converged", "preconditioner", "input",   "memory",
                                     "device",  "unreachable",   "lost",           "timeout", "cancelled",
@@ -15,16 +18,15 @@ void fault_set(Fault *fault, Kd__Status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(fault->message, sizeof fault->message, format, arguments);
     va_end(arguments);
+    text_sanitize(fault->message, "");
     fault->status = status;
 }
 
-Fault fault_printable(const Fault *fault)
+void fault_add_lines(Fault *fault, const char *lines)
 {
-    Fault printable = *fault;
-    for (char *letter = printable.message; *letter; letter++)
-        if (*letter < ' ' || *letter > '~')
-            *letter = '?';
-    return printable;
+    const size_t used = strlen(fault->message);
+    snprintf(fault->message + used, sizeof fault->message - used, "%s", lines);
+    text_sanitize(fault->message + used, "\n");
 }
 
 Kd__Failure fault_to_wire(const Fault *fault)

@@ -11,13 +11,14 @@ typedef struct {
     char message[1020];
 } Fault;
 
+/* The message is one line of valid UTF-8, whatever it quotes and wherever that is cut. */
 void fault_set(Fault *fault, Kd__Status status, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
 /* Records the failure and is false: refuse(fault, INPUT, "..."). */
 #define refuse(fault, status, ...) (fault_set(fault, KD__STATUS__##status, __VA_ARGS__), false)
 
-/* A message may quote a client's text, cut anywhere, and a protobuf string must be valid UTF-8. */
-Fault fault_printable(const Fault *fault);
+/* Appends text that may have several lines, such as a log. */
+void fault_add_lines(Fault *fault, const char *lines);
 
 /* It points into the fault. */
 Kd__Failure fault_to_wire(const Fault *fault);

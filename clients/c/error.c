@@ -23,8 +23,8 @@ kd_status refuse_null(const char *name)
 
 kd_status kd_set_last_error(kd_status status, const char *message)
 {
-    Fault fault; /* `message` may be the last one itself */
-    fault_set(&fault, (Kd__Status)status, "%s", message ? message : "");
+    Fault fault = {(Kd__Status)status, ""}; /* `message` may be the last one itself */
+    fault_add_lines(&fault, message ? message : "");
     return publish(&fault);
 }
 

@@ -260,7 +260,9 @@ static bool explain_failure(const PrivateDaemon *daemon, Fault *fault)
                   "the private daemon did not start: %.*s", (int)strcspn(line + length, "\n"), line + length);
         return false;
     }
-    return refuse(fault, UNREACHABLE, "the private daemon ended before it was ready%s%.900s", *log ? ": " : "", log);
+    fault_set(fault, KD__STATUS__UNREACHABLE, "the private daemon ended before it was ready%s", *log ? ": " : "");
+    fault_add_lines(fault, log);
+    return false;
 }
 
 bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Address *address, Fault *fault)

@@ -102,14 +102,17 @@ static void drain(kd_client *client, Lane *lane)
 static void note_break(kd_client *client, bool unlisted)
 {
     char log[600] = "";
+    if (!client->greeting) {
+        contact_explain_break(client->context, &client->contact, &client->key, unlisted, &client->loss);
+        return;
+    }
     if (client->daemon.pid)
         private_daemon_read_log(&client->daemon, log, sizeof log);
-    if (client->greeting)
-        fault_set(&client->loss, KD__STATUS__LOST,
-                  "the daemon at %s has stopped, died or restarted, or the connection broke; its matrices are gone%s%s",
-                  client->address_text, *log ? ". Its log ends:\n" : "", log);
-    else
-        contact_explain_break(client->context, &client->contact, &client->key, unlisted, &client->loss);
+    fault_set(&client->loss, KD__STATUS__LOST,
+              "the daemon at %s has stopped, died or restarted, or the connection broke; its matrices are gone",
+              client->address_text);
+    fault_add_lines(&client->loss, *log ? ". Its log ends:\n" : "");
+    fault_add_lines(&client->loss, log);
 }
 
 static void read_sockets(kd_client *client, int milliseconds)

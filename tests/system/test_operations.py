@@ -19,6 +19,7 @@ from systems import B, T, X, assert_solution, assert_still_serves
 import krylovd
 
 HOSTILE = ['a"} 1\nkrylovd_up{x="', "back\\slash\\n", "%s%n\x1b[2J", "größe ☃", "krylovd: listening on x"]
+HOSTILE += ["c1\x9b2J\x7f", "\u202ereversed\u2028line"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -122,10 +123,22 @@ def use_hostile_names(daemon):
                 assert_solution(matrix.solve(B), X)
                 with pytest.raises(krylovd.InputError):
                     matrix.solve(B, pc=re.sub(r"\s", "", name))
-            for kept in name, re.sub(r"[\0-\x1f]", "", name):
+            for kept in name, re.sub(r"[\0-\x1f\x7f-\x9f]", "", name):
                 with contextlib.suppress(krylovd.InputError):
                     client.keep(kept, T).detach_solve(B).wait()
         assert len([each for each in client.matrices() if each.name]) == len(HOSTILE)
+
+
+def test_messages_keep_accents_and_stay_text(watched, tmp_path):
+    with watched.connect() as client:
+        with pytest.raises(krylovd.InputError, match="has no matrix 'größe ☃'"):
+            client.open("größe ☃")
+        with pytest.raises(krylovd.InputError, match=r"has no matrix '\?\[2J\?+é\?x'"):
+            client.open("\x1b[2J\x9bé\nx")
+        with pytest.raises(krylovd.InputError, match=r"has no matrix 'é{127}\?'"):  # cut inside a letter
+            client.open(200 * "é")
+    with pytest.raises(krylovd.UnreachableError, match=r"/données\?\[31m\?x: "):
+        krylovd.Client(tmp_path / "données\x1b[31m\nx")
 
 
 def test_promtool_accepts_the_metrics(watched):
@@ -143,7 +156,8 @@ def test_a_clients_text_stays_text_in_the_log(start_daemon):
     daemon = start_daemon()
     use_hostile_names(daemon)
     daemon.stop()
-    assert re.fullmatch(r"(krylovd: [ -~]*\n)+", daemon.log())
+    assert all(line.startswith("krylovd: ") and line.isprintable() for line in daemon.log()[:-1].split("\n"))
+    assert 'name="größe ☃"' in daemon.log()
     lines = re.findall(r"^krylovd: (time=.*)", daemon.log(), re.MULTILINE)
     fields = [dict(word.split("=", 1) for word in shlex.split(line)) for line in lines]
     assert [each["status"] for each in fields if each["request"] == "solve"].count("input") == len(HOSTILE)

@@ -1,5 +1,6 @@
 #include "src/server/monitor/log.h"
 
+#include "proto/text.h"
 #include "src/server/monitor/metrics.h"
 
 #include <errno.h>
@@ -104,11 +105,8 @@ void log_put_text(json_t *record, const char *key, const char *text)
     if (!text || !*text)
         return;
     snprintf(copy, sizeof copy, "%s", text);
-    json_t *value = json_string(copy);
-    for (char *letter = copy; !value && *letter; letter++) /* it is not UTF-8 */
-        if ((unsigned char)*letter > '~')
-            *letter = '?';
-    json_object_set_new(record, key, value ? value : json_string(copy));
+    text_sanitize(copy, "\t\n\r\x1b"); /* JSON escapes these */
+    json_object_set_new(record, key, json_string(copy));
 }
 
 void log_put_integer(json_t *record, const char *key, int64_t value)
@@ -138,7 +136,7 @@ json_t *log_record(void)
     return json_pack("{ss}", "time", text);
 }
 
-static const size_t STYLE = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(6);
+static const size_t STYLE = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(6);
 
 static bool is_plain_word(const char *text)
 {
@@ -191,8 +189,6 @@ void log_line(const char *format, ...)
         log_write(record);
         return;
     }
-    for (char *letter = text; *letter; letter++) /* text that it quotes must not start a line of its own */
-        if ((unsigned char)*letter < ' ')
-            *letter = '?';
+    text_sanitize(text, "");
     submit(line, (size_t)sprintf(line, "krylovd: %s\n", text));
 }

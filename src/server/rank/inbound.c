@@ -60,8 +60,7 @@ void inbound_close(Inbound *inbound)
 
 int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault)
 {
-    const Fault printable = fault_printable(fault);
-    Kd__Failure failure = fault_to_wire(&printable);
+    Kd__Failure failure = fault_to_wire(fault);
     Kd__Reply reply = KD__REPLY__INIT;
     reply.id = id;
     reply.kind_case = KD__REPLY__KIND_FAILURE;

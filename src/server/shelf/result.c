@@ -84,8 +84,7 @@ void result_record(Registry *registry, Item *item, const Fault *fault)
         journal_unstarted_job(item->stored, fault);
     Kd__JobInfo info = *item->stored->job;
     Kd__Stored result = KD__STORED__INIT;
-    const Fault printable = fault_printable(fault);
-    Kd__Failure failure = fault_to_wire(&printable);
+    Kd__Failure failure = fault_to_wire(fault);
     result.id = item->stored->id;
     result.user = item->stored->user;
     result.job = &info;
