@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/socket.h>
@@ -158,6 +159,24 @@ bool buffers_place(const kd_client *client, Array *array)
         return true;
     }
     return false;
+}
+
+/* The ranks may keep their mappings until their job ends, so the array's pages are replaced by a private copy. */
+void buffers_reclaim(const kd_client *client, const Array *array)
+{
+    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? client->buffers : NULL;
+    while (buffer && buffer->id != array->wire.buffer)
+        buffer = buffer->next;
+    if (!buffer)
+        return;
+    const size_t skew = (size_t)(array->wire.offset % sysconf(_SC_PAGESIZE));
+    const size_t bytes = roundup(skew + (size_t)array_bytes(array), (size_t)sysconf(_SC_PAGESIZE));
+    char *pages = array->data - skew;
+    void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unshare_buffer(buffer);
+    if (copy != MAP_FAILED &&
+        mremap(memcpy(copy, pages, bytes), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) == MAP_FAILED)
+        munmap(copy, bytes);
 }
 
 void buffers_detach(kd_client *client)

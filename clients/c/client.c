@@ -66,6 +66,7 @@ static void client_free(kd_client *client)
         request->client = NULL;
     for (kd_matrix *matrix = client->matrices, *next; matrix; matrix = next) {
         next = matrix->next;
+        changes_forget(client, matrix, CHANGES_ALL, UINT64_MAX);
         free(matrix);
     }
     buffers_detach(client);

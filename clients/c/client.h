@@ -19,8 +19,11 @@ enum {
     CHANGES_WELLS = 2,
     CHANGES_NULL_SPACE = 4,
     CHANGES_TRANSPOSED_NULL_SPACE = 8,
-    CHANGES_CPR_WEIGHTS = 16
+    CHANGES_CPR_WEIGHTS = 16,
+    CHANGES_ALL = 31
 };
+
+typedef struct FailedChange FailedChange;
 
 struct kd_matrix {
     kd_client *client;
@@ -44,6 +47,7 @@ struct kd_request {
     kd_matrix *matrix, *source;
     RequestState state;
     uint64_t id;
+    uint64_t position; /* among its client's calls, from 1 */
 
     Kd__Job job; /* with the parts that it points to */
     Kd__Create create;
@@ -91,6 +95,8 @@ struct kd_client {
 
     kd_request *requests; /* those that have not ended, in order */
     kd_request *ended;    /* those that await kd_request_finish */
+    uint64_t submitted;   /* the last one's position */
+    FailedChange *failed_changes;
     kd_matrix *matrices;
     kd_buffer *buffers;
 
@@ -152,6 +158,19 @@ void request_interrupt(kd_request *request, const Fault *fault);
 void request_cancel(kd_request *request);
 /* With NULL for success. */
 void request_end(kd_request *request, const Fault *fault);
+/* Ends it without the daemon's answer, so the daemon may yet carry it out. */
+void request_abandon(kd_request *request, const Fault *fault);
+
+/* changes.c */
+/* One of CHANGES_..., or 0. */
+int change_made_by(const kd_request *request);
+/* False if the request relies on a change that has failed, or whose outcome is unknown. */
+bool changes_check(const kd_request *request, Fault *fault);
+void changes_note_end(const kd_request *request);
+/* The caller is being told how the request ended. */
+void changes_note_reported(const kd_request *request);
+/* Drops the matrix's failed `changes` from before that position, and all that can no longer stop a call. */
+void changes_forget(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before);
 
 /* wait.c */
 /* Queues a request from request_new, which may be NULL. The client's thread carries on a `background` one. */
@@ -167,6 +186,8 @@ void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const v
 /* buffer.c */
 /* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
 bool buffers_place(const kd_client *client, Array *array);
+/* Takes an array that buffers_place has placed out of the daemon's reach; its buffer is then ordinary memory. */
+void buffers_reclaim(const kd_client *client, const Array *array);
 void buffers_detach(kd_client *client);
 
 /* report.c: both take over the request's last reply. */

@@ -262,9 +262,10 @@ static kd_request *new_product(double alpha, kd_matrix *a, const kd_dense_desc *
     call->multiply.beta = beta;
     call->multiply.b = &call->in.wire;
     call->multiply.c = &call->out.wire;
-    if (!read_dense(b, "B", KD__ROLE__RIGHT_HAND_SIDE, request, &call->in) ||
-        !read_dense(c, "C", KD__ROLE__SOLUTION, request, &call->out))
+    /* C comes first: if it is resident, a fault in B is a failed change of C. */
+    if (!read_dense(c, "C", KD__ROLE__SOLUTION, request, &call->out))
         return request;
+    read_dense(b, "B", KD__ROLE__RIGHT_HAND_SIDE, request, &call->in);
     if (call->out.resident)
         turn_to_result(request);
     else if (beta != 0)

@@ -92,6 +92,7 @@ void kd_matrix_release(kd_matrix **matrix)
     if (!client_enter(client, &fault))
         return;
     client_withdraw(client, uses_matrix, self);
+    changes_forget(client, self, CHANGES_ALL, UINT64_MAX);
     if (self->id)
         client_send_release(client, self->id);
     kd_matrix **link = &client->matrices;

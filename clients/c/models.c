@@ -8,8 +8,10 @@ bool describe_null_space(const kd_null_space_desc *given, kd_request *request, F
 {
     kd_null_space_desc desc;
     Kd__NullSpace *space = request->job.null_space = &request->null_space;
-    if (!read_struct(given, &desc, sizeof desc, "kd_null_space_desc", fault) ||
-        !describe_value_type(desc.value_type, &space->value_bytes, &space->is_complex, fault))
+    if (!read_struct(given, &desc, sizeof desc, "kd_null_space_desc", fault))
+        return false;
+    space->transposed = desc.transposed != 0;
+    if (!describe_value_type(desc.value_type, &space->value_bytes, &space->is_complex, fault))
         return false;
     if (desc.count < 0)
         return refuse(fault, INPUT, "a null space cannot have %" PRId64 " vectors", desc.count);
@@ -17,7 +19,6 @@ bool describe_null_space(const kd_null_space_desc *given, kd_request *request, F
         return refuse(fault, INPUT, "the null space has vectors, but their count is 0");
     space->count = desc.count;
     space->constants = desc.constants != 0;
-    space->transposed = desc.transposed != 0;
     return describe_array(&request->arrays[KD__ROLE__NULL_VECTORS], "vectors", desc.vectors,
                           desc.count ? request->matrix->rows : 0, value_size(space->value_bytes, space->is_complex),
                           desc.count, fault);

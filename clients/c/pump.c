@@ -12,7 +12,7 @@ void client_lose(kd_client *client, const Fault *fault)
     if (!client->loss.status)
         client->loss = *fault;
     while (client->requests)
-        request_end(client->requests, &client->loss);
+        request_abandon(client->requests, &client->loss);
     streams_destroy(&client->streams);
     if (client->socket)
         wire_set_option(client->socket, ZMQ_LINGER, 0);

@@ -106,8 +106,18 @@ void request_end(kd_request *request, const Fault *fault)
     request->state = REQUEST_ENDED;
     request->seconds = now() - request->start_time;
     request_unlink(&client->requests, request);
+    changes_note_end(request);
     request->next = client->ended;
     client->ended = request;
+}
+
+void request_abandon(kd_request *request, const Fault *fault)
+{
+    if (request->state != REQUEST_QUEUED) {
+        request->matrix->in_doubt |= change_made_by(request);
+        buffers_reclaim(request->client, &request->arrays[KD__ROLE__SOLUTION]);
+    }
+    request_end(request, fault);
 }
 
 static void send_cancel(kd_request *request, const Fault *fault)
@@ -146,41 +156,19 @@ void request_cancel(kd_request *request)
 
 /* ---- Starting ---- */
 
-static int change_made_by(const kd_request *request)
-{
-    switch (request->job.kind_case) {
-    case KD__JOB__KIND_UPDATE:
-    case KD__JOB__KIND_COEFFICIENTS:
-    case KD__JOB__KIND_UPDATE_DENSE:
-    case KD__JOB__KIND_MULTIPLY_INTO: return CHANGES_VALUES;
-    case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
-    case KD__JOB__KIND_CPR_WEIGHTS: return CHANGES_CPR_WEIGHTS;
-    case KD__JOB__KIND_NULL_SPACE:
-        return request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE : CHANGES_NULL_SPACE;
-    default: return 0;
-    }
-}
-
 static bool name_operand(const kd_matrix *operand, uint64_t *id, Fault *fault)
 {
     if (!operand)
         return true;
     *id = operand->id;
-    if (!operand->id)
-        return refuse(fault, INPUT, "one of the matrices does not exist, because its creation failed");
-    return !(operand->in_doubt & CHANGES_VALUES) ||
-           refuse(fault, INPUT, "it is unknown whether the last change to one of the matrices took effect: update it");
+    return operand->id || refuse(fault, INPUT, "one of the matrices does not exist, because its creation failed");
 }
 
-static bool name_dense_operands(kd_request *request, Fault *fault)
+static bool name_dense_operands(DenseCall *call, Fault *fault)
 {
-    DenseCall *call = &request->dense;
-    uint64_t unused;
-    const bool adds_to_result = call->a && call->multiply.beta != 0;
     return name_operand(call->a, &call->multiply.a, fault) &&
            name_operand(call->in.resident, &call->in.wire.matrix, fault) &&
-           name_operand(call->out.resident, &call->out.wire.matrix, fault) &&
-           name_operand(adds_to_result ? request->matrix : NULL, &unused, fault);
+           name_operand(call->out.resident, &call->out.wire.matrix, fault);
 }
 
 static bool check_matrices(kd_request *request, Fault *fault)
@@ -191,15 +179,9 @@ static bool check_matrices(kd_request *request, Fault *fault)
         return refuse(fault, REFUSED, "the daemon is too old to keep matrices or detach jobs");
     if ((!job_creates(kind) && !request->fetched_job && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
-    const int doubt = matrix->in_doubt | (source ? source->in_doubt & CHANGES_VALUES : 0);
-    if (doubt && !change_made_by(request))
-        return refuse(fault, INPUT, "it is unknown whether the matrix's last %s took effect: repeat it first",
-                      doubt & CHANGES_VALUES         ? "update"
-                      : doubt == CHANGES_CPR_WEIGHTS ? "change of CPR's weights"
-                                                     : "change of wells or null space");
     request->job.matrix = matrix->id;
     request->solve.preconditioner_source = source ? source->id : 0;
-    return name_dense_operands(request, fault);
+    return name_dense_operands(&request->dense, fault) && changes_check(request, fault);
 }
 
 /* Lists the arrays in the job, and returns the size of its payload. */
@@ -288,8 +270,7 @@ static void time_out(kd_request *request)
     fault_set(&fault, KD__STATUS__TIMEOUT, "the call has not ended within its timeout of %g s",
               request->client->settings.timeout);
     if (request->timed_out) {
-        request->matrix->in_doubt |= change_made_by(request);
-        request_end(request, &fault);
+        request_abandon(request, &fault);
     } else {
         request->timed_out = true;
         request->deadline = now() + LAST_WORD_SECONDS;
@@ -364,7 +345,6 @@ static void take_done(kd_request *request, const Kd__Done *done, zmq_msg_t *payl
         matrix->upload_seconds = now() - request->start_time;
         matrix->assembly_seconds = done->seconds;
     }
-    matrix->in_doubt &= ~change_made_by(request);
     request->upload_seconds = matrix->upload_seconds;
     request->assembly_seconds = matrix->assembly_seconds;
     if (request->detached_job) {

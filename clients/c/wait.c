@@ -27,6 +27,7 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     while (*last)
         last = &(*last)->next;
     *last = *out = request;
+    request->position = ++client->submitted;
     if (background)
         client_leave(client);
     else
@@ -128,6 +129,7 @@ bool request_conclude(kd_request *request, Fault *fault)
         return false;
     await(request, INFINITY);
     request_unlink(&client->ended, request);
+    changes_note_reported(request);
     client_leave(client);
     return true;
 }

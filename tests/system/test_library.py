@@ -115,10 +115,12 @@ def test_submitted_calls_run_in_order_without_the_caller(connect, client):
     calls = [(matrix.update(k * LARGE.data), matrix.solve(LARGE_B[0])) for k in (1, 2, 3)]
     refused = matrix.update(LARGE.data[1:])
     last = matrix.solve(LARGE_B[0])
-    wait_until(lambda: client.status().finished_solves == finished + 4, "the library's thread to make the calls")
-    assert_close(last.finish(), LARGE_X[0] / 3)
+    wait_until(lambda: client.status().finished_solves == finished + 3, "the library's thread to make the calls")
+    with pytest.raises(Failure, match="input: .* update that was queued before it failed: an update needs"):
+        last.finish()
     with pytest.raises(Failure, match="input: an update needs 299998 values, not 299997"):
         refused.finish()
+    assert_close(matrix.solve(LARGE_B[0]).finish(), LARGE_X[0] / 3)
     for k, (update, solve) in enumerate(calls, 1):
         assert kd().kd_request_poll(solve.handle)
         update.finish()
