@@ -4,6 +4,9 @@
 
 #include "proto/fault.h"
 
+/* How the socket of a private daemon is named. */
+#define PRIVATE_DAEMON_PREFIX "@krylovd-private-"
+
 enum { ADDRESS_BYTES = 288 };
 
 typedef struct {

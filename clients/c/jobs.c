@@ -56,6 +56,9 @@ static kd_job_info describe_job(const Kd__JobInfo *job)
         info.status = (kd_status)fault.status;
         info.state = info.status == KD_ERR_CANCELLED ? "cancelled" : "failed";
         info.message = job->failure->message;
+    } else if (job->state == KD__JOB_STATE__FAILED) { /* the daemon had no memory for its message */
+        info.status = KD_ERR_MEMORY;
+        info.state = "failed";
     } else if (info.ended) {
         info.status = job->converged ? KD_OK : KD_NOT_CONVERGED;
         info.state = "done";

@@ -591,6 +591,7 @@ typedef struct kd_server_info {
     int64_t shared_bytes;            /* and of arrays in shared memory */
     const char *user;                /* as whom the daemon knows this client */
     int32_t is_admin, draining;
+    int64_t unfetched_results; /* of detached jobs, ended or not, that no state directory holds */
 } kd_server_info;
 
 /* Answered at once, also during a solve. */

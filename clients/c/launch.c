@@ -270,7 +270,7 @@ bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Addre
     const double seconds = settings->connect_timeout > 0 ? settings->connect_timeout : START_SECONDS;
     /* An abstract socket leaves no file behind, however the two processes end. */
     *address = (Address){.is_ipc = true};
-    snprintf(address->host, sizeof address->host, "@krylovd-private-%016" PRIx64, wire_secret());
+    snprintf(address->host, sizeof address->host, PRIVATE_DAEMON_PREFIX "%016" PRIx64, wire_secret());
     if (!run(settings, address, daemon, fault))
         return false;
     add_running(daemon);

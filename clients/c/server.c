@@ -60,7 +60,8 @@ static void describe(const kd_client *client, const Kd__ServerStatus *status, Ow
                                    .shared_bytes = status->shared_bytes,
                                    .user = status->user,
                                    .is_admin = status->is_admin,
-                                   .draining = status->draining};
+                                   .draining = status->draining,
+                                   .unfetched_results = status->unfetched_results};
 }
 
 kd_status kd_server_status(kd_client *client, kd_server_info **info)

@@ -35,6 +35,7 @@ bool command_status(const Arguments *arguments, json_t *report)
         put_integer(report, "finished_solves", info->finished_solves);
         put_integer(report, "device_bytes", info->device_bytes);
         put_bool(report, "draining", info->draining);
+        put_integer(report, "unfetched_results", info->unfetched_results);
         put_text(report, "user", info->user);
         put_bool(report, "admin", info->is_admin);
         if (!arguments->json)
@@ -97,12 +98,30 @@ bool command_stop(const Arguments *arguments, json_t *report)
     return ok;
 }
 
+/* A daemon that has stopped already had none. */
+static void report_unfetched(const Arguments *arguments, kd_client *client, json_t *report)
+{
+    kd_server_info *info;
+    const int64_t count = kd_server_status(client, &info) == KD_OK ? info->unfetched_results : 0;
+    kd_server_info_free(&info);
+    if (count == 0)
+        return;
+    put_integer(report, "unfetched_results", count);
+    progress_clear();
+    if (!arguments->json)
+        fprintf(stderr,
+                "krylovctl: the drain waits for %" PRId64 " unfetched result%s, which no state directory holds: "
+                "fetch or remove %s, or run krylovctl stop\n",
+                count, count == 1 ? "" : "s", count == 1 ? "it" : "them");
+}
+
 static bool await_end(kd_client *client)
 {
     kd_server_info *info;
     for (kd_status status; (status = kd_server_status(client, &info)) != KD_ERR_LOST; usleep(DRAIN_POLL_MICROSECONDS)) {
         if (info)
-            progress_show("draining: %s, and %" PRId64 " queued", info->activity, info->queued_requests);
+            progress_show("draining: %s, %" PRId64 " queued, %" PRId64 " unfetched", info->activity,
+                          info->queued_requests, info->unfetched_results);
         kd_server_info_free(&info);
         if (!remote_check(status))
             return false;
@@ -114,6 +133,8 @@ bool command_drain(const Arguments *arguments, json_t *report)
 {
     kd_client *client = NULL;
     const bool draining = remote_join(arguments, &client) && remote_check(kd_server_drain(client));
+    if (draining)
+        report_unfetched(arguments, client, report);
     const bool stopped = draining && arguments->wait && await_end(client);
     kd_disconnect(&client);
     put_bool(report, "draining", draining);

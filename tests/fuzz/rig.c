@@ -23,6 +23,7 @@ static Daemon server;
 static Registry registry;
 static void *router, *clients[RIG_CLIENTS];
 static uint64_t tickets[RIG_CLIENTS]; /* the last that each was given */
+static uint64_t last_job;             /* its number comes from the clock, so no input can know it */
 static Task *_Atomic running;
 
 static void interrupt_task(int signal)
@@ -95,6 +96,8 @@ static void read_replies(int client)
             tickets[client] = reply->ready->ticket;
         if (reply->kind_case == KD__REPLY__KIND_DONE && reply->done->transfer)
             tickets[client] = reply->done->transfer->ticket;
+        if (reply->kind_case == KD__REPLY__KIND_DONE && reply->done->job)
+            last_job = reply->done->job;
         kd__reply__free_unpacked(reply, NULL);
     }
 }
@@ -118,8 +121,22 @@ void rig_send_bytes(int client, Bytes header, Bytes payload)
         read_replies(each);
 }
 
+static uint64_t *job_named_in(Kd__Request *request)
+{
+    switch (request->kind_case) {
+    case KD__REQUEST__KIND_FETCH: return &request->fetch->job;
+    case KD__REQUEST__KIND_LIST_JOBS:
+    case KD__REQUEST__KIND_CANCEL_JOB:
+    case KD__REQUEST__KIND_REMOVE: return &request->remove->job; /* they share this pointer */
+    default: return NULL;
+    }
+}
+
 void rig_send(int client, Kd__Request *request, Bytes payload)
 {
+    uint64_t *job = job_named_in(request);
+    if (job && *job && last_job)
+        *job = last_job;
     request->instance = server.shared.instance;
     if (request->kind_case == KD__REQUEST__KIND_PUT || request->kind_case == KD__REQUEST__KIND_GET)
         request->put->ticket = request->put->ticket ? tickets[client] : 0;
@@ -139,6 +156,7 @@ void rig_begin(const char *state_dir)
     if (!router)
         start_once();
     snprintf(flags.state_dir.text, sizeof flags.state_dir.text, "%s", state_dir ? state_dir : "");
+    last_job = 0;
     registry = (Registry){server.shared, router, .frozen_rank = -1};
     EXPECT(shelf_open(&registry, &err) == STATUS_OK);
     journal_start(false); /* the greetings' lines would be the same in every run */

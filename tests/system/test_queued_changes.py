@@ -92,7 +92,8 @@ def test_the_failure_spreads_through_resident_products(client):
 
 
 def test_an_operators_coefficients(client):
-    operator = client.operator(krylovd.Basis.lagrange(1, 2, 2), [[0, 1], [1, 2]], [[0.0], [1.0], [2.0]], mass=1)
+    basis = krylovd.lagrange_basis(1, nodes=2, points=2)
+    operator = client.operator(basis, [[0, 1], [1, 2]], [[0.0], [1.0], [2.0]], mass=1)
     refused = operator.submit_coefficients(mass=[1, np.nan])
     assert_not_run(operator.submit_solve(B))
     assert_refused(refused)

@@ -149,23 +149,14 @@ def test_damaged_files_are_set_aside(start, state, krylovctl):
     daemon.stop()
 
 
-def test_a_job_and_a_matrix_with_one_number(start, state, tmp_path):
+def test_a_job_and_a_matrix_with_one_number(start, state):
     """Two directories have been copied into one."""
+    shutil.copytree(FIXTURE, state)
+    (state / "4.job").rename(state / "1.job")
     daemon = start()
     with daemon.connect() as client:
-        job = client.keep("t", T).detach_solve(B)
-        job.wait()
-    daemon.stop()
-    (state / f"{job.id}.job").rename(tmp_path / "aside")
-    daemon = start()
-    with daemon.connect() as client:
-        client.keep("second", 2 * T)
-    daemon.stop()
-    (tmp_path / "aside").rename(state / f"{job.id}.job")
-    daemon = start()
-    with daemon.connect() as client:
-        assert_solution(client.open("second").solve(B), X / 2)
-    wait_until(lambda: f"{job.id}.job is damaged: a matrix has its number" in daemon.log(), "the report")
+        assert_solution(client.open("T").solve(B), X)
+    wait_until(lambda: "1.job is damaged: a matrix has its number" in daemon.log(), "the report")
 
 
 def test_directories_that_cannot_be_used(start, state, tmp_path):

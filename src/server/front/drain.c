@@ -5,6 +5,8 @@
 #include "src/server/monitor/log.h"
 #include "src/server/shelf/shelf.h"
 
+#include <inttypes.h>
+
 /* A solution may be fetched from the ranks' ports after its job has ended. All that the front end sees of that is the
  * client's pings, or its requests for chunks. */
 static const double QUIET_SECONDS = 2;
@@ -34,11 +36,23 @@ bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
     return true;
 }
 
+static void announce_results(Registry *registry)
+{
+    if (registry->unfetched_results > registry->announced_results)
+        log_line("draining: waiting for %" PRId64
+                 " result%s to be fetched or removed, which %s; krylovctl stop discards them",
+                 registry->unfetched_results, registry->unfetched_results == 1 ? "" : "s",
+                 *registry->options.flags->state_dir.text ? "the state directory has no room for"
+                                                          : "would be lost without --state-dir");
+    registry->announced_results = registry->unfetched_results;
+}
+
 bool drain_is_over(Registry *registry, double now)
 {
     if (!registry->draining)
         return false;
-    if (registry->jobs || shelf_is_busy(registry)) {
+    announce_results(registry);
+    if (registry->jobs || shelf_is_busy(registry) || registry->unfetched_results > 0) {
         registry->last_sign_of_a_job = now;
         return false;
     }

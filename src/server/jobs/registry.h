@@ -91,8 +91,9 @@ struct Session {
     Call *call; /* its job in hand */
     int relays, fetches;
     Spool *download;
-    Mailbox *mailbox; /* in place of a connection; such a session is in no list */
-    int quick_probes; /* left to send, after its connection seemed to break */
+    uint64_t download_job; /* whose result that is, until all of it has been read */
+    Mailbox *mailbox;      /* in place of a connection; such a session is in no list */
+    int quick_probes;      /* left to send, after its connection seemed to break */
     bool gone;
 };
 
@@ -129,7 +130,8 @@ struct Registry {
     void *index;
     Shelf *shelf;
     const Intake *intake;
-    int64_t waiting_on_shelf; /* detached jobs that have not reached the ranks' queue */
+    int64_t waiting_on_shelf;  /* detached jobs that have not reached the ranks' queue */
+    int64_t unfetched_results; /* that would be lost if the daemon stopped now; those still to come too */
     Record *records;
     Job *jobs;
     Job *gathering; /* the jobs that wait for members */
@@ -137,9 +139,10 @@ struct Registry {
     double start_time, last_check;
     bool draining, asked_to_stop;
     double last_sign_of_a_job;
-    Fault farewell;  /* the answer to every request, once it is set */
-    int frozen_rank; /* or -1 */
-    int releases;    /* that the ranks have yet to carry out */
+    int64_t announced_results; /* the unfetched ones, when the drain last looked */
+    Fault farewell;            /* the answer to every request, once it is set */
+    int frozen_rank;           /* or -1 */
+    int releases;              /* that the ranks have yet to carry out */
     int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
 };
 

@@ -132,6 +132,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
     status.relayed_bytes = registry->relayed_bytes;
     status.shared_bytes = registry->shared_bytes;
     status.draining = registry->draining;
+    status.unfetched_results = registry->unfetched_results;
     status.user = session->user.name;
     status.is_admin = session->user.is_admin;
     status.n_devices = (size_t)registry->options.ranks;

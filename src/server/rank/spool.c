@@ -7,12 +7,10 @@
 Status spool_copy(Spool *spool, const Chunk *chunk, void *bytes, Error *err)
 {
     const int64_t offset = spool->arrays[chunk->role].offset + chunk->offset;
-    if (spool->access == ACCESS_GET)
-        return (errno = read_at(spool->file, bytes, chunk->bytes, offset))
-                   ? fail(err, STATUS_INTERNAL, "the daemon cannot read the result: %m")
-                   : STATUS_OK;
-    if ((errno = write_at(spool->file, bytes, chunk->bytes, offset)))
+    if (spool->access == ACCESS_GET && (errno = read_at(spool->file, bytes, chunk->bytes, offset)))
+        return fail(err, STATUS_INTERNAL, "the daemon cannot read the result: %m");
+    if (spool->access == ACCESS_PUT && (errno = write_at(spool->file, bytes, chunk->bytes, offset)))
         return fail(err, STATUS_NO_MEMORY, "the daemon cannot store the %s: %m", role_name(chunk->role));
-    spool->arrays[chunk->role].received += chunk->bytes;
+    spool->arrays[chunk->role].copied += chunk->bytes;
     return STATUS_OK;
 }

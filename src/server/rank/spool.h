@@ -18,7 +18,7 @@ struct Spool {
     int file;
     struct {
         int64_t offset, bytes; /* in the file */
-        _Atomic int64_t received;
+        _Atomic int64_t copied;
     } arrays[WIRE_ROLES];
 };
 

@@ -178,12 +178,63 @@ static bool list_jobs(const Registry *registry, Session *session, uint64_t id, u
     return true;
 }
 
+/* ---- Cancelling: the answer waits until a restart would not run the job again ---- */
+
+typedef struct {
+    Errand errand; /* first */
+    Asker asker;
+    const Folder *folder;
+    Account *account;
+    uint64_t job;
+    int error;
+} Cancellation;
+
+static void store_cancellation(Errand *errand)
+{
+    Cancellation *cancellation = (Cancellation *)errand;
+    cancellation->error = folder_mark_cancelled(cancellation->folder, cancellation->job);
+}
+
+static void answer_cancellation(void *context, Errand *errand)
+{
+    Registry *registry = context;
+    Cancellation *cancellation = (Cancellation *)errand;
+    Session *session = asker_session(registry, &cancellation->asker);
+    Item *item = item_by_id(registry->shelf, cancellation->account, cancellation->job);
+    Fault fault;
+    if (item && !cancellation->error)
+        item->cancellation_is_stored = true;
+    if (cancellation->error)
+        fault_set(&fault, KD__STATUS__REFUSED,
+                  "job %" PRIu64 " is stopped, but a restart may run it again: the daemon cannot write in its state "
+                  "directory: %s; cancel it again later, or remove it",
+                  cancellation->job, strerror(cancellation->error));
+    if (session &&
+        (cancellation->error || !list_jobs(registry, session, cancellation->asker.request, cancellation->job, &fault)))
+        reply_failure(registry, session, cancellation->asker.request, &fault);
+    free(cancellation);
+}
+
 static bool cancel_job(Registry *registry, Session *session, uint64_t id, uint64_t job, Fault *fault)
 {
+    Shelf *shelf = registry->shelf;
     Item *item = find_job(registry, session, job, fault);
-    if (item && item_awaits_its_run(item))
+    if (!item)
+        return false;
+    if (item_awaits_its_run(item))
         replay_cancel(registry, item);
-    return item && list_jobs(registry, session, id, job, fault);
+    if (!shelf->folder.path || !item->cancelled || item->cancellation_is_stored)
+        return list_jobs(registry, session, id, job, fault);
+    Cancellation *cancellation = malloc(sizeof *cancellation);
+    if (!cancellation)
+        return out_of_memory(fault);
+    *cancellation = (Cancellation){{.run = store_cancellation, .finish = answer_cancellation},
+                                   asker_of(session, id),
+                                   &shelf->folder,
+                                   session->account,
+                                   .job = job};
+    errands_send(&shelf->errands, &cancellation->errand);
+    return true;
 }
 
 /* ---- Removing ---- */
@@ -192,11 +243,14 @@ static bool check_unused(const Shelf *shelf, const Item *item, Fault *fault)
 {
     if (item_awaits_its_run(item))
         return refuse(fault, INPUT, "job %" PRIu64 " has not ended; cancel it first", item->stored->id);
-    for (const Item *job = shelf->items; job; job = job->next)
-        for (size_t i = 0; item_awaits_its_run(job) && i < job->stored->n_sources; i++)
+    for (const Item *job = shelf->items; job; job = job->next) {
+        const bool may_run = item_awaits_its_run(job) || item_awaits_its_fetch(shelf, job);
+        for (size_t i = 0; may_run && i < job->stored->n_sources; i++)
             if (job->stored->sources[i]->kept == item->stored->id)
-                return refuse(fault, INPUT, "job %" PRIu64 " still needs the matrix; wait for it, or cancel it",
-                              job->stored->id);
+                return refuse(fault, INPUT, "job %" PRIu64 " still needs the matrix; %s", job->stored->id,
+                              item_awaits_its_run(job) ? "wait for it, or cancel it"
+                                                       : "its result found the disk full, so fetch or remove it first");
+    }
     return item->step == STEP_IDLE || refuse(fault, REFUSED, "the matrix is being loaded; try again when it is there");
 }
 

@@ -21,11 +21,30 @@ typedef struct {
     Fault fault;
 } Fetch;
 
+static void note_fetched(const Registry *registry, const Account *account, uint64_t job)
+{
+    Item *item = item_by_id(registry->shelf, account, job);
+    if (item)
+        item->fetched = true;
+    registry->shelf->has_news = true;
+}
+
+void fetch_review(const Registry *registry, Session *session)
+{
+    const Spool *spool = session->download;
+    if (!session->download_job || spool->arrays[KD__ROLE__SOLUTION].copied < spool->arrays[KD__ROLE__SOLUTION].bytes)
+        return;
+    note_fetched(registry, session->account, session->download_job);
+    session->download_job = 0;
+}
+
 void fetch_end(Registry *registry, Session *session)
 {
     if (!session->download)
         return;
     store_withdraw(registry->options.store, session->download);
+    fetch_review(registry, session);
+    session->download_job = 0;
     close(session->download->file);
     free(session->download);
     session->download = NULL;
@@ -38,7 +57,7 @@ static void check_result(Errand *errand)
         folder_read(fetch->folder, (FileId){fetch->job, true}, &fetch->file, &fetch->mapping, &fetch->damaged,
                     &fetch->fault) &&
         (fetch->mapping.contents.stored->done ||
-         refuse(&fetch->fault, MEMORY, "the daemon had no room for the result of job %" PRIu64, fetch->job));
+         refuse(&fetch->fault, INTERNAL, "the state file of job %" PRIu64 " holds no result", fetch->job));
 }
 
 static bool send_inline(const Registry *registry, Session *session, Fetch *fetch)
@@ -49,6 +68,8 @@ static bool send_inline(const Registry *registry, Session *session, Fetch *fetch
         return out_of_memory(&fetch->fault);
     memcpy(zmq_msg_data(&payload), contents->payload, (size_t)contents->payload_bytes);
     reply_with_done(registry, session, fetch->asker.request, contents->stored->done, &payload);
+    if (!session->gone)
+        note_fetched(registry, session->account, fetch->job);
     return true;
 }
 
@@ -63,6 +84,7 @@ static bool offer_stream(Registry *registry, Session *session, Fetch *fetch)
     if (!spool)
         return out_of_memory(&fetch->fault);
     spool->ticket = transfer.ticket = wire_secret();
+    session->download_job = fetch->job;
     spool->access = ACCESS_GET;
     spool->file = fetch->file;
     fetch->file = -1;
@@ -104,6 +126,8 @@ static bool check_fetch(const Kd__JobInfo *job, const Kd__Fetch *given, Fault *f
 {
     if (job->state == KD__JOB_STATE__QUEUED)
         return refuse(fault, INPUT, "job %" PRIu64 " has not ended; wait for it first", job->id);
+    if (job->state == KD__JOB_STATE__FAILED && !job->failure)
+        return out_of_memory(fault);
     if (job->state == KD__JOB_STATE__FAILED) {
         fault_from_wire(fault, job->failure);
         return false;

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #define DAMAGED "damaged"
+#define CANCELLED "cancelled"
 
 /* The ranks of a daemon that was killed may hold the lock for two seconds more. */
 enum { LOCK_ATTEMPTS = 60, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
@@ -184,13 +185,35 @@ int folder_create(const Folder *folder, FileId file, int64_t payload_bytes)
     return -1;
 }
 
+/* An empty file, which fits on a full disk and needs no descriptor. */
+int folder_mark_cancelled(const Folder *folder, uint64_t id)
+{
+    const int at = folder->descriptor;
+    const bool is_durable =
+        (mknodat(at, name_of("", id, CANCELLED).text, S_IFREG | 0600, 0) == 0 || errno == EEXIST) && fsync(at) == 0;
+    return is_durable ? 0 : errno;
+}
+
+bool folder_is_cancelled(const Folder *folder, uint64_t id)
+{
+    return faccessat(folder->descriptor, name_of("", id, CANCELLED).text, F_OK, 0) == 0;
+}
+
+static void forget_cancellation(const Folder *folder, uint64_t id)
+{
+    unlinkat(folder->descriptor, name_of("", id, CANCELLED).text, 0);
+}
+
 int folder_publish(const Folder *folder, FileId file, int descriptor)
 {
     const int at = folder->descriptor;
     const bool is_durable = fsync(descriptor) == 0 &&
                             renameat(at, name_of("", file.id, "new").text, at, file_name("", file).text) == 0 &&
                             fsync(at) == 0;
-    return is_durable ? 0 : errno;
+    if (!is_durable)
+        return errno;
+    forget_cancellation(folder, file.id);
+    return 0;
 }
 
 void folder_discard(const Folder *folder, FileId file)
@@ -216,7 +239,10 @@ int folder_remove(Folder *folder, FileId file, uint64_t last_id)
     mark_last_id(folder, last_id);
     if (unlinkat(folder->descriptor, file_name("", file).text, 0) != 0)
         return errno == ENOENT ? 0 : errno;
-    return fsync(folder->descriptor) == 0 ? 0 : errno;
+    if (fsync(folder->descriptor) != 0)
+        return errno;
+    forget_cancellation(folder, file.id);
+    return 0;
 }
 
 /* ---- Reading ---- */

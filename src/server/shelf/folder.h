@@ -40,6 +40,9 @@ void folder_forget_crashes(const Folder *folder, uint64_t id);
 int folder_create(const Folder *folder, FileId file, int64_t payload_bytes);
 int memory_file(void);
 
+/* Notes that an unfinished job must not run again. The note goes when its file is replaced or removed. */
+int folder_mark_cancelled(const Folder *folder, uint64_t id);
+bool folder_is_cancelled(const Folder *folder, uint64_t id);
 /* Makes a sealed file durable under its name, in place of any older one. */
 int folder_publish(const Folder *folder, FileId file, int descriptor);
 void folder_discard(const Folder *folder, FileId file);

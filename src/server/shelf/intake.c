@@ -26,9 +26,19 @@ static bool check_name_is_free(const Shelf *shelf, const Account *account, const
     return true;
 }
 
+static bool is_private_daemon(const Flags *flags)
+{
+    return flags->stop_on_eof &&
+           strncmp(flags->listen.items->host, PRIVATE_DAEMON_PREFIX, strlen(PRIVATE_DAEMON_PREFIX)) == 0;
+}
+
 static bool check_request(const Registry *registry, const Job *job, Fault *fault)
 {
     const Kd__Job *given = given_by(job, 0);
+    if (given->detach && is_private_daemon(registry->options.flags))
+        return refuse(fault, REFUSED,
+                      "a private daemon ends with its client, and a detached job's result would end with it: start "
+                      "krylovd --state-dir PATH, and name it in KRYLOVD_SERVER");
     if (job->calls[0]->membership.count > 1)
         return refuse(fault, INPUT, "a group can neither keep a matrix nor detach a job");
     for (size_t i = 0; i < given->n_arrays; i++)
@@ -97,10 +107,21 @@ static bool draft_job(const Registry *registry, const Job *job, Draft *draft, Fa
     return all_kept;
 }
 
+/* Microseconds since 2020, so that a number from another daemon or state directory names nothing here. It has 15
+ * digits, which a double holds and prints exactly. If the clock has been set back, a random step keeps copies of one
+ * directory apart. */
+static uint64_t job_number_after(uint64_t last)
+{
+    enum { START_OF_2020 = 1577836800, MAX_RANDOM_STEP = 1 << 16 };
+    const int64_t microseconds = (int64_t)(1e6 * (wall_clock() - START_OF_2020));
+    return microseconds > (int64_t)last ? (uint64_t)microseconds : last + 1 + wire_secret() % MAX_RANDOM_STEP;
+}
+
 static bool draft_item(const Registry *registry, const Job *job, Draft *draft, Fault *fault)
 {
     *draft = (Draft){KD__STORED__INIT, *given_by(job, 0), KD__MATRIX_INFO__INIT, .job = KD__JOB_INFO__INIT};
-    draft->stored.id = registry->shelf->last_id + 1;
+    const uint64_t last = registry->shelf->last_id;
+    draft->stored.id = job->new_record ? last + 1 : job_number_after(last);
     draft->stored.user = job->task.account->user;
     draft->stored.declaration = &draft->declaration;
     draft->declaration.name = "";
@@ -211,7 +232,7 @@ static bool intake_begin(Registry *registry, Job *job, Fault *fault)
         item_free(registry, item);
         return false;
     }
-    shelf->last_id++;
+    shelf->last_id = item->stored->id;
     receive(registry, job, item);
     return true;
 }
@@ -320,9 +341,9 @@ static void intake_replayed(Registry *registry, Item *item, const Fault *fault)
 static bool check_arrival(const Spool *spool, Fault *fault)
 {
     for (Kd__Role role = 0; role < ROLE_END; role++)
-        if (spool->arrays[role].received != spool->arrays[role].bytes)
+        if (spool->arrays[role].copied != spool->arrays[role].bytes)
             return refuse(fault, INPUT, "the daemon received %" PRId64 " bytes of the %s, not %" PRId64,
-                          (int64_t)spool->arrays[role].received, role_name(role), spool->arrays[role].bytes);
+                          (int64_t)spool->arrays[role].copied, role_name(role), spool->arrays[role].bytes);
     return true;
 }
 

@@ -16,16 +16,17 @@ struct Item {
     Kd__Stored *stored; /* a job's lacks its reply, which only its file holds */
     Account *account;
     Step step;
-    Activity *activity;   /* unless it is idle */
-    int file;             /* -1 while it rests in the state directory */
-    int64_t bytes;        /* counted against the limits */
-    int64_t memory_bytes; /* those of them that count as the host's memory too */
-    bool waits_for_disk;  /* a result that has not fitted there */
-    bool listed;          /* it has been acknowledged, and not removed */
-    bool cancelled;       /* a job */
-    int crashes;          /* of earlier daemons, while they ran or loaded it */
-    Record *record;       /* a matrix, once it is on the ranks */
-    Fault *load_failure;  /* why it is not, until someone has been told */
+    Activity *activity;      /* unless it is idle */
+    int file;                /* -1 while it rests in the state directory */
+    int64_t bytes;           /* counted against the limits */
+    int64_t memory_bytes;    /* those of them that count as the host's memory too */
+    bool waits_for_disk;     /* a result that has not fitted there */
+    bool listed;             /* it has been acknowledged, and not removed */
+    bool cancelled, fetched; /* a job */
+    bool cancellation_is_stored;
+    int crashes;         /* of earlier daemons, while they ran or loaded it */
+    Record *record;      /* a matrix, once it is on the ranks */
+    Fault *load_failure; /* why it is not, until someone has been told */
 };
 
 /* A replay has ended: with a reply in the mailbox, or else with the fault. */
@@ -69,6 +70,13 @@ static inline FileId item_file(const Item *item) { return (FileId){item->stored-
 static inline bool item_awaits_its_run(const Item *item)
 {
     return item->listed && item->stored->job && item->stored->job->state == KD__JOB_STATE__QUEUED;
+}
+
+/* It has a result that is only in memory, and that nobody has had. */
+static inline bool item_awaits_its_fetch(const Shelf *shelf, const Item *item)
+{
+    return item->listed && item->stored->job && item->stored->job->state == KD__JOB_STATE__DONE && !item->fetched &&
+           (!shelf->folder.path || item->waits_for_disk);
 }
 
 double wall_clock(void);

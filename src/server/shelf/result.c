@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static int write_result_to(int file, Activity *activity)
@@ -35,19 +36,44 @@ static void write_result(Errand *errand)
     activity->succeeded = item->file >= 0 && write_result_to(item->file, activity) == 0;
 }
 
+/* For a result that fitted neither on the disk nor in memory. */
+static void turn_into_failure(Kd__JobInfo *info)
+{
+    static const Fault no_room = {KD__STATUS__MEMORY, "the daemon had no room for the job's result"};
+    const Kd__Failure failure = fault_to_wire(&no_room);
+    info->failure = message_copy(&failure.base);
+    info->state = KD__JOB_STATE__FAILED;
+    info->converged = false;
+    info->result_bytes = 0;
+}
+
+/* The matrices that a restart would run the job with. */
+static void move_sources(Kd__Stored *from, Kd__Stored *to)
+{
+    to->n_sources = from->n_sources;
+    to->sources = from->sources;
+    from->n_sources = 0;
+    from->sources = NULL;
+}
+
 static void finish_job(void *registry, Errand *errand)
 {
     Activity *activity = (Activity *)errand;
     Item *item = activity->item;
     if (activity->error)
         log_line("cannot store the result of job %" PRIu64
-                 " in the state directory: %s; until there is room, after a restart the job runs again",
-                 item->stored->id, strerror(activity->error));
+                 " in the state directory: %s; until there is room, after a restart the job %s",
+                 item->stored->id, strerror(activity->error),
+                 item->cancellation_is_stored ? "is cancelled" : "runs again");
     else
         item_forget_crashes(registry, item);
     if (!activity->succeeded)
         item_close_file(item);
+    if (!activity->succeeded && activity->result->done)
+        turn_into_failure(activity->result->job);
     item_set_listed(registry, item, false);
+    if (activity->error)
+        move_sources(item->stored, activity->result);
     kd__stored__free_unpacked(item->stored, NULL);
     item->stored = activity->result;
     activity->result = NULL;
@@ -55,21 +81,22 @@ static void finish_job(void *registry, Errand *errand)
     item->stored->done = NULL;
     item_set_listed(registry, item, true);
     item->waits_for_disk = activity->error && activity->succeeded;
-    item_set_bytes(registry, item, activity->payload_bytes);
+    item_set_bytes(registry, item, item->stored->job->result_bytes);
     item_rest(registry, item);
 }
 
+/* The reason is the first that is not a success, or else "rounding" if any right-hand side has it. */
 static void summarise(const Kd__Report *report, Kd__JobInfo *info)
 {
     info->converged = true;
     for (size_t i = 0; report && i < report->n_results; i++) {
         const Kd__Result *result = report->results[i];
-        if (info->converged)
+        if (info->converged && (i == 0 || strcmp(result->reason, "converged") != 0))
             info->reason = result->reason;
         info->converged = info->converged && result->converged;
         if (result->iterations > info->iterations)
             info->iterations = result->iterations;
-        if (!(result->relative_residual <= info->relative_residual))
+        if (!(result->relative_residual <= info->relative_residual) && !isnan(info->relative_residual))
             info->relative_residual = result->relative_residual;
     }
 }

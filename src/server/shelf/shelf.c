@@ -3,6 +3,7 @@
 #include "src/server/jobs/course.h"
 #include "src/server/monitor/log.h"
 #include "src/server/rank/crash_notes.h"
+#include "src/server/shelf/fetch.h"
 #include "src/server/shelf/intake.h"
 #include "src/server/shelf/replay.h"
 #include "src/server/shelf/rescue.h"
@@ -21,6 +22,8 @@ static bool take_in(Registry *registry, Mapping *mapping, Fault *fault)
     if (!item)
         return refuse(fault, MEMORY, "out of host memory for the state directory");
     item_set_listed(registry, item, true);
+    item->cancelled = item->cancellation_is_stored =
+        item_awaits_its_run(item) && folder_is_cancelled(&registry->shelf->folder, stored->id);
     item_set_bytes(registry, item,
                    mapping->contents.payload_bytes + (item_awaits_its_run(item) ? item->stored->job->result_bytes : 0));
     return true;
@@ -104,14 +107,26 @@ Status shelf_open(Registry *registry, Error *err)
     return errands_start(&shelf->errands, registry->options.queue, err);
 }
 
+static void count_unfetched(Registry *registry)
+{
+    const Shelf *shelf = registry->shelf;
+    registry->unfetched_results = 0;
+    for (const Item *item = shelf->items; item; item = item->next)
+        registry->unfetched_results +=
+            item_awaits_its_fetch(shelf, item) || (!shelf->folder.path && item_awaits_its_run(item));
+}
+
 void shelf_advance(Registry *registry, bool is_tick)
 {
     Shelf *shelf = registry->shelf;
     replays_finish(registry);
+    for (Session *session = is_tick ? registry->sessions : NULL; session; session = session->next)
+        fetch_review(registry, session);
     if (!shelf->stopping && (shelf->has_news || is_tick)) {
         shelf->has_news = false;
         replays_schedule(registry);
         rescue_results(registry, false);
+        count_unfetched(registry);
     }
 }
 
@@ -119,6 +134,10 @@ void shelf_stop(Registry *registry, const Fault *farewell)
 {
     Shelf *shelf = registry->shelf;
     shelf->stopping = true;
+    count_unfetched(registry);
+    if (!shelf->folder.path && registry->unfetched_results > 0)
+        log_line("warning: without --state-dir, the unfetched results of %" PRId64 " detached jobs are lost",
+                 registry->unfetched_results);
     for (Activity *replay = shelf->replays; replay; replay = replay->next_replay)
         if (replay->session.call)
             job_abort(registry, replay->session.call->job, farewell);

@@ -1,0 +1,160 @@
+"""A job's number leads to that job alone, its result is not dropped unseen, and its cancellation holds."""
+
+import contextlib
+import resource
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import PATIENCE, wait_until
+from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, with_own_mounts
+from systems import B, T, X, assert_solution, relative_residual
+from wire import Wire
+
+import krylovd
+
+
+@pytest.mark.parametrize("directory", ["none", "fresh", "restored"])
+def test_a_number_from_another_daemon_names_no_job(start_daemon, tmp_path, directory):
+    def start(name):
+        return start_daemon(arguments=[] if directory == "none" else ["--state-dir", tmp_path / name])
+
+    with start("first").connect() as client:
+        kept = client.keep("t", T)
+        if directory == "restored":
+            shutil.copytree(tmp_path / "first", tmp_path / "second")
+        old = [kept.detach_solve(B).id for _ in range(3)]
+    with start("second").connect() as client:
+        kept = client.open("t") if directory == "restored" else client.keep("t", T)
+        new = [kept.detach_solve(2 * B).id for _ in range(3)]
+        for number in old:
+            with pytest.raises(krylovd.InputError, match=f"no job {number}"):
+                client.job(number).result()
+        assert_solution(client.job(new[0]).result(), 2 * X)
+    assert old + new == sorted(old + new)
+    assert all(f"{float(number):.15g}" == str(number) for number in new)
+
+
+def test_numbers_rise_when_the_clock_is_behind(start_daemon, tmp_path):
+    (tmp_path / f"{2**52}.last").touch()
+    with start_daemon(arguments=["--state-dir", tmp_path]).connect() as client:
+        kept = client.keep("t", T)
+        assert 2**52 < kept.detach_solve(B).id < kept.detach_solve(B).id < 2**53
+
+
+def test_a_private_daemon_refuses_detached_jobs():
+    with krylovd.Client(device="cpu") as owner, krylovd.Client(owner.address) as guest:
+        owner.keep("t", T)
+        for client in owner, guest:
+            with pytest.raises(krylovd.RefusedError, match="private daemon ends with its client"):
+                client.open("t").detach_solve(B)
+        assert not owner.jobs()
+
+
+def test_a_drain_waits_for_unfetched_results(start_daemon, krylovctl, schema):
+    daemon = start_daemon()
+    a, b = banded(100_000), np.ones(100_000)
+    with daemon.connect() as client:
+        small = client.keep("t", T)
+        fetched, inline, unwanted = (small.detach_solve(B) for _ in range(3))
+        streamed, failed = client.keep("a", a).detach_solve(b), small.detach_solve(B * np.nan)
+        fetched.result(), failed.wait()
+    assert "waits for 3 unfetched results" in krylovctl("drain", "--server", daemon.address).stderr
+    wait_until(lambda: "waiting for 3 results to be fetched" in daemon.log(), "the log to say so")
+
+    def unfetched():
+        return krylovctl.json("drain", "--server", daemon.address)["unfetched_results"]
+
+    wire = Wire(schema, daemon.address)
+    with wire.socket:  # a fetch that breaks off does not count
+        wire.greet()
+        ticket = wire.ask(fetch={"job": streamed.id, "bytes": b.nbytes, "place": "STREAM"}).done.transfer.ticket
+        assert wire.ask(get={"ticket": ticket, "role": "SOLUTION", "bytes": 8}).HasField("chunk")
+        wire.send(goodbye={})
+    with daemon.connect() as client:
+        assert_solution(client.job(inline.id).result(), X)
+        client.job(unwanted.id).remove()
+        assert unfetched() == 1
+        assert relative_residual(a, client.job(streamed.id).result().x, b) < 1e-8
+        assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_a_result_with_no_room_is_not_listed_as_done(start_daemon):
+    """The limit on a file's size is lowered after the job has been stored."""
+    daemon = start_daemon()
+    with daemon.connect() as client:
+        kept = client.keep("a", banded(10_000))
+        with endless_solve(daemon):
+            job = kept.detach_solve(np.ones(10_000))
+            daemon.process.rlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+        job.wait()
+        assert job.info().state == "failed"
+        with pytest.raises(krylovd.Error, match="no room for the job's result"):
+            job.result()
+
+
+@pytest.fixture
+def small_disk(start_daemon, tmp_path):
+    """A daemon, and its state directory on a small file system."""
+    state = tmp_path / "state"
+    state.mkdir()
+    mount = with_own_mounts(f"mount -t tmpfs -o size=4m,nr_inodes=40 none '{state}'")
+    daemon = start_daemon(arguments=["--state-dir", state], wrapper=mount)
+    return daemon, Path(f"/proc/{daemon.process.pid}/root") / state.relative_to("/")
+
+
+def fill(folder):
+    with pytest.raises(OSError, match="No space"):
+        (folder / "ballast").write_bytes(bytes(8 << 20))
+
+
+def test_cancellations_and_removals_hold_on_a_full_disk(small_disk, start_daemon, tmp_path):
+    daemon, state = small_disk
+    with daemon.connect() as client:
+        removed = client.keep("t", T).detach_solve(B)
+        slow = client.keep("slow", SLOW, **ENDLESS)
+        running, queued = slow.detach_solve(SLOW_B), slow.detach_solve(SLOW_B)
+        wait_until(lambda: running.info().state == "running", "the job to run")
+        fill(state)
+        queued.cancel(), running.cancel()
+        removed.remove(), client.remove("t")
+        shutil.copytree(state, tmp_path / "copy")  # what a kill would leave
+    with start_daemon(arguments=["--state-dir", tmp_path / "copy"]).connect() as client:
+        for job in running, queued:
+            client.job(job.id).wait(PATIENCE)
+        assert [(job.id, job.state) for job in client.jobs()] == [(running.id, "cancelled"), (queued.id, "cancelled")]
+        assert [matrix.name for matrix in client.matrices()] == ["slow"]
+    assert not list((tmp_path / "copy").glob("*.cancelled"))
+
+
+def test_a_cancellation_that_cannot_be_stored_is_not_acknowledged(small_disk):
+    daemon, state = small_disk
+    with daemon.connect() as client:
+        job = client.keep("slow", SLOW, **ENDLESS).detach_solve(SLOW_B)
+        fill(state)
+        with contextlib.suppress(OSError):
+            for number in range(40):
+                (state / f"empty{number}").touch()
+        for _ in range(2):
+            with pytest.raises(krylovd.RefusedError, match="a restart may run it again"):
+                job.cancel()
+        (state / "empty0").unlink()
+        job.cancel()
+        assert (state / f"{job.id}.cancelled").exists()
+
+
+def test_a_result_that_found_the_disk_full_holds_its_matrix_and_the_drain(small_disk):
+    daemon, state = small_disk
+    with daemon.connect() as client:
+        kept = client.keep("t", T)
+        with endless_solve(daemon):
+            job = kept.detach_solve(B)
+            fill(state)
+        job.wait()
+        with pytest.raises(krylovd.InputError, match="still needs the matrix"):
+            client.remove("t")
+        client.drain_server()
+        wait_until(lambda: "the state directory has no room" in daemon.log(), "the drain to wait")
+        assert_solution(job.result(), X)
+    assert daemon.process.wait(PATIENCE) == 0
