@@ -114,19 +114,23 @@ int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zm
     return error;
 }
 
-void *wire_watch(void *context, void *socket)
+void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address)
+{
+    void *pair = zmq_socket(context, ZMQ_PAIR);
+    if (!pair)
+        return NULL;
+    wire_set_option(pair, ZMQ_LINGER, 0);
+    wire_set_option(pair, ZMQ_RCVHWM, 0); /* a full queue would stop ZeroMQ's I/O thread */
+    if (attach(pair, address) != 0)
+        wire_close(&pair);
+    return pair;
+}
+
+void *wire_watch(void *context, void *socket, int more_events)
 {
     static const char address[] = "inproc://breaks";
-    if (!socket || zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) != 0)
-        return NULL;
-    void *watch = zmq_socket(context, ZMQ_PAIR);
-    if (!watch)
-        return NULL;
-    wire_set_option(watch, ZMQ_LINGER, 0);
-    wire_set_option(watch, ZMQ_RCVHWM, 0); /* a full queue would stop ZeroMQ's I/O thread */
-    if (zmq_connect(watch, address) != 0)
-        wire_close(&watch);
-    return watch;
+    const int events = ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | more_events;
+    return socket && zmq_socket_monitor(socket, address, events) == 0 ? wire_pair(context, zmq_connect, address) : NULL;
 }
 
 void wire_close_watched(void **socket, void **watch)
@@ -137,17 +141,13 @@ void wire_close_watched(void **socket, void **watch)
     wire_close(watch);
 }
 
-bool wire_next_break(void *watch, int *descriptor)
+bool wire_next_event(void *watch, WireEvent *event)
 {
-    Envelope event;
-    if (!wire_receive(watch, false, &event))
+    Envelope envelope;
+    if (!wire_receive(watch, false, &envelope))
         return false;
-    uint16_t kind;
-    memcpy(&kind, zmq_msg_data(&event.header), sizeof kind);
-    memcpy(descriptor, (const char *)zmq_msg_data(&event.header) + sizeof kind, sizeof *descriptor);
-    if (kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
-        *descriptor = WIRE_UNLISTED_KEY;
-    envelope_close(&event);
+    memcpy(event, zmq_msg_data(&envelope.header), sizeof *event);
+    envelope_close(&envelope);
     return true;
 }
 

@@ -48,13 +48,22 @@ void envelope_close(Envelope *envelope);
 /* 0 or an errno. `peer` is for a ROUTER. The payload may be NULL, and is closed whatever happens. */
 int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload);
 
-/* A socket that reports each broken connection of `socket`, or NULL. One for each context. */
-void *wire_watch(void *context, void *socket);
+/* A ZMQ_PAIR that never makes its peer wait, after zmq_bind or zmq_connect; or NULL. */
+void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address);
+
+/* A socket that reports each broken connection of `socket`, each key that was not admitted, and any further
+ * ZMQ_EVENT_...; or NULL. One for each context. */
+void *wire_watch(void *context, void *socket, int more_events);
 void wire_close_watched(void **socket, void **watch);
 
-/* False if no report waits; else the descriptor that the connection had, or this for a key that was not admitted. */
-enum { WIRE_UNLISTED_KEY = -2 };
-bool wire_next_break(void *watch, int *descriptor);
+/* As ZeroMQ's monitor lays it out. */
+typedef struct __attribute__((packed)) {
+    uint16_t kind;
+    int32_t descriptor;
+} WireEvent;
+
+/* False if no report waits. */
+bool wire_next_event(void *watch, WireEvent *event);
 
 /* A copy that shares nothing, to be freed like an unpacked message; or NULL. */
 void *message_copy(const ProtobufCMessage *message);

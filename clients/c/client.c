@@ -21,14 +21,13 @@ static bool find_daemon(kd_client *client, const char *address, Fault *fault)
     return contact_find(address, &client->settings, &client->contact, &client->connection_file, &client->key, fault);
 }
 
-/* The daemon sends replies to a routing id, which a later connection may claim. Among users who need not trust each
- * other it must not be one of ZeroMQ's consecutive numbers. */
+/* The daemon sends replies to a routing id, which a later connection may claim. So it must not be one of ZeroMQ's
+ * consecutive numbers. */
 static bool identify(const kd_client *client)
 {
     const Contact *contact = &client->contact;
     const uint64_t routing_id[] = {wire_secret(), wire_secret()};
-    if (contact->has_key || contact->address.is_ipc)
-        zmq_setsockopt(client->socket, ZMQ_ROUTING_ID, routing_id, sizeof routing_id);
+    zmq_setsockopt(client->socket, ZMQ_ROUTING_ID, routing_id, sizeof routing_id);
     return !contact->has_key || key_pair_apply(&client->key.pair, &contact->key, client->socket);
 }
 
@@ -38,7 +37,7 @@ static bool open_socket(kd_client *client, Fault *fault)
     contact_format(&client->contact, client->contact_text);
     client->context = zmq_ctx_new();
     client->socket = wire_socket(client->context, ZMQ_DEALER);
-    client->watch = wire_watch(client->context, client->socket);
+    client->watch = wire_watch(client->context, client->socket, 0);
     if (!client->watch || (client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return refuse(fault, MEMORY, "cannot create a socket: %m");
     wire_set_option(client->socket, ZMQ_LINGER, GOODBYE_MILLISECONDS);

@@ -4,10 +4,13 @@
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 static const double PROBE_SECONDS = 2;
@@ -67,6 +70,32 @@ static bool load_key(const Settings *settings, ClientKey *key, Fault *fault)
     return key_pair_read(key->path, &key->pair, fault);
 }
 
+/* Words the refusal, if another user's socket turns this one away: by its file's mode, or with `has_closed` by closing
+ * the connection. A daemon has no way to say so itself over ipc. */
+static bool check_ipc_access(const Address *address, bool has_closed, Fault *fault)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    struct ucred owner = {.uid = geteuid()};
+    char user[USER_NAME_BYTES];
+    const size_t length = strnlen(address->host, sizeof name.sun_path);
+    const bool is_abstract = *address->host == '@';
+    const bool is_denied = !is_abstract && faccessat(AT_FDCWD, address->host, W_OK, AT_EACCESS) != 0 && errno == EACCES;
+    memcpy(name.sun_path + is_abstract, address->host + is_abstract, length - is_abstract);
+    const int probe = has_closed ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+    if (probe >= 0) {
+        if (connect(probe, (struct sockaddr *)&name, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) == 0)
+            getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof owner});
+        close(probe);
+    }
+    if (!is_denied && owner.uid == geteuid())
+        return true;
+    user_name_of(geteuid(), user);
+    return refuse(fault, REFUSED,
+                  "ipc://%s belongs to another user, and does not admit %s: the daemon's owner can restart it with "
+                  "--allow-user %u%s",
+                  address->host, user, geteuid(), is_denied ? ", on a path that this user can reach" : "");
+}
+
 bool contact_find(const char *server, const Settings *settings, Contact *contact, const char **file, ClientKey *key,
                   Fault *fault)
 {
@@ -76,6 +105,8 @@ bool contact_find(const char *server, const Settings *settings, Contact *contact
     if (!address->is_ipc && (address->port == 0 || address->host[0] == '*'))
         return refuse(fault, INPUT, "'%.200s' is an address to listen on: a client needs the real host and port",
                       server);
+    if (address->is_ipc)
+        return check_ipc_access(address, false, fault);
     return !contact->has_key || load_key(settings, key, fault);
 }
 
@@ -162,7 +193,7 @@ void contact_explain_break(void *context, const Contact *contact, const ClientKe
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s has no key, although one is given for it; get its current connection file",
                   address);
-    else
+    else if (!contact->address.is_ipc || check_ipc_access(&contact->address, true, fault))
         fault_set(fault, KD__STATUS__UNREACHABLE,
                   "%s closed the connection: it is not a krylovd daemon, or it belongs to another user", address);
 }

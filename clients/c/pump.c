@@ -121,7 +121,8 @@ static void read_sockets(kd_client *client, int milliseconds)
     Streams *streams = &client->streams;
     zmq_pollitem_t few[EXTRA_POLL_ITEMS], *items = streams->transfer ? streams->items : few;
     const size_t ports = streams->transfer ? streams->welcome->n_ports : 0;
-    int count = EXTRA_POLL_ITEMS, descriptor;
+    int count = EXTRA_POLL_ITEMS;
+    WireEvent event;
     eventfd_t wakes;
     items[MAIN] = (zmq_pollitem_t){.socket = client->socket, .events = ZMQ_POLLIN};
     items[BREAKS] = (zmq_pollitem_t){.socket = client->watch, .events = ZMQ_POLLIN};
@@ -136,8 +137,8 @@ static void read_sockets(kd_client *client, int milliseconds)
     for (size_t port = 0; port < ports; port++)
         drain(client, &streams->lanes[port]);
     drain(client, NULL); /* before a break, which may follow the daemon's last words */
-    if (items[BREAKS].revents && !client->loss.status && wire_next_break(client->watch, &descriptor))
-        note_break(client, descriptor == WIRE_UNLISTED_KEY);
+    if (items[BREAKS].revents && !client->loss.status && wire_next_event(client->watch, &event))
+        note_break(client, event.kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
 }
 
 /* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. */

@@ -19,10 +19,22 @@
 
 enum { EXIT_USAGE = 2 };
 
+static bool has_launcher(void)
+{
+    static const char *const signs[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID",
+                                        "ALPS_APP_PE"};
+    bool found = false;
+    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
+        found |= getenv(signs[i]) != NULL;
+    return found;
+}
+
 static void prepare_process(const Flags *flags)
 {
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    if (!has_launcher()) /* and it would listen on every interface, for ranks that do not exist */
+        setenv("OMPI_MCA_btl", "self", 0);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends these two to every rank; rank 0 acts for all */

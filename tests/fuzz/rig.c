@@ -35,7 +35,13 @@ static void interrupt_task(int signal)
 
 static void start_once(void)
 {
-    char *arguments[] = {"krylovd", "--device=cpu", "--streams=0", "--max-host-memory=8M", "--max-stored-size=8M",
+    char *arguments[] = {"krylovd",
+                         "--device=cpu",
+                         "--streams=0",
+                         "--max-host-memory=8M",
+                         "--max-stored-size=8M",
+                         "--trusted-network", /* inproc has no user ids */
+
                          NULL};
     Error err;
     int threading;

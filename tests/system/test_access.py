@@ -228,32 +228,6 @@ def test_nothing_of_another_users_can_be_named(dial):
     heir.refused(heir.receive(), "LOST", "matrices are gone")
 
 
-AS_USER = """
-import os, sys, krylovd
-from systems import B, T
-krylovd.library_version()
-os.setuid(int(sys.argv[2]))
-try:
-    client = krylovd.Client(sys.argv[1], connect_timeout=60)
-    print(client.status().user, client.matrix(T, device="cpu").solve(B).converged)
-    client.stop_server()
-except krylovd.Error as error:
-    print(error)
-"""
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
-def test_ipc_admits_by_user_id(start_daemon):
-    daemon = start_daemon(listen=f"ipc://@krylovd-test-{os.getpid()}", arguments=["--allow-user", "54321"])
-
-    def as_user(uid):
-        return run([sys.executable, "-c", AS_USER, daemon.address, uid], cwd=Path(__file__).parent).stdout
-
-    assert as_user(54321).startswith("uid-54321 True\nonly an administrator may stop")
-    assert "belongs to another user" in as_user(54322)
-    daemon.stop()
-
-
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

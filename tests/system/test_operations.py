@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pwd
 import re
 import shlex
 import signal
@@ -81,7 +82,7 @@ def test_metrics_and_the_log_tell_what_happened(watched):
     lines = [each for each in records(watched) if "request" in each][-7:]
     assert [each["request"] for each in lines] == ["hello", "create", "solve", "solve", "solve", "release", "goodbye"]
     assert [each.get("reason") for each in lines[2:5]] == ["converged", "max_iterations", None]
-    assert (lines[2]["iterations"], lines[2]["user"]) == (results[0].iterations, "anonymous")
+    assert (lines[2]["iterations"], lines[2]["user"]) == (results[0].iterations, pwd.getpwuid(os.geteuid()).pw_name)
     assert (lines[4]["status"], "rtol" in lines[4]["error"]) == ("input", True)
 
 
@@ -228,7 +229,7 @@ def test_a_drain_finishes_accepted_jobs_and_takes_no_more(start_daemon, krylovct
         ("listen = *:0\ntrusted-network = false", "add --authorized-keys"),
         ("trusted-network\nauthorized-keys = k", "cannot go with"),
         ("key = k", "--key needs --authorized-keys"),
-        ("allow-user = 1", "is for ipc"),
+        ("allow-user = 1\ntrusted-network", "is for ipc"),
         ("metrics = *:0", "add --public-metrics"),
         ("metrics = many", "takes PORT or HOST:PORT"),
         ("advertise = host:1", "without a port"),

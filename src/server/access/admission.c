@@ -38,23 +38,40 @@ static bool load_keys(Admission *admission, const Flags *flags, int rank, Fault 
 Status admission_init(Admission *admission, const Flags *flags, int rank, Error *err)
 {
     Fault fault;
-    *admission = (Admission){0};
+    *admission = (Admission){.trusts_network = flags->trusted_network};
     add_local(admission, geteuid());
     for (int i = 0; i < flags->allowed_users.count; i++)
         if (allow_user(admission, flags->allowed_users.items[i], err) != STATUS_OK)
             return err->status;
     if (*flags->authorized_keys.text && !load_keys(admission, flags, rank, &fault))
         return fail(err, STATUS_BAD_INPUT, "%.500s", fault.message);
+    if (rank == 0 && admission_is_local(admission) && !addresses_widest(&flags->listen)->is_ipc &&
+        !(admission->loopback = loopback_new()))
+        return fail(err, STATUS_NO_MEMORY, "out of host memory");
     return STATUS_OK;
 }
 
 void admission_destroy(Admission *admission)
 {
     keyring_close(&admission->keyring);
+    loopback_free(&admission->loopback);
     explicit_bzero(&admission->own, sizeof admission->own);
 }
 
-bool admission_is_shared(const Admission *admission) { return admission->keyring || admission->local_count > 1; }
+const User *admission_local_user(const Admission *admission, uid_t uid)
+{
+    for (int i = 0; i < admission->local_count; i++)
+        if (admission->locals[i].uid == uid)
+            return &admission->locals[i].user;
+    return NULL;
+}
+
+const char *admission_owner_of(const Admission *admission, const char *stored_user)
+{
+    const bool is_unreachable = strcmp(stored_user, ANONYMOUS_USER.name) == 0 && !admission->trusts_network &&
+                                !(admission->keyring && keyring_has_user(admission->keyring, stored_user));
+    return is_unreachable ? admission->locals[0].user.name : stored_user;
+}
 
 static bool set_flag(void *socket, int option, int value)
 {
@@ -67,26 +84,32 @@ bool admission_guard(const Admission *admission, void *socket, bool is_ipc)
     for (int i = 0; is_ipc && i < admission->local_count; i++)
         if (zmq_setsockopt(socket, ZMQ_IPC_FILTER_UID, &admission->locals[i].uid, sizeof(uid_t)) != 0)
             return false;
-    if (!admission->keyring)
+    if (!admission->keyring && (is_ipc || !admission->loopback))
         return true;
-    return zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, domain, sizeof domain - 1) == 0 &&
-           set_flag(socket, REFUSE_WITHOUT_HANDLER, true) &&
-           zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, admission->own.secret.bytes, KEY_BYTES) == 0 &&
-           set_flag(socket, ZMQ_CURVE_SERVER, !is_ipc);
+    if (zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, domain, sizeof domain - 1) != 0 ||
+        !set_flag(socket, REFUSE_WITHOUT_HANDLER, true))
+        return false;
+    return !admission->keyring ||
+           (zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, admission->own.secret.bytes, KEY_BYTES) == 0 &&
+            set_flag(socket, ZMQ_CURVE_SERVER, !is_ipc));
 }
 
 /* ZeroMQ's own properties, and then the doorkeeper's, take precedence over those that a peer sends. */
 Proof admission_proof(const Admission *admission, const zmq_msg_t *header)
 {
-    const char *address = zmq_msg_gets(header, "Peer-Address"), *key = zmq_msg_gets(header, "User-Id");
+    const char *address = zmq_msg_gets(header, "Peer-Address"), *verdict = zmq_msg_gets(header, "User-Id");
     Proof proof = {.kind = PROOF_NONE};
-    int64_t uid;
+    int64_t number;
     if (address && is_ipc_peer(address)) {
         address += strlen(IPC_PEER);
-        if (read_whole_number(&address, &uid))
-            proof = (Proof){PROOF_USER_ID, .uid = (uid_t)uid};
-    } else if (admission->keyring && address && key && key_parse(key, &proof.key)) {
+        if (read_whole_number(&address, &number))
+            proof = (Proof){PROOF_USER_ID, .uid = (uid_t)number};
+    } else if (admission->keyring && address && verdict && key_parse(verdict, &proof.key)) {
         proof.kind = PROOF_KEY;
+    } else if (admission->loopback && address && verdict && read_whole_number(&verdict, &number)) {
+        const int descriptor = zmq_msg_get(header, ZMQ_SRCFD);
+        proof.kind =
+            loopback_uid(admission->loopback, descriptor, (uint64_t)number, &proof.uid) ? PROOF_USER_ID : PROOF_CLOSED;
     }
     return proof;
 }
@@ -101,13 +124,20 @@ bool admission_user(const Admission *admission, const Proof *proof, User *user, 
     if (proof->kind == PROOF_KEY)
         return keyring_find(admission->keyring, &proof->key, user) ||
                refuse(fault, REFUSED, "this client's key has been revoked");
-    for (int i = 0; proof->kind == PROOF_USER_ID && i < admission->local_count; i++)
-        if (admission->locals[i].uid == proof->uid) {
-            *user = admission->locals[i].user;
-            return true;
-        }
-    if (proof->kind == PROOF_USER_ID || admission->keyring)
-        return refuse(fault, REFUSED, "the daemon does not know this client's user");
+    if (proof->kind == PROOF_USER_ID && proof->uid != UNKNOWN_UID) {
+        const User *local = admission_local_user(admission, proof->uid);
+        if (local)
+            *user = *local;
+        return local ||
+               refuse(fault, REFUSED,
+                      "the daemon belongs to %s, and does not admit the user with id %u: its owner can restart "
+                      "it with --allow-user %u, or with --authorized-keys",
+                      admission->locals[0].user.name, proof->uid, proof->uid);
+    }
+    if (!admission->trusts_network)
+        return refuse(fault, REFUSED,
+                      "the daemon admits only users of its host, and cannot find this connection's user in "
+                      "/proc/net/tcp: its owner can have it listen on ipc, or restart it with --authorized-keys");
     *user = ANONYMOUS_USER;
     return true;
 }

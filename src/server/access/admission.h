@@ -1,9 +1,10 @@
-/* Who may connect to a rank's sockets, and who has sent a message. Over ipc the user id decides. Over TCP the key does
- * or, on a daemon without keys, nothing. */
+/* Who may connect to a rank's sockets, and who has sent a message. Over ipc the user id decides. Over TCP the key does;
+ * on a daemon without keys the user id, or with --trusted-network nothing. */
 #ifndef SERVER_ACCESS_ADMISSION_H
 #define SERVER_ACCESS_ADMISSION_H
 
 #include "src/server/access/keyring.h"
+#include "src/server/access/loopback.h"
 #include "src/server/settings/flags.h"
 
 #include <string.h>
@@ -14,7 +15,9 @@
 static inline bool is_ipc_peer(const char *address) { return strncmp(address, IPC_PEER, strlen(IPC_PEER)) == 0; }
 
 typedef struct {
-    Keyring *keyring; /* NULL without keys */
+    Keyring *keyring;   /* NULL without keys */
+    Loopback *loopback; /* NULL unless the user id decides over TCP */
+    bool trusts_network;
     KeyPair own;
     struct {
         uid_t uid;
@@ -23,7 +26,8 @@ typedef struct {
     int local_count;
 } Admission;
 
-typedef enum { PROOF_NONE, PROOF_USER_ID, PROOF_KEY } ProofKind;
+/* PROOF_CLOSED: the connection has closed, and it can no longer be told whose it was. */
+typedef enum { PROOF_NONE, PROOF_USER_ID, PROOF_KEY, PROOF_CLOSED } ProofKind;
 
 /* What a connection has shown of itself. */
 typedef struct {
@@ -36,10 +40,20 @@ typedef struct {
 Status admission_init(Admission *admission, const Flags *flags, int rank, Error *err);
 void admission_destroy(Admission *admission);
 
-/* Whether users who need not trust each other share the daemon. */
-bool admission_is_shared(const Admission *admission);
+/* Whether all clients are on this host, and are known by their user ids. */
+static inline bool admission_is_local(const Admission *admission)
+{
+    return !admission->keyring && !admission->trusts_network;
+}
 
-/* Sets the terms of the socket's next bind. With keys, its context needs a doorkeeper first. */
+/* The daemon's own user, or one from --allow-user; or NULL. */
+const User *admission_local_user(const Admission *admission, uid_t uid);
+
+/* Who holds what a state directory has for this user. That of "anonymous" goes to the daemon's own user, unless clients
+ * can have that name. */
+const char *admission_owner_of(const Admission *admission, const char *stored_user);
+
+/* Sets the terms of the socket's next bind. With keys or `loopback`, its context needs a doorkeeper first. */
 bool admission_guard(const Admission *admission, void *socket, bool is_ipc);
 
 Proof admission_proof(const Admission *admission, const zmq_msg_t *header);

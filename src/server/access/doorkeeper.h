@@ -1,16 +1,17 @@
 /* The thread that answers ZeroMQ's question, for each new connection of one context, whether it may enter
- * (ZAP, RFC 27). It also keeps the keyring up to date. */
+ * (ZAP, RFC 27). It also keeps the keyring, or the users of loopback connections, up to date. */
 #ifndef SERVER_ACCESS_DOORKEEPER_H
 #define SERVER_ACCESS_DOORKEEPER_H
 
 #include "src/base/error.h"
-#include "src/server/access/keyring.h"
+#include "src/server/access/admission.h"
 
 typedef struct Doorkeeper Doorkeeper;
 
-/* Without a keyring there is nothing to start, and `*out` stays NULL. */
-Status doorkeeper_start(void *context, Keyring *keyring, Doorkeeper **out, Error *err);
-
+/* `watch` is NULL, or the main socket's wire_watch, with its accepted connections. If the doorkeeper needs that, it
+ * takes it over, and leaves in its place one that reports the breaks. The context must then have one I/O thread, so
+ * that a connection is reported before its handshake. Where there is nothing to do, `*out` stays NULL. */
+Status doorkeeper_start(void *context, const Admission *admission, void **watch, Doorkeeper **out, Error *err);
 /* After zmq_ctx_shutdown. */
 void doorkeeper_join(Doorkeeper **doorkeeper);
 

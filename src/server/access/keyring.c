@@ -172,6 +172,16 @@ bool keyring_find(Keyring *keyring, const Key *key, User *user)
     return entry;
 }
 
+bool keyring_has_user(Keyring *keyring, const char *name)
+{
+    bool found = false;
+    pthread_mutex_lock(&keyring->lock);
+    for (size_t i = 0; !found && i < keyring->list.count; i++)
+        found = strcmp(keyring->list.entries[i].user.name, name) == 0;
+    pthread_mutex_unlock(&keyring->lock);
+    return found;
+}
+
 KeyringState keyring_state(Keyring *keyring)
 {
     pthread_mutex_lock(&keyring->lock);

@@ -11,6 +11,7 @@ bool keyring_open(const char *path, bool tells, Keyring **out, Fault *fault);
 void keyring_close(Keyring **keyring);
 
 bool keyring_find(Keyring *keyring, const Key *key, User *user);
+bool keyring_has_user(Keyring *keyring, const char *name);
 
 /* Takes the file anew if it has changed. A faulty line admits nobody, but the others count, so that a slip never keeps
  * a revoked key alive. A file that cannot be read leaves the list as it was. */

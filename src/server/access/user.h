@@ -9,7 +9,7 @@ typedef struct {
     bool is_admin;
 } User;
 
-/* Everyone who connects over TCP to a daemon without keys. */
+/* Everyone who connects over TCP to a daemon with --trusted-network. */
 #define ANONYMOUS_USER ((User){"anonymous", true})
 
 #endif

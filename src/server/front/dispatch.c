@@ -155,6 +155,8 @@ void dispatch_request(Registry *registry, Inbound *inbound)
     const uint64_t id = inbound->request->id;
     Fault fault;
     Sender sender = {.proof = admission_proof(admission, &inbound->envelope.header)};
+    if (sender.proof.kind == PROOF_CLOSED)
+        return;
     const bool known = admission_user(admission, &sender.proof, &sender.user, &fault);
     const bool served = known && serve_request(registry, &sender, inbound, &fault);
     if (!served)

@@ -85,9 +85,9 @@ static void begin_stop(Front *front, const char *cause)
  * proves that a client has gone. A client that is merely silent keeps its matrices. */
 static void note_breaks(Front *front)
 {
-    for (int descriptor; wire_next_break(front->watch, &descriptor);)
+    for (WireEvent event; wire_next_event(front->watch, &event);)
         for (Session *session = front->registry.sessions; session; session = session->next)
-            if (session->descriptor == descriptor)
+            if (event.kind == ZMQ_EVENT_DISCONNECTED && session->descriptor == event.descriptor)
                 session->quick_probes = QUICK_PROBES;
 }
 
@@ -218,14 +218,14 @@ static Status open_sockets(Front *front, Error *err)
     const Admission *admission = front->registry.options.admission;
     front->context = zmq_ctx_new();
     void *socket = front->registry.socket = wire_socket(front->context, ZMQ_ROUTER);
-    if (!(front->watch = wire_watch(front->context, socket)))
+    if (!(front->watch = wire_watch(front->context, socket, admission->loopback ? ZMQ_EVENT_ACCEPTED : 0)))
         return fail(err, STATUS_INTERNAL, "cannot create a socket: %m");
     wire_set_option(socket, ZMQ_LINGER, LAST_REPLIES_MILLISECONDS);
     /* A host that acknowledges no probe for a whole lease has vanished, whether or not its client would renew. A longer
      * limit would only delay the keep-alives' verdict. */
     if (lease_of(front) < KEEP_ALIVE_SECONDS)
         wire_set_option(socket, ZMQ_TCP_MAXRT, (int)ceil(1e3 * lease_of(front)));
-    TRY(doorkeeper_start(front->context, admission->keyring, &front->doorkeeper, err));
+    TRY(doorkeeper_start(front->context, admission, &front->watch, &front->doorkeeper, err));
     for (AddressList *bound = &front->bound; bound->count < flags->listen.count; bound->count++) {
         bound->items[bound->count] = flags->listen.items[bound->count];
         TRY(listener_bind(socket, admission, &bound->items[bound->count], err));

@@ -86,7 +86,7 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     welcome.window = WIRE_WINDOW;
     welcome.buffer_key = options->buffer_key;
     welcome.buffer_owner = session->lender.owner;
-    if (admission_is_shared(options->admission)) {
+    if (!options->admission->trusts_network || options->admission->local_count > 1) {
         welcome.shared_case = KD__WELCOME__SHARED_DAEMON_UID;
         welcome.daemon_uid = geteuid();
     }

@@ -33,6 +33,7 @@ struct Buffer {
 struct Buffers {
     Platform *platform;
     Ledger *ledger; /* or NULL */
+    const Admission *admission;
     uint64_t key;
     int listener, stop_signal, events;
     pthread_t thread;
@@ -125,6 +126,15 @@ static bool watch(const Buffers *buffers, int descriptor, void *tag)
     return epoll_ctl(buffers->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
+/* A client with a key may be any user of this host, and is known by the welcome's secret alone. */
+static bool may_connect(const Admission *admission, int connection)
+{
+    struct ucred peer;
+    return !admission_is_local(admission) ||
+           (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+            admission_local_user(admission, peer.uid));
+}
+
 static void accept_connection(Buffers *buffers)
 {
     const int connection = accept4(buffers->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -132,7 +142,7 @@ static void accept_connection(Buffers *buffers)
         usleep(10000); /* out of descriptors: the listener stays readable */
         return;
     }
-    Buffer *buffer = calloc(1, sizeof *buffer);
+    Buffer *buffer = may_connect(buffers->admission, connection) ? calloc(1, sizeof *buffer) : NULL;
     if (!buffer || !watch(buffers, connection, buffer)) {
         close(connection);
         free(buffer);
@@ -161,14 +171,15 @@ static void *serve(void *argument)
     }
 }
 
-Status buffers_start(Platform *platform, Ledger *ledger, uint64_t instance, uint64_t key, int rank, Buffers **out,
-                     Error *err)
+Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
+                     int rank, Buffers **out, Error *err)
 {
     if (NEW_ARRAY(*out, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     Buffers *buffers = *out;
     *buffers = (Buffers){.platform = platform,
                          .ledger = ledger,
+                         .admission = admission,
                          .key = key,
                          .listener = handover_listen(instance, rank),
                          .stop_signal = eventfd(0, EFD_CLOEXEC),

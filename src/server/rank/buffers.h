@@ -2,6 +2,7 @@
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
+#include "src/server/access/admission.h"
 #include "src/server/queue/ledger.h"
 #include "src/server/queue/order.h"
 
@@ -9,8 +10,8 @@ typedef struct Buffers Buffers;
 
 /* Starts a thread that takes buffers from those who know `key`. Only rank 0 has a ledger: it counts each buffer once,
  * for the whole host, and refuses one that would pass a limit. */
-Status buffers_start(Platform *platform, Ledger *ledger, uint64_t instance, uint64_t key, int rank, Buffers **out,
-                     Error *err);
+Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
+                     int rank, Buffers **out, Error *err);
 void buffers_stop(Buffers **buffers);
 
 /* A client, whose buffers rank 0 takes from buffers_admit to buffers_dismiss. */

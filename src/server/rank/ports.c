@@ -93,9 +93,10 @@ static Status bind_tcp(Port *port, const PortOptions *options, PortAddress *publ
 static Status bind_port(Port *port, const PortOptions *options, int number, PortAddress *published, Error *err)
 {
     Status rc = STATUS_OK;
-    if (options->widest.is_ipc || (options->has_ipc && port->admission->keyring))
+    const bool only_ipc = options->widest.is_ipc || admission_is_local(port->admission);
+    if (only_ipc || (options->has_ipc && port->admission->keyring))
         TRY(bind_ipc(port, options, number, published, err));
-    if (!options->widest.is_ipc)
+    if (!only_ipc)
         TRY(bind_tcp(port, options, published, err));
 done:
     return rc;
@@ -110,7 +111,7 @@ Status ports_start(Store *store, const PortOptions *options, PortAddress *addres
     ports->count = options->count;
     ports->context = zmq_ctx_new();
     zmq_ctx_set(ports->context, ZMQ_IO_THREADS, options->count);
-    TRY(doorkeeper_start(ports->context, options->admission->keyring, &ports->doorkeeper, err));
+    TRY(doorkeeper_start(ports->context, options->admission, NULL, &ports->doorkeeper, err));
     for (int number = 0; number < options->count; number++) {
         Port *port = &ports->port[number];
         const uint64_t own_io_thread = UINT64_C(1) << number;

@@ -14,7 +14,8 @@ typedef struct {
     Key key;
 } PortAddress;
 
-/* The ports are as exposed as `widest`, the most exposed of the daemon's addresses, and no more. */
+/* The ports are as exposed as `widest`, the most exposed of the daemon's addresses, and no more. Where user ids
+ * decide who may connect, they are ipc sockets. */
 typedef struct {
     int count;
     Address widest;

@@ -155,8 +155,9 @@ static Status check_exposure(const Flags *flags, Error *err)
             "listening on %s would let anyone who reaches it use and stop the daemon; add --authorized-keys, or "
             "--trusted-network if that is safe",
             widest->host);
-    if (flags->allowed_users.count > 0 && !addresses_have_ipc(&flags->listen))
-        return fail(err, STATUS_BAD_INPUT, "--allow-user is for ipc, and no --listen names such an address");
+    if (flags->allowed_users.count > 0 && !addresses_have_ipc(&flags->listen) && (has_keys || flags->trusted_network))
+        return fail(err, STATUS_BAD_INPUT, "with %s, --allow-user is for ipc, and no --listen names such an address",
+                    has_keys ? "--authorized-keys" : "--trusted-network");
     if (*flags->metrics.host && !address_is_local(&flags->metrics) && !flags->public_metrics && !flags->trusted_network)
         return fail(err, STATUS_BAD_INPUT,
                     "metrics on %s would be open to anyone who reaches it; add --public-metrics if that is safe",

@@ -115,7 +115,7 @@ static bool open_matrix(Registry *registry, Session *session, uint64_t id, const
         return refuse_name(registry, name, fault);
     if (!kept && !may_open_unnamed(session, record))
         return refuse(fault, REFUSED,
-                      "matrix %.20s is another client's, and over TCP without keys the daemon cannot tell whose; "
+                      "matrix %.20s is another client's, and with --trusted-network the daemon cannot tell whose; "
                       "connect both over ipc or with keys",
                       name);
     if (!record && !replay_load(registry, kept, fault))

@@ -19,7 +19,9 @@ Kd__Stored *stored_copy(const Kd__Stored *stored) { return message_copy(&stored-
 Item *item_new(Registry *registry, Kd__Stored *stored)
 {
     Shelf *shelf = registry->shelf;
-    Account *account = stored ? ledger_account(registry->options.ledger, stored->user) : NULL;
+    const FrontOptions *options = &registry->options;
+    Account *account =
+        stored ? ledger_account(options->ledger, admission_owner_of(options->admission, stored->user)) : NULL;
     Item *item = account ? malloc(sizeof *item) : NULL;
     if (!item) {
         kd__stored__free_unpacked(stored, NULL);

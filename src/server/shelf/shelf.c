@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static bool take_in(Registry *registry, Mapping *mapping, Fault *fault)
@@ -65,6 +66,33 @@ static void recover_crashes(Shelf *shelf)
                      item->stored->user);
 }
 
+static bool has_namesake(const Shelf *shelf, const Item *matrix)
+{
+    for (const Item *item = shelf->items; item; item = item->next)
+        if (item != matrix && item->account == matrix->account && item->stored->matrix &&
+            strcmp(item->stored->matrix->name, matrix->stored->matrix->name) == 0)
+            return true;
+    return false;
+}
+
+/* A matrix that has passed to the daemon's own user may have the name of one of theirs. Its file keeps that name. */
+static bool rename_inherited(const Shelf *shelf, Fault *fault)
+{
+    for (const Item *item = shelf->items; item; item = item->next) {
+        Kd__MatrixInfo *matrix = item->stored->matrix;
+        while (matrix && strcmp(item->stored->user, item->account->user) != 0 && has_namesake(shelf, item)) {
+            char *name;
+            if (asprintf(&name, "%s@%s", matrix->name, item->stored->user) < 0)
+                return refuse(fault, MEMORY, "out of host memory for the state directory");
+            log_line("warning: %s and %s have both kept a matrix '%s'; the second one is listed as '%s'",
+                     item->account->user, item->stored->user, matrix->name, name);
+            free(matrix->name);
+            matrix->name = name;
+        }
+    }
+    return true;
+}
+
 static bool recover(Registry *registry, Fault *fault)
 {
     Shelf *shelf = registry->shelf;
@@ -79,6 +107,7 @@ static bool recover(Registry *registry, Fault *fault)
             ok = recover_file(registry, files[i], fault);
     free(files);
     shelf->damaged_files = folder_count_damaged(&shelf->folder);
+    ok = ok && rename_inherited(shelf, fault);
     if (!ok || !shelf->folder.path)
         return ok;
     recover_crashes(shelf);
