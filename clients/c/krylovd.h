@@ -41,7 +41,7 @@ typedef enum kd_status {
     KD_ERR_INTERNAL = 12,
 } kd_status;
 
-/* The message of this thread's last call that did not return KD_OK. */
+/* The message of this thread's last call that did not return KD_OK. It is UTF-8, and safe to print. */
 const char *kd_last_error(void);
 /* "ok", "not_converged", "preconditioner", "input", ... */
 const char *kd_status_name(kd_status status);
@@ -195,7 +195,8 @@ typedef struct kd_wells_desc {
 } kd_wells_desc;
 #define KD_WELLS_DESC_INIT .struct_size = sizeof(kd_wells_desc)
 
-/* Replaces all wells: solves then use A - B^T inv(D) C for A. After a failure the old wells stay in force. */
+/* Replaces all wells: solves and products then use A - B^T inv(D) C for A. After a failure the old wells stay in
+ * force. */
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc);
 
 /* What pc=cpr multiplies each equation by, before it adds up those of a block to an equation for the pressure. */
@@ -212,10 +213,12 @@ kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc
 
 /* ---- Solves ---- */
 
-/* One right-hand side. The norms are recomputed from the matrix. */
+/* One right-hand side. The norms are recomputed from the matrix and from the x that is returned, also in fp32.
+ * Judge by `converged`. The reason "rounding" means that x is as good as fp64 allows, short of the tolerance: that is a
+ * success unless the options name rtol or atol. */
 typedef struct kd_result {
     int32_t converged;
-    const char *reason; /* "converged", "max_iterations", "breakdown", "stagnation", "diverged", "indefinite", ... */
+    const char *reason; /* "converged", "rounding", "max_iterations", "breakdown", "stagnation", "diverged", ... */
     int64_t iterations;
     double residual_norm, relative_residual;
     int64_t history_length; /* with history=true: the relative residual at the start and after each iteration */
@@ -223,7 +226,8 @@ typedef struct kd_result {
 } kd_result;
 
 typedef struct kd_report {
-    /* Over all right-hand sides: the first reason other than "converged", and the largest numbers. */
+    /* Over all right-hand sides: the first reason that is not a success, or else "rounding" if any has it; and the
+     * largest numbers. */
     int32_t converged;
     const char *reason;
     int64_t iterations;
@@ -313,7 +317,8 @@ kd_status kd_dense_download(kd_matrix *matrix, const kd_dense_desc *desc);
  * stay on the daemon. A singular or rank-deficient matrix gives KD_ERR_INPUT. `report` may be NULL, here and below. */
 kd_status kd_dense_factor(kd_matrix *matrix, const char *options, kd_report **report);
 
-/* Solves A x = b for each column of b, by LU with partial pivoting. x may be b. It takes transpose=true. */
+/* Solves A x = b for each column of b, by LU with partial pivoting. x may be b. It takes transpose=true. As in a
+ * sparse solve, a column has converged only if its residual meets the tolerance. */
 kd_status kd_dense_solve(kd_matrix *matrix, const kd_dense_desc *b, const kd_dense_desc *x, const char *options,
                          kd_report **report);
 
@@ -326,15 +331,18 @@ kd_status kd_least_squares(kd_matrix *matrix, const kd_dense_desc *b, const kd_d
 kd_status kd_rectangular_create(kd_client *client, const kd_matrix_desc *desc, int64_t columns, const char *options,
                                 kd_matrix **matrix);
 
-/* C = alpha A B + beta C, for a dense or a sparse A. With a beta of 0, C is not read. */
+/* C = alpha A B + beta C, for a dense A, or a sparse one with its wells. With a beta of 0, C is not read. */
 kd_status kd_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double beta, const kd_dense_desc *c,
                       const char *options, kd_report **report);
 
 /* ---- Asynchronous calls ---- */
 
 /* A call in progress. A thread of the library carries it on, and its arrays belong to the library until it has
- * ended; the structs and the options may go at once. A client's calls run one after another, in the order made,
- * whether or not the earlier ones succeed. Errors in the arguments, too, are reported by kd_request_finish. */
+ * ended; the structs and the options may go at once. A client's calls run one after another, in the order made.
+ * Errors in the arguments, too, are reported by kd_request_finish.
+ *
+ * If a change to a matrix fails or is cancelled, the calls that read the matrix fail with KD_ERR_INPUT, up to a change
+ * of that kind that succeeds. Calls made after kd_request_finish has reported the failure use the old values. */
 typedef struct kd_request kd_request;
 
 /* `*matrix` may be used in further calls at once, and must be released even if its creation fails. */
@@ -491,7 +499,8 @@ void kd_matrix_list_free(kd_matrix_list **matrices);
 kd_status kd_matrix_get_info(kd_matrix *matrix, kd_matrix_info **info);
 void kd_matrix_info_free(kd_matrix_info **info); /* only for kd_matrix_get_info's */
 
-/* Hands in a solve with a kept matrix, and returns when the daemon has stored it. desc->x is not used. */
+/* Hands in a solve with a kept matrix, and returns when the daemon has stored it. desc->x is not used. The job's
+ * number needs all 64 bits of its variable. A private daemon refuses. */
 kd_status kd_job_submit(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, int64_t *job);
 
 typedef struct kd_job_info {
@@ -526,7 +535,7 @@ void kd_job_info_free(kd_job_info **info); /* only for kd_job_wait's */
 /* For a job that has ended: returns what kd_solve_with would have. `bytes` is the size of x, the job's result_bytes. */
 kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report);
 
-/* Returns once the job has ended. One that was too far along still succeeds. */
+/* Returns once the job has ended, and no restart can undo that. One that was too far along still succeeds. */
 kd_status kd_job_cancel(kd_client *client, int64_t job);
 
 /* Forgets a job that has ended, with its result. */
@@ -601,7 +610,8 @@ void kd_server_info_free(kd_server_info **info);
 /* Asks the daemon to cancel what it is doing and end. This and the next are for administrators. */
 kd_status kd_server_stop(kd_client *client);
 
-/* Asks it to take no new jobs, and to end when those that it has are over. Returns at once. */
+/* Asks it to take no new jobs, and to end when those that it has are over and it has no unfetched_results. Returns at
+ * once. */
 kd_status kd_server_drain(kd_client *client);
 
 #ifdef __cplusplus

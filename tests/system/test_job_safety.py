@@ -75,7 +75,7 @@ def test_a_drain_waits_for_unfetched_results(start_daemon, krylovctl, schema):
     with daemon.connect() as client:
         assert_solution(client.job(inline.id).result(), X)
         client.job(unwanted.id).remove()
-        assert unfetched() == 1
+        assert unfetched() == client.status().unfetched_results == 1
         assert relative_residual(a, client.job(streamed.id).result().x, b) < 1e-8
         assert daemon.process.wait(PATIENCE) == 0
 

@@ -116,7 +116,7 @@ def test_submitted_calls_run_in_order_without_the_caller(connect, client):
     refused = matrix.update(LARGE.data[1:])
     last = matrix.solve(LARGE_B[0])
     wait_until(lambda: client.status().finished_solves == finished + 3, "the library's thread to make the calls")
-    with pytest.raises(Failure, match="input: .* update that was queued before it failed: an update needs"):
+    with pytest.raises(Failure, match=r"input: .* update that was queued before it failed: an update needs"):
         last.finish()
     with pytest.raises(Failure, match="input: an update needs 299998 values, not 299997"):
         refused.finish()

@@ -103,7 +103,8 @@ def open_folder():
 
 @as_root
 @pytest.mark.parametrize(
-    ("listen", "count"), [("127.0.0.1:0", 2), ("[::1]:0", None), ("ipc://@{}/abstract", None), ("ipc://{}/socket", None)]
+    ("listen", "count"),
+    [("127.0.0.1:0", 2), ("[::1]:0", None), ("ipc://@{}/abstract", None), ("ipc://{}/socket", None)],
 )
 def test_only_the_owner_and_allowed_users_get_in(start_daemon, open_folder, listen, count):
     if "::" in listen and "::1" not in [each.address for each in psutil.net_if_addrs()["lo"]]:
@@ -208,7 +209,7 @@ def test_a_refused_user_cannot_fill_the_memory(start_daemon):
     """ZeroMQ would buffer a message that never ends."""
     daemon = start_daemon()
     part = b"\3" + struct.pack(">Q", 1 << 20) + bytes(1 << 20)
-    with raw_connection(daemon, STRANGER) as connection, pytest.raises(ConnectionError):  # noqa: PT012
+    with raw_connection(daemon, STRANGER) as connection, pytest.raises(ConnectionError):
         for _ in range(1000):
             connection.sendall(part)
     with daemon.connect() as client:

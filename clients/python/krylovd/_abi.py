@@ -325,6 +325,7 @@ class kd_server_info(Structure):
         ("user", c_char_p),
         ("is_admin", c_int32),
         ("draining", c_int32),
+        ("unfetched_results", c_int64),
     )
 
 

@@ -118,6 +118,7 @@ class ServerStatus:
     user: str = ""
     is_admin: bool = False
     draining: bool = False
+    unfetched_results: int = 0
 
 
 @dataclass(frozen=True)
