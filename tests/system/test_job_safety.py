@@ -94,6 +94,21 @@ def test_a_result_with_no_room_is_not_listed_as_done(start_daemon):
             job.result()
 
 
+def test_stored_jobs_outlast_a_shortage_of_descriptors(start_daemon, tmp_path):
+    daemon = start_daemon(arguments=["--state-dir", tmp_path])
+    limits = daemon.process.rlimit(resource.RLIMIT_NOFILE)
+    with daemon.connect() as client:
+        kept, running = client.keep("t", T), client.keep("slow", SLOW, **ENDLESS).detach_solve(SLOW_B)
+        queued = [kept.detach_solve(B) for _ in range(3)]
+        wait_until(lambda: running.info().state == "running", "the job to run")
+        daemon.process.rlimit(resource.RLIMIT_NOFILE, (8, limits[1]))
+        running.cancel()
+        assert queued[0].wait(0.3).state == "queued"
+        daemon.process.rlimit(resource.RLIMIT_NOFILE, limits)
+        for job in queued:
+            assert_solution(job.result(), X)
+
+
 @pytest.fixture
 def small_disk(start_daemon, tmp_path):
     """A daemon, and its state directory on a small file system."""

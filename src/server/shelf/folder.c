@@ -297,6 +297,8 @@ void folder_set_aside(const Folder *folder, FileId file, const Fault *cause, Fau
     log_line("%s", fault->message);
 }
 
+bool is_descriptor_shortage(int error) { return error == EMFILE || error == ENFILE; }
+
 bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault)
 {
     const Name name = file_name("", file);
@@ -304,6 +306,8 @@ bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *ma
     Fault cause;
     if (*descriptor < 0)
         *descriptor = openat(folder->descriptor, name.text, O_RDONLY | O_CLOEXEC);
+    if (*descriptor < 0 && is_descriptor_shortage(errno))
+        return refuse(fault, REFUSED, "cannot open the state file %s now: %m", name.text);
     if (*descriptor < 0 || fstat(*descriptor, &status) != 0 ||
         (errno = map(*descriptor, (size_t)status.st_size, mapping)))
         return refuse(fault, INTERNAL, "cannot read the state file %s: %m", name.text);

@@ -48,8 +48,11 @@ int folder_publish(const Folder *folder, FileId file, int descriptor);
 void folder_discard(const Folder *folder, FileId file);
 int folder_remove(Folder *folder, FileId file, uint64_t last_id);
 
+/* Whether an errno means that the daemon has no descriptor to spare, which passes. */
+bool is_descriptor_shortage(int error);
+
 /* Maps and checks a file: that of `*descriptor`, or for -1 the folder's, which it opens. A damaged one is set aside and
- * logged. False also if it is of a newer version or cannot be read. */
+ * logged. False also if it is of a newer version or cannot be read; for want of a descriptor, with REFUSED. */
 bool folder_read(const Folder *folder, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault);
 
 /* Moves a damaged file away, and logs what `fault` then says. */

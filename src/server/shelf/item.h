@@ -62,7 +62,7 @@ struct Shelf {
     Activity *replays;
     uint64_t last_id, scans;
     int64_t damaged_files;
-    double next_rescue; /* on clock_seconds */
+    double next_rescue, next_read; /* on clock_seconds */
     bool has_news, stopping;
 };
 

@@ -1,6 +1,7 @@
 #include "src/server/shelf/replay.h"
 
 #include "proto/options_text.h"
+#include "src/base/clock.h"
 #include "src/krylov/options.h"
 #include "src/server/jobs/course.h"
 #include "src/server/jobs/gathering.h"
@@ -14,6 +15,7 @@
 /* One crash may be another's fault. systemd's unit gives up after five starts. */
 enum { MOST_CRASHES = 3 };
 
+static const double READ_RETRY_SECONDS = 1;
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
@@ -183,7 +185,10 @@ static void finish_reading(void *context, Errand *errand)
     Activity *activity = (Activity *)errand;
     Item *item = activity->item;
     registry->shelf->damaged_files += activity->damaged;
-    if (registry->shelf->stopping)
+    const bool is_postponed = !activity->succeeded && activity->fault.status == KD__STATUS__REFUSED;
+    if (is_postponed)
+        registry->shelf->next_read = clock_seconds() + READ_RETRY_SECONDS;
+    if (registry->shelf->stopping || is_postponed)
         item_rest(registry, item);
     else if (activity->succeeded && !item->cancelled)
         replay_start(registry, item, item->stored->job ? result_record : end_load);
@@ -197,7 +202,7 @@ static void finish_reading(void *context, Errand *errand)
 
 static void start_reading(Registry *registry, Item *item)
 {
-    if (item_begin(registry, item))
+    if (clock_seconds() >= registry->shelf->next_read && item_begin(registry, item))
         item_send_errand(registry, item, STEP_READING, read_item, finish_reading);
 }
 

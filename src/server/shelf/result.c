@@ -60,6 +60,10 @@ static void finish_job(void *registry, Errand *errand)
 {
     Activity *activity = (Activity *)errand;
     Item *item = activity->item;
+    if (!activity->succeeded && activity->result->done && is_descriptor_shortage(activity->error)) {
+        item_rest(registry, item); /* it stays queued, and runs again */
+        return;
+    }
     if (activity->error)
         log_line("cannot store the result of job %" PRIu64
                  " in the state directory: %s; until there is room, after a restart the job %s",
