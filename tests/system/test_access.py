@@ -1,9 +1,7 @@
 """Keys, users and administrators."""
 
-import os
 import re
 import stat
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

@@ -221,8 +221,8 @@ def test_dump(daemon, user, factor, device):
     assert matrix.dump().b is None
     matrix.update(2 * a.tocoo().data)
     matrix.solve(b, pc="bilu0")
-    with daemon.connect() as stranger, pytest.raises(krylovd.RefusedError, match="is another client's"):
-        stranger.open(matrix.info().id)
+    with daemon.connect() as other:
+        assert (as_scipy(other.open(str(matrix.info().id)).dump()) != 2 * a).nnz == 0
     with user.open(matrix.info().id) as guest:
         dump = guest.dump()
         assert (as_scipy(dump) != 2 * a).nnz == 0

@@ -223,6 +223,9 @@ def test_the_owner_inherits_from_anonymous_even_under_a_taken_name(start_daemon,
     with daemon.connect() as anyone, krylovd.Client(local) as owner:
         assert (anyone.status().user, len(anyone.matrices()), owner.matrices()) == ("anonymous", 3, [])
         owner.keep("T", 2 * T)
+        unnamed = anyone.matrix(T)
+        with daemon.connect() as other, pytest.raises(krylovd.RefusedError, match="is another client's"):
+            other.open(str(unnamed.info().id))
     daemon.stop()
 
     daemon = start_daemon(arguments=["--state-dir", state])
