@@ -1,12 +1,10 @@
 # From the top of the tree: docker build -f deploy/container/rocm.Dockerfile -t krylovd:rocm .
-# It takes Debian's ROCm. With a base image that has its own, set ROCM_PACKAGES to nothing.
-ARG BASE=debian:12
+ARG BASE=rocm/dev-ubuntu-24.04:7.2-complete
 
 FROM ${BASE} AS build
-ARG GPU_ARCH=gfx90a,gfx1030
+# Empty means all current cards.
+ARG GPU_ARCH=
 COPY . /krylovd
-ARG ROCM_PACKAGES="hipcc libhipsparse-dev libamdhip64-dev rocm-device-libs"
-RUN apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends ${ROCM_PACKAGES}
 RUN /krylovd/deploy/build-packages --with-gpu=amd --with-gpu-arch=${GPU_ARCH}
 
 FROM ${BASE}

@@ -1,4 +1,4 @@
-/* Devices, memory, the stream and graph replay. */
+/* Memory, the stream and graph replay. */
 #include "kernels/hip/gpu.h"
 #include "kernels/tensor.h"
 
@@ -8,6 +8,7 @@
 
 struct Recording {
     int runs;
+    bool unrecordable;
     hipGraphExec_t graph;
 };
 
@@ -101,10 +102,13 @@ static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), 
     if (!*pointer)
         *pointer = static_cast<Recording *>(calloc(1, sizeof(Recording)));
     Recording *recording = *pointer;
-    if (!recording || gpu->recording || recording->runs < PLAIN_RUNS) {
-        if (recording && !gpu->recording)
-            recording->runs++;
+    if (!recording || gpu->recording || recording->unrecordable)
+        return body(context);
+    if (recording->runs < PLAIN_RUNS) {
+        const uint64_t before = gpu->cooperative_launches;
         body(context);
+        recording->runs++;
+        recording->unrecordable = gpu->cooperative_launches != before && !gpu->records_cooperative;
         return;
     }
     if (!recording->graph && gpu->failure == BACKEND_OK) /* else the graph would lack the kernels */
@@ -205,35 +209,11 @@ static const BackendOps *gpu_ops()
     return &ops;
 }
 
-int gpu_count(char *why_none, size_t size)
+/* HIP before 6.4 runs a cooperative launch at once, and leaves it out of the graph that is being recorded. */
+static bool records_cooperative_launches(Gpu *gpu)
 {
-    int count = 0;
-    const hipError_t error = hipGetDeviceCount(&count);
-    if (error == hipSuccess && count > 0)
-        return count;
-    snprintf(why_none, size, "no %s GPU was found (%s)", gpu_is_amd() ? "AMD" : "NVIDIA", hipGetErrorString(error));
-    return 0;
-}
-
-bool gpu_describe(int id, GpuInfo *info)
-{
-    hipDeviceProp_t properties;
-    if (hipGetDeviceProperties(&properties, id) != hipSuccess ||
-        hipDeviceGetPCIBusId(info->bus_id, sizeof info->bus_id, id) != hipSuccess)
-        return false;
-    snprintf(info->name, sizeof info->name, "%.95s", properties.name);
-    info->memory_bytes = (int64_t)properties.totalGlobalMem;
-    info->shared_memory_per_block = (int64_t)properties.sharedMemPerBlock;
-    return true;
-}
-
-bool gpu_is_amd()
-{
-#ifdef __HIPCC__
-    return true;
-#else
-    return false;
-#endif
+    int version = 0;
+    return !gpu_is_amd() || (GPU_OK(gpu, hipRuntimeGetVersion(&version)) && version >= 60400000);
 }
 
 static void start(Gpu *gpu, int id)
@@ -245,6 +225,7 @@ static void start(Gpu *gpu, int id)
     GPU_OK(gpu, hipEventCreateWithFlags(&gpu->mark, hipEventDisableTiming));
     GPU_OK(gpu, hipEventCreate(&gpu->started));
     GPU_OK(gpu, hipEventCreate(&gpu->ended));
+    gpu->records_cooperative = records_cooperative_launches(gpu);
     gpu->wave = properties.warpSize;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->reduction_blocks = 4 * gpu->multiprocessors;
@@ -252,9 +233,7 @@ static void start(Gpu *gpu, int id)
     gpu->finished_blocks = DEVICE_ARRAY(&gpu->arena, unsigned, 1);
     gpu->findings = DEVICE_ARRAY(&gpu->arena, Findings, 1);
     gpu->fetched_findings = static_cast<Findings *>(arena_pinned(&gpu->arena, 1, sizeof(Findings)));
-    /* One kernel shows now, and not in the first solve, whether this build has code for the card. */
-    if (!gpu->arena.failed)
-        gpu_survey(gpu, gpu->partial_sums, false, 1);
+    check_device_code(gpu, properties);
     gpu->bytes_in_use = 0;
 }
 

@@ -1,15 +1,18 @@
 /* The GPU's dense table, on hipBLAS, hipSOLVER and hipSPARSE. The first two are loaded at their first use: linked,
  * NVIDIA's would cost every rank 0.2 s and 220 MB at its start. */
+#include "config.h"
+
 #include "kernels/hip/dense.h"
 #include "kernels/hip/dense_names.h"
 
 #include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
 
 struct DenseLibraries {
     void *blas_file, *solver_file; /* never unloaded, since they hold code on the device */
     hipblasHandle_t blas;
-    hipsolverDnHandle_t solver;
+    hipsolverHandle_t solver;
 };
 
 namespace
@@ -28,6 +31,22 @@ struct Numbers {
 bool ran_out_of_memory(hipblasStatus_t status) { return status == HIPBLAS_STATUS_ALLOC_FAILED; }
 bool ran_out_of_memory(hipsolverStatus_t status) { return status == HIPSOLVER_STATUS_ALLOC_FAILED; }
 
+/* This is how hipSOLVER says that the size of a workspace does not fit an int. */
+template <class Status>
+bool workspace_overflows([[maybe_unused]] const char *routine, [[maybe_unused]] Status status)
+{
+#ifdef __HIPCC__
+    if constexpr (std::is_same_v<Status, hipsolverStatus_t>)
+        return status == HIPSOLVER_STATUS_INTERNAL_ERROR && strstr(routine, "_bufferSize");
+#endif
+    return false;
+}
+
+void fail_as_too_large(Gpu *gpu)
+{
+    backend_fail(gpu, BACKEND_NO_MEMORY, "the matrix is too large for " DENSE_LIBRARIES);
+}
+
 /* After a failure, nothing more is called. */
 template <class Routine, class... Arguments>
 void call(Gpu *gpu, void *file, const char *name, Arguments... arguments)
@@ -38,7 +57,9 @@ void call(Gpu *gpu, void *file, const char *name, Arguments... arguments)
     if (!routine)
         return backend_fail(gpu, BACKEND_BROKEN, "%s", dlerror());
     const auto status = routine(arguments...);
-    if (status)
+    if (workspace_overflows(name, status))
+        fail_as_too_large(gpu);
+    else if (status)
         backend_fail(gpu, ran_out_of_memory(status) ? BACKEND_NO_MEMORY : BACKEND_BROKEN, "%s failed with status %d%s",
                      name, (int)status, ran_out_of_memory(status) ? ": out of GPU memory" : "");
 }
@@ -81,9 +102,13 @@ bool blas_ready(Gpu *gpu, Dense result)
     }
     gpu->close_dense = close_libraries;
     if (!gpu->dense->blas) {
-        load(gpu, &gpu->dense->blas_file, BLAS_FILE);
+        load(gpu, &gpu->dense->blas_file, GPU_BLAS_SONAME);
         CALL(blas_file, HIPBLAS(Create), &gpu->dense->blas);
         CALL(blas_file, HIPBLAS(SetStream), gpu->dense->blas, gpu->stream);
+#ifdef __HIPCC__
+        /* Atomic sums differ from run to run. rocBLAS allows them by default, and cuBLAS does not. */
+        CALL(blas_file, hipblasSetAtomicsMode, gpu->dense->blas, HIPBLAS_ATOMICS_NOT_ALLOWED);
+#endif
     }
     return gpu->failure == BACKEND_OK;
 }
@@ -97,9 +122,15 @@ bool solver_ready(Gpu *gpu, Dense result)
     if (!blas_ready(gpu, result))
         return false;
     if (!gpu->dense->solver) {
-        load(gpu, &gpu->dense->solver_file, SOLVER_FILE);
+        load(gpu, &gpu->dense->solver_file, GPU_SOLVER_SONAME);
         CALL(solver_file, HIPSOLVER(Create), &gpu->dense->solver);
         CALL(solver_file, HIPSOLVER(SetStream), gpu->dense->solver, gpu->stream);
+#if defined(__HIPCC__) && hipsolverVersionMajor * 100 + hipsolverVersionMinor >= 203
+        CALL(solver_file, hipsolverSetDeterministicMode, gpu->dense->solver, HIPSOLVER_DETERMINISTIC_RESULTS);
+#elif defined(__HIPCC__)
+        /* In these versions the handles of both libraries are rocBLAS's. */
+        CALL(blas_file, hipblasSetAtomicsMode, gpu->dense->solver, HIPBLAS_ATOMICS_NOT_ALLOWED);
+#endif
     }
     return gpu->failure == BACKEND_OK;
 }
@@ -111,6 +142,12 @@ hipblasOperation_t operation(NumberType type, Form form)
                                                                : HIPBLAS_OP_T;
 }
 
+/* ROCm 5 gives the same values another type. */
+hipsolverOperation_t solver_operation(NumberType type, Form form)
+{
+    return static_cast<hipsolverOperation_t>(operation(type, form));
+}
+
 /* What a routine of hipSOLVER writes besides its result. Its `info` tells nothing that the status and the factors'
  * diagonal do not. */
 struct Workspace {
@@ -118,13 +155,24 @@ struct Workspace {
     Numbers numbers;
 };
 
-Workspace reserve(Gpu *gpu, Scratch *scratch, NumberType type, int count)
+/* The bytes in a unit of `lwork`. cuSOLVER counts numbers. hipSOLVER counts bytes up to version 3, but for that
+ * version's ormqr and unmqr. Later versions are taken to count numbers, which at worst reserves too much. */
+size_t workspace_unit(NumberType type, [[maybe_unused]] bool of_reflection = false)
+{
+#ifdef __HIPCC__
+    if (hipsolverVersionMajor < 3 || (hipsolverVersionMajor == 3 && !of_reflection))
+        return 1;
+#endif
+    return number_bytes(type);
+}
+
+Workspace reserve(Gpu *gpu, Scratch *scratch, size_t unit, int count)
 {
     constexpr size_t ALIGNMENT = 256;
     if (count < 0)
-        backend_fail(gpu, BACKEND_NO_MEMORY, "the matrix is too large for " DENSE_LIBRARIES);
+        fail_as_too_large(gpu);
     auto *memory = static_cast<char *>(
-        gpu->failure == BACKEND_OK ? scratch_reserve(scratch, gpu, ALIGNMENT + count * number_bytes(type)) : nullptr);
+        gpu->failure == BACKEND_OK ? scratch_reserve(scratch, gpu, ALIGNMENT + count * unit) : nullptr);
     return {reinterpret_cast<int *>(memory), {memory ? memory + ALIGNMENT : nullptr}};
 }
 
@@ -215,8 +263,12 @@ void lu_factor(Backend *backend, Scratch *scratch, Dense a, int32_t *pivots)
     if (!solver_ready(gpu, a))
         return;
     SOLVER(a.type, getrf_bufferSize, getrf_bufferSize, a.rows, a.columns, MATRIX(a), &count);
-    const Workspace work = reserve(gpu, scratch, a.type, count);
+    const Workspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
+#ifdef __HIPCC__
+    SOLVER(a.type, getrf, getrf, a.rows, a.columns, MATRIX(a), work.numbers, count, pivots, work.info);
+#else
     SOLVER(a.type, getrf, getrf, a.rows, a.columns, MATRIX(a), work.numbers, pivots, work.info);
+#endif
 }
 
 void lu_solve(Backend *backend, Scratch *scratch, Dense lu, const int32_t *pivots, Form form, Dense b)
@@ -224,9 +276,16 @@ void lu_solve(Backend *backend, Scratch *scratch, Dense lu, const int32_t *pivot
     Gpu *gpu = gpu_of(backend);
     if (!solver_ready(gpu, b))
         return;
-    const Workspace work = reserve(gpu, scratch, b.type, 0);
-    SOLVER(b.type, getrs, getrs, operation(b.type, form), b.rows, b.columns, MATRIX(lu), Numbers{pivots}, MATRIX(b),
-           work.info);
+#define LU_SYSTEM solver_operation(b.type, form), b.rows, b.columns, MATRIX(lu), Numbers{pivots}, MATRIX(b)
+#ifdef __HIPCC__
+    int count = 0;
+    SOLVER(b.type, getrs_bufferSize, getrs_bufferSize, LU_SYSTEM, &count);
+    const Workspace work = reserve(gpu, scratch, workspace_unit(b.type), count);
+    SOLVER(b.type, getrs, getrs, LU_SYSTEM, work.numbers, count, work.info);
+#else
+    const Workspace work = reserve(gpu, scratch, 0, 0);
+    SOLVER(b.type, getrs, getrs, LU_SYSTEM, work.info);
+#endif
 }
 
 void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
@@ -236,7 +295,7 @@ void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
     if (!solver_ready(gpu, a))
         return;
     SOLVER(a.type, geqrf_bufferSize, geqrf_bufferSize, a.rows, a.columns, MATRIX(a), &count);
-    const Workspace work = reserve(gpu, scratch, a.type, count);
+    const Workspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
     SOLVER(a.type, geqrf, geqrf, a.rows, a.columns, MATRIX(a), Numbers{tau}, work.numbers, count, work.info);
 }
 
@@ -247,10 +306,10 @@ void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, F
     if (!solver_ready(gpu, b))
         return;
 #define REFLECTION                                                                                                     \
-    HIPBLAS_SIDE_LEFT, operation(b.type, form), b.rows, b.columns, std::min(qr.rows, qr.columns), MATRIX(qr),          \
+    HIPSOLVER_SIDE_LEFT, solver_operation(b.type, form), b.rows, b.columns, std::min(qr.rows, qr.columns), MATRIX(qr), \
         Numbers{tau}, MATRIX(b)
     SOLVER(b.type, ormqr_bufferSize, unmqr_bufferSize, REFLECTION, &count);
-    const Workspace work = reserve(gpu, scratch, b.type, count);
+    const Workspace work = reserve(gpu, scratch, workspace_unit(b.type, true), count);
     SOLVER(b.type, ormqr, unmqr, REFLECTION, work.numbers, count, work.info);
 }
 

@@ -14,18 +14,18 @@
 #include <hipsolver/hipsolver.h>
 
 #define DENSE_LIBRARIES "hipBLAS and hipSOLVER"
-#define BLAS_FILE "libhipblas.so"
-#define SOLVER_FILE "libhipsolver.so"
 #define HIPBLAS(name) hipblas##name
-#define HIPSOLVER(name) hipsolverDn##name
+/* Not hipsolverDn, whose LU allocates its own workspace, outside the meter. */
+#define HIPSOLVER(name) hipsolver##name
 #define REPEATABLE_SPMM HIPSPARSE_SPMM_CSR_ALG1
+#if hipsparseVersionMajor < 3
+#define HIPSPARSE_ORDER_COL static_cast<hipsparseOrder_t>(1) /* renamed within ROCm 5 */
+#endif
 #else
 #include <cublas_v2.h>
 #include <cusolverDn.h>
 
 #define DENSE_LIBRARIES "cuBLAS and cuSOLVER"
-#define BLAS_FILE "libcublas.so." SPELLING(CUBLAS_VER_MAJOR)
-#define SOLVER_FILE "libcusolver.so." SPELLING(CUSOLVER_VER_MAJOR)
 #define HIPBLAS(name) cublas##name
 #define HIPSOLVER(name) cusolverDn##name
 #define REPEATABLE_SPMM CUSPARSE_SPMM_CSR_ALG3
@@ -39,6 +39,7 @@
 #define HIPBLAS_OP_T CUBLAS_OP_T
 #define HIPBLAS_SIDE_LEFT CUBLAS_SIDE_LEFT
 #define HIPBLAS_STATUS_ALLOC_FAILED CUBLAS_STATUS_ALLOC_FAILED
+#define HIPSOLVER_SIDE_LEFT CUBLAS_SIDE_LEFT
 #define HIPSOLVER_STATUS_ALLOC_FAILED CUSOLVER_STATUS_ALLOC_FAILED
 #define HIPSPARSE_ORDER_COL CUSPARSE_ORDER_COL
 #define HIP_C_32F CUDA_C_32F
@@ -48,7 +49,8 @@
 #define hipblasHandle_t cublasHandle_t
 #define hipblasOperation_t cublasOperation_t
 #define hipblasStatus_t cublasStatus_t
-#define hipsolverDnHandle_t cusolverDnHandle_t
+#define hipsolverHandle_t cusolverDnHandle_t
+#define hipsolverOperation_t cublasOperation_t
 #define hipsolverStatus_t cusolverStatus_t
 #define hipsparseCreateDnMat cusparseCreateDnMat
 #define hipsparseDestroyDnMat cusparseDestroyDnMat

@@ -28,7 +28,8 @@ struct Gpu : Backend {
     struct DenseLibraries *dense; /* likewise */
     void (*close_dense)(Gpu *);
     int wave, multiprocessors;
-    bool recording;
+    bool recording, records_cooperative;
+    uint64_t cooperative_launches;
     Arena arena;
     int reduction_blocks;
     double *partial_sums;
@@ -41,6 +42,9 @@ static inline Gpu *gpu_of(Backend *backend) { return static_cast<Gpu *>(backend)
 /* False, with the failure kept, unless `error` is success. */
 bool gpu_ok(Gpu *gpu, hipError_t error, const char *doing);
 #define GPU_OK(gpu, call) gpu_ok(gpu, call, #call)
+
+/* Fails now, and not in the first solve, unless this build has code for the card and the width of its wavefronts. */
+void check_device_code(Gpu *gpu, const hipDeviceProp_t &card);
 
 /* Makes the handle of hipSPARSE, unless it exists. */
 void sparse_start(Gpu *gpu);
@@ -66,7 +70,7 @@ void launch(Gpu *gpu, void (*kernel)(Parameters...), int64_t blocks, int threads
 {
     if (blocks == 0 || gpu->failure != BACKEND_OK)
         return;
-    kernel<<<(unsigned)blocks, threads, 0, gpu->stream>>>(arguments...);
+    hipLaunchKernelGGL(kernel, (unsigned)blocks, threads, 0, gpu->stream, arguments...);
     gpu_ok(gpu, hipGetLastError(), "a kernel launch");
 }
 

@@ -155,8 +155,8 @@ void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int th
     void *pointers[] = {&arguments...};
     if (blocks == 0 || gpu->failure != BACKEND_OK)
         return;
-    const hipError_t error =
-        hipLaunchCooperativeKernel((const void *)kernel, blocks, threads, pointers, 0, gpu->stream);
+    gpu->cooperative_launches++;
+    const hipError_t error = hipLaunchCooperativeKernel(kernel, blocks, threads, pointers, 0, gpu->stream);
     if (error == hipErrorCooperativeLaunchTooLarge) {
         (void)hipGetLastError();
         *ilu->patience.gave_up = 1;

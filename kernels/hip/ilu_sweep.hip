@@ -23,9 +23,9 @@ struct Ring {
     double *results;
     int *finished_slices;
 
-    __device__ volatile double *at(unsigned offset) const
+    __device__ volatile IN_SHARED_MEMORY double *at(unsigned offset) const
     {
-        return reinterpret_cast<double *>(reinterpret_cast<char *>(results) + offset);
+        return (IN_SHARED_MEMORY double *)(reinterpret_cast<char *>(results) + offset);
     }
 };
 
@@ -95,7 +95,8 @@ struct Entries {
     __device__ __forceinline__ void ask(const Sweep &sweep, bool again)
     {
         UNROLLED_FOR (int k = 0; k < W; k++) {
-            const int32_t column = Dataflow ? indices.column[k] : max(indices.column[k], -2 - indices.column[k]);
+            const int32_t column =
+                Dataflow ? not_hoisted(indices.column[k]) : max(indices.column[k], -2 - indices.column[k]);
             UNROLLED_FOR (int j = 0; j < B; j++) {
                 const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
                 x[k][j] = again ? x[k][j] : 0;

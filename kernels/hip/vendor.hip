@@ -274,7 +274,7 @@ void ilu_apply(Ilu *opaque, double scale, const double *r, double *z)
             SPARSE(v, hipsparseDbsrsv2_solve(BLOCK_SOLVE, factor, t.shape, BSR(v), t.block_analysis,
                                              upper ? ilu->between : r, upper ? z : ilu->between, BY_LEVELS, t.buffer));
         else if (t.scalar_analysis)
-#ifdef __HIPCC__
+#if defined(__HIPCC__) && hipsparseVersionMajor < 3
             SPARSE(v, hipsparseSpSV_solve(SCALAR_SOLVE(t, upper, factor), t.buffer));
 #else
             SPARSE(v, hipsparseSpSV_solve(SCALAR_SOLVE(t, upper, factor)));

@@ -15,6 +15,10 @@
 #define hipHostMalloc cudaMallocHost
 #define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipGraphInstantiate(exec, graph, node, log, size) cudaGraphInstantiate(exec, graph, 0)
+#define hipErrorNoBinaryForGpu cudaErrorNoKernelImageForDevice
+#define hipLaunchCooperativeKernel(kernel, ...) cudaLaunchCooperativeKernel((const void *)(kernel), __VA_ARGS__)
+#define hipLaunchKernelGGL(kernel, blocks, threads, shared, stream, ...)                                               \
+    kernel<<<blocks, threads, shared, stream>>>(__VA_ARGS__)
 #define HIP_R_64F CUDA_R_64F
 
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
@@ -41,12 +45,12 @@
 #define hipHostRegister cudaHostRegister
 #define hipHostRegisterDefault cudaHostRegisterDefault
 #define hipHostUnregister cudaHostUnregister
-#define hipLaunchCooperativeKernel cudaLaunchCooperativeKernel
 #define hipMalloc cudaMalloc
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemsetAsync cudaMemsetAsync
 #define hipOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessor
+#define hipRuntimeGetVersion cudaRuntimeGetVersion
 #define hipSetDevice cudaSetDevice
 #define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureModeThreadLocal cudaStreamCaptureModeThreadLocal

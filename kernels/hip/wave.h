@@ -8,10 +8,11 @@
 
 #ifdef __HIPCC__
 
-#ifdef __HIP_DEVICE_COMPILE__
-constexpr int WAVE = __AMDGCN_WAVEFRONT_SIZE;
+/* The compiler's default for each family. Host code asks the device, and check_device_code compares the two. */
+#if defined(__GFX8__) || defined(__GFX9__)
+constexpr int WAVE = 64;
 #else
-constexpr int WAVE = 64; /* never used: host code asks the device */
+constexpr int WAVE = 32;
 #endif
 
 DEVICE bool wave_any(bool condition) { return __any(condition); }
@@ -28,11 +29,29 @@ DEVICE T load_once(const T *at)
     return __builtin_nontemporal_load(at);
 }
 
+/* Without its address space, an access becomes a flat one, which waits on both global and shared memory. */
+#define IN_GLOBAL_MEMORY __attribute__((address_space(1)))
+#define IN_SHARED_MEMORY __attribute__((address_space(3)))
+
 template <class T>
-DEVICE T computed_now(T value)
+DEVICE T *computed_now(T *pointer)
+{
+    auto *global = (IN_GLOBAL_MEMORY T *)pointer;
+    asm volatile("" : "+v"(global));
+    return (T *)global;
+}
+
+DEVICE double computed_now(double value)
 {
     asm volatile("" : "+v"(value));
     return value;
+}
+
+/* Keeps the addresses that follow from an index out of the registers until they are used, even in a loop. */
+DEVICE int32_t not_hoisted(int32_t index)
+{
+    asm volatile("" : "+v"(index));
+    return index;
 }
 
 DEVICE void prefetch(const void *) {}
@@ -65,6 +84,7 @@ DEVICE void release_shared_increment(int *at)
 #else
 
 constexpr int WAVE = 32;
+#define IN_SHARED_MEMORY
 
 DEVICE bool wave_any(bool condition) { return __any_sync(~0U, condition); }
 DEVICE double wave_exchange(double value, int mask) { return __shfl_xor_sync(~0U, value, mask); }
@@ -91,6 +111,8 @@ DEVICE double computed_now(double value)
     asm volatile("" : "+d"(value));
     return value;
 }
+
+DEVICE int32_t not_hoisted(int32_t index) { return index; }
 
 /* Into the second-level cache. */
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
