@@ -14,5 +14,7 @@ AC_LINK_IFELSE([AC_LANG_PROGRAM([[
 #include <ptscotch.h>]], [[SCOTCH_Dgraph graph; return SCOTCH_dgraphInit(&graph, MPI_COMM_WORLD);]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_ERROR([PT-Scotch is missing (Debian: libptscotch-dev); or set SCOTCH_CFLAGS and SCOTCH_LIBS])])
+AC_CHECK_FUNC([SCOTCH_contextBindDgraph], [],
+    [AC_MSG_ERROR([PT-Scotch 7.0 or later is needed, and this one is older; SCOTCH_CFLAGS and SCOTCH_LIBS choose another])])
 CPPFLAGS=$kd_saved_CPPFLAGS LIBS=$kd_saved_LIBS
 ])
