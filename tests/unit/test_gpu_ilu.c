@@ -129,6 +129,8 @@ static void the_split_form_agrees(void **state)
 static void the_vendor_agrees(void **state)
 {
     (void)state;
+    if (!gpu.backend->ops->vendor) /* the emulator has none */
+        skip();
     for (int size = 1; size <= 4; size++) {
         const LocalMatrix a = random_matrix(STENCIL, 200, size, false);
         const double *r = random_vector(200L * size);

@@ -28,7 +28,8 @@ static void compare_products(Shape shape, int32_t rows, int block_size)
     char what[64];
     snprintf(what, sizeof what, "shape %d, %d rows of size %d", shape, rows, block_size);
     assert_close(product_on(&gpu, ops->native, &a, x, NULL), right, n, 1e-13, what);
-    assert_close(product_on(&gpu, ops->vendor, &a, x, NULL), right, n, 1e-13, what);
+    if (ops->vendor) /* the emulator has none */
+        assert_close(product_on(&gpu, ops->vendor, &a, x, NULL), right, n, 1e-13, what);
 
     int32_t *backwards = HOST_ARRAY(&host_memory, int32_t, rows);
     for (int32_t row = 0; row < rows; row++)

@@ -1,0 +1,6 @@
+#ifndef EMULATOR_HSA_EXT_AMD_H
+#define EMULATOR_HSA_EXT_AMD_H
+
+enum { HSA_AMD_AGENT_INFO_PRODUCT_NAME = 0xA009 };
+
+#endif
