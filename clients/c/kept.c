@@ -57,6 +57,22 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
     return *matrix ? KD_OK : kd_set_last_error(KD_ERR_MEMORY, "out of memory for a matrix");
 }
 
+/* The name may still stand for an older matrix, which a caller who has not heard of the failure does not expect. */
+static bool check_uploads(kd_client *client, const char *name, Fault *fault)
+{
+    if (!client_enter(client, fault))
+        return false;
+    const kd_request *upload = client->ended;
+    while (upload && !(upload->fault.status && *upload->name && strcmp(upload->name, name) == 0))
+        upload = upload->next;
+    if (upload)
+        fault_set(fault, KD__STATUS__INPUT,
+                  "'%s' is not opened, because its upload that was queued before it failed: %s", name,
+                  upload->fault.message);
+    client_leave(client);
+    return !upload;
+}
+
 kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix)
 {
     Fault fault;
@@ -67,6 +83,8 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
     kd_status status = shelf_await_turn(client);
     if (status != KD_OK)
         return status;
+    if (!check_uploads(client, name, &fault))
+        return publish(&fault);
     Kd__Reply *reply =
         shelf_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open, client->settings.timeout, &fault);
     if (!reply)

@@ -79,6 +79,16 @@ def test_a_preconditioner_source_a_dump_and_a_detached_job(client):
     client.remove("unchanging")
 
 
+def test_a_name_does_not_open_the_matrix_that_a_refused_upload_was_to_replace(client):
+    client.keep("taken", T)
+    replacement = client.matrix(2 * T, keep="taken", wait=False)
+    with pytest.raises(krylovd.InputError, match="queued before it failed: a matrix is already kept"):
+        client.open("taken")
+    assert_refused(replacement.upload)
+    assert_solution(client.open("taken").solve(B), X)
+    client.remove("taken")
+
+
 def test_the_failure_spreads_through_resident_products(client):
     a, b, product = client.dense(T.toarray()), client.dense(X[:, None]), client.dense_zeros((3, 1))
     solver = client.dense(np.eye(3))
