@@ -1,114 +1,99 @@
 /* The KSP type "krylovd": the whole solve, preconditioner included, runs on the daemon. */
-#include "clients/petsc/mirror.h"
+#include "clients/petsc/convergence.h"
+#include "clients/petsc/deferred_pc.h"
+#include "clients/petsc/product.h"
 
 #include <petsc/private/kspimpl.h>
+
+#if PETSC_VERSION_LT(3, 23, 0)
+typedef PetscOptionItems *OptionItems;
+#else
+typedef PetscOptionItems OptionItems;
+#endif
 
 typedef struct {
     Destination destination;
     char options[LONGEST_TEXT];
-    const char *pc; /* the daemon's match for the PC that the program chose */
     Connection *connection;
     Mirror matrix, pc_matrix;
     kd_report *report;
     char pc_failure[LONGEST_TEXT];
 } Solver;
 
-/* After the first time, a PC of the type none is taken for the one that set_up has left. */
-static PetscErrorCode match_pc(KSP ksp)
+static PetscErrorCode match_pc(KSP ksp, const char **match)
 {
     static const char *const matches[][2] = {
         {PCNONE, "none"}, {PCJACOBI, "jacobi"}, {PCPBJACOBI, "vpbjacobi"}, {PCVPBJACOBI, "vpbjacobi"}};
     PetscFunctionBegin;
-    Solver *solver = ksp->data;
-    PC pc;
     PCType type;
-    PetscCall(KSPGetPC(ksp, &pc));
-    PetscCall(PCGetType(pc, &type));
-    if (solver->pc && type && !strcmp(type, PCNONE))
-        PetscFunctionReturn(0);
-    solver->pc = "auto";
+    PetscCall(pc_chosen_type(ksp->pc, &type));
+    *match = "auto";
     for (size_t i = 0; type && i < PETSC_STATIC_ARRAY_LENGTH(matches); i++)
         if (!strcmp(type, matches[i][0]))
-            solver->pc = matches[i][1];
+            *match = matches[i][1];
     PetscFunctionReturn(0);
 }
 
-/* PETSc would build its PC after this call, for nothing and perhaps in vain, so only the PC's kind is kept. */
 static PetscErrorCode set_up(KSP ksp)
 {
     PetscFunctionBegin;
-    PetscCall(match_pc(ksp));
-    PetscCall(PCSetType(ksp->pc, PCNONE));
+    PC pc;
+    PetscCall(KSPGetPC(ksp, &pc));
+    PetscCall(pc_defer(pc));
     PetscFunctionReturn(0);
 }
 
-static KSPConvergedReason reason_of(KSP ksp, const kd_result *result)
-{
-    static const struct {
-        const char *name;
-        KSPConvergedReason reason;
-    } endings[] = {{"max_iterations", KSP_DIVERGED_ITS},
-                   {"diverged", KSP_DIVERGED_DTOL},
-                   {"indefinite", KSP_DIVERGED_INDEFINITE_MAT},
-                   {"not_finite", KSP_DIVERGED_NANORINF},
-                   {"inconsistent", KSP_CONVERGED_RTOL_NORMAL}};
-    if (result->converged)
-        return result->residual_norm < ksp->abstol ? KSP_CONVERGED_ATOL : KSP_CONVERGED_RTOL;
-    if (ksp->converged == KSPConvergedSkip && !strcmp(result->reason, "max_iterations"))
-        return KSP_CONVERGED_ITS;
-    for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(endings); i++)
-        if (!strcmp(result->reason, endings[i].name))
-            return endings[i].reason;
-    return KSP_DIVERGED_BREAKDOWN;
-}
-
-/* The monitors hear of the iterations after the solve. */
-static PetscErrorCode take_result(KSP ksp, const kd_result *result, PetscReal rhs_norm)
+/* The monitors hear of the iterations after the solve. One that continues another starts with its last residual. */
+static PetscErrorCode take_result(KSP ksp, const kd_result *result, const Tolerances *tolerances)
 {
     PetscFunctionBegin;
-    for (ksp->its = 0; ksp->its < result->history_length; ksp->its++) {
-        ksp->rnorm = result->history[ksp->its] * rhs_norm;
+    const PetscInt before = ksp->its;
+    for (PetscInt i = tolerances->tightened ? 1 : 0; i < result->history_length; i++) {
+        ksp->its = before + i;
+        ksp->rnorm = result->history[i] * tolerances->rhs_norm;
         PetscCall(KSPLogResidualHistory(ksp, ksp->rnorm));
         PetscCall(KSPMonitor(ksp, ksp->its, ksp->rnorm));
     }
-    ksp->its = (PetscInt)result->iterations;
+    ksp->its = before + (PetscInt)result->iterations;
     ksp->rnorm = result->residual_norm;
-    ksp->reason = reason_of(ksp, result);
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode write_options(KSP ksp, char *text, size_t size)
+/* The last value of an option counts. The user's override the KSP's, but not tolerances that have been tightened. */
+static PetscErrorCode write_options(KSP ksp, const Tolerances *tolerances, char *text, size_t size)
 {
     PetscFunctionBegin;
     const Solver *solver = ksp->data;
+    const char *pc = NULL;
+    char limits[128];
     PetscBool keep;
     int history = ksp->numbermonitors || ksp->res_hist; /* one process alone may keep it */
     PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &history, 1, MPI_INT, MPI_LOR, solver->connection->comm));
-    PetscCall(match_pc(ksp)); /* a new PC for the same operators brings no set_up */
+    PetscCall(match_pc(ksp, &pc));
     PetscCall(KSPGetReusePreconditioner(ksp, &keep));
-    snprintf(text, size, "pc=%s rtol=%.17g atol=%.17g max_iter=%d transpose=%d history=%d pc.update=%s %s", solver->pc,
-             ksp->rtol, fmin(ksp->abstol, 1e300), (int)PetscMin(ksp->max_it, 1000000000), ksp->transpose_solve, history,
-             keep ? "keep" : "rebuild", solver->options);
+    snprintf(limits, sizeof limits, "rtol=%.17g atol=%.17g max_iter=%d", tolerances->rtol, tolerances->atol,
+             (int)PetscMin(ksp->max_it - ksp->its, 1000000000));
+    snprintf(text, size, "pc=%s transpose=%d history=%d pc.update=%s %s %s %s", pc, ksp->transpose_solve, history,
+             keep ? "keep" : "rebuild", limits, solver->options, tolerances->tightened ? limits : "");
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode solve_remotely(KSP ksp, kd_matrix *pc_source, kd_status *status)
+static PetscErrorCode solve_remotely(KSP ksp, const Tolerances *tolerances, kd_status *status)
 {
     PetscFunctionBegin;
     Solver *solver = ksp->data;
     char options[2 * LONGEST_TEXT];
     const PetscScalar *b;
     PetscScalar *x;
-    PetscCall(write_options(ksp, options, sizeof options));
+    PetscCall(write_options(ksp, tolerances, options, sizeof options));
     PetscCall(VecGetArrayRead(ksp->vec_rhs, &b));
     PetscCall(VecGetArray(ksp->vec_sol, &x));
+    kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .b = b, .x = x, .preconditioner_source = solver->pc_matrix.resident};
     /* A process with no rows has no array, but must still say that there is a guess. */
     static const double no_rows;
-    const kd_solve_desc desc = {KD_SOLVE_DESC_INIT, .b = b,
-                                .guess = ksp->guess_zero ? NULL
-                                         : x             ? x
-                                                         : &no_rows,
-                                .x = x, .preconditioner_source = pc_source};
+    if (!ksp->guess_zero || tolerances->tightened)
+        desc.guess = x ? x : &no_rows;
+    kd_report_free(&solver->report);
     *status = kd_solve_with(solver->matrix.resident, &desc, options, &solver->report);
     PetscCall(VecRestoreArray(ksp->vec_sol, &x));
     PetscCall(VecRestoreArrayRead(ksp->vec_rhs, &b));
@@ -131,6 +116,41 @@ static PetscErrorCode send_operators(KSP ksp, Mat mat, Mat pc_mat, PetscBool *fi
     PetscFunctionReturn(0);
 }
 
+/* For programs that do not ask for the reason. */
+static PetscErrorCode make_infinite(Vec x)
+{
+#if PETSC_VERSION_LT(3, 22, 0)
+    return VecSetInf(x);
+#else
+    return VecFlag(x, 1);
+#endif
+}
+
+static PetscErrorCode iterate(KSP ksp, PetscReal rhs_norm)
+{
+    PetscFunctionBegin;
+    Solver *solver = ksp->data;
+    Tolerances tolerances;
+    PetscCall(convergence_start(ksp, rhs_norm, &tolerances));
+    while (ksp->reason == KSP_CONVERGED_ITERATING) {
+        kd_status status = KD_OK;
+        PetscCall(solve_remotely(ksp, &tolerances, &status));
+        if (status == KD_ERR_PRECONDITIONER && !ksp->errorifnotconverged) {
+            snprintf(solver->pc_failure, sizeof solver->pc_failure, "%s", kd_last_error());
+            ksp->reason = KSP_DIVERGED_PC_FAILED;
+            PetscCall(PCSetFailedReason(ksp->pc, PC_SETUP_ERROR));
+            PetscCall(make_infinite(ksp->vec_sol));
+            break;
+        }
+        CALL_KRYLOVD(solver->connection->comm, status == KD_NOT_CONVERGED ? KD_OK : status);
+        PetscCall(ksp->transpose_solve ? KSP_RemoveNullSpaceTranspose(ksp, ksp->vec_sol)
+                                       : KSP_RemoveNullSpace(ksp, ksp->vec_sol));
+        PetscCall(take_result(ksp, solver->report->results[0], &tolerances));
+        PetscCall(convergence_judge(ksp, solver->report->results[0], &tolerances));
+    }
+    PetscFunctionReturn(0);
+}
+
 /* As in PETSc's own methods, NaN and a failed preconditioner are reasons, from which SNES and TS can recover. */
 static PetscErrorCode solve(KSP ksp)
 {
@@ -142,31 +162,37 @@ static PetscErrorCode solve(KSP ksp)
     PetscCall(VecNorm(ksp->vec_rhs, NORM_2, &rhs_norm));
     PetscCall(VecNorm(ksp->vec_sol, NORM_2, &guess_norm));
     kd_report_free(&solver->report);
+    if (*solver->pc_failure)
+        PetscCall(PCSetFailedReason(ksp->pc, PC_NOERROR));
     *solver->pc_failure = '\0';
     ksp->its = 0;
-    ksp->rnorm = rhs_norm;
-    ksp->reason = KSP_DIVERGED_NANORINF;
     PetscBool finite = isfinite(rhs_norm) && isfinite(guess_norm);
     if (finite)
         PetscCall(send_operators(ksp, mat, pc_mat, &finite));
-    if (!finite)
-        PetscFunctionReturn(0);
-
-    kd_status status = KD_OK;
-    PetscCall(solve_remotely(ksp, solver->pc_matrix.resident, &status));
-    if (status == KD_ERR_PRECONDITIONER && !ksp->errorifnotconverged) {
-        snprintf(solver->pc_failure, sizeof solver->pc_failure, "%s", kd_last_error());
-        ksp->reason = KSP_DIVERGED_PC_FAILED;
-        PetscFunctionReturn(0);
+    if (finite) {
+        PetscCall(check_product(&solver->matrix, solver->connection, mat, ksp->transpose_solve));
+        PetscCall(iterate(ksp, rhs_norm));
+    } else {
+        ksp->rnorm = NAN;
+        ksp->reason = KSP_DIVERGED_NANORINF;
+        if (ksp->guess_zero) /* a guess stays, for the program's next attempt */
+            PetscCall(make_infinite(ksp->vec_sol));
     }
-    CALL_KRYLOVD(solver->connection->comm, status == KD_NOT_CONVERGED ? KD_OK : status);
-    PetscCall(ksp->transpose_solve ? KSP_RemoveNullSpaceTranspose(ksp, ksp->vec_sol)
-                                   : KSP_RemoveNullSpace(ksp, ksp->vec_sol));
-    PetscCall(take_result(ksp, solver->report->results[0], rhs_norm));
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode set_from_options(KSP ksp, PetscOptionItems *PetscOptionsObject)
+/* KSPBuildSolutionDefault would apply a PC on the right. */
+static PetscErrorCode build_solution(KSP ksp, Vec space, Vec *solution)
+{
+    PetscFunctionBegin;
+    if (space)
+        PetscCall(VecCopy(ksp->vec_sol, space));
+    if (solution)
+        *solution = space ? space : ksp->vec_sol;
+    PetscFunctionReturn(0);
+}
+
+static PetscErrorCode set_from_options(KSP ksp, OptionItems PetscOptionsObject)
 {
     PetscFunctionBegin;
     Solver *solver = ksp->data;
@@ -241,7 +267,7 @@ static PetscErrorCode create(KSP ksp)
     ksp->ops->view = view;
     ksp->ops->reset = reset;
     ksp->ops->destroy = destroy;
-    ksp->ops->buildsolution = KSPBuildSolutionDefault;
+    ksp->ops->buildsolution = build_solution;
     ksp->ops->buildresidual = KSPBuildResidualDefault;
     /* The norm is always that of the true residual. The others are accepted, for programs that ask for them. */
     PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_LEFT, 3));
@@ -252,17 +278,38 @@ static PetscErrorCode create(KSP ksp)
     PetscFunctionReturn(0);
 }
 
+#define OTHER_PETSC "the krylovd plug-in was built for another PETSc: %d.%d, with real doubles and %d-bit indices"
+#define OUR_PETSC PETSC_VERSION_MAJOR, PETSC_VERSION_MINOR, 8 * (int)sizeof(PetscInt)
+
+/* Builds with other scalars or indices have the same version and the same symbols. */
+static PetscErrorCode check_petsc(void)
+{
+    /* If Python has loaded another PETSc, we reach only the one that we link, which is not initialised. */
+    if (PETSC_COMM_WORLD == MPI_COMM_NULL) {
+        fprintf(stderr, OTHER_PETSC "\n", OUR_PETSC);
+        return PETSC_ERR_LIB;
+    }
+    PetscFunctionBegin;
+    PetscDataType scalar;
+    PetscBool found;
+    size_t index_size;
+    PetscInt major = 0, minor = 0;
+    PetscCall(PetscDataTypeFromString("scalar", &scalar, &found));
+    PetscCall(PetscDataTypeGetSize(PETSC_INT, &index_size));
+    if (found && scalar == PETSC_DOUBLE && index_size == sizeof(PetscInt))
+        PetscCall(PetscGetVersionNumber(&major, &minor, NULL, NULL));
+    PetscCheck(major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR, PETSC_COMM_SELF, PETSC_ERR_LIB,
+               OTHER_PETSC, OUR_PETSC);
+    PetscFunctionReturn(0);
+}
+
 /* PETSc derives this name from the library's. */
 PETSC_EXTERN PetscErrorCode PetscDLLibraryRegister_krylovd_petsc(void);
 
 PetscErrorCode PetscDLLibraryRegister_krylovd_petsc(void)
 {
     PetscFunctionBegin;
-    PetscInt major, minor;
-    PetscCall(PetscGetVersionNumber(&major, &minor, NULL, NULL));
-    PetscCheck(major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR, PETSC_COMM_SELF, PETSC_ERR_LIB,
-               "the krylovd plug-in was built for PETSc %d.%d; build it again with this one", PETSC_VERSION_MAJOR,
-               PETSC_VERSION_MINOR);
-    PetscCall(KSPRegister("krylovd", create));
+    PetscCall(check_petsc());
+    PetscCall(KSPRegister(KRYLOVD_TYPE, create));
     PetscFunctionReturn(0);
 }

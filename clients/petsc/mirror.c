@@ -11,11 +11,41 @@ static PetscErrorCode holds_everywhere(const Connection *connection, PetscBool *
     PetscFunctionReturn(0);
 }
 
+/* An SBAIJ matrix's product reads only the upper triangle of a diagonal block, but MatConvert reads all of it.
+ */
+static PetscErrorCode symmetrise_diagonal_blocks(Mat sbaij, Mat converted)
+{
+    PetscFunctionBegin;
+    PetscInt first, end, size, *indices;
+    PetscScalar *block;
+    PetscCall(MatGetBlockSize(sbaij, &size));
+    if (size == 1)
+        PetscFunctionReturn(0);
+    PetscCall(MatGetOwnershipRange(sbaij, &first, &end));
+    PetscCall(MatSetOption(converted, MAT_NEW_NONZERO_LOCATION_ERR, PETSC_FALSE));
+    PetscCall(PetscMalloc2(size, &indices, (size_t)size * (size_t)size, &block));
+    for (PetscInt start = first; start < end; start += size) {
+        for (PetscInt i = 0; i < size; i++)
+            indices[i] = start + i;
+        PetscCall(MatGetValues(sbaij, size, indices, size, indices, block));
+        for (PetscInt i = 0; i < size; i++)
+            for (PetscInt j = 0; j < i; j++)
+                if (block[i * size + j] != block[j * size + i]) {
+                    PetscCall(MatSetValue(converted, start + i, start + j, block[j * size + i], INSERT_VALUES));
+                    PetscCall(MatSetValue(converted, start + j, start + i, block[j * size + i], INSERT_VALUES));
+                }
+    }
+    PetscCall(PetscFree2(indices, block));
+    PetscCall(MatAssemblyBegin(converted, MAT_FINAL_ASSEMBLY));
+    PetscCall(MatAssemblyEnd(converted, MAT_FINAL_ASSEMBLY));
+    PetscFunctionReturn(0);
+}
+
 /* A new reference to the matrix in a type whose rows can be read whole. */
 static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
 {
     PetscFunctionBegin;
-    PetscBool direct, convertible;
+    PetscBool direct, symmetric, dense;
     PetscCall(
         PetscObjectBaseTypeCompareAny((PetscObject)mat, &direct, MATSEQAIJ, MATMPIAIJ, MATSEQBAIJ, MATMPIBAIJ, ""));
     if (direct) {
@@ -25,11 +55,13 @@ static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
     }
     MatType type;
     PetscCall(MatGetType(mat, &type));
-    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &convertible, MATSEQSBAIJ, MATMPISBAIJ, MATSEQDENSE,
-                                        MATMPIDENSE, ""));
-    PetscCheck(convertible, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &symmetric, MATSEQSBAIJ, MATMPISBAIJ, ""));
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &dense, MATSEQDENSE, MATMPIDENSE, ""));
+    PetscCheck(symmetric || dense, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
                "krylovd needs an assembled AIJ, BAIJ, SBAIJ or dense matrix, not one of type %s", type);
     PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, readable));
+    if (symmetric)
+        PetscCall(symmetrise_diagonal_blocks(mat, *readable));
     PetscFunctionReturn(0);
 }
 

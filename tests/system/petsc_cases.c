@@ -57,7 +57,7 @@ static PetscErrorCode step(const Problem *p, const char *name, PetscBool transpo
     PetscCall(KSPGetIterationNumber(p->ksp, &iterations));
     PetscCall(VecAXPY(p->x, -1, p->exact));
     PetscCall(VecNorm(p->x, NORM_2, &error));
-    return PetscPrintf(PETSC_COMM_WORLD, "result %s %d %g\n", KSPConvergedReasons[reason], (int)iterations, error);
+    return PetscPrintf(PETSC_COMM_WORLD, "result %s %d %e\n", KSPConvergedReasons[reason], (int)iterations, error);
 }
 
 static PetscErrorCode keep_a_history_on_one_process(const Problem *p)

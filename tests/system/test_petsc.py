@@ -1,8 +1,10 @@
 """Unmodified PETSc programs with the plug-in, judged by the same programs without it."""
 
 import functools
+import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -132,3 +134,142 @@ def test_private_daemon_monitor_and_symmetric_storage(program, plug_in, device):
 def test_errors_name_the_cause(program, on_daemon, name, flags, cause):
     done = run([program(name), *on_daemon, *flags.split()], status=None)
     assert done.returncode and cause in done.stderr
+
+
+class Outcome(NamedTuple):
+    reason: str
+    iterations: int
+    error: float
+    pc_failed: bool
+    output: str
+
+
+@pytest.fixture
+def use(program, on_daemon):
+    """Runs petsc_uses.c, with the plug-in unless it is `alone`."""
+
+    def outcome(flags, processes=1, alone=False):
+        launcher = mpirun(processes) if processes > 1 else []
+        output = run([*launcher, program("petsc_uses"), "-malloc_dump", *([] if alone else on_daemon), *flags.split()])
+        assert "space allocated" not in output.stdout, "PETSc has found a leak"
+        reason, iterations, error, pc_failed = re.search(r"^result (.*)", output.stdout, re.M)[1].split()
+        return Outcome(reason, int(iterations), float(error), pc_failed == "1", output.stdout)
+
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("flags", "processes"),
+    [
+        ("-pc_type lu -then_apply -set_up_first", 1),
+        ("-pc_type lu -then_apply_transpose", 1),
+        ("-pc_type lu -then_alternate", 1),
+        ("-pc_type lu -then_preonly", 1),
+        ("-pc_type redundant -then_share -second_ksp_type preonly", 2),
+        ("-pc_type bjacobi -then_share -second_ksp_rtol 1e-14", 2),
+        ("-pc_type eisenstat -then_share -second_ksp_rtol 1e-14", 1),
+        ("-pc_type lu -ksp_knoll", 1),
+        ("-hooks -ksp_rtol 1e-14", 2),
+    ],
+)
+def test_the_programs_pc_stays_its_own(use, flags, processes):
+    assert use(flags, processes, alone=True).error < 1e-11
+    assert use(flags, processes).error < 1e-11
+
+
+def test_petsc_builds_no_pc_for_the_daemon(use):
+    served = use("-pc_type lu -ksp_pc_side right -ksp_monitor_true_residual -log_view")
+    assert served.error < 1e-3 and "KSPSolve" in served.output and "MatLUFactor" not in served.output
+
+
+def test_a_change_of_pc_to_none(use):
+    assert re.findall(r" pc=(\w+)", use("-pc_type jacobi -then_none").output) == ["jacobi", "none"]
+
+
+@pytest.mark.parametrize(("size", "processes"), [(2, 1), (3, 2), (6, 1)])
+def test_sbaij_blocks_given_as_triangles(use, size, processes):
+    assert use(f"-triangular_blocks {size} -ksp_rtol 1e-10", processes).error < 1e-8
+
+
+def test_transposed_solve_with_unequal_rows(use):
+    assert use("-transpose -wall -coefficient 1e3 -ksp_rtol 1e-13", 2).error < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("-own_product", "MatMult differs from the matrix's entries in row 143"),
+        ("-own_product -wall -coefficient 1e-20", "MatMult differs from the matrix's entries in row 143"),
+        ("-own_product -transpose", "MatMultTranspose differs"),
+    ],
+)
+def test_a_replaced_product_is_refused(program, on_daemon, flags, cause):
+    done = run([*mpirun(2), program("petsc_uses"), *on_daemon, *flags.split()], status=None)
+    assert done.returncode and cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "largest_error"),
+    [
+        ("-ksp_initial_guess_nonzero -ksp_converged_use_initial_residual_norm", 1e-10),
+        ("-ksp_initial_guess_nonzero -ksp_converged_use_min_initial_residual_norm", 1e-10),
+        ("-ksp_converged_maxits -ksp_max_it 2", 1),
+        ("-ksp_convergence_test skip -ksp_max_it 25 -ksp_rtol 0.1", 1e-6),
+        ("-own_test -check_monitor -ksp_gmres_restart 100", 1e-10),
+        ("-own_test -ksp_max_it 10 -ksp_rtol 0.1", 1),
+        ("-own_test -reject", 1),
+        ("-check_monitor", 1e-3),
+    ],
+)
+def test_the_convergence_test_is_petscs(use, flags, largest_error):
+    alone, served = use(flags, 2, alone=True), use(flags, 2)
+    assert served.reason == alone.reason and max(served.error, alone.error) < largest_error
+
+
+def test_a_failed_preconditioner_leaves_petscs_signs(use):
+    for outcome in use("-coefficient 0", alone=True), use("-coefficient 0"):
+        assert outcome.reason == "DIVERGED_PC_FAILED" and outcome.pc_failed and np.isinf(outcome.error)
+
+
+def test_nan_leaves_no_x_that_looks_like_a_solution(use):
+    served = use("-coefficient 1e308")
+    assert served.reason == "DIVERGED_NANORINF" and np.isinf(served.error)
+
+
+@pytest.mark.parametrize("build", ["petsc3.*/*-complex", "petsc64-*/*-real"])
+def test_another_build_of_petsc_is_refused(plug_in, tmp_path, build):
+    package = next(Path("/usr/lib/petscdir").glob(f"{build}/lib/pkgconfig/PETSc.pc"), None)
+    if not package or run([require("pkg-config"), "--variable=prefix", "PETSc"]).stdout.find("/usr/lib/petscdir") < 0:
+        pytest.skip("it needs several of Debian's builds of PETSc")
+    flags = run(["pkg-config", "--cflags", "--libs", package]).stdout.split()
+    run([require("mpicc"), Path(__file__).parent / "petsc_uses.c", "-o", tmp_path / "uses", *flags, "-lm"])
+    assert "CONVERGED" in run([tmp_path / "uses"]).stdout
+    done = run([tmp_path / "uses", *plug_in], status=None)
+    assert done.returncode and "built for another PETSc" in done.stdout + done.stderr
+
+
+PETSC4PY_PROGRAM = """
+import sys, petsc4py
+petsc4py.init(sys.argv)
+from petsc4py import PETSc
+a = PETSc.Mat().createAIJ(3, csr=([0, 2, 5, 7], [0, 1, 0, 1, 2, 1, 2], [4, -1, -2, 4, -1, -2, 4]))
+x, b = a.createVecs()
+b.array[:] = 2, 3, 8
+ksp = PETSc.KSP().create()
+ksp.setOperators(a)
+ksp.setFromOptions()
+ksp.solve(b, x)
+print(ksp.getType(), *x.array.round(4))
+"""
+
+
+def test_petsc4py(on_daemon):
+    """With the Python on PATH that has it, since that of another PETSc may lack what these tests need."""
+    pythons = [Path(folder, "python3") for folder in os.get_exec_path()]
+    version = run([require("pkg-config"), "--modversion", "PETSc"]).stdout.split(".")[:2]
+    asks = "import petsc4py; print(petsc4py.__version__)"
+    found = (each for each in pythons if each.exists())
+    python = next((each for each in found if run([each, "-c", asks], status=None).stdout.split(".")[:2] == version), 0)
+    if not python:
+        pytest.skip("petsc4py is not installed")
+    assert "krylovd 1.0 2.0 3.0" in run([python, "-c", PETSC4PY_PROGRAM, *on_daemon]).stdout
