@@ -1,50 +1,50 @@
 dnl KD_FORTRAN: looks for a compiler of the Fortran module, and sets WARNING_FCFLAGS and the conditionals HAVE_FORTRAN
-dnl and FORTRAN_COPIES_COMPONENTS. The first probe uses what the module needs of Fortran 2018.
+dnl and FORTRAN_COPIES_COMPONENTS.
 AC_DEFUN([KD_FORTRAN], [
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran module @<:@auto@:>@])],
     [], [enable_fortran=auto])
-have_fortran=no
-AS_IF([test "$enable_fortran" != no], [
-    AC_MSG_CHECKING([for Fortran 2018's assumed rank and C descriptors])
-    AC_LANG_PUSH([Fortran])
-    AC_LINK_IFELSE([[
-      module probe
-        use, intrinsic :: iso_c_binding
-        interface
-          integer(c_int) function f(a) bind(c, name='CFI_is_contiguous')
-            import
-            type(*) :: a(..)
-          end function
-        end interface
-      contains
-        subroutine show(a)
-          real(c_double), contiguous :: a(..)
-          logical(8) :: flag
-          flag = is_contiguous(a)
-          print *, f(a), flag, size(a, rank(a), c_int64_t)
-        end subroutine
-      end module
-      end]], [have_fortran=yes])
-    rm -f probe.mod
-    AC_LANG_POP([Fortran])
-    AC_MSG_RESULT([$have_fortran])
-    AS_CASE([$have_fortran,$enable_fortran],
-        [no,yes], [AC_MSG_ERROR([--enable-fortran needs a Fortran 2018 compiler; see config.log])],
-        [no,*], [AC_MSG_NOTICE([leaving out the Fortran module: it needs a Fortran 2018 compiler])])])
-AS_IF([test "$have_fortran" = yes], [KD_FORTRAN_COPIES])
-AM_CONDITIONAL([FORTRAN_COPIES_COMPONENTS], [test "$fortran_copies" = yes])
 AS_IF([test "$ac_cv_fc_compiler_gnu" = yes], [
     WARNING_FCFLAGS="-std=f2018 -frecursive -Wall -Wextra"
     AS_IF([test "$enable_werror" = yes], [WARNING_FCFLAGS="$WARNING_FCFLAGS -Werror"])])
+have_fortran=no
+AS_IF([test "$enable_fortran" != no], [
+    AC_LANG_PUSH([Fortran])
+    fortran_obstacle=
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [], [fortran_obstacle="no Fortran compiler works (Debian: gfortran)"])
+    AS_IF([test -z "$fortran_obstacle"], [
+        KD_FORTRAN_COPIES
+        KD_FORTRAN_PROBE])
+    AC_LANG_POP([Fortran])
+    AS_IF([test -z "$fortran_obstacle"], [have_fortran=yes],
+        [test "$enable_fortran" = yes], [AC_MSG_ERROR([cannot build the Fortran module: $fortran_obstacle])],
+        [AC_MSG_NOTICE([leaving out the Fortran module: $fortran_obstacle])])])
 AC_SUBST([WARNING_FCFLAGS])
 AM_CONDITIONAL([HAVE_FORTRAN], [test "$have_fortran" = yes])
+AM_CONDITIONAL([FORTRAN_COPIES_COMPONENTS], [test "$fortran_copies" = yes])
 AC_CONFIG_FILES([clients/fortran/krylovd-fortran.pc])
+])
+
+dnl KD_FORTRAN_PROBE: sets fortran_obstacle if the module does not compile. Compilers differ too much in their support
+dnl of Fortran 2018 for a smaller test. The sources are in the order in which they use each other.
+AC_DEFUN([KD_FORTRAN_PROBE], [
+AC_MSG_CHECKING([whether $FC compiles the Fortran module])
+AS_IF([test "$fortran_copies" = yes], [kd_requests=bind_c.F90], [kd_requests=class.f90])
+kd_sources=`cd "$srcdir/clients/fortran" && pwd`
+mkdir -p conftest.dir
+for kd_source in _abi.f90 _kinds.f90 _descriptors.f90 _results.f90 _clients.f90 _patterns.f90 _matrices.f90 _jobs.f90 \
+    _types.F90 _requests_$kd_requests _dense.f90 _dense_types.F90 _operators.f90 _int64.f90 _int64_types.F90 .f90; do
+    (cd conftest.dir && $FC $WARNING_FCFLAGS $FCFLAGS -O0 -c "$kd_sources/krylovd$kd_source") \
+        >&AS_MESSAGE_LOG_FD 2>&1 && continue
+    fortran_obstacle="$FC does not compile krylovd$kd_source, which needs Fortran 2018; see config.log"
+    break
+done
+rm -rf conftest.dir
+AS_IF([test -z "$fortran_obstacle"], [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no])])
 ])
 
 dnl KD_FORTRAN_COPIES: sets fortran_copies, which chooses how requests take their arrays.
 AC_DEFUN([KD_FORTRAN_COPIES], [
 AC_MSG_CHECKING([whether Fortran copies a component for a class(*) dummy])
-AC_LANG_PUSH([Fortran])
 AC_RUN_IFELSE([[
       module probe
         use, intrinsic :: iso_c_binding
@@ -66,6 +66,5 @@ AC_RUN_IFELSE([[
       if (.not. c_associated(passed(cells%p), c_loc(cells))) stop 1
       end]], [fortran_copies=no], [fortran_copies=yes], [fortran_copies=yes])
 rm -f probe.mod
-AC_LANG_POP([Fortran])
 AC_MSG_RESULT([$fortran_copies])
 ])
