@@ -5,7 +5,7 @@
 #ifndef KERNELS_MULTIGRID_H
 #define KERNELS_MULTIGRID_H
 
-#include "kernels/arena.h"
+#include "kernels/residual.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -157,7 +157,8 @@ typedef struct {
     X(add_at_positions, Picking)                                                                                       \
     X(measure_rows, Scaled)                                                                                            \
     X(store_scaled, Scaled)                                                                                            \
-    X(divide, Quotient)
+    X(divide, Quotient)                                                                                                \
+    RESIDUAL_STEPS(X)
 
 /* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */
 typedef struct {
@@ -183,6 +184,8 @@ typedef struct MultigridOps {
 
     void (*sweep)(Backend *, const Scaled *m, const ProductSum *);
 } MultigridOps;
+
+#define RESIDUAL_STEP(backend, name, ...) (backend)->ops->multigrid->name(backend, __VA_ARGS__)
 
 #ifdef __cplusplus
 }

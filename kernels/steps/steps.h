@@ -6,5 +6,6 @@
 #include "kernels/steps/condense.h"
 #include "kernels/steps/interpolate.h"
 #include "kernels/steps/rearrange.h"
+#include "kernels/steps/residual.h"
 
 #endif

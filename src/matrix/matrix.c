@@ -2,6 +2,7 @@
 #include "src/matrix/matrix.h"
 
 #include "kernels/cancellation.h"
+#include "kernels/multigrid.h"
 
 #include <inttypes.h>
 
@@ -227,4 +228,27 @@ void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y)
     halo_end(&a->halo);
     if (a->halo.ghosts)
         a->backend->ops->native->product(a->products[kernels].boundary, a->halo.incoming, y);
+}
+
+void matrix_abs_apply(Matrix *a, const double *x, double *y)
+{
+    const int n = a->rows->block_size;
+    const LocalMatrix *boundary = &a->local.boundary;
+    RESIDUAL_STEP(a->backend, abs_product, a->rows->rows * n, &(AbsProduct){a->local.interior, x, y});
+    if (a->matrix_free)
+        return;
+    if (x) {
+        halo_begin(&a->halo, x);
+        halo_end(&a->halo);
+    }
+    RESIDUAL_STEP(a->backend, abs_product, boundary->host.rows * n,
+                  &(AbsProduct){*boundary, x ? a->halo.incoming : NULL, y});
+}
+
+void matrix_accurate_residual(Matrix *a, const double *b, const double *x, double *r)
+{
+    halo_begin(&a->halo, x);
+    halo_end(&a->halo);
+    RESIDUAL_STEP(a->backend, sparse_residual, (int32_t)scalar_rows(a->rows),
+                  &(SparseResidual){a->local.interior, a->local.boundary, x, a->halo.incoming, b, r});
 }

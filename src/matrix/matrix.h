@@ -83,4 +83,10 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err);
 /* y = A x */
 void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y);
 
+/* y = |A| |x|, where NULL on every rank stands for ones. Of a matrix-free operator, only the diagonal counts. */
+void matrix_abs_apply(Matrix *a, const double *x, double *y);
+
+/* r = b - A x in extended precision, for a matrix that has entries. */
+void matrix_accurate_residual(Matrix *a, const double *b, const double *x, double *r);
+
 #endif

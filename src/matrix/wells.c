@@ -2,6 +2,7 @@
  * y -= E^T t. Each rank multiplies with its own cells, and t is summed for the wells that several share. */
 #include "src/matrix/wells.h"
 
+#include "kernels/multigrid.h"
 #include "src/matrix/assembly.h"
 
 #include <stdlib.h>
@@ -155,17 +156,38 @@ done:
 
 const WellEntries *wells_entries(const Wells *wells) { return &wells->entries; }
 
-void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
+static void clear_t(Wells *wells)
 {
     Backend *backend = wells->arena.backend;
-    const size_t shared_bytes = (size_t)wells->shared * sizeof *wells->t;
     backend->ops->clear(backend, wells->t, (size_t)wells->unknowns * sizeof *wells->t);
-    backend->ops->native->product(wells->to_wells.product[transposed], x, wells->t);
-    if (wells->shared) {
-        backend->ops->copy(backend, wells->exchange, wells->t, shared_bytes);
-        backend->ops->wait(backend);
-        MPI_Allreduce(MPI_IN_PLACE, wells->exchange, wells->shared, MPI_DOUBLE, MPI_SUM, wells->team->comm);
-        backend->ops->copy(backend, wells->t, wells->exchange, shared_bytes);
-    }
-    backend->ops->native->product(wells->to_cells.product[transposed], wells->t, y);
+}
+
+static void sum_shared_t(Wells *wells)
+{
+    Backend *backend = wells->arena.backend;
+    const size_t bytes = (size_t)wells->shared * sizeof *wells->t;
+    if (!wells->shared)
+        return;
+    backend->ops->copy(backend, wells->exchange, wells->t, bytes);
+    backend->ops->wait(backend);
+    MPI_Allreduce(MPI_IN_PLACE, wells->exchange, wells->shared, MPI_DOUBLE, MPI_SUM, wells->team->comm);
+    backend->ops->copy(backend, wells->t, wells->exchange, bytes);
+}
+
+void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
+{
+    const SparseOps *ops = wells->arena.backend->ops->native;
+    clear_t(wells);
+    ops->product(wells->to_wells.product[transposed], x, wells->t);
+    sum_shared_t(wells);
+    ops->product(wells->to_cells.product[transposed], wells->t, y);
+}
+
+void wells_add_abs(Wells *wells, bool transposed, const double *x, double *y)
+{
+    const LocalMatrix *first = &wells->to_wells.matrix[transposed], *second = &wells->to_cells.matrix[transposed];
+    clear_t(wells);
+    RESIDUAL_STEP(wells->arena.backend, abs_product, first->host.rows, &(AbsProduct){*first, x, wells->t});
+    sum_shared_t(wells);
+    RESIDUAL_STEP(wells->arena.backend, abs_product, second->host.rows, &(AbsProduct){*second, wells->t, y});
 }

@@ -16,4 +16,7 @@ const WellEntries *wells_entries(const Wells *wells);
 /* Collective. y -= B^T inv(D) C x, or the transposed term. */
 void wells_subtract(Wells *wells, bool transposed, const double *x, double *y);
 
+/* Collective. y += |B^T| |inv(D) C| |x|, or the transposed term. NULL on every rank stands for ones. */
+void wells_add_abs(Wells *wells, bool transposed, const double *x, double *y);
+
 #endif

@@ -1,0 +1,60 @@
+/* The steps behind the stopping test: row norms, row scaling, and residuals in extended precision. As in multigrid.h,
+ * each row works alone, and every pointer is to device memory. */
+#ifndef KERNELS_RESIDUAL_H
+#define KERNELS_RESIDUAL_H
+
+#include "kernels/dense.h"
+
+/* y = |A| |x|; for a boundary part, y += |A| |x|. No sum exceeds DBL_MAX. */
+typedef struct {
+    LocalMatrix a;
+    const double *x; /* NULL for ones, which gives the rows' 1-norms */
+    double *y;
+} AbsProduct;
+
+/* r = b - A x, summed with twice fp64's digits and then rounded. */
+typedef struct {
+    LocalMatrix interior, boundary;
+    const double *x, *ghosts, *b;
+    double *r;
+} SparseResidual;
+
+/* The same for one column, with a square A in that form. */
+typedef struct {
+    Dense a;
+    Form form;
+    const void *x, *b;
+    void *r;
+} DenseResidual;
+
+/* out = factor D in, with D = diag(1 / row_norms); or the inverse of that. `out` may be `in`. */
+typedef struct {
+    const double *row_norms;
+    double empty_norm; /* stands for the norm of a row of zeros */
+    double factor;
+    bool inverse;
+    const double *in; /* NULL for ones */
+    double *out;
+} RowScaling;
+
+/* column[i] *= factors[i] */
+typedef struct {
+    void *column;
+    NumberType type;
+    const double *factors;
+} DenseRowScaling;
+
+typedef struct {
+    double *x;
+} Narrowing;
+
+/* Those of a sparse matrix run for each scalar row. */
+#define RESIDUAL_STEPS(X)                                                                                              \
+    X(abs_product, AbsProduct)                                                                                         \
+    X(sparse_residual, SparseResidual)                                                                                 \
+    X(dense_residual, DenseResidual)                                                                                   \
+    X(scale_rows, RowScaling)                                                                                          \
+    X(scale_dense_rows, DenseRowScaling)                                                                               \
+    X(round_to_fp32, Narrowing)
+
+#endif

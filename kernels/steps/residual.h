@@ -1,0 +1,86 @@
+/* The steps that kernels/residual.h declares. */
+#ifndef KERNELS_STEPS_RESIDUAL_H
+#define KERNELS_STEPS_RESIDUAL_H
+
+#include "kernels/dense_arithmetic.h"
+#include "kernels/steps/block_row.h"
+
+EVERYWHERE void step_abs_product(const AbsProduct *p, int32_t row)
+{
+    const Pattern *a = &p->a.device;
+    const int64_t n = a->block_size;
+    const int32_t listed = row / a->block_size, i = row % a->block_size;
+    double *y = &p->y[p->a.row_of ? p->a.row_of[listed] * n + i : row], sum = p->a.row_of ? *y : 0;
+    for (int64_t k = a->row_start[listed], end = a->row_start[listed + 1]; k < end; k++)
+        for (int j = 0; j < n; j++) {
+            const double value = p->a.values[(k * n + i) * n + j];
+            sum += fabs(p->x ? times(value, p->x[a->column[k] * n + j]) : value);
+        }
+    *y = sum < DBL_MAX ? sum : DBL_MAX;
+}
+
+/* A compensated sum: `error` collects what rounding takes from `sum`. */
+typedef struct {
+    double sum, error;
+} Compensated;
+
+/* fma gives the product's rounding error, and Knuth's TwoSum that of the sum. */
+EVERYWHERE void subtract_product(Compensated *c, double a, double b)
+{
+    const double term = times(-a, b), sum = c->sum + term, added = sum - c->sum;
+    c->error += fma(-a, b, -term) + ((c->sum - (sum - added)) + (term - added));
+    c->sum = sum;
+}
+
+EVERYWHERE void step_sparse_residual(const SparseResidual *s, int32_t row)
+{
+    const int64_t n = s->interior.device.block_size, own = s->interior.device.rows;
+    const BlockRow blocks = block_row(&s->interior, &s->boundary, (int32_t)(row / n));
+    Compensated r = {s->b[row], 0};
+    for (int32_t e = 0; e < blocks.length; e++) {
+        const int64_t column = block_column(&blocks, e);
+        const double *values = block_values(&blocks, e) + row % n * n;
+        const double *x = column < own ? s->x + column * n : s->ghosts + (column - own) * n;
+        for (int j = 0; j < n; j++)
+            subtract_product(&r, values[j], x[j]);
+    }
+    s->r[row] = r.sum + r.error;
+}
+
+EVERYWHERE void step_dense_residual(const DenseResidual *d, int32_t row)
+{
+    const NumberType type = d->a.type;
+    const int64_t stride = d->a.stride;
+    const Scalar b = scalar_at(d->b, type, row);
+    Compensated re = {b.re, 0}, im = {b.im, 0};
+    for (int64_t j = 0; j < d->a.rows; j++) {
+        const Scalar a = scalar_at(d->a.values, type, d->form == FORM_PLAIN ? j * stride + row : row * stride + j);
+        const Scalar x = scalar_at(d->x, type, j);
+        subtract_product(&re, a.re, x.re);
+        if (type < NUMBERS_COMPLEX_FP64)
+            continue;
+        subtract_product(&re, -a.im, x.im);
+        subtract_product(&im, a.re, x.im);
+        subtract_product(&im, a.im, x.re);
+    }
+    const Scalar r = {re.sum + re.error, im.sum + im.error};
+    store_scalar(d->r, type, row, r);
+}
+
+EVERYWHERE void step_scale_rows(const RowScaling *s, int32_t row)
+{
+    const double stored = s->row_norms[row], in = s->in ? s->in[row] : 1;
+    const double norm = stored > DBL_MIN ? stored : stored > 0 ? DBL_MIN : s->empty_norm;
+    s->out[row] = s->inverse ? in / s->factor * norm : in / norm * s->factor;
+}
+
+EVERYWHERE void step_scale_dense_rows(const DenseRowScaling *s, int32_t row)
+{
+    const Scalar value = scalar_at(s->column, s->type, row);
+    const Scalar scaled = {value.re * s->factors[row], value.im * s->factors[row]};
+    store_scalar(s->column, s->type, row, scaled);
+}
+
+EVERYWHERE void step_round_to_fp32(const Narrowing *v, int32_t i) { v->x[i] = (float)v->x[i]; }
+
+#endif
