@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     kd_report report; /* first, as what the caller holds */
@@ -32,8 +33,8 @@ static void add_results(const Kd__Report *given, OwnedReport *owned)
                                         (int64_t)result->n_history,
                                         result->history};
         pointers[i] = &owned->results[i];
-        if (report->converged && !result->converged) {
-            report->converged = false;
+        if (report->converged && strcmp(result->reason, "converged") != 0) {
+            report->converged = result->converged;
             report->reason = result->reason;
         }
         if (result->iterations > report->iterations)

@@ -65,7 +65,7 @@ void print_results(FILE *out, const kd_report *outcome)
         if (outcome->result_count > 1)
             fprintf(out, "column %" PRId64 ": ", i + 1);
         if (result->converged)
-            fputs("converged in", out);
+            fputs(strcmp(result->reason, "converged") ? "converged to rounding in" : "converged in", out);
         else
             fprintf(out, "not converged (%s) after", result->reason);
         fprintf(out, " %" PRId64 " iteration%s, relative residual %.2e\n", result->iterations,

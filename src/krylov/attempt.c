@@ -1,8 +1,10 @@
 #include "src/krylov/attempt.h"
 
 #include "src/base/clock.h"
+#include "src/krylov/convergence.h"
 #include "src/krylov/driver.h"
 #include "src/krylov/null_check.h"
+#include "src/krylov/rounding.h"
 #include "src/precond/lu.h"
 
 #include <inttypes.h>
@@ -142,9 +144,11 @@ Status attempt_begin(Solve *solve, int column, Krylov *k, Error *err)
                   .space = &solve->system->space,
                   .n = scalar_rows(side->a->rows),
                   .is_complex = side->a->rows->parts == 2,
-                  .b = space->vectors,
-                  .x = space->vectors + space->stride,
-                  .r = space->vectors + 2 * space->stride,
+                  .b = space->vectors + VECTOR_B * space->stride,
+                  .x = space->vectors + VECTOR_X * space->stride,
+                  .r = space->vectors + VECTOR_R * space->stride,
+                  .scratch = space->vectors + VECTOR_SCRATCH * space->stride,
+                  .row_norms = &side->row_norms,
                   .column = column,
                   .result = &solve->report->columns[column],
                   .limit = solve->options.max_iter};
@@ -152,6 +156,7 @@ Status attempt_begin(Solve *solve, int column, Krylov *k, Error *err)
         TRY(null_check(k, solve->system->null_spaces, &side->null, err));
     side->null_version = solve->system->version;
     k->null = side->null;
+    TRY(convergence_prepare(k, solve->system->version, err));
     TRY(driver_begin(k, err));
 done:
     return rc;
@@ -178,6 +183,12 @@ static void describe_step(const Solve *solve)
                     SINGULAR_SHIFT);
 }
 
+static Status iterate(Krylov *k, const Method *method, Error *err)
+{
+    const Status rc = driver_iterate(k, method, err);
+    return rc == STATUS_OK ? rounding_review(k, method, err) : rc;
+}
+
 Status attempt_iterate(Solve *solve, Krylov *k, int64_t patience, Error *err)
 {
     Status rc = STATUS_OK;
@@ -191,8 +202,8 @@ Status attempt_iterate(Solve *solve, Krylov *k, int64_t patience, Error *err)
     const bool on_trial = solve->report->pc_stale && solve->options.update == UPDATE_AUTO;
     if (on_trial && trial < k->limit)
         k->limit = trial;
-    TRY(driver_iterate(k, method, err));
-    if (on_trial && k->result->reason != REASON_CONVERGED && k->result->reason != REASON_INCONSISTENT) {
+    TRY(iterate(k, method, err));
+    if (on_trial && !is_final(k->result->reason)) {
         earlier = k->result->iterations;
         report_note(solve->report, "the kept preconditioner was rebuilt after %" PRId64 " iterations", earlier);
         const double start = clock_seconds();
@@ -201,7 +212,7 @@ Status attempt_iterate(Solve *solve, Krylov *k, int64_t patience, Error *err)
         solve->ready = rc == STATUS_OK;
         TRY(rc);
         k->limit = solve->options.max_iter;
-        TRY(driver_iterate(k, method, err));
+        TRY(iterate(k, method, err));
     }
     side->last_iterations = k->result->iterations - earlier;
     if (!solve->report->pc_stale && side->last_iterations > side->fresh_iterations)

@@ -46,7 +46,8 @@ static StopReason run(Krylov *k)
         krylov_repeat(k, step);
         Number s[END];
         memcpy(s, krylov_read(k, END), sizeof s);
-        if (!krylov_goes_on(k, split_residual_norm(k, &split, sqrt(creal(s[R_R])))))
+        if (!krylov_goes_on(k, split_residual_norm(k, &split, sqrt(creal(s[R_R]))),
+                            k->in_split_form ? split.scratch : k->r))
             return k->why;
         if (split.wants_restart)
             return REASON_CONVERGED;
@@ -57,4 +58,4 @@ static StopReason run(Krylov *k)
     }
 }
 
-const Method method_bicgstab = {needs, run};
+const Method method_bicgstab = {.needs = needs, .run = run};

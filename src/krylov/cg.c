@@ -37,7 +37,8 @@ static StopReason run(Krylov *k)
         krylov_repeat(k, step);
         const Number *s = krylov_read(k, END);
         const double r_z = creal(s[R_Z]), p_q = creal(s[P_Q]);
-        if (!krylov_goes_on(k, sqrt(creal(s[R_R]))))
+        const double norm = k->run.norm == NORM_PLAIN ? sqrt(creal(s[R_R])) : krylov_scaled_norm(k, k->r);
+        if (!krylov_goes_on(k, norm, k->r))
             return k->why;
         if (!isfinite(r_z) || !isfinite(p_q))
             return REASON_NOT_FINITE;
@@ -48,4 +49,4 @@ static StopReason run(Krylov *k)
     }
 }
 
-const Method method_cg = {needs, run};
+const Method method_cg = {.needs = needs, .run = run, .needs_symmetry = true};

@@ -1,17 +1,12 @@
 #include "src/krylov/climb.h"
 
 #include "src/base/clock.h"
+#include "src/krylov/convergence.h"
 #include "src/krylov/driver.h"
 #include "src/precond/lu.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-/* No other step will do better than this relative residual. */
-static const double ROUNDING_LEVEL = 1e-14;
-
-/* Below this, a method that keeps claiming convergence in vain has met the rounding of A x, and only LU may help. */
-static const double NEAR_ROUNDING = 1e-6;
 
 typedef struct {
     Solve *solve;
@@ -20,13 +15,14 @@ typedef struct {
     Ladder ladder; /* empty until the matrix has been looked at */
     Ladder tried;
     Krylov k;
-    bool has_run; /* some step has had its preconditioner */
-    bool at_rounding;
-    Error refusal; /* of ILU, which names a row; or else the first */
+    bool has_run;     /* some step has had its preconditioner */
+    bool is_singular; /* to rounding, so that LU cannot help */
+    Error refusal;    /* of ILU, which names a row; or else the first */
 
     Arena arena;
-    double *best_x; /* NULL while the start is the best */
-    double best_norm;
+    double *best_x;    /* NULL while the start is the best */
+    bool best_is_huge; /* it has grown along a null vector, so that no step could improve on it */
+    double best_merit, start_merit;
     Step best_step;
     AmgFigures best_figures;
     bool holds_best; /* k.x is no worse */
@@ -100,7 +96,7 @@ static bool is_open(const Climb *c, Step step)
     const bool must_keep = solve->ready && solve->report->pc_stale && solve->asked.update == UPDATE_KEEP;
     return !ladder_has(&c->tried, step) && !solve->unbuildable[step.pc] &&
            (!must_keep || step.pc == solve->options.pc.kind) &&
-           (!c->at_rounding || step.pc == PRECOND_INDEX(precond_lu));
+           (!c->is_singular || step.pc != PRECOND_INDEX(precond_lu));
 }
 
 static Step next_open_step(const Climb *c)
@@ -125,51 +121,49 @@ static void note_step(const Climb *c, Step step, const char *what, Step next)
                     what, sequel);
 }
 
-static Status begin_from_best(Climb *c, Error *err)
+/* From the best iterate, or else from the request's guess. */
+static Status begin(Climb *c, bool from_best, Error *err)
 {
     const Status rc = attempt_begin(c->solve, c->column, &c->k, err);
-    if (rc == STATUS_OK && c->best_x)
+    if (rc == STATUS_OK && c->best_x && from_best)
         driver_adopt(&c->k, c->best_x);
-    c->best_norm = c->k.r_norm;
-    c->holds_best = true;
+    c->start_merit = residual_merit(&c->k);
+    if (!c->best_x)
+        c->best_merit = c->start_merit;
     return rc;
 }
 
 static Status keep_if_best(Climb *c, Step step, Error *err)
 {
     const Krylov *k = &c->k;
-    c->holds_best = k->r_norm <= c->best_norm;
-    if (!(k->r_norm < c->best_norm))
+    const double merit = residual_merit(k);
+    c->holds_best = merit <= c->best_merit;
+    if (!(merit < c->best_merit))
         return STATUS_OK;
     if (!c->best_x)
         c->best_x = DEVICE_ARRAY(&c->arena, double, k->n);
     if (c->best_x)
         k->backend->ops->copy(k->backend, c->best_x, k->x, (size_t)k->n * sizeof *k->x);
-    c->best_norm = k->r_norm;
+    c->best_merit = merit;
+    c->best_is_huge = k->is_singular;
     c->best_step = step;
     c->best_figures = k->pc->multigrid;
     return team_check(c->solve->system->rows->team, k->backend, err);
 }
 
-static bool is_settled(const Climb *c)
-{
-    const StopReason reason = c->k.result->reason;
-    return reason == REASON_CONVERGED || reason == REASON_INCONSISTENT;
-}
+static bool is_settled(const Climb *c) { return is_final(c->k.result->reason); }
 
 static bool is_out_of_iterations(const Climb *c) { return c->k.result->iterations >= c->solve->asked.max_iter; }
-
-static bool is_at_rounding_level(const Climb *c) { return c->best_norm <= ROUNDING_LEVEL * c->k.b_norm; }
 
 /* What comes after the steps tried so far: the next one, or more patience with the best of the slow ones, or none. */
 static Status choose_next(Climb *c, Step *next, Error *err)
 {
     *next = (Step){0};
-    if (c->has_run && (is_out_of_iterations(c) || is_at_rounding_level(c)))
+    if (c->has_run && is_out_of_iterations(c))
         return STATUS_OK;
     const Status rc = look(c, err);
     *next = next_open_step(c);
-    if (!next->method && !c->at_rounding) {
+    if (!next->method) {
         *next = c->best_slow_step;
         c->best_slow_step = (Step){0};
     }
@@ -203,12 +197,12 @@ static Status after_failure(Climb *c, Step step, int64_t iterations, Step *next,
     Status rc = STATUS_OK;
     const Krylov *k = &c->k;
     const bool slow = k->result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c);
-    const double rate = log(c->best_norm / k->r_norm) / (double)iterations;
+    const double rate = log(c->start_merit / residual_merit(k)) / (double)iterations;
     if (slow && step.pc != PRECOND_INDEX(precond_lu) && (!c->best_slow_step.method || rate > c->best_rate)) {
         c->best_slow_step = step;
         c->best_rate = rate;
     }
-    c->at_rounding |= k->claimed_in_vain && k->r_norm <= NEAR_ROUNDING * k->b_norm;
+    c->is_singular |= k->is_singular;
     TRY(keep_if_best(c, step, err));
     TRY(choose_next(c, next, err));
     char what[128];
@@ -238,7 +232,7 @@ static Status take_step(Climb *c, Step step, Step *next, Error *err)
     Status rc = attempt_prepare(solve, step, err);
     if (rc == STATUS_OK) {
         const int64_t before = solve->report->columns[c->column].iterations;
-        TRY(begin_from_best(c, err));
+        TRY(begin(c, !c->best_is_huge, err));
         rc = attempt_iterate(solve, &c->k, patience_for(c, step, again), err);
         c->has_run |= rc == STATUS_OK;
         *next = (Step){0};
@@ -256,8 +250,8 @@ done:
 static const char *advice(const Climb *c)
 {
     const Options *asked = &c->solve->asked;
-    if (c->at_rounding || is_at_rounding_level(c))
-        return "rounding sets the limit, so raise rtol or scale the equations";
+    if (c->is_singular)
+        return "rounding sets the limit";
     if (c->solve->unbuildable[PRECOND_INDEX(precond_bilu0)] && !c->situation.lu_fits)
         return "the matrix is too large for dense LU, so spare ILU its zero pivots: number such rows last, or give a "
                "block size that joins them to others, or a separate matrix for the preconditioner";
@@ -287,7 +281,7 @@ static Status give_up(Climb *c, Error *err)
         return fail(err, why->status, "%s, and nothing else that auto tried made progress", why->message);
     }
     if (!c->holds_best && c->tried.count > 1) {
-        TRY(begin_from_best(c, err));
+        TRY(begin(c, true, err));
         driver_record_residual(&c->k);
     }
     if (c->k.result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c))

@@ -7,7 +7,11 @@
 /* Collective. Brings k->column of the request to the devices, checks it, and finds the first residual. */
 Status driver_begin(Krylov *k, Error *err);
 
-/* Collective. Iterates until k->result has a reason, or k->limit iterations. It can be called again to go on. */
+/* Collective. The same from x = 0, for the b that is on the devices, whose largest number is given. */
+void driver_start_from_zero(Krylov *k, double largest_b);
+
+/* Collective. Iterates until k->result has a reason, or k->limit iterations. It can be called again to go on.
+ * A reason that rests on an x at the limit of fp64 holds only after rounding_review. */
 Status driver_iterate(Krylov *k, const Method *method, Error *err);
 
 /* Collective. Goes on from this iterate, a vector on the device. */
@@ -17,6 +21,6 @@ void driver_adopt(Krylov *k, const double *x);
 void driver_record_residual(const Krylov *k);
 
 /* Collective. Returns x to the request. */
-Status driver_end(const Krylov *k, Error *err);
+Status driver_end(Krylov *k, Error *err);
 
 #endif

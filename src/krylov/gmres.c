@@ -13,7 +13,7 @@ static const double REORTHOGONALISE_BELOW = 1e-3;
 typedef struct {
     int room;
     Number *triangle; /* by columns of room + 1 */
-    Number *cosine, *sine, *rhs;
+    Number *cosine, *sine, *rhs, *spare;
 } LeastSquares;
 
 static int cycle_length(const Options *options)
@@ -24,7 +24,7 @@ static int cycle_length(const Options *options)
 static Needs needs_plain(const Options *options)
 {
     const int m = cycle_length(options);
-    return (Needs){.vectors = m + 2, .scalars = m + 1, .host_numbers = (m + 1) * (m + 3)};
+    return (Needs){.vectors = m + 2, .scalars = m + 2, .host_numbers = (m + 1) * (m + 4)};
 }
 
 static Needs needs_flexible(const Options *options)
@@ -90,15 +90,35 @@ static bool solve_triangle(const LeastSquares *problem, int columns)
     return true;
 }
 
+/* k->r = the sum of weights[i] times basis vector i */
+static void combine_basis(Krylov *k, const Basis *basis, const Number *weights)
+{
+    krylov_write(k, WEIGHTS, basis->count, weights);
+    krylov_combine(k, &(Combination){.out = k->r});
+    k->backend->ops->expand(k->backend, k->n, basis, 1, device_scalar(k, WEIGHTS), k->r, device_scalar(k, W_W));
+}
+
+/* k->r = V Q^H (0, ..., 0, rhs[columns]), for the rotations Q. The last vector of V still has the norm `last_norm`. */
+static void form_residual(Krylov *k, const LeastSquares *problem, int columns, double last_norm)
+{
+    const Basis basis = work_basis(k, 0, columns + 1);
+    Number *weights = problem->spare, upper = problem->rhs[columns];
+    for (int i = columns - 1; i >= 0; i--) {
+        weights[i + 1] = conj(problem->cosine[i]) * upper;
+        upper *= -conj(problem->sine[i]);
+    }
+    weights[0] = upper;
+    weights[columns] = last_norm > 0 ? weights[columns] / last_norm : 0;
+    combine_basis(k, &basis, weights);
+}
+
 static void correct_x(Krylov *k, const LeastSquares *problem, int columns, bool flexible)
 {
     double *z = work_vector(k, problem->room + 1);
     const Basis basis = work_basis(k, flexible ? problem->room + 1 : 0, columns);
-    krylov_write(k, WEIGHTS, columns, problem->rhs);
-    krylov_combine(k, &(Combination){.out = k->r});
-    k->backend->ops->expand(k->backend, k->n, &basis, 1, device_scalar(k, WEIGHTS), k->r, device_scalar(k, W_W));
+    combine_basis(k, &basis, problem->rhs);
     if (!flexible)
-        k->pc->ops->apply(k->pc, k->r, z);
+        krylov_precondition(k, k->r, z);
     /* A dot product shows whether the correction is finite. */
     const double *correction = flexible ? k->r : z;
     krylov_dot(k, correction, work_vector(k, 0), W_W);
@@ -110,10 +130,11 @@ static StopReason cycle(Krylov *k, bool flexible)
 {
     const int64_t m = cycle_length(k->options);
     Number *dense = k->space->dense;
-    const LeastSquares problem = {(int)m, dense + 3 * (m + 1), dense, dense + m + 1, dense + 2 * (m + 1)};
+    const LeastSquares problem = {(int)m,        dense + 4 * (m + 1), dense,
+                                  dense + m + 1, dense + 2 * (m + 1), dense + 3 * (m + 1)};
     StopReason why = REASON_MAX_ITERATIONS;
     const double *next = k->r;
-    double norm = k->r_norm;
+    double norm = k->norms[k->run.norm].r;
     problem.rhs[0] = norm;
     int columns = 0;
     for (bool more = true; more && columns < m;) {
@@ -129,7 +150,10 @@ static StopReason cycle(Krylov *k, bool flexible)
         norm = creal(h[columns + 1]);
         const bool useful = rotate(&problem, columns);
         columns += useful;
-        more = krylov_goes_on(k, cabs(problem.rhs[columns])) && useful;
+        const double residual_norm = cabs(problem.rhs[columns]);
+        if (residual_norm <= run_target(k))
+            form_residual(k, &problem, columns, useful ? norm : 1);
+        more = krylov_goes_on(k, residual_norm, k->r) && useful;
         if (!more)
             why = useful ? k->why : isfinite(norm) ? REASON_BREAKDOWN : REASON_NOT_FINITE;
     }
@@ -143,9 +167,9 @@ static StopReason cycle(Krylov *k, bool flexible)
 static StopReason run_plain(Krylov *k) { return cycle(k, false); }
 static StopReason run_flexible(Krylov *k) { return cycle(k, true); }
 
-const Method method_gmres = {needs_plain, run_plain};
-const Method method_fgmres = {needs_flexible, run_flexible};
+const Method method_gmres = {.needs = needs_plain, .run = run_plain};
+const Method method_fgmres = {.needs = needs_flexible, .run = run_flexible};
 
 /* Iterative refinement with the factors of pc=lu. Minimising the residual lets it converge also where they are poor,
  * or leave out the wells. */
-const Method method_lu = {needs_flexible, run_flexible};
+const Method method_lu = {.needs = needs_flexible, .run = run_flexible};

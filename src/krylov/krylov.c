@@ -1,9 +1,8 @@
 #include "src/krylov/krylov.h"
 
 #include "kernels/cancellation.h"
+#include "kernels/multigrid.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err)
@@ -15,7 +14,7 @@ Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *
     arena_free(&space->arena);
     *space = (Workspace){.arena = arena_on(a->backend), .size = needs};
     space->stride = (scalar_rows(a->rows) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    space->vectors = DEVICE_ARRAY(&space->arena, double, (3 + needs.vectors) * space->stride);
+    space->vectors = DEVICE_ARRAY(&space->arena, double, (FIRST_VECTOR + needs.vectors) * space->stride);
     const int64_t slots = FIRST_SCALAR + needs.scalars;
     space->scalars = arena_device(&space->arena, slots, sizeof(Number));
     space->known = HOST_ARRAY(&space->arena, Number, slots);
@@ -55,14 +54,37 @@ void krylov_residual(Krylov *k, double *r)
                                      .dots = {{SCALAR_NORM, NULL}}});
 }
 
+static void apply_row_scaling(const Krylov *k, bool inverse, const double *in, double *out)
+{
+    RESIDUAL_STEP(k->backend, scale_rows, (int32_t)k->n,
+                  &(RowScaling){k->row_norms->values, k->row_norms->smallest, k->row_factor, inverse, in, out});
+}
+
+void krylov_scale_rows(const Krylov *k, const double *in, double *out) { apply_row_scaling(k, false, in, out); }
+void krylov_unscale_rows(const Krylov *k, const double *in, double *out) { apply_row_scaling(k, true, in, out); }
+
+void krylov_precondition(Krylov *k, const double *v, double *z)
+{
+    if (!k->run.scales_rows) {
+        k->pc->ops->apply(k->pc, v, z);
+    } else if (k->pc->ops == &precond_none) { /* the identity suits D A, and D does not */
+        krylov_combine(k, &(Combination){.out = z, .terms = {{v, TIMES(1 / k->row_factor)}}});
+    } else {
+        krylov_unscale_rows(k, v, k->scratch);
+        k->pc->ops->apply(k->pc, k->scratch, z);
+    }
+}
+
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
     if (k->in_split_form) {
         k->pc->ops->split(k->pc, v, z, w);
         return;
     }
-    k->pc->ops->apply(k->pc, v, z);
+    krylov_precondition(k, v, z);
     krylov_multiply(k, z, w);
+    if (k->run.scales_rows)
+        krylov_scale_rows(k, w, w);
 }
 
 /* Copies scalars to the host, and returns whether this rank has cause to stop. */
@@ -129,6 +151,29 @@ const Number *krylov_read(Krylov *k, int end)
 
 double krylov_norm(Krylov *k, int slot) { return sqrt(creal(krylov_read(k, slot + 1)[slot])); }
 
+static double norm_of_scratch(Krylov *k)
+{
+    krylov_dot(k, k->scratch, k->scratch, SCALAR_NORM);
+    return krylov_norm(k, SCALAR_NORM);
+}
+
+double krylov_scaled_norm(Krylov *k, const double *vector)
+{
+    krylov_scale_rows(k, vector, k->scratch);
+    return norm_of_scratch(k);
+}
+
+double krylov_unscaled_norm(Krylov *k, const double *vector)
+{
+    krylov_unscale_rows(k, vector, k->scratch);
+    return norm_of_scratch(k);
+}
+
+double krylov_largest(const Krylov *k, const double *vector)
+{
+    return team_max(k->a->team, k->backend->ops->survey(k->backend, vector, false, k->n).largest);
+}
+
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
 {
     k->backend->ops->project(k->backend, k->n, basis, w, device_scalar(k, slot + 1));
@@ -143,54 +188,4 @@ void krylov_repeat(Krylov *k, void (*step)(void *krylov))
         step(k);
     else
         k->backend->ops->repeat(k->backend, &k->recording, step, k);
-}
-
-void krylov_record(Krylov *k, double residual_norm)
-{
-    ColumnResult *result = k->result;
-    const int64_t length = result->history_length;
-    if (!k->options->history || length != result->iterations)
-        return;
-    if ((length & (length - 1)) == 0) {
-        double *longer = reallocarray(result->history, length ? 2 * (size_t)length : 1, sizeof *longer);
-        if (!longer) {
-            backend_fail(k->backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
-            return;
-        }
-        result->history = longer;
-    }
-    result->history[result->history_length++] = k->b_norm > 0 ? residual_norm / k->b_norm : 0;
-}
-
-static void watch_progress(Krylov *k, double residual_norm)
-{
-    Progress *progress = &k->progress;
-    progress->lowest = fmin(progress->lowest, residual_norm);
-    if (!k->patience || k->result->iterations < progress->next_check)
-        return;
-    if (10 * progress->lowest > progress->lowest_at_last_check)
-        k->limit = k->result->iterations;
-    progress->lowest_at_last_check = progress->lowest;
-    progress->next_check += k->patience;
-}
-
-bool krylov_goes_on(Krylov *k, double residual_norm)
-{
-    const SolveRequest *request = k->request;
-    k->result->iterations++;
-    krylov_record(k, residual_norm);
-    watch_progress(k, residual_norm);
-    if (request->monitor)
-        request->monitor(request->monitor_context, k->column, k->result->iterations, residual_norm / k->b_norm);
-    if (residual_norm <= k->target)
-        k->why = REASON_CONVERGED;
-    else if (!isfinite(residual_norm))
-        k->why = REASON_NOT_FINITE;
-    else if (residual_norm > k->diverged)
-        k->why = REASON_DIVERGED;
-    else if (k->interrupted || k->result->iterations >= k->limit)
-        k->why = REASON_MAX_ITERATIONS;
-    else
-        return true;
-    return false;
 }

@@ -19,7 +19,7 @@ typedef struct Krylov Krylov;
 typedef double complex Number;
 
 typedef struct {
-    int vectors;      /* of length n, besides b, x and r */
+    int vectors;      /* of length n, besides b, x, r and the scratch vector */
     int scalars;      /* on the device, from FIRST_SCALAR */
     int host_numbers; /* in `dense` */
 } Needs;
@@ -28,6 +28,7 @@ typedef struct {
     Needs (*needs)(const Options *);
     /* REASON_CONVERGED is a claim. REASON_MAX_ITERATIONS before the limit asks for a restart. */
     StopReason (*run)(Krylov *);
+    bool needs_symmetry; /* so the rows are never scaled for it */
 } Method;
 
 #define METHOD_DECLARE(name, method) extern const Method method;
@@ -44,6 +45,7 @@ typedef struct {
     Number *dense;
 } Workspace;
 
+enum { VECTOR_B, VECTOR_X, VECTOR_R, VECTOR_SCRATCH, FIRST_VECTOR };
 enum { SCALAR_ONE, SCALAR_NORM, FIRST_SCALAR };
 
 /* Orthonormal bases, or NULL where none is known. */
@@ -52,7 +54,37 @@ typedef struct {
     const Basis *left;  /* of vectors that are orthogonal to all its products */
 } NullBases;
 
-/* How far the residual has come, and when it must next have gained a digit. */
+typedef enum { CONDITIONING_UNKNOWN, CONDITIONING_REGULAR, CONDITIONING_SINGULAR } Conditioning;
+
+/* The 1-norms of the operator's rows, which give D = diag(1 / values). They are kept until the system changes. */
+typedef struct {
+    Arena arena;
+    double *values;           /* on the device */
+    double smallest, largest; /* of those that are not zero; a row of zeros counts as the smallest */
+    bool is_set;
+    int64_t version;           /* of the system */
+    Conditioning conditioning; /* whether it is singular to rounding; found only where that matters */
+} RowNorms;
+
+/* |r| and |D r| */
+typedef enum { NORM_PLAIN, NORM_SCALED, NORM_KINDS } NormKind;
+
+typedef struct {
+    double b, r, target;
+    double rounding; /* of eps |A| |x|; 0 where that is negligible */
+} ResidualNorm;
+
+/* A plain iteration gives way to a scaled one once the scaled residual lags this far behind. */
+#define MAX_NORM_LAG 1e3
+
+/* One call of a method. */
+typedef struct {
+    NormKind norm;    /* that the method watches */
+    bool scales_rows; /* the method solves D A x = D b, and k->r holds D r */
+    double targets[NORM_KINDS];
+} Run;
+
+/* How far the relative residual has come, and when it must next have gained a digit. */
 typedef struct {
     double lowest, lowest_at_last_check;
     int64_t next_check;
@@ -71,23 +103,30 @@ struct Krylov {
     Workspace *space;
     int64_t n; /* real numbers in a vector */
     bool is_complex;
-    double *b, *x, *r;
+    double *b, *x, *r, *scratch;
+    RowNorms *row_norms;
 
     /* r is kept as scale * (b - A x), with a power of two that brings b near 1, so that no square leaves fp64's
-     * range. The norms here are in those units, and a correction reaches x divided by `scale`. */
-    double scale, b_norm, r_norm, target, diverged;
-    /* r leaves out what lies in the left null space, which no x can reach. These two judge the whole residual. */
-    double whole_norm, tolerance;
+     * range; row_factor does the same for D b. The norms are in those units, and a correction reaches x divided by
+     * `scale`. */
+    double scale, row_factor;
+    ResidualNorm norms[NORM_KINDS];
+    /* r leaves out what lies in the left null space, which no x can reach. These judge the whole plain residual. */
+    double whole_norm, unreachable, tolerance;
+    double diverged; /* a relative residual */
+    bool prefers_scaled;
+    bool must_iterate; /* even if the tolerance is met */
+    Run run;
 
     int column;
     ColumnResult *result;
     int64_t limit;    /* of result->iterations, for now */
     int64_t patience; /* if not 0, the limit is cut short once this many iterations have not gained a digit */
     Progress progress;
-    bool claimed_in_vain; /* the driver gave up on a method that kept claiming convergence */
-    bool overflowed;      /* so x has been set to zero */
-    StopReason why;       /* after krylov_goes_on has said no */
-    bool in_split_form;   /* see split.h */
+    bool is_singular;   /* to rounding, and x is at the limit of fp64 without being a solution */
+    bool overflowed;    /* so x has been set to zero */
+    StopReason why;     /* after krylov_goes_on has said no */
+    bool in_split_form; /* see split.h */
     bool stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
     Recording *recording;
@@ -105,7 +144,7 @@ struct Krylov {
 
 static inline double *work_vector(const Krylov *k, int index)
 {
-    return k->space->vectors + (3 + index) * k->space->stride;
+    return k->space->vectors + (FIRST_VECTOR + index) * k->space->stride;
 }
 
 static inline Basis work_basis(const Krylov *k, int first, int count)
@@ -128,7 +167,10 @@ void krylov_multiply(Krylov *k, const double *x, double *y);
 /* r = scale * (b - A x), with its square in SCALAR_NORM. */
 void krylov_residual(Krylov *k, double *r);
 
-/* z = inv(M) v, then w = A z; or the same in split form. */
+/* z = inv(M) v, where M is scaled as the rows of this run are. */
+void krylov_precondition(Krylov *k, const double *v, double *z);
+
+/* That, and then w = A z, scaled likewise; or the same in split form. */
 void krylov_apply(Krylov *k, const double *v, double *z, double *w);
 
 /* With the dot products summed over all ranks; their slots must be consecutive. krylov_dot conjugates y. */
@@ -145,6 +187,22 @@ const Number *krylov_read(Krylov *k, int end);
 /* The same for the square of a norm in one slot: its root. */
 double krylov_norm(Krylov *k, int slot);
 
+/* Waits for the device. The largest magnitude on any rank. */
+double krylov_largest(const Krylov *k, const double *vector);
+
+/* out = row_factor D in, and the inverse of that. `out` may be `in`. */
+void krylov_scale_rows(const Krylov *k, const double *in, double *out);
+void krylov_unscale_rows(const Krylov *k, const double *in, double *out);
+
+/* The norms of those results, which are left in k->scratch. */
+double krylov_scaled_norm(Krylov *k, const double *vector);
+double krylov_unscaled_norm(Krylov *k, const double *vector);
+
+static inline double krylov_root_of_rows(const Krylov *k)
+{
+    return sqrt((double)all_block_rows(k->a->rows) * k->a->rows->block_size);
+}
+
 /* Removes from w its components along an orthonormal basis. They go to the slots after `slot`, which gets this rank's
  * part of the square of what is left. */
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
@@ -152,11 +210,18 @@ void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
 /* Runs one iteration's `step`, which reads nothing back, so that a GPU can replay it. */
 void krylov_repeat(Krylov *k, void (*step)(void *krylov));
 
-/* Counts an iteration that ended with this residual norm. If false, return k->why. */
-bool krylov_goes_on(Krylov *k, double residual_norm);
+static inline double run_target(const Krylov *k) { return k->run.targets[k->run.norm]; }
+
+/* Counts an iteration that ended with this residual, in the norm of k->run. If false, return k->why. Where the norm
+ * meets run_target, `r` must hold the residual itself. */
+bool krylov_goes_on(Krylov *k, double residual_norm, const double *r);
 
 /* For the driver. */
 Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err);
-void krylov_record(Krylov *k, double residual_norm);
+void krylov_record(Krylov *k, double relative_residual);
+
+/* With the residual in k->r. The first run after k->run.norm has been set to NORM_KINDS starts to watch the progress.
+ */
+void krylov_begin_run(Krylov *k, NormKind norm, bool may_scale_rows);
 
 #endif

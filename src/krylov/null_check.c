@@ -19,12 +19,11 @@ typedef struct {
 /* Leaves the scaled product with the probe in k->b. */
 static Tester tester_for(Krylov *k, const double *probe)
 {
-    const Distribution *d = k->a->rows;
     krylov_operator(k, probe, k->b);
-    const double largest = team_max(d->team, k->backend->ops->survey(k->backend, k->b, false, k->n).largest);
+    const double largest = krylov_largest(k, k->b);
     const double scale = largest > 0 ? 1 / largest : 1;
     krylov_combine(k, &(Combination){.out = k->b, .terms = {{k->b, TIMES(scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / sqrt((double)all_block_rows(d) * d->block_size)};
+    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / krylov_root_of_rows(k)};
 }
 
 static Verdict test_from_right(const Tester *tester, const Basis *basis)

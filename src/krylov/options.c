@@ -19,8 +19,11 @@ const Option option_table[] = {
            "The Krylov method, or dense LU with refinement. `auto` chooses from the matrix, and changes course if need "
            "be."),
     CHOICE("pc", pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` likewise."),
-    NUMBER("rtol", OPTION_REAL, rtol, "1e-8", 0, 1, "Stop once the norm of b - Ax is at most rtol times that of b."),
-    NUMBER("atol", OPTION_REAL, atol, "0", 0, 1e300, "Or once it is at most this."),
+    NUMBER("rtol", OPTION_REAL, tolerance.rtol, "1e-8", 0, 1,
+           "Stop once the norm of b - Ax is at most rtol times that of b, and at most 5 rtol times with each row "
+           "divided by its norm."),
+    NUMBER("atol", OPTION_REAL, tolerance.atol, "0", 0, 1e300,
+           "Raises rtol to atol over the norm of b, if that is larger."),
     NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9,
            "Give up after this many iterations, over all that `auto` tries."),
     NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,
@@ -29,6 +32,8 @@ const Option option_table[] = {
     NUMBER("restart", OPTION_INT, restart, "30", 1, 1000, "Iterations between the restarts of GMRES and FGMRES."),
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
     FLAG("history", history, "Report the residual after each iteration."),
+    FLAG("needs_rhs", needs_rhs,
+         "For a kept matrix: `krylovctl submit` must be given b. The tool sets it if the matrix's file holds one."),
     CHOICE("kernels", pc.kernels, "native", "native|vendor",
            "On a GPU: our own product and ILU kernels, or those of hipSPARSE or cuSPARSE."),
     CHOICE("pc.update", update, "rebuild", "rebuild|keep|auto",
@@ -91,16 +96,30 @@ static Status pair_with_lu(Options *options, Error *err)
     return STATUS_OK;
 }
 
+/* A tolerance counts as named even if it is given its default value, so NaN marks those that `text` leaves alone. */
+static Status parse(const char *text, Options *options, Error *err)
+{
+    const Tolerance before = options->tolerance;
+    Tolerance *now = &options->tolerance;
+    now->rtol = now->atol = NAN;
+    const Status rc = options_parse(option_table, text, options, err);
+    *now = (Tolerance){.rtol = isnan(now->rtol) ? before.rtol : now->rtol,
+                       .atol = isnan(now->atol) ? before.atol : now->atol,
+                       .is_named = before.is_named || !isnan(now->rtol) || !isnan(now->atol)};
+    return rc;
+}
+
 Status options_for_matrix(const char *text, Options *options, Error *err)
 {
+    *options = (Options){0};
     options_set_defaults(option_table, options);
-    return options_parse(option_table, text, options, err);
+    return parse(text, options, err);
 }
 
 Status options_for_solve(const Options *of_matrix, const char *text, Options *options, Error *err)
 {
     *options = *of_matrix;
-    const Status rc = options_parse(option_table, text, options, err);
+    const Status rc = parse(text, options, err);
     options->pc.transposed = options->transpose;
     const char *changed = NULL;
     if (options->ranks != of_matrix->ranks)

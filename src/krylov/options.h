@@ -3,6 +3,7 @@
 #define KRYLOV_OPTIONS_H
 
 #include "src/base/option_table.h"
+#include "src/base/tolerance.h"
 #include "src/matrix/partition/partition.h"
 #include "src/precond/precond.h"
 
@@ -32,9 +33,11 @@ typedef struct {
     int dense_home; /* or -1 */
 
     int method; /* a position in METHOD_CHOICES */
-    double rtol, atol, deadline;
+    Tolerance tolerance;
+    double deadline;
     int max_iter, restart;
     bool transpose, history;
+    bool needs_rhs; /* only stored, for krylovctl to read back */
     PrecondOptions pc;
     PrecondUpdate update;
     double dense_tolerance;

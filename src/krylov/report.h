@@ -2,6 +2,8 @@
 #ifndef KRYLOV_REPORT_H
 #define KRYLOV_REPORT_H
 
+#include "src/base/tolerance.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,19 +16,30 @@ typedef enum {
     REASON_INDEFINITE,
     REASON_NOT_FINITE,
     REASON_INCONSISTENT,
+    REASON_ROUNDING, /* x solves the system as well as its precision allows, which is short of the tolerance */
 } StopReason;
 
-/* "converged", "max_iterations", "breakdown", "stagnation", "diverged", "indefinite", "not_finite", "inconsistent". */
+/* "converged", "max_iterations" and so on. */
 const char *stop_reason_name(StopReason reason);
+
+/* No other method or preconditioner would improve on x. */
+static inline bool is_final(StopReason reason)
+{
+    return reason == REASON_CONVERGED || reason == REASON_INCONSISTENT || reason == REASON_ROUNDING;
+}
 
 /* One right-hand side. The norms are recomputed from the operator. */
 typedef struct {
     StopReason reason;
+    bool succeeded;
     int64_t iterations;
     double residual_norm, relative_residual;
     double *history; /* with history=true: the method's relative residual at the start and after each iteration */
     int64_t history_length;
 } ColumnResult;
+
+/* Sets the reason, and whether it counts as a success. */
+void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *tolerance);
 
 enum { MOST_NOTES = 20, LONGEST_NOTE = 320 };
 
@@ -51,6 +64,9 @@ typedef struct {
 } SolveReport;
 
 void report_note(SolveReport *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The note for a result that rounding has decided, if it is one. */
+void report_rounding(SolveReport *report, const ColumnResult *result, bool is_singular, bool in_fp32);
 
 /* Frees what the report points to. Accepts a zeroed report. */
 void report_clear(SolveReport *report);

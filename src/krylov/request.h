@@ -2,6 +2,7 @@
 #ifndef KRYLOV_REQUEST_H
 #define KRYLOV_REQUEST_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct System System;
@@ -12,6 +13,7 @@ typedef struct {
     const double *b;     /* this rank's rows of each column, not yet checked; only a copy is checked and used */
     const double *guess; /* likewise, or NULL on every rank for zeros; may be x */
     double *x;
+    bool x_in_fp32; /* x is to be rounded to fp32, and the report to describe the rounded x */
     int64_t stride; /* real numbers from one column to the next, in all three */
 
     System *preconditioner_source; /* NULL, or a system of the same rows and blocks to build it from */

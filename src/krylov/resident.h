@@ -26,6 +26,7 @@ typedef struct {
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
     Habit habits[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */
+    RowNorms row_norms;
     NullBases null;
     int64_t null_version; /* of the system, when they were checked */
 } Side;

@@ -16,7 +16,8 @@ typedef struct {
  * is a vector that the method does not need between its steps. */
 SplitRun split_begin(Krylov *k, double *scratch);
 
-/* The residual's norm after a step that left r with this one: measured where it matters, and otherwise estimated. */
+/* The residual's norm after a step that left r with this one: measured where it matters, and otherwise estimated.
+ * A measured residual is left in run->scratch. */
 double split_residual_norm(Krylov *k, SplitRun *run, double r_norm);
 
 #endif

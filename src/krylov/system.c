@@ -63,8 +63,8 @@ static Status check_size(const Platform *platform, const MatrixShape *shape, Sys
 {
     const double parts = shape_parts(shape), rows = (double)shape->rows * parts, values = value_count(shape);
     const double stored = fmax(values, rows * shape->block_size) * parts * sizeof(double);
-    /* The matrix, its factors and new values; ten vectors. */
-    plan->device_bytes = (3 * stored + 10 * sizeof(double) * rows) / plan->ranks;
+    /* The matrix, its factors and new values; twelve vectors. */
+    plan->device_bytes = (3 * stored + 12 * sizeof(double) * rows) / plan->ranks;
     plan->host_bytes =
         (values * sizeof(double) + 36 * (double)shape->entries + 48 * rows / shape->block_size) / plan->ranks;
     const double memory = (double)platform_device(platform, 0)->memory_bytes;
@@ -193,6 +193,7 @@ static void side_destroy(Side *side)
     precond_destroy(&side->pc);
     matrix_destroy(&side->source);
     matrix_destroy(&side->a);
+    arena_free(&side->row_norms.arena);
 }
 
 void system_destroy(System **pointer)

@@ -1,6 +1,7 @@
 /* z = inv(A) r, by dense LU with partial pivoting on rank 0. */
 #include "src/precond/lu.h"
 
+#include "src/matrix/dense/equilibrate.h"
 #include "src/matrix/dense/factors.h"
 
 #include <inttypes.h>
@@ -22,6 +23,7 @@ typedef struct {
     Scratch scratch;
     Dense factors, rhs;
     int32_t *pivots;
+    Equilibration rows;
 } State;
 
 static int64_t all_rows(const Matrix *a) { return all_block_rows(a->rows) * a->rows->block_size; }
@@ -84,6 +86,7 @@ static void make_room(const Matrix *a, State *state)
     state->factors = dense_view(in_place ? state->dense : HOST_ARRAY(arena, double, area), NUMBERS_FP64, n, n);
     state->rhs = dense_view(in_place ? state->vector : HOST_ARRAY(arena, double, n), NUMBERS_FP64, n, 1);
     state->pivots = (in_place ? arena_device : arena_host)(arena, n, sizeof *state->pivots);
+    state->rows = equilibration_create(arena, n, in_place);
 }
 
 static Status analyse(Precond *pc, Error *err)
@@ -120,6 +123,7 @@ static int32_t factor(const Matrix *a, State *state, double tolerance)
     backend->ops->clear(backend, state->dense, (size_t)n * n * sizeof *state->dense);
     backend->ops->scatter(backend, &state->spread, overlap_or_interior(&state->whole, a)->values, state->dense);
     copy_if_apart(backend, state->factors.values, state->dense, (int64_t)n * n);
+    equilibrate(state->engine, &state->scratch, state->factors, &state->rows);
     ops->lu_factor(state->engine, &state->scratch, state->factors, state->pivots);
     return lu_singular_column(state->engine, &state->scratch, state->factors, tolerance);
 }
@@ -159,6 +163,7 @@ static void apply(Precond *pc, const double *r, double *z)
         backend->ops->copy(backend, state->vector, r, own_bytes);
     if (state->n) {
         copy_if_apart(backend, state->rhs.values, state->vector, state->n);
+        equilibration_apply(state->engine, &state->rows, state->rhs);
         dense_ops(state->engine)
             ->lu_solve(state->engine, &state->scratch, state->factors, state->pivots, FORM_PLAIN, state->rhs);
         copy_if_apart(backend, state->vector, state->rhs.values, state->n);

@@ -51,10 +51,11 @@ def test_iterations_match_petsc(shared_daemon, run):
     rng, counts = np.random.default_rng(0), []
     with SpreadClient(shared_daemon(int(run["ranks"]))) as client, client.matrix(matrix, **options) as resident:
         for _ in range(attempts):
-            result = resident.solve(b)
+            result = resident.solve(b, history=True)
             assert_solves(result, matrix, b, float(run["rtol"]))
-            counts.append(result.iterations)
-            if abs(result.iterations - expected) <= max(2, 0.15 * expected):
+            # PETSc stops at the plain residual, where the scaled one may still lag.
+            counts.append(np.argmax(result.columns[0].history <= float(run["rtol"])))
+            if abs(counts[-1] - expected) <= max(2, 0.15 * expected):
                 return
             b = np.nextafter(b, b * rng.choice([0, 2], b.size))
     pytest.fail(f"PETSc needs {expected} iterations, and we {counts}")

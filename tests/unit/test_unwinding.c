@@ -86,7 +86,7 @@ static Status solve_once(System *system, const char *options, const double *b)
     SolveReport report;
     const Status rc = system_solve(system, &request, &report, &err);
     if (rc == STATUS_OK)
-        assert_int_equal(report.columns[0].reason, REASON_CONVERGED);
+        assert_true(report.columns[0].succeeded);
     report_clear(&report);
     return rc;
 }
@@ -166,6 +166,19 @@ static void story_of_an_operator(const char *options)
     system_destroy(&system);
 }
 
+/* The second row is all but a copy of the first, so x ends at the limit of fp64 and the matrix is probed. */
+static void story_of_an_ill_conditioned_matrix(const char *options)
+{
+    static const int64_t row[] = {0, 0, 1, 1}, column[] = {0, 1, 0, 1};
+    static const double values[] = {1, 0.3, 1, 0.3 + 1e-11}, b[] = {0.1, 0.7};
+    const MatrixShape shape = {.rows = 2, .entries = 4, .block_size = 1, .entry_size = 1};
+    const MatrixEntries entries = {.count = world.rank ? 0 : 4, .row = row, .column = column};
+    System *system = NULL;
+    INSIST(system_create(platform, &shape, "ranks=all", &entries, (MatrixValues){values, VALUES_FP64}, &system, &err));
+    INSIST(solve_once(system, options, b));
+    system_destroy(&system);
+}
+
 /* Its preconditioner comes from a shifted copy, without which the last pivot is zero. */
 static void story_of_a_singular_operator(const char *options)
 {
@@ -228,8 +241,8 @@ static Status solve_dense(DenseMatrix *a, DirectMethod method)
     DenseWork w = dense_work_begin(&world, backend, 0, &err);
     Status rc = dense_factor(&w, a, method, 1);
     if (rc == STATUS_OK)
-        rc = dense_solve(&w, a, method, FORM_PLAIN, &(DenseOperand){.resident = a, .columns = n}, &result,
-                         &(DenseNorms){0});
+        rc = dense_solve(&w, a, method, FORM_PLAIN, &(Tolerance){.is_named = true},
+                         &(DenseOperand){.resident = a, .columns = n}, &result, &(DenseNorms){0});
     dense_work_end(&w);
     for (int k = 0; rc == STATUS_OK && k < result.mine.count * n; k++)
         assert_true(fabs(x[k] - (k % (n + 1) == 0)) < 1e-12);
@@ -261,6 +274,7 @@ static void operators_unwind(void **state)
     tell_with_each_trap(story_of_an_operator, "");
     tell_with_each_trap(story_of_an_operator, "pc=chebyshev");
     tell_with_each_trap(story_of_a_singular_operator, "method=lu");
+    tell_with_each_trap(story_of_an_ill_conditioned_matrix, "method=lu");
 }
 
 static void dense_matrices_unwind(void **state)

@@ -55,7 +55,7 @@ static bool check_answers(const Trial *trial, const Options *options, const kd_r
         const double residual = distance(b, trial->product, length);
         const double allowed = fmax(real_option(options, "rtol", 1e-8) * size, real_option(options, "atol", 0));
         *worst = fmax(*worst, size > 0 ? residual / size : residual);
-        if (report->results[column]->converged && !(residual <= RESIDUAL_SLACK * allowed)) {
+        if (!strcmp(report->results[column]->reason, "converged") && !(residual <= RESIDUAL_SLACK * allowed)) {
             failure_set(EXIT_UNSOLVED, "wrong_answer",
                         "a wrong answer with '%s': the residual is %.3e, but at most %.3e was asked for", options->text,
                         residual, allowed);

@@ -4,6 +4,7 @@
 #ifndef MATRIX_DENSE_DENSE_H
 #define MATRIX_DENSE_DENSE_H
 
+#include "src/base/tolerance.h"
 #include "src/matrix/dense/spread.h"
 #include "src/matrix/input.h"
 
@@ -67,21 +68,26 @@ typedef enum { DIRECT_LU, DIRECT_QR } DirectMethod;
 /* `tolerance` is as in factors.h. LU takes a square. */
 Status dense_factor(DenseWork *w, DenseMatrix *a, DirectMethod method, double tolerance);
 
+/* DENSE_ROUNDING: x is as good as its precision allows, and a solution, but short of the tolerance. */
+typedef enum { DENSE_CONVERGED, DENSE_ROUNDING, DENSE_UNSOLVED } DenseVerdict;
+
 /* For each right-hand side, on every rank, as long as the work lasts. */
 typedef struct {
     double *b, *residual;
+    DenseVerdict *verdicts; /* least squares have no tolerance, and always converge */
 } DenseNorms;
 
 /* With the factors of that method. QR, in the plain form only, gives the x of least residual or, where the matrix is
  * wide, of least norm. x is on the host, at the matrix's home. */
-Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b,
-                   const DenseOperand *x, DenseNorms *norms);
+Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const Tolerance *tolerance,
+                   const DenseOperand *b, const DenseOperand *x, DenseNorms *norms);
 
 /* result = alpha a b + beta c, where `result` and `c` are one resident matrix or both on the host. */
 typedef struct {
     double alpha, beta;
     Form form; /* of a */
     DenseOperand b, c, result;
+    const DenseMatrix *left, *right; /* NULL, or in the plain form a term that makes the matrix a + left right */
 } DenseProduct;
 
 Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *product);

@@ -3,13 +3,18 @@
 #define MATRIX_DENSE_PARTS_H
 
 #include "src/matrix/dense/dense.h"
+#include "src/matrix/dense/equilibrate.h"
 
 /* Each of the three begins with the Arena that owns it. */
 struct Lu {
     Arena arena;
     Spread factors; /* at home */
     int32_t *pivots;
-    double norm; /* Frobenius's, of the matrix */
+    Equilibration rows;          /* the factors are those of the equilibrated matrix; its norms are on every rank */
+    double *weights[2];          /* host: the inverse norms of the matrix's rows, and of its columns */
+    double norm;                 /* Frobenius's, of the matrix */
+    double largest_line;         /* the largest norm of a row or a column */
+    bool is_tested, is_singular; /* to rounding */
 };
 
 struct SparsePart {
@@ -21,6 +26,20 @@ struct SparsePart {
 Status lu_factor(DenseWork *w, DenseMatrix *a, double tolerance);
 Status qr_factor(DenseWork *w, DenseMatrix *a, double tolerance);
 void qr_destroy(Qr *qr);
+
+/* A solve by LU, whose x is at home. The arrays have a norm for each right-hand side. */
+typedef struct {
+    DenseWork *w;
+    DenseMatrix *a;
+    Form form;
+    const Tolerance *tolerance;
+    Spread b, x, residual;
+    DenseNorms *norms;
+    double *x_norms, *scaled_b, *scaled_residual;
+} LuSolve;
+
+/* From the residual and its plain norms, which it may make more accurate, to the verdicts. */
+Status lu_judge(LuSolve *s);
 
 /* From b, which lies like the rows of A and is overwritten, to x at home. */
 Status qr_solve(DenseWork *w, const DenseMatrix *a, Spread b, Spread x);

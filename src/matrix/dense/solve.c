@@ -1,11 +1,12 @@
 /* LU, and what solves by LU and by QR have in common. */
+#include "kernels/dense_arithmetic.h"
 #include "src/matrix/dense/factors.h"
 #include "src/matrix/dense/parts.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { MOST_KEPT_COLUMNS = 16 };
+enum { MOST_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 2 };
 
 Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
 {
@@ -28,6 +29,9 @@ static Status make_room_for_lu(DenseWork *w, DenseMatrix *a)
     if (lu) {
         lu->factors = spread_new(&lu->arena, a->shape.type, rows, a->shape.columns);
         lu->pivots = DEVICE_ARRAY(&lu->arena, int32_t, rows.count);
+        lu->rows = equilibration_create(&lu->arena, a->shape.columns, w->team->rank == a->shape.home);
+        for (int side = 0; side < 2; side++)
+            lu->weights[side] = HOST_ARRAY(&lu->arena, double, a->shape.columns);
     }
     const Status rc = dense_check(w);
     if (rc == STATUS_OK)
@@ -37,24 +41,37 @@ static Status make_room_for_lu(DenseWork *w, DenseMatrix *a)
     return rc;
 }
 
+static void keep_norms(Lu *lu, int32_t n)
+{
+    const double *row_norms = lu->rows.row_norms, *column_norms = lu->rows.column_norms;
+    lu->norm = lu->largest_line = 0;
+    for (int32_t k = 0; k < n; k++) {
+        lu->norm = hypot(lu->norm, column_norms[k]);
+        lu->largest_line = fmax(lu->largest_line, fmax(row_norms[k], column_norms[k]));
+        lu->weights[0][k] = 1 / fmax(row_norms[k], DBL_MIN);
+        lu->weights[1][k] = 1 / fmax(column_norms[k], DBL_MIN);
+    }
+}
+
 Status lu_factor(DenseWork *w, DenseMatrix *a, double tolerance)
 {
     Status rc;
-    double *norms;
     if (!a->lu)
         TRY(make_room_for_lu(w, a));
     Lu *lu = a->lu;
-    TRY(spread_norms(w, a->values, &norms));
     TRY(spread_copy(w, lu->factors, a->values));
     int32_t found = FACTORS_REGULAR;
-    if (w->team->rank == a->shape.home)
+    if (w->team->rank == a->shape.home) {
+        equilibrate(w->backend, &w->scratch, lu->factors.local, &lu->rows);
         w->ops->lu_factor(w->backend, &w->scratch, lu->factors.local, lu->pivots);
-    lu->norm = 0;
-    for (int32_t column = 0; column < a->shape.columns; column++)
-        lu->norm = hypot(lu->norm, norms[column]);
-    if (w->team->rank == a->shape.home)
         found = lu_singular_column(w->backend, &w->scratch, lu->factors.local, tolerance);
+    }
     TRY(judge_factors(w, found, "singular", "column"));
+    MPI_Bcast(lu->rows.row_norms, a->shape.columns, MPI_DOUBLE, a->shape.home, w->team->comm);
+    MPI_Bcast(lu->rows.column_norms, a->shape.columns, MPI_DOUBLE, a->shape.home, w->team->comm);
+    keep_norms(lu, a->shape.columns);
+    lu->is_tested = tolerance >= 1;
+    lu->is_singular = false;
 done:
     return rc;
 }
@@ -76,26 +93,76 @@ Status dense_factor(DenseWork *w, DenseMatrix *a, DirectMethod method, double to
     return rc;
 }
 
-/* Partial pivoting is stable for all but rare matrices, whose factors grow. Their answers must not pass. */
-static Status check_stability(DenseWork *w, const DenseMatrix *a, Spread x, const DenseNorms *norms)
+/* x = inv(A) x, in that form. With S A = L U, the scaling S comes before L, and after L^T. */
+static void lu_solve(DenseWork *w, const Lu *lu, Form form, Dense x)
 {
-    const bool fp32 = numbers_are_fp32(a->shape.type);
-    const double allowed = 100 * sqrt((double)a->shape.rows) * (fp32 ? FLT_EPSILON : DBL_EPSILON);
-    double *x_norms;
-    const Status rc = spread_norms(w, x, &x_norms);
-    for (int32_t column = 0; rc == STATUS_OK && column < x.local.columns; column++) {
-        const double size = a->lu->norm * x_norms[column] + norms->b[column];
-        if (norms->residual[column] > allowed * size + (fp32 ? FLT_MIN : DBL_MIN))
-            return fail(w->err, STATUS_BAD_INPUT,
-                        "LU leaves right-hand side %d a backward error of %.1e: the solution underflows, or the "
-                        "factors have grown, which those of least squares cannot",
-                        column + w->index_base, norms->residual[column] / size);
-    }
+    if (form == FORM_PLAIN)
+        equilibration_apply(w->backend, &lu->rows, x);
+    w->ops->lu_solve(w->backend, &w->scratch, lu->factors.local, lu->pivots, form, x);
+    if (form != FORM_PLAIN)
+        equilibration_apply(w->backend, &lu->rows, x);
+}
+
+static Status find_residual(DenseWork *w, const DenseMatrix *a, Form form, Spread b, Spread x, Spread residual,
+                            double **norms)
+{
+    double largest;
+    Status rc;
+    TRY(spread_check_result(w, x, "the solution", &largest));
+    TRY(spread_copy(w, residual, b));
+    TRY(product_in_place(w, a, form, -1, x, 1, residual));
+    TRY(spread_norms(w, residual, NULL, norms));
+    for (int32_t column = 0; column < x.local.columns; column++)
+        if (!isfinite((*norms)[column]))
+            TRY(fail(w->err, STATUS_BAD_INPUT, "column %d of the residual overflows", column + w->index_base));
+done:
     return rc;
 }
 
-Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const DenseOperand *b_given,
-                   const DenseOperand *x_given, DenseNorms *norms)
+/* x += inv(A) residual. The libraries add only within a product, so each column is multiplied by a 1 x 1 identity. */
+static Status refine(const LuSolve *s)
+{
+    DenseWork *w = s->w;
+    const Dense x = s->x.local;
+    const Spread correction = spread_new(&w->arena, x.type, spread_rows(s->x), x.columns);
+    TypedScalar one = typed_scalar(x.type, (Scalar){1, 0});
+    const Dense identity = dense_view(arena_upload(&w->arena, &one, 1, sizeof one), x.type, 1, 1);
+    const Status rc = spread_copy(w, correction, s->residual);
+    if (rc != STATUS_OK)
+        return rc;
+    lu_solve(w, s->a->lu, s->form, correction.local);
+    for (int32_t column = 0; x.rows && column < x.columns; column++)
+        w->ops->multiply(w->backend, (Scalar){1, 0}, dense_part(correction.local, 0, column, x.rows, 1), FORM_PLAIN,
+                         identity, (Scalar){1, 0}, dense_part(x, 0, column, x.rows, 1));
+    return dense_check(w);
+}
+
+static bool wants_refinement(const LuSolve *s)
+{
+    bool wants = false;
+    for (int32_t column = 0; column < s->x.local.columns; column++)
+        wants |= s->norms->verdicts[column] > (s->tolerance->is_named ? DENSE_CONVERGED : DENSE_ROUNDING);
+    return wants && !s->a->lu->is_singular;
+}
+
+static Status solve_by_lu(LuSolve *s)
+{
+    Status rc;
+    TRY(spread_copy(s->w, s->x, s->b));
+    lu_solve(s->w, s->a->lu, s->form, s->x.local);
+    for (int refinements = 0;; refinements++) {
+        TRY(find_residual(s->w, s->a, s->form, s->b, s->x, s->residual, &s->norms->residual));
+        TRY(lu_judge(s));
+        if (refinements == MAX_REFINEMENTS || !wants_refinement(s))
+            break;
+        TRY(refine(s));
+    }
+done:
+    return rc;
+}
+
+Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const Tolerance *tolerance,
+                   const DenseOperand *b_given, const DenseOperand *x_given, DenseNorms *norms)
 {
     const NumberType type = a->shape.type;
     const Spread x = spread_new(&w->arena, type, x_given->mine, x_given->columns);
@@ -105,24 +172,24 @@ Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form,
     Spread b;
     double largest;
     Status rc;
+    norms->verdicts = HOST_ARRAY(&w->arena, DenseVerdict, x_given->columns);
     swap_scratch(w, a);
     TRY(dense_operand(w, b_given, type, "the right-hand side", &b, &largest));
-    TRY(spread_norms(w, b, &norms->b));
-    TRY(spread_copy(w, method == DIRECT_LU ? x : residual, b));
-    if (method == DIRECT_LU)
-        w->ops->lu_solve(w->backend, &w->scratch, a->lu->factors.local, a->lu->pivots, form, x.local);
-    else
+    TRY(spread_norms(w, b, NULL, &norms->b));
+    if (method == DIRECT_LU) {
+        TRY(solve_by_lu(&(LuSolve){.w = w,
+                                   .a = a,
+                                   .form = form,
+                                   .tolerance = tolerance,
+                                   .b = b,
+                                   .x = x,
+                                   .residual = residual,
+                                   .norms = norms}));
+    } else {
+        TRY(spread_copy(w, residual, b));
         TRY(qr_solve(w, a, residual, x));
-    TRY(spread_check_result(w, x, "the solution", &largest));
-
-    TRY(spread_copy(w, residual, b));
-    TRY(product_in_place(w, a, form, -1, x, 1, residual));
-    TRY(spread_norms(w, residual, &norms->residual));
-    for (int32_t column = 0; column < x_given->columns; column++)
-        if (!isfinite(norms->residual[column]))
-            TRY(fail(w->err, STATUS_BAD_INPUT, "column %d of the residual overflows", column + w->index_base));
-    if (method == DIRECT_LU)
-        TRY(check_stability(w, a, x, norms));
+        TRY(find_residual(w, a, form, b, x, residual, &norms->residual));
+    }
     TRY(spread_export(w, x, x_given->values, x_given->row_major));
 done:
     swap_scratch(w, a);

@@ -153,12 +153,13 @@ Status spread_check_result(DenseWork *w, Spread a, const char *name, double *lar
     return check_finite(w, a, name, numbers_are_fp32(a.local.type) ? "overflows in fp32" : "overflows", largest);
 }
 
-Status spread_norms(DenseWork *w, Spread a, double **norms)
+Status spread_norms(DenseWork *w, Spread a, const double *weights, double **norms)
 {
     const int64_t columns = a.local.columns;
     double *all = *norms = HOST_ARRAY(&w->arena, double, columns * w->team->size);
     if (all && a.local.rows)
-        w->ops->norms(w->backend, &w->scratch, a.local, REGION_ALL, false, NULL, all + columns * w->team->rank);
+        w->ops->norms(w->backend, &w->scratch, a.local, REGION_ALL, false, weights ? weights + a.first : NULL,
+                      all + columns * w->team->rank);
     const Status rc = dense_check(w);
     if (rc != STATUS_OK)
         return rc;

@@ -56,7 +56,8 @@ Status spread_export(DenseWork *w, Spread from, void *values, bool row_major);
 /* Refuses a result that is not finite. It must have no gaps between its columns. */
 Status spread_check_result(DenseWork *w, Spread a, const char *name, double *largest);
 
-/* The columns' norms, for every rank, in the work's arena. */
-Status spread_norms(DenseWork *w, Spread a, double **norms);
+/* The columns' norms, for every rank, in the work's arena. `weights` is NULL, or a host array with a factor for each
+ * row on any rank. */
+Status spread_norms(DenseWork *w, Spread a, const double *weights, double **norms);
 
 #endif

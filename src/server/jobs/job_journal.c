@@ -22,8 +22,7 @@ static void note_solve(json_t *record, const SolveReport *report)
     for (const ColumnResult *column = worst; column < report->columns + report->column_count; column++) {
         iterations += column->iterations;
         metric_add(METRIC_SOLVES, LABELS(stop_reason_name(column->reason)), 1);
-        if (worst->reason == REASON_CONVERGED &&
-            (column->reason != REASON_CONVERGED || column->relative_residual > worst->relative_residual))
+        if (worst->succeeded && (!column->succeeded || column->relative_residual > worst->relative_residual))
             worst = column;
     }
     metric_add(METRIC_ITERATIONS, LABELS(report->method, report->pc), (double)iterations);

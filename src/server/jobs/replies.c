@@ -197,7 +197,7 @@ void reply_ready(const Registry *registry, const Job *job, int member)
 
 static void describe_result(const ColumnResult *column, Kd__Result *out)
 {
-    out->converged = column->reason == REASON_CONVERGED;
+    out->converged = column->succeeded;
     out->reason = (char *)stop_reason_name(column->reason);
     out->iterations = column->iterations;
     out->residual_norm = column->residual_norm;

@@ -115,7 +115,8 @@ bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault)
     *DETAILS(DenseOrder, &head->details) = (DenseOrder){.a = as_dense(a),
                                                         .a_matrix = a->id,
                                                         .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
-                                                        .tolerance = options.dense_tolerance};
+                                                        .singular_tolerance = options.dense_tolerance,
+                                                        .tolerance = options.tolerance};
     head->value_type = value_type_of(a->value_bytes);
     need_dense_memory(job, &DETAILS(DenseOrder, &head->details)->a.shape, 0);
     return check_dense_sizes(a->shape.rows, a->columns, fault);

@@ -27,7 +27,8 @@ typedef struct {
     uint64_t a_matrix;
     DenseArgument in, out;
     Form form;
-    double alpha, beta, tolerance;
+    double alpha, beta, singular_tolerance;
+    Tolerance tolerance;
 } DenseOrder;
 
 static inline const DenseRecord *dense_record(const Record *record) { return DETAILS(DenseRecord, &record->details); }

@@ -12,7 +12,7 @@ static bool is_square(const DenseShape *shape) { return shape->rows == shape->co
 static Status factor_by(Work *work, DenseWork *w, DenseMatrix *a, DirectMethod method)
 {
     const double start = clock_seconds();
-    const Status rc = dense_factor(w, a, method, dense_order(work)->tolerance);
+    const Status rc = dense_factor(w, a, method, dense_order(work)->singular_tolerance);
     work->task->report.setup_seconds = clock_seconds() - start;
     return rc;
 }
@@ -79,13 +79,18 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
 
 static Status report_norms(Work *work, const DenseNorms *norms, int columns)
 {
+    static const StopReason reasons[] = {
+        [DENSE_CONVERGED] = REASON_CONVERGED, [DENSE_ROUNDING] = REASON_ROUNDING, [DENSE_UNSOLVED] = REASON_STAGNATION};
+    const DenseOrder *order = dense_order(work);
     SolveReport *report = &work->task->report;
     const Status rc = team_agree(work->team, NEW_ARRAY(report->columns, columns, work->err), work->err);
-    for (int k = 0; rc == STATUS_OK && k < columns; k++)
-        report->columns[report->column_count++] =
-            (ColumnResult){.reason = REASON_CONVERGED,
-                           .residual_norm = norms->residual[k],
-                           .relative_residual = norms->b[k] > 0 ? norms->residual[k] / norms->b[k] : 0};
+    for (int k = 0; rc == STATUS_OK && k < columns; k++) {
+        ColumnResult *result = &report->columns[report->column_count++];
+        result->residual_norm = norms->residual[k];
+        result->relative_residual = norms->b[k] > 0 ? norms->residual[k] / norms->b[k] : 0;
+        result_conclude(result, reasons[norms->verdicts[k]], &order->tolerance);
+        report_rounding(report, result, norms->verdicts[k] == DENSE_UNSOLVED, numbers_are_fp32(order->a.shape.type));
+    }
     return rc;
 }
 
@@ -102,7 +107,7 @@ static Status solve(Work *work, DenseWork *w, DenseMatrix *a)
     if (!report->pc_reused)
         TRY(factor_by(work, w, a, method));
     const double start = clock_seconds();
-    TRY(dense_solve(w, a, method, dense_order(work)->form, &b, &x, &norms));
+    TRY(dense_solve(w, a, method, dense_order(work)->form, &dense_order(work)->tolerance, &b, &x, &norms));
     report->solve_seconds = clock_seconds() - start;
     TRY(report_norms(work, &norms, x.columns));
     report_method(work, w, &a->shape, method);

@@ -95,6 +95,7 @@ static Status solve_doubles(Work *work, const double *b, const double *guess, do
                                   .b = b,
                                   .guess = guess,
                                   .x = x,
+                                  .x_in_fp32 = order->value_type == VALUES_FP32,
                                   .stride = my_vector_length(work),
                                   .preconditioner_source = source ? source->system : NULL,
                                   .monitor = publish_progress,
