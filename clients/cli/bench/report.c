@@ -225,9 +225,9 @@ static void print_kernels(const json_t *variants)
 
 static void print_legend(size_t index, const json_t *variant)
 {
-    printf("[%zu] %s: %s, %s, %s kernels, %s, ranks %.0f\n", index + 1, text(variant, "options"),
-           text(variant, "method"), text(variant, "pc"), text(variant, "kernels"), text(variant, "device"),
-           number(variant, "ranks"));
+    print_line(stdout, "[%zu] %s: %s, %s, %s kernels, %s, ranks %.0f", index + 1, text(variant, "options"),
+               text(variant, "method"), text(variant, "pc"), text(variant, "kernels"), text(variant, "device"),
+               number(variant, "ranks"));
     const json_t *notes = json_object_get(variant, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
         printf("    note: %s\n", json_string_value(json_array_get(notes, i)));
@@ -237,9 +237,10 @@ void bench_print_report(const json_t *report)
 {
     const json_t *variants = json_object_get(report, "variants");
     progress_clear();
-    printf("%s: %.0f rows, %.0f entries, block size %.0f, b from %s\n%s: copy bandwidth %.1f GB/s\n",
-           text(report, "system"), number(report, "rows"), number(report, "entries"), number(report, "block_size"),
-           text(report, "rhs"), text(report, "device_name"), 1e-9 * number(report, "copy_bytes_per_second"));
+    print_line(stdout, "%s: %.0f rows, %.0f entries, block size %.0f, b from %s", text(report, "system"),
+               number(report, "rows"), number(report, "entries"), number(report, "block_size"), text(report, "rhs"));
+    printf("%s: copy bandwidth %.1f GB/s\n", text(report, "device_name"),
+           1e-9 * number(report, "copy_bytes_per_second"));
     for (size_t i = 0; i < json_array_size(variants); i++)
         print_legend(i, json_array_get(variants, i));
     print_kernels(variants);
