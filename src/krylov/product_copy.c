@@ -1,6 +1,7 @@
 #include "src/krylov/product_copy.h"
 #include "src/krylov/system.h"
 
+#include "kernels/dense_arithmetic.h"
 #include "src/krylov/resident.h"
 
 Status system_product_copy(const System *system, DenseWork *w, const DenseShape *shape, DenseMatrix **copy)
@@ -34,5 +35,49 @@ Status system_product_copy(const System *system, DenseWork *w, const DenseShape 
     (*copy)->source_version = system->version;
 done:
     arena_free(&w->arena);
+    return rc;
+}
+
+/* A factor of the wells' term: -B^T if `to_cells`, and otherwise inv(D) C. */
+static Status create_factor(const System *system, DenseWork *w, const DenseShape *shape, bool to_cells,
+                            DenseMatrix **factor)
+{
+    const WellEntries *wells = wells_entries(system->wells);
+    const Distribution *d = system->rows;
+    int64_t *cell_row = HOST_ARRAY(&w->arena, int64_t, wells->count);
+    int64_t *unknown = HOST_ARRAY(&w->arena, int64_t, wells->count);
+    void *values = arena_host(&w->arena, wells->count, number_bytes(shape->type));
+    const Status rc = dense_check(w);
+    if (rc != STATUS_OK)
+        return rc;
+    for (int32_t e = 0; e < wells->count; e++) {
+        cell_row[e] = client_row(d, wells->row[e]) - d->index_base;
+        unknown[e] = wells->unknown[e];
+        store_scalar(values, shape->type, e, (Scalar){to_cells ? -wells->b[e] : wells->e[e], 0});
+    }
+    const MatrixEntries entries = {.count = wells->count,
+                                   .first = team_total_before(w->team, wells->count),
+                                   .row = to_cells ? cell_row : unknown,
+                                   .column = to_cells ? unknown : cell_row};
+    return dense_create_sparse(w, shape, &(MatrixShape){.entry_size = 1}, &entries, values, factor);
+}
+
+Status system_multiply(const System *system, DenseWork *w, const DenseMatrix *copy, const DenseProduct *product)
+{
+    if (!system->wells)
+        return dense_multiply(w, copy, product);
+    DenseShape left_shape = copy->shape, right_shape = copy->shape;
+    right_shape.rows = left_shape.columns = wells_entries(system->wells)->unknowns;
+    DenseMatrix *left = NULL, *right = NULL;
+    DenseProduct with_wells = *product;
+    Status rc;
+    TRY(create_factor(system, w, &left_shape, true, &left));
+    TRY(create_factor(system, w, &right_shape, false, &right));
+    with_wells.left = left;
+    with_wells.right = right;
+    TRY(dense_multiply(w, copy, &with_wells));
+done:
+    dense_destroy(left);
+    dense_destroy(right);
     return rc;
 }

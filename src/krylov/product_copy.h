@@ -8,4 +8,7 @@
 /* Collective. Makes `*copy` if it is NULL, and otherwise brings it up to date. */
 Status system_product_copy(const System *system, DenseWork *w, const DenseShape *shape, DenseMatrix **copy);
 
+/* Collective. A product with that copy, and with the system's wells. */
+Status system_multiply(const System *system, DenseWork *w, const DenseMatrix *copy, const DenseProduct *product);
+
 #endif

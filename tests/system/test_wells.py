@@ -102,3 +102,18 @@ def test_refused_wells_change_nothing(client):
     with client.matrix(T * 1j) as resident, pytest.raises(krylovd.InputError, match="real"):
         resident.set_wells([ENDS])
     assert_still_serves(client)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_products_include_the_wells(client, dtype):
+    rng = np.random.default_rng(0)
+    matrix = random_blocks(rng, 60, 3).astype(dtype)
+    layout = [([3], 1), (rng.permutation(60)[:25], 4), ([7, 7, 8], 2), ([], 1), ([59], 3), ([30], 2)]
+    wells = [random_well(rng, cells, size, 3) for cells, size in layout]
+    x, c = rng.normal(size=(2, 180, 2)).astype(dtype)
+    with client.matrix(matrix) as resident:
+        for open_wells in (wells, wells[:1], []):
+            resident.set_wells(open_wells)
+            right = 2 * with_wells(matrix.astype(float), open_wells, 3) @ x - c
+            product = resident.multiply(x, alpha=2, beta=-1, out=c.copy())
+            np.testing.assert_allclose(product, right, atol=200 * np.finfo(dtype).eps * np.abs(right).max())

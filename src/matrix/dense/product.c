@@ -106,6 +106,11 @@ Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *p)
     else
         c = spread_new(&w->arena, a->shape.type, p->result.mine, p->result.columns);
     TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, c));
+    if (p->right) {
+        const Spread inner = spread_new(&w->arena, a->shape.type, spread_rows(p->right->values), b.local.columns);
+        TRY(product_in_place(w, p->right, FORM_PLAIN, 1, b, 0, inner));
+        TRY(product_in_place(w, p->left, FORM_PLAIN, p->alpha, inner, 1, c));
+    }
     TRY(spread_check_result(w, c, "the product", &largest));
     TRY(spread_export(w, c, p->result.values, p->result.row_major));
 done:

@@ -48,14 +48,15 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
     DenseProduct product = {.alpha = order->alpha, .beta = order->beta, .form = order->form};
     const double start = clock_seconds();
     Status rc;
-    if (work->resident->system) {
-        TRY(system_product_copy(work->resident->system, w, &order->a.shape, &a));
+    const System *system = work->resident->system;
+    if (system) {
+        TRY(system_product_copy(system, w, &order->a.shape, &a));
         hold_dense(work, a);
     }
     TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &product.b));
     TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
     TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
-    TRY(dense_multiply(w, a, &product));
+    TRY(system ? system_multiply(system, w, a, &product) : dense_multiply(w, a, &product));
     work->task->report.solve_seconds = clock_seconds() - start;
     report_dense_job(work, w, a->sparse ? "sparse product" : "product", a->shape.ranks);
 done:
