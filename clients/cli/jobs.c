@@ -17,20 +17,31 @@ static bool read_number(const Arguments *arguments, int64_t *job)
     return (parse_integer(word, job) && *job > 0) || fail("a job is named by its number, not '%s'", word);
 }
 
-static bool inherit_transpose(const kd_matrix_info *matrix, Options *options)
+/* As the daemon will see it: the job's own options come last. */
+static bool is_set_for_job(const kd_matrix_info *matrix, const Options *options, const char *key)
 {
     Options defaults;
     snprintf(defaults.text, sizeof defaults.text, "%s", matrix->options);
-    return options_find(options, "transpose") || !options_transpose(&defaults) ||
-           options_append(options, "transpose=true");
+    return options_is_true(options_find(options, key) ? options : &defaults, key);
 }
 
 /* b = A*1 needs the matrix itself, and the transposition that the solve will inherit from it. */
+static bool prepare_ones(Arguments *arguments, kd_matrix *matrix, const kd_matrix_info *info, LinearSystem *system)
+{
+    if (is_set_for_job(info, &arguments->solver, "needs_rhs"))
+        return fail("the file that %s was uploaded from holds a right-hand side, which is not kept; name that file or "
+                    "another as RHS, or give --set needs_rhs=false for b = A*1",
+                    info->name);
+    return (!is_set_for_job(info, &arguments->solver, "transpose") ||
+            options_append(&arguments->solver, "transpose=true")) &&
+           remote_dump(matrix, system, &(bool){false});
+}
+
 static bool load_job(Arguments *arguments, kd_matrix *matrix, LinearSystem *system)
 {
     kd_matrix_info *info = NULL;
-    const bool ok = remote_check(kd_matrix_get_info(matrix, &info)) && inherit_transpose(info, &arguments->solver) &&
-                    (arguments->operands.count > 1 || remote_dump(matrix, system, &(bool){false})) &&
+    const bool ok = remote_check(kd_matrix_get_info(matrix, &info)) &&
+                    (arguments->operands.count > 1 || prepare_ones(arguments, matrix, info, system)) &&
                     load_vectors(arguments, info->rows, is_complex_type(info->value_type), system);
     kd_matrix_info_free(&info);
     return ok;

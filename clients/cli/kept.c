@@ -35,7 +35,7 @@ bool command_upload(const Arguments *arguments, json_t *report)
     kd_client *client = NULL;
     kd_matrix *matrix = NULL;
     kd_matrix_info *info = NULL;
-    const bool ok = remote_join(arguments, &client) && load_files(arguments, &system) &&
+    const bool ok = remote_join(arguments, &client) && load_matrix(arguments, &system) &&
                     remote_keep(client, name, &system, &arguments->solver, &matrix) &&
                     remote_check(kd_matrix_get_info(matrix, &info));
     progress_clear();
@@ -44,6 +44,8 @@ bool command_upload(const Arguments *arguments, json_t *report)
     if (ok && !arguments->json)
         print_line(stdout, "kept as %s: %" PRId64 " rows and %" PRId64 " entries on %d %s rank%s", info->name,
                    info->rows, info->entries, info->ranks, info->device, info->ranks == 1 ? "" : "s");
+    if (ok && system.file_has_rhs)
+        fputs("krylovctl: the file's right-hand side is not kept, so submit must be given one\n", stderr);
     kd_matrix_info_free(&info);
     kd_disconnect(&client);
     linear_system_free(&system);

@@ -46,6 +46,7 @@ typedef struct {
     BlockMatrix pc_matrix; /* optional, like all that follows `rhs` */
     int index_base;
     const char *rhs_origin; /* "file", "matrix file", "model" or "A*1" */
+    bool file_has_rhs;      /* the matrix's file holds one, or may */
     Vectors rhs, guess, cpr_weights;
     int64_t variable_block_count, row_range_count;
     int32_t *variable_block_sizes;

@@ -175,6 +175,7 @@ static bool take_rhs(const Arguments *arguments, const Entries *rhs, int64_t row
     }
     /* After the matrix and b, PETSc programs often save a guess or the solution. */
     const bool own_file = arguments->operands.count > 1, first_only = !own_file && !strcmp(rhs->format, "petsc");
+    system->file_has_rhs = !own_file;
     system->rhs_origin = own_file ? "file" : "matrix file";
     return take_vectors(rhs, rows, first_only ? 1 : INT64_MAX, as_complex, &system->rhs);
 }
@@ -216,6 +217,20 @@ static void free_files(Files *files)
     entries_free(&files->pc_matrix);
     entries_free(&files->rhs.vectors);
     entries_free(&files->guess);
+}
+
+bool load_matrix(const Arguments *arguments, LinearSystem *system)
+{
+    Files files = {0};
+    bool ok = read_matrix_file(arguments->operands.items[0], &arguments->read, &files.matrix, &files.rhs);
+    system->index_base = files.matrix.index_base;
+    system->file_has_rhs = files.rhs.vectors.format || *files.rhs.doubt;
+    ok = ok &&
+         take_matrix(&files.matrix, block_size_of(arguments, &files),
+                     files.matrix.is_complex || files.rhs.vectors.is_complex, &system->matrix) &&
+         load_layout(arguments, system);
+    free_files(&files);
+    return ok;
 }
 
 bool load_files(const Arguments *arguments, LinearSystem *system)

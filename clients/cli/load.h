@@ -8,6 +8,9 @@
 /* The operands are MATRIX [RHS]. */
 bool load_files(const Arguments *arguments, LinearSystem *system);
 
+/* The matrix alone, to be kept: the operand is MATRIX. */
+bool load_matrix(const Arguments *arguments, LinearSystem *system);
+
 /* The vectors alone, for a matrix that is on the daemon: the operands are NAME [RHS]. Without RHS, the system must hold
  * the matrix. */
 bool load_vectors(const Arguments *arguments, int64_t rows, bool is_complex, LinearSystem *system);

@@ -122,9 +122,13 @@ static bool upload(kd_client *client, const char *name, const LinearSystem *syst
         .row_ranges = system->row_ranges,
     };
     char *indices = NULL;
-    const bool ok = copy_indices(matrix, &desc, &indices) &&
-                    remote_check(name ? kd_matrix_keep(client, name, &desc, options->text, resident)
-                                      : kd_matrix_create(client, &desc, options->text, resident));
+    /* The daemon keeps no b, so a later submit must know that A*1 cannot stand in for it. */
+    const bool needs_rhs = system->file_has_rhs && (name || options_find(options, "keep"));
+    Options all = {""};
+    const bool ok = options_append(&all, needs_rhs ? "needs_rhs=true" : "") && options_append(&all, options->text) &&
+                    copy_indices(matrix, &desc, &indices) &&
+                    remote_check(name ? kd_matrix_keep(client, name, &desc, all.text, resident)
+                                      : kd_matrix_create(client, &desc, all.text, resident));
     free(indices);
     return ok;
 }

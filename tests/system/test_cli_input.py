@@ -124,6 +124,22 @@ def test_damage_before_the_objects_that_are_not_read(krylovctl):
     assert "gzip data is damaged" in krylovctl("info", save(damaged), status=2).stderr
 
 
+@pytest.mark.parametrize("keep", ["upload file --name s", "solve file --set keep=s"])
+def test_submit_does_not_replace_the_b_of_an_uploaded_file(tool, result, keep):
+    def submit(*words):
+        job = tool.json("submit", "s", *words)["job"]
+        tool("wait", job)
+        return result("fetch", job, "--remove")
+
+    for content in (petsc_bytes(T, B), archive({"s/s.mtx": market(T), "s/s_b.mtx": market(B)})):
+        save(content)
+        tool(*keep.split())
+        assert "holds a right-hand side" in tool("submit", "s", status=2).stderr
+        assert submit("file") == pytest.approx(X)
+        assert submit("--set", "needs_rhs=false") == pytest.approx(np.ones(3))
+        tool("remove", "s")
+
+
 # ---- PETSc's precisions ----
 
 SMALL, ROUGH = T + 0.0, sp.csr_matrix(poisson(6, 5) + sp.diags(RANDOM.random(30)))
