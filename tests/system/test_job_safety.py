@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from harness import PATIENCE, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, with_own_mounts
 from systems import B, T, X, assert_solution, relative_residual
@@ -173,3 +174,14 @@ def test_a_result_that_found_the_disk_full_holds_its_matrix_and_the_drain(small_
         wait_until(lambda: "the state directory has no room" in daemon.log(), "the drain to wait")
         assert_solution(job.result(), X)
     assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_a_job_that_ends_at_the_rounding_limit_is_listed_so(start_daemon):
+    """The first and the last right-hand side converge, and the one between them only reaches the limit."""
+    a = sp.block_diag([T, [[1, 1], [1, 1 + 1e-11]]], format="csr")
+    easy, hard = np.r_[B, 0, 0], np.r_[B, 0.7, 0.1]
+    with start_daemon().connect() as client:
+        kept = client.keep("a", a)
+        for options, converged in ({}, True), ({"rtol": 1e-8}, False):
+            info = kept.detach_solve(np.column_stack([easy, hard, easy]), **options).wait()
+            assert (info.state, info.reason, info.converged) == ("done", "rounding", converged)
