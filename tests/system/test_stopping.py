@@ -8,6 +8,7 @@ import pytest
 import scipy.linalg
 import scipy.sparse as sp
 import scipy.sparse.linalg as sl
+from meshes import curved_box
 from systems import PRECONDITIONERS, diffusion, poisson, random_blocks, relative_residual
 
 import krylovd
@@ -57,7 +58,7 @@ def row_scales(rng, rows):
     exponents = rng.choice([3, 6, 10, 15, 15]) * rng.uniform(-1, 1, rows)
     bands = np.searchsorted(np.sort(rng.integers(rows, size=rng.integers(1, 6))), np.arange(rows))
     few = np.where(rng.random(rows) < 0.05, exponents[0], 0)
-    return 10.0 ** (exponents, exponents, exponents[bands], exponents[bands], few)[rng.integers(5)]
+    return 10.0 ** (exponents, exponents, exponents[bands % rows], exponents[bands % rows], few)[rng.integers(5)]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -130,6 +131,18 @@ def test_a_well_can_act_as_a_penalty(client):
         resident.set_wells([krylovd.Well([7], [[1.0]], [[-1e12]], [[1.0]])])
         result = resident.solve(whole @ right, method="gmres", restart=200)
     assert error(result.x, right) < 1e-5
+
+
+def test_an_operator_with_coefficients_in_other_units(client):
+    mesh = curved_box(krylovd.lagrange_basis(2, 4, 5), (4, 4))
+    beta = np.repeat(np.where(np.arange(16) < 8, 1e12, 1)[:, None], 25, axis=1)
+    right = np.random.default_rng(0).random(len(mesh.coordinates))
+    arrays = (mesh.basis, mesh.connectivity, mesh.coordinates)
+    with client.operator(*arrays, diffusion=beta, dirichlet=mesh.boundary, ranks="all") as operator:
+        b = operator.apply(right)
+        assert error(operator.solve(b).x, right) < 1e-5
+        limited = operator.solve(b, rtol=1e-20, check=False)
+    assert (limited.reason, limited.pc) == ("rounding", "amg") and error(limited.x, right) < 1e-11
 
 
 def test_slow_time_stepping_moves(client):
