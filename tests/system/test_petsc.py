@@ -1,8 +1,8 @@
 """Unmodified PETSc programs with the plug-in, judged by the same programs without it."""
 
 import functools
-import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,10 @@ TUTORIALS = {"ex2": "ksp/ksp/tutorials/ex2.c", "ex5": "snes/tutorials/ex5.c", "e
 
 # A sanitized plug-in cannot be loaded into a plain program.
 pytestmark = [pytest.mark.ranks(2), pytest.mark.heavy]
+
+
+def petsc_prefix():
+    return Path(run([require("pkg-config"), "--variable=prefix", "PETSc"], status=None).stdout.strip())
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +39,8 @@ def program(plug_in, tmp_path_factory):
     def build(name):
         source = Path(__file__).parent / f"{name}.c"
         if name in TUTORIALS:
-            source = next(Path("/usr/share/petsc").glob(f"*/share/petsc/examples/src/{TUTORIALS[name]}"), None)
-        if not source:
+            source = petsc_prefix() / "share/petsc/examples/src" / TUTORIALS[name]
+        if not source.exists():
             pytest.skip("PETSc's tutorials are not installed")
         run([compiler, source, "-o", folder / name, *found.stdout.split(), "-lm"])
         return folder / name
@@ -239,7 +243,7 @@ def test_nan_leaves_no_x_that_looks_like_a_solution(use):
 @pytest.mark.parametrize("build", ["petsc3.*/*-complex", "petsc64-*/*-real"])
 def test_another_build_of_petsc_is_refused(plug_in, tmp_path, build):
     package = next(Path("/usr/lib/petscdir").glob(f"{build}/lib/pkgconfig/PETSc.pc"), None)
-    if not package or run([require("pkg-config"), "--variable=prefix", "PETSc"]).stdout.find("/usr/lib/petscdir") < 0:
+    if not package or not petsc_prefix().is_relative_to("/usr/lib/petscdir"):
         pytest.skip("it needs several of Debian's builds of PETSc")
     flags = run(["pkg-config", "--cflags", "--libs", package]).stdout.split()
     run([require("mpicc"), Path(__file__).parent / "petsc_uses.c", "-o", tmp_path / "uses", *flags, "-lm"])
@@ -264,12 +268,9 @@ print(ksp.getType(), *x.array.round(4))
 
 
 def test_petsc4py(on_daemon):
-    """With the Python on PATH that has it, since that of another PETSc may lack what these tests need."""
-    pythons = [Path(folder, "python3") for folder in os.get_exec_path()]
-    version = run([require("pkg-config"), "--modversion", "PETSc"]).stdout.split(".")[:2]
-    asks = "import petsc4py; print(petsc4py.__version__)"
-    found = (each for each in pythons if each.exists())
-    python = next((each for each in found if run([each, "-c", asks], status=None).stdout.split(".")[:2] == version), 0)
-    if not python:
+    python = petsc_prefix() / "bin/python3"  # of a conda environment
+    if not python.exists():
+        python = sys.executable
+    if run([python, "-c", "import petsc4py"], status=None).returncode:
         pytest.skip("petsc4py is not installed")
     assert "krylovd 1.0 2.0 3.0" in run([python, "-c", PETSC4PY_PROGRAM, *on_daemon]).stdout
