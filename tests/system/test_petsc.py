@@ -230,6 +230,29 @@ def test_the_convergence_test_is_petscs(use, flags, largest_error):
     assert served.reason == alone.reason and max(served.error, alone.error) < largest_error
 
 
+@pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.parametrize("coefficient", ["1e-6", "1e-12", "1e12"])
+def test_boundary_rows_of_another_scale(use, coefficient, processes):
+    served = use(f"-wall -coefficient {coefficient}", processes)
+    assert served.reason == "CONVERGED_RTOL" and served.error < 2e-3
+
+
+def test_a_good_guess_still_improves(use):
+    served = use("-ksp_initial_guess_nonzero")
+    assert served.iterations > 0 and served.error < 0.9e-7
+
+
+@pytest.mark.parametrize("flags", ["-ksp_rtol 1e-18", "-ksp_rtol 0 -own_test", "-ksp_convergence_test skip"])
+def test_a_tolerance_below_rounding_is_met(use, flags):
+    served = use(flags)
+    assert served.reason.startswith("CONVERGED") and served.error < 1e-13 and served.iterations < 200
+
+
+def test_newton_with_a_tolerance_below_rounding(program, on_daemon):
+    output = run([program("ex5"), "-da_refine", "3", "-ksp_rtol", "1e-15", "-snes_converged_reason", *on_daemon]).stdout
+    assert "Nonlinear solve converged" in output
+
+
 def test_a_failed_preconditioner_leaves_petscs_signs(use):
     for outcome in use("-coefficient 0", alone=True), use("-coefficient 0"):
         assert outcome.reason == "DIVERGED_PC_FAILED" and outcome.pc_failed and np.isinf(outcome.error)
