@@ -4,8 +4,14 @@
 
 #include <float.h>
 
-/* Rounding errors below this share of a norm cannot change a verdict. */
+/* Rounding errors below this share of a residual hardly slow its fall. */
 static const double NEGLIGIBLE = 1e-3;
+
+/* In long rows they may exceed eps |A| |x|, but not by this factor. */
+static const double ROUNDING_MARGIN = 8;
+
+/* Up to this spread of the rows' norms, one factor keeps the squares of D b in range for every b. */
+static const double MAX_SPREAD_FOR_ANY_B = 1e100;
 
 /* Of a matrix-free operator only the diagonal is known, and its product has no form in extended precision. */
 static const double MATRIX_FREE_ROUNDING = 16;
@@ -44,7 +50,17 @@ done:
     return rc;
 }
 
-/* Moves the part of r that lies in the left null space from the plain norm to k->unreachable. */
+/* Both norms of a vector whose square is in SCALAR_NORM, with one wait for the device. Overwrites k->scratch. */
+static void read_norms(Krylov *k, const double *vector, double norms[NORM_KINDS])
+{
+    krylov_scale_rows(k, vector, k->scratch);
+    krylov_dot(k, k->scratch, k->scratch, SCALAR_SCALED_NORM);
+    const Number *s = krylov_read(k, FIRST_SCALAR);
+    norms[NORM_PLAIN] = sqrt(creal(s[SCALAR_NORM]));
+    norms[NORM_SCALED] = sqrt(creal(s[SCALAR_SCALED_NORM]));
+}
+
+/* Moves the part of r that lies in the left null space from the norms to k->unreachable. */
 static void project_residual(Krylov *k)
 {
     ResidualNorm *plain = &k->norms[NORM_PLAIN];
@@ -54,41 +70,53 @@ static void project_residual(Krylov *k)
     for (int v = 1; v <= k->null.left->count; v++)
         k->unreachable = hypot(k->unreachable, cabs(s[v]));
     plain->r = sqrt(creal(s[0]));
+    k->norms[NORM_SCALED].r = krylov_scaled_norm(k, k->r);
     /* If the tolerance can be met, the method gets what is left of it, less a margin for rounding. */
     if (k->unreachable < k->tolerance)
         plain->target *= 0.999 * sqrt(1 - pow(k->unreachable / k->tolerance, 2));
 }
 
-/* With the whole residual in r, and its square in SCALAR_NORM. */
-static void take_norms(Krylov *k)
+/* With the whole residual in k->r. */
+static void set_norms(Krylov *k, const double norms[NORM_KINDS])
 {
-    ResidualNorm *plain = &k->norms[NORM_PLAIN];
-    plain->r = k->whole_norm = krylov_norm(k, SCALAR_NORM);
-    plain->target = k->tolerance;
+    k->norms[NORM_PLAIN].r = k->whole_norm = norms[NORM_PLAIN];
+    k->norms[NORM_PLAIN].target = k->tolerance;
+    k->norms[NORM_SCALED].r = norms[NORM_SCALED];
     k->unreachable = 0;
     if (k->null.left)
         project_residual(k);
-    k->norms[NORM_SCALED].r = krylov_scaled_norm(k, k->r);
+}
+
+/* The same, with its square in SCALAR_NORM. */
+static void take_norms(Krylov *k)
+{
+    double norms[NORM_KINDS];
+    read_norms(k, k->r, norms);
+    set_norms(k, norms);
+}
+
+static void choose_row_factor(Krylov *k)
+{
+    const RowNorms *rows = k->row_norms;
+    k->row_factor = 1 / power_of_two_inverse(sqrt(rows->smallest) * sqrt(rows->largest));
+    if (rows->largest <= MAX_SPREAD_FOR_ANY_B * rows->smallest)
+        return;
+    k->row_factor = 1;
+    krylov_scale_rows(k, k->r, k->scratch);
+    k->row_factor = power_of_two_inverse(krylov_largest(k, k->scratch));
 }
 
 void convergence_set_tolerance(Krylov *k)
 {
-    const double b_norm = krylov_norm(k, SCALAR_NORM);
-    const double relative = relative_tolerance(&k->options->tolerance, b_norm / k->scale);
-    k->tolerance = relative * b_norm;
-    k->row_factor = 1;
-    krylov_scale_rows(k, k->r, k->scratch);
-    k->row_factor = power_of_two_inverse(krylov_largest(k, k->scratch));
-    const double scaled_b_norm = krylov_scaled_norm(k, k->r);
-    k->norms[NORM_PLAIN] = (ResidualNorm){.b = b_norm, .r = b_norm, .target = k->tolerance};
-    k->norms[NORM_SCALED] = (ResidualNorm){
-        .b = scaled_b_norm, .r = scaled_b_norm, .target = SCALED_TOLERANCE_FACTOR * relative * scaled_b_norm};
-    k->whole_norm = b_norm;
-    k->unreachable = 0;
-    if (!k->null.left)
-        return;
-    project_residual(k);
-    k->norms[NORM_SCALED].r = krylov_scaled_norm(k, k->r);
+    double b[NORM_KINDS];
+    choose_row_factor(k);
+    read_norms(k, k->r, b);
+    const double relative = relative_tolerance(&k->options->tolerance, b[NORM_PLAIN] / k->scale);
+    k->tolerance = relative * b[NORM_PLAIN];
+    k->norms[NORM_PLAIN] = (ResidualNorm){.b = b[NORM_PLAIN]};
+    k->norms[NORM_SCALED] =
+        (ResidualNorm){.b = b[NORM_SCALED], .target = SCALED_TOLERANCE_FACTOR * relative * b[NORM_SCALED]};
+    set_norms(k, b);
 }
 
 void convergence_measure(Krylov *k)
@@ -101,8 +129,10 @@ void convergence_measure(Krylov *k)
 static bool rounding_matters(const Krylov *k, const double rounding[NORM_KINDS], bool strict)
 {
     bool matters = false;
-    for (NormKind kind = 0; kind < NORM_KINDS; kind++)
-        matters |= rounding[kind] > NEGLIGIBLE * fmax(k->norms[kind].r, strict ? 0 : k->norms[kind].target);
+    for (NormKind kind = 0; kind < NORM_KINDS; kind++) {
+        const ResidualNorm *norm = &k->norms[kind];
+        matters |= rounding[kind] > (strict ? NEGLIGIBLE * norm->r : fabs(norm->target - norm->r) / ROUNDING_MARGIN);
+    }
     return matters;
 }
 
@@ -139,8 +169,8 @@ void convergence_resolve_rounding(Krylov *k, bool strict)
     krylov_combine(k, &(Combination){.out = k->scratch,
                                      .terms = {{k->scratch, TIMES(epsilon * k->scale)}},
                                      .dots = {{SCALAR_NORM, NULL}}});
-    double rounding[NORM_KINDS] = {[NORM_PLAIN] = krylov_norm(k, SCALAR_NORM)};
-    rounding[NORM_SCALED] = krylov_scaled_norm(k, k->scratch);
+    double rounding[NORM_KINDS];
+    read_norms(k, k->scratch, rounding);
     for (NormKind kind = 0; kind < NORM_KINDS; kind++)
         k->norms[kind].rounding = rounding[kind];
     if (rounding_matters(k, rounding, strict) && !k->a->matrix_free)

@@ -15,8 +15,8 @@ void convergence_set_tolerance(Krylov *k);
 /* Recomputes k->r and its norms in fp64. */
 void convergence_measure(Krylov *k);
 
-/* After that: where rounding errors may reach a thousandth of a norm, finds their size and recomputes the residual in
- * extended precision. Unless `strict`, errors that are as far below the tolerance do not count. */
+/* After that: where rounding errors could decide whether the tolerance is met, finds their size and recomputes the
+ * residual in extended precision. With `strict`, wherever they may reach a thousandth of a norm. */
 void convergence_resolve_rounding(Krylov *k, bool strict);
 
 bool meets_tolerance(const Krylov *k);

@@ -46,7 +46,7 @@ typedef struct {
 } Workspace;
 
 enum { VECTOR_B, VECTOR_X, VECTOR_R, VECTOR_SCRATCH, FIRST_VECTOR };
-enum { SCALAR_ONE, SCALAR_NORM, FIRST_SCALAR };
+enum { SCALAR_ONE, SCALAR_NORM, SCALAR_SCALED_NORM, FIRST_SCALAR };
 
 /* Orthonormal bases, or NULL where none is known. */
 typedef struct {
