@@ -12,7 +12,7 @@ include_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
 SUFFIXES = .hip
-EXTRA_DIST = LICENSE README.md docs deploy clients/examples clients/python \
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs deploy clients/examples clients/python \
 	.ci .clang-format .clang-tidy .dockerignore .gitignore .mypy.ini .ruff.toml
 
 # EXTRA_DIST's folders come whole, with whatever Python's tools and a build in the source tree have left in them.
