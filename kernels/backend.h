@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-enum { LARGEST_BLOCK = 256, LARGEST_SPLIT_BLOCK = 8 };
+enum { MAX_BLOCK = 256, MAX_EISENSTAT_BLOCK = 8 };
 
 typedef struct Backend Backend;
 
@@ -58,7 +58,7 @@ static inline int64_t gather_result_size(const GatherMap *map)
 typedef struct {
     int64_t first_not_finite; /* or -1 */
     double largest;           /* in magnitude, if all are finite */
-} Survey;
+} FiniteCheck;
 
 /* factor * (s[over] / s[under]) * (s[times] / s[by]) for scalars s on the device, where s[0] is 1. */
 typedef struct {
@@ -66,7 +66,7 @@ typedef struct {
     int over, under, times, by;
 } Coefficient;
 
-enum { MOST_TERMS = 3, MOST_DOTS = 2 };
+enum { MAX_TERMS = 3, MAX_DOTS = 2 };
 
 /* A sum of vectors, and dot products with that sum, in one pass. A term whose coefficient is zero or not finite is
  * left out, so that a breakdown leaves the iterate as it was. */
@@ -75,11 +75,11 @@ typedef struct {
     struct {
         const double *vector; /* NULL ends the list */
         Coefficient coefficient;
-    } terms[MOST_TERMS];
+    } terms[MAX_TERMS];
     struct {
         int slot;           /* of the scalars, and not one that a coefficient reads; 0 ends the list */
         const double *with; /* NULL for the sum itself */
-    } dots[MOST_DOTS];
+    } dots[MAX_DOTS];
     bool is_complex;     /* vectors and scalars are pairs (re, im), and a dot product conjugates `with` */
     bool conjugate_dots; /* it conjugates the sum instead */
 } Combination;
@@ -97,7 +97,7 @@ typedef enum { SCHEDULE_AUTO, SCHEDULE_LEVELS, SCHEDULE_DATAFLOW } Schedule;
 typedef struct {
     bool diagonal_only; /* DILU: elimination changes only the diagonal blocks */
     bool fp32;          /* how the factors are stored; arithmetic stays in fp64 */
-    bool split;         /* for ilu_left and ilu_split: DILU in fp64, up to LARGEST_SPLIT_BLOCK */
+    bool split;         /* for ilu_left and ilu_eisenstat: DILU in fp64, up to MAX_EISENSTAT_BLOCK */
     Schedule schedule;
     int patience; /* how often a dataflow kernel asks for one result before it gives up */
 } IluSettings;
@@ -108,18 +108,18 @@ typedef struct {
     double last_change; /* after sweeps: the largest relative change of a pivot's inverse in the last one */
 } SetupOutcome;
 
-typedef struct Product Product;
+typedef struct Spmv Spmv;
 typedef struct Ilu Ilu;
 typedef struct BlockInverse BlockInverse;
-typedef struct Recording Recording;
+typedef struct CapturedGraph CapturedGraph;
 
 /* What exists both as our own kernels and as the vendor's. A `create` depends on the pattern alone, keeps `a`, and
  * returns NULL on failure. A `destroy` accepts NULL. */
 typedef struct {
-    Product *(*product_create)(Backend *, const LocalMatrix *a);
+    Spmv *(*spmv_create)(Backend *, const LocalMatrix *a);
     /* y = A x; for a boundary part, y += A x. */
-    void (*product)(Product *, const double *x, double *y);
-    void (*product_destroy)(Product *);
+    void (*spmv)(Spmv *, const double *x, double *y);
+    void (*spmv_destroy)(Spmv *);
 
     Ilu *(*ilu_create)(Backend *, const LocalMatrix *a, const IluSettings *);
     /* Exactly if `sweeps` is 0; else by that many Chow-Patel sweeps. Waits for the device. */
@@ -135,7 +135,7 @@ typedef struct {
     void (*ilu_left)(Ilu *, const double *r, double *out);
     /* t = inv(right) v and w = inv(left) A t. Eisenstat's trick needs no product, since L and U are A's own:
      * w = t + inv(I + inv(D) L) (v + K t), where K = inv(D) diag(A) - 2 I. No two vectors may overlap. */
-    void (*ilu_split)(Ilu *, const double *v, double *t, double *w);
+    void (*ilu_eisenstat)(Ilu *, const double *v, double *t, double *w);
 } SparseOps;
 
 typedef struct {
@@ -147,16 +147,16 @@ typedef struct {
     void (*clear)(Backend *, void *on_device, size_t bytes);
     void (*wait)(Backend *);
     /* Waits only for what was queued before the mark. */
-    void (*mark)(Backend *);
-    void (*wait_for_mark)(Backend *);
+    void (*event_record)(Backend *);
+    void (*event_wait)(Backend *);
     /* Optional: page-locks memory that the caller owns. */
     bool (*pin)(Backend *, void *memory, size_t bytes);
     void (*unpin)(Backend *, void *memory);
 
     /* Runs `body`, which must queue the same calls each time and never wait. The back end may record them in
      * `*recording`, NULL at first, and from then on replay them without it. */
-    void (*repeat)(Backend *, Recording **recording, void (*body)(void *), void *context);
-    void (*recording_destroy)(Backend *, Recording *);
+    void (*run_captured)(Backend *, CapturedGraph **recording, void (*body)(void *), void *context);
+    void (*graph_release)(Backend *, CapturedGraph *);
     /* Runs `body` and waits: the seconds that its calls took on the device. */
     double (*time)(Backend *, void (*body)(void *), void *context);
 
@@ -166,14 +166,15 @@ typedef struct {
     /* Multiplies the squares of side `width` on the diagonal of a square part. */
     void (*scale_diagonal)(Backend *, const LocalMatrix *a, int width, double factor);
     /* Waits for the device. */
-    Survey (*survey)(Backend *, const void *numbers, bool fp32, int64_t count);
+    FiniteCheck (*check_finite)(Backend *, const void *numbers, bool fp32, int64_t count);
 
     /* n counts real numbers. Sums are taken in an order that depends only on n and the device. */
     void (*combine)(Backend *, int64_t n, const Combination *, double *scalars);
     /* dots[k] = basis[k] . w */
-    void (*project)(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+    void (*multi_dot)(Backend *, int64_t n, const Basis *, const double *w, double *dots);
     /* w += sign * sum of weights[k] * basis[k]; then *square = w . w */
-    void (*expand)(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+    void (*multi_axpy)(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w,
+                       double *square);
 
     /* The inverses of a's diagonal blocks; block k has the scalar rows start[k] up to start[k + 1], a host array. */
     BlockInverse *(*blocks_create)(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);

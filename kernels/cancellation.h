@@ -15,9 +15,9 @@ void cancellation_ask(bool (*whether_cancelled)(void));
 bool is_cancelled(void);
 
 /* For a loop's condition, with a step that counts from 0. It asks at the first step, and then seldom. */
-static inline bool goes_on(int64_t step) { return step % 128 || !is_cancelled(); }
+static inline bool not_cancelled(int64_t step) { return step % 128 || !is_cancelled(); }
 
 /* The same where each step multiplies or inverts blocks of this side. */
-static inline bool blocks_go_on(int side, int64_t step) { return goes_on(side > 8 ? 0 : step); }
+static inline bool blocks_not_cancelled(int side, int64_t step) { return not_cancelled(side > 8 ? 0 : step); }
 
 #endif

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-enum { MOST_WEIGHTS = 8, LARGEST_CPR_BLOCK = 8 };
+enum { MAX_WEIGHTS = 8, MAX_CPR_BLOCK = 8 };
 
 typedef struct {
     int32_t rows, entries;
@@ -38,7 +38,7 @@ typedef struct {
     const double *left, *right; /* a number for each scalar row, and for each scalar column */
     double *reduced;            /* with them: each block times `right` */
     int32_t *zero_diagonal;     /* the number of rows, less the first whose diagonal is zero; 0 for none */
-} Condensing;
+} ScalarExtraction;
 
 typedef struct {
     LocalMatrix interior, boundary;
@@ -57,7 +57,7 @@ typedef struct {
     const double *left, *right, *reduced;
     const double *r;
     double *pressure, *out;
-} Staging;
+} CprTransfer;
 
 enum { WEAK, STRONG, STRONG_COARSE };
 
@@ -126,14 +126,14 @@ typedef struct {
 } Quotient;
 
 #define MULTIGRID_STEPS(X)                                                                                             \
-    X(condense_pattern, Condensing)                                                                                    \
-    X(condense_values, Condensing)                                                                                     \
+    X(extract_pattern, ScalarExtraction)                                                                               \
+    X(extract_values, ScalarExtraction)                                                                                \
     X(judge_unknowns, Decoupling)                                                                                      \
     X(select_pressure, Decoupling)                                                                                     \
     X(find_weights, Decoupling)                                                                                        \
-    X(restrict_to_pressure, Staging)                                                                                   \
-    X(subtract_pressure, Staging)                                                                                      \
-    X(add_pressure, Staging)                                                                                           \
+    X(restrict_to_pressure, CprTransfer)                                                                               \
+    X(subtract_pressure, CprTransfer)                                                                                  \
+    X(add_pressure, CprTransfer)                                                                                       \
     X(find_strong, Coarsening)                                                                                         \
     X(draw_lots, Coarsening)                                                                                           \
     X(contest, Coarsening)                                                                                             \
@@ -165,7 +165,7 @@ typedef struct {
     const double *x, *b;
     double alpha, beta, gamma;
     double *out;
-} ProductSum;
+} SpmvArgs;
 
 #define MULTIGRID_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
 
@@ -178,11 +178,11 @@ typedef struct MultigridOps {
 
     /* c = a b, where b has `columns` columns and no row of it repeats one. While c->column is NULL, c->start gets the
      * length of each row; after a scan, c->column gets the columns in ascending order. */
-    void (*product_pattern)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+    void (*spgemm_symbolic)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
     /* Each value is summed in the order of a's row. */
-    void (*product_values)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+    void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
-    void (*sweep)(Backend *, const Scaled *m, const ProductSum *);
+    void (*sweep)(Backend *, const Scaled *m, const SpmvArgs *);
 } MultigridOps;
 
 #define RESIDUAL_STEP(backend, name, ...) (backend)->ops->multigrid->name(backend, __VA_ARGS__)

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-enum { LARGEST_TENSOR_SIDE = 32, MOST_DIMENSIONS = 3 };
+enum { MAX_TENSOR_SIDE = 32, MAX_DIMENSIONS = 3 };
 
 typedef struct {
     int dimension, nodes, points;           /* P and Q */
@@ -68,7 +68,7 @@ typedef struct {
     int64_t count;
     const double *factor;
     int64_t stride; /* from one element's factor to the next */
-    const double *tables[MOST_DIMENSIONS];
+    const double *tables[MAX_DIMENSIONS];
     double scale;
     bool adds; /* to what `out` holds */
     double *out;

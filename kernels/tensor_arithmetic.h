@@ -271,11 +271,11 @@ EVERYWHERE void diffusion_of_lanes(const Crew *crew, const double *factors, bool
     FOR_EACH_ITEM (crew, lane, point, points) {
         const double *factor =
             factors + (crew->first + lane) * symmetric_entries(d) * points + factor_place(basis, point);
-        double *slope = field_item(crew, FIELD_AT_POINTS, lane, point), flux[MOST_DIMENSIONS] = {0};
-        UNROLLED_FOR (int a = 0; a < MOST_DIMENSIONS; a++)
+        double *slope = field_item(crew, FIELD_AT_POINTS, lane, point), flux[MAX_DIMENSIONS] = {0};
+        UNROLLED_FOR (int a = 0; a < MAX_DIMENSIONS; a++)
             for (int b = 0; a < d && b < d; b++)
                 flux[a] += factor[symmetric_entry(a, b) * points] * slope[b * apart];
-        UNROLLED_FOR (int a = 0; a < MOST_DIMENSIONS; a++)
+        UNROLLED_FOR (int a = 0; a < MAX_DIMENSIONS; a++)
             if (a < d)
                 slope[a * apart] = flux[a];
     }

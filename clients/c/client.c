@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static const double CONNECT_SECONDS = 5;
-enum { GOODBYE_MILLISECONDS = 200, MOST_ATTEMPTS = 3 };
+enum { GOODBYE_MILLISECONDS = 200, MAX_ATTEMPTS = 3 };
 
 static bool find_daemon(kd_client *client, const char *address, Fault *fault)
 {
@@ -113,7 +113,7 @@ kd_status kd_connect(const char *address, const char *options, kd_client **clien
     bool outdated = true;
     if (!client)
         return kd_set_last_error(KD_ERR_INPUT, "kd_connect needs a place for the client");
-    for (int attempt = 0; outdated && attempt < MOST_ATTEMPTS; attempt++)
+    for (int attempt = 0; outdated && attempt < MAX_ATTEMPTS; attempt++)
         if ((*client = client_new(address, options, &outdated, &fault)))
             return KD_OK;
     return publish(&fault);

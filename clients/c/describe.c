@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-static const double MOST_BYTES = 0x1p60;
-enum { MOST_BLOCK_SIZE = 1 << 20, MOST_ROW_RANGES = 1 << 15 };
+static const double MAX_BYTES = 0x1p60;
+enum { MAX_BLOCK_SIZE = 1 << 20, MAX_ROW_RANGES = 1 << 15 };
 
 bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault)
 {
@@ -36,7 +36,7 @@ bool describe_array(Array *array, const char *name, const void *data, int64_t it
     const double bytes = (double)items * (double)item_bytes * (double)columns;
     if (items < 0)
         return refuse(fault, INPUT, "%s cannot have %" PRId64 " items", name, items);
-    if (bytes > MOST_BYTES)
+    if (bytes > MAX_BYTES)
         return refuse(fault, MEMORY, "%s would take %.3g bytes", name, bytes);
     if (!data && items > 0)
         return refuse(fault, INPUT, "%s is NULL", name);
@@ -71,7 +71,7 @@ static bool describe_types(const kd_matrix_desc *desc, Kd__Create *create, Fault
         return false;
     if (desc->index_base != 0 && desc->index_base != 1)
         return refuse(fault, INPUT, "index_base is 0 or 1, not %d", desc->index_base);
-    if (desc->block_size < 0 || desc->block_size > MOST_BLOCK_SIZE)
+    if (desc->block_size < 0 || desc->block_size > MAX_BLOCK_SIZE)
         return refuse(fault, INPUT, "the block size cannot be %d", desc->block_size);
     create->rows = desc->rows;
     create->entries = desc->entries;
@@ -138,7 +138,7 @@ static bool describe_row_ranges(const kd_matrix_desc *desc, const Array *rows, K
 {
     if (desc->row_range_count == 0)
         return true;
-    if (desc->row_range_count < 0 || desc->row_range_count > MOST_ROW_RANGES || !desc->row_ranges)
+    if (desc->row_range_count < 0 || desc->row_range_count > MAX_ROW_RANGES || !desc->row_ranges)
         return refuse(fault, INPUT, "row_range_count is %" PRId64 "%s", desc->row_range_count,
                       desc->row_ranges ? "" : ", but row_ranges is NULL");
     const size_t count = (size_t)desc->row_range_count + 1;

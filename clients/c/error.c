@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { LARGEST_STRUCT = 4096 };
+enum { MAX_STRUCT = 4096 };
 
 static _Thread_local Fault last_fault;
 
@@ -38,7 +38,7 @@ bool read_struct(const void *given, void *ours, size_t our_size, const char *nam
     if (!given)
         return refuse(fault, INPUT, "the %s is NULL", name);
     const size_t size = *(const size_t *)given;
-    if (size <= sizeof size || size > LARGEST_STRUCT)
+    if (size <= sizeof size || size > MAX_STRUCT)
         return refuse(fault, INPUT, "the %s has a struct_size of %zu: start it with its KD_..._INIT macro", name, size);
     memcpy(ours, given, size < our_size ? size : our_size);
     for (size_t i = our_size; i < size; i++)

@@ -202,8 +202,8 @@ bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *faul
     if (!read_struct(given, &desc, sizeof desc, "kd_solve_desc", fault) ||
         !describe_value_type(desc.value_type, &solve->value_bytes, &solve->is_complex, fault))
         return false;
-    if (desc.columns < 0 || desc.columns > WIRE_MOST_COLUMNS)
-        return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
+    if (desc.columns < 0 || desc.columns > WIRE_MAX_COLUMNS)
+        return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MAX_COLUMNS,
                       desc.columns);
     if (desc.preconditioner_source && desc.preconditioner_source->client != request->client)
         return refuse(fault, INPUT, "the preconditioner's source belongs to another client");

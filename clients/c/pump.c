@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-enum { LONGEST_POLL_MILLISECONDS = 100 };
+enum { MAX_POLL_MILLISECONDS = 100 };
 static const double PING_SECONDS = 0.09;
 
 void client_lose(kd_client *client, const Fault *fault)
@@ -146,7 +146,7 @@ static void check_pulse(kd_client *client, double listened)
 {
     kd_request *current = client->requests;
     Fault fault;
-    listened = MIN(listened, 2e-3 * LONGEST_POLL_MILLISECONDS);
+    listened = MIN(listened, 2e-3 * MAX_POLL_MILLISECONDS);
     client->silence += listened;
     if (client->silence > client->settings.silence_timeout) {
         fault_set(&client->loss, KD__STATUS__LOST, "the daemon at %s has not answered for %g s", client->address_text,
@@ -177,7 +177,7 @@ void pump(kd_client *client, double until)
     if (client->loss.status || client->requests != first)
         return;
     const double start = now();
-    read_sockets(client, milliseconds_until(first ? MIN(until, first->deadline) : until, LONGEST_POLL_MILLISECONDS));
+    read_sockets(client, milliseconds_until(first ? MIN(until, first->deadline) : until, MAX_POLL_MILLISECONDS));
     if (client->greeting && !client->loss.status)
         check_pulse(client, now() - start);
     advance(client);

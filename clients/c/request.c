@@ -10,7 +10,7 @@
 #include <sys/param.h>
 
 /* Up to here, riding with the job or its reply is quicker than the round trips of a stream. */
-enum { MOST_INLINE_BYTES = 512 << 10 };
+enum { MAX_INLINE_BYTES = 512 << 10 };
 /* After its timeout, how long a call waits to hear whether it took effect. */
 static const double LAST_WORD_SECONDS = 1;
 /* Lets the daemon's verdict on a missing member, which is the same for all, come before a member's own timeout. */
@@ -187,7 +187,7 @@ static bool check_matrices(kd_request *request, Fault *fault)
 /* Lists the arrays in the job, and returns the size of its payload. */
 static int64_t place_arrays(kd_request *request)
 {
-    const int64_t room = MIN(MOST_INLINE_BYTES, request->client->greeting->welcome->chunk_bytes);
+    const int64_t room = MIN(MAX_INLINE_BYTES, request->client->greeting->welcome->chunk_bytes);
     int64_t payload = 0;
     for (Kd__Role role = 0; role < (Kd__Role)WIRE_ROLES; role++) {
         Array *array = &request->arrays[role];

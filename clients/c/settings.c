@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_RANKS = 4096 };
+enum { MAX_RANKS = 4096 };
 
 /* In the C locale, whichever the program has chosen; NaN for anything but a number. */
 static double read_number(const char *text)
@@ -32,8 +32,8 @@ static bool set_seconds(const char *name, const char *text, double *seconds, Fau
 static bool set_count(const char *name, const char *text, int *count, Fault *fault)
 {
     const double number = read_number(text);
-    if (!(number >= 0 && number <= MOST_RANKS) || number != (int)number)
-        return refuse(fault, INPUT, "option %s takes a whole number up to %d, not '%.63s'", name, MOST_RANKS, text);
+    if (!(number >= 0 && number <= MAX_RANKS) || number != (int)number)
+        return refuse(fault, INPUT, "option %s takes a whole number up to %d, not '%.63s'", name, MAX_RANKS, text);
     *count = (int)number;
     return true;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-static const double FIRST_PAUSE_SECONDS = 0.002, LONGEST_PAUSE_SECONDS = 0.1;
+static const double FIRST_PAUSE_SECONDS = 0.002, MAX_PAUSE_SECONDS = 0.1;
 
 static Kd__Reply *ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject *subject, Fault *fault)
 {
@@ -27,7 +27,7 @@ static kd_progress progress_in(const Kd__Listing *listing)
     return (kd_progress){.phase = "waiting"};
 }
 
-static bool goes_on(kd_client *client, kd_progress progress, Fault *fault)
+static bool not_cancelled(kd_client *client, kd_progress progress, Fault *fault)
 {
     client->in_callback = true;
     const bool cancelled = client->progress && client->progress(client->progress_context, &progress);
@@ -42,9 +42,9 @@ kd_status shelf_await_turn(kd_client *client)
         return publish(&fault);
     bool waits = true;
     while (waits && client->requests) {
-        for (const double next = now() + LONGEST_PAUSE_SECONDS; client->requests && now() < next;)
+        for (const double next = now() + MAX_PAUSE_SECONDS; client->requests && now() < next;)
             pump(client, next);
-        waits = !client->requests || goes_on(client, client->requests->progress, &fault);
+        waits = !client->requests || not_cancelled(client, client->requests->progress, &fault);
     }
     client_leave(client);
     return waits ? KD_OK : publish(&fault);
@@ -59,7 +59,7 @@ Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subjec
     double pause = FIRST_PAUSE_SECONDS;
     Kd__Reply *reply;
     while ((reply = ask(client, kind, &subject, fault)) && is_final && !is_final(reply->listing) && now() < deadline) {
-        const bool cancelled = pause == LONGEST_PAUSE_SECONDS && !goes_on(client, progress_in(reply->listing), fault);
+        const bool cancelled = pause == MAX_PAUSE_SECONDS && !not_cancelled(client, progress_in(reply->listing), fault);
         kd__reply__free_unpacked(reply, NULL);
         reply = NULL;
         if (cancelled)
@@ -67,7 +67,7 @@ Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subjec
         for (const double next = MIN(now() + pause, deadline); now() < next && !client->loss.status;)
             pump(client, next);
         subject.again = true;
-        pause = MIN(2 * pause, LONGEST_PAUSE_SECONDS);
+        pause = MIN(2 * pause, MAX_PAUSE_SECONDS);
     }
     client_leave(client);
     return reply;

@@ -193,8 +193,8 @@ static bool describe_product(kd_request *request, int64_t columns, const double 
     const int64_t rows = request->matrix->rows;
     kd__apply_operator__init(request->job.apply_operator = &request->tensor.apply);
     request->tensor.apply.columns = columns;
-    if (columns < 1 || columns > WIRE_MOST_COLUMNS)
-        return refuse(fault, INPUT, "a product takes 1 to %d vectors, not %" PRId64, WIRE_MOST_COLUMNS, columns);
+    if (columns < 1 || columns > WIRE_MAX_COLUMNS)
+        return refuse(fault, INPUT, "a product takes 1 to %d vectors, not %" PRId64, WIRE_MAX_COLUMNS, columns);
     return describe_array(&request->arrays[KD__ROLE__VALUES], "x", x, rows, sizeof *x, columns, fault) &&
            describe_array(&request->arrays[KD__ROLE__SOLUTION], "y", y, rows, sizeof *y, columns, fault);
 }

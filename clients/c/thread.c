@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-static const double RENEWALS_A_LEASE = 4, LONGEST_IDLE_SECONDS = 3600;
+static const double RENEWALS_A_LEASE = 4, MAX_IDLE_SECONDS = 3600;
 
 bool client_enter(kd_client *client, Fault *fault)
 {
@@ -42,7 +42,7 @@ void client_step_out(kd_client *client) { pthread_mutex_unlock(&client->lock); }
 /* Returns when there may be work. */
 static void idle(kd_client *client)
 {
-    const double interval = MIN(client->greeting->welcome->lease_seconds / RENEWALS_A_LEASE, LONGEST_IDLE_SECONDS);
+    const double interval = MIN(client->greeting->welcome->lease_seconds / RENEWALS_A_LEASE, MAX_IDLE_SECONDS);
     if (!(interval > 0) || client->loss.status) {
         pthread_cond_wait(&client->released, &client->lock);
         return;

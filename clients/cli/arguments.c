@@ -56,7 +56,7 @@ static const Flag FLAGS[] = {
     {"set", "KEY=VALUE", FLAGS_SOLVER | FLAGS_SUBMIT | FLAGS_DENSE, PAIRS, FIELD(solver),
      .help = "any solver option; may be repeated"},
     {"block-size", "B", FLAGS_SOLVER | FLAGS_MODEL, INTEGER, FIELD(block_size),
-     "rows in a block; default: the file's or the model's", .lowest = 1, .highest = LARGEST_BLOCK},
+     "rows in a block; default: the file's or the model's", .lowest = 1, .highest = MAX_BLOCK},
     {"block-sizes", "FILE", FLAGS_SOLVER, TEXT, FIELD(block_sizes), .help = "the sizes of vpbjacobi's diagonal blocks"},
     {"row-ranges", "LIST", FLAGS_SOLVER, TEXT, FIELD(row_ranges),
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
@@ -119,7 +119,7 @@ bool options_append(Options *options, const char *pairs)
 {
     const size_t used = strlen(options->text), room = sizeof options->text - used;
     return (size_t)snprintf(options->text + used, room, "%s%s", used && *pairs ? " " : "", pairs) < room ||
-           fail("the options are longer than %d characters", LONGEST_OPTIONS - 1);
+           fail("the options are longer than %d characters", MAX_OPTIONS - 1);
 }
 
 const char *options_find(const Options *options, const char *key)
@@ -145,7 +145,7 @@ bool options_transpose(const Options *options) { return options_is_true(options,
 
 static bool add_word(WordList *list, const char *word)
 {
-    if (list->count == MOST_WORDS)
+    if (list->count == MAX_WORDS)
         return fail("too many arguments, from '%s' on", word);
     list->items[list->count++] = word;
     return true;
@@ -155,7 +155,7 @@ static bool add_option(Options *options, const Flag *flag, const char *value)
 {
     if (!*value || strpbrk(value, SEPARATORS))
         return fail("--%s takes one word without commas, not '%s'", flag->name, value);
-    char pair[LONGEST_OPTIONS + 1];
+    char pair[MAX_OPTIONS + 1];
     snprintf(pair, sizeof pair, "%s=%s", flag->key, value);
     return options_append(options, pair);
 }

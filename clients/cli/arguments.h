@@ -27,16 +27,16 @@ enum {
     FLAGS_INFO = 1 << 15,
 };
 
-enum { MOST_WORDS = 64, LONGEST_OPTIONS = 4096 };
+enum { MAX_WORDS = 64, MAX_OPTIONS = 4096 };
 
 typedef struct {
-    const char *items[MOST_WORDS];
+    const char *items[MAX_WORDS];
     int count;
 } WordList;
 
 /* key=value pairs, as the library takes them. */
 typedef struct {
-    char text[LONGEST_OPTIONS];
+    char text[MAX_OPTIONS];
 } Options;
 
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "clients/cli/console.h"
 
-#define MOST_ROWS (INT32_MAX / 2) /* leaves room for 32-bit sums of two indices */
+#define MAX_ROWS (INT32_MAX / 2) /* leaves room for 32-bit sums of two indices */
 
 typedef struct {
     const char *name;   /* of the file */

@@ -4,7 +4,7 @@
 
 #include "clients/cli/entries.h"
 
-enum { LARGEST_BLOCK = 256 };
+enum { MAX_BLOCK = 256 };
 
 typedef struct {
     int64_t block_rows, block_size;

@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* A size line alone must not cost memory, so the entries have to fill much of what it claims. */
-enum { MOST_EMPTY_ROWS = 1 << 20, MOST_SPARSE_VECTORS = 64, LEAST_FILL = 16 };
+enum { MAX_EMPTY_ROWS = 1 << 20, MAX_SPARSE_VECTORS = 64, MIN_FILL = 16 };
 
 typedef struct {
     Entries matrix, pc_matrix, guess;
@@ -24,12 +24,12 @@ static bool check_matrix(const Entries *a, int64_t block_size)
                     a->columns == 1 ? "; it comes before the right-hand side" : "");
     if (!a->rows)
         return fail("%s: the matrix has no rows", a->name);
-    if (a->rows - a->count > MOST_EMPTY_ROWS)
+    if (a->rows - a->count > MAX_EMPTY_ROWS)
         return fail("%s: %" PRId64 " rows with only %" PRId64 " entries are singular", a->name, a->rows, a->count);
-    if (block_size > LARGEST_BLOCK || a->rows % block_size)
+    if (block_size > MAX_BLOCK || a->rows % block_size)
         return fail("%s: its %" PRId64 " rows cannot form blocks of %" PRId64 "; --block-size takes a divisor of the "
                     "rows, up to %d",
-                    a->name, a->rows, block_size, LARGEST_BLOCK);
+                    a->name, a->rows, block_size, MAX_BLOCK);
     return entries_check_finite(a);
 }
 
@@ -49,7 +49,7 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, boo
     if (!lying && (entries->rows != rows || !count))
         return fail("%s: its vectors are %" PRId64 " x %" PRId64 ", but the matrix has %" PRId64 " rows", entries->name,
                     entries->rows, entries->columns, rows);
-    if (count > MOST_SPARSE_VECTORS && rows * count / LEAST_FILL > entries->count)
+    if (count > MAX_SPARSE_VECTORS && rows * count / MIN_FILL > entries->count)
         return fail("%s: %" PRId64 " sparse columns look like a matrix, not vectors", entries->name, count);
     *vectors = (Vectors){.length = rows * width, .count = count < most ? count : most, .is_complex = as_complex};
     if (!entries_check_finite(entries) || !RESIZE(vectors->values, vectors->length * vectors->count))

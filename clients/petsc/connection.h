@@ -5,10 +5,10 @@
 #include <krylovd_mpi.h>
 #include <petscsys.h>
 
-enum { LONGEST_TEXT = 1024 };
+enum { MAX_TEXT = 1024 };
 
 typedef struct {
-    char address[LONGEST_TEXT], options[LONGEST_TEXT];
+    char address[MAX_TEXT], options[MAX_TEXT];
 } Destination;
 
 typedef struct Connection {

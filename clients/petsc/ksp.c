@@ -13,11 +13,11 @@ typedef PetscOptionItems OptionItems;
 
 typedef struct {
     Destination destination;
-    char options[LONGEST_TEXT];
+    char options[MAX_TEXT];
     Connection *connection;
     Mirror matrix, pc_matrix;
     kd_report *report;
-    char pc_failure[LONGEST_TEXT];
+    char pc_failure[MAX_TEXT];
 } Solver;
 
 static PetscErrorCode match_pc(KSP ksp, const char **match)
@@ -82,7 +82,7 @@ static PetscErrorCode solve_remotely(KSP ksp, const Tolerances *tolerances, kd_s
 {
     PetscFunctionBegin;
     Solver *solver = ksp->data;
-    char options[2 * LONGEST_TEXT];
+    char options[2 * MAX_TEXT];
     const PetscScalar *b;
     PetscScalar *x;
     PetscCall(write_options(ksp, tolerances, options, sizeof options));

@@ -34,13 +34,13 @@ static void clear(Backend *backend, void *memory, size_t bytes)
 /* Every call has ended by the time it returns. */
 static void nothing_queued(Backend *backend) { (void)backend; }
 
-static void repeat(Backend *backend, Recording **recording, void (*body)(void *), void *context)
+static void run_captured(Backend *backend, CapturedGraph **recording, void (*body)(void *), void *context)
 {
     (void)backend, (void)recording;
     body(context);
 }
 
-static void recording_destroy(Backend *backend, Recording *recording) { (void)backend, (void)recording; }
+static void graph_release(Backend *backend, CapturedGraph *recording) { (void)backend, (void)recording; }
 
 static double time_body(Backend *backend, void (*body)(void *), void *context)
 {
@@ -55,15 +55,15 @@ static double time_body(Backend *backend, void (*body)(void *), void *context)
 static void close_backend(Backend *backend) { free(backend); }
 
 static const SparseOps sparse_ops = {
-    .product_create = cpu_product_create,
-    .product = cpu_product,
-    .product_destroy = cpu_product_destroy,
+    .spmv_create = cpu_spmv_create,
+    .spmv = cpu_spmv,
+    .spmv_destroy = cpu_spmv_destroy,
     .ilu_create = cpu_ilu_create,
     .ilu_factor = cpu_ilu_factor,
     .ilu_apply = cpu_ilu_apply,
     .ilu_destroy = cpu_ilu_destroy,
     .ilu_left = cpu_ilu_left,
-    .ilu_split = cpu_ilu_split,
+    .ilu_eisenstat = cpu_ilu_eisenstat,
 };
 
 static const BackendOps ops = {
@@ -72,18 +72,18 @@ static const BackendOps ops = {
     .copy = copy,
     .clear = clear,
     .wait = nothing_queued,
-    .mark = nothing_queued,
-    .wait_for_mark = nothing_queued,
-    .repeat = repeat,
-    .recording_destroy = recording_destroy,
+    .event_record = nothing_queued,
+    .event_wait = nothing_queued,
+    .run_captured = run_captured,
+    .graph_release = graph_release,
     .time = time_body,
     .gather = cpu_gather,
     .scatter = cpu_scatter,
     .scale_diagonal = cpu_scale_diagonal,
-    .survey = cpu_survey,
+    .check_finite = cpu_check_finite,
     .combine = cpu_combine,
-    .project = cpu_project,
-    .expand = cpu_expand,
+    .multi_dot = cpu_multi_dot,
+    .multi_axpy = cpu_multi_axpy,
     .blocks_create = cpu_blocks_create,
     .blocks_invert = cpu_blocks_invert,
     .blocks_apply = cpu_blocks_apply,

@@ -57,10 +57,10 @@ SetupOutcome cpu_blocks_invert(BlockInverse *blocks)
     int64_t at = 0;
     for (int32_t k = 0; k < blocks->count && outcome.singular < 0; k++) {
         const int n = blocks->start[k + 1] - blocks->start[k];
-        if (!blocks_go_on(n, k))
+        if (!blocks_not_cancelled(n, k))
             break;
-        double scale[LARGEST_BLOCK];
-        int pivot[LARGEST_BLOCK];
+        double scale[MAX_BLOCK];
+        int pivot[MAX_BLOCK];
         extract(blocks->a, blocks->start[k], n, blocks->block);
         if (!block_invert(n, blocks->block, blocks->inverse, scale, pivot))
             outcome.singular = k;

@@ -55,20 +55,20 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
 void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void cpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void cpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
-Survey cpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
+FiniteCheck cpu_check_finite(Backend *, const void *numbers, bool fp32, int64_t count);
 void cpu_combine(Backend *, int64_t n, const Combination *, double *scalars);
-void cpu_project(Backend *, int64_t n, const Basis *, const double *w, double *dots);
-void cpu_expand(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+void cpu_multi_dot(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+void cpu_multi_axpy(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
 
-Product *cpu_product_create(Backend *, const LocalMatrix *a);
-void cpu_product(Product *, const double *x, double *y);
-void cpu_product_destroy(Product *);
+Spmv *cpu_spmv_create(Backend *, const LocalMatrix *a);
+void cpu_spmv(Spmv *, const double *x, double *y);
+void cpu_spmv_destroy(Spmv *);
 
 Ilu *cpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
 SetupOutcome cpu_ilu_factor(Ilu *, int sweeps);
 void cpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
 void cpu_ilu_left(Ilu *, const double *r, double *out);
-void cpu_ilu_split(Ilu *, const double *v, double *t, double *w);
+void cpu_ilu_eisenstat(Ilu *, const double *v, double *t, double *w);
 void cpu_ilu_destroy(Ilu *);
 
 BlockInverse *cpu_blocks_create(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);

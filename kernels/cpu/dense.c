@@ -1,7 +1,7 @@
 /* The CPU's dense table, on BLAS and LAPACKE. */
 #include "kernels/cpu/dense_loops.h"
 
-#include "kernels/cpu/apart.h"
+#include "kernels/cpu/lapack_subprocess.h"
 
 #include <cblas.h>
 #include <lapacke.h>
@@ -75,7 +75,7 @@ static void multiply_at_once(Backend *backend, Scalar alpha, Dense a, Form a_for
 static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
     int64_t rows = c.rows, columns = c.columns, depth = MAX(b.rows, 1);
-    while (multiply_adds(c.type, (double)rows, (double)columns, (double)depth) > MOST_AT_ONCE) {
+    while (multiply_adds(c.type, (double)rows, (double)columns, (double)depth) > MAX_AT_ONCE) {
         int64_t *longest = depth >= MAX(rows, columns) ? &depth : rows > columns ? &rows : &columns;
         *longest = (*longest + 1) / 2;
     }
@@ -95,7 +95,7 @@ static bool next_columns(const Backend *backend, Dense factors, Dense *rest, Den
     enum { FEWEST = 32 }; /* with fewer, reading the factors would take most of the time */
     if (!has_work(backend, *rest))
         return false;
-    const double affordable = MOST_AT_ONCE / multiply_adds(factors.type, factors.rows, factors.columns, 1);
+    const double affordable = MAX_AT_ONCE / multiply_adds(factors.type, factors.rows, factors.columns, 1);
     const int32_t count = (int32_t)fmin(rest->columns, fmax(affordable, FEWEST));
     *some = dense_part(*rest, 0, 0, rest->rows, count);
     *rest = dense_part(*rest, 0, count, rest->rows, rest->columns - count);
@@ -125,7 +125,7 @@ static void lu_factor(Backend *backend, Scratch *scratch, Dense a, int32_t *pivo
     if (!has_work(backend, a))
         return;
     if (is_done_apart(a))
-        factor_apart(backend, FACTOR_LU, a, pivots);
+        factor_in_subprocess(backend, FACTOR_LU, a, pivots);
     else
         check_arguments(backend, "getrf", LAPACK(a.type, getrf, getrf, a.rows, a.columns, a.values, a.stride, pivots));
 }
@@ -153,7 +153,7 @@ static void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
     if (!has_work(backend, a))
         return;
     if (is_done_apart(a))
-        factor_apart(backend, FACTOR_QR, a, tau);
+        factor_in_subprocess(backend, FACTOR_QR, a, tau);
     else
         check_arguments(backend, "geqrf",
                         LAPACK(a.type, geqrf, geqrf, a.rows, a.columns, a.values, a.stride, tau, work, size));

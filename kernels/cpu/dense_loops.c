@@ -22,7 +22,7 @@ void cpu_transfer(Backend *backend, Dense to, Dense from)
 static void convert_tile(Dense to, Dense from, Region region, Form form, int64_t first_row, int64_t first_column,
                          int64_t side)
 {
-    for (int64_t column = first_column; column < first_column + side && column < from.columns && goes_on(column);
+    for (int64_t column = first_column; column < first_column + side && column < from.columns && not_cancelled(column);
          column++)
         for (int64_t row = first_row; row < first_row + side && row < from.rows; row++) {
             Scalar value = region_entry(&from, region, row, column);
@@ -49,7 +49,7 @@ void cpu_norms(Backend *backend, Scratch *scratch, Dense a, Region region, bool 
     if (backend->failure != BACKEND_OK)
         return;
     memset(sums, 0, lines * sizeof *sums);
-    for (int32_t column = 0; column < a.columns && goes_on(column); column++)
+    for (int32_t column = 0; column < a.columns && not_cancelled(column); column++)
         for (int32_t row = 0; row < a.rows; row++)
             add_weighted_square(&sums[of_rows ? row : column], region_entry(&a, region, row, column),
                                 weights ? weights[of_rows ? column : row] : 1);

@@ -6,7 +6,7 @@
 #include "kernels/dense_arithmetic.h"
 
 /* The multiply-adds that BLAS gets in one call, so that a cancellation need not wait long. */
-static const double MOST_AT_ONCE = 3e9;
+static const double MAX_AT_ONCE = 3e9;
 
 static inline double multiply_adds(NumberType type, double rows, double columns, double inner)
 {

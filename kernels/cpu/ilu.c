@@ -33,7 +33,7 @@ typedef struct {
 static void list_triangles(Ilu *ilu)
 {
     const Pattern *a = &ilu->a->host;
-    for (int32_t row = 0, lower = 0, upper = 0; row < a->rows && goes_on(row); row++) {
+    for (int32_t row = 0, lower = 0, upper = 0; row < a->rows && not_cancelled(row); row++) {
         const int32_t last = a->rows - 1 - row;
         for (int32_t k = a->row_start[row]; k <= ilu->diagonal[row]; k++)
             ilu->lower.column[lower++] = a->column[k];
@@ -181,7 +181,7 @@ EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *w
     const Pattern *a = &ilu->a->host;
     const int64_t area = (int64_t)n * n;
     *outcome = (SetupOutcome){.singular = -1};
-    for (int32_t step = 0; step < a->rows && blocks_go_on(n, step); step++) {
+    for (int32_t step = 0; step < a->rows && blocks_not_cancelled(n, step); step++) {
         const int32_t row = pass == PASS_SWEEP ? a->rows - 1 - step : step;
         const int32_t begin = a->row_start[row], diagonal = ilu->diagonal[row];
         for (int32_t k = begin; k < a->row_start[row + 1]; k++) {
@@ -191,8 +191,8 @@ EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *w
         }
         if (pass != PASS_START)
             subtract_earlier_rows(n, ilu, row, work);
-        double scale[LARGEST_BLOCK];
-        int pivot[LARGEST_BLOCK];
+        double scale[MAX_BLOCK];
+        int pivot[MAX_BLOCK];
         if (!block_invert(n, work->row + (diagonal - begin) * area, work->inverse, scale, pivot)) {
             outcome->singular = row;
             if (pass != PASS_SWEEP)
@@ -246,7 +246,7 @@ EVERYWHERE void sweep_lower(int n, bool fp32, const Ilu *ilu, double scale, cons
     const Triangle lower = ilu->lower;
     for (int64_t row = 0, rows = ilu->a->host.rows; row < rows; row++) {
         const int64_t pivot = lower.start[row + 1] - 1;
-        double sum[LARGEST_BLOCK];
+        double sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = 0;
         prefetch_blocks(n, lower.blocks, fp32, pivot * n * n);
@@ -263,7 +263,7 @@ EVERYWHERE void sweep_upper(int n, bool fp32, const Ilu *ilu, const double *y, d
     const Triangle upper = ilu->upper;
     for (int64_t step = 0, rows = ilu->a->host.rows; step < rows; step++) {
         const int64_t first = (rows - 1 - step) * n;
-        double sum[LARGEST_BLOCK];
+        double sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = y[first + i];
         subtract_blocks(n, fp32, &upper, upper.start[step], upper.start[step + 1], z, sum);
@@ -284,7 +284,7 @@ EVERYWHERE void sweep_split(int n, const Ilu *ilu, const double *v, double *t, d
     const Triangle lower = ilu->lower;
     sweep_upper(n, false, ilu, v, t);
     for (int64_t row = 0; row < rows; row++) {
-        double sum[LARGEST_BLOCK];
+        double sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = v[row * n + i];
         add_block_times(n, 1, ilu->split_diagonal, false, row * n * n, t + row * n, sum);
@@ -311,7 +311,7 @@ void cpu_ilu_left(Ilu *ilu, const double *r, double *out)
     sweep_lower(ilu->a->host.block_size, false, ilu, 1, r, out);
 }
 
-void cpu_ilu_split(Ilu *ilu, const double *v, double *t, double *w)
+void cpu_ilu_eisenstat(Ilu *ilu, const double *v, double *t, double *w)
 {
     WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_split, ilu, v, t, w);
 }

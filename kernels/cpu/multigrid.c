@@ -6,7 +6,7 @@
     {                                                                                                                  \
         const Arguments unaliased = *arguments;                                                                        \
         const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
-        for (int32_t i = 0; i < end && goes_on(i); i++)                                                                \
+        for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
             step_##name(&unaliased, i);                                                                                \
     }
 MULTIGRID_STEPS(CPU_STEP)
@@ -25,11 +25,11 @@ static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
 }
 
 /* Counts the columns of each row of a b, or lists them if c has room. */
-static void product_pattern(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+static void spgemm_symbolic(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
 {
     Arena scratch = arena_on(backend);
     int32_t *seen_before_row = HOST_ARRAY(&scratch, int32_t, columns);
-    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && goes_on(i); i++) {
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && not_cancelled(i); i++) {
         int32_t *list = c->column ? c->column + c->start[i] : NULL, length = 0;
         FOR_ENTRIES (k, *a, i)
             FOR_ENTRIES (e, *b, a->column[k]) {
@@ -49,11 +49,11 @@ static void product_pattern(Backend *backend, const Csr *a, const Csr *b, int32_
     arena_free(&scratch);
 }
 
-static void product_values(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+static void spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
 {
     Arena scratch = arena_on(backend);
     double *sums = HOST_ARRAY(&scratch, double, columns);
-    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && goes_on(i); i++) {
+    for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && not_cancelled(i); i++) {
         FOR_ENTRIES (k, *a, i)
             FOR_ENTRIES (e, *b, a->column[k])
                 sums[b->column[e]] += times(a->values[k], b->values[e]);
@@ -65,7 +65,7 @@ static void product_values(Backend *backend, const Csr *a, const Csr *b, int32_t
     arena_free(&scratch);
 }
 
-EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const ProductSum *s)
+EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const SpmvArgs *s)
 {
     for (int32_t i = 0; i < m->m.rows; i++) {
         double sum = 0;
@@ -75,9 +75,9 @@ EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const ProductSum *s)
     }
 }
 
-static void sweep(Backend *backend, const Scaled *m, const ProductSum *arguments)
+static void sweep(Backend *backend, const Scaled *m, const SpmvArgs *arguments)
 {
-    const ProductSum s = *arguments;
+    const SpmvArgs s = *arguments;
     if (backend->failure != BACKEND_OK || is_cancelled())
         return;
     if (m->fp32)
@@ -88,4 +88,4 @@ static void sweep(Backend *backend, const Scaled *m, const ProductSum *arguments
 
 #define STEP_ENTRY(name, Arguments) name,
 
-const MultigridOps cpu_multigrid_ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, product_pattern, product_values, sweep};
+const MultigridOps cpu_multigrid_ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, spgemm_symbolic, spgemm_numeric, sweep};

@@ -67,19 +67,19 @@ void cpu_scale_diagonal(Backend *backend, const LocalMatrix *a, int width, doubl
         scale_diagonal_in_row(&a->host, a->values, row, width, factor);
 }
 
-Survey cpu_survey(Backend *backend, const void *numbers, bool fp32, int64_t count)
+FiniteCheck cpu_check_finite(Backend *backend, const void *numbers, bool fp32, int64_t count)
 {
     (void)backend;
-    Survey survey = {.first_not_finite = -1};
+    FiniteCheck check = {.first_not_finite = -1};
     for (int64_t i = 0; i < count; i++) {
         const double size = fabs(number_at(numbers, fp32, i));
-        if (size <= survey.largest)
+        if (size <= check.largest)
             continue;
         if (!isfinite(size))
-            return (Survey){.first_not_finite = i};
-        survey.largest = size;
+            return (FiniteCheck){.first_not_finite = i};
+        check.largest = size;
     }
-    return survey;
+    return check;
 }
 
 static void add_real_terms(int n, const Complex *c, const double *const *v, double *sum)
@@ -93,7 +93,7 @@ static void add_complex_terms(int n, const Complex *c, const double *const *v, d
 {
     for (int i = 0; i < n; i += 2) {
         double re = 0, im = 0;
-        for (int t = 0; t < MOST_TERMS; t++) {
+        for (int t = 0; t < MAX_TERMS; t++) {
             const Complex term = complex_times(c[t], (Complex){v[t][i], v[t][i + 1]});
             re += term.re;
             im += term.im;
@@ -109,31 +109,31 @@ void cpu_combine(Backend *backend, int64_t n, const Combination *combination, do
     static const double zeros[PIECE];
     const bool is_complex = combination->is_complex, conjugate = combination->conjugate_dots;
     const size_t parts = is_complex ? 2 : 1;
-    Complex c[MOST_TERMS] = {{0, 0}};
-    double dots[MOST_DOTS][2] = {{0}}, unstored[PIECE];
-    for (int t = 0; t < MOST_TERMS && combination->terms[t].vector; t++)
+    Complex c[MAX_TERMS] = {{0, 0}};
+    double dots[MAX_DOTS][2] = {{0}}, unstored[PIECE];
+    for (int t = 0; t < MAX_TERMS && combination->terms[t].vector; t++)
         c[t] = is_complex ? complex_coefficient_value(combination->terms[t].coefficient, (const Complex *)scalars)
                           : (Complex){coefficient_value(combination->terms[t].coefficient, scalars), 0};
     for (int64_t at = 0; at < n; at += PIECE) {
         const int length = piece_length(n, at);
-        const double *v[MOST_TERMS];
-        for (int t = 0; t < MOST_TERMS; t++)
+        const double *v[MAX_TERMS];
+        for (int t = 0; t < MAX_TERMS; t++)
             v[t] = c[t].re != 0 || c[t].im != 0 ? combination->terms[t].vector + at : zeros;
         double *sum = combination->out ? combination->out + at : unstored;
         if (is_complex)
             add_complex_terms(length, c, v, sum);
         else
             add_real_terms(length, c, v, sum);
-        for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++) {
+        for (int d = 0; d < MAX_DOTS && combination->dots[d].slot; d++) {
             const double *with = combination->dots[d].with ? combination->dots[d].with + at : sum;
             add_dot(is_complex, length, conjugate ? sum : with, conjugate ? with : sum, dots[d]);
         }
     }
-    for (int d = 0; d < MOST_DOTS && combination->dots[d].slot; d++)
+    for (int d = 0; d < MAX_DOTS && combination->dots[d].slot; d++)
         memcpy(scalars + combination->dots[d].slot * parts, dots[d], parts * sizeof *scalars);
 }
 
-void cpu_project(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
+void cpu_multi_dot(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
 {
     (void)backend;
     const size_t parts = basis->is_complex ? 2 : 1;
@@ -156,8 +156,8 @@ static void add_multiple(bool is_complex, int n, double sign, const double *weig
     }
 }
 
-void cpu_expand(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
-                double *square)
+void cpu_multi_axpy(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
+                    double *square)
 {
     (void)backend;
     const size_t parts = basis->is_complex ? 2 : 1;

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-struct Recording {
+struct CapturedGraph {
     int runs;
     bool unrecordable;
     hipGraphExec_t graph;
@@ -38,13 +38,13 @@ static void clear(Backend *backend, void *memory, size_t bytes)
 
 static void wait(Backend *backend) { GPU_OK(gpu_of(backend), hipStreamSynchronize(gpu_of(backend)->stream)); }
 
-static void mark(Backend *backend)
+static void event_record(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
     GPU_OK(gpu, hipEventRecord(gpu->mark, gpu->stream));
 }
 
-static void wait_for_mark(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->mark)); }
+static void event_wait(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->mark)); }
 
 static void *allocate(Backend *backend, size_t bytes, bool pinned)
 {
@@ -80,7 +80,7 @@ static void unpin(Backend *backend, void *memory)
     (void)hipGetLastError();
 }
 
-static void record(Gpu *gpu, Recording *recording, void (*body)(void *), void *context)
+static void record(Gpu *gpu, CapturedGraph *recording, void (*body)(void *), void *context)
 {
     hipGraph_t graph = nullptr;
     if (!GPU_OK(gpu, hipStreamBeginCapture(gpu->stream, hipStreamCaptureModeThreadLocal)))
@@ -94,14 +94,14 @@ static void record(Gpu *gpu, Recording *recording, void (*body)(void *), void *c
     GPU_OK(gpu, hipGraphDestroy(graph));
 }
 
-static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), void *context)
+static void run_captured(Backend *backend, CapturedGraph **pointer, void (*body)(void *), void *context)
 {
     /* Recording costs as much as a few plain runs. */
     constexpr int PLAIN_RUNS = 3;
     Gpu *gpu = gpu_of(backend);
     if (!*pointer)
-        *pointer = static_cast<Recording *>(calloc(1, sizeof(Recording)));
-    Recording *recording = *pointer;
+        *pointer = static_cast<CapturedGraph *>(calloc(1, sizeof(CapturedGraph)));
+    CapturedGraph *recording = *pointer;
     if (!recording || gpu->recording || recording->unrecordable)
         return body(context);
     if (recording->runs < PLAIN_RUNS) {
@@ -117,7 +117,7 @@ static void repeat(Backend *backend, Recording **pointer, void (*body)(void *), 
         GPU_OK(gpu, hipGraphLaunch(recording->graph, gpu->stream));
 }
 
-static void recording_destroy(Backend *backend, Recording *recording)
+static void graph_release(Backend *backend, CapturedGraph *recording)
 {
     if (recording && recording->graph) {
         wait(backend);
@@ -140,20 +140,20 @@ static double time_body(Backend *backend, void (*body)(void *), void *context)
 
 void findings_clear(Gpu *gpu) { clear(gpu, gpu->findings, sizeof(Findings)); }
 
-Survey survey_fetch(Gpu *gpu)
+FiniteCheck finite_check_fetch(Gpu *gpu)
 {
     copy(gpu, gpu->fetched_findings, gpu->findings, sizeof(Findings));
     wait(gpu);
     if (gpu->failure != BACKEND_OK)
         *gpu->fetched_findings = {};
-    Survey survey = {(int64_t)~gpu->fetched_findings->first_complement, 0};
-    memcpy(&survey.largest, &gpu->fetched_findings->largest_bits, sizeof(double));
-    return survey;
+    FiniteCheck check = {(int64_t)~gpu->fetched_findings->first_complement, 0};
+    memcpy(&check.largest, &gpu->fetched_findings->largest_bits, sizeof(double));
+    return check;
 }
 
 SetupOutcome findings_fetch(Gpu *gpu)
 {
-    const auto [first, largest] = survey_fetch(gpu);
+    const auto [first, largest] = finite_check_fetch(gpu);
     return {first, gpu->fetched_findings->exceeds_fp32 != 0, largest};
 }
 
@@ -175,28 +175,28 @@ static void close_backend(Backend *backend)
 
 static const BackendOps *gpu_ops()
 {
-    static const SparseOps native = {gpu_product_create, gpu_product,   gpu_product_destroy, gpu_ilu_create,
-                                     gpu_ilu_factor,     gpu_ilu_apply, gpu_ilu_stalled,     gpu_ilu_destroy,
-                                     gpu_ilu_left,       gpu_ilu_split};
+    static const SparseOps native = {gpu_spmv_create, gpu_spmv,         gpu_spmv_destroy, gpu_ilu_create,
+                                     gpu_ilu_factor,  gpu_ilu_apply,    gpu_ilu_stalled,  gpu_ilu_destroy,
+                                     gpu_ilu_left,    gpu_ilu_eisenstat};
     static const BackendOps ops = {allocate,
                                    release,
                                    copy,
                                    clear,
                                    wait,
-                                   mark,
-                                   wait_for_mark,
+                                   event_record,
+                                   event_wait,
                                    pin,
                                    unpin,
-                                   repeat,
-                                   recording_destroy,
+                                   run_captured,
+                                   graph_release,
                                    time_body,
                                    gpu_gather,
                                    gpu_scatter,
                                    gpu_scale_diagonal,
-                                   gpu_survey,
+                                   gpu_check_finite,
                                    gpu_combine,
-                                   gpu_project,
-                                   gpu_expand,
+                                   gpu_multi_dot,
+                                   gpu_multi_axpy,
                                    gpu_blocks_create,
                                    gpu_blocks_invert,
                                    gpu_blocks_apply,
@@ -229,7 +229,7 @@ static void start(Gpu *gpu, int id)
     gpu->wave = properties.warpSize;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->reduction_blocks = 4 * gpu->multiprocessors;
-    gpu->partial_sums = DEVICE_ARRAY(&gpu->arena, double, MOST_SUMS * gpu->reduction_blocks);
+    gpu->partial_sums = DEVICE_ARRAY(&gpu->arena, double, MAX_SUMS * gpu->reduction_blocks);
     gpu->finished_blocks = DEVICE_ARRAY(&gpu->arena, unsigned, 1);
     gpu->findings = DEVICE_ARRAY(&gpu->arena, Findings, 1);
     gpu->fetched_findings = static_cast<Findings *>(arena_pinned(&gpu->arena, 1, sizeof(Findings)));

@@ -6,7 +6,7 @@
 #include "kernels/hip/invert_together.h"
 #include "kernels/plan/chunks.h"
 
-constexpr int IN_FLIGHT = 10, MOST_NUMBERS = THREADS * IN_FLIGHT;
+constexpr int IN_FLIGHT = 10, MAX_NUMBERS = THREADS * IN_FLIGHT;
 
 struct Layout {
     const BlockChunk *chunks;
@@ -46,7 +46,7 @@ DEVICE void visit_row(const LocalMatrix &a, DiagonalSpan span, int32_t row, int3
 static __global__ void __launch_bounds__(THREADS)
     invert(LocalMatrix a, Layout layout, double *inverses, double *overflow, Findings *findings)
 {
-    __shared__ double tile[MOST_NUMBERS];
+    __shared__ double tile[MAX_NUMBERS];
     __shared__ unsigned bids[THREADS];
     __shared__ int steps;
     const BlockChunk chunk = layout.chunks[blockIdx.x];
@@ -71,7 +71,7 @@ static __global__ void __launch_bounds__(THREADS)
             {n, i, work, bids + block.first_row}, steps, [] { __syncthreads(); },
             [&](int r, int c, double value) { inverse[r + c * n] = value; });
     };
-    if (chunk.numbers <= MOST_NUMBERS)
+    if (chunk.numbers <= MAX_NUMBERS)
         invert_in(tile + block.first_number);
     else
         invert_in(overflow + chunk.first_number);
@@ -98,7 +98,7 @@ static __global__ void __launch_bounds__(THREADS)
 template <class T>
 static __global__ void __launch_bounds__(THREADS) apply(Layout layout, const T *inverses, const double *r, double *z)
 {
-    __shared__ T tile[MOST_NUMBERS];
+    __shared__ T tile[MAX_NUMBERS];
     __shared__ double residual[THREADS];
     const BlockChunk chunk = layout.chunks[blockIdx.x];
     const bool has_row = threadIdx.x < chunk.rows;
@@ -120,7 +120,7 @@ static __global__ void __launch_bounds__(THREADS) apply(Layout layout, const T *
         for (int j = 0; j < n; j++)
             sum += from[own + j * n] * residual[block.first_row + j];
     };
-    if (chunk.numbers <= MOST_NUMBERS)
+    if (chunk.numbers <= MAX_NUMBERS)
         multiply_from(tile);
     else
         multiply_from(inverses);
@@ -147,7 +147,7 @@ BlockInverse *gpu_blocks_create(Backend *backend, const LocalMatrix *a, int32_t 
     blocks->a = a;
     blocks->count = count;
     blocks->start = HOST_ARRAY(arena, int32_t, (int64_t)count + 1);
-    if (blocks->start && block_chunks_create(&scratch, count, start, MOST_NUMBERS, &plan)) {
+    if (blocks->start && block_chunks_create(&scratch, count, start, MAX_NUMBERS, &plan)) {
         std::copy_n(start, count + 1, blocks->start);
         blocks->chunks = plan.count;
         blocks->numbers = plan.numbers;
@@ -155,7 +155,7 @@ BlockInverse *gpu_blocks_create(Backend *backend, const LocalMatrix *a, int32_t 
         blocks->inverses = DEVICE_ARRAY(arena, double, plan.numbers);
         if (fp32)
             blocks->narrowed = DEVICE_ARRAY(arena, float, plan.numbers);
-        if (std::any_of(plan.chunks, plan.chunks + plan.count, [](BlockChunk c) { return c.numbers > MOST_NUMBERS; }))
+        if (std::any_of(plan.chunks, plan.chunks + plan.count, [](BlockChunk c) { return c.numbers > MAX_NUMBERS; }))
             blocks->overflow = DEVICE_ARRAY(arena, double, plan.numbers);
     }
     const bool failed = scratch.failed || arena->failed;

@@ -178,14 +178,14 @@ Workspace reserve(Gpu *gpu, Scratch *scratch, size_t unit, int count)
 
 void transfer(Backend *backend, Dense to, Dense from)
 {
-    constexpr size_t LONGEST_PITCH = 1 << 30;
+    constexpr size_t MAX_PITCH = 1 << 30;
     Gpu *gpu = gpu_of(backend);
     const size_t size = number_bytes(from.type), column_bytes = from.rows * size;
     if (dense_is_empty(from) || gpu->failure != BACKEND_OK)
         return;
     if (from.columns == 1 || (to.stride == from.rows && from.stride == from.rows))
         gpu->ops->copy(gpu, to.values, from.values, column_bytes * from.columns);
-    else if (std::max(to.stride, from.stride) * size <= LONGEST_PITCH)
+    else if (std::max(to.stride, from.stride) * size <= MAX_PITCH)
         GPU_OK(gpu, hipMemcpy2DAsync(to.values, to.stride * size, from.values, from.stride * size, column_bytes,
                                      from.columns, hipMemcpyDefault, gpu->stream));
     else

@@ -93,10 +93,10 @@ __global__ void __launch_bounds__(THREADS) take_roots(int64_t lanes, const Squar
 
 Lines lines_of(Dense a, bool of_rows)
 {
-    constexpr int64_t ENOUGH_THREADS = 1 << 18, MOST_LANES = 1 << 15, LEAST_SHARE = 8;
+    constexpr int64_t ENOUGH_THREADS = 1 << 18, MAX_LANES = 1 << 15, MIN_SHARE = 8;
     const int64_t count = of_rows ? a.rows : a.columns, length = of_rows ? a.columns : a.rows;
     const int64_t wanted = std::max(divide_up(ENOUGH_THREADS, count), of_rows ? 1 : (int64_t)SIDE);
-    return {of_rows, count, length, std::min({wanted, MOST_LANES, length / LEAST_SHARE + 1})};
+    return {of_rows, count, length, std::min({wanted, MAX_LANES, length / MIN_SHARE + 1})};
 }
 
 } // namespace

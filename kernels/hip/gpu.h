@@ -54,7 +54,7 @@ void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
 
 void findings_clear(Gpu *gpu);
 /* The findings of a survey, or of a set-up. Both wait for the device. */
-Survey survey_fetch(Gpu *gpu);
+FiniteCheck finite_check_fetch(Gpu *gpu);
 SetupOutcome findings_fetch(Gpu *gpu);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
@@ -87,21 +87,21 @@ auto with_block_size(int size, Body body)
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void gpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void gpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
-Survey gpu_survey(Backend *, const void *numbers, bool fp32, int64_t count);
+FiniteCheck gpu_check_finite(Backend *, const void *numbers, bool fp32, int64_t count);
 void gpu_combine(Backend *, int64_t n, const Combination *, double *scalars);
-void gpu_project(Backend *, int64_t n, const Basis *, const double *w, double *dots);
-void gpu_expand(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
-constexpr int MOST_SUMS = 8; /* in one reduction */
+void gpu_multi_dot(Backend *, int64_t n, const Basis *, const double *w, double *dots);
+void gpu_multi_axpy(Backend *, int64_t n, const Basis *, double sign, const double *weights, double *w, double *square);
+constexpr int MAX_SUMS = 8; /* in one reduction */
 
-Product *gpu_product_create(Backend *, const LocalMatrix *a);
-void gpu_product(Product *, const double *x, double *y);
-void gpu_product_destroy(Product *);
+Spmv *gpu_spmv_create(Backend *, const LocalMatrix *a);
+void gpu_spmv(Spmv *, const double *x, double *y);
+void gpu_spmv_destroy(Spmv *);
 
 Ilu *gpu_ilu_create(Backend *, const LocalMatrix *a, const IluSettings *);
 SetupOutcome gpu_ilu_factor(Ilu *, int sweeps);
 void gpu_ilu_apply(Ilu *, double scale, const double *r, double *z);
 void gpu_ilu_left(Ilu *, const double *r, double *out);
-void gpu_ilu_split(Ilu *, const double *v, double *t, double *w);
+void gpu_ilu_eisenstat(Ilu *, const double *v, double *t, double *w);
 bool gpu_ilu_stalled(Ilu *);
 void gpu_ilu_destroy(Ilu *);
 
@@ -110,8 +110,8 @@ SetupOutcome gpu_blocks_invert(BlockInverse *);
 void gpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void gpu_blocks_destroy(BlockInverse *);
 
-void gpu_product_pattern(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
-void gpu_product_values(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+void gpu_spgemm_symbolic(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
+void gpu_spgemm_numeric(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 const MultigridOps *gpu_multigrid_ops();
 
 const SparseOps *vendor_sparse_ops();

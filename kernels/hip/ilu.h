@@ -18,7 +18,7 @@ struct Lanes {
 };
 
 /* The largest block size at which a lane of the elimination can hold three blocks in its registers. */
-constexpr int LARGEST_IN_LANE = 4;
+constexpr int MAX_IN_LANE = 4;
 
 /* Slices, and their order by levels. */
 struct Work {
@@ -92,7 +92,7 @@ struct Ilu {
     /* A recorded graph has its addresses fixed, so `levels` works between vectors of its own. */
     Arena levels_arena;
     double *levels_in, *levels_out;
-    Recording *levels_recording;
+    CapturedGraph *levels_recording;
     double levels_scale;
 };
 

@@ -80,7 +80,7 @@ static bool plan_elimination(Ilu *ilu, const Tiling &tiling, Arena *scratch)
     const Pattern &a = ilu->a->host;
     const int wave = gpu_of(arena->backend)->wave;
     ilu->pivots_only =
-        a.block_size <= LARGEST_IN_LANE && (ilu->settings.diagonal_only || !has_triangles(&a, tiling.diagonal));
+        a.block_size <= MAX_IN_LANE && (ilu->settings.diagonal_only || !has_triangles(&a, tiling.diagonal));
     const SliceShape shape = ilu->pivots_only ? SliceShape{wave, wave, 1, 0} : SliceShape{1, 1, 1, 0};
     Slices plan;
     if (!slices_by_level(scratch, &a, &tiling, &shape, &plan))
@@ -182,7 +182,7 @@ static void sweep_by_levels(void *context)
 
 void gpu_ilu_left(Ilu *ilu, const double *r, double *out) { sweep(ilu, LOWER, 1, r, out); }
 
-void gpu_ilu_split(Ilu *ilu, const double *v, double *t, double *w)
+void gpu_ilu_eisenstat(Ilu *ilu, const double *v, double *t, double *w)
 {
     sweep(ilu, SPLIT_UPPER, 1, v, t);
     sweep(ilu, SPLIT_LOWER, 1, v, w);
@@ -196,12 +196,12 @@ void gpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
         return;
     }
     if (scale != ilu->levels_scale) {
-        backend->ops->recording_destroy(backend, ilu->levels_recording);
+        backend->ops->graph_release(backend, ilu->levels_recording);
         ilu->levels_recording = nullptr;
         ilu->levels_scale = scale;
     }
     backend->ops->copy(backend, ilu->levels_in, r, scalar_rows(ilu) * sizeof(double));
-    backend->ops->repeat(backend, &ilu->levels_recording, sweep_by_levels, ilu);
+    backend->ops->run_captured(backend, &ilu->levels_recording, sweep_by_levels, ilu);
     backend->ops->copy(backend, z, ilu->levels_out, scalar_rows(ilu) * sizeof(double));
 }
 
@@ -217,7 +217,7 @@ void gpu_ilu_destroy(Ilu *ilu)
 {
     if (!ilu)
         return;
-    ilu->arena.backend->ops->recording_destroy(ilu->arena.backend, ilu->levels_recording);
+    ilu->arena.backend->ops->graph_release(ilu->arena.backend, ilu->levels_recording);
     arena_free(&ilu->second_state);
     arena_free(&ilu->levels_arena);
     arena_free(&ilu->arena);

@@ -235,7 +235,7 @@ struct RowTask {
         sync();
         for (int32_t first = begin; job.from.inverse && first < diagonal; first += BATCH)
             subtract_rows(n, first, diagonal, end);
-        if constexpr (B == 0 || B > LARGEST_IN_LANE) {
+        if constexpr (B == 0 || B > MAX_IN_LANE) {
             invert_large_pivot(n, row, job.to.blocks + diagonal * area);
         } else if (thread() == 0) {
             double pivot[B * B];
@@ -286,7 +286,7 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
     else if (job.waits)
         gpu->ops->clear(gpu, ilu->finished_rows, a.rows * sizeof(int));
     with_block_size(a.block_size, [&](auto b) {
-        if constexpr (b >= 1 && b <= LARGEST_IN_LANE)
+        if constexpr (b >= 1 && b <= MAX_IN_LANE)
             if (ilu->pivots_only)
                 return run(ilu, PivotTask<b>{job}, exact);
         run(ilu, RowTask<b>{job}, exact);

@@ -34,7 +34,7 @@ DEVICE void subtract_multiple(int n, double factor, const double *other, double 
 template <class Barrier, class Store>
 DEVICE void invert_together(OwnRow row, int steps, Barrier barrier, Store store)
 {
-    static_assert(LARGEST_BLOCK <= THREADS && LARGEST_BLOCK <= 256);
+    static_assert(MAX_BLOCK <= THREADS && MAX_BLOCK <= 256);
     const int n = row.n;
     double *own = row.block + row.i, largest = 0, reciprocal = 0;
     for (int j = 0; j < n; j++)

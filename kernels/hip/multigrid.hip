@@ -69,7 +69,7 @@ static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
  * Sync:   two barriers a tile. */
 template <class T, int STRIPS>
 static __global__ void __launch_bounds__(THREADS)
-    sweep_kernel(Csr m, const T *values, const float *remainder, int lanes_log, ProductSum s)
+    sweep_kernel(Csr m, const T *values, const float *remainder, int lanes_log, SpmvArgs s)
 {
     __shared__ double products[THREADS * STRIPS];
     const int lanes = 1 << lanes_log, lane = threadIdx.x & (lanes - 1);
@@ -104,7 +104,7 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 template <class T>
-static void sweep_stored(Gpu *gpu, const Scaled *m, const ProductSum *s)
+static void sweep_stored(Gpu *gpu, const Scaled *m, const SpmvArgs *s)
 {
     /* Most blocks should need one tile; and a small level is spread out, to be done sooner. */
     const double block_entries = THREADS * (double)m->m.entries / std::max(m->m.rows, 1);
@@ -118,7 +118,7 @@ static void sweep_stored(Gpu *gpu, const Scaled *m, const ProductSum *s)
            m->m, static_cast<const T *>(m->values), m->remainder, lanes_log, *s);
 }
 
-static void sweep(Backend *backend, const Scaled *m, const ProductSum *s)
+static void sweep(Backend *backend, const Scaled *m, const SpmvArgs *s)
 {
     (m->fp32 ? sweep_stored<float> : sweep_stored<double>)(gpu_of(backend), m, s);
 }
@@ -127,6 +127,6 @@ static void sweep(Backend *backend, const Scaled *m, const ProductSum *s)
 
 const MultigridOps *gpu_multigrid_ops()
 {
-    static const MultigridOps ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, gpu_product_pattern, gpu_product_values, sweep};
+    static const MultigridOps ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, gpu_spgemm_symbolic, gpu_spgemm_numeric, sweep};
     return &ops;
 }

@@ -3,7 +3,7 @@
 
 constexpr int SHARED_ROOM = 6144;       /* numbers: the 48 KiB that every GPU gives a thread block */
 constexpr int64_t SPARE_ROOM = 1 << 23; /* numbers in global memory, for elements that are too large for that */
-constexpr int LARGEST_FUSED = 9, NODES_A_THREAD = 2;
+constexpr int MAX_FUSED = 9, NODES_A_THREAD = 2;
 
 struct Tensor {
     Arena arena;
@@ -81,7 +81,7 @@ static Tensor *create(Backend *backend, const TensorBasis *basis)
 }
 
 /* False if there is no kernel of these sizes. */
-template <int D, int P = LARGEST_FUSED>
+template <int D, int P = MAX_FUSED>
 static bool apply_fused(Tensor *tensor, const OperatorBatch &batch)
 {
     const TensorBasis &basis = tensor->basis;

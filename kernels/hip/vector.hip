@@ -14,7 +14,7 @@ struct Reduction {
 template <int N>
 static Reduction<N> reduction_on(Gpu *gpu)
 {
-    static_assert(N <= MOST_SUMS);
+    static_assert(N <= MAX_SUMS);
     return {gpu->partial_sums, gpu->finished_blocks, {}};
 }
 
@@ -113,28 +113,28 @@ DEVICE void store_tile(double *vector, int64_t at, int64_t n, const T (&numbers)
 
 template <class T>
 static __global__ void __launch_bounds__(THREADS, 4 / PARTS<T>)
-    combine(int64_t n, Combination job, const T *scalars, Reduction<MOST_DOTS * PARTS<T>> reduction)
+    combine(int64_t n, Combination job, const T *scalars, Reduction<MAX_DOTS * PARTS<T>> reduction)
 {
-    T c[MOST_TERMS];
-    double dots[MOST_DOTS * PARTS<T>] = {};
-    UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
+    T c[MAX_TERMS];
+    double dots[MAX_DOTS * PARTS<T>] = {};
+    UNROLLED_FOR (int t = 0; t < MAX_TERMS; t++)
         c[t] = job.terms[t].vector ? value_of(job.terms[t].coefficient, scalars) : T{};
     FOR_EACH_TILE (at, n) {
-        T v[MOST_TERMS][IN_FLIGHT], with[MOST_DOTS][IN_FLIGHT], sum[IN_FLIGHT] = {};
-        UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
+        T v[MAX_TERMS][IN_FLIGHT], with[MAX_DOTS][IN_FLIGHT], sum[IN_FLIGHT] = {};
+        UNROLLED_FOR (int t = 0; t < MAX_TERMS; t++)
             load_tile(is_zero(c[t]) ? nullptr : job.terms[t].vector, at, n, v[t]);
-        UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
+        UNROLLED_FOR (int d = 0; d < MAX_DOTS; d++)
             load_tile(job.dots[d].with, at, n, with[d]);
         UNROLLED_FOR (int u = 0; u < IN_FLIGHT; u++) {
-            UNROLLED_FOR (int t = 0; t < MOST_TERMS; t++)
+            UNROLLED_FOR (int t = 0; t < MAX_TERMS; t++)
                 add_product(sum[u], c[t], v[t][u]);
-            UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
+            UNROLLED_FOR (int d = 0; d < MAX_DOTS; d++)
                 add_dot(&dots[d * PARTS<T>], job.dots[d].with ? T(with[d][u]) : T(sum[u]), sum[u]);
         }
         store_tile(job.out, at, n, sum);
     }
     if constexpr (PARTS<T> == 2) {
-        UNROLLED_FOR (int d = 0; d < MOST_DOTS; d++)
+        UNROLLED_FOR (int d = 0; d < MAX_DOTS; d++)
             dots[2 * d + 1] *= job.conjugate_dots ? -1 : 1;
     }
     if (job.dots[0].slot)
@@ -144,8 +144,8 @@ static __global__ void __launch_bounds__(THREADS, 4 / PARTS<T>)
 template <class T>
 static void launch_combine(Gpu *gpu, int64_t n, const Combination &job, double *scalars)
 {
-    auto reduction = reduction_on<MOST_DOTS * PARTS<T>>(gpu);
-    for (int d = 0; d < MOST_DOTS && job.dots[d].slot; d++)
+    auto reduction = reduction_on<MAX_DOTS * PARTS<T>>(gpu);
+    for (int d = 0; d < MAX_DOTS && job.dots[d].slot; d++)
         for (int part = 0; part < PARTS<T>; part++)
             reduction.out[d * PARTS<T> + part] = scalars + job.dots[d].slot * PARTS<T> + part;
     launch(gpu, combine<T>, blocks_for(gpu, n / PARTS<T>), THREADS, n / PARTS<T>, job, (const T *)scalars, reduction);
@@ -159,10 +159,10 @@ void gpu_combine(Backend *backend, int64_t n, const Combination *combination, do
 
 template <class T>
 static __global__ void __launch_bounds__(THREADS)
-    project(int64_t n, Basis basis, const double *w, Reduction<MOST_SUMS> reduction)
+    multi_dot(int64_t n, Basis basis, const double *w, Reduction<MAX_SUMS> reduction)
 {
-    constexpr int VECTORS = MOST_SUMS / PARTS<T>;
-    double dots[MOST_SUMS] = {};
+    constexpr int VECTORS = MAX_SUMS / PARTS<T>;
+    double dots[MAX_SUMS] = {};
     FOR_EACH_TILE (at, n) {
         T own[IN_FLIGHT], v[VECTORS][IN_FLIGHT];
         load_tile(w, at, n, own);
@@ -175,24 +175,24 @@ static __global__ void __launch_bounds__(THREADS)
     grid_sums(dots, reduction);
 }
 
-void gpu_project(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
+void gpu_multi_dot(Backend *backend, int64_t n, const Basis *basis, const double *w, double *dots)
 {
     Gpu *gpu = gpu_of(backend);
-    const int parts = basis->is_complex ? 2 : 1, at_once = MOST_SUMS / parts;
+    const int parts = basis->is_complex ? 2 : 1, at_once = MAX_SUMS / parts;
     for (int first = 0; first < basis->count; first += at_once) {
         const Basis some = {basis->first + first * basis->stride, basis->stride,
                             std::min(at_once, basis->count - first), basis->is_complex};
-        auto reduction = reduction_on<MOST_SUMS>(gpu);
+        auto reduction = reduction_on<MAX_SUMS>(gpu);
         for (int k = 0; k < some.count * parts; k++)
             reduction.out[k] = dots + first * parts + k;
-        launch(gpu, basis->is_complex ? project<Complex> : project<double>, blocks_for(gpu, n / parts), THREADS,
+        launch(gpu, basis->is_complex ? multi_dot<Complex> : multi_dot<double>, blocks_for(gpu, n / parts), THREADS,
                n / parts, some, w, reduction);
     }
 }
 
 template <class T>
 static __global__ void __launch_bounds__(THREADS)
-    expand(int64_t n, Basis basis, double sign, const T *weights, double *w, Reduction<PARTS<T>> reduction)
+    multi_axpy(int64_t n, Basis basis, double sign, const T *weights, double *w, Reduction<PARTS<T>> reduction)
 {
     double square[PARTS<T>] = {};
     FOR_EACH_TILE (at, n) {
@@ -213,24 +213,25 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 template <class T>
-static void launch_expand(Gpu *gpu, int64_t n, const Basis &basis, double sign, const double *weights, double *w,
-                          double *square)
+static void launch_multi_axpy(Gpu *gpu, int64_t n, const Basis &basis, double sign, const double *weights, double *w,
+                              double *square)
 {
     auto reduction = reduction_on<PARTS<T>>(gpu);
     for (int part = 0; part < PARTS<T>; part++)
         reduction.out[part] = square + part;
-    launch(gpu, expand<T>, blocks_for(gpu, n / PARTS<T>), THREADS, n / PARTS<T>, basis, sign, (const T *)weights, w,
+    launch(gpu, multi_axpy<T>, blocks_for(gpu, n / PARTS<T>), THREADS, n / PARTS<T>, basis, sign, (const T *)weights, w,
            reduction);
 }
 
-void gpu_expand(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
-                double *square)
+void gpu_multi_axpy(Backend *backend, int64_t n, const Basis *basis, double sign, const double *weights, double *w,
+                    double *square)
 {
-    (basis->is_complex ? launch_expand<Complex> : launch_expand<double>)(gpu_of(backend), n, *basis, sign, weights, w,
-                                                                         square);
+    (basis->is_complex ? launch_multi_axpy<Complex> : launch_multi_axpy<double>)(gpu_of(backend), n, *basis, sign,
+                                                                                 weights, w, square);
 }
 
-static __global__ void __launch_bounds__(THREADS) survey(const void *numbers, bool fp32, int64_t n, Findings *findings)
+static __global__ void __launch_bounds__(THREADS)
+    check_finite(const void *numbers, bool fp32, int64_t n, Findings *findings)
 {
     double largest = 0;
     int64_t first_bad = -1;
@@ -249,12 +250,12 @@ static __global__ void __launch_bounds__(THREADS) survey(const void *numbers, bo
     found_size(findings, largest);
 }
 
-Survey gpu_survey(Backend *backend, const void *numbers, bool fp32, int64_t count)
+FiniteCheck gpu_check_finite(Backend *backend, const void *numbers, bool fp32, int64_t count)
 {
     Gpu *gpu = gpu_of(backend);
     findings_clear(gpu);
-    launch(gpu, survey, 2 * blocks_for(gpu, count), THREADS, numbers, fp32, count, gpu->findings);
-    return survey_fetch(gpu);
+    launch(gpu, check_finite, 2 * blocks_for(gpu, count), THREADS, numbers, fp32, count, gpu->findings);
+    return finite_check_fetch(gpu);
 }
 
 static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const void *from, bool fp32, double *to)

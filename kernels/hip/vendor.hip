@@ -36,7 +36,7 @@ struct Vendor {
     hipsparseDnVecDescr_t vectors[3]; /* for scalars: in, out and in between */
 };
 
-struct VendorProduct {
+struct VendorSpmv {
     Vendor base;
     hipsparseSpMatDescr_t csr;
     void *buffer;
@@ -106,9 +106,9 @@ void point_vectors(Vendor &v, const double *in, double *out)
     SPARSE(v, hipsparseDnVecSetValues(v.vectors[1], out));
 }
 
-void product_destroy(Product *opaque)
+void spmv_destroy(Spmv *opaque)
 {
-    auto *product = reinterpret_cast<VendorProduct *>(opaque);
+    auto *product = reinterpret_cast<VendorSpmv *>(opaque);
     if (product && product->csr)
         hipsparseDestroySpMat(product->csr);
     if (product)
@@ -119,9 +119,9 @@ void product_destroy(Product *opaque)
     (p)->base.gpu->sparse, PLAIN, &one, (p)->csr, (p)->base.vectors[0], &zero, (p)->base.vectors[1], HIP_R_64F,        \
         HIPSPARSE_SPMV_ALG_DEFAULT
 
-Product *product_create(Backend *backend, const LocalMatrix *a)
+Spmv *spmv_create(Backend *backend, const LocalMatrix *a)
 {
-    auto *product = create<VendorProduct>(backend, a);
+    auto *product = create<VendorSpmv>(backend, a);
     if (product && a->host.block_size == 1 && a->host.rows) {
         Vendor &v = product->base;
         size_t bytes = 0;
@@ -131,14 +131,14 @@ Product *product_create(Backend *backend, const LocalMatrix *a)
         SPARSE(v, hipsparseSpMV_preprocess(SCALAR_PRODUCT(product), product->buffer));
     }
     if (backend->failure == BACKEND_OK)
-        return reinterpret_cast<Product *>(product);
-    product_destroy(reinterpret_cast<Product *>(product));
+        return reinterpret_cast<Spmv *>(product);
+    spmv_destroy(reinterpret_cast<Spmv *>(product));
     return nullptr;
 }
 
-void product(Product *opaque, const double *x, double *y)
+void product(Spmv *opaque, const double *x, double *y)
 {
-    auto *product = reinterpret_cast<VendorProduct *>(opaque);
+    auto *product = reinterpret_cast<VendorSpmv *>(opaque);
     Vendor &v = product->base;
     if (product->csr) {
         point_vectors(v, x, y);
@@ -286,7 +286,7 @@ void ilu_apply(Ilu *opaque, double scale, const double *r, double *z)
 
 const SparseOps *vendor_sparse_ops()
 {
-    static const SparseOps ops = {product_create, product, product_destroy, ilu_create, ilu_factor,
-                                  ilu_apply,      nullptr, ilu_destroy,     nullptr,    nullptr};
+    static const SparseOps ops = {spmv_create, product, spmv_destroy, ilu_create, ilu_factor,
+                                  ilu_apply,   nullptr, ilu_destroy,  nullptr,    nullptr};
     return &ops;
 }

@@ -34,7 +34,7 @@ bool block_chunks_create(Arena *arena, int32_t blocks, const int32_t *start, int
     for (int32_t k = 0; k < blocks; k++) {
         const int32_t n = start[k + 1] - start[k];
         BlockChunk *chunk = out->count ? &out->chunks[out->count - 1] : NULL;
-        if (!chunk || chunk->rows + n > LARGEST_BLOCK || chunk->numbers + n * n > most_numbers) {
+        if (!chunk || chunk->rows + n > MAX_BLOCK || chunk->numbers + n * n > most_numbers) {
             chunk = &out->chunks[out->count++];
             *chunk = (BlockChunk){.first_number = out->numbers, .first_row = start[k]};
         }

@@ -44,7 +44,7 @@ typedef struct {
     BlockOfRow *of_row;
 } BlockChunks;
 
-/* A chunk has at most LARGEST_BLOCK rows. */
+/* A chunk has at most MAX_BLOCK rows. */
 bool block_chunks_create(Arena *arena, int32_t blocks, const int32_t *start, int32_t most_numbers, BlockChunks *out);
 
 #ifdef __cplusplus

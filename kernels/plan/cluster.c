@@ -25,7 +25,7 @@ static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, i
         next[v] = member[group_of[v]];
         member[group_of[v]] = v + 1;
     }
-    for (int32_t group = 0, count = 0; group < groups && goes_on(group); start[++group] = count)
+    for (int32_t group = 0, count = 0; group < groups && not_cancelled(group); start[++group] = count)
         for (int32_t v = member[group] - 1; v >= 0; v = next[v] - 1)
             for (int32_t k = fine->start[v]; k < fine->start[v + 1]; k++) {
                 const int32_t other = group_of[fine->neighbour[k]];
@@ -119,7 +119,7 @@ static int32_t match(const Graph *graph, bool by_step, const Extent *extent, int
 static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32_t largest_size, Groups *groups)
 {
     /* A star would otherwise take a round for each of its points. */
-    enum { FEWEST_JOINED_PER_THOUSAND = 10 };
+    enum { MIN_JOINED_PER_THOUSAND = 10 };
     const int32_t rows = graph.vertices;
     const bool by_step = !graph.weight;
     Arena lasting = arena_on(backend), rounds[2] = {arena_on(backend), arena_on(backend)};
@@ -141,7 +141,7 @@ static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32
             groups->extent[g] = pair_extent[g];
         for (int32_t g = 0; g < first_count; g++)
             final_of[g] = pair_of[final_of[g]];
-        if (1000 * (int64_t)(graph.vertices - groups->count) <= FEWEST_JOINED_PER_THOUSAND * (int64_t)graph.vertices)
+        if (1000 * (int64_t)(graph.vertices - groups->count) <= MIN_JOINED_PER_THOUSAND * (int64_t)graph.vertices)
             break;
     }
     for (int32_t row = 0; ok && row < rows; row++)
@@ -155,8 +155,8 @@ static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32
 bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size,
                          Groups *groups)
 {
-    enum { MOST_ROUNDS = 32 };
-    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, strength}, MOST_ROUNDS, largest_size,
+    enum { MAX_ROUNDS = 32 };
+    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, strength}, MAX_ROUNDS, largest_size,
                           groups);
 }
 

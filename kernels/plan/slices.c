@@ -186,7 +186,7 @@ bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, S
 {
     if (!pad_entries(arena, plan))
         return false;
-    for (const Slice *slice = plan->slices; slice < plan->slices + plan->count && goes_on(slice - plan->slices);
+    for (const Slice *slice = plan->slices; slice < plan->slices + plan->count && not_cancelled(slice - plan->slices);
          slice++)
         for (int32_t r = 0; r < slice->rows; r++) {
             const int32_t row = tiling->by_level[slice->first_row + r];

@@ -4,11 +4,11 @@
 
 void sort_by_key(int32_t count, const int32_t *items, const int32_t *key, int32_t keys, int32_t *start, int32_t *sorted)
 {
-    for (int32_t i = 0; i < count && goes_on(i); i++)
+    for (int32_t i = 0; i < count && not_cancelled(i); i++)
         start[key[i] + 2]++;
     for (int32_t k = 0; k < keys; k++)
         start[k + 2] += start[k + 1];
-    for (int32_t i = 0; i < count && goes_on(i); i++) {
+    for (int32_t i = 0; i < count && not_cancelled(i); i++) {
         const int32_t item = items ? items[i] : i;
         sorted[start[key[item] + 1]++] = item;
     }

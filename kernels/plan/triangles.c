@@ -5,7 +5,7 @@
 
 bool has_triangles(const Pattern *a, const int32_t *diagonal)
 {
-    for (int32_t row = 0; row < a->rows && goes_on(row); row++)
+    for (int32_t row = 0; row < a->rows && not_cancelled(row); row++)
         for (int32_t k = a->row_start[row]; k < diagonal[row]; k++) {
             const int32_t other = a->column[k];
             const ColumnLists lists = {k + 1, a->row_start[row + 1], diagonal[other] + 1, a->row_start[other + 1]};

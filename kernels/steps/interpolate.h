@@ -7,14 +7,14 @@
 #include "kernels/steps/step.h"
 
 /* All the neighbours of a fine point read its row of `direct`, so a dense row must not make a long one. */
-enum { MOST_DIRECT = 64 };
+enum { MAX_DIRECT = 64 };
 
 EVERYWHERE void step_count_direct(const Interpolation *n, int32_t i)
 {
     int32_t count = n->is_coarse[i];
     if (!n->is_coarse[i])
         FOR_ENTRIES (k, n->a, i)
-            if (count < MOST_DIRECT && n->strength[k] && n->coarse_number[n->a.column[k]] >= 0) {
+            if (count < MAX_DIRECT && n->strength[k] && n->coarse_number[n->a.column[k]] >= 0) {
                 n->strength[k] = STRONG_COARSE;
                 count++;
             }
@@ -61,11 +61,11 @@ EVERYWHERE void step_weigh_direct(const Interpolation *n, int32_t i)
 }
 
 /* The columns that a row might use, with the weight that each has gathered. */
-enum { MOST_CANDIDATES = 32 };
+enum { MAX_CANDIDATES = 32 };
 typedef struct {
     int count;
-    int32_t column[MOST_CANDIDATES];
-    double weight[MOST_CANDIDATES];
+    int32_t column[MAX_CANDIDATES];
+    double weight[MAX_CANDIDATES];
 } Candidates;
 
 /* In a full list, a newcomer has to outweigh the lightest. */
@@ -78,11 +78,11 @@ EVERYWHERE void nominate(Candidates *list, int32_t column, double weight)
         list->weight[at] += weight;
         return;
     }
-    if (at < MOST_CANDIDATES) {
+    if (at < MAX_CANDIDATES) {
         list->count++;
     } else {
         at = 0;
-        for (int other = 1; other < MOST_CANDIDATES; other++)
+        for (int other = 1; other < MAX_CANDIDATES; other++)
             at = list->weight[other] < list->weight[at] ? other : at;
         if (weight <= list->weight[at])
             return;
@@ -132,9 +132,9 @@ EVERYWHERE void step_weigh_extended(const Interpolation *n, int32_t i)
 {
     const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;
     const double sign = opposing_sign(diagonal_of(&n->a, i));
-    int32_t column[MOST_WEIGHTS];
-    double weight[MOST_WEIGHTS], wanted = 0, kept = 0, excess = 0;
-    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++) {
+    int32_t column[MAX_WEIGHTS];
+    double weight[MAX_WEIGHTS], wanted = 0, kept = 0, excess = 0;
+    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++) {
         column[w] = w < length ? n->p.column[first + w] : -1;
         weight[w] = 0;
     }
@@ -152,14 +152,14 @@ EVERYWHERE void step_weigh_extended(const Interpolation *n, int32_t i)
             FOR_ENTRIES (e, n->direct, j) {
                 const int32_t offered = n->direct.column[e];
                 const double part = times(coupling, n->direct.values[e]);
-                UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+                UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
                     weight[w] += column[w] == offered ? part : 0;
             }
         }
-    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
         kept += weight[w];
     const double sum = excess > 0 ? wanted / (wanted + excess) : 1;
-    UNROLLED_FOR (int w = 0; w < MOST_WEIGHTS; w++)
+    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
         if (w < length)
             n->p.values[first + w] = kept > 0 ? sum * (weight[w] / kept) : sum / length;
 }

@@ -62,7 +62,7 @@ EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
 EVERYWHERE double opposing_sign(double diagonal) { return diagonal < 0 ? 1 : -1; }
 
 /* All of a sweep's result but the product. */
-EVERYWHERE double own_terms(const ProductSum *s, const float *remainder, int32_t i)
+EVERYWHERE double own_terms(const SpmvArgs *s, const float *remainder, int32_t i)
 {
     const double of_x = s->alpha + (remainder ? s->gamma * remainder[i] : 0);
     return (remainder || s->alpha != 0 ? of_x * s->x[i] : 0) + (s->beta != 0 ? s->beta * s->b[i] : 0);

@@ -3,9 +3,9 @@
 #define KERNELS_STEPS_STEPS_H
 
 #include "kernels/steps/coarsen.h"
-#include "kernels/steps/condense.h"
 #include "kernels/steps/interpolate.h"
 #include "kernels/steps/rearrange.h"
 #include "kernels/steps/residual.h"
+#include "kernels/steps/scalar_system.h"
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 63 };
+enum { MAX_NAME = 63 };
 
 static int choice_position(const char *choices, const char *word)
 {
@@ -21,8 +21,8 @@ static int choice_position(const char *choices, const char *word)
 
 static int edit_distance(const char *known, const char *typed)
 {
-    const size_t length = strnlen(typed, LONGEST_NAME);
-    int cost[LONGEST_NAME + 1];
+    const size_t length = strnlen(typed, MAX_NAME);
+    int cost[MAX_NAME + 1];
     for (size_t j = 0; j <= length; j++)
         cost[j] = (int)j;
     for (; *known; known++) {

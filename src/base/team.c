@@ -1,6 +1,6 @@
 #include "src/base/team.h"
 
-#include "src/base/recall.h"
+#include "src/base/cancel_broadcast.h"
 
 Team team_of(MPI_Comm comm)
 {
@@ -17,13 +17,13 @@ static void reduce(const Team *team, void *number, MPI_Datatype type, MPI_Op ope
     if (team->size == 1)
         return;
     MPI_Iallreduce(MPI_IN_PLACE, number, 1, type, operation, team->comm, &request);
-    recall_wait(1, &request);
+    cancellable_waitall(1, &request);
 }
 
 Status team_first_failure(const Team *team, Status mine, Error *err)
 {
     int first = mine == STATUS_OK ? team->size : team->rank;
-    if (recall_has_come()) { /* that comes first, since any other failure may be of work that was left half done */
+    if (cancel_received()) { /* that comes first, since any other failure may be of work that was left half done */
         mine = fail(err, STATUS_CANCELLED, "the job was cancelled");
         first = team->rank - team->size;
     }

@@ -1,5 +1,5 @@
 /* BiCGStab, preconditioned from the right, with alpha = RHO / SHADOW_V and omega = T_S / T_T. */
-#include "src/krylov/split.h"
+#include "src/krylov/eisenstat.h"
 
 #include <math.h>
 #include <string.h>
@@ -37,17 +37,17 @@ static void step(void *krylov)
 
 static StopReason run(Krylov *k)
 {
-    SplitRun split = split_begin(k, work_vector(k, T));
+    EisenstatRun split = eisenstat_begin(k, work_vector(k, T));
     /* With SHADOW_V at zero, the first step finds no finite coefficient for the old p and v, and takes p = r. */
     krylov_write(k, SHADOW_V, 1, &(const Number){0});
     krylov_combine(k,
                    &(Combination){.out = work_vector(k, SHADOW), .terms = {{k->r, TIMES(1)}}, .dots = {{RHO, NULL}}});
     for (;;) {
-        krylov_repeat(k, step);
+        krylov_run_captured(k, step);
         Number s[END];
         memcpy(s, krylov_read(k, END), sizeof s);
-        if (!krylov_goes_on(k, split_residual_norm(k, &split, sqrt(creal(s[R_R]))),
-                            k->in_split_form ? split.scratch : k->r))
+        if (!krylov_continue(k, eisenstat_residual_norm(k, &split, sqrt(creal(s[R_R]))),
+                             k->uses_eisenstat ? split.scratch : k->r))
             return k->why;
         if (split.wants_restart)
             return REASON_CONVERGED;

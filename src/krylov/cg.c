@@ -34,11 +34,11 @@ static StopReason run(Krylov *k)
     /* With LAST_R_Z at zero, the first step finds no finite coefficient for the old p, and takes p = z. */
     krylov_write(k, LAST_R_Z, 1, &(const Number){0});
     for (int first_signs = -1;;) {
-        krylov_repeat(k, step);
+        krylov_run_captured(k, step);
         const Number *s = krylov_read(k, END);
         const double r_z = creal(s[R_Z]), p_q = creal(s[P_Q]);
         const double norm = k->run.norm == NORM_PLAIN ? sqrt(creal(s[R_R])) : krylov_scaled_norm(k, k->r);
-        if (!krylov_goes_on(k, norm, k->r))
+        if (!krylov_continue(k, norm, k->r))
             return k->why;
         if (!isfinite(r_z) || !isfinite(p_q))
             return REASON_NOT_FINITE;

@@ -95,7 +95,7 @@ static void combine_basis(Krylov *k, const Basis *basis, const Number *weights)
 {
     krylov_write(k, WEIGHTS, basis->count, weights);
     krylov_combine(k, &(Combination){.out = k->r});
-    k->backend->ops->expand(k->backend, k->n, basis, 1, device_scalar(k, WEIGHTS), k->r, device_scalar(k, W_W));
+    k->backend->ops->multi_axpy(k->backend, k->n, basis, 1, device_scalar(k, WEIGHTS), k->r, device_scalar(k, W_W));
 }
 
 /* k->r = V Q^H (0, ..., 0, rhs[columns]), for the rotations Q. The last vector of V still has the norm `last_norm`. */
@@ -153,7 +153,7 @@ static StopReason cycle(Krylov *k, bool flexible)
         const double residual_norm = cabs(problem.rhs[columns]);
         if (residual_norm <= run_target(k))
             form_residual(k, &problem, columns, useful ? norm : 1);
-        more = krylov_goes_on(k, residual_norm, k->r) && useful;
+        more = krylov_continue(k, residual_norm, k->r) && useful;
         if (!more)
             why = useful ? k->why : isfinite(norm) ? REASON_BREAKDOWN : REASON_NOT_FINITE;
     }

@@ -77,7 +77,7 @@ void krylov_precondition(Krylov *k, const double *v, double *z)
 
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
-    if (k->in_split_form) {
+    if (k->uses_eisenstat) {
         k->pc->ops->split(k->pc, v, z, w);
         return;
     }
@@ -171,21 +171,21 @@ double krylov_unscaled_norm(Krylov *k, const double *vector)
 
 double krylov_largest(const Krylov *k, const double *vector)
 {
-    return team_max(k->a->team, k->backend->ops->survey(k->backend, vector, false, k->n).largest);
+    return team_max(k->a->team, k->backend->ops->check_finite(k->backend, vector, false, k->n).largest);
 }
 
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
 {
-    k->backend->ops->project(k->backend, k->n, basis, w, device_scalar(k, slot + 1));
+    k->backend->ops->multi_dot(k->backend, k->n, basis, w, device_scalar(k, slot + 1));
     krylov_sum_over_ranks(k, slot + 1, basis->count);
-    k->backend->ops->expand(k->backend, k->n, basis, -1, device_scalar(k, slot + 1), w, device_scalar(k, slot));
+    k->backend->ops->multi_axpy(k->backend, k->n, basis, -1, device_scalar(k, slot + 1), w, device_scalar(k, slot));
 }
 
-void krylov_repeat(Krylov *k, void (*step)(void *krylov))
+void krylov_run_captured(Krylov *k, void (*step)(void *krylov))
 {
     /* Between ranks a step waits for messages; and the vendor's calls are not all fit for recording. */
     if (k->a->team->size > 1 || k->options->pc.kernels == KERNELS_VENDOR || k->pc->unrecordable)
         step(k);
     else
-        k->backend->ops->repeat(k->backend, &k->recording, step, k);
+        k->backend->ops->run_captured(k->backend, &k->recording, step, k);
 }

@@ -6,10 +6,10 @@
 #ifndef KRYLOV_KRYLOV_H
 #define KRYLOV_KRYLOV_H
 
-#include "src/krylov/options.h"
-#include "src/krylov/report.h"
-#include "src/krylov/request.h"
 #include "src/matrix/wells.h"
+#include "src/system/options.h"
+#include "src/system/report.h"
+#include "src/system/request.h"
 
 #include <complex.h>
 
@@ -123,13 +123,13 @@ struct Krylov {
     int64_t limit;    /* of result->iterations, for now */
     int64_t patience; /* if not 0, the limit is cut short once this many iterations have not gained a digit */
     Progress progress;
-    bool is_singular;   /* to rounding, and x is at the limit of fp64 without being a solution */
-    bool overflowed;    /* so x has been set to zero */
-    StopReason why;     /* after krylov_goes_on has said no */
-    bool in_split_form; /* see split.h */
+    bool is_singular;    /* to rounding, and x is at the limit of fp64 without being a solution */
+    bool overflowed;     /* so x has been set to zero */
+    StopReason why;      /* after krylov_continue has said no */
+    bool uses_eisenstat; /* see split.h */
     bool stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
-    Recording *recording;
+    CapturedGraph *recording;
 };
 
 /* The coefficient `factor`, or that times the ratio of two scalars. */
@@ -208,13 +208,13 @@ static inline double krylov_root_of_rows(const Krylov *k)
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
 
 /* Runs one iteration's `step`, which reads nothing back, so that a GPU can replay it. */
-void krylov_repeat(Krylov *k, void (*step)(void *krylov));
+void krylov_run_captured(Krylov *k, void (*step)(void *krylov));
 
 static inline double run_target(const Krylov *k) { return k->run.targets[k->run.norm]; }
 
 /* Counts an iteration that ended with this residual, in the norm of k->run. If false, return k->why. Where the norm
  * meets run_target, `r` must hold the residual itself. */
-bool krylov_goes_on(Krylov *k, double residual_norm, const double *r);
+bool krylov_continue(Krylov *k, double residual_norm, const double *r);
 
 /* For the driver. */
 Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err);

@@ -38,7 +38,7 @@ static void list_rows(const LocalEntries *entries, Rows *rows)
 {
     sort_by_key(entries->count, NULL, entries->row, entries->rows, rows->entry_start, rows->entry);
     int64_t count = 0;
-    for (int32_t row = 0; row < entries->rows && goes_on(row); rows->start[++row] = count) {
+    for (int32_t row = 0; row < entries->rows && not_cancelled(row); rows->start[++row] = count) {
         for (int32_t k = rows->entry_start[row]; k <= rows->entry_start[row + 1]; k++) {
             const int32_t column = k < rows->entry_start[row + 1] ? entries->column[rows->entry[k]] : row;
             if (rows->mark[column] != row + 1)
@@ -92,7 +92,7 @@ void assemble_sorted(Arena *arena, const SortedRows *rows, Assembly *out)
 /* Replaces each entry's column by the position of its block. */
 static void locate_entries(const LocalEntries *entries, const Rows *rows, int32_t first_boundary)
 {
-    for (int32_t row = 0, inner = 0, outer = first_boundary; row < entries->rows && goes_on(row); row++) {
+    for (int32_t row = 0, inner = 0, outer = first_boundary; row < entries->rows && not_cancelled(row); row++) {
         for (int64_t k = rows->start[row]; k < rows->start[row + 1]; k++)
             rows->mark[rows->column[k]] = rows->column[k] < entries->rows ? inner++ : outer++;
         for (int32_t k = rows->entry_start[row]; k < rows->entry_start[row + 1]; k++)
@@ -125,7 +125,7 @@ static void build_map(Arena *arena, Arena *scratch, const LocalEntries *entries,
         return;
 
     int32_t *source = HOST_ARRAY(scratch, int32_t, map->count), repeated = 0, repeats = 0;
-    for (int32_t e = 0; source && e < entries->count && goes_on(e); e++) {
+    for (int32_t e = 0; source && e < entries->count && not_cancelled(e); e++) {
         const int32_t times = ++source[item_of(entries, e)];
         repeated += times == 2;
         repeats += times == 2 ? 2 : times > 2;
@@ -143,7 +143,7 @@ static void build_map(Arena *arena, Arena *scratch, const LocalEntries *entries,
             k++;
         }
     }
-    for (int32_t e = 0; e < entries->count && goes_on(e); e++) {
+    for (int32_t e = 0; e < entries->count && not_cancelled(e); e++) {
         int32_t *code = &source[item_of(entries, e)];
         if (*code < -1)
             repeat_source[repeat_start[-1 - *code]++] = e;

@@ -25,8 +25,8 @@ static void invert_diagonal(void *context, int32_t block, int32_t row, int32_t c
 {
     const Couplings *c = context;
     const int64_t area = (int64_t)c->n * c->n;
-    double scale[LARGEST_BLOCK], *inverse = c->inverse + row * area;
-    int pivot[LARGEST_BLOCK];
+    double scale[MAX_BLOCK], *inverse = c->inverse + row * area;
+    int pivot[MAX_BLOCK];
     if (row == column && !block_invert(c->n, c->values + block * area, inverse, scale, pivot))
         memset(inverse, 0, (size_t)area * sizeof *inverse);
 }
@@ -46,7 +46,7 @@ static void store_strength(void *context, int32_t block, int32_t row, int32_t co
 
 static int most_coupled_unknown(const Matrix *a, const Couplings *c)
 {
-    double distance[LARGEST_BLOCK] = {0};
+    double distance[MAX_BLOCK] = {0};
     for (int64_t i = 0; i < scalar_rows(a->rows); i++)
         distance[i % c->n] += fmin(1, fabs(1 - c->followed[i]));
     MPI_Allreduce(MPI_IN_PLACE, distance, c->n, MPI_DOUBLE, MPI_SUM, a->team->comm);

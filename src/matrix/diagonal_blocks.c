@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { LONGEST_RUN = 64 };
+enum { MAX_RUN = 64 };
 
 static Status mark_client_blocks(const Distribution *d, const MatrixShape *shape, const int32_t *sizes, bool rows_stay,
                                  bool *starts, Error *err)
@@ -12,9 +12,9 @@ static Status mark_client_blocks(const Distribution *d, const MatrixShape *shape
     const int64_t first = d->home[d->team->rank] * shape->block_size, end = first + scalar_rows(d) / d->parts;
     int64_t row = 0;
     for (int64_t k = 0; k < shape->variable_block_count; row += sizes[k++]) {
-        if (sizes[k] < 1 || sizes[k] > LARGEST_BLOCK / d->parts)
+        if (sizes[k] < 1 || sizes[k] > MAX_BLOCK / d->parts)
             return fail(err, STATUS_BAD_INPUT, "variable block %" PRId64 " has size %d; sizes run from 1 to %d",
-                        k + d->index_base, sizes[k], LARGEST_BLOCK / d->parts);
+                        k + d->index_base, sizes[k], MAX_BLOCK / d->parts);
         if (row >= first && row < end)
             starts[(row - first) * d->parts] = true;
         if (rows_stay && row < first && row + sizes[k] > first && first < end)
@@ -53,7 +53,7 @@ static void mark_runs(const Matrix *a, const uint64_t *hash, bool rows_stay, boo
     if (!rows_stay && team->rank > 0)
         MPI_Recv(&run, 2, MPI_UINT64_T, team->rank - 1, 0, team->comm, MPI_STATUS_IGNORE);
     for (int32_t row = 0; row < a->rows->rows; row++) {
-        const bool begins = !run.length || run.length == LONGEST_RUN || hash[row] != run.hash;
+        const bool begins = !run.length || run.length == MAX_RUN || hash[row] != run.hash;
         starts[(int64_t)row * a->rows->parts] = begins;
         run.length = begins ? 1 : run.length + 1;
         run.hash = hash[row];

@@ -28,13 +28,13 @@ Status distribution_create(Backend *backend, const Team *team, const MatrixShape
     d->index_base = shape->index_base;
     d->home = home_copy;
     d->owner = owner_copy;
-    TRY(route_create(&d->arena, team, count, owner, &d->to_owners, err));
+    TRY(exchange_plan_create(&d->arena, team, count, owner, &d->to_owners, err));
     d->rows = (int32_t)d->to_owners.received;
     if (scalar_rows(d) >= INT32_MAX)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would own %" PRId64 " rows, and the limit is %d; use more ranks",
                   team->rank, scalar_rows(d), INT32_MAX - 1);
     TRY(team_agree(team, rc, err));
-    d->global = route_forward(&d->to_owners, &d->arena, numbers, sizeof *numbers, err);
+    d->global = exchange_forward(&d->to_owners, &d->arena, numbers, sizeof *numbers, err);
     TRY(d->global ? STATUS_OK : err->status);
     if (d->global != numbers)
         arena_drop(&d->arena, numbers);
@@ -56,7 +56,7 @@ Status distribution_set_diagonal_blocks(Distribution *d, const bool *starts, Err
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(d->arena.backend);
-    const bool *owned = route_forward(&d->to_owners, &scratch, starts, d->block_size * sizeof *starts, err);
+    const bool *owned = exchange_forward(&d->to_owners, &scratch, starts, d->block_size * sizeof *starts, err);
     TRY(owned ? STATUS_OK : err->status);
     int32_t count = 0;
     for (int32_t row = 0; row < scalar_rows(d); row++)
@@ -99,8 +99,8 @@ static int64_t split_range(int64_t *list, int64_t count)
 /* qsort gets pieces that are short enough not to keep a cancellation waiting. */
 static void sort_indices(int64_t *list, int64_t count)
 {
-    enum { SHORT_LIST = 1024, MOST_HALVINGS = 64 };
-    int64_t ends[MOST_HALVINGS + 1] = {count};
+    enum { SHORT_LIST = 1024, MAX_HALVINGS = 64 };
+    int64_t ends[MAX_HALVINGS + 1] = {count};
     for (int64_t first = 0, depth = 0; depth >= 0 && !is_cancelled();) {
         const int64_t length = ends[depth] - first, low = length > SHORT_LIST ? split_range(list + first, length) : 0;
         if (low) {
@@ -149,7 +149,7 @@ Status vector_import(const Distribution *d, const double *at_home, double *on_de
 {
     Backend *backend = d->arena.backend;
     Arena scratch = arena_on(backend);
-    const double *owned = route_forward(&d->to_owners, &scratch, at_home, d->block_size * sizeof *at_home, err);
+    const double *owned = exchange_forward(&d->to_owners, &scratch, at_home, d->block_size * sizeof *at_home, err);
     if (owned)
         backend->ops->copy(backend, on_device, owned, (size_t)scalar_rows(d) * sizeof *owned);
     backend->ops->wait(backend);
@@ -167,7 +167,7 @@ Status vector_export(const Distribution *d, const double *on_device, double *at_
         backend->ops->copy(backend, owned, on_device, (size_t)scalar_rows(d) * sizeof *owned);
     TRY(team_check(d->team, backend, err));
     if (!d->to_owners.stays)
-        TRY(route_back(&d->to_owners, backend, owned, d->block_size * sizeof *owned, at_home, err));
+        TRY(exchange_back(&d->to_owners, backend, owned, d->block_size * sizeof *owned, at_home, err));
 done:
     arena_free(&scratch);
     return rc;

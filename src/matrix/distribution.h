@@ -5,8 +5,8 @@
 #ifndef MATRIX_DISTRIBUTION_H
 #define MATRIX_DISTRIBUTION_H
 
+#include "src/matrix/exchange.h"
 #include "src/matrix/input.h"
-#include "src/matrix/route.h"
 
 typedef struct {
     Arena arena;
@@ -17,7 +17,7 @@ typedef struct {
 
     const int64_t *home; /* ranks + 1 offsets, in block rows */
     const int *owner;    /* of this rank's home rows */
-    Route to_owners;
+    ExchangePlan to_owners;
     bool graph_declined; /* partition=graph has acted as partition=rows */
 
     int32_t rows;          /* the block rows that this rank owns */

@@ -1,6 +1,6 @@
 #include "src/matrix/halo.h"
 
-#include "src/base/recall.h"
+#include "src/base/cancel_broadcast.h"
 
 enum { HALO_TAG = 1 };
 
@@ -30,9 +30,9 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
     Arena scratch = arena_on(backend);
     *halo = (Halo){.backend = backend, .block_size = d->block_size, .ghosts = count};
     int *owner;
-    TRY(look_up(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
-    TRY(route_create(arena, d->team, count, owner, &halo->wishes, err));
-    const int64_t *asked = route_forward(&halo->wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(exchange_plan_create(arena, d->team, count, owner, &halo->wishes, err));
+    const int64_t *asked = exchange_forward(&halo->wishes, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
 
     const int64_t sent = halo->wishes.received;
@@ -58,8 +58,8 @@ Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, c
 {
     Status rc = STATUS_OK;
     *halo = (Halo){.backend = arena->backend, .block_size = width, .ghosts = count};
-    TRY(route_create(arena, team, count, owner, &halo->wishes, err));
-    const int32_t *asked = route_forward(&halo->wishes, arena, position, sizeof *position, err);
+    TRY(exchange_plan_create(arena, team, count, owner, &halo->wishes, err));
+    const int32_t *asked = exchange_forward(&halo->wishes, arena, position, sizeof *position, err);
     TRY(asked ? make_buffers(arena, asked, halo, err) : err->status);
     if (lent)
         *lent = asked;
@@ -69,7 +69,7 @@ done:
 
 int halo_neighbours(const Halo *halo)
 {
-    const Route *route = &halo->wishes;
+    const ExchangePlan *route = &halo->wishes;
     int count = 0;
     for (int rank = 0; !route->stays && rank < route->team->size; rank++)
         count += route->send_start[rank + 1] > route->send_start[rank];
@@ -78,7 +78,7 @@ int halo_neighbours(const Halo *halo)
 
 static void start_messages(Halo *halo)
 {
-    const Route *route = &halo->wishes;
+    const ExchangePlan *route = &halo->wishes;
     const int64_t n = halo->block_size;
     halo->request_count = 0;
     for (int rank = 0; rank < route->team->size; rank++) {
@@ -101,7 +101,7 @@ void halo_begin(Halo *halo, const double *x)
     if (halo->outgoing_mpi != halo->outgoing)
         backend->ops->copy(backend, halo->outgoing_mpi, halo->outgoing,
                            (size_t)halo->pack.count * halo->block_size * sizeof(double));
-    backend->ops->mark(backend);
+    backend->ops->event_record(backend);
     /* A GPU gets its overlapping work queued first; on the CPU that work keeps this thread busy. */
     if (!backend->is_gpu)
         start_messages(halo);
@@ -112,10 +112,10 @@ void halo_end(Halo *halo)
     Backend *backend = halo->backend;
     if (halo->wishes.stays)
         return;
-    backend->ops->wait_for_mark(backend);
+    backend->ops->event_wait(backend);
     if (backend->is_gpu)
         start_messages(halo);
-    recall_wait(halo->request_count, halo->requests);
+    cancellable_waitall(halo->request_count, halo->requests);
     if (halo->incoming_mpi != halo->incoming)
         backend->ops->copy(backend, halo->incoming, halo->incoming_mpi,
                            (size_t)halo->ghosts * halo->block_size * sizeof(double));

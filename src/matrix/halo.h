@@ -7,7 +7,7 @@
 typedef struct {
     Backend *backend;
     int block_size;
-    Route wishes; /* from the ghosts to their owners; values travel the other way */
+    ExchangePlan wishes; /* from the ghosts to their owners; values travel the other way */
     int32_t ghosts;
     int64_t *global; /* the ghosts' block rows, grouped by owner */
     GatherMap pack;

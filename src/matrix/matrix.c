@@ -46,17 +46,17 @@ static Status route_entries(Matrix *a, const MatrixShape *shape, const MatrixEnt
         int *run_owner;
         owner = HOST_ARRAY(&scratch, int, entries->count);
         TRY(team_check(a->team, a->backend, err));
-        for (int64_t e = 0; e < entries->count && goes_on(e); e++) {
+        for (int64_t e = 0; e < entries->count && not_cancelled(e); e++) {
             const int64_t row = block_of(shape, entries->row[e]);
             if (!runs || run_row[runs - 1] != row)
                 run_row[runs++] = row;
             owner[e] = (int)(runs - 1);
         }
-        TRY(look_up(&scratch, a->team, a->rows->home, a->rows->owner, runs, run_row, &run_owner, err));
+        TRY(distributed_lookup(&scratch, a->team, a->rows->home, a->rows->owner, runs, run_row, &run_owner, err));
         for (int64_t e = 0; e < entries->count; e++)
             owner[e] = run_owner[owner[e]];
     }
-    TRY(route_create(&a->arena, a->team, entries->count, owner, &a->entry_route, err));
+    TRY(exchange_plan_create(&a->arena, a->team, entries->count, owner, &a->entry_plan, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -83,7 +83,7 @@ static Status number_ghosts(Matrix *a, const MatrixShape *shape, const int64_t *
                   INT32_MAX - 1);
     TRY(team_agree(a->team, rc, err));
     TRY(halo_create(&a->arena, a->rows, local->ghosts, wanted, place, &a->halo, err));
-    for (int32_t e = 0; foreign && e < local->count && goes_on(e); e++)
+    for (int32_t e = 0; foreign && e < local->count && not_cancelled(e); e++)
         if (local->column[e] < 0)
             local->column[e] =
                 local->rows + place[position_in(wanted, local->ghosts, block_of(shape, global_column[e]))];
@@ -96,15 +96,16 @@ static Status build_pattern(Matrix *a, const MatrixShape *shape, const MatrixEnt
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    const int64_t *row = route_forward(&a->entry_route, &scratch, entries->row, sizeof *row, err);
-    const int64_t *column = row ? route_forward(&a->entry_route, &scratch, entries->column, sizeof *column, err) : NULL;
+    const int64_t *row = exchange_forward(&a->entry_plan, &scratch, entries->row, sizeof *row, err);
+    const int64_t *column =
+        row ? exchange_forward(&a->entry_plan, &scratch, entries->column, sizeof *column, err) : NULL;
     TRY(column ? STATUS_OK : err->status);
 
-    const int32_t count = (int32_t)a->entry_route.received, n = shape->block_size;
+    const int32_t count = (int32_t)a->entry_plan.received, n = shape->block_size;
     int32_t *local_row = HOST_ARRAY(&scratch, int32_t, count), *local_column = HOST_ARRAY(&scratch, int32_t, count);
     uint16_t *element = shape->entry_size < n ? HOST_ARRAY(&scratch, uint16_t, count) : NULL;
     TRY(team_check(a->team, a->backend, err));
-    for (int32_t e = 0; e < count && goes_on(e); e++) {
+    for (int32_t e = 0; e < count && not_cancelled(e); e++) {
         local_row[e] = e && row[e] == row[e - 1] ? local_row[e - 1]
                                                  : position_in(a->rows->global, a->rows->rows, block_of(shape, row[e]));
         local_column[e] = position_in(a->rows->global, a->rows->rows, block_of(shape, column[e]));
@@ -160,8 +161,8 @@ static void drop_products(Matrix *a, Kernels kernels)
 {
     const SparseOps *ops = sparse_ops(a->backend, kernels);
     if (ops)
-        ops->product_destroy(a->products[kernels].interior);
-    a->backend->ops->native->product_destroy(a->products[kernels].boundary);
+        ops->spmv_destroy(a->products[kernels].interior);
+    a->backend->ops->native->spmv_destroy(a->products[kernels].boundary);
     a->products[kernels].interior = a->products[kernels].boundary = NULL;
 }
 
@@ -183,10 +184,10 @@ void matrix_visit(const Matrix *a, void (*visit)(void *context, int32_t block, i
                   void *context)
 {
     const Pattern *interior = &a->local.interior.host, *boundary = &a->local.boundary.host;
-    for (int32_t row = 0; row < interior->rows && blocks_go_on(interior->block_size, row); row++)
+    for (int32_t row = 0; row < interior->rows && blocks_not_cancelled(interior->block_size, row); row++)
         for (int32_t k = interior->row_start[row]; k < interior->row_start[row + 1]; k++)
             visit(context, k, row, interior->column[k]);
-    for (int32_t listed = 0; listed < boundary->rows && goes_on(listed); listed++)
+    for (int32_t listed = 0; listed < boundary->rows && not_cancelled(listed); listed++)
         for (int32_t k = boundary->row_start[listed]; k < boundary->row_start[listed + 1]; k++)
             visit(context, (int32_t)a->local.interior_blocks + k, a->local.boundary_rows[listed],
                   interior->rows + boundary->column[k]);
@@ -209,8 +210,8 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor needs a GPU, and this matrix is on the CPU");
     if (a->matrix_free || a->products[kernels].interior)
         return STATUS_OK;
-    a->products[kernels].interior = ops->product_create(a->backend, &a->local.interior);
-    a->products[kernels].boundary = a->backend->ops->native->product_create(a->backend, &a->local.boundary);
+    a->products[kernels].interior = ops->spmv_create(a->backend, &a->local.interior);
+    a->products[kernels].boundary = a->backend->ops->native->spmv_create(a->backend, &a->local.boundary);
     const Status rc = team_check(a->team, a->backend, err);
     if (rc != STATUS_OK)
         drop_products(a, kernels);
@@ -224,10 +225,10 @@ void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y)
         return;
     }
     halo_begin(&a->halo, x);
-    sparse_ops(a->backend, kernels)->product(a->products[kernels].interior, x, y);
+    sparse_ops(a->backend, kernels)->spmv(a->products[kernels].interior, x, y);
     halo_end(&a->halo);
     if (a->halo.ghosts)
-        a->backend->ops->native->product(a->products[kernels].boundary, a->halo.incoming, y);
+        a->backend->ops->native->spmv(a->products[kernels].boundary, a->halo.incoming, y);
 }
 
 void matrix_abs_apply(Matrix *a, const double *x, double *y)

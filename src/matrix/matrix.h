@@ -31,7 +31,7 @@ struct Matrix {
     Assembly local;
     Halo halo;
 
-    Route entry_route;
+    ExchangePlan entry_plan;
     int64_t first_entry;
     int index_base;
     Arena staging; /* new values wait here until every rank has found them finite */
@@ -40,7 +40,7 @@ struct Matrix {
     int64_t version; /* counts the changes of values */
 
     struct {
-        Product *interior, *boundary;
+        Spmv *interior, *boundary;
     } products[KERNEL_CHOICES];
 };
 
@@ -63,8 +63,8 @@ void matrix_trim(Matrix *a);
 
 /* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL.
  * A matrix-free operator gives its sparse approximation instead, on its own rows and back end. */
-Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
-                     Error *err);
+Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
+                   Error *err);
 
 /* This rank's values on the host: a copy in `arena` if they are on a GPU. Not collective, and needs a check. */
 const double *matrix_host_values(const Matrix *a, Arena *arena);

@@ -29,13 +29,13 @@ static Status take_vector(const Growing *g, const NullSpaceInput *input, int pos
         v[i] = position == FROM_CONSTANTS
                    ? i % d->parts == 0
                    : number_at(input->vectors.data, input->vectors.type == VALUES_FP32, position * g->length + i);
-    const Survey survey = g->cpu->ops->survey(g->cpu, v, false, g->length);
-    if (survey.first_not_finite >= 0)
+    const FiniteCheck check = g->cpu->ops->check_finite(g->cpu, v, false, g->length);
+    if (check.first_not_finite >= 0)
         rc = fail(err, STATUS_BAD_INPUT, "null vector %d is not finite (NaN or infinity) in row %" PRId64,
                   position + d->index_base,
-                  (d->home[d->team->rank] * d->block_size + survey.first_not_finite) / d->parts + d->index_base);
+                  (d->home[d->team->rank] * d->block_size + check.first_not_finite) / d->parts + d->index_base);
     TRY(team_agree(d->team, rc, err));
-    const double largest = team_max(d->team, survey.largest);
+    const double largest = team_max(d->team, check.largest);
     if (largest == 0)
         return fail(err, STATUS_BAD_INPUT, "null vector %d is zero", position + d->index_base);
     for (int64_t i = 0; i < g->length; i++)
@@ -50,9 +50,9 @@ static double orthogonalise(const Growing *g, int count)
     const Distribution *d = g->rows;
     const Basis basis = {g->vectors, g->length, count, d->parts == 2};
     double *v = vector_at(g, g->count), square[2];
-    g->cpu->ops->project(g->cpu, g->length, &basis, v, g->weights);
+    g->cpu->ops->multi_dot(g->cpu, g->length, &basis, v, g->weights);
     MPI_Allreduce(MPI_IN_PLACE, g->weights, count * d->parts, MPI_DOUBLE, MPI_SUM, d->team->comm);
-    g->cpu->ops->expand(g->cpu, g->length, &basis, -1, g->weights, v, square);
+    g->cpu->ops->multi_axpy(g->cpu, g->length, &basis, -1, g->weights, v, square);
     MPI_Allreduce(MPI_IN_PLACE, square, 1, MPI_DOUBLE, MPI_SUM, d->team->comm);
     return sqrt(square[0]);
 }

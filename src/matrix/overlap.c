@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_AUTO_LAYERS = 3 };
+enum { MAX_AUTO_LAYERS = 3 };
 
 /* A block of a borrowed row, and where its owner keeps it. */
 typedef struct {
@@ -49,7 +49,7 @@ static int32_t column_of(const Matrix *a, int32_t block)
 }
 
 /* Lists the blocks of the rows that other ranks have asked for, each with the rank that asked; or only counts them. */
-static int64_t list_loans(const Borrowing *b, const Route *wishes, const int64_t *asked, Loan *loans, int *asker)
+static int64_t list_loans(const Borrowing *b, const ExchangePlan *wishes, const int64_t *asked, Loan *loans, int *asker)
 {
     const Distribution *d = b->a->rows;
     int64_t count = 0;
@@ -83,19 +83,19 @@ static Status borrow(Borrowing *b, int64_t count, const int64_t *wanted, Error *
     Status rc = STATUS_OK;
     const Distribution *d = b->a->rows;
     Arena scratch = arena_on(b->a->backend);
-    Route wishes, answers;
+    ExchangePlan wishes, answers;
     int *owner;
-    TRY(look_up(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
-    TRY(route_create(&scratch, d->team, count, owner, &wishes, err));
-    const int64_t *asked = route_forward(&wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(exchange_plan_create(&scratch, d->team, count, owner, &wishes, err));
+    const int64_t *asked = exchange_forward(&wishes, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
     const int64_t lent = list_loans(b, &wishes, asked, NULL, NULL);
     Loan *loans = HOST_ARRAY(&scratch, Loan, lent);
     int *asker = HOST_ARRAY(&scratch, int, lent);
     TRY(team_check(d->team, scratch.backend, err));
     list_loans(b, &wishes, asked, loans, asker);
-    TRY(route_create(&scratch, d->team, lent, asker, &answers, err));
-    const Loan *arrived = route_forward(&answers, &scratch, loans, sizeof *loans, err);
+    TRY(exchange_plan_create(&scratch, d->team, lent, asker, &answers, err));
+    const Loan *arrived = exchange_forward(&answers, &scratch, loans, sizeof *loans, err);
     TRY(arrived ? STATUS_OK : err->status);
 
     b->rows = joined(&b->arena, b->rows, b->row_count, wanted, count, sizeof *wanted);
@@ -134,7 +134,7 @@ static Status borrow_rings(Borrowing *b, int layers, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
-    for (int layer = 0; layer < (layers == OVERLAP_AUTO ? MOST_AUTO_LAYERS : layers); layer++) {
+    for (int layer = 0; layer < (layers == OVERLAP_AUTO ? MAX_AUTO_LAYERS : layers); layer++) {
         int64_t *ring = HOST_ARRAY(&b->arena, int64_t, a->halo.ghosts + b->loan_count);
         TRY(team_check(a->team, a->backend, err));
         const int64_t found = next_ring(b, ring);
@@ -356,13 +356,13 @@ Status overlap_extend_weights(const Overlapped *overlap, const float *weights, A
                               Error *err)
 {
     Status rc = STATUS_OK;
-    const Route *route = &overlap->blocks.halo.wishes;
+    const ExchangePlan *route = &overlap->blocks.halo.wishes;
     float *lent = HOST_ARRAY(arena, float, route->received), *borrowed = HOST_ARRAY(arena, float, route->sent);
     float *all = *extended = HOST_ARRAY(arena, float, overlap->matrix.host.row_start[overlap->matrix.host.rows]);
     TRY(team_check(route->team, arena->backend, err));
     for (int64_t k = 0; k < route->received; k++)
         lent[k] = weights[overlap->lent_blocks[k]];
-    TRY(route_back(route, arena->backend, lent, sizeof *lent, borrowed, err));
+    TRY(exchange_back(route, arena->backend, lent, sizeof *lent, borrowed, err));
     for (int64_t k = 0; k < route->sent; k++)
         all[overlap->borrowed_block_place[k]] = borrowed[route->order[k]];
     for (int64_t k = 0; k < overlap->blocks.own.count; k++)

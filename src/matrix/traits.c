@@ -2,14 +2,14 @@
 
 #include "kernels/arithmetic.h"
 
-enum { MOST_SAMPLED_ROWS = 2048, MOST_SAMPLED_NUMBERS = 1 << 19 };
+enum { MAX_SAMPLED_ROWS = 2048, MAX_SAMPLED_NUMBERS = 1 << 19 };
 
 static const double ROUNDING = 1e-10;
 static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
 static const double HEAVIEST_COUPLINGS = 2, M_LIKE_SHARE = 0.75;
-static const double MOST_SKEW = 0.5;
-enum { WALKED_ROWS = 128, FEWEST_WAYS = 5, MOST_WAYS = 32 };
-static const double BRANCHING_SHARE = 0.1, MOST_DISTINCT_ENDS = 0.9;
+static const double MAX_SKEW = 0.5;
+enum { WALKED_ROWS = 128, MIN_WAYS = 5, MAX_WAYS = 32 };
+static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
 /* Sums over the sampled rows. Only those that are COUPLED to others count from there on. */
 enum {
@@ -26,13 +26,13 @@ enum {
     M_LIKE,
     SKEW,
     CANCELLED,
-    TALLIES = CANCELLED + LARGEST_BLOCK
+    TALLIES = CANCELLED + MAX_BLOCK
 };
 
 /* Row by row: the diagonal block, and then each other block with its mirror image. */
 typedef struct {
     int32_t rows, blocks;
-    int32_t start[MOST_SAMPLED_ROWS + 1];
+    int32_t start[MAX_SAMPLED_ROWS + 1];
     int32_t *position; /* in the matrix's values; -1 for a mirror image that is not stored */
 } Sample;
 
@@ -59,13 +59,13 @@ static int32_t ways_from(const Pattern *a, int32_t row) { return a->row_start[ro
 /* Walks of up to two steps. In a mesh many end at the same row, unless its rows have very few neighbours. */
 static void tally_walks(const Pattern *a, int32_t row, double *tally)
 {
-    int64_t ends[(MOST_WAYS + 1) * (MOST_WAYS + 1)], count = 0;
+    int64_t ends[(MAX_WAYS + 1) * (MAX_WAYS + 1)], count = 0;
     tally[WALKED]++;
-    if (ways_from(a, row) < FEWEST_WAYS || ways_from(a, row) > MOST_WAYS)
+    if (ways_from(a, row) < MIN_WAYS || ways_from(a, row) > MAX_WAYS)
         return;
     for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
         const int32_t via = a->column[k];
-        if (via == row || ways_from(a, via) > MOST_WAYS)
+        if (via == row || ways_from(a, via) > MAX_WAYS)
             continue;
         for (int32_t e = a->row_start[via]; e < a->row_start[via + 1]; e++)
             if (a->column[e] != row)
@@ -78,7 +78,7 @@ static void tally_walks(const Pattern *a, int32_t row, double *tally)
 
 static int32_t sampled_row(int32_t rows, int32_t k)
 {
-    return rows <= MOST_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows);
+    return rows <= MAX_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows);
 }
 
 static void tally_diagonal(int n, const double *block, double *tally)
@@ -114,8 +114,8 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
     compare_mirrored(n, diagonal, diagonal, diagonal, &own, tally);
     for (int64_t k = 0; k < couplings; k++)
         compare_mirrored(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
-    double scale[LARGEST_BLOCK];
-    int pivot[LARGEST_BLOCK];
+    double scale[MAX_BLOCK];
+    int pivot[MAX_BLOCK];
     const bool regular = block_invert(n, diagonal, inverse, scale, pivot);
     tally[SINGULAR] += !regular;
     if (!regular || skew.size == 0)
@@ -140,9 +140,9 @@ static Traits conclude(const double *tally, int n)
                      .one_signed = !tally[ZERO] && !(tally[POSITIVE] && tally[NEGATIVE]),
                      .regular_blocks = !tally[SINGULAR],
                      .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
-                     .nearly_symmetric = tally[SKEW] <= MOST_SKEW * tally[COUPLED]};
+                     .nearly_symmetric = tally[SKEW] <= MAX_SKEW * tally[COUPLED]};
     traits.scattered =
-        tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MOST_DISTINCT_ENDS * tally[WALKS];
+        tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MAX_DISTINCT_ENDS * tally[WALKS];
     for (int unknown = 0; unknown < n; unknown++)
         traits.diffusive |= tally[CANCELLED + unknown] > DIFFUSIVE_SHARE * tally[COUPLED];
     return traits;
@@ -156,9 +156,9 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     Arena scratch = arena_on(backend);
     const int n = a->rows->block_size, area = n * n;
     const int32_t rows = a->rows->rows;
-    const int32_t room = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MOST_SAMPLED_NUMBERS / area);
+    const int32_t room = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MAX_SAMPLED_NUMBERS / area);
     Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, room)};
-    for (int32_t k = 0; sample.position && k < rows && k < MOST_SAMPLED_ROWS; k++)
+    for (int32_t k = 0; sample.position && k < rows && k < MAX_SAMPLED_ROWS; k++)
         add_row(a, sampled_row(rows, k), room, &sample);
 
     const int64_t count = (int64_t)sample.blocks * area;

@@ -23,7 +23,7 @@ static int64_t first_bad_value(const Matrix *a, MatrixValues values)
 {
     const int64_t width = gather_item_size(&a->local.map);
     int64_t first = INT64_MAX;
-    for (int64_t i = 0; first == INT64_MAX && i < a->entry_route.sent * width; i++)
+    for (int64_t i = 0; first == INT64_MAX && i < a->entry_plan.sent * width; i++)
         if (!isfinite(number_at(values.data, values.type == VALUES_FP32, i)))
             first = (a->first_entry * width + i) / (width / a->local.map.width);
     MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT64_T, MPI_MIN, a->team->comm);
@@ -45,7 +45,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
     double *aside = DEVICE_ARRAY(&scratch, double, numbers);
     if (aside)
         backend->ops->gather(backend, &a->local.map, a->staged, a->staged_type == VALUES_FP32, aside);
-    const int64_t bad = aside ? backend->ops->survey(backend, aside, false, numbers).first_not_finite : -1;
+    const int64_t bad = aside ? backend->ops->check_finite(backend, aside, false, numbers).first_not_finite : -1;
     backend_status(backend, err);
     arena_free(&scratch);
     if (bad >= 0) {
@@ -69,8 +69,8 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     Arena scratch = arena_on(backend);
     const bool fp32 = values.type == VALUES_FP32;
     const size_t size = fp32 ? sizeof(float) : sizeof(double);
-    const int64_t width = gather_item_size(&a->local.map), count = a->entry_route.received * width;
-    const void *arrived = route_forward(&a->entry_route, &scratch, values.data, size * width, err);
+    const int64_t width = gather_item_size(&a->local.map), count = a->entry_plan.received * width;
+    const void *arrived = exchange_forward(&a->entry_plan, &scratch, values.data, size * width, err);
     TRY(arrived ? STATUS_OK : err->status);
 
     if (!a->staged || a->staged_type != values.type) {
@@ -81,7 +81,7 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     bool finite = true;
     if (a->staged) {
         backend->ops->copy(backend, a->staged, arrived, (size_t)count * size);
-        finite = backend->ops->survey(backend, a->staged, fp32, count).first_not_finite < 0;
+        finite = backend->ops->check_finite(backend, a->staged, fp32, count).first_not_finite < 0;
     }
     TRY(team_check(a->team, backend, err));
     if (team_total(a->team, !finite))
@@ -121,8 +121,8 @@ static void list_block(void *context, int32_t block, int32_t row, int32_t column
 }
 
 /* A's blocks are uploaded as a client's would be, so a transpose or another distribution needs no code of its own. */
-static Status mirror_pattern(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed,
-                             Matrix **copy, Error *err)
+static Status copy_pattern(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
+                           Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(backend);
@@ -142,19 +142,19 @@ done:
     return rc;
 }
 
-Status matrix_mirror(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
-                     Error *err)
+Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
+                   Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
     if (a->matrix_free)
         return a->matrix_free->approximate(a, copy, err);
     if (!*copy)
-        TRY(mirror_pattern(a, backend, rows, transposed, copy, err));
+        TRY(copy_pattern(a, backend, rows, transposed, copy, err));
     Matrix *b = *copy;
     if (b->version == a->version)
         goto done;
-    if (b->entry_route.stays && b->backend == a->backend) {
+    if (b->entry_plan.stays && b->backend == a->backend) {
         backend->ops->gather(backend, &b->local.map, a->local.interior.values, false, b->local.interior.values);
     } else {
         const double *values = matrix_host_values(a, &scratch);

@@ -44,9 +44,9 @@ static Status check_sizes(const Source *source)
     double perforations = 0, couplings = 0, squares = 0;
     for (int64_t w = 0; w < in->count; w++) {
         const int64_t number = w + source->rows->index_base;
-        if (in->sizes[w] < 1 || in->sizes[w] > LARGEST_BLOCK)
+        if (in->sizes[w] < 1 || in->sizes[w] > MAX_BLOCK)
             return fail(source->err, STATUS_BAD_INPUT, "well %" PRId64 " has %d unknowns; it can have 1 to %d", number,
-                        in->sizes[w], LARGEST_BLOCK);
+                        in->sizes[w], MAX_BLOCK);
         if (in->perforation_counts[w] < 0)
             return fail(source->err, STATUS_BAD_INPUT, "well %" PRId64 " has %d perforations", number,
                         in->perforation_counts[w]);
@@ -119,8 +119,8 @@ static Status append_well(const Source *source, const Well *well, int32_t first_
     const int m = well->size, n = source->rows->block_size;
     const int64_t number = well->number + source->rows->index_base;
     const int32_t first_entry = out->count;
-    double *inverse = room + (int64_t)m * m, scale[LARGEST_BLOCK];
-    int pivot[LARGEST_BLOCK];
+    double *inverse = room + (int64_t)m * m, scale[MAX_BLOCK];
+    int pivot[MAX_BLOCK];
     for (int e = 0; e < m * m; e++)
         room[e] = well->d[place_in_block(source, m, m, e / m, e % m)];
     if (!block_invert(m, room, inverse, scale, pivot))

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     Place *places;
     LocalMatrix matrix[2];
-    Product *product[2];
+    Spmv *product[2];
 } Factor;
 
 struct Wells {
@@ -62,7 +62,7 @@ static void factor_create(Arena *arena, int32_t count, const int32_t *row, const
         factor->matrix[side] = pattern;
         factor->matrix[side].values = DEVICE_ARRAY(arena, double, count);
         if (!arena->failed)
-            factor->product[side] = arena->backend->ops->native->product_create(arena->backend, &factor->matrix[side]);
+            factor->product[side] = arena->backend->ops->native->spmv_create(arena->backend, &factor->matrix[side]);
     }
 }
 
@@ -89,8 +89,8 @@ void wells_destroy(Wells **pointer)
     if (!wells)
         return;
     for (int side = 0; side < 2; side++) {
-        wells->arena.backend->ops->native->product_destroy(wells->to_wells.product[side]);
-        wells->arena.backend->ops->native->product_destroy(wells->to_cells.product[side]);
+        wells->arena.backend->ops->native->spmv_destroy(wells->to_wells.product[side]);
+        wells->arena.backend->ops->native->spmv_destroy(wells->to_cells.product[side]);
     }
     arena_free(&wells->listing);
     arena_free(&wells->arena);
@@ -178,9 +178,9 @@ void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
 {
     const SparseOps *ops = wells->arena.backend->ops->native;
     clear_t(wells);
-    ops->product(wells->to_wells.product[transposed], x, wells->t);
+    ops->spmv(wells->to_wells.product[transposed], x, wells->t);
     sum_shared_t(wells);
-    ops->product(wells->to_cells.product[transposed], wells->t, y);
+    ops->spmv(wells->to_cells.product[transposed], wells->t, y);
 }
 
 void wells_add_abs(Wells *wells, bool transposed, const double *x, double *y)

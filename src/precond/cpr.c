@@ -1,7 +1,7 @@
 /* Constrained pressure residual: a multigrid cycle on a weighted sum of each cell's equations for its pressure, and
  * then a block preconditioner on what that leaves. For a transposed matrix the weights and the pressure change sides.
  */
-#include "src/precond/amg/condensed.h"
+#include "src/precond/amg/scalar_system.h"
 #include "src/precond/cpr_wells.h"
 
 typedef struct {
@@ -12,9 +12,9 @@ typedef struct {
     Precond *second;
 
     /* These last as long as the wells keep their cells. */
-    Condensed *pressure;
+    ScalarSystem *pressure;
     Halo weights_halo;
-    Staging staging;
+    CprTransfer staging;
 } State;
 
 /* In the order of SECOND_STAGE_CHOICES. */
@@ -25,8 +25,8 @@ static Status check_options(const Precond *pc, Error *err)
     const Distribution *rows = pc->a->rows;
     if (rows->parts == 2)
         return fail(err, STATUS_BAD_INPUT, "pc=cpr needs a real matrix");
-    if (rows->block_size > LARGEST_CPR_BLOCK)
-        return fail(err, STATUS_BAD_INPUT, "pc=cpr takes blocks of up to %d, and these are of %d", LARGEST_CPR_BLOCK,
+    if (rows->block_size > MAX_CPR_BLOCK)
+        return fail(err, STATUS_BAD_INPUT, "pc=cpr takes blocks of up to %d, and these are of %d", MAX_CPR_BLOCK,
                     rows->block_size);
     if (pc->options.cpr.pressure_index >= rows->block_size)
         return fail(err, STATUS_BAD_INPUT, "cpr.pressure_index is %d, but a block's unknowns run from 0 to %d",
@@ -63,10 +63,10 @@ done:
 /* A sample of the rows is enough for a vote. */
 static Status detect_pressure(const Matrix *a, Decoupling *d, Error *err)
 {
-    enum { MOST_SAMPLES = 4096 };
+    enum { MAX_SAMPLES = 4096 };
     const int n = a->rows->block_size;
-    int32_t own[LARGEST_CPR_BLOCK] = {0};
-    d->stride = a->rows->rows / MOST_SAMPLES + 1;
+    int32_t own[MAX_CPR_BLOCK] = {0};
+    d->stride = a->rows->rows / MAX_SAMPLES + 1;
     MULTIGRID(a->backend, judge_unknowns, (a->rows->rows + d->stride - 1) / d->stride, d);
     a->backend->ops->copy(a->backend, own, d->distance, sizeof *own * n);
     const Status rc = team_check(a->team, a->backend, err);
@@ -89,20 +89,20 @@ static Status choose_pressure(Precond *pc, Error *err)
     return rc;
 }
 
-static Status create_pressure_system(const Matrix *a, State *state, const Condensing *given, Error *err)
+static Status create_pressure_system(const Matrix *a, State *state, const ScalarExtraction *given, Error *err)
 {
     Status rc = STATUS_OK;
     const int n = a->rows->block_size;
-    condensed_destroy(&state->pressure);
-    TRY(condensed_create(a, given, state->wells.unknowns, &state->pressure, err));
-    Condensed *p = state->pressure;
-    state->staging = (Staging){n,
-                               a->rows->rows,
-                               p->a.m,
-                               given->left,
-                               given->right,
-                               p->steps.reduced,
-                               .pressure = DEVICE_ARRAY(&p->arena, double, all_columns(&p->a.columns))};
+    scalar_system_destroy(&state->pressure);
+    TRY(scalar_system_create(a, given, state->wells.unknowns, &state->pressure, err));
+    ScalarSystem *p = state->pressure;
+    state->staging = (CprTransfer){n,
+                                   a->rows->rows,
+                                   p->a.m,
+                                   given->left,
+                                   given->right,
+                                   p->steps.reduced,
+                                   .pressure = DEVICE_ARRAY(&p->arena, double, all_columns(&p->a.columns))};
     if (state->decoupling.transposed)
         TRY(numbering_halo(&p->arena, &p->a.columns, n, &state->weights_halo, NULL, err));
     TRY(team_check(a->team, a->backend, err));
@@ -116,8 +116,8 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
     Status rc = STATUS_OK;
     State *state = pc->state;
     const Decoupling *d = &state->decoupling;
-    Condensing given = {.left = d->transposed ? d->selector : d->weights,
-                        .right = d->transposed ? d->weights : d->selector};
+    ScalarExtraction given = {.left = d->transposed ? d->selector : d->weights,
+                              .right = d->transposed ? d->weights : d->selector};
     bool moved;
     int32_t left_to_second_stage;
     TRY(pressure_wells_update(&state->wells, pc->a->rows, pc->wells, d->transposed, given.left, given.right, &moved,
@@ -128,7 +128,7 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
     state->pressure->steps.wells = given.wells;
     if (d->transposed)
         halo_fill(&state->weights_halo, d->weights, pc->a->rows->rows);
-    TRY(condensed_update(state->pressure, &left_to_second_stage, err));
+    TRY(scalar_system_update(state->pressure, &left_to_second_stage, err));
 done:
     return rc;
 }
@@ -150,7 +150,7 @@ static Status setup(Precond *pc, Error *err)
     else
         MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
     TRY(fill_pressure_system(pc, err));
-    Condensed *pressure = state->pressure;
+    ScalarSystem *pressure = state->pressure;
     TRY(hierarchy_setup(pc, &pressure->a, pressure->names, SWEEPS, &pressure->hierarchy, err));
     pc->multigrid.pressure_index = state->decoupling.pressure;
     pc->bytes += state->second->bytes +
@@ -164,7 +164,7 @@ static void apply(Precond *pc, const double *r, double *z)
     State *state = pc->state;
     Backend *backend = pc->a->backend;
     const int32_t pressures = state->pressure->a.m.rows, rows = (int32_t)scalar_rows(pc->a->rows);
-    Staging staging = state->staging;
+    CprTransfer staging = state->staging;
     staging.r = r;
     MULTIGRID(backend, restrict_to_pressure, pressures, &staging);
     hierarchy_cycle(state->pressure->hierarchy, staging.pressure, staging.pressure);
@@ -186,7 +186,7 @@ static void release(Precond *pc)
 {
     State *state = pc->state;
     precond_destroy(&state->second);
-    condensed_destroy(&state->pressure);
+    scalar_system_destroy(&state->pressure);
     arena_free(&state->wells.arena);
     arena_free(&state->arena);
 }

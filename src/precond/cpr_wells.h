@@ -11,7 +11,7 @@
 typedef struct {
     Arena arena;
     int32_t unknowns;
-    LocalMatrix part;      /* as Condensing.wells */
+    LocalMatrix part;      /* as ScalarExtraction.wells */
     const int32_t *row_of; /* on the host */
 } PressureWells;
 

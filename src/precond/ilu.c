@@ -63,7 +63,7 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
         TRY(subdomains_create(a, &state->overlap, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
         factored = &state->subdomains.matrix;
     }
-    pc->splits = variant.split && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= LARGEST_SPLIT_BLOCK;
+    pc->splits = variant.split && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
     const IluSettings settings = {.diagonal_only = variant.diagonal_only,
                                   .split = pc->splits,
                                   .fp32 = pc->fp32,
@@ -159,7 +159,7 @@ static void left(Precond *pc, const double *r, double *out)
 static void split(Precond *pc, const double *v, double *t, double *w)
 {
     const State *state = pc->state;
-    state->ops->ilu_split(state->factors, v, t, w);
+    state->ops->ilu_eisenstat(state->factors, v, t, w);
 }
 
 static void release(Precond *pc)

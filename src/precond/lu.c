@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* Positions in the dense matrix have 32 bits. */
-enum { MOST_ROWS = 46340, MOST_AFFORDABLE_ROWS_ON_A_CPU = 20000 };
+enum { MAX_ROWS = 46340, MAX_AFFORDABLE_ROWS_ON_A_CPU = 20000 };
 
 typedef struct {
     Arena arena;
@@ -30,7 +30,7 @@ static int64_t all_rows(const Matrix *a) { return all_block_rows(a->rows) * a->r
 
 Status lu_check_size(const Matrix *a, const RankDevice *first, Error *err)
 {
-    const double fitting = fmin(MOST_ROWS, sqrt((double)first->memory_bytes / (2 * sizeof(double))));
+    const double fitting = fmin(MAX_ROWS, sqrt((double)first->memory_bytes / (2 * sizeof(double))));
     if ((double)all_rows(a) <= fitting)
         return STATUS_OK;
     return fail(err, STATUS_NO_MEMORY, "dense LU takes at most %d rows on this device, and the matrix has %" PRId64,
@@ -41,7 +41,7 @@ bool lu_is_affordable(const Matrix *a, const RankDevice *first)
 {
     const double n = (double)all_rows(a);
     const bool on_gpu = a->backend->is_gpu && dense_ops(a->backend);
-    return n <= (on_gpu ? MOST_ROWS : MOST_AFFORDABLE_ROWS_ON_A_CPU) &&
+    return n <= (on_gpu ? MAX_ROWS : MAX_AFFORDABLE_ROWS_ON_A_CPU) &&
            4 * n * n * sizeof(double) <= (double)first->memory_bytes;
 }
 

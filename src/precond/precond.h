@@ -36,7 +36,7 @@ static inline bool precond_is_ilu(int kind)
 
 typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
-enum { AMG_AUTO = -1, MOST_AMG_SWEEPS = 8 };
+enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
 typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
 
 typedef struct {
@@ -91,7 +91,7 @@ typedef struct {
     bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
     void (*release)(Precond *); /* after any analysis, also a failed one */
 
-    /* Where `splits` is set; as SparseOps.ilu_left and ilu_split. */
+    /* Where `splits` is set; as SparseOps.ilu_left and ilu_eisenstat. */
     void (*left)(Precond *, const double *r, double *out);
     void (*split)(Precond *, const double *v, double *t, double *w);
 } PrecondOps;

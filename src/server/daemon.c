@@ -63,7 +63,7 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
                           .instance = secrets[0],
                           .buffer_key = secrets[1],
                           .ports_per_rank = flags->streams == STREAMS_AUTO ? enough_streams : flags->streams};
-    PortAddress mine[MOST_STREAMS] = {0};
+    PortAddress mine[MAX_STREAMS] = {0};
     TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
     const int bytes = front.ports_per_rank * (int)sizeof *mine;
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);

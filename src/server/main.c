@@ -1,6 +1,6 @@
 #include "config.h"
 
-#include "kernels/cpu/apart.h"
+#include "kernels/cpu/lapack_subprocess.h"
 #include "kernels/dense.h"
 #include "src/server/daemon.h"
 #include "src/server/monitor/log.h"
@@ -122,7 +122,7 @@ int main(int argc, char **argv)
 {
     static Flags flags;
     Error err;
-    if (apart_enter(argc, argv))
+    if (subprocess_main(argc, argv))
         return EXIT_SUCCESS;
     if (flags_parse(argc, argv, &flags, &err) != STATUS_OK)
         return report_failure(&err);

@@ -1,6 +1,6 @@
 #include "src/server/rank_loop.h"
 
-#include "src/base/recall.h"
+#include "src/base/cancel_broadcast.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/rank/crash_notes.h"
 
@@ -51,11 +51,11 @@ static bool is_relay(const Order *order) { return order->kind == ORDER_PUT || or
 
 static Status run_until_cancelled(const JobKind *kind, Work *work)
 {
-    recall_begin(work->team->comm, &work->task->cancelled);
+    cancel_broadcast_begin(work->team->comm, &work->task->cancelled);
     Status rc = kind->run(work);
     if (!kind_creates(kind)) /* the last steps towards its result may have been left out */
         rc = team_agree(work->team, rc, work->err);
-    recall_end();
+    cancel_broadcast_end();
     if (rc == STATUS_CANCELLED)
         platform_forget_failures(work->rank->platform);
     return rc;

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-WIDTH, MARGIN, BARS_LEFT, LONGEST_BAR = 760, 20, 190, 400
+WIDTH, MARGIN, BARS_LEFT, MAX_BAR = 760, 20, 190, 400
 BAR, ROW, HEADING, LEGEND = 14, 42, 34, 40
 
 STYLE = """
@@ -43,7 +43,7 @@ def bar(x: float, y: float, length: float, kernels: str, label: str) -> str:
 
 def pair(y: float, name: str, ours: float, theirs: float) -> list[str]:
     """The slower bar has the full length, since the kernels' times differ too much for one scale."""
-    scale = LONGEST_BAR / max(ours, theirs)
+    scale = MAX_BAR / max(ours, theirs)
     return [
         text(MARGIN, y + BAR + 5, name),
         bar(BARS_LEFT, y, ours * scale, "native", f"{ours:#.3g} ms"),

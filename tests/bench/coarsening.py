@@ -17,7 +17,7 @@ import krylovd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from systems import diffusion, poisson, relative_residual
 
-SIDE, MOST_ITERATIONS, RTOL = 32, 200, 1e-8
+SIDE, MAX_ITERATIONS, RTOL = 32, 200, 1e-8
 CLASSICAL = ("classical", {"theta": 0.3, "norm": "min"})
 AGGREGATION = functools.partial(pyamg.smoothed_aggregation_solver, strength=CLASSICAL, improve_candidates=None)
 OTHERS = {
@@ -52,13 +52,13 @@ def by_pyamg(build, matrix, b, method):
     for level in hierarchy.levels[:-1]:
         level.presmoother = level.postsmoother = functools.partial(l1_jacobi, abs(level.A) @ np.ones(level.A.shape[0]))
     residuals = []
-    x = hierarchy.solve(b, tol=RTOL, maxiter=MOST_ITERATIONS, accel=method, residuals=residuals)
+    x = hierarchy.solve(b, tol=RTOL, maxiter=MAX_ITERATIONS, accel=method, residuals=residuals)
     return x, len(residuals) - 1, hierarchy.operator_complexity()
 
 
 def by_krylovd(client, options, matrix, b, method):
     with client.matrix(matrix) as resident:
-        result = resident.solve(b, pc="amg", method=method, rtol=RTOL, max_iter=MOST_ITERATIONS, check=False, **options)
+        result = resident.solve(b, pc="amg", method=method, rtol=RTOL, max_iter=MAX_ITERATIONS, check=False, **options)
     return result.x, result.iterations, result.amg_operator_complexity
 
 

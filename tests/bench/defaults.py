@@ -24,7 +24,7 @@ CANDIDATES = [
     {"pc": "vpbjacobi"},
     {"pc": "auto", "method": "auto"},
 ]
-REPEATS, MOST_ITERATIONS = 3, 2000
+REPEATS, MAX_ITERATIONS = 3, 2000
 
 
 def seconds(resident, matrix, b, options):
@@ -33,7 +33,7 @@ def seconds(resident, matrix, b, options):
     for _ in range(REPEATS):
         resident.update(matrix)
         try:
-            result = resident.solve(b, max_iter=MOST_ITERATIONS, **{"method": "bicgstab", **options})
+            result = resident.solve(b, max_iter=MAX_ITERATIONS, **{"method": "bicgstab", **options})
         except (krylovd.PreconditionerError, krylovd.NotConvergedError):
             return None
         times.append(result.setup_seconds - result.analysis_seconds + result.solve_seconds)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <zmq.h>
 
-enum { CHUNK_BYTES = 4 << 20, CHUNKS = 64, WINDOW = 4, MOST_STREAMS = 4, UPLOADS = 9, SOLVES = 5001 };
+enum { CHUNK_BYTES = 4 << 20, CHUNKS = 64, WINDOW = 4, MAX_STREAMS = 4, UPLOADS = 9, SOLVES = 5001 };
 enum { SIDE = 8, BYTES = CHUNKS * CHUNK_BYTES, VALUES = BYTES / sizeof(double), BLOCKS = VALUES / SIDE / SIDE };
 
 static void require(bool condition, const char *what)
@@ -82,7 +82,7 @@ static Stream open_stream(void *context, int number, int count, const double *va
 
 static double time_bare(Stream *streams, int count)
 {
-    pthread_t threads[2 * MOST_STREAMS];
+    pthread_t threads[2 * MAX_STREAMS];
     const double start = clock_seconds();
     for (int i = 0; i < 2 * count; i++)
         require(pthread_create(&threads[i], NULL, i % 2 ? send_chunks : receive_chunks, &streams[i / 2]) == 0,
@@ -125,7 +125,7 @@ static void compare_uploads(const char *address, int count, double *values)
 {
     char options[32];
     kd_client *client;
-    Stream streams[MOST_STREAMS];
+    Stream streams[MAX_STREAMS];
     double bare[UPLOADS], ours[UPLOADS];
     snprintf(options, sizeof options, "streams=%d", count);
     check(kd_connect(address, options, &client));
@@ -177,7 +177,7 @@ int main(int argc, char **argv)
     require(values, "out of memory");
     time_tiny_solves(argv[1]);
     compare_uploads(argv[1], 1, values);
-    compare_uploads(argv[1], MOST_STREAMS, values);
+    compare_uploads(argv[1], MAX_STREAMS, values);
     free(values);
     return EXIT_SUCCESS;
 }

@@ -5,7 +5,7 @@
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 
-enum { MOST_MESSAGES = 64, MORE_TEXT = 32 };
+enum { MAX_MESSAGES = 64, MORE_TEXT = 32 };
 
 /* One of a message's values, each as likely as the others. */
 typedef struct {
@@ -132,9 +132,9 @@ static bool repeat_before(Input *input, Bytes message, Bytes other)
 
 static bool change_a_message(Input *input, const ProtobufCMessageDescriptor *type, unsigned *seed)
 {
-    Bytes messages[MOST_MESSAGES], rest = {input->data, input->size};
+    Bytes messages[MAX_MESSAGES], rest = {input->data, input->size};
     size_t count = 0;
-    while (rest.size > 0 && count < MOST_MESSAGES)
+    while (rest.size > 0 && count < MAX_MESSAGES)
         messages[count++] = fuzz_take(&rest, NEXT_MESSAGE);
     if (count == 0)
         return false;

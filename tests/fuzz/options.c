@@ -1,5 +1,5 @@
 /* The text that a client gives: the options of matrices, solves and connections, and addresses. */
-#include "src/krylov/options.h"
+#include "src/system/options.h"
 #include "clients/c/settings.h"
 #include "proto/keys.h"
 #include "tests/fuzz/fuzz.h"

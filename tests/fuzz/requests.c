@@ -3,7 +3,7 @@
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/rig.h"
 
-enum { MOST_MESSAGES = 40 };
+enum { MAX_MESSAGES = 40 };
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
 {
@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Bytes rest = {data, size};
     rig_begin(NULL);
-    for (int count = 0; rest.size > 0 && count < MOST_MESSAGES; count++) {
+    for (int count = 0; rest.size > 0 && count < MAX_MESSAGES; count++) {
         Bytes payload = fuzz_take(&rest, NEXT_MESSAGE);
         const Bytes header = fuzz_take(&payload, ITS_PAYLOAD);
         Kd__Request *request = kd__request__unpack(NULL, header.size, header.data);

@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_FILES = 4 };
+enum { MAX_FILES = 4 };
 
 static char folder[] = "/dev/shm/krylovd-fuzz-XXXXXX"; /* where fsync costs nothing */
 
@@ -77,12 +77,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    Kd__Stored *files[MOST_FILES];
+    Kd__Stored *files[MAX_FILES];
     int count = 0;
     parse_as_it_is(data, size);
     memset(folder + sizeof folder - sizeof "XXXXXX", 'X', strlen("XXXXXX"));
     EXPECT(mkdtemp(folder));
-    for (Bytes rest = {data, size}; rest.size > 0 && count < MOST_FILES;) {
+    for (Bytes rest = {data, size}; rest.size > 0 && count < MAX_FILES;) {
         Bytes payload = fuzz_take(&rest, NEXT_MESSAGE);
         const Bytes message = fuzz_take(&payload, ITS_PAYLOAD);
         if ((files[count] = kd__stored__unpack(NULL, message.size, message.data)))

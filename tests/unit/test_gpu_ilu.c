@@ -105,9 +105,9 @@ static double *split_on(Arena *arena, const LocalMatrix *a, Schedule schedule, c
     Ilu *ilu = ops->ilu_create(arena->backend, matrix_on(arena, a), &settings);
     double *in = vector_on(arena, v, n), *out = poisoned_vector(arena, 4 * n);
     assert_int_equal(ops->ilu_factor(ilu, 0).singular, -1);
-    ops->ilu_split(ilu, in, out, out + n);
+    ops->ilu_eisenstat(ilu, in, out, out + n);
     ops->ilu_left(ilu, in, out);
-    ops->ilu_split(ilu, out, out + n, out + 2 * n);
+    ops->ilu_eisenstat(ilu, out, out + n, out + 2 * n);
     ops->ilu_apply(ilu, 1, in, out + 3 * n);
     double *result = fetch(arena, out, 4 * n);
     ops->ilu_destroy(ilu);
@@ -117,7 +117,7 @@ static double *split_on(Arena *arena, const LocalMatrix *a, Schedule schedule, c
 static void the_split_form_agrees(void **state)
 {
     (void)state;
-    for (int size = 1; size <= LARGEST_SPLIT_BLOCK; size++) {
+    for (int size = 1; size <= MAX_EISENSTAT_BLOCK; size++) {
         const int32_t rows = size == 3 ? 4000 : 200;
         const LocalMatrix a = random_matrix(size % 2 ? GRID : SCATTERED, rows, size, true);
         const double *v = random_vector((int64_t)rows * size), *right = split_on(&cpu, &a, SCHEDULE_AUTO, v);

@@ -1,6 +1,6 @@
 /* The GPU's sparse products, and whole multigrid preconditioners, against the CPU back end. */
-#include "src/krylov/options.h"
-#include "src/precond/amg/spread.h"
+#include "src/precond/amg/dist_csr.h"
+#include "src/system/options.h"
 
 #undef fail /* cmocka has its own */
 #include "tests/unit/rig.h"
@@ -32,7 +32,7 @@ static Csr transposed_product(Arena *arena, const LocalMatrix *a, const LocalMat
     const Csr transposed = csr_transpose(arena, &left, left.rows, &map);
     backend->ops->gather(backend, &map, left.values, false, transposed.values);
     const Csr product = csr_product(arena, &transposed, &right, right.rows);
-    MULTIGRID(backend, product_values, &transposed, &right, right.rows, &product);
+    MULTIGRID(backend, spgemm_numeric, &transposed, &right, right.rows, &product);
     return product;
 }
 

@@ -33,9 +33,9 @@ static void run_sparse_steps(Arena *arena, const LocalMatrix *a, const LocalMatr
 static void add_product(const LocalMatrix *a, const double *x, double *y)
 {
     const SparseOps *ops = cpu.backend->ops->native;
-    Product *product = ops->product_create(cpu.backend, a);
-    ops->product(product, x, y);
-    ops->product_destroy(product);
+    Spmv *product = ops->spmv_create(cpu.backend, a);
+    ops->spmv(product, x, y);
+    ops->spmv_destroy(product);
 }
 
 static void compare_sparse_steps(Shape shape, int32_t rows, int block_size)

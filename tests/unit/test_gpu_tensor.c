@@ -188,7 +188,7 @@ static void ties_have_the_same_bits(void **state)
                           .interior = *matrix_on(arena, &interior),
                           .boundary = *matrix_on(arena, &boundary),
                           .ghost_columns = indices_on(arena, ghost_columns, GHOSTS)};
-        for (batch.direction = TIE_TO_ITSELF; batch.direction < MOST_DIMENSIONS; batch.direction++)
+        for (batch.direction = TIE_TO_ITSELF; batch.direction < MAX_DIMENSIONS; batch.direction++)
             ops_of(arena)->tie(arena->backend, &batch);
         results[side][0] = fetch(arena, batch.interior.values, interior.host.row_start[ROWS]);
         results[side][1] = fetch(arena, batch.boundary.values, boundary.host.row_start[ROWS / 2]);

@@ -25,8 +25,8 @@ static double *combined(Arena *arena, Kind kind, int64_t n, const double *data, 
                                      .is_complex = is_complex,
                                      .conjugate_dots = kind == CONJUGATE_DOTS};
     backend->ops->combine(backend, n, &combination, s);
-    backend->ops->project(backend, quarter, &(Basis){v, quarter, 3, is_complex}, out, s + 8 * parts);
-    backend->ops->expand(backend, quarter, &(Basis){v, quarter, 6, is_complex}, -1, s, out, s + 11 * parts);
+    backend->ops->multi_dot(backend, quarter, &(Basis){v, quarter, 3, is_complex}, out, s + 8 * parts);
+    backend->ops->multi_axpy(backend, quarter, &(Basis){v, quarter, 6, is_complex}, -1, s, out, s + 11 * parts);
     return fetch(arena, out, n + SCALARS);
 }
 
@@ -58,7 +58,7 @@ static void many_projections_agree(void **state)
         for (int side = 0; side < 2; side++) {
             Arena *arena = side ? &cpu : &gpu;
             double *v = vector_on(arena, data, (int64_t)N * (COUNT + 1)), *out = poisoned_vector(arena, COUNT * parts);
-            arena->backend->ops->project(arena->backend, N, &(Basis){v + N, N, COUNT, parts == 2}, v, out);
+            arena->backend->ops->multi_dot(arena->backend, N, &(Basis){v + N, N, COUNT, parts == 2}, v, out);
             dots[side] = fetch(arena, out, COUNT * parts);
         }
         assert_close(dots[0], dots[1], COUNT * parts, 1e-12, "dots");
@@ -92,12 +92,14 @@ static void survey_finds_the_largest_and_the_first_bad_number(void **state)
     FOR_EACH_LENGTH (n) {
         double *data = random_vector(n + 1);
         data[n / 2] = -3;
-        const Survey fine = gpu.backend->ops->survey(gpu.backend, vector_on(&gpu, data, n + 1), false, n + 1);
+        const FiniteCheck fine =
+            gpu.backend->ops->check_finite(gpu.backend, vector_on(&gpu, data, n + 1), false, n + 1);
         assert_true(fine.first_not_finite == -1 && fine.largest == 3);
         data[n] = INFINITY;
         data[n / 3] = NAN;
         assert_int_equal(
-            gpu.backend->ops->survey(gpu.backend, vector_on(&gpu, data, n + 1), false, n + 1).first_not_finite, n / 3);
+            gpu.backend->ops->check_finite(gpu.backend, vector_on(&gpu, data, n + 1), false, n + 1).first_not_finite,
+            n / 3);
     }
 }
 

@@ -1,6 +1,6 @@
 /* A dataflow kernel that gives up spoils its results. No input makes a GPU do that at a chosen moment, so the CPU's
  * ILU stands in: from one call on it writes rubbish, until it is asked whether it has stalled. */
-#include "src/krylov/system.h"
+#include "src/system/system.h"
 
 #undef fail /* cmocka has its own */
 #include "tests/unit/rig.h"

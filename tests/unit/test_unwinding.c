@@ -3,9 +3,9 @@
  * story is told again for each moment.
  * It runs on any number of ranks; the trap takes them in turn. */
 #include "kernels/meter.h"
-#include "src/krylov/operator_system.h"
 #include "src/matrix/dense/dense.h"
 #include "src/matrix/partition/graph.h"
+#include "src/system/operator_system.h"
 
 #undef fail /* cmocka has its own */
 #include "tests/unit/rig.h"
@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SIDE = 12, CELLS = SIDE * SIDE, BLOCK = 2, ROWS = CELLS * BLOCK, ENTRIES = 5 * CELLS, MOST_RANKS = 8 };
+enum { SIDE = 12, CELLS = SIDE * SIDE, BLOCK = 2, ROWS = CELLS * BLOCK, ENTRIES = 5 * CELLS, MAX_RANKS = 8 };
 
 static Platform *platform;
 static Backend *backend;
@@ -29,14 +29,14 @@ static struct {
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 bool __real_meter_take(MemoryKind kind, int64_t bytes);
 bool __wrap_meter_take(MemoryKind kind, int64_t bytes);
-bool __wrap_recall_has_come(void);
+bool __wrap_cancel_received(void);
 
 bool __wrap_meter_take(MemoryKind kind, int64_t bytes)
 {
     return (trap.cancels || trap.countdown-- != 0) && __real_meter_take(kind, bytes);
 }
 
-bool __wrap_recall_has_come(void)
+bool __wrap_cancel_received(void)
 {
     cancelled = (trap.cancels && trap.countdown-- == 0) || cancelled;
     return cancelled;
@@ -135,7 +135,7 @@ static Status create_rod(bool is_fixed, System **system)
     enum { ELEMENTS = 120, NODES = ELEMENTS + 1 };
     static const double weights[] = {1, 1}, values[] = {1, 0, 0, 1}, slopes[] = {-0.5, 0.5, -0.5, 0.5};
     const MeshShape shape = {{1, 2, 2, values, slopes, weights}, ELEMENTS, NODES, 1, 0};
-    int64_t element_offsets[MOST_RANKS + 1], node_offsets[MOST_RANKS + 1], connectivity[2 * ELEMENTS];
+    int64_t element_offsets[MAX_RANKS + 1], node_offsets[MAX_RANKS + 1], connectivity[2 * ELEMENTS];
     double coordinates[NODES];
     for (int rank = 0; rank <= world.size; rank++) {
         element_offsets[rank] = ELEMENTS * rank / world.size;
@@ -295,7 +295,7 @@ static int run(void)
     const struct CMUnitTest tests[] = {cmocka_unit_test(matrices_unwind), cmocka_unit_test(operators_unwind),
                                        cmocka_unit_test(dense_matrices_unwind), cmocka_unit_test(graphs_unwind)};
     world = team_of(MPI_COMM_WORLD);
-    if (world.size > MOST_RANKS ||
+    if (world.size > MAX_RANKS ||
         platform_create(MPI_COMM_WORLD, &(PlatformOptions){.device = DEVICE_CPU}, &platform, &err) != STATUS_OK ||
         platform_backend(platform, false, &backend, &err) != STATUS_OK)
         return EXIT_FAILURE;

@@ -128,7 +128,7 @@ typedef struct {
     double scale;
     int decimals; /* or SCIENTIFIC */
 } Column;
-enum { SCIENTIFIC = -1, LEAST_WIDTH = 8 };
+enum { SCIENTIFIC = -1, MIN_WIDTH = 8 };
 
 static const Column KERNEL_COLUMNS[] = {
     {"ms", NULL, "seconds", 1e3, 3},
@@ -174,7 +174,7 @@ static const char *text(const json_t *object, const char *key)
 static int width_of(const Column *column)
 {
     const int length = (int)strlen(column->title);
-    return length > LEAST_WIDTH ? length : LEAST_WIDTH;
+    return length > MIN_WIDTH ? length : MIN_WIDTH;
 }
 
 static void print_titles(const char *first, const Column *column)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Both allow for another order of summation, the second also for factors in fp32. */
-static const double RESIDUAL_SLACK = 1.05, LARGEST_KERNEL_ERROR = 1e-3;
+static const double RESIDUAL_SLACK = 1.05, MAX_KERNEL_ERROR = 1e-3;
 
 static const char NEWTON_STEP[] = "rtol=1e-2";
 
@@ -134,7 +134,7 @@ static bool time_kernels(const Trial *trial)
         return false;
     for (int64_t i = 0; i < variant->kernels->count; i++) {
         const kd_measurement *kernel = variant->kernels->items[i];
-        if (!(kernel->error <= LARGEST_KERNEL_ERROR)) {
+        if (!(kernel->error <= MAX_KERNEL_ERROR)) {
             failure_set(EXIT_UNSOLVED, "wrong_answer", "a wrong answer with '%s': %s differs from the CPU's by %.3e",
                         variant->options.text, kernel->name, kernel->error);
             return false;

@@ -10,7 +10,7 @@ enum { DEFAULT_ORDER = 4, DEFAULT_ELEMENTS = 8 };
 static const char TOLERANCE[] = "rtol=1e-12";
 
 /* Allows for another order of summation. */
-static const double LARGEST_PRODUCT_ERROR = 1e-12;
+static const double MAX_PRODUCT_ERROR = 1e-12;
 
 typedef struct {
     Box box;
@@ -69,7 +69,7 @@ static bool time_product(const TensorBench *bench, kd_matrix *matrix, json_t *fi
     put_real(figures, "unknowns_per_second", (double)bench->box.nodes / product.seconds);
     put_real(figures, "bytes_per_second", product.bytes / product.seconds);
     put_real(figures, "share_of_copy", product.bytes / product.seconds / (copy.bytes / copy.seconds));
-    if (product.error <= LARGEST_PRODUCT_ERROR)
+    if (product.error <= MAX_PRODUCT_ERROR)
         return true;
     failure_set(EXIT_UNSOLVED, "wrong_answer", "a wrong answer: the product differs from the CPU's by %.3e",
                 product.error);

@@ -25,8 +25,8 @@ static Entries empty_list(const Input *in)
 
 static bool list_append(Input *in, Entries *list, double value)
 {
-    if (list->rows == MOST_ROWS)
-        return input_fail(in, "more than %d numbers", MOST_ROWS);
+    if (list->rows == MAX_ROWS)
+        return input_fail(in, "more than %d numbers", MAX_ROWS);
     return entries_add(list, list->rows++, 0, value, 0);
 }
 

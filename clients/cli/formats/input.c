@@ -13,7 +13,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-enum { CHUNK = 1 << 18, LONGEST_LINE = 1 << 26 };
+enum { CHUNK = 1 << 18, MAX_LINE = 1 << 26 };
 
 /* Shows what hides in a quoted word, such as a no-break space. `shown` has four times the room of `text`. */
 static void escape_beyond_ascii(const char *text, char *shown)
@@ -211,8 +211,8 @@ static bool measure_line(Input *in, size_t *length)
     *length = 0;
     do {
         *length += strcspn(in->buffer + in->start + *length, "\r\n");
-        if (*length >= LONGEST_LINE)
-            return input_fail(in, "the next line is longer than %d MiB", LONGEST_LINE >> 20);
+        if (*length >= MAX_LINE)
+            return input_fail(in, "the next line is longer than %d MiB", MAX_LINE >> 20);
     } while (in->start + *length + 1 >= in->end && refill(in));
     return !in->failed && in->start < in->end;
 }

@@ -77,8 +77,8 @@ static bool parse_sizes(Input *in, char **words, int count, Header *header, Entr
     for (int i = 0; i < count; i++) {
         if (!parse_integer(words[i], &sizes[i]) || sizes[i] < 0)
             return input_fail(in, "the size '%.40s' is not a whole number of 0 or more", words[i]);
-        if (i < dimensions && sizes[i] > MOST_ROWS)
-            return input_fail(in, "the size %" PRId64 " is past the limit of %d rows or columns", sizes[i], MOST_ROWS);
+        if (i < dimensions && sizes[i] > MAX_ROWS)
+            return input_fail(in, "the size %" PRId64 " is past the limit of %d rows or columns", sizes[i], MAX_ROWS);
     }
     const int64_t rows = entries->rows = sizes[0];
     entries->columns = header->is_vector ? 1 : sizes[1];

@@ -222,9 +222,9 @@ static bool read_object(const Reader *reader, int64_t class, Entries *entries)
 {
     *entries = (Entries){.name = reader->in->name, .format = "petsc", .columns = 1, .block_size = 1, .count = DENSE};
     input_skip(reader->in, reader->width);
-    if (!read_integer(reader, "the number of rows", 0, MOST_ROWS, &entries->rows))
+    if (!read_integer(reader, "the number of rows", 0, MAX_ROWS, &entries->rows))
         return false;
-    if (class == CLASS_MATRIX && (!read_integer(reader, "the number of columns", 0, MOST_ROWS, &entries->columns) ||
+    if (class == CLASS_MATRIX && (!read_integer(reader, "the number of columns", 0, MAX_ROWS, &entries->columns) ||
                                   !read_integer(reader, "the number of entries", DENSE, INT64_MAX, &entries->count)))
         return false;
     int32_t *lengths = NULL;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_NEAR = 27 };
+enum { MAX_NEAR = 27 };
 static const double REACH = 1.5;
 
 typedef struct {
@@ -19,7 +19,7 @@ static int find_near(const Model *model, const Point *points, int64_t cell, int3
     for (int axis = 0; axis < 3; axis++)
         home[axis] = grid_coordinate(model, cell, axis);
     int count = 0;
-    for (int direction = 0; direction < MOST_NEAR; direction++) {
+    for (int direction = 0; direction < MAX_NEAR; direction++) {
         const int step[3] = {direction % 3 - 1, direction / 3 % 3 - 1, direction / 9 - 1};
         bool inside = true;
         for (int axis = 0; axis < 3; axis++)
@@ -56,7 +56,7 @@ static void connect_breadth_first(const Model *model, Point *points, int32_t *qu
             queue[numbered++] = next_root;
             points[next_root].number = numbered;
         }
-        int32_t near[MOST_NEAR];
+        int32_t near[MAX_NEAR];
         const int count = find_near(model, points, queue[row], near);
         for (int i = 0; i < count; i++) {
             if (!points[near[i]].number) {
@@ -76,7 +76,7 @@ bool model_mesh(Model *model, LinearSystem *system)
     Point *points = NULL;
     int32_t *queue = NULL;
     bool ok = RESIZE(points, count) && RESIZE(queue, count) && RESIZE(a->row_start, count + 1) &&
-              RESIZE(a->column, count * MOST_NEAR);
+              RESIZE(a->column, count * MAX_NEAR);
     if (ok) {
         for (int64_t k = 0; k < 3 * count; k++)
             points[k / 3].offset[k % 3] = (float)model_uniform(model);

@@ -5,7 +5,7 @@
 #define MATRIX_DENSE_DENSE_H
 
 #include "src/base/tolerance.h"
-#include "src/matrix/dense/spread.h"
+#include "src/matrix/dense/redistribute.h"
 #include "src/matrix/input.h"
 
 typedef struct {

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 /* A level has at most 2/5 of the rows of the one before, or moves home. */
-enum { LEAST_ASPECT = 4, MOST_LEVELS = 64 };
+enum { MIN_ASPECT = 4, MAX_LEVELS = 64 };
 
 typedef struct {
     Spread factors;
@@ -20,7 +20,7 @@ struct Qr {
     Arena later;       /* all else */
     int32_t height, n; /* of a panel */
     int count;
-    Level levels[MOST_LEVELS];
+    Level levels[MAX_LEVELS];
 };
 
 static bool is_wide(const DenseMatrix *a) { return a->shape.rows < a->shape.columns; }
@@ -86,7 +86,7 @@ static Status make_room(DenseWork *w, DenseMatrix *a)
     if (qr) {
         const int64_t n = qr->n = (int32_t)MIN(a->shape.rows, a->shape.columns);
         const Rows adjoint = rows_at_home(&a->shape, w->team->rank, a->shape.columns);
-        qr->height = is_wide(a) ? a->shape.columns : MIN(MAX(w->ops->panel_numbers / n, LEAST_ASPECT * n), INT32_MAX);
+        qr->height = is_wide(a) ? a->shape.columns : MIN(MAX(w->ops->panel_numbers / n, MIN_ASPECT * n), INT32_MAX);
         qr->later = arena_on(w->backend);
         qr->levels->factors =
             spread_new(&qr->arena, a->shape.type, is_wide(a) ? adjoint : spread_rows(a->values), qr->n);

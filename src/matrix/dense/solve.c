@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 2 };
+enum { MAX_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 2 };
 
 Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
 {
@@ -193,7 +193,7 @@ Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form,
     TRY(spread_export(w, x, x_given->values, x_given->row_major));
 done:
     swap_scratch(w, a);
-    if (b_given->columns > MOST_KEPT_COLUMNS)
+    if (b_given->columns > MAX_KEPT_COLUMNS)
         scratch_free(&a->residual);
     return rc;
 }

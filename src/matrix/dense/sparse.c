@@ -9,7 +9,7 @@
 
 /* How the client's values reach their places. */
 typedef struct Placing {
-    Route route;
+    ExchangePlan route;
     int64_t first_entry, entry_values;
     int32_t *place; /* of each value that arrives */
 } Placing;
@@ -58,8 +58,8 @@ static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixSha
         owners[k] = rank_holding(starts, w->team->size, row);
         positions[k] = (Position){(int32_t)(row - starts[owners[k]]), (int32_t)column};
     }
-    TRY(route_create(&a->sparse->arena, w->team, count, owners, &placing->route, w->err));
-    if (!(*arrived = route_forward(&placing->route, &w->arena, positions, sizeof *positions, w->err)))
+    TRY(exchange_plan_create(&a->sparse->arena, w->team, count, owners, &placing->route, w->err));
+    if (!(*arrived = exchange_forward(&placing->route, &w->arena, positions, sizeof *positions, w->err)))
         rc = w->err->status;
 done:
     return rc;
@@ -137,7 +137,7 @@ Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values)
     Status rc;
     TRY(dense_check(w));
     TRY(team_agree(w->team, check_values(w, placing, a->shape.type, values), w->err));
-    const void *arrived = route_forward(&placing->route, &w->arena, values, size, w->err);
+    const void *arrived = exchange_forward(&placing->route, &w->arena, values, size, w->err);
     if (!arrived)
         return w->err->status;
     const double largest = team_max(w->team, add_up(placing, a->shape.type, arrived, sums));

@@ -1,22 +1,22 @@
 #include "src/matrix/elements/basis.h"
 
 #include "kernels/tensor_arithmetic.h"
-#include "src/matrix/platform.h"
+#include "src/base/platform.h"
 
 #include <sys/param.h>
 
 Status basis_check_sizes(const TensorBasis *basis, Error *err)
 {
-    if (basis->dimension < 1 || basis->dimension > MOST_DIMENSIONS)
+    if (basis->dimension < 1 || basis->dimension > MAX_DIMENSIONS)
         return fail(err, STATUS_BAD_INPUT, "the basis's dimension is %d; it can be 1 to %d", basis->dimension,
-                    MOST_DIMENSIONS);
-    if (basis->nodes < 1 || basis->nodes > LARGEST_TENSOR_SIDE)
+                    MAX_DIMENSIONS);
+    if (basis->nodes < 1 || basis->nodes > MAX_TENSOR_SIDE)
         return fail(err, STATUS_BAD_INPUT, "the basis has P = %d nodes along a direction; it can have 1 to %d",
-                    basis->nodes, LARGEST_TENSOR_SIDE);
-    if (basis->points < 1 || basis->points > LARGEST_TENSOR_SIDE)
+                    basis->nodes, MAX_TENSOR_SIDE);
+    if (basis->points < 1 || basis->points > MAX_TENSOR_SIDE)
         return fail(err, STATUS_BAD_INPUT,
                     "the basis has Q = %d quadrature points along a direction; it can have 1 to %d", basis->points,
-                    LARGEST_TENSOR_SIDE);
+                    MAX_TENSOR_SIDE);
     return STATUS_OK;
 }
 

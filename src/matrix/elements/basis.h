@@ -8,7 +8,7 @@
 Status basis_check_sizes(const TensorBasis *basis, Error *err);
 
 /* The tables travel in one array: the weights, the interpolation matrix and the gradient matrix. */
-enum { MOST_BASIS_NUMBERS = LARGEST_TENSOR_SIDE * (1 + 2 * LARGEST_TENSOR_SIDE) };
+enum { MAX_BASIS_NUMBERS = MAX_TENSOR_SIDE * (1 + 2 * MAX_TENSOR_SIDE) };
 static inline int basis_numbers(const TensorBasis *basis) { return basis->points * (1 + 2 * basis->nodes); }
 
 /* Points the basis at its tables, if they are finite. */

@@ -86,15 +86,15 @@ static Status route_elements(Builder *b, Error *err)
     int64_t copies = share_elements(b->team, b->share);
     int *owner = NULL;
     if (b->team->size > 1) {
-        TRY(look_up(&b->scratch, b->team, b->rows->home, b->rows->owner, copies * b->size, b->share->connectivity,
-                    &owner, err));
+        TRY(distributed_lookup(&b->scratch, b->team, b->rows->home, b->rows->owner, copies * b->size,
+                               b->share->connectivity, &owner, err));
         int32_t *last_copied = HOST_ARRAY(&b->scratch, int32_t, b->team->size);
         int32_t *original = HOST_ARRAY(b->arena, int32_t, copies * (b->size < b->team->size ? b->size : b->team->size));
         TRY(check(b, err));
         copies = list_copies(b, owner, last_copied, original);
         mesh->original = original;
     }
-    TRY(route_create(b->arena, b->team, copies, owner, &mesh->route, err));
+    TRY(exchange_plan_create(b->arena, b->team, copies, owner, &mesh->route, err));
     if (mesh->route.received * b->size >= INT32_MAX - b->rows->rows)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would hold %" PRId64 " elements, which is too many; use more ranks",
                   b->team->rank, mesh->route.received);
@@ -120,7 +120,7 @@ const void *mesh_deliver(const Mesh *mesh, Arena *arena, const void *items, size
         return NULL;
     for (int64_t k = 0; k < mesh->route.sent; k++)
         memcpy(copies + k * item_size, (const char *)items + mesh->original[k] * item_size, item_size);
-    const void *arrived = route_forward(&mesh->route, arena, copies, item_size, err);
+    const void *arrived = exchange_forward(&mesh->route, arena, copies, item_size, err);
     if (arrived != copies)
         arena_drop(arena, copies);
     return arrived;
@@ -200,7 +200,7 @@ static Status describe_nodes(Builder *b, Error *err)
         global[node] = node < rows->rows ? rows->global[node] : b->halo->global[node - rows->rows];
     TRY(least_labels(&b->scratch, b->team, rows->home, share->dirichlet_count, share->dirichlet, 0, INT64_MAX,
                      &listed_at_home, err));
-    TRY(look_up(&b->scratch, b->team, rows->home, listed_at_home, count, global, &listed, err));
+    TRY(distributed_lookup(&b->scratch, b->team, rows->home, listed_at_home, count, global, &listed, err));
     for (int64_t node = 0; node < count; node++)
         dirichlet[node] = listed[node] != NO_LABEL;
     b->mesh->dirichlet = dirichlet;

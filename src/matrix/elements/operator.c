@@ -150,7 +150,8 @@ static Status check_orientation(const ElementOperator *op, Error *err)
     batch.out.mass = DEVICE_ARRAY(&scratch, double, all_points(op));
     TRY(team_check(a->team, a->backend, err));
     kernels_of(op)->geometry(op->tensor, &batch);
-    const int64_t bad = a->backend->ops->survey(a->backend, batch.out.mass, false, all_points(op)).first_not_finite;
+    const int64_t bad =
+        a->backend->ops->check_finite(a->backend, batch.out.mass, false, all_points(op)).first_not_finite;
     TRY(team_check(a->team, a->backend, err));
     if (bad >= 0)
         rc = fail(err, STATUS_BAD_INPUT,
@@ -219,7 +220,7 @@ static Status stage(const ElementOperator *op, int term, const double *given, Ar
     TRY(arrived ? STATUS_OK : err->status);
     *staged = arena_upload(arena, arrived, all_points(op), sizeof *arrived);
     TRY(team_check(a->team, a->backend, err));
-    const int64_t bad = a->backend->ops->survey(a->backend, *staged, false, all_points(op)).first_not_finite;
+    const int64_t bad = a->backend->ops->check_finite(a->backend, *staged, false, all_points(op)).first_not_finite;
     if (bad >= 0)
         rc = fail(err, STATUS_BAD_INPUT,
                   "the %s coefficient is not finite (NaN or infinity) at point %" PRId64 " of element %" PRId64,

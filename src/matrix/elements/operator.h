@@ -3,8 +3,8 @@
 #ifndef MATRIX_ELEMENTS_OPERATOR_H
 #define MATRIX_ELEMENTS_OPERATOR_H
 
-#include "src/matrix/distribute.h"
 #include "src/matrix/elements/parts.h"
+#include "src/matrix/upload.h"
 
 /* From an upload to a distribution and the operator on it, which has no coefficients yet. The caller destroys both,
  * whatever the status. */

@@ -19,9 +19,9 @@ Status least_labels(Arena *arena, const Team *team, const int64_t *node_offsets,
         home[k] = rank_holding(node_offsets, team->size, nodes[k]);
         claims[k] = (Claim){(int32_t)(nodes[k] - node_offsets[home[k]]), (int32_t)(first_label + k / group)};
     }
-    Route route;
-    TRY(route_create(&scratch, team, count, home, &route, err));
-    const Claim *arrived = route_forward(&route, &scratch, claims, sizeof *claims, err);
+    ExchangePlan route;
+    TRY(exchange_plan_create(&scratch, team, count, home, &route, err));
+    const Claim *arrived = exchange_forward(&route, &scratch, claims, sizeof *claims, err);
     TRY(arrived ? STATUS_OK : err->status);
     for (int64_t node = 0; node < at_home; node++)
         labels[node] = NO_LABEL;
@@ -59,8 +59,8 @@ static Status partition_elements(const Destination *to, const MeshShape *shape, 
     const int nodes = element_nodes(&shape->basis);
     const int64_t first = share->element_offsets[team->rank], count = share->element_offsets[team->rank + 1] - first;
     int *neighbour;
-    TRY(look_up(&scratch, team, share->node_offsets, first_element, count * nodes, share->connectivity, &neighbour,
-                err));
+    TRY(distributed_lookup(&scratch, team, share->node_offsets, first_element, count * nodes, share->connectivity,
+                           &neighbour, err));
     int64_t *row = HOST_ARRAY(&scratch, int64_t, count * nodes), *column = HOST_ARRAY(&scratch, int64_t, count * nodes);
     TRY(team_check(team, to->cpu, err));
     for (int64_t k = 0; k < count * nodes; k++)
@@ -75,7 +75,7 @@ static Status partition_elements(const Destination *to, const MeshShape *shape, 
         .rows = shape->elements, .entries = team_total(team, entries.count), .block_size = 1, .entry_size = 1};
     Destination on_cpu = *to;
     on_cpu.backend = to->cpu;
-    TRY(distribute(&on_cpu, &square, &entries, (MatrixValues){ones, VALUES_FP64}, elements, &graph, err));
+    TRY(matrix_upload(&on_cpu, &square, &entries, (MatrixValues){ones, VALUES_FP64}, elements, &graph, err));
 done:
     matrix_destroy(&graph);
     arena_free(&scratch);
@@ -98,7 +98,7 @@ static Status choose_owners(const Destination *to, const MeshShape *shape, const
     TRY(team_check(team, arena->backend, err));
     for (int64_t node = 0; node < at_home; node++)
         keys[node] = first_element[node] == NO_LABEL ? 0 : first_element[node];
-    TRY(look_up(arena, team, elements->home, elements->owner, at_home, keys, owner, err));
+    TRY(distributed_lookup(arena, team, elements->home, elements->owner, at_home, keys, owner, err));
 done:
     distribution_destroy(&elements);
     return rc;

@@ -2,8 +2,8 @@
 #ifndef MATRIX_ELEMENTS_OWNERS_H
 #define MATRIX_ELEMENTS_OWNERS_H
 
-#include "src/matrix/distribute.h"
 #include "src/matrix/elements/input.h"
+#include "src/matrix/upload.h"
 
 /* Collective. For each node of this rank's share, the least of the labels that any rank gives it, or NO_LABEL. The
  * k-th of `nodes` gives the label first_label + k / group. The answers are in `arena`. */

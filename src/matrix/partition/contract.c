@@ -55,7 +55,7 @@ static Status match_round(const Matching *m, Error *err)
 {
     Status rc = STATUS_OK;
     const Graph *graph = m->graph;
-    for (int32_t v = 0; v < graph->vertices && goes_on(v); v++) {
+    for (int32_t v = 0; v < graph->vertices && not_cancelled(v); v++) {
         const int32_t other = m->choice[v] == SINGLE ? favourite(m, v, true) : SINGLE;
         if (other != SINGLE)
             choose(m, v, other);
@@ -73,7 +73,7 @@ done:
  * neighbour and then for each vertex and ghost. */
 static void match_by_common_neighbour(const Matching *m, int32_t *waiting)
 {
-    for (int32_t v = 0; v < m->graph->vertices && goes_on(v); v++) {
+    for (int32_t v = 0; v < m->graph->vertices && not_cancelled(v); v++) {
         if (m->choice[v] != SINGLE || 2 * (int64_t)m->load[v] > m->heaviest)
             continue;
         int32_t *first = &waiting[1 + favourite(m, v, false)];
@@ -141,7 +141,7 @@ Status graph_contract(const Graph *fine, int64_t heaviest, int *pair_of, Graph *
     TRY(find_pairs(fine, heaviest, pair_of, coarse, err));
     Edge *edges = HOST_ARRAY(&scratch, Edge, (int64_t)fine->vertices + fine->start[fine->vertices]);
     TRY(team_check(fine->team, scratch.backend, err));
-    for (int32_t v = 0; v < fine->vertices && goes_on(v); v++) {
+    for (int32_t v = 0; v < fine->vertices && not_cancelled(v); v++) {
         edges[count++] = (Edge){pair_of[v], pair_of[v], fine->load[v]};
         FOR_EDGES (k, fine, v)
             if (pair_of[fine->neighbour[k]] != pair_of[v])

@@ -26,13 +26,13 @@ typedef struct {
 #define FOR_OWN_EDGES(edge, own)                                                                                       \
     for (int list = 0; list < 2; list++)                                                                               \
         for (const Edge *(edge) = (own)->edges[list];                                                                  \
-             (edge) < (own)->edges[list] + (own)->count[list] && goes_on((edge) - (own)->edges[list]); (edge)++)
+             (edge) < (own)->edges[list] + (own)->count[list] && not_cancelled((edge) - (own)->edges[list]); (edge)++)
 
 static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int64_t count, OwnEdges *own, Error *err)
 {
     Status rc = STATUS_OK;
     int64_t staying = 0;
-    for (int64_t e = 0; e < count && goes_on(e); e++)
+    for (int64_t e = 0; e < count && not_cancelled(e); e++)
         if (is_own(graph, edges[e].from)) {
             const Edge edge = edges[e];
             edges[e] = edges[staying];
@@ -42,9 +42,9 @@ static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int
     TRY(team_check(graph->team, scratch->backend, err));
     for (int64_t e = staying; e < count; e++)
         destination[e - staying] = rank_holding(graph->offsets, graph->team->size, edges[e].from);
-    Route route;
-    TRY(route_create(scratch, graph->team, count - staying, destination, &route, err));
-    const Edge *arrived = route_forward(&route, scratch, edges + staying, sizeof *edges, err);
+    ExchangePlan route;
+    TRY(exchange_plan_create(scratch, graph->team, count - staying, destination, &route, err));
+    const Edge *arrived = exchange_forward(&route, scratch, edges + staying, sizeof *edges, err);
     TRY(arrived ? STATUS_OK : err->status);
     *own = (OwnEdges){{edges, arrived}, {staying, route.received}};
 done:
@@ -98,7 +98,7 @@ static void place_edges(Graph *graph, const OwnEdges *own)
 /* `end_after` holds a zero for each vertex and ghost. */
 static void merge_repeats(Graph *graph, Repeats repeats, int32_t *end_after)
 {
-    for (int32_t v = 0, k = 0, kept = 0; v < graph->vertices && goes_on(v); graph->start[++v] = kept)
+    for (int32_t v = 0, k = 0, kept = 0; v < graph->vertices && not_cancelled(v); graph->start[++v] = kept)
         for (; k < graph->start[v + 1]; k++) {
             const int32_t other = graph->neighbour[k], weight = graph->weight[k];
             if (end_after[other] <= graph->start[v]) {
@@ -134,7 +134,8 @@ Status graph_exchange(const Graph *graph, int *values, Error *err)
 {
     Arena scratch = arena_on(graph->arena.backend);
     int *found;
-    const Status rc = look_up(&scratch, graph->team, graph->offsets, values, graph->ghosts, graph->ghost, &found, err);
+    const Status rc =
+        distributed_lookup(&scratch, graph->team, graph->offsets, values, graph->ghosts, graph->ghost, &found, err);
     if (rc == STATUS_OK)
         memcpy(values + graph->vertices, found, sizeof *found * graph->ghosts);
     arena_free(&scratch);

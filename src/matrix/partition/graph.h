@@ -3,7 +3,7 @@
 #ifndef MATRIX_PARTITION_GRAPH_H
 #define MATRIX_PARTITION_GRAPH_H
 
-#include "src/matrix/route.h"
+#include "src/matrix/exchange.h"
 
 /* In global numbers. A loop's weight is a load on its vertex. */
 typedef struct {

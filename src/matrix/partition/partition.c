@@ -10,17 +10,17 @@
 #include <math.h>
 
 /* Scotch counts and adds weights in 32 bits. Its heuristics need something to work with. */
-enum { LARGEST_SUM = 1 << 30, HEAVIEST_EDGE = 1000, FEWEST_VERTICES_A_RANK = 16 };
+enum { MAX_SUM = 1 << 30, HEAVIEST_EDGE = 1000, MIN_VERTICES_A_RANK = 16 };
 
 /* Scotch takes a few tenths of a second for that many vertices and ends of edges on each rank. */
-enum { MOST_FOR_SCOTCH = 1 << 17 };
+enum { MAX_FOR_SCOTCH = 1 << 17 };
 
 /* No vertex grows beyond this share of a part, so that the parts can be balanced. */
 static const double HEAVIEST_VERTEX = 1.0 / 64;
 
 /* A contraction that keeps more than this share of the vertices is the last, which bounds the number of levels. */
-static const double MOST_KEPT = 0.85;
-enum { MOST_LEVELS = 128 };
+static const double MAX_KEPT = 0.85;
+enum { MAX_LEVELS = 128 };
 
 typedef struct {
     Graph graph;
@@ -73,14 +73,15 @@ static Status connect_vertices(const Matrix *a, const int64_t *vertex_of_row, in
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    Listing l = {a, vertex_of_row, .heaviest = fmin(HEAVIEST_EDGE, (double)LARGEST_SUM / (double)all_blocks)};
+    Listing l = {a, vertex_of_row, .heaviest = fmin(HEAVIEST_EDGE, (double)MAX_SUM / (double)all_blocks)};
     TRY(coupling_strengths(a, &scratch, &l.strength, err));
     int *table = HOST_ARRAY(&scratch, int, a->rows->rows);
     l.edges = HOST_ARRAY(&scratch, Edge, 2 * a->local.blocks);
     TRY(team_check(a->team, a->backend, err));
     for (int32_t row = 0; row < a->rows->rows; row++)
         table[row] = (int)vertex_of_row[row];
-    TRY(look_up(&scratch, a->team, a->rows->home, table, a->halo.ghosts, a->halo.global, &l.vertex_of_ghost, err));
+    TRY(distributed_lookup(&scratch, a->team, a->rows->home, table, a->halo.ghosts, a->halo.global, &l.vertex_of_ghost,
+                           err));
     matrix_visit(a, list_edge, &l);
     arena_drop(&scratch, l.strength);
     TRY(graph_connect(graph, l.edges, l.count, HEAVIEST_REPEAT_COUNTS, err));
@@ -89,10 +90,7 @@ done:
     return rc;
 }
 
-static bool suits_scotch(const Graph *graph)
-{
-    return !team_total(graph->team, graph->vertices < FEWEST_VERTICES_A_RANK);
-}
+static bool suits_scotch(const Graph *graph) { return !team_total(graph->team, graph->vertices < MIN_VERTICES_A_RANK); }
 
 static int *array_with_ghosts(Graph *graph)
 {
@@ -107,13 +105,12 @@ static Status contract_levels(Level *levels, int64_t all_blocks, Level **coarses
     const int64_t heaviest = (int64_t)(HEAVIEST_VERTEX * (double)all_blocks / team->size);
     for (Level *level = *coarsest = levels;; *coarsest = ++level) {
         Graph *fine = &level->graph, *coarse = &level[1].graph;
-        if (team_max(team, (double)fine->vertices + fine->start[fine->vertices]) <= MOST_FOR_SCOTCH)
+        if (team_max(team, (double)fine->vertices + fine->start[fine->vertices]) <= MAX_FOR_SCOTCH)
             break;
         level->pair_of = array_with_ghosts(fine);
         TRY(team_check(team, fine->arena.backend, err));
         TRY(graph_contract(fine, heaviest, level->pair_of, coarse, err));
-        if (!suits_scotch(coarse) ||
-            (double)coarse->offsets[team->size] > MOST_KEPT * (double)fine->offsets[team->size])
+        if (!suits_scotch(coarse) || (double)coarse->offsets[team->size] > MAX_KEPT * (double)fine->offsets[team->size])
             break;
     }
 done:
@@ -130,7 +127,7 @@ static Status inherit_parts(Level *level, int **part, Error *err)
     TRY(team_check(fine->team, fine->arena.backend, err));
     for (int32_t v = 0; v < fine->vertices; v++)
         pair[v] = level->pair_of[v];
-    TRY(look_up(&coarse->arena, fine->team, coarse->offsets, *part, fine->vertices, pair, &inherited, err));
+    TRY(distributed_lookup(&coarse->arena, fine->team, coarse->offsets, *part, fine->vertices, pair, &inherited, err));
     for (int32_t v = 0; v < fine->vertices; v++)
         with_ghosts[v] = inherited[v];
     *part = with_ghosts;
@@ -160,7 +157,7 @@ Status partition(const Matrix *a, const bool *starts, Partition how, Arena *aren
     Status rc = STATUS_OK;
     const Team *team = a->team;
     Arena scratch = arena_on(a->backend);
-    Level levels[MOST_LEVELS + 2] = {0};
+    Level levels[MAX_LEVELS + 2] = {0};
     Graph *graph = &levels->graph;
     int64_t *vertex_of_row = HOST_ARRAY(&scratch, int64_t, a->rows->rows);
     int *part = HOST_ARRAY(&scratch, int, a->rows->rows);
@@ -169,14 +166,14 @@ Status partition(const Matrix *a, const bool *starts, Partition how, Arena *aren
     for (int32_t v = 0; v < graph->vertices; v++)
         part[v] = team->rank;
     const int64_t all_blocks = team_total(team, a->local.blocks);
-    *used = suits_scotch(graph) && all_blocks < LARGEST_SUM ? how : PARTITION_ROWS;
+    *used = suits_scotch(graph) && all_blocks < MAX_SUM ? how : PARTITION_ROWS;
     if (*used == PARTITION_GRAPH) {
         TRY(connect_vertices(a, vertex_of_row, all_blocks, graph, err));
         TRY(cut_levels(levels, all_blocks, &part, err));
     }
-    TRY(look_up(arena, team, graph->offsets, part, a->rows->rows, vertex_of_row, owner, err));
+    TRY(distributed_lookup(arena, team, graph->offsets, part, a->rows->rows, vertex_of_row, owner, err));
 done:
-    for (int level = 0; level < MOST_LEVELS + 2; level++)
+    for (int level = 0; level < MAX_LEVELS + 2; level++)
         arena_free(&levels[level].graph.arena);
     arena_free(&scratch);
     return rc;

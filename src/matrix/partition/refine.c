@@ -9,7 +9,7 @@
 enum { PASSES = 4 };
 
 /* A part's load over the mean. */
-static const double MOST_IMBALANCE = 1.03;
+static const double MAX_IMBALANCE = 1.03;
 
 /* Each array has a number for each part. */
 typedef struct {
@@ -33,7 +33,7 @@ static void share_room(const Refinement *r)
         mean += (double)r->load[part] / team->size;
     for (int part = 0; part < team->size; part++) {
         const double load = (double)r->load[part];
-        r->room[part] = (int64_t)((MOST_IMBALANCE * mean - load) * (double)r->own_load[part] / (load + 1));
+        r->room[part] = (int64_t)((MAX_IMBALANCE * mean - load) * (double)r->own_load[part] / (load + 1));
     }
 }
 
@@ -74,7 +74,7 @@ Status graph_refine(const Graph *graph, int *part, Error *err)
     for (int pass = 0; pass < PASSES; pass++) {
         TRY(graph_exchange(graph, part, err));
         share_room(&r);
-        for (int32_t v = 0; v < graph->vertices && goes_on(v); v++) {
+        for (int32_t v = 0; v < graph->vertices && not_cancelled(v); v++) {
             const int best = is_at_the_cut(&r, v) ? best_part(&r, v, pass % 2) : part[v];
             r.room[best] -= best == part[v] ? 0 : graph->load[v];
             part[v] = best;

@@ -1,5 +1,5 @@
 /* One multigrid cycle. In a block matrix each unknown is taken by itself, without its couplings to the others. */
-#include "src/precond/amg/condensed.h"
+#include "src/precond/amg/scalar_system.h"
 
 #include <inttypes.h>
 
@@ -7,8 +7,8 @@ enum { SWEEPS = 1 };
 
 static Status analyse(Precond *pc, Error *err)
 {
-    Condensed *condensed = NULL;
-    const Status rc = condensed_create(pc->a, &(Condensing){0}, 0, &condensed, err);
+    ScalarSystem *condensed = NULL;
+    const Status rc = scalar_system_create(pc->a, &(ScalarExtraction){0}, 0, &condensed, err);
     pc->state = condensed;
     return rc;
 }
@@ -17,9 +17,9 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *rows = pc->a->rows;
-    Condensed *condensed = pc->state;
+    ScalarSystem *condensed = pc->state;
     int32_t zero;
-    TRY(condensed_update(condensed, &zero, err));
+    TRY(scalar_system_update(condensed, &zero, err));
     if (zero >= 0)
         rc = fail(err, STATUS_PRECONDITIONER, "amg: the %sdiagonal entry of row %" PRId64 " is zero or missing",
                   rows->parts == 2 ? "real part of the " : "", client_row(rows, zero));
@@ -31,13 +31,13 @@ done:
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    hierarchy_cycle(((Condensed *)pc->state)->hierarchy, r, z);
+    hierarchy_cycle(((ScalarSystem *)pc->state)->hierarchy, r, z);
 }
 
 static void release(Precond *pc)
 {
-    Condensed *condensed = pc->state;
-    condensed_destroy(&condensed);
+    ScalarSystem *condensed = pc->state;
+    scalar_system_destroy(&condensed);
 }
 
 const PrecondOps precond_amg = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};

@@ -5,7 +5,7 @@
 static const int64_t ROWS_A_CPU = 1000, ROWS_A_GPU = 50000;
 
 /* The share of the rows whose strong couplings may have moved. */
-static const double MOST_OUTDATED = 0.05;
+static const double MAX_OUTDATED = 0.05;
 
 typedef struct {
     Backend *backend;
@@ -121,6 +121,6 @@ Status coarsening_is_outdated(Level *level, bool *outdated, Error *err)
     backend->ops->clear(backend, steps->count, sizeof *steps->count);
     MULTIGRID(backend, count_outdated, steps->a.rows, steps);
     const Status rc = read_count(level->a.columns.team, backend, steps->count, &moved, err);
-    *outdated = !steps->keep_all && (double)moved > MOST_OUTDATED * (double)level->finer->rows;
+    *outdated = !steps->keep_all && (double)moved > MAX_OUTDATED * (double)level->finer->rows;
     return rc;
 }

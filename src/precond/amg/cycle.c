@@ -60,7 +60,7 @@ static Iterate relax(Level *level, Iterate x, double keep, double weight, double
 {
     halo_fill(&level->a.halo, x.vector, level->a.m.rows);
     MULTIGRID(level->arena.backend, sweep, &level->cycle.a,
-              &(ProductSum){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
+              &(SpmvArgs){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
     return (Iterate){1, out};
 }
 
@@ -69,7 +69,7 @@ static void restrict_residual(Level *level, Iterate x)
     Level *coarser = level->coarser;
     double *residual = relax(level, x, 0, 1, spare_vector(level, x)).vector;
     halo_fill(&coarser->r.halo, residual, level->a.m.rows);
-    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.r, &(ProductSum){residual, NULL, 0, 0, 1, coarser->cycle.b});
+    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.r, &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
 }
 
 static Iterate add_correction(Level *level, Iterate x, double *correction)
@@ -77,7 +77,7 @@ static Iterate add_correction(Level *level, Iterate x, double *correction)
     Level *coarser = level->coarser;
     double *out = x.vector == level->cycle.b ? level->cycle.vectors[0] : x.vector;
     halo_fill(&coarser->p.halo, correction, coarser->a.m.rows);
-    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.p, &(ProductSum){correction, x.vector, 0, x.factor, 1, out});
+    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.p, &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
     return (Iterate){1, out};
 }
 

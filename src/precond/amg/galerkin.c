@@ -76,9 +76,9 @@ void galerkin_update(Level *level)
     backend->ops->gather(backend, &r->from_p, level->p.steps.p.values, false, r->pieces.own.values);
     widened_update(&r->pieces);
     if (r->join.start)
-        MULTIGRID(backend, product_values, &r->join, &r->pieces.m, all_columns(&r->pieces.columns), &r->m);
+        MULTIGRID(backend, spgemm_numeric, &r->join, &r->pieces.m, all_columns(&r->pieces.columns), &r->m);
     widened_update(&g->p);
-    MULTIGRID(backend, product_values, &level->finer->a.m, &g->p.m, all_columns(&g->p.columns), &g->ap.own);
+    MULTIGRID(backend, spgemm_numeric, &level->finer->a.m, &g->p.m, all_columns(&g->p.columns), &g->ap.own);
     widened_update(&g->ap);
-    MULTIGRID(backend, product_values, &r->m, &g->ap.m, all_columns(&g->ap.columns), &g->product);
+    MULTIGRID(backend, spgemm_numeric, &r->m, &g->ap.m, all_columns(&g->ap.columns), &g->product);
 }

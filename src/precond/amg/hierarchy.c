@@ -5,11 +5,11 @@
 
 #include <math.h>
 
-enum { MOST_LEVELS = 30 };
+enum { MAX_LEVELS = 30 };
 
 /* Coarsening ends where a level keeps more than this share of the rows, or all levels together have this many times
  * the entries of the finest. Neither happens to a matrix from a mesh. */
-static const double MOST_KEPT = 0.9, MOST_COMPLEXITY = 8;
+static const double MAX_KEPT = 0.9, MAX_COMPLEXITY = 8;
 
 /* The smoother damps the eigenvalues from this up to 1. Any less, and it would amplify some in the disc on the
  * diameter from 0 to 1, where those of a convection problem lie. */
@@ -60,12 +60,12 @@ static Status coarsen(Hierarchy *h, const int64_t *names, bool *added, Error *er
     TRY(append_level(h, finer->a.columns.team, err));
     Level *level = h->coarsest;
     TRY(coarsening_create(level, &h->options, names, &scratch, &natural, &offsets, err));
-    *added = level->rows > 0 && (level->coarsening.keep_all || (double)level->rows <= MOST_KEPT * (double)finer->rows);
+    *added = level->rows > 0 && (level->coarsening.keep_all || (double)level->rows <= MAX_KEPT * (double)finer->rows);
     if (*added) {
         TRY(prolongation_create(level, &h->options, natural, offsets, err));
         arena_free(&scratch);
         TRY(galerkin_create(level, err));
-        *added = figures_of(h).operator_complexity <= MOST_COMPLEXITY;
+        *added = figures_of(h).operator_complexity <= MAX_COMPLEXITY;
     }
     if (!*added)
         drop_coarsest(h);
@@ -91,7 +91,7 @@ static Status build(const Precond *pc, const Square *a, const int64_t *names, in
     h->finest->rows = a->columns.offsets[team->size];
     h->finest->entries = team_total(team, a->m.entries);
     h->finest->rank_stride = 1;
-    for (bool added = true; added && !is_bottom(h->coarsest) && figures_of(h).levels < MOST_LEVELS;)
+    for (bool added = true; added && !is_bottom(h->coarsest) && figures_of(h).levels < MAX_LEVELS;)
         TRY(coarsen(h, h->coarsest == h->finest ? names : NULL, &added, err));
     for (Level *level = h->finest; level; level = level->coarser)
         cycle_create(level, pc->options.precision != PRECISION_FP64);

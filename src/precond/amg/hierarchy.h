@@ -2,7 +2,7 @@
 #ifndef PRECOND_AMG_HIERARCHY_H
 #define PRECOND_AMG_HIERARCHY_H
 
-#include "src/precond/amg/spread.h"
+#include "src/precond/amg/dist_csr.h"
 #include "src/precond/precond.h"
 
 typedef struct Hierarchy Hierarchy;

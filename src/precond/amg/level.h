@@ -5,7 +5,7 @@
 #ifndef PRECOND_AMG_LEVEL_H
 #define PRECOND_AMG_LEVEL_H
 
-#include "src/precond/amg/spread.h"
+#include "src/precond/amg/dist_csr.h"
 #include "src/precond/precond.h"
 
 /* P, which takes this level's vectors to the finer level. */
@@ -79,7 +79,7 @@ struct Hierarchy {
     AmgOptions options;
     Level *finest, *coarsest;
     Bottom *bottom; /* on the rank that holds the coarsest level, if that is small enough */
-    double weights[MOST_AMG_SWEEPS];
+    double weights[MAX_AMG_SWEEPS];
 };
 
 /* The most rows that are solved directly. */

@@ -1,5 +1,5 @@
 /* Ranges, ghosts and their halos. */
-#include "src/precond/amg/spread.h"
+#include "src/precond/amg/dist_csr.h"
 
 Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
 {
@@ -42,7 +42,7 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
-    const Route *route = &halo->wishes;
+    const ExchangePlan *route = &halo->wishes;
     int32_t *position = HOST_ARRAY(&scratch, int32_t, halo->ghosts);
     int *borrower = HOST_ARRAY(&scratch, int, route->received);
     TRY(team_check(route->team, arena->backend, err));
@@ -50,7 +50,7 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
         position[g] = own + g;
     for (int64_t k = 0; k < route->received; k++)
         borrower[k] = rank_holding(route->receive_start, route->team->size, k);
-    const int32_t *theirs = route_forward(route, &scratch, position, sizeof *position, err);
+    const int32_t *theirs = exchange_forward(route, &scratch, position, sizeof *position, err);
     TRY(theirs ? STATUS_OK : err->status);
     TRY(halo_of_items(arena, route->team, 1, (int32_t)route->received, borrower, theirs, back, NULL, err));
 done:

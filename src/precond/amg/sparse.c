@@ -1,5 +1,5 @@
 /* Patterns made from other patterns: products, transposes, and rows from other ranks. */
-#include "src/precond/amg/spread.h"
+#include "src/precond/amg/dist_csr.h"
 
 #include "kernels/steps/step.h"
 
@@ -26,9 +26,9 @@ void csr_allocate(Arena *arena, Csr *m) { csr_reserve(arena, m, MULTIGRID(arena-
 Csr csr_product(Arena *arena, const Csr *a, const Csr *b, int32_t columns)
 {
     Csr c = csr_begin(arena, a->rows);
-    MULTIGRID(arena->backend, product_pattern, a, b, columns, &c);
+    MULTIGRID(arena->backend, spgemm_symbolic, a, b, columns, &c);
     csr_allocate(arena, &c);
-    MULTIGRID(arena->backend, product_pattern, a, b, columns, &c);
+    MULTIGRID(arena->backend, spgemm_symbolic, a, b, columns, &c);
     return c;
 }
 
@@ -90,7 +90,7 @@ static Status fetch_integers(Arena *scratch, const Halo *halo, const int32_t *in
         return rc;
     for (int32_t k = 0; k < lent; k++)
         answers[k] = as_columns ? global_column(as_columns, picked[k]) : picked[k];
-    return route_back(&halo->wishes, backend, answers, sizeof *answers, *fetched, err);
+    return exchange_back(&halo->wishes, backend, answers, sizeof *answers, *fetched, err);
 }
 
 /* Makes the halo of the entries in the borrowed rows. `ends` gets each such row's end in the widened matrix. */

@@ -22,7 +22,7 @@ typedef struct {
     struct {
         uid_t uid;
         User user;
-    } locals[1 + MOST_LOCAL_USERS]; /* the daemon's own user comes first */
+    } locals[1 + MAX_LOCAL_USERS]; /* the daemon's own user comes first */
     int local_count;
 } Admission;
 

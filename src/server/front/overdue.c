@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Longer gaps between checks mean that the daemon itself was suspended, for which nobody else is blamed. */
-static const double LONGEST_GAP_SECONDS = 0.5;
+static const double MAX_GAP_SECONDS = 0.5;
 
 static void check_leases(Registry *registry, double elapsed)
 {
@@ -48,7 +48,7 @@ static bool is_in_time(const Registry *registry, const Job *job, double now, Fau
 
 void overdue_check(Registry *registry)
 {
-    const double now = clock_seconds(), elapsed = fmin(now - registry->last_check, LONGEST_GAP_SECONDS);
+    const double now = clock_seconds(), elapsed = fmin(now - registry->last_check, MAX_GAP_SECONDS);
     registry->last_check = now;
     check_leases(registry, elapsed);
     const int frozen = blocking_rank(registry, elapsed);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Chunks of cancelled jobs may still wait in the queue, so a client that keeps to its window may be above it here. */
-enum { MOST_RELAYS = 4 * WIRE_WINDOW };
+enum { MAX_RELAYS = 4 * WIRE_WINDOW };
 
 typedef struct {
     Task task; /* first, so that a finished task leads back here */
@@ -70,7 +70,7 @@ bool relay_chunk(Registry *registry, Session *session, Inbound *inbound, Fault *
         return inbound_serve_chunk(inbound, registry->options.store, fault);
     if (chunk.rank < 0 || chunk.rank >= registry->options.ranks)
         return refuse(fault, PROTOCOL, "a chunk is for rank %d of %d", chunk.rank, registry->options.ranks);
-    if (session->relays >= MOST_RELAYS)
+    if (session->relays >= MAX_RELAYS)
         return refuse(fault, PROTOCOL, "more than the window of %d chunks await their replies", WIRE_WINDOW);
     return pass_on(registry, session, inbound, &chunk, fault);
 }

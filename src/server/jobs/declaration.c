@@ -47,7 +47,7 @@ const Record *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fa
     for (int member = 0; member < job->call_count; member++)
         if (!(hold = session_hold(job->calls[member]->session, matrix)))
             break;
-    if (!hold || job->operand_count == MOST_OPERANDS) {
+    if (!hold || job->operand_count == MAX_OPERANDS) {
         fault_set(fault, KD__STATUS__INPUT, "this client holds no matrix %" PRIu64 " to %s", matrix, purpose);
         return NULL;
     }

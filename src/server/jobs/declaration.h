@@ -10,7 +10,7 @@ bool declaration_to_order(Registry *registry, Job *job, Fault *fault);
 /* ---- For the kinds ---- */
 
 /* Past anything that a machine holds, yet low enough that no size computed from it overflows. */
-#define MOST_BYTES 0x1p60
+#define MAX_BYTES 0x1p60
 
 static inline bool is_width(int bytes) { return bytes == 4 || bytes == 8; }
 static inline ValueType value_type_of(int bytes) { return bytes == sizeof(float) ? VALUES_FP32 : VALUES_FP64; }

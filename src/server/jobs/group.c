@@ -13,8 +13,8 @@ bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *
         return true;
     if (!*member->group || strlen(member->group) > WIRE_GROUP_NAME_BYTES)
         return refuse(fault, INPUT, "a group's name has from 1 to %d bytes", WIRE_GROUP_NAME_BYTES);
-    if (member->count < 1 || member->count > WIRE_MOST_MEMBERS)
-        return refuse(fault, INPUT, "a group has from 1 to %d members, not %d", WIRE_MOST_MEMBERS, member->count);
+    if (member->count < 1 || member->count > WIRE_MAX_MEMBERS)
+        return refuse(fault, INPUT, "a group has from 1 to %d members, not %d", WIRE_MAX_MEMBERS, member->count);
     membership->number = member->number;
     membership->count = member->count;
     membership->rows = (Range){member->first_row, member->rows};

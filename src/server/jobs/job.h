@@ -19,7 +19,7 @@ struct Call {
 typedef struct JobKind JobKind;
 typedef struct Item Item;
 
-enum { MOST_OPERANDS = 3 };
+enum { MAX_OPERANDS = 3 };
 
 typedef enum { JOB_GATHERING, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING, JOB_STORING } JobState;
 
@@ -30,10 +30,10 @@ struct Job {
     Call **calls;        /* once gathered, in the order of their rows */
     int call_count, call_room, expected_calls, commits_owed;
 
-    Record *record;                   /* the matrix, while gathering for it */
-    Record *new_record;               /* the matrix that it creates */
-    uint64_t guest_stage;             /* the staging areas of a guest, who waits for no other member; or 0 */
-    uint64_t operands[MOST_OPERANDS]; /* the handles of the other matrices that it reads */
+    Record *record;                  /* the matrix, while gathering for it */
+    Record *new_record;              /* the matrix that it creates */
+    uint64_t guest_stage;            /* the staging areas of a guest, who waits for no other member; or 0 */
+    uint64_t operands[MAX_OPERANDS]; /* the handles of the other matrices that it reads */
     int operand_count;
     Item *item;           /* on the shelf, while that takes the job in */
     uint64_t detached_as; /* the number of the detached job that it hands in or runs, or 0 */

@@ -238,7 +238,7 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     Call *call = job->calls[member];
     const uint64_t id = call->request->id;
     const size_t columns = (size_t)job->task.report.column_count;
-    char *notes[MOST_NOTES];
+    char *notes[MAX_NOTES];
     Transfer transfer;
     Kd__Report report = KD__REPORT__INIT;
     Kd__Multigrid multigrid = KD__MULTIGRID__INIT;
@@ -263,7 +263,7 @@ void reply_done(const Registry *registry, const Job *job, int member)
     Kd__Done done = KD__DONE__INIT;
     done.matrix = task->order->stage;
     done.seconds = task->seconds;
-    Kd__Measurement measurements[MOST_MEASUREMENTS], *pointers[MOST_MEASUREMENTS];
+    Kd__Measurement measurements[MAX_MEASUREMENTS], *pointers[MAX_MEASUREMENTS];
     done.measurements = pointers;
     for (int i = 0; i < task->measurement_count; i++) {
         Kd__Measurement *out = pointers[done.n_measurements++] = &measurements[i];

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-enum { MOST_LINES = INT32_MAX - 1 };
+enum { MAX_LINES = INT32_MAX - 1 };
 
 static const char *const TYPE_NAMES[] = {"fp64", "fp32", "complex fp64", "complex fp32"};
 
@@ -19,9 +19,9 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
 {
     if (rows < 1 || columns < 1)
         return refuse(fault, INPUT, "a matrix cannot have %" PRId64 " rows and %" PRId64 " columns", rows, columns);
-    return MAX(rows, columns) <= MOST_LINES ||
+    return MAX(rows, columns) <= MAX_LINES ||
            refuse(fault, MEMORY, "a matrix of %" PRId64 " x %" PRId64 " is too large: it can have %d rows and columns",
-                  rows, columns, MOST_LINES);
+                  rows, columns, MAX_LINES);
 }
 
 /* ---- Where a new matrix goes ---- */
@@ -150,7 +150,7 @@ static bool read_array(const Kd__DenseArray *given, const DenseShape *a, bool li
     *shape = (DenseShape){NUMBERS_FP64, given->rows, (int32_t)given->columns, a->home, like_a ? a->ranks : 1};
     return check_dense_sizes(given->rows, given->columns, fault) &&
            read_number_type(given->value_bytes, given->is_complex, &shape->type, fault) &&
-           (dense_bytes(shape) <= MOST_BYTES ||
+           (dense_bytes(shape) <= MAX_BYTES ||
             refuse(fault, MEMORY, "a matrix would take %.3g bytes", dense_bytes(shape)));
 }
 

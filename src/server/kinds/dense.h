@@ -3,10 +3,10 @@
 #ifndef SERVER_KINDS_DENSE_H
 #define SERVER_KINDS_DENSE_H
 
-#include "src/krylov/options.h"
 #include "src/matrix/dense/dense.h"
 #include "src/server/jobs/declaration.h"
 #include "src/server/jobs/group.h"
+#include "src/system/options.h"
 
 /* A record's details. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* The jobs that multiply. The job's matrix is A if the result goes to the client, and otherwise the result. */
 #include "src/base/clock.h"
-#include "src/krylov/product_copy.h"
 #include "src/server/kinds/dense.h"
+#include "src/system/product_copy.h"
 
 #include <float.h>
 #include <math.h>

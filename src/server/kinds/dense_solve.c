@@ -70,8 +70,8 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
     if (!declare_dense_argument(job, head, job->record, given->b, b, fault))
         return false;
     const Expectation x = {"the solution", KD__ROLE__SOLUTION, a->columns, .columns = order->in.shape.columns};
-    if (x.columns > WIRE_MOST_COLUMNS)
-        return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
+    if (x.columns > WIRE_MAX_COLUMNS)
+        return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MAX_COLUMNS,
                       x.columns);
     need_dense_memory(job, a, dense_bytes(&order->in.shape));
     return declare_dense_argument(job, head, job->record, given->x, x, fault);

@@ -120,7 +120,7 @@ static bool check_entries(const Kd__Create *create, int64_t columns, Fault *faul
         return refuse(fault, INPUT, "a matrix for products takes no member, variable blocks or row ranges");
     if (!is_width(create->index_bytes))
         return refuse(fault, INPUT, "indices have 4 or 8 bytes, not %d", create->index_bytes);
-    if (create->entries < 0 || side < 1 || side > LARGEST_BLOCK || create->rows % side || columns % side)
+    if (create->entries < 0 || side < 1 || side > MAX_BLOCK || create->rows % side || columns % side)
         return refuse(fault, INPUT,
                       "a matrix of %" PRId64 " x %" PRId64 " cannot have %" PRId64 " entries of side %" PRId64,
                       create->rows, columns, create->entries, side);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Every rank gets each of the wells' arrays whole, in messages whose bytes MPI counts in an int. */
-enum { MOST_NULL_VECTORS = 256, MOST_WELL_ITEMS = INT32_MAX / sizeof(double) };
+enum { MAX_NULL_VECTORS = 256, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
 
 static bool read_value_bytes(int bytes, Order *head, Fault *fault)
 {
@@ -35,8 +35,8 @@ static bool declare_null_space(Registry *registry, Job *job, Order *head, Fault 
 {
     (void)registry;
     const Kd__NullSpace *space = given_by(job, 0)->null_space;
-    if (space->count < 0 || space->count > MOST_NULL_VECTORS)
-        return refuse(fault, INPUT, "a null space takes up to %d vectors, not %" PRId64, MOST_NULL_VECTORS,
+    if (space->count < 0 || space->count > MAX_NULL_VECTORS)
+        return refuse(fault, INPUT, "a null space takes up to %d vectors, not %" PRId64, MAX_NULL_VECTORS,
                       space->count);
     *DETAILS(NullSpaceDetails, &head->details) = (NullSpaceDetails){space->constants, space->transposed};
     if (!space->count)
@@ -138,8 +138,8 @@ static bool check_items(const Job *job, Kd__Role role, Fault *fault)
         const int64_t items = wells_items(job, member, role);
         if (items < 0)
             return refuse(fault, INPUT, "the %s cannot have %" PRId64 " numbers", role_name(role), items);
-        if (items > MOST_WELL_ITEMS - total)
-            return refuse(fault, MEMORY, "the %s may have at most %d numbers", role_name(role), MOST_WELL_ITEMS);
+        if (items > MAX_WELL_ITEMS - total)
+            return refuse(fault, MEMORY, "the %s may have at most %d numbers", role_name(role), MAX_WELL_ITEMS);
         total += items;
     }
     return true;

@@ -37,8 +37,8 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
     const Kd__Solve *solve = given_by(job, 0)->solve;
     if (!is_width(solve->value_bytes))
         return refuse(fault, INPUT, "a vector's values have 4 or 8 bytes, not %d", solve->value_bytes);
-    if (solve->columns < 1 || solve->columns > WIRE_MOST_COLUMNS)
-        return refuse(fault, INPUT, "a solve takes from 1 to %d right-hand sides, not %" PRId64, WIRE_MOST_COLUMNS,
+    if (solve->columns < 1 || solve->columns > WIRE_MAX_COLUMNS)
+        return refuse(fault, INPUT, "a solve takes from 1 to %d right-hand sides, not %" PRId64, WIRE_MAX_COLUMNS,
                       solve->columns);
     if (!declaration_check_vectors(job, solve->is_complex, fault))
         return false;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
+enum { MAX_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
 
 /* ---- Creating ---- */
 
@@ -41,10 +41,10 @@ static bool add_up_members(Job *job, MatrixShape *shape, Fault *fault)
                           create->entries, create->variable_block_count);
         const double bytes = ((double)shape->entries + (double)create->entries) * shape->entry_size *
                              shape->entry_size * shape_parts(shape) * create->value_bytes;
-        if (bytes > MOST_BYTES)
+        if (bytes > MAX_BYTES)
             return refuse(fault, MEMORY, "the matrix's values would take %.3g bytes", bytes);
-        if (create->variable_block_count > MOST_VARIABLE_BLOCKS - shape->variable_block_count)
-            return refuse(fault, MEMORY, "a matrix may have at most %d variable blocks", MOST_VARIABLE_BLOCKS);
+        if (create->variable_block_count > MAX_VARIABLE_BLOCKS - shape->variable_block_count)
+            return refuse(fault, MEMORY, "a matrix may have at most %d variable blocks", MAX_VARIABLE_BLOCKS);
         job->calls[member]->membership.entries.first = shape->entries;
         shape->entries += create->entries;
         shape->variable_block_count += create->variable_block_count;

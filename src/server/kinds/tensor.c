@@ -1,9 +1,9 @@
 /* The jobs on tensor-product elements: a matrix-free operator, its coefficients and products, and a basis alone.
  * An operator's entries are its elements. The items of every array are single numbers. */
-#include "src/krylov/operator_system.h"
 #include "src/matrix/elements/basis.h"
 #include "src/server/jobs/declaration.h"
 #include "src/server/jobs/group.h"
+#include "src/system/operator_system.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -67,7 +67,7 @@ static void lay_out(const Job *job, Kd__Role role)
         order_rank_offsets(order, role)[rank] *= numbers_of_each(order, role);
 }
 
-/* Collective. `room` has MOST_BASIS_NUMBERS. */
+/* Collective. `room` has MAX_BASIS_NUMBERS. */
 static Status receive_basis(const Work *work, double *room, TensorBasis *basis)
 {
     *basis = details_of(work->order)->mesh.basis;
@@ -161,7 +161,7 @@ static Status create_operator(Work *work)
     const int ranks = work->team->size;
     MeshShape shape = details_of(work->order)->mesh;
     TermCoefficient terms[TERMS];
-    double tables[MOST_BASIS_NUMBERS];
+    double tables[MAX_BASIS_NUMBERS];
     int64_t *connectivity = NULL, *dirichlet = NULL, *offsets = NULL;
     Status rc = widen_indices(work, KD__ROLE__CONNECTIVITY, &connectivity);
     if (rc == STATUS_OK)
@@ -198,8 +198,8 @@ static bool declare_apply(Registry *registry, Job *job, Order *head, Fault *faul
 {
     (void)registry;
     const int64_t columns = given_by(job, 0)->apply_operator->columns;
-    if (columns < 1 || columns > WIRE_MOST_COLUMNS)
-        return refuse(fault, INPUT, "a product takes 1 to %d vectors, not %" PRId64, WIRE_MOST_COLUMNS, columns);
+    if (columns < 1 || columns > WIRE_MAX_COLUMNS)
+        return refuse(fault, INPUT, "a product takes 1 to %d vectors, not %" PRId64, WIRE_MAX_COLUMNS, columns);
     head->arrays[KD__ROLE__VALUES] = head->arrays[KD__ROLE__SOLUTION] =
         (ArrayShape){.item_bytes = sizeof(double), .columns = columns};
     return true;
@@ -233,7 +233,7 @@ static bool check_batch(const Kd__ApplyBasis *apply, const TensorBasis *basis, F
         return refuse(fault, INPUT, "a batch cannot have %" PRId64 " fields", apply->fields);
     const int64_t most = basis_field_at(basis, false) + basis_field_at(basis, true) * basis->dimension;
     const double bytes = (double)apply->fields * (double)most * sizeof(double);
-    return bytes <= MOST_BYTES || refuse(fault, MEMORY, "the batch would take %.3g bytes", bytes);
+    return bytes <= MAX_BYTES || refuse(fault, MEMORY, "the batch would take %.3g bytes", bytes);
 }
 
 static bool declare_batch(Registry *registry, Job *job, Order *head, Fault *fault)
@@ -258,7 +258,7 @@ static bool declare_batch(Registry *registry, Job *job, Order *head, Fault *faul
 static Status apply_basis(Work *work)
 {
     Status rc = STATUS_OK;
-    double tables[MOST_BASIS_NUMBERS];
+    double tables[MAX_BASIS_NUMBERS];
     TensorBasis basis;
     Backend *backend;
     BasisBatch batch = details_of(work->order)->batch;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static const double STUCK_SECONDS = 10;
-enum { MOST_CONNECTIONS = 256, IDLE_SECONDS = 10 };
+enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 10 };
 
 struct Exporter {
     struct MHD_Daemon *server;
@@ -95,7 +95,7 @@ Status exporter_start(Address *address, Exporter **out, Error *err)
     exporter_report(exporter, HEALTH_STARTING);
     exporter->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD, 0, NULL, NULL, answer, exporter,
                                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-                                        MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+                                        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (!exporter->server)
         TRY(fail(err, STATUS_INTERNAL, "cannot start to serve metrics"));
     address->port = MHD_get_daemon_info(exporter->server, MHD_DAEMON_INFO_BIND_PORT)->port;

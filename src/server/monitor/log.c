@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BACKLOG_BYTES = 1 << 20, LONGEST_TEXT = 1200, LAST_LINES_SECONDS = 2 };
+enum { BACKLOG_BYTES = 1 << 20, MAX_TEXT = 1200, LAST_LINES_SECONDS = 2 };
 
 static char halves[2][BACKLOG_BYTES]; /* one fills while the other is written */
 static struct {
@@ -101,7 +101,7 @@ void log_stop(void)
 
 void log_put_text(json_t *record, const char *key, const char *text)
 {
-    char copy[LONGEST_TEXT];
+    char copy[MAX_TEXT];
     if (!text || !*text)
         return;
     snprintf(copy, sizeof copy, "%s", text);
@@ -178,7 +178,7 @@ void log_write(json_t *record)
 
 void log_line(const char *format, ...)
 {
-    char text[LONGEST_TEXT], line[LONGEST_TEXT + sizeof "krylovd: \n"];
+    char text[MAX_TEXT], line[MAX_TEXT + sizeof "krylovd: \n"];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LABELS = 3, LABEL_TEXT_BYTES = 512 };
+enum { MAX_LABELS = 3, LABEL_TEXT_BYTES = 512 };
 
 typedef struct {
-    const char *name, *type, *labels[MOST_LABELS + 1], *help;
+    const char *name, *type, *labels[MAX_LABELS + 1], *help;
 } Family;
 
 #define UNWRAP(...) __VA_ARGS__

@@ -5,7 +5,7 @@
 
 #include "proto/fault.h"
 #include "proto/keys.h"
-#include "src/matrix/platform.h"
+#include "src/base/platform.h"
 #include "src/server/settings/limits.h"
 
 typedef struct Account Account;

@@ -16,7 +16,7 @@ static size_t tables_size(int ranks, int arrays, int members)
 
 size_t order_largest_size(int ranks)
 {
-    return sizeof(Order) + tables_size(ranks, WIRE_ROLES, WIRE_MOST_MEMBERS) + WIRE_OPTIONS_BYTES + 1;
+    return sizeof(Order) + tables_size(ranks, WIRE_ROLES, WIRE_MAX_MEMBERS) + WIRE_OPTIONS_BYTES + 1;
 }
 
 Order *order_new(const Order *head, const char *options)

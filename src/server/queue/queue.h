@@ -3,9 +3,9 @@
 #ifndef SERVER_QUEUE_QUEUE_H
 #define SERVER_QUEUE_QUEUE_H
 
-#include "src/krylov/system.h"
 #include "src/server/queue/ledger.h"
 #include "src/server/queue/order.h"
+#include "src/system/system.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -51,7 +51,7 @@ struct Task {
     int64_t device_bytes;
     int64_t *vector_offsets, *block_offsets; /* room for those of a new matrix */
     SolveReport report;
-    Measurement measurements[MOST_MEASUREMENTS];
+    Measurement measurements[MAX_MEASUREMENTS];
     int measurement_count;
     Details result;
 };

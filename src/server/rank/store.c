@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SMALLEST_WORTH_PINNING = 256 << 10 };
+enum { MIN_WORTH_PINNING = 256 << 10 };
 
 void store_init(Store *store, Platform *platform, int rank)
 {
@@ -96,7 +96,7 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
         madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
         area->memory = memory;
         area->capacity = bytes;
-        area->pinned = pin && bytes >= SMALLEST_WORTH_PINNING && platform_pin(store->platform, memory, (size_t)bytes);
+        area->pinned = pin && bytes >= MIN_WORTH_PINNING && platform_pin(store->platform, memory, (size_t)bytes);
     }
     area->bytes = bytes;
     area->received = 0;

@@ -3,8 +3,8 @@
 #ifndef SERVER_RANK_STORE_H
 #define SERVER_RANK_STORE_H
 
-#include "src/krylov/system.h"
 #include "src/server/rank/spool.h"
+#include "src/system/system.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -4,10 +4,10 @@
 
 #include "proto/address.h"
 
-enum { MOST_ADDRESSES = 16 };
+enum { MAX_ADDRESSES = 16 };
 
 typedef struct {
-    Address items[MOST_ADDRESSES];
+    Address items[MAX_ADDRESSES];
     int count;
 } AddressList;
 

@@ -38,7 +38,7 @@ void flags_print_help(FILE *out)
 /* The defaults, the configuration file and the command line are read in turn, and each replaces the lists before. */
 typedef struct {
     Flags *flags;
-    bool given[MOST_FLAGS];
+    bool given[MAX_FLAGS];
 } Source;
 
 static Status set_flag(Source *source, const Flag *flag, const char *text, Error *err)
@@ -62,7 +62,7 @@ static Status read_defaults(Flags *flags, Error *err)
 
 static Status read_command_line(int argc, char **argv, Flags *flags, Error *err)
 {
-    struct option known[MOST_FLAGS + 1] = {0};
+    struct option known[MAX_FLAGS + 1] = {0};
     Source source = {.flags = flags};
     for (int row = 0; flag_table[row].name; row++)
         known[row] = (struct option){flag_table[row].name, flag_table[row].value ? required_argument : no_argument,

@@ -9,8 +9,8 @@ static Status flag_addresses(const Flag *flag, const char *text, void *field, Er
     (void)flag;
     Fault fault;
     AddressList *list = field;
-    if (list->count == MOST_ADDRESSES)
-        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MOST_ADDRESSES);
+    if (list->count == MAX_ADDRESSES)
+        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MAX_ADDRESSES);
     if (!address_parse(text, &list->items[list->count++], &fault))
         return fail(err, STATUS_BAD_INPUT, "%.400s", fault.message);
     return STATUS_OK;
@@ -21,7 +21,7 @@ static Status flag_gpu_ids(const Flag *flag, const char *text, void *field, Erro
     (void)flag;
     GpuIds *ids = field;
     ids->count = 0;
-    for (const char *at = text; ids->count < MOST_GPU_IDS; at++) {
+    for (const char *at = text; ids->count < MAX_GPU_IDS; at++) {
         int64_t id;
         if (!read_whole_number(&at, &id) || id > INT_MAX || (*at && *at != ','))
             break;
@@ -29,7 +29,7 @@ static Status flag_gpu_ids(const Flag *flag, const char *text, void *field, Erro
         if (!*at)
             return STATUS_OK;
     }
-    return fail(err, STATUS_BAD_INPUT, "takes up to %d numbers between commas, such as 0,2, not '%.63s'", MOST_GPU_IDS,
+    return fail(err, STATUS_BAD_INPUT, "takes up to %d numbers between commas, such as 0,2, not '%.63s'", MAX_GPU_IDS,
                 text);
 }
 
@@ -37,8 +37,8 @@ static Status flag_users(const Flag *flag, const char *text, void *field, Error 
 {
     (void)flag;
     UserNames *names = field;
-    if (names->count == MOST_LOCAL_USERS)
-        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MOST_LOCAL_USERS);
+    if (names->count == MAX_LOCAL_USERS)
+        return fail(err, STATUS_BAD_INPUT, "may be given at most %d times", MAX_LOCAL_USERS);
     if (!*text || snprintf(names->items[names->count++], USER_NAME_BYTES, "%s", text) >= USER_NAME_BYTES)
         return fail(err, STATUS_BAD_INPUT, "takes a login name or a user id, not '%.63s'", text);
     return STATUS_OK;
@@ -77,7 +77,7 @@ Status flag_action(const Flag *flag, const char *text, void *field, Error *err)
 
 #define AT(field) .offset = offsetof(Flags, field)
 
-const Flag flag_table[MOST_FLAGS + 1] = {
+const Flag flag_table[MAX_FLAGS + 1] = {
     {"listen", "ADDRESS", flag_addresses, AT(listen),
      "tcp://HOST:PORT or ipc://PATH; may be repeated; port 0 takes a free one", DEFAULT_ADDRESS,
      .list_bytes = sizeof(AddressList)},
@@ -102,7 +102,7 @@ const Flag flag_table[MOST_FLAGS + 1] = {
     {"streams", "N", flag_int, AT(streams),
      "each rank's own ports for bulk data; 0 sends all of it through rank 0 (default: enough for four in all, and at "
      "least one)",
-     .high = MOST_STREAMS},
+     .high = MAX_STREAMS},
 
     {"state-dir", "PATH", flag_path, AT(state_dir),
      "where kept matrices, detached jobs and their results outlast the daemon"},

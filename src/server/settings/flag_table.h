@@ -6,10 +6,10 @@
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:5795"
 
-enum { MOST_FLAGS = 64 };
+enum { MAX_FLAGS = 64 };
 
 /* Its rows point into Flags. A row without a name ends it. */
-extern const Flag flag_table[MOST_FLAGS + 1];
+extern const Flag flag_table[MAX_FLAGS + 1];
 
 /* An Action: the row's `low`. Such a flag has no place in a configuration file. */
 FlagReader flag_action;

@@ -3,7 +3,7 @@
 #define SERVER_SETTINGS_FLAGS_H
 
 #include "proto/keys.h"
-#include "src/matrix/platform.h"
+#include "src/base/platform.h"
 #include "src/server/monitor/log.h"
 #include "src/server/settings/addresses.h"
 #include "src/server/settings/flag_values.h"
@@ -11,17 +11,17 @@
 
 #include <stdio.h>
 
-enum { MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
+enum { MAX_GPU_IDS = 256, MAX_LOCAL_USERS = 256, MAX_STREAMS = 16, STREAMS_AUTO = -1 };
 
 typedef enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_OPTIONS } Action;
 
 typedef struct {
-    int items[MOST_GPU_IDS];
+    int items[MAX_GPU_IDS];
     int count;
 } GpuIds;
 
 typedef struct {
-    char items[MOST_LOCAL_USERS][USER_NAME_BYTES];
+    char items[MAX_LOCAL_USERS][USER_NAME_BYTES];
     int count;
 } UserNames;
 

@@ -62,7 +62,7 @@ typedef struct {
     Kd__Job declaration;
     Kd__MatrixInfo matrix;
     Kd__JobInfo job;
-    Kd__Source sources[1 + MOST_OPERANDS], *source_pointers[1 + MOST_OPERANDS];
+    Kd__Source sources[1 + MAX_OPERANDS], *source_pointers[1 + MAX_OPERANDS];
 } Draft;
 
 /* The handle by which the declaration names a matrix, and the kept one that it stands for. */

@@ -2,18 +2,18 @@
 
 #include "proto/options_text.h"
 #include "src/base/clock.h"
-#include "src/krylov/options.h"
 #include "src/server/jobs/course.h"
 #include "src/server/jobs/gathering.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/shelf/result.h"
+#include "src/system/options.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* One crash may be another's fault. systemd's unit gives up after five starts. */
-enum { MOST_CRASHES = 3 };
+enum { MAX_CRASHES = 3 };
 
 static const double READ_RETRY_SECONDS = 1;
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
@@ -208,7 +208,7 @@ static void start_reading(Registry *registry, Item *item)
 
 bool replay_load(Registry *registry, Item *matrix, Fault *fault)
 {
-    if (matrix->crashes >= MOST_CRASHES)
+    if (matrix->crashes >= MAX_CRASHES)
         return refuse(fault, INTERNAL,
                       "the daemon has crashed %d times while it loaded the kept matrix '%s', and does not try again; "
                       "remove it, and upload it anew",
@@ -238,12 +238,12 @@ static bool try_to_start(Registry *registry, Item *job, Fault *fault)
     return true;
 }
 
-static bool goes_on(Registry *registry, Item *job, bool has_turn, double now, Fault *fault)
+static bool not_cancelled(Registry *registry, Item *job, bool has_turn, double now, Fault *fault)
 {
     const Kd__JobInfo *info = job->stored->job;
     if (job->cancelled)
         return refuse(fault, CANCELLED, "%s", CANCELLED.message);
-    if (job->crashes >= MOST_CRASHES)
+    if (job->crashes >= MAX_CRASHES)
         return refuse(fault, INTERNAL, "the daemon has crashed %d times while it ran this job, and does not try again",
                       job->crashes);
     if (info->deadline > 0 && now > info->accepted_time + info->deadline)
@@ -263,7 +263,7 @@ void replays_schedule(Registry *registry)
             continue;
         const bool has_turn = item->account->last_scan != shelf->scans;
         item->account->last_scan = shelf->scans;
-        if (item->step == STEP_IDLE && !goes_on(registry, item, has_turn, now, &fault))
+        if (item->step == STEP_IDLE && !not_cancelled(registry, item, has_turn, now, &fault))
             result_record(registry, item, &fault);
         registry->waiting_on_shelf += item->step == STEP_IDLE || item->step == STEP_READING;
     }

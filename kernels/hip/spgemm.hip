@@ -1,0 +1,196 @@
+/* c = a b for sparse matrices. The vendors' products promise no order of summation, and cannot put new values into a
+ * known pattern without keeping work space several times its size. */
+#include "kernels/hip/wave.h"
+#include "kernels/steps/rearrange.h"
+
+constexpr int SLOTS_A_LANE = 16, MAX_PROBES = 24;
+
+/* The lanes that share a row, all in one wavefront. */
+struct Group {
+    int lanes, lane, index;
+    int64_t row;
+};
+
+DEVICE Group own_group(int lanes)
+{
+    const int index = threadIdx.x / lanes;
+    return {lanes, (int)threadIdx.x % lanes, index, (int64_t)blockIdx.x * (THREADS / lanes) + index};
+}
+
+/* False if the table is too full. */
+DEVICE bool insert(int32_t *table, int slots, int32_t column)
+{
+    const unsigned hash = (unsigned)column * 2654435761U >> 16;
+    for (int probe = 0; probe < MAX_PROBES; probe++) {
+        const int32_t found = atomicCAS(&table[(hash + probe * (probe + 1) / 2) & (slots - 1)], -1, column);
+        if (found < 0 || found == column)
+            return true;
+    }
+    return false;
+}
+
+/* Layout: each group collects a row's columns in a hash table in shared memory, packs them, and ranks them by counting.
+ *         A row that does not fit joins the list `left`, whose first number is its length.
+ * Sync:   barriers between those phases. */
+static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, Csr c, int lanes, int32_t *left)
+{
+    __shared__ int32_t tables[THREADS * SLOTS_A_LANE];
+    __shared__ int lengths[THREADS], overflowed[THREADS];
+    const Group group = own_group(lanes);
+    int32_t *table = tables + group.index * lanes * SLOTS_A_LANE;
+    for (int slot = threadIdx.x; slot < THREADS * SLOTS_A_LANE; slot += THREADS)
+        tables[slot] = -1;
+    lengths[threadIdx.x] = overflowed[threadIdx.x] = 0;
+    __syncthreads();
+
+    bool fits = true;
+    if (group.row < a.rows)
+        for (int32_t k = a.start[group.row] + group.lane, end = a.start[group.row + 1]; fits && k < end; k += lanes)
+            FOR_ENTRIES (e, b, a.column[k])
+                fits = fits && insert(table, lanes * SLOTS_A_LANE, b.column[e]);
+    if (!fits)
+        atomicOr(&overflowed[group.index], 1);
+    __syncthreads();
+
+    int32_t own[SLOTS_A_LANE];
+    int count = 0;
+    UNROLLED_FOR (int s = 0; s < SLOTS_A_LANE; s++) {
+        own[s] = table[s * lanes + group.lane];
+        count += own[s] >= 0;
+    }
+    int at = atomicAdd(&lengths[group.index], count);
+    __syncthreads();
+    UNROLLED_FOR (int s = 0; s < SLOTS_A_LANE; s++)
+        if (own[s] >= 0)
+            table[at++] = own[s];
+    __syncthreads();
+
+    const int length = lengths[group.index];
+    if (group.row >= a.rows)
+        return;
+    if (overflowed[group.index]) {
+        if (group.lane == 0)
+            left[1 + atomicAdd(left, 1)] = (int32_t)group.row;
+    } else if (!c.column) {
+        if (group.lane == 0)
+            c.start[group.row] = length;
+    } else {
+        for (int s = group.lane; s < length; s += lanes) {
+            int rank = 0;
+            for (int other = 0; other < length; other++)
+                rank += table[other] < table[s];
+            c.column[c.start[group.row] + rank] = table[s];
+        }
+    }
+}
+
+/* Layout: a thread block takes one long row after another. It marks the columns in a bitmap of its own, reads that in
+ *         order from the first mark to the last, and leaves it clear.
+ * Sync:   barriers; the bitmap is touched only atomically, so that no cache holds a stale word. */
+static __global__ void __launch_bounds__(THREADS)
+    collect_long_rows(Csr a, Csr b, Csr c, const int32_t *left, int32_t words, unsigned *bitmaps)
+{
+    __shared__ int room[THREADS], lowest, highest;
+    unsigned *bitmap = bitmaps + (int64_t)blockIdx.x * words;
+    for (int32_t listed = blockIdx.x; listed < left[0]; listed += gridDim.x) {
+        const int32_t row = left[1 + listed];
+        if (threadIdx.x == 0)
+            lowest = words, highest = -1;
+        __syncthreads();
+        int low = words, high = -1, length = 0, more;
+        for (int32_t k = a.start[row] + threadIdx.x / WAVE; k < a.start[row + 1]; k += THREADS / WAVE)
+            for (int32_t e = b.start[a.column[k]] + lane_id(); e < b.start[a.column[k] + 1]; e += WAVE) {
+                const int word = b.column[e] / 32;
+                atomicOr(&bitmap[word], 1U << b.column[e] % 32);
+                low = min(low, word), high = max(high, word);
+            }
+        atomicMin(&lowest, low);
+        atomicMax(&highest, high);
+        __syncthreads();
+        low = lowest, high = highest;
+        for (int first = low; first <= high; first += THREADS, length += more) {
+            const int word = first + threadIdx.x;
+            unsigned bits = word <= high ? atomicExch(&bitmap[word], 0U) : 0;
+            for (int at = length + block_sum_before<int>(__popc(bits), room, &more); c.column && bits; bits &= bits - 1)
+                c.column[c.start[row] + at++] = word * 32 + __ffs(bits) - 1;
+        }
+        if (!c.column && threadIdx.x == 0)
+            c.start[row] = length;
+        __syncthreads();
+    }
+}
+
+/* The least power of two that reaches a row's mean length, within bounds. */
+static int lanes_for(const Gpu *gpu, const Csr *m, int least)
+{
+    int lanes = least;
+    while (lanes < gpu->wave && (int64_t)lanes * m->rows < m->entries)
+        lanes *= 2;
+    return lanes;
+}
+
+void gpu_spgemm_symbolic(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+{
+    Gpu *gpu = gpu_of(backend);
+    Arena scratch = arena_on(backend);
+    const int lanes = lanes_for(gpu, a, 8);
+    int32_t *left = DEVICE_ARRAY(&scratch, int32_t, (int64_t)a->rows + 1), long_rows = 0;
+    launch(gpu, collect_columns, divide_up(a->rows, THREADS / lanes), THREADS, *a, *b, *c, lanes, left);
+    if (left)
+        gpu->ops->copy(gpu, &long_rows, left, sizeof long_rows);
+    gpu->ops->wait(gpu);
+    if (long_rows) {
+        const int32_t words = (int32_t)divide_up(columns, 32), blocks = std::min(long_rows, gpu->reduction_blocks);
+        unsigned *bitmaps = DEVICE_ARRAY(&scratch, unsigned, (int64_t)blocks *words);
+        launch(gpu, collect_long_rows, blocks, THREADS, *a, *b, *c, left, words, bitmaps);
+    }
+    arena_free(&scratch);
+}
+
+constexpr int SUMS_A_LANE = 8;
+
+/* Layout: a group takes the entries of a's row one after another. Its lanes take those of the row of b that each names,
+ *         which have different columns, and add them into c's row: in shared memory if it fits, and else in place.
+ *         The lanes fetch the places of the next rows of b together, so that they do not wait for each in turn.
+ * Sync:   the wavefront, after each entry of a. */
+static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr c, int lanes)
+{
+    __shared__ double near_sums[THREADS * SUMS_A_LANE], factors[THREADS];
+    __shared__ int32_t near_columns[THREADS * SUMS_A_LANE], begins[THREADS], ends[THREADS];
+    const Group group = own_group(lanes);
+    const bool has_row = group.row < a.rows;
+    const int32_t first = has_row ? c.start[group.row] : 0, length = has_row ? c.start[group.row + 1] - first : 0;
+    const int32_t a_begin = has_row ? a.start[group.row] : 0, a_end = has_row ? a.start[group.row + 1] : 0;
+    const bool near = length <= lanes * SUMS_A_LANE;
+    double *sums = near ? near_sums + group.index * lanes * SUMS_A_LANE : c.values + first;
+    int32_t *columns = near ? near_columns + group.index * lanes * SUMS_A_LANE : c.column + first;
+    for (int32_t at = group.lane; at < length; at += lanes) {
+        sums[at] = 0;
+        if (near)
+            columns[at] = c.column[first + at];
+    }
+    for (int32_t k = a_begin + group.lane; wave_any(k < a_end); k += lanes) {
+        const bool wanted = k < a_end;
+        const int32_t row_of_b = wanted ? a.column[k] : 0;
+        factors[threadIdx.x] = wanted ? a.values[k] : 0;
+        begins[threadIdx.x] = wanted ? b.start[row_of_b] : 0;
+        ends[threadIdx.x] = wanted ? b.start[row_of_b + 1] : 0;
+        wave_sync();
+        for (int turn = group.index * lanes; turn < (group.index + 1) * lanes; turn++) {
+            for (int32_t e = begins[turn] + group.lane; e < ends[turn]; e += lanes) {
+                const double part = times(factors[turn], b.values[e]);
+                sums[first_not_below(columns, 0, length, b.column[e])] += part;
+            }
+            wave_sync();
+        }
+    }
+    for (int32_t at = group.lane; near && at < length; at += lanes)
+        c.values[first + at] = sums[at];
+}
+
+void gpu_spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t, const Csr *c)
+{
+    Gpu *gpu = gpu_of(backend);
+    const int lanes = std::max(lanes_for(gpu, b, 4) / 2, std::max(4, lanes_for(gpu, c, 4) / 4));
+    launch(gpu, add_products, divide_up(a->rows, THREADS / lanes), THREADS, *a, *b, *c, lanes);
+}

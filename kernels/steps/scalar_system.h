@@ -1,0 +1,151 @@
+/* From a rank's block matrix to the scalar one that multigrid takes, and CPR's moves between the two. */
+#ifndef KERNELS_STEPS_SCALAR_SYSTEM_H
+#define KERNELS_STEPS_SCALAR_SYSTEM_H
+
+#include "kernels/steps/block_row.h"
+
+/* How many rows of the result come from one block row. */
+EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
+{
+    return c->left ? 1 : c->interior.device.block_size;
+}
+
+/* For each row of the result, as is the next. The wells' entries go between the interior and the boundary. */
+EVERYWHERE void step_extract_pattern(const ScalarExtraction *c, int32_t i)
+{
+    const int side = extracted_rows_per_block(c);
+    const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
+    const Run wells = listed_run(&c->wells, i);
+    const int32_t further_rows = c->out.rows - c->interior.device.rows * side;
+    const int32_t first = (row.interior_first + row.boundary_first) * side + i % side * row.length + wells.first;
+    c->out.start[i + 1] = first + row.length + wells.length;
+    for (int32_t e = 0; e < row.length; e++) {
+        const bool ghost = e >= row.interior_length;
+        c->out.column[first + e + (ghost ? wells.length : 0)] =
+            block_column(&row, e) * side + i % side + (ghost ? further_rows : 0);
+    }
+    for (int32_t e = 0; e < wells.length; e++)
+        c->out.column[first + row.interior_length + e] = c->wells.device.column[wells.first + e];
+}
+
+/* Fills entry k of row i from a block with `columns` columns, which `right` combines. */
+EVERYWHERE double reduce_block(const ScalarExtraction *c, int32_t i, int32_t k, const double *block, int columns,
+                               const double *right)
+{
+    const int64_t n = c->interior.device.block_size;
+    double value = 0;
+    for (int r = 0; r < n; r++) {
+        double sum = 0;
+        for (int s = 0; s < columns; s++)
+            sum += times(block[r * columns + s], right[s]);
+        c->reduced[k * n + r] = sum;
+        value += times(c->left[i * n + r], sum);
+    }
+    return value;
+}
+
+EVERYWHERE void step_extract_values(const ScalarExtraction *c, int32_t i)
+{
+    const int side = extracted_rows_per_block(c), n = c->interior.device.block_size;
+    const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
+    const Run wells = listed_run(&c->wells, i);
+    for (int32_t e = 0; e < row.length; e++) {
+        const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
+        const double *block = block_values(&row, e);
+        const double value = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
+                                     : block[i % side * (side + 1)];
+        c->out.values[k] = value;
+        if (value == 0 && c->out.column[k] == i)
+            raise_to(c->zero_diagonal, c->out.rows - i);
+    }
+    for (int32_t e = 0; e < wells.length; e++) {
+        const int32_t k = c->out.start[i] + row.interior_length + e;
+        const double *given = c->wells.values + (int64_t)(wells.first + e) * n, one = 1;
+        c->out.values[k] = i < c->interior.device.rows ? reduce_block(c, i, k, given, 1, &one) : given[0];
+    }
+}
+
+/* Calls `function(n, d, i)` with the block size as a constant, so that a block stays in a GPU's registers. */
+#define WITH_CPR_BLOCK(function, d, i)                                                                                 \
+    switch ((d)->interior.device.block_size) {                                                                         \
+    case 2: function(2, d, i); break;                                                                                  \
+    case 3: function(3, d, i); break;                                                                                  \
+    case 4: function(4, d, i); break;                                                                                  \
+    default: function((d)->interior.device.block_size, d, i);                                                          \
+    }
+
+EVERYWHERE bool invert_diagonal_block(int n, const LocalMatrix *a, int32_t i, double *inverse)
+{
+    double scale[MAX_CPR_BLOCK];
+    int pivot[MAX_CPR_BLOCK];
+    const int64_t at = find_column(a->device.column, a->device.row_start[i], a->device.row_start[i + 1], i);
+    return block_invert(n, a->values + at * n * n, inverse, scale, pivot);
+}
+
+/* Pressure is the unknown whose couplings come closest to cancelling the diagonal, in any units. */
+EVERYWHERE void step_judge_unknowns(const Decoupling *d, int32_t sample)
+{
+    enum { RESOLUTION = 1024 };
+    const int n = d->interior.device.block_size;
+    const int32_t i = sample * d->stride;
+    const BlockRow row = block_row(&d->interior, &d->boundary, i);
+    double inverse[MAX_CPR_BLOCK * MAX_CPR_BLOCK];
+    if (!invert_diagonal_block(n, &d->interior, i, inverse))
+        return;
+    for (int unknown = 0; unknown < n; unknown++) {
+        double left_over = 0;
+        for (int32_t e = 0; e < row.length; e++)
+            left_over += own_coupling(n, inverse, block_values(&row, e), unknown, d->transposed);
+        count_up(&d->distance[unknown], (int32_t)(RESOLUTION * fmin(1.0, fabs(left_over))));
+    }
+}
+
+EVERYWHERE void step_select_pressure(const Decoupling *d, int32_t i)
+{
+    d->selector[i] = i % d->interior.device.block_size == d->pressure;
+}
+
+/* The sum of a cell's equations that leaves only its pressure in the diagonal block. The largest weight is made 1,
+ * which keeps the pressure system about as symmetric as the fluxes are. A singular block gets no weights. */
+EVERYWHERE void find_block_weights(int n, const Decoupling *d, int32_t i)
+{
+    double inverse[MAX_CPR_BLOCK * MAX_CPR_BLOCK], weight[MAX_CPR_BLOCK], largest = 0;
+    const bool regular = invert_diagonal_block(n, &d->interior, i, inverse);
+    UNROLLED_FOR (int r = 0; r < n; r++) {
+        weight[r] = 0;
+        UNROLLED_FOR (int s = 0; s < n; s++)
+            weight[r] = s != d->pressure ? weight[r] : d->transposed ? inverse[r * n + s] : inverse[s * n + r];
+        largest = fmax(largest, fabs(weight[r]));
+    }
+    UNROLLED_FOR (int r = 0; r < n; r++)
+        d->weights[(int64_t)i * n + r] = regular ? weight[r] / largest : 0;
+}
+
+EVERYWHERE void step_find_weights(const Decoupling *d, int32_t i){WITH_CPR_BLOCK(find_block_weights, d, i)}
+
+/* For each row of the pressure system. */
+EVERYWHERE void step_restrict_to_pressure(const CprTransfer *s, int32_t i)
+{
+    double sum = 0;
+    for (int32_t row = i * s->block_size; i < s->cells && row < (i + 1) * s->block_size; row++)
+        sum += s->left[row] * s->r[row];
+    s->pressure[i] = sum;
+}
+
+/* For each scalar row, as is the next: what the pressure correction leaves of r. */
+EVERYWHERE void step_subtract_pressure(const CprTransfer *s, int32_t row)
+{
+    const int32_t i = row / s->block_size;
+    const double *reduced = s->reduced + row % s->block_size;
+    double sum = 0;
+    FOR_ENTRIES (k, s->pattern, i)
+        sum += reduced[(int64_t)k * s->block_size] * s->pressure[s->pattern.column[k]];
+    s->out[row] = s->r[row] - sum;
+}
+
+EVERYWHERE void step_add_pressure(const CprTransfer *s, int32_t row)
+{
+    s->out[row] += s->right[row] * s->pressure[row / s->block_size];
+}
+
+#endif

@@ -1,0 +1,297 @@
+#include "config.h"
+
+#include "kernels/cancellation.h"
+#include "src/base/cancel_broadcast.h"
+#include "src/base/platform.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+
+#ifndef HAVE_GPU
+int gpu_count(char *why_none, size_t size)
+{
+    snprintf(why_none, size, "this krylovd was built without GPU support");
+    return 0;
+}
+
+bool gpu_describe(int id, GpuInfo *info)
+{
+    (void)id, (void)info;
+    return false;
+}
+
+Backend *gpu_backend_open(int id, char *why_not, size_t size)
+{
+    (void)id;
+    gpu_count(why_not, size);
+    return NULL;
+}
+#endif
+
+typedef struct {
+    RankDevice device;
+    char bus_id[32];
+} RankEntry;
+
+struct Platform {
+    Team world;
+    Team *teams; /* teams[k] has ranks 0 to k; it exists where this rank is one of them */
+    RankEntry *ranks;
+    Backend *cpu, *gpu;
+    char no_gpu_reason[256];
+    int distinct_gpus;
+    DeviceChoice choice;
+};
+
+static Status check_options(const PlatformOptions *options, Error *err)
+{
+    if (options->device == DEVICE_CPU && options->gpu_id_count)
+        return fail(err, STATUS_BAD_INPUT, "--gpu-ids contradicts --device cpu");
+    if (options->device == DEVICE_CPU && options->start != GPU_START_DEFAULT)
+        return fail(err, STATUS_BAD_INPUT, "--gpu-start contradicts --device cpu");
+    return STATUS_OK;
+}
+
+static int rank_within_node(const Team *world)
+{
+    MPI_Comm node;
+    MPI_Comm_split_type(world->comm, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &node);
+    const int rank = team_of(node).rank;
+    MPI_Comm_free(&node);
+    return rank;
+}
+
+static void describe_cpu(RankDevice *device)
+{
+    snprintf(device->name, sizeof device->name, "CPU");
+    device->gpu_id = -1;
+    device->started = true;
+    device->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+/* The runtime has already applied the *_VISIBLE_DEVICES variables to what it counts. */
+static Status choose_gpu(Platform *platform, const PlatformOptions *options, int local_rank, RankEntry *entry,
+                         Error *err)
+{
+    RankDevice *device = &entry->device;
+    const int count = gpu_count(device->fallback, sizeof device->fallback);
+    for (int k = 0; k < options->gpu_id_count; k++)
+        if (options->gpu_ids[k] < 0 || options->gpu_ids[k] >= count)
+            return fail(err, STATUS_DEVICE, "--gpu-ids names GPU %d, but %s shows %d GPUs%s%s", options->gpu_ids[k],
+                        device->host, count, count ? "" : ": ", device->fallback);
+    if (!count)
+        return STATUS_OK;
+    const int id = options->gpu_id_count ? options->gpu_ids[local_rank % options->gpu_id_count] : local_rank % count;
+    GpuInfo info;
+    if (!gpu_describe(id, &info)) {
+        snprintf(device->fallback, sizeof device->fallback, "GPU %d does not answer", id);
+        return STATUS_OK;
+    }
+    if (options->start != GPU_START_LAZY) {
+        platform->gpu = gpu_backend_open(id, device->fallback, sizeof device->fallback);
+        if (!platform->gpu)
+            return STATUS_OK;
+    }
+    snprintf(device->name, sizeof device->name, "%s", info.name);
+    snprintf(entry->bus_id, sizeof entry->bus_id, "%s", info.bus_id);
+    device->is_gpu = true;
+    device->started = platform->gpu != NULL;
+    device->gpu_id = id;
+    device->memory_bytes = info.memory_bytes;
+    device->shared_memory_per_block = info.shared_memory_per_block;
+    return STATUS_OK;
+}
+
+static bool shares_gpu_with_lower_rank(const Platform *platform, int rank)
+{
+    const RankEntry *own = &platform->ranks[rank];
+    for (const RankEntry *other = platform->ranks; other < own; other++)
+        if (strcmp(other->device.host, own->device.host) == 0 && strcmp(other->bus_id, own->bus_id) == 0)
+            return true;
+    return false;
+}
+
+static void count_gpus(Platform *platform)
+{
+    for (int rank = 0; rank < platform->world.size; rank++) {
+        const RankDevice *device = &platform->ranks[rank].device;
+        if (device->is_gpu)
+            continue;
+        if (platform->choice == DEVICE_CPU)
+            snprintf(platform->no_gpu_reason, sizeof platform->no_gpu_reason, "the daemon runs with --device cpu");
+        else
+            snprintf(platform->no_gpu_reason, sizeof platform->no_gpu_reason, "rank %d has no GPU: %s", rank,
+                     device->fallback);
+        return;
+    }
+    while (platform->distinct_gpus < platform->world.size &&
+           !shares_gpu_with_lower_rank(platform, platform->distinct_gpus))
+        platform->distinct_gpus++;
+}
+
+/* All teams are formed at the start, so that later a rank outside one never has to take part. */
+static void form_teams(Platform *platform)
+{
+    MPI_Group all;
+    MPI_Comm_group(platform->world.comm, &all);
+    for (int last = platform->world.rank; last < platform->world.size; last++) {
+        MPI_Group group;
+        MPI_Comm comm;
+        MPI_Group_range_incl(all, 1, (int[][3]){{0, last, 1}}, &group);
+        MPI_Comm_create_group(platform->world.comm, group, last, &comm);
+        MPI_Group_free(&group);
+        platform->teams[last] = team_of(comm);
+    }
+    MPI_Group_free(&all);
+}
+
+static Status start_rank(Platform *platform, const PlatformOptions *options, RankEntry *entry, Error *err)
+{
+    Status rc = STATUS_OK;
+    const int local_rank = rank_within_node(&platform->world);
+    TRY(check_options(options, err));
+    TRY(NEW_ARRAY(platform->teams, platform->world.size, err));
+    TRY(NEW_ARRAY(platform->ranks, platform->world.size, err));
+    platform->cpu = cpu_backend_open();
+    if (!platform->cpu)
+        TRY(fail(err, STATUS_NO_MEMORY, "out of host memory at start-up"));
+    gethostname(entry->device.host, sizeof entry->device.host - 1);
+    describe_cpu(&entry->device);
+    if (options->device != DEVICE_CPU)
+        TRY(choose_gpu(platform, options, local_rank, entry, err));
+done:
+    return rc;
+}
+
+Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Team everyone = team_of(world);
+    Platform *platform = NULL;
+    RankEntry entry = {0};
+    cancellation_ask(cancel_received);
+    TRY(team_agree(&everyone, NEW_ARRAY(platform, 1, err), err));
+    platform->world = everyone;
+    TRY(team_agree(&everyone, start_rank(platform, options, &entry, err), err));
+    MPI_Allgather(&entry, sizeof entry, MPI_BYTE, platform->ranks, sizeof entry, MPI_BYTE, world);
+    platform->choice = options->device;
+    count_gpus(platform);
+    if (options->device == DEVICE_GPU && !platform->distinct_gpus)
+        TRY(fail(err, STATUS_DEVICE, "--device gpu was asked for, but %s", platform->no_gpu_reason));
+    form_teams(platform);
+    *out = platform;
+    platform = NULL;
+done:
+    platform_destroy(&platform);
+    return rc;
+}
+
+void platform_destroy(Platform **pointer)
+{
+    Platform *platform = *pointer;
+    if (!platform)
+        return;
+    for (int k = 0; platform->teams && k < platform->world.size; k++)
+        if (platform->teams[k].size)
+            MPI_Comm_free(&platform->teams[k].comm);
+    if (platform->cpu)
+        platform->cpu->ops->close(platform->cpu);
+    if (platform->gpu)
+        platform->gpu->ops->close(platform->gpu);
+    free(platform->teams);
+    free(platform->ranks);
+    free(platform);
+    *pointer = NULL;
+}
+
+int platform_ranks(const Platform *platform) { return platform->world.size; }
+
+const RankDevice *platform_device(const Platform *platform, int rank) { return &platform->ranks[rank].device; }
+
+const Team *platform_team(const Platform *platform, int ranks)
+{
+    return platform->world.rank < ranks ? &platform->teams[ranks - 1] : NULL;
+}
+
+int64_t platform_bytes_in_use(const Platform *platform)
+{
+    return platform->cpu->bytes_in_use + (platform->gpu ? platform->gpu->bytes_in_use : 0);
+}
+
+bool platform_pin(Platform *platform, void *memory, size_t bytes)
+{
+    return platform->gpu && platform->gpu->ops->pin(platform->gpu, memory, bytes);
+}
+
+void platform_unpin(Platform *platform, void *memory)
+{
+    if (platform->gpu)
+        platform->gpu->ops->unpin(platform->gpu, memory);
+}
+
+int platform_distinct_gpus(const Platform *platform) { return platform->distinct_gpus; }
+
+const char *platform_no_gpu_reason(const Platform *platform)
+{
+    return platform->distinct_gpus ? NULL : platform->no_gpu_reason;
+}
+
+const char *platform_fallback(const Platform *platform)
+{
+    return platform->choice == DEVICE_CPU ? NULL : platform_no_gpu_reason(platform);
+}
+
+Status platform_backend(Platform *platform, bool gpu, Backend **out, Error *err)
+{
+    char why_not[160] = "";
+    if (gpu && !platform->gpu)
+        platform->gpu = gpu_backend_open(platform->ranks[platform->world.rank].device.gpu_id, why_not, sizeof why_not);
+    *out = gpu ? platform->gpu : platform->cpu;
+    if (!*out)
+        return fail(err, STATUS_DEVICE, "rank %d cannot start its GPU: %s", platform->world.rank, why_not);
+    return STATUS_OK;
+}
+
+Status backend_status(Backend *backend, Error *err)
+{
+    backend->ops->wait(backend);
+    const BackendFailure failure = backend->failure;
+    backend->failure = BACKEND_OK;
+    if (failure == BACKEND_OK)
+        return STATUS_OK;
+    if (failure == BACKEND_CANCELLED)
+        return fail(err, STATUS_CANCELLED, "%s", backend->message);
+    return fail(err, failure == BACKEND_NO_MEMORY ? STATUS_NO_MEMORY : STATUS_DEVICE, "%s", backend->message);
+}
+
+void platform_forget_failures(Platform *platform)
+{
+    Error forgotten;
+    backend_status(platform->cpu, &forgotten);
+    if (platform->gpu)
+        backend_status(platform->gpu, &forgotten);
+}
+
+Status team_check(const Team *team, Backend *backend, Error *err)
+{
+    return team_agree(team, backend_status(backend, err), err);
+}
+
+bool mpi_reaches(const Backend *backend)
+{
+#if defined(HAVE_GPU) && defined(OMPI_HAVE_MPI_EXT_ROCM)
+    if (backend->is_gpu && gpu_is_amd())
+        return MPIX_Query_rocm_support();
+#endif
+#if defined(HAVE_GPU) && defined(OMPI_HAVE_MPI_EXT_CUDA)
+    if (backend->is_gpu && !gpu_is_amd())
+        return MPIX_Query_cuda_support();
+#endif
+    return !backend->is_gpu;
+}

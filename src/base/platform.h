@@ -1,0 +1,75 @@
+/* What the ranks compute with: each one's CPU and GPU back end, and the teams that they form. */
+#ifndef BASE_PLATFORM_H
+#define BASE_PLATFORM_H
+
+#include "kernels/backend.h"
+#include "src/base/team.h"
+
+#include <stdbool.h>
+
+typedef enum { DEVICE_AUTO, DEVICE_GPU, DEVICE_CPU } DeviceChoice;
+typedef enum { GPU_START_DEFAULT, GPU_START_EAGER, GPU_START_LAZY } GpuStart;
+
+typedef struct {
+    DeviceChoice device;
+    GpuStart start;     /* eager by default */
+    const int *gpu_ids; /* among the visible GPUs; a node's ranks take them in turn. NULL: all of them */
+    int gpu_id_count;
+} PlatformOptions;
+
+typedef struct {
+    char host[64];
+    char name[96];      /* of the GPU or the CPU */
+    char fallback[160]; /* why `auto` left this rank on its CPU, or empty */
+    bool is_gpu, started;
+    int gpu_id; /* -1 on the CPU */
+    int64_t memory_bytes, shared_memory_per_block;
+} RankDevice;
+
+typedef struct Platform Platform;
+
+/* Collective. Refuses options that contradict each other, and DEVICE_GPU where a rank has none. */
+Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform **out, Error *err);
+void platform_destroy(Platform **platform);
+
+int platform_ranks(const Platform *platform);
+
+/* Any rank's device, as it was at start-up. It never changes, so any thread may read it. */
+const RankDevice *platform_device(const Platform *platform, int rank);
+
+/* Ranks 0 to `ranks` - 1 as a team; NULL on the others. Not collective. */
+const Team *platform_team(const Platform *platform, int ranks);
+
+/* Bytes that this rank's matrices, preconditioners and vectors now hold on its back ends. */
+int64_t platform_bytes_in_use(const Platform *platform);
+
+/* Page-locks host memory, so that it reaches this rank's GPU at full speed. False where there is no running GPU
+ * or it declined, which costs only speed. */
+bool platform_pin(Platform *platform, void *memory, size_t bytes);
+void platform_unpin(Platform *platform, void *memory);
+
+/* How many ranks have a GPU to themselves, counting from rank 0; 0 unless every rank has one at all. */
+int platform_distinct_gpus(const Platform *platform);
+
+/* Why the ranks cannot use GPUs, or NULL. */
+const char *platform_no_gpu_reason(const Platform *platform);
+
+/* The same, but NULL also where the daemon was told to stay on the CPU. */
+const char *platform_fallback(const Platform *platform);
+
+/* This rank's back end, started if this is its first use. */
+Status platform_backend(Platform *platform, bool gpu, Backend **out, Error *err);
+
+/* The first failure of a back end since the last call, if any. It waits for the device. */
+Status backend_status(Backend *backend, Error *err);
+
+/* Collective. The same, agreed by a team: the call to make after allocating from an arena. */
+Status team_check(const Team *team, Backend *backend, Error *err);
+
+/* After a cancellation, which ends work at any agreement: also at one that does not look at the back end. */
+void platform_forget_failures(Platform *platform);
+
+/* Whether MPI can send from, and receive into, this back end's memory. */
+bool mpi_reaches(const Backend *backend);
+
+#endif

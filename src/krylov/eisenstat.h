@@ -1,0 +1,23 @@
+/* A preconditioner in split form lets a method iterate on inv(left) A inv(right) without any product with A. The
+ * method's r is then inv(left) times the residual, and its norm says little about the tolerance. */
+#ifndef KRYLOV_EISENSTAT_H
+#define KRYLOV_EISENSTAT_H
+
+#include "src/krylov/krylov.h"
+
+typedef struct {
+    double *scratch;
+    double first_ratio, ratio; /* of the residual's norm to r's */
+    int steps, next_check;
+    bool wants_restart;
+} EisenstatRun;
+
+/* Where the solve allows it, turns k->r into split form and sets k->uses_eisenstat, for one run of a method. `scratch`
+ * is a vector that the method does not need between its steps. */
+EisenstatRun eisenstat_begin(Krylov *k, double *scratch);
+
+/* The residual's norm after a step that left r with this one: measured where it matters, and otherwise estimated.
+ * A measured residual is left in run->scratch. */
+double eisenstat_residual_norm(Krylov *k, EisenstatRun *run, double r_norm);
+
+#endif

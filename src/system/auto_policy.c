@@ -1,0 +1,189 @@
+#include "src/system/auto_policy.h"
+
+#include "kernels/multigrid.h"
+
+#include <sys/param.h>
+
+enum {
+    BICGSTAB = METHOD_INDEX(method_bicgstab),
+    GMRES = METHOD_INDEX(method_gmres),
+    CG = METHOD_INDEX(method_cg),
+    REFINEMENT = METHOD_INDEX(method_lu),
+};
+enum {
+    NONE = PRECOND_INDEX(precond_none),
+    JACOBI = PRECOND_INDEX(precond_jacobi),
+    BLOCK_JACOBI = PRECOND_INDEX(precond_vpbjacobi),
+    ILU = PRECOND_INDEX(precond_bilu0),
+    AMG = PRECOND_INDEX(precond_amg),
+    CPR = PRECOND_INDEX(precond_cpr),
+    LU = PRECOND_INDEX(precond_lu),
+};
+
+/* Up to here, dense LU costs about as much as one more failed attempt. */
+enum { CHEAP_LU_ROWS = 2000 };
+
+/* Below this, ILU has converged before multigrid has been set up. */
+enum { MIN_MULTIGRID_ROWS = 5000 };
+
+enum { MAX_FLOW_BLOCK = 6 };
+
+enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8 };
+
+int auto_hints(const ProblemInfo *s)
+{
+    const Options *asked = s->asked;
+    return (asked->pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
+           (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
+           (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
+           (options_changed(option_table, "cpr.", asked) || s->has_cpr_weights ? HINT_CPR : 0);
+}
+
+bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice step)
+{
+    for (int k = 0; k < fallbacks->count; k++)
+        if (same_choice(fallbacks->steps[k], step))
+            return true;
+    return false;
+}
+
+void fallbacks_add(FallbackList *fallbacks, SolverChoice step)
+{
+    if (!fallbacks_contain(fallbacks, step) && fallbacks->count < MAX_FALLBACKS)
+        fallbacks->steps[fallbacks->count++] = step;
+}
+
+/* A method that the options name takes the place of the one that the step would have. */
+static void offer(FallbackList *fallbacks, const ProblemInfo *s, int method, int pc)
+{
+    fallbacks_add(fallbacks, (SolverChoice){s->asked->method == METHOD_AUTO ? method : s->asked->method, pc});
+}
+
+static bool suits_cg(const Traits *traits) { return traits->symmetric && traits->one_signed; }
+
+/* The ILU factors of a definite matrix need not be definite. */
+static void offer_methods(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits, int pc)
+{
+    if (pc == LU) {
+        offer(fallbacks, s, REFINEMENT, pc);
+        return;
+    }
+    if (suits_cg(traits) && !precond_is_ilu(pc) && pc != CPR)
+        offer(fallbacks, s, CG, pc);
+    offer(fallbacks, s, BICGSTAB, pc);
+    offer(fallbacks, s, GMRES, pc);
+}
+
+static bool allows_cpr(const ProblemInfo *s)
+{
+    return !s->is_complex && s->block_size <= MAX_CPR_BLOCK && s->asked->method != CG;
+}
+
+static bool suits_cpr(const ProblemInfo *s, const Traits *traits)
+{
+    return s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
+}
+
+static void offer_multigrid(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
+{
+    if (!traits->regular_blocks || s->is_complex || s->block_size > MAX_FLOW_BLOCK)
+        return;
+    if (suits_cg(traits))
+        offer(fallbacks, s, CG, AMG);
+    if (s->block_size == 1 && traits->like_m_matrix)
+        offer(fallbacks, s, BICGSTAB, AMG);
+    if (suits_cpr(s, traits))
+        offer(fallbacks, s, BICGSTAB, CPR);
+}
+
+/* Who sets a preconditioner's options means to use it; ILU's also reach the second stage of CPR. Otherwise multigrid
+ * comes first where smooth errors are what slows ILU down: not where the diagonal or convection dominates, and
+ * not on a scattered graph, whose coarse levels would also fill in. */
+static void offer_before_ilu(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
+{
+    const int hints = auto_hints(s);
+    const bool has_pressure = suits_cpr(s, traits);
+    const bool pays = s->rows >= MIN_MULTIGRID_ROWS && traits->diffusive && !traits->scattered &&
+                      (has_pressure || traits->nearly_symmetric);
+    if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
+        offer(fallbacks, s, BICGSTAB, CPR);
+    else if (hints & HINT_AMG && s->block_size <= MAX_CPR_BLOCK)
+        offer(fallbacks, s, suits_cg(traits) ? CG : BICGSTAB, AMG);
+    else if (pays && !(hints & HINT_VENDOR) && (has_pressure || !(hints & HINT_ILU)))
+        offer_multigrid(fallbacks, s, traits);
+}
+
+static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
+{
+    offer_before_ilu(fallbacks, s, traits);
+    offer(fallbacks, s, BICGSTAB, ILU);
+    if (s->lu_fits && s->rows <= CHEAP_LU_ROWS)
+        offer(fallbacks, s, REFINEMENT, LU);
+    offer_multigrid(fallbacks, s, traits);
+    if (suits_cg(traits))
+        offer(fallbacks, s, CG, BLOCK_JACOBI);
+    offer(fallbacks, s, GMRES, ILU);
+    if (s->lu_fits)
+        offer(fallbacks, s, REFINEMENT, LU);
+    if (traits->regular_blocks)
+        offer(fallbacks, s, GMRES, BLOCK_JACOBI);
+    else if (!s->has_source)
+        offer(fallbacks, s, GMRES, NONE);
+}
+
+/* The operator is symmetric, and definite unless a coefficient is negative. So is its low-order matrix, an M-matrix,
+ * whose incomplete factors are definite too. */
+static void offer_for_operator(FallbackList *fallbacks, const ProblemInfo *s)
+{
+    const bool is_named = s->asked->pc.kind != PRECOND_AUTO;
+    const int pc = is_named ? s->asked->pc.kind : AMG;
+    offer(fallbacks, s, CG, pc);
+    if (!is_named)
+        offer(fallbacks, s, CG, JACOBI);
+    offer(fallbacks, s, GMRES, is_named ? pc : ILU);
+    offer(fallbacks, s, BICGSTAB, is_named ? pc : NONE);
+}
+
+FallbackList auto_fallbacks(const ProblemInfo *s, const Traits *traits)
+{
+    FallbackList fallbacks = {0};
+    if (s->matrix_free)
+        offer_for_operator(&fallbacks, s);
+    else if (s->asked->pc.kind != PRECOND_AUTO)
+        offer_methods(&fallbacks, s, traits, s->asked->pc.kind);
+    else
+        offer_preconditioners(&fallbacks, s, traits);
+    return fallbacks;
+}
+
+/* Leaving a method costs what it has learnt, and BiCGStab and CG can rest for hundreds of iterations and then converge.
+ * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. Multigrid is quick where it
+ * works at all, and must not use up a small max_iter that ILU would have met. */
+int64_t stagnation_window(const ProblemInfo *s, SolverChoice step)
+{
+    enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
+    enum { MIN_FOR_MULTIGRID = 10, SHARES_OF_MAX_ITER = 5 };
+    const bool is_direct = step.pc == LU && !s->has_source && !s->matrix_free;
+    if (is_direct)
+        return FOR_LU;
+    if (s->asked->pc.kind == PRECOND_AUTO && (step.pc == AMG || step.pc == CPR))
+        return MAX(MIN_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->max_iter / SHARES_OF_MAX_ITER));
+    if (s->asked->pc.kind != PRECOND_AUTO || (!s->lu_fits && step.method != GMRES))
+        return LONG;
+    return MAX(SHORT, MIN(MEDIUM, s->rows / ROWS_AN_ITERATION));
+}
+
+Options options_of_choice(const Options *asked, SolverChoice step)
+{
+    Options options = *asked;
+    options.method = step.method;
+    options.pc.kind = step.pc;
+    /* On the ladder, the residual is left to judge doubtful factors. */
+    options.pc.lu_tolerance = asked->pc.kind == LU ? asked->dense_tolerance : 0;
+    /* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and
+     * a second exchange, for a gain that is small where the partition is good. */
+    const bool has_ilu = precond_is_ilu(step.pc);
+    if (options.pc.overlap == OVERLAP_AUTO && has_ilu && (step.method == CG || asked->pc.kind != PRECOND_AUTO))
+        options.pc.overlap = 0;
+    return options;
+}

@@ -1,0 +1,50 @@
+/* What `auto` tries, in which order, and how long it waits for each. Nothing here computes or communicates. */
+#ifndef SYSTEM_AUTO_POLICY_H
+#define SYSTEM_AUTO_POLICY_H
+
+#include "src/krylov/krylov.h"
+#include "src/matrix/traits.h"
+
+/* Positions in METHOD_CHOICES and PRECOND_CHOICES; all zero for none. */
+typedef struct {
+    int method, pc;
+} SolverChoice;
+
+enum { MAX_FALLBACKS = 12 };
+
+typedef struct {
+    SolverChoice steps[MAX_FALLBACKS];
+    int count;
+} FallbackList;
+
+/* The same on every rank. */
+typedef struct {
+    const Options *asked;
+    int64_t rows; /* real ones, as stored */
+    int block_size;
+    bool is_complex;
+    bool has_source;  /* the preconditioner is to come from a separate matrix */
+    bool matrix_free; /* and then without traits */
+    bool has_cpr_weights;
+    bool lu_fits;
+} ProblemInfo;
+
+/* Each step keeps what the options name. There is at least one. */
+FallbackList auto_fallbacks(const ProblemInfo *problem, const Traits *traits);
+
+/* The iterations in which a step has to gain a digit, while others are left to try. */
+int64_t stagnation_window(const ProblemInfo *problem, SolverChoice step);
+
+/* The options, with nothing left to choose. */
+Options options_of_choice(const Options *asked, SolverChoice step);
+
+/* Which settings have been made that bear on the order of the steps. */
+int auto_hints(const ProblemInfo *problem);
+
+static inline bool same_choice(SolverChoice a, SolverChoice b) { return a.method == b.method && a.pc == b.pc; }
+bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice step);
+
+/* Unless it is there already. */
+void fallbacks_add(FallbackList *fallbacks, SolverChoice step);
+
+#endif

@@ -1,0 +1,35 @@
+/* The stopping test. The residual is recomputed from the operator and must be small in two norms: as it is, and with
+ * each row divided by its 1-norm, so that no large rows can hide the others. All calls that take a mutable Krylov are
+ * collective. */
+#ifndef SYSTEM_CONVERGENCE_H
+#define SYSTEM_CONVERGENCE_H
+
+#include "src/krylov/krylov.h"
+
+/* Brings k->row_norms up to this version of the system. */
+Status convergence_prepare(Krylov *k, int64_t version, Error *err);
+
+/* Takes the residual in k->r, whose square is in SCALAR_NORM, as the one that the tolerance is relative to. */
+void convergence_set_tolerance(Krylov *k);
+
+/* Recomputes k->r and its norms in fp64. */
+void convergence_measure(Krylov *k);
+
+/* After that: where rounding errors could decide whether the tolerance is met, finds their size and recomputes the
+ * residual in extended precision. With `strict`, wherever they may reach a thousandth of a norm. */
+void convergence_resolve_rounding(Krylov *k, bool strict);
+
+bool meets_tolerance(const Krylov *k);
+
+/* In each norm, the residual meets the tolerance or is no larger than rounding x and b would make it. */
+bool is_at_rounding_limit(const Krylov *k);
+
+/* Whether too much of b lies in the left null space. */
+bool is_inconsistent(Krylov *k);
+
+/* One number to compare iterates by: the relative residual in the norm that is further from its tolerance. */
+double residual_merit(const Krylov *k);
+
+static inline double relative_norm(const ResidualNorm *norm) { return norm->b > 0 ? norm->r / norm->b : 0; }
+
+#endif

@@ -1,0 +1,95 @@
+#include "src/system/null_check.h"
+
+#include <math.h>
+
+/* Of what the operator does to a typical unit vector. Data that was rounded to fp32 passes. */
+static const double MAX_DEFECT = 1e-6;
+
+typedef struct {
+    Krylov *k;
+    double scale;   /* brings the operator's products near 1 */
+    double typical; /* the norm of such a scaled product with a random unit vector */
+} Tester;
+
+typedef struct {
+    int vector; /* the first that fails, or -1 */
+    double defect;
+} Verdict;
+
+/* Leaves the scaled product with the probe in k->b. */
+static Tester tester_for(Krylov *k, const double *probe)
+{
+    krylov_operator(k, probe, k->b);
+    const double largest = krylov_largest(k, k->b);
+    const double scale = largest > 0 ? 1 / largest : 1;
+    krylov_combine(k, &(Combination){.out = k->b, .terms = {{k->b, TIMES(scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / krylov_root_of_rows(k)};
+}
+
+static Verdict test_from_right(const Tester *tester, const Basis *basis)
+{
+    Krylov *k = tester->k;
+    for (int v = 0; v < basis->count; v++) {
+        krylov_operator(k, basis->first + v * basis->stride, k->r);
+        krylov_combine(k, &(Combination){.terms = {{k->r, TIMES(tester->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+        const double norm = krylov_norm(k, SCALAR_NORM);
+        if (!(norm <= MAX_DEFECT * tester->typical))
+            return (Verdict){v, norm / tester->typical};
+    }
+    return (Verdict){-1, 0};
+}
+
+/* For a random z, v^H A z is about as large as the norm of A^H v, so this needs no transposed matrix. */
+static Verdict test_from_left(const Tester *tester, const Basis *basis)
+{
+    Krylov *k = tester->k;
+    for (int v = 0; v < basis->count; v++) {
+        krylov_dot(k, k->b, basis->first + v * basis->stride, SCALAR_NORM);
+        const double size = cabs(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+        if (!(size <= MAX_DEFECT * tester->typical))
+            return (Verdict){v, size / tester->typical};
+    }
+    return (Verdict){-1, 0};
+}
+
+static Status require(const Krylov *k, const NullSpace *space, bool of_transpose, Verdict verdict, Error *err)
+{
+    if (verdict.vector < 0)
+        return STATUS_OK;
+    char which[40] = "the constant vector";
+    if (space->origin[verdict.vector] != FROM_CONSTANTS)
+        snprintf(which, sizeof which, "vector %d", space->origin[verdict.vector] + k->a->rows->index_base);
+    return fail(
+        err, STATUS_BAD_INPUT,
+        "%s of the declared null space is not a null vector of the %smatrix: its product is %.1e times that of a "
+        "random vector, and the limit is %.0e",
+        which, of_transpose ? "transposed " : "", verdict.defect, MAX_DEFECT);
+}
+
+/* The basis of a Hermitian or a symmetric matrix's null space is, or is the conjugate of, that on its other side. */
+static const Basis *borrow(const Tester *tester, const NullSpace *space, Verdict (*test)(const Tester *, const Basis *))
+{
+    if (test(tester, &space->basis).vector < 0)
+        return &space->basis;
+    return space->basis.is_complex && test(tester, &space->conjugate).vector < 0 ? &space->conjugate : NULL;
+}
+
+Status null_check(Krylov *k, NullSpace *const declared[2], NullBases *found, Error *err)
+{
+    Status rc = STATUS_OK;
+    const bool transposed = k->options->transpose;
+    const NullSpace *right = declared[transposed], *left = declared[!transposed];
+    *found = (NullBases){0};
+    if (!right && !left)
+        return STATUS_OK;
+    const Tester tester = tester_for(k, (right ? right : left)->probe);
+    found->right = right ? &right->basis : borrow(&tester, left, test_from_right);
+    found->left = left ? &left->conjugate : borrow(&tester, right, test_from_left);
+    if (right)
+        rc = require(k, right, transposed, test_from_right(&tester, found->right), err);
+    if (left && rc == STATUS_OK)
+        rc = require(k, left, !transposed, test_from_left(&tester, found->left), err);
+    /* After a failure of the device the verdict means nothing. */
+    const Status device = team_check(k->a->team, k->backend, err);
+    return device == STATUS_OK ? rc : device;
+}

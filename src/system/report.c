@@ -1,0 +1,61 @@
+#include "src/system/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *stop_reason_name(StopReason reason)
+{
+    static const char *const names[] = {
+        [REASON_CONVERGED] = "converged",   [REASON_MAX_ITERATIONS] = "max_iterations",
+        [REASON_BREAKDOWN] = "breakdown",   [REASON_STAGNATION] = "stagnation",
+        [REASON_DIVERGED] = "diverged",     [REASON_INDEFINITE] = "indefinite",
+        [REASON_NOT_FINITE] = "not_finite", [REASON_INCONSISTENT] = "inconsistent",
+        [REASON_ROUNDING] = "rounding",
+    };
+    return names[reason];
+}
+
+void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *tolerance)
+{
+    result->reason = reason;
+    result->succeeded = reason == REASON_CONVERGED || (reason == REASON_ROUNDING && !tolerance->is_named);
+}
+
+void report_note(SolveReport *report, const char *format, ...)
+{
+    if (report->note_count == MAX_NOTES)
+        return;
+    char *note = report->notes[report->note_count];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, MAX_NOTE, format, arguments);
+    va_end(arguments);
+    for (int k = 0; k < report->note_count; k++)
+        if (strcmp(report->notes[k], note) == 0)
+            return;
+    report->note_count += note[0] != '\0';
+}
+
+void report_rounding(SolveReport *report, const ColumnResult *result, bool is_singular, bool in_fp32)
+{
+    const char *precision = in_fp32 ? "fp32" : "fp64";
+    const char *advice = in_fp32 ? ": use fp64, raise rtol, or give none" : ": raise rtol, or give none";
+    if (is_singular)
+        report_note(report,
+                    "the matrix is singular to within rounding, or nearly so, and no x in %s solves the "
+                    "system: check the matrix and b, or declare a null space",
+                    precision);
+    else if (result->reason == REASON_ROUNDING)
+        report_note(report, "x is as accurate as %s allows, and rounding keeps its residual above the tolerance%s",
+                    precision, result->succeeded ? "" : advice);
+}
+
+void report_clear(SolveReport *report)
+{
+    for (int k = 0; k < report->column_count; k++)
+        free(report->columns[k].history);
+    free(report->columns);
+    memset(report, 0, sizeof *report);
+}

@@ -1,0 +1,74 @@
+/* How a solve ended. Not converging is a result, not an error. */
+#ifndef SYSTEM_REPORT_H
+#define SYSTEM_REPORT_H
+
+#include "src/base/tolerance.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    REASON_CONVERGED,
+    REASON_MAX_ITERATIONS,
+    REASON_BREAKDOWN,
+    REASON_STAGNATION,
+    REASON_DIVERGED,
+    REASON_INDEFINITE,
+    REASON_NOT_FINITE,
+    REASON_INCONSISTENT,
+    REASON_ROUNDING, /* x solves the system as well as its precision allows, which is short of the tolerance */
+} StopReason;
+
+/* "converged", "max_iterations" and so on. */
+const char *stop_reason_name(StopReason reason);
+
+/* No other method or preconditioner would improve on x. */
+static inline bool is_final(StopReason reason)
+{
+    return reason == REASON_CONVERGED || reason == REASON_INCONSISTENT || reason == REASON_ROUNDING;
+}
+
+/* One right-hand side. The norms are recomputed from the operator. */
+typedef struct {
+    StopReason reason;
+    bool succeeded;
+    int64_t iterations;
+    double residual_norm, relative_residual;
+    double *history; /* with history=true: the method's relative residual at the start and after each iteration */
+    int64_t history_length;
+} ColumnResult;
+
+/* Sets the reason, and whether it counts as a success. */
+void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *tolerance);
+
+enum { MAX_NOTES = 20, MAX_NOTE = 320 };
+
+typedef struct {
+    const char *method, *pc, *device, *kernels; /* static strings: what really ran, never "auto" */
+    int ranks;
+    bool pc_reused;   /* no set-up ran for this solve */
+    bool pc_stale;    /* the preconditioner comes from earlier values */
+    int64_t analyses; /* how often this matrix's preconditioners have had their pattern analysed, in all */
+    double analysis_seconds, setup_seconds, solve_seconds; /* setup includes analysis */
+    int64_t device_bytes;                                  /* the most that a rank's back end held, for all matrices */
+    int64_t halo_rows, halo_neighbours;                    /* the most of any rank */
+    int amg_levels;                                        /* 0 without multigrid */
+    double amg_operator_complexity;
+    int cpr_pressure_index; /* with multigrid: -1 without CPR */
+
+    char notes[MAX_NOTES][MAX_NOTE]; /* each fall-back or change of course */
+    int note_count;
+
+    ColumnResult *columns;
+    int column_count;
+} SolveReport;
+
+void report_note(SolveReport *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The note for a result that rounding has decided, if it is one. */
+void report_rounding(SolveReport *report, const ColumnResult *result, bool is_singular, bool in_fp32);
+
+/* Frees what the report points to. Accepts a zeroed report. */
+void report_clear(SolveReport *report);
+
+#endif

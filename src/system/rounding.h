@@ -1,0 +1,11 @@
+/* Whether an x at the limit of fp64 is a solution. It is none if the matrix is singular to rounding: then a huge x has
+ * a small backward error for any b. */
+#ifndef SYSTEM_ROUNDING_H
+#define SYSTEM_ROUNDING_H
+
+#include "src/krylov/krylov.h"
+
+/* Collective. After driver_iterate: turns a reason that rests on such an x into REASON_STAGNATION, and says why. */
+Status rounding_review(Krylov *k, const Method *method, Error *err);
+
+#endif

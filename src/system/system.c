@@ -1,0 +1,231 @@
+/* A system's life: plan, creation, new values, end. */
+#include "src/system/system.h"
+#include "src/system/system_impl.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* With fewer rows than this for each, another rank costs more in messages and lost couplings than it gains. The
+ * count depends on the entries only where memory does, so that two matrices of one size mostly get the same ranks. */
+static const double ROWS_A_CPU = 1e4, ROWS_A_GPU = 5e5, VALUES_A_RANK = 2e8;
+
+static Status check_shape(const MatrixShape *shape, Error *err)
+{
+    if (shape->rows < 0 || shape->entries < 0 || shape->variable_block_count < 0 || shape->row_range_count < 0)
+        return fail(err, STATUS_BAD_INPUT, "the numbers of rows, entries, blocks and ranges cannot be negative");
+    if (shape->block_size < 1 || shape->block_size > MAX_BLOCK / shape_parts(shape))
+        return fail(err, STATUS_BAD_INPUT, "the block size is %d; it can be 1 to %d", shape->block_size,
+                    MAX_BLOCK / shape_parts(shape));
+    if (shape->rows % shape->block_size)
+        return fail(err, STATUS_BAD_INPUT, "the matrix has %" PRId64 " rows, which is no multiple of the block size %d",
+                    shape->rows, shape->block_size);
+    if (shape->entry_size != 1 && shape->entry_size != shape->block_size)
+        return fail(err, STATUS_BAD_INPUT, "entries of size %d do not fit blocks of size %d", shape->entry_size,
+                    shape->block_size);
+    if (shape->index_base != 0 && shape->index_base != 1)
+        return fail(err, STATUS_BAD_INPUT, "the index base is %d; it can be 0 or 1", shape->index_base);
+    if (shape->variable_block_count > shape->rows)
+        return fail(err, STATUS_BAD_INPUT, "%" PRId64 " variable blocks are more than the %" PRId64 " rows",
+                    shape->variable_block_count, shape->rows);
+    return STATUS_OK;
+}
+
+static double value_count(const MatrixShape *shape)
+{
+    return (double)shape->entries * shape->entry_size * shape->entry_size * shape_parts(shape);
+}
+
+static Status choose_ranks(const Platform *platform, const MatrixShape *shape, int wish, SystemPlan *plan, Error *err)
+{
+    const int available = platform_ranks(platform);
+    if (shape->row_range_count > available)
+        return fail(err, STATUS_BAD_INPUT, "there are %d row ranges, but the daemon has only %d ranks",
+                    shape->row_range_count, available);
+    if (wish > available)
+        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but the daemon has only %d", wish, available);
+    if (shape->row_range_count && wish > 0 && wish != shape->row_range_count)
+        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but there are %d row ranges", wish,
+                    shape->row_range_count);
+    const double worthwhile = fmax(floor((double)shape->rows / (plan->on_gpu ? ROWS_A_GPU : ROWS_A_CPU)),
+                                   ceil(value_count(shape) / VALUES_A_RANK));
+    if (shape->row_range_count)
+        plan->ranks = shape->row_range_count;
+    else if (wish == RANKS_AUTO)
+        plan->ranks = (int)fmax(1, fmin(worthwhile, plan->on_gpu ? platform_distinct_gpus(platform) : available));
+    else
+        plan->ranks = wish == RANKS_ALL ? available : wish;
+    return STATUS_OK;
+}
+
+static Status check_size(const Platform *platform, const MatrixShape *shape, SystemPlan *plan, Error *err)
+{
+    const double parts = shape_parts(shape), rows = (double)shape->rows * parts, values = value_count(shape);
+    const double stored = fmax(values, rows * shape->block_size) * parts * sizeof(double);
+    /* The matrix, its factors and new values; twelve vectors. */
+    plan->device_bytes = (3 * stored + 12 * sizeof(double) * rows) / plan->ranks;
+    plan->host_bytes =
+        (values * sizeof(double) + 36 * (double)shape->entries + 48 * rows / shape->block_size) / plan->ranks;
+    const double memory = (double)platform_device(platform, 0)->memory_bytes;
+    const double least = (2 * stored + 3 * sizeof(double) * rows) / plan->ranks;
+    const bool countable = fmax(rows, (double)shape->entries) / plan->ranks < INT32_MAX;
+    if (countable && (least <= memory || plan->on_gpu != platform_device(platform, 0)->is_gpu))
+        return STATUS_OK;
+    char limit[96];
+    if (countable)
+        snprintf(limit, sizeof limit, "each needs at least %.1f GB, and has %.1f GB", least / 1e9, memory / 1e9);
+    else
+        snprintf(limit, sizeof limit, "each can hold %d rows and as many entries", INT32_MAX - 1);
+    return fail(err, STATUS_NO_MEMORY,
+                "a matrix of %" PRId64 " rows and %" PRId64 " entries (%.0f values, %.0f bytes) is too large for %d "
+                "ranks: %s",
+                shape->rows, shape->entries, values, values * sizeof(double), plan->ranks, limit);
+}
+
+static Status make_plan(const Platform *platform, const MatrixShape *shape, const char *text, Options *options,
+                        SystemPlan *plan, Error *err)
+{
+    Status rc = STATUS_OK;
+    const char *no_gpu = platform_no_gpu_reason(platform);
+    TRY(options_for_matrix(text, options, err));
+    TRY(check_shape(shape, err));
+    if (options->device == DEVICE_GPU && no_gpu)
+        TRY(fail(err, STATUS_DEVICE, "device=gpu was asked for, but %s", no_gpu));
+    plan->on_gpu = options->device != DEVICE_CPU && !no_gpu;
+    TRY(choose_ranks(platform, shape, options->ranks, plan, err));
+    TRY(check_size(platform, shape, plan, err));
+done:
+    return rc;
+}
+
+Status system_plan(const Platform *platform, const MatrixShape *shape, const char *options, SystemPlan *plan,
+                   Error *err)
+{
+    Options parsed;
+    return make_plan(platform, shape, options, &parsed, plan, err);
+}
+
+Status system_check_options(const char *options, Error *err)
+{
+    Options parsed;
+    return options_for_matrix(options, &parsed, err);
+}
+
+double system_deadline(const char *of_matrix, const char *of_job)
+{
+    Options parsed;
+    Error ignored;
+    options_for_matrix(of_matrix, &parsed, &ignored);
+    options_parse(option_table, of_job, &parsed, &ignored);
+    return parsed.deadline;
+}
+
+void system_print_options(FILE *out) { options_print(option_table, out); }
+
+Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
+                    Error *err)
+{
+    static int64_t last_id;
+    Status rc = STATUS_OK;
+    Options parsed;
+    SystemPlan plan;
+    TRY(make_plan(platform, shape, options, &parsed, &plan, err));
+    *to = (Destination){.team = platform_team(platform, plan.ranks), .partition = parsed.partition};
+    TRY(team_agree(to->team, NEW_ARRAY(*system, 1, err), err));
+    **system = (System){.id = ++last_id, .platform = platform, .options = parsed};
+    TRY(team_agree(to->team, NEW_ARRAY((*system)->vector_offsets, plan.ranks + 1, err), err));
+    TRY(platform_backend(platform, false, &to->cpu, err));
+    TRY(team_agree(to->team, platform_backend(platform, plan.on_gpu, &to->backend, err), err));
+done:
+    return rc;
+}
+
+Status system_create(Platform *platform, const MatrixShape *shape, const char *options, const MatrixEntries *entries,
+                     MatrixValues values, System **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    System *system = NULL;
+    Destination to;
+    TRY(system_begin(platform, shape, options, &system, &to, err));
+    TRY(matrix_upload(&to, shape, entries, values, &system->rows, &system->plain.a, err));
+    for (int rank = 0; rank <= to.team->size; rank++)
+        system->vector_offsets[rank] = system->rows->home[rank] * shape->block_size;
+    *out = system;
+    system = NULL;
+done:
+    system_destroy(&system);
+    return rc;
+}
+
+Status system_update(System *system, MatrixValues values, Error *err)
+{
+    system->version++;
+    return matrix_set_values(system->plain.a, values, err);
+}
+
+Status system_set_null_space(System *system, bool transposed, const NullSpaceInput *input, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *cpu;
+    system->version++;
+    TRY(platform_backend(system->platform, false, &cpu, err));
+    TRY(null_space_set(system->rows, cpu, input, &system->null_spaces[transposed], err));
+done:
+    return rc;
+}
+
+Status system_set_wells(System *system, const WellsInput *input, Error *err)
+{
+    system->version++;
+    return wells_set(system->rows, input, &system->wells, err);
+}
+
+Status system_set_cpr_weights(System *system, const MatrixValues *weights, Error *err)
+{
+    const Status rc = cpr_weights_set(system->rows, weights, &system->weights, err);
+    system->version += rc == STATUS_OK;
+    return rc;
+}
+
+static void state_destroy(OperatorState *state)
+{
+    precond_destroy(&state->pc);
+    matrix_destroy(&state->source);
+    matrix_destroy(&state->a);
+    arena_free(&state->row_norms.arena);
+}
+
+void system_destroy(System **pointer)
+{
+    System *system = *pointer;
+    if (!system)
+        return;
+    state_destroy(&system->plain);
+    state_destroy(&system->transposed);
+    wells_destroy(&system->wells);
+    arena_free(&system->weights.arena);
+    null_space_destroy(&system->null_spaces[0]);
+    null_space_destroy(&system->null_spaces[1]);
+    arena_free(&system->space.arena);
+    distribution_destroy(&system->rows);
+    free(system->vector_offsets);
+    free(system);
+    *pointer = NULL;
+}
+
+const int64_t *system_vector_offsets(const System *system) { return system->vector_offsets; }
+
+Status system_operator_state(System *system, const Options *options, OperatorState **state, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = system->plain.a;
+    *state = options->transpose ? &system->transposed : &system->plain;
+    if (options->transpose && a->matrix_free)
+        return fail(err, STATUS_BAD_INPUT, "option transpose does not apply to a matrix-free operator");
+    if (options->transpose)
+        TRY(matrix_copy(a, a->backend, system->rows, true, &system->transposed.a, err));
+    TRY(matrix_prepare((*state)->a, options->pc.kernels, err));
+done:
+    return rc;
+}

@@ -1,0 +1,56 @@
+/* What a System holds; shared by the files that implement system.h. */
+#ifndef SYSTEM_SYSTEM_IMPL_H
+#define SYSTEM_SYSTEM_IMPL_H
+
+#include "src/matrix/null_space.h"
+#include "src/matrix/upload.h"
+#include "src/precond/cpr_weights.h"
+#include "src/system/auto_policy.h"
+
+/* The step that `auto` begins with: the last that converged, or else its first choice. */
+typedef struct {
+    SolverChoice step;
+    int64_t source_id; /* it holds for this source of the preconditioner, */
+    int hints;         /* and these auto_hints */
+} LastChoice;
+
+/* A or its transpose, with a preconditioner. Keeping both spares a code that alternates them any analysis. */
+typedef struct {
+    Matrix *a;
+    Precond *pc;
+    int64_t source_id; /* of the system that pc is built from */
+    Matrix *source;    /* a copy of its matrix, if that is another system or is shifted */
+    bool shifted;
+    int64_t built_version; /* of the values that pc is set up with; 0 if it is not */
+    int64_t built_system_version;
+    int64_t fresh_iterations; /* of the first solve after that set-up */
+    int64_t last_iterations;
+    LastChoice last_choices[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */
+    RowNorms row_norms;
+    NullBases null;
+    int64_t null_version; /* of the system, when they were checked */
+} OperatorState;
+
+struct System {
+    int64_t id;
+    Platform *platform;
+    Options options;
+    Distribution *rows;
+    int64_t *vector_offsets;
+    OperatorState plain, transposed;
+    Wells *wells;
+    CprWeights weights;
+    NullSpace *null_spaces[2]; /* of the operator, and of its transpose */
+    int64_t version;           /* counts the changes of values, wells, weights and null spaces */
+    Workspace space;
+    int64_t analyses;
+};
+
+/* Collective. A system that has no matrix yet, and where that is to go. The caller destroys it, whatever the status. */
+Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
+                    Error *err);
+
+/* Collective. The side that these options solve with, its matrix up to date and ready for products. */
+Status system_operator_state(System *system, const Options *options, OperatorState **state, Error *err);
+
+#endif
