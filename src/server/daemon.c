@@ -11,7 +11,7 @@ void daemon_init(Daemon *daemon)
 {
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    *daemon = (Daemon){.rank.world = team_of(comm), .queue.finished_signal = -1};
+    *daemon = (Daemon){.rank.world = team_of(comm), .queue.finished_event = -1};
     doorbell_create(&daemon->rank.world, &daemon->rank.doorbell);
 }
 
@@ -26,7 +26,7 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
                                .other_host = strcmp(host, platform_device(rank->platform, 0)->host) != 0 ? host : NULL,
                                .instance = shared->instance,
                                .admission = &daemon->admission};
-    if (!(rank->inbox = array_new(1, order_largest_size(rank->world.size), err)))
+    if (!(rank->inbox = array_new(1, command_max_size(rank->world.size), err)))
         return STATUS_NO_MEMORY;
     TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
@@ -67,8 +67,8 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
     const int bytes = front.ports_per_rank * (int)sizeof *mine;
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
-    TRY(pulse_start(world, daemon->port_addresses, front.ports_per_rank, &daemon->pulse, err));
-    front.pulse = daemon->pulse;
+    TRY(heartbeat_start(world, daemon->port_addresses, front.ports_per_rank, &daemon->heartbeat, err));
+    front.heartbeat = daemon->heartbeat;
     front.buffers = rank->buffers;
     front.ports = daemon->port_addresses;
     daemon->shared = front;
@@ -79,7 +79,7 @@ done:
 void daemon_close(Daemon *daemon)
 {
     Rank *rank = &daemon->rank;
-    pulse_stop(&daemon->pulse);
+    heartbeat_stop(&daemon->heartbeat);
     ports_stop(&daemon->ports);
     store_destroy(&rank->store);
     buffers_stop(&rank->buffers);

@@ -11,7 +11,7 @@ typedef struct {
     Ports *ports;
     PortAddress *port_addresses;
     Queue queue;
-    Pulse *pulse;
+    Heartbeat *heartbeat;
     FrontOptions shared; /* what the front end sees of the above */
 } Daemon;
 

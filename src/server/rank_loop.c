@@ -4,50 +4,51 @@
 #include "src/server/jobs/kind.h"
 #include "src/server/rank/crash_notes.h"
 
-static const double CHORE_SECONDS = 0.1;
+static const double IDLE_POLL_SECONDS = 0.1;
 
-static void do_chores(Rank *rank)
+static void idle_poll(Rank *rank)
 {
     int unused;
     /* A send may return while MPI still holds its last bytes, which move only inside MPI calls. */
-    MPI_Iprobe(MPI_ANY_SOURCE, TAG_ORDER, rank->world.comm, &unused, MPI_STATUS_IGNORE);
+    MPI_Iprobe(MPI_ANY_SOURCE, TAG_COMMAND, rank->world.comm, &unused, MPI_STATUS_IGNORE);
     buffers_sweep(rank->buffers);
 }
 
-static void send_order(Rank *rank, const Order *order, int to)
+static void send_command(Rank *rank, const Command *command, int to)
 {
     doorbell_ring(&rank->doorbell, to);
-    MPI_Send(order, (int)order->size, MPI_BYTE, to, TAG_ORDER, rank->world.comm);
+    MPI_Send(command, (int)command->size, MPI_BYTE, to, TAG_COMMAND, rank->world.comm);
 }
 
 static Status lead_relay(Rank *rank, Task *task)
 {
-    const Order *order = task->order;
-    const int to = order->chunk.rank, bytes = (int)order->chunk.bytes;
+    const Command *command = task->command;
+    const int to = command->chunk.rank, bytes = (int)command->chunk.bytes;
     MPI_Comm comm = rank->world.comm;
-    send_order(rank, order, to);
-    if (order->kind == ORDER_PUT)
+    send_command(rank, command, to);
+    if (command->kind == COMMAND_PUT)
         MPI_Send(task->payloads->in, bytes, MPI_BYTE, to, TAG_BYTES, comm);
     MPI_Recv(&task->outcome, sizeof task->outcome, MPI_BYTE, to, TAG_OUTCOME, comm, MPI_STATUS_IGNORE);
-    if (order->kind == ORDER_GET && task->outcome.status == STATUS_OK)
+    if (command->kind == COMMAND_GET && task->outcome.status == STATUS_OK)
         MPI_Recv(task->payloads->out, bytes, MPI_BYTE, to, TAG_BYTES, comm, MPI_STATUS_IGNORE);
     return task->outcome.status;
 }
 
-static void follow_relay(Rank *rank, const Order *order)
+static void follow_relay(Rank *rank, const Command *command)
 {
-    const int bytes = (int)order->chunk.bytes;
+    const int bytes = (int)command->chunk.bytes;
     MPI_Comm comm = rank->world.comm;
     Error outcome = {0};
-    if (order->kind == ORDER_PUT)
+    if (command->kind == COMMAND_PUT)
         MPI_Recv(rank->chunk, bytes, MPI_BYTE, 0, TAG_BYTES, comm, MPI_STATUS_IGNORE);
-    store_copy(&rank->store, &order->chunk, order->kind == ORDER_PUT ? ACCESS_PUT : ACCESS_GET, rank->chunk, &outcome);
+    store_copy(&rank->store, &command->chunk, command->kind == COMMAND_PUT ? ACCESS_PUT : ACCESS_GET, rank->chunk,
+               &outcome);
     MPI_Send(&outcome, sizeof outcome, MPI_BYTE, 0, TAG_OUTCOME, comm);
-    if (order->kind == ORDER_GET && outcome.status == STATUS_OK)
+    if (command->kind == COMMAND_GET && outcome.status == STATUS_OK)
         MPI_Send(rank->chunk, bytes, MPI_BYTE, 0, TAG_BYTES, comm);
 }
 
-static bool is_relay(const Order *order) { return order->kind == ORDER_PUT || order->kind == ORDER_GET; }
+static bool is_relay(const Command *command) { return command->kind == COMMAND_PUT || command->kind == COMMAND_GET; }
 
 static Status run_until_cancelled(const JobKind *kind, Work *work)
 {
@@ -63,72 +64,73 @@ static Status run_until_cancelled(const JobKind *kind, Work *work)
 
 static Status run_job(Rank *rank, Task *task)
 {
-    const Order *order = task->order;
-    const JobKind *kind = job_kind(order->job);
-    Work work = {rank, platform_team(rank->platform, order->ranks), task, order, .err = &task->outcome};
+    const Command *command = task->command;
+    const JobKind *kind = job_kind(command->job);
+    Work work = {rank, platform_team(rank->platform, command->ranks), task, command, .err = &task->outcome};
     Status rc = staging_collect(rank, task, &work.shares);
     if (rc != STATUS_OK)
         return rc;
-    work.resident = store_find(&rank->store, order->matrix);
+    work.resident = store_find(&rank->store, command->matrix);
     rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
     /* Many matrices are never updated, so room for values is kept only from the first update on. */
     for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
         if (!role_is_output(role))
-            work_drop(&work, role);
-    if (rc == STATUS_OK && order_has(order, KD__ROLE__SOLUTION))
+            work_free_input(&work, role);
+    if (rc == STATUS_OK && command_has(command, KD__ROLE__SOLUTION))
         staging_deliver(rank, task, &work.shares);
     return rc;
 }
 
-static Status obey(Rank *rank, Task *task)
+static Status dispatch_command(Rank *rank, Task *task)
 {
-    const Order *order = task->order;
-    Resident *resident;
+    const Command *command = task->command;
+    ResidentMatrix *resident;
     buffers_sweep(rank->buffers);
-    switch (order->kind) {
-    case ORDER_PREPARE: return staging_prepare(rank, order, &resident, &task->outcome);
-    case ORDER_RUN: return run_job(rank, task);
-    case ORDER_RELEASE: store_remove(&rank->store, order->matrix); return STATUS_OK;
-    case ORDER_EVICT: buffers_evict(rank->buffers, order->owner); return STATUS_OK;
+    switch (command->kind) {
+    case COMMAND_PREPARE: return staging_prepare(rank, command, &resident, &task->outcome);
+    case COMMAND_RUN: return run_job(rank, task);
+    case COMMAND_RELEASE: store_remove(&rank->store, command->matrix); return STATUS_OK;
+    case COMMAND_EVICT: buffers_evict(rank->buffers, command->owner); return STATUS_OK;
     default: return STATUS_OK;
     }
 }
 
 /* Whatever the ranks have taken or freed meanwhile is the task's user's. */
-static Status carry_out(Rank *rank, Task *task)
+static Status run_command(Rank *rank, Task *task)
 {
-    const Order *order = task->order;
+    const Command *command = task->command;
     const Usage before = meter_read();
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
-        meter_allow(kind, &order->allowances[kind]);
-    const Status rc = obey(rank, task);
+        meter_allow(kind, &command->allowances[kind]);
+    const Status rc = dispatch_command(rank, task);
     Usage change = meter_read();
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         change.bytes[kind] -= before.bytes[kind];
     MPI_Gather(&change, MEMORY_KINDS, MPI_INT64_T, rank->changes, MEMORY_KINDS, MPI_INT64_T, 0,
-               platform_team(rank->platform, order->ranks)->comm);
+               platform_team(rank->platform, command->ranks)->comm);
     if (task->account)
-        ledger_charge(rank->ledger, task->account, rank->changes, order->ranks);
+        ledger_charge(rank->ledger, task->account, rank->changes, command->ranks);
     return rc;
 }
 
 static Status lead(Rank *rank, Task *task)
 {
-    Order *order = task->order;
-    if (is_relay(order))
+    Command *command = task->command;
+    if (is_relay(command))
         return lead_relay(rank, task);
-    if (task->account && task_check_need(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
+    if (task->account && task_check_memory(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
         return task->outcome.status;
     for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++)
-        order->allowances[kind] = ledger_allowance(rank->ledger, task->account, kind, need_ranks(&task->need, order));
-    for (int to = 1; to < order->ranks; to++)
-        send_order(rank, order, to);
-    return carry_out(rank, task);
+        command->allowances[kind] =
+            ledger_allowance(rank->ledger, task->account, kind, need_ranks(&task->need, command));
+    for (int to = 1; to < command->ranks; to++)
+        send_command(rank, command, to);
+    return run_command(rank, task);
 }
 
 void rank_lead_task(Rank *rank, Queue *queue, Task *task)
 {
-    crash_notes_suspect(task->order->stored);
+    crash_notes_suspect(task->command->stored);
     task->outcome.status = lead(rank, task);
     crash_notes_suspect(0);
     task->device_bytes = platform_bytes_in_use(rank->platform);
@@ -138,30 +140,30 @@ void rank_lead_task(Rank *rank, Queue *queue, Task *task)
 void rank_lead(Rank *rank, Queue *queue)
 {
     for (bool stopped = false; !stopped;) {
-        Task *task = queue_start_next(queue, CHORE_SECONDS);
+        Task *task = queue_start_next(queue, IDLE_POLL_SECONDS);
         if (!task) {
-            do_chores(rank);
+            idle_poll(rank);
             continue;
         }
-        stopped = task->order->kind == ORDER_STOP;
+        stopped = task->command->kind == COMMAND_STOP;
         rank_lead_task(rank, queue, task);
     }
 }
 
 void rank_follow(Rank *rank)
 {
-    const int room = (int)order_largest_size(rank->world.size);
+    const int capacity = (int)command_max_size(rank->world.size);
     do {
-        while (!doorbell_wait(&rank->doorbell, TAG_ORDER, CHORE_SECONDS))
-            do_chores(rank);
-        MPI_Recv(rank->inbox, room, MPI_BYTE, 0, TAG_ORDER, rank->world.comm, MPI_STATUS_IGNORE);
-        Task task = {.order = rank->inbox};
-        crash_notes_suspect(task.order->stored);
-        if (is_relay(task.order))
-            follow_relay(rank, task.order);
+        while (!doorbell_wait(&rank->doorbell, TAG_COMMAND, IDLE_POLL_SECONDS))
+            idle_poll(rank);
+        MPI_Recv(rank->inbox, capacity, MPI_BYTE, 0, TAG_COMMAND, rank->world.comm, MPI_STATUS_IGNORE);
+        Task task = {.command = rank->inbox};
+        crash_notes_suspect(task.command->stored);
+        if (is_relay(task.command))
+            follow_relay(rank, task.command);
         else
-            carry_out(rank, &task);
+            run_command(rank, &task);
         crash_notes_suspect(0);
         report_clear(&task.report);
-    } while (rank->inbox->kind != ORDER_STOP);
+    } while (rank->inbox->kind != COMMAND_STOP);
 }

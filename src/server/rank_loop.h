@@ -4,7 +4,7 @@
 
 #include "src/server/rank/rank.h"
 
-/* Rank 0 takes tasks from the queue and leads the others through them. Both return after ORDER_STOP. */
+/* Rank 0 takes tasks from the queue and leads the others through them. Both return after COMMAND_STOP. */
 void rank_lead(Rank *rank, Queue *queue);
 void rank_follow(Rank *rank);
 

@@ -1,13 +1,13 @@
 #include "tests/fuzz/rig.h"
 
+#include "src/server/catalog/catalog.h"
 #include "src/server/daemon.h"
 #include "src/server/front/dispatch.h"
-#include "src/server/jobs/course.h"
+#include "src/server/jobs/lifecycle.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/metrics.h"
 #include "src/server/rank_loop.h"
 #include "src/server/settings/flag_parser.h"
-#include "src/server/shelf/shelf.h"
 
 #include <poll.h>
 #include <sanitizer/lsan_interface.h>
@@ -63,7 +63,7 @@ static void start_once(void)
 /* A solve may rightly ask for a billion iterations. The timer stands in for its client's cancellation. */
 static void run_task(Task *task)
 {
-    const bool is_job = task->order->kind == ORDER_RUN;
+    const bool is_job = task->command->kind == COMMAND_RUN;
     running = is_job ? task : NULL;
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = TASK_MICROSECONDS}, NULL);
     rank_lead_task(&server.rank, &server.queue, task);
@@ -77,15 +77,15 @@ static void run_task(Task *task)
 static void settle(void)
 {
     for (const char *activity;;) {
-        shelf_advance(&registry, true);
+        catalog_advance(&registry, true);
         queue_describe(&server.queue, &activity);
         Task *task = queue_take_finished(&server.queue);
         if (task)
             task->finish(&registry, task);
         else if (strcmp(activity, "idle") != 0)
             run_task(queue_start_next(&server.queue, 0));
-        else if (shelf_is_busy(&registry))
-            poll(&(struct pollfd){.fd = server.queue.finished_signal, .events = POLLIN}, 1, 10);
+        else if (catalog_is_busy(&registry))
+            poll(&(struct pollfd){.fd = server.queue.finished_event, .events = POLLIN}, 1, 10);
         else
             return;
     }
@@ -164,7 +164,7 @@ void rig_begin(const char *state_dir)
     snprintf(flags.state_dir.text, sizeof flags.state_dir.text, "%s", state_dir ? state_dir : "");
     last_job = 0;
     registry = (Registry){server.shared, router, .frozen_rank = -1};
-    EXPECT(shelf_open(&registry, &err) == STATUS_OK);
+    EXPECT(catalog_open(&registry, &err) == STATUS_OK);
     journal_start(false); /* the greetings' lines would be the same in every run */
     for (int client = 0; client < RIG_CLIENTS; client++)
         rig_send(client, &request, (Bytes){0});
@@ -176,9 +176,9 @@ void rig_end(void)
     while (registry.sessions)
         end_session(&registry, registry.sessions);
     settle();
-    shelf_stop(&registry, &(Fault){KD__STATUS__LOST, "the daemon is stopping"});
+    catalog_stop(&registry, &(Fault){KD__STATUS__LOST, "the daemon is stopping"});
     settle();
-    shelf_close(&registry);
+    catalog_close(&registry);
     EXPECT(!registry.jobs && !registry.records && registry.matrices == 0 && !server.rank.store.residents);
     EXPECT(ledger_rank_usage(server.rank.ledger, 0).bytes[MEMORY_HOST] == 0);
     for (Count what = 0; what < COUNTS; what++)

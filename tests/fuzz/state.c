@@ -1,7 +1,7 @@
 /* The files of a state directory. An input is read as one file, and also as a series of descriptions and payloads.
  * Those get sound checksums, so that a daemon starts on them, runs their jobs, and is asked for all that they hold. */
+#include "src/server/catalog/state_file.h"
 #include "src/server/rank/file_io.h"
-#include "src/server/shelf/state_file.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/rig.h"
 

@@ -78,7 +78,7 @@ static bool set_flag(void *socket, int option, int value)
     return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
 }
 
-bool admission_guard(const Admission *admission, void *socket, bool is_ipc)
+bool admission_configure_socket(const Admission *admission, void *socket, bool is_ipc)
 {
     static const char domain[] = "krylovd";
     for (int i = 0; is_ipc && i < admission->local_count; i++)
@@ -95,44 +95,45 @@ bool admission_guard(const Admission *admission, void *socket, bool is_ipc)
 }
 
 /* ZeroMQ's own properties, and then the doorkeeper's, take precedence over those that a peer sends. */
-Proof admission_proof(const Admission *admission, const zmq_msg_t *header)
+Credentials admission_credentials(const Admission *admission, const zmq_msg_t *header)
 {
-    const char *address = zmq_msg_gets(header, "Peer-Address"), *verdict = zmq_msg_gets(header, "User-Id");
-    Proof proof = {.kind = PROOF_NONE};
+    const char *address = zmq_msg_gets(header, "Peer-Address"), *user_id = zmq_msg_gets(header, "User-Id");
+    Credentials credentials = {.kind = CREDENTIALS_NONE};
     int64_t number;
     if (address && is_ipc_peer(address)) {
         address += strlen(IPC_PEER);
         if (read_whole_number(&address, &number))
-            proof = (Proof){PROOF_USER_ID, .uid = (uid_t)number};
-    } else if (admission->keyring && address && verdict && key_parse(verdict, &proof.key)) {
-        proof.kind = PROOF_KEY;
-    } else if (admission->loopback && address && verdict && read_whole_number(&verdict, &number)) {
+            credentials = (Credentials){CREDENTIALS_USER_ID, .uid = (uid_t)number};
+    } else if (admission->keyring && address && user_id && key_parse(user_id, &credentials.key)) {
+        credentials.kind = CREDENTIALS_KEY;
+    } else if (admission->loopback && address && user_id && read_whole_number(&user_id, &number)) {
         const int descriptor = zmq_msg_get(header, ZMQ_SRCFD);
-        proof.kind =
-            loopback_uid(admission->loopback, descriptor, (uint64_t)number, &proof.uid) ? PROOF_USER_ID : PROOF_CLOSED;
+        credentials.kind = loopback_uid(admission->loopback, descriptor, (uint64_t)number, &credentials.uid)
+                               ? CREDENTIALS_USER_ID
+                               : CREDENTIALS_CLOSED;
     }
-    return proof;
+    return credentials;
 }
 
-bool proofs_match(const Proof *a, const Proof *b)
+bool credentials_match(const Credentials *a, const Credentials *b)
 {
     return a->kind == b->kind && a->uid == b->uid && memcmp(&a->key, &b->key, sizeof a->key) == 0;
 }
 
-bool admission_user(const Admission *admission, const Proof *proof, User *user, Fault *fault)
+bool admission_user(const Admission *admission, const Credentials *credentials, User *user, Fault *fault)
 {
-    if (proof->kind == PROOF_KEY)
-        return keyring_find(admission->keyring, &proof->key, user) ||
+    if (credentials->kind == CREDENTIALS_KEY)
+        return keyring_find(admission->keyring, &credentials->key, user) ||
                refuse(fault, REFUSED, "this client's key has been revoked");
-    if (proof->kind == PROOF_USER_ID && proof->uid != UNKNOWN_UID) {
-        const User *local = admission_local_user(admission, proof->uid);
+    if (credentials->kind == CREDENTIALS_USER_ID && credentials->uid != UNKNOWN_UID) {
+        const User *local = admission_local_user(admission, credentials->uid);
         if (local)
             *user = *local;
         return local ||
                refuse(fault, REFUSED,
                       "the daemon belongs to %s, and does not admit the user with id %u: its owner can restart "
                       "it with --allow-user %u, or with --authorized-keys",
-                      admission->locals[0].user.name, proof->uid, proof->uid);
+                      admission->locals[0].user.name, credentials->uid, credentials->uid);
     }
     if (!admission->trusts_network)
         return refuse(fault, REFUSED,

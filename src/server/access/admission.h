@@ -26,15 +26,15 @@ typedef struct {
     int local_count;
 } Admission;
 
-/* PROOF_CLOSED: the connection has closed, and it can no longer be told whose it was. */
-typedef enum { PROOF_NONE, PROOF_USER_ID, PROOF_KEY, PROOF_CLOSED } ProofKind;
+/* CREDENTIALS_CLOSED: the connection has closed, and it can no longer be told whose it was. */
+typedef enum { CREDENTIALS_NONE, CREDENTIALS_USER_ID, CREDENTIALS_KEY, CREDENTIALS_CLOSED } CredentialsKind;
 
 /* What a connection has shown of itself. */
 typedef struct {
-    ProofKind kind;
+    CredentialsKind kind;
     uid_t uid;
     Key key;
-} Proof;
+} Credentials;
 
 /* Only rank 0 reads the daemon's secret key. Each other rank makes its own, which clients learn from rank 0. */
 Status admission_init(Admission *admission, const Flags *flags, int rank, Error *err);
@@ -54,12 +54,12 @@ const User *admission_local_user(const Admission *admission, uid_t uid);
 const char *admission_owner_of(const Admission *admission, const char *stored_user);
 
 /* Sets the terms of the socket's next bind. With keys or `loopback`, its context needs a doorkeeper first. */
-bool admission_guard(const Admission *admission, void *socket, bool is_ipc);
+bool admission_configure_socket(const Admission *admission, void *socket, bool is_ipc);
 
-Proof admission_proof(const Admission *admission, const zmq_msg_t *header);
-bool proofs_match(const Proof *a, const Proof *b);
+Credentials admission_credentials(const Admission *admission, const zmq_msg_t *header);
+bool credentials_match(const Credentials *a, const Credentials *b);
 
 /* Asked anew for each request, since a key may be revoked while its connection lasts. */
-bool admission_user(const Admission *admission, const Proof *proof, User *user, Fault *fault);
+bool admission_user(const Admission *admission, const Credentials *credentials, User *user, Fault *fault);
 
 #endif

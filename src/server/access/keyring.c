@@ -15,31 +15,31 @@ typedef struct {
     Key key; /* first, for sorting and searching */
     User user;
     int line;
-} Entry;
+} KeyEntry;
 
 typedef struct {
-    Entry *entries;
+    KeyEntry *entries;
     size_t count;
     Fault fault; /* the file's first */
-} List;
+} KeyList;
 
 struct Keyring {
     const char *path;
-    bool tells;
+    bool logs_changes;
     pthread_mutex_t reading, lock; /* the second guards `list`, and is never held while a disk is awaited */
-    List list;
+    KeyList list;
 };
 
 static int compare_keys(const void *left, const void *right) { return memcmp(left, right, sizeof(Key)); }
 
 static bool same_user(const User *a, const User *b) { return !strcmp(a->name, b->name) && a->is_admin == b->is_admin; }
 
-static bool read_entry(const TextFile *file, char *line, Entry *entry, Fault *fault)
+static bool read_entry(const TextFile *file, char *line, KeyEntry *entry, Fault *fault)
 {
     char *rest;
     const char *name = strtok_r(line, " \t", &rest), *key = strtok_r(NULL, " \t", &rest);
     const char *role = strtok_r(NULL, " \t", &rest);
-    *entry = (Entry){.user.is_admin = role, .line = file->line};
+    *entry = (KeyEntry){.user.is_admin = role, .line = file->line};
     if (strcmp(name, "secret-key") == 0)
         return text_refuse(file, fault, "this is a secret key; list the line of its .pub file instead");
     if (!key || !key_parse(key, &entry->key))
@@ -54,44 +54,44 @@ static bool read_entry(const TextFile *file, char *line, Entry *entry, Fault *fa
 }
 
 /* A key that is listed in two ways admits nobody. */
-static void merge_repeats(List *list, const char *path)
+static void merge_duplicates(KeyList *list, const char *path)
 {
     size_t kept = 0;
     for (size_t first = 0, end; first < list->count; first = end) {
-        const Entry *entry = &list->entries[first], *rival = NULL;
+        const KeyEntry *entry = &list->entries[first], *conflict = NULL;
         for (end = first + 1; end < list->count && compare_keys(entry, &list->entries[end]) == 0; end++)
             if (!same_user(&entry->user, &list->entries[end].user))
-                rival = &list->entries[end];
-        if (!rival)
+                conflict = &list->entries[end];
+        if (!conflict)
             list->entries[kept++] = *entry;
         else if (!list->fault.status)
             fault_set(&list->fault, KD__STATUS__INPUT, "%.300s: lines %d and %d give one key different names or rights",
-                      path, entry->line, rival->line);
+                      path, entry->line, conflict->line);
     }
     list->count = kept;
 }
 
-static void read_entries(TextFile *file, List *list)
+static void read_entries(TextFile *file, KeyList *list)
 {
     Fault later;
     if (file->mode & S_IWOTH) {
         fault_set(&list->fault, KD__STATUS__INPUT, "anyone may write to %.300s: chmod it to 644", file->path);
         return;
     }
-    if (!(list->entries = calloc(file->size / KEY_TEXT_BYTES + 1, sizeof(Entry)))) {
+    if (!(list->entries = calloc(file->size / KEY_TEXT_BYTES + 1, sizeof(KeyEntry)))) {
         fault_set(&list->fault, KD__STATUS__MEMORY, "out of memory while reading %.300s", file->path);
         return;
     }
     for (char *line; (line = text_line(file));)
         list->count += read_entry(file, line, &list->entries[list->count], list->fault.status ? &later : &list->fault);
-    qsort(list->entries, list->count, sizeof(Entry), compare_keys);
-    merge_repeats(list, file->path);
+    qsort(list->entries, list->count, sizeof(KeyEntry), compare_keys);
+    merge_duplicates(list, file->path);
 }
 
 /* `entries` is NULL if the file as a whole is of no use. */
-static List read_list(const char *path)
+static KeyList read_list(const char *path)
 {
-    List list = {0};
+    KeyList list = {0};
     TextFile file;
     if (text_open(&file, path, &list.fault))
         read_entries(&file, &list);
@@ -99,7 +99,7 @@ static List read_list(const char *path)
     return list;
 }
 
-static bool brings_news(const List *known, const List *read)
+static bool differs(const KeyList *known, const KeyList *read)
 {
     if (strcmp(known->fault.message, read->fault.message) != 0)
         return true;
@@ -113,11 +113,11 @@ static bool brings_news(const List *known, const List *read)
 }
 
 /* Leaves in `list` what is to be freed. */
-static void adopt(Keyring *keyring, List *list)
+static void replace_list(Keyring *keyring, KeyList *list)
 {
     const bool usable = list->entries;
     pthread_mutex_lock(&keyring->lock);
-    const List before = keyring->list;
+    const KeyList before = keyring->list;
     keyring->list.fault = list->fault;
     if (usable) {
         keyring->list = *list;
@@ -126,30 +126,30 @@ static void adopt(Keyring *keyring, List *list)
     pthread_mutex_unlock(&keyring->lock);
     if (list->fault.status)
         log_line("warning: %s; %s", list->fault.message, usable ? "that admits nobody" : "the last keys stay in force");
-    if (usable && keyring->tells)
+    if (usable && keyring->logs_changes)
         log_line("%s has changed; authorised keys: %zu", keyring->path, list->count);
 }
 
 void keyring_refresh(Keyring *keyring)
 {
     pthread_mutex_lock(&keyring->reading);
-    List list = read_list(keyring->path);
-    if (brings_news(&keyring->list, &list)) {
+    KeyList list = read_list(keyring->path);
+    if (differs(&keyring->list, &list)) {
         usleep(SETTLING_MICROSECONDS);
-        List again = read_list(keyring->path);
-        if (!brings_news(&list, &again))
-            adopt(keyring, &list);
+        KeyList again = read_list(keyring->path);
+        if (!differs(&list, &again))
+            replace_list(keyring, &list);
         free(again.entries);
     }
     free(list.entries);
     pthread_mutex_unlock(&keyring->reading);
 }
 
-bool keyring_open(const char *path, bool tells, Keyring **out, Fault *fault)
+bool keyring_open(const char *path, bool logs_changes, Keyring **out, Fault *fault)
 {
     if (!(*out = malloc(sizeof **out)))
         return refuse(fault, MEMORY, "out of memory for the keys");
-    **out = (Keyring){path, tells, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, read_list(path)};
+    **out = (Keyring){path, logs_changes, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, read_list(path)};
     *fault = (*out)->list.fault;
     return !fault->status;
 }
@@ -165,7 +165,7 @@ void keyring_close(Keyring **keyring)
 bool keyring_find(Keyring *keyring, const Key *key, User *user)
 {
     pthread_mutex_lock(&keyring->lock);
-    const Entry *entry = bsearch(key, keyring->list.entries, keyring->list.count, sizeof(Entry), compare_keys);
+    const KeyEntry *entry = bsearch(key, keyring->list.entries, keyring->list.count, sizeof(KeyEntry), compare_keys);
     if (entry)
         *user = entry->user;
     pthread_mutex_unlock(&keyring->lock);

@@ -7,7 +7,7 @@
 typedef struct Keyring Keyring;
 
 /* Refuses a file with any fault. Later faults go to the log, and with `tells` all changes. */
-bool keyring_open(const char *path, bool tells, Keyring **out, Fault *fault);
+bool keyring_open(const char *path, bool logs_changes, Keyring **out, Fault *fault);
 void keyring_close(Keyring **keyring);
 
 bool keyring_find(Keyring *keyring, const Key *key, User *user);

@@ -52,8 +52,8 @@ Status listener_bind(void *socket, const Admission *admission, Address *address,
     address_format(address, text);
     if (is_file(address) && check_path_is_free(address->host, err) != STATUS_OK)
         return err->status;
-    if (!admission_guard(admission, socket, address->is_ipc) || !address_attach(&numeric, socket, zmq_bind) ||
-        (is_file(address) && chmod(address->host, mode) != 0) ||
+    if (!admission_configure_socket(admission, socket, address->is_ipc) ||
+        !address_attach(&numeric, socket, zmq_bind) || (is_file(address) && chmod(address->host, mode) != 0) ||
         zmq_getsockopt(socket, ZMQ_LAST_ENDPOINT, text, &size) != 0)
         return fail(err, STATUS_BAD_INPUT, "cannot listen on %s: %s", text, zmq_strerror(errno));
     if (!address->is_ipc)

@@ -52,7 +52,7 @@ static ino_t inode_of(int descriptor)
     return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-static bool make_room(Loopback *loopback, int descriptor)
+static bool grow_slots(Loopback *loopback, int descriptor)
 {
     if (descriptor < loopback->slot_count)
         return true;
@@ -69,7 +69,7 @@ static bool make_room(Loopback *loopback, int descriptor)
 void loopback_accept(Loopback *loopback, int descriptor)
 {
     pthread_mutex_lock(&loopback->lock);
-    if (make_room(loopback, descriptor)) {
+    if (grow_slots(loopback, descriptor)) {
         loopback->refused -= loopback->slots[descriptor].evict_at > 0;
         loopback->slots[descriptor] = (Slot){++loopback->accepted, UNKNOWN_UID, .inode = inode_of(descriptor)};
     }

@@ -1,19 +1,19 @@
 #include "src/server/front/dispatch.h"
 
+#include "src/server/catalog/fetch.h"
+#include "src/server/catalog/requests.h"
 #include "src/server/front/drain.h"
 #include "src/server/front/relay.h"
-#include "src/server/jobs/course.h"
-#include "src/server/jobs/gathering.h"
+#include "src/server/jobs/lifecycle.h"
+#include "src/server/jobs/rendezvous.h"
 #include "src/server/jobs/replies.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/log.h"
-#include "src/server/shelf/desk.h"
-#include "src/server/shelf/fetch.h"
 
 #include <string.h>
 
 typedef struct {
-    Proof proof;
+    Credentials credentials;
     User user;
 } Sender;
 
@@ -21,8 +21,8 @@ void end_session(Registry *registry, Session *session)
 {
     if (session->call)
         job_leave(registry, session->call);
-    while (session->holds)
-        jobs_release(registry, session, session->holds);
+    while (session->handles)
+        jobs_release(registry, session, session->handles);
     fetch_end(registry, session);
     session_remove(registry, session);
 }
@@ -30,7 +30,7 @@ void end_session(Registry *registry, Session *session)
 static bool is_still_admitted(const Registry *registry, Session *session, Fault *fault)
 {
     User user;
-    if (!admission_user(registry->options.admission, &session->proof, &user, fault))
+    if (!admission_user(registry->options.admission, &session->credentials, &user, fault))
         return false;
     if (strcmp(user.name, session->user.name) != 0)
         return refuse(fault, REFUSED, "this client's key has been given to another user");
@@ -38,7 +38,7 @@ static bool is_still_admitted(const Registry *registry, Session *session, Fault 
     return true;
 }
 
-void review_sessions(Registry *registry)
+void revalidate_sessions(Registry *registry)
 {
     for (Session *session = registry->sessions, *next; session; session = next) {
         Fault fault;
@@ -51,7 +51,7 @@ void review_sessions(Registry *registry)
     }
 }
 
-static bool greet(Registry *registry, const Sender *sender, Inbound *inbound, Fault *fault)
+static bool serve_hello(Registry *registry, const Sender *sender, Inbound *inbound, Fault *fault)
 {
     const Peer *peer = &inbound->envelope.peer;
     Session *session = session_find(registry, peer);
@@ -63,13 +63,13 @@ static bool greet(Registry *registry, const Sender *sender, Inbound *inbound, Fa
     if (!(session = session_add(registry, peer, &sender->user, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
     session->renews_lease = inbound->request->hello->renews_lease;
-    session->proof = sender->proof;
+    session->credentials = sender->credentials;
     session->quick_probes = 2; /* its break may have been reported before its greeting was read */
     reply_welcome(registry, session, inbound->request->id);
     return true;
 }
 
-static void cancel(Registry *registry, Call *call, const Kd__Cancel *request)
+static void cancel(Registry *registry, MemberRequest *call, const Kd__Cancel *request)
 {
     Fault fault = {KD__STATUS__CANCELLED, "the call has been cancelled"};
     if (request->failure)
@@ -77,7 +77,7 @@ static void cancel(Registry *registry, Call *call, const Kd__Cancel *request)
     job_interrupt(registry, call, &fault);
 }
 
-static bool wind_up(Registry *registry, Session *session, const Kd__Request *request, Fault *fault)
+static bool stop_or_drain(Registry *registry, Session *session, const Kd__Request *request, Fault *fault)
 {
     const bool at_once = request->kind_case == KD__REQUEST__KIND_STOP;
     if (!session->user.is_admin)
@@ -95,8 +95,8 @@ static bool wind_up(Registry *registry, Session *session, const Kd__Request *req
 static bool serve_client(Registry *registry, Session *session, Inbound *inbound, Fault *fault)
 {
     const Kd__Request *request = inbound->request;
-    Call *call = session->call && session->call->request->id == request->id ? session->call : NULL;
-    Hold *hold;
+    MemberRequest *call = session->call && session->call->request->id == request->id ? session->call : NULL;
+    MatrixHandle *handle;
     switch (request->kind_case) {
     case KD__REQUEST__KIND_JOB: return job_submit(registry, session, inbound, fault);
     case KD__REQUEST__KIND_PUT:
@@ -105,7 +105,7 @@ static bool serve_client(Registry *registry, Session *session, Inbound *inbound,
     case KD__REQUEST__KIND_STATUS: reply_status(registry, session, request->id); break;
     case KD__REQUEST__KIND_GOODBYE: end_session(registry, session); break;
     case KD__REQUEST__KIND_STOP:
-    case KD__REQUEST__KIND_DRAIN: return wind_up(registry, session, request, fault);
+    case KD__REQUEST__KIND_DRAIN: return stop_or_drain(registry, session, request, fault);
     case KD__REQUEST__KIND_COMMIT:
         if (call)
             job_commit(registry, call);
@@ -115,28 +115,29 @@ static bool serve_client(Registry *registry, Session *session, Inbound *inbound,
             cancel(registry, call, request->cancel);
         break;
     case KD__REQUEST__KIND_RELEASE:
-        if ((hold = session_hold(session, request->release->matrix)))
-            jobs_release(registry, session, hold);
+        if ((handle = session_handle(session, request->release->matrix)))
+            jobs_release(registry, session, handle);
         break;
-    default: return desk_serve(registry, session, request, fault);
+    default: return catalog_serve_request(registry, session, request, fault);
     }
     return true;
 }
 
 static bool serve_request(Registry *registry, const Sender *sender, Inbound *inbound, Fault *fault)
 {
-    if (registry->farewell.status) {
-        *fault = registry->farewell;
+    if (registry->shutdown_fault.status) {
+        *fault = registry->shutdown_fault;
         return false;
     }
     if (inbound->request->kind_case == KD__REQUEST__KIND_HELLO)
-        return greet(registry, sender, inbound, fault);
+        return serve_hello(registry, sender, inbound, fault);
     Session *session = session_find(registry, &inbound->envelope.peer);
     if (inbound->request->instance == 0)
         return refuse(fault, PROTOCOL, "a client says hello first, and then names the welcome's instance");
     if (inbound->request->instance != registry->options.instance)
         return refuse(fault, LOST, "the daemon has restarted, and the old one's matrices are gone");
-    if (session && !proofs_match(&session->proof, &sender->proof)) { /* its routing id has been taken over */
+    if (session &&
+        !credentials_match(&session->credentials, &sender->credentials)) { /* its routing id has been taken over */
         end_session(registry, session);
         session = NULL;
     }
@@ -144,7 +145,7 @@ static bool serve_request(Registry *registry, const Sender *sender, Inbound *inb
         return refuse(
             fault, LOST,
             "the connection to the daemon was broken or its lease ended, and this client's matrices are gone");
-    session->silence = 0;
+    session->silent_seconds = 0;
     return is_still_admitted(registry, session, fault) && drain_admits(registry, inbound->request, fault) &&
            serve_client(registry, session, inbound, fault);
 }
@@ -154,10 +155,10 @@ void dispatch_request(Registry *registry, Inbound *inbound)
     const Admission *admission = registry->options.admission;
     const uint64_t id = inbound->request->id;
     Fault fault;
-    Sender sender = {.proof = admission_proof(admission, &inbound->envelope.header)};
-    if (sender.proof.kind == PROOF_CLOSED)
+    Sender sender = {.credentials = admission_credentials(admission, &inbound->envelope.header)};
+    if (sender.credentials.kind == CREDENTIALS_CLOSED)
         return;
-    const bool known = admission_user(admission, &sender.proof, &sender.user, &fault);
+    const bool known = admission_user(admission, &sender.credentials, &sender.user, &fault);
     const bool served = known && serve_request(registry, &sender, inbound, &fault);
     if (!served)
         send_failure(inbound->socket, &inbound->envelope.peer, id, &fault);

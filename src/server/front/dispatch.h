@@ -12,6 +12,6 @@ void dispatch_request(Registry *registry, Inbound *inbound);
 void end_session(Registry *registry, Session *session);
 
 /* Ends the sessions whose key no longer stands for their user, and brings the others' rights up to date. */
-void review_sessions(Registry *registry);
+void revalidate_sessions(Registry *registry);
 
 #endif

@@ -1,9 +1,9 @@
 #include "src/server/front/drain.h"
 
 #include "src/base/clock.h"
-#include "src/server/jobs/course.h"
+#include "src/server/catalog/catalog.h"
+#include "src/server/jobs/lifecycle.h"
 #include "src/server/monitor/log.h"
-#include "src/server/shelf/shelf.h"
 
 #include <inttypes.h>
 
@@ -19,8 +19,8 @@ void drain_begin(Registry *registry, const char *cause)
         return;
     log_line("draining: %s", cause);
     registry->draining = true;
-    while (registry->gathering) /* their other members would be refused */
-        job_abort(registry, registry->gathering, &REFUSAL);
+    while (registry->awaiting_members) /* their other members would be refused */
+        job_abort(registry, registry->awaiting_members, &REFUSAL);
 }
 
 bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
@@ -32,7 +32,7 @@ bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
     if (request->kind_case == KD__REQUEST__KIND_JOB ||
         (request->kind_case == KD__REQUEST__KIND_PING && request->id != 0) ||
         request->kind_case == KD__REQUEST__KIND_GET || request->kind_case == KD__REQUEST__KIND_FETCH)
-        registry->last_sign_of_a_job = clock_seconds();
+        registry->last_job_activity = clock_seconds();
     return true;
 }
 
@@ -52,9 +52,9 @@ bool drain_is_over(Registry *registry, double now)
     if (!registry->draining)
         return false;
     announce_results(registry);
-    if (registry->jobs || shelf_is_busy(registry) || registry->unfetched_results > 0) {
-        registry->last_sign_of_a_job = now;
+    if (registry->jobs || catalog_is_busy(registry) || registry->unfetched_results > 0) {
+        registry->last_job_activity = now;
         return false;
     }
-    return !registry->sessions || now > registry->last_sign_of_a_job + QUIET_SECONDS;
+    return !registry->sessions || now > registry->last_job_activity + QUIET_SECONDS;
 }

@@ -2,20 +2,20 @@
 
 #include "src/base/clock.h"
 #include "src/server/access/connection_file.h"
-#include "src/server/access/doorkeeper.h"
 #include "src/server/access/listener.h"
+#include "src/server/access/zap_handler.h"
+#include "src/server/catalog/catalog.h"
 #include "src/server/front/dispatch.h"
 #include "src/server/front/drain.h"
 #include "src/server/front/gauges.h"
-#include "src/server/front/overdue.h"
-#include "src/server/jobs/course.h"
-#include "src/server/jobs/gathering.h"
+#include "src/server/front/timeouts.h"
+#include "src/server/jobs/lifecycle.h"
+#include "src/server/jobs/rendezvous.h"
 #include "src/server/jobs/replies.h"
 #include "src/server/monitor/exporter.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/log.h"
 #include "src/server/monitor/metrics.h"
-#include "src/server/shelf/shelf.h"
 
 #include <errno.h>
 #include <math.h>
@@ -23,19 +23,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const double TICK_SECONDS = 0.1, SLOW_PROBE_SECONDS = 60, KEEP_ALIVE_SECONDS = 120, STOP_PATIENCE_SECONDS = 5;
+static const double TICK_SECONDS = 0.1, SLOW_PROBE_SECONDS = 60, KEEP_ALIVE_SECONDS = 120, STOP_TIMEOUT_SECONDS = 5;
 enum { QUICK_PROBES = 20, LAST_REPLIES_MILLISECONDS = 500 };
 
 struct Front {
     Registry registry;
     void *context, *watch;
-    Doorkeeper *doorkeeper;
+    ZapHandler *zap_handler;
     AddressList bound;
     ConnectionFile connection_file;
     Exporter *exporter; /* or NULL */
     Address exporter_address;
     pthread_t thread;
-    bool thread_runs;
+    bool thread_started;
     double next_tick, next_slow_probe;
     Task *stop_task;      /* NULL once it is in the queue */
     double stop_deadline; /* 0 until then */
@@ -55,7 +55,7 @@ static void note_signal(int number)
 
 /* ---- Clients that leave, and the daemon's own end ---- */
 
-static void withdraw_addresses(Front *front)
+static void unpublish_addresses(Front *front)
 {
     connection_file_withdraw(&front->connection_file);
     while (front->bound.count > 0)
@@ -68,22 +68,22 @@ static void begin_stop(Front *front, const char *cause)
     if (!front->stop_task)
         return;
     log_line("stopping: %s", cause);
-    fault_set(&registry->farewell, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
-    withdraw_addresses(front);
+    fault_set(&registry->shutdown_fault, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
+    unpublish_addresses(front);
     for (Session *session = registry->sessions; session; session = session->next)
         if (session->call)
-            job_abort(registry, session->call->job, &registry->farewell);
+            job_abort(registry, session->call->job, &registry->shutdown_fault);
     while (registry->sessions)
         end_session(registry, registry->sessions);
-    shelf_stop(registry, &registry->farewell);
+    catalog_stop(registry, &registry->shutdown_fault);
     queue_add(registry->options.queue, front->stop_task);
     front->stop_task = NULL;
-    front->stop_deadline = clock_seconds() + STOP_PATIENCE_SECONDS;
+    front->stop_deadline = clock_seconds() + STOP_TIMEOUT_SECONDS;
 }
 
 /* The monitor names a broken connection by its descriptor, which may have been reused since: only a failed send
  * proves that a client has gone. A client that is merely silent keeps its matrices. */
-static void note_breaks(Front *front)
+static void handle_disconnects(Front *front)
 {
     for (WireEvent event; wire_next_event(front->watch, &event);)
         for (Session *session = front->registry.sessions; session; session = session->next)
@@ -121,7 +121,7 @@ static void tick(Front *front, double now)
     front->next_tick = now + TICK_SECONDS;
     if (probe_all)
         front->next_slow_probe = now + fmin(SLOW_PROBE_SECONDS, lease_of(front) / 2);
-    overdue_check(registry);
+    timeouts_check(registry);
     for (Session *session = registry->sessions, *next; session; session = next) {
         next = session->next;
         if (probe_all || session->quick_probes > 0)
@@ -130,9 +130,9 @@ static void tick(Front *front, double now)
         if (session->gone)
             end_session(registry, session);
     }
-    review_sessions(registry);
-    jobs_expire(registry);
-    shelf_advance(registry, true);
+    revalidate_sessions(registry);
+    jobs_expire_rendezvous(registry);
+    catalog_advance(registry, true);
     if (drain_signalled)
         drain_begin(registry, "it was signalled");
     if (drain_is_over(registry, now))
@@ -162,8 +162,8 @@ static void read_request(Front *front)
 static void finish_tasks(Front *front)
 {
     for (Task *task; (task = queue_take_finished(front->registry.options.queue));) {
-        if (task->order) { /* the disk's errands have none */
-            front->stopped |= task->order->kind == ORDER_STOP;
+        if (task->command) { /* the disk's errands have none */
+            front->stopped |= task->command->kind == COMMAND_STOP;
             front->registry.device_bytes = task->device_bytes;
         }
         task->finish(&front->registry, task);
@@ -181,10 +181,10 @@ static void *serve(void *argument)
 {
     Front *front = argument;
     const FrontOptions *options = &front->registry.options;
-    enum { REQUESTS, BREAKS, TASKS, INPUT };
+    enum { REQUESTS, DISCONNECTS, TASKS, INPUT };
     zmq_pollitem_t items[] = {[REQUESTS] = {.socket = front->registry.socket, .events = ZMQ_POLLIN},
-                              [BREAKS] = {.socket = front->watch, .events = ZMQ_POLLIN},
-                              [TASKS] = {.fd = options->queue->finished_signal, .events = ZMQ_POLLIN},
+                              [DISCONNECTS] = {.socket = front->watch, .events = ZMQ_POLLIN},
+                              [TASKS] = {.fd = options->queue->finished_event, .events = ZMQ_POLLIN},
                               [INPUT] = {.fd = STDIN_FILENO, .events = ZMQ_POLLIN}};
     while (!front->stopped) {
         const bool watches_input = options->flags->stop_on_eof && front->stop_task;
@@ -194,14 +194,14 @@ static void *serve(void *argument)
             finish_tasks(front);
         if (items[REQUESTS].revents)
             read_request(front);
-        if (items[BREAKS].revents)
-            note_breaks(front);
+        if (items[DISCONNECTS].revents)
+            handle_disconnects(front);
         if (watches_input && items[INPUT].revents && input_has_ended())
             begin_stop(front, "standard input has ended");
         if (signalled)
             begin_stop(front,
                        signalled == SIGTERM ? "it was terminated, or one of its ranks has died" : "it was signalled");
-        shelf_advance(&front->registry, false);
+        catalog_advance(&front->registry, false);
         const double now = clock_seconds();
         if (now >= front->next_tick)
             tick(front, now);
@@ -225,7 +225,7 @@ static Status open_sockets(Front *front, Error *err)
      * limit would only delay the keep-alives' verdict. */
     if (lease_of(front) < KEEP_ALIVE_SECONDS)
         wire_set_option(socket, ZMQ_TCP_MAXRT, (int)ceil(1e3 * lease_of(front)));
-    TRY(doorkeeper_start(front->context, admission, &front->watch, &front->doorkeeper, err));
+    TRY(zap_handler_start(front->context, admission, &front->watch, &front->zap_handler, err));
     for (AddressList *bound = &front->bound; bound->count < flags->listen.count; bound->count++) {
         bound->items[bound->count] = flags->listen.items[bound->count];
         TRY(listener_bind(socket, admission, &bound->items[bound->count], err));
@@ -267,15 +267,15 @@ Status front_start(const FrontOptions *options, Front **out, Error *err)
     TRY(NEW_ARRAY(*out, 1, err));
     Front *front = *out;
     front->registry = (Registry){*options, .start_time = clock_seconds(), .frozen_rank = -1};
-    if (!(front->stop_task = task_new(&(Order){.kind = ORDER_STOP, .ranks = options->ranks})))
+    if (!(front->stop_task = task_new(&(Command){.kind = COMMAND_STOP, .ranks = options->ranks})))
         TRY(fail(err, STATUS_NO_MEMORY, "out of host memory"));
     journal_start(options->flags->log_requests == REQUEST_LOG_ON);
-    TRY(shelf_open(&front->registry, err));
+    TRY(catalog_open(&front->registry, err));
     TRY(open_sockets(front, err));
     TRY(announce(front, err));
     if ((errno = pthread_create(&front->thread, NULL, serve, front)) != 0)
         TRY(fail(err, STATUS_INTERNAL, "cannot start a thread: %m"));
-    front->thread_runs = true;
+    front->thread_started = true;
 done:
     return rc;
 }
@@ -285,14 +285,14 @@ void front_join(Front **front)
     Front *self = *front;
     if (!self)
         return;
-    if (self->thread_runs)
+    if (self->thread_started)
         pthread_join(self->thread, NULL);
-    shelf_close(&self->registry);
-    withdraw_addresses(self);
+    catalog_close(&self->registry);
+    unpublish_addresses(self);
     exporter_stop(&self->exporter);
     wire_close_watched(&self->registry.socket, &self->watch);
     zmq_ctx_shutdown(self->context);
-    doorkeeper_join(&self->doorkeeper);
+    zap_handler_join(&self->zap_handler);
     wire_end_context(&self->context);
     task_free(&self->registry, self->stop_task);
     free(self);

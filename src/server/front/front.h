@@ -6,7 +6,7 @@
 
 typedef struct Front Front;
 
-/* Binds the addresses, prints them, and starts the thread. That ends after ORDER_STOP, which it gives itself. */
+/* Binds the addresses, prints them, and starts the thread. That ends after COMMAND_STOP, which it gives itself. */
 Status front_start(const FrontOptions *options, Front **out, Error *err);
 void front_join(Front **front);
 

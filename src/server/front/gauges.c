@@ -3,8 +3,8 @@
 #include "src/server/front/gauges.h"
 
 #include "src/base/clock.h"
+#include "src/server/catalog/catalog.h"
 #include "src/server/monitor/metrics.h"
-#include "src/server/shelf/shelf.h"
 
 #include <string.h>
 
@@ -35,14 +35,14 @@ void gauges_publish(const Registry *registry)
     metric_set(METRIC_CLIENTS, NULL, clients);
     metric_set(METRIC_MATRICES, NULL, (double)registry->matrices);
     metric_set(METRIC_QUEUED, NULL,
-               (double)(queue_describe(registry->options.queue, &activity) + registry->waiting_on_shelf));
+               (double)(queue_describe(registry->options.queue, &activity) + registry->waiting_in_catalog));
     metric_set(METRIC_BUSY, NULL, strcmp(activity, "idle") != 0);
     metric_set(METRIC_TRANSFERRED, LABELS("streamed"), (double)registry->streamed_bytes);
     metric_set(METRIC_TRANSFERRED, LABELS("relayed"), (double)registry->relayed_bytes);
     metric_set(METRIC_TRANSFERRED, LABELS("shared"), (double)registry->shared_bytes);
     metric_set(METRIC_STORED, NULL, (double)ledger_total(registry->options.ledger, COUNT_STORED));
     metric_set(METRIC_STORED_BYTES, NULL, (double)ledger_total(registry->options.ledger, COUNT_STORED_BYTES));
-    metric_set(METRIC_DAMAGED, NULL, (double)shelf_damaged_files(registry));
+    metric_set(METRIC_DAMAGED, NULL, (double)catalog_damaged_files(registry));
     for (int rank = 0; rank < registry->options.ranks; rank++)
         publish_rank(&registry->options, rank);
     if (keyring) {

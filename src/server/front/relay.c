@@ -10,7 +10,7 @@ enum { MAX_RELAYS = 4 * WIRE_WINDOW };
 typedef struct {
     Task task; /* first, so that a finished task leads back here */
     Payload payload;
-    Asker asker;
+    Requester requester;
     Kd__Request *request;
     zmq_msg_t bytes;
 } Relay;
@@ -18,8 +18,8 @@ typedef struct {
 static void finish_relay(void *registry, Task *task)
 {
     Relay *relay = (Relay *)task;
-    Session *session = asker_session(registry, &relay->asker);
-    const bool sends_bytes = session && task->outcome.status == STATUS_OK && task->order->kind == ORDER_GET;
+    Session *session = requester_session(registry, &relay->requester);
+    const bool sends_bytes = session && task->outcome.status == STATUS_OK && task->command->kind == COMMAND_GET;
     if (session)
         session->relays--;
     if (session && task->outcome.status == STATUS_OK) {
@@ -28,7 +28,7 @@ static void finish_relay(void *registry, Task *task)
     } else if (session) {
         Fault fault;
         fault_from_error(&fault, &task->outcome);
-        reply_failure(registry, session, relay->asker.request, &fault);
+        reply_failure(registry, session, relay->requester.request, &fault);
     }
     if (!sends_bytes)
         zmq_msg_close(&relay->bytes);
@@ -36,12 +36,13 @@ static void finish_relay(void *registry, Task *task)
     task_free(registry, task);
 }
 
-static bool pass_on(Registry *registry, Session *session, Inbound *inbound, const Chunk *chunk, Fault *fault)
+static bool enqueue_relay(Registry *registry, Session *session, Inbound *inbound, const Chunk *chunk, Fault *fault)
 {
     const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
     Relay *relay = calloc(1, sizeof *relay);
     if (!relay ||
-        !(relay->task.order = order_new(&(Order){.kind = get ? ORDER_GET : ORDER_PUT, .chunk = *chunk}, "")) ||
+        !(relay->task.command =
+              command_new(&(Command){.kind = get ? COMMAND_GET : COMMAND_PUT, .chunk = *chunk}, "")) ||
         zmq_msg_init_size(&relay->bytes, get ? (size_t)chunk->bytes : 0) != 0) {
         task_free(registry, (Task *)relay);
         return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");
@@ -52,7 +53,7 @@ static bool pass_on(Registry *registry, Session *session, Inbound *inbound, cons
     relay->task.payloads = &relay->payload;
     relay->task.account = session->account;
     relay->task.finish = finish_relay;
-    relay->asker = asker_of(session, inbound->request->id);
+    relay->requester = requester_of(session, inbound->request->id);
     relay->request = inbound->request;
     inbound->request = NULL;
     session->relays++;
@@ -72,5 +73,5 @@ bool relay_chunk(Registry *registry, Session *session, Inbound *inbound, Fault *
         return refuse(fault, PROTOCOL, "a chunk is for rank %d of %d", chunk.rank, registry->options.ranks);
     if (session->relays >= MAX_RELAYS)
         return refuse(fault, PROTOCOL, "more than the window of %d chunks await their replies", WIRE_WINDOW);
-    return pass_on(registry, session, inbound, &chunk, fault);
+    return enqueue_relay(registry, session, inbound, &chunk, fault);
 }

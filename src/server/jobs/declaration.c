@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-bool passes(Status status, const Error *err, Fault *fault)
+bool status_to_fault(Status status, const Error *err, Fault *fault)
 {
     if (status != STATUS_OK)
         fault_from_error(fault, err);
@@ -28,9 +28,10 @@ bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault)
 bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
                     Fault *fault)
 {
-    if (!ledger_has_room(registry->options.ledger, job->task.account, COUNT_MATRICES, 1, fault))
+    if (!ledger_check_count(registry->options.ledger, job->task.account, COUNT_MATRICES, 1, fault))
         return false;
-    Record *record = job->new_record = record_new(registry, job->task.account, shape, plan, given_by(job, 0)->options);
+    MatrixRecord *record = job->new_record =
+        record_new(registry, job->task.account, shape, plan, member_job(job, 0)->options);
     if (!record)
         return refuse(fault, MEMORY, "the daemon is out of host memory for a matrix");
     record->type = type;
@@ -41,18 +42,18 @@ bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixS
     return true;
 }
 
-const Record *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fault *fault)
+const MatrixRecord *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fault *fault)
 {
-    const Hold *hold = NULL;
+    const MatrixHandle *handle = NULL;
     for (int member = 0; member < job->call_count; member++)
-        if (!(hold = session_hold(job->calls[member]->session, matrix)))
+        if (!(handle = session_handle(job->calls[member]->session, matrix)))
             break;
-    if (!hold || job->operand_count == MAX_OPERANDS) {
+    if (!handle || job->operand_count == MAX_OPERANDS) {
         fault_set(fault, KD__STATUS__INPUT, "this client holds no matrix %" PRIu64 " to %s", matrix, purpose);
         return NULL;
     }
     job->operands[job->operand_count++] = matrix;
-    return hold->record;
+    return handle->record;
 }
 
 /* ---- Which rank and which member holds what ---- */
@@ -64,17 +65,17 @@ void share_evenly(int64_t items, int ranks, int64_t *offsets)
         offsets[rank] = items / ranks * rank + items % ranks * rank / ranks;
 }
 
-static const Record *record_of(const Job *job) { return job->new_record ? job->new_record : job->record; }
+static const MatrixRecord *record_of(const Job *job) { return job->new_record ? job->new_record : job->record; }
 
 static void lay_out_like_matrix(const Job *job, Kd__Role role, bool by_row)
 {
-    const Order *order = job->task.order;
-    const Record *record = record_of(job);
-    memcpy(order_rank_offsets(order, role), by_row ? record->vector_offsets : record->entry_offsets,
-           sizeof(int64_t) * (size_t)(order->ranks + 1));
-    for (int member = 0; member < order->members; member++) {
+    const Command *command = job->task.command;
+    const MatrixRecord *record = record_of(job);
+    memcpy(command_rank_offsets(command, role), by_row ? record->vector_offsets : record->entry_offsets,
+           sizeof(int64_t) * (size_t)(command->ranks + 1));
+    for (int member = 0; member < command->members; member++) {
         const Membership *membership = &job->calls[member]->membership;
-        order_parts(order, role)[member].items = by_row ? membership->rows : membership->entries;
+        command_parts(command, role)[member].items = by_row ? membership->rows : membership->entries;
     }
 }
 
@@ -84,30 +85,30 @@ void lay_out_by_rows(const Job *job, Kd__Role role) { lay_out_like_matrix(job, r
 
 void lay_out_list(const Job *job, Kd__Role role, int64_t (*items)(const Job *job, int member, Kd__Role role))
 {
-    const Order *order = job->task.order;
+    const Command *command = job->task.command;
     int64_t total = 0;
-    for (int member = 0; member < order->members; member++) {
+    for (int member = 0; member < command->members; member++) {
         const int64_t count = items(job, member, role);
-        order_parts(order, role)[member].items = (Range){total, count};
+        command_parts(command, role)[member].items = (Range){total, count};
         total += count;
     }
-    share_evenly(total, order->ranks, order_rank_offsets(order, role));
+    share_evenly(total, command->ranks, command_rank_offsets(command, role));
 }
 
-static bool check_place(const Order *order, Call *call, Kd__Role role, const Part *part, Fault *fault)
+static bool check_place(const Command *command, MemberRequest *call, Kd__Role role, const Part *part, Fault *fault)
 {
-    const int64_t bytes = order_bytes(order, role, part->items);
-    const int64_t most_output = call->session->mailbox ? INT64_MAX : WIRE_CHUNK_BYTES;
-    const int64_t room = role_is_output(role) ? most_output : (int64_t)zmq_msg_size(&call->payload);
-    const int64_t item = order->arrays[role].item_bytes;
-    const int64_t alignment = role_holds_values(role) ? (order->value_type == VALUES_FP32 ? 4 : 8) : item;
+    const int64_t bytes = command_bytes(command, role, part->items);
+    const int64_t max_output = call->session->local_reply ? INT64_MAX : WIRE_CHUNK_BYTES;
+    const int64_t capacity = role_is_output(role) ? max_output : (int64_t)zmq_msg_size(&call->payload);
+    const int64_t item = command->arrays[role].item_bytes;
+    const int64_t alignment = role_holds_values(role) ? (command->value_type == VALUES_FP32 ? 4 : 8) : item;
     switch (part->place) {
-    case KD__PLACE__STREAM: call->owes_commit |= !role_is_output(role); return true;
+    case KD__PLACE__STREAM: call->commit_pending |= !role_is_output(role); return true;
     case KD__PLACE__INLINE:
-        return (part->offset >= 0 && part->offset <= room - bytes) ||
+        return (part->offset >= 0 && part->offset <= capacity - bytes) ||
                refuse(fault, PROTOCOL,
                       "the %" PRId64 " bytes of the %s at %" PRId64 " lie outside a payload of %" PRId64, bytes,
-                      role_name(role), part->offset, room);
+                      role_name(role), part->offset, capacity);
     case KD__PLACE__BUFFER:
         return (part->offset >= 0 && part->offset % alignment == 0) ||
                refuse(fault, INPUT, "the offset %" PRId64 " of the %s in a shared buffer is not a multiple of %" PRId64,
@@ -118,17 +119,17 @@ static bool check_place(const Order *order, Call *call, Kd__Role role, const Par
 
 static bool place_parts(const Job *job, Kd__Role role, Fault *fault)
 {
-    const Order *order = job->task.order;
-    for (int member = 0; member < order->members; member++) {
-        Call *call = job->calls[member];
-        Part *part = &order_parts(order, role)[member];
+    const Command *command = job->task.command;
+    for (int member = 0; member < command->members; member++) {
+        MemberRequest *call = job->calls[member];
+        Part *part = &command_parts(command, role)[member];
         const Kd__Array *array = find_array(call->request->job, role);
         if (part->items.count == 0)
             continue;
         if (!array)
             return refuse(fault, INPUT, "member %d gives no %s", call->membership.number, role_name(role));
-        *part = (Part){part->items, array->place, call->session->lender.owner, array->buffer, array->offset};
-        if (!check_place(order, call, role, part, fault))
+        *part = (Part){part->items, array->place, call->session->buffer_owner.id, array->buffer, array->offset};
+        if (!check_place(command, call, role, part, fault))
             return false;
     }
     return true;
@@ -138,10 +139,10 @@ static bool place_parts(const Job *job, Kd__Role role, Fault *fault)
 static bool check_roles(const Job *job, Fault *fault)
 {
     for (int member = 0; member < job->call_count; member++) {
-        const Kd__Job *given = given_by(job, member);
+        const Kd__Job *given = member_job(job, member);
         for (size_t i = 0; i < given->n_arrays; i++) {
             const Kd__Role role = given->arrays[i]->role;
-            if ((unsigned)role >= WIRE_ROLES || !order_has(job->task.order, role) ||
+            if ((unsigned)role >= WIRE_ROLES || !command_has(job->task.command, role) ||
                 find_array(given, role) != given->arrays[i])
                 return refuse(fault, PROTOCOL, "an array of role %d is repeated, or has no use in a job to %s",
                               (int)role, job_kind_name(given->kind_case));
@@ -153,34 +154,34 @@ static bool check_roles(const Job *job, Fault *fault)
 /* The staging areas of the job's average rank. */
 static double staged_bytes(const Job *job)
 {
-    const Order *order = job->task.order;
+    const Command *command = job->task.command;
     double bytes = 0;
     for (Kd__Role role = 0; role < ROLE_END; role++)
-        for (int member = 0; order_has(order, role) && member < order->members; member++) {
-            const Part *part = &order_parts(order, role)[member];
-            bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)order_bytes(order, role, part->items);
+        for (int member = 0; command_has(command, role) && member < command->members; member++) {
+            const Part *part = &command_parts(command, role)[member];
+            bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)command_bytes(command, role, part->items);
         }
-    return bytes / (need_ranks(&job->need, order).end - job->need.first_rank);
+    return bytes / (need_ranks(&job->need, command).end - job->need.first_rank);
 }
 
 /* What is held counts only where it is sure to stay, and to come on top: an old matrix may have its staging areas
  * already. The ranks check again when the job's turn has come. */
 static bool check_memory(const Registry *registry, Job *job, Fault *fault)
 {
-    const bool beside_held = job->new_record && registry->releases == 0;
+    const bool count_held = job->new_record && registry->releases == 0;
     Error err;
     job->task.need = job->need;
-    return passes(task_check_need(registry->options.ledger, &job->task, staged_bytes(job), beside_held, &err), &err,
-                  fault);
+    return status_to_fault(task_check_memory(registry->options.ledger, &job->task, staged_bytes(job), count_held, &err),
+                           &err, fault);
 }
 
-static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const char *options = given_by(job, 0)->options;
+    const char *options = member_job(job, 0)->options;
     Error err;
     if (strlen(options) > WIRE_OPTIONS_BYTES)
         return refuse(fault, INPUT, "the options are longer than %d bytes", WIRE_OPTIONS_BYTES);
-    if (!passes(system_check_options(options, &err), &err, fault))
+    if (!status_to_fault(system_check_options(options, &err), &err, fault))
         return false;
     if (job->record && !(job->kind->objects & job->record->type))
         return refuse(fault, INPUT, "a %s takes no job of the kind %s", object_type_name(job->record->type),
@@ -190,25 +191,25 @@ static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
     return !job->kind->declare || job->kind->declare(registry, job, head, fault);
 }
 
-bool declaration_to_order(Registry *registry, Job *job, Fault *fault)
+bool declaration_to_command(Registry *registry, Job *job, Fault *fault)
 {
-    const Kd__Job *given = given_by(job, 0);
-    Order head = {.job = given->kind_case, .members = job->call_count, .ticket = wire_secret()};
+    const Kd__Job *given = member_job(job, 0);
+    Command head = {.job = given->kind_case, .members = job->call_count, .ticket = wire_secret()};
     if (!declare(registry, job, &head, fault))
         return false;
-    const Record *record = record_of(job);
+    const MatrixRecord *record = record_of(job);
     head.matrix = record->id;
     head.stage = job->guest_stage ? job->guest_stage : record->id;
-    const Mailbox *mailbox = job->calls[0]->session->mailbox;
-    head.stored = mailbox ? mailbox->stored : 0;
+    const LocalReply *local_reply = job->calls[0]->session->local_reply;
+    head.stored = local_reply ? local_reply->stored : 0;
     head.creates = job->new_record != NULL;
     head.shape = record->shape;
     head.ranks = record->plan.ranks;
     head.on_gpu = record->plan.on_gpu;
-    if (!(job->task.order = order_new(&head, given->options)))
+    if (!(job->task.command = command_new(&head, given->options)))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a job");
     for (Kd__Role role = 0; role < ROLE_END; role++) {
-        if (!order_has(&head, role))
+        if (!command_has(&head, role))
             continue;
         job->kind->lay_out(job, role);
         if (!place_parts(job, role, fault))

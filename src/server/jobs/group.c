@@ -6,7 +6,7 @@
 
 bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *fault)
 {
-    const Extent extent = job_kind(given->kind_case)->extent(given);
+    const DeclaredSize extent = job_kind(given->kind_case)->extent(given);
     const Kd__Member *member = extent.member;
     *membership = (Membership){.count = 1, .rows = {0, extent.rows}, .entries = {0, extent.entries}};
     if (!member)
@@ -21,7 +21,7 @@ bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *
     return true;
 }
 
-void group_blame(const Membership *member, const Fault *own, Fault *fault)
+void group_member_fault(const Membership *member, const Fault *own, Fault *fault)
 {
     if (member->count > 1)
         fault_set(fault, own->status, "member %d: %s", member->number, own->message);
@@ -31,7 +31,7 @@ void group_blame(const Membership *member, const Fault *own, Fault *fault)
 
 static int compare(int64_t a, int64_t b) { return (a > b) - (a < b); }
 
-static const Membership *membership_of(const void *call) { return &(*(Call *const *)call)->membership; }
+static const Membership *membership_of(const void *call) { return &(*(MemberRequest *const *)call)->membership; }
 
 static int by_number(const void *a, const void *b)
 {
@@ -46,26 +46,26 @@ static int by_rows(const void *a, const void *b)
     return left.count != right.count ? compare(left.count, right.count) : by_number(a, b);
 }
 
-bool same(const Pair *pair, const char *what, int64_t first, int64_t other)
+bool same(const MemberPair *pair, const char *what, int64_t first, int64_t other)
 {
     return first == other || refuse(pair->fault, INPUT, "members %d and %d disagree on %s: %" PRId64 " and %" PRId64,
                                     pair->first->membership.number, pair->other->membership.number, what, first, other);
 }
 
-static bool same_text(const Pair *pair, const char *what, const char *first, const char *other)
+static bool same_text(const MemberPair *pair, const char *what, const char *first, const char *other)
 {
     return strcmp(first, other) == 0 ||
            refuse(pair->fault, INPUT, "members %d and %d disagree on %s: '%.200s' and '%.200s'",
                   pair->first->membership.number, pair->other->membership.number, what, first, other);
 }
 
-bool always_agree(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+bool always_agree(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other)
 {
     (void)pair, (void)first, (void)other;
     return true;
 }
 
-static bool same_request(const Pair *pair)
+static bool same_request(const MemberPair *pair)
 {
     const Kd__Job *a = pair->first->request->job, *b = pair->other->request->job;
     const JobKind *kind = job_kind(a->kind_case);
@@ -82,13 +82,13 @@ static bool same_request(const Pair *pair)
 
 static bool check_member(const Job *job, int position, Fault *fault)
 {
-    const Call *call = job->calls[position];
+    const MemberRequest *call = job->calls[position];
     const Membership *member = &call->membership;
-    const Pair pair = {job->calls[0], call, fault};
+    const MemberPair pair = {job->calls[0], call, fault};
     if (call->request->job->failure) {
         Fault own;
         fault_from_wire(&own, call->request->job->failure);
-        group_blame(member, &own, fault);
+        group_member_fault(member, &own, fault);
         return false;
     }
     if (member->number < 0 || member->number >= member->count)
@@ -98,14 +98,14 @@ static bool check_member(const Job *job, int position, Fault *fault)
     return same(&pair, "the number of members", pair.first->membership.count, member->count) && same_request(&pair);
 }
 
-static bool check_attendance(const Job *job, Fault *fault)
+static bool check_all_arrived(const Job *job, Fault *fault)
 {
     int missing = 0;
     while (missing < job->call_count && job->calls[missing]->membership.number == missing)
         missing++;
     return job->call_count == job->expected_calls ||
            refuse(fault, TIMEOUT, "member %d did not arrive within %g s; %d of %d members did", missing,
-                  job->gather_seconds, job->call_count, job->expected_calls);
+                  job->rendezvous_seconds, job->call_count, job->expected_calls);
 }
 
 static bool refuse_gap(int64_t first, int64_t end, int base, Fault *fault)
@@ -113,7 +113,7 @@ static bool refuse_gap(int64_t first, int64_t end, int base, Fault *fault)
     return refuse(fault, INPUT, "no member owns rows %" PRId64 " to %" PRId64, first + base, end - 1 + base);
 }
 
-static bool check_rows(const Job *job, const Extent *whole, Fault *fault)
+static bool check_rows(const Job *job, const DeclaredSize *whole, Fault *fault)
 {
     const int base = whole->index_base == 1;
     int64_t covered = 0;
@@ -140,15 +140,15 @@ static bool check_rows(const Job *job, const Extent *whole, Fault *fault)
 
 bool group_check(Job *job, Fault *fault)
 {
-    qsort(job->calls, (size_t)job->call_count, sizeof(Call *), by_number);
+    qsort(job->calls, (size_t)job->call_count, sizeof(MemberRequest *), by_number);
     for (int position = 0; position < job->call_count; position++)
         if (!check_member(job, position, fault))
             return false;
-    if (!check_attendance(job, fault))
+    if (!check_all_arrived(job, fault))
         return false;
-    qsort(job->calls, (size_t)job->call_count, sizeof(Call *), by_rows);
+    qsort(job->calls, (size_t)job->call_count, sizeof(MemberRequest *), by_rows);
     if (!kind_creates(job->kind))
         return true;
-    const Extent extent = job->kind->extent(given_by(job, 0));
+    const DeclaredSize extent = job->kind->extent(member_job(job, 0));
     return !extent.member || check_rows(job, &extent, fault);
 }

@@ -8,7 +8,7 @@
 bool group_read_membership(const Kd__Job *given, Membership *membership, Fault *fault);
 
 /* One member's failure, as its whole group hears it. */
-void group_blame(const Membership *member, const Fault *own, Fault *fault);
+void group_member_fault(const Membership *member, const Fault *own, Fault *fault);
 
 /* Checks that all have come, ask for the same and own each row once; and sorts the calls by their rows. */
 bool group_check(Job *job, Fault *fault);
@@ -16,7 +16,7 @@ bool group_check(Job *job, Fault *fault);
 /* ---- For the kinds ---- */
 
 /* Whether two members declare the same number; if not, the fault names them and `what`. */
-bool same(const Pair *pair, const char *what, int64_t first, int64_t other);
-bool always_agree(const Pair *pair, const Kd__Job *first, const Kd__Job *other);
+bool same(const MemberPair *pair, const char *what, int64_t first, int64_t other);
+bool always_agree(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other);
 
 #endif

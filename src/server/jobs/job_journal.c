@@ -39,7 +39,7 @@ void journal_job(const Job *job, const Fault *failure)
     const bool solved = !failure && job->task.report.column_count > 0;
     const SolveReport *report = solved ? &job->task.report : &(SolveReport){0};
     const char *kind = journal_kind(request);
-    const uint64_t matrix = job->task.order ? job->task.order->matrix : request->job->matrix;
+    const uint64_t matrix = job->task.command ? job->task.command->matrix : request->job->matrix;
     const double now = clock_seconds(), seconds = now - job->arrival;
     const double upload = job->upload_start ? (job->upload_end ? job->upload_end : now) - job->upload_start : 0;
     json_t *record = journal_begin_request(job->task.account->user, request, failure);

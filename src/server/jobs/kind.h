@@ -11,13 +11,13 @@ typedef struct {
     const Kd__Member *member; /* NULL outside a group */
     int64_t rows, entries;    /* the whole object's rows, and this member's entries */
     int index_base;
-} Extent;
+} DeclaredSize;
 
 /* Two members of a group, whose requests are compared. */
 typedef struct {
-    const Call *first, *other;
+    const MemberRequest *first, *other;
     Fault *fault;
-} Pair;
+} MemberPair;
 
 struct JobKind {
     unsigned objects; /* the ObjectTypes that the job's matrix may have */
@@ -28,12 +28,12 @@ struct JobKind {
     /* On the front-end thread, in this order. */
 
     /* Only for a kind that creates an object. */
-    Extent (*extent)(const Kd__Job *given);
+    DeclaredSize (*extent)(const Kd__Job *given);
     /* Whether two members of a group ask for the same. NULL refuses groups. */
-    bool (*agree)(const Pair *pair, const Kd__Job *first, const Kd__Job *other);
+    bool (*agree)(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other);
     /* Checks every declared number, names the arrays in `head`, and sets job->need. A creating kind calls
      * declare_object. The role SOLUTION is the one output. */
-    bool (*declare)(Registry *registry, Job *job, Order *head, Fault *fault);
+    bool (*declare)(Registry *registry, Job *job, Command *head, Fault *fault);
     /* Which rank and which member holds what of one array. */
     void (*lay_out)(const Job *job, Kd__Role role);
 
@@ -42,7 +42,7 @@ struct JobKind {
 
     /* Optional, on the front-end thread: adds the task's `result` to the reply, whose sub-messages may lie in `room`.
      * A report with columns, and measurements, are added anyway. */
-    void (*describe)(const Job *job, Kd__Done *done, Details *room);
+    void (*describe)(const Job *job, Kd__Done *done, Details *scratch);
 };
 
 /* The field of the schema's Job, and its JobKind. */

@@ -32,25 +32,26 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){*peer, registry->sessions, descriptor, .lender.owner = wire_secret(), .user = *user};
+    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner.id = wire_secret(), .user = *user};
     if (!(session->account = ledger_account(registry->options.ledger, user->name)) ||
         !tsearch(session, &registry->index, compare_peers)) {
         free(session);
         return NULL;
     }
-    session->lender.account = session->account;
-    buffers_admit(registry->options.buffers, &session->lender);
+    session->buffer_owner.account = session->account;
+    buffers_add_owner(registry->options.buffers, &session->buffer_owner);
     return registry->sessions = session;
 }
 
 /* A client that is frozen, or has lost its key, still holds them out to every rank. */
-static void take_buffers_away(Registry *registry, const Session *session)
+static void evict_buffers(Registry *registry, const Session *session)
 {
     const FrontOptions *options = &registry->options;
-    buffers_dismiss(options->buffers, &session->lender);
-    if (!buffers_evict(options->buffers, session->lender.owner))
+    buffers_remove_owner(options->buffers, &session->buffer_owner);
+    if (!buffers_evict(options->buffers, session->buffer_owner.id))
         return;
-    Task *task = task_new(&(Order){.kind = ORDER_EVICT, .ranks = options->ranks, .owner = session->lender.owner});
+    Task *task =
+        task_new(&(Command){.kind = COMMAND_EVICT, .ranks = options->ranks, .owner = session->buffer_owner.id});
     if (!task)
         return;
     task->account = session->account;
@@ -63,31 +64,31 @@ void session_remove(Registry *registry, Session *session)
     while (*link != session)
         link = &(*link)->next;
     *link = session->next;
-    take_buffers_away(registry, session);
+    evict_buffers(registry, session);
     tdelete(session, &registry->index, compare_peers);
     free(session);
 }
 
-Session *asker_session(const Registry *registry, const Asker *asker)
+Session *requester_session(const Registry *registry, const Requester *requester)
 {
-    Session *session = session_find(registry, &asker->peer);
-    return session && session->lender.owner == asker->owner ? session : NULL;
+    Session *session = session_find(registry, &requester->peer);
+    return session && session->buffer_owner.id == requester->owner ? session : NULL;
 }
 
-Hold *session_hold(const Session *session, uint64_t matrix)
+MatrixHandle *session_handle(const Session *session, uint64_t matrix)
 {
-    Hold *hold = session->holds;
-    while (hold && hold->handle != matrix)
-        hold = hold->next;
-    return hold;
+    MatrixHandle *handle = session->handles;
+    while (handle && handle->id != matrix)
+        handle = handle->next;
+    return handle;
 }
 
 void session_note_send(Session *session, int error) { session->gone |= error != 0; }
 
-Task *task_new(const Order *head)
+Task *task_new(const Command *head)
 {
     Task *task = calloc(1, sizeof *task);
-    if (task && (task->order = order_new(head, ""))) {
+    if (task && (task->command = command_new(head, ""))) {
         task->finish = task_free;
         return task;
     }
@@ -99,7 +100,7 @@ void task_free(void *registry, Task *task)
 {
     (void)registry;
     if (task)
-        free(task->order);
+        free(task->command);
     free(task);
 }
 
@@ -117,18 +118,18 @@ static void queue_release(Registry *registry, Account *account, Task *release)
     queue_add(registry->options.queue, release);
 }
 
-Record *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
-                   const char *options)
+MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
+                         const char *options)
 {
     const uint64_t id = ++registry->last_matrix_id;
     const size_t offsets = 3 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
-    Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = plan->ranks, .matrix = id});
-    Record *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
+    Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = plan->ranks, .matrix = id});
+    MatrixRecord *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
     if (!record) {
         task_free(registry, release);
         return NULL;
     }
-    *record = (Record){
+    *record = (MatrixRecord){
         id, *shape, *plan, .account = account, .next = registry->records, .first_to_leave = -1, .release = release};
     record->entry_offsets = record->offsets;
     record->vector_offsets = record->offsets + plan->ranks + 1;
@@ -138,9 +139,9 @@ Record *record_new(Registry *registry, Account *account, const MatrixShape *shap
     return registry->records = record;
 }
 
-void record_release(Registry *registry, Record *record)
+void record_release(Registry *registry, MatrixRecord *record)
 {
-    Record **link = &registry->records;
+    MatrixRecord **link = &registry->records;
     while (*link != record)
         link = &(*link)->next;
     *link = record->next;
@@ -149,37 +150,37 @@ void record_release(Registry *registry, Record *record)
     free(record);
 }
 
-void record_let_go(Registry *registry, Record *record)
+void record_unref(Registry *registry, MatrixRecord *record)
 {
-    if (--record->holders > 0)
+    if (--record->references > 0)
         return;
     registry->matrices--;
     record_release(registry, record);
 }
 
-Hold *hold_as_guest(Registry *registry, Session *session, Record *record)
+MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record)
 {
     const uint64_t stage = ++registry->last_matrix_id;
-    Task *release = task_new(&(Order){.kind = ORDER_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
-    Hold *hold = release ? malloc(sizeof *hold) : NULL;
-    if (!hold) {
+    Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
+    MatrixHandle *handle = release ? malloc(sizeof *handle) : NULL;
+    if (!handle) {
         task_free(registry, release);
         return NULL;
     }
     const Membership alone = {.count = 1, .rows = {0, record->shape.rows}, .entries = {0, record->shape.entries}};
-    *hold = (Hold){session->holds, record, alone, .handle = stage, .guest_release = release};
-    record->holders++;
-    return session->holds = hold;
+    *handle = (MatrixHandle){session->handles, record, alone, .id = stage, .guest_release = release};
+    record->references++;
+    return session->handles = handle;
 }
 
-void hold_drop(Registry *registry, Session *session, Hold *hold)
+void handle_close(Registry *registry, Session *session, MatrixHandle *handle)
 {
-    Hold **link = &session->holds;
-    while (*link != hold)
+    MatrixHandle **link = &session->handles;
+    while (*link != handle)
         link = &(*link)->next;
-    *link = hold->next;
-    if (hold->guest_release)
-        queue_release(registry, hold->record->account, hold->guest_release);
-    record_let_go(registry, hold->record);
-    free(hold);
+    *link = handle->next;
+    if (handle->guest_release)
+        queue_release(registry, handle->record->account, handle->guest_release);
+    record_unref(registry, handle->record);
+    free(handle);
 }

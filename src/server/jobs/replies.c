@@ -20,9 +20,9 @@ static void send_reply(const Registry *registry, Session *session, const Kd__Rep
 
 void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault)
 {
-    if (session->mailbox) {
-        session->mailbox->fault = *fault;
-        session->mailbox->is_full = true;
+    if (session->local_reply) {
+        session->local_reply->fault = *fault;
+        session->local_reply->is_ready = true;
     } else {
         session_note_send(session, send_failure(registry->socket, &session->peer, id, fault));
     }
@@ -30,14 +30,14 @@ void reply_failure(const Registry *registry, Session *session, uint64_t id, cons
 
 void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload)
 {
-    Mailbox *mailbox = session->mailbox;
-    if (!mailbox) {
+    LocalReply *local_reply = session->local_reply;
+    if (!local_reply) {
         send_reply(registry, session, REPLY(id, DONE, .done = done), payload);
         return;
     }
-    mailbox->is_full = true;
-    if ((mailbox->done = message_copy(&done->base)) && payload)
-        zmq_msg_move(&mailbox->payload, payload);
+    local_reply->is_ready = true;
+    if ((local_reply->done = message_copy(&done->base)) && payload)
+        zmq_msg_move(&local_reply->payload, payload);
     if (payload)
         zmq_msg_close(payload);
 }
@@ -65,7 +65,7 @@ void send_probe(const Registry *registry, Session *session)
 
 static void describe_port(const FrontOptions *options, const Session *session, const PortAddress *port, Kd__Port *out)
 {
-    const bool has_key = session->proof.kind == PROOF_KEY;
+    const bool has_key = session->credentials.kind == CREDENTIALS_KEY;
     const bool takes_tcp = *port->text && (has_key || !options->admission->keyring);
     out->address = (char *)(takes_tcp ? port->text : port->ipc);
     if (has_key)
@@ -85,7 +85,7 @@ void reply_welcome(const Registry *registry, Session *session, uint64_t id)
     welcome.keeps = true;
     welcome.window = WIRE_WINDOW;
     welcome.buffer_key = options->buffer_key;
-    welcome.buffer_owner = session->lender.owner;
+    welcome.buffer_owner = session->buffer_owner.id;
     if (!options->admission->trusts_network || options->admission->local_count > 1) {
         welcome.shared_case = KD__WELCOME__SHARED_DAEMON_UID;
         welcome.daemon_uid = geteuid();
@@ -120,7 +120,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
 {
     Kd__ServerStatus status = KD__SERVER_STATUS__INIT;
     const char *activity;
-    status.queued_requests = queue_describe(registry->options.queue, &activity) + registry->waiting_on_shelf;
+    status.queued_requests = queue_describe(registry->options.queue, &activity) + registry->waiting_in_catalog;
     status.activity = (char *)activity;
     status.uptime_seconds = clock_seconds() - registry->start_time;
     for (const Session *client = registry->sessions; client; client = client->next)
@@ -169,29 +169,29 @@ typedef struct {
 } Transfer;
 
 /* The member's streamed inputs, or its streamed outputs. */
-static void describe_transfer(const Order *order, int member, bool outputs, Transfer *transfer)
+static void describe_transfer(const Command *command, int member, bool outputs, Transfer *transfer)
 {
     kd__transfer__init(&transfer->message);
-    transfer->message.ticket = order->ticket;
+    transfer->message.ticket = command->ticket;
     transfer->message.layouts = transfer->pointers;
     for (Kd__Role role = 0; role < ROLE_END; role++) {
-        if (!order_has(order, role) || role_is_output(role) != outputs ||
-            order_parts(order, role)[member].place != KD__PLACE__STREAM)
+        if (!command_has(command, role) || role_is_output(role) != outputs ||
+            command_parts(command, role)[member].place != KD__PLACE__STREAM)
             continue;
         Kd__Layout *layout = transfer->pointers[transfer->message.n_layouts++] = &transfer->layouts[role];
         kd__layout__init(layout);
         layout->role = role;
-        layout->first = order_parts(order, role)[member].items.first;
-        layout->n_rank_offsets = (size_t)order->ranks + 1;
-        layout->rank_offsets = order_rank_offsets(order, role);
+        layout->first = command_parts(command, role)[member].items.first;
+        layout->n_rank_offsets = (size_t)command->ranks + 1;
+        layout->rank_offsets = command_rank_offsets(command, role);
     }
 }
 
 void reply_ready(const Registry *registry, const Job *job, int member)
 {
-    const Call *call = job->calls[member];
+    const MemberRequest *call = job->calls[member];
     Transfer transfer;
-    describe_transfer(job->task.order, member, false, &transfer);
+    describe_transfer(job->task.command, member, false, &transfer);
     send_reply(registry, call->session, REPLY(call->request->id, READY, .ready = &transfer.message), NULL);
 }
 
@@ -235,7 +235,7 @@ static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Mult
 
 static void send_done(const Registry *registry, const Job *job, int member, Kd__Done done)
 {
-    Call *call = job->calls[member];
+    MemberRequest *call = job->calls[member];
     const uint64_t id = call->request->id;
     const size_t columns = (size_t)job->task.report.column_count;
     char *notes[MAX_NOTES];
@@ -246,14 +246,14 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     if (!(report.results = new_messages(registry, call->session, id, &kd__result__descriptor, columns)))
         return;
     describe_report(&job->task.report, &report, &multigrid);
-    describe_transfer(job->task.order, member, true, &transfer);
+    describe_transfer(job->task.command, member, true, &transfer);
     done.report = columns || job->task.report.method ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
     zmq_msg_t solution;
     zmq_msg_init(&solution);
     zmq_msg_move(&solution, &call->solution);
     reply_with_done(registry, call->session, id, &done,
-                    order_has(job->task.order, KD__ROLE__SOLUTION) ? &solution : NULL);
+                    command_has(job->task.command, KD__ROLE__SOLUTION) ? &solution : NULL);
     free(report.results);
 }
 
@@ -261,7 +261,7 @@ void reply_done(const Registry *registry, const Job *job, int member)
 {
     const Task *task = &job->task;
     Kd__Done done = KD__DONE__INIT;
-    done.matrix = task->order->stage;
+    done.matrix = task->command->stage;
     done.seconds = task->seconds;
     Kd__Measurement measurements[MAX_MEASUREMENTS], *pointers[MAX_MEASUREMENTS];
     done.measurements = pointers;
@@ -273,8 +273,8 @@ void reply_done(const Registry *registry, const Job *job, int member)
         out->bytes = task->measurements[i].bytes;
         out->error = task->measurements[i].error;
     }
-    Details room;
+    Details scratch;
     if (job->kind->describe)
-        job->kind->describe(job, &done, &room);
+        job->kind->describe(job, &done, &scratch);
     send_done(registry, job, member, done);
 }

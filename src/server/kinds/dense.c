@@ -12,7 +12,7 @@ bool read_number_type(int value_bytes, bool is_complex, NumberType *type, Fault 
 {
     const bool fp32 = value_bytes == sizeof(float);
     *type = is_complex ? (fp32 ? NUMBERS_COMPLEX_FP32 : NUMBERS_COMPLEX_FP64) : (fp32 ? NUMBERS_FP32 : NUMBERS_FP64);
-    return is_width(value_bytes) || refuse(fault, INPUT, "values have 4 or 8 bytes, not %d", value_bytes);
+    return is_valid_width(value_bytes) || refuse(fault, INPUT, "values have 4 or 8 bytes, not %d", value_bytes);
 }
 
 bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
@@ -29,7 +29,7 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
 static double held_at(const Registry *registry, int rank)
 {
     double bytes = 0;
-    for (const Record *record = registry->records; record; record = record->next) {
+    for (const MatrixRecord *record = registry->records; record; record = record->next) {
         const DenseShape *shape = &dense_record(record)->shape;
         if (record->type & (OBJECT_DENSE | OBJECT_RECTANGULAR) && dense_share(shape, rank).count)
             bytes += (record->type == OBJECT_DENSE ? dense_bytes(shape) : (double)record->shape.entries) / shape->ranks;
@@ -37,14 +37,14 @@ static double held_at(const Registry *registry, int rank)
     return bytes;
 }
 
-static int emptiest_rank(const Registry *registry)
+static int least_loaded_rank(const Registry *registry)
 {
     int best = 0;
-    double least = INFINITY;
+    double smallest = INFINITY;
     for (int rank = 0; rank < registry->options.ranks; rank++) {
         const double held = held_at(registry, rank);
-        best = held < least ? rank : best;
-        least = fmin(least, held);
+        best = held < smallest ? rank : best;
+        smallest = fmin(smallest, held);
     }
     return best;
 }
@@ -60,11 +60,11 @@ static bool choose_ranks(const Registry *registry, const Options *options, Dense
                    ? refuse(fault, INPUT, "option ranks is %d, but the daemon has only %d", shape->ranks, available)
                    : refuse(fault, INPUT, "option dense.home asks for ranks %d to %d, but the daemon has 0 to %d", home,
                             home + shape->ranks - 1, available - 1);
-    shape->home = home >= 0 ? home : shape->ranks == 1 ? emptiest_rank(registry) : 0;
+    shape->home = home >= 0 ? home : shape->ranks == 1 ? least_loaded_rank(registry) : 0;
     return true;
 }
 
-bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType type, DenseShape shape,
+bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectType type, DenseShape shape,
                           const MatrixShape *given, Fault *fault)
 {
     const char *no_gpu = platform_no_gpu_reason(registry->options.platform);
@@ -72,7 +72,7 @@ bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType 
     Error err;
     if (given->index_base != 0 && given->index_base != 1)
         return refuse(fault, INPUT, "the index base is 0 or 1, not %d", given->index_base);
-    if (!passes(options_for_matrix(given_by(job, 0)->options, &options, &err), &err, fault) ||
+    if (!status_to_fault(options_for_matrix(member_job(job, 0)->options, &options, &err), &err, fault) ||
         !choose_ranks(registry, &options, &shape, fault))
         return false;
     if (options.device == DEVICE_GPU && no_gpu)
@@ -81,7 +81,7 @@ bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType 
     const SystemPlan plan = {.ranks = registry->options.ranks, .on_gpu = wanted_gpu && !no_gpu && gpu_dense_ops()};
     if (!declare_object(registry, job, type, given, &plan, fault))
         return false;
-    Record *record = job->new_record;
+    MatrixRecord *record = job->new_record;
     record->columns = shape.columns;
     record->ranks = shape.ranks;
     record->value_bytes = (int)number_bytes(shape.type) / number_parts(shape.type);
@@ -92,7 +92,7 @@ bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType 
 /* ---- Declaring a job ---- */
 
 /* A square sparse matrix takes part as a copy on its own ranks. */
-static DenseRecord as_dense(const Record *a)
+static DenseRecord as_dense(const MatrixRecord *a)
 {
     if (a->type != OBJECT_SPARSE)
         return *dense_record(a);
@@ -103,34 +103,34 @@ static DenseRecord as_dense(const Record *a)
     return copy;
 }
 
-bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault)
+bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fault)
 {
     Options of_matrix, options;
     Error err;
-    if (!passes(options_for_matrix(a->options, &of_matrix, &err), &err, fault) ||
-        !passes(options_for_solve(&of_matrix, given_by(job, 0)->options, &options, &err), &err, fault))
+    if (!status_to_fault(options_for_matrix(a->options, &of_matrix, &err), &err, fault) ||
+        !status_to_fault(options_for_solve(&of_matrix, member_job(job, 0)->options, &options, &err), &err, fault))
         return false;
     if (options.dense_home != of_matrix.dense_home)
         return refuse(fault, INPUT, "option dense.home is fixed when the matrix is created; give it there");
-    *DETAILS(DenseOrder, &head->details) = (DenseOrder){.a = as_dense(a),
-                                                        .a_matrix = a->id,
-                                                        .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
-                                                        .singular_tolerance = options.dense_tolerance,
-                                                        .tolerance = options.tolerance};
+    *DETAILS(DenseCommand, &head->details) = (DenseCommand){.a = as_dense(a),
+                                                            .a_matrix = a->id,
+                                                            .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
+                                                            .singular_tolerance = options.dense_tolerance,
+                                                            .tolerance = options.tolerance};
     head->value_type = value_type_of(a->value_bytes);
-    need_dense_memory(job, &DETAILS(DenseOrder, &head->details)->a.shape, 0);
+    need_dense_memory(job, &DETAILS(DenseCommand, &head->details)->a.shape, 0);
     return check_dense_sizes(a->shape.rows, a->columns, fault);
 }
 
 void need_dense_memory(Job *job, const DenseShape *shape, double bytes)
 {
-    job->need = (Need){.device_bytes = bytes / shape->ranks, .first_rank = shape->home, .ranks = shape->ranks};
+    job->need = (MemoryNeed){.device_bytes = bytes / shape->ranks, .first_rank = shape->home, .ranks = shape->ranks};
 }
 
-static bool read_resident(Job *job, const Record *a, uint64_t matrix, const char *name, DenseArgument *argument,
+static bool read_resident(Job *job, const MatrixRecord *a, uint64_t matrix, const char *name, DenseArgument *argument,
                           Fault *fault)
 {
-    const Record *record = declare_operand(job, matrix, "compute with", fault);
+    const MatrixRecord *record = declare_operand(job, matrix, "compute with", fault);
     if (!record)
         return false;
     if (record->type != OBJECT_DENSE)
@@ -154,12 +154,12 @@ static bool read_array(const Kd__DenseArray *given, const DenseShape *a, bool li
             refuse(fault, MEMORY, "a matrix would take %.3g bytes", dense_bytes(shape)));
 }
 
-bool declare_dense_argument(Job *job, Order *head, const Record *a, const Kd__DenseArray *given, Expectation expected,
-                            Fault *fault)
+bool declare_dense_argument(Job *job, Command *head, const MatrixRecord *a, const Kd__DenseArray *given,
+                            Expectation expected, Fault *fault)
 {
-    DenseOrder *order = DETAILS(DenseOrder, &head->details);
-    DenseArgument *argument = role_is_output(expected.role) ? &order->out : &order->in;
-    const DenseShape *of_a = &order->a.shape, *shape = &argument->shape;
+    DenseCommand *command = DETAILS(DenseCommand, &head->details);
+    DenseArgument *argument = role_is_output(expected.role) ? &command->out : &command->in;
+    const DenseShape *of_a = &command->a.shape, *shape = &argument->shape;
     if (!given)
         return refuse(fault, PROTOCOL, "the job does not describe %s", expected.name);
     if (given->matrix && !expected.may_be_resident)
@@ -185,33 +185,33 @@ bool declare_dense_argument(Job *job, Order *head, const Record *a, const Kd__De
 }
 
 /* The old values of a result come as its guess. */
-static const DenseArgument *argument_in(const Order *order, Kd__Role role)
+static const DenseArgument *argument_in(const Command *command, Kd__Role role)
 {
-    const DenseOrder *dense = DETAILS(DenseOrder, &order->details);
+    const DenseCommand *dense = DETAILS(DenseCommand, &command->details);
     return role_is_output(role) || role == KD__ROLE__GUESS ? &dense->out : &dense->in;
 }
 
 void lay_out_dense(const Job *job, Kd__Role role)
 {
-    const Order *order = job->task.order;
-    const DenseShape *shape = &argument_in(order, role)->shape;
-    order_parts(order, role)->items = (Range){0, shape->rows};
-    for (int rank = 0; rank <= order->ranks; rank++)
-        order_rank_offsets(order, role)[rank] = dense_share(shape, rank).first;
+    const Command *command = job->task.command;
+    const DenseShape *shape = &argument_in(command, role)->shape;
+    command_parts(command, role)->items = (Range){0, shape->rows};
+    for (int rank = 0; rank <= command->ranks; rank++)
+        command_rank_offsets(command, role)[rank] = dense_share(shape, rank).first;
 }
 
 /* ---- Running ---- */
 
 static Status find_matrix(const Work *work, uint64_t id, DenseMatrix **matrix)
 {
-    const Resident *resident = store_find(&work->rank->store, id);
+    const ResidentMatrix *resident = store_find(&work->rank->store, id);
     *matrix = resident ? resident->object : NULL;
     return resident ? STATUS_OK : fail(work->err, STATUS_BAD_INPUT, "one of the job's matrices has been released");
 }
 
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand)
 {
-    const DenseArgument *argument = argument_in(work->order, role);
+    const DenseArgument *argument = argument_in(work->command, role);
     *operand = (DenseOperand){.values = work->shares.array[role],
                               .row_major = argument->row_major,
                               .mine = dense_share(&argument->shape, work->team->rank),
@@ -221,14 +221,14 @@ Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand
 
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a))
 {
-    const bool on_gpu = work->order->on_gpu && gpu_dense_ops();
+    const bool on_gpu = work->command->on_gpu && gpu_dense_ops();
     Backend *backend;
     DenseMatrix *a;
     Status rc;
-    TRY(find_matrix(work, work->order->creates ? work->order->matrix : dense_order(work)->a_matrix, &a));
+    TRY(find_matrix(work, work->command->creates ? work->command->matrix : dense_command(work)->a_matrix, &a));
     TRY(team_agree(work->team, platform_backend(work->rank->platform, on_gpu, &backend, work->err), work->err));
     backend->peak_bytes = backend->bytes_in_use;
-    DenseWork w = dense_work_begin(work->team, backend, work->order->shape.index_base, work->err);
+    DenseWork w = dense_work_begin(work->team, backend, work->command->shape.index_base, work->err);
     rc = body(work, &w, a);
     dense_work_end(&w);
 done:
@@ -245,7 +245,7 @@ void report_dense_job(Work *work, const DenseWork *w, const char *method, int ra
     report->kernels = w->ops->libraries;
     report->ranks = ranks;
     report->device_bytes = (int64_t)team_max(w->team, (double)w->backend->peak_bytes);
-    if (w->backend->is_gpu || !dense_order(work)->a.wanted_gpu)
+    if (w->backend->is_gpu || !dense_command(work)->a.wanted_gpu)
         return;
     if (platform_fallback(platform))
         report_note(report, "device=auto fell back to the CPU, because %s", platform_fallback(platform));

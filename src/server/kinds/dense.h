@@ -29,10 +29,16 @@ typedef struct {
     Form form;
     double alpha, beta, singular_tolerance;
     Tolerance tolerance;
-} DenseOrder;
+} DenseCommand;
 
-static inline const DenseRecord *dense_record(const Record *record) { return DETAILS(DenseRecord, &record->details); }
-static inline const DenseOrder *dense_order(const Work *work) { return DETAILS(DenseOrder, &work->order->details); }
+static inline const DenseRecord *dense_record(const MatrixRecord *record)
+{
+    return DETAILS(DenseRecord, &record->details);
+}
+static inline const DenseCommand *dense_command(const Work *work)
+{
+    return DETAILS(DenseCommand, &work->command->details);
+}
 
 static inline double dense_bytes(const DenseShape *shape)
 {
@@ -45,11 +51,11 @@ bool read_number_type(int value_bytes, bool is_complex, NumberType *type, Fault 
 bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault);
 
 /* Chooses the device and the ranks, and sets job->new_record. `given` has the index base, and the entries if any. */
-bool declare_dense_object(Registry *registry, Job *job, Order *head, ObjectType type, DenseShape shape,
+bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectType type, DenseShape shape,
                           const MatrixShape *given, Fault *fault);
 
 /* Fills in the order's details from A and the options. */
-bool declare_dense_job(Job *job, Order *head, const Record *a, Fault *fault);
+bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fault);
 
 /* That many bytes, shared among the ranks of the shape. */
 void need_dense_memory(Job *job, const DenseShape *shape, double bytes);
@@ -63,8 +69,8 @@ typedef struct {
     bool like_a, may_be_resident;
 } Expectation;
 
-bool declare_dense_argument(Job *job, Order *head, const Record *a, const Kd__DenseArray *given, Expectation expected,
-                            Fault *fault);
+bool declare_dense_argument(Job *job, Command *head, const MatrixRecord *a, const Kd__DenseArray *given,
+                            Expectation expected, Fault *fault);
 void lay_out_dense(const Job *job, Kd__Role role);
 
 /* ---- On the ranks ---- */
@@ -74,14 +80,14 @@ Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a)
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
 
 /* Makes it the object of the job's matrix. */
-void hold_dense(Work *work, DenseMatrix *a);
+void set_dense_object(Work *work, DenseMatrix *a);
 
 /* Fills in what every report has. */
 void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks);
 
 /* For the kinds that also serve square sparse matrices. */
 Status update_rectangular(Work *work);
-bool declare_dense_measure(Job *job, Order *head, Fault *fault);
+bool declare_dense_measure(Job *job, Command *head, Fault *fault);
 Status measure_dense(Work *work);
 
 #endif

@@ -8,50 +8,50 @@
 
 static bool check_scalars(const Kd__Multiply *given, NumberType type, Fault *fault)
 {
-    const double most = numbers_are_fp32(type) ? FLT_MAX : DBL_MAX;
-    return (fabs(given->alpha) <= most && fabs(given->beta) <= most) ||
+    const double largest = numbers_are_fp32(type) ? FLT_MAX : DBL_MAX;
+    return (fabs(given->alpha) <= largest && fabs(given->beta) <= largest) ||
            refuse(fault, INPUT, "alpha is %g and beta is %g, but both must be finite in the matrix's precision",
                   given->alpha, given->beta);
 }
 
-static bool declare_product(Job *job, Order *head, const Record *a, const Kd__Multiply *given, const Kd__DenseArray *c,
-                            Fault *fault)
+static bool declare_product(Job *job, Command *head, const MatrixRecord *a, const Kd__Multiply *given,
+                            const Kd__DenseArray *c, Fault *fault)
 {
-    DenseOrder *order = DETAILS(DenseOrder, &head->details);
-    const DenseShape *shape = &order->a.shape;
+    DenseCommand *command = DETAILS(DenseCommand, &head->details);
+    const DenseShape *shape = &command->a.shape;
     if (!declare_dense_job(job, head, a, fault) || !check_scalars(given, shape->type, fault))
         return false;
-    const bool plain = order->form == FORM_PLAIN;
+    const bool plain = command->form == FORM_PLAIN;
     if (!plain && a->type != OBJECT_DENSE)
         return refuse(fault, INPUT,
                       "a sparse matrix's products take no option transpose; upload the transposed matrix");
-    order->alpha = given->alpha;
-    order->beta = given->beta;
+    command->alpha = given->alpha;
+    command->beta = given->beta;
     const Expectation b = {"B", KD__ROLE__RIGHT_HAND_SIDE, plain ? shape->columns : shape->rows, .like_a = !plain,
                            .may_be_resident = true};
     if (!declare_dense_argument(job, head, a, given->b, b, fault))
         return false;
     const Expectation result = {
-        "C",   KD__ROLE__SOLUTION, plain ? shape->rows : shape->columns, order->in.shape.columns,
+        "C",   KD__ROLE__SOLUTION, plain ? shape->rows : shape->columns, command->in.shape.columns,
         plain, job->kind->changes};
     if (!declare_dense_argument(job, head, a, c, result, fault))
         return false;
     if (given->beta != 0)
         head->arrays[KD__ROLE__GUESS] = head->arrays[KD__ROLE__SOLUTION];
-    need_dense_memory(job, shape, job->kind->changes ? 0 : dense_bytes(&order->out.shape));
+    need_dense_memory(job, shape, job->kind->changes ? 0 : dense_bytes(&command->out.shape));
     return true;
 }
 
 static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    const DenseOrder *order = dense_order(work);
-    DenseProduct product = {.alpha = order->alpha, .beta = order->beta, .form = order->form};
+    const DenseCommand *command = dense_command(work);
+    DenseProduct product = {.alpha = command->alpha, .beta = command->beta, .form = command->form};
     const double start = clock_seconds();
     Status rc;
     const System *system = work->resident->system;
     if (system) {
-        TRY(system_product_copy(system, w, &order->a.shape, &a));
-        hold_dense(work, a);
+        TRY(system_product_copy(system, w, &command->a.shape, &a));
+        set_dense_object(work, a);
     }
     TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &product.b));
     TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
@@ -65,10 +65,10 @@ done:
 
 static Status run_multiply(Work *work) { return run_dense(work, multiply); }
 
-static bool declare_multiply(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_multiply(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    const Kd__Multiply *given = given_by(job, 0)->multiply;
+    const Kd__Multiply *given = member_job(job, 0)->multiply;
     return declare_product(job, head, job->record, given, given->c, fault);
 }
 
@@ -77,11 +77,11 @@ const JobKind kind_multiply = {.objects = OBJECT_DENSE | OBJECT_RECTANGULAR | OB
                                .lay_out = lay_out_dense,
                                .run = run_multiply};
 
-static bool declare_multiply_into(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_multiply_into(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    const Kd__Multiply *given = given_by(job, 0)->multiply_into;
-    const Record *a = declare_operand(job, given->a, "multiply with", fault);
+    const Kd__Multiply *given = member_job(job, 0)->multiply_into;
+    const MatrixRecord *a = declare_operand(job, given->a, "multiply with", fault);
     Kd__DenseArray c = KD__DENSE_ARRAY__INIT;
     c.matrix = job->record->id;
     if (a && !(a->type & (OBJECT_DENSE | OBJECT_RECTANGULAR)))

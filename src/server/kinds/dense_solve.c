@@ -12,7 +12,7 @@ static bool is_square(const DenseShape *shape) { return shape->rows == shape->co
 static Status factor_by(Work *work, DenseWork *w, DenseMatrix *a, DirectMethod method)
 {
     const double start = clock_seconds();
-    const Status rc = dense_factor(w, a, method, dense_order(work)->singular_tolerance);
+    const Status rc = dense_factor(w, a, method, dense_command(work)->singular_tolerance);
     work->task->report.setup_seconds = clock_seconds() - start;
     return rc;
 }
@@ -25,7 +25,7 @@ static void report_method(Work *work, const DenseWork *w, const DenseShape *shap
 
 /* ---- Factoring ---- */
 
-static bool declare_factor(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_factor(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
     return declare_dense_job(job, head, job->record, fault);
@@ -51,29 +51,30 @@ static DirectMethod method_of(Kd__Job__KindCase kind)
     return kind == KD__JOB__KIND_SOLVE_DENSE ? DIRECT_LU : DIRECT_QR;
 }
 
-static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_solve(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
     const DirectMethod method = method_of(head->job);
-    const Kd__DenseSolve *given = method == DIRECT_LU ? given_by(job, 0)->solve_dense : given_by(job, 0)->least_squares;
-    const DenseOrder *order = DETAILS(DenseOrder, &head->details);
-    const DenseShape *a = &order->a.shape;
+    const Kd__DenseSolve *given =
+        method == DIRECT_LU ? member_job(job, 0)->solve_dense : member_job(job, 0)->least_squares;
+    const DenseCommand *command = DETAILS(DenseCommand, &head->details);
+    const DenseShape *a = &command->a.shape;
     if (!declare_dense_job(job, head, job->record, fault))
         return false;
     if (method == DIRECT_LU && !is_square(a))
         return refuse(fault, INPUT, "LU needs a square matrix, not one of %" PRId64 " x %d; least squares take any",
                       a->rows, a->columns);
-    if (method == DIRECT_QR && order->form != FORM_PLAIN)
+    if (method == DIRECT_QR && command->form != FORM_PLAIN)
         return refuse(fault, INPUT, "least squares take no option transpose; upload the transposed matrix");
     const Expectation b = {"the right-hand side", KD__ROLE__RIGHT_HAND_SIDE, a->rows, .like_a = true,
                            .may_be_resident = true};
     if (!declare_dense_argument(job, head, job->record, given->b, b, fault))
         return false;
-    const Expectation x = {"the solution", KD__ROLE__SOLUTION, a->columns, .columns = order->in.shape.columns};
+    const Expectation x = {"the solution", KD__ROLE__SOLUTION, a->columns, .columns = command->in.shape.columns};
     if (x.columns > WIRE_MAX_COLUMNS)
         return refuse(fault, INPUT, "a solve takes up to %d right-hand sides, not %" PRId64, WIRE_MAX_COLUMNS,
                       x.columns);
-    need_dense_memory(job, a, dense_bytes(&order->in.shape));
+    need_dense_memory(job, a, dense_bytes(&command->in.shape));
     return declare_dense_argument(job, head, job->record, given->x, x, fault);
 }
 
@@ -81,22 +82,22 @@ static Status report_norms(Work *work, const DenseNorms *norms, int columns)
 {
     static const StopReason reasons[] = {
         [DENSE_CONVERGED] = REASON_CONVERGED, [DENSE_ROUNDING] = REASON_ROUNDING, [DENSE_UNSOLVED] = REASON_STAGNATION};
-    const DenseOrder *order = dense_order(work);
+    const DenseCommand *command = dense_command(work);
     SolveReport *report = &work->task->report;
     const Status rc = team_agree(work->team, NEW_ARRAY(report->columns, columns, work->err), work->err);
     for (int k = 0; rc == STATUS_OK && k < columns; k++) {
         ColumnResult *result = &report->columns[report->column_count++];
         result->residual_norm = norms->residual[k];
         result->relative_residual = norms->b[k] > 0 ? norms->residual[k] / norms->b[k] : 0;
-        result_conclude(result, reasons[norms->verdicts[k]], &order->tolerance);
-        report_rounding(report, result, norms->verdicts[k] == DENSE_UNSOLVED, numbers_are_fp32(order->a.shape.type));
+        result_conclude(result, reasons[norms->verdicts[k]], &command->tolerance);
+        report_rounding(report, result, norms->verdicts[k] == DENSE_UNSOLVED, numbers_are_fp32(command->a.shape.type));
     }
     return rc;
 }
 
 static Status solve(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    const DirectMethod method = method_of(work->order->job);
+    const DirectMethod method = method_of(work->command->job);
     SolveReport *report = &work->task->report;
     DenseOperand b, x;
     DenseNorms norms;
@@ -107,7 +108,7 @@ static Status solve(Work *work, DenseWork *w, DenseMatrix *a)
     if (!report->pc_reused)
         TRY(factor_by(work, w, a, method));
     const double start = clock_seconds();
-    TRY(dense_solve(w, a, method, dense_order(work)->form, &dense_order(work)->tolerance, &b, &x, &norms));
+    TRY(dense_solve(w, a, method, dense_command(work)->form, &dense_command(work)->tolerance, &b, &x, &norms));
     report->solve_seconds = clock_seconds() - start;
     TRY(report_norms(work, &norms, x.columns));
     report_method(work, w, &a->shape, method);
@@ -125,7 +126,7 @@ const JobKind kind_least_squares = {
 
 /* ---- Timing the libraries ---- */
 
-bool declare_dense_measure(Job *job, Order *head, Fault *fault)
+bool declare_dense_measure(Job *job, Command *head, Fault *fault)
 {
     const DenseShape *shape = &dense_record(job->record)->shape;
     if (shape->ranks > 1 || shape->rows < shape->columns)

@@ -6,14 +6,14 @@
 
 static void destroy(void *matrix) { dense_destroy(matrix); }
 
-void hold_dense(Work *work, DenseMatrix *a)
+void set_dense_object(Work *work, DenseMatrix *a)
 {
     work->resident->object = a;
     work->resident->destroy = destroy;
 }
 
-static bool declare_whole(Job *job, Order *head, const Record *record, const Kd__DenseArray *given, Kd__Role role,
-                          Fault *fault)
+static bool declare_whole(Job *job, Command *head, const MatrixRecord *record, const Kd__DenseArray *given,
+                          Kd__Role role, Fault *fault)
 {
     const DenseShape *shape = &dense_record(record)->shape;
     const Expectation expected = {"the array", role, shape->rows, shape->columns, .like_a = true};
@@ -23,15 +23,15 @@ static bool declare_whole(Job *job, Order *head, const Record *record, const Kd_
 
 /* ---- Dense matrices ---- */
 
-static Extent dense_extent(const Kd__Job *given)
+static DeclaredSize dense_extent(const Kd__Job *given)
 {
     const Kd__CreateDense *create = given->create_dense;
-    return (Extent){.rows = create->array ? create->array->rows : 0, .index_base = create->index_base};
+    return (DeclaredSize){.rows = create->array ? create->array->rows : 0, .index_base = create->index_base};
 }
 
-static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_create(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const Kd__CreateDense *create = given_by(job, 0)->create_dense;
+    const Kd__CreateDense *create = member_job(job, 0)->create_dense;
     const Kd__DenseArray *array = create->array;
     if (!array)
         return refuse(fault, PROTOCOL, "the job does not describe the array");
@@ -58,8 +58,9 @@ static Status create(Work *work, DenseWork *w, DenseMatrix *a)
     DenseOperand values;
     Status rc;
     TRY(find_dense_operand(work, KD__ROLE__VALUES, &values));
-    TRY(dense_create(w, &dense_order(work)->a.shape, order_has(work->order, KD__ROLE__VALUES) ? &values : NULL, &a));
-    hold_dense(work, a);
+    TRY(dense_create(w, &dense_command(work)->a.shape, command_has(work->command, KD__ROLE__VALUES) ? &values : NULL,
+                     &a));
+    set_dense_object(work, a);
 done:
     return rc;
 }
@@ -69,11 +70,11 @@ static Status run_create(Work *work) { return run_dense(work, create); }
 const JobKind kind_create_dense = {
     .extent = dense_extent, .declare = declare_create, .lay_out = lay_out_dense, .run = run_create};
 
-static bool declare_update(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_update(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
     return declare_dense_job(job, head, job->record, fault) &&
-           declare_whole(job, head, job->record, given_by(job, 0)->update_dense, KD__ROLE__VALUES, fault);
+           declare_whole(job, head, job->record, member_job(job, 0)->update_dense, KD__ROLE__VALUES, fault);
 }
 
 static Status update(Work *work, DenseWork *w, DenseMatrix *a)
@@ -88,16 +89,16 @@ static Status run_update(Work *work) { return run_dense(work, update); }
 const JobKind kind_update_dense = {
     .objects = OBJECT_DENSE, .changes = true, .declare = declare_update, .lay_out = lay_out_dense, .run = run_update};
 
-static bool declare_download(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_download(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
     return declare_dense_job(job, head, job->record, fault) &&
-           declare_whole(job, head, job->record, given_by(job, 0)->download, KD__ROLE__SOLUTION, fault);
+           declare_whole(job, head, job->record, member_job(job, 0)->download, KD__ROLE__SOLUTION, fault);
 }
 
 static Status download(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    return spread_export(w, a->values, work->shares.array[KD__ROLE__SOLUTION], dense_order(work)->out.row_major);
+    return spread_export(w, a->values, work->shares.array[KD__ROLE__SOLUTION], dense_command(work)->out.row_major);
 }
 
 static Status run_download(Work *work) { return run_dense(work, download); }
@@ -107,32 +108,33 @@ const JobKind kind_download = {
 
 /* ---- Rectangular sparse matrices ---- */
 
-static Extent rectangular_extent(const Kd__Job *given)
+static DeclaredSize rectangular_extent(const Kd__Job *given)
 {
     const Kd__Create *create = given->create_rectangular->create;
-    return create ? (Extent){NULL, create->rows, create->entries, create->index_base} : (Extent){0};
+    return create ? (DeclaredSize){NULL, create->rows, create->entries, create->index_base} : (DeclaredSize){0};
 }
 
 static bool check_entries(const Kd__Create *create, int64_t columns, Fault *fault)
 {
-    const int64_t side = create->entry_size;
+    const int64_t entry_size = create->entry_size;
     if (create->member || create->variable_block_count || create->n_row_ranges)
         return refuse(fault, INPUT, "a matrix for products takes no member, variable blocks or row ranges");
-    if (!is_width(create->index_bytes))
+    if (!is_valid_width(create->index_bytes))
         return refuse(fault, INPUT, "indices have 4 or 8 bytes, not %d", create->index_bytes);
-    if (create->entries < 0 || side < 1 || side > MAX_BLOCK || create->rows % side || columns % side)
+    if (create->entries < 0 || entry_size < 1 || entry_size > MAX_BLOCK || create->rows % entry_size ||
+        columns % entry_size)
         return refuse(fault, INPUT,
                       "a matrix of %" PRId64 " x %" PRId64 " cannot have %" PRId64 " entries of side %" PRId64,
-                      create->rows, columns, create->entries, side);
-    return create->entries <= INT32_MAX / side / side ||
+                      create->rows, columns, create->entries, entry_size);
+    return create->entries <= INT32_MAX / entry_size / entry_size ||
            refuse(fault, MEMORY, "a matrix for products can have %d values, not %.0f", INT32_MAX,
-                  (double)create->entries * (double)(side * side));
+                  (double)create->entries * (double)(entry_size * entry_size));
 }
 
-static bool declare_rectangular(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_rectangular(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const Kd__Create *create = given_by(job, 0)->create_rectangular->create;
-    const int64_t columns = given_by(job, 0)->create_rectangular->columns;
+    const Kd__Create *create = member_job(job, 0)->create_rectangular->create;
+    const int64_t columns = member_job(job, 0)->create_rectangular->columns;
     if (!create)
         return refuse(fault, PROTOCOL, "the job does not describe the matrix");
     const MatrixShape given = {.rows = create->rows,
@@ -168,9 +170,9 @@ static Status create_rectangular(Work *work, DenseWork *w, DenseMatrix *a)
         rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
     TRY(team_agree(work->team, rc, work->err));
     const MatrixEntries entries = {.count = share.count, .first = share.first, .row = row, .column = column};
-    TRY(dense_create_sparse(w, &dense_order(work)->a.shape, &work->order->shape, &entries,
+    TRY(dense_create_sparse(w, &dense_command(work)->a.shape, &work->command->shape, &entries,
                             work->shares.array[KD__ROLE__VALUES], &a));
-    hold_dense(work, a);
+    set_dense_object(work, a);
 done:
     free(row);
     free(column);

@@ -7,11 +7,12 @@ typedef struct {
     bool right_hand_side;
 } DumpDetails;
 
-static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry, (void)fault;
     const MatrixShape *shape = &job->record->shape;
-    const bool vector = DETAILS(DumpDetails, &head->details)->right_hand_side = given_by(job, 0)->dump->right_hand_side;
+    const bool vector = DETAILS(DumpDetails, &head->details)->right_hand_side =
+        member_job(job, 0)->dump->right_hand_side;
     head->arrays[KD__ROLE__SOLUTION] =
         (ArrayShape){.item_bytes = vector ? shape_parts(shape) * (int64_t)sizeof(double)
                                           : exported_block_bytes(shape->block_size, shape_parts(shape)),
@@ -21,19 +22,20 @@ static bool declare(Registry *registry, Job *job, Order *head, Fault *fault)
 
 static void lay_out(const Job *job, Kd__Role role)
 {
-    const Order *order = job->task.order;
+    const Command *command = job->task.command;
     lay_out_by_rows(job, role);
-    if (given_by(job, 0)->dump->right_hand_side)
+    if (member_job(job, 0)->dump->right_hand_side)
         return;
-    memcpy(order_rank_offsets(order, role), job->record->block_offsets, sizeof(int64_t) * (size_t)(order->ranks + 1));
-    order_parts(order, role)->items = (Range){0, all_items(order, role)};
+    memcpy(command_rank_offsets(command, role), job->record->block_offsets,
+           sizeof(int64_t) * (size_t)(command->ranks + 1));
+    command_parts(command, role)->items = (Range){0, all_items(command, role)};
 }
 
 static Status dump(Work *work)
 {
-    const Resident *resident = work->resident;
+    const ResidentMatrix *resident = work->resident;
     char *out = work->shares.array[KD__ROLE__SOLUTION];
-    if (!DETAILS(const DumpDetails, &work->order->details)->right_hand_side)
+    if (!DETAILS(const DumpDetails, &work->command->details)->right_hand_side)
         return system_export_blocks(resident->system, out, work->err);
     if (resident->last_b == LAST_B_IN_SYSTEM)
         return system_export_last_b(resident->system, (double *)out, work->err);

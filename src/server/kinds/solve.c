@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool same_solve(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+static bool same_solve(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other)
 {
     const Kd__Solve *a = first->solve, *b = other->solve;
     return same(pair, "the number of right-hand sides", a->columns, b->columns) &&
@@ -17,9 +17,9 @@ static bool same_solve(const Pair *pair, const Kd__Job *first, const Kd__Job *ot
                 (int64_t)b->preconditioner_source);
 }
 
-static bool check_source(Job *job, uint64_t handle, Order *head, Fault *fault)
+static bool check_source(Job *job, uint64_t handle, Command *head, Fault *fault)
 {
-    const Record *source = declare_operand(job, handle, "build a preconditioner from", fault);
+    const MatrixRecord *source = declare_operand(job, handle, "build a preconditioner from", fault);
     if (!source)
         return false;
     head->operand = source->id;
@@ -31,11 +31,11 @@ static bool check_source(Job *job, uint64_t handle, Order *head, Fault *fault)
                   source->plan.ranks, job->record->plan.ranks);
 }
 
-static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_solve(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    const Kd__Solve *solve = given_by(job, 0)->solve;
-    if (!is_width(solve->value_bytes))
+    const Kd__Solve *solve = member_job(job, 0)->solve;
+    if (!is_valid_width(solve->value_bytes))
         return refuse(fault, INPUT, "a vector's values have 4 or 8 bytes, not %d", solve->value_bytes);
     if (solve->columns < 1 || solve->columns > WIRE_MAX_COLUMNS)
         return refuse(fault, INPUT, "a solve takes from 1 to %d right-hand sides, not %" PRId64, WIRE_MAX_COLUMNS,
@@ -46,7 +46,7 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
                                 .columns = solve->columns};
     head->arrays[KD__ROLE__RIGHT_HAND_SIDE] = head->arrays[KD__ROLE__SOLUTION] = vectors;
     for (int member = 0; member < job->call_count; member++)
-        if (find_array(given_by(job, member), KD__ROLE__GUESS))
+        if (find_array(member_job(job, member), KD__ROLE__GUESS))
             head->arrays[KD__ROLE__GUESS] = vectors;
     head->value_type = value_type_of(solve->value_bytes);
     return !solve->preconditioner_source || check_source(job, solve->preconditioner_source, head, fault);
@@ -55,7 +55,7 @@ static bool declare_solve(Registry *registry, Job *job, Order *head, Fault *faul
 /* In real numbers. */
 static int64_t my_vector_length(const Work *work)
 {
-    return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->order->shape);
+    return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->command->shape);
 }
 
 static void publish_progress(void *context, int column, int64_t iteration, double relative_residual)
@@ -70,9 +70,9 @@ static void publish_progress(void *context, int column, int64_t iteration, doubl
 /* For a dump. A solve that has failed may not have come as far as taking b in. */
 static void remember_b(Work *work, Status outcome, const double *b)
 {
-    Resident *resident = work->resident;
+    ResidentMatrix *resident = work->resident;
     Store *store = &work->rank->store;
-    const int64_t length = my_vector_length(work), last = work->order->arrays[KD__ROLE__SOLUTION].columns - 1;
+    const int64_t length = my_vector_length(work), last = work->command->arrays[KD__ROLE__SOLUTION].columns - 1;
     Error ignored;
     store_clear(store, &resident->b_copy);
     resident->last_b = outcome == STATUS_OK ? LAST_B_IN_SYSTEM : LAST_B_NONE;
@@ -86,16 +86,16 @@ static void remember_b(Work *work, Status outcome, const double *b)
 
 static Status solve_doubles(Work *work, const double *b, const double *guess, double *x)
 {
-    const Order *order = work->order;
-    const Resident *source = NULL;
-    if (order->operand && work_operand(work, &source) != STATUS_OK)
+    const Command *command = work->command;
+    const ResidentMatrix *source = NULL;
+    if (command->operand && work_operand(work, &source) != STATUS_OK)
         return work->err->status;
-    const SolveRequest request = {.options = order_options(order),
-                                  .columns = (int)order->arrays[KD__ROLE__SOLUTION].columns,
+    const SolveRequest request = {.options = command_options(command),
+                                  .columns = (int)command->arrays[KD__ROLE__SOLUTION].columns,
                                   .b = b,
                                   .guess = guess,
                                   .x = x,
-                                  .x_in_fp32 = order->value_type == VALUES_FP32,
+                                  .x_in_fp32 = command->value_type == VALUES_FP32,
                                   .stride = my_vector_length(work),
                                   .preconditioner_source = source ? source->system : NULL,
                                   .monitor = publish_progress,
@@ -129,7 +129,7 @@ static Status narrow_solution(const Work *work, const double *doubles, float *fl
 static Status solve_floats(Work *work)
 {
     char *const *array = work->shares.array;
-    const int64_t length = my_vector_length(work), columns = work->order->arrays[KD__ROLE__SOLUTION].columns;
+    const int64_t length = my_vector_length(work), columns = work->command->arrays[KD__ROLE__SOLUTION].columns;
     const int64_t count = length * columns;
     double *b;
     Status rc;
@@ -148,7 +148,7 @@ done:
 static Status solve(Work *work)
 {
     char *const *array = work->shares.array;
-    if (work->order->value_type == VALUES_FP32)
+    if (work->command->value_type == VALUES_FP32)
         return solve_floats(work);
     return solve_doubles(work, (const double *)array[KD__ROLE__RIGHT_HAND_SIDE], (const double *)array[KD__ROLE__GUESS],
                          (double *)array[KD__ROLE__SOLUTION]);
@@ -161,7 +161,7 @@ const JobKind kind_solve = {.objects = OBJECT_OPERATOR | OBJECT_SPARSE,
                             .lay_out = lay_out_by_rows,
                             .run = solve};
 
-static bool declare_measure(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_measure(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
     return job->record->type != OBJECT_DENSE || declare_dense_measure(job, head, fault);
@@ -174,7 +174,7 @@ static Status measure(Work *work)
         return measure_dense(work);
     if (work->resident->last_b == LAST_B_IN_SYSTEM) /* where the kernels are about to work */
         work->resident->last_b = LAST_B_NONE;
-    return system_measure(work->resident->system, order_options(work->order), task->measurements,
+    return system_measure(work->resident->system, command_options(work->command), task->measurements,
                           &task->measurement_count, work->err);
 }
 

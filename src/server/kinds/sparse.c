@@ -9,13 +9,13 @@ enum { MAX_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
 
 /* ---- Creating ---- */
 
-static Extent extent(const Kd__Job *given)
+static DeclaredSize extent(const Kd__Job *given)
 {
     const Kd__Create *create = given->create;
-    return (Extent){create->member, create->rows, create->entries, create->index_base};
+    return (DeclaredSize){create->member, create->rows, create->entries, create->index_base};
 }
 
-static bool same_matrix(const Pair *pair, const Kd__Job *first, const Kd__Job *other)
+static bool same_matrix(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other)
 {
     const Kd__Create *a = first->create, *b = other->create;
     bool agree = same(pair, "the matrix's rows", a->rows, b->rows) &&
@@ -35,7 +35,7 @@ static bool same_matrix(const Pair *pair, const Kd__Job *first, const Kd__Job *o
 static bool add_up_members(Job *job, MatrixShape *shape, Fault *fault)
 {
     for (int member = 0; member < job->call_count; member++) {
-        const Kd__Create *create = given_by(job, member)->create;
+        const Kd__Create *create = member_job(job, member)->create;
         if (create->entries < 0 || create->variable_block_count < 0)
             return refuse(fault, INPUT, "a matrix cannot have %" PRId64 " entries and %" PRId64 " variable blocks",
                           create->entries, create->variable_block_count);
@@ -54,8 +54,8 @@ static bool add_up_members(Job *job, MatrixShape *shape, Fault *fault)
 
 static bool read_shape(Job *job, MatrixShape *shape, Fault *fault)
 {
-    const Kd__Create *create = given_by(job, 0)->create;
-    if (!is_width(create->index_bytes) || !is_width(create->value_bytes))
+    const Kd__Create *create = member_job(job, 0)->create;
+    if (!is_valid_width(create->index_bytes) || !is_valid_width(create->value_bytes))
         return refuse(fault, INPUT, "indices and values have 4 or 8 bytes, not %d and %d", create->index_bytes,
                       create->value_bytes);
     if (create->index_base != 0 && create->index_base != 1)
@@ -76,12 +76,12 @@ static bool read_shape(Job *job, MatrixShape *shape, Fault *fault)
     return add_up_members(job, shape, fault);
 }
 
-static void add_values(Order *head, const Record *record)
+static void add_values(Command *head, const MatrixRecord *record)
 {
-    const int64_t side = record->shape.entry_size;
+    const int64_t entry_size = record->shape.entry_size;
     head->value_type = value_type_of(record->value_bytes);
-    head->arrays[KD__ROLE__VALUES] =
-        (ArrayShape){.item_bytes = side * side * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
+    head->arrays[KD__ROLE__VALUES] = (ArrayShape){
+        .item_bytes = entry_size * entry_size * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
 }
 
 static bool has_entry_ranges(const Kd__Create *create, int ranks)
@@ -94,12 +94,12 @@ static bool has_entry_ranges(const Kd__Create *create, int ranks)
 }
 
 /* Any rank may take any entries, but where the members can tell who owns them, they need no second journey. */
-static void share_entries(const Job *job, Record *record)
+static void share_entries(const Job *job, MatrixRecord *record)
 {
     const int ranks = record->plan.ranks;
     memset(record->entry_offsets, 0, sizeof(int64_t) * (size_t)(ranks + 1));
     for (int member = 0; member < job->call_count; member++) {
-        const Kd__Create *create = given_by(job, member)->create;
+        const Kd__Create *create = member_job(job, member)->create;
         if (!has_entry_ranges(create, ranks)) {
             share_evenly(record->shape.entries, ranks, record->entry_offsets);
             return;
@@ -109,14 +109,14 @@ static void share_entries(const Job *job, Record *record)
     }
 }
 
-static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_create(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const Kd__Job *given = given_by(job, 0);
+    const Kd__Job *given = member_job(job, 0);
     MatrixShape shape;
     SystemPlan plan;
     Error err;
     if (!read_shape(job, &shape, fault) ||
-        !passes(system_plan(registry->options.platform, &shape, given->options, &plan, &err), &err, fault))
+        !status_to_fault(system_plan(registry->options.platform, &shape, given->options, &plan, &err), &err, fault))
         return false;
     if (shape.row_range_count > plan.ranks)
         return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
@@ -125,8 +125,8 @@ static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fau
     share_entries(job, job->new_record);
     /* The plan counts the staged values, and a third of its device's bytes are for the factors. */
     const double values = (double)shape.entries * shape.entry_size * shape.entry_size * shape_parts(&shape);
-    job->need = (Need){.host_bytes = plan.host_bytes - values * sizeof(double) / plan.ranks,
-                       .device_bytes = plan.device_bytes * 2 / 3};
+    job->need = (MemoryNeed){.host_bytes = plan.host_bytes - values * sizeof(double) / plan.ranks,
+                             .device_bytes = plan.device_bytes * 2 / 3};
     job->new_record->value_bytes = given->create->value_bytes;
     add_values(head, job->new_record);
     head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
@@ -139,14 +139,14 @@ static bool declare_create(Registry *registry, Job *job, Order *head, Fault *fau
 static int64_t variable_blocks(const Job *job, int member, Kd__Role role)
 {
     (void)role;
-    return given_by(job, member)->create->variable_block_count;
+    return member_job(job, member)->create->variable_block_count;
 }
 
 static void lay_out_create(const Job *job, Kd__Role role)
 {
-    const Kd__Create *create = given_by(job, 0)->create;
+    const Kd__Create *create = member_job(job, 0)->create;
     for (size_t i = 0; role == KD__ROLE__ROW_INDICES && i < create->n_row_ranges; i++)
-        order_row_ranges(job->task.order)[i] = create->row_ranges[i];
+        command_row_ranges(job->task.command)[i] = create->row_ranges[i];
     if (role == KD__ROLE__BLOCK_SIZES)
         lay_out_list(job, role, variable_blocks);
     else
@@ -155,7 +155,7 @@ static void lay_out_create(const Job *job, Kd__Role role)
 
 static MatrixValues my_values(const Work *work)
 {
-    return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->order->value_type};
+    return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->command->value_type};
 }
 
 /* Collective. Only rank 0 has room for the offsets. */
@@ -168,18 +168,18 @@ static void count_blocks(const Work *work)
 
 static Status create(Work *work)
 {
-    const Order *order = work->order;
-    Resident *resident = work->resident;
+    const Command *command = work->command;
+    ResidentMatrix *resident = work->resident;
     int64_t *row = NULL, *column = NULL;
     int32_t *block_sizes = NULL;
     Status rc = widen_indices(work, KD__ROLE__ROW_INDICES, &row);
     if (rc == STATUS_OK)
         rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
-    if (rc == STATUS_OK && order_has(order, KD__ROLE__BLOCK_SIZES))
-        rc = NEW_ARRAY(block_sizes, order->shape.variable_block_count, work->err);
+    if (rc == STATUS_OK && command_has(command, KD__ROLE__BLOCK_SIZES))
+        rc = NEW_ARRAY(block_sizes, command->shape.variable_block_count, work->err);
     TRY(team_agree(work->team, rc, work->err));
     if (block_sizes)
-        share_with_all(work, KD__ROLE__BLOCK_SIZES, block_sizes);
+        allgather_array(work, KD__ROLE__BLOCK_SIZES, block_sizes);
 
     const Range share = my_share(work, KD__ROLE__VALUES);
     const MatrixEntries entries = {.count = share.count,
@@ -187,13 +187,13 @@ static Status create(Work *work)
                                    .row = row,
                                    .column = column,
                                    .variable_block_sizes = block_sizes,
-                                   .row_ranges = order->shape.row_range_count ? order_row_ranges(order) : NULL};
-    TRY(system_create(work->rank->platform, &order->shape, order_options(order), &entries, my_values(work),
+                                   .row_ranges = command->shape.row_range_count ? command_row_ranges(command) : NULL};
+    TRY(system_create(work->rank->platform, &command->shape, command_options(command), &entries, my_values(work),
                       &resident->system, work->err));
     count_blocks(work);
     if (work->task->vector_offsets)
         memcpy(work->task->vector_offsets, system_vector_offsets(resident->system),
-               sizeof(int64_t) * (size_t)(order->ranks + 1));
+               sizeof(int64_t) * (size_t)(command->ranks + 1));
 done:
     free(row);
     free(column);
@@ -206,13 +206,13 @@ const JobKind kind_create = {
 
 /* ---- New values ---- */
 
-static bool declare_update(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_update(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    const int64_t side = job->record->shape.entry_size;
+    const int64_t entry_size = job->record->shape.entry_size;
     for (int member = 0; member < job->call_count; member++) {
-        const int64_t given = given_by(job, member)->update->count;
-        const int64_t needed = job->calls[member]->membership.entries.count * side * side;
+        const int64_t given = member_job(job, member)->update->count;
+        const int64_t needed = job->calls[member]->membership.entries.count * entry_size * entry_size;
         if (given != needed)
             return refuse(fault, INPUT, "an update needs %" PRId64 " values, not %" PRId64, needed, given);
     }

@@ -18,7 +18,10 @@ typedef struct {
     BasisBatch batch;
 } TensorDetails;
 
-static const TensorDetails *details_of(const Order *order) { return DETAILS(const TensorDetails, &order->details); }
+static const TensorDetails *details_of(const Command *command)
+{
+    return DETAILS(const TensorDetails, &command->details);
+}
 
 static TensorBasis basis_of(const Kd__Basis *given)
 {
@@ -29,9 +32,9 @@ static TensorBasis basis_of(const Kd__Basis *given)
 /* ---- Layouts ---- */
 
 /* The numbers that an array has for each of the things whose shares the ranks hold. */
-static int64_t numbers_of_each(const Order *order, Kd__Role role)
+static int64_t numbers_per_unit(const Command *command, Kd__Role role)
 {
-    const TensorDetails *details = details_of(order);
+    const TensorDetails *details = details_of(command);
     const TensorBasis *basis = &details->mesh.basis;
     switch (role) {
     case KD__ROLE__CONNECTIVITY: return basis_field_at(basis, false);
@@ -44,10 +47,10 @@ static int64_t numbers_of_each(const Order *order, Kd__Role role)
     }
 }
 
-static int64_t things(const Job *job, int member, Kd__Role role)
+static int64_t unit_count(const Job *job, int member, Kd__Role role)
 {
     (void)member;
-    const TensorDetails *details = details_of(job->task.order);
+    const TensorDetails *details = details_of(job->task.command);
     switch (role) {
     case KD__ROLE__BASIS: return basis_numbers(&details->mesh.basis);
     case KD__ROLE__COORDINATES: return details->mesh.nodes;
@@ -60,24 +63,24 @@ static int64_t things(const Job *job, int member, Kd__Role role)
 
 static void lay_out(const Job *job, Kd__Role role)
 {
-    const Order *order = job->task.order;
-    lay_out_list(job, role, things);
-    order_parts(order, role)->items.count *= numbers_of_each(order, role);
-    for (int rank = 0; rank <= order->ranks; rank++)
-        order_rank_offsets(order, role)[rank] *= numbers_of_each(order, role);
+    const Command *command = job->task.command;
+    lay_out_list(job, role, unit_count);
+    command_parts(command, role)->items.count *= numbers_per_unit(command, role);
+    for (int rank = 0; rank <= command->ranks; rank++)
+        command_rank_offsets(command, role)[rank] *= numbers_per_unit(command, role);
 }
 
 /* Collective. `room` has MAX_BASIS_NUMBERS. */
-static Status receive_basis(const Work *work, double *room, TensorBasis *basis)
+static Status receive_basis(const Work *work, double *scratch, TensorBasis *basis)
 {
-    *basis = details_of(work->order)->mesh.basis;
-    share_with_all(work, KD__ROLE__BASIS, room);
-    return basis_set_tables(basis, room, work->err);
+    *basis = details_of(work->command)->mesh.basis;
+    allgather_array(work, KD__ROLE__BASIS, scratch);
+    return basis_set_tables(basis, scratch, work->err);
 }
 
 /* ---- Coefficients ---- */
 
-static void declare_terms(const Kd__Coefficients *given, Order *head)
+static void declare_terms(const Kd__Coefficients *given, Command *head)
 {
     TermCoefficient *terms = DETAILS(TensorDetails, &head->details)->terms;
     if (!given)
@@ -92,16 +95,16 @@ static void declare_terms(const Kd__Coefficients *given, Order *head)
 static void receive_terms(const Work *work, TermCoefficient terms[TERMS])
 {
     for (int term = 0; term < TERMS; term++) {
-        terms[term] = details_of(work->order)->terms[term];
+        terms[term] = details_of(work->command)->terms[term];
         terms[term].at_points = (const double *)work->shares.array[TERM_ROLES[term]];
     }
 }
 
-static bool declare_coefficients(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_coefficients(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry, (void)fault;
     head->details = job->record->details;
-    declare_terms(given_by(job, 0)->coefficients, head);
+    declare_terms(member_job(job, 0)->coefficients, head);
     return true;
 }
 
@@ -120,20 +123,20 @@ const JobKind kind_coefficients = {.objects = OBJECT_OPERATOR,
 
 /* ---- Creating an operator ---- */
 
-static Extent operator_extent(const Kd__Job *given)
+static DeclaredSize operator_extent(const Kd__Job *given)
 {
     const Kd__CreateOperator *create = given->create_operator;
-    return (Extent){NULL, create->nodes, create->elements, create->index_base};
+    return (DeclaredSize){NULL, create->nodes, create->elements, create->index_base};
 }
 
-static bool declare_operator(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_operator(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const Kd__Job *given = given_by(job, 0);
+    const Kd__Job *given = member_job(job, 0);
     const Kd__CreateOperator *create = given->create_operator;
     TensorDetails *details = DETAILS(TensorDetails, &head->details);
     SystemPlan plan;
     Error err;
-    if (!is_width(create->index_bytes))
+    if (!is_valid_width(create->index_bytes))
         return refuse(fault, INPUT, "indices have 4 or 8 bytes, not %d", create->index_bytes);
     details->mesh = (MeshShape){basis_of(create->basis), create->elements, create->nodes, create->dirichlet_count,
                                 create->index_base};
@@ -145,9 +148,9 @@ static bool declare_operator(Registry *registry, Job *job, Order *head, Fault *f
                                .index_base = create->index_base};
     const Status planned =
         system_plan_operator(registry->options.platform, &details->mesh, details->terms, given->options, &plan, &err);
-    if (!passes(planned, &err, fault) || !declare_object(registry, job, OBJECT_OPERATOR, &shape, &plan, fault))
+    if (!status_to_fault(planned, &err, fault) || !declare_object(registry, job, OBJECT_OPERATOR, &shape, &plan, fault))
         return false;
-    job->need = (Need){.host_bytes = plan.host_bytes, .device_bytes = plan.device_bytes};
+    job->need = (MemoryNeed){.host_bytes = plan.host_bytes, .device_bytes = plan.device_bytes};
     job->new_record->details = head->details;
     job->new_record->value_bytes = sizeof(double);
     head->arrays[KD__ROLE__BASIS] = head->arrays[KD__ROLE__COORDINATES] = NUMBERS;
@@ -159,7 +162,7 @@ static bool declare_operator(Registry *registry, Job *job, Order *head, Fault *f
 static Status create_operator(Work *work)
 {
     const int ranks = work->team->size;
-    MeshShape shape = details_of(work->order)->mesh;
+    MeshShape shape = details_of(work->command)->mesh;
     TermCoefficient terms[TERMS];
     double tables[MAX_BASIS_NUMBERS];
     int64_t *connectivity = NULL, *dirichlet = NULL, *offsets = NULL;
@@ -180,7 +183,7 @@ static Status create_operator(Work *work)
                              .dirichlet_count = my_share(work, KD__ROLE__DIRICHLET_NODES).count,
                              .first_dirichlet = my_share(work, KD__ROLE__DIRICHLET_NODES).first,
                              .dirichlet = dirichlet};
-    TRY(system_create_operator(work->rank->platform, &shape, order_options(work->order), &share, terms,
+    TRY(system_create_operator(work->rank->platform, &shape, command_options(work->command), &share, terms,
                                &work->resident->system, work->err));
 done:
     free(connectivity);
@@ -194,10 +197,10 @@ const JobKind kind_create_operator = {
 
 /* ---- Products ---- */
 
-static bool declare_apply(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_apply(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    const int64_t columns = given_by(job, 0)->apply_operator->columns;
+    const int64_t columns = member_job(job, 0)->apply_operator->columns;
     if (columns < 1 || columns > WIRE_MAX_COLUMNS)
         return refuse(fault, INPUT, "a product takes 1 to %d vectors, not %" PRId64, WIRE_MAX_COLUMNS, columns);
     head->arrays[KD__ROLE__VALUES] = head->arrays[KD__ROLE__SOLUTION] =
@@ -208,7 +211,7 @@ static bool declare_apply(Registry *registry, Job *job, Order *head, Fault *faul
 static Status apply_operator(Work *work)
 {
     char *const *array = work->shares.array;
-    return system_apply(work->resident->system, work->order->arrays[KD__ROLE__VALUES].columns,
+    return system_apply(work->resident->system, work->command->arrays[KD__ROLE__VALUES].columns,
                         (const double *)array[KD__ROLE__VALUES], (double *)array[KD__ROLE__SOLUTION], work->err);
 }
 
@@ -217,10 +220,10 @@ const JobKind kind_apply_operator = {
 
 /* ---- A basis on a batch of fields. Its object only holds the result until the client has fetched it ---- */
 
-static Extent batch_extent(const Kd__Job *given)
+static DeclaredSize batch_extent(const Kd__Job *given)
 {
     (void)given;
-    return (Extent){0};
+    return (DeclaredSize){0};
 }
 
 static bool check_batch(const Kd__ApplyBasis *apply, const TensorBasis *basis, Fault *fault)
@@ -231,23 +234,23 @@ static bool check_batch(const Kd__ApplyBasis *apply, const TensorBasis *basis, F
         return refuse(fault, INPUT, "the quadrature weights have no transpose");
     if (apply->fields < 0)
         return refuse(fault, INPUT, "a batch cannot have %" PRId64 " fields", apply->fields);
-    const int64_t most = basis_field_at(basis, false) + basis_field_at(basis, true) * basis->dimension;
-    const double bytes = (double)apply->fields * (double)most * sizeof(double);
+    const int64_t largest = basis_field_at(basis, false) + basis_field_at(basis, true) * basis->dimension;
+    const double bytes = (double)apply->fields * (double)largest * sizeof(double);
     return bytes <= MAX_BYTES || refuse(fault, MEMORY, "the batch would take %.3g bytes", bytes);
 }
 
-static bool declare_batch(Registry *registry, Job *job, Order *head, Fault *fault)
+static bool declare_batch(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    const Kd__Job *given = given_by(job, 0);
+    const Kd__Job *given = member_job(job, 0);
     const Kd__ApplyBasis *apply = given->apply_basis;
     const MatrixShape nothing = {.block_size = 1, .entry_size = 1};
     TensorDetails *details = DETAILS(TensorDetails, &head->details);
     SystemPlan plan;
     Error err;
     details->mesh.basis = basis_of(apply->basis);
-    if (!passes(basis_check_sizes(&details->mesh.basis, &err), &err, fault) ||
+    if (!status_to_fault(basis_check_sizes(&details->mesh.basis, &err), &err, fault) ||
         !check_batch(apply, &details->mesh.basis, fault) ||
-        !passes(system_plan(registry->options.platform, &nothing, given->options, &plan, &err), &err, fault))
+        !status_to_fault(system_plan(registry->options.platform, &nothing, given->options, &plan, &err), &err, fault))
         return false;
     details->batch =
         (BasisBatch){.action = (BasisAction)apply->action, .transposed = apply->transposed, .count = apply->fields};
@@ -261,12 +264,12 @@ static Status apply_basis(Work *work)
     double tables[MAX_BASIS_NUMBERS];
     TensorBasis basis;
     Backend *backend;
-    BasisBatch batch = details_of(work->order)->batch;
-    batch.count = my_share(work, KD__ROLE__SOLUTION).count / numbers_of_each(work->order, KD__ROLE__SOLUTION);
+    BasisBatch batch = details_of(work->command)->batch;
+    batch.count = my_share(work, KD__ROLE__SOLUTION).count / numbers_per_unit(work->command, KD__ROLE__SOLUTION);
     batch.in = (const double *)work->shares.array[KD__ROLE__VALUES];
     batch.out = (double *)work->shares.array[KD__ROLE__SOLUTION];
     TRY(receive_basis(work, tables, &basis));
-    rc = platform_backend(work->rank->platform, work->order->on_gpu, &backend, work->err);
+    rc = platform_backend(work->rank->platform, work->command->on_gpu, &backend, work->err);
     if (rc == STATUS_OK)
         rc = basis_apply(backend, &basis, &batch, work->err);
     TRY(team_agree(work->team, rc, work->err));

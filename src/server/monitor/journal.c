@@ -49,7 +49,7 @@ static Subject subject_of(const Kd__Request *request)
 
 const char *journal_kind(const Kd__Request *request) { return subject_of(request).kind; }
 
-static const Kd__Subject *as_question(Subject subject)
+static const Kd__Subject *as_query(Subject subject)
 {
     const bool is_one = subject.message && subject.message->descriptor == &kd__subject__descriptor;
     return is_one ? (const Kd__Subject *)subject.message : NULL;
@@ -76,13 +76,13 @@ json_t *journal_begin(const char *user, const char *kind, const Fault *failure)
 json_t *journal_begin_request(const char *user, const Kd__Request *request, const Fault *failure)
 {
     const Subject subject = subject_of(request);
-    const Kd__Subject *question = as_question(subject);
+    const Kd__Subject *query = as_query(subject);
     json_t *record = journal_begin(user, subject.kind, failure);
     if (!record || !request)
         return record;
-    if (question) {
-        log_put_text(record, "name", question->name);
-        log_put_number(record, "job", question->job);
+    if (query) {
+        log_put_text(record, "name", query->name);
+        log_put_number(record, "job", query->job);
     } else if (request->kind_case == KD__REQUEST__KIND_FETCH) {
         log_put_number(record, "job", request->fetch->job);
     } else if (job_of(request)) {
@@ -95,9 +95,9 @@ json_t *journal_begin_request(const char *user, const Kd__Request *request, cons
 static bool belongs_to_a_job(const Kd__Request *request)
 {
     const Kd__Request__KindCase kind = request->kind_case;
-    const Kd__Subject *question = as_question(subject_of(request));
-    if (question)
-        return question->again;
+    const Kd__Subject *query = as_query(subject_of(request));
+    if (query)
+        return query->again;
     return kind == KD__REQUEST__KIND_JOB || kind == KD__REQUEST__KIND_PING || kind == KD__REQUEST__KIND_PUT ||
            kind == KD__REQUEST__KIND_GET || kind == KD__REQUEST__KIND_COMMIT;
 }

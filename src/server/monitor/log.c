@@ -15,7 +15,7 @@
 
 enum { BACKLOG_BYTES = 1 << 20, MAX_TEXT = 1200, LAST_LINES_SECONDS = 2 };
 
-static char halves[2][BACKLOG_BYTES]; /* one fills while the other is written */
+static char buffers[2][BACKLOG_BYTES]; /* one fills while the other is written */
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t filled;
@@ -47,7 +47,7 @@ static void *write_backlog(void *unused)
             pthread_cond_wait(&backlog.filled, &backlog.lock);
             continue;
         }
-        const char *lines = halves[backlog.filling];
+        const char *lines = buffers[backlog.filling];
         const size_t size = backlog.size;
         backlog.filling ^= 1;
         backlog.size = 0;
@@ -64,7 +64,7 @@ static void submit(const char *line, size_t size)
     pthread_mutex_lock(&backlog.lock);
     const bool queues = backlog.running, fits = size <= BACKLOG_BYTES - backlog.size;
     if (queues && fits) {
-        memcpy(halves[backlog.filling] + backlog.size, line, size);
+        memcpy(buffers[backlog.filling] + backlog.size, line, size);
         backlog.size += size;
     }
     pthread_mutex_unlock(&backlog.lock);

@@ -20,20 +20,20 @@ static int64_t read_limit(const char *root, const char *group, const char *name)
     return limit > 0 ? limit : INT64_MAX;
 }
 
-static int64_t least_limit_up_from(const char *root, char *group, const char *name)
+static int64_t min_ancestor_limit(const char *root, char *group, const char *name)
 {
-    int64_t least = INT64_MAX;
+    int64_t smallest = INT64_MAX;
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         *end = '\0';
         const int64_t limit = read_limit(root, group, name);
-        least = MIN(least, limit);
+        smallest = MIN(smallest, limit);
     }
-    return least;
+    return smallest;
 }
 
 int64_t host_memory_bytes(void)
 {
-    int64_t least = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t smallest = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     FILE *groups = fopen("/proc/self/cgroup", "re");
     for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);) {
         char *rest = line;
@@ -42,12 +42,12 @@ int64_t host_memory_bytes(void)
         char *group = strsep(&rest, "\n");
         int64_t limit = INT64_MAX;
         if (group && !*controllers)
-            limit = least_limit_up_from("/sys/fs/cgroup", group, "memory.max");
+            limit = min_ancestor_limit("/sys/fs/cgroup", group, "memory.max");
         else if (group && strcmp(controllers, "memory") == 0)
-            limit = least_limit_up_from("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
-        least = MIN(least, limit);
+            limit = min_ancestor_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+        smallest = MIN(smallest, limit);
     }
     if (groups)
         fclose(groups);
-    return least;
+    return smallest;
 }

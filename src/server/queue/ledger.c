@@ -102,7 +102,7 @@ Account *ledger_account(Ledger *ledger, const char *user)
 
 /* ---- Counts ---- */
 
-static bool within(int64_t limit, int64_t used, int64_t more, const char *whose, Count what, Fault *fault)
+static bool check_limit(int64_t limit, int64_t used, int64_t more, const char *whose, Count what, Fault *fault)
 {
     static const struct {
         const char *flag, *things;
@@ -116,10 +116,10 @@ static bool within(int64_t limit, int64_t used, int64_t more, const char *whose,
                   whose, names[what].flag, limit, names[what].things, used, more);
 }
 
-bool ledger_has_room(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault)
+bool ledger_check_count(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault)
 {
-    return within(ledger->limits->user.counts[what], account->counts[what], more, "user", what, fault) &&
-           within(ledger->limits->total.counts[what], ledger->total->counts[what], more, "max", what, fault);
+    return check_limit(ledger->limits->user.counts[what], account->counts[what], more, "user", what, fault) &&
+           check_limit(ledger->limits->total.counts[what], ledger->total->counts[what], more, "max", what, fault);
 }
 
 void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change)
@@ -155,29 +155,29 @@ typedef struct {
     const char *flag; /* "user" or "max"; NULL for the machine's own size */
 } Bound;
 
-static void tighten(Bound *least, int64_t limit, int64_t held, int sharing, const char *flag)
+static void tighten(Bound *tightest_bound, int64_t limit, int64_t held, int sharing, const char *flag)
 {
     const int64_t each = MAX(limit - held, 0) / sharing;
-    if (each < least->each)
-        *least = (Bound){each, limit, held, sharing, flag};
+    if (each < tightest_bound->each)
+        *tightest_bound = (Bound){each, limit, held, sharing, flag};
 }
 
-static Bound tightest(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks, bool beside_held)
+static Bound tightest(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks, bool count_held)
 {
     const int64_t for_user = ledger->limits->user.memory[kind];
-    Bound least = {.each = INT64_MAX / 2};
+    Bound tightest_bound = {.each = INT64_MAX / 2};
     pthread_mutex_lock(&ledger->lock);
     for (int first = 0; first < ranks.end; first++) {
         const Pool *pool = &ledger->pools[first][kind];
         const int sharing = pool->first_rank == first ? ranks_in(ledger, ranks, kind, first) : 0;
         if (sharing && for_user)
-            tighten(&least, for_user, beside_held ? held_in(ledger, account, kind, first) : 0, sharing, "user");
+            tighten(&tightest_bound, for_user, count_held ? held_in(ledger, account, kind, first) : 0, sharing, "user");
         if (sharing)
-            tighten(&least, pool->limit, beside_held ? held_in(ledger, ledger->total, kind, first) : 0, sharing,
+            tighten(&tightest_bound, pool->limit, count_held ? held_in(ledger, ledger->total, kind, first) : 0, sharing,
                     pool->limit_is_flag ? "max" : NULL);
     }
     pthread_mutex_unlock(&ledger->lock);
-    return least;
+    return tightest_bound;
 }
 
 static Allowance allowance_of(const Bound *bound, MemoryKind kind)
@@ -199,10 +199,10 @@ Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind ki
 }
 
 Status ledger_check(Ledger *ledger, const Account *account, const double need[MEMORY_KINDS], RankSpan ranks,
-                    bool beside_held, Error *err)
+                    bool count_held, Error *err)
 {
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
-        const Bound bound = tightest(ledger, account, kind, ranks, beside_held);
+        const Bound bound = tightest(ledger, account, kind, ranks, count_held);
         char where[64] = "";
         if (need[kind] <= (double)bound.each)
             continue;

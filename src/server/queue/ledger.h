@@ -13,9 +13,9 @@ struct Account {
     Account *next;
     char user[USER_NAME_BYTES];
     int64_t counts[COUNTS];
-    double served;      /* the queue's: seconds of the ranks' time */
-    uint64_t last_scan; /* the shelf's, which last met a detached job of this user */
-    Usage held[];       /* on each rank, under the ledger's lock */
+    double served_seconds; /* the queue's: seconds of the ranks' time */
+    uint64_t last_scan;    /* the shelf's, which last met a detached job of this user */
+    Usage held[];          /* on each rank, under the ledger's lock */
 };
 
 typedef struct Ledger Ledger;
@@ -33,16 +33,16 @@ void ledger_destroy(Ledger **ledger);
 Account *ledger_account(Ledger *ledger, const char *user);
 
 /* Whether the account, and all together, have room for that many more. */
-bool ledger_has_room(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault);
+bool ledger_check_count(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault);
 void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change);
 int64_t ledger_total(const Ledger *ledger, Count what);
 
 /* What each of these ranks may still take for the account. */
 Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks);
 
-/* Whether each of these ranks may take `need`; without `beside_held`, whether it could if nothing were held. */
+/* Whether each of these ranks may take `need`; without `count_held`, whether it could if nothing were held. */
 Status ledger_check(Ledger *ledger, const Account *account, const double need[MEMORY_KINDS], RankSpan ranks,
-                    bool beside_held, Error *err);
+                    bool count_held, Error *err);
 
 /* Adds a change for each of the first `ranks` ranks. */
 void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks);

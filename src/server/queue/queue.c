@@ -7,13 +7,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-Status task_check_need(Ledger *ledger, const Task *task, double more, bool beside_held, Error *err)
+Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err)
 {
-    const Need *need = &task->need;
+    const MemoryNeed *need = &task->need;
     double bytes[MEMORY_KINDS] = {[MEMORY_HOST] = need->host_bytes + more};
-    bytes[task->order->on_gpu ? MEMORY_GPU : MEMORY_HOST] += need->device_bytes;
-    const Status rc = ledger_check(ledger, task->account, bytes, need_ranks(need, task->order), beside_held, err);
-    const MatrixShape *shape = &task->order->shape;
+    bytes[task->command->on_gpu ? MEMORY_GPU : MEMORY_HOST] += need->device_bytes;
+    const Status rc = ledger_check(ledger, task->account, bytes, need_ranks(need, task->command), count_held, err);
+    const MatrixShape *shape = &task->command->shape;
     if (rc == STATUS_OK || !shape->entries)
         return rc;
     const Error cause = *err;
@@ -36,7 +36,7 @@ Task *task_list_take_first(TaskList *list)
     return task;
 }
 
-static bool take_out(TaskList *list, const Task *task)
+static bool task_list_remove(TaskList *list, const Task *task)
 {
     Task *previous = NULL, **link = &list->first;
     while (*link && *link != task) {
@@ -53,28 +53,28 @@ static bool take_out(TaskList *list, const Task *task)
 
 /* A release comes first, so that nobody is refused memory that is about to be free; but not before its own user's
  * earlier tasks, which may need the matrix. */
-static bool may_go_first(const Queue *queue, const Task *task)
+static bool may_have_priority(const Queue *queue, const Task *task)
 {
-    if (task->order->kind != ORDER_RELEASE && task->order->kind != ORDER_EVICT)
+    if (task->command->kind != COMMAND_RELEASE && task->command->kind != COMMAND_EVICT)
         return false;
     for (const Task *earlier = queue->waiting.first; earlier; earlier = earlier->next)
-        if (earlier->account == task->account && !earlier->goes_first)
+        if (earlier->account == task->account && !earlier->has_priority)
             return false;
     return true;
 }
 
-static double place_in_line(const Task *task)
+static double priority_of(const Task *task)
 {
     if (!task->account)
         return INFINITY;
-    return task->goes_first ? -1 : task->account->served;
+    return task->has_priority ? -1 : task->account->served_seconds;
 }
 
-static Task *next_in_line(const Queue *queue)
+static Task *next_task(const Queue *queue)
 {
     Task *best = queue->waiting.first;
     for (Task *task = best; task; task = task->next)
-        if (place_in_line(task) < place_in_line(best))
+        if (priority_of(task) < priority_of(best))
             best = task;
     return best;
 }
@@ -82,18 +82,18 @@ static Task *next_in_line(const Queue *queue)
 Status queue_init(Queue *queue, Error *err)
 {
     *queue = (Queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                     .finished_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    return queue->finished_signal < 0 ? fail(err, STATUS_INTERNAL, "cannot create the queue: %m") : STATUS_OK;
+                     .finished_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    return queue->finished_event < 0 ? fail(err, STATUS_INTERNAL, "cannot create the queue: %m") : STATUS_OK;
 }
 
-void queue_destroy(Queue *queue) { close(queue->finished_signal); }
+void queue_destroy(Queue *queue) { close(queue->finished_event); }
 
 void queue_add(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
     if (task->account)
-        task->account->served = fmax(task->account->served, queue->served);
-    task->goes_first = may_go_first(queue, task);
+        task->account->served_seconds = fmax(task->account->served_seconds, queue->served_seconds);
+    task->has_priority = may_have_priority(queue, task);
     task_list_append(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);
@@ -102,7 +102,7 @@ void queue_add(Queue *queue, Task *task)
 bool queue_withdraw(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
-    const bool found = take_out(&queue->waiting, task);
+    const bool found = task_list_remove(&queue->waiting, task);
     pthread_mutex_unlock(&queue->lock);
     return found;
 }
@@ -113,7 +113,7 @@ Task *queue_take_finished(Queue *queue)
     pthread_mutex_lock(&queue->lock);
     Task *task = task_list_take_first(&queue->finished);
     if (!queue->finished.first)
-        eventfd_read(queue->finished_signal, &count);
+        eventfd_read(queue->finished_event, &count);
     pthread_mutex_unlock(&queue->lock);
     return task;
 }
@@ -122,11 +122,11 @@ static const char *activity_of(const Task *task)
 {
     if (!task)
         return "idle";
-    switch (task->order->kind) {
-    case ORDER_RUN: return job_kind_name(task->order->job);
-    case ORDER_RELEASE:
-    case ORDER_EVICT: return "release";
-    case ORDER_STOP: return "stop";
+    switch (task->command->kind) {
+    case COMMAND_RUN: return job_kind_name(task->command->job);
+    case COMMAND_RELEASE:
+    case COMMAND_EVICT: return "release";
+    case COMMAND_STOP: return "stop";
     default: return "transfer";
     }
 }
@@ -136,8 +136,8 @@ int64_t queue_describe(Queue *queue, const char **activity)
     int64_t jobs = 0;
     pthread_mutex_lock(&queue->lock);
     for (const Task *task = queue->waiting.first; task; task = task->next)
-        jobs += task->order->kind == ORDER_PREPARE || task->order->kind == ORDER_RUN;
-    *activity = activity_of(queue->running ? queue->running : next_in_line(queue));
+        jobs += task->command->kind == COMMAND_PREPARE || task->command->kind == COMMAND_RUN;
+    *activity = activity_of(queue->running ? queue->running : next_task(queue));
     pthread_mutex_unlock(&queue->lock);
     return jobs;
 }
@@ -145,8 +145,8 @@ int64_t queue_describe(Queue *queue, const char **activity)
 bool queue_waits_for(Queue *queue, int rank)
 {
     pthread_mutex_lock(&queue->lock);
-    const Order *order = queue->running ? queue->running->order : NULL;
-    const bool waits = order && (rank < order->ranks || rank == order->chunk.rank);
+    const Command *command = queue->running ? queue->running->command : NULL;
+    const bool waits = command && (rank < command->ranks || rank == command->chunk.rank);
     pthread_mutex_unlock(&queue->lock);
     return waits;
 }
@@ -158,12 +158,12 @@ Task *queue_start_next(Queue *queue, double seconds)
     while (!queue->waiting.first &&
            pthread_cond_clockwait(&queue->filled, &queue->lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
-    Task *task = queue->running = next_in_line(queue);
+    Task *task = queue->running = next_task(queue);
     if (task) {
-        take_out(&queue->waiting, task);
+        task_list_remove(&queue->waiting, task);
         task->started = clock_seconds();
-        if (isfinite(place_in_line(task)))
-            queue->served = fmax(queue->served, place_in_line(task));
+        if (isfinite(priority_of(task)))
+            queue->served_seconds = fmax(queue->served_seconds, priority_of(task));
     }
     pthread_mutex_unlock(&queue->lock);
     return task;
@@ -176,15 +176,15 @@ void queue_finish(Queue *queue, Task *task)
     task->seconds = clock_seconds() - task->started;
     task->started = 0;
     if (task->account)
-        task->account->served += task->seconds;
+        task->account->served_seconds += task->seconds;
     pthread_mutex_unlock(&queue->lock);
-    queue_hand_back(queue, task);
+    queue_post_finished(queue, task);
 }
 
-void queue_hand_back(Queue *queue, Task *task)
+void queue_post_finished(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
     task_list_append(&queue->finished, task);
     pthread_mutex_unlock(&queue->lock);
-    eventfd_write(queue->finished_signal, 1);
+    eventfd_write(queue->finished_event, 1);
 }

@@ -3,8 +3,8 @@
 #ifndef SERVER_QUEUE_QUEUE_H
 #define SERVER_QUEUE_QUEUE_H
 
+#include "src/server/queue/command.h"
 #include "src/server/queue/ledger.h"
-#include "src/server/queue/order.h"
 #include "src/system/system.h"
 
 #include <pthread.h>
@@ -21,21 +21,21 @@ typedef struct {
 typedef struct {
     double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
     int first_rank, ranks;           /* with 0 ranks: up to the order's last */
-} Need;
+} MemoryNeed;
 
-static inline RankSpan need_ranks(const Need *need, const Order *order)
+static inline RankSpan need_ranks(const MemoryNeed *need, const Command *command)
 {
-    return (RankSpan){need->first_rank, need->ranks ? need->first_rank + need->ranks : order->ranks};
+    return (RankSpan){need->first_rank, need->ranks ? need->first_rank + need->ranks : command->ranks};
 }
 
 typedef struct Task Task;
 struct Task {
     Task *next;
-    Order *order;
+    Command *command;
     Payload *payloads; /* one for each member */
     Account *account;  /* NULL only for the daemon's end, which comes last */
-    Need need;
-    bool goes_first;
+    MemoryNeed need;
+    bool has_priority;
 
     /* Called on the front-end thread when the task is back. */
     void (*finish)(void *registry, Task *task);
@@ -57,7 +57,7 @@ struct Task {
 };
 
 /* Whether the task's need, with `more` of host memory, lies within the limits; see ledger_check. */
-Status task_check_need(Ledger *ledger, const Task *task, double more, bool beside_held, Error *err);
+Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err);
 
 typedef struct {
     Task *first, *last;
@@ -71,8 +71,8 @@ typedef struct {
     pthread_cond_t filled;
     TaskList waiting, finished;
     Task *running;
-    double served;       /* of the running task's account at its start; a user who was away begins from here */
-    int finished_signal; /* a descriptor, readable while tasks are back */
+    double served_seconds; /* of the running task's account at its start; a user who was away begins from here */
+    int finished_event;    /* a descriptor, readable while tasks are back */
 } Queue;
 
 Status queue_init(Queue *queue, Error *err);
@@ -94,6 +94,6 @@ Task *queue_start_next(Queue *queue, double seconds);
 void queue_finish(Queue *queue, Task *task);
 
 /* From any thread: the task goes to the front end, as a finished one does. */
-void queue_hand_back(Queue *queue, Task *task);
+void queue_post_finished(Queue *queue, Task *task);
 
 #endif

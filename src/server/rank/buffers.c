@@ -37,10 +37,10 @@ struct Buffers {
     uint64_t key;
     int listener, stop_signal, events;
     pthread_t thread;
-    bool thread_runs;
+    bool thread_started;
     pthread_mutex_t lock;
     Buffer *list;
-    Lender *lenders;
+    BufferOwner *owners;
     atomic_bool has_dropped;
 };
 
@@ -66,17 +66,17 @@ static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
 static bool reserve(const Buffers *buffers, Buffer *buffer)
 {
     const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)buffer->bytes};
-    const Lender *lender = buffers->lenders;
+    const BufferOwner *owner = buffers->owners;
     Error err;
-    while (lender && lender->owner != buffer->name.owner)
-        lender = lender->next;
-    if (!lender)
+    while (owner && owner->id != buffer->name.owner)
+        owner = owner->next;
+    if (!owner)
         return false;
-    if (ledger_check(buffers->ledger, lender->account, need, (RankSpan){0, 1}, true, &err) != STATUS_OK) {
-        log_line("a buffer of %s is not shared: %s", lender->account->user, err.message);
+    if (ledger_check(buffers->ledger, owner->account, need, (RankSpan){0, 1}, true, &err) != STATUS_OK) {
+        log_line("a buffer of %s is not shared: %s", owner->account->user, err.message);
         return false;
     }
-    buffer->account = lender->account;
+    buffer->account = owner->account;
     charge(buffers, buffer, buffer->bytes);
     return true;
 }
@@ -87,9 +87,9 @@ static bool map_buffer(const Buffers *buffers, Buffer *buffer)
     if (memory < 0)
         return false;
     buffer->bytes = buffer->name.key == buffers->key ? safe_size(memory) : 0;
-    const bool welcome = buffer->bytes > 0 && (!buffers->ledger || reserve(buffers, buffer));
+    const bool accepted = buffer->bytes > 0 && (!buffers->ledger || reserve(buffers, buffer));
     void *mapping =
-        welcome ? mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0) : MAP_FAILED;
+        accepted ? mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0) : MAP_FAILED;
     close(memory);
     const char mapped = (char)(mapping != MAP_FAILED);
     buffer->memory = mapped ? mapping : NULL;
@@ -185,10 +185,10 @@ Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admiss
                          .stop_signal = eventfd(0, EFD_CLOEXEC),
                          .events = epoll_create1(EPOLL_CLOEXEC),
                          .lock = PTHREAD_MUTEX_INITIALIZER};
-    buffers->thread_runs = watch(buffers, buffers->listener, &buffers->listener) &&
-                           watch(buffers, buffers->stop_signal, &buffers->stop_signal) &&
-                           (errno = pthread_create(&buffers->thread, NULL, serve, buffers)) == 0;
-    return buffers->thread_runs ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
+    buffers->thread_started = watch(buffers, buffers->listener, &buffers->listener) &&
+                              watch(buffers, buffers->stop_signal, &buffers->stop_signal) &&
+                              (errno = pthread_create(&buffers->thread, NULL, serve, buffers)) == 0;
+    return buffers->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
 }
 
 static void free_list(const Buffers *buffers, Buffer *list)
@@ -211,7 +211,7 @@ void buffers_stop(Buffers **buffers)
     Buffers *self = *buffers;
     if (!self)
         return;
-    if (self->thread_runs) {
+    if (self->thread_started) {
         eventfd_write(self->stop_signal, 1);
         pthread_join(self->thread, NULL);
     }
@@ -223,21 +223,21 @@ void buffers_stop(Buffers **buffers)
     *buffers = NULL;
 }
 
-void buffers_admit(Buffers *buffers, Lender *lender)
+void buffers_add_owner(Buffers *buffers, BufferOwner *owner)
 {
     pthread_mutex_lock(&buffers->lock);
-    lender->next = buffers->lenders;
-    buffers->lenders = lender;
+    owner->next = buffers->owners;
+    buffers->owners = owner;
     pthread_mutex_unlock(&buffers->lock);
 }
 
-void buffers_dismiss(Buffers *buffers, const Lender *lender)
+void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner)
 {
     pthread_mutex_lock(&buffers->lock);
-    Lender **link = &buffers->lenders;
-    while (*link != lender)
+    BufferOwner **link = &buffers->owners;
+    while (*link != owner)
         link = &(*link)->next;
-    *link = lender->next;
+    *link = owner->next;
     pthread_mutex_unlock(&buffers->lock);
 }
 

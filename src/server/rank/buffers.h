@@ -3,8 +3,8 @@
 #define SERVER_RANK_BUFFERS_H
 
 #include "src/server/access/admission.h"
+#include "src/server/queue/command.h"
 #include "src/server/queue/ledger.h"
-#include "src/server/queue/order.h"
 
 typedef struct Buffers Buffers;
 
@@ -14,15 +14,15 @@ Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admiss
                      int rank, Buffers **out, Error *err);
 void buffers_stop(Buffers **buffers);
 
-/* A client, whose buffers rank 0 takes from buffers_admit to buffers_dismiss. */
-typedef struct Lender Lender;
-struct Lender {
-    Lender *next;
-    uint64_t owner;
+/* A client, whose buffers rank 0 takes from buffers_add_owner to buffers_remove_owner. */
+typedef struct BufferOwner BufferOwner;
+struct BufferOwner {
+    BufferOwner *next;
+    uint64_t id;
     Account *account;
 };
-void buffers_admit(Buffers *buffers, Lender *lender);
-void buffers_dismiss(Buffers *buffers, const Lender *lender);
+void buffers_add_owner(Buffers *buffers, BufferOwner *owner);
+void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner);
 
 /* Takes away the buffers of a client that has not let go of them, and says whether there were any. */
 bool buffers_evict(Buffers *buffers, uint64_t owner);

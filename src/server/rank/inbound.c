@@ -4,22 +4,22 @@
 
 #include <inttypes.h>
 
-static int most_header_bytes = WIRE_HEADER_BYTES, most_chunk_bytes = WIRE_CHUNK_BYTES;
+static int max_header_bytes = WIRE_HEADER_BYTES, max_chunk_bytes = WIRE_CHUNK_BYTES;
 
 void inbound_set_limits(const Limits *limits)
 {
-    most_header_bytes = (int)limits->header_bytes;
-    most_chunk_bytes = (int)limits->chunk_bytes / 8 * 8; /* clients cut their arrays between numbers */
+    max_header_bytes = (int)limits->header_bytes;
+    max_chunk_bytes = (int)limits->chunk_bytes / 8 * 8; /* clients cut their arrays between numbers */
 }
 
-int inbound_chunk_bytes(void) { return most_chunk_bytes; }
+int inbound_chunk_bytes(void) { return max_chunk_bytes; }
 
 static bool read_header(Inbound *inbound, Fault *fault)
 {
     zmq_msg_t *header = &inbound->envelope.header;
-    if (zmq_msg_size(header) > (size_t)most_header_bytes)
+    if (zmq_msg_size(header) > (size_t)max_header_bytes)
         return refuse(fault, PROTOCOL, "a header of %zu bytes is over the limit of %d", zmq_msg_size(header),
-                      most_header_bytes);
+                      max_header_bytes);
     inbound->request = kd__request__unpack(NULL, zmq_msg_size(header), zmq_msg_data(header));
     if (!inbound->request)
         return refuse(fault, PROTOCOL, "the header is not a krylovd request");
@@ -100,8 +100,8 @@ bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
     const size_t payload = zmq_msg_size(&inbound->envelope.payload);
     if ((unsigned)given->role >= WIRE_ROLES)
         return refuse(fault, PROTOCOL, "a chunk has the unknown role %d", (int)given->role);
-    if (given->bytes < 1 || given->bytes > most_chunk_bytes)
-        return refuse(fault, PROTOCOL, "a chunk has from 1 to %d bytes, not %" PRId64, most_chunk_bytes, given->bytes);
+    if (given->bytes < 1 || given->bytes > max_chunk_bytes)
+        return refuse(fault, PROTOCOL, "a chunk has from 1 to %d bytes, not %" PRId64, max_chunk_bytes, given->bytes);
     if (inbound->request->kind_case == KD__REQUEST__KIND_PUT && payload != (size_t)given->bytes)
         return refuse(fault, PROTOCOL, "a chunk declares %" PRId64 " bytes but carries %zu", given->bytes, payload);
     *chunk = (Chunk){given->ticket, given->rank, given->role, given->offset, given->bytes};

@@ -1,7 +1,7 @@
 #include "src/server/rank/ports.h"
 
-#include "src/server/access/doorkeeper.h"
 #include "src/server/access/listener.h"
+#include "src/server/access/zap_handler.h"
 #include "src/server/rank/inbound.h"
 
 #include <errno.h>
@@ -15,12 +15,12 @@ typedef struct {
     uint64_t instance;
     void *socket;
     pthread_t thread;
-    bool thread_runs;
+    bool thread_started;
 } Port;
 
 struct Ports {
     void *context;
-    Doorkeeper *doorkeeper;
+    ZapHandler *zap_handler;
     int count;
     Port port[];
 };
@@ -29,8 +29,8 @@ static bool serve_request(const Port *port, Inbound *inbound, Fault *fault)
 {
     const Kd__Request *request = inbound->request;
     User user;
-    const Proof proof = admission_proof(port->admission, &inbound->envelope.header);
-    if (!admission_user(port->admission, &proof, &user, fault))
+    const Credentials credentials = admission_credentials(port->admission, &inbound->envelope.header);
+    if (!admission_user(port->admission, &credentials, &user, fault))
         return false;
     if (request->instance != port->instance)
         return refuse(fault, LOST, "this port belongs to another daemon");
@@ -111,7 +111,7 @@ Status ports_start(Store *store, const PortOptions *options, PortAddress *addres
     ports->count = options->count;
     ports->context = zmq_ctx_new();
     zmq_ctx_set(ports->context, ZMQ_IO_THREADS, options->count);
-    TRY(doorkeeper_start(ports->context, options->admission, NULL, &ports->doorkeeper, err));
+    TRY(zap_handler_start(ports->context, options->admission, NULL, &ports->zap_handler, err));
     for (int number = 0; number < options->count; number++) {
         Port *port = &ports->port[number];
         const uint64_t own_io_thread = UINT64_C(1) << number;
@@ -125,7 +125,7 @@ Status ports_start(Store *store, const PortOptions *options, PortAddress *addres
         TRY(bind_port(port, options, number, &addresses[number], err));
         if ((errno = pthread_create(&port->thread, NULL, serve, port)) != 0)
             TRY(fail(err, STATUS_INTERNAL, "cannot start a thread: %m"));
-        port->thread_runs = true;
+        port->thread_started = true;
     }
 done:
     return rc;
@@ -137,9 +137,9 @@ void ports_stop(Ports **ports)
     if (!self)
         return;
     zmq_ctx_shutdown(self->context);
-    doorkeeper_join(&self->doorkeeper);
+    zap_handler_join(&self->zap_handler);
     for (Port *port = self->port; port < self->port + self->count; port++) {
-        if (port->thread_runs)
+        if (port->thread_started)
             pthread_join(port->thread, NULL);
         wire_close(&port->socket);
     }

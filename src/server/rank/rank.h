@@ -7,7 +7,7 @@
 #include "src/server/rank/doorbell.h"
 #include "src/server/rank/store.h"
 
-enum { TAG_ORDER, TAG_BYTES, TAG_OUTCOME };
+enum { TAG_COMMAND, TAG_BYTES, TAG_OUTCOME };
 
 typedef struct {
     Team world; /* the server's own communicator */
@@ -15,7 +15,7 @@ typedef struct {
     Store store;
     Buffers *buffers;
     Doorbell doorbell;
-    Order *inbox; /* room for any order and any chunk, so that receiving cannot fail */
+    Command *inbox; /* room for any order and any chunk, so that receiving cannot fail */
     char *chunk;
     Ledger *ledger; /* on rank 0 */
     Usage *changes; /* room for what each rank reports to it */

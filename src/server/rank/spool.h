@@ -4,7 +4,7 @@
 #define SERVER_RANK_SPOOL_H
 
 #include "src/base/error.h"
-#include "src/server/queue/order.h"
+#include "src/server/queue/command.h"
 
 #include <stdatomic.h>
 

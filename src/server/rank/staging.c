@@ -4,49 +4,50 @@
 #include <string.h>
 
 /* The member whose shared buffer holds this rank's whole share in one piece, so that no copy is needed; or -1. */
-static int sole_lender(const Order *order, Kd__Role role, int rank, Span *span)
+static int sole_buffer_member(const Command *command, Kd__Role role, int rank, Span *span)
 {
-    const int64_t share = order_bytes(order, role, order_share(order, role, rank));
-    for (int member = 0; member < order->members; member++) {
-        const Overlap overlap = order_overlap(order, role, member, rank);
+    const int64_t share = command_bytes(command, role, command_share(command, role, rank));
+    for (int member = 0; member < command->members; member++) {
+        const Overlap overlap = command_overlap(command, role, member, rank);
         int64_t done = 0;
-        if (order_parts(order, role)[member].place == KD__PLACE__BUFFER && overlap_next(&overlap, share, &done, span) &&
-            span->bytes == share)
+        if (command_parts(command, role)[member].place == KD__PLACE__BUFFER &&
+            overlap_next(&overlap, share, &done, span) && span->bytes == share)
             return member;
     }
     return -1;
 }
 
 /* A pattern is read once, on the host; what recurs goes to the device. */
-static bool worth_pinning(const Order *order) { return order->on_gpu && !order->creates; }
+static bool worth_pinning(const Command *command) { return command->on_gpu && !command->creates; }
 
-static Status make_room(Rank *rank, const Order *order, Resident **out, Error *err)
+static Status allocate_areas(Rank *rank, const Command *command, ResidentMatrix **out, Error *err)
 {
     Status rc = STATUS_OK;
-    Resident *resident = store_find(&rank->store, order->stage);
-    if (!order->creates && !store_find(&rank->store, order->matrix))
+    ResidentMatrix *resident = store_find(&rank->store, command->stage);
+    if (!command->creates && !store_find(&rank->store, command->matrix))
         return fail(err, STATUS_BAD_INPUT, "the matrix has been released");
     if (!resident)
-        TRY(store_add(&rank->store, order->stage, &resident, err));
-    store_allow(&rank->store, resident, 0, ACCESS_NONE);
+        TRY(store_add(&rank->store, command->stage, &resident, err));
+    store_set_access(&rank->store, resident, 0, ACCESS_NONE);
     for (Kd__Role role = 0; role < ROLE_END; role++) {
         Span span;
         resident->areas[role].bytes = 0;
-        if (!order_has(order, role))
+        if (!command_has(command, role))
             continue;
-        const bool lent = sole_lender(order, role, rank->world.rank, &span) >= 0;
-        const int64_t bytes = lent ? 0 : order_bytes(order, role, order_share(order, role, rank->world.rank));
-        TRY(store_resize(&rank->store, &resident->areas[role], bytes, worth_pinning(order), err));
+        const bool in_place = sole_buffer_member(command, role, rank->world.rank, &span) >= 0;
+        const int64_t bytes =
+            in_place ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank));
+        TRY(store_resize(&rank->store, &resident->areas[role], bytes, worth_pinning(command), err));
     }
-    store_allow(&rank->store, resident, order->ticket, ACCESS_PUT);
+    store_set_access(&rank->store, resident, command->ticket, ACCESS_PUT);
     *out = resident;
 done:
     return rc;
 }
 
-Status staging_prepare(Rank *rank, const Order *order, Resident **resident, Error *err)
+Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resident, Error *err)
 {
-    return team_agree(platform_team(rank->platform, order->ranks), make_room(rank, order, resident, err), err);
+    return team_agree(platform_team(rank->platform, command->ranks), allocate_areas(rank, command, resident, err), err);
 }
 
 static void copy_span(Kd__Role role, char *share, char *part, const Span *span)
@@ -57,23 +58,24 @@ static void copy_span(Kd__Role role, char *share, char *part, const Span *span)
         memcpy(share + span->rank_offset, part + span->client_offset, (size_t)span->bytes);
 }
 
-static Status find_part(Rank *rank, const Order *order, Kd__Role role, int member, bool pin, char **memory, Error *err)
+static Status find_part(Rank *rank, const Command *command, Kd__Role role, int member, bool pin, char **memory,
+                        Error *err)
 {
-    const Part *part = &order_parts(order, role)[member];
-    return buffers_find(rank->buffers, part, order_bytes(order, role, part->items), pin, memory, err);
+    const Part *part = &command_parts(command, role)[member];
+    return buffers_find(rank->buffers, part, command_bytes(command, role, part->items), pin, memory, err);
 }
 
 /* Copies between the staging area and the members' shared buffers; or, without `share`, only checks that it could. */
-static Status copy_shared_parts(Rank *rank, const Order *order, Kd__Role role, char *share, Error *err)
+static Status copy_shared_parts(Rank *rank, const Command *command, Kd__Role role, char *share, Error *err)
 {
     Status rc = STATUS_OK;
-    for (int member = 0; member < order->members; member++) {
-        const Overlap overlap = order_overlap(order, role, member, rank->world.rank);
-        if (order_parts(order, role)[member].place != KD__PLACE__BUFFER || overlap_bytes(&overlap) == 0)
+    for (int member = 0; member < command->members; member++) {
+        const Overlap overlap = command_overlap(command, role, member, rank->world.rank);
+        if (command_parts(command, role)[member].place != KD__PLACE__BUFFER || overlap_bytes(&overlap) == 0)
             continue;
         char *part;
         Span span;
-        TRY(find_part(rank, order, role, member, false, &part, err));
+        TRY(find_part(rank, command, role, member, false, &part, err));
         for (int64_t done = 0; share && overlap_next(&overlap, INT64_MAX, &done, &span);)
             copy_span(role, share, part, &span);
     }
@@ -81,12 +83,12 @@ done:
     return rc;
 }
 
-static Status check_streams(const Order *order, Kd__Role role, int rank, const Area *area, Error *err)
+static Status check_streams(const Command *command, Kd__Role role, int rank, const Area *area, Error *err)
 {
     int64_t expected = 0;
-    for (int member = 0; member < order->members; member++) {
-        const Overlap overlap = order_overlap(order, role, member, rank);
-        expected += order_parts(order, role)[member].place == KD__PLACE__STREAM ? overlap_bytes(&overlap) : 0;
+    for (int member = 0; member < command->members; member++) {
+        const Overlap overlap = command_overlap(command, role, member, rank);
+        expected += command_parts(command, role)[member].place == KD__PLACE__STREAM ? overlap_bytes(&overlap) : 0;
     }
     const int64_t received = area->received;
     if (received != expected)
@@ -95,27 +97,27 @@ static Status check_streams(const Order *order, Kd__Role role, int rank, const A
     return STATUS_OK;
 }
 
-static Status find_share(Rank *rank, const Order *order, Kd__Role role, Shares *shares, Error *err)
+static Status find_share(Rank *rank, const Command *command, Kd__Role role, Shares *shares, Error *err)
 {
     Status rc = STATUS_OK;
     const Area *area = &shares->stage->areas[role];
     Span span;
-    const int lender = sole_lender(order, role, rank->world.rank, &span);
-    if (lender >= 0) {
-        TRY(find_part(rank, order, role, lender, worth_pinning(order), &shares->array[role], err));
+    const int member = sole_buffer_member(command, role, rank->world.rank, &span);
+    if (member >= 0) {
+        TRY(find_part(rank, command, role, member, worth_pinning(command), &shares->array[role], err));
         shares->array[role] += span.client_offset;
         return STATUS_OK;
     }
     /* A rank without rows still passes a pointer, since NULL would mean that the job has no such array. */
     shares->array[role] = area->memory ? area->memory : rank->chunk;
     if (!role_is_output(role))
-        TRY(check_streams(order, role, rank->world.rank, area, err));
-    TRY(copy_shared_parts(rank, order, role, role_is_output(role) ? NULL : area->memory, err));
+        TRY(check_streams(command, role, rank->world.rank, area, err));
+    TRY(copy_shared_parts(rank, command, role, role_is_output(role) ? NULL : area->memory, err));
 done:
     return rc;
 }
 
-static void pass_span(const Rank *rank, char *bytes, const Span *span, int peer, bool sending)
+static void transfer_span(const Rank *rank, char *bytes, const Span *span, int peer, bool sending)
 {
     if (sending)
         MPI_Send(bytes, (int)span->bytes, MPI_BYTE, peer, TAG_BYTES, rank->world.comm);
@@ -126,21 +128,21 @@ static void pass_span(const Rank *rank, char *bytes, const Span *span, int peer,
 /* Inline parts are on rank 0, which serves every rank in turn. */
 static void move_inline_part(const Rank *rank, const Task *task, Kd__Role role, int member, char *share)
 {
-    const Order *order = task->order;
+    const Command *command = task->command;
     const int me = rank->world.rank;
     const bool output = role_is_output(role);
     char *part = NULL;
     if (me == 0)
-        part =
-            output ? task->payloads[member].out : task->payloads[member].in + order_parts(order, role)[member].offset;
-    for (int holder = me; holder < (me == 0 ? order->ranks : me + 1); holder++) {
-        const Overlap overlap = order_overlap(order, role, member, holder);
+        part = output ? task->payloads[member].out
+                      : task->payloads[member].in + command_parts(command, role)[member].offset;
+    for (int holder = me; holder < (me == 0 ? command->ranks : me + 1); holder++) {
+        const Overlap overlap = command_overlap(command, role, member, holder);
         Span span;
         for (int64_t done = 0; overlap_next(&overlap, WIRE_CHUNK_BYTES, &done, &span);) {
             if (me != 0)
-                pass_span(rank, share + span.rank_offset, &span, 0, output);
+                transfer_span(rank, share + span.rank_offset, &span, 0, output);
             else if (holder != 0)
-                pass_span(rank, part + span.client_offset, &span, holder, !output);
+                transfer_span(rank, part + span.client_offset, &span, holder, !output);
             else
                 copy_span(role, share, part, &span);
         }
@@ -149,48 +151,48 @@ static void move_inline_part(const Rank *rank, const Task *task, Kd__Role role, 
 
 static void move_inline_parts(const Rank *rank, const Task *task, Kd__Role role, char *share)
 {
-    for (int member = 0; member < task->order->members; member++) {
-        const Part *part = &order_parts(task->order, role)[member];
+    for (int member = 0; member < task->command->members; member++) {
+        const Part *part = &command_parts(task->command, role)[member];
         if (part->place == KD__PLACE__INLINE && part->items.count > 0)
             move_inline_part(rank, task, role, member, share);
     }
 }
 
-static Status find_shares(Rank *rank, const Order *order, Shares *shares, Error *err)
+static Status find_shares(Rank *rank, const Command *command, Shares *shares, Error *err)
 {
     Status rc = STATUS_OK;
-    shares->stage = store_find(&rank->store, order->stage);
-    if (!shares->stage || shares->stage->ticket != order->ticket)
-        TRY(make_room(rank, order, &shares->stage, err));
-    store_allow(&rank->store, shares->stage, 0, ACCESS_NONE);
+    shares->stage = store_find(&rank->store, command->stage);
+    if (!shares->stage || shares->stage->ticket != command->ticket)
+        TRY(allocate_areas(rank, command, &shares->stage, err));
+    store_set_access(&rank->store, shares->stage, 0, ACCESS_NONE);
     for (Kd__Role role = 0; role < ROLE_END; role++)
-        if (order_has(order, role))
-            TRY(find_share(rank, order, role, shares, err));
+        if (command_has(command, role))
+            TRY(find_share(rank, command, role, shares, err));
 done:
     return rc;
 }
 
 Status staging_collect(Rank *rank, Task *task, Shares *shares)
 {
-    const Order *order = task->order;
+    const Command *command = task->command;
     *shares = (Shares){0};
-    const Status mine = find_shares(rank, order, shares, &task->outcome);
-    const Status rc = team_agree(platform_team(rank->platform, order->ranks), mine, &task->outcome);
+    const Status mine = find_shares(rank, command, shares, &task->outcome);
+    const Status rc = team_agree(platform_team(rank->platform, command->ranks), mine, &task->outcome);
     for (Kd__Role role = 0; role < ROLE_END && rc == STATUS_OK; role++)
-        if (order_has(order, role) && !role_is_output(role))
+        if (command_has(command, role) && !role_is_output(role))
             move_inline_parts(rank, task, role, shares->array[role]);
     return rc;
 }
 
 void staging_deliver(Rank *rank, Task *task, const Shares *shares)
 {
-    const Order *order = task->order;
+    const Command *command = task->command;
     const Kd__Role role = KD__ROLE__SOLUTION;
     const Area *area = &shares->stage->areas[role];
     move_inline_parts(rank, task, role, shares->array[role]);
     if (area->bytes > 0) /* staging_collect has found the buffers, and none is unmapped during a job */
-        copy_shared_parts(rank, order, role, area->memory, &task->outcome);
-    store_allow(&rank->store, shares->stage, order->ticket, ACCESS_GET);
+        copy_shared_parts(rank, command, role, area->memory, &task->outcome);
+    store_set_access(&rank->store, shares->stage, command->ticket, ACCESS_GET);
     /* No member may hear of the end before every rank has its share in place. */
-    MPI_Barrier(platform_team(rank->platform, order->ranks)->comm);
+    MPI_Barrier(platform_team(rank->platform, command->ranks)->comm);
 }

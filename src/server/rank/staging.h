@@ -7,12 +7,12 @@
 
 /* This rank's share of each array: in a staging area, or in the client's own buffer. */
 typedef struct {
-    Resident *stage;
+    ResidentMatrix *stage;
     char *array[WIRE_ROLES];
 } Shares;
 
 /* Makes room, and lets chunks in. */
-Status staging_prepare(Rank *rank, const Order *order, Resident **resident, Error *err);
+Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resident, Error *err);
 
 /* Shuts chunks out, checks that all have come, and adds the inline and shared parts. */
 Status staging_collect(Rank *rank, Task *task, Shares *shares);

@@ -19,17 +19,17 @@ void store_destroy(Store *store)
         store_remove(store, store->residents->id);
 }
 
-Resident *store_find(const Store *store, uint64_t id)
+ResidentMatrix *store_find(const Store *store, uint64_t id)
 {
-    Resident *resident = store->residents;
+    ResidentMatrix *resident = store->residents;
     while (resident && resident->id != id)
         resident = resident->next;
     return resident;
 }
 
-Status store_add(Store *store, uint64_t id, Resident **out, Error *err)
+Status store_add(Store *store, uint64_t id, ResidentMatrix **out, Error *err)
 {
-    Resident *resident;
+    ResidentMatrix *resident;
     if (NEW_ARRAY(resident, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     resident->id = id;
@@ -42,10 +42,10 @@ Status store_add(Store *store, uint64_t id, Resident **out, Error *err)
 
 void store_remove(Store *store, uint64_t id)
 {
-    Resident **link = &store->residents;
+    ResidentMatrix **link = &store->residents;
     while (*link && (*link)->id != id)
         link = &(*link)->next;
-    Resident *resident = *link;
+    ResidentMatrix *resident = *link;
     if (!resident)
         return;
     pthread_rwlock_wrlock(&store->lock);
@@ -60,7 +60,7 @@ void store_remove(Store *store, uint64_t id)
     free(resident);
 }
 
-void store_allow(Store *store, Resident *resident, uint64_t ticket, Access access)
+void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, Access access)
 {
     pthread_rwlock_wrlock(&store->lock);
     resident->ticket = ticket;
@@ -103,7 +103,7 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
     return STATUS_OK;
 }
 
-void store_offer(Store *store, Spool *spool)
+void store_add_spool(Store *store, Spool *spool)
 {
     pthread_rwlock_wrlock(&store->lock);
     spool->next = store->spools;
@@ -111,7 +111,7 @@ void store_offer(Store *store, Spool *spool)
     pthread_rwlock_unlock(&store->lock);
 }
 
-void store_withdraw(Store *store, const Spool *spool)
+void store_remove_spool(Store *store, const Spool *spool)
 {
     Spool **link = &store->spools;
     while (*link && *link != spool)
@@ -133,7 +133,7 @@ static Spool *find_spool(const Store *store, const Chunk *chunk, Access directio
 
 static Status copy_locked(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err)
 {
-    Resident *resident = store->residents;
+    ResidentMatrix *resident = store->residents;
     while (resident && (resident->ticket != chunk->ticket || resident->access != direction))
         resident = resident->next;
     Spool *spool = resident ? NULL : find_spool(store, chunk, direction);
@@ -142,11 +142,11 @@ static Status copy_locked(Store *store, const Chunk *chunk, Access direction, vo
                     chunk->rank);
     if (role_is_output(chunk->role) != (direction == ACCESS_GET))
         return fail(err, STATUS_BAD_INPUT, "a chunk of the %s cannot go that way", role_name(chunk->role));
-    const int64_t room = spool ? spool->arrays[chunk->role].bytes : resident->areas[chunk->role].bytes;
-    if (chunk->offset < 0 || chunk->offset > room - chunk->bytes)
+    const int64_t capacity = spool ? spool->arrays[chunk->role].bytes : resident->areas[chunk->role].bytes;
+    if (chunk->offset < 0 || chunk->offset > capacity - chunk->bytes)
         return fail(err, STATUS_BAD_INPUT,
                     "a chunk of %" PRId64 " bytes at %" PRId64 " lies outside rank %d's %" PRId64 " bytes of the %s",
-                    chunk->bytes, chunk->offset, store->rank, room, role_name(chunk->role));
+                    chunk->bytes, chunk->offset, store->rank, capacity, role_name(chunk->role));
     if (spool)
         return spool_copy(spool, chunk, bytes, err);
     Area *area = &resident->areas[chunk->role];

@@ -19,9 +19,9 @@ typedef struct {
 /* Where a dump finds the last right-hand side. */
 typedef enum { LAST_B_NONE, LAST_B_IN_SYSTEM, LAST_B_COPIED } LastB;
 
-typedef struct Resident Resident;
-struct Resident {
-    Resident *next;
+typedef struct ResidentMatrix ResidentMatrix;
+struct ResidentMatrix {
+    ResidentMatrix *next;
     uint64_t id;
     System *system; /* NULL until it is created */
     void *object;   /* what is no System, and its end */
@@ -37,27 +37,27 @@ typedef struct {
     Platform *platform;
     int rank;
     pthread_rwlock_t lock; /* shared while a chunk is copied; exclusive to change the list, a ticket or an access */
-    Resident *residents;
+    ResidentMatrix *residents;
     Spool *spools;
 } Store;
 
 void store_init(Store *store, Platform *platform, int rank);
 void store_destroy(Store *store);
 
-Resident *store_find(const Store *store, uint64_t id);
-Status store_add(Store *store, uint64_t id, Resident **out, Error *err);
+ResidentMatrix *store_find(const Store *store, uint64_t id);
+Status store_add(Store *store, uint64_t id, ResidentMatrix **out, Error *err);
 void store_remove(Store *store, uint64_t id);
 
 /* Sets what the holder of `ticket` may do. When it returns, no earlier chunk is still being copied. */
-void store_allow(Store *store, Resident *resident, uint64_t ticket, Access access);
+void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, Access access);
 
 /* Only under ACCESS_NONE. Memory of about the right size is kept, and with it the cost of its pages and pinning. */
 Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err);
 void store_clear(Store *store, Area *area);
 
-/* For the front-end thread. After store_withdraw, which accepts any spool, no chunk is still being copied. */
-void store_offer(Store *store, Spool *spool);
-void store_withdraw(Store *store, const Spool *spool);
+/* For the front-end thread. After store_remove_spool, which accepts any spool, no chunk is still being copied. */
+void store_add_spool(Store *store, Spool *spool);
+void store_remove_spool(Store *store, const Spool *spool);
 
 /* From any thread: copies the chunk from `bytes` (ACCESS_PUT) or to them (ACCESS_GET). */
 Status store_copy(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err);

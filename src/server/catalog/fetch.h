@@ -1,0 +1,15 @@
+/* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
+#ifndef SERVER_CATALOG_FETCH_H
+#define SERVER_CATALOG_FETCH_H
+
+#include "src/server/jobs/job.h"
+
+bool fetch_result(Registry *registry, Session *session, uint64_t id, const CatalogEntry *entry, const Kd__Fetch *given,
+                  Fault *fault);
+
+/* Marks the client's streamed result as fetched, if all of it has been read. */
+void fetch_check_complete(const Registry *registry, Session *session);
+/* Closes the result that the client last fetched. */
+void fetch_end(Registry *registry, Session *session);
+
+#endif

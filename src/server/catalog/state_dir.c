@@ -1,0 +1,320 @@
+#include "src/server/catalog/state_dir.h"
+
+#include "src/server/monitor/log.h"
+#include "src/server/rank/crash_notes.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DAMAGED "damaged"
+#define CANCELLED "cancelled"
+
+/* The ranks of a daemon that was killed may hold the lock for two seconds more. */
+enum { LOCK_ATTEMPTS = 60, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
+
+typedef struct {
+    char text[64];
+} Name;
+
+static Name name_of(const char *prefix, uint64_t id, const char *ending)
+{
+    Name name;
+    snprintf(name.text, sizeof name.text, "%s%" PRIu64 ".%s", prefix, id, ending);
+    return name;
+}
+
+static Name file_name(const char *prefix, FileId file)
+{
+    return name_of(prefix, file.id, file.is_job ? "job" : "matrix");
+}
+
+/* The ending of a name that name_of could have made; or "". */
+static const char *parse_name(const char *name, uint64_t *id)
+{
+    char *end;
+    const uint64_t number = strtoull(name, &end, 10);
+    const bool is_ours = *name >= '1' && *name <= '9' && *end == '.' && number < INT64_MAX;
+    *id = is_ours ? number : 0;
+    return is_ours ? end + 1 : "";
+}
+
+static bool take_lock(StateDir *dir, Fault *fault)
+{
+    if ((dir->lock = openat(dir->descriptor, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return refuse(fault, INPUT, "cannot write in the state directory %.300s: %m", dir->path);
+    for (int attempt = 0; flock(dir->lock, LOCK_EX | LOCK_NB) != 0; attempt++) {
+        if (errno != EWOULDBLOCK)
+            return refuse(fault, INPUT, "cannot lock the state directory %.300s: %m", dir->path);
+        if (attempt == LOCK_ATTEMPTS)
+            return refuse(fault, INPUT, "another daemon uses the state directory %.300s", dir->path);
+        usleep(LOCK_PAUSE_MICROSECONDS);
+    }
+    return true;
+}
+
+bool state_dir_open(StateDir *dir, const char *path, Fault *fault)
+{
+    *dir = (StateDir){.path = *path ? path : NULL, .descriptor = -1, .lock = -1};
+    if (!dir->path)
+        return true;
+    const bool is_new = mkdir(path, 0700) == 0;
+    if ((!is_new && errno != EEXIST) || (dir->descriptor = open(path, O_DIRECTORY | O_CLOEXEC)) < 0)
+        return refuse(fault, INPUT, "cannot use %.300s as the state directory: %m", path);
+    const int parent = is_new ? openat(dir->descriptor, "..", O_DIRECTORY | O_CLOEXEC) : -1;
+    if (parent >= 0) {
+        fsync(parent);
+        close(parent);
+    }
+    return take_lock(dir, fault);
+}
+
+void state_dir_close(StateDir *dir)
+{
+    if (dir->lock >= 0)
+        close(dir->lock);
+    if (dir->descriptor >= 0)
+        close(dir->descriptor);
+}
+
+/* Also raises `*last_id` to the highest number among them. */
+static int64_t scan_damaged(const StateDir *dir, uint64_t *last_id)
+{
+    struct dirent **entries;
+    int64_t files = 0;
+    const int count = dir->path ? scandirat(dir->descriptor, DAMAGED, &entries, NULL, NULL) : -1;
+    for (int i = 0; i < count; i++) {
+        uint64_t id;
+        files += *parse_name(entries[i]->d_name, &id) != '\0';
+        *last_id = MAX(*last_id, id);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+    return files;
+}
+
+int64_t state_dir_count_damaged(const StateDir *dir) { return scan_damaged(dir, &(uint64_t){0}); }
+
+bool state_dir_has_damaged(const StateDir *dir, FileId file)
+{
+    return dir->path && faccessat(dir->descriptor, file_name(DAMAGED "/", file).text, F_OK, 0) == 0;
+}
+
+bool state_dir_list(StateDir *dir, FileId **files, size_t *count, uint64_t *last_id, Fault *fault)
+{
+    struct dirent **entries = NULL;
+    const int found = dir->path ? scandirat(dir->descriptor, ".", &entries, NULL, versionsort) : 0;
+    if (found < 0)
+        return refuse(fault, INPUT, "cannot read the state directory %.300s: %m", dir->path);
+    *files = calloc((size_t)found + 1, sizeof **files);
+    for (int i = 0; i < found; i++) {
+        uint64_t id;
+        const char *ending = parse_name(entries[i]->d_name, &id);
+        const bool is_job = strcmp(ending, "job") == 0;
+        if (*files && (is_job || strcmp(ending, "matrix") == 0))
+            (*files)[(*count)++] = (FileId){id, is_job};
+        else if (strcmp(ending, "new") == 0)
+            unlinkat(dir->descriptor, entries[i]->d_name, 0);
+        else if (strcmp(ending, "last") == 0)
+            dir->marked = id;
+        *last_id = MAX(*last_id, id);
+        free(entries[i]);
+    }
+    free(entries);
+    scan_damaged(dir, last_id);
+    return *files || refuse(fault, MEMORY, "out of host memory at start-up");
+}
+
+void state_dir_read_crashes(const StateDir *dir, bool (*count)(void *context, uint64_t id), void *context)
+{
+    struct dirent **entries = NULL;
+    const int found = dir->path ? scandirat(dir->descriptor, ".", &entries, NULL, NULL) : 0;
+    for (int i = 0; i < found; i++) {
+        uint64_t id;
+        const char *ending = parse_name(entries[i]->d_name, &id);
+        if (strncmp(ending, CRASH_NOTE_ENDING, strlen(CRASH_NOTE_ENDING)) == 0 && !count(context, id))
+            unlinkat(dir->descriptor, entries[i]->d_name, 0);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static bool has_other_id(void *cleared, uint64_t id) { return id != *(uint64_t *)cleared; }
+
+void state_dir_clear_crashes(const StateDir *dir, uint64_t id) { state_dir_read_crashes(dir, has_other_id, &id); }
+
+/* ---- Writing ---- */
+
+int memory_file(void) { return memfd_create("krylovd-stored", MFD_CLOEXEC); }
+
+/* Each job in memory holds a descriptor. Half of them are left for clients, who could otherwise not even connect to
+ * remove a job. A new descriptor is the lowest that is free. */
+static int limited_memory_file(void)
+{
+    const int descriptor = memory_file();
+    if (descriptor < getdtablesize() / 2)
+        return descriptor;
+    close(descriptor);
+    errno = EMFILE;
+    return -1;
+}
+
+int state_dir_create(const StateDir *dir, FileId file, int64_t payload_bytes)
+{
+    if (!dir->path)
+        return limited_memory_file();
+    const int descriptor =
+        openat(dir->descriptor, name_of("", file.id, "new").text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    /* Not posix_fallocate, which would write every block where the file system has no quicker way. */
+    if (descriptor < 0 || fallocate(descriptor, 0, 0, STATE_HEAD_BYTES + payload_bytes) == 0 || errno == EOPNOTSUPP)
+        return descriptor;
+    const int error = errno;
+    state_dir_discard(dir, file);
+    close(descriptor);
+    errno = error;
+    return -1;
+}
+
+/* An empty file, which fits on a full disk and needs no descriptor. */
+int state_dir_mark_cancelled(const StateDir *dir, uint64_t id)
+{
+    const int at = dir->descriptor;
+    const bool is_durable =
+        (mknodat(at, name_of("", id, CANCELLED).text, S_IFREG | 0600, 0) == 0 || errno == EEXIST) && fsync(at) == 0;
+    return is_durable ? 0 : errno;
+}
+
+bool state_dir_is_cancelled(const StateDir *dir, uint64_t id)
+{
+    return faccessat(dir->descriptor, name_of("", id, CANCELLED).text, F_OK, 0) == 0;
+}
+
+static void clear_cancellation(const StateDir *dir, uint64_t id)
+{
+    unlinkat(dir->descriptor, name_of("", id, CANCELLED).text, 0);
+}
+
+int state_dir_publish(const StateDir *dir, FileId file, int descriptor)
+{
+    const int at = dir->descriptor;
+    const bool is_durable = fsync(descriptor) == 0 &&
+                            renameat(at, name_of("", file.id, "new").text, at, file_name("", file).text) == 0 &&
+                            fsync(at) == 0;
+    if (!is_durable)
+        return errno;
+    clear_cancellation(dir, file.id);
+    return 0;
+}
+
+void state_dir_discard(const StateDir *dir, FileId file)
+{
+    if (dir->path)
+        unlinkat(dir->descriptor, name_of("", file.id, "new").text, 0);
+}
+
+/* An empty file, so that a full disk can still be cleared. */
+static void mark_last_id(StateDir *dir, uint64_t last_id)
+{
+    const int at = dir->descriptor;
+    const Name name = name_of("", last_id, "last");
+    if (last_id > dir->marked && (renameat(at, name_of("", dir->marked, "last").text, at, name.text) == 0 ||
+                                  mknodat(at, name.text, S_IFREG | 0600, 0) == 0))
+        dir->marked = last_id;
+}
+
+int state_dir_remove(StateDir *dir, FileId file, uint64_t last_id)
+{
+    if (!dir->path)
+        return 0;
+    mark_last_id(dir, last_id);
+    if (unlinkat(dir->descriptor, file_name("", file).text, 0) != 0)
+        return errno == ENOENT ? 0 : errno;
+    if (fsync(dir->descriptor) != 0)
+        return errno;
+    clear_cancellation(dir, file.id);
+    return 0;
+}
+
+/* ---- Reading ---- */
+
+static int map(int descriptor, size_t size, Mapping *mapping)
+{
+    void *memory = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0) : NULL;
+    if (memory == MAP_FAILED)
+        return errno;
+    *mapping = (Mapping){.memory = memory, .size = size};
+    return 0;
+}
+
+int mapping_of_payload(int descriptor, int64_t payload_bytes, Mapping *mapping)
+{
+    const int error = map(descriptor, STATE_HEAD_BYTES + (size_t)payload_bytes, mapping);
+    if (!error)
+        mapping->contents = (StateContents){NULL, (char *)mapping->memory + STATE_HEAD_BYTES, payload_bytes};
+    return error;
+}
+
+void mapping_close(Mapping *mapping)
+{
+    if (mapping->memory)
+        munmap(mapping->memory, mapping->size);
+    kd__stored__free_unpacked(mapping->contents.stored, NULL);
+    *mapping = (Mapping){0};
+}
+
+static StateVerdict verify_mapping(FileId file, Mapping *mapping, Fault *cause)
+{
+    /* A block that the disk cannot read is an error here, and would be a signal later. */
+    if (mapping->size && madvise(mapping->memory, mapping->size, MADV_POPULATE_READ) != 0 && errno == EFAULT) {
+        fault_set(cause, KD__STATUS__INTERNAL, "a part of it cannot be read");
+        return STATE_DAMAGED;
+    }
+    const StateVerdict verdict = state_parse(mapping->memory, mapping->size, &mapping->contents, cause);
+    const Kd__Stored *stored = mapping->contents.stored;
+    if (verdict != STATE_SOUND || (stored->id == file.id && (stored->job != NULL) == file.is_job))
+        return verdict;
+    fault_set(cause, KD__STATUS__INTERNAL, "it was written under another name");
+    return STATE_DAMAGED;
+}
+
+void state_dir_quarantine(const StateDir *dir, FileId file, const Fault *cause, Fault *fault)
+{
+    const Name name = file_name("", file), aside = file_name(DAMAGED "/", file);
+    mkdirat(dir->descriptor, DAMAGED, 0700);
+    const bool moved = renameat(dir->descriptor, name.text, dir->descriptor, aside.text) == 0;
+    fault_set(fault, KD__STATUS__INTERNAL, "the state file %s is damaged: %.300s; it %s set aside as %s", name.text,
+              cause->message, moved ? "has been" : "could not be", aside.text);
+    log_line("%s", fault->message);
+}
+
+bool is_descriptor_shortage(int error) { return error == EMFILE || error == ENFILE; }
+
+bool state_dir_read(const StateDir *dir, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault)
+{
+    const Name name = file_name("", file);
+    struct stat status;
+    Fault cause;
+    if (*descriptor < 0)
+        *descriptor = openat(dir->descriptor, name.text, O_RDONLY | O_CLOEXEC);
+    if (*descriptor < 0 && is_descriptor_shortage(errno))
+        return refuse(fault, REFUSED, "cannot open the state file %s now: %m", name.text);
+    if (*descriptor < 0 || fstat(*descriptor, &status) != 0 ||
+        (errno = map(*descriptor, (size_t)status.st_size, mapping)))
+        return refuse(fault, INTERNAL, "cannot read the state file %s: %m", name.text);
+    const StateVerdict verdict = verify_mapping(file, mapping, &cause);
+    if ((*damaged = verdict == STATE_DAMAGED))
+        state_dir_quarantine(dir, file, &cause, fault);
+    else if (verdict == STATE_NEWER)
+        fault_set(fault, cause.status, "cannot read the state file %s: %.300s", name.text, cause.message);
+    return verdict == STATE_SOUND;
+}

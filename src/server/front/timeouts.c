@@ -1,0 +1,65 @@
+#include "src/server/front/timeouts.h"
+
+#include "src/base/clock.h"
+#include "src/server/jobs/lifecycle.h"
+#include "src/server/monitor/log.h"
+
+#include <math.h>
+
+/* Longer gaps between checks mean that the daemon itself was suspended, for which nobody else is blamed. */
+static const double MAX_GAP_SECONDS = 0.5;
+
+static void check_leases(Registry *registry, double elapsed)
+{
+    const double lease = registry->options.flags->limits.lease_seconds;
+    for (Session *session = registry->sessions; session; session = session->next) {
+        session->silent_seconds += elapsed;
+        if (!session->renews_lease || lease == 0 || session->silent_seconds <= lease || session->gone)
+            continue;
+        log_line("a client of %s has been silent for its lease of %g s; its matrices are freed", session->user.name,
+                 lease);
+        session->gone = true;
+    }
+}
+
+/* The rank that keeps the running task, and so all others, from ending; or -1. */
+static int blocking_rank(Registry *registry, double elapsed)
+{
+    const double timeout = registry->options.flags->limits.rank_seconds;
+    const int frozen = timeout > 0 ? heartbeat_check(registry->options.heartbeat, elapsed, timeout) : -1;
+    if (frozen != registry->frozen_rank && frozen >= 0)
+        log_line("rank %d has been frozen for %g s", frozen, timeout);
+    else if (frozen != registry->frozen_rank)
+        log_line("rank %d runs again", registry->frozen_rank);
+    registry->frozen_rank = frozen;
+    return frozen >= 0 && queue_waits_for(registry->options.queue, frozen) ? frozen : -1;
+}
+
+static bool is_in_time(const Registry *registry, const Job *job, double now, Fault *fault)
+{
+    const double limit = registry->options.flags->limits.job_seconds, started = job->task.started;
+    if (job->task.cancelled)
+        return true;
+    if (job->deadline > 0 && now > job->arrival + job->deadline)
+        return refuse(fault, TIMEOUT, "the job has not ended within its deadline of %g s", job->deadline);
+    return limit == 0 || started == 0 || now < started + limit ||
+           refuse(fault, TIMEOUT, "the job has run for the %g s that the daemon's --max-job-time allows", limit);
+}
+
+void timeouts_check(Registry *registry)
+{
+    const double now = clock_seconds(), elapsed = fmin(now - registry->last_check, MAX_GAP_SECONDS);
+    registry->last_check = now;
+    check_leases(registry, elapsed);
+    const int frozen = blocking_rank(registry, elapsed);
+    for (Job *job = registry->jobs, *next; job; job = next) {
+        Fault fault;
+        next = job->next;
+        if (!is_in_time(registry, job, now, &fault)) {
+            job_abort(registry, job, &fault);
+        } else if (frozen >= 0 && job_is_awaited(job)) {
+            fault_set(&fault, KD__STATUS__LOST, "rank %d of the daemon is frozen, and no job can end", frozen);
+            job_abort(registry, job, &fault);
+        }
+    }
+}

@@ -1,0 +1,305 @@
+#include "src/server/jobs/lifecycle.h"
+
+#include "src/base/clock.h"
+#include "src/server/jobs/declaration.h"
+#include "src/server/jobs/group.h"
+#include "src/server/jobs/job_journal.h"
+#include "src/server/jobs/replies.h"
+
+#include <stdlib.h>
+
+void call_detach(MemberRequest *call)
+{
+    if (call->session)
+        call->session->call = NULL;
+    call->session = NULL;
+}
+
+static void end_rendezvous(Registry *registry, Job *job, const Fault *failure)
+{
+    Job **link = &registry->awaiting_members;
+    while (*link != job)
+        link = &(*link)->next_awaiting;
+    *link = job->next_awaiting;
+    if (!job->record || job->guest_stage)
+        return;
+    job->record->rendezvous_count++;
+    if (failure)
+        job->record->rendezvous_failure = *failure;
+}
+
+static void reply_failure_to_all(const Registry *registry, Job *job, const Fault *fault)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        MemberRequest *call = job->calls[i];
+        if (call->session)
+            reply_failure(registry, call->session, call->request->id, fault);
+        call_detach(call);
+    }
+}
+
+static void job_free(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        MemberRequest *call = job->calls[i];
+        kd__request__free_unpacked(call->request, NULL);
+        zmq_msg_close(&call->payload);
+        zmq_msg_close(&call->solution);
+        free(call->new_handle);
+        free(call);
+    }
+    if (job->new_record)
+        record_release(registry, job->new_record);
+    Job **link = &registry->jobs;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
+    report_clear(&job->task.report);
+    free(job->task.command);
+    free(job->task.payloads);
+    free(job->calls);
+    free(job);
+}
+
+void job_fail(Registry *registry, Job *job, const Fault *fault)
+{
+    journal_job(job, fault);
+    reply_failure_to_all(registry, job, fault);
+    job_free(registry, job);
+}
+
+static void enqueue(const Registry *registry, Job *job, JobState state)
+{
+    job->state = state;
+    job->task.command->kind = state == JOB_PREPARING ? COMMAND_PREPARE : COMMAND_RUN;
+    queue_add(registry->options.queue, &job->task);
+}
+
+/* ---- Finishing ---- */
+
+static void count_traffic(Registry *registry, const Command *command)
+{
+    for (Kd__Role role = 0; role < ROLE_END; role++)
+        for (int member = 0; command_has(command, role) && member < command->members; member++) {
+            const Part *part = &command_parts(command, role)[member];
+            const int64_t bytes = command_bytes(command, role, part->items);
+            registry->streamed_bytes += part->place == KD__PLACE__STREAM ? bytes : 0;
+            registry->shared_bytes += part->place == KD__PLACE__BUFFER ? bytes : 0;
+        }
+}
+
+static void create_handles(Registry *registry, Job *job)
+{
+    for (int i = 0; i < job->call_count; i++) {
+        MemberRequest *call = job->calls[i];
+        *call->new_handle =
+            (MatrixHandle){call->session->handles, job->new_record, call->membership, .id = job->new_record->id};
+        call->session->handles = call->new_handle;
+        call->new_handle = NULL;
+    }
+    job->new_record->references = job->call_count;
+    job->new_record = NULL;
+    registry->matrices++;
+}
+
+/* The matrix may have been released meanwhile. */
+static void note_addition(const Registry *registry, uint64_t matrix)
+{
+    for (MatrixRecord *record = registry->records; record; record = record->next)
+        record->has_additions |= record->id == matrix;
+}
+
+void job_acknowledge(Registry *registry, Job *job, Kd__Done *done)
+{
+    journal_job(job, NULL);
+    reply_with_done(registry, job->calls[0]->session, job->calls[0]->request->id, done, NULL);
+    call_detach(job->calls[0]);
+    job_free(registry, job);
+}
+
+static void finish_successfully(Registry *registry, Job *job)
+{
+    /* An interrupted creation has been answered already, and job_free releases its matrix. */
+    if (job->new_record && !job->task.cancelled)
+        create_handles(registry, job);
+    registry->finished_solves += job->kind->solves;
+    if (job->kind->adds)
+        note_addition(registry, job->task.command->matrix);
+    count_traffic(registry, job->task.command);
+    journal_job(job, job->task.cancelled && job->new_record ? &job->interruption : NULL);
+    for (int member = 0; member < job->call_count; member++) {
+        if (job->calls[member]->session)
+            reply_done(registry, job, member);
+        call_detach(job->calls[member]);
+    }
+    job_free(registry, job);
+}
+
+static void ask_for_streams(const Registry *registry, Job *job)
+{
+    job->state = JOB_RECEIVING;
+    job->upload_start = clock_seconds();
+    for (int member = 0; member < job->call_count; member++)
+        if (job->calls[member]->commit_pending)
+            reply_ready(registry, job, member);
+}
+
+/* All of its arrays are there. */
+static void run_or_store(Registry *registry, Job *job)
+{
+    if (!job->entry) {
+        enqueue(registry, job, JOB_RUNNING);
+        return;
+    }
+    job->state = JOB_STORING;
+    registry->submit_hooks->commit(registry, job);
+}
+
+static void finish_task(void *registry, Task *task)
+{
+    Job *job = (Job *)task;
+    Fault fault;
+    if (task->cancelled && (task->outcome.status != STATUS_OK || job->state == JOB_PREPARING)) {
+        job_fail(registry, job, &job->interruption);
+    } else if (task->outcome.status != STATUS_OK) {
+        fault_from_error(&fault, &task->outcome);
+        job_fail(registry, job, &fault);
+    } else if (job->state == JOB_RUNNING) {
+        finish_successfully(registry, job);
+    } else {
+        ask_for_streams(registry, job);
+    }
+}
+
+/* ---- Starting ---- */
+
+static bool allocate_replies(Job *job)
+{
+    const Command *command = job->task.command;
+    if (!(job->task.payloads = calloc((size_t)job->call_count, sizeof *job->task.payloads)))
+        return false;
+    for (int member = 0; member < job->call_count; member++) {
+        MemberRequest *call = job->calls[member];
+        if (job->new_record && !(call->new_handle = malloc(sizeof *call->new_handle)))
+            return false;
+        const Part *solution =
+            command_has(command, KD__ROLE__SOLUTION) ? command_parts(command, KD__ROLE__SOLUTION) + member : NULL;
+        if (solution && solution->place == KD__PLACE__INLINE &&
+            zmq_msg_init_size(&call->solution, (size_t)command_bytes(command, KD__ROLE__SOLUTION, solution->items)) !=
+                0) {
+            zmq_msg_init(&call->solution);
+            return false;
+        }
+        job->task.payloads[member] = (Payload){zmq_msg_data(&call->payload), zmq_msg_data(&call->solution)};
+    }
+    return true;
+}
+
+/* Asked once all members have come, so that they get one answer. The job itself has been counted already. */
+static bool check_queue_limit(Registry *registry, const Job *job, Fault *fault)
+{
+    Ledger *ledger = registry->options.ledger;
+    if (job->calls[0]->session->local_reply) /* it was accepted long ago */
+        return true;
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
+    const bool has_room = ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
+    ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
+    return has_room;
+}
+
+static bool prepare_job(Registry *registry, Job *job, Fault *fault)
+{
+    if (is_persistent(member_job(job, 0)))
+        return registry->submit_hooks->begin(registry, job, fault);
+    return allocate_replies(job) || refuse(fault, MEMORY, "the daemon is out of host memory for a job");
+}
+
+void job_start(Registry *registry, Job *job)
+{
+    Fault fault;
+    end_rendezvous(registry, job, NULL);
+    if (!group_check(job, &fault) || !check_queue_limit(registry, job, &fault) ||
+        !declaration_to_command(registry, job, &fault) || !prepare_job(registry, job, &fault)) {
+        job_fail(registry, job, &fault);
+        return;
+    }
+    for (int member = 0; member < job->call_count; member++)
+        job->commits_pending += job->calls[member]->commit_pending;
+    job->task.vector_offsets = job->new_record ? job->new_record->vector_offsets : NULL;
+    job->task.block_offsets = job->new_record ? job->new_record->block_offsets : NULL;
+    job->task.finish = finish_task;
+    if (!job->commits_pending)
+        run_or_store(registry, job);
+    else if (job->entry)
+        ask_for_streams(registry, job);
+    else
+        enqueue(registry, job, JOB_PREPARING);
+}
+
+void job_commit(Registry *registry, MemberRequest *call)
+{
+    Job *job = call->job;
+    if (job->state != JOB_RECEIVING || !call->commit_pending) {
+        job_interrupt(registry, call,
+                      &(Fault){KD__STATUS__PROTOCOL, "a commit came that the daemon had not asked for"});
+        return;
+    }
+    call->commit_pending = false;
+    if (--job->commits_pending > 0)
+        return;
+    job->upload_end = clock_seconds();
+    run_or_store(registry, job);
+}
+
+/* ---- Ending early ---- */
+
+/* A change to the matrix may yet take effect, and a solve may yet write to a shared buffer: their members must hear the
+ * truth. */
+static bool must_await_outcome(const Job *job)
+{
+    bool shares_solution = false;
+    for (int member = 0; command_has(job->task.command, KD__ROLE__SOLUTION) && member < job->call_count; member++)
+        shares_solution |= command_parts(job->task.command, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
+    return job->state == JOB_RUNNING && (job->kind->changes || shares_solution);
+}
+
+void job_abort(Registry *registry, Job *job, const Fault *fault)
+{
+    if (job->state == JOB_AWAITING_MEMBERS)
+        end_rendezvous(registry, job, fault);
+    if (job->entry)
+        registry->submit_hooks->abandon(registry, job);
+    if (job->state == JOB_AWAITING_MEMBERS || job->state == JOB_RECEIVING || job->state == JOB_STORING ||
+        queue_withdraw(registry->options.queue, &job->task)) {
+        job_fail(registry, job, fault);
+        return;
+    }
+    if (!job->task.cancelled)
+        job->interruption = *fault;
+    job->task.cancelled = true;
+    if (!must_await_outcome(job) || fault->status == KD__STATUS__LOST)
+        reply_failure_to_all(registry, job, fault);
+}
+
+bool job_is_awaited(const Job *job)
+{
+    bool awaited = false;
+    for (int member = 0; member < job->call_count; member++)
+        awaited |= job->calls[member]->session && !job->calls[member]->session->local_reply;
+    return awaited && (job->state == JOB_PREPARING || job->state == JOB_RUNNING ||
+                       (job->state == JOB_STORING && kind_creates(job->kind)));
+}
+
+void job_interrupt(Registry *registry, MemberRequest *call, const Fault *own)
+{
+    Fault fault;
+    group_member_fault(&call->membership, own, &fault);
+    job_abort(registry, call->job, &fault);
+}
+
+void job_leave(Registry *registry, MemberRequest *call)
+{
+    call_detach(call);
+    job_interrupt(registry, call, &(Fault){KD__STATUS__CANCELLED, "the client has disconnected"});
+}

@@ -1,0 +1,96 @@
+/* What rank 0 tells the ranks to do: one block of memory without pointers, so that MPI can send it as it is. */
+#ifndef SERVER_QUEUE_COMMAND_H
+#define SERVER_QUEUE_COMMAND_H
+
+#include "kernels/meter.h"
+#include "proto/span.h"
+#include "proto/wire.h"
+#include "src/matrix/input.h"
+
+typedef enum {
+    COMMAND_PREPARE, /* make room for a job's chunks */
+    COMMAND_RUN,
+    COMMAND_PUT, /* one chunk, to or from a rank that the client cannot reach */
+    COMMAND_GET,
+    COMMAND_RELEASE,
+    COMMAND_EVICT, /* a client's shared buffers */
+    COMMAND_STOP,
+} CommandKind;
+
+#define ROLE_END ((Kd__Role)WIRE_ROLES)
+
+/* Bytes of one rank's share of an array. */
+typedef struct {
+    uint64_t ticket;
+    int rank;
+    Kd__Role role;
+    int64_t offset, bytes;
+} Chunk;
+
+/* An array is its members' parts, one after another. */
+typedef struct {
+    Range items;
+    Kd__Place place;
+    uint64_t owner, buffer;
+    int64_t offset;
+} Part;
+
+typedef struct {
+    int64_t item_bytes; /* 0: the job has no such array */
+    int64_t columns;
+    int slot; /* among the arrays that it has */
+} ArrayShape;
+
+/* Room for a struct without pointers that only one kind of job or object understands. */
+typedef struct {
+    _Alignas(int64_t) char bytes[256];
+} Details;
+
+#define DETAILS(Type, details)                                                                                         \
+    ((Type *)(void *)((details)->bytes + 0 * sizeof(char[sizeof(Type) <= sizeof(Details) ? 1 : -1])))
+
+typedef struct {
+    size_t size;
+    CommandKind kind;
+    int ranks; /* ranks 0 to ranks - 1 carry it out, but a chunk concerns its own rank alone */
+    uint64_t matrix;
+    uint64_t owner; /* of the buffers to evict */
+    Chunk chunk;
+    Allowance allowances[MEMORY_KINDS]; /* for each of its ranks */
+
+    Kd__Job__KindCase job;
+    uint64_t stage;   /* whose staging areas take the arrays: the matrix's, unless several clients use that */
+    uint64_t operand; /* a second matrix that the job reads, or 0 */
+    uint64_t stored;  /* the number of the detached job that it runs, or of the kept matrix that it loads; or 0 */
+    uint64_t ticket;
+    MatrixShape shape;
+    ValueType value_type;
+    bool on_gpu, creates;
+    Details details;
+    int members, array_count;
+    ArrayShape arrays[WIRE_ROLES];
+    int64_t tail[];
+} Command;
+
+/* A copy of `head` with its tail: zeroed, but for the options. NULL without memory. */
+Command *command_new(const Command *head, const char *options);
+size_t command_max_size(int ranks);
+
+const char *command_options(const Command *command);
+int64_t *command_row_ranges(const Command *command);
+int64_t *command_rank_offsets(const Command *command, Kd__Role role); /* ranks + 1 */
+Part *command_parts(const Command *command, Kd__Role role);           /* one for each member */
+
+static inline bool command_has(const Command *command, Kd__Role role) { return command->arrays[role].item_bytes > 0; }
+static inline bool role_is_output(Kd__Role role) { return role == KD__ROLE__SOLUTION; }
+bool role_holds_values(Kd__Role role); /* rather than indices or sizes */
+const char *role_name(Kd__Role role);
+
+Range command_share(const Command *command, Kd__Role role, int rank);
+int64_t command_bytes(const Command *command, Kd__Role role, Range items);
+Overlap command_overlap(const Command *command, Kd__Role role, int member, int rank);
+
+/* The name in the schema, such as "create" or "solve". */
+const char *job_kind_name(Kd__Job__KindCase kind);
+
+#endif
