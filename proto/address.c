@@ -9,11 +9,11 @@
 
 static bool parse_path(const char *path, Address *address, Fault *fault)
 {
-    const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+    const size_t max_length = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     if (!*path || strcmp(path, "@") == 0 || *path == '*')
         return refuse(fault, INPUT, "the address ipc://%s names no socket", path);
-    if (strlen(path) > longest)
-        return refuse(fault, INPUT, "the path of ipc://%.200s is longer than a socket's %zu bytes", path, longest);
+    if (strlen(path) > max_length)
+        return refuse(fault, INPUT, "the path of ipc://%.200s is longer than a socket's %zu bytes", path, max_length);
     address->is_ipc = true;
     snprintf(address->host, sizeof address->host, "%s", path);
     return true;

@@ -4,7 +4,7 @@
 
 #include "proto/fault.h"
 
-/* How the socket of a private daemon is named. */
+/* Prefix of a private daemon's socket name. */
 #define PRIVATE_DAEMON_PREFIX "@krylovd-private-"
 
 enum { ADDRESS_BYTES = 288 };
@@ -12,12 +12,12 @@ enum { ADDRESS_BYTES = 288 };
 typedef struct {
     bool is_ipc;
     char host[256]; /* or the path; an IPv6 address keeps its brackets */
-    int port;       /* 0: any that is free */
+    int port;       /* 0: any free port */
 } Address;
 
 bool address_parse(const char *text, Address *address, Fault *fault);
 
-/* Writes it in ZeroMQ's form. */
+/* Formats it as a ZeroMQ endpoint. */
 void address_format(const Address *address, char text[ADDRESS_BYTES]);
 
 /* zmq_bind or zmq_connect, with IPv6 where the address needs it. */

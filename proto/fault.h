@@ -1,4 +1,4 @@
-/* A failure as it crosses the wire. */
+/* An error as it is sent over the wire. */
 #ifndef PROTO_FAULT_H
 #define PROTO_FAULT_H
 
@@ -11,19 +11,19 @@ typedef struct {
     char message[1020];
 } Fault;
 
-/* The message is one line of valid UTF-8, whatever it quotes and wherever that is cut. */
+/* The message becomes one line of valid UTF-8, even if it quotes user input or is truncated. */
 void fault_set(Fault *fault, Kd__Status status, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
-/* Records the failure and is false: refuse(fault, INPUT, "..."). */
+/* Sets the fault and evaluates to false: refuse(fault, INPUT, "..."). */
 #define refuse(fault, status, ...) (fault_set(fault, KD__STATUS__##status, __VA_ARGS__), false)
 
 /* Appends text that may have several lines, such as a log. */
 void fault_add_lines(Fault *fault, const char *lines);
 
-/* It points into the fault. */
+/* The result points into the fault. */
 Kd__Failure fault_to_wire(const Fault *fault);
 
-/* Takes over a peer's failure, whose status may be one that this build lacks. */
+/* Copies a peer's failure. An unknown status becomes REFUSED. */
 void fault_from_wire(Fault *fault, const Kd__Failure *failure);
 
 /* "ok", "not_converged", "preconditioner", ... */

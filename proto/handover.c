@@ -37,7 +37,7 @@ typedef struct {
 static void packet_init(Packet *packet, Handover *handover)
 {
     *packet = (Packet){.body = {handover, sizeof *handover}};
-    /* CMSG_LEN leaves room for exactly one descriptor, so that the kernel closes any more that a peer sends. */
+    /* CMSG_LEN fits exactly one descriptor, so the kernel closes any others that a peer sends. */
     packet->message = (struct msghdr){.msg_iov = &packet->body,
                                       .msg_iovlen = 1,
                                       .msg_control = packet->control,

@@ -1,6 +1,6 @@
-/* Passing a shared buffer to a rank on the same host. ZeroMQ cannot carry a descriptor, so each rank listens on a
- * Unix socket of its own. The rank answers with one byte, 1 if it has mapped the buffer, and keeps it for as long
- * as the connection lasts. */
+/* Passes a shared buffer's file descriptor to a rank on the same host. ZeroMQ cannot carry one, so each rank listens on
+ * a Unix socket. The rank replies with one byte, 1 if it has mapped the buffer, and keeps the mapping until the
+ * connection closes. */
 #ifndef PROTO_HANDOVER_H
 #define PROTO_HANDOVER_H
 
@@ -9,10 +9,10 @@
 
 typedef struct {
     uint64_t key, owner; /* from the welcome */
-    uint64_t buffer;     /* the client's number for it */
+    uint64_t buffer;     /* the client's id for the buffer */
 } Handover;
 
-/* Descriptors that do not block, or -1. */
+/* Return a non-blocking socket, or -1. */
 int handover_listen(uint64_t instance, int rank);
 int handover_connect(uint64_t instance, int rank);
 

@@ -90,9 +90,9 @@ bool user_name_is_valid(const char *name)
 
 void user_name_of(uid_t uid, char name[USER_NAME_BYTES])
 {
-    char room[4096];
+    char scratch[4096];
     struct passwd entry, *found;
-    if (getpwuid_r(uid, &entry, room, sizeof room, &found) == 0 && found && user_name_is_valid(found->pw_name))
+    if (getpwuid_r(uid, &entry, scratch, sizeof scratch, &found) == 0 && found && user_name_is_valid(found->pw_name))
         snprintf(name, USER_NAME_BYTES, "%s", found->pw_name);
     else
         snprintf(name, USER_NAME_BYTES, "uid-%u", uid);

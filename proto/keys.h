@@ -1,4 +1,4 @@
-/* CURVE keys, the names that go with them, and their files. docs/security.md shows each kind of file. */
+/* CURVE keys, user names, key files and connection files. docs/security.md shows the formats. */
 #ifndef PROTO_KEYS_H
 #define PROTO_KEYS_H
 
@@ -15,28 +15,28 @@ typedef struct {
     Key public, secret;
 } KeyPair;
 
-/* People see keys in hexadecimal: ZeroMQ's own Z85 has characters that shells and comments would take. */
+/* Keys are shown in hexadecimal: ZeroMQ's Z85 has characters that are special in shells and configuration files. */
 bool key_parse(const char *text, Key *key);
 void key_format(const Key *key, char text[KEY_TEXT_BYTES]);
 
 bool key_pair_generate(KeyPair *pair, Fault *fault);
 
-/* Refuses a file that others than its owner can read or write. No message quotes from it. */
+/* Refuses a file that group or others can access. Error messages never quote its contents. */
 bool key_pair_read(const char *path, KeyPair *pair, Fault *fault);
 /* Never replaces a file. */
 bool key_pair_write(const char *path, const KeyPair *pair, Fault *fault);
 
-/* Makes the socket's next connections encrypted, as a client of the holder of `server`. */
+/* Makes the socket a CURVE client of the server with this public key, for later connections. */
 bool key_pair_apply(const KeyPair *own, const Key *server, void *socket);
 
-/* Such a name is safe in a path, a log and a command line. */
+/* A valid name is safe in a path, a log and a command line. */
 bool user_name_is_valid(const char *name);
 #define USER_NAME_RULE "1 to 63 letters, digits and ._-@, of which the first is a letter, a digit or _"
 
 /* The login name, or else "uid-" and the number. */
 void user_name_of(uid_t uid, char name[USER_NAME_BYTES]);
 
-/* All that a client must know of a daemon. */
+/* What a client needs to connect to a daemon. */
 typedef struct {
     Address address;
     bool has_key;
@@ -49,7 +49,7 @@ enum { CONTACT_BYTES = ADDRESS_BYTES + KEY_TEXT_BYTES };
 bool contact_parse(const char *text, Contact *contact, Fault *fault);
 void contact_format(const Contact *contact, char text[CONTACT_BYTES]);
 
-/* A connection file. */
+/* Read and write a connection file. */
 bool contact_read(const char *path, Contact *contact, Fault *fault);
 bool contact_write(const char *path, const Contact *contact, Fault *fault);
 

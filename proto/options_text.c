@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-bool options_text_take(char *options, const char *key, char *value, size_t room)
+bool options_text_take(char *options, const char *key, char *value, size_t size)
 {
     const size_t key_length = strlen(key);
     bool found = false;
@@ -14,7 +14,7 @@ bool options_text_take(char *options, const char *key, char *value, size_t room)
             continue;
         }
         const char *given = at + key_length + 1, *rest = end + strspn(end, OPTION_SEPARATORS);
-        snprintf(value, room, "%.*s", (int)(end - given), given);
+        snprintf(value, size, "%.*s", (int)(end - given), given);
         memmove(at, rest, strlen(rest) + 1);
         found = true;
     }

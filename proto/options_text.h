@@ -1,4 +1,4 @@
-/* Options as they travel: key=value pairs between white space or commas. */
+/* Option strings: key=value pairs, separated by white space or commas. */
 #ifndef PROTO_OPTIONS_TEXT_H
 #define PROTO_OPTIONS_TEXT_H
 
@@ -7,8 +7,8 @@
 
 #define OPTION_SEPARATORS " \t\r\n,"
 
-/* Cuts out each pair with this key, and tells whether there was one. The last one's value goes to `value`, as far as
- * `room`, which may be 0, allows. */
-bool options_text_take(char *options, const char *key, char *value, size_t room);
+/* Removes every pair with this key, and returns whether there was one. Copies the last one's value to `value`,
+ * truncated to `size` bytes, which may be 0. */
+bool options_text_take(char *options, const char *key, char *value, size_t size);
 
 #endif

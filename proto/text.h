@@ -1,9 +1,8 @@
-/* Text from users, on its way into a message or a log. */
+/* Sanitises user input for messages and logs. */
 #ifndef PROTO_TEXT_H
 #define PROTO_TEXT_H
 
-/* Leaves valid UTF-8 that cannot steer a terminal: each other byte becomes '?'. The control characters in `kept`
- * stay. */
+/* Replaces invalid UTF-8, control characters not in `kept`, and bidirectional overrides with '?'. */
 void text_sanitize(char *text, const char *kept);
 
 #endif

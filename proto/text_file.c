@@ -33,7 +33,7 @@ static bool read_all(TextFile *file, FILE *stream, Fault *fault)
 bool text_open(TextFile *file, const char *path, Fault *fault)
 {
     *file = (TextFile){.path = path};
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a named pipe would wait for a writer */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* do not block on a FIFO */
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     if (!stream) {
         fault_set(fault, KD__STATUS__INPUT, "cannot read %.300s: %m", path);
@@ -82,7 +82,7 @@ char *text_line(TextFile *file)
         file->rest = end + (*end != '\0') + (*end == '\r' && end[1] == '\n');
         file->line++;
         *end = '\0';
-        if (strncmp(line, BYTE_ORDER_MARK, sizeof BYTE_ORDER_MARK - 1) == 0) /* on any line, as files get joined */
+        if (strncmp(line, BYTE_ORDER_MARK, sizeof BYTE_ORDER_MARK - 1) == 0) /* on any line: files get concatenated */
             line += sizeof BYTE_ORDER_MARK - 1;
         cut_comment(line);
         if (*(line = trim(line)))
@@ -106,7 +106,7 @@ char *text_split(char *line)
     return value + 1;
 }
 
-void text_complain(const TextFile *file, Fault *fault, const char *format, ...)
+void text_set_fault(const TextFile *file, Fault *fault, const char *format, ...)
 {
     char cause[sizeof fault->message];
     va_list arguments;
@@ -118,16 +118,16 @@ void text_complain(const TextFile *file, Fault *fault, const char *format, ...)
 
 bool text_write(const char *path, const char *text, mode_t mode, TextWriting writing, Fault *fault)
 {
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%016" PRIx64, path, wire_secret());
-    const int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    char temporary[PATH_MAX + 32];
+    snprintf(temporary, sizeof temporary, "%s.%016" PRIx64, path, wire_secret());
+    const int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (descriptor < 0)
         return refuse(fault, INPUT, "cannot write %.300s: %m", path);
     const bool written = dprintf(descriptor, "%s", text) >= 0 && fsync(descriptor) == 0 &&
-                         (writing == TEXT_REPLACES ? rename : link)(draft, path) == 0;
+                         (writing == TEXT_REPLACES ? rename : link)(temporary, path) == 0;
     if (!written)
         fault_set(fault, KD__STATUS__INPUT, "cannot write %.300s: %m", path);
     close(descriptor);
-    unlink(draft);
+    unlink(temporary);
     return written;
 }

@@ -1,5 +1,5 @@
-/* The small files that people edit: settings and keys. A byte-order mark, CRLF, white space at the ends of a line and a
- * missing last newline make no difference, and a # that starts a word starts a comment. */
+/* Reads configuration and key files. Ignores a byte-order mark, CRLF, white space at the ends of a line and a missing
+ * last newline. A # at the start of a word begins a comment. */
 #ifndef PROTO_TEXT_FILE_H
 #define PROTO_TEXT_FILE_H
 
@@ -14,27 +14,27 @@ typedef struct {
     mode_t mode;
     char *text, *rest;
     size_t size;
-    int line; /* the last one returned, from 1 */
+    int line; /* number of the last line returned, from 1 */
 } TextFile;
 
-/* Reads all of it. Close it whatever the result. */
+/* Reads the whole file. Call text_close even after a failure. */
 bool text_open(TextFile *file, const char *path, Fault *fault);
 void text_close(TextFile *file);
 
-/* The next line that says something, which the caller may write to; NULL at the end. */
+/* The next line that is neither blank nor a comment; NULL at the end. The caller may modify it. */
 char *text_line(TextFile *file);
 
-/* Cuts "name = value" in two, and gives the value without quotes around it; NULL for a line without "=". */
+/* Splits "name = value" in place, and returns the unquoted value; NULL for a line without "=". */
 char *text_split(char *line);
 
-void text_complain(const TextFile *file, Fault *fault, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void text_set_fault(const TextFile *file, Fault *fault, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
-/* Records bad input at the current line, and is false. */
-#define text_refuse(file, fault, ...) (text_complain(file, fault, __VA_ARGS__), false)
+/* Sets an input error at the current line, and evaluates to false. */
+#define text_refuse(file, fault, ...) (text_set_fault(file, fault, __VA_ARGS__), false)
 
 typedef enum { TEXT_MUST_BE_NEW, TEXT_REPLACES } TextWriting;
 
-/* The file appears whole or not at all. The umask applies to `mode`. */
+/* Writes the file atomically. The umask applies to `mode`. */
 bool text_write(const char *path, const char *text, mode_t mode, TextWriting writing, Fault *fault);
 
 #endif

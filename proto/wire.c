@@ -13,20 +13,20 @@ void *wire_socket(void *context, int type)
     if (!socket)
         return NULL;
     wire_set_option(socket, ZMQ_LINGER, 0);
-    /* ZeroMQ's own heartbeats cut busy connections. The kernel's find a vanished host in two minutes. */
+    /* ZeroMQ's heartbeats drop busy connections. TCP keep-alive detects a dead host in two minutes. */
     wire_set_option(socket, ZMQ_TCP_KEEPALIVE, 1);
     wire_set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, 60);
     wire_set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, 10);
     wire_set_option(socket, ZMQ_TCP_KEEPALIVE_CNT, 6);
     if (type == ZMQ_ROUTER) {
-        const int64_t largest_frame = WIRE_CHUNK_BYTES + 1024;
-        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest_frame, sizeof largest_frame);
+        const int64_t max_frame = WIRE_CHUNK_BYTES + 1024;
+        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &max_frame, sizeof max_frame);
         wire_set_option(socket, ZMQ_ROUTER_MANDATORY, 1);
         wire_set_option(socket, ZMQ_RCVHWM, 4 * WIRE_WINDOW);
         wire_set_option(socket, ZMQ_SNDHWM, 256);
         wire_set_option(socket, ZMQ_BACKLOG, 4096);
     } else {
-        /* A client that makes no call for weeks must still take the daemon's probes. */
+        /* A client that makes no call for weeks must still accept the daemon's probes. */
         wire_set_option(socket, ZMQ_RCVHWM, 0);
     }
     return socket;
@@ -135,7 +135,7 @@ void *wire_watch(void *context, void *socket, int more_events)
 
 void wire_close_watched(void **socket, void **watch)
 {
-    if (*socket) /* a report with no reader would block ZeroMQ's I/O thread */
+    if (*socket) /* an event with no reader would block ZeroMQ's I/O thread */
         zmq_socket_monitor(*socket, NULL, 0);
     wire_close(socket);
     wire_close(watch);

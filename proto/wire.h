@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <zmq.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian, and are sent as they lie");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "payloads are little-endian, and are sent without conversion");
 
 enum {
     WIRE_PROTOCOL = 1,
@@ -22,7 +23,7 @@ enum {
     WIRE_ROLES = KD__ROLE__CPR_WEIGHTS + 1,
 };
 
-/* A connection to a ROUTER socket. */
+/* The routing id of a connection to a ROUTER socket. */
 typedef struct {
     uint8_t size, bytes[255];
 } Peer;
@@ -41,37 +42,37 @@ void wire_set_option(void *socket, int option, int value);
 void wire_close(void **socket);
 void wire_end_context(void **context);
 
-/* False if nothing waits. `routed` is for a ROUTER. Close the envelope after use. */
+/* False if no message is ready. `routed` is for a ROUTER. Close the envelope after use. */
 bool wire_receive(void *socket, bool routed, Envelope *envelope);
 void envelope_close(Envelope *envelope);
 
-/* 0 or an errno. `peer` is for a ROUTER. The payload may be NULL, and is closed whatever happens. */
+/* Returns 0 or an errno. `peer` is for a ROUTER. The payload may be NULL, and is always closed. */
 int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload);
 
-/* A ZMQ_PAIR that never makes its peer wait, after zmq_bind or zmq_connect; or NULL. */
+/* A ZMQ_PAIR with an unbounded receive queue, attached by zmq_bind or zmq_connect; or NULL. */
 void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address);
 
-/* A socket that reports each broken connection of `socket`, each key that was not admitted, and any further
- * ZMQ_EVENT_...; or NULL. One for each context. */
+/* A monitor of `socket` for disconnects, authentication failures and `more_events` (ZMQ_EVENT_...); or NULL. At most
+ * one per context. */
 void *wire_watch(void *context, void *socket, int more_events);
 void wire_close_watched(void **socket, void **watch);
 
-/* As ZeroMQ's monitor lays it out. */
+/* The layout of ZeroMQ's monitor events. */
 typedef struct __attribute__((packed)) {
     uint16_t kind;
     int32_t descriptor;
 } WireEvent;
 
-/* False if no report waits. */
+/* False if no event is ready. */
 bool wire_next_event(void *watch, WireEvent *event);
 
-/* A copy that shares nothing, to be freed like an unpacked message; or NULL. */
+/* A deep copy, to be freed like an unpacked message; or NULL. */
 void *message_copy(const ProtobufCMessage *message);
 
-/* A repeated field, in one block: `count` pointers, followed by the fresh messages that they point to. Or NULL. */
+/* A repeated field in one allocation: `count` pointers, then the initialised messages. Or NULL. */
 void *messages_new(const ProtobufCMessageDescriptor *type, size_t count);
 
-/* A number that nobody can guess, and never 0. */
+/* A cryptographically random number, never 0. */
 uint64_t wire_secret(void);
 
 #endif

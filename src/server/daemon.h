@@ -1,4 +1,4 @@
-/* All that a rank sets up before the first request, but for rank 0's front end. Every call is collective. */
+/* Start-up and shutdown of a rank, except for rank 0's front end. Every call is collective. */
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 
@@ -17,7 +17,7 @@ typedef struct {
 
 void daemon_init(Daemon *daemon);
 
-/* Close it whatever the result. */
+/* Call daemon_close even after a failure. */
 Status daemon_open(Daemon *daemon, const Flags *flags, Error *err);
 void daemon_close(Daemon *daemon);
 

@@ -9,7 +9,7 @@ static const double IDLE_POLL_SECONDS = 0.1;
 static void idle_poll(Rank *rank)
 {
     int unused;
-    /* A send may return while MPI still holds its last bytes, which move only inside MPI calls. */
+    /* Drive MPI progress: a send may return while its last bytes are still buffered. */
     MPI_Iprobe(MPI_ANY_SOURCE, TAG_COMMAND, rank->world.comm, &unused, MPI_STATUS_IGNORE);
     buffers_sweep(rank->buffers);
 }
@@ -54,7 +54,7 @@ static Status run_until_cancelled(const JobKind *kind, Work *work)
 {
     cancel_broadcast_begin(work->team->comm, &work->task->cancelled);
     Status rc = kind->run(work);
-    if (!kind_creates(kind)) /* the last steps towards its result may have been left out */
+    if (!kind_creates(kind)) /* a cancellation may have skipped the last steps on some ranks */
         rc = team_agree(work->team, rc, work->err);
     cancel_broadcast_end();
     if (rc == STATUS_CANCELLED)
@@ -72,7 +72,7 @@ static Status run_job(Rank *rank, Task *task)
         return rc;
     work.resident = store_find(&rank->store, command->matrix);
     rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
-    /* Many matrices are never updated, so room for values is kept only from the first update on. */
+    /* Many matrices are never updated, so staging areas are kept only from the first update on. */
     for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
         if (!role_is_output(role))
             work_free_input(&work, role);
@@ -95,7 +95,7 @@ static Status dispatch_command(Rank *rank, Task *task)
     }
 }
 
-/* Whatever the ranks have taken or freed meanwhile is the task's user's. */
+/* Runs the command, and charges the ranks' change in memory to the task's user. */
 static Status run_command(Rank *rank, Task *task)
 {
     const Command *command = task->command;

@@ -130,7 +130,7 @@ def test_bad_chunks(wire, rank):
         ({"offset": -8}, "INPUT", "lies outside"),
         ({"offset": 2**63 - 1}, "INPUT", "lies outside"),
         ({"role": "GUESS"}, "INPUT", "lies outside"),
-        ({"role": "SOLUTION"}, "INPUT", "that way"),
+        ({"role": "SOLUTION"}, "INPUT", "wrong direction"),
         ({"ticket": 0}, "INPUT", "ticket"),
         ({"role": 99}, "PROTOCOL", "role 99"),
         ({"rank": 2}, "PROTOCOL", "rank 2 of 2"),

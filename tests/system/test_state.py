@@ -156,7 +156,7 @@ def test_a_job_and_a_matrix_with_one_number(start, state):
     daemon = start()
     with daemon.connect() as client:
         assert_solution(client.open("T").solve(B), X)
-    wait_until(lambda: "1.job is damaged: a matrix has its number" in daemon.log(), "the report")
+    wait_until(lambda: "1.job is damaged: a matrix has the same id" in daemon.log(), "the report")
 
 
 def test_directories_that_cannot_be_used(start, state, tmp_path):

@@ -94,7 +94,7 @@ bool admission_configure_socket(const Admission *admission, void *socket, bool i
             set_flag(socket, ZMQ_CURVE_SERVER, !is_ipc));
 }
 
-/* ZeroMQ's own properties, and then the doorkeeper's, take precedence over those that a peer sends. */
+/* Properties set by ZeroMQ, and then by the ZAP handler, override those that a peer sends. */
 Credentials admission_credentials(const Admission *admission, const zmq_msg_t *header)
 {
     const char *address = zmq_msg_gets(header, "Peer-Address"), *user_id = zmq_msg_gets(header, "User-Id");

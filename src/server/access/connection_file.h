@@ -1,4 +1,4 @@
-/* The file that tells clients where the daemon is. It exists only while the daemon takes requests. */
+/* The file that tells clients where the daemon is. It exists only while the daemon accepts requests. */
 #ifndef SERVER_ACCESS_CONNECTION_FILE_H
 #define SERVER_ACCESS_CONNECTION_FILE_H
 
@@ -9,11 +9,11 @@ typedef struct {
     struct stat written;
 } ConnectionFile;
 
-/* Names the most exposed of the bound addresses, if the flags ask for the file. */
+/* With --connection-file, writes the most exposed of the bound addresses to it. */
 Status connection_file_publish(ConnectionFile *file, const Flags *flags, const AddressList *bound,
                                const Admission *admission, Error *err);
 
-/* Leaves the file if another daemon has replaced it. */
+/* Deletes the file, unless another daemon has replaced it. */
 void connection_file_withdraw(ConnectionFile *file);
 
 #endif

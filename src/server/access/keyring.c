@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An editor may empty the file before it writes it, which must not revoke everybody. */
+/* An editor may truncate the file before it writes it, which must not revoke every key. */
 enum { SETTLING_MICROSECONDS = 250000 };
 
 typedef struct {
@@ -20,13 +20,13 @@ typedef struct {
 typedef struct {
     KeyEntry *entries;
     size_t count;
-    Fault fault; /* the file's first */
+    Fault fault; /* the first error in the file */
 } KeyList;
 
 struct Keyring {
     const char *path;
     bool logs_changes;
-    pthread_mutex_t reading, lock; /* the second guards `list`, and is never held while a disk is awaited */
+    pthread_mutex_t reading, lock; /* `lock` guards `list`, and is never held during disk I/O */
     KeyList list;
 };
 
@@ -53,7 +53,7 @@ static bool read_entry(const TextFile *file, char *line, KeyEntry *entry, Fault 
     return true;
 }
 
-/* A key that is listed in two ways admits nobody. */
+/* A key that is listed with different names or rights is dropped. */
 static void merge_duplicates(KeyList *list, const char *path)
 {
     size_t kept = 0;
@@ -88,7 +88,7 @@ static void read_entries(TextFile *file, KeyList *list)
     merge_duplicates(list, file->path);
 }
 
-/* `entries` is NULL if the file as a whole is of no use. */
+/* `entries` is NULL if the whole file is unusable. */
 static KeyList read_list(const char *path)
 {
     KeyList list = {0};
@@ -112,7 +112,7 @@ static bool differs(const KeyList *known, const KeyList *read)
     return !same;
 }
 
-/* Leaves in `list` what is to be freed. */
+/* On return, the caller frees list->entries. */
 static void replace_list(Keyring *keyring, KeyList *list)
 {
     const bool usable = list->entries;

@@ -1,4 +1,4 @@
-/* The authorised keys. The list follows its file, and any thread may use it. */
+/* The authorised keys, reloaded when their file changes. Thread-safe. */
 #ifndef SERVER_ACCESS_KEYRING_H
 #define SERVER_ACCESS_KEYRING_H
 
@@ -6,15 +6,15 @@
 
 typedef struct Keyring Keyring;
 
-/* Refuses a file with any fault. Later faults go to the log, and with `tells` all changes. */
+/* Fails on any error in the file. Later errors are logged, and with `logs_changes` every reload. */
 bool keyring_open(const char *path, bool logs_changes, Keyring **out, Fault *fault);
 void keyring_close(Keyring **keyring);
 
 bool keyring_find(Keyring *keyring, const Key *key, User *user);
 bool keyring_has_user(Keyring *keyring, const char *name);
 
-/* Takes the file anew if it has changed. A faulty line admits nobody, but the others count, so that a slip never keeps
- * a revoked key alive. A file that cannot be read leaves the list as it was. */
+/* Reloads the file if it has changed. Invalid lines are skipped and the others apply, so that a typo never keeps a
+ * revoked key valid. An unreadable file leaves the list unchanged. */
 void keyring_refresh(Keyring *keyring);
 
 typedef struct {

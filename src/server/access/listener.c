@@ -13,7 +13,7 @@
 
 static bool is_file(const Address *address) { return address->is_ipc && address->host[0] != '@'; }
 
-/* ZeroMQ deletes whatever is at the path, so only a socket that nobody serves may be there. */
+/* ZeroMQ deletes whatever is at the path, so allow only a stale socket there. */
 static Status check_path_is_free(const char *path, Error *err)
 {
     struct stat file;
@@ -30,7 +30,7 @@ static Status check_path_is_free(const char *path, Error *err)
                      : fail(err, STATUS_BAD_INPUT, "cannot listen on ipc://%s: another process listens there", path);
 }
 
-/* ZeroMQ binds interfaces and numbers, but not host names. */
+/* ZeroMQ binds interface names and IP addresses, but not host names. */
 static Address resolved(const Address *address)
 {
     Address numeric = *address;

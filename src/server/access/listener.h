@@ -7,7 +7,7 @@
 /* Port 0 is replaced by the real one. */
 Status listener_bind(void *socket, const Admission *admission, Address *address, Error *err);
 
-/* Removes what listener_bind left in the file system. */
+/* Deletes the socket file that listener_bind created. */
 void listener_unlink(const Address *address);
 
 #endif

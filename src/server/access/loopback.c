@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Enough for a handshake, a hello and its refusal. */
+/* Enough for a handshake, a hello and the error reply. */
 static const double REFUSED_SECONDS = 5;
 enum { MAX_REFUSED_BYTES = 4096 };
 
@@ -115,7 +115,7 @@ static bool has_sent_too_much(int descriptor)
     return info.tcpi_bytes_received > MAX_REFUSED_BYTES;
 }
 
-/* ZeroMQ may close the descriptor at any moment, so only a copy of it is safe to act on. */
+/* ZeroMQ may close and reuse the descriptor at any moment, so act on a duplicate. */
 static bool shut_down(int descriptor, ino_t inode)
 {
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* The table is read in pieces, and may skip a line while other sockets come and go. */
+/* Reading the table is not atomic, and may skip a line while other sockets open and close. */
 enum { MAX_PASSES = 3 };
 
 /* An IPv4 address is mapped into IPv6, since the two ends may be of different families. */
@@ -57,7 +57,7 @@ static bool get_connection(int descriptor, Connection *connection)
     return get_endpoint(descriptor, true, &connection->local) && get_endpoint(descriptor, false, &connection->remote);
 }
 
-/* ADDRESS:PORT in hexadecimal; the address is one or four 32-bit words as they lie in memory. */
+/* ADDRESS:PORT in hexadecimal; the address is one or four 32-bit words in host byte order. */
 static Endpoint parse_endpoint(const char *text)
 {
     enum { WORD_DIGITS = 8 };
@@ -85,7 +85,7 @@ static bool parse_line(char *line, Connection *connection, uid_t *uid)
     return true;
 }
 
-/* Returns how many of the `missing` answers are still missing. */
+/* Returns how many of the `missing` uids are still missing. */
 static size_t scan_table(const char *path, const Query *queries, size_t count, size_t missing, uid_t *uids)
 {
     FILE *table = missing > 0 ? fopen(path, "re") : NULL;

@@ -1,5 +1,5 @@
-/* Which user owns the other end of a TCP connection within this host. The kernel's table in /proc tells; sock_diag
- * would be quicker, but small kernels lack it. */
+/* Finds the user who owns the other end of a local TCP connection, from /proc/net/tcp. sock_diag would be faster, but
+ * minimal kernels lack it. */
 #ifndef SERVER_ACCESS_TCP_PEER_H
 #define SERVER_ACCESS_TCP_PEER_H
 
@@ -8,8 +8,8 @@
 
 #define UNKNOWN_UID ((uid_t)-1)
 
-/* Gives UNKNOWN_UID for a descriptor that is no TCP connection, and for a peer that has closed or is elsewhere. One
- * call reads the table once for all of them. */
+/* Gives UNKNOWN_UID if a descriptor is not a TCP connection, or its peer is closed or remote. One scan of the table
+ * serves all descriptors. */
 void tcp_peer_uids(const int *descriptors, size_t count, uid_t *uids);
 
 #endif

@@ -1,11 +1,11 @@
-/* Who a client is. All connections with the same name are one user. */
+/* A client's identity. All connections with the same name are one user. */
 #ifndef SERVER_ACCESS_USER_H
 #define SERVER_ACCESS_USER_H
 
 #include "proto/keys.h"
 
 typedef struct {
-    char name[USER_NAME_BYTES]; /* as user_name_is_valid wants it */
+    char name[USER_NAME_BYTES]; /* satisfies user_name_is_valid */
     bool is_admin;
 } User;
 

@@ -28,7 +28,7 @@ typedef struct {
     int size;
 } Frame;
 
-/* Only libzmq asks. A question about ipc has no key. */
+/* Only libzmq sends these. A request for an ipc connection has no key. */
 static bool receive_request(void *socket, Frame frames[FRAMES])
 {
     int more = true;
@@ -56,7 +56,7 @@ static bool is_listed(Keyring *keyring, const Key *key)
     return keyring_find(keyring, key, &user);
 }
 
-/* The verdict becomes the "User-Id" of the connection's messages. */
+/* `user_id` becomes the "User-Id" property of the connection's messages. */
 static bool check_key(Keyring *keyring, const Frame frames[FRAMES], char user_id[KEY_TEXT_BYTES])
 {
     Key key;
@@ -75,7 +75,7 @@ static bool check_key(Keyring *keyring, const Frame frames[FRAMES], char user_id
 
 static bool admits_uid(const void *admission, uid_t uid) { return admission_local_user(admission, uid); }
 
-/* Returns the stamp for a handshake that has been asked for by now. */
+/* Returns the stamp for any handshake that has started by now; see loopback.h. */
 static uint64_t update_connections(const ZapHandler *zap_handler)
 {
     Loopback *loopback = zap_handler->admission->loopback;
@@ -89,7 +89,7 @@ static uint64_t update_connections(const ZapHandler *zap_handler)
     return stamp;
 }
 
-/* The question does not tell which loopback connection asks, so its user is judged with each request. */
+/* A ZAP request does not identify its loopback connection, so that is accepted, and checked on each message. */
 static void serve_request(const ZapHandler *zap_handler)
 {
     Frame frames[FRAMES] = {0};
@@ -155,7 +155,7 @@ Status zap_handler_start(void *context, const Admission *admission, void **watch
                                   (!identifies || take_over_watch(context, zap_handler, watch)) &&
                                   (errno = pthread_create(&zap_handler->thread, NULL, serve, zap_handler)) == 0;
     return zap_handler->thread_started ? STATUS_OK
-                                       : fail(err, STATUS_INTERNAL, "cannot start to check who connects: %m");
+                                       : fail(err, STATUS_INTERNAL, "cannot start the authentication thread: %m");
 }
 
 void zap_handler_join(ZapHandler **zap_handler)

@@ -1,5 +1,5 @@
-/* The thread that answers ZeroMQ's question, for each new connection of one context, whether it may enter
- * (ZAP, RFC 27). It also keeps the keyring, or the users of loopback connections, up to date. */
+/* The thread that authenticates each new connection of one ZeroMQ context (ZAP, RFC 27). It also refreshes the keyring,
+ * or the users of loopback connections. */
 #ifndef SERVER_ACCESS_ZAP_HANDLER_H
 #define SERVER_ACCESS_ZAP_HANDLER_H
 
@@ -8,9 +8,9 @@
 
 typedef struct ZapHandler ZapHandler;
 
-/* `watch` is NULL, or the main socket's wire_watch, with its accepted connections. If the doorkeeper needs that, it
- * takes it over, and leaves in its place one that reports the breaks. The context must then have one I/O thread, so
- * that a connection is reported before its handshake. Where there is nothing to do, `*out` stays NULL. */
+/* `watch` is NULL, or the main socket's wire_watch with ZMQ_EVENT_ACCEPTED. To identify loopback users, the handler
+ * takes it over, and replaces it with a socket that forwards the disconnects. The context must then have one I/O
+ * thread, so that a connection's event precedes its handshake. `*out` stays NULL if no handler is needed. */
 Status zap_handler_start(void *context, const Admission *admission, void **watch, ZapHandler **out, Error *err);
 /* After zmq_ctx_shutdown. */
 void zap_handler_join(ZapHandler **zap_handler);

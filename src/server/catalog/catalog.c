@@ -75,7 +75,7 @@ static bool has_duplicate_name(const Catalog *catalog, const CatalogEntry *matri
     return false;
 }
 
-/* A matrix that has passed to the daemon's own user may have the name of one of theirs. Its file keeps that name. */
+/* A matrix inherited by the daemon's own user may clash with one of their names. It is renamed in memory only. */
 static bool rename_inherited(const Catalog *catalog, Fault *fault)
 {
     for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next) {
@@ -101,7 +101,7 @@ static bool recover(Registry *registry, Fault *fault)
     bool ok = state_dir_list(&catalog->dir, &files, &count, &catalog->last_id, fault);
     for (size_t i = 0; ok && i < count; i++)
         if (i + 1 < count && files[i].id == files[i + 1].id) /* as when two directories have been copied into one */
-            state_dir_quarantine(&catalog->dir, files[i], &(Fault){KD__STATUS__INTERNAL, "a matrix has its number"},
+            state_dir_quarantine(&catalog->dir, files[i], &(Fault){KD__STATUS__INTERNAL, "a matrix has the same id"},
                                  fault);
         else
             ok = recover_file(registry, files[i], fault);

@@ -164,7 +164,7 @@ static void finish_erasing(void *context, IoTask *io_task)
     if (session)
         reply_listing(registry, session, operation->requester.request, &(Kd__Listing)KD__LISTING__INIT);
     entry_free(registry, entry);
-    registry->catalog->next_write_retry = 0; /* there may be room now */
+    registry->catalog->next_write_retry = 0; /* the disk may have space now */
 }
 
 void entry_erase(Registry *registry, CatalogEntry *entry)

@@ -1,4 +1,4 @@
-/* A result is checked against its checksum first, and then stays open for its client, even if it is removed. */
+/* Verifies a result's checksum, and sends or streams it. Its file stays open for the client, even if it is removed. */
 #ifndef SERVER_CATALOG_FETCH_H
 #define SERVER_CATALOG_FETCH_H
 

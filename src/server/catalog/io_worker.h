@@ -1,4 +1,4 @@
-/* A thread for what waits on the disk, so that neither the front end nor the ranks do. */
+/* A thread for disk I/O, so that neither the front end nor the ranks block on it. */
 #ifndef SERVER_CATALOG_IO_WORKER_H
 #define SERVER_CATALOG_IO_WORKER_H
 
@@ -11,12 +11,12 @@ typedef struct {
     Queue *completions;
     pthread_t thread;
     bool thread_started, closing;
-    int pending; /* sent, and not yet finished */
+    int pending; /* submitted and not yet finished */
 } IoWorker;
 
 typedef struct IoTask IoTask;
 struct IoTask {
-    Task task; /* first: it comes back among the ranks' tasks, but has no order */
+    Task task; /* first: it completes through the ranks' queue, with a NULL command */
     void (*run)(IoTask *io_task);
     void (*finish)(void *registry, IoTask *io_task); /* on the front-end thread */
     IoWorker *worker;
@@ -24,10 +24,10 @@ struct IoTask {
 
 Status io_worker_start(IoWorker *worker, Queue *completions, Error *err);
 
-/* They run in the order in which they are sent. */
+/* Tasks run in the order of submission. */
 void io_worker_submit(IoWorker *worker, IoTask *io_task);
 
-/* After the front-end thread has ended: finishes those that are under way, and those that they lead to. */
+/* Call after the front-end thread has ended. Completes the pending tasks, and any that they submit. */
 void io_worker_stop(IoWorker *worker, void *registry);
 
 #endif

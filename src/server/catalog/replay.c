@@ -12,24 +12,24 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* One crash may be another's fault. systemd's unit gives up after five starts. */
+/* A single crash may have another cause. The systemd unit gives up after five starts. */
 enum { MAX_CRASHES = 3 };
 
 static const double READ_RETRY_SECONDS = 1;
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
-/* ---- Handing a stored job in ---- */
+/* ---- Submitting a stored job ---- */
 
-/* A matrix that asked for more ranks than there now are takes them all, and one whose home has gone is given another.
- * A job's ranks are its matrix's anyway. */
+/* Adapts stored options to a daemon with fewer ranks: too large a `ranks` becomes ranks=all, and a dense.home out of
+ * range is dropped. A detached job always runs on its matrix's ranks. */
 static bool fit_to_ranks(const Registry *registry, const Kd__Stored *stored, Kd__Job *job)
 {
     const int available = registry->options.ranks;
     Kd__Create *create = job->kind_case == KD__JOB__KIND_CREATE ? job->create : NULL;
     Options asked;
     Error ignored;
-    if (options_for_matrix(job->options, &asked, &ignored) != STATUS_OK) /* the declaration will say why */
+    if (options_for_matrix(job->options, &asked, &ignored) != STATUS_OK) /* validation will report it */
         return true;
     const int ranks = asked.ranks == RANKS_ALL ? available : MAX(asked.ranks, 1);
     const bool too_many = ranks > available || (create && create->n_row_ranges > (size_t)available + 1);
@@ -71,7 +71,7 @@ static void close_payload(void *payload, void *mapping)
     free(mapping);
 }
 
-/* The ranks may read the payload after a cancelled job has been answered, so the job takes the mapping over. */
+/* The ranks may still read the payload after a cancelled job's reply, so the job takes ownership of the mapping. */
 static bool make_request(const Registry *registry, CatalogEntry *entry, Inbound *inbound)
 {
     Kd__Request request = KD__REQUEST__INIT;
@@ -91,7 +91,7 @@ static bool make_request(const Registry *registry, CatalogEntry *entry, Inbound 
     return true;
 }
 
-/* A file is checked like a request, but for the rules that only the shelf has. */
+/* The checks that a stored job needs beyond those of any request. */
 static bool is_replayable(const Kd__Stored *stored, Fault *fault)
 {
     const Kd__Job *job = stored->declaration;
@@ -116,7 +116,7 @@ void replay_start(Registry *registry, CatalogEntry *entry, ReplayEnd *ended)
     operation->replayed = ended;
     operation->next_replay = registry->catalog->replays;
     registry->catalog->replays = operation;
-    /* The job that is handed in counts in place of the item, or of the client's. */
+    /* job_submit counts the job again, so take back the count of the entry, or of the client's job. */
     ledger_count(registry->options.ledger, entry->account, COUNT_REQUESTS, -1);
     zmq_msg_init(&inbound.envelope.header);
     zmq_msg_init(&inbound.envelope.payload);
@@ -131,7 +131,7 @@ void replay_start(Registry *registry, CatalogEntry *entry, ReplayEnd *ended)
         session->call->job->arrival -= wall_clock() - entry->stored->job->accepted_time;
 }
 
-/* ---- Its end ---- */
+/* ---- Completion ---- */
 
 static void fail_load(Registry *registry, CatalogEntry *matrix, const Fault *fault)
 {
@@ -211,7 +211,7 @@ bool replay_load(Registry *registry, CatalogEntry *matrix, Fault *fault)
     if (matrix->crashes >= MAX_CRASHES)
         return refuse(fault, INTERNAL,
                       "the daemon has crashed %d times while it loaded the kept matrix '%s', and does not try again; "
-                      "remove it, and upload it anew",
+                      "remove it, and upload it again",
                       matrix->crashes, matrix->stored->matrix->name);
     if (matrix->load_failure) {
         *fault = *matrix->load_failure;

@@ -59,7 +59,7 @@ static bool list_matrices(const Registry *registry, Session *session, uint64_t i
     return true;
 }
 
-/* With NULL, an empty listing: ask again. */
+/* With NULL, sends an empty listing, which tells the client to retry. */
 static void reply_handle(const Registry *registry, Session *session, uint64_t id, const MatrixHandle *handle)
 {
     Kd__Listing listing = new_listing(registry);
@@ -99,7 +99,7 @@ static MatrixRecord *find_unnamed(const Registry *registry, const Session *sessi
     return record;
 }
 
-/* Anonymous clients may be strangers to each other, and share only what they keep under a name. */
+/* Anonymous clients may be different people, so they share only named matrices. */
 static bool may_open_unnamed(const Session *session, const MatrixRecord *record)
 {
     const MatrixHandle *handle = session->handles;
@@ -180,7 +180,7 @@ static bool list_jobs(const Registry *registry, Session *session, uint64_t id, u
     return true;
 }
 
-/* ---- Cancelling: the answer waits until a restart would not run the job again ---- */
+/* ---- Cancelling: the reply waits until the cancellation is durable ---- */
 
 typedef struct {
     IoTask io_task; /* first */
@@ -253,8 +253,7 @@ static bool check_unused(const Catalog *catalog, const CatalogEntry *entry, Faul
                               entry_is_pending(job) ? "wait for it, or cancel it"
                                                     : "its result found the disk full, so fetch or remove it first");
     }
-    return entry->state == ENTRY_IDLE ||
-           refuse(fault, REFUSED, "the matrix is being loaded; try again when it is there");
+    return entry->state == ENTRY_IDLE || refuse(fault, REFUSED, "the matrix is being loaded; try again later");
 }
 
 static bool remove_entry(Registry *registry, Session *session, uint64_t id, const Kd__Subject *subject, Fault *fault)

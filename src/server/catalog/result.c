@@ -16,7 +16,7 @@ static int write_result_to(int file, EntryOperation *operation)
     return error ? error : state_seal(file, operation->payload_bytes, operation->result);
 }
 
-/* A result that does not fit on the disk stays in memory, and the job on the disk. */
+/* If the disk is full, the result stays in memory, and the job's file on the disk. */
 static void write_result(IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
@@ -47,7 +47,7 @@ static void turn_into_failure(Kd__JobInfo *info)
     info->result_bytes = 0;
 }
 
-/* The matrices that a restart would run the job with. */
+/* Keeps the list of matrices that the job would need again after a restart. */
 static void move_sources(Kd__Stored *from, Kd__Stored *to)
 {
     to->n_sources = from->n_sources;
@@ -105,7 +105,7 @@ static void summarise(const Kd__Report *report, Kd__JobInfo *info)
     }
 }
 
-/* A job that the daemon's end has broken off stays queued. */
+/* A job that was aborted by shutdown stays queued. */
 void result_record(Registry *registry, CatalogEntry *entry, const Fault *fault)
 {
     if (!entry->operation && !entry_begin_operation(registry, entry))

@@ -38,7 +38,7 @@ static Name file_name(const char *prefix, FileId file)
     return name_of(prefix, file.id, file.is_job ? "job" : "matrix");
 }
 
-/* The ending of a name that name_of could have made; or "". */
+/* Parses "ID.ENDING", and returns ENDING; or "" for any other name. */
 static const char *parse_name(const char *name, uint64_t *id)
 {
     char *end;
@@ -86,7 +86,7 @@ void state_dir_close(StateDir *dir)
         close(dir->descriptor);
 }
 
-/* Also raises `*last_id` to the highest number among them. */
+/* Counts the damaged files, and raises `*last_id` to their highest id. */
 static int64_t scan_damaged(const StateDir *dir, uint64_t *last_id)
 {
     struct dirent **entries;
@@ -157,8 +157,8 @@ void state_dir_clear_crashes(const StateDir *dir, uint64_t id) { state_dir_read_
 
 int memory_file(void) { return memfd_create("krylovd-stored", MFD_CLOEXEC); }
 
-/* Each job in memory holds a descriptor. Half of them are left for clients, who could otherwise not even connect to
- * remove a job. A new descriptor is the lowest that is free. */
+/* Each job in memory holds a descriptor. Leave half of the limit to clients, who could otherwise not even connect to
+ * remove a job. The kernel returns the lowest free descriptor, so its number is a count. */
 static int limited_memory_file(void)
 {
     const int descriptor = memory_file();
@@ -175,7 +175,7 @@ int state_dir_create(const StateDir *dir, FileId file, int64_t payload_bytes)
         return limited_memory_file();
     const int descriptor =
         openat(dir->descriptor, name_of("", file.id, "new").text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    /* Not posix_fallocate, which would write every block where the file system has no quicker way. */
+    /* Not posix_fallocate, which writes every block on file systems without fallocate. */
     if (descriptor < 0 || fallocate(descriptor, 0, 0, STATE_HEAD_BYTES + payload_bytes) == 0 || errno == EOPNOTSUPP)
         return descriptor;
     const int error = errno;
@@ -222,7 +222,7 @@ void state_dir_discard(const StateDir *dir, FileId file)
         unlinkat(dir->descriptor, name_of("", file.id, "new").text, 0);
 }
 
-/* An empty file, so that a full disk can still be cleared. */
+/* An empty file, so that entries can be removed from a full disk. */
 static void mark_last_id(StateDir *dir, uint64_t last_id)
 {
     const int at = dir->descriptor;
@@ -274,7 +274,7 @@ void mapping_close(Mapping *mapping)
 
 static StateVerdict verify_mapping(FileId file, Mapping *mapping, Fault *cause)
 {
-    /* A block that the disk cannot read is an error here, and would be a signal later. */
+    /* Prefault the pages, so that a disk error is reported here and not by SIGBUS later. */
     if (mapping->size && madvise(mapping->memory, mapping->size, MADV_POPULATE_READ) != 0 && errno == EFAULT) {
         fault_set(cause, KD__STATUS__INTERNAL, "a part of it cannot be read");
         return STATE_DAMAGED;
@@ -283,7 +283,7 @@ static StateVerdict verify_mapping(FileId file, Mapping *mapping, Fault *cause)
     const Kd__Stored *stored = mapping->contents.stored;
     if (verdict != STATE_SOUND || (stored->id == file.id && (stored->job != NULL) == file.is_job))
         return verdict;
-    fault_set(cause, KD__STATUS__INTERNAL, "it was written under another name");
+    fault_set(cause, KD__STATUS__INTERNAL, "its id or type does not match its file name");
     return STATE_DAMAGED;
 }
 

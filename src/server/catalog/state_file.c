@@ -19,9 +19,9 @@ typedef struct {
     char magic[8];
     uint32_t version, message_bytes;
     uint64_t payload_bytes;
-    uint32_t body_checksum, head_checksum; /* CRC-32: of all after the head; of all before itself */
+    uint32_t body_checksum, head_checksum; /* CRC-32 of all after the header; of the fields before */
 } Head;
-_Static_assert(sizeof(Head) == STATE_HEAD_BYTES, "the head is stored as it lies");
+_Static_assert(sizeof(Head) == STATE_HEAD_BYTES, "the header is stored without conversion");
 
 static uint32_t checksum_of(const Head *head)
 {
@@ -34,7 +34,7 @@ bool check_name(const char *name, Fault *fault)
     if (length < 1 || length > WIRE_NAME_BYTES)
         return refuse(fault, INPUT, "a matrix's name has from 1 to %d bytes", WIRE_NAME_BYTES);
     if (strspn(name, "0123456789") == length)
-        return refuse(fault, INPUT, "a name cannot be all digits: those stand for matrices that have none");
+        return refuse(fault, INPUT, "a name cannot be all digits: those are the ids of unnamed matrices");
     for (const unsigned char *at = (const unsigned char *)name; *at; at++)
         if (*at < ' ' || *at == 0x7F || (at[0] == 0xC2 && at[1] < 0xA0))
             return refuse(fault, INPUT, "a matrix's name cannot hold control characters");
@@ -74,20 +74,20 @@ static bool read_head(const void *bytes, size_t size, Head *head, Fault *fault)
     if (memcmp(head->magic, MAGIC, sizeof head->magic) != 0)
         return refuse(fault, INTERNAL, "it does not begin like a state file");
     return (head->head_checksum == checksum_of(head) && head->version > 0) ||
-           refuse(fault, INTERNAL, "its head fails its checksum");
+           refuse(fault, INTERNAL, "its header fails its checksum");
 }
 
 static bool read_body(const Head *head, const uint8_t *body, size_t size, StateContents *contents, Fault *fault)
 {
     if (head->message_bytes > size || head->payload_bytes != size - head->message_bytes)
-        return refuse(fault, INTERNAL, "it has %zu bytes after its head, not %" PRIu64 " and %" PRIu32, size,
+        return refuse(fault, INTERNAL, "it has %zu bytes after its header, not %" PRIu64 " and %" PRIu32, size,
                       head->payload_bytes, head->message_bytes);
     if (crc32_z(0, body, size) != head->body_checksum)
         return refuse(fault, INTERNAL, "its contents fail their checksum");
     Kd__Stored *stored = kd__stored__unpack(NULL, head->message_bytes, body + head->payload_bytes);
     if (!stored || !is_complete(stored, (int64_t)head->payload_bytes)) {
         kd__stored__free_unpacked(stored, NULL);
-        return refuse(fault, INTERNAL, "its description is incomplete");
+        return refuse(fault, INTERNAL, "its metadata is incomplete");
     }
     *contents = (StateContents){stored, (const char *)body, (int64_t)head->payload_bytes};
     return true;
@@ -108,7 +108,7 @@ StateVerdict state_parse(const void *bytes, size_t size, StateContents *contents
                                                                                                        : STATE_DAMAGED;
 }
 
-/* The payload came in any order, so it is read back. */
+/* The payload's chunks arrived in any order, so it is read back. */
 static int add_checksums(int file, Head *head)
 {
     uint8_t piece[1 << 16];

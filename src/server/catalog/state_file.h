@@ -1,4 +1,4 @@
-/* A file of the state directory: a head of 32 bytes, the payload with the arrays, and a Stored message. */
+/* The format of a state file: a 32-byte header, the payload with the arrays, and a Stored message. */
 #ifndef SERVER_CATALOG_STATE_FILE_H
 #define SERVER_CATALOG_STATE_FILE_H
 
@@ -11,15 +11,15 @@ enum { STATE_VERSION = 1, STATE_HEAD_BYTES = 32 };
 typedef enum { STATE_SOUND, STATE_DAMAGED, STATE_NEWER } StateVerdict;
 
 typedef struct {
-    Kd__Stored *stored; /* the caller's to free */
+    Kd__Stored *stored; /* the caller frees it */
     const char *payload;
     int64_t payload_bytes;
 } StateContents;
 
-/* Checks a whole file's bytes, and touches nothing else. Unless they are sound, the fault says why. */
+/* Validates and parses a whole file, without side effects. Sets the fault unless the result is STATE_SOUND. */
 StateVerdict state_parse(const void *bytes, size_t size, StateContents *contents, Fault *fault);
 
-/* Adds the message and the head to a file that holds its payload. 0 or an errno. */
+/* Writes the message and the header to a file that holds its payload. Returns 0 or an errno. */
 int state_seal(int file, int64_t payload_bytes, const Kd__Stored *stored);
 
 /* Whether a matrix may be kept under this name. */

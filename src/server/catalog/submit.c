@@ -14,7 +14,7 @@
 
 enum { ARRAY_ALIGNMENT = 8 };
 
-/* `self` is NULL before the item exists. An upload that stalls keeps its name from nobody. */
+/* `self` is NULL before the entry exists. An upload in progress does not reserve its name, since it may stall. */
 static bool check_name_is_free(const Catalog *catalog, const Account *account, const char *name,
                                const CatalogEntry *self, Fault *fault)
 {
@@ -55,7 +55,7 @@ static bool check_request(const Registry *registry, const Job *job, Fault *fault
            check_name_is_free(registry->catalog, job->task.account, given->name, NULL, fault);
 }
 
-/* ---- What the file will say ---- */
+/* ---- The file's metadata ---- */
 
 typedef struct {
     Kd__Stored stored;
@@ -65,7 +65,7 @@ typedef struct {
     Kd__Source sources[1 + MAX_OPERANDS], *source_pointers[1 + MAX_OPERANDS];
 } Draft;
 
-/* The handle by which the declaration names a matrix, and the kept one that it stands for. */
+/* Records which kept matrix a handle in the declaration refers to. */
 static bool add_source(const Registry *registry, const Job *job, uint64_t handle, Draft *draft, Fault *fault)
 {
     const MatrixRecord *record = session_handle(job->calls[0]->session, handle)->record;
@@ -107,9 +107,9 @@ static bool draft_job(const Registry *registry, const Job *job, Draft *draft, Fa
     return all_kept;
 }
 
-/* Microseconds since 2020, so that a number from another daemon or state directory names nothing here. It has 15
- * digits, which a double holds and prints exactly. If the clock has been set back, a random step keeps copies of one
- * directory apart. */
+/* Job ids are microseconds since 2020, so an id from another daemon or state directory matches nothing here. They have
+ * 15 digits, which a double holds exactly. If the clock has been set back, a random increment keeps copies of one
+ * directory from choosing the same id. */
 static uint64_t job_number_after(uint64_t last)
 {
     enum { START_OF_2020 = 1577836800, MAX_RANDOM_STEP = 1 << 16 };
@@ -133,7 +133,7 @@ static bool draft_entry(const Registry *registry, const Job *job, Draft *draft, 
     return true;
 }
 
-/* Each array lies whole in the payload, as a small job's would. Returns the payload's size. */
+/* Lays the arrays out inline in the file's payload, and returns its size. */
 static int64_t place_arrays(const Command *command, Kd__Job *declaration, Spool *spool)
 {
     int64_t end = 0;
@@ -192,7 +192,7 @@ static bool create_file(const Catalog *catalog, const Job *job, CatalogEntry *en
     return true;
 }
 
-/* The client is told that rank 0 holds everything. */
+/* Directs all of the client's chunks to rank 0, which spools them to the file. */
 static void receive(Registry *registry, Job *job, CatalogEntry *entry)
 {
     const Command *command = job->task.command;
@@ -217,7 +217,7 @@ static bool submit_begin(Registry *registry, Job *job, Fault *fault)
         !ledger_check_count(registry->options.ledger, job->task.account, COUNT_STORED, 1, fault) ||
         !draft_entry(registry, job, &draft, fault))
         return false;
-    if (job->new_record) /* it has served to check the declaration */
+    if (job->new_record) /* it was needed only to validate the declaration */
         record_release(registry, job->new_record);
     job->new_record = NULL;
     CatalogEntry *entry = entry_new(registry, stored_copy(&draft.stored));
@@ -254,7 +254,7 @@ static void submit_abandon(Registry *registry, Job *job)
 
 /* ---- Making it durable ---- */
 
-/* The client, if it still waits, hears the fault. */
+/* Deletes the entry, and sends the fault to the client if it still waits. */
 static void fail_submission(Registry *registry, CatalogEntry *entry, const Fault *fault)
 {
     Job *job = entry->operation->client_job;
@@ -279,12 +279,12 @@ static void write_entry(IoTask *io_task)
         entry_close_file(entry);
 }
 
-/* Until a job is listed, nothing keeps its matrices from being removed. */
+/* A job's matrices can still be removed until the job is listed. */
 static bool check_sources(const Catalog *catalog, const CatalogEntry *entry, Fault *fault)
 {
     for (size_t i = 0; i < entry->stored->n_sources; i++)
         if (!entry_by_id(catalog, entry->account, entry->stored->sources[i]->kept))
-            return refuse(fault, INPUT, "the job's matrix has been removed while the job was being handed in");
+            return refuse(fault, INPUT, "the job's matrix has been removed while the job was being submitted");
     return true;
 }
 

@@ -1,5 +1,5 @@
-/* From a client's job to a durable item. A detached job is acknowledged without the ranks; a matrix only after they
- * have assembled it, so that none is kept which they would refuse. */
+/* Stores a client's job as a durable catalog entry. A detached job is acknowledged without the ranks. A matrix is
+ * assembled first, so that no invalid one is kept. */
 #ifndef SERVER_CATALOG_SUBMIT_H
 #define SERVER_CATALOG_SUBMIT_H
 

@@ -14,7 +14,8 @@
 
 static const double PAUSE_SECONDS = 5;
 
-/* It is no step of its item, which may be removed meanwhile: that errand comes later. */
+/* Not an EntryOperation, so the entry may be removed meanwhile. The I/O worker then deletes the file after this task.
+ */
 typedef struct {
     IoTask io_task; /* first */
     const StateDir *dir;

@@ -64,7 +64,7 @@ static bool serve_hello(Registry *registry, const Sender *sender, Inbound *inbou
         return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
     session->renews_lease = inbound->request->hello->renews_lease;
     session->credentials = sender->credentials;
-    session->quick_probes = 2; /* its break may have been reported before its greeting was read */
+    session->quick_probes = 2; /* the disconnect event may have come before the hello was read */
     reply_welcome(registry, session, inbound->request->id);
     return true;
 }
@@ -91,7 +91,8 @@ static bool stop_or_drain(Registry *registry, Session *session, const Kd__Reques
     return true;
 }
 
-/* A commit or cancel may cross its job's last reply, and a release needs none: with no subject, they do nothing. */
+/* A commit or cancel may race with its job's last reply, and a release has no reply: if the target is gone, they do
+ * nothing. */
 static bool serve_client(Registry *registry, Session *session, Inbound *inbound, Fault *fault)
 {
     const Kd__Request *request = inbound->request;
@@ -133,11 +134,12 @@ static bool serve_request(Registry *registry, const Sender *sender, Inbound *inb
         return serve_hello(registry, sender, inbound, fault);
     Session *session = session_find(registry, &inbound->envelope.peer);
     if (inbound->request->instance == 0)
-        return refuse(fault, PROTOCOL, "a client says hello first, and then names the welcome's instance");
+        return refuse(fault, PROTOCOL,
+                      "a client must send hello first, and then the welcome's instance in each request");
     if (inbound->request->instance != registry->options.instance)
         return refuse(fault, LOST, "the daemon has restarted, and the old one's matrices are gone");
     if (session &&
-        !credentials_match(&session->credentials, &sender->credentials)) { /* its routing id has been taken over */
+        !credentials_match(&session->credentials, &sender->credentials)) { /* another client now uses its routing id */
         end_session(registry, session);
         session = NULL;
     }
@@ -162,6 +164,6 @@ void dispatch_request(Registry *registry, Inbound *inbound)
     const bool served = known && serve_request(registry, &sender, inbound, &fault);
     if (!served)
         send_failure(inbound->socket, &inbound->envelope.peer, id, &fault);
-    if (!served || inbound->request) /* else a job or a relay has taken it over */
+    if (!served || inbound->request) /* else a job or a relay owns the request */
         journal_request(known ? sender.user.name : NULL, inbound->request, served ? NULL : &fault);
 }

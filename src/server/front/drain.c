@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-/* A solution may be fetched from the ranks' ports after its job has ended. All that the front end sees of that is the
- * client's pings, or its requests for chunks. */
+/* A client may still be fetching a solution from the ranks' ports after its job has ended. The front end sees only its
+ * pings or chunk requests, so it waits until those have stopped for this long. */
 static const double QUIET_SECONDS = 2;
 
 static const Fault REFUSAL = {KD__STATUS__REFUSED, "the daemon is draining: it takes no new jobs, and will then stop"};

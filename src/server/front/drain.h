@@ -1,4 +1,4 @@
-/* Draining: the daemon takes no new jobs, and stops when those that it has are over. */
+/* Draining: the daemon refuses new jobs, and stops when the accepted ones have ended. */
 #ifndef SERVER_FRONT_DRAIN_H
 #define SERVER_FRONT_DRAIN_H
 
@@ -6,10 +6,10 @@
 
 void drain_begin(Registry *registry, const char *cause);
 
-/* Sees each request of a client before it is served, and refuses the jobs. */
+/* Call before serving each request. Refuses jobs while draining. */
 bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault);
 
-/* To be asked at every tick. */
+/* Call at every tick. */
 bool drain_is_over(Registry *registry, double now);
 
 #endif

@@ -53,7 +53,7 @@ static void note_signal(int number)
         signalled = number;
 }
 
-/* ---- Clients that leave, and the daemon's own end ---- */
+/* ---- Disconnects and shutdown ---- */
 
 static void unpublish_addresses(Front *front)
 {
@@ -81,8 +81,8 @@ static void begin_stop(Front *front, const char *cause)
     front->stop_deadline = clock_seconds() + STOP_TIMEOUT_SECONDS;
 }
 
-/* The monitor names a broken connection by its descriptor, which may have been reused since: only a failed send
- * proves that a client has gone. A client that is merely silent keeps its matrices. */
+/* The monitor identifies a closed connection by its descriptor, which may have been reused since. So probe the client:
+ * only a failed send proves that it has gone. */
 static void handle_disconnects(Front *front)
 {
     for (WireEvent event; wire_next_event(front->watch, &event);)
@@ -162,7 +162,7 @@ static void read_request(Front *front)
 static void finish_tasks(Front *front)
 {
     for (Task *task; (task = queue_take_finished(front->registry.options.queue));) {
-        if (task->command) { /* the disk's errands have none */
+        if (task->command) { /* NULL for an IoTask */
             front->stopped |= task->command->kind == COMMAND_STOP;
             front->registry.device_bytes = task->device_bytes;
         }
@@ -209,7 +209,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* ---- Start and end ---- */
+/* ---- Start and stop ---- */
 
 static Status open_sockets(Front *front, Error *err)
 {
@@ -221,8 +221,8 @@ static Status open_sockets(Front *front, Error *err)
     if (!(front->watch = wire_watch(front->context, socket, admission->loopback ? ZMQ_EVENT_ACCEPTED : 0)))
         return fail(err, STATUS_INTERNAL, "cannot create a socket: %m");
     wire_set_option(socket, ZMQ_LINGER, LAST_REPLIES_MILLISECONDS);
-    /* A host that acknowledges no probe for a whole lease has vanished, whether or not its client would renew. A longer
-     * limit would only delay the keep-alives' verdict. */
+    /* A host that acknowledges no probe for a whole lease is dead, even if its client does not renew leases. Longer
+     * leases leave that to TCP keep-alive. */
     if (lease_of(front) < KEEP_ALIVE_SECONDS)
         wire_set_option(socket, ZMQ_TCP_MAXRT, (int)ceil(1e3 * lease_of(front)));
     TRY(zap_handler_start(front->context, admission, &front->watch, &front->zap_handler, err));

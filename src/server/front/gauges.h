@@ -3,7 +3,7 @@
 
 #include "src/server/jobs/registry.h"
 
-/* Copies the front end's present state to the metrics, where other threads can read it. */
+/* Copies the front end's state to the metrics, where other threads can read it. */
 void gauges_publish(const Registry *registry);
 
 #endif

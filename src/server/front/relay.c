@@ -4,11 +4,11 @@
 
 #include <stdlib.h>
 
-/* Chunks of cancelled jobs may still wait in the queue, so a client that keeps to its window may be above it here. */
+/* Chunks of cancelled jobs may still be queued, so even a client that respects its window may exceed it here. */
 enum { MAX_RELAYS = 4 * WIRE_WINDOW };
 
 typedef struct {
-    Task task; /* first, so that a finished task leads back here */
+    Task task; /* first, so that a Task * can be cast back */
     Payload payload;
     Requester requester;
     Kd__Request *request;

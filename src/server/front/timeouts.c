@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* Longer gaps between checks mean that the daemon itself was suspended, for which nobody else is blamed. */
+/* A longer gap between checks means that the daemon itself was suspended, and counts against no lease or rank. */
 static const double MAX_GAP_SECONDS = 0.5;
 
 static void check_leases(Registry *registry, double elapsed)
@@ -22,7 +22,7 @@ static void check_leases(Registry *registry, double elapsed)
     }
 }
 
-/* The rank that keeps the running task, and so all others, from ending; or -1. */
+/* The frozen rank that blocks the running task, and so the whole queue; or -1. */
 static int blocking_rank(Registry *registry, double elapsed)
 {
     const double timeout = registry->options.flags->limits.rank_seconds;

@@ -56,7 +56,7 @@ const MatrixRecord *declare_operand(Job *job, uint64_t matrix, const char *purpo
     return handle->record;
 }
 
-/* ---- Which rank and which member holds what ---- */
+/* ---- Distribution of arrays over ranks and members ---- */
 
 void share_evenly(int64_t items, int ranks, int64_t *offsets)
 {
@@ -135,7 +135,7 @@ static bool place_parts(const Job *job, Kd__Role role, Fault *fault)
     return true;
 }
 
-/* An array that was ignored would give the answer to another question. */
+/* Ignoring an array would silently solve a different problem. */
 static bool check_roles(const Job *job, Fault *fault)
 {
     for (int member = 0; member < job->call_count; member++) {
@@ -151,7 +151,7 @@ static bool check_roles(const Job *job, Fault *fault)
     return true;
 }
 
-/* The staging areas of the job's average rank. */
+/* Bytes of staging area per rank, on average. */
 static double staged_bytes(const Job *job)
 {
     const Command *command = job->task.command;
@@ -164,8 +164,8 @@ static double staged_bytes(const Job *job)
     return bytes / (need_ranks(&job->need, command).end - job->need.first_rank);
 }
 
-/* What is held counts only where it is sure to stay, and to come on top: an old matrix may have its staging areas
- * already. The ranks check again when the job's turn has come. */
+/* Memory in use counts only for a new matrix with no release pending: an existing matrix may have its staging areas
+ * already, and a release frees some. The limits are checked again when the job starts. */
 static bool check_memory(const Registry *registry, Job *job, Fault *fault)
 {
     const bool count_held = job->new_record && registry->releases == 0;

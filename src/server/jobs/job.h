@@ -1,14 +1,14 @@
-/* What the front end knows of a job. gathering.h and course.h move it along. */
+/* The front end's state of a job. rendezvous.h and lifecycle.h advance it. */
 #ifndef SERVER_JOBS_JOB_H
 #define SERVER_JOBS_JOB_H
 
 #include "src/server/jobs/registry.h"
 #include "src/server/rank/inbound.h"
 
-/* One member's request. */
+/* One member's call: its request, until the reply is sent. */
 struct MemberRequest {
     Job *job;
-    Session *session; /* NULL once it has been answered, or has gone */
+    Session *session; /* NULL after the reply, or a disconnect */
     Kd__Request *request;
     zmq_msg_t payload, solution;
     Membership membership;
@@ -24,25 +24,25 @@ enum { MAX_OPERANDS = 3 };
 typedef enum { JOB_AWAITING_MEMBERS, JOB_PREPARING, JOB_RECEIVING, JOB_RUNNING, JOB_STORING } JobState;
 
 struct Job {
-    Task task; /* first, so that a finished task leads back here */
+    Task task; /* first, so that a Task * can be cast back */
     JobState state;
     const JobKind *kind;   /* of the first call */
-    MemberRequest **calls; /* once gathered, in the order of their rows */
+    MemberRequest **calls; /* sorted by row once all have arrived */
     int call_count, call_capacity, expected_calls, commits_pending;
 
-    MatrixRecord *record;            /* the matrix, while gathering for it */
+    MatrixRecord *record;            /* its matrix; valid while awaiting members */
     MatrixRecord *new_record;        /* the matrix that it creates */
-    uint64_t guest_stage;            /* the staging areas of a guest, who waits for no other member; or 0 */
-    uint64_t operands[MAX_OPERANDS]; /* the handles of the other matrices that it reads */
+    uint64_t guest_stage;            /* id of a guest handle's staging areas, or 0 */
+    uint64_t operands[MAX_OPERANDS]; /* handles of the other matrices that it reads */
     int operand_count;
-    CatalogEntry *entry;  /* on the shelf, while that takes the job in */
-    uint64_t detached_as; /* the number of the detached job that it hands in or runs, or 0 */
+    CatalogEntry *entry;  /* while it is being submitted to the catalog */
+    uint64_t detached_as; /* id of the detached job that it submits or runs, or 0 */
     MemoryNeed need;
     Job *next, *next_awaiting;
-    double arrival, deadline; /* on clock_seconds; and the seconds that it has from then, or 0 */
+    double arrival, deadline; /* clock_seconds; seconds allowed from then, or 0 */
     double rendezvous_seconds, rendezvous_deadline;
     Fault interruption;
-    double upload_start, upload_end; /* on clock_seconds; 0 if it has not come to that */
+    double upload_start, upload_end; /* clock_seconds; 0 until then */
 };
 
 static inline const Kd__Job *member_job(const Job *job, int member) { return job->calls[member]->request->job; }

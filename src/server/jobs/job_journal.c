@@ -14,7 +14,7 @@ static void note_phase(json_t *record, const char *kind, const char *phase, doub
     metric_add(METRIC_PHASES, LABELS(kind, phase), seconds);
 }
 
-/* The line has the worst of the right-hand sides. */
+/* The line reports the worst right-hand side. */
 static void note_solve(json_t *record, const SolveReport *report)
 {
     const ColumnResult *worst = report->columns;

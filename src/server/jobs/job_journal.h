@@ -1,4 +1,4 @@
-/* A job's line in the journal, with its phases and the outcome of its solve. */
+/* A job's line in the request log, with its phase times and the outcome of its solve. */
 #ifndef SERVER_JOBS_JOB_JOURNAL_H
 #define SERVER_JOBS_JOB_JOURNAL_H
 
@@ -6,7 +6,7 @@
 
 void journal_job(const Job *job, const Fault *failure);
 
-/* A detached job that has ended before its turn. */
+/* For a detached job that ended before it started. */
 void journal_unstarted_job(const Kd__Stored *stored, const Fault *failure);
 
 #endif

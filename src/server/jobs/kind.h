@@ -1,12 +1,12 @@
-/* A kind of job: what the front end checks and lays out, and what the ranks then do. Each is a file in kinds/ and a
- * line of JOB_KINDS. Ownership, limits, the queue, cancellation, keeping and detaching are the same for all. */
+/* The interface of a job kind: validation and layout on the front end, then the work on the ranks. Each kind is in
+ * kinds/, with a line in JOB_KINDS. Ownership, limits, queueing, cancellation and persistence are common to all. */
 #ifndef SERVER_JOBS_KIND_H
 #define SERVER_JOBS_KIND_H
 
 #include "src/server/jobs/job.h"
 #include "src/server/rank/work.h"
 
-/* What a creating job says of its new object, before the other members of its group have come. */
+/* The size that one request declares for a new object, known before the rest of its group arrives. */
 typedef struct {
     const Kd__Member *member; /* NULL outside a group */
     int64_t rows, entries;    /* the whole object's rows, and this member's entries */
@@ -21,27 +21,27 @@ typedef struct {
 
 struct JobKind {
     unsigned objects; /* the ObjectTypes that the job's matrix may have */
-    bool changes;     /* it alters its matrix: once begun it is not interrupted, and a kept matrix refuses it */
-    bool adds;        /* wells or the like, which a dump leaves out */
-    bool solves;      /* it counts among the finished solves */
+    bool changes;     /* modifies its matrix: not cancelled once started, and refused for a kept matrix */
+    bool adds;        /* adds wells or a null space, which a dump omits */
+    bool solves;      /* counts in finished_solves */
 
-    /* On the front-end thread, in this order. */
+    /* Called on the front-end thread, in this order. */
 
     /* Only for a kind that creates an object. */
     DeclaredSize (*extent)(const Kd__Job *given);
-    /* Whether two members of a group ask for the same. NULL refuses groups. */
+    /* Whether two members of a group request the same job. NULL if the kind does not support groups. */
     bool (*agree)(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other);
-    /* Checks every declared number, names the arrays in `head`, and sets job->need. A creating kind calls
-     * declare_object. The role SOLUTION is the one output. */
+    /* Validates every declared number, sets head->arrays and job->need. A creating kind calls declare_object. The role
+     * SOLUTION is the only output. */
     bool (*declare)(Registry *registry, Job *job, Command *head, Fault *fault);
-    /* Which rank and which member holds what of one array. */
+    /* Distributes one array over the ranks and the members. */
     void (*lay_out)(const Job *job, Kd__Role role);
 
-    /* On the order's ranks, which agree on the outcome. */
+    /* Collective over the command's ranks, which must agree on the status. */
     Status (*run)(Work *work);
 
-    /* Optional, on the front-end thread: adds the task's `result` to the reply, whose sub-messages may lie in `room`.
-     * A report with columns, and measurements, are added anyway. */
+    /* Optional, on the front-end thread: adds the task's `result` to the reply, with `scratch` for sub-messages. A
+     * solve report and measurements are always added. */
     void (*describe)(const Job *job, Kd__Done *done, Details *scratch);
 };
 

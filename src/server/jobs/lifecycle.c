@@ -120,7 +120,7 @@ void job_acknowledge(Registry *registry, Job *job, Kd__Done *done)
 
 static void finish_successfully(Registry *registry, Job *job)
 {
-    /* An interrupted creation has been answered already, and job_free releases its matrix. */
+    /* A cancelled creation has had its reply already, and job_free releases its matrix. */
     if (job->new_record && !job->task.cancelled)
         create_handles(registry, job);
     registry->finished_solves += job->kind->solves;
@@ -145,7 +145,7 @@ static void ask_for_streams(const Registry *registry, Job *job)
             reply_ready(registry, job, member);
 }
 
-/* All of its arrays are there. */
+/* Called once all of the job's arrays have arrived. */
 static void run_or_store(Registry *registry, Job *job)
 {
     if (!job->entry) {
@@ -196,11 +196,11 @@ static bool allocate_replies(Job *job)
     return true;
 }
 
-/* Asked once all members have come, so that they get one answer. The job itself has been counted already. */
+/* Checked once all members have arrived, so that they get the same reply. The job itself is already counted. */
 static bool check_queue_limit(Registry *registry, const Job *job, Fault *fault)
 {
     Ledger *ledger = registry->options.ledger;
-    if (job->calls[0]->session->local_reply) /* it was accepted long ago */
+    if (job->calls[0]->session->local_reply) /* a replay, checked at submission */
         return true;
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
     const bool has_room = ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
@@ -241,8 +241,9 @@ void job_commit(Registry *registry, MemberRequest *call)
 {
     Job *job = call->job;
     if (job->state != JOB_RECEIVING || !call->commit_pending) {
-        job_interrupt(registry, call,
-                      &(Fault){KD__STATUS__PROTOCOL, "a commit came that the daemon had not asked for"});
+        job_interrupt(
+            registry, call,
+            &(Fault){KD__STATUS__PROTOCOL, "unexpected commit: the job is not waiting for this member's streams"});
         return;
     }
     call->commit_pending = false;
@@ -252,10 +253,10 @@ void job_commit(Registry *registry, MemberRequest *call)
     run_or_store(registry, job);
 }
 
-/* ---- Ending early ---- */
+/* ---- Cancellation ---- */
 
-/* A change to the matrix may yet take effect, and a solve may yet write to a shared buffer: their members must hear the
- * truth. */
+/* A running change to the matrix may still take effect, and a running solve may still write to a shared buffer. So
+ * their members must wait for the real outcome. */
 static bool must_await_outcome(const Job *job)
 {
     bool shares_solution = false;

@@ -1,4 +1,4 @@
-/* A job whose members have come, to their replies: prepare, receive the streams, run, answer. */
+/* A job's state machine, once all group members have submitted: prepare, receive the streams, run, reply. */
 #ifndef SERVER_JOBS_LIFECYCLE_H
 #define SERVER_JOBS_LIFECYCLE_H
 
@@ -7,23 +7,23 @@
 void job_start(Registry *registry, Job *job);
 void job_commit(Registry *registry, MemberRequest *call);
 
-/* Ends the job for all its members, with the failure of this one. */
+/* Fails the job for all members, with an error that names this member. */
 void job_interrupt(Registry *registry, MemberRequest *call, const Fault *own);
 
-/* The same for a member that has gone. */
+/* The same, for a member that has disconnected. */
 void job_leave(Registry *registry, MemberRequest *call);
 
-/* Ends the job for all its members with this very message. */
+/* Fails the job for all members, with this error unchanged. */
 void job_abort(Registry *registry, Job *job, const Fault *fault);
 
-/* The two ends of a job that the shelf has taken in. */
+/* Reply to a job that was submitted to the catalog, and free it. */
 void job_acknowledge(Registry *registry, Job *job, Kd__Done *done);
 void job_fail(Registry *registry, Job *job, const Fault *fault);
 
-/* Whether a client waits for the ranks to end it. */
+/* Whether a connected client is waiting for the ranks to finish the job. */
 bool job_is_awaited(const Job *job);
 
-/* Its client expects no answer any more. */
+/* Unlinks the request from its session, which then gets no reply to it. */
 void call_detach(MemberRequest *call);
 
 #endif

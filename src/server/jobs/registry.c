@@ -43,7 +43,7 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     return registry->sessions = session;
 }
 
-/* A client that is frozen, or has lost its key, still holds them out to every rank. */
+/* A client that is frozen, or whose key was revoked, does not close its buffers' connections itself. */
 static void evict_buffers(Registry *registry, const Session *session)
 {
     const FrontOptions *options = &registry->options;

@@ -1,4 +1,4 @@
-/* What the front end knows: the clients, and the matrices that they hold. */
+/* The front end's state: client sessions, matrix records, and the handles that link them. */
 #ifndef SERVER_JOBS_REGISTRY_H
 #define SERVER_JOBS_REGISTRY_H
 
@@ -12,13 +12,13 @@ typedef struct Job Job;
 typedef struct Registry Registry;
 typedef struct Catalog Catalog;
 
-/* A client's place among those that hold a matrix. One that holds it alone is member 0 of 1. */
+/* A client's position in the group that shares a matrix. A single client is member 0 of 1. */
 typedef struct {
     int number, count;
     Range rows, entries;
 } Membership;
 
-/* What a matrix's handle may stand for. Bits, so that a kind of job can take several. */
+/* The type of object behind a handle. Bit flags, so that a job kind can accept several. */
 typedef enum {
     OBJECT_SPARSE = 1,
     OBJECT_DENSE = 2,
@@ -27,7 +27,7 @@ typedef enum {
     OBJECT_BATCH = 16
 } ObjectType;
 
-/* For messages; and the word by which programs know it, which state files hold too. */
+/* The name for messages; and the stable key for clients and state files. */
 const char *object_type_name(ObjectType type);
 const char *object_type_key(ObjectType type);
 
@@ -38,20 +38,20 @@ struct MatrixRecord {
     SystemPlan plan;
     ObjectType type;
     int64_t columns;
-    int ranks; /* that hold a part of it; the plan's take part in its jobs */
+    int ranks; /* that store part of it; plan.ranks take part in its jobs */
     Details details;
     Account *account;
-    char *options; /* of its creation */
+    char *options; /* as given at creation */
     MatrixRecord *next;
-    uint64_t kept_as; /* the number of its item on the shelf, or 0 */
+    uint64_t kept_as; /* id of its catalog entry, or 0 */
     bool has_additions;
     int value_bytes;
     int references;
     int first_to_leave;                                      /* a member's number, or -1 */
-    uint64_t rendezvous_count;                               /* how many jobs have stopped waiting for members */
-    Fault rendezvous_failure;                                /* the last, for a member that comes too late */
-    Task *release;                                           /* made in advance, so that releasing cannot fail */
-    int64_t *entry_offsets, *vector_offsets, *block_offsets; /* the ranks' shares; all lie in `offsets` */
+    uint64_t rendezvous_count;                               /* jobs that have stopped waiting for members */
+    Fault rendezvous_failure;                                /* the last one, for a member that arrives late */
+    Task *release;                                           /* preallocated, so that releasing cannot fail */
+    int64_t *entry_offsets, *vector_offsets, *block_offsets; /* by rank; all point into `offsets` */
     int64_t offsets[];
 };
 
@@ -61,17 +61,18 @@ struct MatrixHandle {
     MatrixRecord *record;
     Membership membership;
     uint64_t jobs;
-    uint64_t id; /* by which its client names it */
-    /* A guest has opened a matrix that others may be using. It has staging areas of its own, which this frees. */
+    uint64_t id; /* as the client knows it */
+    /* Set only for a guest handle, as from `open`. A guest belongs to no group and may not modify the matrix, which
+     * others may be using. It has its own staging areas, which this task frees. */
     Task *guest_release;
 };
 
-/* Where the answer goes to a job that the daemon has handed in itself. */
+/* Receives the reply to a job that the daemon has submitted to itself; see catalog/replay.h. */
 typedef struct {
-    uint64_t detached_job; /* whose answer it awaits, or 0 for a matrix's */
-    uint64_t stored;       /* the number of that job or matrix, once it is in the state directory; or 0 */
+    uint64_t detached_job; /* its id, or 0 when loading a matrix */
+    uint64_t stored;       /* id of the job or matrix, once it is stored; or 0 */
     bool is_ready;
-    Kd__Done *done; /* or else the fault */
+    Kd__Done *done; /* NULL on failure */
     zmq_msg_t payload;
     Fault fault;
 } LocalReply;
@@ -81,19 +82,19 @@ struct Session {
     Peer peer; /* first, as the key of the index */
     Session *next;
     int descriptor;
-    BufferOwner buffer_owner; /* its owner is a secret, which no other session has */
+    BufferOwner buffer_owner; /* its id is secret, and unique to the session */
     Credentials credentials;
     User user;
     Account *account;
     bool renews_lease;
-    double silent_seconds; /* seconds since its last request */
+    double silent_seconds; /* since its last request */
     MatrixHandle *handles;
-    MemberRequest *call; /* its job in hand */
+    MemberRequest *call; /* its current job */
     int relays, fetches;
     Spool *download;
-    uint64_t download_job;   /* whose result that is, until all of it has been read */
-    LocalReply *local_reply; /* in place of a connection; such a session is in no list */
-    int quick_probes;        /* left to send, after its connection seemed to break */
+    uint64_t download_job;   /* the job whose result that is, until all of it is read */
+    LocalReply *local_reply; /* for a replay, whose session is in no list */
+    int quick_probes;        /* probes left to send after a disconnect event */
     bool gone;
 };
 
@@ -113,13 +114,13 @@ typedef struct {
     const PortAddress *ports;
 } FrontOptions;
 
-/* How the shelf takes in a job that has a name, or is to be detached. */
+/* Callbacks by which the catalog stores a job that is named or detached. */
 typedef struct {
-    /* For a job that has been declared. Once it has been taken, the shelf answers it. */
+    /* Called after validation. If it succeeds, the catalog replies to the job. */
     bool (*begin)(Registry *registry, Job *job, Fault *fault);
-    /* All of its arrays are there. */
+    /* All of its arrays have arrived. */
     void (*commit)(Registry *registry, Job *job);
-    /* It is about to fail for another reason. */
+    /* The job is being aborted. */
     void (*abandon)(Registry *registry, Job *job);
 } SubmitHooks;
 
@@ -130,8 +131,8 @@ struct Registry {
     void *index;
     Catalog *catalog;
     const SubmitHooks *submit_hooks;
-    int64_t waiting_in_catalog; /* detached jobs that have not reached the ranks' queue */
-    int64_t unfetched_results;  /* that would be lost if the daemon stopped now; those still to come too */
+    int64_t waiting_in_catalog; /* detached jobs not yet in the ranks' queue */
+    int64_t unfetched_results;  /* present and future results that a stop now would lose */
     MatrixRecord *records;
     Job *jobs;
     Job *awaiting_members; /* the jobs that wait for members */
@@ -139,10 +140,10 @@ struct Registry {
     double start_time, last_check;
     bool draining, asked_to_stop;
     double last_job_activity;
-    int64_t announced_results; /* the unfetched ones, when the drain last looked */
-    Fault shutdown_fault;      /* the answer to every request, once it is set */
+    int64_t announced_results; /* unfetched_results, as the drain last saw it */
+    Fault shutdown_fault;      /* once set, the reply to every request */
     int frozen_rank;           /* or -1 */
-    int releases;              /* that the ranks have yet to carry out */
+    int releases;              /* queued and not yet finished */
     int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
 };
 
@@ -151,10 +152,10 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
 void session_remove(Registry *registry, Session *session);
 MatrixHandle *session_handle(const Session *session, uint64_t matrix);
 
-/* Takes what a send returned. A client that has left, or has stopped reading its replies, is marked as gone. */
+/* Takes the result of a send. Marks the client as gone if it has disconnected or stopped reading. */
 void session_note_send(Session *session, int error);
 
-/* Who waits for the end of a task, and may have gone by then. */
+/* Identifies the client that awaits a task's reply, and may disconnect before it. */
 typedef struct {
     Peer peer;
     uint64_t owner, request;
@@ -165,21 +166,21 @@ static inline Requester requester_of(const Session *session, uint64_t request)
     return (Requester){session->peer, session->buffer_owner.id, request};
 }
 
-/* NULL if it has gone, even if another has its routing id. */
+/* NULL if it has disconnected, even if another client now has its routing id. */
 Session *requester_session(const Registry *registry, const Requester *requester);
 
-/* Both NULL without memory. */
+/* Both return NULL if out of memory. */
 MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
                          const char *options);
 Task *task_new(const Command *head);
 
-/* Frees the record, and the matrix on the ranks. */
+/* Frees the record, and queues the release of the matrix on the ranks. */
 void record_release(Registry *registry, MatrixRecord *record);
 
-/* NULL without memory. */
+/* NULL if out of memory. */
 MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record);
 
-/* The last holder to let go releases the matrix. */
+/* Drops a reference. The last one releases the matrix. */
 void record_unref(Registry *registry, MatrixRecord *record);
 void handle_close(Registry *registry, Session *session, MatrixHandle *handle);
 

@@ -96,7 +96,7 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
     Membership membership;
     if (session->call && !session->call->job->task.cancelled)
         return refuse(fault, PROTOCOL, "a connection has one job at a time, and the last has not been answered");
-    if (session->call) /* the client has given up waiting for the end of a job that it cancelled */
+    if (session->call) /* the client has stopped waiting for a job that it cancelled */
         call_detach(session->call);
     if (!job_kind(given->kind_case))
         return refuse(fault, PROTOCOL, "the job is empty, or of a kind that this daemon does not know");
@@ -139,7 +139,7 @@ void jobs_release(Registry *registry, Session *session, MatrixHandle *handle)
     MatrixRecord *record = handle->record;
     Fault fault;
     if (handle->guest_release) {
-        /* Its job would make the staging areas anew, and nothing would free them. */
+        /* A queued job would allocate the staging areas again, and they would leak. */
         if (session->call && session->call->job->guest_stage == handle->guest_release->command->matrix)
             job_abort(registry, session->call->job, &(Fault){KD__STATUS__INPUT, "the matrix has been released"});
         handle_close(registry, session, handle);

@@ -1,16 +1,16 @@
-/* A job's beginning: from its members' requests until all have come. */
+/* Collects the requests of a group's members into one job, and starts it once all have arrived. */
 #ifndef SERVER_JOBS_RENDEZVOUS_H
 #define SERVER_JOBS_RENDEZVOUS_H
 
 #include "src/server/jobs/job.h"
 
-/* Takes over the request and its payload. */
+/* Takes ownership of the request and its payload. */
 bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *fault);
 
-/* A member lets go of its matrix, after which the others can only do the same. */
+/* Releases a member's handle. The group's other members can then only release theirs. */
 void jobs_release(Registry *registry, Session *session, MatrixHandle *handle);
 
-/* Ends the jobs whose members have not all come in time. */
+/* Fails the jobs whose members have not all arrived in time. */
 void jobs_expire_rendezvous(Registry *registry);
 
 #endif

@@ -47,7 +47,7 @@ void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__
     send_reply(registry, session, REPLY(id, LISTING, .listing = listing), NULL);
 }
 
-/* Without memory it is NULL, and the client has been told. */
+/* If out of memory, sends the client an error and returns NULL. */
 static void *new_messages(const Registry *registry, Session *session, uint64_t id,
                           const ProtobufCMessageDescriptor *type, size_t count)
 {
@@ -206,7 +206,7 @@ static void describe_result(const ColumnResult *column, Kd__Result *out)
     out->history = column->history;
 }
 
-/* `out` has room for the results and the notes. */
+/* The caller has allocated out->results and out->notes. */
 static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Multigrid *multigrid)
 {
     for (out->n_results = 0; out->n_results < (size_t)report->column_count; out->n_results++)

@@ -14,7 +14,7 @@ void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd
 void reply_ready(const Registry *registry, const Job *job, int member);
 void reply_done(const Registry *registry, const Job *job, int member);
 
-/* Finds out whether the connection still stands. */
+/* Sends an empty message, to detect a closed connection. */
 void send_probe(const Registry *registry, Session *session);
 
 #endif

@@ -1,4 +1,4 @@
-/* The jobs that add to a matrix what a model needs: a null space, CPR's weights, and wells. */
+/* The jobs that attach auxiliary data to a matrix: a null space, CPR weights and wells. */
 #include "src/server/jobs/declaration.h"
 #include "src/server/jobs/group.h"
 
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Every rank gets each of the wells' arrays whole, in messages whose bytes MPI counts in an int. */
+/* The well arrays are broadcast whole, and MPI counts their bytes in an int. */
 enum { MAX_NULL_VECTORS = 256, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
 
 static bool read_value_bytes(int bytes, Command *head, Fault *fault)
@@ -166,7 +166,7 @@ static bool declare_wells(Registry *registry, Job *job, Command *head, Fault *fa
 
 static void lay_out_wells(const Job *job, Kd__Role role) { lay_out_list(job, role, wells_items); }
 
-/* Collective. A copy of one of the wells' arrays, whole, with its cells and values widened to 8 bytes. */
+/* Collective. Gathers one well array on every rank, with cells and values widened to 8 bytes. */
 static Status collect_well_array(Work *work, Kd__Role role, void **whole)
 {
     const int64_t count = all_items(work->command, role);

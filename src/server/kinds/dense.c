@@ -24,7 +24,7 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
                   rows, columns, MAX_LINES);
 }
 
-/* ---- Where a new matrix goes ---- */
+/* ---- Placement of a new matrix ---- */
 
 static double held_at(const Registry *registry, int rank)
 {
@@ -184,7 +184,7 @@ bool declare_dense_argument(Job *job, Command *head, const MatrixRecord *a, cons
     return true;
 }
 
-/* The old values of a result come as its guess. */
+/* The old values of C arrive in the role GUESS. */
 static const DenseArgument *argument_in(const Command *command, Kd__Role role)
 {
     const DenseCommand *dense = DETAILS(DenseCommand, &command->details);

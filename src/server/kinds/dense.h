@@ -1,5 +1,5 @@
-/* What the jobs on dense and rectangular sparse matrices share. Such a matrix exists on every rank, so that any two
- * can meet in one job. */
+/* Shared by the jobs on dense and rectangular sparse matrices. Such a matrix exists on every rank, possibly with no
+ * rows, so that any two can be operands of one job. */
 #ifndef SERVER_KINDS_DENSE_H
 #define SERVER_KINDS_DENSE_H
 
@@ -8,20 +8,20 @@
 #include "src/server/jobs/group.h"
 #include "src/system/options.h"
 
-/* A record's details. */
+/* Stored in MatrixRecord.details. */
 typedef struct {
     DenseShape shape;
     bool wanted_gpu;
 } DenseRecord;
 
-/* A second matrix of a job: resident, or in one of the job's arrays. */
+/* A further operand: a resident matrix, or one of the job's arrays. */
 typedef struct {
     uint64_t matrix;
-    DenseShape shape; /* of an array: where its rows travel */
+    DenseShape shape; /* for an array: the ranks that get its rows */
     bool row_major;
 } DenseArgument;
 
-/* An order's details. */
+/* Stored in Command.details. */
 typedef struct {
     DenseRecord a;
     uint64_t a_matrix;
@@ -54,14 +54,14 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault);
 bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectType type, DenseShape shape,
                           const MatrixShape *given, Fault *fault);
 
-/* Fills in the order's details from A and the options. */
+/* Fills in the command's details from A and the options. */
 bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fault);
 
-/* That many bytes, shared among the ranks of the shape. */
+/* Sets job->need to `bytes`, split evenly over the shape's ranks. */
 void need_dense_memory(Job *job, const DenseShape *shape, double bytes);
 
-/* Checks that `given` has A's type and device, and these rows and columns; 0 columns stand for any. An array travels in
- * that role: to the ranks of A's rows if `like_a`, and otherwise to its home. */
+/* What declare_dense_argument checks, besides A's type and device. 0 columns means any number. An array is sent in this
+ * role: distributed like A's rows if `like_a`, and otherwise to A's first rank. */
 typedef struct {
     const char *name;
     Kd__Role role;
@@ -75,14 +75,14 @@ void lay_out_dense(const Job *job, Kd__Role role);
 
 /* ---- On the ranks ---- */
 
-/* Runs `body` on the order's device, with A if that exists already. */
+/* Runs `body` on the command's device. `a` is NULL if it has not been created yet. */
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a));
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
 
-/* Makes it the object of the job's matrix. */
+/* The job's resident matrix takes ownership of `a`. */
 void set_dense_object(Work *work, DenseMatrix *a);
 
-/* Fills in what every report has. */
+/* Fills in the report's common fields. */
 void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks);
 
 /* For the kinds that also serve square sparse matrices. */

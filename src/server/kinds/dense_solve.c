@@ -130,7 +130,7 @@ bool declare_dense_measure(Job *job, Command *head, Fault *fault)
 {
     const DenseShape *shape = &dense_record(job->record)->shape;
     if (shape->ranks > 1 || shape->rows < shape->columns)
-        return refuse(fault, INPUT, "the libraries are timed on a square or tall matrix, with ranks=1");
+        return refuse(fault, INPUT, "timing the libraries needs a square or tall matrix, with ranks=1");
     return declare_dense_job(job, head, job->record, fault);
 }
 

@@ -124,7 +124,7 @@ static bool check_entries(const Kd__Create *create, int64_t columns, Fault *faul
     if (create->entries < 0 || entry_size < 1 || entry_size > MAX_BLOCK || create->rows % entry_size ||
         columns % entry_size)
         return refuse(fault, INPUT,
-                      "a matrix of %" PRId64 " x %" PRId64 " cannot have %" PRId64 " entries of side %" PRId64,
+                      "a matrix of %" PRId64 " x %" PRId64 " cannot have %" PRId64 " entries of size %" PRId64,
                       create->rows, columns, create->entries, entry_size);
     return create->entries <= INT32_MAX / entry_size / entry_size ||
            refuse(fault, MEMORY, "a matrix for products can have %d values, not %.0f", INT32_MAX,
@@ -155,7 +155,7 @@ static bool declare_rectangular(Registry *registry, Job *job, Command *head, Fau
         (ArrayShape){.item_bytes = create->index_bytes, .columns = 1};
     shape = dense_record(job->new_record)->shape;
     need_dense_memory(job, &shape, (double)given.entries * (double)entry_bytes + 4 * (double)shape.rows);
-    shape.rows = given.entries; /* they go to the ranks that will hold them, in even shares */
+    shape.rows = given.entries; /* split the entries evenly over the ranks that hold rows */
     for (int rank = 0; rank <= registry->options.ranks; rank++)
         job->new_record->entry_offsets[rank] = dense_share(&shape, rank).first;
     return true;

@@ -1,4 +1,4 @@
-/* The job that gives a resident system back: its blocks, or the right-hand side of its last solve. */
+/* The job that downloads a resident system: its blocks, or the right-hand side of its last solve. */
 #include "src/server/jobs/declaration.h"
 
 #include <string.h>
@@ -42,7 +42,7 @@ static Status dump(Work *work)
     if (resident->last_b == LAST_B_COPIED && resident->b_copy.bytes > 0)
         memcpy(out, resident->b_copy.memory, (size_t)resident->b_copy.bytes);
     const Status rc = resident->last_b == LAST_B_NONE
-                          ? fail(work->err, STATUS_BAD_INPUT, "no right-hand side is at hand")
+                          ? fail(work->err, STATUS_BAD_INPUT, "the matrix has no right-hand side from an earlier solve")
                           : STATUS_OK;
     return team_agree(work->team, rc, work->err);
 }

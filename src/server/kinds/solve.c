@@ -52,7 +52,7 @@ static bool declare_solve(Registry *registry, Job *job, Command *head, Fault *fa
     return !solve->preconditioner_source || check_source(job, solve->preconditioner_source, head, fault);
 }
 
-/* In real numbers. */
+/* Counts a complex number as two. */
 static int64_t my_vector_length(const Work *work)
 {
     return my_share(work, KD__ROLE__SOLUTION).count * shape_parts(&work->command->shape);
@@ -67,7 +67,7 @@ static void publish_progress(void *context, int column, int64_t iteration, doubl
     task->solving = true;
 }
 
-/* For a dump. A solve that has failed may not have come as far as taking b in. */
+/* Keeps b for a dump. A failed solve may not have copied b into the system. */
 static void remember_b(Work *work, Status outcome, const double *b)
 {
     ResidentMatrix *resident = work->resident;
@@ -111,7 +111,7 @@ static void widen_floats(const void *floats, int64_t count, double *doubles)
         doubles[i] = ((const float *)floats)[i];
 }
 
-/* Collective. Rounding must neither overflow nor wipe out a solution's largest number. */
+/* Collective. Fails if the solution's largest entry overflows or underflows in fp32. */
 static Status narrow_solution(const Work *work, const double *doubles, float *floats)
 {
     double largest = 0;
@@ -172,7 +172,7 @@ static Status measure(Work *work)
     Task *task = work->task;
     if (!work->resident->system)
         return measure_dense(work);
-    if (work->resident->last_b == LAST_B_IN_SYSTEM) /* where the kernels are about to work */
+    if (work->resident->last_b == LAST_B_IN_SYSTEM) /* the timed kernels overwrite it */
         work->resident->last_b = LAST_B_NONE;
     return system_measure(work->resident->system, command_options(work->command), task->measurements,
                           &task->measurement_count, work->err);

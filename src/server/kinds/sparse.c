@@ -20,7 +20,7 @@ static bool same_matrix(const MemberPair *pair, const Kd__Job *first, const Kd__
     const Kd__Create *a = first->create, *b = other->create;
     bool agree = same(pair, "the matrix's rows", a->rows, b->rows) &&
                  same(pair, "the block size", a->block_size, b->block_size) &&
-                 same(pair, "the side of an entry", a->entry_size, b->entry_size) &&
+                 same(pair, "the entry size", a->entry_size, b->entry_size) &&
                  same(pair, "the block layout", a->column_major, b->column_major) &&
                  same(pair, "the index base", a->index_base, b->index_base) &&
                  same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
@@ -63,7 +63,7 @@ static bool read_shape(Job *job, MatrixShape *shape, Fault *fault)
     if (create->block_size < 1)
         return refuse(fault, INPUT, "the block size must be positive, not %d", create->block_size);
     if (create->entry_size != 1 && create->entry_size != create->block_size)
-        return refuse(fault, INPUT, "an entry's side is 1 or the block size, not %d", create->entry_size);
+        return refuse(fault, INPUT, "the entry size is 1 or the block size, not %d", create->entry_size);
     if (create->n_row_ranges == 1)
         return refuse(fault, INPUT, "row ranges need at least two offsets");
     *shape = (MatrixShape){.rows = create->rows,
@@ -93,7 +93,7 @@ static bool has_entry_ranges(const Kd__Create *create, int ranks)
     return valid;
 }
 
-/* Any rank may take any entries, but where the members can tell who owns them, they need no second journey. */
+/* Any rank may receive any entries, but entry_ranges sends them straight to their owners, which saves an exchange. */
 static void share_entries(const Job *job, MatrixRecord *record)
 {
     const int ranks = record->plan.ranks;
@@ -123,7 +123,7 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
     if (!declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
         return false;
     share_entries(job, job->new_record);
-    /* The plan counts the staged values, and a third of its device's bytes are for the factors. */
+    /* plan.host_bytes includes the staged values, and a third of plan.device_bytes is for the factors. */
     const double values = (double)shape.entries * shape.entry_size * shape.entry_size * shape_parts(&shape);
     job->need = (MemoryNeed){.host_bytes = plan.host_bytes - values * sizeof(double) / plan.ranks,
                              .device_bytes = plan.device_bytes * 2 / 3};
@@ -158,7 +158,7 @@ static MatrixValues my_values(const Work *work)
     return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->command->value_type};
 }
 
-/* Collective. Only rank 0 has room for the offsets. */
+/* Collective. Only rank 0 has task->block_offsets. */
 static void count_blocks(const Work *work)
 {
     const int64_t mine = system_stored_blocks(work->resident->system), end = team_total_before(work->team, mine) + mine;

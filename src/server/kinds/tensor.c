@@ -11,7 +11,7 @@
 static const ArrayShape NUMBERS = {.item_bytes = sizeof(double), .columns = 1};
 static const Kd__Role TERM_ROLES[TERMS] = {KD__ROLE__MASS_COEFFICIENT, KD__ROLE__DIFFUSION_COEFFICIENT};
 
-/* Of each job here, and of an operator. The pointers are NULL. */
+/* The details of these jobs' commands, and of an operator's record. Its pointers are NULL. */
 typedef struct {
     MeshShape mesh;
     TermCoefficient terms[TERMS];
@@ -31,7 +31,7 @@ static TensorBasis basis_of(const Kd__Basis *given)
 
 /* ---- Layouts ---- */
 
-/* The numbers that an array has for each of the things whose shares the ranks hold. */
+/* Numbers per unit of distribution: an element, a node or a field. */
 static int64_t numbers_per_unit(const Command *command, Kd__Role role)
 {
     const TensorDetails *details = details_of(command);
@@ -70,7 +70,7 @@ static void lay_out(const Job *job, Kd__Role role)
         command_rank_offsets(command, role)[rank] *= numbers_per_unit(command, role);
 }
 
-/* Collective. `room` has MAX_BASIS_NUMBERS. */
+/* Collective. `scratch` holds MAX_BASIS_NUMBERS. */
 static Status receive_basis(const Work *work, double *scratch, TensorBasis *basis)
 {
     *basis = details_of(work->command)->mesh.basis;

@@ -97,7 +97,7 @@ Status exporter_start(Address *address, Exporter **out, Error *err)
                                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
                                         MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (!exporter->server)
-        TRY(fail(err, STATUS_INTERNAL, "cannot start to serve metrics"));
+        TRY(fail(err, STATUS_INTERNAL, "cannot start the metrics server"));
     address->port = MHD_get_daemon_info(exporter->server, MHD_DAEMON_INFO_BIND_PORT)->port;
 done:
     return rc;

@@ -13,7 +13,7 @@ typedef enum { HEALTH_STARTING, HEALTH_OK, HEALTH_DRAINING, HEALTH_STOPPING, HEA
 Status exporter_start(Address *address, Exporter **out, Error *err);
 void exporter_stop(Exporter **exporter);
 
-/* A front end that has not called this for some seconds counts as stuck. */
+/* If this is not called for STUCK_SECONDS, /healthz reports "stuck". */
 void exporter_report(Exporter *exporter, Health health);
 
 #endif

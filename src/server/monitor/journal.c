@@ -11,7 +11,7 @@ void journal_start(bool writes_lines)
         metric_add(METRIC_FAILURES, LABELS(fault_status_name(status)), 0);
 }
 
-/* ---- What a request asks for is read through the schema, so that a new kind needs nothing here. ---- */
+/* ---- Requests are inspected by protobuf reflection, so a new kind needs no code here. ---- */
 
 typedef struct {
     const char *kind;
@@ -55,7 +55,7 @@ static const Kd__Subject *as_query(Subject subject)
     return is_one ? (const Kd__Subject *)subject.message : NULL;
 }
 
-/* ---- Lines and counts. With the log of requests off, a record is NULL, which Jansson lets pass. ---- */
+/* ---- Lines and metrics. With the request log off, records are NULL, which Jansson ignores. ---- */
 
 json_t *journal_begin(const char *user, const char *kind, const Fault *failure)
 {

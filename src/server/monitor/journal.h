@@ -1,4 +1,4 @@
-/* Each request, once it has ended, as one line of the log and in the metrics. */
+/* The request log: one line for each finished request, which also counts in the metrics. */
 #ifndef SERVER_MONITOR_JOURNAL_H
 #define SERVER_MONITOR_JOURNAL_H
 
@@ -8,11 +8,11 @@
 
 void journal_start(bool writes_lines);
 
-/* `user` is NULL for a stranger, `request` for one that cannot be read, and `failure` after success. The steps of a
- * job, and a job that has been accepted, are left to journal_job. */
+/* `user` is NULL if not authenticated, `request` if it cannot be parsed, and `failure` on success. Accepted jobs and
+ * their pings, chunks and commits are left to journal_job. */
 void journal_request(const char *user, const Kd__Request *request, const Fault *failure);
-/* For a caller that adds to the line, and then gives it to log_write. Both count the request, and return NULL if no
- * lines are written. */
+/* Start a line that the caller extends and passes to log_write. Both count the request, and return NULL if the request
+ * log is off. */
 json_t *journal_begin(const char *user, const char *kind, const Fault *failure);
 json_t *journal_begin_request(const char *user, const Kd__Request *request, const Fault *failure);
 const char *journal_kind(const Kd__Request *request);

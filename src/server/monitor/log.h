@@ -7,23 +7,23 @@
 
 typedef enum { LOG_TEXT, LOG_JSON } LogFormat;
 
-/* From here to log_stop a thread does the writing, so that a reader who has stalled costs lines and nothing else. */
+/* Until log_stop, a thread writes the log. If the reader stalls, lines are dropped and the daemon does not block. */
 void log_start(LogFormat format);
 
-/* Waits a moment for the last lines. Later ones are written at once, as text. */
+/* Flushes, with a timeout. Later lines are written synchronously, as text. */
 void log_stop(void);
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* A line is an object that starts with the time. log_write takes it over. */
+/* A record is a JSON object that starts with the time. log_write frees it. */
 json_t *log_record(void);
 void log_write(json_t *record);
 
-/* Takes any bytes, and cuts them short. Leaves out NULL and empty text. */
+/* Sanitises and truncates the text. Skips NULL and "". */
 void log_put_text(json_t *record, const char *key, const char *text);
 void log_put_integer(json_t *record, const char *key, int64_t value);
 void log_put_real(json_t *record, const char *key, double value);
-/* The number of a job or a matrix. Leaves out 0. */
+/* The id of a job or a matrix. Skips 0. */
 void log_put_number(json_t *record, const char *key, uint64_t number);
 
 #endif

@@ -31,7 +31,7 @@ static atomic_bool on;
 static Series *lists[METRIC_COUNT];
 static double duration_counts[BUCKETS], duration_sum;
 
-/* A label comes from this program or its host, so it may lose what the format would have to escape. */
+/* Labels come from this program or its host, so characters that would need escaping are simply replaced. */
 static void format_labels(const Family *family, const char *const *values, char text[LABEL_TEXT_BYTES])
 {
     char *end = text;

@@ -1,5 +1,5 @@
-/* Rank 0's counters and gauges, in Prometheus's text format. Any thread may use them. Nothing that a client has chosen
- * becomes a label: the number of series stays bounded, and a reader learns nobody's names. */
+/* Rank 0's counters and gauges, in Prometheus's text format. Thread-safe. No label holds client input, so the number of
+ * series is bounded and no user or matrix name is exposed. */
 #ifndef SERVER_MONITOR_METRICS_H
 #define SERVER_MONITOR_METRICS_H
 
@@ -39,7 +39,7 @@ typedef enum { METRICS(METRIC_CONSTANT) METRIC_COUNT } Metric;
 /* The values of a metric's labels, in order. NULL stands for none. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__})
 
-/* Between these two calls the others count; outside them they do nothing. */
+/* Metrics are recorded only between these two calls. */
 void metrics_start(void);
 void metrics_stop(void);
 

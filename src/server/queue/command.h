@@ -1,4 +1,4 @@
-/* What rank 0 tells the ranks to do: one block of memory without pointers, so that MPI can send it as it is. */
+/* A command from rank 0 to the ranks: one block of memory without pointers, so that MPI can send it as bytes. */
 #ifndef SERVER_QUEUE_COMMAND_H
 #define SERVER_QUEUE_COMMAND_H
 
@@ -8,12 +8,12 @@
 #include "src/matrix/input.h"
 
 typedef enum {
-    COMMAND_PREPARE, /* make room for a job's chunks */
+    COMMAND_PREPARE, /* allocate a job's staging areas */
     COMMAND_RUN,
     COMMAND_PUT, /* one chunk, to or from a rank that the client cannot reach */
     COMMAND_GET,
     COMMAND_RELEASE,
-    COMMAND_EVICT, /* a client's shared buffers */
+    COMMAND_EVICT, /* unmap a client's shared buffers */
     COMMAND_STOP,
 } CommandKind;
 
@@ -27,7 +27,7 @@ typedef struct {
     int64_t offset, bytes;
 } Chunk;
 
-/* An array is its members' parts, one after another. */
+/* One member's part of an array. The array is the parts, concatenated. */
 typedef struct {
     Range items;
     Kd__Place place;
@@ -38,10 +38,10 @@ typedef struct {
 typedef struct {
     int64_t item_bytes; /* 0: the job has no such array */
     int64_t columns;
-    int slot; /* among the arrays that it has */
+    int slot; /* index among the job's arrays */
 } ArrayShape;
 
-/* Room for a struct without pointers that only one kind of job or object understands. */
+/* Storage for a pointer-free struct that is specific to one kind of job or object. */
 typedef struct {
     _Alignas(int64_t) char bytes[256];
 } Details;
@@ -52,16 +52,16 @@ typedef struct {
 typedef struct {
     size_t size;
     CommandKind kind;
-    int ranks; /* ranks 0 to ranks - 1 carry it out, but a chunk concerns its own rank alone */
+    int ranks; /* ranks 0 to ranks - 1 run it; a chunk involves only chunk.rank */
     uint64_t matrix;
     uint64_t owner; /* of the buffers to evict */
     Chunk chunk;
     Allowance allowances[MEMORY_KINDS]; /* for each of its ranks */
 
     Kd__Job__KindCase job;
-    uint64_t stage;   /* whose staging areas take the arrays: the matrix's, unless several clients use that */
+    uint64_t stage;   /* id of the staging areas: the matrix's, or a guest handle's */
     uint64_t operand; /* a second matrix that the job reads, or 0 */
-    uint64_t stored;  /* the number of the detached job that it runs, or of the kept matrix that it loads; or 0 */
+    uint64_t stored;  /* id of the detached job that it runs, or of the kept matrix that it loads; or 0 */
     uint64_t ticket;
     MatrixShape shape;
     ValueType value_type;
@@ -72,7 +72,7 @@ typedef struct {
     int64_t tail[];
 } Command;
 
-/* A copy of `head` with its tail: zeroed, but for the options. NULL without memory. */
+/* Copies `head`, and appends a tail that is zeroed but for the options. NULL if out of memory. */
 Command *command_new(const Command *head, const char *options);
 size_t command_max_size(int ranks);
 

@@ -3,7 +3,7 @@
 
 #include "src/base/clock.h"
 
-/* That long from now, on CLOCK_MONOTONIC. */
+/* The absolute time `seconds` from now, on CLOCK_MONOTONIC. */
 static inline struct timespec deadline_after(double seconds)
 {
     const double then = clock_seconds() + seconds;

@@ -3,8 +3,7 @@
 
 #include <stdint.h>
 
-/* The host's memory, or the least limit of the control groups that this process is in, as in a container or a Slurm
- * job. */
+/* The host's memory, or this process's smallest cgroup limit if that is lower, as in a container or a Slurm job. */
 int64_t host_memory_bytes(void);
 
 #endif

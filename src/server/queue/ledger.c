@@ -148,7 +148,7 @@ static int ranks_in(const Ledger *ledger, RankSpan ranks, MemoryKind kind, int p
     return count;
 }
 
-/* The limit that leaves a job's ranks the least. Those that share a host get equal parts of what is left there. */
+/* The tightest limit on a job's ranks. Ranks that share a host split its remaining memory evenly. */
 typedef struct {
     int64_t each, limit, held;
     int sharing;

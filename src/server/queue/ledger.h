@@ -1,5 +1,5 @@
-/* What each user holds, against the limits. It lives on rank 0. Memory is what the ranks have measured after each
- * order, and any thread may ask for it; the counts belong to the front-end thread. */
+/* Each user's usage and limits, on rank 0. The ranks measure memory after each command, and those calls are
+ * thread-safe. Only the front-end thread may use the counts. */
 #ifndef SERVER_QUEUE_LEDGER_H
 #define SERVER_QUEUE_LEDGER_H
 
@@ -13,14 +13,14 @@ struct Account {
     Account *next;
     char user[USER_NAME_BYTES];
     int64_t counts[COUNTS];
-    double served_seconds; /* the queue's: seconds of the ranks' time */
-    uint64_t last_scan;    /* the shelf's, which last met a detached job of this user */
+    double served_seconds; /* the ranks' time used, for fair queueing */
+    uint64_t last_scan;    /* the last replays_schedule that saw a job of this user */
     Usage held[];          /* on each rank, under the ledger's lock */
 };
 
 typedef struct Ledger Ledger;
 
-/* The ranks from `first` up to `end`. */
+/* The ranks first to end - 1. */
 typedef struct {
     int first, end;
 } RankSpan;
@@ -29,25 +29,25 @@ typedef struct {
 Status ledger_create(const Team *world, const Platform *platform, const Limits *limits, Ledger **out, Error *err);
 void ledger_destroy(Ledger **ledger);
 
-/* Made at first use, and never freed. NULL without memory. */
+/* Created at first use, and kept until shutdown. NULL if out of memory. */
 Account *ledger_account(Ledger *ledger, const char *user);
 
-/* Whether the account, and all together, have room for that many more. */
+/* Checks `more` against the account's limit and the total limit. */
 bool ledger_check_count(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault);
 void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change);
 int64_t ledger_total(const Ledger *ledger, Count what);
 
-/* What each of these ranks may still take for the account. */
+/* The bytes that each of these ranks may still allocate for the account. */
 Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks);
 
-/* Whether each of these ranks may take `need`; without `count_held`, whether it could if nothing were held. */
+/* Checks that each of these ranks may allocate `need`. Without `count_held`, ignores the memory in use. */
 Status ledger_check(Ledger *ledger, const Account *account, const double need[MEMORY_KINDS], RankSpan ranks,
                     bool count_held, Error *err);
 
 /* Adds a change for each of the first `ranks` ranks. */
 void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks);
 
-/* What all users hold on a rank, and the limits of its host and its GPU. */
+/* All users' memory on a rank, and the limits of its host and its GPU. */
 Usage ledger_rank_usage(Ledger *ledger, int rank);
 Usage ledger_rank_limits(const Ledger *ledger, int rank);
 

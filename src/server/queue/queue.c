@@ -51,8 +51,8 @@ static bool task_list_remove(TaskList *list, const Task *task)
     return true;
 }
 
-/* A release comes first, so that nobody is refused memory that is about to be free; but not before its own user's
- * earlier tasks, which may need the matrix. */
+/* A release has priority, so that no job is refused memory that is about to be freed. But it must not overtake its own
+ * user's tasks, which may need the matrix. */
 static bool may_have_priority(const Queue *queue, const Task *task)
 {
     if (task->command->kind != COMMAND_RELEASE && task->command->kind != COMMAND_EVICT)

@@ -1,5 +1,5 @@
-/* Tasks go from the front-end thread to rank 0's main thread, and come back with their outcome. The user
- * who has had the least of the ranks' time goes next, and each user's tasks keep their order. */
+/* Passes tasks from the front-end thread to rank 0's main thread, and back with their outcome. Fair queueing: the user
+ * who has used the least rank time goes next, and each user's tasks run first in, first out. */
 #ifndef SERVER_QUEUE_QUEUE_H
 #define SERVER_QUEUE_QUEUE_H
 
@@ -10,17 +10,16 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* What came with a member's job, and what returns with its reply; or a chunk on its way in or out. */
+/* A member's inline input and output, or a relayed chunk. */
 typedef struct {
     char *in, *out;
 } Payload;
 
-/* The least memory that a job will take on each of the ranks from `first_rank` on, beside its arrays and what its
- * matrix already holds. The job is refused if that passes a limit; what it then takes from arenas is counted as it
- * goes. */
+/* A lower bound on a job's memory on each of its ranks, besides its arrays and its matrix. The job is refused if that
+ * exceeds a limit. Its actual allocations from arenas are metered as it runs. */
 typedef struct {
-    double host_bytes, device_bytes; /* on the CPU, the device's bytes are the host's too */
-    int first_rank, ranks;           /* with 0 ranks: up to the order's last */
+    double host_bytes, device_bytes; /* on the CPU, device_bytes count as host memory */
+    int first_rank, ranks;           /* 0 ranks means all of the command's */
 } MemoryNeed;
 
 static inline RankSpan need_ranks(const MemoryNeed *need, const Command *command)
@@ -33,30 +32,30 @@ struct Task {
     Task *next;
     Command *command;
     Payload *payloads; /* one for each member */
-    Account *account;  /* NULL only for the daemon's end, which comes last */
+    Account *account;  /* NULL only for COMMAND_STOP, which runs last */
     MemoryNeed need;
     bool has_priority;
 
-    /* Called on the front-end thread when the task is back. */
+    /* Completion callback, on the front-end thread. */
     void (*finish)(void *registry, Task *task);
 
-    /* Shared while it runs. */
+    /* Shared between the two threads while it runs. */
     atomic_bool cancelled, solving;
     _Atomic int64_t column, iteration;
     _Atomic double relative_residual;
-    _Atomic double started; /* on clock_seconds; 0 unless it runs */
+    _Atomic double started; /* clock_seconds; 0 unless it is running */
 
     Error outcome;
     double seconds;
     int64_t device_bytes;
-    int64_t *vector_offsets, *block_offsets; /* room for those of a new matrix */
+    int64_t *vector_offsets, *block_offsets; /* output, for a new matrix */
     SolveReport report;
     Measurement measurements[MAX_MEASUREMENTS];
     int measurement_count;
     Details result;
 };
 
-/* Whether the task's need, with `more` of host memory, lies within the limits; see ledger_check. */
+/* Checks the task's need, plus `more` bytes of host memory, against the limits; see ledger_check. */
 Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err);
 
 typedef struct {
@@ -71,8 +70,8 @@ typedef struct {
     pthread_cond_t filled;
     TaskList waiting, finished;
     Task *running;
-    double served_seconds; /* of the running task's account at its start; a user who was away begins from here */
-    int finished_event;    /* a descriptor, readable while tasks are back */
+    double served_seconds; /* virtual time: the running account's at its start; idle users resume from here */
+    int finished_event;    /* an eventfd, readable while `finished` has tasks */
 } Queue;
 
 Status queue_init(Queue *queue, Error *err);
@@ -89,11 +88,11 @@ int64_t queue_describe(Queue *queue, const char **activity);
 /* Whether the running task needs this rank. */
 bool queue_waits_for(Queue *queue, int rank);
 
-/* For the main thread. NULL if nothing came in that time. */
+/* For the main thread. NULL on timeout. */
 Task *queue_start_next(Queue *queue, double seconds);
 void queue_finish(Queue *queue, Task *task);
 
-/* From any thread: the task goes to the front end, as a finished one does. */
+/* Thread-safe. Adds a task to `finished`, for the front end to complete. */
 void queue_post_finished(Queue *queue, Task *task);
 
 #endif

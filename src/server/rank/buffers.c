@@ -22,11 +22,11 @@
 typedef struct Buffer Buffer;
 struct Buffer {
     Buffer *next;
-    int connection; /* -1 once the client has let go */
+    int connection; /* -1 once it is dropped */
     Handover name;
     char *memory; /* NULL until the client has sent it */
     int64_t bytes;
-    Account *account; /* that it counts against, or NULL */
+    Account *account; /* that it is charged to, or NULL */
     bool found, pin_tried, pinned;
 };
 
@@ -44,7 +44,7 @@ struct Buffers {
     atomic_bool has_dropped;
 };
 
-/* Touching a mapping faults where its file has shrunk, or is on a disk or in huge pages that may run out. */
+/* The file's size; or 0 if access could raise SIGBUS, because it can shrink or is on a disk or in huge pages. */
 static int64_t safe_size(int memory)
 {
     struct stat file;
@@ -62,7 +62,7 @@ static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
         ledger_charge(buffers->ledger, buffer->account, &(Usage){.bytes[MEMORY_HOST] = bytes}, 1);
 }
 
-/* All of it counts, touched or not: a job may touch it all, and pinning does. */
+/* Charges the full size, even for untouched pages: a job may touch them all, and pinning does. */
 static bool reserve(const Buffers *buffers, Buffer *buffer)
 {
     const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)buffer->bytes};
@@ -96,8 +96,8 @@ static bool map_buffer(const Buffers *buffers, Buffer *buffer)
     return send(buffer->connection, &mapped, 1, MSG_NOSIGNAL) == 1 && mapped;
 }
 
-/* Its room is free at once, for the buffer that replaces it. What no job has used does not wait for a sweep, or it
- * could pile up during a long job. */
+/* Refunds the memory at once, so that a replacement fits. Unmaps a buffer that no job has used without waiting for a
+ * sweep, or such buffers could pile up during a long job. */
 static void drop(Buffers *buffers, Buffer *buffer)
 {
     epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
@@ -111,7 +111,7 @@ static void drop(Buffers *buffers, Buffer *buffer)
     buffers->has_dropped = true;
 }
 
-/* A connection's first message brings the buffer. Anything after it, its end included, takes the buffer away. */
+/* A connection's first message carries the buffer. Any later event, including a close, drops it. */
 static void serve_connection(Buffers *buffers, Buffer *buffer)
 {
     pthread_mutex_lock(&buffers->lock);
@@ -126,7 +126,7 @@ static bool watch(const Buffers *buffers, int descriptor, void *tag)
     return epoll_ctl(buffers->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
-/* A client with a key may be any user of this host, and is known by the welcome's secret alone. */
+/* A client with a key may be any user of this host, so only the secret from the welcome identifies it. */
 static bool may_connect(const Admission *admission, int connection)
 {
     struct ucred peer;
@@ -241,7 +241,7 @@ void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner)
     pthread_mutex_unlock(&buffers->lock);
 }
 
-/* The thread then sees their connections end. */
+/* The thread then sees the connections close, and drops the buffers. */
 bool buffers_evict(Buffers *buffers, uint64_t owner)
 {
     bool any = false;

@@ -1,4 +1,4 @@
-/* The shared buffers that clients on this host have handed to this rank. */
+/* The shared-memory buffers that local clients have passed to this rank. */
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
@@ -8,13 +8,13 @@
 
 typedef struct Buffers Buffers;
 
-/* Starts a thread that takes buffers from those who know `key`. Only rank 0 has a ledger: it counts each buffer once,
- * for the whole host, and refuses one that would pass a limit. */
+/* Starts a thread that accepts buffers from clients that know `key`. Only rank 0 has a ledger: it charges each buffer
+ * once for the whole host, and refuses one that would exceed a limit. */
 Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
                      int rank, Buffers **out, Error *err);
 void buffers_stop(Buffers **buffers);
 
-/* A client, whose buffers rank 0 takes from buffers_add_owner to buffers_remove_owner. */
+/* A client. Rank 0 accepts its buffers between buffers_add_owner and buffers_remove_owner. */
 typedef struct BufferOwner BufferOwner;
 struct BufferOwner {
     BufferOwner *next;
@@ -24,14 +24,14 @@ struct BufferOwner {
 void buffers_add_owner(Buffers *buffers, BufferOwner *owner);
 void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner);
 
-/* Takes away the buffers of a client that has not let go of them, and says whether there were any. */
+/* Drops all of a client's buffers, and returns whether there were any. */
 bool buffers_evict(Buffers *buffers, uint64_t owner);
 
-/* The rest is for the main thread. Memory that it has found stays mapped until it calls buffers_sweep, whatever the
- * client does. */
+/* The rest is for the main thread. Memory from buffers_find stays mapped until buffers_sweep, whatever the client does.
+ */
 Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, char **memory, Error *err);
 
-/* Unmaps the buffers that their clients have freed or left behind. */
+/* Unmaps the buffers whose clients have freed them or disconnected. */
 void buffers_sweep(Buffers *buffers);
 
 #endif

@@ -18,7 +18,7 @@
 
 /* The file RUNNING. Want of memory ends a process by SIGKILL, and only the kernel's count tells that from a kill -9. */
 typedef struct {
-    uint64_t item, instance, oom_kills;
+    uint64_t entry, instance, oom_kills;
 } Running;
 
 typedef struct {
@@ -37,10 +37,10 @@ static struct {
 } witness;
 
 /* Ranks that crash together leave one note. */
-static Name note_name(uint64_t item, uint64_t instance)
+static Name note_name(uint64_t entry, uint64_t instance)
 {
     Name name;
-    snprintf(name.text, sizeof name.text, "%" PRIu64 "." CRASH_NOTE_ENDING "%016" PRIx64, item, instance);
+    snprintf(name.text, sizeof name.text, "%" PRIu64 "." CRASH_NOTE_ENDING "%016" PRIx64, entry, instance);
     return name;
 }
 
@@ -107,16 +107,17 @@ void crash_notes_start(const char *folder, uint64_t instance, int rank)
         write_at(witness.running, &(Running){0}, sizeof(Running), 0);
 }
 
-void crash_notes_suspect(uint64_t item)
+void crash_notes_suspect(uint64_t entry)
 {
-    if (!witness.folder || (!item && !witness.has_suspect))
+    if (!witness.folder || (!entry && !witness.has_suspect))
         return;
     witness.has_suspect = false;
     if (witness.running >= 0)
-        write_at(witness.running, &(Running){item, witness.instance, item ? count_oom_kills() : 0}, sizeof(Running), 0);
-    if (!item)
+        write_at(witness.running, &(Running){entry, witness.instance, entry ? count_oom_kills() : 0}, sizeof(Running),
+                 0);
+    if (!entry)
         return;
-    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(item, witness.instance).text);
+    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(entry, witness.instance).text);
     witness.has_suspect = true;
 }
 
@@ -126,8 +127,8 @@ void crash_notes_review(int folder)
     const int file = openat(folder, RUNNING, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return;
-    if (read_at(file, &last, sizeof last, 0) == 0 && last.item && count_oom_kills() > last.oom_kills)
-        leave_note(folder, note_name(last.item, last.instance).text);
+    if (read_at(file, &last, sizeof last, 0) == 0 && last.entry && count_oom_kills() > last.oom_kills)
+        leave_note(folder, note_name(last.entry, last.instance).text);
     close(file);
     unlinkat(folder, RUNNING, 0);
 }

@@ -5,15 +5,15 @@
 
 #include <stdint.h>
 
-/* A note's name is the item's number, a dot, this, and the instance of the daemon. */
+/* A note's name is the entry's number, a dot, this, and the instance of the daemon. */
 #define CRASH_NOTE_ENDING "crash-"
 
 /* For each rank's main thread, once rank 0 has locked the directory. With an empty path nothing is noted,
  * but a crash is still sure to end the rank. */
 void crash_notes_start(const char *folder, uint64_t instance, int rank);
 
-/* Until the next call, a crash of this rank is blamed on the item; with 0, on none. */
-void crash_notes_suspect(uint64_t item);
+/* Until the next call, a crash of this rank is blamed on the entry; with 0, on none. */
+void crash_notes_suspect(uint64_t entry);
 
 /* Before that start: adds the note that the last daemon could not write, if it ran out of memory. */
 void crash_notes_review(int folder);

@@ -1,4 +1,4 @@
-/* How a rank waits for its next order. A blocking MPI call would spin, so the ranks on rank 0's host sleep on a
+/* How a rank waits for its next command. A blocking MPI call would spin, so the ranks on rank 0's host sleep on a
  * semaphore that it rings, and the others look for a message between naps. */
 #ifndef SERVER_RANK_DOORBELL_H
 #define SERVER_RANK_DOORBELL_H
@@ -22,10 +22,10 @@ void *share_on_first_host(const Team *world, size_t size, MPI_Win *window);
 void doorbell_create(const Team *world, Doorbell *doorbell);
 void doorbell_destroy(Doorbell *doorbell);
 
-/* On rank 0, before it sends the order. */
+/* On rank 0, before it sends the command. */
 void doorbell_ring(Doorbell *doorbell, int rank);
 
-/* True once an order with this tag is on its way; false after about that long. */
+/* True once a command with this tag is on its way; false after about that long. */
 bool doorbell_wait(Doorbell *doorbell, int tag, double seconds);
 
 #endif

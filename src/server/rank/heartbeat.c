@@ -13,7 +13,7 @@
 
 static const double BEAT_SECONDS = 0.25;
 
-/* What rank 0 knows of another. A count of 0 is no news. */
+/* Rank 0's view of another rank. A count of 0 means unknown. */
 typedef struct {
     PortProbe probe;
     atomic_int greetings;
@@ -26,8 +26,8 @@ struct Heartbeat {
     const PortAddress *ports;
     int ports_per_rank;
     MPI_Win window;
-    atomic_int *beats;  /* shared, one for each rank of the world; NULL where there is nobody to tell */
-    RankHealth *health; /* likewise, but rank 0's own */
+    atomic_int *beats;  /* shared, by world rank; NULL on other hosts, or if rank 0 is alone */
+    RankHealth *health; /* by world rank; on rank 0 only */
     sem_t stop;
     pthread_t thread;
     bool thread_started;

@@ -1,6 +1,6 @@
-/* Tells a frozen rank from a busy one. Each rank on rank 0's host has a thread that counts in shared memory, since a
- * rank's main thread may compute for minutes, and no other thread may call MPI. Rank 0's thread counts for the ranks on
- * other hosts, while their ports answer. */
+/* Tells a frozen rank from a busy one. A rank's main thread may compute for minutes, and no other may call MPI. So on
+ * rank 0's host, a thread of each rank increments a counter in shared memory. For ranks on other hosts, a thread of
+ * rank 0 counts the replies to port probes. */
 #ifndef SERVER_RANK_HEARTBEAT_H
 #define SERVER_RANK_HEARTBEAT_H
 
@@ -13,8 +13,8 @@ typedef struct Heartbeat Heartbeat;
 Status heartbeat_start(const Team *world, const PortAddress *ports, int ports_per_rank, Heartbeat **out, Error *err);
 void heartbeat_stop(Heartbeat **heartbeat);
 
-/* For one thread on rank 0, `elapsed` seconds after its last call. The first rank that has not counted for `patience`
- * seconds, or -1. */
+/* Call from one thread on rank 0, `elapsed` seconds after the last call. Returns the first rank with no heartbeat for
+ * `timeout` seconds, or -1. */
 int heartbeat_check(Heartbeat *heartbeat, double elapsed, double timeout);
 
 #endif

@@ -9,7 +9,7 @@ static int max_header_bytes = WIRE_HEADER_BYTES, max_chunk_bytes = WIRE_CHUNK_BY
 void inbound_set_limits(const Limits *limits)
 {
     max_header_bytes = (int)limits->header_bytes;
-    max_chunk_bytes = (int)limits->chunk_bytes / 8 * 8; /* clients cut their arrays between numbers */
+    max_chunk_bytes = (int)limits->chunk_bytes / 8 * 8; /* so that no chunk splits a number */
 }
 
 int inbound_chunk_bytes(void) { return max_chunk_bytes; }

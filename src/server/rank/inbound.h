@@ -1,4 +1,4 @@
-/* Reading and answering requests, as every one of the daemon's sockets does it. */
+/* Request parsing and replies, common to all of the daemon's sockets. */
 #ifndef SERVER_RANK_INBOUND_H
 #define SERVER_RANK_INBOUND_H
 
@@ -12,15 +12,15 @@ typedef struct {
     Kd__Request *request;
 } Inbound;
 
-/* Before any socket is served. */
+/* Call before any socket is served. */
 void inbound_set_limits(const Limits *limits);
 int inbound_chunk_bytes(void);
 
-/* False if nothing waits. A message that cannot be read is answered here, and leaves `request` NULL. */
+/* False if no message is ready. A malformed message gets an error reply here, and leaves `request` NULL. */
 bool inbound_receive(void *socket, Inbound *inbound);
 void inbound_close(Inbound *inbound);
 
-/* These give 0 or an errno. */
+/* These return 0 or an errno. */
 int send_failure(void *socket, const Peer *peer, uint64_t id, const Fault *fault);
 int send_chunk_reply(void *socket, const Peer *peer, const Kd__Request *request, zmq_msg_t *payload);
 
@@ -29,7 +29,7 @@ void fault_from_error(Fault *fault, const Error *err);
 /* Checks the header of a put or get. */
 bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault);
 
-/* Carries out and answers a put or get for this rank. */
+/* Serves a put or get for this rank, and replies on success. */
 bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault);
 
 #endif

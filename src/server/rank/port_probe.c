@@ -52,7 +52,7 @@ ProbeResult port_probe_poll(PortProbe *probe)
         return result;
     port_probe_close(probe);
     probe->connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    /* It ends with a reset, so that neither host has to remember it. */
+    /* Close with a reset, which avoids TIME_WAIT. */
     setsockopt(probe->connection, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     (void)connect(probe->connection, (const struct sockaddr *)&probe->address, sizeof probe->address);
     return result;

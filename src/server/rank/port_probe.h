@@ -1,23 +1,23 @@
-/* Whether a rank on another host still runs, as its port shows. The kernel accepts a connection even for a frozen
- * process, but only one that runs sends ZeroMQ's greeting. That comes before any keys, and nothing is sent back. */
+/* A non-blocking TCP liveness probe of a rank on another host. The kernel accepts a connection even for a frozen
+ * process, but only a running one sends ZeroMQ's greeting. That precedes authentication, so the probe sends nothing. */
 #ifndef SERVER_RANK_PORT_PROBE_H
 #define SERVER_RANK_PORT_PROBE_H
 
 #include <netinet/in.h>
 
 typedef struct {
-    struct sockaddr_in address; /* port 0: there is no way to it */
+    struct sockaddr_in address; /* port 0: this rank cannot be probed */
     int connection;
 } PortProbe;
 
-/* Unknown is also a port that cannot be reached, which says nothing of its rank. */
+/* An unreachable port gives PROBE_UNKNOWN, since its rank may still be alive. */
 typedef enum { PROBE_UNKNOWN, PROBE_ALIVE, PROBE_PENDING } ProbeResult;
 
-/* From a port's address as clients are told it. May wait for the name service. */
+/* Takes a port's published address. May block on DNS. */
 PortProbe port_probe_create(const char *port);
 void port_probe_close(PortProbe *probe);
 
-/* Gives the answer to the last knock and, unless that is still awaited, knocks again. Never waits. */
+/* Returns the result of the last probe and, unless that is pending, starts the next. Never blocks. */
 ProbeResult port_probe_poll(PortProbe *probe);
 
 #endif

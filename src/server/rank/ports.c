@@ -66,7 +66,7 @@ static void *serve(void *argument)
 static Status bind_ipc(Port *port, const PortOptions *options, int number, PortAddress *published, Error *err)
 {
     Address address = {.is_ipc = true};
-    if (options->other_host) /* on the client's host, the name would be free for anybody to take */
+    if (options->other_host) /* on the client's host, anyone could bind that name */
         return STATUS_OK;
     snprintf(published->ipc, sizeof published->ipc, "ipc://@krylovd-%016" PRIx64 "-%d-%d", options->instance,
              port->store->rank, number);

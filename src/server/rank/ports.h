@@ -1,5 +1,5 @@
-/* A rank's own sockets for chunks, each with a thread, so that bulk data need not pass through rank 0 and goes on
- * arriving while the rank solves. */
+/* A rank's own sockets for chunks, each with a thread, so that bulk data bypasses rank 0 and can arrive during a solve.
+ */
 #ifndef SERVER_RANK_PORTS_H
 #define SERVER_RANK_PORTS_H
 
@@ -14,8 +14,8 @@ typedef struct {
     Key key;
 } PortAddress;
 
-/* The ports are as exposed as `widest`, the most exposed of the daemon's addresses, and no more. Where user ids
- * decide who may connect, they are ipc sockets. */
+/* The ports are reachable like `widest`, the daemon's most exposed address, and no further. If clients are identified
+ * by user id, they are ipc sockets. */
 typedef struct {
     int count;
     Address widest;
@@ -25,7 +25,7 @@ typedef struct {
     const Admission *admission;
 } PortOptions;
 
-/* Writes `count` addresses, as clients should be told them. */
+/* Writes the `count` addresses to publish to clients. */
 Status ports_start(Store *store, const PortOptions *options, PortAddress *addresses, Ports **out, Error *err);
 void ports_stop(Ports **ports);
 

@@ -1,4 +1,4 @@
-/* What each rank's main thread works with. */
+/* The state of a rank's main thread. */
 #ifndef SERVER_RANK_RANK_H
 #define SERVER_RANK_RANK_H
 
@@ -15,10 +15,10 @@ typedef struct {
     Store store;
     Buffers *buffers;
     Doorbell doorbell;
-    Command *inbox; /* room for any order and any chunk, so that receiving cannot fail */
+    Command *inbox; /* `inbox` and `chunk` have the largest size, so that receiving cannot fail */
     char *chunk;
     Ledger *ledger; /* on rank 0 */
-    Usage *changes; /* room for what each rank reports to it */
+    Usage *changes; /* receives each rank's change in memory */
 } Rank;
 
 #endif

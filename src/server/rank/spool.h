@@ -1,5 +1,5 @@
-/* Chunks that go to a file on rank 0, or come from one, without the ranks: so a job can be handed in, and a result
- * fetched, while they solve. */
+/* Streams chunks to or from a file on rank 0, bypassing the queue. So a job can be submitted, and a result fetched,
+ * during a solve. */
 #ifndef SERVER_RANK_SPOOL_H
 #define SERVER_RANK_SPOOL_H
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The member whose shared buffer holds this rank's whole share in one piece, so that no copy is needed; or -1. */
+/* The member whose shared buffer holds this rank's whole share contiguously, so that no copy is needed; or -1. */
 static int sole_buffer_member(const Command *command, Kd__Role role, int rank, Span *span)
 {
     const int64_t share = command_bytes(command, role, command_share(command, role, rank));
@@ -17,7 +17,7 @@ static int sole_buffer_member(const Command *command, Kd__Role role, int rank, S
     return -1;
 }
 
-/* A pattern is read once, on the host; what recurs goes to the device. */
+/* A creation's arrays are read once, on the host. Later jobs' arrays are copied to the device repeatedly. */
 static bool worth_pinning(const Command *command) { return command->on_gpu && !command->creates; }
 
 static Status allocate_areas(Rank *rank, const Command *command, ResidentMatrix **out, Error *err)
@@ -65,7 +65,7 @@ static Status find_part(Rank *rank, const Command *command, Kd__Role role, int m
     return buffers_find(rank->buffers, part, command_bytes(command, role, part->items), pin, memory, err);
 }
 
-/* Copies between the staging area and the members' shared buffers; or, without `share`, only checks that it could. */
+/* Copies between the staging area and the members' shared buffers. If `share` is NULL, only validates the buffers. */
 static Status copy_shared_parts(Rank *rank, const Command *command, Kd__Role role, char *share, Error *err)
 {
     Status rc = STATUS_OK;
@@ -125,7 +125,7 @@ static void transfer_span(const Rank *rank, char *bytes, const Span *span, int p
         MPI_Recv(bytes, (int)span->bytes, MPI_BYTE, peer, TAG_BYTES, rank->world.comm, MPI_STATUS_IGNORE);
 }
 
-/* Inline parts are on rank 0, which serves every rank in turn. */
+/* Inline parts are on rank 0, which exchanges them with each rank in turn. */
 static void move_inline_part(const Rank *rank, const Task *task, Kd__Role role, int member, char *share)
 {
     const Command *command = task->command;
@@ -193,6 +193,6 @@ void staging_deliver(Rank *rank, Task *task, const Shares *shares)
     if (area->bytes > 0) /* staging_collect has found the buffers, and none is unmapped during a job */
         copy_shared_parts(rank, command, role, area->memory, &task->outcome);
     store_set_access(&rank->store, shares->stage, command->ticket, ACCESS_GET);
-    /* No member may hear of the end before every rank has its share in place. */
+    /* No member may get its reply before every rank has written its share. */
     MPI_Barrier(platform_team(rank->platform, command->ranks)->comm);
 }

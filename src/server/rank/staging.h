@@ -1,5 +1,5 @@
-/* Brings a job's arrays from wherever the members put them to one piece of memory on each rank, and its solution
- * back. All three calls are collective over the order's ranks, which agree on the outcome. */
+/* Gathers a job's arrays from inline payloads, streams and shared buffers into contiguous memory on each rank, and
+ * scatters its solution back. All three calls are collective over the command's ranks, which agree on the status. */
 #ifndef SERVER_RANK_STAGING_H
 #define SERVER_RANK_STAGING_H
 
@@ -11,10 +11,10 @@ typedef struct {
     char *array[WIRE_ROLES];
 } Shares;
 
-/* Makes room, and lets chunks in. */
+/* Allocates the staging areas, and starts to accept chunks. */
 Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resident, Error *err);
 
-/* Shuts chunks out, checks that all have come, and adds the inline and shared parts. */
+/* Stops accepting chunks, checks that all have arrived, and copies in the inline and shared parts. */
 Status staging_collect(Rank *rank, Task *task, Shares *shares);
 
 /* Writes the solution to its inline and shared parts, and lets the members fetch the streamed ones. */

@@ -9,7 +9,7 @@ enum { MIN_WORTH_PINNING = 256 << 10 };
 
 void store_init(Store *store, Platform *platform, int rank)
 {
-    /* Without the preference, one client's steady streams could keep the main thread from everyone's jobs. */
+    /* Prefer writers, or one client's steady streams could starve the main thread. */
     *store = (Store){platform, rank, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, NULL, NULL};
 }
 
@@ -141,7 +141,8 @@ static Status copy_locked(Store *store, const Chunk *chunk, Access direction, vo
         return fail(err, STATUS_BAD_INPUT, "no job on rank %d awaits a chunk with this ticket for rank %d", store->rank,
                     chunk->rank);
     if (role_is_output(chunk->role) != (direction == ACCESS_GET))
-        return fail(err, STATUS_BAD_INPUT, "a chunk of the %s cannot go that way", role_name(chunk->role));
+        return fail(err, STATUS_BAD_INPUT, "a chunk of the %s has the wrong direction: put inputs, get outputs",
+                    role_name(chunk->role));
     const int64_t capacity = spool ? spool->arrays[chunk->role].bytes : resident->areas[chunk->role].bytes;
     if (chunk->offset < 0 || chunk->offset > capacity - chunk->bytes)
         return fail(err, STATUS_BAD_INPUT,

@@ -1,5 +1,5 @@
-/* One rank's matrices, each with the staging areas where its jobs' arrays arrive. The main thread owns them; the
- * threads that serve sockets only copy chunks in and out. */
+/* One rank's matrices, each with the staging areas for its jobs' arrays. The main thread owns them; the socket threads
+ * only copy chunks in and out. */
 #ifndef SERVER_RANK_STORE_H
 #define SERVER_RANK_STORE_H
 
@@ -24,7 +24,7 @@ struct ResidentMatrix {
     ResidentMatrix *next;
     uint64_t id;
     System *system; /* NULL until it is created */
-    void *object;   /* what is no System, and its end */
+    void *object;   /* any other object, with its destructor */
     void (*destroy)(void *object);
     uint64_t ticket;
     Access access;
@@ -36,7 +36,7 @@ struct ResidentMatrix {
 typedef struct {
     Platform *platform;
     int rank;
-    pthread_rwlock_t lock; /* shared while a chunk is copied; exclusive to change the list, a ticket or an access */
+    pthread_rwlock_t lock; /* shared to copy a chunk; exclusive to change a list, `ticket` or `access` */
     ResidentMatrix *residents;
     Spool *spools;
 } Store;
@@ -48,14 +48,14 @@ ResidentMatrix *store_find(const Store *store, uint64_t id);
 Status store_add(Store *store, uint64_t id, ResidentMatrix **out, Error *err);
 void store_remove(Store *store, uint64_t id);
 
-/* Sets what the holder of `ticket` may do. When it returns, no earlier chunk is still being copied. */
+/* Sets what chunks with this ticket may do. Waits for copies in progress. */
 void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, Access access);
 
-/* Only under ACCESS_NONE. Memory of about the right size is kept, and with it the cost of its pages and pinning. */
+/* Only under ACCESS_NONE. Reuses an allocation of similar size, to save page faults and pinning. */
 Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err);
 void store_clear(Store *store, Area *area);
 
-/* For the front-end thread. After store_remove_spool, which accepts any spool, no chunk is still being copied. */
+/* For the front-end thread. Removal waits for copies in progress, and ignores a spool that was never added. */
 void store_add_spool(Store *store, Spool *spool);
 void store_remove_spool(Store *store, const Spool *spool);
 

@@ -1,4 +1,4 @@
-/* What a kind of job works with on each rank. */
+/* The context of JobKind.run on each rank. */
 #ifndef SERVER_RANK_WORK_H
 #define SERVER_RANK_WORK_H
 
@@ -7,7 +7,7 @@
 typedef struct {
     Rank *rank;
     const Team *team;
-    Task *task; /* what a kind leaves in rank 0's goes into the reply */
+    Task *task; /* rank 0's results go into the reply */
     const Command *command;
     ResidentMatrix *resident; /* the job's matrix; a creating kind fills it in */
     Shares shares;
@@ -24,17 +24,17 @@ static inline int64_t all_items(const Command *command, Kd__Role role)
     return command_rank_offsets(command, role)[command->ranks];
 }
 
-/* The order's operand, on the ranks that hold it. It may have been released while the job waited. */
+/* Finds the command's operand, which may have been released while the job was queued. */
 Status work_operand(const Work *work, const ResidentMatrix **operand);
 
-/* Frees an input's staging area before the job's end. */
+/* Frees an input's staging area before the job ends. */
 void work_free_input(Work *work, Kd__Role role);
 
-/* This rank's share of 4- or 8-byte indices, as a copy that the caller frees: a client could change its shared buffer
- * after they have been checked. Not collective. */
+/* Copies this rank's 4- or 8-byte indices to a new int64_t array, which the caller frees. It always copies, since a
+ * client could change its shared buffer after validation. Not collective. */
 Status widen_indices(Work *work, Kd__Role role, int64_t **wide);
 
-/* Collective. Gives every rank all of an array whose size MPI can count. */
+/* Collective. Gathers the whole array on every rank. Each share's bytes must fit in an int. */
 void allgather_array(const Work *work, Kd__Role role, void *whole);
 
 #endif
