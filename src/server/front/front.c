@@ -168,6 +168,8 @@ static void finish_tasks(Front *front)
         }
         task->finish(&front->registry, task);
     }
+    /* Before the next request, which would see a kept matrix that has just been loaded as an unnamed one. */
+    catalog_advance(&front->registry, false);
 }
 
 static bool input_has_ended(void)
