@@ -109,7 +109,7 @@ def test_the_greeting(dial):
         ({"entries": 2**63 - 1}, "MEMORY", "7.38e+19 bytes"),
         ({"rows": 2**62}, "MEMORY", str(2**62)),
         ({"block_size": 0}, "INPUT", "block size"),
-        ({"entry_size": 3}, "INPUT", "side"),
+        ({"entry_size": 3}, "INPUT", "entry size"),
         ({"index_bytes": 2}, "INPUT", "4 or 8"),
         ({"index_base": 2}, "INPUT", "base"),
         ({"variable_block_count": 2}, "INPUT", "no variable block sizes"),
