@@ -33,7 +33,7 @@ PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
-AS_IF([test "$with_mpi" != no], [PKG_CHECK_MODULES([MPI], [ompi-c])])
+AS_IF([test "$with_mpi" != no], [KD_MPI])
 AS_IF([test "$enable_server" != no], [
     PKG_CHECK_MODULES([MICROHTTPD], [libmicrohttpd >= 0.9.71])
     PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

@@ -11,8 +11,10 @@ AC_LINK_IFELSE([AC_LANG_PROGRAM([[
 #include <stdint.h>
 #include <stdio.h>
 #include <mpi.h>
-#include <ptscotch.h>]], [[SCOTCH_Dgraph graph; return SCOTCH_dgraphInit(&graph, MPI_COMM_WORLD);]])],
-    [AC_MSG_RESULT([yes])],
+#include <ptscotch.h>]], [[SCOTCH_Dgraph graph; return MPI_Init(0, 0) + SCOTCH_dgraphInit(&graph, MPI_COMM_WORLD);]])],
+    [AC_MSG_RESULT([yes])
+     AS_IF([test "$(ldd ./conftest$EXEEXT 2>/dev/null | grep -cE 'libmpi(ch)?\.so')" -gt 1],
+         [AC_MSG_ERROR([this PT-Scotch was built for another MPI; SCOTCH_CFLAGS and SCOTCH_LIBS choose another, or MPICC its MPI])])],
     [AC_MSG_ERROR([PT-Scotch is missing (Debian: libptscotch-dev); or set SCOTCH_CFLAGS and SCOTCH_LIBS])])
 AC_CHECK_FUNC([SCOTCH_contextBindDgraph], [],
     [AC_MSG_ERROR([PT-Scotch 7.0 or later is needed, and this one is older; SCOTCH_CFLAGS and SCOTCH_LIBS choose another])])

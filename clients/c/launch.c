@@ -1,5 +1,6 @@
 #include "clients/c/launch.h"
 
+#include "clients/c/binding.h"
 #include "clients/c/bindir.h"
 #include "clients/c/now.h"
 #include "proto/wire.h"
@@ -11,7 +12,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -67,35 +67,33 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
  * that tell where MPI is installed and how it should communicate. */
 static bool belongs_to_our_job(const char *variable)
 {
-    static const char *const launchers[] = {"OMPI_",  "ORTE_", "PRTE_", "PMIX_", "PMI_", "HYDRA_",
-                                            "SLURM_", "PBS_",  "LSB_",  "FLUX_", "SGE_", NULL};
+    static const char *const launchers[] = {"OMPI_",  "ORTE_", "PRTE_",     "PMIX_",    "PMI_",  "HYDRA_",
+                                            "HYDI_",  "PALS_", "MPI_LOCAL", "MPIEXEC_", "ALPS_", "OPAL_USER_PARAMS_",
+                                            "SLURM_", "PBS_",  "LSB_",      "FLUX_",    "SGE_",  NULL};
     static const char *const settings[] = {
-        "OMPI_MCA_", "PMIX_MCA_", "PMIX_PKG", "PMIX_PREFIX=", "PMIX_INSTALL_PREFIX=", NULL};
+        "OMPI_MCA_", "PMIX_MCA_", "PMIX_PKG", "PMIX_PREFIX=", "PRTE_PREFIX=", "PMIX_INSTALL_PREFIX=", NULL};
     static const char *const launch_settings[] = {"OMPI_MCA_orte_",         "OMPI_MCA_ess",
                                                   "OMPI_MCA_pmix",          "OMPI_MCA_rmaps_",
                                                   "OMPI_MCA_hwloc_base_",   "OMPI_MCA_ras",
                                                   "OMPI_MCA_initial_wdir=", "OMPI_MCA_shmem_RUNTIME",
                                                   "OMPI_MCA_num_",          "OMPI_MCA_mpi_oversubscribe=",
-                                                  "OMPI_MCA_plm",           NULL};
+                                                  "OMPI_MCA_plm",           "OMPI_MCA_PREFIXES=",
+                                                  "OMPI_MCA_cpu_type=",     NULL};
     return starts_with_any(variable, launchers) &&
            (!starts_with_any(variable, settings) || starts_with_any(variable, launch_settings));
 }
 
+/* What is preloaded into the client, such as a profiler, a sanitizer or its MPI, is not meant for the daemon. */
 static char **new_environment(void)
 {
-    /* All ranks are on this host, so mpirun need not look for ssh. */
-    static char *const added[] = {"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                                  "OMPI_MCA_plm=isolated"};
+    static const char *const loader[] = {"LD_PRELOAD=", "LD_AUDIT=", NULL};
     size_t count = 0, kept = 0;
     while (environ && environ[count])
         count++;
-    char **variables = calloc(count + sizeof added / sizeof *added + 1, sizeof *variables);
-    if (!variables)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        if (!belongs_to_our_job(environ[i]))
+    char **variables = calloc(count + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < count; i++)
+        if (!belongs_to_our_job(environ[i]) && !starts_with_any(environ[i], loader))
             variables[kept++] = environ[i];
-    memcpy(variables + kept, added, sizeof added);
     return variables;
 }
 
@@ -165,13 +163,15 @@ static int spawn(char *const *arguments, int lifeline, PrivateDaemon *daemon)
     return error;
 }
 
-/* mpirun binds a small job's processes to one core each, which a whole daemon should not inherit. */
+/* A child inherits the CPUs of the thread that spawns it. */
 static int spawn_unbound(char *const *arguments, int lifeline, PrivateDaemon *daemon)
 {
-    cpu_set_t ours, all;
-    memset(&all, 0xff, sizeof all);
-    const bool widened = getenv("OMPI_MCA_orte_bound_at_launch") && sched_getaffinity(0, sizeof ours, &ours) == 0 &&
-                         sched_setaffinity(0, sizeof all, &all) == 0;
+    cpu_set_t ours, wider;
+    bool widened = cpus_of_binding_launcher(&wider) && sched_getaffinity(0, sizeof ours, &ours) == 0;
+    if (widened) {
+        CPU_OR(&wider, &wider, &ours);
+        widened = sched_setaffinity(0, sizeof wider, &wider) == 0;
+    }
     const int error = spawn(arguments, lifeline, daemon);
     if (widened)
         sched_setaffinity(0, sizeof ours, &ours);
@@ -194,10 +194,10 @@ static bool run(const Settings *settings, const Address *address, PrivateDaemon 
     address_format(address, listen);
     snprintf(ranks, sizeof ranks, "%d", settings->ranks);
     char *device = (char *)(settings->device ? settings->device : "auto");
-    enum { LAUNCHER_WORDS = 6 };
-    char *const words[] = {"mpirun", "-np",      ranks,  "--oversubscribe", "--bind-to", "none", program, "--listen",
-                           listen,   "--device", device, "--stop-on-eof",   NULL};
-    char *const *arguments = settings->ranks > 1 ? words : words + LAUNCHER_WORDS;
+    /* The daemon runs the launcher: only it knows which MPI it was built with. */
+    char *const arguments[] = {
+        program, "--listen", listen, "--device", device, "--stop-on-eof", settings->ranks > 1 ? "--ranks" : NULL,
+        ranks,   NULL};
 
     int ends[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
@@ -212,9 +212,10 @@ static bool run(const Settings *settings, const Address *address, PrivateDaemon 
     close(daemon->lifeline);
     close(daemon->log);
     daemon->pid = 0;
-    return refuse(fault, UNREACHABLE, "cannot run %.600s for a private daemon: %s%s", arguments[0], strerror(error),
-                  arguments[0] == program ? "; KRYLOVD_DAEMON may name the program, or KRYLOVD_SERVER a running daemon"
-                                          : "");
+    return refuse(fault, UNREACHABLE,
+                  "cannot run %.600s for a private daemon: %s; KRYLOVD_DAEMON may name the program, or KRYLOVD_SERVER "
+                  "a running daemon",
+                  program, strerror(error));
 }
 
 typedef enum { OUTPUT_FOUND, OUTPUT_ENDED, OUTPUT_LATE } OutputEnd;

@@ -13,8 +13,8 @@ COPY --from=build /krylovd/build-packages/krylovd_*.deb /krylovd/build-packages/
 RUN apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends /tmp/*.deb && \
     install -d -o krylovd -m 700 /var/lib/krylovd && rm -rf /tmp/*.deb /var/lib/apt/lists/*
 USER krylovd
-ENV RANKS=1 OMPI_MCA_plm=isolated
+ENV RANKS=1
 EXPOSE 5795
-# mpirun passes this signal on, and the daemon drains.
+# On this signal the daemon drains.
 STOPSIGNAL SIGUSR2
-ENTRYPOINT ["sh", "-c", "exec mpirun -np $RANKS --oversubscribe --bind-to none krylovd --device gpu \"$@\"", "krylovd"]
+ENTRYPOINT ["sh", "-c", "exec krylovd --ranks $RANKS --device gpu \"$@\"", "krylovd"]

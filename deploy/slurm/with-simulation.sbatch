@@ -30,8 +30,15 @@ else
     access=(--listen "${KRYLOVD_LISTEN:-*:0}" --authorized-keys "$KRYLOVD_KEY.pub")
 fi
 
+# With --exclusive, SLURM_GPUS_ON_NODE counts all of the node's GPUs. The request reads [TYPE:]COUNT,...
+gpus=0
+IFS=, read -ra requests <<<"${SLURM_GPUS_PER_NODE:-$SLURM_GPUS_ON_NODE}"
+for request in "${requests[@]}"; do
+    gpus=$((gpus + ${request##*:}))
+done
+
 read -ra flags <<<"${KRYLOVD_FLAGS:-}"
-"${step[@]}" --ntasks=$((SLURM_JOB_NUM_NODES * SLURM_GPUS_ON_NODE)) --ntasks-per-node="$SLURM_GPUS_ON_NODE" --cpu-bind=none \
+"${step[@]}" --ntasks=$((SLURM_JOB_NUM_NODES * gpus)) --ntasks-per-node="$gpus" --cpu-bind=none \
     krylovd --device gpu "${access[@]}" --connection-file "$KRYLOVD_SERVER" "${flags[@]}" </dev/null &
 daemon=$!
 until [[ -e $KRYLOVD_SERVER ]]; do

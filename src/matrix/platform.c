@@ -20,6 +20,8 @@ int gpu_count(char *why_none, size_t size)
     return 0;
 }
 
+bool gpu_is_amd(void) { return false; }
+
 bool gpu_describe(int id, GpuInfo *info)
 {
     (void)id, (void)info;
@@ -49,6 +51,8 @@ struct Platform {
     DeviceChoice choice;
 };
 
+static bool gpu_aware;
+
 static Status check_options(const PlatformOptions *options, Error *err)
 {
     if (options->device == DEVICE_CPU && options->gpu_id_count)
@@ -75,6 +79,44 @@ static void describe_cpu(RankDevice *device)
     device->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
+static int gpu_id_of(const PlatformOptions *options, int local_rank, int count)
+{
+    return options->gpu_id_count ? options->gpu_ids[local_rank % options->gpu_id_count] : local_rank % count;
+}
+
+/* The GPU stays current, with its context, after its back end is closed. */
+void platform_select_gpu_early(const PlatformOptions *options, int local_rank)
+{
+    char ignored[160];
+    if (local_rank < 0 || options->device == DEVICE_CPU || options->start == GPU_START_LAZY ||
+        options->gpu_aware_mpi == GPU_AWARE_OFF)
+        return;
+    const int count = gpu_count(ignored, sizeof ignored), id = count ? gpu_id_of(options, local_rank, count) : 0;
+    Backend *gpu = id < count ? gpu_backend_open(id, ignored, sizeof ignored) : NULL;
+    if (gpu)
+        gpu->ops->close(gpu);
+}
+
+/* Only an answer from run time counts. Open MPI 4 tells how it was compiled, even if the support is switched off. */
+static bool mpi_reports_gpu_support(void)
+{
+    int supported = 0;
+#if defined(OMPI_HAVE_MPI_EXT_ROCM) && OMPI_MAJOR_VERSION >= 5
+    supported |= gpu_is_amd() && MPIX_Query_rocm_support();
+#endif
+#if defined(OMPI_HAVE_MPI_EXT_CUDA) && OMPI_MAJOR_VERSION >= 5
+    supported |= !gpu_is_amd() && MPIX_Query_cuda_support();
+#endif
+#ifdef MPIX_GPU_SUPPORT_HIP
+    MPIX_GPU_query_support(gpu_is_amd() ? MPIX_GPU_SUPPORT_HIP : MPIX_GPU_SUPPORT_CUDA, &supported);
+#endif
+#ifdef CRAY_MPICH_VERSION
+    const char *enabled = getenv("MPICH_GPU_SUPPORT_ENABLED");
+    supported = supported && enabled && strcmp(enabled, "1") == 0;
+#endif
+    return supported;
+}
+
 /* The runtime has already applied the *_VISIBLE_DEVICES variables to what it counts. */
 static Status choose_gpu(Platform *platform, const PlatformOptions *options, int local_rank, RankEntry *entry,
                          Error *err)
@@ -87,7 +129,7 @@ static Status choose_gpu(Platform *platform, const PlatformOptions *options, int
                         device->host, count, count ? "" : ": ", device->fallback);
     if (!count)
         return STATUS_OK;
-    const int id = options->gpu_id_count ? options->gpu_ids[local_rank % options->gpu_id_count] : local_rank % count;
+    const int id = gpu_id_of(options, local_rank, count);
     GpuInfo info;
     if (!gpu_describe(id, &info)) {
         snprintf(device->fallback, sizeof device->fallback, "GPU %d does not answer", id);
@@ -165,6 +207,8 @@ static Status start_rank(Platform *platform, const PlatformOptions *options, Ran
     describe_cpu(&entry->device);
     if (options->device != DEVICE_CPU)
         TRY(choose_gpu(platform, options, local_rank, entry, err));
+    gpu_aware = entry->device.is_gpu && (options->gpu_aware_mpi == GPU_AWARE_ON ||
+                                         (options->gpu_aware_mpi == GPU_AWARE_AUTO && mpi_reports_gpu_support()));
 done:
     return rc;
 }
@@ -283,15 +327,6 @@ Status team_check(const Team *team, Backend *backend, Error *err)
     return team_agree(team, backend_status(backend, err), err);
 }
 
-bool mpi_reaches(const Backend *backend)
-{
-#if defined(HAVE_GPU) && defined(OMPI_HAVE_MPI_EXT_ROCM)
-    if (backend->is_gpu && gpu_is_amd())
-        return MPIX_Query_rocm_support();
-#endif
-#if defined(HAVE_GPU) && defined(OMPI_HAVE_MPI_EXT_CUDA)
-    if (backend->is_gpu && !gpu_is_amd())
-        return MPIX_Query_cuda_support();
-#endif
-    return !backend->is_gpu;
-}
+bool mpi_is_gpu_aware(void) { return gpu_aware; }
+
+bool mpi_reaches(const Backend *backend) { return !backend->is_gpu || gpu_aware; }

@@ -9,12 +9,14 @@
 
 typedef enum { DEVICE_AUTO, DEVICE_GPU, DEVICE_CPU } DeviceChoice;
 typedef enum { GPU_START_DEFAULT, GPU_START_EAGER, GPU_START_LAZY } GpuStart;
+typedef enum { GPU_AWARE_AUTO, GPU_AWARE_ON, GPU_AWARE_OFF } GpuAwareMpi;
 
 typedef struct {
     DeviceChoice device;
     GpuStart start;     /* eager by default */
     const int *gpu_ids; /* among the visible GPUs; a node's ranks take them in turn. NULL: all of them */
     int gpu_id_count;
+    GpuAwareMpi gpu_aware_mpi;
 } PlatformOptions;
 
 typedef struct {
@@ -27,6 +29,10 @@ typedef struct {
 } RankDevice;
 
 typedef struct Platform Platform;
+
+/* Before MPI_Init, where some transports attach to the current GPU. `local_rank` is the launcher's word, or -1;
+ * platform_create chooses again by MPI's, and reports any failure. */
+void platform_select_gpu_early(const PlatformOptions *options, int local_rank);
 
 /* Collective. Refuses options that contradict each other, and DEVICE_GPU where a rank has none. */
 Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform **out, Error *err);
@@ -68,6 +74,9 @@ Status team_check(const Team *team, Backend *backend, Error *err);
 
 /* After a cancellation, which ends work at any agreement: also at one that does not look at the back end. */
 void platform_forget_failures(Platform *platform);
+
+/* Whether MPI is given this rank's GPU memory. platform_create settles that for the process. */
+bool mpi_is_gpu_aware(void);
 
 /* Whether MPI can send from, and receive into, this back end's memory. */
 bool mpi_reaches(const Backend *backend);

@@ -3,6 +3,7 @@
 #include "kernels/cpu/apart.h"
 #include "kernels/dense.h"
 #include "src/server/daemon.h"
+#include "src/server/launcher.h"
 #include "src/server/monitor/log.h"
 #include "src/server/monitor/metrics.h"
 #include "src/server/rank/crash_notes.h"
@@ -19,22 +20,16 @@
 
 enum { EXIT_USAGE = 2 };
 
-static bool has_launcher(void)
-{
-    static const char *const signs[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID",
-                                        "ALPS_APP_PE"};
-    bool found = false;
-    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
-        found |= getenv(signs[i]) != NULL;
-    return found;
-}
-
 static void prepare_process(const Flags *flags)
 {
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    if (!has_launcher()) /* and it would listen on every interface, for ranks that do not exist */
+    if (!launcher_is_present()) { /* and any MPI would listen on every interface, for ranks that do not exist */
         setenv("OMPI_MCA_btl", "self", 0);
+        setenv("UCX_TLS", "self", 0);
+        setenv("FI_TCP_IFACE", "lo", 0);
+        setenv("FI_SOCKETS_IFACE", "lo", 0);
+    }
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends these two to every rank; rank 0 acts for all */
@@ -62,14 +57,30 @@ static void log_ranks(const Rank *rank)
     }
     if (platform_distinct_gpus(rank->platform) && !gpu_dense_ops())
         log_line("dense algebra runs on the CPU: this krylovd was built without hipBLAS and hipSOLVER");
+    if (platform_distinct_gpus(rank->platform) && rank->world.size > 1)
+        log_line("halos go %s", mpi_is_gpu_aware() ? "from GPU to GPU" : "through the host");
+    if (rank->world.size == 1 && launcher_world_size() > 1)
+        log_line("warning: each of the launcher's %d processes is a daemon of its own, so that launcher belongs to "
+                 "another MPI than this build; krylovd --ranks takes the right one",
+                 launcher_world_size());
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1 && sysconf(_SC_NPROCESSORS_ONLN) > 1)
         log_line("warning: rank 0 is bound to one CPU, which its solver and its network threads must share; "
                  "give mpirun --bind-to none");
 }
 
+static Status check_threading(Error *err)
+{
+    int level;
+    MPI_Query_thread(&level);
+    if (level >= MPI_THREAD_FUNNELED)
+        return STATUS_OK;
+    return fail(err, STATUS_INTERNAL, "this MPI does not grant MPI_THREAD_FUNNELED, which the daemon's threads need");
+}
+
 static Status start(Daemon *daemon, const Flags *flags, Front **front, Error *err)
 {
     Status rc;
+    TRY(team_agree(&daemon->rank.world, check_threading(err), err));
     TRY(daemon_open(daemon, flags, err));
     if (daemon->rank.world.rank == 0) {
         log_ranks(&daemon->rank);
@@ -77,6 +88,8 @@ static Status start(Daemon *daemon, const Flags *flags, Front **front, Error *er
     }
     TRY(team_agree(&daemon->rank.world, rc, err));
     crash_notes_start(flags->state_dir.text, daemon->shared.instance, daemon->rank.world.rank);
+    if (daemon->rank.world.rank == 0)
+        launcher_report_ready();
 done:
     return rc;
 }
@@ -98,6 +111,7 @@ static int serve(const Flags *flags)
     Front *front = NULL;
     Error err;
     prepare_process(flags);
+    platform_select_gpu_early(&flags->platform, launcher_local_rank());
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     daemon_init(&daemon);
     Rank *rank = &daemon.rank;
@@ -118,6 +132,13 @@ static int serve(const Flags *flags)
     return exit_status;
 }
 
+static int launch(const Flags *flags, char **argv)
+{
+    int exit_status;
+    Error err;
+    return launcher_run(flags, argv, &exit_status, &err) == STATUS_OK ? exit_status : report_failure(&err);
+}
+
 int main(int argc, char **argv)
 {
     static Flags flags;
@@ -127,7 +148,7 @@ int main(int argc, char **argv)
     if (flags_parse(argc, argv, &flags, &err) != STATUS_OK)
         return report_failure(&err);
     switch (flags.action) {
-    case ACTION_SERVE: return serve(&flags);
+    case ACTION_SERVE: return launcher_is_wanted(&flags) ? launch(&flags, argv) : serve(&flags);
     case ACTION_HELP: flags_print_help(stdout); break;
     case ACTION_VERSION: puts("krylovd " PACKAGE_VERSION); break;
     case ACTION_LIST_OPTIONS: system_print_options(stdout); break;

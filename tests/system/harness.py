@@ -30,11 +30,31 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "UCX_TLS": "self,sm",
 }
 
 
-def mpirun(ranks):
-    return ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks)]
+def mpirun(ranks, binding="none"):
+    """Only flags that Open MPI and Hydra both know."""
+    return ["mpirun", "--bind-to", binding, "-np", str(ranks)]
+
+
+def is_hydra():
+    return "HYDRA" in run(["mpirun", "--version"]).stdout
+
+
+def rank_of(process):
+    """The rank that a launcher has given to a psutil.Process, or None."""
+    variables = process.environ()
+    return next((int(variables[name]) for name in ("OMPI_COMM_WORLD_RANK", "PMI_RANK") if name in variables), None)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def require(program):
@@ -101,7 +121,7 @@ class Daemon:
         """The psutil.Process of each rank, in their order."""
         family = [self.process, *self.process.children(recursive=True)]
         ranks = [process for process in family if process.name() == "krylovd"]
-        return sorted(ranks, key=lambda process: int(process.environ().get("OMPI_COMM_WORLD_RANK", 0)))
+        return sorted(ranks, key=lambda process: rank_of(process) or 0)
 
     def stop(self):
         """Stops the daemon by request, and checks that it ends well: a sanitizer's finding shows here."""

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, require, run, wait_until
+from harness import PATIENCE, is_hydra, require, run, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, with_own_mounts
 from systems import B, T, X, assert_solution
 
@@ -127,4 +127,4 @@ def test_a_crash_ends_the_rank_although_its_stack_cannot_be_printed(start_daemon
     with daemon.connect() as client:
         assert_solution(client.matrix(T).solve(B), X)
     daemon.rank_processes()[0].send_signal(signal.SIGABRT)
-    assert daemon.process.wait(PATIENCE) == -signal.SIGALRM
+    assert daemon.process.wait(PATIENCE) == -(signal.SIGABRT if is_hydra() else signal.SIGALRM)  # MPICH prints none

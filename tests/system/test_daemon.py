@@ -9,7 +9,7 @@ import time
 
 import psutil
 import pytest
-from harness import PATIENCE, ROOT, mpirun, run, wait_until
+from harness import PATIENCE, ROOT, has_ended, is_hydra, mpirun, run, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, await_activity, client_process, endless_solve
 from systems import B, T, X, assert_solution
 
@@ -44,6 +44,8 @@ def test_the_manual_lists_the_daemons_options():
         ("--gpu-ids 0,,1", "--gpu-ids takes"),
         ("--gpu-ids -1", "--gpu-ids takes"),
         ("--gpu-start soon", "eager or lazy"),
+        ("--gpu-aware-mpi yes", "auto, on or off"),
+        ("--ranks 0", "from 1 to 4096"),
         ("--streams 17", "from 0 to 16"),
         ("--listen 127.0.0.1:0 --device cpu --gpu-ids 0", "gpu-ids"),
     ],
@@ -173,7 +175,7 @@ def test_clean_stop_during_a_solve(start_daemon, how):
         else:
             daemon.process.send_signal(signal.SIGUSR1)
             time.sleep(1)
-            if daemon.running() and "Forwarding signal" not in daemon.log():
+            if daemon.running() and "Forwarding signal" not in daemon.log() and not is_hydra():
                 daemon.kill()
                 pytest.skip("this host's mpirun does not forward SIGUSR1")
         with pytest.raises(krylovd.LostError, match="is stopping"):
@@ -225,15 +227,8 @@ def test_nobody_listens():
             krylovd.Client(address, connect_timeout=0.2)
 
 
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_a_private_daemon_is_quiet_and_ends_with_its_client(capfd, monkeypatch, device):
-    for name in [name for name in os.environ if name.startswith("OMPI_ALLOW") or "oversubscribe" in name]:
+    for name in [name for name in os.environ if name.startswith("OMPI_ALLOW") or "_rmaps_" in name]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KRYLOVD_SERVER", "not an address")
     others = set(psutil.Process().children(recursive=True))
@@ -241,7 +236,7 @@ def test_a_private_daemon_is_quiet_and_ends_with_its_client(capfd, monkeypatch, 
         started = set(psutil.Process().children(recursive=True)) - others
         result = client.matrix(T, ranks="all").solve(B)
     assert_solution(result, X)
-    assert (result.ranks, result.device, len(started)) == (3, device, 4)
+    assert (result.ranks, result.device, len(started)) == (3, device, 4 + is_hydra())  # Hydra has a proxy
     assert all(map(has_ended, started))
     assert capfd.readouterr() == ("", "")
 

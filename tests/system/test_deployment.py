@@ -54,7 +54,7 @@ def test_slurm_daemon_publishes_itself_and_drains(krylovctl, device, tmp_path):
         assert ranks_at(connection, key=key) == 2
         assert "server-key" in connection.read_text()
         warning = re.search(r"#SBATCH --signal=(\w+)@", script.read_text())[1]
-        for task in job.children():
+        for task in [each for each in job.children(recursive=True) if each.name() == "krylovd"]:
             task.send_signal(signal.Signals[f"SIG{warning}"])
         assert job.wait(PATIENCE) == 0
     assert not connection.exists()
@@ -69,6 +69,14 @@ def test_slurm_simulation_beside_its_daemon(device, tmp_path, nodes):
     assert "with 2 ranks" in done.stderr
     assert "request=solve" in done.stderr
     assert not list(tmp_path.glob("krylovd-7*"))
+
+
+@pytest.mark.parametrize(("request_text", "count"), [("2", 2), ("mi250:2", 2), ("a100:1,h100:2", 3)])
+def test_slurm_starts_a_rank_for_each_gpu_that_was_asked_for(tmp_path, request_text, count):
+    """An exclusive job is given all GPUs of its node."""
+    env = {**allocation(tmp_path, 1), "SLURM_GPUS_ON_NODE": "4", "SLURM_GPUS_PER_NODE": request_text}
+    done = run([DEPLOY / "slurm/with-simulation.sbatch", "true"], env={**env, "KRYLOVD_FLAGS": "--device cpu"})
+    assert f"with {count} ranks" in done.stderr
 
 
 @pytest.mark.parametrize(("flags", "status"), [("--device cpu", 5), ("--no-such-flag", 1)])
@@ -114,13 +122,11 @@ def test_the_units_commands_start_and_drain(unit):
 
 
 @pytest.mark.parametrize("vendor", ["cuda", "rocm"])
-def test_a_containers_entry_point_serves_and_drains(device, tmp_path, capfd, vendor):
+def test_a_containers_entry_point_serves_and_drains(device, tmp_path, vendor):
     recipe = dict(re.findall(r"^([A-Z]+) (.*)", (DEPLOY / f"container/{vendor}.Dockerfile").read_text(), re.MULTILINE))
     env = dict(pair.split("=") for pair in recipe["ENV"].split())
     flags = ["--device", device, "--listen", "127.0.0.1:0", "--connection-file", tmp_path / "connection"]
     with started([*json.loads(recipe["ENTRYPOINT"]), *flags], {**env, "RANKS": "2"}) as container:
         assert ranks_at(tmp_path / "connection") == 2
         container.send_signal(signal.Signals[recipe["STOPSIGNAL"]])
-        if psutil.wait_procs([container], timeout=10)[1] and "Forwarding signal" not in capfd.readouterr().err:
-            pytest.skip("this host's mpirun does not forward signals")
         assert container.wait(PATIENCE) == 0

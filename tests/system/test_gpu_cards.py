@@ -37,6 +37,19 @@ def test_only_a_visible_card_needs_code(start_daemon, own_target, visible, expec
     assert (NO_CODE in daemon.log()) == (expected == "cpu")
 
 
+@pytest.mark.parametrize(
+    ("choice", "path"), [("auto", "through the host"), ("on", "from GPU"), ("off", "through the host")]
+)
+def test_the_path_of_halos(start_daemon, own_target, choice, path):
+    """No MPI knows the emulated GPU, but any can read its memory."""
+    daemon = start_daemon(2, arguments=["--gpu-aware-mpi", choice])
+    matrix, b = random_blocks(np.random.default_rng(0), 50, 2), np.ones(100)
+    with daemon.connect() as client:
+        result = client.matrix(matrix, device="gpu", ranks="all").solve(b)
+    assert relative_residual(matrix, result.x, b) < 1e-7
+    assert f"halos go {path}" in daemon.log()
+
+
 @pytest.mark.parametrize("pc", ["bilu0", "eisenstat"])
 def test_recorded_iterations_include_the_dataflow_sweeps(krylovctl, tmp_path, pc):
     """HIP before 6.4 leaves a cooperative launch out of a graph."""

@@ -9,7 +9,7 @@ import native
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from harness import build, run, wait_until
+from harness import build, is_hydra, mpirun, run, wait_until
 from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded
 from systems import B, T, X, assert_still_serves
 
@@ -176,7 +176,7 @@ def test_one_member_cancels_for_all(connect, client):
 
 def test_an_mpi_program_with_a_private_daemon(tmp_path, device):
     program = build("mpicc", Path(__file__).with_name("mpi_checks.c"), tmp_path, "krylovd-mpi")
-    launcher = ["mpirun", "--oversubscribe", "--bind-to", "core:overload-allowed", "-np", 3]
+    launcher = mpirun(3, "core" if is_hydra() else "core:overload-allowed")
     lines = run([*launcher, program, f"ranks=2 device={device}"]).stdout.splitlines()
     assert sorted(lines) == [
         *3 * ["input: member 2: values is NULL"],

@@ -94,11 +94,16 @@ const Flag flag_table[MOST_FLAGS + 1] = {
      "once ready, write the address and the public key here, for KRYLOVD_SERVER"},
     {"advertise", "HOST", flag_host, AT(advertise), "the host to name in the connection file"},
 
+    {"ranks", "N", flag_int, AT(ranks), "start N ranks on this host, through the launcher of this build's MPI",
+     .low = 1, .high = MAX_RANKS},
     {"device", "auto|gpu|cpu", flag_choice, AT(platform.device),
      "auto falls back to the CPU, and says so; gpu without a GPU is an error"},
     {"gpu-ids", "LIST", flag_gpu_ids, AT(gpu_ids), "the visible GPUs that a host's ranks take in turn, such as 0,2"},
     {"gpu-start", "eager|lazy", flag_choice, AT(platform.start),
      "start the GPU now (default), or with its first matrix", .low = GPU_START_EAGER},
+    {"gpu-aware-mpi", "auto|on|off", flag_choice, AT(platform.gpu_aware_mpi),
+     "hand MPI the GPU's memory; off sends halos through the host; auto is on where MPI says at run time that it can",
+     "auto"},
     {"streams", "N", flag_int, AT(streams),
      "each rank's own ports for bulk data; 0 sends all of it through rank 0 (default: enough for four in all, and at "
      "least one)",

@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-enum { MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1 };
+enum { MOST_GPU_IDS = 256, MOST_LOCAL_USERS = 256, MOST_STREAMS = 16, STREAMS_AUTO = -1, MAX_RANKS = 4096 };
 
 typedef enum { ACTION_SERVE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_OPTIONS } Action;
 
@@ -31,7 +31,7 @@ typedef struct {
     Action action;
     AddressList listen;
     bool trusted_network, stop_on_eof;
-    int streams;
+    int ranks, streams;
     PlatformOptions platform;
     GpuIds gpu_ids;
     FlagPath config, authorized_keys, key, connection_file;
