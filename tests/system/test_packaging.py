@@ -80,9 +80,9 @@ def test_manual_pages_have_an_entry_for_everything(prefix, page, command, term):
     ("line", "offers"),
     [
         ("krylovctl sol", "solve"),
-        ("krylovctl solve --tr", "--transpose"),
+        ("krylovctl solve --tra", "--transpose"),
         ("krylovctl solve --out", "--output"),
-        ("krylovctl info --tr", ""),
+        ("krylovctl info --tra", ""),
         ("krylovctl solve a.mtx --pc bi", "bilu0"),
         ("krylovctl solve --method=fg", "fgmres"),
         ("krylovctl solve --set ilu.sched", "ilu.schedule="),
