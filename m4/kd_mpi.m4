@@ -4,7 +4,7 @@ AC_ARG_VAR([MPICC], [the compiler wrapper of the MPI to use])
 AC_ARG_VAR([MPIEXEC], [that MPI's launcher, with which the daemon starts its ranks])
 AC_ARG_VAR([MPI_CFLAGS], [compiler flags for MPI, in place of MPICC's])
 AC_ARG_VAR([MPI_LIBS], [linker flags for MPI, in place of MPICC's])
-kd_mpi_bindir=
+kd_mpi_bindir=/nonexistent
 AC_MSG_CHECKING([for MPI])
 dnl What the user has chosen comes before what the system has. Cray's cc links MPI by itself.
 AS_IF([test -n "$MPI_LIBS"], [],
@@ -17,17 +17,17 @@ KD_MPI_LINKS([], [AC_MSG_ERROR([no MPI was found that links (Debian: libopenmpi-
 its compiler wrapper, which must know -show. With Cray's wrappers, give CC=cc and no MPICC])])
 AC_MSG_RESULT([${MPI_LIBS:-part of $CC}])
 
-dnl Debian keeps its MPIs in one folder, with a suffix each; there the plain names may belong to another.
-for kd_word in $MPI_LIBS; do
-    kd_folder=[${kd_word#-L}]
-    AS_CASE([$kd_word], [-L/usr/lib/*-linux-*], [kd_mpi_bindir=${kd_mpi_bindir:+$kd_mpi_bindir:}/usr/bin],
-                        [-L/*], [kd_mpi_bindir=${kd_mpi_bindir:+$kd_mpi_bindir:}$(dirname "$kd_folder")/bin])
-done
 kd_saved_CPPFLAGS=$CPPFLAGS CPPFLAGS="$MPI_CFLAGS $CPPFLAGS"
 AC_CHECK_DECL([OPEN_MPI], [kd_mpi_suffix=openmpi], [kd_mpi_suffix=mpich], [[#include <mpi.h>]])
 CPPFLAGS=$kd_saved_CPPFLAGS
-AC_PATH_PROGS([MPICC], [mpicc.$kd_mpi_suffix mpicc], [], [${kd_mpi_bindir:-/nonexistent}])
-AC_PATH_PROGS([MPIEXEC], [mpiexec.$kd_mpi_suffix mpiexec], [], [${kd_mpi_bindir:-/nonexistent}])
+dnl The launcher is beside the wrapper, or else beside the libraries. Debian's MPIs share /usr/bin, where each has a suffix.
+for kd_word in $MPI_LIBS; do
+    test ! -x "$kd_mpi_bindir/mpiexec" || break
+    kd_folder=[${kd_word#-L}]
+    AS_CASE([$kd_word], [-L/usr/lib/*-linux-*], [kd_mpi_bindir=/usr/bin], [-L/*], [kd_mpi_bindir=$(dirname "$kd_folder")/bin])
+done
+AC_PATH_PROGS([MPICC], [mpicc.$kd_mpi_suffix mpicc], [], [$kd_mpi_bindir])
+AC_PATH_PROGS([MPIEXEC], [mpiexec.$kd_mpi_suffix mpiexec], [], [$kd_mpi_bindir])
 AC_DEFINE_UNQUOTED([MPIEXEC], ["$MPIEXEC"], [MPI's launcher, or "" if it is to be found on PATH.])
 AS_CASE([$("${MPIEXEC:-mpiexec}" --version 2>&1 </dev/null):$kd_mpi_suffix],
     [*HYDRA*:mpich], [AC_DEFINE([MPIEXEC_IS_HYDRA], [1], [Define if that launcher is MPICH's Hydra.])])

@@ -68,9 +68,12 @@ bool recall_has_come(void)
     return job.has_come;
 }
 
+/* One by one, since GCC warns of the MPI_STATUSES_IGNORE that MPICH 4.0's MPI_Waitall would take. */
 void recall_wait(int count, MPI_Request *requests)
 {
-    for (int done = 0; !done && job.cancelled && job.rank == 0 && !recall_has_come();)
-        MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
-    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < count; i++) {
+        for (int done = 0; !done && job.cancelled && job.rank == 0 && !recall_has_come();)
+            MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    }
 }

@@ -25,10 +25,13 @@ static void prepare_process(const Flags *flags)
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     if (!launcher_is_present()) { /* and any MPI would listen on every interface, for ranks that do not exist */
+#ifdef OPEN_MPI
         setenv("OMPI_MCA_btl", "self", 0);
+#else
         setenv("UCX_TLS", "self", 0);
         setenv("FI_TCP_IFACE", "lo", 0);
         setenv("FI_SOCKETS_IFACE", "lo", 0);
+#endif
     }
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */

@@ -12,6 +12,7 @@ from serving import endless_solve
 
 import krylovd
 
+pytestmark = pytest.mark.heavy  # a preloaded sanitizer would also check the launcher
 HERE = Path(__file__).parent
 CPUS = sorted(os.sched_getaffinity(0))
 two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
@@ -98,7 +99,7 @@ def test_a_private_daemon_takes_the_launcher_of_its_own_mpi(prefix, tmp_path):
 
 @pytest.fixture
 def self_launched(start_daemon):
-    daemon = start_daemon(arguments=["--ranks", 2])
+    daemon = start_daemon(arguments=["--ranks", 2], wrapper=())
     ranks = [each for each in daemon.rank_processes() if rank_of(each) is not None]
     assert [rank_of(each) for each in ranks] == [0, 1]
     yield daemon, ranks
@@ -145,7 +146,6 @@ def test_another_mpis_launcher_is_pointed_out(start_daemon):
     assert "4 processes is a daemon of its own" in daemon.log()
 
 
-@pytest.mark.heavy  # a sanitizer must be preloaded first
 def test_an_mpi_without_threads_is_refused(tmp_path):
     library = build("mpicc", HERE / "single_threaded_mpi.c", tmp_path, "krylovd-mpi", ["-shared", "-fPIC"])
     done = run(["krylovd", "--listen", "127.0.0.1:0"], env={"LD_PRELOAD": str(library)}, status=1)
