@@ -68,9 +68,12 @@ bool cancel_received(void)
     return job.has_come;
 }
 
+/* One by one, since GCC warns of the MPI_STATUSES_IGNORE that MPICH 4.0's MPI_Waitall would take. */
 void cancellable_waitall(int count, MPI_Request *requests)
 {
-    for (int done = 0; !done && job.cancelled && job.rank == 0 && !cancel_received();)
-        MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
-    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < count; i++) {
+        for (int done = 0; !done && job.cancelled && job.rank == 0 && !cancel_received();)
+            MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    }
 }
