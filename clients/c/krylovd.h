@@ -258,6 +258,8 @@ typedef struct kd_report {
     int64_t amg_levels;             /* of pc=amg, or of the pressure system of pc=cpr; otherwise 0 */
     double amg_operator_complexity; /* the entries of all levels over those of the first */
     int64_t cpr_pressure_index;     /* the unknown of each block that CPR took for pressure, from 0; otherwise -1 */
+
+    const char *view; /* with view=true: the tree of solvers that ran, a line for each; otherwise empty */
 } kd_report;
 
 void kd_report_free(kd_report **report);

@@ -90,6 +90,7 @@ kd_status report_new(kd_request *request, kd_report **report)
                                 .setup_seconds = given->setup_seconds,
                                 .solve_seconds = given->solve_seconds,
                                 .total_seconds = request->seconds,
+                                .view = given->view,
                                 .note_count = (int64_t)given->n_notes,
                                 .notes = (const char *const *)given->notes};
     add_results(given, owned);

@@ -62,6 +62,8 @@ static const Flag FLAGS[] = {
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
     {"cpr-weights", "FILE", FLAGS_SOLVE, TEXT, FIELD(cpr_weights),
      .help = "each row's weight in the pressure equations", .since = RELEASE_0_2},
+    {"view", NULL, FLAGS_SOLVE, OPTION, FIELD(solver), "show the tree of solvers that ran", .key = "view",
+     .since = RELEASE_0_3},
     {"guess", "FILE", FLAGS_SOLVE | FLAGS_SUBMIT, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
     {"symmetric", NULL, FLAGS_READING, SWITCH, FIELD(read.symmetric),

@@ -35,6 +35,8 @@ void put_outcome(json_t *report, const kd_report *outcome)
     }
     if (outcome->cpr_pressure_index >= 0)
         put_integer(report, "cpr_pressure_index", outcome->cpr_pressure_index);
+    if (*outcome->view)
+        put_text(report, "view", outcome->view);
     put_texts(report, "notes", outcome->notes, outcome->note_count);
     if (outcome->result_count == 1)
         put_history(report, outcome->results[0]);

@@ -77,6 +77,7 @@ static void print_outcome(FILE *out, const Run *run)
     fprintf(out, "seconds: read %.3f, connect %.3f, upload %.3f, set-up %.3f, solve %.3f, total %.3f\n",
             run->read_seconds, run->connect_seconds, outcome->upload_seconds, outcome->setup_seconds,
             outcome->solve_seconds, run->total_seconds);
+    fputs(outcome->view, out);
     print_notes(out, outcome);
 }
 

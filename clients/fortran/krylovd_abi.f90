@@ -99,6 +99,7 @@ module krylovd_abi
         integer(c_int64_t) :: amg_levels
         real(c_double) :: amg_operator_complexity
         integer(c_int64_t) :: cpr_pressure_index
+        type(c_ptr) :: view
     end type
 
     type, bind(c) :: kd_progress

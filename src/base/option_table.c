@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAME = 63 };
-
 static int choice_position(const char *choices, const char *word)
 {
     for (int position = 0; choices && *choices; position++) {
@@ -19,10 +17,10 @@ static int choice_position(const char *choices, const char *word)
     return -1;
 }
 
-static int edit_distance(const char *known, const char *typed)
+int edit_distance(const char *known, const char *typed)
 {
-    const size_t length = strnlen(typed, MAX_NAME);
-    int cost[MAX_NAME + 1];
+    const size_t length = strnlen(typed, OPTION_NAME_CAPACITY - 1);
+    int cost[OPTION_NAME_CAPACITY];
     for (size_t j = 0; j <= length; j++)
         cost[j] = (int)j;
     for (; *known; known++) {
@@ -35,15 +33,6 @@ static int edit_distance(const char *known, const char *typed)
         }
     }
     return cost[length];
-}
-
-static Status refuse_name(const Option *table, const char *name, Error *err)
-{
-    const Option *closest = table;
-    for (const Option *option = table; option->name; option++)
-        if (edit_distance(option->name, name) < edit_distance(closest->name, name))
-            closest = option;
-    return fail(err, STATUS_BAD_INPUT, "unknown option '%.63s'; the closest is '%s'", name, closest->name);
 }
 
 static void describe_values(const Option *option, char *text, size_t size)
@@ -79,18 +68,25 @@ static bool store(const Option *option, const char *text, void *field)
     return true;
 }
 
-static Status set_option(const Option *table, const char *name, const char *text, void *values, Error *err)
+const Option *option_find(const Option *table, const char *name)
 {
-    const Option *option = table;
-    while (option->name && strcmp(option->name, name) != 0)
-        option++;
-    if (!option->name)
-        return refuse_name(table, name, err);
-    if (store(option, text, (char *)values + option->offset))
+    while (table->name && strcmp(table->name, name) != 0)
+        table++;
+    return table->name ? table : NULL;
+}
+
+size_t option_size(const Option *option)
+{
+    return option->type == OPTION_REAL ? sizeof(double) : option->type == OPTION_BOOL ? sizeof(bool) : sizeof(int);
+}
+
+Status option_store(const Option *option, const char *key, const char *text, void *field, Error *err)
+{
+    if (store(option, text, field))
         return STATUS_OK;
     char allowed[256];
     describe_values(option, allowed, sizeof allowed);
-    return fail(err, STATUS_BAD_INPUT, "option %s cannot be '%.63s'; it takes %s", name, text, allowed);
+    return fail(err, STATUS_BAD_INPUT, "option %s cannot be '%.63s'; it takes %s", key, text, allowed);
 }
 
 void options_set_defaults(const Option *table, void *values)
@@ -102,7 +98,8 @@ void options_set_defaults(const Option *table, void *values)
     }
 }
 
-Status options_parse(const Option *table, const char *text, void *values, Error *err)
+Status options_parse(const char *text, Status (*set)(void *values, const char *key, const char *value, Error *),
+                     void *values, Error *err)
 {
     static const char separators[] = " \t\r\n,";
     Status rc = STATUS_OK;
@@ -114,7 +111,7 @@ Status options_parse(const Option *table, const char *text, void *values, Error 
         if (!equals)
             TRY(fail(err, STATUS_BAD_INPUT, "option '%.63s' has no value; write key=value, without spaces", pair));
         *equals = '\0';
-        TRY(set_option(table, pair, equals + 1, values, err));
+        TRY(set(values, pair, equals + 1, err));
     }
 done:
     free(copy);
@@ -132,10 +129,7 @@ bool options_changed(const Option *table, const char *prefix, const void *values
             bool flag;
         } usual = {0};
         store(option, option->default_text, &usual);
-        const size_t size = option->type == OPTION_REAL   ? sizeof usual.real
-                            : option->type == OPTION_BOOL ? sizeof usual.flag
-                                                          : sizeof usual.whole;
-        if (memcmp(&usual, (const char *)values + option->offset, size) != 0)
+        if (memcmp(&usual, (const char *)values + option->offset, option_size(option)) != 0)
             return true;
     }
     return false;

@@ -26,9 +26,20 @@ typedef struct {
 
 void options_set_defaults(const Option *table, void *values);
 
-/* Sets each key=value of `text`, where white space or commas separate them; a later one wins. `text` may be NULL.
- * An unknown name is an error that offers the closest one. */
-Status options_parse(const Option *table, const char *text, void *values, Error *err);
+/* Calls `set` for each key=value of `text`, in order. White space or commas separate them. `text` may be NULL. */
+Status options_parse(const char *text, Status (*set)(void *values, const char *key, const char *value, Error *),
+                     void *values, Error *err);
+
+/* NULL for an unknown name. */
+const Option *option_find(const Option *table, const char *name);
+size_t option_size(const Option *option);
+
+/* A bad value is an error that names `key`, and lists those allowed. */
+Status option_store(const Option *option, const char *key, const char *text, void *field, Error *err);
+
+/* For suggesting a name. Only the start of a long `typed` counts. */
+enum { OPTION_NAME_CAPACITY = 64 };
+int edit_distance(const char *known, const char *typed);
 
 /* Whether any option whose name begins with `prefix` has another value than its default. */
 bool options_changed(const Option *table, const char *prefix, const void *values);

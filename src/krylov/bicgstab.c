@@ -7,13 +7,13 @@
 enum { SHADOW, P, V, T, Y, Z, VECTORS };
 enum { SHADOW_V = FIRST_SCALAR, T_S, T_T, R_R, RHO, END };
 
-static Needs needs(const Options *options)
+static WorkspaceSize workspace_size(const KrylovOptions *options)
 {
     (void)options;
-    return (Needs){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
+    return (WorkspaceSize){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
 }
 
-/* Traffic: two preconditioner solves, two products and 19 vectors. */
+/* Traffic: two preconditioner solves, two SpMVs and 19 vectors. */
 static void step(void *krylov)
 {
     Krylov *k = krylov;
@@ -37,7 +37,7 @@ static void step(void *krylov)
 
 static StopReason run(Krylov *k)
 {
-    EisenstatRun split = eisenstat_begin(k, work_vector(k, T));
+    EisenstatRun eisenstat = eisenstat_begin(k, work_vector(k, T));
     /* With SHADOW_V at zero, the first step finds no finite coefficient for the old p and v, and takes p = r. */
     krylov_write(k, SHADOW_V, 1, &(const Number){0});
     krylov_combine(k,
@@ -46,10 +46,10 @@ static StopReason run(Krylov *k)
         krylov_run_captured(k, step);
         Number s[END];
         memcpy(s, krylov_read(k, END), sizeof s);
-        if (!krylov_continue(k, eisenstat_residual_norm(k, &split, sqrt(creal(s[R_R]))),
-                             k->uses_eisenstat ? split.scratch : k->r))
+        if (!krylov_continue(k, eisenstat_residual_norm(k, &eisenstat, sqrt(creal(s[R_R]))),
+                             k->uses_eisenstat ? eisenstat.scratch : k->r))
             return k->why;
-        if (split.wants_restart)
+        if (eisenstat.wants_restart)
             return REASON_CONVERGED;
         if (!isfinite(cabs(s[SHADOW_V])) || !isfinite(cabs(s[T_T])))
             return REASON_NOT_FINITE;
@@ -58,4 +58,4 @@ static StopReason run(Krylov *k)
     }
 }
 
-const Method method_bicgstab = {.needs = needs, .run = run};
+const Method method_bicgstab = {.workspace_size = workspace_size, .run = run};

@@ -6,22 +6,22 @@
 enum { P, Q, Z, VECTORS };
 enum { LAST_R_Z = FIRST_SCALAR, R_Z, P_Q, R_R, END };
 
-static Needs needs(const Options *options)
+static WorkspaceSize workspace_size(const KrylovOptions *options)
 {
     (void)options;
-    return (Needs){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
+    return (WorkspaceSize){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
 }
 
-/* Traffic: one preconditioner solve, one product and 13 vectors. */
+/* Traffic: one preconditioner solve, one SpMV and 13 vectors. */
 static void step(void *krylov)
 {
     Krylov *k = krylov;
     double *p = work_vector(k, P), *q = work_vector(k, Q), *z = work_vector(k, Z);
 
-    k->pc->ops->apply(k->pc, k->r, z);
+    linear_operator_apply(k->m, k->r, z);
     krylov_dot(k, z, k->r, R_Z);
     krylov_combine(k, &(Combination){.out = p, .terms = {{z, TIMES(1)}, {p, RATIO(1, R_Z, LAST_R_Z)}}});
-    krylov_multiply(k, p, q);
+    linear_operator_apply(k->a, p, q);
     krylov_dot(k, q, p, P_Q);
     krylov_combine(k, &(Combination){.out = k->x, .terms = {{k->x, TIMES(1)}, {p, RATIO(1 / k->scale, R_Z, P_Q)}}});
     krylov_combine(
@@ -37,7 +37,7 @@ static StopReason run(Krylov *k)
         krylov_run_captured(k, step);
         const Number *s = krylov_read(k, END);
         const double r_z = creal(s[R_Z]), p_q = creal(s[P_Q]);
-        const double norm = k->run.norm == NORM_PLAIN ? sqrt(creal(s[R_R])) : krylov_scaled_norm(k, k->r);
+        const double norm = k->residual_norm ? k->residual_norm(k, k->r) : sqrt(creal(s[R_R]));
         if (!krylov_continue(k, norm, k->r))
             return k->why;
         if (!isfinite(r_z) || !isfinite(p_q))
@@ -49,4 +49,4 @@ static StopReason run(Krylov *k)
     }
 }
 
-const Method method_cg = {.needs = needs, .run = run, .needs_symmetry = true};
+const Method method_cg = {.workspace_size = workspace_size, .run = run, .needs_symmetry = true};

@@ -1,5 +1,5 @@
-/* A preconditioner in split form lets a method iterate on inv(left) A inv(right) without any product with A. The
- * method's r is then inv(left) times the residual, and its norm says little about the tolerance. */
+/* With Eisenstat's trick a method iterates on inv(M_L) A inv(M_R), without any SpMV. Its r is then inv(M_L) times the
+ * residual, whose norm says little about the tolerance. */
 #ifndef KRYLOV_EISENSTAT_H
 #define KRYLOV_EISENSTAT_H
 
@@ -12,7 +12,7 @@ typedef struct {
     bool wants_restart;
 } EisenstatRun;
 
-/* Where the solve allows it, turns k->r into split form and sets k->uses_eisenstat, for one run of a method. `scratch`
+/* Where the solve allows it, multiplies k->r by inv(M_L) and sets k->uses_eisenstat, for one run of a method. `scratch`
  * is a vector that the method does not need between its steps. */
 EisenstatRun eisenstat_begin(Krylov *k, double *scratch);
 

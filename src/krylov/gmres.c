@@ -1,4 +1,5 @@
-/* One cycle of GMRES, preconditioned from the right. The flexible form keeps every preconditioned vector. */
+/* One cycle of GMRES, preconditioned from the right: Arnoldi with classical Gram-Schmidt. The flexible form keeps every
+ * preconditioned vector. */
 #include "src/krylov/krylov.h"
 
 #include <math.h>
@@ -9,34 +10,34 @@ enum { W_W = FIRST_SCALAR, WEIGHTS };
 /* Classical Gram-Schmidt runs again when it leaves less than this share of a vector. */
 static const double REORTHOGONALISE_BELOW = 1e-3;
 
-/* The least-squares problem, kept triangular by Givens rotations. */
+/* The Hessenberg least-squares problem, kept triangular by Givens rotations. */
 typedef struct {
-    int room;
-    Number *triangle; /* by columns of room + 1 */
+    int capacity;
+    Number *triangle; /* by columns of capacity + 1 */
     Number *cosine, *sine, *rhs, *spare;
 } LeastSquares;
 
-static int cycle_length(const Options *options)
+static int cycle_length(const KrylovOptions *options)
 {
     return options->max_iter && options->max_iter < options->restart ? options->max_iter : options->restart;
 }
 
-static Needs needs_plain(const Options *options)
+static WorkspaceSize size_plain(const KrylovOptions *options)
 {
     const int m = cycle_length(options);
-    return (Needs){.vectors = m + 2, .scalars = m + 2, .host_numbers = (m + 1) * (m + 4)};
+    return (WorkspaceSize){.vectors = m + 2, .scalars = m + 2, .host_numbers = (m + 1) * (m + 4)};
 }
 
-static Needs needs_flexible(const Options *options)
+static WorkspaceSize size_flexible(const KrylovOptions *options)
 {
-    Needs needs = needs_plain(options);
-    needs.vectors += cycle_length(options) - 1;
-    return needs;
+    WorkspaceSize size = size_plain(options);
+    size.vectors += cycle_length(options) - 1;
+    return size;
 }
 
 static Number *column_of(const LeastSquares *problem, int j)
 {
-    return problem->triangle + (int64_t)j * (problem->room + 1);
+    return problem->triangle + (int64_t)j * (problem->capacity + 1);
 }
 
 /* Makes w orthogonal to `basis`; adds its components to h, and puts what remains of its norm after them. Returns
@@ -114,11 +115,11 @@ static void form_residual(Krylov *k, const LeastSquares *problem, int columns, d
 
 static void correct_x(Krylov *k, const LeastSquares *problem, int columns, bool flexible)
 {
-    double *z = work_vector(k, problem->room + 1);
-    const Basis basis = work_basis(k, flexible ? problem->room + 1 : 0, columns);
+    double *z = work_vector(k, problem->capacity + 1);
+    const Basis basis = work_basis(k, flexible ? problem->capacity + 1 : 0, columns);
     combine_basis(k, &basis, problem->rhs);
     if (!flexible)
-        krylov_precondition(k, k->r, z);
+        linear_operator_apply(k->m, k->r, z);
     /* A dot product shows whether the correction is finite. */
     const double *correction = flexible ? k->r : z;
     krylov_dot(k, correction, work_vector(k, 0), W_W);
@@ -134,7 +135,7 @@ static StopReason cycle(Krylov *k, bool flexible)
                                   dense + m + 1, dense + 2 * (m + 1), dense + 3 * (m + 1)};
     StopReason why = REASON_MAX_ITERATIONS;
     const double *next = k->r;
-    double norm = k->norms[k->run.norm].r;
+    double norm = k->r_norm;
     problem.rhs[0] = norm;
     int columns = 0;
     for (bool more = true; more && columns < m;) {
@@ -151,7 +152,7 @@ static StopReason cycle(Krylov *k, bool flexible)
         const bool useful = rotate(&problem, columns);
         columns += useful;
         const double residual_norm = cabs(problem.rhs[columns]);
-        if (residual_norm <= run_target(k))
+        if (residual_norm <= k->target)
             form_residual(k, &problem, columns, useful ? norm : 1);
         more = krylov_continue(k, residual_norm, k->r) && useful;
         if (!more)
@@ -167,9 +168,9 @@ static StopReason cycle(Krylov *k, bool flexible)
 static StopReason run_plain(Krylov *k) { return cycle(k, false); }
 static StopReason run_flexible(Krylov *k) { return cycle(k, true); }
 
-const Method method_gmres = {.needs = needs_plain, .run = run_plain};
-const Method method_fgmres = {.needs = needs_flexible, .run = run_flexible};
+const Method method_gmres = {.workspace_size = size_plain, .run = run_plain};
+const Method method_fgmres = {.workspace_size = size_flexible, .run = run_flexible, .is_flexible = true};
 
 /* Iterative refinement with the factors of pc=lu. Minimising the residual lets it converge also where they are poor,
  * or leave out the wells. */
-const Method method_lu = {.needs = needs_flexible, .run = run_flexible};
+const Method method_lu = {.workspace_size = size_flexible, .run = run_flexible, .is_flexible = true};

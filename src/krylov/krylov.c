@@ -1,30 +1,40 @@
 #include "src/krylov/krylov.h"
 
 #include "kernels/cancellation.h"
-#include "kernels/multigrid.h"
 
 #include <string.h>
 
-Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *err)
+#define METHOD_ENTRY(name, method) {name, &(method)},
+
+/* In the order of METHOD_CHOICES. */
+static const struct {
+    const char *name;
+    const Method *method;
+} methods[] = {{"auto", NULL}, METHODS(METHOD_ENTRY)};
+
+const char *method_name(int method) { return methods[method].name; }
+const Method *method_at(int method) { return methods[method].method; }
+
+Status workspace_reserve(Workspace *space, const Distribution *rows, Backend *backend, WorkspaceSize size, Error *err)
 {
     enum { ALIGNMENT = 32 };
-    if (space->vectors && needs.vectors <= space->size.vectors && needs.scalars <= space->size.scalars &&
-        needs.host_numbers <= space->size.host_numbers)
+    if (space->vectors && size.vectors <= space->size.vectors && size.scalars <= space->size.scalars &&
+        size.host_numbers <= space->size.host_numbers)
         return STATUS_OK;
     arena_free(&space->arena);
-    *space = (Workspace){.arena = arena_on(a->backend), .size = needs};
-    space->stride = (scalar_rows(a->rows) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    space->vectors = DEVICE_ARRAY(&space->arena, double, (FIRST_VECTOR + needs.vectors) * space->stride);
-    const int64_t slots = FIRST_SCALAR + needs.scalars;
+    *space = (Workspace){.arena = arena_on(backend), .size = size};
+    space->stride = (scalar_rows(rows) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    space->vectors = DEVICE_ARRAY(&space->arena, double, size.vectors * space->stride);
+    const int64_t slots = FIRST_SCALAR + size.scalars;
     space->scalars = arena_device(&space->arena, slots, sizeof(Number));
     space->known = HOST_ARRAY(&space->arena, Number, slots);
     space->exchange = arena_pinned(&space->arena, slots + 1, sizeof(Number));
     space->outgoing = arena_pinned(&space->arena, slots, sizeof(Number));
-    space->dense = HOST_ARRAY(&space->arena, Number, needs.host_numbers);
+    space->dense = HOST_ARRAY(&space->arena, Number, size.host_numbers);
     static const double one = 1;
     if (!space->arena.failed)
-        a->backend->ops->copy(a->backend, space->scalars + SCALAR_ONE, &one, sizeof one);
-    const Status rc = team_check(a->team, a->backend, err);
+        backend->ops->copy(backend, space->scalars + SCALAR_ONE, &one, sizeof one);
+    const Status rc = team_check(rows->team, backend, err);
     if (rc != STATUS_OK) {
         arena_free(&space->arena);
         space->vectors = NULL;
@@ -32,59 +42,42 @@ Status workspace_reserve(Workspace *space, const Matrix *a, Needs needs, Error *
     return rc;
 }
 
-void krylov_operator(Krylov *k, const double *x, double *y)
+Krylov krylov_on(const Distribution *rows, Workspace *space, int own_vectors, const KrylovOptions *options)
 {
-    matrix_apply(k->a, k->options->pc.kernels, x, y);
-    if (k->wells)
-        wells_subtract(k->wells, k->options->transpose, x, y);
+    return (Krylov){.options = options,
+                    .team = rows->team,
+                    .backend = space->arena.backend,
+                    .space = space,
+                    .n = scalar_rows(rows),
+                    .is_complex = rows->parts == 2,
+                    .work = space->vectors + own_vectors * space->stride,
+                    .limit = options->max_iter};
 }
 
-void krylov_multiply(Krylov *k, const double *x, double *y)
+StopReason krylov_run(Krylov *k)
 {
-    krylov_operator(k, x, y);
-    if (k->null.left)
-        krylov_orthogonalise(k, k->null.left, y, k->null_slot);
+    const StopReason reason = method_at(k->options->method)->run(k);
+    k->backend->ops->graph_release(k->backend, k->graph);
+    k->graph = NULL;
+    return reason;
 }
 
-void krylov_residual(Krylov *k, double *r)
+void krylov_residual(Krylov *k, LinearOperator a, double *r)
 {
-    krylov_operator(k, k->x, r);
+    linear_operator_apply(a, k->x, r);
     krylov_combine(k, &(Combination){.out = r,
                                      .terms = {{k->b, TIMES(k->scale)}, {r, TIMES(-k->scale)}},
                                      .dots = {{SCALAR_NORM, NULL}}});
 }
 
-static void apply_row_scaling(const Krylov *k, bool inverse, const double *in, double *out)
-{
-    RESIDUAL_STEP(k->backend, scale_rows, (int32_t)k->n,
-                  &(RowScaling){k->row_norms->values, k->row_norms->smallest, k->row_factor, inverse, in, out});
-}
-
-void krylov_scale_rows(const Krylov *k, const double *in, double *out) { apply_row_scaling(k, false, in, out); }
-void krylov_unscale_rows(const Krylov *k, const double *in, double *out) { apply_row_scaling(k, true, in, out); }
-
-void krylov_precondition(Krylov *k, const double *v, double *z)
-{
-    if (!k->run.scales_rows) {
-        k->pc->ops->apply(k->pc, v, z);
-    } else if (k->pc->ops == &precond_none) { /* the identity suits D A, and D does not */
-        krylov_combine(k, &(Combination){.out = z, .terms = {{v, TIMES(1 / k->row_factor)}}});
-    } else {
-        krylov_unscale_rows(k, v, k->scratch);
-        k->pc->ops->apply(k->pc, k->scratch, z);
-    }
-}
-
 void krylov_apply(Krylov *k, const double *v, double *z, double *w)
 {
     if (k->uses_eisenstat) {
-        k->pc->ops->split(k->pc, v, z, w);
+        k->eisenstat->apply(k->m.context, v, z, w);
         return;
     }
-    krylov_precondition(k, v, z);
-    krylov_multiply(k, z, w);
-    if (k->run.scales_rows)
-        krylov_scale_rows(k, w, w);
+    linear_operator_apply(k->m, v, z);
+    linear_operator_apply(k->a, z, w);
 }
 
 /* Copies scalars to the host, and returns whether this rank has cause to stop. */
@@ -93,7 +86,7 @@ static bool fetch(Krylov *k, int first, int count)
     Backend *backend = k->backend;
     backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
     backend->ops->wait(backend);
-    k->stalled |= k->pc && k->pc->ops->stalled && k->pc->ops->stalled(k->pc);
+    k->stalled |= k->m.stalled && k->m.stalled(k->m.context);
     return k->stalled || is_cancelled() || backend->failure != BACKEND_OK;
 }
 
@@ -107,12 +100,12 @@ static void remember_fetched(const Krylov *k, int first, int count)
 void krylov_sum_over_ranks(Krylov *k, int first, int count)
 {
     const Workspace *space = k->space;
-    if (k->a->team->size == 1)
+    if (k->team->size == 1)
         return;
-    /* The wish to stop rides along, so that agreeing on it costs no message. */
-    const int numbers = count * k->a->rows->parts;
+    /* The stop flag is summed with the scalars, so that agreeing on it costs no message. */
+    const int numbers = count * (k->is_complex ? 2 : 1);
     space->exchange[numbers] = fetch(k, first, count);
-    MPI_Allreduce(MPI_IN_PLACE, space->exchange, numbers + 1, MPI_DOUBLE, MPI_SUM, k->a->team->comm);
+    MPI_Allreduce(MPI_IN_PLACE, space->exchange, numbers + 1, MPI_DOUBLE, MPI_SUM, k->team->comm);
     k->interrupted |= space->exchange[numbers] > 0;
     remember_fetched(k, first, count);
     k->backend->ops->copy(k->backend, device_scalar(k, first), space->exchange, (size_t)count * scalar_size(k));
@@ -142,7 +135,7 @@ void krylov_write(Krylov *k, int first, int count, const Number *values)
 
 const Number *krylov_read(Krylov *k, int end)
 {
-    if (k->a->team->size == 1) {
+    if (k->team->size == 1) {
         k->interrupted |= fetch(k, 0, end);
         remember_fetched(k, 0, end);
     }
@@ -151,27 +144,9 @@ const Number *krylov_read(Krylov *k, int end)
 
 double krylov_norm(Krylov *k, int slot) { return sqrt(creal(krylov_read(k, slot + 1)[slot])); }
 
-static double norm_of_scratch(Krylov *k)
-{
-    krylov_dot(k, k->scratch, k->scratch, SCALAR_NORM);
-    return krylov_norm(k, SCALAR_NORM);
-}
-
-double krylov_scaled_norm(Krylov *k, const double *vector)
-{
-    krylov_scale_rows(k, vector, k->scratch);
-    return norm_of_scratch(k);
-}
-
-double krylov_unscaled_norm(Krylov *k, const double *vector)
-{
-    krylov_unscale_rows(k, vector, k->scratch);
-    return norm_of_scratch(k);
-}
-
 double krylov_largest(const Krylov *k, const double *vector)
 {
-    return team_max(k->a->team, k->backend->ops->check_finite(k->backend, vector, false, k->n).largest);
+    return team_max(k->team, k->backend->ops->check_finite(k->backend, vector, false, k->n).largest);
 }
 
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
@@ -183,9 +158,25 @@ void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
 
 void krylov_run_captured(Krylov *k, void (*step)(void *krylov))
 {
-    /* Between ranks a step waits for messages; and the vendor's calls are not all fit for recording. */
-    if (k->a->team->size > 1 || k->options->pc.kernels == KERNELS_VENDOR || k->pc->unrecordable)
+    /* On several ranks a step waits for messages. */
+    if (k->team->size > 1 || !k->capturable)
         step(k);
     else
-        k->backend->ops->run_captured(k->backend, &k->recording, step, k);
+        k->backend->ops->run_captured(k->backend, &k->graph, step, k);
+}
+
+bool krylov_continue(Krylov *k, double residual_norm, const double *r)
+{
+    k->iterations++;
+    if (k->has_converged ? k->has_converged(k, residual_norm, r) : residual_norm <= k->target)
+        k->why = REASON_CONVERGED;
+    else if (!isfinite(residual_norm))
+        k->why = REASON_NOT_FINITE;
+    else if (residual_norm > k->diverged)
+        k->why = REASON_DIVERGED;
+    else if (k->interrupted || k->iterations >= k->limit)
+        k->why = REASON_MAX_ITERATIONS;
+    else
+        return true;
+    return false;
 }

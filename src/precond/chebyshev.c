@@ -1,5 +1,5 @@
-/* z is what a few steps of Chebyshev's iteration on inv(D) A z = inv(D) r make of zero, where D is A's diagonal. The
- * steps need products but no dot products, and amount to a fixed polynomial, which is symmetric where A is. */
+/* Chebyshev iteration on inv(D) A z = inv(D) r from z = 0, where D is A's diagonal. It needs SpMVs but no dot products,
+ * and is a fixed polynomial, which is symmetric where A is. */
 #include "src/precond/precond.h"
 
 #include "kernels/arithmetic.h"
@@ -27,7 +27,7 @@ static void combine(const Precond *pc, const Combination *combination)
     pc->a->backend->ops->combine(pc->a->backend, scalar_rows(pc->a->rows), combination, c->scalars);
 }
 
-/* A product changes only the matrix's buffers. */
+/* SpMV changes only the matrix's buffers. */
 static Matrix *matrix_of(const Precond *pc) { return (Matrix *)pc->a; }
 
 static Status analyse(Precond *pc, Error *err)
@@ -42,9 +42,7 @@ static Status analyse(Precond *pc, Error *err)
     c->other = DEVICE_ARRAY(&c->arena, double, n);
     TRY(team_check(pc->a->team, pc->a->backend, err));
     TRY(matrix_prepare(matrix_of(pc), pc->options.kernels, err));
-    PrecondOptions options = pc->options;
-    options.kind = PRECOND_INDEX(precond_jacobi);
-    TRY(precond_create(pc->a, &options, &c->jacobi, err));
+    TRY(precond_add_fixed_child(pc, PRECOND_INDEX(precond_jacobi), pc->a, &c->jacobi, err));
 done:
     return rc;
 }
@@ -79,7 +77,7 @@ static Status bound_spectrum(Precond *pc, Error *err)
     for (int step = 0; step < POWER_STEPS && isnormal(norm); step++) {
         combine(pc, &(Combination){.out = c->other, .terms = {{c->correction, times(1 / norm)}}});
         matrix_apply(matrix_of(pc), pc->options.kernels, c->other, c->residual);
-        c->jacobi->ops->apply(c->jacobi, c->residual, c->correction);
+        precond_apply(c->jacobi, c->residual, c->correction);
         norm = norm_of(pc, c->correction);
     }
     TRY(team_check(d->team, backend, err));
@@ -98,8 +96,6 @@ static Status setup(Precond *pc, Error *err)
     const Status rc = precond_setup(c->jacobi, err);
     if (rc != STATUS_OK)
         return rc;
-    if (c->jacobi->note[0])
-        precond_note(pc, c->jacobi->note);
     pc->fp32 = c->jacobi->fp32;
     pc->bytes = pc->options.degree * c->jacobi->bytes;
     return bound_spectrum(pc, err);
@@ -114,13 +110,13 @@ static void apply(Precond *pc, const double *r, double *z)
     const double centre = (c->largest + smallest) / 2, radius = (c->largest - smallest) / 2;
     /* The iterates take turns in two vectors, and the last is in z. */
     double *now = degree % 2 ? z : c->other, *before = degree % 2 ? c->other : z, rho = radius / centre;
-    c->jacobi->ops->apply(c->jacobi, r, c->correction);
+    precond_apply(c->jacobi, r, c->correction);
     combine(pc, &(Combination){.out = now, .terms = {{c->correction, times(1 / centre)}}});
     for (int step = 1; step < degree; step++) {
         const double next_rho = 1 / (2 * centre / radius - rho), momentum = rho * next_rho;
         matrix_apply(matrix_of(pc), pc->options.kernels, now, c->residual);
         combine(pc, &(Combination){.out = c->residual, .terms = {{r, times(1)}, {c->residual, times(-1)}}});
-        c->jacobi->ops->apply(c->jacobi, c->residual, c->correction);
+        precond_apply(c->jacobi, c->residual, c->correction);
         combine(pc, &(Combination){.out = before,
                                    .terms = {{now, times(1 + momentum)},
                                              {c->correction, times(2 * next_rho / radius)},
@@ -135,9 +131,11 @@ static void apply(Precond *pc, const double *r, double *z)
 static void release(Precond *pc)
 {
     Chebyshev *c = pc->state;
-    precond_destroy(&c->jacobi);
     arena_free(&c->arena);
 }
 
-const PrecondOps precond_chebyshev = {
-    .diagonal_suffices = true, .analyse = analyse, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_chebyshev = {.flags = PC_DIAGONAL_SUFFICES | PC_NO_SHIFT,
+                                      .analyse = analyse,
+                                      .setup = setup,
+                                      .apply = apply,
+                                      .release = release};

@@ -17,9 +17,6 @@ typedef struct {
     CprTransfer staging;
 } State;
 
-/* In the order of SECOND_STAGE_CHOICES. */
-static const int second_stages[] = {PRECOND_INDEX(precond_bilu0), SECOND_STAGES(PRECOND_ENUMERATOR)};
-
 static Status check_options(const Precond *pc, Error *err)
 {
     const Distribution *rows = pc->a->rows;
@@ -53,9 +50,7 @@ static Status analyse(Precond *pc, Error *err)
                       .selector = DEVICE_ARRAY(arena, double, cells *n),
                       .distance = DEVICE_ARRAY(arena, int32_t, n)};
     state->left_over = DEVICE_ARRAY(arena, double, scalar_rows(a->rows));
-    PrecondOptions second = pc->options;
-    second.kind = second_stages[pc->options.cpr.second_stage];
-    TRY(precond_create(a, &second, &state->second, err));
+    TRY(precond_add_child(pc, SLOT_CPR_SECOND_STAGE, a, &state->second, err));
 done:
     return rc;
 }
@@ -120,8 +115,8 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
                               .right = d->transposed ? d->weights : d->selector};
     bool moved;
     int32_t left_to_second_stage;
-    TRY(pressure_wells_update(&state->wells, pc->a->rows, pc->wells, d->transposed, given.left, given.right, &moved,
-                              err));
+    TRY(pressure_wells_update(&state->wells, pc->a->rows, pc->auxiliary.wells, d->transposed, given.left, given.right,
+                              &moved, err));
     given.wells = state->wells.part;
     if (moved || !state->pressure)
         TRY(create_pressure_system(pc->a, state, &given, err));
@@ -140,12 +135,10 @@ static Status setup(Precond *pc, Error *err)
     State *state = pc->state;
     const Matrix *a = pc->a;
     TRY(precond_setup(state->second, err));
-    if (state->second->note[0])
-        precond_note(pc, state->second->note);
     if (state->decoupling.pressure == AMG_AUTO)
         TRY(choose_pressure(pc, err));
-    if (pc->cpr_weights)
-        a->backend->ops->copy(a->backend, state->decoupling.weights, pc->cpr_weights,
+    if (pc->auxiliary.cpr_weights)
+        a->backend->ops->copy(a->backend, state->decoupling.weights, pc->auxiliary.cpr_weights,
                               (size_t)scalar_rows(a->rows) * sizeof(double));
     else
         MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
@@ -171,25 +164,18 @@ static void apply(Precond *pc, const double *r, double *z)
     halo_fill(&state->pressure->a.halo, staging.pressure, pressures);
     staging.out = state->left_over;
     MULTIGRID(backend, subtract_pressure, rows, &staging);
-    state->second->ops->apply(state->second, state->left_over, z);
+    precond_apply(state->second, state->left_over, z);
     staging.out = z;
     MULTIGRID(backend, add_pressure, rows, &staging);
-}
-
-static bool stalled(Precond *pc)
-{
-    Precond *second = ((State *)pc->state)->second;
-    return second->ops->stalled && second->ops->stalled(second);
 }
 
 static void release(Precond *pc)
 {
     State *state = pc->state;
-    precond_destroy(&state->second);
     scalar_system_destroy(&state->pressure);
     arena_free(&state->wells.arena);
     arena_free(&state->arena);
 }
 
 const PrecondOps precond_cpr = {
-    .analyse = analyse, .setup = setup, .apply = apply, .stalled = stalled, .release = release};
+    .flags = PC_USES_AUXILIARY, .analyse = analyse, .setup = setup, .apply = apply, .release = release};

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 typedef struct {
-    bool diagonal_only, split, in_subdomains, by_sweeps;
+    bool diagonal_only, eisenstat, in_subdomains, by_sweeps;
 } Variant;
 
 typedef struct {
@@ -48,6 +48,20 @@ done:
     return rc;
 }
 
+static void eisenstat_left(void *pc, const double *r, double *out)
+{
+    const State *state = ((Precond *)pc)->state;
+    state->ops->ilu_left(state->factors, r, out);
+}
+
+static void eisenstat_apply(void *pc, const double *v, double *t, double *w)
+{
+    const State *state = ((Precond *)pc)->state;
+    state->ops->ilu_eisenstat(state->factors, v, t, w);
+}
+
+static const EisenstatOps eisenstat_ops = {eisenstat_left, eisenstat_apply};
+
 static Status analyse(Precond *pc, Variant variant, Error *err)
 {
     Status rc = STATUS_OK;
@@ -63,9 +77,11 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
         TRY(subdomains_create(a, &state->overlap, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
         factored = &state->subdomains.matrix;
     }
-    pc->splits = variant.split && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
+    const bool eisenstat =
+        variant.eisenstat && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
+    pc->eisenstat = eisenstat ? &eisenstat_ops : NULL;
     const IluSettings settings = {.diagonal_only = variant.diagonal_only,
-                                  .split = pc->splits,
+                                  .split = eisenstat,
                                   .fp32 = pc->fp32,
                                   .schedule = pc->options.schedule,
                                   .patience = pc->options.patience};
@@ -150,18 +166,6 @@ static void apply(Precond *pc, const double *r, double *z)
     overlap_restrict(&state->overlap, state->z, z);
 }
 
-static void left(Precond *pc, const double *r, double *out)
-{
-    const State *state = pc->state;
-    state->ops->ilu_left(state->factors, r, out);
-}
-
-static void split(Precond *pc, const double *v, double *t, double *w)
-{
-    const State *state = pc->state;
-    state->ops->ilu_eisenstat(state->factors, v, t, w);
-}
-
 static void release(Precond *pc)
 {
     State *state = pc->state;
@@ -172,16 +176,15 @@ static void release(Precond *pc)
 
 #define VARIANT(ops, ...)                                                                                              \
     static Status analyse_##ops(Precond *pc, Error *err) { return analyse(pc, (Variant){__VA_ARGS__}, err); }          \
-    const PrecondOps ops = {.analyse = analyse_##ops,                                                                  \
+    const PrecondOps ops = {.flags = PC_ILU | PC_INVERTS_BLOCKS,                                                       \
+                            .analyse = analyse_##ops,                                                                  \
                             .setup = setup,                                                                            \
                             .apply = apply,                                                                            \
                             .stalled = stalled,                                                                        \
-                            .release = release,                                                                        \
-                            .left = left,                                                                              \
-                            .split = split}
+                            .release = release}
 
 VARIANT(precond_bilu0, .diagonal_only = false);
 VARIANT(precond_dilu, .diagonal_only = true);
-VARIANT(precond_eisenstat, .diagonal_only = true, .split = true);
+VARIANT(precond_eisenstat, .diagonal_only = true, .eisenstat = true);
 VARIANT(precond_subdomain_ilu, .in_subdomains = true);
 VARIANT(precond_chow_patel, .by_sweeps = true);

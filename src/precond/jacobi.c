@@ -77,7 +77,13 @@ static void apply(Precond *pc, const double *r, double *z) { pc->a->backend->ops
 
 static void release(Precond *pc) { pc->a->backend->ops->blocks_destroy(pc->state); }
 
-const PrecondOps precond_jacobi = {
-    .diagonal_suffices = true, .analyse = analyse_points, .setup = setup, .apply = apply, .release = release};
-const PrecondOps precond_vpbjacobi = {
-    .diagonal_suffices = true, .analyse = analyse_blocks, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_jacobi = {.flags = PC_DIAGONAL_SUFFICES | PC_NO_SHIFT,
+                                   .analyse = analyse_points,
+                                   .setup = setup,
+                                   .apply = apply,
+                                   .release = release};
+const PrecondOps precond_vpbjacobi = {.flags = PC_DIAGONAL_SUFFICES | PC_INVERTS_BLOCKS,
+                                      .analyse = analyse_blocks,
+                                      .setup = setup,
+                                      .apply = apply,
+                                      .release = release};

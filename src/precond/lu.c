@@ -30,7 +30,7 @@ static int64_t all_rows(const Matrix *a) { return all_block_rows(a->rows) * a->r
 
 Status lu_check_size(const Matrix *a, const RankDevice *first, Error *err)
 {
-    const double fitting = fmin(MAX_ROWS, sqrt((double)first->memory_bytes / (2 * sizeof(double))));
+    const double fitting = first ? fmin(MAX_ROWS, sqrt((double)first->memory_bytes / (2 * sizeof(double)))) : MAX_ROWS;
     if ((double)all_rows(a) <= fitting)
         return STATUS_OK;
     return fail(err, STATUS_NO_MEMORY, "dense LU takes at most %d rows on this device, and the matrix has %" PRId64,
@@ -93,6 +93,7 @@ static Status analyse(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
+    TRY(lu_check_size(a, NULL, err));
     State *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     TRY(overlap_create(a, OVERLAP_ALL_ON_FIRST_RANK, &state->arena, &state->whole, err));
@@ -100,7 +101,6 @@ static Status analyse(Precond *pc, Error *err)
     state->vector = DEVICE_ARRAY(&state->arena, double, a->team->rank ? scalar_rows(a->rows) : all_rows(a));
     if (a->team->rank == 0)
         make_room(a, state);
-    pc->unrecordable = true;
     pc->bytes = (double)state->n * state->n * sizeof(double);
 done:
     return rc;
@@ -185,4 +185,8 @@ static void release(Precond *pc)
     arena_free(&state->arena);
 }
 
-const PrecondOps precond_lu = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_lu = {.flags = PC_SYNCHRONISES | PC_INVERTS_BLOCKS,
+                               .analyse = analyse,
+                               .setup = setup,
+                               .apply = apply,
+                               .release = release};

@@ -3,8 +3,8 @@
 
 #include "src/precond/precond.h"
 
-/* Refuses a matrix that pc=lu cannot hold in half of rank 0's device; call it before precond_create. Both calls give
- * the same answer on every rank. */
+/* Refuses a matrix that pc=lu cannot hold in half of rank 0's device; with NULL, only one that no device could.
+ * Both calls give the same answer on every rank. */
 Status lu_check_size(const Matrix *a, const RankDevice *first, Error *err);
 
 /* Whether pc=lu would take no more than a quarter of rank 0's device, and minutes at most. */

@@ -13,4 +13,4 @@ static void apply(Precond *pc, const double *r, double *z)
 }
 
 const PrecondOps precond_none = {
-    .diagonal_suffices = true, .analyse = nothing_to_do, .setup = nothing_to_do, .apply = apply};
+    .flags = PC_DIAGONAL_SUFFICES | PC_NO_SHIFT, .analyse = nothing_to_do, .setup = nothing_to_do, .apply = apply};

@@ -1,5 +1,7 @@
 #include "src/precond/precond.h"
 
+#include "src/base/clock.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,23 +16,63 @@ static const struct {
 
 const char *precond_name(int kind) { return registry[kind].name; }
 
-static Status analyse(Precond *pc, Error *err)
+bool precond_kind_has(int kind, unsigned flag) { return registry[kind].ops->flags & flag; }
+
+#define SLOT_ENTRY(prefix, slot, owner, usual, role) {prefix, role, PRECOND_INDEX(owner), PRECOND_INDEX(usual)},
+const ChildSlot child_slots[SLOT_COUNT] = {CHILD_SLOTS(SLOT_ENTRY)};
+
+int solver_tree_child(const SolverTree *tree, int parent, int slot)
 {
-    const Status rc = pc->ops->analyse(pc, err);
-    return rc == STATUS_OK ? team_check(pc->a->team, pc->a->backend, err) : rc;
+    for (int node = 1; node < tree->count; node++)
+        if (tree->nodes[node].parent == parent && tree->nodes[node].slot == slot)
+            return node;
+    return -1;
 }
 
-Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **out, Error *err)
+#define FOR_CHILDREN(child, pc) for (Precond * (child) = (pc)->first_child; (child); (child) = (child)->next_sibling)
+
+static Status analyse(Precond *pc, Error *err)
+{
+    const double start = clock_seconds();
+    Status rc = pc->ops->analyse(pc, err);
+    if (rc == STATUS_OK)
+        rc = team_check(pc->a->team, pc->a->backend, err);
+    pc->times.analysis_seconds = clock_seconds() - start;
+    return rc;
+}
+
+/* Undoes the analysis. */
+static void release(Precond *pc)
+{
+    while (pc->first_child) {
+        Precond *child = pc->first_child;
+        pc->first_child = child->next_sibling;
+        precond_destroy(&child);
+    }
+    if (pc->state)
+        pc->ops->release(pc);
+    pc->state = NULL;
+}
+
+/* `draft` has the matrix, the options and the place in the tree; and `ops`, unless the options name them. */
+static Status create(Precond draft, Precond **out, Error *err)
 {
     Status rc = STATUS_OK;
+    const Matrix *a = draft.a;
     Precond *pc = NULL;
     TRY(team_agree(a->team, NEW_ARRAY(pc, 1, err), err));
-    *pc = (Precond){.ops = registry[options->kind].ops,
-                    .name = registry[options->kind].name,
-                    .options = *options,
-                    .a = a,
-                    .fp32 = options->precision == PRECISION_FP32};
-    if (a->matrix_free && !pc->ops->diagonal_suffices) {
+    *pc = draft;
+    pc->fp32 = pc->options.precision == PRECISION_FP32;
+    if (!pc->ops) {
+        pc->ops = registry[pc->options.kind].ops;
+        pc->name = registry[pc->options.kind].name;
+    }
+    if (!pc->parent) {
+        pc->tree = NULL;
+        TRY(team_agree(a->team, NEW_ARRAY(pc->tree, 1, err), err));
+        *pc->tree = *draft.tree;
+    }
+    if (a->matrix_free && !(pc->ops->flags & PC_DIAGONAL_SUFFICES)) {
         TRY(a->matrix_free->approximate(a, &pc->approximation, err));
         pc->matrix_free = a;
         pc->a = pc->approximation;
@@ -43,42 +85,128 @@ done:
     return rc;
 }
 
+Status precond_create(const Matrix *a, const SolverTree *tree, Precond **out, Error *err)
+{
+    return create((Precond){.options = tree->nodes[0].options.pc, .a = a, .tree = (SolverTree *)tree, .slot = NO_SLOT},
+                  out, err);
+}
+
+static Status add_child(Precond *parent, Precond draft, Precond **child, Error *err)
+{
+    Precond **last = &parent->first_child;
+    while (*last)
+        last = &(*last)->next_sibling;
+    draft.parent = parent;
+    draft.tree = parent->tree;
+    const Status rc = create(draft, last, err);
+    *child = *last;
+    return rc;
+}
+
+Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **child, Error *err)
+{
+    Precond draft = {
+        .options = parent->options, .a = a, .node = solver_tree_child(parent->tree, parent->node, slot), .slot = slot};
+    draft.options.kind = PRECOND_AUTO;
+    if (draft.node >= 0) {
+        draft.options = parent->tree->nodes[draft.node].options.pc;
+        draft.krylov = parent->tree->nodes[draft.node].options.krylov;
+    }
+    if (draft.options.kind == PRECOND_AUTO)
+        draft.options.kind = child_slots[slot].default_kind;
+    if (draft.krylov.method != METHOD_AUTO) {
+        draft.ops = &precond_inner_krylov;
+        draft.name = method_name(draft.krylov.method);
+    }
+    return add_child(parent, draft, child, err);
+}
+
+Status precond_add_fixed_child(Precond *parent, int kind, const Matrix *a, Precond **child, Error *err)
+{
+    /* An inner method and its preconditioner are one node of the options. */
+    const int node = parent->ops == &precond_inner_krylov ? parent->node : -1;
+    Precond draft = {.options = parent->options, .a = a, .node = node, .slot = NO_SLOT};
+    draft.options.kind = kind;
+    return add_child(parent, draft, child, err);
+}
+
 void precond_destroy(Precond **pc)
 {
-    if (*pc && (*pc)->state)
-        (*pc)->ops->release(*pc);
-    if (*pc)
-        matrix_destroy(&(*pc)->approximation);
+    if (!*pc)
+        return;
+    release(*pc);
+    matrix_destroy(&(*pc)->approximation);
+    if (!(*pc)->parent)
+        free((*pc)->tree);
     free(*pc);
     *pc = NULL;
 }
 
-static bool amg_matches(const AmgOptions *a, const AmgOptions *b)
-{
-    return a->threshold == b->threshold && a->weights == b->weights && a->sweeps == b->sweeps &&
-           a->rank_rows == b->rank_rows && a->structure == b->structure;
-}
-
-bool precond_matches(const Precond *pc, const PrecondOptions *options)
-{
-    const PrecondOptions *own = &pc->options;
-    return own->kind == options->kind && own->kernels == options->kernels && own->precision == options->precision &&
-           own->schedule == options->schedule && own->patience == options->patience && own->sweeps == options->sweeps &&
-           own->subdomain_rows == options->subdomain_rows && own->relaxation == options->relaxation &&
-           own->overlap == options->overlap && own->degree == options->degree &&
-           own->lu_tolerance == options->lu_tolerance && amg_matches(&own->amg, &options->amg) &&
-           own->cpr.pressure_index == options->cpr.pressure_index && own->cpr.second_stage == options->cpr.second_stage;
-}
-
 Status precond_setup(Precond *pc, Error *err)
 {
+    const double start = clock_seconds();
     const Matrix *a = pc->matrix_free;
     if (a && a->matrix_free->approximate(a, &pc->approximation, err) != STATUS_OK)
         return err->status;
     pc->note[0] = '\0';
     if (pc->options.precision == PRECISION_FP32 && !pc->fp32)
         precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");
-    return pc->ops->setup(pc, err);
+    if (pc->parent)
+        pc->auxiliary = pc->parent->auxiliary;
+    const Status rc = pc->ops->setup(pc, err);
+    if (rc == STATUS_OK && pc->parent && pc->note[0])
+        precond_note(pc->parent, pc->note);
+    pc->times.setup_seconds = clock_seconds() - start;
+    return rc;
+}
+
+void precond_apply(Precond *pc, const double *r, double *z)
+{
+    Backend *backend = pc->a->backend;
+    if (!pc->is_timed) {
+        pc->ops->apply(pc, r, z);
+        return;
+    }
+    backend->ops->wait(backend);
+    const double start = clock_seconds();
+    pc->ops->apply(pc, r, z);
+    backend->ops->wait(backend);
+    pc->times.apply_seconds += clock_seconds() - start;
+    pc->times.applications++;
+}
+
+bool precond_stalled(Precond *pc)
+{
+    bool stalled = pc->ops->stalled && pc->ops->stalled(pc);
+    FOR_CHILDREN (child, pc)
+        stalled |= precond_stalled(child);
+    return stalled;
+}
+
+bool precond_tree_has(const Precond *pc, unsigned flag)
+{
+    bool has = pc->ops->flags & flag;
+    FOR_CHILDREN (child, pc)
+        has |= precond_tree_has(child, flag);
+    return has;
+}
+
+/* Not all of the vendor's calls can be captured. */
+bool precond_is_capturable(const Precond *pc)
+{
+    bool capturable = !pc->is_timed && !(pc->ops->flags & PC_SYNCHRONISES) && pc->options.kernels != KERNELS_VENDOR;
+    FOR_CHILDREN (child, pc)
+        capturable &= precond_is_capturable(child);
+    return capturable;
+}
+
+void precond_set_timing(Precond *pc, bool on)
+{
+    pc->is_timed = on;
+    pc->times.apply_seconds = 0;
+    pc->times.applications = 0;
+    FOR_CHILDREN (child, pc)
+        precond_set_timing(child, on);
 }
 
 void precond_note(Precond *pc, const char *text)
@@ -91,8 +219,7 @@ Status precond_keep_range(Precond *pc, const SetupOutcome *outcome, Error *err)
 {
     if (!pc->fp32 || !team_total(pc->a->team, outcome->exceeds_fp32))
         return STATUS_OK;
-    pc->ops->release(pc);
-    pc->state = NULL;
+    release(pc);
     pc->fp32 = false;
     pc->note[0] = '\0';
     precond_note(pc, "the preconditioner is stored in fp64, because its numbers are out of fp32's range");

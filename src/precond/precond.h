@@ -1,63 +1,47 @@
-/* A preconditioner is analysed once for a pattern, set up for each set of values, and applied in every iteration.
- * Calls that take an Error are collective. */
+/* A preconditioner has a symbolic phase for a pattern (`analyse`) and a numeric phase for each set of values (`setup`),
+ * and is applied in every iteration. It may own others, which makes it a tree. Calls that take an Error are collective.
+ */
 #ifndef PRECOND_PRECOND_H
 #define PRECOND_PRECOND_H
 
-#include "src/matrix/overlap.h"
+#include "src/krylov/krylov.h"
 #include "src/matrix/wells.h"
+#include "src/precond/options.h"
 
-/* The name in options and reports, and the constant that implements it. The ILU family stays together. */
-#define PRECONDITIONERS(X)                                                                                             \
-    X("none", precond_none)                                                                                            \
-    X("jacobi", precond_jacobi)                                                                                        \
-    X("vpbjacobi", precond_vpbjacobi)                                                                                  \
-    X("chebyshev", precond_chebyshev)                                                                                  \
-    X("bilu0", precond_bilu0)                                                                                          \
-    X("dilu", precond_dilu)                                                                                            \
-    X("eisenstat", precond_eisenstat)                                                                                  \
-    X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
-    X("chow-patel", precond_chow_patel)                                                                                \
-    X("amg", precond_amg)                                                                                              \
-    X("cpr", precond_cpr)                                                                                              \
-    X("lu", precond_lu)
+typedef struct Precond Precond;
 
-#define PRECOND_CHOICE(name, ops) "|" name
-#define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
-
-/* A preconditioner's position in PRECOND_CHOICES. */
-#define PRECOND_INDEX(ops) index_of_##ops
-#define PRECOND_ENUMERATOR(name, ops) PRECOND_INDEX(ops),
-enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) PRECOND_COUNT };
-
-static inline bool precond_is_ilu(int kind)
-{
-    return kind >= PRECOND_INDEX(precond_bilu0) && kind <= PRECOND_INDEX(precond_chow_patel);
-}
-
-typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
-
-enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
-typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
+enum {
+    PC_DIAGONAL_SUFFICES = 1, /* otherwise a matrix-free operator is replaced by its sparse approximation */
+    PC_NO_SHIFT = 2,          /* it can be built from a singular matrix */
+    PC_USES_AUXILIARY = 4,    /* it reads the AuxiliaryData, and is stale once that changes */
+    PC_ILU = 8,
+    PC_SYNCHRONISES = 16,   /* `apply` waits for the device, so it cannot be captured in a graph */
+    PC_NONLINEAR = 32,      /* so the method around it should be flexible */
+    PC_INVERTS_BLOCKS = 64, /* it sees the couplings within a diagonal block */
+};
 
 typedef struct {
-    double threshold;
-    int weights, sweeps, rank_rows;
-    AmgStructure structure;
-} AmgOptions;
+    unsigned flags;
+    /* Sets `state`, and adds the children. It may leave a failure with the back end. */
+    Status (*analyse)(Precond *, Error *);
+    /* Also calls precond_setup for each child. */
+    Status (*setup)(Precond *, Error *);
+    void (*apply)(Precond *, const double *r, double *z);
+    bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
+    void (*release)(Precond *); /* frees `state`, also after a failed analysis; the children are gone by then */
+} PrecondOps;
 
-/* What CPR can follow its pressure stage with. */
-#define SECOND_STAGES(X)                                                                                               \
-    X("bilu0", precond_bilu0)                                                                                          \
-    X("dilu", precond_dilu)                                                                                            \
-    X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
-    X("chow-patel", precond_chow_patel)                                                                                \
-    X("vpbjacobi", precond_vpbjacobi)
-#define SECOND_STAGE_CHOICES "auto" SECOND_STAGES(PRECOND_CHOICE)
+#define PRECOND_DECLARE(name, ops) extern const PrecondOps ops;
+PRECONDITIONERS(PRECOND_DECLARE)
 
+/* A child's Krylov method, as the parent of that child's preconditioner. */
+extern const PrecondOps precond_inner_krylov;
+
+/* What a client gives besides the matrix. The root gets it anew before each set-up. */
 typedef struct {
-    int pressure_index; /* or AMG_AUTO */
-    int second_stage;   /* a position in SECOND_STAGE_CHOICES */
-} CprOptions;
+    const Wells *wells;        /* or NULL */
+    const double *cpr_weights; /* on the device; or NULL */
+} AuxiliaryData;
 
 typedef struct {
     int levels; /* 0 without multigrid */
@@ -65,68 +49,65 @@ typedef struct {
     int pressure_index; /* -1 without CPR */
 } AmgFigures;
 
+/* On this rank. Each includes the children's. */
 typedef struct {
-    int kind; /* a position in PRECOND_CHOICES */
-    Kernels kernels;
-    Precision precision;
-    Schedule schedule;
-    int patience, sweeps, subdomain_rows;
-    int overlap; /* layers, or OVERLAP_AUTO */
-    int degree;
-    double relaxation, lu_tolerance;
-    AmgOptions amg;
-    CprOptions cpr;
-    bool transposed; /* the matrix is the transpose of the client's */
-} PrecondOptions;
-
-typedef struct Precond Precond;
-
-typedef struct {
-    bool diagonal_suffices; /* otherwise a matrix-free operator is replaced by its sparse approximation */
-
-    /* Sets `state`. It may leave a failure with the back end. */
-    Status (*analyse)(Precond *, Error *);
-    Status (*setup)(Precond *, Error *);
-    void (*apply)(Precond *, const double *r, double *z);
-    bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
-    void (*release)(Precond *); /* after any analysis, also a failed one */
-
-    /* Where `splits` is set; as SparseOps.ilu_left and ilu_eisenstat. */
-    void (*left)(Precond *, const double *r, double *out);
-    void (*split)(Precond *, const double *v, double *t, double *w);
-} PrecondOps;
-
-#define PRECOND_DECLARE(name, ops) extern const PrecondOps ops;
-PRECONDITIONERS(PRECOND_DECLARE)
+    double analysis_seconds, setup_seconds; /* of the last ones */
+    double apply_seconds;                   /* this and the count cover the time since precond_set_timing */
+    int64_t applications;
+} PrecondTimes;
 
 struct Precond {
     const PrecondOps *ops;
     const char *name;
     PrecondOptions options;
+    KrylovOptions krylov;      /* of precond_inner_krylov */
     const Matrix *a;           /* must outlive it */
     const Matrix *matrix_free; /* the operator that `a` approximates, or NULL */
     Matrix *approximation;
-    const Wells *wells;        /* of the operator, or NULL; the caller gives them anew before each set-up */
-    const double *cpr_weights; /* the client's, on the device, for the next set-up; or NULL */
-    bool fp32, splits;
-    bool unrecordable; /* `apply` must not be recorded */
+    AuxiliaryData auxiliary;
     void *state;
+
+    Precond *parent, *first_child, *next_sibling;
+    SolverTree *tree; /* owned by the root */
+    int node, slot;   /* in that tree; -1 and NO_SLOT where it has none */
+
+    const EisenstatOps *eisenstat; /* where the trick is available; their context is the Precond */
+    bool fp32, is_timed;
     double bytes; /* the least that an application reads, besides its vectors */
+    PrecondTimes times;
     AmgFigures multigrid;
-    char note[320]; /* each fall-back of the last set-up; the same on every rank */
+    char note[320]; /* each fallback of the last set-up, the children's included; the same on every rank */
 };
 
 const char *precond_name(int kind);
+bool precond_kind_has(int kind, unsigned flag);
 
-/* options->kind is not PRECOND_AUTO. */
-Status precond_create(const Matrix *a, const PrecondOptions *options, Precond **out, Error *err);
+/* The root's kind is not PRECOND_AUTO, and its method is not the preconditioner's concern. */
+Status precond_create(const Matrix *a, const SolverTree *tree, Precond **out, Error *err);
 void precond_destroy(Precond **pc);
-bool precond_matches(const Precond *pc, const PrecondOptions *options);
 
 /* From the matrix's present values. After a failure it must not be applied. */
 Status precond_setup(Precond *pc, Error *err);
 
-/* For the preconditioners' own use. */
+/* Collective. z = inv(M) r */
+void precond_apply(Precond *pc, const double *r, double *z);
+
+/* These cover the whole subtree. */
+bool precond_stalled(Precond *pc);
+bool precond_tree_has(const Precond *pc, unsigned flag);
+bool precond_is_capturable(const Precond *pc);
+
+/* Clears the counts. Timing synchronises around each application. */
+void precond_set_timing(Precond *pc, bool on);
+
+/* ---- For the preconditioners' own use ---- */
+
+/* During the analysis: a child on `a`, as the options of that slot describe it. The parent owns it. */
+Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **child, Error *err);
+
+/* The same for a child that users cannot choose, with the parent's options. */
+Status precond_add_fixed_child(Precond *parent, int kind, const Matrix *a, Precond **child, Error *err);
+
 static inline double stored_number_size(const Precond *pc) { return pc->fp32 ? sizeof(float) : sizeof(double); }
 void precond_note(Precond *pc, const char *text);
 

@@ -9,8 +9,8 @@ typedef struct {
     const System *source; /* of the preconditioner */
     OperatorState *state;
     Options asked;
-    Options options; /* of the step in hand */
-    bool ready;      /* that step has its preconditioner and its workspace */
+    Options options; /* of the current choice */
+    bool ready;      /* that choice has its preconditioner and its workspace */
     int null_slot;
     const SolveRequest *request;
     SolveReport *report;
@@ -19,19 +19,20 @@ typedef struct {
 
 static inline SolverChoice current_choice(const Solve *solve)
 {
-    return (SolverChoice){solve->options.method, solve->options.pc.kind};
+    return (SolverChoice){solve->options.solver.krylov.method, solve->options.solver.pc.kind};
 }
 const char *method_name(int method);
-void report_choice(SolveReport *report, SolverChoice step, const AmgFigures *figures);
+void report_choice(SolveReport *report, SolverChoice choice, const AmgFigures *figures);
 
-/* Makes `step` the one in hand, and keeps or builds its preconditioner. The vectors of an earlier step may be lost. */
-Status attempt_prepare(Solve *solve, SolverChoice step, Error *err);
+/* Makes `choice` the current one, and keeps or builds its preconditioner. The vectors of an earlier choice may be lost.
+ */
+Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err);
 
-/* Starts on a column, from the request's guess. After a failed attempt_prepare, `k` serves only to judge iterates. */
-Status attempt_begin(Solve *solve, int column, Krylov *k, Error *err);
+/* Starts on a column, from the request's guess. After a failed attempt_prepare, `it` serves only to judge iterates. */
+Status attempt_begin(Solve *solve, int column, Iteration *it, Error *err);
 
-/* Until the column has a reason to stop, or has not gained a digit in `patience` iterations, unless that is 0.
- * Names the step in the report. */
-Status attempt_iterate(Solve *solve, Krylov *k, int64_t patience, Error *err);
+/* Until the column has a reason to stop, or its residual has not fallen tenfold in `window` iterations, unless that is
+ * 0. Names the choice in the report. */
+Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err);
 
 #endif

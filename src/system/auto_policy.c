@@ -1,12 +1,14 @@
 #include "src/system/auto_policy.h"
 
 #include "kernels/multigrid.h"
+#include "src/system/nested_options.h"
 
 #include <sys/param.h>
 
 enum {
     BICGSTAB = METHOD_INDEX(method_bicgstab),
     GMRES = METHOD_INDEX(method_gmres),
+    FGMRES = METHOD_INDEX(method_fgmres),
     CG = METHOD_INDEX(method_cg),
     REFINEMENT = METHOD_INDEX(method_lu),
 };
@@ -33,30 +35,37 @@ enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8 };
 int auto_hints(const ProblemInfo *s)
 {
     const Options *asked = s->asked;
-    return (asked->pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
+    return (asked->solver.pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
            (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
            (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
-           (options_changed(option_table, "cpr.", asked) || s->has_cpr_weights ? HINT_CPR : 0);
+           (options_changed(option_table, "cpr.", asked) || options_name_child(asked, CPR) || s->has_cpr_weights
+                ? HINT_CPR
+                : 0);
 }
 
-bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice step)
+bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice choice)
 {
     for (int k = 0; k < fallbacks->count; k++)
-        if (same_choice(fallbacks->steps[k], step))
+        if (same_choice(fallbacks->choices[k], choice))
             return true;
     return false;
 }
 
-void fallbacks_add(FallbackList *fallbacks, SolverChoice step)
+void fallbacks_add(FallbackList *fallbacks, SolverChoice choice)
 {
-    if (!fallbacks_contain(fallbacks, step) && fallbacks->count < MAX_FALLBACKS)
-        fallbacks->steps[fallbacks->count++] = step;
+    if (!fallbacks_contain(fallbacks, choice) && fallbacks->count < MAX_FALLBACKS)
+        fallbacks->choices[fallbacks->count++] = choice;
 }
 
-/* A method that the options name takes the place of the one that the step would have. */
+/* A method that the options name takes the place of the one that the choice would have. An inner method needs a
+ * flexible one around it. */
 static void offer(FallbackList *fallbacks, const ProblemInfo *s, int method, int pc)
 {
-    fallbacks_add(fallbacks, (SolverChoice){s->asked->method == METHOD_AUTO ? method : s->asked->method, pc});
+    if (options_name_inner_method(s->asked, pc))
+        method = FGMRES;
+    fallbacks_add(
+        fallbacks,
+        (SolverChoice){s->asked->solver.krylov.method == METHOD_AUTO ? method : s->asked->solver.krylov.method, pc});
 }
 
 static bool suits_cg(const Traits *traits) { return traits->symmetric && traits->one_signed; }
@@ -68,7 +77,7 @@ static void offer_methods(FallbackList *fallbacks, const ProblemInfo *s, const T
         offer(fallbacks, s, REFINEMENT, pc);
         return;
     }
-    if (suits_cg(traits) && !precond_is_ilu(pc) && pc != CPR)
+    if (suits_cg(traits) && !precond_kind_has(pc, PC_ILU) && pc != CPR)
         offer(fallbacks, s, CG, pc);
     offer(fallbacks, s, BICGSTAB, pc);
     offer(fallbacks, s, GMRES, pc);
@@ -76,7 +85,7 @@ static void offer_methods(FallbackList *fallbacks, const ProblemInfo *s, const T
 
 static bool allows_cpr(const ProblemInfo *s)
 {
-    return !s->is_complex && s->block_size <= MAX_CPR_BLOCK && s->asked->method != CG;
+    return !s->is_complex && s->block_size <= MAX_CPR_BLOCK && s->asked->solver.krylov.method != CG;
 }
 
 static bool suits_cpr(const ProblemInfo *s, const Traits *traits)
@@ -135,8 +144,8 @@ static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s,
  * whose incomplete factors are definite too. */
 static void offer_for_operator(FallbackList *fallbacks, const ProblemInfo *s)
 {
-    const bool is_named = s->asked->pc.kind != PRECOND_AUTO;
-    const int pc = is_named ? s->asked->pc.kind : AMG;
+    const bool is_named = s->asked->solver.pc.kind != PRECOND_AUTO;
+    const int pc = is_named ? s->asked->solver.pc.kind : AMG;
     offer(fallbacks, s, CG, pc);
     if (!is_named)
         offer(fallbacks, s, CG, JACOBI);
@@ -149,41 +158,42 @@ FallbackList auto_fallbacks(const ProblemInfo *s, const Traits *traits)
     FallbackList fallbacks = {0};
     if (s->matrix_free)
         offer_for_operator(&fallbacks, s);
-    else if (s->asked->pc.kind != PRECOND_AUTO)
-        offer_methods(&fallbacks, s, traits, s->asked->pc.kind);
+    else if (s->asked->solver.pc.kind != PRECOND_AUTO)
+        offer_methods(&fallbacks, s, traits, s->asked->solver.pc.kind);
     else
         offer_preconditioners(&fallbacks, s, traits);
     return fallbacks;
 }
 
-/* Leaving a method costs what it has learnt, and BiCGStab and CG can rest for hundreds of iterations and then converge.
+/* A fallback loses the Krylov space, and BiCGStab and CG can stagnate for hundreds of iterations and then converge.
  * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. Multigrid is quick where it
  * works at all, and must not use up a small max_iter that ILU would have met. */
-int64_t stagnation_window(const ProblemInfo *s, SolverChoice step)
+int64_t stagnation_window(const ProblemInfo *s, SolverChoice choice)
 {
     enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
     enum { MIN_FOR_MULTIGRID = 10, SHARES_OF_MAX_ITER = 5 };
-    const bool is_direct = step.pc == LU && !s->has_source && !s->matrix_free;
+    const bool is_direct = choice.pc == LU && !s->has_source && !s->matrix_free;
     if (is_direct)
         return FOR_LU;
-    if (s->asked->pc.kind == PRECOND_AUTO && (step.pc == AMG || step.pc == CPR))
-        return MAX(MIN_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->max_iter / SHARES_OF_MAX_ITER));
-    if (s->asked->pc.kind != PRECOND_AUTO || (!s->lu_fits && step.method != GMRES))
+    if (s->asked->solver.pc.kind == PRECOND_AUTO && (choice.pc == AMG || choice.pc == CPR))
+        return MAX(MIN_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->solver.krylov.max_iter / SHARES_OF_MAX_ITER));
+    if (s->asked->solver.pc.kind != PRECOND_AUTO || (!s->lu_fits && choice.method != GMRES))
         return LONG;
     return MAX(SHORT, MIN(MEDIUM, s->rows / ROWS_AN_ITERATION));
 }
 
-Options options_of_choice(const Options *asked, SolverChoice step)
+Options options_of_choice(const Options *asked, SolverChoice choice)
 {
     Options options = *asked;
-    options.method = step.method;
-    options.pc.kind = step.pc;
-    /* On the ladder, the residual is left to judge doubtful factors. */
-    options.pc.lu_tolerance = asked->pc.kind == LU ? asked->dense_tolerance : 0;
+    options.solver.krylov.method = choice.method;
+    options.solver.pc.kind = choice.pc;
+    /* As a fallback, LU refuses only a zero pivot, and the residual judges the rest. */
+    options.solver.pc.lu_tolerance = asked->solver.pc.kind == LU ? asked->dense_tolerance : 0;
     /* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and
      * a second exchange, for a gain that is small where the partition is good. */
-    const bool has_ilu = precond_is_ilu(step.pc);
-    if (options.pc.overlap == OVERLAP_AUTO && has_ilu && (step.method == CG || asked->pc.kind != PRECOND_AUTO))
-        options.pc.overlap = 0;
+    const bool has_ilu = precond_kind_has(choice.pc, PC_ILU);
+    if (options.solver.pc.overlap == OVERLAP_AUTO && has_ilu &&
+        (choice.method == CG || asked->solver.pc.kind != PRECOND_AUTO))
+        options.solver.pc.overlap = 0;
     return options;
 }

@@ -2,8 +2,8 @@
 #ifndef SYSTEM_AUTO_POLICY_H
 #define SYSTEM_AUTO_POLICY_H
 
-#include "src/krylov/krylov.h"
 #include "src/matrix/traits.h"
+#include "src/system/iteration.h"
 
 /* Positions in METHOD_CHOICES and PRECOND_CHOICES; all zero for none. */
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 enum { MAX_FALLBACKS = 12 };
 
 typedef struct {
-    SolverChoice steps[MAX_FALLBACKS];
+    SolverChoice choices[MAX_FALLBACKS];
     int count;
 } FallbackList;
 
@@ -29,22 +29,22 @@ typedef struct {
     bool lu_fits;
 } ProblemInfo;
 
-/* Each step keeps what the options name. There is at least one. */
+/* Each choice keeps what the options name. There is at least one. */
 FallbackList auto_fallbacks(const ProblemInfo *problem, const Traits *traits);
 
-/* The iterations in which a step has to gain a digit, while others are left to try. */
-int64_t stagnation_window(const ProblemInfo *problem, SolverChoice step);
+/* The iterations in which the residual must fall tenfold, while others are left to try. */
+int64_t stagnation_window(const ProblemInfo *problem, SolverChoice choice);
 
 /* The options, with nothing left to choose. */
-Options options_of_choice(const Options *asked, SolverChoice step);
+Options options_of_choice(const Options *asked, SolverChoice choice);
 
-/* Which settings have been made that bear on the order of the steps. */
+/* Which settings have been made that bear on the order of the choices. */
 int auto_hints(const ProblemInfo *problem);
 
 static inline bool same_choice(SolverChoice a, SolverChoice b) { return a.method == b.method && a.pc == b.pc; }
-bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice step);
+bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice choice);
 
 /* Unless it is there already. */
-void fallbacks_add(FallbackList *fallbacks, SolverChoice step);
+void fallbacks_add(FallbackList *fallbacks, SolverChoice choice);
 
 #endif

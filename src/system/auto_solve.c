@@ -12,26 +12,29 @@ typedef struct {
     Solve *solve;
     int column;
     ProblemInfo problem;
-    FallbackList fallbacks; /* empty until the matrix has been looked at */
+    FallbackList fallbacks; /* empty until the matrix has been sampled */
     FallbackList tried;
-    Krylov k;
-    bool has_run;     /* some step has had its preconditioner */
-    bool is_singular; /* to rounding, so that LU cannot help */
-    Error refusal;    /* of ILU, which names a row; or else the first */
+    Iteration it;
+    bool has_run;      /* some choice has had its preconditioner */
+    bool is_singular;  /* to rounding, so that LU cannot help */
+    Error setup_error; /* of ILU, which names a row; or else the first */
 
     Arena arena;
     double *best_x;    /* NULL while the start is the best */
-    bool best_is_huge; /* it has grown along a null vector, so that no step could improve on it */
+    bool best_is_huge; /* it has grown along a null vector, so that no choice could improve on it */
     double best_merit, start_merit;
-    SolverChoice best_step;
+    SolverChoice best_choice;
     AmgFigures best_figures;
-    bool holds_best; /* k.x is no worse */
+    bool holds_best; /* its x is no worse */
 
-    SolverChoice best_slow_step; /* of those that were left for being slow, the one that gained most in an iteration */
+    SolverChoice best_slow; /* of those that were left for being slow, the one that gained most in an iteration */
     double best_rate;
 } AutoSolve;
 
-static bool has_choice(const Options *asked) { return asked->method == METHOD_AUTO || asked->pc.kind == PRECOND_AUTO; }
+static bool has_choice(const Options *asked)
+{
+    return asked->solver.krylov.method == METHOD_AUTO || asked->solver.pc.kind == PRECOND_AUTO;
+}
 
 static ProblemInfo problem_of(const Solve *solve)
 {
@@ -48,7 +51,7 @@ static ProblemInfo problem_of(const Solve *solve)
 }
 
 /* The method has to suit the operator, and the preconditioner the matrix that it is built from. */
-static Status look(AutoSolve *c, Error *err)
+static Status list_fallbacks(AutoSolve *c, Error *err)
 {
     Status rc = STATUS_OK;
     const Solve *solve = c->solve;
@@ -71,104 +74,109 @@ done:
 
 static LastChoice *last_choice_of(const Solve *solve)
 {
-    return &solve->state->last_choices[solve->asked.method][solve->asked.pc.kind];
+    return &solve->state->last_choices[solve->asked.solver.krylov.method][solve->asked.solver.pc.kind];
 }
 
-static void remember(const AutoSolve *c, SolverChoice step)
+static void remember(const AutoSolve *c, SolverChoice choice)
 {
-    *last_choice_of(c->solve) = (LastChoice){step, c->solve->source->id, auto_hints(&c->problem)};
+    *last_choice_of(c->solve) = (LastChoice){choice, c->solve->source->id, auto_hints(&c->problem)};
 }
 
-static Status first_step(AutoSolve *c, SolverChoice *step, Error *err)
+static Status first_choice(AutoSolve *c, SolverChoice *choice, Error *err)
 {
     Status rc = STATUS_OK;
     const Solve *solve = c->solve;
     const LastChoice *last = last_choice_of(solve);
     if (last->source_id != solve->source->id || last->hints != auto_hints(&c->problem)) {
-        TRY(look(c, err));
-        remember(c, c->fallbacks.steps[0]);
+        TRY(list_fallbacks(c, err));
+        remember(c, c->fallbacks.choices[0]);
     }
-    *step = last->step;
+    *choice = last->choice;
 done:
     return rc;
 }
 
-static bool is_open(const AutoSolve *c, SolverChoice step)
+static bool is_untried(const AutoSolve *c, SolverChoice choice)
 {
     const Solve *solve = c->solve;
     const bool must_keep = solve->ready && solve->report->pc_stale && solve->asked.update == UPDATE_KEEP;
-    return !fallbacks_contain(&c->tried, step) && !solve->unbuildable[step.pc] &&
-           (!must_keep || step.pc == solve->options.pc.kind) &&
-           (!c->is_singular || step.pc != PRECOND_INDEX(precond_lu));
+    return !fallbacks_contain(&c->tried, choice) && !solve->unbuildable[choice.pc] &&
+           (!must_keep || choice.pc == solve->options.solver.pc.kind) &&
+           (!c->is_singular || choice.pc != PRECOND_INDEX(precond_lu));
 }
 
-static SolverChoice next_open_step(const AutoSolve *c)
+static SolverChoice next_untried(const AutoSolve *c)
 {
     for (int k = 0; k < c->fallbacks.count; k++)
-        if (is_open(c, c->fallbacks.steps[k]))
-            return c->fallbacks.steps[k];
+        if (is_untried(c, c->fallbacks.choices[k]))
+            return c->fallbacks.choices[k];
     return (SolverChoice){0};
 }
 
 /* Leaves room for the notes that come at the end. */
 static bool may_note(const SolveReport *report) { return report->note_count < MAX_NOTES - 6; }
 
-static void note_step(const AutoSolve *c, SolverChoice step, const char *what, SolverChoice next)
+static void note_fallback(const AutoSolve *c, SolverChoice choice, const char *what, SolverChoice next)
 {
     char sequel[64] = "";
     if (next.method)
         snprintf(sequel, sizeof sequel, "; going on with method=%s pc=%s", method_name(next.method),
                  precond_name(next.pc));
     if (may_note(c->solve->report))
-        report_note(c->solve->report, "auto: method=%s pc=%s %.200s%s", method_name(step.method), precond_name(step.pc),
-                    what, sequel);
+        report_note(c->solve->report, "auto: method=%s pc=%s %.200s%s", method_name(choice.method),
+                    precond_name(choice.pc), what, sequel);
 }
 
 /* From the best iterate, or else from the request's guess. */
 static Status begin(AutoSolve *c, bool from_best, Error *err)
 {
-    const Status rc = attempt_begin(c->solve, c->column, &c->k, err);
+    const Status rc = attempt_begin(c->solve, c->column, &c->it, err);
     if (rc == STATUS_OK && c->best_x && from_best)
-        driver_adopt(&c->k, c->best_x);
-    c->start_merit = residual_merit(&c->k);
+        driver_adopt(&c->it, c->best_x);
+    c->start_merit = residual_merit(&c->it);
     if (!c->best_x)
         c->best_merit = c->start_merit;
     return rc;
 }
 
-static Status keep_if_best(AutoSolve *c, SolverChoice step, Error *err)
+static Status keep_if_best(AutoSolve *c, SolverChoice choice, Error *err)
 {
-    const Krylov *k = &c->k;
-    const double merit = residual_merit(k);
+    const Iteration *it = &c->it;
+    const double merit = residual_merit(it);
     c->holds_best = merit <= c->best_merit;
     if (!(merit < c->best_merit))
         return STATUS_OK;
     if (!c->best_x)
-        c->best_x = DEVICE_ARRAY(&c->arena, double, k->n);
+        c->best_x = DEVICE_ARRAY(&c->arena, double, it->krylov.n);
     if (c->best_x)
-        k->backend->ops->copy(k->backend, c->best_x, k->x, (size_t)k->n * sizeof *k->x);
+        it->krylov.backend->ops->copy(it->krylov.backend, c->best_x, it->krylov.x,
+                                      (size_t)it->krylov.n * sizeof *it->krylov.x);
     c->best_merit = merit;
-    c->best_is_huge = k->is_singular;
-    c->best_step = step;
-    c->best_figures = k->pc->multigrid;
-    return team_check(c->solve->system->rows->team, k->backend, err);
+    c->best_is_huge = it->is_singular;
+    c->best_choice = choice;
+    c->best_figures = it->pc->multigrid;
+    return team_check(c->solve->system->rows->team, it->krylov.backend, err);
 }
 
-static bool is_settled(const AutoSolve *c) { return is_final(c->k.result->reason); }
+static bool is_finished(const AutoSolve *c) { return is_final(c->it.result->reason); }
 
-static bool is_out_of_iterations(const AutoSolve *c) { return c->k.result->iterations >= c->solve->asked.max_iter; }
+static bool is_out_of_iterations(const AutoSolve *c)
+{
+    return c->it.result->iterations >= c->solve->asked.solver.krylov.max_iter;
+}
 
-/* What comes after the steps tried so far: the next one, or more patience with the best of the slow ones, or none. */
+/* What comes after the choices tried so far: the next one, or the best of the slow ones without a stagnation window, or
+ * none. */
 static Status choose_next(AutoSolve *c, SolverChoice *next, Error *err)
 {
     *next = (SolverChoice){0};
     if (c->has_run && is_out_of_iterations(c))
         return STATUS_OK;
-    const Status rc = look(c, err);
-    *next = next_open_step(c);
+    const Status rc = list_fallbacks(c, err);
+    *next = next_untried(c);
     if (!next->method) {
-        *next = c->best_slow_step;
-        c->best_slow_step = (SolverChoice){0};
+        *next = c->best_slow;
+        c->best_slow = (SolverChoice){0};
     }
     return rc;
 }
@@ -181,71 +189,71 @@ static bool is_all_zeros(const Matrix *a)
                     a->backend->ops->check_finite(a->backend, a->local.interior.values, false, count).largest) == 0;
 }
 
-static Status after_refusal(AutoSolve *c, SolverChoice step, SolverChoice *next, Error *err)
+static Status after_failed_setup(AutoSolve *c, SolverChoice choice, SolverChoice *next, Error *err)
 {
-    const Error refusal = *err;
+    const Error setup_error = *err;
     if (is_all_zeros(c->solve->source->plain.a))
-        return refusal.status;
-    if (c->refusal.status == STATUS_OK || step.pc == PRECOND_INDEX(precond_bilu0))
-        c->refusal = refusal;
-    c->solve->unbuildable[step.pc] = refusal.status == STATUS_PRECONDITIONER;
+        return setup_error.status;
+    if (c->setup_error.status == STATUS_OK || choice.pc == PRECOND_INDEX(precond_bilu0))
+        c->setup_error = setup_error;
+    c->solve->unbuildable[choice.pc] = setup_error.status == STATUS_PRECONDITIONER;
     const Status rc = choose_next(c, next, err);
-    char what[sizeof refusal.message + 32];
-    snprintf(what, sizeof what, "could not be set up (%.170s)", refusal.message);
-    note_step(c, step, what, *next);
+    char what[sizeof setup_error.message + 32];
+    snprintf(what, sizeof what, "could not be set up (%.170s)", setup_error.message);
+    note_fallback(c, choice, what, *next);
     return rc;
 }
 
-static Status after_failure(AutoSolve *c, SolverChoice step, int64_t iterations, SolverChoice *next, Error *err)
+static Status after_failure(AutoSolve *c, SolverChoice choice, int64_t iterations, SolverChoice *next, Error *err)
 {
     Status rc = STATUS_OK;
-    const Krylov *k = &c->k;
-    const bool slow = k->result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c);
-    const double rate = log(c->start_merit / residual_merit(k)) / (double)iterations;
-    if (slow && step.pc != PRECOND_INDEX(precond_lu) && (!c->best_slow_step.method || rate > c->best_rate)) {
-        c->best_slow_step = step;
+    const Iteration *it = &c->it;
+    const bool slow = it->result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c);
+    const double rate = log(c->start_merit / residual_merit(it)) / (double)iterations;
+    if (slow && choice.pc != PRECOND_INDEX(precond_lu) && (!c->best_slow.method || rate > c->best_rate)) {
+        c->best_slow = choice;
         c->best_rate = rate;
     }
-    c->is_singular |= k->is_singular;
-    TRY(keep_if_best(c, step, err));
+    c->is_singular |= it->is_singular;
+    TRY(keep_if_best(c, choice, err));
     TRY(choose_next(c, next, err));
     char what[128];
     snprintf(what, sizeof what, "%s%s after %" PRId64 " iterations, at a relative residual of %.1e",
-             slow ? "was too slow" : "ended with ", slow ? "" : stop_reason_name(k->result->reason), iterations,
-             k->result->relative_residual);
+             slow ? "was too slow" : "ended with ", slow ? "" : stop_reason_name(it->result->reason), iterations,
+             it->result->relative_residual);
     if (next->method || c->tried.count > 1)
-        note_step(c, step, what, *next);
+        note_fallback(c, choice, what, *next);
 done:
     return rc;
 }
 
-/* A step is watched only while there may be somewhere else to go. */
-static int64_t patience_for(const AutoSolve *c, SolverChoice step, bool again)
+/* The stagnation window applies only while a fallback may be left. */
+static int64_t window_for(const AutoSolve *c, SolverChoice choice, bool again)
 {
-    const bool is_last = c->fallbacks.count && !next_open_step(c).method && !c->best_slow_step.method;
-    if (!has_choice(&c->solve->asked) || again || (is_last && step.pc != PRECOND_INDEX(precond_lu)))
+    const bool is_last = c->fallbacks.count && !next_untried(c).method && !c->best_slow.method;
+    if (!has_choice(&c->solve->asked) || again || (is_last && choice.pc != PRECOND_INDEX(precond_lu)))
         return 0;
-    return stagnation_window(&c->problem, step);
+    return stagnation_window(&c->problem, choice);
 }
 
-static Status take_step(AutoSolve *c, SolverChoice step, SolverChoice *next, Error *err)
+static Status try_choice(AutoSolve *c, SolverChoice choice, SolverChoice *next, Error *err)
 {
     Solve *solve = c->solve;
-    const bool again = fallbacks_contain(&c->tried, step);
-    fallbacks_add(&c->tried, step);
-    Status rc = attempt_prepare(solve, step, err);
+    const bool again = fallbacks_contain(&c->tried, choice);
+    fallbacks_add(&c->tried, choice);
+    Status rc = attempt_prepare(solve, choice, err);
     if (rc == STATUS_OK) {
         const int64_t before = solve->report->columns[c->column].iterations;
         TRY(begin(c, !c->best_is_huge, err));
-        rc = attempt_iterate(solve, &c->k, patience_for(c, step, again), err);
+        rc = attempt_iterate(solve, &c->it, window_for(c, choice, again), err);
         c->has_run |= rc == STATUS_OK;
         *next = (SolverChoice){0};
-        if (rc == STATUS_OK && !is_settled(c) && has_choice(&solve->asked))
-            return after_failure(c, step, c->k.result->iterations - before, next, err);
+        if (rc == STATUS_OK && !is_finished(c) && has_choice(&solve->asked))
+            return after_failure(c, choice, c->it.result->iterations - before, next, err);
     }
     if ((rc == STATUS_PRECONDITIONER || rc == STATUS_NO_MEMORY) && has_choice(&solve->asked)) {
         c->holds_best = false;
-        return after_refusal(c, step, next, err);
+        return after_failed_setup(c, choice, next, err);
     }
 done:
     return rc;
@@ -263,7 +271,7 @@ static const char *advice(const AutoSolve *c)
         return "raise max_iter, and see with history=true whether the residual still falls";
     if (c->solve->report->pc_stale)
         return "the preconditioner comes from earlier values, so try pc.update=rebuild";
-    if (asked->pc.kind != PRECOND_AUTO && asked->pc.kind != PRECOND_INDEX(precond_lu))
+    if (asked->solver.pc.kind != PRECOND_AUTO && asked->solver.pc.kind != PRECOND_INDEX(precond_lu))
         return "try pc=auto, or a larger restart";
     if (c->problem.lu_fits && !c->problem.has_source)
         return "the matrix is probably singular, so check it, or declare its null space";
@@ -271,30 +279,30 @@ static const char *advice(const AutoSolve *c)
            "if the matrix is singular";
 }
 
-/* Ends with the best iterate; but a solve that never left its first step keeps the last, as any method does. */
+/* Ends with the best iterate; but a solve that never left its first choice keeps the last, as any method does. */
 static Status give_up(AutoSolve *c, Error *err)
 {
     Status rc = STATUS_OK;
     Solve *solve = c->solve;
     const bool hopeless =
-        c->refusal.status != STATUS_OK && solve->unbuildable[PRECOND_INDEX(precond_bilu0)] && !c->best_x;
+        c->setup_error.status != STATUS_OK && solve->unbuildable[PRECOND_INDEX(precond_bilu0)] && !c->best_x;
     if (!c->has_run || (hopeless && !is_out_of_iterations(c))) {
-        const Error *why = &c->refusal;
+        const Error *why = &c->setup_error;
         if (c->tried.count == 1)
             return fail(err, why->status, "%s", why->message);
         return fail(err, why->status, "%s, and nothing else that auto tried made progress", why->message);
     }
     if (!c->holds_best && c->tried.count > 1) {
         TRY(begin(c, true, err));
-        driver_record_residual(&c->k);
+        driver_record_residual(&c->it);
     }
-    if (c->k.result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c))
-        c->k.result->reason = REASON_STAGNATION;
+    if (c->it.result->reason == REASON_MAX_ITERATIONS && !is_out_of_iterations(c))
+        c->it.result->reason = REASON_STAGNATION;
     if (c->best_x)
-        report_choice(solve->report, c->best_step, &c->best_figures);
+        report_choice(solve->report, c->best_choice, &c->best_figures);
     if (may_note(solve->report) || !c->column)
         report_note(solve->report, "auto reached a relative residual of %.1e, short of the tolerance: %s",
-                    c->k.result->relative_residual, advice(c));
+                    c->it.result->relative_residual, advice(c));
 done:
     return rc;
 }
@@ -304,22 +312,22 @@ Status solve_with_fallbacks(Solve *solve, int column, Error *err)
     Status rc = STATUS_OK;
     AutoSolve c = {
         .solve = solve, .column = column, .problem = problem_of(solve), .arena = arena_on(solve->state->a->backend)};
-    SolverChoice step;
-    TRY(first_step(&c, &step, err));
-    while (step.method)
-        TRY(take_step(&c, step, &step, err));
-    if (c.has_run && is_settled(&c))
+    SolverChoice choice;
+    TRY(first_choice(&c, &choice, err));
+    while (choice.method)
+        TRY(try_choice(&c, choice, &choice, err));
+    if (c.has_run && is_finished(&c))
         remember(&c, current_choice(solve));
     else if (has_choice(&solve->asked))
         TRY(give_up(&c, err));
-    TRY(driver_end(&c.k, err));
+    TRY(driver_end(&c.it, err));
 done:
     arena_free(&c.arena);
     return rc;
 }
 
-Status auto_first_choice(Solve *solve, SolverChoice *step, Error *err)
+Status auto_first_choice(Solve *solve, SolverChoice *choice, Error *err)
 {
     AutoSolve c = {.solve = solve, .problem = problem_of(solve)};
-    return first_step(&c, step, err);
+    return first_choice(&c, choice, err);
 }

@@ -1,4 +1,4 @@
-/* Takes a right-hand side down the ladder, until a step converges or none is left. */
+/* Tries each candidate solver on a right-hand side, until one converges or none is left. */
 #ifndef SYSTEM_AUTO_SOLVE_H
 #define SYSTEM_AUTO_SOLVE_H
 
@@ -7,7 +7,7 @@
 /* Collective. Leaves the column's result in the report, and its x with the request. */
 Status solve_with_fallbacks(Solve *solve, int column, Error *err);
 
-/* Collective. The step that the next solve would begin with. */
-Status auto_first_choice(Solve *solve, SolverChoice *step, Error *err);
+/* Collective. The choice that the next solve would begin with. */
+Status auto_first_choice(Solve *solve, SolverChoice *choice, Error *err);
 
 #endif

@@ -1,34 +1,34 @@
 /* The stopping test. The residual is recomputed from the operator and must be small in two norms: as it is, and with
- * each row divided by its 1-norm, so that no large rows can hide the others. All calls that take a mutable Krylov are
- * collective. */
+ * each row divided by its 1-norm, so that no large rows can hide the others. All calls that take a mutable Iteration
+ * are collective. */
 #ifndef SYSTEM_CONVERGENCE_H
 #define SYSTEM_CONVERGENCE_H
 
-#include "src/krylov/krylov.h"
+#include "src/system/iteration.h"
 
-/* Brings k->row_norms up to this version of the system. */
-Status convergence_prepare(Krylov *k, int64_t version, Error *err);
+/* Brings it->row_norms up to this version of the system. */
+Status convergence_prepare(Iteration *it, int64_t version, Error *err);
 
-/* Takes the residual in k->r, whose square is in SCALAR_NORM, as the one that the tolerance is relative to. */
-void convergence_set_tolerance(Krylov *k);
+/* Takes the residual in it->krylov.r, whose square is in SCALAR_NORM, as the one that the tolerance is relative to. */
+void convergence_set_tolerance(Iteration *it);
 
-/* Recomputes k->r and its norms in fp64. */
-void convergence_measure(Krylov *k);
+/* Recomputes it->krylov.r and its norms in fp64. */
+void convergence_measure(Iteration *it);
 
 /* After that: where rounding errors could decide whether the tolerance is met, finds their size and recomputes the
  * residual in extended precision. With `strict`, wherever they may reach a thousandth of a norm. */
-void convergence_resolve_rounding(Krylov *k, bool strict);
+void convergence_resolve_rounding(Iteration *it, bool strict);
 
-bool meets_tolerance(const Krylov *k);
+bool meets_tolerance(const Iteration *it);
 
 /* In each norm, the residual meets the tolerance or is no larger than rounding x and b would make it. */
-bool is_at_rounding_limit(const Krylov *k);
+bool is_at_rounding_limit(const Iteration *it);
 
 /* Whether too much of b lies in the left null space. */
-bool is_inconsistent(Krylov *k);
+bool is_inconsistent(Iteration *it);
 
 /* One number to compare iterates by: the relative residual in the norm that is further from its tolerance. */
-double residual_merit(const Krylov *k);
+double residual_merit(const Iteration *it);
 
 static inline double relative_norm(const ResidualNorm *norm) { return norm->b > 0 ? norm->r / norm->b : 0; }
 

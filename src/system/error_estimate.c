@@ -14,26 +14,25 @@ static const double MAX_SPREAD_WITHOUT_BLOCKS = 1e4;
 
 enum { MAX_RUNS = 3, MIN_WINDOW = 200 };
 
-static double estimate_with(Krylov *k, Precond *pc)
+static double estimate_with(Iteration *it, Precond *pc)
 {
-    pc->ops->apply(pc, k->r, k->scratch);
-    if (k->null.right)
-        krylov_orthogonalise(k, k->null.right, k->scratch, k->null_slot);
-    const double error = krylov_largest(k, k->scratch) / k->scale;
-    return error > 0 ? error / krylov_largest(k, k->x) : 0;
+    precond_apply(pc, it->krylov.r, it->scratch);
+    if (it->null.right)
+        krylov_orthogonalise(&it->krylov, it->null.right, it->scratch, it->null_slot);
+    const double error = krylov_largest(&it->krylov, it->scratch) / it->krylov.scale;
+    return error > 0 ? error / krylov_largest(&it->krylov, it->krylov.x) : 0;
 }
 
 /* For a preconditioner that takes each unknown by itself. `*blocks` stays NULL if it is not needed, or singular. */
-static Status invert_blocks(const Krylov *k, Precond **blocks, Error *err)
+static Status invert_blocks(const Iteration *it, Precond **blocks, Error *err)
 {
-    const Distribution *rows = k->a->rows;
-    const int kind = k->pc->options.kind;
-    if (precond_is_ilu(kind) || kind == PRECOND_INDEX(precond_cpr) || kind == PRECOND_INDEX(precond_lu) ||
-        kind == PRECOND_INDEX(precond_vpbjacobi) ||
-        k->row_norms->largest <= MAX_SPREAD_WITHOUT_BLOCKS * k->row_norms->smallest ||
-        !team_total(rows->team, rows->diagonal_block_count < k->n / rows->parts))
+    const Distribution *rows = it->a->rows;
+    if (precond_tree_has(it->pc, PC_INVERTS_BLOCKS) ||
+        it->row_norms->largest <= MAX_SPREAD_WITHOUT_BLOCKS * it->row_norms->smallest ||
+        !team_total(rows->team, rows->diagonal_block_count < it->krylov.n / rows->parts))
         return STATUS_OK;
-    Status rc = precond_create(k->a, &(PrecondOptions){.kind = PRECOND_INDEX(precond_vpbjacobi)}, blocks, err);
+    const SolverTree tree = {1, {{-1, NO_SLOT, {.pc.kind = PRECOND_INDEX(precond_vpbjacobi)}}}};
+    Status rc = precond_create(it->a, &tree, blocks, err);
     if (rc == STATUS_OK && (rc = precond_setup(*blocks, err)) == STATUS_PRECONDITIONER) {
         precond_destroy(blocks);
         return STATUS_OK;
@@ -41,64 +40,64 @@ static Status invert_blocks(const Krylov *k, Precond **blocks, Error *err)
     return rc;
 }
 
-static double estimate_error(Krylov *k, Precond *blocks)
+static double estimate_error(Iteration *it, Precond *blocks)
 {
-    const double error = k->pc->ops == &precond_none ? 0 : estimate_with(k, k->pc);
-    return blocks ? fmax(error, estimate_with(k, blocks)) : error;
+    const double error = it->pc->ops == &precond_none ? 0 : estimate_with(it, it->pc);
+    return blocks ? fmax(error, estimate_with(it, blocks)) : error;
 }
 
 /* Aims at that share of the present residual. If x then misses the tolerance, it is restored from `saved`. */
-static Status reduce_residual(Krylov *k, const Method *method, double share, double *saved, StopReason *ending,
-                              Error *err)
+static Status reduce_residual(Iteration *it, double share, double *saved, StopReason *ending, Error *err)
 {
-    ResidualNorm *plain = &k->norms[NORM_PLAIN], *scaled = &k->norms[NORM_SCALED];
-    const double tolerance = k->tolerance, scaled_target = scaled->target;
-    k->backend->ops->copy(k->backend, saved, k->x, (size_t)k->n * sizeof *saved);
-    k->tolerance = plain->target = fmin(tolerance, fmax(share * plain->r, share * relative_norm(scaled) * plain->b));
-    scaled->target = fmin(scaled_target, SCALED_TOLERANCE_FACTOR * k->tolerance / plain->b * scaled->b);
-    k->limit = k->options->max_iter;
-    k->patience = MIN_WINDOW + k->result->iterations;
-    const Status rc = driver_iterate(k, method, err);
+    ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];
+    const double tolerance = it->tolerance, scaled_target = scaled->target;
+    it->krylov.backend->ops->copy(it->krylov.backend, saved, it->krylov.x, (size_t)it->krylov.n * sizeof *saved);
+    it->tolerance = plain->target = fmin(tolerance, fmax(share * plain->r, share * relative_norm(scaled) * plain->b));
+    scaled->target = fmin(scaled_target, SCALED_TOLERANCE_FACTOR * it->tolerance / plain->b * scaled->b);
+    it->krylov.limit = it->options->solver.krylov.max_iter;
+    it->stagnation_window = MIN_WINDOW + it->result->iterations;
+    const Status rc = driver_iterate(it, err);
     if (rc != STATUS_OK)
         return rc;
-    *ending = k->result->reason;
-    k->tolerance = tolerance;
+    *ending = it->result->reason;
+    it->tolerance = tolerance;
     scaled->target = scaled_target;
-    k->overflowed = false;
-    convergence_measure(k);
-    convergence_resolve_rounding(k, true);
-    if (!meets_tolerance(k) || k->whole_norm > tolerance)
-        driver_adopt(k, saved);
-    result_conclude(k->result, REASON_CONVERGED, &k->options->tolerance);
-    driver_record_residual(k);
+    it->overflowed = false;
+    convergence_measure(it);
+    convergence_resolve_rounding(it, true);
+    if (!meets_tolerance(it) || it->whole_norm > tolerance)
+        driver_adopt(it, saved);
+    result_conclude(it->result, REASON_CONVERGED, &it->options->solver.krylov.tolerance);
+    driver_record_residual(it);
     return STATUS_OK;
 }
 
-Status iterate_until_accurate(Krylov *k, const Method *method, Error *err)
+Status iterate_until_accurate(Iteration *it, Error *err)
 {
-    if (k->result->reason != REASON_CONVERGED || k->options->tolerance.is_named || !k->result->iterations)
+    if (it->result->reason != REASON_CONVERGED || it->options->solver.krylov.tolerance.is_named ||
+        !it->result->iterations)
         return STATUS_OK;
     Status rc = STATUS_OK;
-    Arena arena = arena_on(k->backend);
+    Arena arena = arena_on(it->krylov.backend);
     Precond *blocks = NULL;
     double *saved = NULL;
-    TRY(invert_blocks(k, &blocks, err));
+    TRY(invert_blocks(it, &blocks, err));
     StopReason ending = REASON_CONVERGED;
-    double error = estimate_error(k, blocks);
+    double error = estimate_error(it, blocks);
     for (int run = 0; run < MAX_RUNS && ending == REASON_CONVERGED && error > MAX_ERROR; run++) {
         if (!saved)
-            saved = DEVICE_ARRAY(&arena, double, k->n);
-        TRY(team_check(k->a->team, k->backend, err));
-        TRY(reduce_residual(k, method, MARGIN * MAX_ERROR / fmin(error, 1), saved, &ending, err));
-        error = estimate_error(k, blocks);
+            saved = DEVICE_ARRAY(&arena, double, it->krylov.n);
+        TRY(team_check(it->a->team, it->krylov.backend, err));
+        TRY(reduce_residual(it, MARGIN * MAX_ERROR / fmin(error, 1), saved, &ending, err));
+        error = estimate_error(it, blocks);
     }
     if (error > MAX_ACCEPTED_ERROR && ending != REASON_ROUNDING) {
-        result_conclude(k->result, ending == REASON_MAX_ITERATIONS ? ending : REASON_STAGNATION,
-                        &k->options->tolerance);
-        report_note(k->report, "with pc=%s the residual met the tolerance, but the estimated error stayed at %.0e",
-                    k->pc->name, error);
+        result_conclude(it->result, ending == REASON_MAX_ITERATIONS ? ending : REASON_STAGNATION,
+                        &it->options->solver.krylov.tolerance);
+        report_note(it->report, "with pc=%s the residual met the tolerance, but the estimated error stayed at %.0e",
+                    it->pc->name, error);
     } else if (error > MAX_ERROR) {
-        report_note(k->report, "the matrix is so ill-conditioned that x may be off by %.0e of its largest entry",
+        report_note(it->report, "the matrix is so ill-conditioned that x may be off by %.0e of its largest entry",
                     error);
     }
 done:

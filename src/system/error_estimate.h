@@ -3,10 +3,10 @@
 #ifndef SYSTEM_ERROR_ESTIMATE_H
 #define SYSTEM_ERROR_ESTIMATE_H
 
-#include "src/krylov/krylov.h"
+#include "src/system/iteration.h"
 
 /* Collective. After driver_iterate has met a tolerance that the user did not name: iterates on while that estimate is
  * large. If it stays so short of the rounding limit, the solve has not converged after all. */
-Status iterate_until_accurate(Krylov *k, const Method *method, Error *err);
+Status iterate_until_accurate(Iteration *it, Error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "src/matrix/elements/operator.h"
 #include "src/precond/lu.h"
 #include "src/system/auto_solve.h"
+#include "src/system/nested_options.h"
 #include "src/system/system.h"
 
 #include <math.h>
@@ -61,7 +62,7 @@ static void run_setup(void *context)
 static void run_apply(void *context)
 {
     const Subject *s = context;
-    s->pc->ops->apply(s->pc, s->in, s->out);
+    precond_apply(s->pc, s->in, s->out);
 }
 
 static void run_copy(void *context)
@@ -160,7 +161,7 @@ done:
     return rc;
 }
 
-static Status measure_kernels(Bench *bench, const PrecondOptions *options, Error *err)
+static Status measure_kernels(Bench *bench, const SolverTree *options, Error *err)
 {
     Status rc = STATUS_OK;
     Subject *tested = &bench->tested, *reference = &bench->reference;
@@ -178,14 +179,15 @@ static Status measure_kernels(Bench *bench, const PrecondOptions *options, Error
     add_median(bench, "pc_setup", 0, run_setup, tested);
     TRY(tested->status);
     m = add_median(bench, "pc_apply", tested->pc->bytes + vectors, run_apply, tested);
-    if (team_total(a->team, tested->pc->ops->stalled && tested->pc->ops->stalled(tested->pc)))
+    if (team_total(a->team, precond_stalled(tested->pc)))
         TRY(fail(err, STATUS_DEVICE, "a dataflow kernel waited too long; measure with ilu.schedule=levels"));
 
     if (a->matrix_free)
         goto done;
-    PrecondOptions on_cpu = *options;
-    on_cpu.kernels = KERNELS_NATIVE;
-    on_cpu.precision = tested->pc->fp32 ? PRECISION_FP32 : PRECISION_FP64;
+    SolverTree on_cpu = *options;
+    for (int node = 0; node < on_cpu.count; node++)
+        on_cpu.nodes[node].options.pc.kernels = KERNELS_NATIVE;
+    on_cpu.nodes[0].options.pc.precision = tested->pc->fp32 ? PRECISION_FP32 : PRECISION_FP64;
     TRY(precond_create(reference->a, &on_cpu, &reference->pc, err));
     TRY(precond_setup(reference->pc, err));
     m->error = relative_error(bench, run_apply);
@@ -223,11 +225,12 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     bench.fetched = HOST_ARRAY(&bench.arena, double, n);
     if (bench.reference.in)
         fill_with_noise(bench.reference.in, n);
-    bench.tested = (Subject){.a = state->a, .kernels = parsed.pc.kernels, .err = err};
+    bench.tested = (Subject){.a = state->a, .kernels = parsed.solver.pc.kernels, .err = err};
     bench.tested.in = arena_upload(&bench.arena, bench.reference.in, n, sizeof(double));
     bench.tested.out = DEVICE_ARRAY(&bench.arena, double, n);
     TRY(team_check(bench.team, backend, err));
-    TRY(measure_kernels(&bench, &parsed.pc, err));
+    const SolverTree tree = options_tree(&parsed);
+    TRY(measure_kernels(&bench, &tree, err));
 done:
     precond_destroy(&bench.tested.pc);
     precond_destroy(&bench.reference.pc);

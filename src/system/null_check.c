@@ -6,7 +6,7 @@
 static const double MAX_DEFECT = 1e-6;
 
 typedef struct {
-    Krylov *k;
+    Iteration *it;
     double scale;   /* brings the operator's products near 1 */
     double typical; /* the norm of such a scaled product with a random unit vector */
 } Tester;
@@ -16,23 +16,25 @@ typedef struct {
     double defect;
 } Verdict;
 
-/* Leaves the scaled product with the probe in k->b. */
-static Tester tester_for(Krylov *k, const double *probe)
+/* Leaves the scaled product with the probe in it->b. */
+static Tester tester_for(Iteration *it, const double *probe)
 {
-    krylov_operator(k, probe, k->b);
-    const double largest = krylov_largest(k, k->b);
+    linear_operator_apply(iteration_operator(it), probe, it->b);
+    const double largest = krylov_largest(&it->krylov, it->b);
     const double scale = largest > 0 ? 1 / largest : 1;
-    krylov_combine(k, &(Combination){.out = k->b, .terms = {{k->b, TIMES(scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-    return (Tester){k, scale, krylov_norm(k, SCALAR_NORM) / krylov_root_of_rows(k)};
+    krylov_combine(&it->krylov,
+                   &(Combination){.out = it->b, .terms = {{it->b, TIMES(scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+    return (Tester){it, scale, krylov_norm(&it->krylov, SCALAR_NORM) / iteration_root_of_rows(it)};
 }
 
 static Verdict test_from_right(const Tester *tester, const Basis *basis)
 {
-    Krylov *k = tester->k;
+    Iteration *it = tester->it;
     for (int v = 0; v < basis->count; v++) {
-        krylov_operator(k, basis->first + v * basis->stride, k->r);
-        krylov_combine(k, &(Combination){.terms = {{k->r, TIMES(tester->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
-        const double norm = krylov_norm(k, SCALAR_NORM);
+        linear_operator_apply(iteration_operator(it), basis->first + v * basis->stride, it->krylov.r);
+        krylov_combine(&it->krylov,
+                       &(Combination){.terms = {{it->krylov.r, TIMES(tester->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
+        const double norm = krylov_norm(&it->krylov, SCALAR_NORM);
         if (!(norm <= MAX_DEFECT * tester->typical))
             return (Verdict){v, norm / tester->typical};
     }
@@ -42,23 +44,23 @@ static Verdict test_from_right(const Tester *tester, const Basis *basis)
 /* For a random z, v^H A z is about as large as the norm of A^H v, so this needs no transposed matrix. */
 static Verdict test_from_left(const Tester *tester, const Basis *basis)
 {
-    Krylov *k = tester->k;
+    Iteration *it = tester->it;
     for (int v = 0; v < basis->count; v++) {
-        krylov_dot(k, k->b, basis->first + v * basis->stride, SCALAR_NORM);
-        const double size = cabs(krylov_read(k, FIRST_SCALAR)[SCALAR_NORM]);
+        krylov_dot(&it->krylov, it->b, basis->first + v * basis->stride, SCALAR_NORM);
+        const double size = cabs(krylov_read(&it->krylov, FIRST_SCALAR)[SCALAR_NORM]);
         if (!(size <= MAX_DEFECT * tester->typical))
             return (Verdict){v, size / tester->typical};
     }
     return (Verdict){-1, 0};
 }
 
-static Status require(const Krylov *k, const NullSpace *space, bool of_transpose, Verdict verdict, Error *err)
+static Status require(const Iteration *it, const NullSpace *space, bool of_transpose, Verdict verdict, Error *err)
 {
     if (verdict.vector < 0)
         return STATUS_OK;
     char which[40] = "the constant vector";
     if (space->origin[verdict.vector] != FROM_CONSTANTS)
-        snprintf(which, sizeof which, "vector %d", space->origin[verdict.vector] + k->a->rows->index_base);
+        snprintf(which, sizeof which, "vector %d", space->origin[verdict.vector] + it->a->rows->index_base);
     return fail(
         err, STATUS_BAD_INPUT,
         "%s of the declared null space is not a null vector of the %smatrix: its product is %.1e times that of a "
@@ -74,22 +76,22 @@ static const Basis *borrow(const Tester *tester, const NullSpace *space, Verdict
     return space->basis.is_complex && test(tester, &space->conjugate).vector < 0 ? &space->conjugate : NULL;
 }
 
-Status null_check(Krylov *k, NullSpace *const declared[2], NullBases *found, Error *err)
+Status null_check(Iteration *it, NullSpace *const declared[2], NullBases *found, Error *err)
 {
     Status rc = STATUS_OK;
-    const bool transposed = k->options->transpose;
+    const bool transposed = it->options->transpose;
     const NullSpace *right = declared[transposed], *left = declared[!transposed];
     *found = (NullBases){0};
     if (!right && !left)
         return STATUS_OK;
-    const Tester tester = tester_for(k, (right ? right : left)->probe);
+    const Tester tester = tester_for(it, (right ? right : left)->probe);
     found->right = right ? &right->basis : borrow(&tester, left, test_from_right);
     found->left = left ? &left->conjugate : borrow(&tester, right, test_from_left);
     if (right)
-        rc = require(k, right, transposed, test_from_right(&tester, found->right), err);
+        rc = require(it, right, transposed, test_from_right(&tester, found->right), err);
     if (left && rc == STATUS_OK)
-        rc = require(k, left, !transposed, test_from_left(&tester, found->left), err);
+        rc = require(it, left, !transposed, test_from_left(&tester, found->left), err);
     /* After a failure of the device the verdict means nothing. */
-    const Status device = team_check(k->a->team, k->backend, err);
+    const Status device = team_check(it->a->team, it->krylov.backend, err);
     return device == STATUS_OK ? rc : device;
 }

@@ -1,11 +1,11 @@
 #ifndef SYSTEM_NULL_CHECK_H
 #define SYSTEM_NULL_CHECK_H
 
-#include "src/krylov/krylov.h"
 #include "src/matrix/null_space.h"
+#include "src/system/iteration.h"
 
 /* Collective. Tests the declared null spaces, of the matrix and of its transpose, against k's operator. Where only one
  * is declared, it also serves as the other if it passes that test too. k's vectors b and r are overwritten. */
-Status null_check(Krylov *k, NullSpace *const declared[2], NullBases *found, Error *err);
+Status null_check(Iteration *it, NullSpace *const declared[2], NullBases *found, Error *err);
 
 #endif

@@ -1,108 +1,25 @@
 #include "src/system/options.h"
 
-#include "kernels/multigrid.h"
-#define NUMBER(name, type, field, text, low, high, help)                                                               \
-    {                                                                                                                  \
-        name, type, offsetof(Options, field), text, low, high, NULL, help                                              \
-    }
-#define CHOICE(name, field, text, choices, help)                                                                       \
-    {                                                                                                                  \
-        name, OPTION_CHOICE, offsetof(Options, field), text, 0, 0, choices, help                                       \
-    }
-#define FLAG(name, field, help)                                                                                        \
-    {                                                                                                                  \
-        name, OPTION_BOOL, offsetof(Options, field), "false", 0, 0, NULL, help                                         \
-    }
-
-const Option option_table[] = {
-    CHOICE("method", method, "auto", METHOD_CHOICES,
-           "The Krylov method, or dense LU with refinement. `auto` chooses from the matrix, and changes course if need "
-           "be."),
-    CHOICE("pc", pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` likewise."),
-    NUMBER("rtol", OPTION_REAL, tolerance.rtol, "1e-8", 0, 1,
-           "Stop once the norm of b - Ax is at most rtol times that of b, and at most 5 rtol times with each row "
-           "divided by its norm."),
-    NUMBER("atol", OPTION_REAL, tolerance.atol, "0", 0, 1e300,
-           "Raises rtol to atol over the norm of b, if that is larger."),
-    NUMBER("max_iter", OPTION_INT, max_iter, "10000", 0, 1e9,
-           "Give up after this many iterations, over all that `auto` tries."),
-    NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,
-           "Fail a solve that has not ended this many seconds after it reached the daemon, its wait in the queue "
-           "included. 0 means never."),
-    NUMBER("restart", OPTION_INT, restart, "30", 1, 1000, "Iterations between the restarts of GMRES and FGMRES."),
-    FLAG("transpose", transpose, "Solve with the transposed matrix."),
-    FLAG("history", history, "Report the residual after each iteration."),
-    FLAG("needs_rhs", needs_rhs,
-         "For a kept matrix: `krylovctl submit` must be given b. The tool sets it if the matrix's file holds one."),
-    CHOICE("kernels", pc.kernels, "native", "native|vendor",
-           "On a GPU: our own product and ILU kernels, or those of hipSPARSE or cuSPARSE."),
-    CHOICE("pc.update", update, "rebuild", "rebuild|keep|auto",
-           "After new values: set the preconditioner up again, keep it, or keep it until the iterations grow."),
-    CHOICE("pc.precision", pc.precision, "auto", "auto|fp64|fp32",
-           "How factors and inverse blocks are stored; arithmetic is always in fp64. `auto` is `fp64`, but `fp32` "
-           "for the levels of multigrid."),
-    NUMBER("chebyshev.degree", OPTION_INT, pc.degree, "3", 1, 100,
-           "The steps of `chebyshev`; each but the first takes a product. An odd number keeps it definite."),
-    CHOICE("ilu.schedule", pc.schedule, "auto", "auto|levels|dataflow",
-           "On a GPU: a launch for each level, or one in which rows wait for each other. `auto` is `dataflow` on "
-           "NVIDIA and `levels` on AMD."),
-    NUMBER("ilu.patience", OPTION_INT, pc.patience, "2000000", 0, 2e7,
-           "How often a dataflow kernel asks for one result, about once a microsecond, before the solve goes on with "
-           "`levels`."),
-    NUMBER("ilu.relaxation", OPTION_REAL, pc.relaxation, "1", 1e-3, 2, "Multiplies the result of each ILU solve."),
-    {"ilu.overlap", OPTION_INT, offsetof(Options, pc.overlap), "auto", 0, 100, "auto",
-     "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG, with a null space, and "
-     "for an ILU that `pc` names, and otherwise up to 3."},
-    NUMBER("ilu.sweeps", OPTION_INT, pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
-    NUMBER("ilu.subdomain_rows", OPTION_INT, pc.subdomain_rows, "8192", 1, 1e9,
-           "The most block rows in a sub-domain of `subdomain-ilu`."),
-    NUMBER("amg.threshold", OPTION_REAL, pc.amg.threshold, "0.3", 0, 1,
-           "A coupling is strong if it is at least this share of the largest in its row."),
-    NUMBER("amg.weights", OPTION_INT, pc.amg.weights, "4", 1, MAX_WEIGHTS,
-           "The most coarse points that a fine one is interpolated from."),
-    {"amg.sweeps", OPTION_INT, offsetof(Options, pc.amg.sweeps), "auto", 1, MAX_AMG_SWEEPS, "auto",
-     "The degree of the Chebyshev smoother, before and after each coarse correction; 1 is weighted l1-Jacobi. `auto` "
-     "is 1, and 2 within CPR."},
-    CHOICE("amg.structure", pc.amg.structure, "auto", "auto|keep|rebuild",
-           "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
-           "the strong couplings move."),
-    {"amg.rank_rows", OPTION_INT, offsetof(Options, pc.amg.rank_rows), "auto", 1, 1e9, "auto",
-     "A coarse level moves to fewer ranks until each has this many rows. `auto` is 50,000 on GPUs and 1,000 on CPUs."},
-    {"cpr.pressure_index", OPTION_INT, offsetof(Options, pc.cpr.pressure_index), "auto", 0, MAX_CPR_BLOCK - 1, "auto",
-     "Which unknown of a block is the pressure, counted from 0. `auto` finds it from the couplings."},
-    CHOICE("cpr.second_stage", pc.cpr.second_stage, "auto", SECOND_STAGE_CHOICES,
-           "What follows the cycle on the pressure. `auto` is `bilu0`."),
-    {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
-     "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would not pay."},
-    CHOICE("partition", partition, "graph", "graph|rows",
-           "Fixed at upload: cut the weakest couplings, or give each rank consecutive rows."),
-    CHOICE("device", device, "auto", "auto|gpu|cpu", "Fixed at upload: where the matrix lives."),
-    {"dense.home", OPTION_INT, offsetof(Options, dense_home), "auto", 0, 1e6, "auto",
-     "Fixed at upload: the rank that holds a dense matrix, or the first that does. `auto` takes the emptiest, and "
-     "splits a tall matrix over all."},
-    NUMBER("dense.tolerance", OPTION_REAL, dense_tolerance, "1", 0, 1e16,
-           "A dense matrix is refused if this many times its rounding errors could make it singular. With 0, only an "
-           "exact zero pivot counts."),
-    {0},
-};
+#include "src/system/nested_options.h"
 
 static Status pair_with_lu(Options *options, Error *err)
 {
-    if (options->method != METHOD_INDEX(method_lu))
+    if (options->solver.krylov.method != METHOD_INDEX(method_lu))
         return STATUS_OK;
-    if (options->pc.kind != PRECOND_AUTO && options->pc.kind != PRECOND_INDEX(precond_lu))
-        return fail(err, STATUS_BAD_INPUT, "method=lu takes no pc=%s; give pc=auto", precond_name(options->pc.kind));
-    options->pc.kind = PRECOND_INDEX(precond_lu);
+    if (options->solver.pc.kind != PRECOND_AUTO && options->solver.pc.kind != PRECOND_INDEX(precond_lu))
+        return fail(err, STATUS_BAD_INPUT, "method=lu takes no pc=%s; give pc=auto",
+                    precond_name(options->solver.pc.kind));
+    options->solver.pc.kind = PRECOND_INDEX(precond_lu);
     return STATUS_OK;
 }
 
 /* A tolerance counts as named even if it is given its default value, so NaN marks those that `text` leaves alone. */
 static Status parse(const char *text, Options *options, Error *err)
 {
-    const Tolerance before = options->tolerance;
-    Tolerance *now = &options->tolerance;
+    const Tolerance before = options->solver.krylov.tolerance;
+    Tolerance *now = &options->solver.krylov.tolerance;
     now->rtol = now->atol = NAN;
-    const Status rc = options_parse(option_table, text, options, err);
+    const Status rc = options_parse(text, options_set_nested, options, err);
     *now = (Tolerance){.rtol = isnan(now->rtol) ? before.rtol : now->rtol,
                        .atol = isnan(now->atol) ? before.atol : now->atol,
                        .is_named = before.is_named || !isnan(now->rtol) || !isnan(now->atol)};
@@ -111,7 +28,7 @@ static Status parse(const char *text, Options *options, Error *err)
 
 Status options_for_matrix(const char *text, Options *options, Error *err)
 {
-    *options = (Options){0};
+    *options = (Options){.nested.tree.count = 1};
     options_set_defaults(option_table, options);
     return parse(text, options, err);
 }
@@ -120,7 +37,7 @@ Status options_for_solve(const Options *of_matrix, const char *text, Options *op
 {
     *options = *of_matrix;
     const Status rc = parse(text, options, err);
-    options->pc.transposed = options->transpose;
+    options->solver.pc.transposed = options->transpose;
     const char *changed = NULL;
     if (options->ranks != of_matrix->ranks)
         changed = "ranks";
@@ -131,4 +48,14 @@ Status options_for_solve(const Options *of_matrix, const char *text, Options *op
     if (rc == STATUS_OK && changed)
         return fail(err, STATUS_BAD_INPUT, "option %s is fixed when the matrix is created; give it there", changed);
     return rc == STATUS_OK ? pair_with_lu(options, err) : rc;
+}
+
+void options_print_all(FILE *out)
+{
+    options_print(option_table, out);
+    for (const ChildSlot *slot = child_slots; slot < child_slots + SLOT_COUNT; slot++)
+        fprintf(
+            out,
+            "| `%s` | auto | those of pc | %s; `auto` is `%s`. It is also the prefix of that solver's own options. |\n",
+            slot->prefix, slot->role, precond_name(slot->default_kind));
 }

@@ -2,22 +2,10 @@
 #ifndef SYSTEM_REPORT_H
 #define SYSTEM_REPORT_H
 
-#include "src/base/tolerance.h"
+#include "src/krylov/options.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-
-typedef enum {
-    REASON_CONVERGED,
-    REASON_MAX_ITERATIONS,
-    REASON_BREAKDOWN,
-    REASON_STAGNATION,
-    REASON_DIVERGED,
-    REASON_INDEFINITE,
-    REASON_NOT_FINITE,
-    REASON_INCONSISTENT,
-    REASON_ROUNDING, /* x solves the system as well as its precision allows, which is short of the tolerance */
-} StopReason;
 
 /* "converged", "max_iterations" and so on. */
 const char *stop_reason_name(StopReason reason);
@@ -41,7 +29,7 @@ typedef struct {
 /* Sets the reason, and whether it counts as a success. */
 void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *tolerance);
 
-enum { MAX_NOTES = 20, MAX_NOTE = 320 };
+enum { MAX_NOTES = 20, MAX_NOTE = 320, MAX_VIEW = 2048 };
 
 typedef struct {
     const char *method, *pc, *device, *kernels; /* static strings: what really ran, never "auto" */
@@ -58,6 +46,7 @@ typedef struct {
 
     char notes[MAX_NOTES][MAX_NOTE]; /* each fall-back or change of course */
     int note_count;
+    char view[MAX_VIEW]; /* with view=true: the tree of the last solver that ran */
 
     ColumnResult *columns;
     int column_count;

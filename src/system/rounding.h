@@ -3,9 +3,9 @@
 #ifndef SYSTEM_ROUNDING_H
 #define SYSTEM_ROUNDING_H
 
-#include "src/krylov/krylov.h"
+#include "src/system/iteration.h"
 
 /* Collective. After driver_iterate: turns a reason that rests on such an x into REASON_STAGNATION, and says why. */
-Status rounding_review(Krylov *k, const Method *method, Error *err);
+Status rounding_review(Iteration *it, Error *err);
 
 #endif

@@ -1,5 +1,4 @@
-/* One run of a method: its targets, its history, and when it ends. */
-#include "src/krylov/krylov.h"
+#include "src/system/run.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -10,36 +9,23 @@ static const double ATTAINABLE_ROUNDING = 0.05;
 static NormKind other_norm(const Run *run) { return run->norm == NORM_PLAIN ? NORM_SCALED : NORM_PLAIN; }
 
 /* A run follows the other norm no further than until its own is here. */
-static double lowest_target(const Krylov *k)
+static double lowest_target(const Iteration *it)
 {
-    if (k->run.norm == NORM_PLAIN)
-        return k->run.targets[NORM_PLAIN] / MAX_NORM_LAG;
-    return fmin(k->run.targets[NORM_SCALED], ATTAINABLE_ROUNDING * DBL_EPSILON * k->norms[NORM_SCALED].b);
+    if (it->run.norm == NORM_PLAIN)
+        return it->run.targets[NORM_PLAIN] / MAX_NORM_LAG;
+    return fmin(it->run.targets[NORM_SCALED], ATTAINABLE_ROUNDING * DBL_EPSILON * it->norms[NORM_SCALED].b);
 }
 
-void krylov_begin_run(Krylov *k, NormKind norm, bool may_scale_rows)
+void record_residual(Iteration *it, double relative_residual)
 {
-    Run *run = &k->run;
-    const ResidualNorm *own = &k->norms[norm];
-    if (norm != run->norm)
-        k->progress = (Progress){own->r / own->b, own->r / own->b, k->result->iterations + k->patience};
-    *run = (Run){.norm = norm, .scales_rows = norm == NORM_SCALED && may_scale_rows};
-    for (NormKind kind = 0; kind < NORM_KINDS; kind++)
-        run->targets[kind] = fmax(k->norms[kind].target, ATTAINABLE_ROUNDING * k->norms[kind].rounding);
-    if (run->scales_rows)
-        krylov_scale_rows(k, k->r, k->r);
-}
-
-void krylov_record(Krylov *k, double relative_residual)
-{
-    ColumnResult *result = k->result;
+    ColumnResult *result = it->result;
     const int64_t length = result->history_length;
-    if (!k->options->history || length != result->iterations)
+    if (!it->options->history || length != result->iterations)
         return;
     if ((length & (length - 1)) == 0) {
         double *longer = reallocarray(result->history, length ? 2 * (size_t)length : 1, sizeof *longer);
         if (!longer) {
-            backend_fail(k->backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
+            backend_fail(it->krylov.backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
             return;
         }
         result->history = longer;
@@ -47,56 +33,75 @@ void krylov_record(Krylov *k, double relative_residual)
     result->history[result->history_length++] = relative_residual;
 }
 
-static void watch_progress(Krylov *k, double relative_residual)
+static void watch_progress(Iteration *it, double relative_residual)
 {
-    Progress *progress = &k->progress;
+    Progress *progress = &it->progress;
     progress->lowest = fmin(progress->lowest, relative_residual);
-    if (!k->patience || k->result->iterations < progress->next_check)
+    if (!it->stagnation_window || it->result->iterations < progress->next_check)
         return;
     if (10 * progress->lowest > progress->lowest_at_last_check)
-        k->limit = k->result->iterations;
+        it->krylov.limit = it->result->iterations;
     progress->lowest_at_last_check = progress->lowest;
-    progress->next_check += k->patience;
+    progress->next_check += it->stagnation_window;
 }
 
-static double measure_other_norm(Krylov *k, const double *r)
+static double measure_other_norm(Iteration *it, const double *r)
 {
-    if (k->run.norm == NORM_PLAIN)
-        return krylov_scaled_norm(k, r);
-    if (k->run.scales_rows)
-        return krylov_unscaled_norm(k, r);
-    krylov_dot(k, r, r, SCALAR_NORM);
-    return krylov_norm(k, SCALAR_NORM);
+    if (it->run.norm == NORM_PLAIN)
+        return iteration_scaled_norm(it, r);
+    if (it->run.scales_rows)
+        return iteration_unscaled_norm(it, r);
+    krylov_dot(&it->krylov, r, r, SCALAR_NORM);
+    return krylov_norm(&it->krylov, SCALAR_NORM);
 }
 
 /* A restart loses the Krylov space, so a method goes on while the other norm lags a little. */
-static bool is_finished(Krylov *k, double norm, const double *r)
+static bool is_finished(Iteration *it, double norm, const double *r)
 {
-    const Run *run = &k->run;
-    if (!(norm <= run_target(k)))
+    const Run *run = &it->run;
+    if (!(norm <= it->krylov.target))
         return false;
-    const double lag = measure_other_norm(k, r) / run->targets[other_norm(run)];
-    return !(lag > 1) || (run->norm == NORM_PLAIN ? norm / lag : norm) <= lowest_target(k);
+    const double lag = measure_other_norm(it, r) / run->targets[other_norm(run)];
+    return !(lag > 1) || (run->norm == NORM_PLAIN ? norm / lag : norm) <= lowest_target(it);
 }
 
-bool krylov_continue(Krylov *k, double residual_norm, const double *r)
+static bool has_converged(Krylov *krylov, double norm, const double *r)
 {
-    const SolveRequest *request = k->request;
-    const double relative = residual_norm / k->norms[k->run.norm].b;
-    k->result->iterations++;
-    krylov_record(k, relative);
-    watch_progress(k, relative);
+    Iteration *it = (Iteration *)krylov;
+    const SolveRequest *request = it->request;
+    const double relative = norm / it->norms[it->run.norm].b;
+    it->result->iterations = krylov->iterations;
+    record_residual(it, relative);
+    watch_progress(it, relative);
     if (request->monitor)
-        request->monitor(request->monitor_context, k->column, k->result->iterations, relative);
-    if (is_finished(k, residual_norm, r))
-        k->why = REASON_CONVERGED;
-    else if (!isfinite(residual_norm))
-        k->why = REASON_NOT_FINITE;
-    else if (relative > k->diverged)
-        k->why = REASON_DIVERGED;
-    else if (k->interrupted || k->result->iterations >= k->limit)
-        k->why = REASON_MAX_ITERATIONS;
-    else
-        return true;
-    return false;
+        request->monitor(request->monitor_context, it->column, krylov->iterations, relative);
+    return is_finished(it, norm, r);
+}
+
+static double scaled_residual_norm(Krylov *krylov, const double *r)
+{
+    return iteration_scaled_norm((Iteration *)krylov, r);
+}
+
+StopReason run_method(Iteration *it, NormKind norm)
+{
+    Run *run = &it->run;
+    const ResidualNorm *own = &it->norms[norm];
+    if (norm != run->norm)
+        it->progress = (Progress){own->r / own->b, own->r / own->b, it->result->iterations + it->stagnation_window};
+    *run = (Run){.norm = norm,
+                 .scales_rows = norm == NORM_SCALED && !method_at(it->krylov.options->method)->needs_symmetry};
+    for (NormKind kind = 0; kind < NORM_KINDS; kind++)
+        run->targets[kind] = fmax(it->norms[kind].target, ATTAINABLE_ROUNDING * it->norms[kind].rounding);
+    if (run->scales_rows)
+        iteration_scale_rows(it, it->krylov.r, it->krylov.r);
+    Krylov *krylov = &it->krylov;
+    iteration_bind_operators(it);
+    krylov->r_norm = own->r;
+    krylov->target = run->targets[norm];
+    krylov->diverged = it->diverged * own->b;
+    krylov->iterations = it->result->iterations;
+    krylov->has_converged = has_converged;
+    krylov->residual_norm = norm == NORM_SCALED ? scaled_residual_norm : NULL;
+    return krylov_run(krylov);
 }

@@ -31,7 +31,7 @@ static void describe(const Solve *solve)
     const Matrix *a = solve->state->a;
     SolveReport *report = solve->report;
     report->device = a->backend->is_gpu ? "gpu" : "cpu";
-    report->kernels = solve->asked.pc.kernels == KERNELS_VENDOR ? "vendor" : "native";
+    report->kernels = solve->asked.solver.pc.kernels == KERNELS_VENDOR ? "vendor" : "native";
     report->ranks = a->team->size;
     report->analyses = system->analyses;
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);

@@ -1,5 +1,6 @@
 /* A system's life: plan, creation, new values, end. */
 #include "src/system/system.h"
+#include "src/system/nested_options.h"
 #include "src/system/system_impl.h"
 
 #include <inttypes.h>
@@ -117,11 +118,11 @@ double system_deadline(const char *of_matrix, const char *of_job)
     Options parsed;
     Error ignored;
     options_for_matrix(of_matrix, &parsed, &ignored);
-    options_parse(option_table, of_job, &parsed, &ignored);
+    options_parse(of_job, options_set_nested, &parsed, &ignored);
     return parsed.deadline;
 }
 
-void system_print_options(FILE *out) { options_print(option_table, out); }
+void system_print_options(FILE *out) { options_print_all(out); }
 
 Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
                     Error *err)
@@ -225,7 +226,7 @@ Status system_operator_state(System *system, const Options *options, OperatorSta
         return fail(err, STATUS_BAD_INPUT, "option transpose does not apply to a matrix-free operator");
     if (options->transpose)
         TRY(matrix_copy(a, a->backend, system->rows, true, &system->transposed.a, err));
-    TRY(matrix_prepare((*state)->a, options->pc.kernels, err));
+    TRY(matrix_prepare((*state)->a, options->solver.pc.kernels, err));
 done:
     return rc;
 }

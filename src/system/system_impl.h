@@ -7,9 +7,9 @@
 #include "src/precond/cpr_weights.h"
 #include "src/system/auto_policy.h"
 
-/* The step that `auto` begins with: the last that converged, or else its first choice. */
+/* The choice that `auto` begins with: the last that converged, or else its first choice. */
 typedef struct {
-    SolverChoice step;
+    SolverChoice choice;
     int64_t source_id; /* it holds for this source of the preconditioner, */
     int hints;         /* and these auto_hints */
 } LastChoice;
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     Matrix *a;
     Precond *pc;
+    SolverTree built_with;
     int64_t source_id; /* of the system that pc is built from */
     Matrix *source;    /* a copy of its matrix, if that is another system or is shifted */
     bool shifted;
@@ -50,7 +51,7 @@ struct System {
 Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
                     Error *err);
 
-/* Collective. The side that these options solve with, its matrix up to date and ready for products. */
+/* Collective. The side that these options solve with, its matrix up to date and ready for SpMV. */
 Status system_operator_state(System *system, const Options *options, OperatorState **state, Error *err);
 
 #endif

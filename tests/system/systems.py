@@ -1,26 +1,17 @@
 """Small linear systems with known solutions, and SciPy as the judge of any other."""
 
+import re
+
 import numpy as np
 import scipy.sparse as sp
+from harness import ROOT
 
 T = sp.csr_matrix([[4.0, -1, 0], [-2, 4, -1], [0, -2, 4]])
 B = np.array([2.0, 3, 8])
 X = np.array([1.0, 2, 3])
 
-PRECONDITIONERS = (
-    "none",
-    "jacobi",
-    "vpbjacobi",
-    "chebyshev",
-    "bilu0",
-    "dilu",
-    "eisenstat",
-    "subdomain-ilu",
-    "chow-patel",
-    "amg",
-    "cpr",
-    "lu",
-)
+# From the source's own list, so that no new one escapes the tests that go through them all.
+PRECONDITIONERS = tuple(re.findall(r'X\("([\w-]+)", precond_\w+\)', (ROOT / "src/precond/options.h").read_text()))
 
 
 def poisson(*sides):

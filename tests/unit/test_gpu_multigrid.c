@@ -1,5 +1,6 @@
 /* The GPU's sparse products, and whole multigrid preconditioners, against the CPU back end. */
 #include "src/precond/amg/dist_csr.h"
+#include "src/system/nested_options.h"
 #include "src/system/options.h"
 
 #undef fail /* cmocka has its own */
@@ -117,7 +118,8 @@ static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2],
     MUST(distribution_create(arena->backend, &team, &shape, (int64_t[]){0, p->rows}, NULL, &rows, &err));
     MUST(matrix_create(arena->backend, rows, &shape, &(MatrixEntries){.count = blocks, .row = row, .column = column},
                        &a, &err));
-    MUST(precond_create(a, &options.pc, &pc, &err));
+    const SolverTree tree = options_tree(&options);
+    MUST(precond_create(a, &tree, &pc, &err));
     for (int turn = 0; turn < 2; turn++) {
         double *z = poisoned_vector(arena, n);
         MUST(matrix_set_values(a, (MatrixValues){values[turn], VALUES_FP64}, &err));

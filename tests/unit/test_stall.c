@@ -89,8 +89,9 @@ static void assert_recovers(const Problem *p, const char *options)
 static void every_method_recovers_from_a_stall(void **state)
 {
     (void)state;
-    static const char *const options[] = {"method=bicgstab", "method=cg", "method=gmres restart=5",
-                                          "method=fgmres restart=5", "method=auto"};
+    static const char *const options[] = {
+        "method=bicgstab",         "method=cg",   "method=gmres restart=5",
+        "method=fgmres restart=5", "method=auto", "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2"};
     static const double rubbish[] = {NAN, 0, 7};
     static Problem problem;
     make_laplacian(&problem);

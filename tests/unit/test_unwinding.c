@@ -263,6 +263,7 @@ static void matrices_unwind(void **state)
 {
     (void)state;
     static const char *const options[] = {"pc=amg amg.rank_rows=1", "cpr.pressure_index=0 transpose=true", "method=lu",
+                                          "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2 view=true",
                                           "pc=subdomain-ilu ilu.subdomain_rows=40 ilu.overlap=1"};
     for (size_t k = 0; k < sizeof options / sizeof *options; k++)
         tell_with_each_trap(story_of_a_matrix, options[k]);

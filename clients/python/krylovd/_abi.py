@@ -127,6 +127,7 @@ class kd_report(Structure):
         ("amg_levels", c_int64),
         ("amg_operator_complexity", c_double),
         ("cpr_pressure_index", c_int64),
+        ("view", c_char_p),
     )
 
 

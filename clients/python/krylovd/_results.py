@@ -57,6 +57,7 @@ class Result:
     amg_levels: int = 0
     amg_operator_complexity: float = 0
     cpr_pressure_index: int = -1
+    view: str = ""
 
 
 @dataclass(frozen=True)

@@ -217,6 +217,7 @@ static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Mult
     out->pc = (char *)report->pc;
     out->device = (char *)report->device;
     out->kernels = (char *)report->kernels;
+    out->view = (char *)report->view;
     out->ranks = report->ranks;
     out->pc_reused = report->pc_reused;
     out->pc_stale = report->pc_stale;

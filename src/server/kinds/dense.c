@@ -116,7 +116,7 @@ bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fa
                                                             .a_matrix = a->id,
                                                             .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
                                                             .singular_tolerance = options.dense_tolerance,
-                                                            .tolerance = options.tolerance};
+                                                            .tolerance = options.solver.krylov.tolerance};
     head->value_type = value_type_of(a->value_bytes);
     need_dense_memory(job, &DETAILS(DenseCommand, &head->details)->a.shape, 0);
     return check_dense_sizes(a->shape.rows, a->columns, fault);

@@ -1,0 +1,97 @@
+/* The preconditioners by name, and the options of a tree of solvers. */
+#ifndef PRECOND_OPTIONS_H
+#define PRECOND_OPTIONS_H
+
+#include "src/krylov/options.h"
+#include "src/matrix/overlap.h"
+
+/* The name in options and reports, and the constant that implements it. */
+#define PRECONDITIONERS(X)                                                                                             \
+    X("none", precond_none)                                                                                            \
+    X("jacobi", precond_jacobi)                                                                                        \
+    X("vpbjacobi", precond_vpbjacobi)                                                                                  \
+    X("chebyshev", precond_chebyshev)                                                                                  \
+    X("bilu0", precond_bilu0)                                                                                          \
+    X("dilu", precond_dilu)                                                                                            \
+    X("eisenstat", precond_eisenstat)                                                                                  \
+    X("subdomain-ilu", precond_subdomain_ilu)                                                                          \
+    X("chow-patel", precond_chow_patel)                                                                                \
+    X("amg", precond_amg)                                                                                              \
+    X("cpr", precond_cpr)                                                                                              \
+    X("lu", precond_lu)
+
+#define PRECOND_CHOICE(name, ops) "|" name
+#define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
+
+/* A preconditioner's position in PRECOND_CHOICES. */
+#define PRECOND_INDEX(ops) index_of_##ops
+#define PRECOND_ENUMERATOR(name, ops) PRECOND_INDEX(ops),
+enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) PRECOND_COUNT };
+
+typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
+
+enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
+typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
+
+typedef struct {
+    double threshold;
+    int weights, sweeps, rank_rows;
+    AmgStructure structure;
+} AmgOptions;
+
+typedef struct {
+    int pressure_index; /* or AMG_AUTO */
+} CprOptions;
+
+typedef struct {
+    int kind; /* a position in PRECOND_CHOICES */
+    Kernels kernels;
+    Precision precision;
+    Schedule schedule;
+    int patience, sweeps, subdomain_rows;
+    int overlap; /* layers, or OVERLAP_AUTO */
+    int degree;
+    double relaxation, lu_tolerance;
+    AmgOptions amg;
+    CprOptions cpr;
+    bool transposed; /* the matrix is the transpose of the client's */
+} PrecondOptions;
+
+/* Where a preconditioner has a child that users can configure: the prefix of the child's options, the slot's constant,
+ * the preconditioner that owns it, the child's default, and its role. */
+#define CHILD_SLOTS(X)                                                                                                 \
+    X("cpr.second_stage", SLOT_CPR_SECOND_STAGE, precond_cpr, precond_bilu0, "What follows the cycle on the pressure")
+
+#define SLOT_ENUMERATOR(prefix, slot, owner, usual, role) slot,
+enum { NO_SLOT = -1, CHILD_SLOTS(SLOT_ENUMERATOR) SLOT_COUNT };
+
+typedef struct {
+    const char *prefix, *role;
+    int owner, default_kind; /* positions in PRECOND_CHOICES */
+} ChildSlot;
+
+extern const ChildSlot child_slots[SLOT_COUNT];
+
+/* A Krylov method around a preconditioner. A child whose method is METHOD_AUTO has none, and is applied once. */
+typedef struct {
+    KrylovOptions krylov;
+    PrecondOptions pc;
+} SolverOptions;
+
+enum { MAX_SOLVER_NODES = 16, MAX_SOLVER_DEPTH = 4 };
+
+typedef struct {
+    int parent, slot; /* -1 and NO_SLOT at the root */
+    SolverOptions options;
+} SolverNode;
+
+/* The root comes first, and each parent before its children. A slot without a node has its default. */
+typedef struct {
+    int count;
+    SolverNode nodes[MAX_SOLVER_NODES];
+} SolverTree;
+
+/* The node in that slot of `parent`, or -1. */
+int solver_tree_child(const SolverTree *tree, int parent, int slot);
+
+#endif

@@ -1,0 +1,96 @@
+#include "src/system/iteration.h"
+
+#include "kernels/multigrid.h"
+
+static void apply_whole(void *iteration, const double *x, double *y)
+{
+    Iteration *it = iteration;
+    matrix_apply(it->a, it->options->solver.pc.kernels, x, y);
+    if (it->wells)
+        wells_subtract(it->wells, it->options->transpose, x, y);
+}
+
+LinearOperator iteration_operator(Iteration *it) { return (LinearOperator){.apply = apply_whole, .context = it}; }
+
+void iteration_residual(Iteration *it) { krylov_residual(&it->krylov, iteration_operator(it), it->krylov.r); }
+
+static void apply_row_scaling(const Iteration *it, bool inverse, const double *in, double *out)
+{
+    RESIDUAL_STEP(it->krylov.backend, scale_rows, (int32_t)it->krylov.n,
+                  &(RowScaling){it->row_norms->values, it->row_norms->smallest, it->row_factor, inverse, in, out});
+}
+
+void iteration_scale_rows(const Iteration *it, const double *in, double *out) { apply_row_scaling(it, false, in, out); }
+void iteration_unscale_rows(const Iteration *it, const double *in, double *out)
+{
+    apply_row_scaling(it, true, in, out);
+}
+
+static double norm_of_scratch(Iteration *it)
+{
+    krylov_dot(&it->krylov, it->scratch, it->scratch, SCALAR_NORM);
+    return krylov_norm(&it->krylov, SCALAR_NORM);
+}
+
+double iteration_scaled_norm(Iteration *it, const double *vector)
+{
+    iteration_scale_rows(it, vector, it->scratch);
+    return norm_of_scratch(it);
+}
+
+double iteration_unscaled_norm(Iteration *it, const double *vector)
+{
+    iteration_unscale_rows(it, vector, it->scratch);
+    return norm_of_scratch(it);
+}
+
+static void apply_for_method(void *iteration, const double *x, double *y)
+{
+    Iteration *it = iteration;
+    apply_whole(it, x, y);
+    if (it->null.left)
+        krylov_orthogonalise(&it->krylov, it->null.left, y, it->null_slot);
+    if (it->run.scales_rows)
+        iteration_scale_rows(it, y, y);
+}
+
+/* D A is preconditioned by D M; but without a preconditioner, by the identity. */
+static void precondition(void *iteration, const double *v, double *z)
+{
+    Iteration *it = iteration;
+    if (!it->run.scales_rows) {
+        precond_apply(it->pc, v, z);
+    } else if (it->pc->ops == &precond_none) {
+        krylov_combine(&it->krylov, &(Combination){.out = z, .terms = {{v, TIMES(1 / it->row_factor)}}});
+    } else {
+        iteration_unscale_rows(it, v, it->scratch);
+        precond_apply(it->pc, it->scratch, z);
+    }
+}
+
+static bool stalled(void *iteration) { return precond_stalled(((Iteration *)iteration)->pc); }
+
+static void eisenstat_left(void *iteration, const double *r, double *out)
+{
+    Precond *pc = ((Iteration *)iteration)->pc;
+    pc->eisenstat->left(pc, r, out);
+}
+
+static void eisenstat_apply(void *iteration, const double *v, double *t, double *w)
+{
+    Precond *pc = ((Iteration *)iteration)->pc;
+    pc->eisenstat->apply(pc, v, t, w);
+}
+
+void iteration_bind_operators(Iteration *it)
+{
+    static const EisenstatOps eisenstat = {eisenstat_left, eisenstat_apply};
+    Krylov *k = &it->krylov;
+    k->a = (LinearOperator){.apply = apply_for_method, .context = it};
+    k->m = (LinearOperator){precondition, stalled, it};
+    k->capturable = precond_is_capturable(it->pc);
+    /* The trick holds only if the factors' L and U are those of the very operator. */
+    const bool is_exact =
+        it->pc->a == it->a && !it->report->pc_stale && !it->wells && !it->null.left && !it->run.scales_rows;
+    k->eisenstat = it->pc->eisenstat && is_exact ? &eisenstat : NULL;
+}

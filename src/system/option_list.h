@@ -1,0 +1,36 @@
+/* Every option of a matrix or a solve. */
+#ifndef SYSTEM_OPTION_LIST_H
+#define SYSTEM_OPTION_LIST_H
+
+#include "src/base/option_table.h"
+#include "src/matrix/partition/partition.h"
+#include "src/precond/precond.h"
+
+enum { RANKS_AUTO = -1, RANKS_ALL = -2 };
+typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
+
+/* What was given under the prefixes of children. Node 0 stands for the root, and has nothing. */
+typedef struct {
+    SolverTree tree;
+    uint64_t given[MAX_SOLVER_NODES]; /* a bit for each row of option_table */
+} NestedOptions;
+
+typedef struct {
+    /* Fixed when the matrix is created. */
+    int ranks;
+    Partition partition;
+    DeviceChoice device;
+    int dense_home; /* or -1 */
+
+    SolverOptions solver; /* the root of the tree */
+    NestedOptions nested;
+    double deadline;
+    bool transpose, history, view;
+    bool needs_rhs; /* only stored, for krylovctl to read back */
+    PrecondUpdate update;
+    double dense_tolerance;
+} Options;
+
+extern const Option option_table[];
+
+#endif
