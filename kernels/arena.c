@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-typedef enum { ON_HOST, ON_DEVICE, PINNED } Place;
+typedef enum { ON_HOST, ON_DEVICE, PINNED } MemoryPlace;
 
 struct ArenaItem {
     struct ArenaItem *next;
     void *memory;
     size_t bytes;
-    Place place;
+    MemoryPlace place;
 };
 
 /* Large arrays are filled once and then read at random: huge pages save most of the page faults and TLB misses. */
@@ -24,7 +24,7 @@ static void ask_for_huge_pages(char *memory, size_t bytes)
         madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
-static MemoryKind memory_at(const Backend *backend, Place place)
+static MemoryKind memory_at(const Backend *backend, MemoryPlace place)
 {
     return place == ON_DEVICE && backend->is_gpu ? MEMORY_GPU : MEMORY_HOST;
 }
@@ -38,7 +38,7 @@ static void *fail_to_allocate(Arena *arena, MemoryKind kind, double bytes, const
     return NULL;
 }
 
-static void *allocate(Arena *arena, int64_t count, size_t item_size, Place place)
+static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace place)
 {
     Backend *backend = arena->backend;
     const MemoryKind kind = memory_at(backend, place);

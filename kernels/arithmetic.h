@@ -93,12 +93,12 @@ typedef struct {
 /* The stored blocks of scalar row `row` that reach into the n scalar columns from `first`. */
 EVERYWHERE DiagonalSpan diagonal_span(const Pattern *a, int32_t row, int32_t first, int n)
 {
-    const int side = a->block_size;
-    const int32_t end = a->row_start[row / side + 1];
+    const int block_size = a->block_size;
+    const int32_t end = a->row_start[row / block_size + 1];
     DiagonalSpan span;
-    span.begin = first_not_below(a->column, a->row_start[row / side], end, first / side);
+    span.begin = first_not_below(a->column, a->row_start[row / block_size], end, first / block_size);
     /* Most blocks are dense, and need no second search. */
-    const int32_t last = (first + n - 1) / side, wanted = last - first / side + 1;
+    const int32_t last = (first + n - 1) / block_size, wanted = last - first / block_size + 1;
     const bool dense = wanted <= end - span.begin && a->column[span.begin + wanted - 1] == last;
     span.end = dense ? span.begin + wanted : first_not_below(a->column, span.begin, end, last + 1);
     return span;

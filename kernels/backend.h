@@ -35,24 +35,25 @@ typedef struct {
 typedef struct {
     int64_t count;
     int width;
-    int transposed_side; /* if not 0, an item is a square of this side, and is transposed on the way */
+    int transposed_size; /* if not 0, an item is a square of this side, and is transposed on the way */
     /* An item's position; or -1 for zeros; or -2 - k for the sum, in order, of the items at
-     * repeat_source[repeat_start[k]] up to repeat_source[repeat_start[k + 1]]. NULL: item i is at position i. */
-    const int32_t *source, *repeat_start, *repeat_source;
+     * duplicate_source[duplicate_start[k]] up to duplicate_source[duplicate_start[k + 1]]. NULL: item i is at position
+     * i. */
+    const int32_t *source, *duplicate_start, *duplicate_source;
     /* If not 0, the numbers are complex, and the items fill blocks of this side. The result is the blocks' real form,
      * in which a + bi is the square [a -b; b a]. */
-    int complex_side;
+    int complex_block_size;
     bool transposed_in_pairs; /* the items are real forms already, whose 2 x 2 squares move whole */
 } GatherMap;
 
 /* The real numbers in an item that a map reads, and in all that it writes. */
 static inline int64_t gather_item_size(const GatherMap *map)
 {
-    return (int64_t)map->width * (map->complex_side ? 2 : 1);
+    return (int64_t)map->width * (map->complex_block_size ? 2 : 1);
 }
 static inline int64_t gather_result_size(const GatherMap *map)
 {
-    return map->count * map->width * (map->complex_side ? 4 : 1);
+    return map->count * map->width * (map->complex_block_size ? 4 : 1);
 }
 
 typedef struct {
@@ -97,9 +98,9 @@ typedef enum { SCHEDULE_AUTO, SCHEDULE_LEVELS, SCHEDULE_DATAFLOW } Schedule;
 typedef struct {
     bool diagonal_only; /* DILU: elimination changes only the diagonal blocks */
     bool fp32;          /* how the factors are stored; arithmetic stays in fp64 */
-    bool split;         /* for ilu_left and ilu_eisenstat: DILU in fp64, up to MAX_EISENSTAT_BLOCK */
+    bool eisenstat;     /* for ilu_left and ilu_eisenstat: DILU in fp64, up to MAX_EISENSTAT_BLOCK */
     Schedule schedule;
-    int patience; /* how often a dataflow kernel asks for one result before it gives up */
+    int spin_limit; /* how often a dataflow kernel asks for one result before it gives up */
 } IluSettings;
 
 typedef struct {
@@ -155,7 +156,7 @@ typedef struct {
 
     /* Runs `body`, which must queue the same calls each time and never wait. The back end may record them in
      * `*recording`, NULL at first, and from then on replay them without it. */
-    void (*run_captured)(Backend *, CapturedGraph **recording, void (*body)(void *), void *context);
+    void (*run_captured)(Backend *, CapturedGraph **captured, void (*body)(void *), void *context);
     void (*graph_release)(Backend *, CapturedGraph *);
     /* Runs `body` and waits: the seconds that its calls took on the device. */
     double (*time)(Backend *, void (*body)(void *), void *context);

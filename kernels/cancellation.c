@@ -1,7 +1,7 @@
 #include "kernels/cancellation.h"
 
-static bool (*oracle)(void);
+static bool (*poll_cancelled)(void);
 
-void cancellation_ask(bool (*whether_cancelled)(void)) { oracle = whether_cancelled; }
+void cancellation_ask(bool (*whether_cancelled)(void)) { poll_cancelled = whether_cancelled; }
 
-bool is_cancelled(void) { return oracle && oracle(); }
+bool is_cancelled(void) { return poll_cancelled && poll_cancelled(); }

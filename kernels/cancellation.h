@@ -18,6 +18,9 @@ bool is_cancelled(void);
 static inline bool not_cancelled(int64_t step) { return step % 128 || !is_cancelled(); }
 
 /* The same where each step multiplies or inverts blocks of this side. */
-static inline bool blocks_not_cancelled(int side, int64_t step) { return not_cancelled(side > 8 ? 0 : step); }
+static inline bool blocks_not_cancelled(int block_size, int64_t step)
+{
+    return not_cancelled(block_size > 8 ? 0 : step);
+}
 
 #endif

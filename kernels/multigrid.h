@@ -1,6 +1,6 @@
 /* One rank's part in building and running a multigrid hierarchy. Every pointer here is to device memory.
  *
- * Most of the set-up consists of steps, in which each row works alone. A step is written once, in kernels/steps, and
+ * Most of the set-up consists of steps, in which each row works alone. A step is written once, in kernels/rowwise, and
  * each back end supplies the loop. After a back end has failed, every call here does nothing. */
 #ifndef KERNELS_MULTIGRID_H
 #define KERNELS_MULTIGRID_H
@@ -14,7 +14,7 @@ extern "C" {
 enum { MAX_WEIGHTS = 8, MAX_CPR_BLOCK = 8 };
 
 typedef struct {
-    int32_t rows, entries;
+    int32_t rows, nnz;
     int32_t *start, *column;
     double *values;
 } Csr;
@@ -67,10 +67,14 @@ typedef struct {
     double threshold;
     bool keep_all; /* every point becomes coarse */
     int64_t first;
-    const int64_t *names; /* what the lots are drawn from; NULL for the rows' global numbers */
-    uint8_t *strength;    /* of each entry */
+    const int64_t *random_seeds; /* what the lots are drawn from; NULL for the rows' global numbers */
+    uint8_t *strength;           /* of each entry */
     uint8_t *is_coarse;
-    double *state, *votes;
+    double *state;
+    union {
+        double *influences;
+        double *has_lost;
+    };
     int32_t *count; /* for each row, or just one */
 } Coarsening;
 
@@ -80,10 +84,11 @@ typedef struct {
     const uint8_t *is_coarse;
     const double *coarse_number; /* global, or -1; with ghosts */
     Columns coarse;
-    Csr direct;    /* from the nearest coarse points alone; to choose and weigh, with the ghosts' rows */
-    double *share; /* with ghosts: what of a point's value does not come back from the point that asks for it */
-    int most;
-    int32_t *chosen; /* `most` columns for each row */
+    Csr direct; /* from the nearest coarse points alone; to choose and weigh, with the ghosts' rows */
+    double
+        *coarse_fraction; /* with ghosts: what of a point's value does not come back from the point that asks for it */
+    int max_row_nnz;
+    int32_t *chosen; /* `max_row_nnz` columns for each row */
     Csr p;
 } Interpolation;
 
@@ -117,7 +122,7 @@ typedef struct {
     bool fp32;
     void *values;
     float *remainder; /* optional: what rounding took from each row's sum, which goes back on the diagonal */
-} Scaled;
+} ScaledCsr;
 
 /* out = in / by */
 typedef struct {
@@ -125,7 +130,7 @@ typedef struct {
     double *out;
 } Quotient;
 
-#define MULTIGRID_STEPS(X)                                                                                             \
+#define MULTIGRID_ROW_KERNELS(X)                                                                                       \
     X(extract_pattern, ScalarExtraction)                                                                               \
     X(extract_values, ScalarExtraction)                                                                                \
     X(judge_unknowns, Decoupling)                                                                                      \
@@ -135,30 +140,30 @@ typedef struct {
     X(subtract_pressure, CprTransfer)                                                                                  \
     X(add_pressure, CprTransfer)                                                                                       \
     X(find_strong, Coarsening)                                                                                         \
-    X(draw_lots, Coarsening)                                                                                           \
-    X(contest, Coarsening)                                                                                             \
-    X(elect, Coarsening)                                                                                               \
-    X(follow, Coarsening)                                                                                              \
+    X(pmis_add_random, Coarsening)                                                                                     \
+    X(pmis_compare, Coarsening)                                                                                        \
+    X(pmis_mark_coarse, Coarsening)                                                                                    \
+    X(pmis_mark_fine, Coarsening)                                                                                      \
     X(list_coarse, Coarsening)                                                                                         \
     X(number_coarse, Coarsening)                                                                                       \
     X(count_outdated, Coarsening)                                                                                      \
     X(count_direct, Interpolation)                                                                                     \
     X(list_direct, Interpolation)                                                                                      \
-    X(weigh_direct, Interpolation)                                                                                     \
+    X(direct_weights, Interpolation)                                                                                   \
     X(choose_extended, Interpolation)                                                                                  \
     X(list_extended, Interpolation)                                                                                    \
-    X(weigh_extended, Interpolation)                                                                                   \
+    X(extended_weights, Interpolation)                                                                                 \
     X(count_columns, Transposition)                                                                                    \
-    X(deal_entries, Transposition)                                                                                     \
-    X(order_entries, Transposition)                                                                                    \
+    X(scatter_entries, Transposition)                                                                                  \
+    X(sort_entries, Transposition)                                                                                     \
     X(mark_ghosts, Renumbering)                                                                                        \
     X(renumber, Renumbering)                                                                                           \
     X(pick_integers, Picking)                                                                                          \
     X(add_at_positions, Picking)                                                                                       \
-    X(measure_rows, Scaled)                                                                                            \
-    X(store_scaled, Scaled)                                                                                            \
+    X(l1_row_norms, ScaledCsr)                                                                                         \
+    X(store_scaled, ScaledCsr)                                                                                         \
     X(divide, Quotient)                                                                                                \
-    RESIDUAL_STEPS(X)
+    RESIDUAL_ROW_KERNELS(X)
 
 /* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */
 typedef struct {
@@ -167,10 +172,10 @@ typedef struct {
     double *out;
 } SpmvArgs;
 
-#define MULTIGRID_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
+#define ROW_KERNEL_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
 
 typedef struct MultigridOps {
-    MULTIGRID_STEPS(MULTIGRID_SLOT)
+    MULTIGRID_ROW_KERNELS(ROW_KERNEL_SLOT)
 
     /* Replaces `count` numbers by the sums of those before them, and puts the total after them. Waits for the device
      * and returns the total, of which the array holds only 32 bits. */
@@ -182,7 +187,7 @@ typedef struct MultigridOps {
     /* Each value is summed in the order of a's row. */
     void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
-    void (*sweep)(Backend *, const Scaled *m, const SpmvArgs *);
+    void (*spmv_axpby)(Backend *, const ScaledCsr *m, const SpmvArgs *);
 } MultigridOps;
 
 #define RESIDUAL_STEP(backend, name, ...) (backend)->ops->multigrid->name(backend, __VA_ARGS__)

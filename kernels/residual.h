@@ -49,7 +49,7 @@ typedef struct {
 } Narrowing;
 
 /* Those of a sparse matrix run for each scalar row. */
-#define RESIDUAL_STEPS(X)                                                                                              \
+#define RESIDUAL_ROW_KERNELS(X)                                                                                        \
     X(abs_product, AbsProduct)                                                                                         \
     X(sparse_residual, SparseResidual)                                                                                 \
     X(dense_residual, DenseResidual)                                                                                   \

@@ -80,19 +80,19 @@ typedef struct {
     const int32_t *start, *source;
 } NodeSums;
 
-enum { TIE_TO_ITSELF = -1 };
+enum { LOW_ORDER_DIAGONAL = -1 };
 
-/* One pass over the rows of a sparse matrix on the nodes. TIE_TO_ITSELF comes first: it leaves only a diagonal, with
- * the sums of the weights, or 1 for a node with nothing to sum. Each direction then adds a spring from each node of an
- * element to the next, whose weight is at the lower one. What falls outside the pattern is left out. */
+/* One pass over the rows of a sparse matrix on the nodes. LOW_ORDER_DIAGONAL comes first: it leaves only a diagonal,
+ * with the sums of the weights, or 1 for a node with nothing to sum. Each direction then adds a spring from each node
+ * of an element to the next, whose weight is at the lower one. What falls outside the pattern is left out. */
 typedef struct {
     NodeSums sums;
     const int32_t *nodes;
     int side, direction;
-    const double *weights; /* P^d for each element; for TIE_TO_ITSELF, NULL means zeros */
+    const double *weights; /* P^d for each element; for LOW_ORDER_DIAGONAL, NULL means zeros */
     LocalMatrix interior, boundary;
     const int32_t *ghost_columns; /* each ghost's column in the boundary part, or -1 */
-} TieBatch;
+} LowOrderBatch;
 
 typedef struct Tensor Tensor;
 
@@ -105,7 +105,7 @@ typedef struct TensorOps {
     void (*moments)(Tensor *, const MomentBatch *);
     /* A node with nothing to sum gets its number from `otherwise`, or 1 if that is NULL. */
     void (*sum)(Backend *, const NodeSums *, const double *of_elements, const double *otherwise, double *out);
-    void (*tie)(Backend *, const TieBatch *);
+    void (*low_order)(Backend *, const LowOrderBatch *);
     void (*destroy)(Tensor *); /* accepts NULL */
 } TensorOps;
 

@@ -26,11 +26,11 @@ EVERYWHERE int factor_place(const TensorBasis *basis, int point)
  * which the elements' numbers are interleaved. */
 typedef struct {
     TensorBasis basis;
-    int member, members, lanes;
-    double *room;
+    int thread, threads, lanes;
+    double *workspace;
     int64_t first; /* the element in lane 0 */
     int filled;    /* lanes that have an element; what the others hold is never used */
-} Crew;
+} ThreadGroup;
 
 enum { FIELD_IN, FIELD_BETWEEN, FIELD_OUT = FIELD_BETWEEN + 2, FIELD_AT_POINTS };
 enum { CPU_LANES = 4 };
@@ -41,14 +41,14 @@ EVERYWHERE int field_size(const TensorBasis *basis)
 }
 
 /* The room that one lane needs to keep this many fields at the points. */
-EVERYWHERE int lane_room(const TensorBasis *basis, int at_points)
+EVERYWHERE int lane_workspace(const TensorBasis *basis, int at_points)
 {
     return (FIELD_AT_POINTS + at_points) * field_size(basis);
 }
 
-EVERYWHERE double *field(const Crew *crew, int index)
+EVERYWHERE double *field(const ThreadGroup *group, int index)
 {
-    return crew->room + index * field_size(&crew->basis) * crew->lanes;
+    return group->workspace + index * field_size(&group->basis) * group->lanes;
 }
 
 /* out[o][a][i] = sum over b of matrix[a * a_stride + b * b_stride] * in[o][b][i] */
@@ -60,15 +60,15 @@ typedef struct {
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 
-#define FOR_EACH_ITEM(crew, lane, item, count)                                                                         \
-    for (int at_ = (crew)->member, lane, item; lane = at_ / (count), item = at_ % (count), lane < (crew)->filled;      \
-         at_ += (crew)->members)
+#define FOR_EACH_ITEM(group, lane, item, count)                                                                        \
+    for (int at_ = (group)->thread, lane, item; lane = at_ / (count), item = at_ % (count), lane < (group)->filled;    \
+         at_ += (group)->threads)
 
-EVERYWHERE void crew_meet(void) { __syncthreads(); }
+EVERYWHERE void group_sync(void) { __syncthreads(); }
 
-EVERYWHERE void contract(const Crew *crew, Contraction c, const double *in, double *out)
+EVERYWHERE void contract(const ThreadGroup *group, Contraction c, const double *in, double *out)
 {
-    for (int at = crew->member; at < c.outer * c.a_count * c.inner; at += crew->members) {
+    for (int at = group->thread; at < c.outer * c.a_count * c.inner; at += group->threads) {
         const int line = at / c.inner;
         const double *row = c.matrix + line % c.a_count * c.a_stride;
         const double *from = in + line / c.a_count * c.b_count * c.inner + at % c.inner;
@@ -81,15 +81,15 @@ EVERYWHERE void contract(const Crew *crew, Contraction c, const double *in, doub
 
 #else
 
-#define FOR_EACH_ITEM(crew, lane, item, count)                                                                         \
-    for (int(lane) = 0; (lane) < (crew)->filled; (lane)++)                                                             \
+#define FOR_EACH_ITEM(group, lane, item, count)                                                                        \
+    for (int(lane) = 0; (lane) < (group)->filled; (lane)++)                                                            \
         for (int(item) = 0; (item) < (count); (item)++)
 
-EVERYWHERE void crew_meet(void) {}
+EVERYWHERE void group_sync(void) {}
 
-static inline void contract(const Crew *crew, Contraction c, const double *in, double *out)
+static inline void contract(const ThreadGroup *group, Contraction c, const double *in, double *out)
 {
-    (void)crew;
+    (void)group;
     for (int o = 0; o < c.outer; o++, in += c.b_count * c.inner)
         for (int a = 0; a < c.a_count; a++)
             for (int i = 0; i < c.inner; i += CPU_LANES, out += CPU_LANES) {
@@ -125,11 +125,11 @@ EVERYWHERE Kronecker derivative_along(const TensorBasis *basis, int direction)
 typedef enum { TO_POINTS, TO_NODES, ADD_TO_NODES } Way;
 
 /* From one field to another. The crew meets before and after. */
-EVERYWHERE void multiply_field(const Crew *crew, Kronecker product, Way way, int from, int to)
+EVERYWHERE void multiply_field(const ThreadGroup *group, Kronecker product, Way way, int from, int to)
 {
-    const int d = crew->basis.dimension, p = crew->basis.nodes, q = crew->basis.points;
+    const int d = group->basis.dimension, p = group->basis.nodes, q = group->basis.points;
     const int before = way == TO_POINTS ? p : q, after = way == TO_POINTS ? q : p;
-    crew_meet();
+    group_sync();
     for (int step = 0; step < d; step++) {
         const int next = step == d - 1 ? to : FIELD_BETWEEN + step;
         const Contraction c = {step == 0 ? product.first : (step == 1 ? product.second : product.third),
@@ -138,29 +138,29 @@ EVERYWHERE void multiply_field(const Crew *crew, Kronecker product, Way way, int
                                after,
                                before,
                                power_of(before, d - 1 - step),
-                               power_of(after, step) * crew->lanes,
+                               power_of(after, step) * group->lanes,
                                way == ADD_TO_NODES && step == d - 1};
-        contract(crew, c, field(crew, from), field(crew, next));
-        crew_meet();
+        contract(group, c, field(group, from), field(group, next));
+        group_sync();
         from = next;
     }
 }
 
-EVERYWHERE double *field_item(const Crew *crew, int index, int lane, int item)
+EVERYWHERE double *field_item(const ThreadGroup *group, int index, int lane, int item)
 {
-    return field(crew, index) + item * crew->lanes + lane;
+    return field(group, index) + item * group->lanes + lane;
 }
 
-EVERYWHERE void load_field(const Crew *crew, const double *from, int64_t stride, int count)
+EVERYWHERE void load_field(const ThreadGroup *group, const double *from, int64_t stride, int count)
 {
-    FOR_EACH_ITEM (crew, lane, item, count)
-        *field_item(crew, FIELD_IN, lane, item) = from[(crew->first + lane) * stride + item];
+    FOR_EACH_ITEM (group, lane, item, count)
+        *field_item(group, FIELD_IN, lane, item) = from[(group->first + lane) * stride + item];
 }
 
-EVERYWHERE void store_field(const Crew *crew, double *to, int64_t stride, int count)
+EVERYWHERE void store_field(const ThreadGroup *group, double *to, int64_t stride, int count)
 {
-    FOR_EACH_ITEM (crew, lane, item, count)
-        to[(crew->first + lane) * stride + item] = *field_item(crew, FIELD_OUT, lane, item);
+    FOR_EACH_ITEM (group, lane, item, count)
+        to[(group->first + lane) * stride + item] = *field_item(group, FIELD_OUT, lane, item);
 }
 
 EVERYWHERE double point_weight(const TensorBasis *basis, int point)
@@ -171,29 +171,29 @@ EVERYWHERE double point_weight(const TensorBasis *basis, int point)
     return weight;
 }
 
-EVERYWHERE void basis_of_lanes(const Crew *crew, const BasisBatch *batch)
+EVERYWHERE void basis_of_lanes(const ThreadGroup *group, const BasisBatch *batch)
 {
-    const TensorBasis *basis = &crew->basis;
+    const TensorBasis *basis = &group->basis;
     const int nodes = element_nodes(basis), points = element_points(basis);
     const int parts = batch->action == BASIS_GRADIENT ? basis->dimension : 1;
     if (batch->action == BASIS_WEIGHTS) {
-        FOR_EACH_ITEM (crew, lane, point, points)
-            batch->out[(crew->first + lane) * points + point] = point_weight(basis, point);
+        FOR_EACH_ITEM (group, lane, point, points)
+            batch->out[(group->first + lane) * points + point] = point_weight(basis, point);
         return;
     }
     if (!batch->transposed)
-        load_field(crew, batch->in, nodes, nodes);
+        load_field(group, batch->in, nodes, nodes);
     for (int part = 0; part < parts; part++) {
         const Kronecker product = derivative_along(basis, batch->action == BASIS_GRADIENT ? part : NO_DERIVATIVE);
         if (batch->transposed)
-            load_field(crew, batch->in + part * points, parts * points, points);
-        multiply_field(crew, product, batch->transposed ? (part ? ADD_TO_NODES : TO_NODES) : TO_POINTS, FIELD_IN,
+            load_field(group, batch->in + part * points, parts * points, points);
+        multiply_field(group, product, batch->transposed ? (part ? ADD_TO_NODES : TO_NODES) : TO_POINTS, FIELD_IN,
                        FIELD_OUT);
         if (!batch->transposed)
-            store_field(crew, batch->out + part * points, parts * points, points);
+            store_field(group, batch->out + part * points, parts * points, points);
     }
     if (batch->transposed)
-        store_field(crew, batch->out, nodes, nodes);
+        store_field(group, batch->out, nodes, nodes);
 }
 
 EVERYWHERE double coefficient_at(PointCoefficient coefficient, int64_t point)
@@ -202,15 +202,15 @@ EVERYWHERE double coefficient_at(PointCoefficient coefficient, int64_t point)
 }
 
 /* The Jacobian is taken as 3 x 3, with the identity in the directions that the element lacks. */
-EVERYWHERE void factors_at_point(const Crew *crew, const GeometryBatch *batch, int lane, int point)
+EVERYWHERE void factors_at_point(const ThreadGroup *group, const GeometryBatch *batch, int lane, int point)
 {
-    const TensorBasis *basis = &crew->basis;
+    const TensorBasis *basis = &group->basis;
     const int d = basis->dimension, points = element_points(basis), place = factor_place(basis, point);
-    const int64_t element = crew->first + lane;
+    const int64_t element = group->first + lane;
     double j[3][3], cofactor[3][3];
     UNROLLED_FOR (int c = 0; c < 3; c++)
         UNROLLED_FOR (int a = 0; a < 3; a++)
-            j[c][a] = c < d && a < d ? *field_item(crew, FIELD_AT_POINTS + c * d + a, lane, point) : c == a;
+            j[c][a] = c < d && a < d ? *field_item(group, FIELD_AT_POINTS + c * d + a, lane, point) : c == a;
     UNROLLED_FOR (int c = 0; c < 3; c++)
         UNROLLED_FOR (int a = 0; a < 3; a++)
             cofactor[c][a] = j[(c + 1) % 3][(a + 1) % 3] * j[(c + 2) % 3][(a + 2) % 3] -
@@ -232,18 +232,18 @@ EVERYWHERE void factors_at_point(const Crew *crew, const GeometryBatch *batch, i
 }
 
 /* Keeps d * d fields at the points. */
-EVERYWHERE void geometry_of_lanes(const Crew *crew, const GeometryBatch *batch)
+EVERYWHERE void geometry_of_lanes(const ThreadGroup *group, const GeometryBatch *batch)
 {
-    const int d = crew->basis.dimension, nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
+    const int d = group->basis.dimension, nodes = element_nodes(&group->basis), points = element_points(&group->basis);
     for (int c = 0; c < d; c++) {
-        FOR_EACH_ITEM (crew, lane, node, nodes)
-            *field_item(crew, FIELD_IN, lane, node) =
-                batch->coordinates[(int64_t)batch->nodes[(crew->first + lane) * nodes + node] * d + c];
+        FOR_EACH_ITEM (group, lane, node, nodes)
+            *field_item(group, FIELD_IN, lane, node) =
+                batch->coordinates[(int64_t)batch->nodes[(group->first + lane) * nodes + node] * d + c];
         for (int a = 0; a < d; a++)
-            multiply_field(crew, derivative_along(&crew->basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + c * d + a);
+            multiply_field(group, derivative_along(&group->basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + c * d + a);
     }
-    FOR_EACH_ITEM (crew, lane, point, points)
-        factors_at_point(crew, batch, lane, point);
+    FOR_EACH_ITEM (group, lane, point, points)
+        factors_at_point(group, batch, lane, point);
 }
 
 EVERYWHERE double node_value(const OperatorBatch *batch, int32_t node)
@@ -251,63 +251,64 @@ EVERYWHERE double node_value(const OperatorBatch *batch, int32_t node)
     return *(node < batch->owned ? batch->x + node : batch->ghosts + (node - batch->owned));
 }
 
-EVERYWHERE void mass_of_lanes(const Crew *crew, const double *factors)
+EVERYWHERE void mass_of_lanes(const ThreadGroup *group, const double *factors)
 {
-    const TensorBasis *basis = &crew->basis;
+    const TensorBasis *basis = &group->basis;
     const int points = element_points(basis);
-    multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_POINTS, FIELD_IN, FIELD_AT_POINTS);
-    FOR_EACH_ITEM (crew, lane, point, points)
-        *field_item(crew, FIELD_AT_POINTS, lane, point) *=
-            factors[(crew->first + lane) * points + factor_place(basis, point)];
-    multiply_field(crew, derivative_along(basis, NO_DERIVATIVE), TO_NODES, FIELD_AT_POINTS, FIELD_OUT);
+    multiply_field(group, derivative_along(basis, NO_DERIVATIVE), TO_POINTS, FIELD_IN, FIELD_AT_POINTS);
+    FOR_EACH_ITEM (group, lane, point, points)
+        *field_item(group, FIELD_AT_POINTS, lane, point) *=
+            factors[(group->first + lane) * points + factor_place(basis, point)];
+    multiply_field(group, derivative_along(basis, NO_DERIVATIVE), TO_NODES, FIELD_AT_POINTS, FIELD_OUT);
 }
 
-EVERYWHERE void diffusion_of_lanes(const Crew *crew, const double *factors, bool adds)
+EVERYWHERE void diffusion_of_lanes(const ThreadGroup *group, const double *factors, bool adds)
 {
-    const TensorBasis *basis = &crew->basis;
-    const int d = basis->dimension, points = element_points(basis), apart = field_size(basis) * crew->lanes;
+    const TensorBasis *basis = &group->basis;
+    const int d = basis->dimension, points = element_points(basis), apart = field_size(basis) * group->lanes;
     for (int a = 0; a < d; a++)
-        multiply_field(crew, derivative_along(basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + a);
-    FOR_EACH_ITEM (crew, lane, point, points) {
+        multiply_field(group, derivative_along(basis, a), TO_POINTS, FIELD_IN, FIELD_AT_POINTS + a);
+    FOR_EACH_ITEM (group, lane, point, points) {
         const double *factor =
-            factors + (crew->first + lane) * symmetric_entries(d) * points + factor_place(basis, point);
-        double *slope = field_item(crew, FIELD_AT_POINTS, lane, point), flux[MAX_DIMENSIONS] = {0};
+            factors + (group->first + lane) * symmetric_entries(d) * points + factor_place(basis, point);
+        double *derivative = field_item(group, FIELD_AT_POINTS, lane, point), flux[MAX_DIMENSIONS] = {0};
         UNROLLED_FOR (int a = 0; a < MAX_DIMENSIONS; a++)
             for (int b = 0; a < d && b < d; b++)
-                flux[a] += factor[symmetric_entry(a, b) * points] * slope[b * apart];
+                flux[a] += factor[symmetric_entry(a, b) * points] * derivative[b * apart];
         UNROLLED_FOR (int a = 0; a < MAX_DIMENSIONS; a++)
             if (a < d)
-                slope[a * apart] = flux[a];
+                derivative[a * apart] = flux[a];
     }
     for (int a = 0; a < d; a++)
-        multiply_field(crew, derivative_along(basis, a), adds || a ? ADD_TO_NODES : TO_NODES, FIELD_AT_POINTS + a,
+        multiply_field(group, derivative_along(basis, a), adds || a ? ADD_TO_NODES : TO_NODES, FIELD_AT_POINTS + a,
                        FIELD_OUT);
 }
 
 /* Keeps d fields at the points. At least one of the terms must be there. */
-EVERYWHERE void operator_of_lanes(const Crew *crew, const OperatorBatch *batch)
+EVERYWHERE void operator_of_lanes(const ThreadGroup *group, const OperatorBatch *batch)
 {
-    const int nodes = element_nodes(&crew->basis);
-    FOR_EACH_ITEM (crew, lane, node, nodes)
-        *field_item(crew, FIELD_IN, lane, node) = node_value(batch, batch->nodes[(crew->first + lane) * nodes + node]);
+    const int nodes = element_nodes(&group->basis);
+    FOR_EACH_ITEM (group, lane, node, nodes)
+        *field_item(group, FIELD_IN, lane, node) =
+            node_value(batch, batch->nodes[(group->first + lane) * nodes + node]);
     if (batch->factors.mass)
-        mass_of_lanes(crew, batch->factors.mass);
+        mass_of_lanes(group, batch->factors.mass);
     if (batch->factors.diffusion)
-        diffusion_of_lanes(crew, batch->factors.diffusion, batch->factors.mass != NULL);
-    store_field(crew, batch->out, nodes, nodes);
+        diffusion_of_lanes(group, batch->factors.diffusion, batch->factors.mass != NULL);
+    store_field(group, batch->out, nodes, nodes);
 }
 
-EVERYWHERE void moments_of_lanes(const Crew *crew, const MomentBatch *batch)
+EVERYWHERE void moments_of_lanes(const ThreadGroup *group, const MomentBatch *batch)
 {
-    const int nodes = element_nodes(&crew->basis), points = element_points(&crew->basis);
+    const int nodes = element_nodes(&group->basis), points = element_points(&group->basis);
     const Kronecker product = {batch->tables[0], batch->tables[1], batch->tables[2]};
-    FOR_EACH_ITEM (crew, lane, point, points)
-        *field_item(crew, FIELD_IN, lane, point) =
-            batch->factor[(crew->first + lane) * batch->stride + factor_place(&crew->basis, point)];
-    multiply_field(crew, product, TO_NODES, FIELD_IN, FIELD_OUT);
-    FOR_EACH_ITEM (crew, lane, node, nodes) {
-        double *out = batch->out + (crew->first + lane) * nodes + node;
-        *out = (batch->adds ? *out : 0) + batch->scale * *field_item(crew, FIELD_OUT, lane, node);
+    FOR_EACH_ITEM (group, lane, point, points)
+        *field_item(group, FIELD_IN, lane, point) =
+            batch->factor[(group->first + lane) * batch->stride + factor_place(&group->basis, point)];
+    multiply_field(group, product, TO_NODES, FIELD_IN, FIELD_OUT);
+    FOR_EACH_ITEM (group, lane, node, nodes) {
+        double *out = batch->out + (group->first + lane) * nodes + node;
+        *out = (batch->adds ? *out : 0) + batch->scale * *field_item(group, FIELD_OUT, lane, node);
     }
 }
 
@@ -332,12 +333,12 @@ EVERYWHERE void clear_row(const LocalMatrix *a, int32_t row)
         a->values[k] = 0;
 }
 
-EVERYWHERE void tie_row(const TieBatch *batch, int32_t row)
+EVERYWHERE void low_order_row(const LowOrderBatch *batch, int32_t row)
 {
     const int32_t begin = batch->sums.start[row], end = batch->sums.start[row + 1], rows = batch->sums.nodes;
     const int32_t listed = find_column(batch->boundary.row_of, 0, batch->boundary.device.rows, row);
     double *diagonal = entry_in(&batch->interior, row, row);
-    if (batch->direction == TIE_TO_ITSELF) {
+    if (batch->direction == LOW_ORDER_DIAGONAL) {
         clear_row(&batch->interior, row);
         if (listed >= 0)
             clear_row(&batch->boundary, listed);

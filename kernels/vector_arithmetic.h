@@ -34,7 +34,7 @@ EVERYWHERE Complex complex_coefficient_value(Coefficient c, const Complex *scala
 EVERYWHERE double gathered_part(const GatherMap *map, const void *from, bool fp32, int64_t item, int element, int parts,
                                 int part)
 {
-    const int side = map->transposed_side;
+    const int side = map->transposed_size;
     const int64_t source = map->source ? map->source[item] : item, width = map->width;
     if (side) {
         const int i = element / side, j = element % side, kept = map->transposed_in_pairs ? (i ^ j) & 1 : 0;
@@ -44,15 +44,15 @@ EVERYWHERE double gathered_part(const GatherMap *map, const void *from, bool fp3
         return number_at(from, fp32, (source * width + element) * parts + part);
     double sum = 0;
     if (source < -1)
-        for (int32_t k = map->repeat_start[-2 - source]; k < map->repeat_start[-1 - source]; k++)
-            sum += number_at(from, fp32, (map->repeat_source[k] * width + element) * parts + part);
+        for (int32_t k = map->duplicate_start[-2 - source]; k < map->duplicate_start[-1 - source]; k++)
+            sum += number_at(from, fp32, (map->duplicate_source[k] * width + element) * parts + part);
     return sum;
 }
 
-/* Writes the real form of complex number `at`, counted through all the items of a map that has a complex_side. */
+/* Writes the real form of complex number `at`, counted through all the items of a map that has a complex_block_size. */
 EVERYWHERE void gather_real_form(const GatherMap *map, const void *from, bool fp32, int64_t at, double *to)
 {
-    const int64_t item = at / map->width, side = map->complex_side;
+    const int64_t item = at / map->width, side = map->complex_block_size;
     const int element = (int)(at % map->width);
     double *upper = to + at / side * 4 * side + at % side * 2, *lower = upper + 2 * side;
     const double re = gathered_part(map, from, fp32, item, element, 2, 0),

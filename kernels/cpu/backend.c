@@ -34,13 +34,13 @@ static void clear(Backend *backend, void *memory, size_t bytes)
 /* Every call has ended by the time it returns. */
 static void nothing_queued(Backend *backend) { (void)backend; }
 
-static void run_captured(Backend *backend, CapturedGraph **recording, void (*body)(void *), void *context)
+static void run_captured(Backend *backend, CapturedGraph **captured, void (*body)(void *), void *context)
 {
-    (void)backend, (void)recording;
+    (void)backend, (void)captured;
     body(context);
 }
 
-static void graph_release(Backend *backend, CapturedGraph *recording) { (void)backend, (void)recording; }
+static void graph_release(Backend *backend, CapturedGraph *captured) { (void)backend, (void)captured; }
 
 static double time_body(Backend *backend, void (*body)(void *), void *context)
 {

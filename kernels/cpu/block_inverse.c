@@ -38,15 +38,15 @@ BlockInverse *cpu_blocks_create(Backend *backend, const LocalMatrix *a, int32_t 
 
 static void extract(const LocalMatrix *a, int32_t first, int n, double *block)
 {
-    const int side = a->host.block_size;
+    const int block_size = a->host.block_size;
     memset(block, 0, (size_t)n * (size_t)n * sizeof *block);
     for (int i = 0; i < n; i++) {
         const DiagonalSpan span = diagonal_span(&a->host, first + i, first, n);
         for (int64_t k = span.begin; k < span.end; k++)
-            for (int c = 0; c < side; c++) {
-                const int64_t j = (int64_t)a->host.column[k] * side + c - first;
+            for (int c = 0; c < block_size; c++) {
+                const int64_t j = (int64_t)a->host.column[k] * block_size + c - first;
                 if (j >= 0 && j < n)
-                    block[(int64_t)i * n + j] = a->values[(k * side + (first + i) % side) * side + c];
+                    block[(int64_t)i * n + j] = a->values[(k * block_size + (first + i) % block_size) * block_size + c];
             }
     }
 }

@@ -92,11 +92,11 @@ static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense
 /* Cuts the next few columns, to which `factors` are about to be applied, from `*rest`. False if there are none. */
 static bool next_columns(const Backend *backend, Dense factors, Dense *rest, Dense *some)
 {
-    enum { FEWEST = 32 }; /* with fewer, reading the factors would take most of the time */
+    enum { MIN_COLUMNS = 32 }; /* with fewer, reading the factors would take most of the time */
     if (!has_work(backend, *rest))
         return false;
     const double affordable = MAX_AT_ONCE / multiply_adds(factors.type, factors.rows, factors.columns, 1);
-    const int32_t count = (int32_t)fmin(rest->columns, fmax(affordable, FEWEST));
+    const int32_t count = (int32_t)fmin(rest->columns, fmax(affordable, MIN_COLUMNS));
     *some = dense_part(*rest, 0, 0, rest->rows, count);
     *rest = dense_part(*rest, 0, count, rest->rows, rest->columns - count);
     return true;
@@ -124,7 +124,7 @@ static void lu_factor(Backend *backend, Scratch *scratch, Dense a, int32_t *pivo
     (void)scratch;
     if (!has_work(backend, a))
         return;
-    if (is_done_apart(a))
+    if (needs_subprocess(a))
         factor_in_subprocess(backend, FACTOR_LU, a, pivots);
     else
         check_arguments(backend, "getrf", LAPACK(a.type, getrf, getrf, a.rows, a.columns, a.values, a.stride, pivots));
@@ -152,7 +152,7 @@ static void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
     void *work = scratch_reserve(scratch, backend, size * number_bytes(a.type));
     if (!has_work(backend, a))
         return;
-    if (is_done_apart(a))
+    if (needs_subprocess(a))
         factor_in_subprocess(backend, FACTOR_QR, a, tau);
     else
         check_arguments(backend, "geqrf",

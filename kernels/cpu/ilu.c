@@ -15,10 +15,10 @@ struct Ilu {
     const LocalMatrix *a;
     IluSettings settings;
     int32_t longest_row;
-    int32_t *diagonal;      /* each row's position in a */
-    Triangle lower;         /* each row ends with the inverse of its pivot */
-    Triangle upper;         /* from the last row to the first */
-    double *split_diagonal; /* K */
+    int32_t *diagonal;          /* each row's position in a */
+    Triangle lower;             /* each row ends with the inverse of its pivot */
+    Triangle upper;             /* from the last row to the first */
+    double *eisenstat_diagonal; /* K */
 };
 
 /* What a factorisation works with. */
@@ -70,8 +70,8 @@ Ilu *cpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     }
     ilu->lower = triangle_new(ilu, lower);
     ilu->upper = triangle_new(ilu, pattern->row_start[pattern->rows] - lower);
-    if (settings->split)
-        ilu->split_diagonal =
+    if (settings->eisenstat)
+        ilu->eisenstat_diagonal =
             DEVICE_ARRAY(&ilu->arena, double, (int64_t)pattern->rows * pattern->block_size * pattern->block_size);
     if (ilu->arena.failed) {
         cpu_ilu_destroy(ilu);
@@ -163,8 +163,8 @@ EVERYWHERE bool store_row(int n, const Ilu *ilu, int32_t row, const Elimination 
         if (ilu->settings.fp32)
             fits &= store_block(n, ilu, &ilu->upper, place, work->upper + place * area, false);
     }
-    if (ilu->split_diagonal) {
-        double *block = ilu->split_diagonal + row * area;
+    if (ilu->eisenstat_diagonal) {
+        double *block = ilu->eisenstat_diagonal + row * area;
         scale_block(n, work->inverse, ilu->a->values + diagonal * area, block);
         for (int i = 0; i < n; i++)
             block[i * n + i] -= 2;
@@ -278,7 +278,7 @@ EVERYWHERE void sweep_both(int n, bool fp32, const Ilu *ilu, double scale, const
     sweep_upper(n, fp32, ilu, z, z);
 }
 
-EVERYWHERE void sweep_split(int n, const Ilu *ilu, const double *v, double *t, double *w)
+EVERYWHERE void sweep_eisenstat(int n, const Ilu *ilu, const double *v, double *t, double *w)
 {
     const int64_t rows = ilu->a->host.rows;
     const Triangle lower = ilu->lower;
@@ -287,7 +287,7 @@ EVERYWHERE void sweep_split(int n, const Ilu *ilu, const double *v, double *t, d
         double sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = v[row * n + i];
-        add_block_times(n, 1, ilu->split_diagonal, false, row * n * n, t + row * n, sum);
+        add_block_times(n, 1, ilu->eisenstat_diagonal, false, row * n * n, t + row * n, sum);
         subtract_blocks(n, false, &lower, lower.start[row], lower.start[row + 1] - 1, w, sum);
         for (int i = 0; i < n; i++)
             w[row * n + i] = sum[i];
@@ -313,7 +313,7 @@ void cpu_ilu_left(Ilu *ilu, const double *r, double *out)
 
 void cpu_ilu_eisenstat(Ilu *ilu, const double *v, double *t, double *w)
 {
-    WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_split, ilu, v, t, w);
+    WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_eisenstat, ilu, v, t, w);
 }
 
 void cpu_ilu_destroy(Ilu *ilu)

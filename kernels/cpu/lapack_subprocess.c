@@ -23,31 +23,31 @@ typedef struct {
     NumberType type;
     int32_t rows, columns;
     bool is_done;
-} Call;
+} FactorRequest;
 
 enum { ALIGNMENT = 4096 };
 
-static size_t beside_bytes(const Call *call)
+static size_t pivot_bytes(const FactorRequest *call)
 {
     const size_t size = call->factorisation == FACTOR_LU ? sizeof(int32_t) : number_bytes(call->type);
     return size * MIN(call->rows, call->columns);
 }
 
-static size_t matrix_offset(const Call *call) { return ALIGNMENT + roundup(beside_bytes(call), ALIGNMENT); }
+static size_t matrix_offset(const FactorRequest *call) { return ALIGNMENT + roundup(pivot_bytes(call), ALIGNMENT); }
 
-static size_t file_bytes(const Call *call)
+static size_t file_bytes(const FactorRequest *call)
 {
     return matrix_offset(call) + number_bytes(call->type) * call->rows * call->columns;
 }
 
-static void *beside_in(Call *call) { return (char *)call + ALIGNMENT; }
+static void *pivots_in(FactorRequest *call) { return (char *)call + ALIGNMENT; }
 
-static Dense matrix_in(Call *call)
+static Dense matrix_in(FactorRequest *call)
 {
     return dense_view((char *)call + matrix_offset(call), call->type, call->rows, call->columns);
 }
 
-static Call *map_call(int file, size_t bytes)
+static FactorRequest *map_call(int file, size_t bytes)
 {
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     return memory == MAP_FAILED ? NULL : memory;
@@ -55,7 +55,7 @@ static Call *map_call(int file, size_t bytes)
 
 static void answer_call(void)
 {
-    Call header, *call;
+    FactorRequest header, *call;
     Scratch scratch = {0};
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (pread(STDIN_FILENO, &header, sizeof header, 0) != sizeof header || header.parent != getppid() ||
@@ -65,9 +65,9 @@ static void answer_call(void)
     if (!backend)
         return;
     if (call->factorisation == FACTOR_LU)
-        cpu_dense_ops()->lu_factor(backend, &scratch, matrix_in(call), beside_in(call));
+        cpu_dense_ops()->lu_factor(backend, &scratch, matrix_in(call), pivots_in(call));
     else
-        cpu_dense_ops()->qr_factor(backend, &scratch, matrix_in(call), beside_in(call));
+        cpu_dense_ops()->qr_factor(backend, &scratch, matrix_in(call), pivots_in(call));
     call->is_done = backend->failure == BACKEND_OK;
     scratch_free(&scratch);
     backend->ops->close(backend);
@@ -81,7 +81,7 @@ bool subprocess_main(int argc, char **argv)
     return !is_allowed;
 }
 
-bool is_done_apart(Dense a)
+bool needs_subprocess(Dense a)
 {
     return is_allowed && multiply_adds(a.type, a.rows, a.columns, MIN(a.rows, a.columns)) > 2 * MAX_AT_ONCE;
 }
@@ -109,7 +109,7 @@ static void move_matrix(Dense to, Dense from, int advice)
 
 /* mpirun and terminals signal a whole process group. What such a signal means is for the parent to decide, so the child
  * blocks them all. Returns an errno. */
-static int spawn_deaf(pid_t *child, const posix_spawn_file_actions_t *actions)
+static int spawn_with_signals_blocked(pid_t *child, const posix_spawn_file_actions_t *actions)
 {
     char *arguments[] = {program_invocation_name, ARGUMENT, NULL};
     posix_spawnattr_t attributes;
@@ -134,7 +134,7 @@ static int run_child(int file)
     if (error)
         return error;
     if (!(error = posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO)))
-        error = spawn_deaf(&child, &actions);
+        error = spawn_with_signals_blocked(&child, &actions);
     posix_spawn_file_actions_destroy(&actions);
     while (!error && waitpid(child, NULL, WNOHANG) == 0) {
         if (is_cancelled())
@@ -144,12 +144,12 @@ static int run_child(int file)
     return error;
 }
 
-void factor_in_subprocess(Backend *backend, Factorisation factorisation, Dense a, void *beside)
+void factor_in_subprocess(Backend *backend, Factorisation factorisation, Dense a, void *pivots_or_tau)
 {
-    const Call header = {getpid(), factorisation, a.type, a.rows, a.columns, false};
+    const FactorRequest header = {getpid(), factorisation, a.type, a.rows, a.columns, false};
     const size_t bytes = file_bytes(&header);
     const int file = memfd_create("krylovd-factors", MFD_CLOEXEC);
-    Call *call = file >= 0 && ftruncate(file, (off_t)bytes) == 0 ? map_call(file, bytes) : NULL;
+    FactorRequest *call = file >= 0 && ftruncate(file, (off_t)bytes) == 0 ? map_call(file, bytes) : NULL;
     int error = errno;
     if (call) {
         *call = header;
@@ -157,7 +157,7 @@ void factor_in_subprocess(Backend *backend, Factorisation factorisation, Dense a
         error = run_child(file);
     }
     if (call && call->is_done) {
-        memcpy(beside, beside_in(call), beside_bytes(call));
+        memcpy(pivots_or_tau, pivots_in(call), pivot_bytes(call));
         move_matrix(a, matrix_in(call), MADV_REMOVE);
     } else {
         backend_fail(backend, BACKEND_NO_MEMORY, "the process for a factorisation of %d by %d %s%s", a.rows, a.columns,

@@ -13,9 +13,9 @@ bool subprocess_main(int argc, char **argv);
 typedef enum { FACTOR_LU, FACTOR_QR } Factorisation;
 
 /* Whether the program allows it, and the factorisation of `a` is long enough. */
-bool is_done_apart(Dense a);
+bool needs_subprocess(Dense a);
 
-/* As lu_factor or qr_factor, with the pivots or tau in `beside`. After a failure, `a` is lost. */
-void factor_in_subprocess(Backend *, Factorisation, Dense a, void *beside);
+/* As lu_factor or qr_factor, with the pivots or tau in `pivots_or_tau`. After a failure, `a` is lost. */
+void factor_in_subprocess(Backend *, Factorisation, Dense a, void *pivots_or_tau);
 
 #endif

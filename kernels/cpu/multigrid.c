@@ -1,15 +1,15 @@
+#include "kernels/rowwise/multigrid.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/steps/steps.h"
 
-#define CPU_STEP(name, Arguments)                                                                                      \
+#define CPU_ROW_KERNEL(name, Arguments)                                                                                \
     static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
     {                                                                                                                  \
         const Arguments unaliased = *arguments;                                                                        \
         const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
         for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
-            step_##name(&unaliased, i);                                                                                \
+            row_##name(&unaliased, i);                                                                                 \
     }
-MULTIGRID_STEPS(CPU_STEP)
+MULTIGRID_ROW_KERNELS(CPU_ROW_KERNEL)
 
 static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
 {
@@ -56,7 +56,7 @@ static void spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t
     for (int32_t i = 0; backend->failure == BACKEND_OK && i < a->rows && not_cancelled(i); i++) {
         FOR_ENTRIES (k, *a, i)
             FOR_ENTRIES (e, *b, a->column[k])
-                sums[b->column[e]] += times(a->values[k], b->values[e]);
+                sums[b->column[e]] += multiply_unfused(a->values[k], b->values[e]);
         FOR_ENTRIES (k, *c, i) {
             c->values[k] = sums[c->column[k]];
             sums[c->column[k]] = 0;
@@ -65,27 +65,28 @@ static void spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t
     arena_free(&scratch);
 }
 
-EVERYWHERE void sweep_rows(bool fp32, const Scaled *m, const SpmvArgs *s)
+EVERYWHERE void spmv_rows(bool fp32, const ScaledCsr *m, const SpmvArgs *s)
 {
     for (int32_t i = 0; i < m->m.rows; i++) {
         double sum = 0;
         FOR_ENTRIES (k, m->m, i)
             sum += number_at(m->values, fp32, k) * s->x[m->m.column[k]];
-        s->out[i] = s->gamma * sum + own_terms(s, m->remainder, i);
+        s->out[i] = s->gamma * sum + axpby_terms(s, m->remainder, i);
     }
 }
 
-static void sweep(Backend *backend, const Scaled *m, const SpmvArgs *arguments)
+static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *arguments)
 {
     const SpmvArgs s = *arguments;
     if (backend->failure != BACKEND_OK || is_cancelled())
         return;
     if (m->fp32)
-        sweep_rows(true, m, &s);
+        spmv_rows(true, m, &s);
     else
-        sweep_rows(false, m, &s);
+        spmv_rows(false, m, &s);
 }
 
-#define STEP_ENTRY(name, Arguments) name,
+#define ROW_KERNEL_ENTRY(name, Arguments) name,
 
-const MultigridOps cpu_multigrid_ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, spgemm_symbolic, spgemm_numeric, sweep};
+const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) scan, spgemm_symbolic, spgemm_numeric,
+                                        spmv_axpby};

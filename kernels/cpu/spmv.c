@@ -7,10 +7,10 @@ struct Spmv {
 
 Spmv *cpu_spmv_create(Backend *backend, const LocalMatrix *a)
 {
-    Spmv *product = arena_object(backend, sizeof *product);
-    if (product)
-        product->a = a;
-    return product;
+    Spmv *spmv = arena_object(backend, sizeof *spmv);
+    if (spmv)
+        spmv->a = a;
+    return spmv;
 }
 
 EVERYWHERE void multiply(int n, const LocalMatrix *a, const double *x, double *y)
@@ -29,13 +29,13 @@ EVERYWHERE void multiply(int n, const LocalMatrix *a, const double *x, double *y
     }
 }
 
-void cpu_spmv(Spmv *product, const double *x, double *y)
+void cpu_spmv(Spmv *spmv, const double *x, double *y)
 {
-    WITH_BLOCK_SIZE(product->a->host.block_size, multiply, product->a, x, y);
+    WITH_BLOCK_SIZE(spmv->a->host.block_size, multiply, spmv->a, x, y);
 }
 
-void cpu_spmv_destroy(Spmv *product)
+void cpu_spmv_destroy(Spmv *spmv)
 {
-    if (product)
-        arena_free(&product->arena);
+    if (spmv)
+        arena_free(&spmv->arena);
 }

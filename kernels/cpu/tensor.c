@@ -3,7 +3,7 @@
 
 struct Tensor {
     Arena arena;
-    Crew crew;
+    ThreadGroup group;
 };
 
 static void destroy(Tensor *tensor)
@@ -17,9 +17,9 @@ static Tensor *create(Backend *backend, const TensorBasis *basis)
     Tensor *tensor = arena_object(backend, sizeof *tensor);
     if (!tensor)
         return NULL;
-    tensor->crew = (Crew){.basis = basis_upload(&tensor->arena, basis), .members = 1, .lanes = CPU_LANES};
-    tensor->crew.room =
-        DEVICE_ARRAY(&tensor->arena, double, lane_room(basis, basis->dimension * basis->dimension) * CPU_LANES);
+    tensor->group = (ThreadGroup){.basis = basis_upload(&tensor->arena, basis), .threads = 1, .lanes = CPU_LANES};
+    tensor->group.workspace =
+        DEVICE_ARRAY(&tensor->arena, double, lane_workspace(basis, basis->dimension * basis->dimension) * CPU_LANES);
     if (!tensor->arena.failed)
         return tensor;
     destroy(tensor);
@@ -27,35 +27,35 @@ static Tensor *create(Backend *backend, const TensorBasis *basis)
 }
 
 /* Moves on to the next elements; false after the last. */
-static bool take_elements(Crew *crew, int64_t count)
+static bool take_elements(ThreadGroup *group, int64_t count)
 {
-    crew->first += crew->filled;
-    crew->filled = count - crew->first < CPU_LANES ? (int)(count - crew->first) : CPU_LANES;
-    return crew->filled > 0;
+    group->first += group->filled;
+    group->filled = count - group->first < CPU_LANES ? (int)(count - group->first) : CPU_LANES;
+    return group->filled > 0;
 }
 
 static void basis(Tensor *tensor, const BasisBatch *batch)
 {
-    for (Crew crew = tensor->crew; take_elements(&crew, batch->count);)
-        basis_of_lanes(&crew, batch);
+    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count);)
+        basis_of_lanes(&group, batch);
 }
 
 static void geometry(Tensor *tensor, const GeometryBatch *batch)
 {
-    for (Crew crew = tensor->crew; take_elements(&crew, batch->count);)
-        geometry_of_lanes(&crew, batch);
+    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count);)
+        geometry_of_lanes(&group, batch);
 }
 
 static void apply(Tensor *tensor, const OperatorBatch *batch)
 {
-    for (Crew crew = tensor->crew; take_elements(&crew, batch->count);)
-        operator_of_lanes(&crew, batch);
+    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count);)
+        operator_of_lanes(&group, batch);
 }
 
 static void moments(Tensor *tensor, const MomentBatch *batch)
 {
-    for (Crew crew = tensor->crew; take_elements(&crew, batch->count);)
-        moments_of_lanes(&crew, batch);
+    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count);)
+        moments_of_lanes(&group, batch);
 }
 
 static void sum(Backend *backend, const NodeSums *sums, const double *of_elements, const double *otherwise, double *out)
@@ -71,11 +71,11 @@ static void sum(Backend *backend, const NodeSums *sums, const double *of_element
     }
 }
 
-static void tie(Backend *backend, const TieBatch *batch)
+static void low_order(Backend *backend, const LowOrderBatch *batch)
 {
     (void)backend;
     for (int32_t row = 0; row < batch->sums.nodes; row++)
-        tie_row(batch, row);
+        low_order_row(batch, row);
 }
 
-const TensorOps cpu_tensor_ops = {create, basis, geometry, apply, moments, sum, tie, destroy};
+const TensorOps cpu_tensor_ops = {create, basis, geometry, apply, moments, sum, low_order, destroy};

@@ -37,12 +37,12 @@ static void add_dot(bool is_complex, int n, const double *x, const double *y, do
 void cpu_gather(Backend *backend, const GatherMap *map, const void *from, bool from_fp32, double *to)
 {
     (void)backend;
-    if (map->complex_side) {
+    if (map->complex_block_size) {
         for (int64_t at = 0; at < map->count * map->width; at++)
             gather_real_form(map, from, from_fp32, at, to);
         return;
     }
-    if (map->count && !map->source && !map->transposed_side && !from_fp32) {
+    if (map->count && !map->source && !map->transposed_size && !from_fp32) {
         memcpy(to, from, (size_t)map->count * (size_t)map->width * sizeof *to);
         return;
     }

@@ -8,7 +8,7 @@
 
 struct CapturedGraph {
     int runs;
-    bool unrecordable;
+    bool uncapturable;
     hipGraphExec_t graph;
 };
 
@@ -41,10 +41,10 @@ static void wait(Backend *backend) { GPU_OK(gpu_of(backend), hipStreamSynchroniz
 static void event_record(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
-    GPU_OK(gpu, hipEventRecord(gpu->mark, gpu->stream));
+    GPU_OK(gpu, hipEventRecord(gpu->event, gpu->stream));
 }
 
-static void event_wait(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->mark)); }
+static void event_wait(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->event)); }
 
 static void *allocate(Backend *backend, size_t bytes, bool pinned)
 {
@@ -80,17 +80,17 @@ static void unpin(Backend *backend, void *memory)
     (void)hipGetLastError();
 }
 
-static void record(Gpu *gpu, CapturedGraph *recording, void (*body)(void *), void *context)
+static void capture(Gpu *gpu, CapturedGraph *captured, void (*body)(void *), void *context)
 {
     hipGraph_t graph = nullptr;
     if (!GPU_OK(gpu, hipStreamBeginCapture(gpu->stream, hipStreamCaptureModeThreadLocal)))
         return;
-    gpu->recording = true;
+    gpu->capturing = true;
     body(context);
-    gpu->recording = false;
+    gpu->capturing = false;
     if (!GPU_OK(gpu, hipStreamEndCapture(gpu->stream, &graph)))
         return;
-    GPU_OK(gpu, hipGraphInstantiate(&recording->graph, graph, nullptr, nullptr, 0));
+    GPU_OK(gpu, hipGraphInstantiate(&captured->graph, graph, nullptr, nullptr, 0));
     GPU_OK(gpu, hipGraphDestroy(graph));
 }
 
@@ -101,29 +101,29 @@ static void run_captured(Backend *backend, CapturedGraph **pointer, void (*body)
     Gpu *gpu = gpu_of(backend);
     if (!*pointer)
         *pointer = static_cast<CapturedGraph *>(calloc(1, sizeof(CapturedGraph)));
-    CapturedGraph *recording = *pointer;
-    if (!recording || gpu->recording || recording->unrecordable)
+    CapturedGraph *captured = *pointer;
+    if (!captured || gpu->capturing || captured->uncapturable)
         return body(context);
-    if (recording->runs < PLAIN_RUNS) {
+    if (captured->runs < PLAIN_RUNS) {
         const uint64_t before = gpu->cooperative_launches;
         body(context);
-        recording->runs++;
-        recording->unrecordable = gpu->cooperative_launches != before && !gpu->records_cooperative;
+        captured->runs++;
+        captured->uncapturable = gpu->cooperative_launches != before && !gpu->captures_cooperative;
         return;
     }
-    if (!recording->graph && gpu->failure == BACKEND_OK) /* else the graph would lack the kernels */
-        record(gpu, recording, body, context);
-    if (recording->graph)
-        GPU_OK(gpu, hipGraphLaunch(recording->graph, gpu->stream));
+    if (!captured->graph && gpu->failure == BACKEND_OK) /* else the graph would lack the kernels */
+        capture(gpu, captured, body, context);
+    if (captured->graph)
+        GPU_OK(gpu, hipGraphLaunch(captured->graph, gpu->stream));
 }
 
-static void graph_release(Backend *backend, CapturedGraph *recording)
+static void graph_release(Backend *backend, CapturedGraph *captured)
 {
-    if (recording && recording->graph) {
+    if (captured && captured->graph) {
         wait(backend);
-        GPU_OK(gpu_of(backend), hipGraphExecDestroy(recording->graph));
+        GPU_OK(gpu_of(backend), hipGraphExecDestroy(captured->graph));
     }
-    free(recording);
+    free(captured);
 }
 
 static double time_body(Backend *backend, void (*body)(void *), void *context)
@@ -138,23 +138,23 @@ static double time_body(Backend *backend, void (*body)(void *), void *context)
     return 1e-3 * milliseconds;
 }
 
-void findings_clear(Gpu *gpu) { clear(gpu, gpu->findings, sizeof(Findings)); }
+void kernel_status_clear(Gpu *gpu) { clear(gpu, gpu->status, sizeof(KernelStatus)); }
 
 FiniteCheck finite_check_fetch(Gpu *gpu)
 {
-    copy(gpu, gpu->fetched_findings, gpu->findings, sizeof(Findings));
+    copy(gpu, gpu->host_status, gpu->status, sizeof(KernelStatus));
     wait(gpu);
     if (gpu->failure != BACKEND_OK)
-        *gpu->fetched_findings = {};
-    FiniteCheck check = {(int64_t)~gpu->fetched_findings->first_complement, 0};
-    memcpy(&check.largest, &gpu->fetched_findings->largest_bits, sizeof(double));
+        *gpu->host_status = {};
+    FiniteCheck check = {(int64_t)~gpu->host_status->first_complement, 0};
+    memcpy(&check.largest, &gpu->host_status->largest_bits, sizeof(double));
     return check;
 }
 
-SetupOutcome findings_fetch(Gpu *gpu)
+SetupOutcome setup_outcome_fetch(Gpu *gpu)
 {
     const auto [first, largest] = finite_check_fetch(gpu);
-    return {first, gpu->fetched_findings->exceeds_fp32 != 0, largest};
+    return {first, gpu->host_status->exceeds_fp32 != 0, largest};
 }
 
 static void close_backend(Backend *backend)
@@ -165,7 +165,7 @@ static void close_backend(Backend *backend)
         gpu->close_dense(gpu);
     if (gpu->sparse)
         hipsparseDestroy(gpu->sparse);
-    for (hipEvent_t event : {gpu->mark, gpu->started, gpu->ended})
+    for (hipEvent_t event : {gpu->event, gpu->started, gpu->ended})
         if (event)
             (void)hipEventDestroy(event);
     if (gpu->stream)
@@ -210,7 +210,7 @@ static const BackendOps *gpu_ops()
 }
 
 /* HIP before 6.4 runs a cooperative launch at once, and leaves it out of the graph that is being recorded. */
-static bool records_cooperative_launches(Gpu *gpu)
+static bool captures_cooperative_launches(Gpu *gpu)
 {
     int version = 0;
     return !gpu_is_amd() || (GPU_OK(gpu, hipRuntimeGetVersion(&version)) && version >= 60400000);
@@ -222,17 +222,17 @@ static void start(Gpu *gpu, int id)
     if (!GPU_OK(gpu, hipSetDevice(id)) || !GPU_OK(gpu, hipGetDeviceProperties(&properties, id)) ||
         !GPU_OK(gpu, hipStreamCreateWithFlags(&gpu->stream, hipStreamNonBlocking)))
         return;
-    GPU_OK(gpu, hipEventCreateWithFlags(&gpu->mark, hipEventDisableTiming));
+    GPU_OK(gpu, hipEventCreateWithFlags(&gpu->event, hipEventDisableTiming));
     GPU_OK(gpu, hipEventCreate(&gpu->started));
     GPU_OK(gpu, hipEventCreate(&gpu->ended));
-    gpu->records_cooperative = records_cooperative_launches(gpu);
+    gpu->captures_cooperative = captures_cooperative_launches(gpu);
     gpu->wave = properties.warpSize;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->reduction_blocks = 4 * gpu->multiprocessors;
     gpu->partial_sums = DEVICE_ARRAY(&gpu->arena, double, MAX_SUMS * gpu->reduction_blocks);
     gpu->finished_blocks = DEVICE_ARRAY(&gpu->arena, unsigned, 1);
-    gpu->findings = DEVICE_ARRAY(&gpu->arena, Findings, 1);
-    gpu->fetched_findings = static_cast<Findings *>(arena_pinned(&gpu->arena, 1, sizeof(Findings)));
+    gpu->status = DEVICE_ARRAY(&gpu->arena, KernelStatus, 1);
+    gpu->host_status = static_cast<KernelStatus *>(arena_pinned(&gpu->arena, 1, sizeof(KernelStatus)));
     check_device_code(gpu, properties);
     gpu->bytes_in_use = 0;
 }

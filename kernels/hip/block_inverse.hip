@@ -8,7 +8,7 @@
 
 constexpr int IN_FLIGHT = 10, MAX_NUMBERS = THREADS * IN_FLIGHT;
 
-struct Layout {
+struct BlockLayout {
     const BlockChunk *chunks;
     const BlockOfRow *of_row;
 };
@@ -19,7 +19,7 @@ struct BlockInverse {
     int32_t count, chunks;
     int32_t *start; /* host */
     int64_t numbers;
-    Layout layout;
+    BlockLayout layout;
     double *inverses;
     float *narrowed;  /* with fp32 storage */
     double *overflow; /* laid out as `inverses`, if some block is too large for shared memory */
@@ -29,8 +29,8 @@ struct BlockInverse {
 template <class Visit>
 DEVICE void visit_row(const LocalMatrix &a, DiagonalSpan span, int32_t row, int32_t first, int n, Visit visit)
 {
-    const int side = a.device.block_size;
-    if (side == 1) {
+    const int block_size = a.device.block_size;
+    if (block_size == 1) {
         const bool dense = span.end - span.begin == n;
 #pragma unroll 4
         for (int32_t k = span.begin; k < span.end; k++)
@@ -38,23 +38,23 @@ DEVICE void visit_row(const LocalMatrix &a, DiagonalSpan span, int32_t row, int3
         return;
     }
     for (int64_t k = span.begin; k < span.end; k++)
-        for (int c = 0, j = a.device.column[k] * side - first; c < side; c++, j++)
+        for (int c = 0, j = a.device.column[k] * block_size - first; c < block_size; c++, j++)
             if (j >= 0 && j < n)
-                visit(j, a.values[(k * side + row % side) * side + c]);
+                visit(j, a.values[(k * block_size + row % block_size) * block_size + c]);
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    invert(LocalMatrix a, Layout layout, double *inverses, double *overflow, Findings *findings)
+    invert(LocalMatrix a, BlockLayout layout, double *inverses, double *overflow, KernelStatus *status)
 {
     __shared__ double tile[MAX_NUMBERS];
-    __shared__ unsigned bids[THREADS];
+    __shared__ unsigned pivot_keys[THREADS];
     __shared__ int steps;
     const BlockChunk chunk = layout.chunks[blockIdx.x];
     const int32_t row = chunk.first_row + threadIdx.x;
     const BlockOfRow block = threadIdx.x < chunk.rows ? layout.of_row[row] : BlockOfRow{};
     const int n = block.size, i = (int)threadIdx.x - (int)block.first_row;
     const DiagonalSpan span = n ? diagonal_span(&a.device, row, row - i, n) : DiagonalSpan{};
-    bids[threadIdx.x] = 0;
+    pivot_keys[threadIdx.x] = 0;
     if (threadIdx.x == 0)
         steps = 0;
     __syncthreads();
@@ -68,7 +68,7 @@ static __global__ void __launch_bounds__(THREADS)
             work[i + j * n] = 0;
         visit_row(a, span, row, row - i, n, [&](int j, double value) { work[i + j * n] = value; });
         invert_together(
-            {n, i, work, bids + block.first_row}, steps, [] { __syncthreads(); },
+            {n, i, work, pivot_keys + block.first_row}, steps, [] { __syncthreads(); },
             [&](int r, int c, double value) { inverse[r + c * n] = value; });
     };
     if (chunk.numbers <= MAX_NUMBERS)
@@ -81,22 +81,23 @@ static __global__ void __launch_bounds__(THREADS)
     double weight = span.begin < span.end || !n ? 0 : DBL_MAX;
     visit_row(a, span, row, row - i, n, [&](int j, double value) { weight += fabs(value * inverse[j + i * n]); });
     if (!row_is_regular(weight))
-        found_at(findings, row);
+        report_bad_position(status, row);
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    narrow(int64_t count, const double *from, float *to, Findings *findings)
+    narrow(int64_t count, const double *from, float *to, KernelStatus *status)
 {
     const int64_t at = (int64_t)blockIdx.x * THREADS + threadIdx.x;
     if (at >= count)
         return;
     to[at] = (float)from[at];
     if (!inverse_fits_fp32(from[at]))
-        findings->exceeds_fp32 = 1;
+        status->exceeds_fp32 = 1;
 }
 
 template <class T>
-static __global__ void __launch_bounds__(THREADS) apply(Layout layout, const T *inverses, const double *r, double *z)
+static __global__ void __launch_bounds__(THREADS)
+    apply(BlockLayout layout, const T *inverses, const double *r, double *z)
 {
     __shared__ T tile[MAX_NUMBERS];
     __shared__ double residual[THREADS];
@@ -169,13 +170,13 @@ BlockInverse *gpu_blocks_create(Backend *backend, const LocalMatrix *a, int32_t 
 SetupOutcome gpu_blocks_invert(BlockInverse *blocks)
 {
     Gpu *gpu = gpu_of(blocks->arena.backend);
-    findings_clear(gpu);
+    kernel_status_clear(gpu);
     launch(gpu, invert, blocks->chunks, THREADS, *blocks->a, blocks->layout, blocks->inverses, blocks->overflow,
-           gpu->findings);
+           gpu->status);
     if (blocks->narrowed)
         launch(gpu, narrow, divide_up(blocks->numbers, THREADS), THREADS, blocks->numbers, blocks->inverses,
-               blocks->narrowed, gpu->findings);
-    SetupOutcome outcome = findings_fetch(gpu);
+               blocks->narrowed, gpu->status);
+    SetupOutcome outcome = setup_outcome_fetch(gpu);
     if (outcome.singular >= 0)
         outcome.singular =
             std::upper_bound(blocks->start, blocks->start + blocks->count, outcome.singular) - blocks->start - 1;

@@ -15,7 +15,7 @@
 constexpr int THREADS = 256;
 
 /* What kernels find out, for the host to read. Zero means that nothing was found. */
-struct Findings {
+struct KernelStatus {
     unsigned long long first_complement; /* ~position of the first bad thing, so that a maximum finds it */
     unsigned long long largest_bits;     /* non-negative doubles order as their bits do */
     int exceeds_fp32;
@@ -23,18 +23,18 @@ struct Findings {
 
 struct Gpu : Backend {
     hipStream_t stream;
-    hipEvent_t mark, started, ended;
+    hipEvent_t event, started, ended;
     hipsparseHandle_t sparse;     /* made on first use */
     struct DenseLibraries *dense; /* likewise */
     void (*close_dense)(Gpu *);
     int wave, multiprocessors;
-    bool recording, records_cooperative;
+    bool capturing, captures_cooperative;
     uint64_t cooperative_launches;
     Arena arena;
     int reduction_blocks;
     double *partial_sums;
     unsigned *finished_blocks;
-    Findings *findings, *fetched_findings;
+    KernelStatus *status, *host_status;
 };
 
 static inline Gpu *gpu_of(Backend *backend) { return static_cast<Gpu *>(backend); }
@@ -52,10 +52,10 @@ void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
 /* After a failure, nothing more is called. */
 #define GPU_SPARSE(gpu, call) ((gpu)->failure == BACKEND_OK ? sparse_ok(gpu, call, #call) : (void)0)
 
-void findings_clear(Gpu *gpu);
+void kernel_status_clear(Gpu *gpu);
 /* The findings of a survey, or of a set-up. Both wait for the device. */
 FiniteCheck finite_check_fetch(Gpu *gpu);
-SetupOutcome findings_fetch(Gpu *gpu);
+SetupOutcome setup_outcome_fetch(Gpu *gpu);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 

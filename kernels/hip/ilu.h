@@ -21,7 +21,7 @@ struct Lanes {
 constexpr int MAX_IN_LANE = 4;
 
 /* Slices, and their order by levels. */
-struct Work {
+struct SliceList {
     const Slice *slices;
     const int32_t *by_level, *level_start;
     const int32_t *host_level_start;
@@ -32,7 +32,7 @@ struct Work {
  *     first_entry * B * B + ((k * ROWS + r) * B + j) * lanes + lane,
  * and the inverses of the pivots are laid out likewise, with one entry and one part. */
 struct Triangle {
-    Work work;
+    SliceList work;
     const int32_t *worker_start, *column, *source;
     void *values;
     /* Unknown i of the row at `position` is at i * rows + position. Between sweeps, one triangle's are all UNSET. */
@@ -46,21 +46,21 @@ struct Elimination {
 
 /* Where only pivots change: positions in the matrix, in the order of the elimination's slices. */
 struct PivotLists {
-    const int32_t *diagonal;        /* for each row */
-    const int32_t *source, *mirror; /* for each entry: A_ik and A_ki */
+    const int32_t *diagonal;            /* for each row */
+    const int32_t *source, *transposed; /* for each entry: A_ik and A_ki */
 };
 
 /* Bounds every wait. A wavefront that has given up once never waits again, so a kernel always ends. */
-struct Patience {
-    int tries;    /* for one result */
-    int *gave_up; /* pinned */
+struct SpinLimit {
+    int tries;      /* for one result */
+    int *timed_out; /* pinned */
 
     __device__ bool allows(int so_far)
     {
         if (so_far < tries)
             return true;
         tries = 0;
-        *gave_up = 1;
+        *timed_out = 1;
         return false;
     }
 };
@@ -70,29 +70,29 @@ struct Ilu {
     const LocalMatrix *a;
     IluSettings settings;
     bool dataflow;
-    Patience patience;
+    SpinLimit spin_limit;
 
     bool pivots_only; /* elimination changes nothing else, and runs with a lane for each entry */
     const int32_t *diagonal, *rows_by_level;
     PivotLists lists;
-    Work elimination_work;
+    SliceList elimination_work;
     Elimination state[2]; /* the second is made for Chow-Patel sweeps */
     Arena second_state;
     int *finished_rows;
-    double *pivot_room; /* for blocks above 8 x 8 */
+    double *pivot_workspace; /* for blocks above 8 x 8 */
 
     const int32_t *order;
     int32_t workers;
     int worker_threads;
     Triangle lower, upper;
     void *pivot_inverses;
-    double *split_diagonal; /* K, laid out as the inverses */
-    bool upper_is_unset;    /* and not the lower triangle's results */
+    double *eisenstat_diagonal; /* K, laid out as the inverses */
+    bool upper_is_unset;        /* and not the lower triangle's results */
 
     /* A recorded graph has its addresses fixed, so `levels` works between vectors of its own. */
     Arena levels_arena;
     double *levels_in, *levels_out;
-    CapturedGraph *levels_recording;
+    CapturedGraph *levels_graph;
     double levels_scale;
 };
 
@@ -106,7 +106,7 @@ void fill_unset(Gpu *gpu, double *numbers, int64_t count);
  * threads, or a wavefront if that is 0. */
 template <class Task>
 static __global__ void __launch_bounds__(THREADS)
-    run_levels(Task task, Work work, int32_t first, int32_t span, int32_t runs)
+    run_levels(Task task, SliceList work, int32_t first, int32_t span, int32_t runs)
 {
     constexpr int IN_BLOCK = Task::GROUP ? THREADS / Task::GROUP : THREADS / WAVE;
     /* Neighbouring slices go to different multiprocessors, which matters where a level has few. */
@@ -128,7 +128,7 @@ int tasks_in_block(const Gpu *gpu)
 
 /* A launch for each level; but a run of narrow levels goes to one thread block, in one launch. */
 template <class Task>
-void launch_levels(Gpu *gpu, const Task &task, const Work &work)
+void launch_levels(Gpu *gpu, const Task &task, const SliceList &work)
 {
     const int in_block = tasks_in_block<Task>(gpu);
     const auto width = [&](int32_t level) { return work.host_level_start[level + 1] - work.host_level_start[level]; };
@@ -159,7 +159,7 @@ void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int th
     const hipError_t error = hipLaunchCooperativeKernel(kernel, blocks, threads, pointers, 0, gpu->stream);
     if (error == hipErrorCooperativeLaunchTooLarge) {
         (void)hipGetLastError();
-        *ilu->patience.gave_up = 1;
+        *ilu->spin_limit.timed_out = 1;
     } else {
         gpu_ok(gpu, error, "a dataflow launch");
     }
@@ -171,9 +171,9 @@ int sweep_capacity(const Ilu *ilu, int threads);
 /* With y for the other triangle's last results:
  *   LOWER        y = inv(I + L') inv(D) scale in; also to `out`, unless that is NULL
  *   UPPER        out = inv(I + U') y
- *   SPLIT_UPPER  out = inv(I + U') in
- *   SPLIT_LOWER  out = y + inv(I + L') (in + K y) */
-enum Pass { LOWER, UPPER, SPLIT_UPPER, SPLIT_LOWER };
+ *   EISENSTAT_UPPER  out = inv(I + U') in
+ *   EISENSTAT_LOWER  out = y + inv(I + L') (in + K y) */
+enum Pass { LOWER, UPPER, EISENSTAT_UPPER, EISENSTAT_LOWER };
 void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out);
 
 /* As in the CPU back end: exact if `from` is `to`, one Chow-Patel sweep if it is the last one's result, and the start

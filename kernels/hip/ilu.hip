@@ -16,13 +16,13 @@ static SliceShape sweep_shape(const Gpu *gpu, int block_size)
     return with_block_size(block_size, [&](auto b) {
         using L = Lanes<b>;
         SliceShape shape = {std::max(1, gpu->wave / (block_size / L::ROWS)), 1, L::ENTRIES, L::RING_ROWS};
-        while (b != 0 && 2 * shape.most_split <= shape.slots)
-            shape.most_split *= 2;
+        while (b != 0 && 2 * shape.max_split <= shape.slots)
+            shape.max_split *= 2;
         return shape;
     });
 }
 
-static Work upload_work(Arena *arena, const Slices &plan, int32_t levels)
+static SliceList upload_work(Arena *arena, const Slices &plan, int32_t levels)
 {
     int32_t *level_start = HOST_ARRAY(arena, int32_t, (int64_t)levels + 1);
     if (level_start)
@@ -65,7 +65,7 @@ static bool list_pivot_updates(Ilu *ilu, const Tiling &tiling, Slices *plan, Are
 {
     const Pattern &a = ilu->a->host;
     int32_t *diagonal = HOST_ARRAY(scratch, int32_t, a.rows);
-    if (!slices_list_mirrors(scratch, &a, &tiling, plan))
+    if (!slices_list_transposed(scratch, &a, &tiling, plan))
         return false;
     for (int32_t position = 0; position < a.rows; position++)
         diagonal[position] = tiling.diagonal[tiling.by_level[position]];
@@ -94,7 +94,7 @@ static bool plan_elimination(Ilu *ilu, const Tiling &tiling, Arena *scratch)
     if (!ilu->pivots_only)
         ilu->finished_rows = DEVICE_ARRAY(arena, int, a.rows);
     if (a.block_size > 8)
-        ilu->pivot_room = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
+        ilu->pivot_workspace = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
     return true;
 }
 
@@ -114,9 +114,9 @@ static bool plan(Ilu *ilu, Arena *scratch)
     ilu->worker_threads = tiling.workers <= sweep_capacity(ilu, 2 * THREADS) ? 2 * THREADS : THREADS;
     ilu->order = upload(arena, tiling.order, a.rows);
     ilu->pivot_inverses = arena_device(arena, scalar_rows(ilu) * a.block_size, number_size(ilu));
-    if (ilu->settings.split)
-        ilu->split_diagonal = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
-    ilu->patience = {ilu->settings.patience, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};
+    if (ilu->settings.eisenstat)
+        ilu->eisenstat_diagonal = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
+    ilu->spin_limit = {ilu->settings.spin_limit, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};
     if (!arena->failed)
         fill_unset(gpu, ilu->lower.results, scalar_rows(ilu));
     return !arena->failed;
@@ -158,14 +158,14 @@ SetupOutcome gpu_ilu_factor(Ilu *ilu, int sweeps)
         arena_free(&ilu->second_state);
         state[1] = new_state(ilu, &ilu->second_state);
     }
-    findings_clear(gpu);
+    kernel_status_clear(gpu);
     eliminate(ilu, sweeps ? Elimination{} : state[0], state[0]);
     for (int sweep = 1; sweep <= sweeps; sweep++)
         eliminate(ilu, state[(sweep - 1) % 2], state[sweep % 2]);
     if (sweeps)
         measure_change(ilu, state[(sweeps - 1) % 2], state[sweeps % 2]);
     store_factors(ilu, state[sweeps % 2]);
-    return findings_fetch(gpu);
+    return setup_outcome_fetch(gpu);
 }
 
 static void sweep_both(Ilu *ilu, double scale, const double *r, double *z)
@@ -184,30 +184,30 @@ void gpu_ilu_left(Ilu *ilu, const double *r, double *out) { sweep(ilu, LOWER, 1,
 
 void gpu_ilu_eisenstat(Ilu *ilu, const double *v, double *t, double *w)
 {
-    sweep(ilu, SPLIT_UPPER, 1, v, t);
-    sweep(ilu, SPLIT_LOWER, 1, v, w);
+    sweep(ilu, EISENSTAT_UPPER, 1, v, t);
+    sweep(ilu, EISENSTAT_LOWER, 1, v, w);
 }
 
 void gpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
 {
     Backend *backend = ilu->arena.backend;
-    if (ilu->dataflow || ilu->levels_arena.failed || gpu_of(backend)->recording) {
+    if (ilu->dataflow || ilu->levels_arena.failed || gpu_of(backend)->capturing) {
         sweep_both(ilu, scale, r, z);
         return;
     }
     if (scale != ilu->levels_scale) {
-        backend->ops->graph_release(backend, ilu->levels_recording);
-        ilu->levels_recording = nullptr;
+        backend->ops->graph_release(backend, ilu->levels_graph);
+        ilu->levels_graph = nullptr;
         ilu->levels_scale = scale;
     }
     backend->ops->copy(backend, ilu->levels_in, r, scalar_rows(ilu) * sizeof(double));
-    backend->ops->run_captured(backend, &ilu->levels_recording, sweep_by_levels, ilu);
+    backend->ops->run_captured(backend, &ilu->levels_graph, sweep_by_levels, ilu);
     backend->ops->copy(backend, z, ilu->levels_out, scalar_rows(ilu) * sizeof(double));
 }
 
 bool gpu_ilu_stalled(Ilu *ilu)
 {
-    if (!ilu->dataflow || !*static_cast<volatile int *>(ilu->patience.gave_up))
+    if (!ilu->dataflow || !*static_cast<volatile int *>(ilu->spin_limit.timed_out))
         return false;
     use_levels(ilu);
     return true;
@@ -217,7 +217,7 @@ void gpu_ilu_destroy(Ilu *ilu)
 {
     if (!ilu)
         return;
-    ilu->arena.backend->ops->graph_release(ilu->arena.backend, ilu->levels_recording);
+    ilu->arena.backend->ops->graph_release(ilu->arena.backend, ilu->levels_graph);
     arena_free(&ilu->second_state);
     arena_free(&ilu->levels_arena);
     arena_free(&ilu->arena);

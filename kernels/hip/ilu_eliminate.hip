@@ -4,7 +4,7 @@
 #include "kernels/hip/ilu.h"
 #include "kernels/hip/invert_together.h"
 
-struct Job {
+struct EliminationArgs {
     Pattern a;
     const double *values;
     const int32_t *diagonal, *rows;
@@ -12,9 +12,9 @@ struct Job {
     Elimination from, to;
     bool diagonal_only, waits;
     int *finished_rows;
-    double *pivot_room;
-    Patience patience;
-    Findings *findings;
+    double *pivot_workspace;
+    SpinLimit spin_limit;
+    KernelStatus *status;
 };
 
 template <int N>
@@ -25,22 +25,22 @@ DEVICE void load_block(const double *from, double (&block)[N])
 }
 
 template <int B>
-DEVICE void invert_pivot(const Job &job, int32_t row, const double (&pivot)[B * B])
+DEVICE void invert_pivot(const EliminationArgs &job, int32_t row, const double (&pivot)[B * B])
 {
     double inverse[B * B], scale[B];
     int exchanges[B];
     const bool regular = block_invert(B, pivot, inverse, scale, exchanges);
     UNROLLED_FOR (int e = 0; e < B * B; e++)
-        post(job.to.inverse + (int64_t)row * B * B + e, never_unset(inverse[e]));
+        store_relaxed(job.to.inverse + (int64_t)row * B * B + e, never_unset(inverse[e]));
     if (!regular)
-        found_at(job.findings, row);
+        report_bad_position(job.status, row);
 }
 
 /* D_i = A_ii - sum of A_ik inv(D_k) A_ki, with a lane for each k. */
 template <int B>
 struct PivotTask {
     static constexpr int GROUP = 0;
-    Job job;
+    EliminationArgs job;
 
     /* The whole wavefront calls. Until the level before is nearly done, one lane polls one number: more would crowd out
      * the results on their way. */
@@ -48,7 +48,7 @@ struct PivotTask {
     {
         const double *from = job.from.inverse + (int64_t)other * B * B;
         if (job.waits && wanted && lane_id() == 0)
-            for (int tries = 0; is_unset(peek(from)) && job.patience.allows(tries);)
+            for (int tries = 0; is_unset(load_relaxed(from)) && job.spin_limit.allows(tries);)
                 tries++;
         wave_sync();
         UNROLLED_FOR (int e = 0; e < B * B; e++)
@@ -56,10 +56,10 @@ struct PivotTask {
         for (int tries = 0;; tries++) {
             bool missing = false;
             UNROLLED_FOR (int e = 0; e < B * B; e++)
-                peek_if(is_unset(inverse[e]), from + e, inverse[e]);
+                load_relaxed_if(is_unset(inverse[e]), from + e, inverse[e]);
             UNROLLED_FOR (int e = 0; e < B * B; e++)
                 missing |= is_unset(inverse[e]);
-            if (!job.waits || !wave_any(missing) || wave_any(!job.patience.allows(tries)))
+            if (!job.waits || !wave_any(missing) || wave_any(!job.spin_limit.allows(tries)))
                 return;
         }
     }
@@ -75,19 +75,19 @@ struct PivotTask {
         for (int k = 0, entry = slice.first_entry + lane_id(); k == 0 || k < width; k++, entry += lanes) {
             const bool listed = active && k < width;
             const int32_t source = listed ? job.lists.source[entry] : PADDING,
-                          mirror = listed ? job.lists.mirror[entry] : PADDING;
+                          transposed = listed ? job.lists.transposed[entry] : PADDING;
             if (k == 0 && leads) {
                 load_block(job.values + (int64_t)diagonal * B * B, pivot);
                 UNROLLED_FOR (int e = 0; e < B * B; e += 4)
                     prefetch(job.to.inverse + (int64_t)row * B * B + e);
             }
             double left[B * B] = {}, right[B * B] = {}, inverse[B * B], multiplier[B * B];
-            const int32_t other = mirror == PADDING ? 0 : job.a.column[source];
-            if (mirror != PADDING) {
+            const int32_t other = transposed == PADDING ? 0 : job.a.column[source];
+            if (transposed != PADDING) {
                 load_block(job.values + (int64_t)source * B * B, left);
-                load_block(job.values + (int64_t)mirror * B * B, right);
+                load_block(job.values + (int64_t)transposed * B * B, right);
             }
-            await(mirror != PADDING, other, inverse);
+            await(transposed != PADDING, other, inverse);
             block_multiply(B, left, inverse, multiplier);
             block_subtract_product(B, multiplier, right, pivot);
         }
@@ -104,7 +104,7 @@ struct PivotTask {
 template <int B>
 struct RowTask {
     static constexpr int GROUP = B ? 0 : THREADS, BATCH = 16, KEPT_STEPS = 12;
-    Job job;
+    EliminationArgs job;
 
     DEVICE int threads() { return B ? WAVE : THREADS; }
     DEVICE int thread() { return (int)threadIdx.x % threads(); }
@@ -154,8 +154,8 @@ struct RowTask {
     __device__ __forceinline__ void await(int32_t other)
     {
         while (job.waits && !acquire(job.finished_rows + other))
-            for (int tries = 0; !peek(job.finished_rows + other); tries++)
-                if (!job.patience.allows(tries))
+            for (int tries = 0; !load_relaxed(job.finished_rows + other); tries++)
+                if (!job.spin_limit.allows(tries))
                     return;
     }
 
@@ -205,23 +205,24 @@ struct RowTask {
 
     __device__ __forceinline__ void invert_large_pivot(int n, int32_t row, const double *pivot)
     {
-        __shared__ unsigned all_bids[THREADS];
-        __shared__ double rooms[THREADS / WAVE][B ? B * B : 1];
+        __shared__ unsigned all_pivot_keys[THREADS];
+        __shared__ double workspaces[THREADS / WAVE][B ? B * B : 1];
         const int own_n = thread() < n ? n : 0, i = thread();
-        unsigned *bids = all_bids + threadIdx.x - i;
-        double *room = B ? rooms[threadIdx.x / WAVE] : job.pivot_room + (int64_t)row * n * n;
+        unsigned *pivot_keys = all_pivot_keys + threadIdx.x - i;
+        double *workspace = B ? workspaces[threadIdx.x / WAVE] : job.pivot_workspace + (int64_t)row * n * n;
         double *inverse = job.to.inverse + (int64_t)row * n * n, weight = 0;
-        bids[i] = 0;
+        pivot_keys[i] = 0;
         for (int j = 0; j < own_n; j++)
-            room[i + j * n] = pivot[i * n + j];
+            workspace[i + j * n] = pivot[i * n + j];
         sync();
         invert_together(
-            {own_n, i, room, bids}, n, [] { sync(); }, [&](int r, int c, double value) { inverse[r * n + c] = value; });
+            {own_n, i, workspace, pivot_keys}, n, [] { sync(); },
+            [&](int r, int c, double value) { inverse[r * n + c] = value; });
         sync();
         for (int j = 0; j < own_n; j++)
             weight += fabs(pivot[i * n + j] * inverse[j * n + i]);
         if (!row_is_regular(weight))
-            found_at(job.findings, row);
+            report_bad_position(job.status, row);
     }
 
     __device__ __forceinline__ void operator()(Slice slice)
@@ -252,7 +253,7 @@ template <class Task>
 static void run(Ilu *ilu, const Task &task, bool exact)
 {
     Gpu *gpu = gpu_of(ilu->arena.backend);
-    const Work &work = ilu->elimination_work;
+    const SliceList &work = ilu->elimination_work;
     const int blocks = (int)divide_up(work.count, tasks_in_block<Task>(gpu));
     if (!exact)
         launch(gpu, run_levels<Task>, blocks, THREADS, task, work, 0, work.levels, 1);
@@ -268,19 +269,19 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
     Gpu *gpu = gpu_of(ilu->arena.backend);
     const Pattern &a = ilu->a->device;
     const bool exact = from.inverse == to.inverse;
-    const Job job = {a,
-                     ilu->a->values,
-                     ilu->diagonal,
-                     ilu->rows_by_level,
-                     ilu->lists,
-                     from,
-                     to,
-                     ilu->settings.diagonal_only,
-                     exact && ilu->dataflow,
-                     ilu->finished_rows,
-                     ilu->pivot_room,
-                     ilu->patience,
-                     gpu->findings};
+    const EliminationArgs job = {a,
+                                 ilu->a->values,
+                                 ilu->diagonal,
+                                 ilu->rows_by_level,
+                                 ilu->lists,
+                                 from,
+                                 to,
+                                 ilu->settings.diagonal_only,
+                                 exact && ilu->dataflow,
+                                 ilu->finished_rows,
+                                 ilu->pivot_workspace,
+                                 ilu->spin_limit,
+                                 gpu->status};
     if (job.waits && ilu->pivots_only)
         fill_unset(gpu, to.inverse, (int64_t)a.rows * a.block_size * a.block_size);
     else if (job.waits)
@@ -295,18 +296,18 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
 
 static __global__ void __launch_bounds__(THREADS)
     largest_change(LocalMatrix a, const int32_t *diagonal, const double *before, const double *after,
-                   Findings *findings)
+                   KernelStatus *status)
 {
     const int n = a.device.block_size;
     const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x, area = n * n;
-    found_size(findings, row < a.device.rows ? inverse_change(n, a.values + diagonal[row] * area, before + row * area,
-                                                              after + row * area)
-                                             : 0);
+    report_maximum(status, row < a.device.rows ? inverse_change(n, a.values + diagonal[row] * area, before + row * area,
+                                                                after + row * area)
+                                               : 0);
 }
 
 void measure_change(Ilu *ilu, Elimination before, Elimination after)
 {
     Gpu *gpu = gpu_of(ilu->arena.backend);
     launch(gpu, largest_change, divide_up(ilu->a->host.rows, THREADS), THREADS, *ilu->a, ilu->diagonal, before.inverse,
-           after.inverse, gpu->findings);
+           after.inverse, gpu->status);
 }

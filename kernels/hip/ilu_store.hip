@@ -2,20 +2,20 @@
  * Bytes: the matrix once, and the factors once. Sync: none; a wavefront takes a slice. */
 #include "kernels/hip/ilu.h"
 
-struct Store {
+struct StoreArgs {
     Triangle triangle;
     void *pivot_inverses; /* NULL for the upper triangle */
     int block_size;
     const int32_t *order;
     const double *blocks, *inverse;
-    Findings *findings;
-    double *split_diagonal; /* if wanted; with the matrix's values and diagonal positions */
+    KernelStatus *status;
+    double *eisenstat_diagonal; /* if wanted; with the matrix's values and diagonal positions */
     const double *values;
     const int32_t *diagonal;
 };
 
 template <int B, class T>
-DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
+DEVICE void store_lane(const StoreArgs &job, Slice slice, int lanes, int lane)
 {
     constexpr int R = Lanes<B>::ROWS;
     const int n = B ? B : job.block_size, split = 1 << slice.split_log, strip = lane >> slice.split_log;
@@ -54,16 +54,16 @@ DEVICE void store_lane(const Store &job, Slice slice, int lanes, int lane)
             static_cast<T *>(job.pivot_inverses)[in_diagonal(e)] = (T)inverse[e];
             fits &= inverse_fits_fp32(inverse[e]);
         }
-    if (job.split_diagonal && part == 0)
+    if (job.eisenstat_diagonal && part == 0)
         UNROLLED_FOR (int e = 0; e < R * n; e++)
-            job.split_diagonal[in_diagonal(e)] =
+            job.eisenstat_diagonal[in_diagonal(e)] =
                 scaled(job.values + job.diagonal[in_matrix] * area, e) - (first_i + e / n == e % n ? 2 : 0);
     if (std::is_same<T, float>::value && !fits)
-        job.findings->exceeds_fp32 = 1;
+        job.status->exceeds_fp32 = 1;
 }
 
 template <int B, class T>
-static __global__ void __launch_bounds__(THREADS) store_triangle(Store job)
+static __global__ void __launch_bounds__(THREADS) store_triangle(StoreArgs job)
 {
     const int64_t own = ((int64_t)blockIdx.x * THREADS + threadIdx.x) / WAVE;
     if (own >= job.triangle.work.count)
@@ -79,16 +79,16 @@ void store_factors(Ilu *ilu, Elimination done)
     Gpu *gpu = gpu_of(ilu->arena.backend);
     const int n = ilu->a->host.block_size;
     for (const bool upper : {false, true}) {
-        const Store job = {upper ? ilu->upper : ilu->lower,
-                           upper ? nullptr : ilu->pivot_inverses,
-                           n,
-                           ilu->order,
-                           done.blocks ? done.blocks : ilu->a->values,
-                           done.inverse,
-                           gpu->findings,
-                           upper ? nullptr : ilu->split_diagonal,
-                           ilu->a->values,
-                           ilu->diagonal};
+        const StoreArgs job = {upper ? ilu->upper : ilu->lower,
+                               upper ? nullptr : ilu->pivot_inverses,
+                               n,
+                               ilu->order,
+                               done.blocks ? done.blocks : ilu->a->values,
+                               done.inverse,
+                               gpu->status,
+                               upper ? nullptr : ilu->eisenstat_diagonal,
+                               ilu->a->values,
+                               ilu->diagonal};
         with_block_size(n, [&](auto b) {
             launch(gpu, ilu->settings.fp32 ? store_triangle<b, float> : store_triangle<b, double>,
                    divide_up(job.triangle.work.count, THREADS / gpu->wave), THREADS, job);

@@ -15,7 +15,7 @@ struct Sweep {
     double scale;
     const double *in;
     double *other_results, *out;
-    Patience patience;
+    SpinLimit spin_limit;
 };
 
 /* A worker's shared memory. */
@@ -37,12 +37,12 @@ DEVICE unsigned ring_offset(unsigned position, unsigned i)
 
 /* Where a lane is in its slice. A lane past the slice's end repeats lane 0, so that no branch divides a wavefront. */
 template <int B>
-struct Place {
+struct LanePosition {
     static constexpr unsigned STRIPS = B / Lanes<B>::ROWS;
     unsigned split_log, lanes, lane, part, strip, row, first_i;
     bool writes;
 
-    __device__ explicit Place(Slice slice)
+    __device__ explicit LanePosition(Slice slice)
     {
         split_log = slice.split_log;
         lanes = slice.rows * STRIPS << split_log;
@@ -63,7 +63,7 @@ struct Indices {
 
     __device__ __forceinline__ Indices(const Sweep &sweep, Slice slice, unsigned first)
     {
-        const Place<B> at(slice);
+        const LanePosition<B> at(slice);
         const unsigned stride = slice.rows << at.split_log;
         const int32_t *columns = computed_now(
             sweep.triangle.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
@@ -81,7 +81,7 @@ struct Entries {
     T value[W][R * B];
     double x[W][B];
 
-    __device__ __forceinline__ Entries(const Sweep &sweep, Slice slice, const Place<B> &at,
+    __device__ __forceinline__ Entries(const Sweep &sweep, Slice slice, const LanePosition<B> &at,
                                        const Indices<B> &of_entries, unsigned first)
         : indices(of_entries)
     {
@@ -92,7 +92,7 @@ struct Entries {
                 value[k][e] = first + k < slice.width ? load_once(strided(values, k * R * B + e, at.lanes)) : 0;
     }
 
-    __device__ __forceinline__ void ask(const Sweep &sweep, bool again)
+    __device__ __forceinline__ void load_results(const Sweep &sweep, bool again)
     {
         UNROLLED_FOR (int k = 0; k < W; k++) {
             const int32_t column =
@@ -101,7 +101,7 @@ struct Entries {
                 const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
                 x[k][j] = again ? x[k][j] : 0;
                 if constexpr (Dataflow)
-                    peek_if(column >= 0, result, x[k][j]);
+                    load_relaxed_if(column >= 0, result, x[k][j]);
                 else if (column >= 0)
                     x[k][j] = *result;
             }
@@ -124,8 +124,8 @@ struct Entries {
             UNROLLED_FOR (int e = 0; e < R * B; e++)
                 wide[k][e] = computed_now((double)value[k][e]);
         if constexpr (Dataflow) {
-            for (int tries = 0; missing() && sweep.patience.allows(tries); tries++)
-                ask(sweep, true);
+            for (int tries = 0; missing() && sweep.spin_limit.allows(tries); tries++)
+                load_results(sweep, true);
             /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
             while (acquire_shared(ring.finished_slices) < slice.after) {
             }
@@ -148,13 +148,13 @@ struct Start {
     T diagonal[R * B];
     double multiplied[B], own[R];
 
-    __device__ __forceinline__ Start(const Sweep &sweep, Slice slice, const Place<B> &at, unsigned row)
+    __device__ __forceinline__ Start(const Sweep &sweep, Slice slice, const LanePosition<B> &at, unsigned row)
     {
         const double *in = strided(sweep.in, row, B), *y = sweep.other_results + (slice.first_row + at.row);
         if constexpr (P != LOWER)
             UNROLLED_FOR (int r = 0; r < R; r++)
                 own[r] = P == UPPER ? load_once(strided(y, at.first_i + r, sweep.rows)) : in[at.first_i + r];
-        if constexpr (P == LOWER || P == SPLIT_LOWER) {
+        if constexpr (P == LOWER || P == EISENSTAT_LOWER) {
             const T *from =
                 computed_now(strided(static_cast<const T *>(sweep.diagonal) + at.strip, slice.first_row, B * B));
             UNROLLED_FOR (int j = 0; j < B; j++)
@@ -167,7 +167,7 @@ struct Start {
     __device__ __forceinline__ double sum(const Sweep &sweep, int r) const
     {
         double sum = P == LOWER ? 0 : own[r];
-        if constexpr (P == LOWER || P == SPLIT_LOWER)
+        if constexpr (P == LOWER || P == EISENSTAT_LOWER)
             UNROLLED_FOR (int j = 0; j < B; j++)
                 sum += diagonal[r * B + j] * multiplied[j];
         return P == LOWER ? sum * sweep.scale : sum;
@@ -177,7 +177,7 @@ struct Start {
     __device__ __forceinline__ double added(unsigned i) const
     {
         double y = 0;
-        if constexpr (P == SPLIT_LOWER)
+        if constexpr (P == EISENSTAT_LOWER)
             UNROLLED_FOR (unsigned j = 0; j < B; j++)
                 y = j == i ? multiplied[j] : y;
         return y;
@@ -185,10 +185,10 @@ struct Start {
 };
 
 template <bool Dataflow>
-DEVICE void post_result(const Sweep &sweep, unsigned in_sweep, double value)
+DEVICE void publish_result(const Sweep &sweep, unsigned in_sweep, double value)
 {
     if constexpr (Dataflow)
-        post(sweep.triangle.results + in_sweep, never_unset(value));
+        store_relaxed(sweep.triangle.results + in_sweep, never_unset(value));
     else
         sweep.triangle.results[in_sweep] = value;
 }
@@ -208,28 +208,29 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
     /* Where the registers allow, the results are asked for while the factors are still on their way. */
-    constexpr bool ASKS_EARLY = B < 3 || (B <= 4 && (P == UPPER || P == SPLIT_UPPER || sizeof(T) == sizeof(float)));
-    const Place<B> at(slice);
+    constexpr bool LOADS_EARLY =
+        B < 3 || (B <= 4 && (P == UPPER || P == EISENSTAT_UPPER || sizeof(T) == sizeof(float)));
+    const LanePosition<B> at(slice);
     const unsigned position = slice.first_row + at.row, in_sweep = position + at.first_i * sweep.rows;
     const unsigned in_ring = ring_offset<B>(position, at.first_i), row = indices.row;
     const Start<B, T, P> start(sweep, slice, at, row);
     Entries<B, T, Dataflow> entries(sweep, slice, at, indices, 0);
-    if constexpr (ASKS_EARLY)
-        entries.ask(sweep, false);
+    if constexpr (LOADS_EARLY)
+        entries.load_results(sweep, false);
     wave_sync();
     double sum[R], added[R];
     UNROLLED_FOR (int r = 0; r < R; r++)
         added[r] = start.added(at.first_i + r);
     UNROLLED_FOR (int r = 0; r < R; r++)
         sum[r] = computed_now(at.part ? 0 : start.sum(sweep, r));
-    if constexpr (!ASKS_EARLY)
-        entries.ask(sweep, false);
+    if constexpr (!LOADS_EARLY)
+        entries.load_results(sweep, false);
     entries.subtract(sweep, slice, ring, sum);
     if (__builtin_expect(slice.width > W || at.split_log, false)) {
         for (unsigned first = W; first < slice.width; first += W) {
             const Indices<B> further(sweep, slice, first);
             Entries<B, T, Dataflow> more(sweep, slice, at, further, first);
-            more.ask(sweep, false);
+            more.load_results(sweep, false);
             more.subtract(sweep, slice, ring, sum);
         }
 #pragma unroll 1
@@ -248,10 +249,10 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
     }
     if (at.writes) {
         UNROLLED_FOR (int r = 0; r < R; r++)
-            post_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
+            publish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
         UNROLLED_FOR (int r = 0; r < R; r++)
             finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r,
-                                    P == SPLIT_LOWER ? sum[r] + added[r] : sum[r]);
+                                    P == EISENSTAT_LOWER ? sum[r] + added[r] : sum[r]);
     }
 }
 
@@ -272,13 +273,13 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
             const int32_t column = sweep.triangle.column[slice.first_entry + k * slice.rows + lane / n];
             for (int j = 0; column != PADDING && j < n; j++) {
                 const double *result = sweep.triangle.results + column + j * sweep.rows;
-                double x = Dataflow ? peek(result) : *result;
-                for (int tries = 0; Dataflow && is_unset(x) && sweep.patience.allows(tries); tries++)
-                    x = peek(result);
+                double x = Dataflow ? load_relaxed(result) : *result;
+                for (int tries = 0; Dataflow && is_unset(x) && sweep.spin_limit.allows(tries); tries++)
+                    x = load_relaxed(result);
                 sum -= values[(k * n + j) * lanes + lane] * x;
             }
         }
-        post_result<Dataflow>(sweep, in_sweep, sum);
+        publish_result<Dataflow>(sweep, in_sweep, sum);
         finish_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
     }
     wave_sync();
@@ -346,24 +347,25 @@ struct SweepTask {
 };
 
 /* One pass in both schedules. */
-struct Kernels {
+struct SweepKernels {
     void (*dataflow)(Sweep);
     void (*by_levels)(Gpu *, const Sweep &);
 };
 
 template <int B, class T, Pass P>
-static Kernels kernels()
+static SweepKernels kernels()
 {
     return {sweep_dataflow<B, T, P>,
             [](Gpu *gpu, const Sweep &sweep) { launch_levels(gpu, SweepTask<B, T, P>{sweep}, sweep.triangle.work); }};
 }
 
-static Kernels kernels_for(const Ilu *ilu, Pass pass)
+static SweepKernels kernels_for(const Ilu *ilu, Pass pass)
 {
     return with_block_size(ilu->a->host.block_size, [&](auto b) {
         if constexpr (b != 0)
-            if (pass == SPLIT_UPPER || pass == SPLIT_LOWER)
-                return pass == SPLIT_UPPER ? kernels<b, double, SPLIT_UPPER>() : kernels<b, double, SPLIT_LOWER>();
+            if (pass == EISENSTAT_UPPER || pass == EISENSTAT_LOWER)
+                return pass == EISENSTAT_UPPER ? kernels<b, double, EISENSTAT_UPPER>()
+                                               : kernels<b, double, EISENSTAT_LOWER>();
         if (ilu->settings.fp32)
             return pass == UPPER ? kernels<b, float, UPPER>() : kernels<b, float, LOWER>();
         return pass == UPPER ? kernels<b, double, UPPER>() : kernels<b, double, LOWER>();
@@ -373,7 +375,7 @@ static Kernels kernels_for(const Ilu *ilu, Pass pass)
 int sweep_capacity(const Ilu *ilu, int threads)
 {
     int capacity = INT32_MAX;
-    for (int pass = LOWER; pass <= (ilu->settings.split ? SPLIT_LOWER : UPPER); pass++)
+    for (int pass = LOWER; pass <= (ilu->settings.eisenstat ? EISENSTAT_LOWER : UPPER); pass++)
         capacity = std::min(
             capacity, resident_blocks(gpu_of(ilu->arena.backend), kernels_for(ilu, (Pass)pass).dataflow, threads));
     return capacity;
@@ -383,11 +385,11 @@ void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out)
 {
     Gpu *gpu = gpu_of(ilu->arena.backend);
     const Pattern &a = ilu->a->host;
-    const bool upper = pass == UPPER || pass == SPLIT_UPPER;
+    const bool upper = pass == UPPER || pass == EISENSTAT_UPPER;
     const Triangle &own = upper ? ilu->upper : ilu->lower, &other = upper ? ilu->lower : ilu->upper;
-    const void *diagonal = pass == SPLIT_LOWER ? ilu->split_diagonal : ilu->pivot_inverses;
+    const void *diagonal = pass == EISENSTAT_LOWER ? ilu->eisenstat_diagonal : ilu->pivot_inverses;
     const Sweep sweep = {own,   a.block_size, (unsigned)a.rows, ilu->order, diagonal,
-                         scale, in,           other.results,    out,        ilu->patience};
+                         scale, in,           other.results,    out,        ilu->spin_limit};
     if (gpu->failure != BACKEND_OK) /* nothing would run, so upper_is_unset must stay */
         return;
     if (!ilu->dataflow)

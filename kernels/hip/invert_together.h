@@ -6,14 +6,17 @@
 #include "kernels/hip/wave.h"
 
 struct OwnRow {
-    int n, i;       /* the block's size, or 0 for a thread without a row; and which row this is */
-    double *block;  /* column-major; overwritten */
-    unsigned *bids; /* the block's n zeros in shared memory */
+    int n, i;             /* the block's size, or 0 for a thread without a row; and which row this is */
+    double *block;        /* column-major; overwritten */
+    unsigned *pivot_keys; /* the block's n zeros in shared memory */
 };
 
 /* A bid for the pivot: the leading bits of the entry's size, and then the row. */
-DEVICE unsigned bid(double size, int i) { return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i); }
-DEVICE int bidder(unsigned bid) { return 0xFF - (int)(bid & 0xFF); }
+DEVICE unsigned pivot_key(double size, int i)
+{
+    return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i);
+}
+DEVICE int pivot_key_row(unsigned key) { return 0xFF - (int)(key & 0xFF); }
 
 /* A few loads go ahead of the stores, which the compiler would not risk. */
 DEVICE void subtract_multiple(int n, double factor, const double *other, double *own)
@@ -43,14 +46,14 @@ DEVICE void invert_together(OwnRow row, int steps, Barrier barrier, Store store)
     int own_step = -2;
     for (int k = 0; k <= steps; k++) {
         if (k < n && own_step < 0)
-            atomicMax(&row.bids[k], bid(fabs(own[k * n]) * scale, row.i));
+            atomicMax(&row.pivot_keys[k], pivot_key(fabs(own[k * n]) * scale, row.i));
         barrier();
         /* Only now have the others finished with the last pivot row. Its division by the pivot is left to the end. */
         if (own_step == k - 1)
             own[own_step * n] = 1;
         if (k >= n)
             continue;
-        const double *pivot_row = row.block + bidder(row.bids[k]);
+        const double *pivot_row = row.block + pivot_key_row(row.pivot_keys[k]);
         const double over_pivot = 1 / pivot_row[k * n];
         if (pivot_row == own) {
             own_step = k;
@@ -62,7 +65,7 @@ DEVICE void invert_together(OwnRow row, int steps, Barrier barrier, Store store)
         own[k * n] = -factor;
     }
     for (int j = 0; j < n; j++)
-        store(own_step, bidder(row.bids[j]), own[j * n] * reciprocal);
+        store(own_step, pivot_key_row(row.pivot_keys[j]), own[j * n] * reciprocal);
 }
 
 #endif

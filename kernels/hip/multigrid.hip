@@ -1,32 +1,32 @@
 /* The GPU's loop over the steps of a multigrid set-up, its scan, and the cycle's one kernel. */
 #include "kernels/hip/wave.h"
-#include "kernels/steps/steps.h"
+#include "kernels/rowwise/multigrid.h"
 
 /* Layout: a thread for each row. Sync: none but the steps' own atomic sums. */
-#define GPU_STEP(name, Arguments)                                                                                      \
+#define GPU_ROW_KERNEL(name, Arguments)                                                                                \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
     {                                                                                                                  \
         const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
         if (i < count)                                                                                                 \
-            step_##name(&arguments, (int32_t)i);                                                                       \
+            row_##name(&arguments, (int32_t)i);                                                                        \
     }                                                                                                                  \
     static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
     {                                                                                                                  \
         launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS), THREADS, count, *arguments);                 \
     }
-MULTIGRID_STEPS(GPU_STEP)
+MULTIGRID_ROW_KERNELS(GPU_ROW_KERNEL)
 
 /* Layout: each thread block takes one range of the numbers. The first kernel sums the ranges; in the second, a block
  *         adds up those before its own, and walks through that. Bytes: 12 a number. Sync: barriers. */
 static __global__ void __launch_bounds__(THREADS)
     sum_ranges(int32_t count, int64_t range, const int32_t *numbers, int64_t *sums)
 {
-    __shared__ int64_t room[THREADS];
+    __shared__ int64_t workspace[THREADS];
     const int64_t first = blockIdx.x * range;
     int64_t own = 0, total;
     for (int64_t i = first + threadIdx.x; i < first + range && i < count; i += THREADS)
         own += numbers[i];
-    block_sum_before(own, room, &total);
+    block_exclusive_scan(own, workspace, &total);
     if (threadIdx.x == 0)
         sums[blockIdx.x] = total;
 }
@@ -34,14 +34,14 @@ static __global__ void __launch_bounds__(THREADS)
 static __global__ void __launch_bounds__(THREADS)
     scan_ranges(int32_t count, int64_t range, int32_t *numbers, int64_t *sums)
 {
-    __shared__ int64_t room[THREADS];
+    __shared__ int64_t workspace[THREADS];
     int64_t own = 0, before, total;
     for (unsigned earlier = threadIdx.x; earlier < blockIdx.x; earlier += THREADS)
         own += sums[earlier];
-    block_sum_before(own, room, &before);
+    block_exclusive_scan(own, workspace, &before);
     for (int64_t first = blockIdx.x * range; first < (blockIdx.x + 1) * range; first += THREADS, before += total) {
         const int64_t i = first + threadIdx.x;
-        const int64_t sum = before + block_sum_before<int64_t>(i < count ? numbers[i] : 0, room, &total);
+        const int64_t sum = before + block_exclusive_scan<int64_t>(i < count ? numbers[i] : 0, workspace, &total);
         if (i <= count)
             numbers[i] = (int32_t)sum;
         if (i == count)
@@ -69,7 +69,7 @@ static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
  * Sync:   two barriers a tile. */
 template <class T, int STRIPS>
 static __global__ void __launch_bounds__(THREADS)
-    sweep_kernel(Csr m, const T *values, const float *remainder, int lanes_log, SpmvArgs s)
+    spmv_axpby_kernel(Csr m, const T *values, const float *remainder, int lanes_log, SpmvArgs s)
 {
     __shared__ double products[THREADS * STRIPS];
     const int lanes = 1 << lanes_log, lane = threadIdx.x & (lanes - 1);
@@ -77,15 +77,15 @@ static __global__ void __launch_bounds__(THREADS)
     const int rows = min(THREADS >> lanes_log, m.rows - first_row);
     const bool has_row = (int)threadIdx.x >> lanes_log < rows;
     const int32_t row = first_row + (has_row ? threadIdx.x >> lanes_log : 0);
-    const int32_t first = m.start[first_row], entries = m.start[first_row + rows] - first;
+    const int32_t first = m.start[first_row], nnz = m.start[first_row + rows] - first;
     const int32_t begin = m.start[row] - first, end = has_row ? m.start[row + 1] - first : 0;
-    const double own = own_terms(&s, remainder, row);
+    const double own = axpby_terms(&s, remainder, row);
     double sum = 0;
-    for (int32_t done = 0; done < entries; done += THREADS * STRIPS) {
+    for (int32_t done = 0; done < nnz; done += THREADS * STRIPS) {
         int32_t column[STRIPS];
         T value[STRIPS];
         UNROLLED_FOR (int strip = 0; strip < STRIPS; strip++) {
-            const int32_t at = first + min(done + strip * THREADS + (int)threadIdx.x, entries - 1);
+            const int32_t at = first + min(done + strip * THREADS + (int)threadIdx.x, nnz - 1);
             column[strip] = load_once(&m.column[at]);
             value[strip] = load_once(&values[at]);
         }
@@ -104,29 +104,30 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 template <class T>
-static void sweep_stored(Gpu *gpu, const Scaled *m, const SpmvArgs *s)
+static void launch_spmv_axpby(Gpu *gpu, const ScaledCsr *m, const SpmvArgs *s)
 {
     /* Most blocks should need one tile; and a small level is spread out, to be done sooner. */
-    const double block_entries = THREADS * (double)m->m.entries / std::max(m->m.rows, 1);
+    const double block_entries = THREADS * (double)m->m.nnz / std::max(m->m.rows, 1);
     int lanes_log = 0;
     while (2 << lanes_log <= gpu->wave && (block_entries > (7.2 * THREADS * (1 << lanes_log)) ||
                                            (block_entries > (THREADS << lanes_log) &&
                                             (int64_t)m->m.rows << lanes_log < THREADS * gpu->multiprocessors)))
         lanes_log++;
     const bool few = block_entries < 3.6 * (THREADS << lanes_log);
-    launch(gpu, few ? sweep_kernel<T, 4> : sweep_kernel<T, 8>, divide_up(m->m.rows, THREADS >> lanes_log), THREADS,
-           m->m, static_cast<const T *>(m->values), m->remainder, lanes_log, *s);
+    launch(gpu, few ? spmv_axpby_kernel<T, 4> : spmv_axpby_kernel<T, 8>, divide_up(m->m.rows, THREADS >> lanes_log),
+           THREADS, m->m, static_cast<const T *>(m->values), m->remainder, lanes_log, *s);
 }
 
-static void sweep(Backend *backend, const Scaled *m, const SpmvArgs *s)
+static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 {
-    (m->fp32 ? sweep_stored<float> : sweep_stored<double>)(gpu_of(backend), m, s);
+    (m->fp32 ? launch_spmv_axpby<float> : launch_spmv_axpby<double>)(gpu_of(backend), m, s);
 }
 
-#define STEP_ENTRY(name, Arguments) name,
+#define ROW_KERNEL_ENTRY(name, Arguments) name,
 
 const MultigridOps *gpu_multigrid_ops()
 {
-    static const MultigridOps ops = {MULTIGRID_STEPS(STEP_ENTRY) scan, gpu_spgemm_symbolic, gpu_spgemm_numeric, sweep};
+    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) scan, gpu_spgemm_symbolic,
+                                     gpu_spgemm_numeric, spmv_axpby};
     return &ops;
 }

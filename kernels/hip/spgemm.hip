@@ -1,17 +1,17 @@
 /* c = a b for sparse matrices. The vendors' products promise no order of summation, and cannot put new values into a
  * known pattern without keeping work space several times its size. */
 #include "kernels/hip/wave.h"
-#include "kernels/steps/rearrange.h"
+#include "kernels/rowwise/rearrange.h"
 
-constexpr int SLOTS_A_LANE = 16, MAX_PROBES = 24;
+constexpr int SLOTS_PER_LANE = 16, MAX_PROBES = 24;
 
 /* The lanes that share a row, all in one wavefront. */
-struct Group {
+struct RowGroup {
     int lanes, lane, index;
     int64_t row;
 };
 
-DEVICE Group own_group(int lanes)
+DEVICE RowGroup own_group(int lanes)
 {
     const int index = threadIdx.x / lanes;
     return {lanes, (int)threadIdx.x % lanes, index, (int64_t)blockIdx.x * (THREADS / lanes) + index};
@@ -34,11 +34,11 @@ DEVICE bool insert(int32_t *table, int slots, int32_t column)
  * Sync:   barriers between those phases. */
 static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, Csr c, int lanes, int32_t *left)
 {
-    __shared__ int32_t tables[THREADS * SLOTS_A_LANE];
+    __shared__ int32_t tables[THREADS * SLOTS_PER_LANE];
     __shared__ int lengths[THREADS], overflowed[THREADS];
-    const Group group = own_group(lanes);
-    int32_t *table = tables + group.index * lanes * SLOTS_A_LANE;
-    for (int slot = threadIdx.x; slot < THREADS * SLOTS_A_LANE; slot += THREADS)
+    const RowGroup group = own_group(lanes);
+    int32_t *table = tables + group.index * lanes * SLOTS_PER_LANE;
+    for (int slot = threadIdx.x; slot < THREADS * SLOTS_PER_LANE; slot += THREADS)
         tables[slot] = -1;
     lengths[threadIdx.x] = overflowed[threadIdx.x] = 0;
     __syncthreads();
@@ -47,20 +47,20 @@ static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, 
     if (group.row < a.rows)
         for (int32_t k = a.start[group.row] + group.lane, end = a.start[group.row + 1]; fits && k < end; k += lanes)
             FOR_ENTRIES (e, b, a.column[k])
-                fits = fits && insert(table, lanes * SLOTS_A_LANE, b.column[e]);
+                fits = fits && insert(table, lanes * SLOTS_PER_LANE, b.column[e]);
     if (!fits)
         atomicOr(&overflowed[group.index], 1);
     __syncthreads();
 
-    int32_t own[SLOTS_A_LANE];
+    int32_t own[SLOTS_PER_LANE];
     int count = 0;
-    UNROLLED_FOR (int s = 0; s < SLOTS_A_LANE; s++) {
+    UNROLLED_FOR (int s = 0; s < SLOTS_PER_LANE; s++) {
         own[s] = table[s * lanes + group.lane];
         count += own[s] >= 0;
     }
     int at = atomicAdd(&lengths[group.index], count);
     __syncthreads();
-    UNROLLED_FOR (int s = 0; s < SLOTS_A_LANE; s++)
+    UNROLLED_FOR (int s = 0; s < SLOTS_PER_LANE; s++)
         if (own[s] >= 0)
             table[at++] = own[s];
     __syncthreads();
@@ -90,7 +90,7 @@ static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, 
 static __global__ void __launch_bounds__(THREADS)
     collect_long_rows(Csr a, Csr b, Csr c, const int32_t *left, int32_t words, unsigned *bitmaps)
 {
-    __shared__ int room[THREADS], lowest, highest;
+    __shared__ int workspace[THREADS], lowest, highest;
     unsigned *bitmap = bitmaps + (int64_t)blockIdx.x * words;
     for (int32_t listed = blockIdx.x; listed < left[0]; listed += gridDim.x) {
         const int32_t row = left[1 + listed];
@@ -111,7 +111,8 @@ static __global__ void __launch_bounds__(THREADS)
         for (int first = low; first <= high; first += THREADS, length += more) {
             const int word = first + threadIdx.x;
             unsigned bits = word <= high ? atomicExch(&bitmap[word], 0U) : 0;
-            for (int at = length + block_sum_before<int>(__popc(bits), room, &more); c.column && bits; bits &= bits - 1)
+            for (int at = length + block_exclusive_scan<int>(__popc(bits), workspace, &more); c.column && bits;
+                 bits &= bits - 1)
                 c.column[c.start[row] + at++] = word * 32 + __ffs(bits) - 1;
         }
         if (!c.column && threadIdx.x == 0)
@@ -121,10 +122,10 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 /* The least power of two that reaches a row's mean length, within bounds. */
-static int lanes_for(const Gpu *gpu, const Csr *m, int least)
+static int lanes_for(const Gpu *gpu, const Csr *m, int threshold)
 {
-    int lanes = least;
-    while (lanes < gpu->wave && (int64_t)lanes * m->rows < m->entries)
+    int lanes = threshold;
+    while (lanes < gpu->wave && (int64_t)lanes * m->rows < m->nnz)
         lanes *= 2;
     return lanes;
 }
@@ -147,7 +148,7 @@ void gpu_spgemm_symbolic(Backend *backend, const Csr *a, const Csr *b, int32_t c
     arena_free(&scratch);
 }
 
-constexpr int SUMS_A_LANE = 8;
+constexpr int SUMS_PER_LANE = 8;
 
 /* Layout: a group takes the entries of a's row one after another. Its lanes take those of the row of b that each names,
  *         which have different columns, and add them into c's row: in shared memory if it fits, and else in place.
@@ -155,15 +156,15 @@ constexpr int SUMS_A_LANE = 8;
  * Sync:   the wavefront, after each entry of a. */
 static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr c, int lanes)
 {
-    __shared__ double near_sums[THREADS * SUMS_A_LANE], factors[THREADS];
-    __shared__ int32_t near_columns[THREADS * SUMS_A_LANE], begins[THREADS], ends[THREADS];
-    const Group group = own_group(lanes);
+    __shared__ double near_sums[THREADS * SUMS_PER_LANE], factors[THREADS];
+    __shared__ int32_t near_columns[THREADS * SUMS_PER_LANE], begins[THREADS], ends[THREADS];
+    const RowGroup group = own_group(lanes);
     const bool has_row = group.row < a.rows;
     const int32_t first = has_row ? c.start[group.row] : 0, length = has_row ? c.start[group.row + 1] - first : 0;
     const int32_t a_begin = has_row ? a.start[group.row] : 0, a_end = has_row ? a.start[group.row + 1] : 0;
-    const bool near = length <= lanes * SUMS_A_LANE;
-    double *sums = near ? near_sums + group.index * lanes * SUMS_A_LANE : c.values + first;
-    int32_t *columns = near ? near_columns + group.index * lanes * SUMS_A_LANE : c.column + first;
+    const bool near = length <= lanes * SUMS_PER_LANE;
+    double *sums = near ? near_sums + group.index * lanes * SUMS_PER_LANE : c.values + first;
+    int32_t *columns = near ? near_columns + group.index * lanes * SUMS_PER_LANE : c.column + first;
     for (int32_t at = group.lane; at < length; at += lanes) {
         sums[at] = 0;
         if (near)
@@ -178,7 +179,7 @@ static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr
         wave_sync();
         for (int turn = group.index * lanes; turn < (group.index + 1) * lanes; turn++) {
             for (int32_t e = begins[turn] + group.lane; e < ends[turn]; e += lanes) {
-                const double part = times(factors[turn], b.values[e]);
+                const double part = multiply_unfused(factors[turn], b.values[e]);
                 sums[first_not_below(columns, 0, length, b.column[e])] += part;
             }
             wave_sync();

@@ -139,12 +139,12 @@ static __global__ void __launch_bounds__(THREADS) multiply_large_blocks(Operands
 
 Spmv *gpu_spmv_create(Backend *backend, const LocalMatrix *a)
 {
-    auto *product = static_cast<Spmv *>(arena_object(backend, sizeof(Spmv)));
-    if (!product)
+    auto *spmv = static_cast<Spmv *>(arena_object(backend, sizeof(Spmv)));
+    if (!spmv)
         return nullptr;
-    product->a = a;
-    product->operands = {a->device, a->row_of, a->values, nullptr, nullptr, nullptr};
-    const int most_entries = with_block_size(a->host.block_size, [&](auto b) {
+    spmv->a = a;
+    spmv->operands = {a->device, a->row_of, a->values, nullptr, nullptr, nullptr};
+    const int max_entries = with_block_size(a->host.block_size, [&](auto b) {
         if constexpr (b == 0)
             return 0;
         else
@@ -152,37 +152,37 @@ Spmv *gpu_spmv_create(Backend *backend, const LocalMatrix *a)
     });
     Arena scratch = arena_on(backend);
     RowChunks plan;
-    if (most_entries && row_chunks_create(&scratch, &a->host, most_entries, &plan)) {
-        product->chunks = plan.count;
-        product->long_rows = plan.long_row_count;
-        product->operands.chunks = upload(&product->arena, plan.chunks, plan.count);
-        product->operands.long_rows = upload(&product->arena, plan.long_rows, plan.long_row_count);
-        product->operands.pieces = DEVICE_ARRAY(&product->arena, double, (int64_t)plan.pieces * a->host.block_size);
+    if (max_entries && row_chunks_create(&scratch, &a->host, max_entries, &plan)) {
+        spmv->chunks = plan.count;
+        spmv->long_rows = plan.long_row_count;
+        spmv->operands.chunks = upload(&spmv->arena, plan.chunks, plan.count);
+        spmv->operands.long_rows = upload(&spmv->arena, plan.long_rows, plan.long_row_count);
+        spmv->operands.pieces = DEVICE_ARRAY(&spmv->arena, double, (int64_t)plan.pieces * a->host.block_size);
     }
-    const bool failed = scratch.failed || product->arena.failed;
+    const bool failed = scratch.failed || spmv->arena.failed;
     arena_free(&scratch);
     if (!failed)
-        return product;
-    gpu_spmv_destroy(product);
+        return spmv;
+    gpu_spmv_destroy(spmv);
     return nullptr;
 }
 
-void gpu_spmv(Spmv *product, const double *x, double *y)
+void gpu_spmv(Spmv *spmv, const double *x, double *y)
 {
-    Gpu *gpu = gpu_of(product->arena.backend);
-    const Operands &op = product->operands;
+    Gpu *gpu = gpu_of(spmv->arena.backend);
+    const Operands &op = spmv->operands;
     const int64_t n = op.a.block_size, waves_in_block = THREADS / gpu->wave;
     with_block_size(op.a.block_size, [&](auto b) {
         if constexpr (b == 0)
             launch(gpu, multiply_large_blocks, divide_up(op.a.rows * n, waves_in_block), THREADS, op, x, y);
         else
-            launch(gpu, multiply<b>, product->chunks, THREADS, op, x, y);
+            launch(gpu, multiply<b>, spmv->chunks, THREADS, op, x, y);
     });
-    launch(gpu, add_pieces, divide_up(product->long_rows * n, waves_in_block), THREADS, op, product->long_rows, y);
+    launch(gpu, add_pieces, divide_up(spmv->long_rows * n, waves_in_block), THREADS, op, spmv->long_rows, y);
 }
 
-void gpu_spmv_destroy(Spmv *product)
+void gpu_spmv_destroy(Spmv *spmv)
 {
-    if (product)
-        arena_free(&product->arena);
+    if (spmv)
+        arena_free(&spmv->arena);
 }

@@ -1,9 +1,9 @@
 /* Tensor-product elements: the fused kernel for the common sizes, and one kernel for every other size and task. */
 #include "kernels/hip/tensor_fused.h"
 
-constexpr int SHARED_ROOM = 6144;       /* numbers: the 48 KiB that every GPU gives a thread block */
-constexpr int64_t SPARE_ROOM = 1 << 23; /* numbers in global memory, for elements that are too large for that */
-constexpr int MAX_FUSED = 9, NODES_A_THREAD = 2;
+constexpr int SHARED_WORKSPACE = 6144;        /* numbers: the 48 KiB that every GPU gives a thread block */
+constexpr int64_t GLOBAL_WORKSPACE = 1 << 23; /* numbers in global memory, for elements that are too large for that */
+constexpr int MAX_FUSED = 9, NODES_PER_THREAD = 2;
 
 struct Tensor {
     Arena arena;
@@ -13,10 +13,10 @@ struct Tensor {
     int64_t spare_size;
 };
 
-DEVICE void work_on(const Crew *crew, const BasisBatch *batch) { basis_of_lanes(crew, batch); }
-DEVICE void work_on(const Crew *crew, const GeometryBatch *batch) { geometry_of_lanes(crew, batch); }
-DEVICE void work_on(const Crew *crew, const OperatorBatch *batch) { operator_of_lanes(crew, batch); }
-DEVICE void work_on(const Crew *crew, const MomentBatch *batch) { moments_of_lanes(crew, batch); }
+DEVICE void work_on(const ThreadGroup *group, const BasisBatch *batch) { basis_of_lanes(group, batch); }
+DEVICE void work_on(const ThreadGroup *group, const GeometryBatch *batch) { geometry_of_lanes(group, batch); }
+DEVICE void work_on(const ThreadGroup *group, const OperatorBatch *batch) { operator_of_lanes(group, batch); }
+DEVICE void work_on(const ThreadGroup *group, const MomentBatch *batch) { moments_of_lanes(group, batch); }
 
 /* Layout: a thread block is a crew, which takes `lanes` elements at a time. Its room is in shared memory or, if
  *         `spare` is not NULL, its own part of that.
@@ -24,13 +24,15 @@ DEVICE void work_on(const Crew *crew, const MomentBatch *batch) { moments_of_lan
  * Sync:   barriers only. */
 template <class Batch>
 static __global__ void __launch_bounds__(THREADS)
-    any_size(TensorBasis basis, Batch batch, int lanes, int room, double *spare)
+    any_size(TensorBasis basis, Batch batch, int lanes, int workspace, double *spare)
 {
-    __shared__ double shared[SHARED_ROOM];
-    Crew crew = {basis, (int)threadIdx.x, THREADS, lanes, spare ? spare + (int64_t)blockIdx.x * room : shared, 0, 0};
-    for (crew.first = (int64_t)blockIdx.x * lanes; crew.first < batch.count; crew.first += (int64_t)gridDim.x * lanes) {
-        crew.filled = crew.lanes = batch.count - crew.first < lanes ? (int)(batch.count - crew.first) : lanes;
-        work_on(&crew, &batch);
+    __shared__ double shared[SHARED_WORKSPACE];
+    ThreadGroup group = {
+        basis, (int)threadIdx.x, THREADS, lanes, spare ? spare + (int64_t)blockIdx.x * workspace : shared, 0, 0};
+    for (group.first = (int64_t)blockIdx.x * lanes; group.first < batch.count;
+         group.first += (int64_t)gridDim.x * lanes) {
+        group.filled = group.lanes = batch.count - group.first < lanes ? (int)(batch.count - group.first) : lanes;
+        work_on(&group, &batch);
         __syncthreads();
     }
 }
@@ -38,11 +40,12 @@ static __global__ void __launch_bounds__(THREADS)
 template <class Batch>
 static void launch_any_size(Tensor *tensor, const Batch *batch, int fields_at_points)
 {
-    const int room = lane_room(&tensor->basis, fields_at_points), lanes = std::max(1, SHARED_ROOM / room);
-    const bool fits = room <= SHARED_ROOM;
-    const int64_t most_blocks = fits ? 64 * tensor->gpu->multiprocessors : tensor->spare_size / room;
-    launch(tensor->gpu, any_size<Batch>, std::min(divide_up(batch->count, lanes), most_blocks), THREADS, tensor->basis,
-           *batch, lanes, room, fits ? nullptr : tensor->spare);
+    const int workspace = lane_workspace(&tensor->basis, fields_at_points),
+              lanes = std::max(1, SHARED_WORKSPACE / workspace);
+    const bool fits = workspace <= SHARED_WORKSPACE;
+    const int64_t max_blocks = fits ? 64 * tensor->gpu->multiprocessors : tensor->spare_size / workspace;
+    launch(tensor->gpu, any_size<Batch>, std::min(divide_up(batch->count, lanes), max_blocks), THREADS, tensor->basis,
+           *batch, lanes, workspace, fits ? nullptr : tensor->spare);
 }
 
 static void destroy(Tensor *tensor)
@@ -65,13 +68,14 @@ static Tensor *create(Backend *backend, const TensorBasis *basis)
     if (!tensor)
         return nullptr;
     Arena *arena = &tensor->arena;
-    const int entries = basis->points * basis->nodes, room = lane_room(basis, basis->dimension * basis->dimension);
+    const int entries = basis->points * basis->nodes,
+              workspace = lane_workspace(basis, basis->dimension * basis->dimension);
     tensor->gpu = gpu_of(backend);
     tensor->basis = basis_upload(arena, basis);
     tensor->on_host.interpolation = host_copy(arena, basis->interpolation, entries);
     tensor->on_host.gradient = host_copy(arena, basis->gradient, entries);
-    if (room > SHARED_ROOM) {
-        tensor->spare_size = std::min(SPARE_ROOM, (int64_t)room * 4 * tensor->gpu->multiprocessors);
+    if (workspace > SHARED_WORKSPACE) {
+        tensor->spare_size = std::min(GLOBAL_WORKSPACE, (int64_t)workspace * 4 * tensor->gpu->multiprocessors);
         tensor->spare = DEVICE_ARRAY(arena, double, tensor->spare_size);
     }
     if (!arena->failed)
@@ -111,13 +115,13 @@ static void geometry(Tensor *tensor, const GeometryBatch *batch)
 
 static void moments(Tensor *tensor, const MomentBatch *batch) { launch_any_size(tensor, batch, 0); }
 
-/* Layout: a thread sums NODES_A_THREAD nodes side by side, so that it has as many chains of loads in flight.
+/* Layout: a thread sums NODES_PER_THREAD nodes side by side, so that it has as many chains of loads in flight.
  * Bytes:  12 for each value summed, and 12 for each node.
  * Sync:   none. */
 static __global__ void __launch_bounds__(THREADS) sum_into_nodes(NodeSums sums, const double *__restrict__ of_elements,
                                                                  const double *otherwise, double *__restrict__ out)
 {
-    constexpr int N = NODES_A_THREAD, TERMS = 4;
+    constexpr int N = NODES_PER_THREAD, TERMS = 4;
     const int64_t first = (int64_t)blockIdx.x * THREADS * N + threadIdx.x;
     int32_t begin[N], count[N], longest = 0;
     double total[N] = {};
@@ -145,27 +149,27 @@ static __global__ void __launch_bounds__(THREADS) sum_into_nodes(NodeSums sums, 
 
 static void sum(Backend *backend, const NodeSums *sums, const double *of_elements, const double *otherwise, double *out)
 {
-    launch(gpu_of(backend), sum_into_nodes, divide_up(sums->nodes, THREADS * NODES_A_THREAD), THREADS, *sums,
+    launch(gpu_of(backend), sum_into_nodes, divide_up(sums->nodes, THREADS * NODES_PER_THREAD), THREADS, *sums,
            of_elements, otherwise, out);
 }
 
 /* Layout: a thread a row.
  * Bytes:  the matrix twice, and 16 for each node of each element.
  * Sync:   none. */
-static __global__ void __launch_bounds__(THREADS) tie_rows(const TieBatch batch)
+static __global__ void __launch_bounds__(THREADS) low_order_rows(const LowOrderBatch batch)
 {
     const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
     if (row < batch.sums.nodes)
-        tie_row(&batch, (int32_t)row);
+        low_order_row(&batch, (int32_t)row);
 }
 
-static void tie(Backend *backend, const TieBatch *batch)
+static void low_order(Backend *backend, const LowOrderBatch *batch)
 {
-    launch(gpu_of(backend), tie_rows, divide_up(batch->sums.nodes, THREADS), THREADS, *batch);
+    launch(gpu_of(backend), low_order_rows, divide_up(batch->sums.nodes, THREADS), THREADS, *batch);
 }
 
 const TensorOps *gpu_tensor_ops()
 {
-    static const TensorOps ops = {create, basis, geometry, apply, moments, sum, tie, destroy};
+    static const TensorOps ops = {create, basis, geometry, apply, moments, sum, low_order, destroy};
     return &ops;
 }

@@ -124,14 +124,14 @@ template <class S>
 DEVICE void diffuse_point(const double (&b)[S::P], const double (&g)[S::P], const double (&factor)[S::ENTRIES],
                           const double (&u)[S::D][S::P], double (&v)[S::D][S::P])
 {
-    double slope[S::D], flux[S::D];
+    double derivative[S::D], flux[S::D];
     UNROLLED_FOR (int p = 0; p < S::P; p++)
         UNROLLED_FOR (int a = 0; a < S::D; a++)
-            slope[a] = p ? slope[a] + (a ? b : g)[p] * u[a][p] : (a ? b : g)[p] * u[a][p];
+            derivative[a] = p ? derivative[a] + (a ? b : g)[p] * u[a][p] : (a ? b : g)[p] * u[a][p];
     UNROLLED_FOR (int a = 0; a < S::D; a++) {
-        flux[a] = factor[symmetric_entry(a, 0)] * slope[0];
+        flux[a] = factor[symmetric_entry(a, 0)] * derivative[0];
         UNROLLED_FOR (int c = 1; c < S::D; c++)
-            flux[a] += factor[symmetric_entry(a, c)] * slope[c];
+            flux[a] += factor[symmetric_entry(a, c)] * derivative[c];
     }
     UNROLLED_FOR (int p = 0; p < S::P; p++)
         UNROLLED_FOR (int a = 0; a < S::D; a++)
@@ -160,7 +160,7 @@ DEVICE void diffuse_line(const typename S::Matrices &m, const double *factors, d
 }
 
 template <class S>
-DEVICE void weigh_line(const typename S::Matrices &m, const double *factors, double *line, double (&v)[S::P])
+DEVICE void mass_line(const typename S::Matrices &m, const double *factors, double *line, double (&v)[S::P])
 {
     double u[S::Q];
     typename S::AlongX{line}.read_at_points(m.interpolation, u);
@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(S::BLOCK, resident_for(S::BLOCK, S::REGISTERS)
         if (diffusion)
             diffuse_line<S>(m, factors.diffusion + first_point * S::ENTRIES + t % S::POINT_LINES, line, v);
         if (factors.mass)
-            weigh_line<S>(m, factors.mass + first_point + t % S::POINT_LINES, line, v);
+            mass_line<S>(m, factors.mass + first_point + t % S::POINT_LINES, line, v);
         typename S::AlongX{line}.write(v);
     }
     __syncthreads();

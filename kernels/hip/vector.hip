@@ -48,7 +48,7 @@ DEVICE void grid_sums(double (&sum)[N], const Reduction<N> &reduction)
     block_sums(sum);
     if (threadIdx.x == 0) {
         UNROLLED_FOR (int s = 0; s < N; s++)
-            post(&reduction.partial_sums[s * gridDim.x + blockIdx.x], sum[s]);
+            store_relaxed(&reduction.partial_sums[s * gridDim.x + blockIdx.x], sum[s]);
         __threadfence();
         is_last = atomicInc(reduction.finished_blocks, gridDim.x - 1) == gridDim.x - 1;
         __threadfence();
@@ -60,7 +60,7 @@ DEVICE void grid_sums(double (&sum)[N], const Reduction<N> &reduction)
         sum[s] = 0;
     for (unsigned block = threadIdx.x; block < gridDim.x; block += THREADS)
         UNROLLED_FOR (int s = 0; s < N; s++)
-            sum[s] += peek(&reduction.partial_sums[s * gridDim.x + block]);
+            sum[s] += load_relaxed(&reduction.partial_sums[s * gridDim.x + block]);
     block_sums(sum);
     UNROLLED_FOR (int s = 0; s < N; s++)
         if (threadIdx.x == 0 && reduction.out[s])
@@ -231,7 +231,7 @@ void gpu_multi_axpy(Backend *backend, int64_t n, const Basis *basis, double sign
 }
 
 static __global__ void __launch_bounds__(THREADS)
-    check_finite(const void *numbers, bool fp32, int64_t n, Findings *findings)
+    check_finite(const void *numbers, bool fp32, int64_t n, KernelStatus *status)
 {
     double largest = 0;
     int64_t first_bad = -1;
@@ -246,15 +246,15 @@ static __global__ void __launch_bounds__(THREADS)
         }
     }
     if (first_bad >= 0)
-        found_at(findings, first_bad);
-    found_size(findings, largest);
+        report_bad_position(status, first_bad);
+    report_maximum(status, largest);
 }
 
 FiniteCheck gpu_check_finite(Backend *backend, const void *numbers, bool fp32, int64_t count)
 {
     Gpu *gpu = gpu_of(backend);
-    findings_clear(gpu);
-    launch(gpu, check_finite, 2 * blocks_for(gpu, count), THREADS, numbers, fp32, count, gpu->findings);
+    kernel_status_clear(gpu);
+    launch(gpu, check_finite, 2 * blocks_for(gpu, count), THREADS, numbers, fp32, count, gpu->status);
     return finite_check_fetch(gpu);
 }
 
@@ -281,9 +281,9 @@ static __global__ void __launch_bounds__(THREADS) gather_complex(GatherMap map, 
 void gpu_gather(Backend *backend, const GatherMap *map, const void *from, bool from_fp32, double *to)
 {
     const int64_t n = map->count * map->width;
-    if (map->complex_side)
+    if (map->complex_block_size)
         launch(gpu_of(backend), gather_complex, divide_up(n, THREADS), THREADS, *map, from, from_fp32, to);
-    else if (map->source || map->transposed_side || from_fp32)
+    else if (map->source || map->transposed_size || from_fp32)
         launch(gpu_of(backend), gather, divide_up(n, TILE), THREADS, *map, from, from_fp32, to);
     else
         backend->ops->copy(backend, to, from, n * sizeof(double));

@@ -108,41 +108,41 @@ void point_vectors(Vendor &v, const double *in, double *out)
 
 void spmv_destroy(Spmv *opaque)
 {
-    auto *product = reinterpret_cast<VendorSpmv *>(opaque);
-    if (product && product->csr)
-        hipsparseDestroySpMat(product->csr);
-    if (product)
-        destroy(product->base);
+    auto *spmv = reinterpret_cast<VendorSpmv *>(opaque);
+    if (spmv && spmv->csr)
+        hipsparseDestroySpMat(spmv->csr);
+    if (spmv)
+        destroy(spmv->base);
 }
 
-#define SCALAR_PRODUCT(p)                                                                                              \
+#define SCALAR_SPMV(p)                                                                                                 \
     (p)->base.gpu->sparse, PLAIN, &one, (p)->csr, (p)->base.vectors[0], &zero, (p)->base.vectors[1], HIP_R_64F,        \
         HIPSPARSE_SPMV_ALG_DEFAULT
 
 Spmv *spmv_create(Backend *backend, const LocalMatrix *a)
 {
-    auto *product = create<VendorSpmv>(backend, a);
-    if (product && a->host.block_size == 1 && a->host.rows) {
-        Vendor &v = product->base;
+    auto *spmv = create<VendorSpmv>(backend, a);
+    if (spmv && a->host.block_size == 1 && a->host.rows) {
+        Vendor &v = spmv->base;
         size_t bytes = 0;
-        describe_csr(v, &product->csr);
-        SPARSE(v, hipsparseSpMV_bufferSize(SCALAR_PRODUCT(product), &bytes));
-        product->buffer = arena_device(&v.arena, (int64_t)bytes, 1);
-        SPARSE(v, hipsparseSpMV_preprocess(SCALAR_PRODUCT(product), product->buffer));
+        describe_csr(v, &spmv->csr);
+        SPARSE(v, hipsparseSpMV_bufferSize(SCALAR_SPMV(spmv), &bytes));
+        spmv->buffer = arena_device(&v.arena, (int64_t)bytes, 1);
+        SPARSE(v, hipsparseSpMV_preprocess(SCALAR_SPMV(spmv), spmv->buffer));
     }
     if (backend->failure == BACKEND_OK)
-        return reinterpret_cast<Spmv *>(product);
-    spmv_destroy(reinterpret_cast<Spmv *>(product));
+        return reinterpret_cast<Spmv *>(spmv);
+    spmv_destroy(reinterpret_cast<Spmv *>(spmv));
     return nullptr;
 }
 
-void product(Spmv *opaque, const double *x, double *y)
+void spmv(Spmv *opaque, const double *x, double *y)
 {
-    auto *product = reinterpret_cast<VendorSpmv *>(opaque);
-    Vendor &v = product->base;
-    if (product->csr) {
+    auto *spmv = reinterpret_cast<VendorSpmv *>(opaque);
+    Vendor &v = spmv->base;
+    if (spmv->csr) {
         point_vectors(v, x, y);
-        SPARSE(v, hipsparseSpMV(SCALAR_PRODUCT(product), product->buffer));
+        SPARSE(v, hipsparseSpMV(SCALAR_SPMV(spmv), spmv->buffer));
     } else if (v.a.rows) {
         SPARSE(v, hipsparseDbsrmv(v.gpu->sparse, BY_ROWS, PLAIN, v.a.rows, v.a.rows, v.blocks, &one, v.general, BSR(v),
                                   x, &zero, y));
@@ -286,7 +286,7 @@ void ilu_apply(Ilu *opaque, double scale, const double *r, double *z)
 
 const SparseOps *vendor_sparse_ops()
 {
-    static const SparseOps ops = {spmv_create, product, spmv_destroy, ilu_create, ilu_factor,
+    static const SparseOps ops = {spmv_create, spmv,    spmv_destroy, ilu_create, ilu_factor,
                                   ilu_apply,   nullptr, ilu_destroy,  nullptr,    nullptr};
     return &ops;
 }

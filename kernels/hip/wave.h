@@ -57,18 +57,18 @@ DEVICE int32_t not_hoisted(int32_t index)
 DEVICE void prefetch(const void *) {}
 
 template <class T>
-DEVICE T peek(const T *at)
+DEVICE T load_relaxed(const T *at)
 {
     return __hip_atomic_load(at, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
-DEVICE void post(double *at, double value)
+DEVICE void store_relaxed(double *at, double value)
 {
     __hip_atomic_store(at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
-DEVICE void peek_if(bool wanted, const double *at, double &value)
+DEVICE void load_relaxed_if(bool wanted, const double *at, double &value)
 {
     if (wanted)
-        value = peek(at);
+        value = load_relaxed(at);
 }
 DEVICE int acquire(const int *at) { return __hip_atomic_load(at, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT); }
 DEVICE void release(int *at, int value) { __hip_atomic_store(at, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT); }
@@ -118,14 +118,14 @@ DEVICE int32_t not_hoisted(int32_t index) { return index; }
 DEVICE void prefetch(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 /* Relaxed accesses at the scope of the device. */
-DEVICE double peek(const double *at)
+DEVICE double load_relaxed(const double *at)
 {
     double value;
     asm volatile("ld.relaxed.gpu.global.f64 %0, [%1];" : "=d"(value) : "l"(at) : "memory");
     return value;
 }
 
-DEVICE int peek(const int *at)
+DEVICE int load_relaxed(const int *at)
 {
     int value;
     asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
@@ -133,7 +133,7 @@ DEVICE int peek(const int *at)
 }
 
 /* Predicated, where the compiler would branch around the load. */
-DEVICE void peek_if(bool wanted, const double *at, double &value)
+DEVICE void load_relaxed_if(bool wanted, const double *at, double &value)
 {
     asm volatile("{ .reg .pred p; setp.ne.s32 p, %2, 0; @p ld.relaxed.gpu.global.f64 %0, [%1]; }"
                  : "+d"(value)
@@ -141,7 +141,7 @@ DEVICE void peek_if(bool wanted, const double *at, double &value)
                  : "memory");
 }
 
-DEVICE void post(double *at, double value)
+DEVICE void store_relaxed(double *at, double value)
 {
     asm volatile("st.relaxed.gpu.global.f64 [%0], %1;" ::"l"(at), "d"(value) : "memory");
 }
@@ -193,36 +193,36 @@ DEVICE double lanes_sum(double value, int lanes)
     return value;
 }
 
-/* The sum over the threads before this one; `*total` gets that over all THREADS, which must all call. `room` is shared
- * memory for a number each, and is free again on return. */
+/* The sum over the threads before this one; `*total` gets that over all THREADS, which must all call. `workspace` is
+ * shared memory for a number each, and is free again on return. */
 template <class T>
-DEVICE T block_sum_before(T own, T *room, T *total)
+DEVICE T block_exclusive_scan(T own, T *workspace, T *total)
 {
-    T sum = room[threadIdx.x] = own;
+    T sum = workspace[threadIdx.x] = own;
     __syncthreads();
     for (unsigned distance = 1; distance < THREADS; distance *= 2) {
-        sum += threadIdx.x >= distance ? room[threadIdx.x - distance] : 0;
+        sum += threadIdx.x >= distance ? workspace[threadIdx.x - distance] : 0;
         __syncthreads();
-        room[threadIdx.x] = sum;
+        workspace[threadIdx.x] = sum;
         __syncthreads();
     }
-    *total = room[THREADS - 1];
+    *total = workspace[THREADS - 1];
     __syncthreads();
     return sum - own;
 }
 
-DEVICE void found_at(Findings *findings, int64_t position)
+DEVICE void report_bad_position(KernelStatus *status, int64_t position)
 {
-    atomicMax(&findings->first_complement, ~(unsigned long long)position);
+    atomicMax(&status->first_complement, ~(unsigned long long)position);
 }
 
 /* The whole wavefront must call. */
-DEVICE void found_size(Findings *findings, double size)
+DEVICE void report_maximum(KernelStatus *status, double size)
 {
     for (int mask = 1; mask < WAVE; mask *= 2)
         size = fmax(size, wave_exchange(size, mask));
     if (lane_id() == 0)
-        atomicMax(&findings->largest_bits, (unsigned long long)__double_as_longlong(size));
+        atomicMax(&status->largest_bits, (unsigned long long)__double_as_longlong(size));
 }
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
     LongRow *long_rows;
 } RowChunks;
 
-bool row_chunks_create(Arena *arena, const Pattern *a, int32_t most_entries, RowChunks *out);
+bool row_chunks_create(Arena *arena, const Pattern *a, int32_t max_entries, RowChunks *out);
 
 /* Whole diagonal blocks. One that exceeds the limit of numbers is a chunk of its own. */
 typedef struct {
@@ -45,7 +45,7 @@ typedef struct {
 } BlockChunks;
 
 /* A chunk has at most MAX_BLOCK rows. */
-bool block_chunks_create(Arena *arena, int32_t blocks, const int32_t *start, int32_t most_numbers, BlockChunks *out);
+bool block_chunks_create(Arena *arena, int32_t blocks, const int32_t *start, int32_t max_numbers, BlockChunks *out);
 
 #ifdef __cplusplus
 }

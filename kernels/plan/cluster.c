@@ -8,10 +8,11 @@ typedef struct {
     int32_t vertices;
     const int32_t *start, *neighbour;
     const float *weight; /* NULL for ones */
-} Graph;
+} WeightedGraph;
 
 /* The graph of the groups that `group_of` forms, without loops. */
-static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, int32_t groups, Graph *coarse)
+static bool contract(Arena *arena, const WeightedGraph *fine, const int32_t *group_of, int32_t groups,
+                     WeightedGraph *coarse)
 {
     const int32_t edges = fine->start[fine->vertices];
     int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)groups + 1), *neighbour = HOST_ARRAY(arena, int32_t, edges);
@@ -37,20 +38,20 @@ static bool contract(Arena *arena, const Graph *fine, const int32_t *group_of, i
                 }
                 weight[edge_after[other] - 1] += fine->weight ? fine->weight[k] : 1;
             }
-    *coarse = (Graph){groups, start, neighbour, weight};
+    *coarse = (WeightedGraph){groups, start, neighbour, weight};
     return !is_cancelled();
 }
 
-static Extent joined(Extent a, Extent b)
+static GroupExtent joined(GroupExtent a, GroupExtent b)
 {
     const bool overlap = a.first <= b.last && b.first <= a.last;
     const int32_t wider = a.size > b.size ? a.size : b.size;
-    return (Extent){overlap ? a.size + b.size : wider, a.first < b.first ? a.first : b.first,
-                    a.last > b.last ? a.last : b.last};
+    return (GroupExtent){overlap ? a.size + b.size : wider, a.first < b.first ? a.first : b.first,
+                         a.last > b.last ? a.last : b.last};
 }
 
 /* The free neighbour to join, or -1. A group waits for the next round rather than take a much weaker one. */
-static int32_t best_partner(const Graph *graph, int32_t v, const int32_t *pair_of, const Extent *extent,
+static int32_t best_partner(const WeightedGraph *graph, int32_t v, const int32_t *pair_of, const GroupExtent *extent,
                             int32_t largest)
 {
     int32_t partner = -1;
@@ -84,7 +85,7 @@ int32_t commonest_step(const Pattern *a, int32_t *seen)
 }
 
 /* The group one step on, if it is a free neighbour; or -1. */
-static int32_t partner_at(const Graph *graph, int32_t v, int32_t step, const int32_t *pair_of)
+static int32_t partner_at(const WeightedGraph *graph, int32_t v, int32_t step, const int32_t *pair_of)
 {
     if (!step || step >= graph->vertices - v || pair_of[v + step] >= 0)
         return -1;
@@ -95,8 +96,8 @@ static int32_t partner_at(const Graph *graph, int32_t v, int32_t step, const int
 }
 
 /* Numbers the pairs in the order of their first members, and returns how many there are. */
-static int32_t match(const Graph *graph, bool by_step, const Extent *extent, int32_t largest, int32_t *pair_of,
-                     Extent *pair_extent)
+static int32_t match(const WeightedGraph *graph, bool by_step, const GroupExtent *extent, int32_t largest,
+                     int32_t *pair_of, GroupExtent *pair_extent)
 {
     const int32_t step =
         by_step ? commonest_step(&(Pattern){graph->vertices, 1, graph->start, graph->neighbour}, pair_of) : 0;
@@ -116,7 +117,7 @@ static int32_t match(const Graph *graph, bool by_step, const Extent *extent, int
     return pairs;
 }
 
-static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32_t largest_size, Groups *groups)
+static bool join_in_rounds(Backend *backend, WeightedGraph graph, int max_rounds, int32_t max_size, Groups *groups)
 {
     /* A star would otherwise take a round for each of its points. */
     enum { MIN_JOINED_PER_THOUSAND = 10 };
@@ -126,17 +127,17 @@ static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32
     const int32_t first_count = groups->count;
     int32_t *final_of = HOST_ARRAY(&lasting, int32_t, first_count),
             *pair_of = HOST_ARRAY(&lasting, int32_t, first_count);
-    Extent *pair_extent = HOST_ARRAY(&lasting, Extent, first_count);
+    GroupExtent *pair_extent = HOST_ARRAY(&lasting, GroupExtent, first_count);
     bool ok = !lasting.failed;
     for (int32_t g = 0; ok && g < first_count; g++)
         final_of[g] = g;
-    for (int round = 0; ok && round < most_rounds; round++) {
+    for (int round = 0; ok && round < max_rounds; round++) {
         arena_free(&rounds[round % 2]);
-        const Graph fine = graph;
+        const WeightedGraph fine = graph;
         ok = contract(&rounds[round % 2], &fine, round ? pair_of : groups->of_row, groups->count, &graph);
         if (!ok)
             break;
-        groups->count = match(&graph, by_step, groups->extent, largest_size, pair_of, pair_extent);
+        groups->count = match(&graph, by_step, groups->extent, max_size, pair_of, pair_extent);
         for (int32_t g = 0; g < groups->count; g++)
             groups->extent[g] = pair_extent[g];
         for (int32_t g = 0; g < first_count; g++)
@@ -152,16 +153,15 @@ static bool join_in_rounds(Backend *backend, Graph graph, int most_rounds, int32
     return ok;
 }
 
-bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t largest_size,
-                         Groups *groups)
+bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t max_size, Groups *groups)
 {
     enum { MAX_ROUNDS = 32 };
-    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, strength}, MAX_ROUNDS, largest_size,
+    return join_in_rounds(backend, (WeightedGraph){a->rows, a->row_start, a->column, strength}, MAX_ROUNDS, max_size,
                           groups);
 }
 
-bool cluster_by_step(Backend *backend, const Pattern *a, int32_t most_joined, Groups *groups)
+bool cluster_by_step(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups)
 {
-    return join_in_rounds(backend, (Graph){a->rows, a->row_start, a->column, NULL}, ilogb(most_joined), INT32_MAX,
-                          groups);
+    return join_in_rounds(backend, (WeightedGraph){a->rows, a->row_start, a->column, NULL}, ilogb(max_joined),
+                          INT32_MAX, groups);
 }

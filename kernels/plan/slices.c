@@ -4,7 +4,7 @@
 #include "kernels/cancellation.h"
 #include "kernels/plan/sorting.h"
 
-enum { WIDEST = (1 << 22) - 1, ALIGNMENT = 16 };
+enum { MAX_WIDTH = (1 << 22) - 1, ALIGNMENT = 16 };
 
 typedef struct {
     const Pattern *a;
@@ -29,7 +29,7 @@ static int32_t length_of(const Cutter *c, int32_t row)
 static int split_log_for(const SliceShape *shape, int32_t length)
 {
     int split_log = 0;
-    while (2 << split_log <= shape->most_split && length > (int64_t)shape->part_entries << split_log)
+    while (2 << split_log <= shape->max_split && length > (int64_t)shape->part_entries << split_log)
         split_log++;
     return split_log;
 }
@@ -37,7 +37,7 @@ static int split_log_for(const SliceShape *shape, int32_t length)
 int32_t rows_in_slice(const Pattern *a, const SliceShape *shape)
 {
     const int32_t usual_length = a->rows ? a->row_start[a->rows] / a->rows / 2 : 0;
-    return shape->most_split >> split_log_for(shape, usual_length);
+    return shape->max_split >> split_log_for(shape, usual_length);
 }
 
 /* Cuts the positions from `begin` to `end`, all of one level, into slices. */
@@ -58,8 +58,9 @@ static void cut_level(Cutter *c, int32_t begin, int32_t end, int32_t after)
         /* Full slices, which are most, start on a cache line. */
         if (rows << split_log == c->shape->slots && c->shape->slots % ALIGNMENT == 0)
             c->entries = (c->entries + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-        c->out->slices[c->out->count++] = (Slice){(int32_t)c->entries, begin, after, rows, split_log, width & WIDEST};
-        c->entries += width > WIDEST ? INT32_MAX : width * rows << split_log;
+        c->out->slices[c->out->count++] =
+            (Slice){(int32_t)c->entries, begin, after, rows, split_log, width & MAX_WIDTH};
+        c->entries += width > MAX_WIDTH ? INT32_MAX : width * rows << split_log;
         begin += rows;
     }
 }
@@ -182,7 +183,7 @@ bool slices_by_level(Arena *arena, const Pattern *a, const Tiling *tiling, const
     return ok;
 }
 
-bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan)
+bool slices_list_transposed(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan)
 {
     if (!pad_entries(arena, plan))
         return false;

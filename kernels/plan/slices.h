@@ -26,7 +26,7 @@ enum { PADDING = -1 };
 
 typedef struct {
     int slots;        /* rows times split, in one slice */
-    int most_split;   /* a power of two, at most `slots` */
+    int max_split;    /* a power of two, at most `slots` */
     int part_entries; /* how many entries a lane holds at once */
     int ring_rows;
 } SliceShape;
@@ -55,7 +55,7 @@ bool slices_by_level(Arena *arena, const Pattern *a, const Tiling *tiling, const
 
 /* Lists the entries of such slices. In place of a column, each gets the position of its transposed entry, or PADDING.
  */
-bool slices_list_mirrors(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan);
+bool slices_list_transposed(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan);
 
 #ifdef __cplusplus
 }

@@ -13,7 +13,7 @@
 #include "kernels/plan/sorting.h"
 
 /* A step from one worker to another, in steps within one. */
-static const float CROSSING = 4;
+static const float CROSSING_COST = 4;
 
 static void find_levels(const Pattern *a, Tiling *tiling)
 {
@@ -48,7 +48,7 @@ static void find_chains(const Pattern *a, const Tiling *tiling, int32_t step, bo
             continued[a->column[k]] = true;
             chains->of_row[row] = chains->of_row[a->column[k]];
         } else {
-            chains->extent[chains->count] = (Extent){.size = 1, .first = tiling->level[row]};
+            chains->extent[chains->count] = (GroupExtent){.size = 1, .first = tiling->level[row]};
             chains->of_row[row] = chains->count++;
         }
         chains->extent[chains->of_row[row]].last = tiling->level[row];
@@ -59,11 +59,11 @@ static void find_chains(const Pattern *a, const Tiling *tiling, int32_t step, bo
 static void find_ranges(int32_t rows, const int32_t *level, int32_t width, int32_t *rows_in_level, Groups *tiles)
 {
     for (int32_t begin = 0, end; begin < rows; begin = end) {
-        Extent tile = {.first = level[begin]};
+        GroupExtent tile = {.first = level[begin]};
         for (end = begin; end < rows && rows_in_level[level[end]] < width; end++) {
             const int32_t size = ++rows_in_level[level[end]];
-            tile = (Extent){size > tile.size ? size : tile.size, level[end] < tile.first ? level[end] : tile.first,
-                            level[end] > tile.last ? level[end] : tile.last};
+            tile = (GroupExtent){size > tile.size ? size : tile.size, level[end] < tile.first ? level[end] : tile.first,
+                                 level[end] > tile.last ? level[end] : tile.last};
             tiles->of_row[end] = tiles->count;
         }
         for (int32_t row = begin; row < end; row++)
@@ -73,13 +73,13 @@ static void find_ranges(int32_t rows, const int32_t *level, int32_t width, int32
 }
 
 /* Wide enough that the tiles of the widest level find a worker each. */
-static int32_t tile_width(const int32_t *level_start, int32_t levels, int32_t most_workers, int32_t least_width)
+static int32_t tile_width(const int32_t *level_start, int32_t levels, int32_t max_workers, int32_t min_width)
 {
-    int32_t widest = 0, width = least_width;
+    int32_t widest = 0, width = min_width;
     for (int32_t level = 0; level < levels; level++)
         if (widest < level_start[level + 1] - level_start[level])
             widest = level_start[level + 1] - level_start[level];
-    while ((int64_t)width * most_workers < widest)
+    while ((int64_t)width * max_workers < widest)
         width *= 2;
     return width;
 }
@@ -109,9 +109,10 @@ static void sift_down(Load *heap, int32_t count)
 
 /* In the order in which they begin, each tile goes to the worker that is free first. The groups then are the
  * workers. */
-static bool deal_tiles(Arena *scratch, int32_t rows, int32_t levels, int32_t most_workers, int32_t width, Groups *tiles)
+static bool assign_tiles(Arena *scratch, int32_t rows, int32_t levels, int32_t max_workers, int32_t width,
+                         Groups *tiles)
 {
-    const int32_t workers = tiles->count < most_workers ? tiles->count : most_workers;
+    const int32_t workers = tiles->count < max_workers ? tiles->count : max_workers;
     int32_t *first = HOST_ARRAY(scratch, int32_t, tiles->count), *sorted = HOST_ARRAY(scratch, int32_t, tiles->count);
     int32_t *start = HOST_ARRAY(scratch, int32_t, (int64_t)levels + 2);
     int32_t *worker_of = HOST_ARRAY(scratch, int32_t, tiles->count);
@@ -124,7 +125,7 @@ static bool deal_tiles(Arena *scratch, int32_t rows, int32_t levels, int32_t mos
     for (int32_t worker = 0; worker < workers; worker++)
         heap[worker].worker = worker;
     for (int32_t i = 0; i < tiles->count; i++) {
-        const Extent tile = tiles->extent[sorted[i]];
+        const GroupExtent tile = tiles->extent[sorted[i]];
         worker_of[sorted[i]] = heap[0].worker;
         heap[0].busy_until = fmax(heap[0].busy_until, tile.first) + (tile.last - tile.first + 1.0) * tile.size / width;
         sift_down(heap, workers);
@@ -147,8 +148,8 @@ static float critical_path(Arena *scratch, const Pattern *a, const Tiling *tilin
             const int32_t row = tiling->by_level[at], worker = workers->of_row[row];
             float done = clock[worker] + 1;
             for (int32_t k = a->row_start[row]; k < tiling->diagonal[row]; k++)
-                if (workers->of_row[a->column[k]] != worker && done < row_done[a->column[k]] + CROSSING)
-                    done = row_done[a->column[k]] + CROSSING;
+                if (workers->of_row[a->column[k]] != worker && done < row_done[a->column[k]] + CROSSING_COST)
+                    done = row_done[a->column[k]] + CROSSING_COST;
             next[worker] = done > next[worker] ? done : next[worker];
         }
         for (int32_t at = level_start[level]; at < level_start[level + 1]; at++) {
@@ -173,11 +174,11 @@ static void order_by_level(const Pattern *a, Tiling *tiling, int32_t *level_star
 
 /* NULL if out of memory. */
 static const Groups *choose_workers(Arena *scratch, const Pattern *a, const Tiling *tiling, const int32_t *level_start,
-                                    int32_t most_workers, int32_t width)
+                                    int32_t max_workers, int32_t width)
 {
     Groups *pencils = HOST_ARRAY(scratch, Groups, 2), *ranges = pencils ? pencils + 1 : NULL;
     for (int cut = 0; pencils && cut < 2; cut++)
-        pencils[cut] = (Groups){0, HOST_ARRAY(scratch, int32_t, a->rows), HOST_ARRAY(scratch, Extent, a->rows)};
+        pencils[cut] = (Groups){0, HOST_ARRAY(scratch, int32_t, a->rows), HOST_ARRAY(scratch, GroupExtent, a->rows)};
     bool *continued = HOST_ARRAY(scratch, bool, a->rows);
     int32_t *rows_in_level = HOST_ARRAY(scratch, int32_t, tiling->levels),
             *seen = HOST_ARRAY(scratch, int32_t, a->rows);
@@ -186,15 +187,15 @@ static const Groups *choose_workers(Arena *scratch, const Pattern *a, const Tili
     find_chains(a, tiling, commonest_step(a, seen), continued, pencils);
     find_ranges(a->rows, tiling->level, width, rows_in_level, ranges);
     if (!cluster_by_step(scratch->backend, a, width, pencils) ||
-        !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, pencils) ||
-        !deal_tiles(scratch, a->rows, tiling->levels, most_workers, width, ranges))
+        !assign_tiles(scratch, a->rows, tiling->levels, max_workers, width, pencils) ||
+        !assign_tiles(scratch, a->rows, tiling->levels, max_workers, width, ranges))
         return NULL;
     const bool by_pencils = critical_path(scratch, a, tiling, level_start, pencils) <
                             critical_path(scratch, a, tiling, level_start, ranges);
     return scratch->failed ? NULL : by_pencils ? pencils : ranges;
 }
 
-bool tiling_create(Arena *arena, const Pattern *a, int32_t most_workers, int32_t least_width, Tiling *tiling)
+bool tiling_create(Arena *arena, const Pattern *a, int32_t max_workers, int32_t min_width, Tiling *tiling)
 {
     const int32_t rows = a->rows;
     Arena scratch = arena_on(arena->backend);
@@ -203,14 +204,14 @@ bool tiling_create(Arena *arena, const Pattern *a, int32_t most_workers, int32_t
                        .by_level = HOST_ARRAY(arena, int32_t, rows),
                        .order = HOST_ARRAY(arena, int32_t, rows),
                        .position = HOST_ARRAY(arena, int32_t, rows),
-                       .worker_start = HOST_ARRAY(arena, int32_t, most_workers + 2)};
+                       .worker_start = HOST_ARRAY(arena, int32_t, max_workers + 2)};
     int32_t *level_start = HOST_ARRAY(&scratch, int32_t, (int64_t)rows + 2);
     const Groups *workers = NULL;
     if (!arena->failed && level_start) {
         find_levels(a, tiling);
         order_by_level(a, tiling, level_start);
-        workers = choose_workers(&scratch, a, tiling, level_start, most_workers,
-                                 tile_width(level_start, tiling->levels, most_workers, least_width));
+        workers = choose_workers(&scratch, a, tiling, level_start, max_workers,
+                                 tile_width(level_start, tiling->levels, max_workers, min_width));
     }
     if (workers) {
         tiling->workers = workers->count;

@@ -22,9 +22,9 @@ typedef struct {
     int32_t *worker_start; /* in `order` */
 } Tiling;
 
-/* A tile gets at least `least_width` rows of a level, where the graph has them. Everything lives in `arena`; false if
+/* A tile gets at least `min_width` rows of a level, where the graph has them. Everything lives in `arena`; false if
  * out of memory. */
-bool tiling_create(Arena *arena, const Pattern *a, int32_t most_workers, int32_t least_width, Tiling *tiling);
+bool tiling_create(Arena *arena, const Pattern *a, int32_t max_workers, int32_t min_width, Tiling *tiling);
 
 #ifdef __cplusplus
 }

@@ -12,7 +12,7 @@ typedef struct {
     int64_t *start;
     int32_t *column;
     int32_t *mark; /* a number for each column, for the row in hand */
-} Rows;
+} RowLists;
 
 static int compare_columns(const void *a, const void *b)
 {
@@ -34,7 +34,7 @@ void sort_columns(int32_t *column, int64_t count)
     }
 }
 
-static void list_rows(const LocalEntries *entries, Rows *rows)
+static void list_rows(const LocalEntries *entries, RowLists *rows)
 {
     sort_by_key(entries->count, NULL, entries->row, entries->rows, rows->entry_start, rows->entry);
     int64_t count = 0;
@@ -90,7 +90,7 @@ void assemble_sorted(Arena *arena, const SortedRows *rows, Assembly *out)
 }
 
 /* Replaces each entry's column by the position of its block. */
-static void locate_entries(const LocalEntries *entries, const Rows *rows, int32_t first_boundary)
+static void locate_entries(const LocalEntries *entries, const RowLists *rows, int32_t first_boundary)
 {
     for (int32_t row = 0, inner = 0, outer = first_boundary; row < entries->rows && not_cancelled(row); row++) {
         for (int64_t k = rows->start[row]; k < rows->start[row + 1]; k++)
@@ -100,7 +100,7 @@ static void locate_entries(const LocalEntries *entries, const Rows *rows, int32_
     }
 }
 
-static void split(Arena *arena, const LocalEntries *entries, const Rows *rows, Assembly *out)
+static void split(Arena *arena, const LocalEntries *entries, const RowLists *rows, Assembly *out)
 {
     const int stored_size = entries->block_size * (entries->is_complex ? 2 : 1);
     assemble_sorted(arena, &(SortedRows){entries->rows, stored_size, rows->start, rows->column}, out);
@@ -117,52 +117,52 @@ static void build_map(Arena *arena, Arena *scratch, const LocalEntries *entries,
 {
     map->width = entries->entry_size * entries->entry_size;
     map->count = blocks * entries->block_size * entries->block_size / map->width;
-    map->complex_side = entries->is_complex ? entries->block_size : 0;
+    map->complex_block_size = entries->is_complex ? entries->block_size : 0;
     bool in_order = map->count == entries->count;
     for (int32_t e = 0; in_order && e < entries->count; e++)
         in_order = item_of(entries, e) == e;
     if (in_order)
         return;
 
-    int32_t *source = HOST_ARRAY(scratch, int32_t, map->count), repeated = 0, repeats = 0;
+    int32_t *source = HOST_ARRAY(scratch, int32_t, map->count), duplicated = 0, duplicates = 0;
     for (int32_t e = 0; source && e < entries->count && not_cancelled(e); e++) {
         const int32_t times = ++source[item_of(entries, e)];
-        repeated += times == 2;
-        repeats += times == 2 ? 2 : times > 2;
+        duplicated += times == 2;
+        duplicates += times == 2 ? 2 : times > 2;
     }
-    int32_t *repeat_start = HOST_ARRAY(scratch, int32_t, (int64_t)repeated + 2);
-    int32_t *repeat_source = HOST_ARRAY(scratch, int32_t, repeats);
+    int32_t *duplicate_start = HOST_ARRAY(scratch, int32_t, (int64_t)duplicated + 2);
+    int32_t *duplicate_source = HOST_ARRAY(scratch, int32_t, duplicates);
     if (scratch->failed || !source)
         return;
-    /* repeat_start[k + 1] is list k's beginning here, and moves to its end as the list fills. */
+    /* duplicate_start[k + 1] is list k's beginning here, and moves to its end as the list fills. */
     for (int64_t item = 0, k = 0; item < map->count; item++) {
         const int32_t times = source[item];
         source[item] = times > 1 ? (int32_t)(-2 - k) : -1;
         if (times > 1) {
-            repeat_start[k + 2] = repeat_start[k + 1] + times;
+            duplicate_start[k + 2] = duplicate_start[k + 1] + times;
             k++;
         }
     }
     for (int32_t e = 0; e < entries->count && not_cancelled(e); e++) {
         int32_t *code = &source[item_of(entries, e)];
         if (*code < -1)
-            repeat_source[repeat_start[-1 - *code]++] = e;
+            duplicate_source[duplicate_start[-1 - *code]++] = e;
         else
             *code = e;
     }
     map->source = arena_upload(arena, source, map->count, sizeof *source);
-    map->repeat_start = arena_upload(arena, repeat_start, (int64_t)repeated + 1, sizeof *repeat_start);
-    map->repeat_source = arena_upload(arena, repeat_source, repeats, sizeof *repeat_source);
+    map->duplicate_start = arena_upload(arena, duplicate_start, (int64_t)duplicated + 1, sizeof *duplicate_start);
+    map->duplicate_source = arena_upload(arena, duplicate_source, duplicates, sizeof *duplicate_source);
 }
 
 bool assemble(Arena *arena, const LocalEntries *entries, Assembly *assembly)
 {
     Arena scratch = arena_on(arena->backend);
-    Rows rows = {.entry_start = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->rows + 2),
-                 .entry = HOST_ARRAY(&scratch, int32_t, entries->count),
-                 .start = HOST_ARRAY(&scratch, int64_t, (int64_t)entries->rows + 1),
-                 .column = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->count + entries->rows),
-                 .mark = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->rows + entries->ghosts)};
+    RowLists rows = {.entry_start = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->rows + 2),
+                     .entry = HOST_ARRAY(&scratch, int32_t, entries->count),
+                     .start = HOST_ARRAY(&scratch, int64_t, (int64_t)entries->rows + 1),
+                     .column = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->count + entries->rows),
+                     .mark = HOST_ARRAY(&scratch, int32_t, (int64_t)entries->rows + entries->ghosts)};
     *assembly = (Assembly){0};
     if (!scratch.failed)
         list_rows(entries, &rows);

@@ -162,11 +162,11 @@ Status vector_export(const Distribution *d, const double *on_device, double *at_
     Status rc = STATUS_OK;
     Backend *backend = d->arena.backend;
     Arena scratch = arena_on(backend);
-    double *owned = d->to_owners.stays ? at_home : HOST_ARRAY(&scratch, double, scalar_rows(d));
+    double *owned = d->to_owners.is_local ? at_home : HOST_ARRAY(&scratch, double, scalar_rows(d));
     if (!scratch.failed)
         backend->ops->copy(backend, owned, on_device, (size_t)scalar_rows(d) * sizeof *owned);
     TRY(team_check(d->team, backend, err));
-    if (!d->to_owners.stays)
+    if (!d->to_owners.is_local)
         TRY(exchange_back(&d->to_owners, backend, owned, d->block_size * sizeof *owned, at_home, err));
 done:
     arena_free(&scratch);

@@ -13,35 +13,35 @@ static Status check_share(const Team *team, int64_t count, Error *err)
                 team->rank, count, INT32_MAX - 1);
 }
 
-Status exchange_plan_create(Arena *arena, const Team *team, int64_t count, const int *destination, ExchangePlan *route,
+Status exchange_plan_create(Arena *arena, const Team *team, int64_t count, const int *destination, ExchangePlan *plan,
                             Error *err)
 {
     Status rc = STATUS_OK;
     int64_t leaving = 0;
     for (int64_t i = 0; destination && i < count; i++)
         leaving += destination[i] != team->rank;
-    *route = (ExchangePlan){.team = team, .sent = count, .received = count, .stays = team_total(team, leaving) == 0};
+    *plan = (ExchangePlan){.team = team, .sent = count, .received = count, .is_local = team_total(team, leaving) == 0};
     TRY(team_agree(team, check_share(team, count, err), err));
-    route->send_start = HOST_ARRAY(arena, int64_t, team->size + 1);
-    route->receive_start = HOST_ARRAY(arena, int64_t, team->size + 1);
-    route->order = route->stays ? NULL : HOST_ARRAY(arena, int32_t, count);
+    plan->send_start = HOST_ARRAY(arena, int64_t, team->size + 1);
+    plan->receive_start = HOST_ARRAY(arena, int64_t, team->size + 1);
+    plan->order = plan->is_local ? NULL : HOST_ARRAY(arena, int32_t, count);
     int64_t *next = HOST_ARRAY(arena, int64_t, team->size);
     TRY(team_check(team, arena->backend, err));
-    if (route->stays)
+    if (plan->is_local)
         goto done;
 
     for (int64_t i = 0; i < count && not_cancelled(i); i++)
-        route->send_start[1 + (destination ? destination[i] : team->rank)]++;
-    MPI_Alltoall(route->send_start + 1, 1, MPI_INT64_T, route->receive_start + 1, 1, MPI_INT64_T, team->comm);
+        plan->send_start[1 + (destination ? destination[i] : team->rank)]++;
+    MPI_Alltoall(plan->send_start + 1, 1, MPI_INT64_T, plan->receive_start + 1, 1, MPI_INT64_T, team->comm);
     for (int rank = 0; rank < team->size; rank++) {
-        next[rank] = route->send_start[rank];
-        route->send_start[rank + 1] += route->send_start[rank];
-        route->receive_start[rank + 1] += route->receive_start[rank];
+        next[rank] = plan->send_start[rank];
+        plan->send_start[rank + 1] += plan->send_start[rank];
+        plan->receive_start[rank + 1] += plan->receive_start[rank];
     }
     for (int64_t i = 0; i < count && not_cancelled(i); i++)
-        route->order[next[destination ? destination[i] : team->rank]++] = (int32_t)i;
-    route->received = route->receive_start[team->size];
-    TRY(team_agree(team, check_share(team, route->received, err), err));
+        plan->order[next[destination ? destination[i] : team->rank]++] = (int32_t)i;
+    plan->received = plan->receive_start[team->size];
+    TRY(team_agree(team, check_share(team, plan->received, err), err));
 done:
     return rc;
 }
@@ -66,36 +66,36 @@ static void exchange(const Team *team, size_t item_size, const char *out, const 
     }
 }
 
-const void *exchange_forward(const ExchangePlan *route, Arena *arena, const void *items, size_t item_size, Error *err)
+const void *exchange_forward(const ExchangePlan *plan, Arena *arena, const void *items, size_t item_size, Error *err)
 {
     static const int64_t nothing;
-    if (route->stays)
+    if (plan->is_local)
         return items ? items : &nothing;
-    char *arrived = arena_host(arena, route->received, item_size), *sorted = arena_host(arena, route->sent, item_size);
-    for (int64_t i = 0; sorted && i < route->sent && not_cancelled(i); i++)
-        memcpy(sorted + i * item_size, (const char *)items + route->order[i] * item_size, item_size);
-    if (team_check(route->team, arena->backend, err) != STATUS_OK)
+    char *arrived = arena_host(arena, plan->received, item_size), *sorted = arena_host(arena, plan->sent, item_size);
+    for (int64_t i = 0; sorted && i < plan->sent && not_cancelled(i); i++)
+        memcpy(sorted + i * item_size, (const char *)items + plan->order[i] * item_size, item_size);
+    if (team_check(plan->team, arena->backend, err) != STATUS_OK)
         return NULL;
-    exchange(route->team, item_size, sorted, route->send_start, arrived, route->receive_start);
+    exchange(plan->team, item_size, sorted, plan->send_start, arrived, plan->receive_start);
     arena_drop(arena, sorted);
     return arrived;
 }
 
-Status exchange_back(const ExchangePlan *route, Backend *backend, const void *answers, size_t item_size, void *out,
+Status exchange_back(const ExchangePlan *plan, Backend *backend, const void *answers, size_t item_size, void *out,
                      Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(backend);
-    if (route->stays) {
-        if (route->sent)
-            memcpy(out, answers, (size_t)route->sent * item_size);
+    if (plan->is_local) {
+        if (plan->sent)
+            memcpy(out, answers, (size_t)plan->sent * item_size);
         return STATUS_OK;
     }
-    char *sorted = arena_host(&scratch, route->sent, item_size);
-    TRY(team_check(route->team, backend, err));
-    exchange(route->team, item_size, answers, route->receive_start, sorted, route->send_start);
-    for (int64_t i = 0; i < route->sent; i++)
-        memcpy((char *)out + route->order[i] * item_size, sorted + i * item_size, item_size);
+    char *sorted = arena_host(&scratch, plan->sent, item_size);
+    TRY(team_check(plan->team, backend, err));
+    exchange(plan->team, item_size, answers, plan->receive_start, sorted, plan->send_start);
+    for (int64_t i = 0; i < plan->sent; i++)
+        memcpy((char *)out + plan->order[i] * item_size, sorted + i * item_size, item_size);
 done:
     arena_free(&scratch);
     return rc;
@@ -129,12 +129,12 @@ int rank_holding(const int64_t *offsets, int ranks, int64_t index)
 Status distributed_lookup(Arena *arena, const Team *team, const int64_t *offsets, const int *table, int64_t count,
                           const int64_t *keys, int **answers, Error *err)
 {
-    *answers = look_up_items(arena, team, offsets, table, sizeof *table, count, keys, err);
+    *answers = distributed_lookup_items(arena, team, offsets, table, sizeof *table, count, keys, err);
     return *answers ? STATUS_OK : err->status;
 }
 
-void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table, size_t item_size,
-                    int64_t count, const int64_t *keys, Error *err)
+void *distributed_lookup_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table,
+                               size_t item_size, int64_t count, const int64_t *keys, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
@@ -143,16 +143,16 @@ void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, cons
     TRY(team_check(team, arena->backend, err));
     for (int64_t i = 0; i < count && not_cancelled(i); i++)
         holder[i] = rank_holding(offsets, team->size, keys[i]);
-    ExchangePlan route;
-    TRY(exchange_plan_create(&scratch, team, count, holder, &route, err));
+    ExchangePlan plan;
+    TRY(exchange_plan_create(&scratch, team, count, holder, &plan, err));
     arena_drop(&scratch, holder);
-    const int64_t *asked = exchange_forward(&route, &scratch, keys, sizeof *keys, err);
+    const int64_t *asked = exchange_forward(&plan, &scratch, keys, sizeof *keys, err);
     TRY(asked ? STATUS_OK : err->status);
-    char *found = arena_host(&scratch, route.received, item_size);
+    char *found = arena_host(&scratch, plan.received, item_size);
     TRY(team_check(team, arena->backend, err));
-    for (int64_t i = 0; i < route.received; i++)
+    for (int64_t i = 0; i < plan.received; i++)
         memcpy(found + i * item_size, (const char *)table + (asked[i] - offsets[team->rank]) * item_size, item_size);
-    TRY(exchange_back(&route, arena->backend, found, item_size, answers, err));
+    TRY(exchange_back(&plan, arena->backend, found, item_size, answers, err));
 done:
     arena_free(&scratch);
     return rc == STATUS_OK ? answers : NULL;

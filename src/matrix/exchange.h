@@ -9,20 +9,20 @@
 typedef struct {
     const Team *team;
     int64_t sent, received;
-    bool stays;                          /* no rank sends anything to another, so nothing is copied */
-    int32_t *order;                      /* this rank's items, sorted by destination; NULL if `stays` */
+    bool is_local;                       /* no rank sends anything to another, so nothing is copied */
+    int32_t *order;                      /* this rank's items, sorted by destination; NULL if `is_local` */
     int64_t *send_start, *receive_start; /* for each rank, and the end */
 } ExchangePlan;
 
 /* `destination` may be NULL for items that stay where they are. The route lives in `arena`. */
-Status exchange_plan_create(Arena *arena, const Team *team, int64_t count, const int *destination, ExchangePlan *route,
+Status exchange_plan_create(Arena *arena, const Team *team, int64_t count, const int *destination, ExchangePlan *plan,
                             Error *err);
 
 /* What arrives: an array in `arena`, or `items` itself if the route stays. NULL after a failure. */
-const void *exchange_forward(const ExchangePlan *route, Arena *arena, const void *items, size_t item_size, Error *err);
+const void *exchange_forward(const ExchangePlan *plan, Arena *arena, const void *items, size_t item_size, Error *err);
 
 /* Returns an answer for each item that arrived to where that item came from. */
-Status exchange_back(const ExchangePlan *route, Backend *backend, const void *answers, size_t item_size, void *out,
+Status exchange_back(const ExchangePlan *plan, Backend *backend, const void *answers, size_t item_size, void *out,
                      Error *err);
 
 /* The ranks + 1 offsets of consecutive ranges, of which this rank's has `count` items. They are in `arena`. */
@@ -35,7 +35,7 @@ Status distributed_lookup(Arena *arena, const Team *team, const int64_t *offsets
                           const int64_t *keys, int **answers, Error *err);
 
 /* The same for a table of any items. NULL after a failure. */
-void *look_up_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table, size_t item_size,
-                    int64_t count, const int64_t *keys, Error *err);
+void *distributed_lookup_items(Arena *arena, const Team *team, const int64_t *offsets, const void *table,
+                               size_t item_size, int64_t count, const int64_t *keys, Error *err);
 
 #endif

@@ -4,13 +4,13 @@
 
 enum { HALO_TAG = 1 };
 
-/* With `wishes` in place, and the position of each item that this rank sends. */
+/* With `plan` in place, and the position of each item that this rank sends. */
 static Status make_buffers(Arena *arena, const int32_t *source, Halo *halo, Error *err)
 {
     Backend *backend = arena->backend;
-    const Team *team = halo->wishes.team;
-    const int64_t sent = halo->wishes.received, count = halo->ghosts, n = halo->block_size;
-    if (halo->wishes.stays)
+    const Team *team = halo->plan.team;
+    const int64_t sent = halo->plan.received, count = halo->ghosts, n = halo->block_size;
+    if (halo->plan.is_local)
         return STATUS_OK;
     halo->requests = arena_host(arena, 2 * (int64_t)team->size, sizeof(MPI_Request));
     halo->pack =
@@ -31,19 +31,19 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
     *halo = (Halo){.backend = backend, .block_size = d->block_size, .ghosts = count};
     int *owner;
     TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
-    TRY(exchange_plan_create(arena, d->team, count, owner, &halo->wishes, err));
-    const int64_t *asked = exchange_forward(&halo->wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(exchange_plan_create(arena, d->team, count, owner, &halo->plan, err));
+    const int64_t *asked = exchange_forward(&halo->plan, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
 
-    const int64_t sent = halo->wishes.received;
+    const int64_t sent = halo->plan.received;
     int32_t *source = HOST_ARRAY(&scratch, int32_t, sent);
     halo->global = HOST_ARRAY(arena, int64_t, count);
     TRY(team_check(d->team, backend, err));
-    if (halo->wishes.stays)
+    if (halo->plan.is_local)
         goto done;
     for (int32_t ghost = 0; ghost < count; ghost++) {
-        place[halo->wishes.order[ghost]] = ghost;
-        halo->global[ghost] = wanted[halo->wishes.order[ghost]];
+        place[halo->plan.order[ghost]] = ghost;
+        halo->global[ghost] = wanted[halo->plan.order[ghost]];
     }
     for (int64_t k = 0; k < sent; k++)
         source[k] = position_in(d->global, d->rows, asked[k]);
@@ -54,48 +54,48 @@ done:
 }
 
 Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, const int *owner,
-                     const int32_t *position, Halo *halo, const int32_t **lent, Error *err)
+                     const int32_t *position, Halo *halo, const int32_t **send_indices, Error *err)
 {
     Status rc = STATUS_OK;
     *halo = (Halo){.backend = arena->backend, .block_size = width, .ghosts = count};
-    TRY(exchange_plan_create(arena, team, count, owner, &halo->wishes, err));
-    const int32_t *asked = exchange_forward(&halo->wishes, arena, position, sizeof *position, err);
+    TRY(exchange_plan_create(arena, team, count, owner, &halo->plan, err));
+    const int32_t *asked = exchange_forward(&halo->plan, arena, position, sizeof *position, err);
     TRY(asked ? make_buffers(arena, asked, halo, err) : err->status);
-    if (lent)
-        *lent = asked;
+    if (send_indices)
+        *send_indices = asked;
 done:
     return rc;
 }
 
 int halo_neighbours(const Halo *halo)
 {
-    const ExchangePlan *route = &halo->wishes;
+    const ExchangePlan *plan = &halo->plan;
     int count = 0;
-    for (int rank = 0; !route->stays && rank < route->team->size; rank++)
-        count += route->send_start[rank + 1] > route->send_start[rank];
+    for (int rank = 0; !plan->is_local && rank < plan->team->size; rank++)
+        count += plan->send_start[rank + 1] > plan->send_start[rank];
     return count;
 }
 
 static void start_messages(Halo *halo)
 {
-    const ExchangePlan *route = &halo->wishes;
+    const ExchangePlan *plan = &halo->plan;
     const int64_t n = halo->block_size;
     halo->request_count = 0;
-    for (int rank = 0; rank < route->team->size; rank++) {
-        const int64_t *in = route->send_start + rank, *out = route->receive_start + rank;
+    for (int rank = 0; rank < plan->team->size; rank++) {
+        const int64_t *in = plan->send_start + rank, *out = plan->receive_start + rank;
         if (in[1] > in[0])
             MPI_Irecv(halo->incoming_mpi + in[0] * n, (int)((in[1] - in[0]) * n), MPI_DOUBLE, rank, HALO_TAG,
-                      route->team->comm, &halo->requests[halo->request_count++]);
+                      plan->team->comm, &halo->requests[halo->request_count++]);
         if (out[1] > out[0])
             MPI_Isend(halo->outgoing_mpi + out[0] * n, (int)((out[1] - out[0]) * n), MPI_DOUBLE, rank, HALO_TAG,
-                      route->team->comm, &halo->requests[halo->request_count++]);
+                      plan->team->comm, &halo->requests[halo->request_count++]);
     }
 }
 
 void halo_begin(Halo *halo, const double *x)
 {
     Backend *backend = halo->backend;
-    if (halo->wishes.stays)
+    if (halo->plan.is_local)
         return;
     backend->ops->gather(backend, &halo->pack, x, false, halo->outgoing);
     if (halo->outgoing_mpi != halo->outgoing)
@@ -110,7 +110,7 @@ void halo_begin(Halo *halo, const double *x)
 void halo_end(Halo *halo)
 {
     Backend *backend = halo->backend;
-    if (halo->wishes.stays)
+    if (halo->plan.is_local)
         return;
     backend->ops->event_wait(backend);
     if (backend->is_gpu)

@@ -118,7 +118,7 @@ static Status build_pattern(Matrix *a, const MatrixShape *shape, const MatrixEnt
     arena_drop(&scratch, row);
     arena_drop(&scratch, column);
     if (assemble(&a->arena, &local, &a->local)) {
-        a->local.map.transposed_side = shape->column_major && shape->entry_size > 1 ? shape->entry_size : 0;
+        a->local.map.transposed_size = shape->column_major && shape->entry_size > 1 ? shape->entry_size : 0;
         a->local.interior.values = DEVICE_ARRAY(&a->arena, double, gather_result_size(&a->local.map));
     }
     TRY(team_check(a->team, a->backend, err));
@@ -157,13 +157,13 @@ done:
     return rc;
 }
 
-static void drop_products(Matrix *a, Kernels kernels)
+static void drop_spmvs(Matrix *a, Kernels kernels)
 {
     const SparseOps *ops = sparse_ops(a->backend, kernels);
     if (ops)
-        ops->spmv_destroy(a->products[kernels].interior);
-    a->backend->ops->native->spmv_destroy(a->products[kernels].boundary);
-    a->products[kernels].interior = a->products[kernels].boundary = NULL;
+        ops->spmv_destroy(a->spmvs[kernels].interior);
+    a->backend->ops->native->spmv_destroy(a->spmvs[kernels].boundary);
+    a->spmvs[kernels].interior = a->spmvs[kernels].boundary = NULL;
 }
 
 void matrix_destroy(Matrix **matrix)
@@ -174,7 +174,7 @@ void matrix_destroy(Matrix **matrix)
     if (a->matrix_free)
         a->matrix_free->release(a);
     for (Kernels kernels = 0; kernels < KERNEL_CHOICES; kernels++)
-        drop_products(a, kernels);
+        drop_spmvs(a, kernels);
     arena_free(&a->staging);
     arena_free(&a->arena);
     *matrix = NULL;
@@ -208,13 +208,13 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err)
     const SparseOps *ops = sparse_ops(a->backend, kernels);
     if (!ops)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor needs a GPU, and this matrix is on the CPU");
-    if (a->matrix_free || a->products[kernels].interior)
+    if (a->matrix_free || a->spmvs[kernels].interior)
         return STATUS_OK;
-    a->products[kernels].interior = ops->spmv_create(a->backend, &a->local.interior);
-    a->products[kernels].boundary = a->backend->ops->native->spmv_create(a->backend, &a->local.boundary);
+    a->spmvs[kernels].interior = ops->spmv_create(a->backend, &a->local.interior);
+    a->spmvs[kernels].boundary = a->backend->ops->native->spmv_create(a->backend, &a->local.boundary);
     const Status rc = team_check(a->team, a->backend, err);
     if (rc != STATUS_OK)
-        drop_products(a, kernels);
+        drop_spmvs(a, kernels);
     return rc;
 }
 
@@ -225,10 +225,10 @@ void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y)
         return;
     }
     halo_begin(&a->halo, x);
-    sparse_ops(a->backend, kernels)->spmv(a->products[kernels].interior, x, y);
+    sparse_ops(a->backend, kernels)->spmv(a->spmvs[kernels].interior, x, y);
     halo_end(&a->halo);
     if (a->halo.ghosts)
-        a->backend->ops->native->spmv(a->products[kernels].boundary, a->halo.incoming, y);
+        a->backend->ops->native->spmv(a->spmvs[kernels].boundary, a->halo.incoming, y);
 }
 
 void matrix_abs_apply(Matrix *a, const double *x, double *y)

@@ -41,7 +41,7 @@ struct Matrix {
 
     struct {
         Spmv *interior, *boundary;
-    } products[KERNEL_CHOICES];
+    } spmvs[KERNEL_CHOICES];
 };
 
 Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);

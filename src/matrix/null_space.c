@@ -15,12 +15,12 @@ typedef struct {
     int64_t length;
     double *vectors, *weights;
     int count;
-} Growing;
+} GramSchmidt;
 
-static double *vector_at(const Growing *g, int position) { return g->vectors + position * g->length; }
+static double *vector_at(const GramSchmidt *g, int position) { return g->vectors + position * g->length; }
 
 /* Copies the client's vector, with its largest number scaled to 1 so that no square leaves fp64's range. */
-static Status take_vector(const Growing *g, const NullSpaceInput *input, int position, Error *err)
+static Status take_vector(const GramSchmidt *g, const NullSpaceInput *input, int position, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = g->rows;
@@ -45,7 +45,7 @@ done:
 }
 
 /* Removes from the next vector its components along the first `count`, and returns the norm that is left. */
-static double orthogonalise(const Growing *g, int count)
+static double orthogonalise(const GramSchmidt *g, int count)
 {
     const Distribution *d = g->rows;
     const Basis basis = {g->vectors, g->length, count, d->parts == 2};
@@ -57,7 +57,7 @@ static double orthogonalise(const Growing *g, int count)
     return sqrt(square[0]);
 }
 
-static Status grow(Growing *g, const NullSpaceInput *input, int *origin, Error *err)
+static Status orthonormalise(GramSchmidt *g, const NullSpaceInput *input, int *origin, Error *err)
 {
     Status rc = STATUS_OK;
     for (int position = input->constants ? FROM_CONSTANTS : 0; position < input->count; position++) {
@@ -75,7 +75,7 @@ done:
     return rc;
 }
 
-static Status import_basis(const Growing *g, Arena *arena, Basis *basis, Error *err)
+static Status import_basis(const GramSchmidt *g, Arena *arena, Basis *basis, Error *err)
 {
     Status rc = STATUS_OK;
     const int64_t stride = scalar_rows(g->rows);
@@ -88,7 +88,7 @@ done:
     return rc;
 }
 
-static Status import_probe(const Growing *g, NullSpace *space, Error *err)
+static Status import_probe(const GramSchmidt *g, NullSpace *space, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = g->rows;
@@ -101,10 +101,10 @@ done:
     return rc;
 }
 
-static Status fill(Growing *g, const NullSpaceInput *input, NullSpace *space, Error *err)
+static Status fill(GramSchmidt *g, const NullSpaceInput *input, NullSpace *space, Error *err)
 {
     Status rc = STATUS_OK;
-    TRY(grow(g, input, space->origin, err));
+    TRY(orthonormalise(g, input, space->origin, err));
     TRY(import_basis(g, &space->arena, &space->basis, err));
     space->conjugate = space->basis;
     if (space->basis.is_complex) {
@@ -128,7 +128,7 @@ Status null_space_set(const Distribution *rows, Backend *cpu, const NullSpaceInp
         return STATUS_OK;
     }
     Arena scratch = arena_on(backend);
-    Growing g = {.rows = rows, .cpu = cpu, .length = home_rows(rows) * rows->block_size};
+    GramSchmidt g = {.rows = rows, .cpu = cpu, .length = home_rows(rows) * rows->block_size};
     g.vectors = arena_host(&scratch, count * g.length, sizeof *g.vectors);
     g.weights = arena_host(&scratch, count * rows->parts, sizeof *g.weights);
     NullSpace *space = arena_object(backend, sizeof *space);

@@ -12,7 +12,7 @@ enum { MAX_AUTO_LAYERS = 3 };
 typedef struct {
     int64_t row, column;
     int32_t owner, position;
-} Loan;
+} ExternalBlock;
 
 /* The rows borrowed so far, ascending, and their blocks. */
 typedef struct {
@@ -20,16 +20,16 @@ typedef struct {
     const Matrix *a;
     int32_t *boundary_row; /* of each own row, or -1 */
     int64_t *rows;
-    Loan *loans;
-    int64_t row_count, loan_count;
-} Borrowing;
+    ExternalBlock *external;
+    int64_t row_count, external_count;
+} OverlapBuilder;
 
 /* The positions of a row's interior blocks, and of its boundary blocks. */
 typedef struct {
     int32_t first[2], end[2];
 } RowBlocks;
 
-static RowBlocks blocks_of(const Borrowing *b, int32_t row)
+static RowBlocks blocks_of(const OverlapBuilder *b, int32_t row)
 {
     const Assembly *local = &b->a->local;
     const int32_t listed = b->boundary_row[row], offset = (int32_t)local->interior_blocks;
@@ -49,17 +49,19 @@ static int32_t column_of(const Matrix *a, int32_t block)
 }
 
 /* Lists the blocks of the rows that other ranks have asked for, each with the rank that asked; or only counts them. */
-static int64_t list_loans(const Borrowing *b, const ExchangePlan *wishes, const int64_t *asked, Loan *loans, int *asker)
+static int64_t list_requested_blocks(const OverlapBuilder *b, const ExchangePlan *plan, const int64_t *asked,
+                                     ExternalBlock *external, int *requester)
 {
     const Distribution *d = b->a->rows;
     int64_t count = 0;
-    for (int64_t i = 0; i < wishes->received; i++) {
+    for (int64_t i = 0; i < plan->received; i++) {
         const RowBlocks blocks = blocks_of(b, position_in(d->global, d->rows, asked[i]));
         for (int part = 0; part < 2; part++)
             for (int32_t k = blocks.first[part]; k < blocks.end[part]; k++, count++)
-                if (loans) {
-                    loans[count] = (Loan){asked[i], matrix_global_column(b->a, column_of(b->a, k)), d->team->rank, k};
-                    asker[count] = rank_holding(wishes->receive_start, d->team->size, i);
+                if (external) {
+                    external[count] =
+                        (ExternalBlock){asked[i], matrix_global_column(b->a, column_of(b->a, k)), d->team->rank, k};
+                    requester[count] = rank_holding(plan->receive_start, d->team->size, i);
                 }
     }
     return count;
@@ -78,77 +80,77 @@ static void *joined(Arena *arena, void *old, int64_t count, const void *more, in
     return all;
 }
 
-static Status borrow(Borrowing *b, int64_t count, const int64_t *wanted, Error *err)
+static Status fetch_rows(OverlapBuilder *b, int64_t count, const int64_t *wanted, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = b->a->rows;
     Arena scratch = arena_on(b->a->backend);
-    ExchangePlan wishes, answers;
+    ExchangePlan plan, answers;
     int *owner;
     TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
-    TRY(exchange_plan_create(&scratch, d->team, count, owner, &wishes, err));
-    const int64_t *asked = exchange_forward(&wishes, &scratch, wanted, sizeof *wanted, err);
+    TRY(exchange_plan_create(&scratch, d->team, count, owner, &plan, err));
+    const int64_t *asked = exchange_forward(&plan, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
-    const int64_t lent = list_loans(b, &wishes, asked, NULL, NULL);
-    Loan *loans = HOST_ARRAY(&scratch, Loan, lent);
-    int *asker = HOST_ARRAY(&scratch, int, lent);
+    const int64_t sent = list_requested_blocks(b, &plan, asked, NULL, NULL);
+    ExternalBlock *external = HOST_ARRAY(&scratch, ExternalBlock, sent);
+    int *requester = HOST_ARRAY(&scratch, int, sent);
     TRY(team_check(d->team, scratch.backend, err));
-    list_loans(b, &wishes, asked, loans, asker);
-    TRY(exchange_plan_create(&scratch, d->team, lent, asker, &answers, err));
-    const Loan *arrived = exchange_forward(&answers, &scratch, loans, sizeof *loans, err);
+    list_requested_blocks(b, &plan, asked, external, requester);
+    TRY(exchange_plan_create(&scratch, d->team, sent, requester, &answers, err));
+    const ExternalBlock *arrived = exchange_forward(&answers, &scratch, external, sizeof *external, err);
     TRY(arrived ? STATUS_OK : err->status);
 
     b->rows = joined(&b->arena, b->rows, b->row_count, wanted, count, sizeof *wanted);
-    b->loans = joined(&b->arena, b->loans, b->loan_count, arrived, answers.received, sizeof *arrived);
+    b->external = joined(&b->arena, b->external, b->external_count, arrived, answers.received, sizeof *arrived);
     TRY(team_check(d->team, scratch.backend, err));
     b->row_count = sort_distinct(b->rows, b->row_count + count);
-    b->loan_count += answers.received;
+    b->external_count += answers.received;
 done:
     arena_free(&scratch);
     return rc;
 }
 
 /* The columns of the rows at hand that are not yet rows themselves. */
-static int64_t next_ring(const Borrowing *b, int64_t *ring)
+static int64_t next_layer(const OverlapBuilder *b, int64_t *frontier)
 {
     const Matrix *a = b->a;
     int64_t count = 0;
-    for (int64_t k = 0; k < a->halo.ghosts + b->loan_count; k++) {
-        const int64_t column = k < a->halo.ghosts ? a->halo.global[k] : b->loans[k - a->halo.ghosts].column;
+    for (int64_t k = 0; k < a->halo.ghosts + b->external_count; k++) {
+        const int64_t column = k < a->halo.ghosts ? a->halo.global[k] : b->external[k - a->halo.ghosts].column;
         if (position_in(a->rows->global, a->rows->rows, column) < 0 &&
             position_in(b->rows, (int32_t)b->row_count, column) < 0)
-            ring[count++] = column;
+            frontier[count++] = column;
     }
-    return sort_distinct(ring, count);
+    return sort_distinct(frontier, count);
 }
 
 /* The first ring gains most, but one dense row must not bring in the whole matrix. Further rings have to be cheap. */
-static bool affordable(const Borrowing *b, int layer, int64_t ring)
+static bool affordable(const OverlapBuilder *b, int layer, int64_t frontier)
 {
     enum { FEW_ROWS = 1000, SMALL_SHARE = 16 };
-    const int64_t borrowed = b->row_count + ring;
-    return borrowed <= FEW_ROWS || borrowed <= b->a->rows->rows / (layer ? SMALL_SHARE : 1);
+    const int64_t received = b->row_count + frontier;
+    return received <= FEW_ROWS || received <= b->a->rows->rows / (layer ? SMALL_SHARE : 1);
 }
 
-static Status borrow_rings(Borrowing *b, int layers, Error *err)
+static Status fetch_layers(OverlapBuilder *b, int layers, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
     for (int layer = 0; layer < (layers == OVERLAP_AUTO ? MAX_AUTO_LAYERS : layers); layer++) {
-        int64_t *ring = HOST_ARRAY(&b->arena, int64_t, a->halo.ghosts + b->loan_count);
+        int64_t *frontier = HOST_ARRAY(&b->arena, int64_t, a->halo.ghosts + b->external_count);
         TRY(team_check(a->team, a->backend, err));
-        const int64_t found = next_ring(b, ring);
+        const int64_t found = next_layer(b, frontier);
         const int64_t count = layers != OVERLAP_AUTO || affordable(b, layer, found) ? found : 0;
         if (!team_total(a->team, count))
             break;
-        TRY(borrow(b, count, ring, err));
-        arena_drop(&b->arena, ring);
+        TRY(fetch_rows(b, count, frontier, err));
+        arena_drop(&b->arena, frontier);
     }
 done:
     return rc;
 }
 
-static Status borrow_all(Borrowing *b, Error *err)
+static Status fetch_all_rows(OverlapBuilder *b, Error *err)
 {
     const Distribution *d = b->a->rows;
     const int64_t all = d->team->rank ? 0 : all_block_rows(d);
@@ -157,10 +159,10 @@ static Status borrow_all(Borrowing *b, Error *err)
     for (int64_t row = 0; rc == STATUS_OK && row < all; row++)
         if (position_in(d->global, d->rows, row) < 0)
             foreign[count++] = row;
-    return rc == STATUS_OK ? borrow(b, count, foreign, err) : rc;
+    return rc == STATUS_OK ? fetch_rows(b, count, foreign, err) : rc;
 }
 
-static Status index_boundary_rows(Borrowing *b, Error *err)
+static Status index_boundary_rows(OverlapBuilder *b, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
@@ -173,9 +175,9 @@ done:
     return rc;
 }
 
-static int compare_loans(const void *left, const void *right)
+static int compare_blocks(const void *left, const void *right)
 {
-    const Loan *a = left, *b = right;
+    const ExternalBlock *a = left, *b = right;
     return a->row != b->row ? (a->row > b->row) - (a->row < b->row) : (a->column > b->column) - (a->column < b->column);
 }
 
@@ -185,25 +187,25 @@ typedef struct {
     int64_t *global;
     int32_t *row_place; /* of the own rows, and then of the ghosts; -1 for a ghost that is not borrowed */
     int32_t *row_start, *column;
-    int32_t *own_place, *loan_place;
-} Layout;
+    int32_t *own_place, *external_place;
+} OverlapLayout;
 
-static void place_rows(const Borrowing *b, Layout *layout)
+static void place_rows(const OverlapBuilder *b, OverlapLayout *layout)
 {
     const Matrix *a = b->a;
-    for (int32_t row = 0, own = 0, borrowed = 0; row < layout->rows; row++) {
+    for (int32_t row = 0, own = 0, received = 0; row < layout->rows; row++) {
         const bool is_own =
-            borrowed == b->row_count || (own < a->rows->rows && a->rows->global[own] < b->rows[borrowed]);
+            received == b->row_count || (own < a->rows->rows && a->rows->global[own] < b->rows[received]);
         if (is_own)
             layout->row_place[own] = row;
-        layout->global[row] = is_own ? a->rows->global[own++] : b->rows[borrowed++];
+        layout->global[row] = is_own ? a->rows->global[own++] : b->rows[received++];
     }
     for (int32_t ghost = 0; ghost < a->halo.ghosts; ghost++)
         layout->row_place[a->rows->rows + ghost] = position_in(layout->global, layout->rows, a->halo.global[ghost]);
 }
 
 /* Returns the row's end. Its ghosts are in the order of their owners, so the columns need sorting. */
-static int32_t place_own_row(const Borrowing *b, int32_t row, int32_t start, const Layout *layout)
+static int32_t place_own_row(const OverlapBuilder *b, int32_t row, int32_t start, const OverlapLayout *layout)
 {
     const RowBlocks blocks = blocks_of(b, row);
     int32_t end = start;
@@ -222,23 +224,23 @@ static int32_t place_own_row(const Borrowing *b, int32_t row, int32_t start, con
 }
 
 /* Drops the loans whose columns lie outside the overlap. */
-static void place_blocks(Borrowing *b, const Layout *layout)
+static void place_blocks(OverlapBuilder *b, const OverlapLayout *layout)
 {
-    qsort(b->loans, (size_t)b->loan_count, sizeof *b->loans, compare_loans);
+    qsort(b->external, (size_t)b->external_count, sizeof *b->external, compare_blocks);
     int64_t next = 0, kept = 0;
     for (int32_t row = 0, own = 0, end = 0; row < layout->rows; layout->row_start[++row] = end) {
         if (own < b->a->rows->rows && layout->row_place[own] == row)
             end = place_own_row(b, own++, end, layout);
-        for (; next < b->loan_count && b->loans[next].row == layout->global[row]; next++) {
-            const int32_t column = position_in(layout->global, layout->rows, b->loans[next].column);
+        for (; next < b->external_count && b->external[next].row == layout->global[row]; next++) {
+            const int32_t column = position_in(layout->global, layout->rows, b->external[next].column);
             if (column < 0)
                 continue;
-            layout->loan_place[kept] = end;
-            b->loans[kept++] = b->loans[next];
+            layout->external_place[kept] = end;
+            b->external[kept++] = b->external[next];
             layout->column[end++] = column;
         }
     }
-    b->loan_count = kept;
+    b->external_count = kept;
 }
 
 static GatherMap places(Arena *arena, const int32_t *place, int64_t count, int width)
@@ -246,7 +248,7 @@ static GatherMap places(Arena *arena, const int32_t *place, int64_t count, int w
     return (GatherMap){.count = count, .width = width, .source = arena_share(arena, place, count, sizeof *place)};
 }
 
-static Status connect_rows(const Borrowing *b, const Layout *layout, Arena *arena, Merger *out, Error *err)
+static Status connect_rows(const OverlapBuilder *b, const OverlapLayout *layout, Arena *arena, Merger *out, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = b->a->rows;
@@ -256,39 +258,39 @@ static Status connect_rows(const Borrowing *b, const Layout *layout, Arena *aren
     for (int32_t ghost = 0; ghost < b->row_count; ghost++)
         place[ghost] = position_in(layout->global, layout->rows, out->halo.global[ghost]);
     out->own = places(arena, layout->row_place, d->rows, d->block_size);
-    out->borrowed = places(arena, place, b->row_count, d->block_size);
+    out->received = places(arena, place, b->row_count, d->block_size);
 done:
     return rc;
 }
 
-static Status connect_blocks(Borrowing *b, const Layout *layout, Arena *arena, Overlapped *out, Error *err)
+static Status connect_blocks(OverlapBuilder *b, const OverlapLayout *layout, Arena *arena, Overlapped *out, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
-    const int32_t count = (int32_t)b->loan_count, area = a->rows->block_size * a->rows->block_size;
+    const int32_t count = (int32_t)b->external_count, area = a->rows->block_size * a->rows->block_size;
     int *owner = HOST_ARRAY(&b->arena, int, count);
     int32_t *position = HOST_ARRAY(&b->arena, int32_t, count), *place = HOST_ARRAY(arena, int32_t, count);
     TRY(team_check(a->team, a->backend, err));
     for (int32_t k = 0; k < count; k++) {
-        owner[k] = b->loans[k].owner;
-        position[k] = b->loans[k].position;
+        owner[k] = b->external[k].owner;
+        position[k] = b->external[k].position;
     }
-    TRY(halo_of_items(arena, a->team, area, count, owner, position, &out->blocks.halo, &out->lent_blocks, err));
+    TRY(halo_of_items(arena, a->team, area, count, owner, position, &out->blocks.halo, &out->send_indices, err));
     for (int32_t k = 0; k < count; k++)
-        place[k] = layout->loan_place[out->blocks.halo.wishes.order[k]];
+        place[k] = layout->external_place[out->blocks.halo.plan.order[k]];
     out->own_block_place = layout->own_place;
-    out->borrowed_block_place = place;
+    out->received_block_place = place;
     out->blocks.own = places(arena, layout->own_place, a->local.blocks, area);
-    out->blocks.borrowed = places(arena, place, count, area);
+    out->blocks.received = places(arena, place, count, area);
 done:
     return rc;
 }
 
 /* Indices have 32 bits, and so do the counts of MPI. */
-static Status check_size(const Borrowing *b, Error *err)
+static Status check_size(const OverlapBuilder *b, Error *err)
 {
     const int64_t n = b->a->rows->block_size;
-    if (b->a->local.blocks + b->loan_count < INT32_MAX && b->loan_count * n * n < INT32_MAX &&
+    if (b->a->local.blocks + b->external_count < INT32_MAX && b->external_count * n * n < INT32_MAX &&
         (b->a->rows->rows + b->row_count) * n < INT32_MAX)
         return STATUS_OK;
     return fail(err, STATUS_NO_MEMORY, "rank %d cannot hold an overlap of %" PRId64 " rows; lower ilu.overlap",
@@ -298,23 +300,23 @@ static Status check_size(const Borrowing *b, Error *err)
 Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out, Error *err)
 {
     Status rc = STATUS_OK;
-    Borrowing b = {.arena = arena_on(a->backend), .a = a};
+    OverlapBuilder b = {.arena = arena_on(a->backend), .a = a};
     *out = (Overlapped){0};
     if (!layers || a->team->size == 1)
         return STATUS_OK;
     TRY(index_boundary_rows(&b, err));
-    TRY(layers == OVERLAP_ALL_ON_FIRST_RANK ? borrow_all(&b, err) : borrow_rings(&b, layers, err));
+    TRY(layers == OVERLAP_ALL_ON_FIRST_RANK ? fetch_all_rows(&b, err) : fetch_layers(&b, layers, err));
     if (!team_total(a->team, b.row_count))
         goto done;
     TRY(team_agree(a->team, check_size(&b, err), err));
     const int64_t rows = a->rows->rows + b.row_count, n = a->rows->block_size;
-    Layout layout = {.rows = (int32_t)rows,
-                     .global = HOST_ARRAY(arena, int64_t, rows),
-                     .row_place = HOST_ARRAY(arena, int32_t, (int64_t)a->rows->rows + a->halo.ghosts),
-                     .row_start = HOST_ARRAY(arena, int32_t, rows + 1),
-                     .column = HOST_ARRAY(arena, int32_t, a->local.blocks + b.loan_count),
-                     .own_place = HOST_ARRAY(arena, int32_t, a->local.blocks),
-                     .loan_place = HOST_ARRAY(&b.arena, int32_t, b.loan_count)};
+    OverlapLayout layout = {.rows = (int32_t)rows,
+                            .global = HOST_ARRAY(arena, int64_t, rows),
+                            .row_place = HOST_ARRAY(arena, int32_t, (int64_t)a->rows->rows + a->halo.ghosts),
+                            .row_start = HOST_ARRAY(arena, int32_t, rows + 1),
+                            .column = HOST_ARRAY(arena, int32_t, a->local.blocks + b.external_count),
+                            .own_place = HOST_ARRAY(arena, int32_t, a->local.blocks),
+                            .external_place = HOST_ARRAY(&b.arena, int32_t, b.external_count)};
     TRY(team_check(a->team, a->backend, err));
     place_rows(&b, &layout);
     place_blocks(&b, &layout);
@@ -336,7 +338,7 @@ static void merge(Merger *merger, const double *own, double *all)
     halo_begin(&merger->halo, own);
     backend->ops->scatter(backend, &merger->own, own, all);
     halo_end(&merger->halo);
-    backend->ops->scatter(backend, &merger->borrowed, merger->halo.incoming, all);
+    backend->ops->scatter(backend, &merger->received, merger->halo.incoming, all);
 }
 
 void overlap_refresh(Overlapped *overlap, const Matrix *a)
@@ -356,15 +358,15 @@ Status overlap_extend_weights(const Overlapped *overlap, const float *weights, A
                               Error *err)
 {
     Status rc = STATUS_OK;
-    const ExchangePlan *route = &overlap->blocks.halo.wishes;
-    float *lent = HOST_ARRAY(arena, float, route->received), *borrowed = HOST_ARRAY(arena, float, route->sent);
+    const ExchangePlan *plan = &overlap->blocks.halo.plan;
+    float *sent = HOST_ARRAY(arena, float, plan->received), *received = HOST_ARRAY(arena, float, plan->sent);
     float *all = *extended = HOST_ARRAY(arena, float, overlap->matrix.host.row_start[overlap->matrix.host.rows]);
-    TRY(team_check(route->team, arena->backend, err));
-    for (int64_t k = 0; k < route->received; k++)
-        lent[k] = weights[overlap->lent_blocks[k]];
-    TRY(exchange_back(route, arena->backend, lent, sizeof *lent, borrowed, err));
-    for (int64_t k = 0; k < route->sent; k++)
-        all[overlap->borrowed_block_place[k]] = borrowed[route->order[k]];
+    TRY(team_check(plan->team, arena->backend, err));
+    for (int64_t k = 0; k < plan->received; k++)
+        sent[k] = weights[overlap->send_indices[k]];
+    TRY(exchange_back(plan, arena->backend, sent, sizeof *sent, received, err));
+    for (int64_t k = 0; k < plan->sent; k++)
+        all[overlap->received_block_place[k]] = received[plan->order[k]];
     for (int64_t k = 0; k < overlap->blocks.own.count; k++)
         if (overlap->own_block_place[k] >= 0)
             all[overlap->own_block_place[k]] = weights[k];

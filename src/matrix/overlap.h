@@ -8,14 +8,14 @@
 /* How the rank's own items, and those that it borrows, make up one array. */
 typedef struct {
     Halo halo;
-    GatherMap own, borrowed; /* their places in that array */
+    GatherMap own, received; /* their places in that array */
 } Merger;
 
 typedef struct {
     LocalMatrix matrix;    /* without values if no rank has an overlap */
     const int64_t *global; /* its block rows */
     Merger rows, blocks;
-    const int32_t *own_block_place, *borrowed_block_place, *lent_blocks; /* on the host */
+    const int32_t *own_block_place, *received_block_place, *send_indices; /* on the host */
 } Overlapped;
 
 enum { OVERLAP_AUTO = -1, OVERLAP_ALL_ON_FIRST_RANK = -2 };

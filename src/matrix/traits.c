@@ -6,9 +6,9 @@ enum { MAX_SAMPLED_ROWS = 2048, MAX_SAMPLED_NUMBERS = 1 << 19 };
 
 static const double ROUNDING = 1e-10;
 static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
-static const double HEAVIEST_COUPLINGS = 2, M_LIKE_SHARE = 0.75;
+static const double MAX_COUPLING_SUM = 2, M_LIKE_SHARE = 0.75;
 static const double MAX_SKEW = 0.5;
-enum { WALKED_ROWS = 128, MIN_WAYS = 5, MAX_WAYS = 32 };
+enum { WALKED_ROWS = 128, MIN_DEGREE = 5, MAX_DEGREE = 32 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
 /* Sums over the sampled rows. Only those that are COUPLED to others count from there on. */
@@ -36,11 +36,11 @@ typedef struct {
     int32_t *position; /* in the matrix's values; -1 for a mirror image that is not stored */
 } Sample;
 
-static void add_row(const Matrix *a, int32_t row, int32_t room, Sample *sample)
+static void add_row(const Matrix *a, int32_t row, int32_t capacity, Sample *sample)
 {
     const Pattern *inner = &a->local.interior.host;
     const int32_t begin = inner->row_start[row], end = inner->row_start[row + 1];
-    if (sample->blocks + 2 * (int64_t)(end - begin) > room)
+    if (sample->blocks + 2 * (int64_t)(end - begin) > capacity)
         return;
     sample->position[sample->blocks++] = find_column(inner->column, begin, end, row);
     for (int32_t k = begin; k < end; k++) {
@@ -54,18 +54,18 @@ static void add_row(const Matrix *a, int32_t row, int32_t room, Sample *sample)
     sample->start[++sample->rows] = sample->blocks;
 }
 
-static int32_t ways_from(const Pattern *a, int32_t row) { return a->row_start[row + 1] - a->row_start[row] - 1; }
+static int32_t degree(const Pattern *a, int32_t row) { return a->row_start[row + 1] - a->row_start[row] - 1; }
 
 /* Walks of up to two steps. In a mesh many end at the same row, unless its rows have very few neighbours. */
 static void tally_walks(const Pattern *a, int32_t row, double *tally)
 {
-    int64_t ends[(MAX_WAYS + 1) * (MAX_WAYS + 1)], count = 0;
+    int64_t ends[(MAX_DEGREE + 1) * (MAX_DEGREE + 1)], count = 0;
     tally[WALKED]++;
-    if (ways_from(a, row) < MIN_WAYS || ways_from(a, row) > MAX_WAYS)
+    if (degree(a, row) < MIN_DEGREE || degree(a, row) > MAX_DEGREE)
         return;
     for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
         const int32_t via = a->column[k];
-        if (via == row || ways_from(a, via) > MAX_WAYS)
+        if (via == row || degree(a, via) > MAX_DEGREE)
             continue;
         for (int32_t e = a->row_start[via]; e < a->row_start[via + 1]; e++)
             if (a->column[e] != row)
@@ -92,13 +92,13 @@ typedef struct {
     double size, difference;
 } Skew;
 
-static void compare_mirrored(int n, const double *diagonal, const double *block, const double *mirrored, Skew *skew,
-                             double *tally)
+static void compare_transposed(int n, const double *diagonal, const double *block, const double *transposed, Skew *skew,
+                               double *tally)
 {
     for (int i = 0; i < n; i++)
         for (int j = 0; j < n; j++) {
-            const double size = fabs(block[i * n + j]) + fabs(mirrored[j * n + i]);
-            const double difference = fabs(block[i * n + j] - mirrored[j * n + i]);
+            const double size = fabs(block[i * n + j]) + fabs(transposed[j * n + i]);
+            const double difference = fabs(block[i * n + j] - transposed[j * n + i]);
             tally[ASYMMETRIC] += difference > ROUNDING * (size + fabs(diagonal[i * n + i]));
             skew->size += size;
             skew->difference += difference;
@@ -111,9 +111,9 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
     const double *blocks = diagonal + area;
     Skew own = {0}, skew = {0};
     tally_diagonal(n, diagonal, tally);
-    compare_mirrored(n, diagonal, diagonal, diagonal, &own, tally);
+    compare_transposed(n, diagonal, diagonal, diagonal, &own, tally);
     for (int64_t k = 0; k < couplings; k++)
-        compare_mirrored(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
+        compare_transposed(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
     double scale[MAX_BLOCK];
     int pivot[MAX_BLOCK];
     const bool regular = block_invert(n, diagonal, inverse, scale, pivot);
@@ -130,7 +130,7 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
             weight += fabs(coupling);
         }
         tally[CANCELLED + unknown] += fabs(1 + sum) < CANCELS_WITHIN;
-        tally[M_LIKE] += (sum <= 0 && weight < HEAVIEST_COUPLINGS) / (double)n;
+        tally[M_LIKE] += (sum <= 0 && weight < MAX_COUPLING_SUM) / (double)n;
     }
 }
 
@@ -156,10 +156,10 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     Arena scratch = arena_on(backend);
     const int n = a->rows->block_size, area = n * n;
     const int32_t rows = a->rows->rows;
-    const int32_t room = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MAX_SAMPLED_NUMBERS / area);
-    Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, room)};
+    const int32_t capacity = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MAX_SAMPLED_NUMBERS / area);
+    Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, capacity)};
     for (int32_t k = 0; sample.position && k < rows && k < MAX_SAMPLED_ROWS; k++)
-        add_row(a, sampled_row(rows, k), room, &sample);
+        add_row(a, sampled_row(rows, k), capacity, &sample);
 
     const int64_t count = (int64_t)sample.blocks * area;
     const GatherMap map = {.count = sample.blocks,

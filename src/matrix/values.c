@@ -111,11 +111,11 @@ const double *matrix_host_values(const Matrix *a, Arena *arena)
 typedef struct {
     const Matrix *a;
     int64_t *row, *column;
-} Listing;
+} BlockList;
 
 static void list_block(void *context, int32_t block, int32_t row, int32_t column)
 {
-    const Listing *listing = context;
+    const BlockList *listing = context;
     listing->row[block] = listing->a->rows->global[row];
     listing->column[block] = matrix_global_column(listing->a, column);
 }
@@ -126,8 +126,8 @@ static Status copy_pattern(const Matrix *a, Backend *backend, const Distribution
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(backend);
-    Listing listing = {a, HOST_ARRAY(&scratch, int64_t, a->local.blocks),
-                       HOST_ARRAY(&scratch, int64_t, a->local.blocks)};
+    BlockList listing = {a, HOST_ARRAY(&scratch, int64_t, a->local.blocks),
+                         HOST_ARRAY(&scratch, int64_t, a->local.blocks)};
     TRY(team_check(a->team, backend, err));
     matrix_visit(a, list_block, &listing);
     const MatrixShape shape = {
@@ -154,7 +154,7 @@ Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, 
     Matrix *b = *copy;
     if (b->version == a->version)
         goto done;
-    if (b->entry_plan.stays && b->backend == a->backend) {
+    if (b->entry_plan.is_local && b->backend == a->backend) {
         backend->ops->gather(backend, &b->local.map, a->local.interior.values, false, b->local.interior.values);
     } else {
         const double *values = matrix_host_values(a, &scratch);

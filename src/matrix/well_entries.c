@@ -17,10 +17,10 @@ typedef struct {
     const Distribution *rows;
     const WellsInput *input;
     Error *err;
-} Source;
+} WellSource;
 
 /* False past the last well. `well` starts with the number -1. */
-static bool next_well(const Source *source, Well *well)
+static bool next_well(const WellSource *source, Well *well)
 {
     const WellsInput *in = source->input;
     const int64_t number = well->number + 1, size = well->size,
@@ -38,7 +38,7 @@ static bool next_well(const Source *source, Well *well)
 
 #define FOR_EACH_WELL(well, source) for (Well well = {.number = -1}; next_well(source, &(well));)
 
-static Status check_sizes(const Source *source)
+static Status check_sizes(const WellSource *source)
 {
     const WellsInput *in = source->input;
     double perforations = 0, couplings = 0, squares = 0;
@@ -71,7 +71,7 @@ static bool all_finite(const double *values, int64_t count)
     return true;
 }
 
-static Status check_well(const Source *source, const Well *well)
+static Status check_well(const WellSource *source, const Well *well)
 {
     const Distribution *d = source->rows;
     const int64_t low = d->index_base, high = all_block_rows(d) - 1 + low, number = well->number + low;
@@ -108,22 +108,23 @@ static int64_t local_perforations(const Distribution *d, const Well *well)
 }
 
 /* Of element (i, j) in one of the input's blocks. */
-static int64_t place_in_block(const Source *source, int64_t rows, int64_t columns, int64_t i, int64_t j)
+static int64_t place_in_block(const WellSource *source, int64_t rows, int64_t columns, int64_t i, int64_t j)
 {
     return source->input->column_major ? j * rows + i : i * columns + j;
 }
 
-/* `room` holds two of the well's blocks of D. */
-static Status append_well(const Source *source, const Well *well, int32_t first_unknown, double *room, WellEntries *out)
+/* `workspace` holds two of the well's blocks of D. */
+static Status append_well(const WellSource *source, const Well *well, int32_t first_unknown, double *workspace,
+                          WellEntries *out)
 {
     const int m = well->size, n = source->rows->block_size;
     const int64_t number = well->number + source->rows->index_base;
     const int32_t first_entry = out->count;
-    double *inverse = room + (int64_t)m * m, scale[MAX_BLOCK];
+    double *inverse = workspace + (int64_t)m * m, scale[MAX_BLOCK];
     int pivot[MAX_BLOCK];
     for (int e = 0; e < m * m; e++)
-        room[e] = well->d[place_in_block(source, m, m, e / m, e % m)];
-    if (!block_invert(m, room, inverse, scale, pivot))
+        workspace[e] = well->d[place_in_block(source, m, m, e / m, e % m)];
+    if (!block_invert(m, workspace, inverse, scale, pivot))
         return fail(source->err, STATUS_BAD_INPUT, "D is singular in well %" PRId64, number);
     for (int64_t p = 0; p < well->perforations; p++) {
         const int32_t cell = local_cell(source->rows, well->cells[p]);
@@ -144,7 +145,7 @@ static Status append_well(const Source *source, const Well *well, int32_t first_
 }
 
 /* `ranks` tells for each well how many it reaches into. */
-static Status append_wells(const Source *source, const int *ranks, double *room, WellEntries *out)
+static Status append_wells(const WellSource *source, const int *ranks, double *workspace, WellEntries *out)
 {
     Status rc = STATUS_OK;
     FOR_EACH_WELL(well, source) { out->shared += ranks[well.number] > 1 ? well.size : 0; }
@@ -154,7 +155,7 @@ static Status append_wells(const Source *source, const int *ranks, double *room,
     {
         int32_t *next = ranks[well.number] > 1 ? &next_shared : &out->unknowns;
         if (local_perforations(source->rows, &well))
-            TRY(append_well(source, &well, *next, room, out));
+            TRY(append_well(source, &well, *next, workspace, out));
         *next += well.size;
     }
 done:
@@ -165,7 +166,7 @@ Status well_entries_list(const Distribution *rows, const WellsInput *input, Aren
                          Error *err)
 {
     Status rc = STATUS_OK;
-    const Source source = {rows, input, err};
+    const WellSource source = {rows, input, err};
     int64_t count = 0, largest = 0;
     TRY(check_sizes(&source));
     int *ranks = HOST_ARRAY(arena, int, input->count);
@@ -184,9 +185,9 @@ Status well_entries_list(const Distribution *rows, const WellsInput *input, Aren
                              .row = HOST_ARRAY(arena, int32_t, count),
                              .b = HOST_ARRAY(arena, double, count),
                              .e = HOST_ARRAY(arena, double, count)};
-    double *room = arena_host(arena, 2 * largest * largest, sizeof *room);
+    double *workspace = arena_host(arena, 2 * largest * largest, sizeof *workspace);
     TRY(team_check(rows->team, arena->backend, err));
-    TRY(team_agree(rows->team, append_wells(&source, ranks, room, entries), err));
+    TRY(team_agree(rows->team, append_wells(&source, ranks, workspace, entries), err));
 done:
     return rc;
 }

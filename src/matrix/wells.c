@@ -9,13 +9,13 @@
 
 typedef struct {
     int32_t row, column, entry;
-} Place;
+} CooEntry;
 
 /* One of the two products. It has one pattern, with values for the plain term and for the transposed one. */
 typedef struct {
-    Place *places;
+    CooEntry *places;
     LocalMatrix matrix[2];
-    Spmv *product[2];
+    Spmv *spmv[2];
 } Factor;
 
 struct Wells {
@@ -32,7 +32,7 @@ struct Wells {
 
 static int compare_places(const void *left, const void *right)
 {
-    const Place *a = left, *b = right;
+    const CooEntry *a = left, *b = right;
     if (a->row != b->row)
         return a->row < b->row ? -1 : 1;
     return a->column != b->column ? a->column - b->column : a->entry - b->entry;
@@ -41,13 +41,13 @@ static int compare_places(const void *left, const void *right)
 /* As a boundary part, which lists only the rows that have entries, and adds to its result. */
 static void factor_create(Arena *arena, int32_t count, const int32_t *row, const int32_t *column, Factor *factor)
 {
-    Place *places = factor->places = HOST_ARRAY(arena, Place, count);
+    CooEntry *places = factor->places = HOST_ARRAY(arena, CooEntry, count);
     int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)count + 1), *row_of = HOST_ARRAY(arena, int32_t, count);
     int32_t *sorted_column = HOST_ARRAY(arena, int32_t, count), rows = 0;
     if (arena->failed)
         return;
     for (int32_t e = 0; e < count; e++)
-        places[e] = (Place){row[e], column[e], e};
+        places[e] = (CooEntry){row[e], column[e], e};
     qsort(places, (size_t)count, sizeof *places, compare_places);
     for (int32_t e = 0; e < count; e++) {
         if (!e || places[e].row != places[e - 1].row)
@@ -62,7 +62,7 @@ static void factor_create(Arena *arena, int32_t count, const int32_t *row, const
         factor->matrix[side] = pattern;
         factor->matrix[side].values = DEVICE_ARRAY(arena, double, count);
         if (!arena->failed)
-            factor->product[side] = arena->backend->ops->native->spmv_create(arena->backend, &factor->matrix[side]);
+            factor->spmv[side] = arena->backend->ops->native->spmv_create(arena->backend, &factor->matrix[side]);
     }
 }
 
@@ -89,8 +89,8 @@ void wells_destroy(Wells **pointer)
     if (!wells)
         return;
     for (int side = 0; side < 2; side++) {
-        wells->arena.backend->ops->native->spmv_destroy(wells->to_wells.product[side]);
-        wells->arena.backend->ops->native->spmv_destroy(wells->to_cells.product[side]);
+        wells->arena.backend->ops->native->spmv_destroy(wells->to_wells.spmv[side]);
+        wells->arena.backend->ops->native->spmv_destroy(wells->to_cells.spmv[side]);
     }
     arena_free(&wells->listing);
     arena_free(&wells->arena);
@@ -102,7 +102,7 @@ static bool has_pattern(const Wells *wells, const WellEntries *entries)
     bool same = wells && wells->unknowns == entries->unknowns && wells->shared == entries->shared &&
                 wells->count == entries->count;
     for (int32_t e = 0; same && e < entries->count; e++) {
-        const Place *place = &wells->to_wells.places[e];
+        const CooEntry *place = &wells->to_wells.places[e];
         same = place->row == entries->unknown[place->entry] && place->column == entries->row[place->entry];
     }
     return same;
@@ -178,9 +178,9 @@ void wells_subtract(Wells *wells, bool transposed, const double *x, double *y)
 {
     const SparseOps *ops = wells->arena.backend->ops->native;
     clear_t(wells);
-    ops->spmv(wells->to_wells.product[transposed], x, wells->t);
+    ops->spmv(wells->to_wells.spmv[transposed], x, wells->t);
     sum_shared_t(wells);
-    ops->spmv(wells->to_cells.product[transposed], wells->t, y);
+    ops->spmv(wells->to_cells.spmv[transposed], wells->t, y);
 }
 
 void wells_add_abs(Wells *wells, bool transposed, const double *x, double *y)

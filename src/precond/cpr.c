@@ -101,10 +101,10 @@ static Status create_pressure_system(const Matrix *a, State *state, const Scalar
                                    p->a.m,
                                    given->left,
                                    given->right,
-                                   p->steps.reduced,
+                                   p->args.reduced,
                                    .pressure = DEVICE_ARRAY(&p->arena, double, all_columns(&p->a.columns))};
     if (state->decoupling.transposed)
-        TRY(numbering_halo(&p->arena, &p->a.columns, n, &state->weights_halo, NULL, err));
+        TRY(column_map_halo(&p->arena, &p->a.columns, n, &state->weights_halo, NULL, err));
     TRY(team_check(a->team, a->backend, err));
 done:
     return rc;
@@ -125,7 +125,7 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
     given.wells = state->wells.part;
     if (moved || !state->pressure)
         TRY(create_pressure_system(pc->a, state, &given, err));
-    state->pressure->steps.wells = given.wells;
+    state->pressure->args.wells = given.wells;
     if (d->transposed)
         halo_fill(&state->weights_halo, d->weights, pc->a->rows->rows);
     TRY(scalar_system_update(state->pressure, &left_to_second_stage, err));
@@ -151,7 +151,7 @@ static Status setup(Precond *pc, Error *err)
         MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
     TRY(fill_pressure_system(pc, err));
     ScalarSystem *pressure = state->pressure;
-    TRY(hierarchy_setup(pc, &pressure->a, pressure->names, SWEEPS, &pressure->hierarchy, err));
+    TRY(hierarchy_setup(pc, &pressure->a, pressure->random_seeds, SWEEPS, &pressure->hierarchy, err));
     pc->multigrid.pressure_index = state->decoupling.pressure;
     pc->bytes += state->second->bytes +
                  (double)a->local.blocks * (double)(a->rows->block_size * sizeof(double) + sizeof(int32_t));

@@ -65,10 +65,10 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     }
     pc->splits = variant.split && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
     const IluSettings settings = {.diagonal_only = variant.diagonal_only,
-                                  .split = pc->splits,
+                                  .eisenstat = pc->splits,
                                   .fp32 = pc->fp32,
                                   .schedule = pc->options.schedule,
-                                  .patience = pc->options.patience};
+                                  .spin_limit = pc->options.patience};
     state->factors = state->ops->ilu_create(a->backend, factored, &settings);
     const double blocks = factored->host.row_start[factored->host.rows], n = factored->host.block_size;
     pc->bytes = blocks * n * n * stored_number_size(pc) + (blocks - factored->host.rows) * sizeof(int32_t);

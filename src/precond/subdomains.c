@@ -30,7 +30,7 @@ Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_r
     const Pattern *whole = &overlap_or_interior(overlap, a)->host;
     Arena scratch = arena_on(a->backend);
     Groups domains = {whole->rows, HOST_ARRAY(&scratch, int32_t, whole->rows),
-                      HOST_ARRAY(&scratch, Extent, whole->rows)};
+                      HOST_ARRAY(&scratch, GroupExtent, whole->rows)};
     const bool fits_one = whole->rows <= block_rows;
     float *strength;
     TRY(coupling_strengths(a, &scratch, &strength, err));

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { PATIENT = 20000000 };
+enum { SPIN_LIMIT = 20000000 };
 
 typedef struct {
     SetupOutcome outcome;
@@ -47,7 +47,7 @@ static void compare(Shape shape, int32_t rows, int block_size, IluSettings setti
     const double *r = random_vector(n);
     const Solved right = solved_on(&cpu, cpu.backend->ops->native, &a, settings, sweeps, r);
     const double *by_levels = NULL;
-    settings.patience = PATIENT;
+    settings.spin_limit = SPIN_LIMIT;
     for (settings.schedule = SCHEDULE_LEVELS; settings.schedule <= SCHEDULE_DATAFLOW; settings.schedule++) {
         char what[128];
         snprintf(what, sizeof what, "shape %d, %d rows of size %d, schedule %d, DILU %d, fp32 %d, %d sweeps", shape,
@@ -101,7 +101,8 @@ static double *split_on(Arena *arena, const LocalMatrix *a, Schedule schedule, c
 {
     const SparseOps *ops = arena->backend->ops->native;
     const int64_t n = (int64_t)a->host.rows * a->host.block_size;
-    const IluSettings settings = {.diagonal_only = true, .split = true, .schedule = schedule, .patience = PATIENT};
+    const IluSettings settings = {
+        .diagonal_only = true, .eisenstat = true, .schedule = schedule, .spin_limit = SPIN_LIMIT};
     Ilu *ilu = ops->ilu_create(arena->backend, matrix_on(arena, a), &settings);
     double *in = vector_on(arena, v, n), *out = poisoned_vector(arena, 4 * n);
     assert_int_equal(ops->ilu_factor(ilu, 0).singular, -1);
@@ -144,7 +145,7 @@ static void the_vendor_agrees(void **state)
 static void a_stall_ends_and_levels_takes_over(void **state)
 {
     (void)state;
-    const IluSettings impatient = {.schedule = SCHEDULE_DATAFLOW, .patience = 0};
+    const IluSettings impatient = {.schedule = SCHEDULE_DATAFLOW, .spin_limit = 0};
     for (Shape shape = GRID; shape <= STENCIL; shape++) {
         const LocalMatrix a = random_matrix(shape, 4000, 3, true);
         const double *r = random_vector(12000);
@@ -161,7 +162,7 @@ static void the_first_singular_pivot_is_named(void **state)
     for (int size = 1; size <= 10; size += 3) {
         const LocalMatrix a = random_matrix(CHAIN, 40, size, false);
         memset(a.values + (a.host.row_start[18] - 1L) * size * size, 0, (size_t)size * sizeof(double));
-        const IluSettings settings = {.patience = PATIENT};
+        const IluSettings settings = {.spin_limit = SPIN_LIMIT};
         const Solved got = solved_on(&gpu, gpu.backend->ops->native, &a, settings, 0, random_vector(40L * size));
         assert_true(got.outcome.singular == 17 && !got.stalled);
     }

@@ -11,9 +11,9 @@
 
 static Csr csr_on(Arena *arena, const LocalMatrix *a)
 {
-    const int32_t rows = a->host.rows, entries = a->host.row_start[rows];
-    return (Csr){rows, entries, arena_upload(arena, a->host.row_start, rows + 1, sizeof(int32_t)),
-                 arena_upload(arena, a->host.column, entries, sizeof(int32_t)), vector_on(arena, a->values, entries)};
+    const int32_t rows = a->host.rows, nnz = a->host.row_start[rows];
+    return (Csr){rows, nnz, arena_upload(arena, a->host.row_start, rows + 1, sizeof(int32_t)),
+                 arena_upload(arena, a->host.column, nnz, sizeof(int32_t)), vector_on(arena, a->values, nnz)};
 }
 
 static void assert_same_bits(const void *on_gpu, const void *on_cpu, int64_t count, size_t item_size)
@@ -31,7 +31,7 @@ static Csr transposed_product(Arena *arena, const LocalMatrix *a, const LocalMat
     GatherMap map;
     const Csr transposed = csr_transpose(arena, &left, left.rows, &map);
     backend->ops->gather(backend, &map, left.values, false, transposed.values);
-    const Csr product = csr_product(arena, &transposed, &right, right.rows);
+    const Csr product = csr_spgemm_symbolic(arena, &transposed, &right, right.rows);
     MULTIGRID(backend, spgemm_numeric, &transposed, &right, right.rows, &product);
     return product;
 }
@@ -47,10 +47,10 @@ static void products_agree_in_every_bit(void **state)
             const LocalMatrix a = random_matrix(pairs[pair][0], sizes[size], 1, false),
                               b = random_matrix(pairs[pair][1], sizes[size], 1, false);
             const Csr got = transposed_product(&gpu, &a, &b), right = transposed_product(&cpu, &a, &b);
-            assert_int_equal(got.entries, right.entries);
+            assert_int_equal(got.nnz, right.nnz);
             assert_same_bits(got.start, right.start, right.rows + 1, sizeof(int32_t));
-            assert_same_bits(got.column, right.column, right.entries, sizeof(int32_t));
-            assert_same_bits(got.values, right.values, right.entries, sizeof(double));
+            assert_same_bits(got.column, right.column, right.nnz, sizeof(int32_t));
+            assert_same_bits(got.values, right.values, right.nnz, sizeof(double));
         }
 }
 

@@ -181,15 +181,15 @@ static void ties_have_the_same_bits(void **state)
     const double *weights = random_vector(PLACES), *results[2][2];
     for (int side = 0; side < 2; side++) {
         Arena *arena = side ? &gpu : &cpu;
-        TieBatch batch = {.sums = {ROWS, indices_on(arena, start, ROWS + 1), indices_on(arena, source, ROWS)},
-                          .nodes = indices_on(arena, nodes, PLACES),
-                          .side = SIDE,
-                          .weights = vector_on(arena, weights, PLACES),
-                          .interior = *matrix_on(arena, &interior),
-                          .boundary = *matrix_on(arena, &boundary),
-                          .ghost_columns = indices_on(arena, ghost_columns, GHOSTS)};
-        for (batch.direction = TIE_TO_ITSELF; batch.direction < MAX_DIMENSIONS; batch.direction++)
-            ops_of(arena)->tie(arena->backend, &batch);
+        LowOrderBatch batch = {.sums = {ROWS, indices_on(arena, start, ROWS + 1), indices_on(arena, source, ROWS)},
+                               .nodes = indices_on(arena, nodes, PLACES),
+                               .side = SIDE,
+                               .weights = vector_on(arena, weights, PLACES),
+                               .interior = *matrix_on(arena, &interior),
+                               .boundary = *matrix_on(arena, &boundary),
+                               .ghost_columns = indices_on(arena, ghost_columns, GHOSTS)};
+        for (batch.direction = LOW_ORDER_DIAGONAL; batch.direction < MAX_DIMENSIONS; batch.direction++)
+            ops_of(arena)->low_order(arena->backend, &batch);
         results[side][0] = fetch(arena, batch.interior.values, interior.host.row_start[ROWS]);
         results[side][1] = fetch(arena, batch.boundary.values, boundary.host.row_start[ROWS / 2]);
     }

@@ -81,9 +81,9 @@ static void compare_gathers(const GatherMap *map)
 static void gather_makes_and_transposes_real_forms(void **state)
 {
     (void)state;
-    compare_gathers(&(GatherMap){.count = 900, .width = 1, .complex_side = 3});
-    compare_gathers(&(GatherMap){.count = 101, .width = 9, .transposed_side = 3, .complex_side = 3});
-    compare_gathers(&(GatherMap){.count = 101, .width = 36, .transposed_side = 6, .transposed_in_pairs = true});
+    compare_gathers(&(GatherMap){.count = 900, .width = 1, .complex_block_size = 3});
+    compare_gathers(&(GatherMap){.count = 101, .width = 9, .transposed_size = 3, .complex_block_size = 3});
+    compare_gathers(&(GatherMap){.count = 101, .width = 36, .transposed_size = 6, .transposed_in_pairs = true});
 }
 
 static void survey_finds_the_largest_and_the_first_bad_number(void **state)
@@ -107,7 +107,7 @@ static void gather_transposes_adds_repeats_and_widens(void **state)
 {
     (void)state;
     enum { ITEMS = 1203, WIDTH = 9, NUMBERS = ITEMS * WIDTH };
-    static const int32_t repeat_start[] = {0, 2, 5}, repeat_source[] = {4, 7, 1, 1, 900};
+    static const int32_t duplicate_start[] = {0, 2, 5}, duplicate_source[] = {4, 7, 1, 1, 900};
     static int32_t source[ITEMS];
     static float numbers[NUMBERS];
     for (int i = 0; i < NUMBERS; i++) {
@@ -119,10 +119,10 @@ static void gather_transposes_adds_repeats_and_widens(void **state)
         Arena *arena = side ? &cpu : &gpu;
         const GatherMap map = {.count = ITEMS,
                                .width = WIDTH,
-                               .transposed_side = 3,
+                               .transposed_size = 3,
                                .source = arena_upload(arena, source, ITEMS, sizeof(int32_t)),
-                               .repeat_start = arena_upload(arena, repeat_start, 3, sizeof(int32_t)),
-                               .repeat_source = arena_upload(arena, repeat_source, 5, sizeof(int32_t))};
+                               .duplicate_start = arena_upload(arena, duplicate_start, 3, sizeof(int32_t)),
+                               .duplicate_source = arena_upload(arena, duplicate_source, 5, sizeof(int32_t))};
         double *out = poisoned_vector(arena, NUMBERS);
         arena->backend->ops->gather(arena->backend, &map, arena_upload(arena, numbers, NUMBERS, sizeof(float)), true,
                                     out);

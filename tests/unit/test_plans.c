@@ -68,7 +68,7 @@ static void slices_hold_each_entry_once_and_read_only_what_the_ring_still_has(vo
             const Pattern a = random_matrix(kind, 2500, 1, false).host;
             Tiling tiling;
             Slices plan;
-            assert_true(tiling_create(&cpu, &a, 3 + 20 * s, shapes[s].most_split, &tiling));
+            assert_true(tiling_create(&cpu, &a, 3 + 20 * s, shapes[s].max_split, &tiling));
             const Replay replay = {&a,
                                    &tiling,
                                    &shapes[s],
@@ -144,13 +144,13 @@ static bool plan_factorisation(Arena *arena, const Pattern *a)
         !slices_create(arena, a, &tiling, &shape, true, &plan))
         return false;
     const SliceShape by_rows = has_triangles(a, tiling.diagonal) ? (SliceShape){1, 1, 1, 0} : shape;
-    return slices_by_level(arena, a, &tiling, &by_rows, &plan) && slices_list_mirrors(arena, a, &tiling, &plan) &&
+    return slices_by_level(arena, a, &tiling, &by_rows, &plan) && slices_list_transposed(arena, a, &tiling, &plan) &&
            HOST_ARRAY(arena, int32_t, 1);
 }
 
 static bool plan_subdomains(Arena *arena, const Pattern *a)
 {
-    Groups domains = {a->rows, HOST_ARRAY(arena, int32_t, a->rows), HOST_ARRAY(arena, Extent, a->rows)};
+    Groups domains = {a->rows, HOST_ARRAY(arena, int32_t, a->rows), HOST_ARRAY(arena, GroupExtent, a->rows)};
     float *strength = HOST_ARRAY(arena, float, a->row_start[a->rows]);
     if (arena->failed)
         return false;

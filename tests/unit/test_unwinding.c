@@ -201,7 +201,7 @@ static Status contract_and_refine(void)
         edges[k] = (Edge){(int32_t)flow.row[k], (int32_t)flow.column[k], 1};
     const int vertices = CELLS * (world.rank + 1) / world.size - CELLS * world.rank / world.size;
     TRY(graph_begin(backend, &world, vertices, &fine, &err));
-    TRY(graph_connect(&fine, edges, flow.count, HEAVIEST_REPEAT_COUNTS, &err));
+    TRY(graph_connect(&fine, edges, flow.count, DUPLICATES_MAX, &err));
     TRY(graph_contract(&fine, CELLS, pair_of, &coarse, &err));
     TRY(graph_refine(&coarse, part, &err));
     TRY(team_agree(&world, STATUS_OK, &err));
@@ -222,7 +222,7 @@ enum { DENSE_ROWS = 9 };
 
 static Status create_dense(const DenseShape *shape, DenseMatrix **a)
 {
-    const Rows mine = dense_share(shape, world.rank);
+    const RowRange mine = dense_share(shape, world.rank);
     double values[DENSE_ROWS * DENSE_ROWS];
     for (int k = 0; k < mine.count * shape->columns; k++)
         values[k] = 1 + (mine.first + k / shape->columns == k % shape->columns);

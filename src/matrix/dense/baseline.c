@@ -10,23 +10,23 @@ typedef struct {
     DenseWork *w;
     Dense a, copy, b;
     void *extra; /* pivots, or tau */
-} Calls;
+} BaselineArgs;
 
 static void factor(void *context)
 {
-    const Calls *c = context;
+    const BaselineArgs *c = context;
     c->w->ops->lu_factor(c->w->backend, &c->w->scratch, c->copy, c->extra);
 }
 
 static void multiply(void *context)
 {
-    const Calls *c = context;
+    const BaselineArgs *c = context;
     c->w->ops->multiply(c->w->backend, (Scalar){1, 0}, c->a, FORM_PLAIN, c->a, (Scalar){0, 0}, c->copy);
 }
 
 static void least_squares(void *context)
 {
-    const Calls *c = context;
+    const BaselineArgs *c = context;
     DenseWork *w = c->w;
     w->ops->qr_factor(w->backend, &w->scratch, c->copy, c->extra);
     w->ops->qr_reflect(w->backend, &w->scratch, c->copy, c->extra, FORM_ADJOINT, c->b);
@@ -38,8 +38,8 @@ Status dense_time_libraries(DenseWork *w, const DenseMatrix *matrix, Baseline ba
 {
     static void (*const bodies[])(void *) = {factor, multiply, least_squares};
     const Dense a = matrix->values.local;
-    Calls calls = {w, a, dense_new(&w->arena, a.type, a.rows, a.columns), dense_new(&w->arena, a.type, a.rows, 1),
-                   dense_new(&w->arena, a.type, a.columns, 1).values};
+    BaselineArgs calls = {w, a, dense_new(&w->arena, a.type, a.rows, a.columns),
+                          dense_new(&w->arena, a.type, a.rows, 1), dense_new(&w->arena, a.type, a.columns, 1).values};
     double best = a.rows ? INFINITY : 0;
     Status rc = dense_check(w);
     for (int run = 0; run < RUNS && rc == STATUS_OK; run++) {

@@ -16,10 +16,10 @@ typedef struct {
 } DenseShape;
 
 /* This rank's rows; and all or none of that many rows, for what lies at home. */
-Rows dense_share(const DenseShape *shape, int rank);
-static inline Rows rows_at_home(const DenseShape *shape, int rank, int64_t rows)
+RowRange dense_share(const DenseShape *shape, int rank);
+static inline RowRange rows_at_home(const DenseShape *shape, int rank, int64_t rows)
 {
-    return (Rows){0, rank == shape->home ? (int32_t)rows : 0};
+    return (RowRange){0, rank == shape->home ? (int32_t)rows : 0};
 }
 
 typedef struct Lu Lu;
@@ -29,7 +29,7 @@ typedef struct SparsePart SparsePart;
 typedef struct {
     Arena arena;
     DenseShape shape;
-    Spread values;      /* stored by columns, without gaps; a sparse matrix has only their shape */
+    LocalRows values;   /* stored by columns, without gaps; a sparse matrix has only their shape */
     SparsePart *sparse; /* or NULL */
     double largest;     /* no real or imaginary part is larger */
     Lu *lu;
@@ -45,7 +45,7 @@ typedef struct {
     DenseMatrix *resident;
     void *values;
     bool row_major;
-    Rows mine;
+    RowRange mine;
     int32_t columns;
 } DenseOperand;
 
@@ -55,7 +55,7 @@ Status dense_update(DenseWork *w, DenseMatrix *a, const DenseOperand *values);
 void dense_destroy(DenseMatrix *a);
 
 /* An operand on the device: a resident one's own rows, or a checked copy that lasts as long as the work. */
-Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, Spread *out,
+Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, LocalRows *out,
                      double *largest);
 
 /* A sparse matrix of any shape, from entries of that side in any order. It serves in products alone. */

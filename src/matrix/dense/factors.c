@@ -6,7 +6,7 @@
 #include "src/matrix/distribution.h"
 
 /* A first step from a random vector may miss a null vector's growth by this factor, about once in as many times. */
-static const double BAD_LUCK = 1e5;
+static const double GROWTH_MARGIN = 1e5;
 
 /* With a margin, for the errors that a matrix brings with it. fp32 has fewer digits to spare. */
 static const double FP32_ROUNDING = 2 * FLT_EPSILON, FP64_ROUNDING = 4 * DBL_EPSILON;
@@ -20,15 +20,15 @@ typedef struct {
     double unit;   /* sizes the probes, so that they neither overflow nor vanish */
     Dense on_host, on_device;
     double *column_norms, *right, *left, *lower, *upper;
-} Probe;
+} InverseIteration;
 
-static void take_norms(const Probe *p, Region region, bool of_rows, const double *weights, double *norms)
+static void take_norms(const InverseIteration *p, Region region, bool of_rows, const double *weights, double *norms)
 {
     p->ops->norms(p->backend, p->scratch, p->factors, region, of_rows, weights, norms);
 }
 
 /* Solves for the host's vector, in place, with U or with L U. Gives the result's magnitudes. */
-static void solve(const Probe *p, bool with_lower, Form form, double *magnitudes)
+static void solve(const InverseIteration *p, bool with_lower, Form form, double *magnitudes)
 {
     const int32_t n = p->factors.rows;
     const Dense host = dense_rows(p->on_host, 0, n), device = dense_rows(p->on_device, 0, n);
@@ -56,7 +56,7 @@ static double norm_of_product(const double *x, const double *y, int32_t n)
 
 /* The first step, from random numbers of the given sizes, or all of one. Returns the norm of the result v, in the
  * scale of the columns; `right` has its magnitudes. */
-static double step_right(const Probe *p, bool with_lower, const double *sizes)
+static double step_right(const InverseIteration *p, bool with_lower, const double *sizes)
 {
     for (int32_t k = 0; k < p->factors.rows; k++) {
         const double random = (double)(scrambled(k) >> 11) * 0x1p-53;
@@ -68,7 +68,7 @@ static double step_right(const Probe *p, bool with_lower, const double *sizes)
 }
 
 /* The second, with the adjoint, from v made a unit vector in that scale; `left` has the result's magnitudes. */
-static void step_left(const Probe *p, bool with_lower, double length)
+static void step_left(const InverseIteration *p, bool with_lower, double length)
 {
     for (int32_t k = 0; k < p->factors.rows; k++) {
         const Scalar v = scalar_at(p->on_host.values, p->on_host.type, k);
@@ -82,7 +82,7 @@ static void step_left(const Probe *p, bool with_lower, double length)
 }
 
 /* With columns of length 1, the least singular value is at most the inverse of the left vector's norm. */
-static bool qr_is_singular(const Probe *p)
+static bool qr_is_singular(const InverseIteration *p)
 {
     step_left(p, false, step_right(p, false, NULL));
     return !(p->noise * norm_of_product(p->left, NULL, p->factors.rows) < 1);
@@ -90,10 +90,10 @@ static bool qr_is_singular(const Probe *p)
 
 /* For the left and right vectors u and v, u' L U v is 1. It is a sum of terms u[i] L[i][k] U[k][j] v[j], whatever the
  * scale of rows and columns: could their rounding errors add up to as much? */
-static bool lu_is_singular(const Probe *p)
+static bool lu_is_singular(const InverseIteration *p)
 {
     const int32_t n = p->factors.rows;
-    if (BAD_LUCK * p->noise * step_right(p, false, NULL) < p->unit)
+    if (GROWTH_MARGIN * p->noise * step_right(p, false, NULL) < p->unit)
         return false;
     for (int32_t k = 0; k < n; k++)
         p->right[k] = 1 / fmax(p->column_norms[k], DBL_MIN);
@@ -109,7 +109,7 @@ static bool lu_is_singular(const Probe *p)
 }
 
 /* How many leading columns are regular, of the first `count`, which have no zero on the diagonal. */
-static int32_t count_regular(Probe *p, int32_t count, bool (*is_singular)(const Probe *))
+static int32_t count_regular(InverseIteration *p, int32_t count, bool (*is_singular)(const InverseIteration *))
 {
     const Dense whole = p->factors;
     double least = DBL_MAX, most = 0;
@@ -126,7 +126,7 @@ static int32_t count_regular(Probe *p, int32_t count, bool (*is_singular)(const 
     return regular;
 }
 
-static int32_t search(Probe *p, bool (*is_singular)(const Probe *))
+static int32_t search(InverseIteration *p, bool (*is_singular)(const InverseIteration *))
 {
     const int32_t n = p->factors.rows;
     const Dense diagonal = {p->factors.values, p->factors.type, 1, n, p->factors.stride + 1};
@@ -143,22 +143,23 @@ static int32_t search(Probe *p, bool (*is_singular)(const Probe *))
 }
 
 static int32_t singular_column(Backend *backend, Scratch *scratch, Dense factors, double roundings,
-                               bool (*is_singular)(const Probe *))
+                               bool (*is_singular)(const InverseIteration *))
 {
     const int32_t n = factors.rows;
     Arena arena = arena_on(backend);
-    Probe probe = {.backend = backend,
-                   .ops = dense_ops(backend),
-                   .scratch = scratch,
-                   .factors = factors,
-                   .noise = roundings * (numbers_are_fp32(factors.type) ? FP32_ROUNDING : FP64_ROUNDING),
-                   .on_host = dense_view(arena_host(&arena, n, number_bytes(factors.type)), factors.type, n, 1),
-                   .on_device = dense_new(&arena, factors.type, n, 1),
-                   .column_norms = HOST_ARRAY(&arena, double, n),
-                   .right = HOST_ARRAY(&arena, double, n),
-                   .left = HOST_ARRAY(&arena, double, n),
-                   .lower = HOST_ARRAY(&arena, double, n),
-                   .upper = HOST_ARRAY(&arena, double, n)};
+    InverseIteration probe = {.backend = backend,
+                              .ops = dense_ops(backend),
+                              .scratch = scratch,
+                              .factors = factors,
+                              .noise = roundings * (numbers_are_fp32(factors.type) ? FP32_ROUNDING : FP64_ROUNDING),
+                              .on_host =
+                                  dense_view(arena_host(&arena, n, number_bytes(factors.type)), factors.type, n, 1),
+                              .on_device = dense_new(&arena, factors.type, n, 1),
+                              .column_norms = HOST_ARRAY(&arena, double, n),
+                              .right = HOST_ARRAY(&arena, double, n),
+                              .left = HOST_ARRAY(&arena, double, n),
+                              .lower = HOST_ARRAY(&arena, double, n),
+                              .upper = HOST_ARRAY(&arena, double, n)};
     const int32_t column = backend->failure == BACKEND_OK ? search(&probe, is_singular) : FACTORS_REGULAR;
     arena_free(&arena);
     return column;

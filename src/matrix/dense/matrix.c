@@ -10,17 +10,18 @@ static int64_t first_row(const DenseShape *shape, int rank)
     return shape->rows / shape->ranks * before + shape->rows % shape->ranks * before / shape->ranks;
 }
 
-Rows dense_share(const DenseShape *shape, int rank)
+RowRange dense_share(const DenseShape *shape, int rank)
 {
-    return (Rows){first_row(shape, rank), (int32_t)(first_row(shape, rank + 1) - first_row(shape, rank))};
+    return (RowRange){first_row(shape, rank), (int32_t)(first_row(shape, rank + 1) - first_row(shape, rank))};
 }
 
 Status dense_update(DenseWork *w, DenseMatrix *a, const DenseOperand *values)
 {
     Arena arena = arena_on(w->backend);
-    const Spread fresh = spread_new(&arena, a->shape.type, dense_share(&a->shape, w->team->rank), a->shape.columns);
-    const Status rc =
-        values ? spread_import(w, fresh, values->values, values->row_major, "the matrix", &a->largest) : dense_check(w);
+    const LocalRows fresh =
+        local_rows_new(&arena, a->shape.type, dense_share(&a->shape, w->team->rank), a->shape.columns);
+    const Status rc = values ? local_rows_import(w, fresh, values->values, values->row_major, "the matrix", &a->largest)
+                             : dense_check(w);
     arena_free(rc == STATUS_OK ? &a->arena : &arena);
     if (rc != STATUS_OK)
         return rc;
@@ -59,7 +60,7 @@ void dense_destroy(DenseMatrix *a)
     free(a);
 }
 
-Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, Spread *out,
+Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, LocalRows *out,
                      double *largest)
 {
     if (given->resident) {
@@ -67,6 +68,6 @@ Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, c
         *largest = given->resident->largest;
         return STATUS_OK;
     }
-    *out = spread_new(&w->arena, type, given->mine, given->columns);
-    return spread_import(w, *out, given->values, given->row_major, name, largest);
+    *out = local_rows_new(&w->arena, type, given->mine, given->columns);
+    return local_rows_import(w, *out, given->values, given->row_major, name, largest);
 }

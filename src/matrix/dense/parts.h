@@ -8,7 +8,7 @@
 /* Each of the three begins with the Arena that owns it. */
 struct Lu {
     Arena arena;
-    Spread factors; /* at home */
+    LocalRows factors; /* at home */
     int32_t *pivots;
     Equilibration rows;          /* the factors are those of the equilibrated matrix; its norms are on every rank */
     double *weights[2];          /* host: the inverse norms of the matrix's rows, and of its columns */
@@ -20,7 +20,7 @@ struct Lu {
 struct SparsePart {
     Arena arena;
     SparseRows rows;
-    struct Placing *placing;
+    struct ValueMap *map;
 };
 
 Status lu_factor(DenseWork *w, DenseMatrix *a, double tolerance);
@@ -33,22 +33,23 @@ typedef struct {
     DenseMatrix *a;
     Form form;
     const Tolerance *tolerance;
-    Spread b, x, residual;
+    LocalRows b, x, residual;
     DenseNorms *norms;
     double *x_norms, *scaled_b, *scaled_residual;
 } LuSolve;
 
 /* From the residual and its plain norms, which it may make more accurate, to the verdicts. */
-Status lu_judge(LuSolve *s);
+Status lu_test_convergence(LuSolve *s);
 
 /* From b, which lies like the rows of A and is overwritten, to x at home. */
-Status qr_solve(DenseWork *w, const DenseMatrix *a, Spread b, Spread x);
+Status qr_solve(DenseWork *w, const DenseMatrix *a, LocalRows b, LocalRows x);
 
 /* Turns what factors.h says, or the back end's failure, into an agreed error. `line` is "column" or "row". */
-Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line);
+Status check_factors(DenseWork *w, int32_t found, const char *fault, const char *line);
 
 /* c = alpha a b + beta c on the device, where c has the rows that product_rows gives and no gaps. */
-Rows product_rows(const DenseWork *w, const DenseMatrix *a, Form form);
-Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double alpha, Spread b, double beta, Spread c);
+RowRange product_rows(const DenseWork *w, const DenseMatrix *a, Form form);
+Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double alpha, LocalRows b, double beta,
+                        LocalRows c);
 
 #endif

@@ -4,9 +4,9 @@
 #include <float.h>
 #include <math.h>
 
-Rows product_rows(const DenseWork *w, const DenseMatrix *a, Form form)
+RowRange product_rows(const DenseWork *w, const DenseMatrix *a, Form form)
 {
-    return form == FORM_PLAIN ? spread_rows(a->values) : rows_at_home(&a->shape, w->team->rank, a->shape.columns);
+    return form == FORM_PLAIN ? local_range(a->values) : rows_at_home(&a->shape, w->team->rank, a->shape.columns);
 }
 
 /* Each rank's rows give a term of the transposed product. At home the terms are the columns of one matrix, and a
@@ -18,8 +18,8 @@ static Status add_up_terms(DenseWork *w, const DenseMatrix *a, Form form, Scalar
     if (size * shape->ranks > INT32_MAX)
         return fail(w->err, STATUS_NO_MEMORY, "a transposed product on %d ranks can have at most %d numbers",
                     shape->ranks, INT32_MAX / shape->ranks);
-    const Rows mine = {place * size, place >= 0 && place < shape->ranks ? (int32_t)size : 0};
-    const Spread term = spread_new(&w->arena, b.type, mine, 1);
+    const RowRange mine = {place * size, place >= 0 && place < shape->ranks ? (int32_t)size : 0};
+    const LocalRows term = local_rows_new(&w->arena, b.type, mine, 1);
     double *ones = HOST_ARRAY(&w->arena, double, shape->ranks);
     for (int k = 0; ones && k < shape->ranks; k++)
         ones[k] = 1;
@@ -29,19 +29,20 @@ static Status add_up_terms(DenseWork *w, const DenseMatrix *a, Form form, Scalar
     if (b.rows)
         w->ops->multiply(w->backend, (Scalar){1, 0}, a->values.local, form, b, (Scalar){0, 0},
                          dense_view(term.local.values, b.type, shape->columns, b.columns));
-    Spread terms;
-    const Status rc = spread_borrow(w, term, rows_at_home(shape, w->team->rank, size * shape->ranks), &terms);
+    LocalRows terms;
+    const Status rc = local_rows_fetch(w, term, rows_at_home(shape, w->team->rank, size * shape->ranks), &terms);
     if (rc == STATUS_OK && c.rows)
         w->ops->multiply(w->backend, alpha, dense_view(terms.local.values, b.type, size, shape->ranks), FORM_PLAIN,
                          weights, beta, dense_view(c.values, c.type, size, 1));
     return rc;
 }
 
-Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double alpha, Spread b, double beta, Spread c)
+Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double alpha, LocalRows b, double beta,
+                        LocalRows c)
 {
-    const Rows all = {0, a->values.local.rows ? a->shape.columns : 0};
+    const RowRange all = {0, a->values.local.rows ? a->shape.columns : 0};
     const Scalar times = {alpha, 0}, kept = {beta, 0};
-    const Status rc = spread_borrow(w, b, form == FORM_PLAIN ? all : spread_rows(a->values), &b);
+    const Status rc = local_rows_fetch(w, b, form == FORM_PLAIN ? all : local_range(a->values), &b);
     if (rc != STATUS_OK)
         return rc;
     if (a->sparse)
@@ -64,13 +65,13 @@ static double product_bound(const DenseMatrix *a, const DenseProduct *p, double 
 static bool may_overwrite(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, double bound)
 {
     const DenseMatrix *c = p->result.resident;
-    const Rows has = spread_rows(c->values), wanted = product_rows(w, a, p->form);
+    const RowRange has = local_range(c->values), wanted = product_rows(w, a, p->form);
     const bool elsewhere = has.count != wanted.count || (has.count && has.first != wanted.first);
     return team_total(w->team, elsewhere) == 0 && c != a && c != p->b.resident &&
            bound < (numbers_are_fp32(c->shape.type) ? FLT_MAX : DBL_MAX);
 }
 
-static Status multiply_into_resident(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, Spread b,
+static Status multiply_into_resident(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, LocalRows b,
                                      double largest_b)
 {
     DenseMatrix *c = p->result.resident;
@@ -79,12 +80,13 @@ static Status multiply_into_resident(DenseWork *w, const DenseMatrix *a, const D
     if (may_overwrite(w, a, p, largest)) {
         TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, c->values));
     } else {
-        const Spread result = spread_new(&w->arena, c->shape.type, product_rows(w, a, p->form), c->shape.columns);
+        const LocalRows result =
+            local_rows_new(&w->arena, c->shape.type, product_rows(w, a, p->form), c->shape.columns);
         if (p->beta != 0)
-            TRY(spread_copy(w, result, c->values));
+            TRY(local_rows_copy(w, result, c->values));
         TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, result));
-        TRY(spread_check_result(w, result, "the product", &largest));
-        TRY(spread_copy(w, c->values, result));
+        TRY(local_rows_check_result(w, result, "the product", &largest));
+        TRY(local_rows_copy(w, c->values, result));
     }
     c->largest = largest;
     c->has_lu = c->has_qr = false;
@@ -95,7 +97,7 @@ done:
 
 Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *p)
 {
-    Spread b, c;
+    LocalRows b, c;
     double largest;
     Status rc;
     TRY(dense_operand(w, &p->b, a->shape.type, "B", &b, &largest));
@@ -104,15 +106,16 @@ Status dense_multiply(DenseWork *w, const DenseMatrix *a, const DenseProduct *p)
     if (p->beta != 0)
         TRY(dense_operand(w, &p->c, a->shape.type, "C", &c, &largest));
     else
-        c = spread_new(&w->arena, a->shape.type, p->result.mine, p->result.columns);
+        c = local_rows_new(&w->arena, a->shape.type, p->result.mine, p->result.columns);
     TRY(product_in_place(w, a, p->form, p->alpha, b, p->beta, c));
     if (p->right) {
-        const Spread inner = spread_new(&w->arena, a->shape.type, spread_rows(p->right->values), b.local.columns);
+        const LocalRows inner =
+            local_rows_new(&w->arena, a->shape.type, local_range(p->right->values), b.local.columns);
         TRY(product_in_place(w, p->right, FORM_PLAIN, 1, b, 0, inner));
         TRY(product_in_place(w, p->left, FORM_PLAIN, p->alpha, inner, 1, c));
     }
-    TRY(spread_check_result(w, c, "the product", &largest));
-    TRY(spread_export(w, c, p->result.values, p->result.row_major));
+    TRY(local_rows_check_result(w, c, "the product", &largest));
+    TRY(local_rows_export(w, c, p->result.values, p->result.row_major));
 done:
     return rc;
 }

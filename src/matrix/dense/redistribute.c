@@ -19,13 +19,13 @@ void dense_work_end(DenseWork *w)
     scratch_free(&w->scratch);
 }
 
-static Rows common_rows(Rows a, Rows b)
+static RowRange common_rows(RowRange a, RowRange b)
 {
     const int64_t first = MAX(a.first, b.first), end = MIN(a.first + a.count, b.first + b.count);
-    return (Rows){first, (int32_t)MAX(end - first, 0)};
+    return (RowRange){first, (int32_t)MAX(end - first, 0)};
 }
 
-static Dense local_rows(Spread a, Rows rows)
+static Dense view_rows(LocalRows a, RowRange rows)
 {
     return dense_rows(a.local, rows.count ? (int32_t)(rows.first - a.first) : 0, rows.count);
 }
@@ -44,8 +44,8 @@ static void pass_piece(DenseWork *w, Dense piece, void *buffer, int peer, bool s
 
 static void pass_rows(DenseWork *w, Dense rows, void *buffer, int peer, bool sending)
 {
-    const int64_t room = MESSAGE_BYTES / (int64_t)number_bytes(rows.type);
-    const int64_t height = MIN(rows.rows, room), width = height ? room / height : rows.columns;
+    const int64_t capacity = MESSAGE_BYTES / (int64_t)number_bytes(rows.type);
+    const int64_t height = MIN(rows.rows, capacity), width = height ? capacity / height : rows.columns;
     for (int64_t column = 0; column < rows.columns; column += width)
         for (int64_t row = 0; row < rows.rows; row += height)
             pass_piece(w,
@@ -53,27 +53,27 @@ static void pass_rows(DenseWork *w, Dense rows, void *buffer, int peer, bool sen
                        buffer, peer, sending);
 }
 
-Status spread_copy(DenseWork *w, Spread to, Spread from)
+Status local_rows_copy(DenseWork *w, LocalRows to, LocalRows from)
 {
     const int me = w->team->rank, ranks = w->team->size;
     const struct {
-        Rows has, wants;
-    } mine = {spread_rows(from), spread_rows(to)}, *all;
+        RowRange has, wants;
+    } mine = {local_range(from), local_range(to)}, *all;
     void *table = arena_host(&w->arena, ranks, sizeof mine);
     void *buffer = ranks > 1 ? arena_host(&w->arena, MESSAGE_BYTES, 1) : NULL;
-    const Rows own = common_rows(mine.has, mine.wants);
+    const RowRange own = common_rows(mine.has, mine.wants);
     Status rc;
     TRY(dense_check(w));
-    w->ops->transfer(w->backend, local_rows(to, own), local_rows(from, own));
+    w->ops->transfer(w->backend, view_rows(to, own), view_rows(from, own));
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, table, sizeof mine, MPI_BYTE, w->team->comm);
     all = table;
     /* All take the pairs in the order of sender and then receiver, so none waits in a circle. */
     for (int sender = 0; sender < ranks; sender++) {
         if (sender != me)
-            pass_rows(w, local_rows(to, common_rows(all[sender].has, mine.wants)), buffer, sender, false);
+            pass_rows(w, view_rows(to, common_rows(all[sender].has, mine.wants)), buffer, sender, false);
         for (int receiver = 0; sender == me && receiver < ranks; receiver++)
             if (receiver != me)
-                pass_rows(w, local_rows(from, common_rows(mine.has, all[receiver].wants)), buffer, receiver, true);
+                pass_rows(w, view_rows(from, common_rows(mine.has, all[receiver].wants)), buffer, receiver, true);
     }
 done:
     arena_drop(&w->arena, table);
@@ -81,24 +81,26 @@ done:
     return rc;
 }
 
-Status spread_borrow(DenseWork *w, Spread from, Rows wanted, Spread *out)
+Status local_rows_fetch(DenseWork *w, LocalRows from, RowRange wanted, LocalRows *out)
 {
-    const bool at_hand = common_rows(spread_rows(from), wanted).count == wanted.count;
-    const Spread copy = spread_new(&w->arena, from.local.type, at_hand ? (Rows){0} : wanted, from.local.columns);
-    *out = at_hand ? (Spread){wanted.first, local_rows(from, wanted)} : copy;
-    return spread_copy(w, copy, from);
+    const bool is_local = common_rows(local_range(from), wanted).count == wanted.count;
+    const LocalRows copy =
+        local_rows_new(&w->arena, from.local.type, is_local ? (RowRange){0} : wanted, from.local.columns);
+    *out = is_local ? (LocalRows){wanted.first, view_rows(from, wanted)} : copy;
+    return local_rows_copy(w, copy, from);
 }
 
 /* Rows on the host are the columns of the transposed matrix, which crosses a band at a time. */
-static void cross_by_rows(DenseWork *w, Dense device, void *values, bool upwards)
+static void host_transfer_by_rows(DenseWork *w, Dense device, void *values, bool to_device)
 {
     const Dense host = dense_view(values, device.type, device.columns, device.rows);
     const int64_t height = MIN(device.rows, MAX(1, TRANSPOSE_BYTES / (int64_t)number_bytes(device.type) / host.rows));
-    const Dense room = dense_new(&w->arena, device.type, host.rows, height);
-    for (int64_t row = 0; room.values && row < device.rows; row += height) {
+    const Dense workspace = dense_new(&w->arena, device.type, host.rows, height);
+    for (int64_t row = 0; workspace.values && row < device.rows; row += height) {
         const int32_t count = MIN(height, device.rows - row);
-        const Dense band = dense_part(room, 0, 0, host.rows, count), there = dense_part(host, 0, row, host.rows, count);
-        if (upwards) {
+        const Dense band = dense_part(workspace, 0, 0, host.rows, count),
+                    there = dense_part(host, 0, row, host.rows, count);
+        if (to_device) {
             w->ops->transfer(w->backend, band, there);
             w->ops->convert(w->backend, dense_rows(device, row, count), band, REGION_ALL, FORM_TRANSPOSED);
         } else {
@@ -106,19 +108,19 @@ static void cross_by_rows(DenseWork *w, Dense device, void *values, bool upwards
             w->ops->transfer(w->backend, there, band);
         }
     }
-    arena_drop(&w->arena, room.values);
+    arena_drop(&w->arena, workspace.values);
 }
 
-static void cross(DenseWork *w, Dense device, void *values, bool row_major, bool upwards)
+static void host_transfer(DenseWork *w, Dense device, void *values, bool row_major, bool to_device)
 {
     const Dense host = dense_view(values, device.type, device.rows, device.columns);
     if (row_major && device.rows > 1 && device.columns > 1)
-        cross_by_rows(w, device, values, upwards);
+        host_transfer_by_rows(w, device, values, to_device);
     else
-        w->ops->transfer(w->backend, upwards ? device : host, upwards ? host : device);
+        w->ops->transfer(w->backend, to_device ? device : host, to_device ? host : device);
 }
 
-static Status check_finite(DenseWork *w, Spread a, const char *name, const char *fault, double *largest)
+static Status check_finite(DenseWork *w, LocalRows a, const char *name, const char *fault, double *largest)
 {
     const Dense local = a.local;
     const int64_t parts = number_parts(local.type), count = (int64_t)local.rows * local.columns * parts;
@@ -136,24 +138,25 @@ static Status check_finite(DenseWork *w, Spread a, const char *name, const char 
     return rc;
 }
 
-Status spread_import(DenseWork *w, Spread to, const void *values, bool row_major, const char *name, double *largest)
+Status local_rows_import(DenseWork *w, LocalRows to, const void *values, bool row_major, const char *name,
+                         double *largest)
 {
-    cross(w, to.local, (void *)values, row_major, true);
+    host_transfer(w, to.local, (void *)values, row_major, true);
     return check_finite(w, to, name, "is not finite", largest);
 }
 
-Status spread_export(DenseWork *w, Spread from, void *values, bool row_major)
+Status local_rows_export(DenseWork *w, LocalRows from, void *values, bool row_major)
 {
-    cross(w, from.local, values, row_major, false);
+    host_transfer(w, from.local, values, row_major, false);
     return dense_check(w);
 }
 
-Status spread_check_result(DenseWork *w, Spread a, const char *name, double *largest)
+Status local_rows_check_result(DenseWork *w, LocalRows a, const char *name, double *largest)
 {
     return check_finite(w, a, name, numbers_are_fp32(a.local.type) ? "overflows in fp32" : "overflows", largest);
 }
 
-Status spread_norms(DenseWork *w, Spread a, const double *weights, double **norms)
+Status local_rows_norms(DenseWork *w, LocalRows a, const double *weights, double **norms)
 {
     const int64_t columns = a.local.columns;
     double *all = *norms = HOST_ARRAY(&w->arena, double, columns * w->team->size);

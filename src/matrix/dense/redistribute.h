@@ -25,39 +25,40 @@ static inline Status dense_check(DenseWork *w) { return team_check(w->team, w->b
 typedef struct {
     int64_t first;
     int32_t count;
-} Rows;
+} RowRange;
 
 /* This rank's rows. They may be none, and several ranks may have the same. */
 typedef struct {
     int64_t first;
     Dense local;
-} Spread;
+} LocalRows;
 
-static inline Rows spread_rows(Spread a) { return (Rows){a.first, a.local.rows}; }
+static inline RowRange local_range(LocalRows a) { return (RowRange){a.first, a.local.rows}; }
 
 /* Zeros; a failure stays with the back end. */
-static inline Spread spread_new(Arena *arena, NumberType type, Rows rows, int32_t columns)
+static inline LocalRows local_rows_new(Arena *arena, NumberType type, RowRange rows, int32_t columns)
 {
-    const Spread a = {rows.first,
-                      rows.count ? dense_new(arena, type, rows.count, columns) : dense_view(NULL, type, 0, columns)};
+    const LocalRows a = {rows.first,
+                         rows.count ? dense_new(arena, type, rows.count, columns) : dense_view(NULL, type, 0, columns)};
     return a;
 }
 
 /* Fills the rows of `to`. No two ranks may have the same row of `from`. */
-Status spread_copy(DenseWork *w, Spread to, Spread from);
+Status local_rows_copy(DenseWork *w, LocalRows to, LocalRows from);
 
 /* The wanted rows, for reading: a view where this rank has them, and otherwise a copy. */
-Status spread_borrow(DenseWork *w, Spread from, Rows wanted, Spread *out);
+Status local_rows_fetch(DenseWork *w, LocalRows from, RowRange wanted, LocalRows *out);
 
 /* Between the device and the same rows, without gaps, on the host. Importing refuses a number that is not finite. */
-Status spread_import(DenseWork *w, Spread to, const void *values, bool row_major, const char *name, double *largest);
-Status spread_export(DenseWork *w, Spread from, void *values, bool row_major);
+Status local_rows_import(DenseWork *w, LocalRows to, const void *values, bool row_major, const char *name,
+                         double *largest);
+Status local_rows_export(DenseWork *w, LocalRows from, void *values, bool row_major);
 
 /* Refuses a result that is not finite. It must have no gaps between its columns. */
-Status spread_check_result(DenseWork *w, Spread a, const char *name, double *largest);
+Status local_rows_check_result(DenseWork *w, LocalRows a, const char *name, double *largest);
 
 /* The columns' norms, for every rank, in the work's arena. `weights` is NULL, or a host array with a factor for each
  * row on any rank. */
-Status spread_norms(DenseWork *w, Spread a, const double *weights, double **norms);
+Status local_rows_norms(DenseWork *w, LocalRows a, const double *weights, double **norms);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { MAX_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 5 };
 
-Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
+Status check_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
 {
     Status rc = backend_status(w->backend, w->err);
     if (rc == STATUS_OK && found == FACTORS_OVERFLOWED)
@@ -22,12 +22,12 @@ Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char 
     return team_agree(w->team, rc, w->err);
 }
 
-static Status make_room_for_lu(DenseWork *w, DenseMatrix *a)
+static Status allocate_lu(DenseWork *w, DenseMatrix *a)
 {
-    const Rows rows = rows_at_home(&a->shape, w->team->rank, a->shape.rows);
+    const RowRange rows = rows_at_home(&a->shape, w->team->rank, a->shape.rows);
     Lu *lu = arena_object(w->backend, sizeof *lu);
     if (lu) {
-        lu->factors = spread_new(&lu->arena, a->shape.type, rows, a->shape.columns);
+        lu->factors = local_rows_new(&lu->arena, a->shape.type, rows, a->shape.columns);
         lu->pivots = DEVICE_ARRAY(&lu->arena, int32_t, rows.count);
         lu->rows = equilibration_create(&lu->arena, a->shape.columns, w->team->rank == a->shape.home);
         for (int side = 0; side < 2; side++)
@@ -57,16 +57,16 @@ Status lu_factor(DenseWork *w, DenseMatrix *a, double tolerance)
 {
     Status rc;
     if (!a->lu)
-        TRY(make_room_for_lu(w, a));
+        TRY(allocate_lu(w, a));
     Lu *lu = a->lu;
-    TRY(spread_copy(w, lu->factors, a->values));
+    TRY(local_rows_copy(w, lu->factors, a->values));
     int32_t found = FACTORS_REGULAR;
     if (w->team->rank == a->shape.home) {
         equilibrate(w->backend, &w->scratch, lu->factors.local, &lu->rows);
         w->ops->lu_factor(w->backend, &w->scratch, lu->factors.local, lu->pivots);
         found = lu_singular_column(w->backend, &w->scratch, lu->factors.local, tolerance);
     }
-    TRY(judge_factors(w, found, "singular", "column"));
+    TRY(check_factors(w, found, "singular", "column"));
     MPI_Bcast(lu->rows.row_norms, a->shape.columns, MPI_DOUBLE, a->shape.home, w->team->comm);
     MPI_Bcast(lu->rows.column_norms, a->shape.columns, MPI_DOUBLE, a->shape.home, w->team->comm);
     keep_norms(lu, a->shape.columns);
@@ -103,15 +103,15 @@ static void lu_solve(DenseWork *w, const Lu *lu, Form form, Dense x)
         equilibration_apply(w->backend, &lu->rows, x);
 }
 
-static Status find_residual(DenseWork *w, const DenseMatrix *a, Form form, Spread b, Spread x, Spread residual,
+static Status find_residual(DenseWork *w, const DenseMatrix *a, Form form, LocalRows b, LocalRows x, LocalRows residual,
                             double **norms)
 {
     double largest;
     Status rc;
-    TRY(spread_check_result(w, x, "the solution", &largest));
-    TRY(spread_copy(w, residual, b));
+    TRY(local_rows_check_result(w, x, "the solution", &largest));
+    TRY(local_rows_copy(w, residual, b));
     TRY(product_in_place(w, a, form, -1, x, 1, residual));
-    TRY(spread_norms(w, residual, NULL, norms));
+    TRY(local_rows_norms(w, residual, NULL, norms));
     for (int32_t column = 0; column < x.local.columns; column++)
         if (!isfinite((*norms)[column]))
             TRY(fail(w->err, STATUS_BAD_INPUT, "column %d of the residual overflows", column + w->index_base));
@@ -124,10 +124,10 @@ static Status refine(const LuSolve *s)
 {
     DenseWork *w = s->w;
     const Dense x = s->x.local;
-    const Spread correction = spread_new(&w->arena, x.type, spread_rows(s->x), x.columns);
+    const LocalRows correction = local_rows_new(&w->arena, x.type, local_range(s->x), x.columns);
     TypedScalar one = typed_scalar(x.type, (Scalar){1, 0});
     const Dense identity = dense_view(arena_upload(&w->arena, &one, 1, sizeof one), x.type, 1, 1);
-    const Status rc = spread_copy(w, correction, s->residual);
+    const Status rc = local_rows_copy(w, correction, s->residual);
     if (rc != STATUS_OK)
         return rc;
     lu_solve(w, s->a->lu, s->form, correction.local);
@@ -148,11 +148,11 @@ static bool wants_refinement(const LuSolve *s)
 static Status solve_by_lu(LuSolve *s)
 {
     Status rc;
-    TRY(spread_copy(s->w, s->x, s->b));
+    TRY(local_rows_copy(s->w, s->x, s->b));
     lu_solve(s->w, s->a->lu, s->form, s->x.local);
     for (int refinements = 0;; refinements++) {
         TRY(find_residual(s->w, s->a, s->form, s->b, s->x, s->residual, &s->norms->residual));
-        TRY(lu_judge(s));
+        TRY(lu_test_convergence(s));
         if (refinements == MAX_REFINEMENTS || !wants_refinement(s))
             break;
         TRY(refine(s));
@@ -165,17 +165,18 @@ Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form,
                    const DenseOperand *b_given, const DenseOperand *x_given, DenseNorms *norms)
 {
     const NumberType type = a->shape.type;
-    const Spread x = spread_new(&w->arena, type, x_given->mine, x_given->columns);
-    const Rows rows = product_rows(w, a, form);
-    void *room = scratch_reserve(&a->residual, w->backend, (size_t)rows.count * b_given->columns * number_bytes(type));
-    const Spread residual = {rows.first, dense_view(room, type, rows.count, b_given->columns)};
-    Spread b;
+    const LocalRows x = local_rows_new(&w->arena, type, x_given->mine, x_given->columns);
+    const RowRange rows = product_rows(w, a, form);
+    void *workspace =
+        scratch_reserve(&a->residual, w->backend, (size_t)rows.count * b_given->columns * number_bytes(type));
+    const LocalRows residual = {rows.first, dense_view(workspace, type, rows.count, b_given->columns)};
+    LocalRows b;
     double largest;
     Status rc;
     norms->verdicts = HOST_ARRAY(&w->arena, DenseVerdict, x_given->columns);
     swap_scratch(w, a);
     TRY(dense_operand(w, b_given, type, "the right-hand side", &b, &largest));
-    TRY(spread_norms(w, b, NULL, &norms->b));
+    TRY(local_rows_norms(w, b, NULL, &norms->b));
     if (method == DIRECT_LU) {
         TRY(solve_by_lu(&(LuSolve){.w = w,
                                    .a = a,
@@ -186,11 +187,11 @@ Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form,
                                    .residual = residual,
                                    .norms = norms}));
     } else {
-        TRY(spread_copy(w, residual, b));
+        TRY(local_rows_copy(w, residual, b));
         TRY(qr_solve(w, a, residual, x));
         TRY(find_residual(w, a, form, b, x, residual, &norms->residual));
     }
-    TRY(spread_export(w, x, x_given->values, x_given->row_major));
+    TRY(local_rows_export(w, x, x_given->values, x_given->row_major));
 done:
     swap_scratch(w, a);
     if (b_given->columns > MAX_KEPT_COLUMNS)

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 
 /* How the client's values reach their places. */
-typedef struct Placing {
-    ExchangePlan route;
+typedef struct ValueMap {
+    ExchangePlan plan;
     int64_t first_entry, entry_values;
     int32_t *place; /* of each value that arrives */
-} Placing;
+} ValueMap;
 
 typedef struct {
     int32_t row, column; /* the row is local */
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     int32_t column, source;
-} Slot;
+} ColumnSource;
 
 static Status check_indices(const DenseShape *shape, const MatrixShape *given, const MatrixEntries *entries, Error *err)
 {
@@ -41,7 +41,7 @@ static Status check_indices(const DenseShape *shape, const MatrixShape *given, c
 static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixShape *given, const MatrixEntries *entries,
                              const Position **arrived)
 {
-    Placing *placing = a->sparse->placing;
+    ValueMap *map = a->sparse->map;
     const int64_t side = given->entry_size, count = entries->count * side * side;
     int64_t *starts = HOST_ARRAY(&w->arena, int64_t, w->team->size + 1);
     Position *positions = HOST_ARRAY(&w->arena, Position, count);
@@ -58,8 +58,8 @@ static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixSha
         owners[k] = rank_holding(starts, w->team->size, row);
         positions[k] = (Position){(int32_t)(row - starts[owners[k]]), (int32_t)column};
     }
-    TRY(exchange_plan_create(&a->sparse->arena, w->team, count, owners, &placing->route, w->err));
-    if (!(*arrived = exchange_forward(&placing->route, &w->arena, positions, sizeof *positions, w->err)))
+    TRY(exchange_plan_create(&a->sparse->arena, w->team, count, owners, &map->plan, w->err));
+    if (!(*arrived = exchange_forward(&map->plan, &w->arena, positions, sizeof *positions, w->err)))
         rc = w->err->status;
 done:
     return rc;
@@ -67,7 +67,7 @@ done:
 
 static int by_column(const void *left, const void *right)
 {
-    const int32_t a = ((const Slot *)left)->column, b = ((const Slot *)right)->column;
+    const int32_t a = ((const ColumnSource *)left)->column, b = ((const ColumnSource *)right)->column;
     return (a > b) - (a < b);
 }
 
@@ -75,19 +75,19 @@ static int by_column(const void *left, const void *right)
 static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *positions)
 {
     SparsePart *sparse = a->sparse;
-    const int32_t rows = a->values.local.rows, count = (int32_t)sparse->placing->route.received;
-    int32_t *place = sparse->placing->place = HOST_ARRAY(&sparse->arena, int32_t, count);
+    const int32_t rows = a->values.local.rows, count = (int32_t)sparse->map->plan.received;
+    int32_t *place = sparse->map->place = HOST_ARRAY(&sparse->arena, int32_t, count);
     int32_t *start = HOST_ARRAY(&w->arena, int32_t, rows + 1L), *first = HOST_ARRAY(&w->arena, int32_t, rows + 2L);
     int32_t *row_of = HOST_ARRAY(&w->arena, int32_t, count), *order = HOST_ARRAY(&w->arena, int32_t, count);
     int32_t *column = HOST_ARRAY(&w->arena, int32_t, count), distinct = 0;
-    Slot *slots = HOST_ARRAY(&w->arena, Slot, count);
+    ColumnSource *slots = HOST_ARRAY(&w->arena, ColumnSource, count);
     if (!place || !slots)
         return;
     for (int32_t k = 0; k < count; k++)
         row_of[k] = positions[k].row;
     sort_by_key(count, NULL, row_of, rows, first, order);
     for (int32_t k = 0; k < count; k++)
-        slots[k] = (Slot){positions[order[k]].column, order[k]};
+        slots[k] = (ColumnSource){positions[order[k]].column, order[k]};
     for (int32_t row = 0, k = 0; row < rows; start[++row] = distinct) {
         qsort(slots + k, (size_t)(first[row + 1] - k), sizeof *slots, by_column);
         for (; k < first[row + 1]; k++) {
@@ -104,25 +104,25 @@ static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *position
                                 .values = arena_device(&sparse->arena, distinct, number_bytes(a->shape.type))};
 }
 
-static Status check_values(DenseWork *w, const Placing *placing, NumberType type, const void *values)
+static Status check_values(DenseWork *w, const ValueMap *map, NumberType type, const void *values)
 {
-    for (int64_t k = 0; k < placing->route.sent; k++) {
+    for (int64_t k = 0; k < map->plan.sent; k++) {
         const Scalar value = scalar_at(values, type, k);
         if (!isfinite(value.re) || !isfinite(value.im))
             return fail(w->err, STATUS_BAD_INPUT, "entry %" PRId64 " of the matrix is not finite",
-                        placing->first_entry + k / placing->entry_values + w->index_base);
+                        map->first_entry + k / map->entry_values + w->index_base);
     }
     return STATUS_OK;
 }
 
 /* Returns the largest part, which is not finite if a sum is not. */
-static double add_up(const Placing *placing, NumberType type, const void *arrived, void *sums)
+static double add_up(const ValueMap *map, NumberType type, const void *arrived, void *sums)
 {
     double largest = 0;
-    for (int64_t k = 0; k < placing->route.received; k++) {
-        const Scalar term = scalar_at(arrived, type, k), before = scalar_at(sums, type, placing->place[k]);
-        store_scalar(sums, type, placing->place[k], (Scalar){before.re + term.re, before.im + term.im});
-        const Scalar sum = scalar_at(sums, type, placing->place[k]);
+    for (int64_t k = 0; k < map->plan.received; k++) {
+        const Scalar term = scalar_at(arrived, type, k), before = scalar_at(sums, type, map->place[k]);
+        store_scalar(sums, type, map->place[k], (Scalar){before.re + term.re, before.im + term.im});
+        const Scalar sum = scalar_at(sums, type, map->place[k]);
         largest = isfinite(sum.re) && isfinite(sum.im) ? fmax(largest, fmax(fabs(sum.re), fabs(sum.im))) : INFINITY;
     }
     return largest;
@@ -130,17 +130,17 @@ static double add_up(const Placing *placing, NumberType type, const void *arrive
 
 Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values)
 {
-    const Placing *placing = a->sparse->placing;
+    const ValueMap *map = a->sparse->map;
     const SparseRows *rows = &a->sparse->rows;
     const size_t size = number_bytes(a->shape.type);
     void *sums = arena_host(&w->arena, rows->entries, size);
     Status rc;
     TRY(dense_check(w));
-    TRY(team_agree(w->team, check_values(w, placing, a->shape.type, values), w->err));
-    const void *arrived = exchange_forward(&placing->route, &w->arena, values, size, w->err);
+    TRY(team_agree(w->team, check_values(w, map, a->shape.type, values), w->err));
+    const void *arrived = exchange_forward(&map->plan, &w->arena, values, size, w->err);
     if (!arrived)
         return w->err->status;
-    const double largest = team_max(w->team, add_up(placing, a->shape.type, arrived, sums));
+    const double largest = team_max(w->team, add_up(map, a->shape.type, arrived, sums));
     if (!isfinite(largest))
         return fail(w->err, STATUS_BAD_INPUT, "the sum of some repeated entries overflows");
     w->backend->ops->copy(w->backend, (void *)rows->values, sums, rows->entries * size);
@@ -153,19 +153,19 @@ done:
 Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixShape *given,
                            const MatrixEntries *entries, const void *values, DenseMatrix **out)
 {
-    const Rows mine = dense_share(shape, w->team->rank);
+    const RowRange mine = dense_share(shape, w->team->rank);
     const Position *positions;
     DenseMatrix *a;
     Status rc;
     TRY(team_agree(w->team, NEW_ARRAY(a, 1, w->err), w->err));
     a->shape = *shape;
-    a->values = (Spread){mine.first, dense_view(NULL, shape->type, mine.count, shape->columns)};
+    a->values = (LocalRows){mine.first, dense_view(NULL, shape->type, mine.count, shape->columns)};
     if ((a->sparse = arena_object(w->backend, sizeof *a->sparse)))
-        a->sparse->placing = HOST_ARRAY(&a->sparse->arena, Placing, 1);
+        a->sparse->map = HOST_ARRAY(&a->sparse->arena, ValueMap, 1);
     TRY(dense_check(w));
     TRY(team_agree(w->team, check_indices(shape, given, entries, w->err), w->err));
-    a->sparse->placing->first_entry = entries->first;
-    a->sparse->placing->entry_values = (int64_t)given->entry_size * given->entry_size;
+    a->sparse->map->first_entry = entries->first;
+    a->sparse->map->entry_values = (int64_t)given->entry_size * given->entry_size;
     TRY(send_positions(w, a, given, entries, &positions));
     build_pattern(w, a, positions);
     TRY(dense_update_sparse(w, a, values));

@@ -24,8 +24,8 @@ static Status take_norms(LuSolve *s)
 {
     DenseWork *w = s->w;
     Status rc;
-    TRY(spread_norms(w, s->residual, NULL, &s->norms->residual));
-    TRY(spread_norms(w, s->residual, s->a->lu->weights[s->form != FORM_PLAIN], &s->scaled_residual));
+    TRY(local_rows_norms(w, s->residual, NULL, &s->norms->residual));
+    TRY(local_rows_norms(w, s->residual, s->a->lu->weights[s->form != FORM_PLAIN], &s->scaled_residual));
 done:
     return rc;
 }
@@ -40,20 +40,20 @@ static Status recompute_accurately(LuSolve *s)
 {
     DenseWork *w = s->w;
     const DenseShape *shape = &s->a->shape;
-    const Rows home = rows_at_home(shape, w->team->rank, shape->rows);
-    const Spread residual = spread_new(&w->arena, shape->type, home, s->x.local.columns);
-    Spread a, b;
+    const RowRange home = rows_at_home(shape, w->team->rank, shape->rows);
+    const LocalRows residual = local_rows_new(&w->arena, shape->type, home, s->x.local.columns);
+    LocalRows a, b;
     Status rc;
-    TRY(spread_borrow(w, s->a->values, home, &a));
-    TRY(spread_borrow(w, s->b, home, &b));
-    TRY(spread_copy(w, residual, s->residual));
+    TRY(local_rows_fetch(w, s->a->values, home, &a));
+    TRY(local_rows_fetch(w, s->b, home, &b));
+    TRY(local_rows_copy(w, residual, s->residual));
     for (int32_t column = 0; column < s->x.local.columns; column++)
         if (passes_within_rounding(s, column))
             RESIDUAL_STEP(w->backend, dense_residual, home.count,
                           &(DenseResidual){a.local, s->form, dense_part(s->x.local, 0, column, home.count, 1).values,
                                            dense_part(b.local, 0, column, home.count, 1).values,
                                            dense_part(residual.local, 0, column, home.count, 1).values});
-    TRY(spread_copy(w, s->residual, residual));
+    TRY(local_rows_copy(w, s->residual, residual));
     TRY(take_norms(s));
 done:
     return rc;
@@ -88,7 +88,7 @@ static Status check_stability(const LuSolve *s, int32_t column)
                 column + s->w->index_base, residual / size);
 }
 
-static Status judge_column(LuSolve *s, int32_t column)
+static Status test_column(LuSolve *s, int32_t column)
 {
     DenseVerdict *verdict = &s->norms->verdicts[column];
     Status rc;
@@ -108,22 +108,22 @@ done:
     return rc;
 }
 
-Status lu_judge(LuSolve *s)
+Status lu_test_convergence(LuSolve *s)
 {
     DenseWork *w = s->w;
     const double *weights = s->a->lu->weights[s->form != FORM_PLAIN];
     const int32_t columns = s->x.local.columns;
     bool is_doubtful = false;
     Status rc;
-    TRY(spread_norms(w, s->x, NULL, &s->x_norms));
-    TRY(spread_norms(w, s->b, weights, &s->scaled_b));
-    TRY(spread_norms(w, s->residual, weights, &s->scaled_residual));
+    TRY(local_rows_norms(w, s->x, NULL, &s->x_norms));
+    TRY(local_rows_norms(w, s->b, weights, &s->scaled_b));
+    TRY(local_rows_norms(w, s->residual, weights, &s->scaled_residual));
     for (int32_t column = 0; column < columns; column++)
         is_doubtful |= passes_within_rounding(s, column);
     if (is_doubtful)
         TRY(recompute_accurately(s));
     for (int32_t column = 0; column < columns; column++)
-        TRY(judge_column(s, column));
+        TRY(test_column(s, column));
 done:
     return rc;
 }

@@ -51,12 +51,13 @@ Status basis_apply(Backend *backend, const TensorBasis *basis, const BasisBatch 
     enum { PIECE_NUMBERS = 1 << 22 };
     const BackendOps *ops = backend->ops;
     const int64_t in_size = basis_field_size(basis, batch, false), out_size = basis_field_size(basis, batch, true);
-    const int64_t most = MIN(batch->count, PIECE_NUMBERS / (in_size + out_size));
+    const int64_t max_count = MIN(batch->count, PIECE_NUMBERS / (in_size + out_size));
     Arena scratch = arena_on(backend);
     Tensor *tensor = ops->tensor->create(backend, basis);
-    double *in = DEVICE_ARRAY(&scratch, double, most *in_size), *out = DEVICE_ARRAY(&scratch, double, most *out_size);
-    for (int64_t first = 0; first < batch->count && backend->failure == BACKEND_OK; first += most) {
-        const BasisBatch piece = {batch->action, batch->transposed, MIN(most, batch->count - first), in, out};
+    double *in = DEVICE_ARRAY(&scratch, double, max_count *in_size),
+           *out = DEVICE_ARRAY(&scratch, double, max_count *out_size);
+    for (int64_t first = 0; first < batch->count && backend->failure == BACKEND_OK; first += max_count) {
+        const BasisBatch piece = {batch->action, batch->transposed, MIN(max_count, batch->count - first), in, out};
         if (in_size)
             ops->copy(backend, in, batch->in + first * in_size, (size_t)(piece.count * in_size) * sizeof *in);
         ops->tensor->basis(tensor, &piece);

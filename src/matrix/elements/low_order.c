@@ -118,21 +118,21 @@ done:
 static void fill_values(const ElementOperator *op, const LowOrder *low)
 {
     Backend *backend = op->matrix.backend;
-    TieBatch batch = {.sums = op->mesh.device.sums,
-                      .nodes = op->mesh.device.nodes,
-                      .side = op->basis.nodes,
-                      .direction = TIE_TO_ITSELF,
-                      .weights = op->factors.mass ? op->of_elements : NULL,
-                      .interior = low->matrix.local.interior,
-                      .boundary = low->matrix.local.boundary,
-                      .ghost_columns = low->ghost_columns};
+    LowOrderBatch batch = {.sums = op->mesh.device.sums,
+                           .nodes = op->mesh.device.nodes,
+                           .side = op->basis.nodes,
+                           .direction = LOW_ORDER_DIAGONAL,
+                           .weights = op->factors.mass ? op->of_elements : NULL,
+                           .interior = low->matrix.local.interior,
+                           .boundary = low->matrix.local.boundary,
+                           .ghost_columns = low->ghost_columns};
     if (op->factors.mass)
         weights_of_mass(op);
-    backend->ops->tensor->tie(backend, &batch);
+    backend->ops->tensor->low_order(backend, &batch);
     batch.weights = op->of_elements;
     for (batch.direction = 0; op->factors.diffusion && batch.direction < op->basis.dimension; batch.direction++) {
         weights_of_edges(op, batch.direction);
-        backend->ops->tensor->tie(backend, &batch);
+        backend->ops->tensor->low_order(backend, &batch);
     }
 }
 

@@ -14,9 +14,9 @@ typedef struct {
     int size; /* the nodes of an element */
     Mesh *mesh;
     Halo *halo;
-} Builder;
+} MeshBuilder;
 
-static Status check(const Builder *b, Error *err) { return team_check(b->team, b->arena->backend, err); }
+static Status check(const MeshBuilder *b, Error *err) { return team_check(b->team, b->arena->backend, err); }
 
 static int64_t share_elements(const Team *team, const MeshShare *share)
 {
@@ -64,7 +64,7 @@ done:
 }
 
 /* A copy of each element for each owner of its nodes. Their destinations replace the owners; returns their number. */
-static int64_t list_copies(const Builder *b, int *owner, int32_t *last_copied, int32_t *original)
+static int64_t list_copies(const MeshBuilder *b, int *owner, int32_t *last_copied, int32_t *original)
 {
     int64_t count = 0;
     for (int rank = 0; rank < b->team->size; rank++)
@@ -79,7 +79,7 @@ static int64_t list_copies(const Builder *b, int *owner, int32_t *last_copied, i
     return count;
 }
 
-static Status route_elements(Builder *b, Error *err)
+static Status route_elements(MeshBuilder *b, Error *err)
 {
     Status rc = STATUS_OK;
     Mesh *mesh = b->mesh;
@@ -94,12 +94,12 @@ static Status route_elements(Builder *b, Error *err)
         copies = list_copies(b, owner, last_copied, original);
         mesh->original = original;
     }
-    TRY(exchange_plan_create(b->arena, b->team, copies, owner, &mesh->route, err));
-    if (mesh->route.received * b->size >= INT32_MAX - b->rows->rows)
+    TRY(exchange_plan_create(b->arena, b->team, copies, owner, &mesh->plan, err));
+    if (mesh->plan.received * b->size >= INT32_MAX - b->rows->rows)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would hold %" PRId64 " elements, which is too many; use more ranks",
-                  b->team->rank, mesh->route.received);
+                  b->team->rank, mesh->plan.received);
     TRY(team_agree(b->team, rc, err));
-    mesh->elements = (int32_t)mesh->route.received;
+    mesh->elements = (int32_t)mesh->plan.received;
 
     int64_t *numbers = HOST_ARRAY(b->arena, int64_t, share_elements(b->team, b->share));
     TRY(check(b, err));
@@ -115,19 +115,19 @@ const void *mesh_deliver(const Mesh *mesh, Arena *arena, const void *items, size
 {
     if (!mesh->original)
         return items;
-    char *copies = arena_host(arena, mesh->route.sent, item_size);
-    if (team_check(mesh->route.team, arena->backend, err) != STATUS_OK)
+    char *copies = arena_host(arena, mesh->plan.sent, item_size);
+    if (team_check(mesh->plan.team, arena->backend, err) != STATUS_OK)
         return NULL;
-    for (int64_t k = 0; k < mesh->route.sent; k++)
+    for (int64_t k = 0; k < mesh->plan.sent; k++)
         memcpy(copies + k * item_size, (const char *)items + mesh->original[k] * item_size, item_size);
-    const void *arrived = exchange_forward(&mesh->route, arena, copies, item_size, err);
+    const void *arrived = exchange_forward(&mesh->plan, arena, copies, item_size, err);
     if (arrived != copies)
         arena_drop(arena, copies);
     return arrived;
 }
 
 /* Builds the halo, and gives the nodes of the elements that have arrived their local numbers. */
-static Status number_nodes(Builder *b, int32_t *local, Error *err)
+static Status number_nodes(MeshBuilder *b, int32_t *local, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *rows = b->rows;
@@ -154,7 +154,7 @@ done:
     return rc;
 }
 
-static bool has_ghosts(const Builder *b, const int32_t *nodes)
+static bool has_ghosts(const MeshBuilder *b, const int32_t *nodes)
 {
     for (int k = 0; k < b->size; k++)
         if (nodes[k] >= b->rows->rows)
@@ -163,7 +163,7 @@ static bool has_ghosts(const Builder *b, const int32_t *nodes)
 }
 
 /* position[k] becomes that of the k-th element to arrive. */
-static Status order_elements(Builder *b, const int32_t *local, int32_t *position, Error *err)
+static Status order_elements(MeshBuilder *b, const int32_t *local, int32_t *position, Error *err)
 {
     Status rc = STATUS_OK;
     Mesh *mesh = b->mesh;
@@ -186,7 +186,7 @@ done:
 }
 
 /* Each row and ghost learns its coordinates, and whether it is a Dirichlet node, from its home. */
-static Status describe_nodes(Builder *b, Error *err)
+static Status describe_nodes(MeshBuilder *b, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *rows = b->rows;
@@ -198,15 +198,15 @@ static Status describe_nodes(Builder *b, Error *err)
     TRY(check(b, err));
     for (int64_t node = 0; node < count; node++)
         global[node] = node < rows->rows ? rows->global[node] : b->halo->global[node - rows->rows];
-    TRY(least_labels(&b->scratch, b->team, rows->home, share->dirichlet_count, share->dirichlet, 0, INT64_MAX,
-                     &listed_at_home, err));
+    TRY(min_labels(&b->scratch, b->team, rows->home, share->dirichlet_count, share->dirichlet, 0, INT64_MAX,
+                   &listed_at_home, err));
     TRY(distributed_lookup(&b->scratch, b->team, rows->home, listed_at_home, count, global, &listed, err));
     for (int64_t node = 0; node < count; node++)
         dirichlet[node] = listed[node] != NO_LABEL;
     b->mesh->dirichlet = dirichlet;
 
-    const double *coordinates =
-        look_up_items(&b->scratch, b->team, rows->home, share->coordinates, d * sizeof(double), count, global, err);
+    const double *coordinates = distributed_lookup_items(&b->scratch, b->team, rows->home, share->coordinates,
+                                                         d * sizeof(double), count, global, err);
     TRY(coordinates ? STATUS_OK : err->status);
     for (int64_t k = 0; rc == STATUS_OK && k < count * d; k++)
         if (!isfinite(coordinates[k]))
@@ -218,10 +218,10 @@ done:
     return rc;
 }
 
-static bool is_summed(const Builder *b, int32_t node) { return node < b->rows->rows && !b->mesh->dirichlet[node]; }
+static bool is_summed(const MeshBuilder *b, int32_t node) { return node < b->rows->rows && !b->mesh->dirichlet[node]; }
 
 /* Each node's sum runs over its elements in the client's order. */
-static Status plan_sums(Builder *b, const int32_t *local, const int32_t *position, Error *err)
+static Status plan_sums(MeshBuilder *b, const int32_t *local, const int32_t *position, Error *err)
 {
     Status rc = STATUS_OK;
     Mesh *mesh = b->mesh;
@@ -253,8 +253,8 @@ Status mesh_create(Arena *arena, const Distribution *rows, const MeshShape *shap
                    Halo *halo, Error *err)
 {
     Status rc = STATUS_OK;
-    Builder b = {arena, arena_on(arena->backend),     rows->team, rows, shape,
-                 share, element_nodes(&shape->basis), mesh,       halo};
+    MeshBuilder b = {arena, arena_on(arena->backend),     rows->team, rows, shape,
+                     share, element_nodes(&shape->basis), mesh,       halo};
     TRY(route_elements(&b, err));
     int32_t *local = HOST_ARRAY(&b.scratch, int32_t, (int64_t)mesh->elements * b.size);
     int32_t *position = HOST_ARRAY(&b.scratch, int32_t, mesh->elements);

@@ -10,7 +10,7 @@
 
 typedef struct {
     /* Copies of the client's elements travel along the route, and arrive in the client's order. */
-    ExchangePlan route;
+    ExchangePlan plan;
     const int32_t *original; /* of each copy that leaves, in this rank's share; NULL on one rank */
     const int64_t *numbers;  /* of those that have arrived, from 0 */
 

@@ -6,8 +6,8 @@ typedef struct {
     int32_t place, label; /* the node's place in its home's share */
 } Claim;
 
-Status least_labels(Arena *arena, const Team *team, const int64_t *node_offsets, int64_t count, const int64_t *nodes,
-                    int64_t first_label, int64_t group, int **least, Error *err)
+Status min_labels(Arena *arena, const Team *team, const int64_t *node_offsets, int64_t count, const int64_t *nodes,
+                  int64_t first_label, int64_t group, int **least, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
@@ -19,13 +19,13 @@ Status least_labels(Arena *arena, const Team *team, const int64_t *node_offsets,
         home[k] = rank_holding(node_offsets, team->size, nodes[k]);
         claims[k] = (Claim){(int32_t)(nodes[k] - node_offsets[home[k]]), (int32_t)(first_label + k / group)};
     }
-    ExchangePlan route;
-    TRY(exchange_plan_create(&scratch, team, count, home, &route, err));
-    const Claim *arrived = exchange_forward(&route, &scratch, claims, sizeof *claims, err);
+    ExchangePlan plan;
+    TRY(exchange_plan_create(&scratch, team, count, home, &plan, err));
+    const Claim *arrived = exchange_forward(&plan, &scratch, claims, sizeof *claims, err);
     TRY(arrived ? STATUS_OK : err->status);
     for (int64_t node = 0; node < at_home; node++)
         labels[node] = NO_LABEL;
-    for (const Claim *claim = arrived; claim < arrived + route.received; claim++)
+    for (const Claim *claim = arrived; claim < arrived + plan.received; claim++)
         if (claim->label < labels[claim->place])
             labels[claim->place] = claim->label;
 done:
@@ -91,8 +91,8 @@ static Status choose_owners(const Destination *to, const MeshShape *shape, const
     const int64_t at_home = share->node_offsets[team->rank + 1] - share->node_offsets[team->rank];
     Distribution *elements = NULL;
     int *first_element;
-    TRY(least_labels(arena, team, share->node_offsets, (offsets[1] - offsets[0]) * nodes, share->connectivity,
-                     offsets[0], nodes, &first_element, err));
+    TRY(min_labels(arena, team, share->node_offsets, (offsets[1] - offsets[0]) * nodes, share->connectivity, offsets[0],
+                   nodes, &first_element, err));
     TRY(partition_elements(to, shape, share, first_element, &elements, err));
     int64_t *keys = HOST_ARRAY(arena, int64_t, at_home);
     TRY(team_check(team, arena->backend, err));

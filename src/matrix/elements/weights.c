@@ -4,19 +4,19 @@
 
 /* The first three are indexed by how many of the two factors are derivatives. A step rises from 0 to 1 between a node
  * and the next. */
-typedef enum { VALUE_VALUE, VALUE_SLOPE, SLOPE_SLOPE, STEP_SLOPE_SQUARED, TABLES } Table;
+typedef enum { VALUE_VALUE, VALUE_DERIVATIVE, DERIVATIVE_SQUARED, STEP_DERIVATIVE_SQUARED, TABLES } Table;
 
 const double *weights_line_tables(Arena *arena, const TensorBasis *basis)
 {
     const int size = basis->points * basis->nodes;
-    double *tables = HOST_ARRAY(arena, double, TABLES *size), step_slope = 0;
+    double *tables = HOST_ARRAY(arena, double, TABLES *size), step_derivative = 0;
     for (int at = size - 1; tables && at >= 0; at--) {
-        const double value = basis->interpolation[at], slope = basis->gradient[at];
-        step_slope = (at + 1) % basis->nodes ? step_slope + basis->gradient[at + 1] : 0;
+        const double value = basis->interpolation[at], derivative = basis->gradient[at];
+        step_derivative = (at + 1) % basis->nodes ? step_derivative + basis->gradient[at + 1] : 0;
         tables[VALUE_VALUE * size + at] = value * value;
-        tables[VALUE_SLOPE * size + at] = value * slope;
-        tables[SLOPE_SLOPE * size + at] = slope * slope;
-        tables[STEP_SLOPE_SQUARED * size + at] = step_slope * step_slope;
+        tables[VALUE_DERIVATIVE * size + at] = value * derivative;
+        tables[DERIVATIVE_SQUARED * size + at] = derivative * derivative;
+        tables[STEP_DERIVATIVE_SQUARED * size + at] = step_derivative * step_derivative;
     }
     return arena_share(arena, tables, TABLES * size, sizeof *tables);
 }
@@ -72,6 +72,6 @@ void weights_of_diagonal(const ElementOperator *op)
 void weights_of_edges(const ElementOperator *op, int direction)
 {
     MomentBatch batch = diffusion_batch(op, direction, direction);
-    batch.tables[direction] = table(op, STEP_SLOPE_SQUARED);
+    batch.tables[direction] = table(op, STEP_DERIVATIVE_SQUARED);
     run(op, &batch);
 }

@@ -42,11 +42,11 @@ static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int
     TRY(team_check(graph->team, scratch->backend, err));
     for (int64_t e = staying; e < count; e++)
         destination[e - staying] = rank_holding(graph->offsets, graph->team->size, edges[e].from);
-    ExchangePlan route;
-    TRY(exchange_plan_create(scratch, graph->team, count - staying, destination, &route, err));
-    const Edge *arrived = exchange_forward(&route, scratch, edges + staying, sizeof *edges, err);
+    ExchangePlan plan;
+    TRY(exchange_plan_create(scratch, graph->team, count - staying, destination, &plan, err));
+    const Edge *arrived = exchange_forward(&plan, scratch, edges + staying, sizeof *edges, err);
     TRY(arrived ? STATUS_OK : err->status);
-    *own = (OwnEdges){{edges, arrived}, {staying, route.received}};
+    *own = (OwnEdges){{edges, arrived}, {staying, plan.received}};
 done:
     return rc;
 }
@@ -96,7 +96,7 @@ static void place_edges(Graph *graph, const OwnEdges *own)
 }
 
 /* `end_after` holds a zero for each vertex and ghost. */
-static void merge_repeats(Graph *graph, Repeats repeats, int32_t *end_after)
+static void merge_duplicates(Graph *graph, Duplicates duplicates, int32_t *end_after)
 {
     for (int32_t v = 0, k = 0, kept = 0; v < graph->vertices && not_cancelled(v); graph->start[++v] = kept)
         for (; k < graph->start[v + 1]; k++) {
@@ -107,11 +107,11 @@ static void merge_repeats(Graph *graph, Repeats repeats, int32_t *end_after)
                 end_after[other] = ++kept;
             }
             int32_t *merged = &graph->weight[end_after[other] - 1];
-            *merged = repeats == REPEATS_ADD_UP ? *merged + weight : MAX(*merged, weight);
+            *merged = duplicates == DUPLICATES_SUM ? *merged + weight : MAX(*merged, weight);
         }
 }
 
-Status graph_connect(Graph *graph, Edge *edges, int64_t count, Repeats repeats, Error *err)
+Status graph_connect(Graph *graph, Edge *edges, int64_t count, Duplicates duplicates, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(graph->arena.backend);
@@ -123,7 +123,7 @@ Status graph_connect(Graph *graph, Edge *edges, int64_t count, Repeats repeats, 
     int32_t *end_after = HOST_ARRAY(&scratch, int32_t, (int64_t)graph->vertices + graph->ghosts);
     TRY(team_check(graph->team, scratch.backend, err));
     place_edges(graph, &own);
-    merge_repeats(graph, repeats, end_after);
+    merge_duplicates(graph, duplicates, end_after);
     TRY(team_check(graph->team, scratch.backend, err));
 done:
     arena_free(&scratch);

@@ -30,17 +30,17 @@ static inline int32_t global_vertex(const Graph *graph, int32_t v)
 /* Gives `graph`, which is zeroed, that many vertices on this rank. Its arena is to be freed in any case. */
 Status graph_begin(Backend *backend, const Team *team, int64_t vertices, Graph *graph, Error *err);
 
-typedef enum { REPEATS_ADD_UP, HEAVIEST_REPEAT_COUNTS } Repeats;
+typedef enum { DUPLICATES_SUM, DUPLICATES_MAX } Duplicates;
 
 /* Gives it the edges, which must be listed in both directions, on any ranks. The list is reordered. */
-Status graph_connect(Graph *graph, Edge *edges, int64_t count, Repeats repeats, Error *err);
+Status graph_connect(Graph *graph, Edge *edges, int64_t count, Duplicates duplicates, Error *err);
 
 /* Fills in the ghosts' values, which follow those of the vertices. */
 Status graph_exchange(const Graph *graph, int *values, Error *err);
 
-/* contract.c: makes `coarse`, which is zeroed, of pairs of vertices with a load of at most `heaviest`. `pair_of` has
+/* contract.c: makes `coarse`, which is zeroed, of pairs of vertices with a load of at most `max_weight`. `pair_of` has
  * room for the ghosts, and gets each vertex's global number in `coarse`. */
-Status graph_contract(const Graph *fine, int64_t heaviest, int *pair_of, Graph *coarse, Error *err);
+Status graph_contract(const Graph *fine, int64_t max_weight, int *pair_of, Graph *coarse, Error *err);
 
 /* scotch.c: a part for each vertex, with as many parts as ranks. Nothing interrupts this. */
 Status graph_cut(const Graph *graph, int *part, Error *err);

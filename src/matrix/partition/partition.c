@@ -10,13 +10,13 @@
 #include <math.h>
 
 /* Scotch counts and adds weights in 32 bits. Its heuristics need something to work with. */
-enum { MAX_SUM = 1 << 30, HEAVIEST_EDGE = 1000, MIN_VERTICES_A_RANK = 16 };
+enum { MAX_SUM = 1 << 30, MAX_EDGE_WEIGHT = 1000, MIN_VERTICES_PER_RANK = 16 };
 
 /* Scotch takes a few tenths of a second for that many vertices and ends of edges on each rank. */
 enum { MAX_FOR_SCOTCH = 1 << 17 };
 
 /* No vertex grows beyond this share of a part, so that the parts can be balanced. */
-static const double HEAVIEST_VERTEX = 1.0 / 64;
+static const double MAX_VERTEX_SHARE = 1.0 / 64;
 
 /* A contraction that keeps more than this share of the vertices is the last, which bounds the number of levels. */
 static const double MAX_KEPT = 0.85;
@@ -25,17 +25,17 @@ enum { MAX_LEVELS = 128 };
 typedef struct {
     Graph graph;
     int *pair_of;
-} Level;
+} GraphLevel;
 
 typedef struct {
     const Matrix *a;
     const int64_t *vertex_of_row;
     int *vertex_of_ghost;
     float *strength;
-    double heaviest;
+    double max_weight;
     Edge *edges; /* each coupling in both directions; and a loop with each row's load */
     int64_t count;
-} Listing;
+} EdgeList;
 
 static Status number_vertices(const Matrix *a, const bool *starts, int64_t *vertex_of_row, Graph *graph, Error *err)
 {
@@ -53,7 +53,7 @@ static Status number_vertices(const Matrix *a, const bool *starts, int64_t *vert
 
 static void list_edge(void *context, int32_t block, int32_t row, int32_t column)
 {
-    Listing *l = context;
+    EdgeList *l = context;
     const Pattern *interior = &l->a->local.interior.host;
     const int32_t from = (int32_t)l->vertex_of_row[row];
     const int32_t to =
@@ -61,7 +61,7 @@ static void list_edge(void *context, int32_t block, int32_t row, int32_t column)
     if (row == column) {
         l->edges[l->count++] = (Edge){from, from, interior->row_start[row + 1] - interior->row_start[row]};
     } else if (from != to) {
-        const int32_t weight = 1 + (int32_t)((l->heaviest - 1) * l->strength[block]);
+        const int32_t weight = 1 + (int32_t)((l->max_weight - 1) * l->strength[block]);
         l->edges[l->count++] = (Edge){from, to, weight};
         l->edges[l->count++] = (Edge){to, from, weight};
     }
@@ -73,7 +73,7 @@ static Status connect_vertices(const Matrix *a, const int64_t *vertex_of_row, in
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    Listing l = {a, vertex_of_row, .heaviest = fmin(HEAVIEST_EDGE, (double)MAX_SUM / (double)all_blocks)};
+    EdgeList l = {a, vertex_of_row, .max_weight = fmin(MAX_EDGE_WEIGHT, (double)MAX_SUM / (double)all_blocks)};
     TRY(coupling_strengths(a, &scratch, &l.strength, err));
     int *table = HOST_ARRAY(&scratch, int, a->rows->rows);
     l.edges = HOST_ARRAY(&scratch, Edge, 2 * a->local.blocks);
@@ -84,13 +84,16 @@ static Status connect_vertices(const Matrix *a, const int64_t *vertex_of_row, in
                            err));
     matrix_visit(a, list_edge, &l);
     arena_drop(&scratch, l.strength);
-    TRY(graph_connect(graph, l.edges, l.count, HEAVIEST_REPEAT_COUNTS, err));
+    TRY(graph_connect(graph, l.edges, l.count, DUPLICATES_MAX, err));
 done:
     arena_free(&scratch);
     return rc;
 }
 
-static bool suits_scotch(const Graph *graph) { return !team_total(graph->team, graph->vertices < MIN_VERTICES_A_RANK); }
+static bool suits_scotch(const Graph *graph)
+{
+    return !team_total(graph->team, graph->vertices < MIN_VERTICES_PER_RANK);
+}
 
 static int *array_with_ghosts(Graph *graph)
 {
@@ -98,18 +101,18 @@ static int *array_with_ghosts(Graph *graph)
 }
 
 /* Appends levels to the first, and gives the one that Scotch is to cut. */
-static Status contract_levels(Level *levels, int64_t all_blocks, Level **coarsest, Error *err)
+static Status contract_levels(GraphLevel *levels, int64_t all_blocks, GraphLevel **coarsest, Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = levels->graph.team;
-    const int64_t heaviest = (int64_t)(HEAVIEST_VERTEX * (double)all_blocks / team->size);
-    for (Level *level = *coarsest = levels;; *coarsest = ++level) {
+    const int64_t max_weight = (int64_t)(MAX_VERTEX_SHARE * (double)all_blocks / team->size);
+    for (GraphLevel *level = *coarsest = levels;; *coarsest = ++level) {
         Graph *fine = &level->graph, *coarse = &level[1].graph;
         if (team_max(team, (double)fine->vertices + fine->start[fine->vertices]) <= MAX_FOR_SCOTCH)
             break;
         level->pair_of = array_with_ghosts(fine);
         TRY(team_check(team, fine->arena.backend, err));
-        TRY(graph_contract(fine, heaviest, level->pair_of, coarse, err));
+        TRY(graph_contract(fine, max_weight, level->pair_of, coarse, err));
         if (!suits_scotch(coarse) || (double)coarse->offsets[team->size] > MAX_KEPT * (double)fine->offsets[team->size])
             break;
     }
@@ -118,7 +121,7 @@ done:
 }
 
 /* Gives `level` the parts of the next one, which is freed. */
-static Status inherit_parts(Level *level, int **part, Error *err)
+static Status inherit_parts(GraphLevel *level, int **part, Error *err)
 {
     Status rc = STATUS_OK;
     Graph *fine = &level->graph, *coarse = &level[1].graph;
@@ -136,10 +139,10 @@ done:
     return rc;
 }
 
-static Status cut_levels(Level *levels, int64_t all_blocks, int **part, Error *err)
+static Status cut_levels(GraphLevel *levels, int64_t all_blocks, int **part, Error *err)
 {
     Status rc = STATUS_OK;
-    Level *level;
+    GraphLevel *level;
     TRY(contract_levels(levels, all_blocks, &level, err));
     *part = array_with_ghosts(&level->graph);
     TRY(graph_cut(&level->graph, *part, err));
@@ -157,7 +160,7 @@ Status partition(const Matrix *a, const bool *starts, Partition how, Arena *aren
     Status rc = STATUS_OK;
     const Team *team = a->team;
     Arena scratch = arena_on(a->backend);
-    Level levels[MAX_LEVELS + 2] = {0};
+    GraphLevel levels[MAX_LEVELS + 2] = {0};
     Graph *graph = &levels->graph;
     int64_t *vertex_of_row = HOST_ARRAY(&scratch, int64_t, a->rows->rows);
     int *part = HOST_ARRAY(&scratch, int, a->rows->rows);

@@ -16,12 +16,12 @@ typedef struct {
     const Graph *graph;
     int *part;
     int64_t *own_load, *load;
-    int64_t *room; /* what this rank may add */
-    int64_t *pull; /* of the vertex in hand; otherwise zeros */
+    int64_t *capacity;     /* what this rank may add */
+    int64_t *connectivity; /* of the vertex in hand; otherwise zeros */
 } Refinement;
 
 /* A part's room is shared among the ranks as its load is. */
-static void share_room(const Refinement *r)
+static void share_capacity(const Refinement *r)
 {
     const Team *team = r->graph->team;
     double mean = 0;
@@ -33,7 +33,7 @@ static void share_room(const Refinement *r)
         mean += (double)r->load[part] / team->size;
     for (int part = 0; part < team->size; part++) {
         const double load = (double)r->load[part];
-        r->room[part] = (int64_t)((MAX_IMBALANCE * mean - load) * (double)r->own_load[part] / (load + 1));
+        r->capacity[part] = (int64_t)((MAX_IMBALANCE * mean - load) * (double)r->own_load[part] / (load + 1));
     }
 }
 
@@ -44,14 +44,15 @@ static int best_part(const Refinement *r, int32_t v, bool upwards)
     const int home = r->part[v];
     int best = home;
     FOR_EDGES (k, graph, v)
-        r->pull[r->part[graph->neighbour[k]]] += graph->weight[k];
+        r->connectivity[r->part[graph->neighbour[k]]] += graph->weight[k];
     FOR_EDGES (k, graph, v) {
         const int part = r->part[graph->neighbour[k]];
-        if ((upwards ? part > home : part < home) && r->pull[part] >= r->pull[best] && r->room[part] >= graph->load[v])
+        if ((upwards ? part > home : part < home) && r->connectivity[part] >= r->connectivity[best] &&
+            r->capacity[part] >= graph->load[v])
             best = part;
     }
     FOR_EDGES (k, graph, v)
-        r->pull[r->part[graph->neighbour[k]]] = 0;
+        r->connectivity[r->part[graph->neighbour[k]]] = 0;
     return best;
 }
 
@@ -73,10 +74,10 @@ Status graph_refine(const Graph *graph, int *part, Error *err)
     const Refinement r = {graph, part, numbers, numbers + parts, numbers + 2 * parts, numbers + 3 * parts};
     for (int pass = 0; pass < PASSES; pass++) {
         TRY(graph_exchange(graph, part, err));
-        share_room(&r);
+        share_capacity(&r);
         for (int32_t v = 0; v < graph->vertices && not_cancelled(v); v++) {
             const int best = is_at_the_cut(&r, v) ? best_part(&r, v, pass % 2) : part[v];
-            r.room[best] -= best == part[v] ? 0 : graph->load[v];
+            r.capacity[best] -= best == part[v] ? 0 : graph->load[v];
             part[v] = best;
         }
     }

@@ -7,9 +7,9 @@ enum { SWEEPS = 1 };
 
 static Status analyse(Precond *pc, Error *err)
 {
-    ScalarSystem *condensed = NULL;
-    const Status rc = scalar_system_create(pc->a, &(ScalarExtraction){0}, 0, &condensed, err);
-    pc->state = condensed;
+    ScalarSystem *system = NULL;
+    const Status rc = scalar_system_create(pc->a, &(ScalarExtraction){0}, 0, &system, err);
+    pc->state = system;
     return rc;
 }
 
@@ -17,14 +17,14 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *rows = pc->a->rows;
-    ScalarSystem *condensed = pc->state;
+    ScalarSystem *system = pc->state;
     int32_t zero;
-    TRY(scalar_system_update(condensed, &zero, err));
+    TRY(scalar_system_update(system, &zero, err));
     if (zero >= 0)
         rc = fail(err, STATUS_PRECONDITIONER, "amg: the %sdiagonal entry of row %" PRId64 " is zero or missing",
                   rows->parts == 2 ? "real part of the " : "", client_row(rows, zero));
     TRY(team_agree(rows->team, rc, err));
-    TRY(hierarchy_setup(pc, &condensed->a, condensed->names, SWEEPS, &condensed->hierarchy, err));
+    TRY(hierarchy_setup(pc, &system->a, system->random_seeds, SWEEPS, &system->hierarchy, err));
 done:
     return rc;
 }
@@ -36,8 +36,8 @@ static void apply(Precond *pc, const double *r, double *z)
 
 static void release(Precond *pc)
 {
-    ScalarSystem *condensed = pc->state;
-    scalar_system_destroy(&condensed);
+    ScalarSystem *system = pc->state;
+    scalar_system_destroy(&system);
 }
 
 const PrecondOps precond_amg = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};

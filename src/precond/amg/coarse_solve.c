@@ -5,47 +5,48 @@
  * is singular but for rounding. This share of the diagonal lies above that rounding. */
 static const double SHIFT = 1e-10;
 
-struct Bottom {
+struct CoarseSolver {
     Backend *backend;
-    Scaled scaled;
+    ScaledCsr scaled;
     LocalMatrix matrix;
     BlockInverse *inverse;
     bool regular;
 };
 
-Bottom *bottom_create(Level *level)
+CoarseSolver *coarse_solver_create(Level *level)
 {
     Arena *arena = &level->arena;
     const Csr *m = &level->a.m;
-    Bottom *bottom = HOST_ARRAY(arena, Bottom, 1);
+    CoarseSolver *solver = HOST_ARRAY(arena, CoarseSolver, 1);
     const Pattern host = {m->rows, 1, arena_download(arena, m->start, m->rows + 1, sizeof *m->start),
-                          arena_download(arena, m->column, m->entries, sizeof *m->column)};
-    double *values = DEVICE_ARRAY(arena, double, m->entries);
+                          arena_download(arena, m->column, m->nnz, sizeof *m->column)};
+    double *values = DEVICE_ARRAY(arena, double, m->nnz);
     if (arena->backend->failure != BACKEND_OK)
         return NULL;
-    *bottom = (Bottom){.backend = arena->backend,
+    *solver =
+        (CoarseSolver){.backend = arena->backend,
                        .scaled = {.m = *m, .row_scale = level->cycle.a.row_scale, .shift = SHIFT, .values = values},
                        .matrix = {host, {m->rows, 1, m->start, m->column}, NULL, values}};
-    bottom->inverse =
-        arena->backend->ops->blocks_create(arena->backend, &bottom->matrix, 1, (int32_t[]){0, m->rows}, false);
-    return bottom->inverse ? bottom : NULL;
+    solver->inverse =
+        arena->backend->ops->blocks_create(arena->backend, &solver->matrix, 1, (int32_t[]){0, m->rows}, false);
+    return solver->inverse ? solver : NULL;
 }
 
-void bottom_update(Bottom *bottom)
+void coarse_solver_update(CoarseSolver *solver)
 {
-    MULTIGRID(bottom->backend, store_scaled, bottom->scaled.m.rows, &bottom->scaled);
-    bottom->regular = bottom->backend->ops->blocks_invert(bottom->inverse).singular < 0;
+    MULTIGRID(solver->backend, store_scaled, solver->scaled.m.rows, &solver->scaled);
+    solver->regular = solver->backend->ops->blocks_invert(solver->inverse).singular < 0;
 }
 
-bool bottom_solve(Bottom *bottom, const double *b, double *x)
+bool coarse_solve(CoarseSolver *solver, const double *b, double *x)
 {
-    if (bottom->regular)
-        bottom->backend->ops->blocks_apply(bottom->inverse, b, x);
-    return bottom->regular;
+    if (solver->regular)
+        solver->backend->ops->blocks_apply(solver->inverse, b, x);
+    return solver->regular;
 }
 
-void bottom_destroy(Bottom *bottom)
+void coarse_solver_destroy(CoarseSolver *solver)
 {
-    if (bottom)
-        bottom->backend->ops->blocks_destroy(bottom->inverse);
+    if (solver)
+        solver->backend->ops->blocks_destroy(solver->inverse);
 }

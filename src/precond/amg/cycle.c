@@ -5,10 +5,10 @@
 
 static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
-static Scaled scaled_create(Arena *arena, const Csr *m, bool fp32)
+static ScaledCsr scaled_create(Arena *arena, const Csr *m, bool fp32)
 {
-    return (Scaled){
-        .m = *m, .fp32 = fp32, .values = arena_device(arena, m->entries, fp32 ? sizeof(float) : sizeof(double))};
+    return (ScaledCsr){
+        .m = *m, .fp32 = fp32, .values = arena_device(arena, m->nnz, fp32 ? sizeof(float) : sizeof(double))};
 }
 
 void cycle_create(Level *level, bool fp32)
@@ -17,16 +17,16 @@ void cycle_create(Level *level, bool fp32)
     CycleData *c = &level->cycle;
     const int32_t ghosts =
         larger(larger(level->a.halo.ghosts, level->p.halo.ghosts), level->coarser ? level->coarser->r.halo.ghosts : 0);
-    const int64_t room = (int64_t)level->a.m.rows + ghosts;
+    const int64_t length = (int64_t)level->a.m.rows + ghosts;
     c->a = scaled_create(arena, &level->a.m, fp32);
-    c->a.row_scale = DEVICE_ARRAY(arena, double, room);
+    c->a.row_scale = DEVICE_ARRAY(arena, double, length);
     c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
-    c->b = DEVICE_ARRAY(arena, double, room);
+    c->b = DEVICE_ARRAY(arena, double, length);
     for (int v = 0; v < 2; v++)
-        c->vectors[v] = DEVICE_ARRAY(arena, double, room);
+        c->vectors[v] = DEVICE_ARRAY(arena, double, length);
     if (!level->finer)
         return;
-    c->p = scaled_create(arena, &level->p.steps.p, fp32);
+    c->p = scaled_create(arena, &level->p.args.p, fp32);
     c->r = scaled_create(arena, &level->r.m, fp32);
     c->r.row_scale = c->a.row_scale;
     c->r.column_scale = level->finer->cycle.a.row_scale;
@@ -36,7 +36,7 @@ void cycle_update(Level *level)
 {
     Backend *backend = level->arena.backend;
     CycleData *c = &level->cycle;
-    MULTIGRID(backend, measure_rows, c->a.m.rows, &c->a);
+    MULTIGRID(backend, l1_row_norms, c->a.m.rows, &c->a);
     MULTIGRID(backend, store_scaled, c->a.m.rows, &c->a);
     if (!level->finer)
         return;
@@ -59,7 +59,7 @@ static double *spare_vector(const Level *level, Iterate x)
 static Iterate relax(Level *level, Iterate x, double keep, double weight, double *out)
 {
     halo_fill(&level->a.halo, x.vector, level->a.m.rows);
-    MULTIGRID(level->arena.backend, sweep, &level->cycle.a,
+    MULTIGRID(level->arena.backend, spmv_axpby, &level->cycle.a,
               &(SpmvArgs){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
     return (Iterate){1, out};
 }
@@ -69,7 +69,8 @@ static void restrict_residual(Level *level, Iterate x)
     Level *coarser = level->coarser;
     double *residual = relax(level, x, 0, 1, spare_vector(level, x)).vector;
     halo_fill(&coarser->r.halo, residual, level->a.m.rows);
-    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.r, &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
+    MULTIGRID(level->arena.backend, spmv_axpby, &coarser->cycle.r,
+              &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
 }
 
 static Iterate add_correction(Level *level, Iterate x, double *correction)
@@ -77,23 +78,24 @@ static Iterate add_correction(Level *level, Iterate x, double *correction)
     Level *coarser = level->coarser;
     double *out = x.vector == level->cycle.b ? level->cycle.vectors[0] : x.vector;
     halo_fill(&coarser->p.halo, correction, coarser->a.m.rows);
-    MULTIGRID(level->arena.backend, sweep, &coarser->cycle.p, &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
+    MULTIGRID(level->arena.backend, spmv_axpby, &coarser->cycle.p,
+              &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
     return (Iterate){1, out};
 }
 
 /* Returns the result, which is in `out` unless that is NULL. */
-static double *descend(const Hierarchy *h, Level *level, double *out)
+static double *v_cycle(const Hierarchy *h, Level *level, double *out)
 {
     const int sweeps = h->options.sweeps;
     double *direct = out ? out : level->cycle.vectors[0];
-    if (!level->coarser && h->bottom && bottom_solve(h->bottom, level->cycle.b, direct))
+    if (!level->coarser && h->coarse_solver && coarse_solve(h->coarse_solver, level->cycle.b, direct))
         return direct;
     Iterate x = {h->weights[0], level->cycle.b};
     for (int s = 1; s < sweeps; s++)
         x = relax(level, x, 1, h->weights[s], spare_vector(level, x));
     if (level->coarser) {
         restrict_residual(level, x);
-        x = add_correction(level, x, descend(h, level->coarser, NULL));
+        x = add_correction(level, x, v_cycle(h, level->coarser, NULL));
     }
     for (int s = 0; s < sweeps; s++)
         x = relax(level, x, 1, h->weights[s], out && s == sweeps - 1 ? out : spare_vector(level, x));
@@ -104,5 +106,5 @@ void hierarchy_cycle(Hierarchy *h, const double *r, double *z)
 {
     const CycleData *c = &h->finest->cycle;
     MULTIGRID(h->arena.backend, divide, c->a.m.rows, &(Quotient){r, c->a.row_scale, c->b});
-    descend(h, h->finest, z);
+    v_cycle(h, h->finest, z);
 }

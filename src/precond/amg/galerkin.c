@@ -7,7 +7,7 @@ static Status create_join(Level *level, Error *err)
 {
     Status rc = STATUS_OK;
     Arena *arena = &level->arena, scratch = arena_on(arena->backend);
-    const Columns *coarse = &level->p.wide_direct.columns.host;
+    const Columns *coarse = &level->p.direct_ext.columns.host;
     const int32_t pieces = level->r.pieces.m.rows, count = pieces - coarse->ghosts;
     int32_t *start = HOST_ARRAY(&scratch, int32_t, (int64_t)pieces + 1), *row = HOST_ARRAY(&scratch, int32_t, count);
     double *ones = HOST_ARRAY(&scratch, double, count);
@@ -15,7 +15,7 @@ static Status create_join(Level *level, Error *err)
     for (int32_t piece = 0; piece < pieces; piece++)
         start[piece + 1] = start[piece] + (piece < coarse->own || piece >= coarse->own + coarse->ghosts);
     for (int32_t k = 0; k < count; k++) {
-        row[k] = k < coarse->own ? k : level->p.lent[k - coarse->own];
+        row[k] = k < coarse->own ? k : level->p.send_indices[k - coarse->own];
         ones[k] = 1;
     }
     const Csr row_of_piece = {pieces, count, arena_upload(&scratch, start, (int64_t)pieces + 1, sizeof *start),
@@ -34,17 +34,17 @@ static Status create_restriction(Level *level, Error *err)
     Status rc = STATUS_OK;
     Arena *arena = &level->arena, scratch = arena_on(arena->backend);
     Restriction *r = &level->r;
-    const Numbering *fine = &level->finer->a.columns, *coarse = &level->p.wide_direct.columns;
-    const Numbering own_rows = numbering_create(arena, fine->team, fine->offsets, 0, NULL);
+    const ColumnMap *fine = &level->finer->a.columns, *coarse = &level->p.direct_ext.columns;
+    const ColumnMap own_rows = column_map_create(arena, fine->team, fine->offsets, 0, NULL);
     Halo back;
-    r->m = csr_transpose(arena, &level->p.steps.p, all_columns(coarse), &r->from_p);
+    r->m = csr_transpose(arena, &level->p.args.p, all_columns(coarse), &r->from_p);
     TRY(halo_reverse(&scratch, &level->p.halo, coarse->host.own, &back, err));
-    TRY(widen(arena, &r->m, &own_rows, &back, &r->pieces, err));
-    if (!back.wishes.stays) {
+    TRY(fetch_external_rows(arena, &r->m, &own_rows, &back, &r->pieces, err));
+    if (!back.plan.is_local) {
         TRY(create_join(level, err));
-        r->m = csr_product(arena, &r->join, &r->pieces.m, all_columns(&r->pieces.columns));
+        r->m = csr_spgemm_symbolic(arena, &r->join, &r->pieces.m, all_columns(&r->pieces.columns));
     }
-    TRY(numbering_halo(arena, &r->pieces.columns, 1, &r->halo, NULL, err));
+    TRY(column_map_halo(arena, &r->pieces.columns, 1, &r->halo, NULL, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -55,14 +55,14 @@ Status galerkin_create(Level *level, Error *err)
     Status rc = STATUS_OK;
     Arena *arena = &level->arena;
     Galerkin *g = &level->galerkin;
-    const Square *a = &level->finer->a;
+    const DistCsr *a = &level->finer->a;
     TRY(create_restriction(level, err));
-    TRY(widen(arena, &level->p.steps.p, &level->p.wide_direct.columns, &a->halo, &g->p, err));
-    const Csr ap = csr_product(arena, &a->m, &g->p.m, all_columns(&g->p.columns));
-    TRY(widen(arena, &ap, &g->p.columns, &level->r.halo, &g->ap, err));
-    g->product = csr_product(arena, &level->r.m, &g->ap.m, all_columns(&g->ap.columns));
-    TRY(square_create(arena, &g->product, &g->ap.columns, &level->a, err));
-    level->entries = team_total(a->columns.team, g->product.entries);
+    TRY(fetch_external_rows(arena, &level->p.args.p, &level->p.direct_ext.columns, &a->halo, &g->p, err));
+    const Csr ap = csr_spgemm_symbolic(arena, &a->m, &g->p.m, all_columns(&g->p.columns));
+    TRY(fetch_external_rows(arena, &ap, &g->p.columns, &level->r.halo, &g->ap, err));
+    g->product = csr_spgemm_symbolic(arena, &level->r.m, &g->ap.m, all_columns(&g->ap.columns));
+    TRY(dist_csr_create(arena, &g->product, &g->ap.columns, &level->a, err));
+    level->nnz = team_total(a->columns.team, g->product.nnz);
     galerkin_update(level);
 done:
     return rc;
@@ -73,12 +73,12 @@ void galerkin_update(Level *level)
     Backend *backend = level->arena.backend;
     Restriction *r = &level->r;
     Galerkin *g = &level->galerkin;
-    backend->ops->gather(backend, &r->from_p, level->p.steps.p.values, false, r->pieces.own.values);
-    widened_update(&r->pieces);
+    backend->ops->gather(backend, &r->from_p, level->p.args.p.values, false, r->pieces.own.values);
+    extended_csr_update(&r->pieces);
     if (r->join.start)
         MULTIGRID(backend, spgemm_numeric, &r->join, &r->pieces.m, all_columns(&r->pieces.columns), &r->m);
-    widened_update(&g->p);
+    extended_csr_update(&g->p);
     MULTIGRID(backend, spgemm_numeric, &level->finer->a.m, &g->p.m, all_columns(&g->p.columns), &g->ap.own);
-    widened_update(&g->ap);
+    extended_csr_update(&g->ap);
     MULTIGRID(backend, spgemm_numeric, &r->m, &g->ap.m, all_columns(&g->ap.columns), &g->product);
 }

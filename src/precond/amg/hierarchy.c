@@ -13,11 +13,11 @@ static const double MAX_KEPT = 0.9, MAX_COMPLEXITY = 8;
 
 /* The smoother damps the eigenvalues from this up to 1. Any less, and it would amplify some in the disc on the
  * diameter from 0 to 1, where those of a convection problem lie. */
-static const double SMOOTHED_FROM = 1.0 / 3;
+static const double MIN_SMOOTHED_EIGENVALUE = 1.0 / 3;
 
-static bool is_bottom(const Level *level)
+static bool allows_coarse_solve(const Level *level)
 {
-    return level->rows <= BOTTOM_ROWS && level->rank_stride >= level->a.columns.team->size;
+    return level->rows <= MAX_COARSE_ROWS && level->rank_stride >= level->a.columns.team->size;
 }
 
 static void drop_coarsest(Hierarchy *h)
@@ -45,13 +45,13 @@ static AmgFigures figures_of(const Hierarchy *h)
     AmgFigures figures = {.pressure_index = -1};
     for (const Level *level = h->finest; level; level = level->coarser) {
         figures.levels++;
-        figures.operator_complexity += level->finer ? (double)level->entries / (double)h->finest->entries : 1;
+        figures.operator_complexity += level->finer ? (double)level->nnz / (double)h->finest->nnz : 1;
     }
     return figures;
 }
 
 /* `*added` says whether the new level was worth keeping. */
-static Status coarsen(Hierarchy *h, const int64_t *names, bool *added, Error *err)
+static Status coarsen(Hierarchy *h, const int64_t *random_seeds, bool *added, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(h->arena.backend);
@@ -59,7 +59,7 @@ static Status coarsen(Hierarchy *h, const int64_t *names, bool *added, Error *er
     const int64_t *natural, *offsets;
     TRY(append_level(h, finer->a.columns.team, err));
     Level *level = h->coarsest;
-    TRY(coarsening_create(level, &h->options, names, &scratch, &natural, &offsets, err));
+    TRY(coarsening_create(level, &h->options, random_seeds, &scratch, &natural, &offsets, err));
     *added = level->rows > 0 && (level->coarsening.keep_all || (double)level->rows <= MAX_KEPT * (double)finer->rows);
     if (*added) {
         TRY(prolongation_create(level, &h->options, natural, offsets, err));
@@ -74,8 +74,8 @@ done:
     return rc;
 }
 
-static Status build(const Precond *pc, const Square *a, const int64_t *names, int usual_sweeps, Hierarchy **out,
-                    Error *err)
+static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_seeds, int default_sweeps,
+                    Hierarchy **out, Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = a->columns.team;
@@ -83,26 +83,27 @@ static Status build(const Precond *pc, const Square *a, const int64_t *names, in
     TRY(team_check(team, pc->a->backend, err));
     h->options = pc->options.amg;
     if (h->options.sweeps == AMG_AUTO)
-        h->options.sweeps = usual_sweeps;
+        h->options.sweeps = default_sweeps;
     for (int s = 0; s < h->options.sweeps; s++)
-        h->weights[s] = 2 / (1 + SMOOTHED_FROM + (1 - SMOOTHED_FROM) * cos(M_PI * (s + 0.5) / h->options.sweeps));
+        h->weights[s] = 2 / (1 + MIN_SMOOTHED_EIGENVALUE +
+                             (1 - MIN_SMOOTHED_EIGENVALUE) * cos(M_PI * (s + 0.5) / h->options.sweeps));
     TRY(append_level(h, team, err));
     h->finest->a = *a;
     h->finest->rows = a->columns.offsets[team->size];
-    h->finest->entries = team_total(team, a->m.entries);
+    h->finest->nnz = team_total(team, a->m.nnz);
     h->finest->rank_stride = 1;
-    for (bool added = true; added && !is_bottom(h->coarsest) && figures_of(h).levels < MAX_LEVELS;)
-        TRY(coarsen(h, h->coarsest == h->finest ? names : NULL, &added, err));
+    for (bool added = true; added && !allows_coarse_solve(h->coarsest) && figures_of(h).levels < MAX_LEVELS;)
+        TRY(coarsen(h, h->coarsest == h->finest ? random_seeds : NULL, &added, err));
     for (Level *level = h->finest; level; level = level->coarser)
         cycle_create(level, pc->options.precision != PRECISION_FP64);
-    if (is_bottom(h->coarsest) && h->coarsest->a.m.rows)
-        h->bottom = bottom_create(h->coarsest);
+    if (allows_coarse_solve(h->coarsest) && h->coarsest->a.m.rows)
+        h->coarse_solver = coarse_solver_create(h->coarsest);
     TRY(team_check(team, pc->a->backend, err));
 done:
     return rc;
 }
 
-static Status drop_if_unfit(Precond *pc, Hierarchy **hierarchy, Error *err)
+static Status drop_if_outdated(Precond *pc, Hierarchy **hierarchy, Error *err)
 {
     Level *second = (*hierarchy)->finest->coarser;
     const AmgStructure policy = pc->options.amg.structure;
@@ -119,21 +120,21 @@ static Status drop_if_unfit(Precond *pc, Hierarchy **hierarchy, Error *err)
 
 static double bytes_of_cycle(const Hierarchy *h)
 {
-    double entries = 0;
+    double nnz = 0;
     for (const Level *level = h->finest; level; level = level->coarser)
-        entries += 2.0 * h->options.sweeps * level->a.m.entries + level->p.steps.p.entries + level->r.m.entries;
-    return entries * (double)(sizeof(int32_t) + (h->finest->cycle.a.fp32 ? sizeof(float) : sizeof(double)));
+        nnz += 2.0 * h->options.sweeps * level->a.m.nnz + level->p.args.p.nnz + level->r.m.nnz;
+    return nnz * (double)(sizeof(int32_t) + (h->finest->cycle.a.fp32 ? sizeof(float) : sizeof(double)));
 }
 
-Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, int usual_sweeps, Hierarchy **hierarchy,
-                       Error *err)
+Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seeds, int default_sweeps,
+                       Hierarchy **hierarchy, Error *err)
 {
     Status rc = STATUS_OK;
     if (*hierarchy)
-        TRY(drop_if_unfit(pc, hierarchy, err));
+        TRY(drop_if_outdated(pc, hierarchy, err));
     const bool refreshing = *hierarchy;
     if (!refreshing)
-        TRY(build(pc, a, names, usual_sweeps, hierarchy, err));
+        TRY(build(pc, a, random_seeds, default_sweeps, hierarchy, err));
     Hierarchy *h = *hierarchy;
     for (Level *level = h->finest; level; level = level->coarser) {
         if (refreshing && level->finer) {
@@ -142,8 +143,8 @@ Status hierarchy_setup(Precond *pc, const Square *a, const int64_t *names, int u
         }
         cycle_update(level);
     }
-    if (h->bottom)
-        bottom_update(h->bottom);
+    if (h->coarse_solver)
+        coarse_solver_update(h->coarse_solver);
     TRY(team_check(a->columns.team, pc->a->backend, err));
     pc->multigrid = figures_of(h);
     pc->bytes = bytes_of_cycle(h);
@@ -158,7 +159,7 @@ void hierarchy_destroy(Hierarchy **hierarchy)
     Hierarchy *h = *hierarchy;
     if (!h)
         return;
-    bottom_destroy(h->bottom);
+    coarse_solver_destroy(h->coarse_solver);
     while (h->coarsest)
         drop_coarsest(h);
     arena_free(&h->arena);

@@ -10,30 +10,30 @@
 
 /* P, which takes this level's vectors to the finer level. */
 typedef struct {
-    Interpolation steps;
+    Interpolation args;
     Csr direct;
-    Widened wide_direct; /* its columns are also P's */
+    ExtendedCsr direct_ext; /* its columns are also P's */
     Halo halo;
-    const int32_t *lent;
+    const int32_t *send_indices;
 } Prolongation;
 
 /* R, the transpose of P. Each rank transposes its rows of P, and `join` adds up the pieces of each row of R. */
 typedef struct {
     GatherMap from_p;
-    Widened pieces;
+    ExtendedCsr pieces;
     Csr join, m;
     Halo halo;
 } Restriction;
 
 /* R (A P) */
 typedef struct {
-    Widened p, ap;
+    ExtendedCsr p, ap;
     Csr product;
 } Galerkin;
 
 /* What the cycle reads. Each level's equations are divided by a.row_scale. */
 typedef struct {
-    Scaled a, p, r;
+    ScaledCsr a, p, r;
     double *b, *vectors[2];
 } CycleData;
 
@@ -41,9 +41,9 @@ typedef struct Level Level;
 struct Level {
     Arena arena;
     Level *finer, *coarser;
-    Square a;
-    int64_t rows, entries; /* on all ranks */
-    int rank_stride;       /* between the ranks that may hold rows */
+    DistCsr a;
+    int64_t rows, nnz; /* on all ranks */
+    int rank_stride;   /* between the ranks that may hold rows */
 
     Coarsening coarsening; /* of the finer level */
     Prolongation p;
@@ -53,7 +53,7 @@ struct Level {
 };
 
 /* Chooses the finer level's coarse points. Sets `rows` and `rank_stride`, and the ranks' ranges of those rows. */
-Status coarsening_create(Level *level, const AmgOptions *options, const int64_t *names, Arena *scratch,
+Status coarsening_create(Level *level, const AmgOptions *options, const int64_t *random_seeds, Arena *scratch,
                          const int64_t **natural, const int64_t **offsets, Error *err);
 
 /* Whether the finer level's strong couplings have moved so far that it should be coarsened again. */
@@ -72,23 +72,24 @@ void galerkin_update(Level *level);
 void cycle_create(Level *level, bool fp32);
 void cycle_update(Level *level);
 
-typedef struct Bottom Bottom;
+typedef struct CoarseSolver CoarseSolver;
 
 struct Hierarchy {
     Arena arena;
     AmgOptions options;
     Level *finest, *coarsest;
-    Bottom *bottom; /* on the rank that holds the coarsest level, if that is small enough */
+    CoarseSolver *coarse_solver; /* on the rank that holds the coarsest level, if that is small enough */
     double weights[MAX_AMG_SWEEPS];
 };
 
 /* The most rows that are solved directly. */
-enum { BOTTOM_ROWS = 96 };
+enum { MAX_COARSE_ROWS = 96 };
 
 /* The dense solve of a level that lies on this rank alone. These are not collective. */
-Bottom *bottom_create(Level *level);
-void bottom_update(Bottom *bottom);
-bool bottom_solve(Bottom *bottom, const double *b, double *x); /* false, with nothing done, if it is singular */
-void bottom_destroy(Bottom *bottom);
+CoarseSolver *coarse_solver_create(Level *level);
+void coarse_solver_update(CoarseSolver *coarse_solver);
+bool coarse_solve(CoarseSolver *coarse_solver, const double *b,
+                  double *x); /* false, with nothing done, if it is singular */
+void coarse_solver_destroy(CoarseSolver *coarse_solver);
 
 #endif

@@ -1,13 +1,13 @@
-/* P, by the steps of kernels/steps/interpolate.h. */
+/* P, by the steps of kernels/rowwise/interpolate.h. */
 #include "src/precond/amg/level.h"
 
 /* The coarse points among the fine level's own rows and ghosts, which are all that direct interpolation names. */
-static Status number_direct_columns(Level *level, const int64_t *natural, const int64_t *offsets, Numbering *columns,
+static Status number_direct_columns(Level *level, const int64_t *natural, const int64_t *offsets, ColumnMap *columns,
                                     Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(level->arena.backend);
-    const Square *a = &level->finer->a;
+    const DistCsr *a = &level->finer->a;
     const Team *team = a->columns.team;
     const int32_t ghosts = a->halo.ghosts;
     const bool gives_rows_away = offsets[team->rank] == offsets[team->rank + 1];
@@ -20,7 +20,7 @@ static Status number_direct_columns(Level *level, const int64_t *natural, const 
     for (int32_t g = 0; g < ghosts; g++)
         if (number[g] >= 0)
             needed[count++] = (int64_t)number[g];
-    *columns = numbering_create(&level->arena, team, offsets, count, needed);
+    *columns = column_map_create(&level->arena, team, offsets, count, needed);
 done:
     arena_free(&scratch);
     return rc;
@@ -29,11 +29,11 @@ done:
 static void update_direct(Level *level)
 {
     Prolongation *p = &level->p;
-    p->steps.direct = p->direct;
-    MULTIGRID(level->arena.backend, weigh_direct, p->direct.rows, &p->steps);
-    halo_fill(&level->finer->a.halo, p->steps.share, p->direct.rows);
-    widened_update(&p->wide_direct);
-    p->steps.direct = p->wide_direct.m;
+    p->args.direct = p->direct;
+    MULTIGRID(level->arena.backend, direct_weights, p->direct.rows, &p->args);
+    halo_fill(&level->finer->a.halo, p->args.coarse_fraction, p->direct.rows);
+    extended_csr_update(&p->direct_ext);
+    p->args.direct = p->direct_ext.m;
 }
 
 Status prolongation_create(Level *level, const AmgOptions *options, const int64_t *natural, const int64_t *offsets,
@@ -43,34 +43,34 @@ Status prolongation_create(Level *level, const AmgOptions *options, const int64_
     Arena *arena = &level->arena;
     Backend *backend = arena->backend;
     Prolongation *p = &level->p;
-    Interpolation *steps = &p->steps;
-    const Square *a = &level->finer->a;
+    Interpolation *args = &p->args;
+    const DistCsr *a = &level->finer->a;
     const int32_t rows = a->m.rows;
-    Numbering columns;
+    ColumnMap columns;
     TRY(number_direct_columns(level, natural, offsets, &columns, err));
-    *steps = (Interpolation){.a = a->m,
-                             .strength = level->coarsening.strength,
-                             .is_coarse = level->coarsening.is_coarse,
-                             .coarse_number = level->coarsening.state,
-                             .coarse = columns.device,
-                             .direct = csr_begin(arena, rows),
-                             .share = DEVICE_ARRAY(arena, double, all_columns(&a->columns)),
-                             .most = options->weights,
-                             .chosen = DEVICE_ARRAY(arena, int32_t, (int64_t)rows * options->weights),
-                             .p = csr_begin(arena, rows)};
-    MULTIGRID(backend, count_direct, rows, steps);
-    csr_allocate(arena, &steps->direct);
-    MULTIGRID(backend, list_direct, rows, steps);
-    p->direct = steps->direct;
-    TRY(widen(arena, &p->direct, &columns, &a->halo, &p->wide_direct, err));
-    TRY(numbering_halo(arena, &p->wide_direct.columns, 1, &p->halo, &p->lent, err));
+    *args = (Interpolation){.a = a->m,
+                            .strength = level->coarsening.strength,
+                            .is_coarse = level->coarsening.is_coarse,
+                            .coarse_number = level->coarsening.state,
+                            .coarse = columns.device,
+                            .direct = csr_begin(arena, rows),
+                            .coarse_fraction = DEVICE_ARRAY(arena, double, all_columns(&a->columns)),
+                            .max_row_nnz = options->weights,
+                            .chosen = DEVICE_ARRAY(arena, int32_t, (int64_t)rows * options->weights),
+                            .p = csr_begin(arena, rows)};
+    MULTIGRID(backend, count_direct, rows, args);
+    csr_allocate(arena, &args->direct);
+    MULTIGRID(backend, list_direct, rows, args);
+    p->direct = args->direct;
+    TRY(fetch_external_rows(arena, &p->direct, &columns, &a->halo, &p->direct_ext, err));
+    TRY(column_map_halo(arena, &p->direct_ext.columns, 1, &p->halo, &p->send_indices, err));
 
     update_direct(level);
-    MULTIGRID(backend, choose_extended, rows, steps);
-    csr_allocate(arena, &steps->p);
-    MULTIGRID(backend, list_extended, rows, steps);
-    MULTIGRID(backend, weigh_extended, rows, steps);
-    arena_drop(arena, steps->chosen);
+    MULTIGRID(backend, choose_extended, rows, args);
+    csr_allocate(arena, &args->p);
+    MULTIGRID(backend, list_extended, rows, args);
+    MULTIGRID(backend, extended_weights, rows, args);
+    arena_drop(arena, args->chosen);
     TRY(team_check(columns.team, backend, err));
 done:
     return rc;
@@ -79,5 +79,5 @@ done:
 void prolongation_update(Level *level)
 {
     update_direct(level);
-    MULTIGRID(level->arena.backend, weigh_extended, level->p.direct.rows, &level->p.steps);
+    MULTIGRID(level->arena.backend, extended_weights, level->p.direct.rows, &level->p.args);
 }

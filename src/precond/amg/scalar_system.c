@@ -1,58 +1,58 @@
 #include "src/precond/amg/scalar_system.h"
 
 /* The ghosts' numbers once each rank's rows are consecutive. They ascend, as the ghosts are grouped by owner. */
-static Status number_columns(Arena *arena, const Matrix *a, int side, int32_t rows, Numbering *columns, Error *err)
+static Status number_columns(Arena *arena, const Matrix *a, int per_block, int32_t rows, ColumnMap *columns, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    const ExchangePlan *wishes = &a->halo.wishes;
+    const ExchangePlan *plan = &a->halo.plan;
     const int64_t ghosts = a->halo.ghosts;
-    const int32_t *lent = arena_download(&scratch, a->halo.pack.source, wishes->received, sizeof *lent);
+    const int32_t *send_indices = arena_download(&scratch, a->halo.pack.source, plan->received, sizeof *send_indices);
     int32_t *position = HOST_ARRAY(&scratch, int32_t, ghosts);
-    int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts * side), *offsets;
+    int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts * per_block), *offsets;
     TRY(offsets_create(arena, a->team, rows, &offsets, err));
-    TRY(exchange_back(wishes, a->backend, lent, sizeof *lent, position, err));
-    for (int64_t g = 0; g < ghosts * side; g++)
-        needed[g] = offsets[rank_holding(wishes->send_start, a->team->size, g / side)] +
-                    (int64_t)position[wishes->order[g / side]] * side + g % side;
-    *columns = numbering_create(arena, a->team, offsets, ghosts * side, needed);
+    TRY(exchange_back(plan, a->backend, send_indices, sizeof *send_indices, position, err));
+    for (int64_t g = 0; g < ghosts * per_block; g++)
+        needed[g] = offsets[rank_holding(plan->send_start, a->team->size, g / per_block)] +
+                    (int64_t)position[plan->order[g / per_block]] * per_block + g % per_block;
+    *columns = column_map_create(arena, a->team, offsets, ghosts * per_block, needed);
 done:
     arena_free(&scratch);
     return rc;
 }
 
 /* The client's numbers make the first coarsening the same on any number of ranks. */
-static const int64_t *name_rows(Arena *arena, const Distribution *d, int side, int32_t rows)
+static const int64_t *seed_rows(Arena *arena, const Distribution *d, int per_block, int32_t rows)
 {
-    int64_t *names = d->team->size > 1 ? HOST_ARRAY(arena, int64_t, rows) : NULL;
-    for (int64_t i = 0; names && i < rows; i++)
-        names[i] = i / side < d->rows ? d->global[i / side] * side + i % side : -i;
-    return names ? arena_share(arena, names, rows, sizeof *names) : NULL;
+    int64_t *random_seeds = d->team->size > 1 ? HOST_ARRAY(arena, int64_t, rows) : NULL;
+    for (int64_t i = 0; random_seeds && i < rows; i++)
+        random_seeds[i] = i / per_block < d->rows ? d->global[i / per_block] * per_block + i % per_block : -i;
+    return random_seeds ? arena_share(arena, random_seeds, rows, sizeof *random_seeds) : NULL;
 }
 
-Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t further_rows, ScalarSystem **out,
+Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t well_rows, ScalarSystem **out,
                             Error *err)
 {
     Status rc = STATUS_OK;
-    const int n = a->rows->block_size, side = given->left ? 1 : n;
-    const int32_t rows = a->rows->rows * side + further_rows;
+    const int n = a->rows->block_size, per_block = given->left ? 1 : n;
+    const int32_t rows = a->rows->rows * per_block + well_rows;
     const Pattern *wells = &given->wells.host;
-    const int64_t entries = a->local.blocks * side + (wells->rows ? wells->row_start[wells->rows] : 0);
+    const int64_t nnz = a->local.blocks * per_block + (wells->rows ? wells->row_start[wells->rows] : 0);
     ScalarSystem *c = arena_object(a->backend, sizeof *c);
     TRY(team_check(a->team, a->backend, err));
     Arena *arena = &c->arena;
-    TRY(number_columns(arena, a, side, rows, &c->a.columns, err));
+    TRY(number_columns(arena, a, per_block, rows, &c->a.columns, err));
     c->a.m = csr_begin(arena, rows);
-    csr_reserve(arena, &c->a.m, entries);
-    c->names = name_rows(arena, a->rows, side, rows);
-    c->steps = *given;
-    c->steps.interior = a->local.interior;
-    c->steps.boundary = a->local.boundary;
-    c->steps.out = c->a.m;
-    c->steps.reduced = given->left ? DEVICE_ARRAY(arena, double, entries *n) : NULL;
-    c->steps.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 1);
-    MULTIGRID(a->backend, extract_pattern, rows, &c->steps);
-    TRY(numbering_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
+    csr_reserve(arena, &c->a.m, nnz);
+    c->random_seeds = seed_rows(arena, a->rows, per_block, rows);
+    c->args = *given;
+    c->args.interior = a->local.interior;
+    c->args.boundary = a->local.boundary;
+    c->args.out = c->a.m;
+    c->args.reduced = given->left ? DEVICE_ARRAY(arena, double, nnz *n) : NULL;
+    c->args.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 1);
+    MULTIGRID(a->backend, extract_pattern, rows, &c->args);
+    TRY(column_map_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
     *out = c;
     c = NULL;
 done:
@@ -60,21 +60,21 @@ done:
     return rc;
 }
 
-void scalar_system_destroy(ScalarSystem **condensed)
+void scalar_system_destroy(ScalarSystem **system)
 {
-    if (!*condensed)
+    if (!*system)
         return;
-    hierarchy_destroy(&(*condensed)->hierarchy);
-    arena_free(&(*condensed)->arena);
-    *condensed = NULL;
+    hierarchy_destroy(&(*system)->hierarchy);
+    arena_free(&(*system)->arena);
+    *system = NULL;
 }
 
 Status scalar_system_update(ScalarSystem *c, int32_t *zero_diagonal, Error *err)
 {
     Backend *backend = c->a.halo.backend;
-    int32_t *found = c->steps.zero_diagonal, from_end = 0;
+    int32_t *found = c->args.zero_diagonal, from_end = 0;
     backend->ops->clear(backend, found, sizeof *found);
-    MULTIGRID(backend, extract_values, c->a.m.rows, &c->steps);
+    MULTIGRID(backend, extract_values, c->a.m.rows, &c->args);
     backend->ops->copy(backend, &from_end, found, sizeof *found);
     const Status rc = team_check(c->a.columns.team, backend, err);
     *zero_diagonal = from_end ? c->a.m.rows - from_end : -1;

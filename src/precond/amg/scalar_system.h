@@ -6,18 +6,18 @@
 
 typedef struct {
     Arena arena;
-    Square a;
-    ScalarExtraction steps;
-    const int64_t *names;
+    DistCsr a;
+    ScalarExtraction args;
+    const int64_t *random_seeds;
     Hierarchy *hierarchy;
 } ScalarSystem;
 
-/* The pattern, for those of `left`, `right` and `wells` that `given` has. The wells add `further_rows`. */
-Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t further_rows, ScalarSystem **out,
+/* The pattern, for those of `left`, `right` and `wells` that `given` has. The wells add `well_rows`. */
+Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t well_rows, ScalarSystem **out,
                             Error *err);
-void scalar_system_destroy(ScalarSystem **condensed);
+void scalar_system_destroy(ScalarSystem **system);
 
 /* Takes a's present values. `*zero_diagonal` is this rank's first row with a zero there, or -1. */
-Status scalar_system_update(ScalarSystem *condensed, int32_t *zero_diagonal, Error *err);
+Status scalar_system_update(ScalarSystem *system, int32_t *zero_diagonal, Error *err);
 
 #endif

@@ -1,7 +1,7 @@
 /* Patterns made from other patterns: products, transposes, and rows from other ranks. */
 #include "src/precond/amg/dist_csr.h"
 
-#include "kernels/steps/step.h"
+#include "kernels/rowwise/common.h"
 
 #include <inttypes.h>
 
@@ -10,20 +10,20 @@ Csr csr_begin(Arena *arena, int32_t rows)
     return (Csr){.rows = rows, .start = DEVICE_ARRAY(arena, int32_t, (int64_t)rows + 1)};
 }
 
-void csr_reserve(Arena *arena, Csr *m, int64_t entries)
+void csr_reserve(Arena *arena, Csr *m, int64_t nnz)
 {
-    if (entries >= INT32_MAX)
+    if (nnz >= INT32_MAX)
         backend_fail(arena->backend, BACKEND_NO_MEMORY,
                      "multigrid needs %" PRId64 " entries in one matrix of a rank, and the limit is %d; use more ranks",
-                     entries, INT32_MAX - 1);
-    m->entries = entries < INT32_MAX ? (int32_t)entries : 0;
-    m->column = DEVICE_ARRAY(arena, int32_t, m->entries);
-    m->values = DEVICE_ARRAY(arena, double, m->entries);
+                     nnz, INT32_MAX - 1);
+    m->nnz = nnz < INT32_MAX ? (int32_t)nnz : 0;
+    m->column = DEVICE_ARRAY(arena, int32_t, m->nnz);
+    m->values = DEVICE_ARRAY(arena, double, m->nnz);
 }
 
 void csr_allocate(Arena *arena, Csr *m) { csr_reserve(arena, m, MULTIGRID(arena->backend, scan, m->rows, m->start)); }
 
-Csr csr_product(Arena *arena, const Csr *a, const Csr *b, int32_t columns)
+Csr csr_spgemm_symbolic(Arena *arena, const Csr *a, const Csr *b, int32_t columns)
 {
     Csr c = csr_begin(arena, a->rows);
     MULTIGRID(arena->backend, spgemm_symbolic, a, b, columns, &c);
@@ -36,38 +36,38 @@ Csr csr_transpose(Arena *arena, const Csr *m, int32_t columns, GatherMap *map)
 {
     Backend *backend = arena->backend;
     Transposition t = {*m, csr_begin(arena, columns), DEVICE_ARRAY(arena, int32_t, columns),
-                       DEVICE_ARRAY(arena, int32_t, m->entries)};
-    MULTIGRID(backend, count_columns, m->entries, &t);
+                       DEVICE_ARRAY(arena, int32_t, m->nnz)};
+    MULTIGRID(backend, count_columns, m->nnz, &t);
     csr_allocate(arena, &t.to);
-    MULTIGRID(backend, deal_entries, m->rows, &t);
-    MULTIGRID(backend, order_entries, columns, &t);
+    MULTIGRID(backend, scatter_entries, m->rows, &t);
+    MULTIGRID(backend, sort_entries, columns, &t);
     arena_drop(arena, t.next);
-    *map = (GatherMap){.count = m->entries, .width = 1, .source = t.source};
+    *map = (GatherMap){.count = m->nnz, .width = 1, .source = t.source};
     return t.to;
 }
 
-Status square_create(Arena *arena, const Csr *m, const Numbering *columns, Square *out, Error *err)
+Status dist_csr_create(Arena *arena, const Csr *m, const ColumnMap *columns, DistCsr *out, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = arena->backend;
     Arena scratch = arena_on(backend);
     const int32_t ghosts = columns->host.ghosts;
     Renumbering renumbering = {.from = m->column, .before = columns->device};
-    *out = (Square){*m, *columns, {0}};
+    *out = (DistCsr){*m, *columns, {0}};
     if (ghosts) {
         renumbering.used = DEVICE_ARRAY(&scratch, uint8_t, ghosts);
-        MULTIGRID(backend, mark_ghosts, m->entries, &renumbering);
+        MULTIGRID(backend, mark_ghosts, m->nnz, &renumbering);
         const uint8_t *used = arena_download(&scratch, renumbering.used, ghosts, sizeof *used);
         int64_t *needed = HOST_ARRAY(&scratch, int64_t, ghosts), count = 0;
         for (int32_t g = 0; needed && g < ghosts; g++)
             if (used[g])
                 needed[count++] = columns->host.global[g];
-        out->columns = numbering_create(arena, columns->team, columns->offsets, count, needed);
+        out->columns = column_map_create(arena, columns->team, columns->offsets, count, needed);
         renumbering.after = out->columns.device;
-        renumbering.to = out->m.column = DEVICE_ARRAY(arena, int32_t, m->entries);
-        MULTIGRID(backend, renumber, m->entries, &renumbering);
+        renumbering.to = out->m.column = DEVICE_ARRAY(arena, int32_t, m->nnz);
+        MULTIGRID(backend, renumber, m->nnz, &renumbering);
     }
-    TRY(numbering_halo(arena, &out->columns, 1, &out->halo, NULL, err));
+    TRY(column_map_halo(arena, &out->columns, 1, &out->halo, NULL, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -78,78 +78,80 @@ static Status fetch_integers(Arena *scratch, const Halo *halo, const int32_t *in
                              int64_t **fetched, Error *err)
 {
     Backend *backend = scratch->backend;
-    const int32_t lent = (int32_t)halo->wishes.received;
+    const int32_t sent = (int32_t)halo->plan.received;
     const Picking picking = {
-        .position = halo->pack.source, .integers = integers, .picked = DEVICE_ARRAY(scratch, int32_t, lent)};
-    MULTIGRID(backend, pick_integers, lent, &picking);
-    const int32_t *picked = arena_download(scratch, picking.picked, lent, sizeof *picked);
-    int64_t *answers = HOST_ARRAY(scratch, int64_t, lent);
+        .position = halo->pack.source, .integers = integers, .picked = DEVICE_ARRAY(scratch, int32_t, sent)};
+    MULTIGRID(backend, pick_integers, sent, &picking);
+    const int32_t *picked = arena_download(scratch, picking.picked, sent, sizeof *picked);
+    int64_t *answers = HOST_ARRAY(scratch, int64_t, sent);
     *fetched = HOST_ARRAY(scratch, int64_t, halo->ghosts);
-    const Status rc = team_check(halo->wishes.team, backend, err);
+    const Status rc = team_check(halo->plan.team, backend, err);
     if (rc != STATUS_OK)
         return rc;
-    for (int32_t k = 0; k < lent; k++)
+    for (int32_t k = 0; k < sent; k++)
         answers[k] = as_columns ? global_column(as_columns, picked[k]) : picked[k];
-    return exchange_back(&halo->wishes, backend, answers, sizeof *answers, *fetched, err);
+    return exchange_back(&halo->plan, backend, answers, sizeof *answers, *fetched, err);
 }
 
 /* Makes the halo of the entries in the borrowed rows. `ends` gets each such row's end in the widened matrix. */
-static Status borrow_entries(Arena *arena, Arena *scratch, const Halo *rows, Widened *w, int32_t **ends, Error *err)
+static Status create_value_halo(Arena *arena, Arena *scratch, const Halo *rows, ExtendedCsr *w, int32_t **ends,
+                                Error *err)
 {
     Status rc = STATUS_OK;
-    const Team *team = rows->wishes.team;
+    const Team *team = rows->plan.team;
     int64_t *begin, *end, count = 0;
     TRY(fetch_integers(scratch, rows, w->own.start, NULL, &begin, err));
     TRY(fetch_integers(scratch, rows, w->own.start + 1, NULL, &end, err));
     for (int32_t g = 0; g < rows->ghosts; g++)
         count += end[g] - begin[g];
     w->m = csr_begin(arena, w->own.rows + rows->ghosts);
-    csr_reserve(arena, &w->m, w->own.entries + count);
+    csr_reserve(arena, &w->m, w->own.nnz + count);
     int *owner = HOST_ARRAY(scratch, int, count);
     int32_t *position = HOST_ARRAY(scratch, int32_t, count), k = 0;
     *ends = HOST_ARRAY(scratch, int32_t, rows->ghosts);
     TRY(team_check(team, arena->backend, err));
     for (int32_t g = 0; g < rows->ghosts; g++) {
-        const int lender = rank_holding(rows->wishes.send_start, team->size, g);
+        const int sender = rank_holding(rows->plan.send_start, team->size, g);
         for (int64_t at = begin[g]; at < end[g]; at++, k++) {
-            owner[k] = lender;
+            owner[k] = sender;
             position[k] = (int32_t)at;
         }
-        (*ends)[g] = w->own.entries + k;
+        (*ends)[g] = w->own.nnz + k;
     }
-    TRY(halo_of_items(arena, team, 1, k, owner, position, &w->entries, NULL, err));
+    TRY(halo_of_items(arena, team, 1, k, owner, position, &w->value_halo, NULL, err));
 done:
     return rc;
 }
 
-Status widen(Arena *arena, const Csr *m, const Numbering *columns, const Halo *rows, Widened *out, Error *err)
+Status fetch_external_rows(Arena *arena, const Csr *m, const ColumnMap *columns, const Halo *rows, ExtendedCsr *out,
+                           Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = arena->backend;
     Arena scratch = arena_on(backend);
-    *out = (Widened){*m, *m, *columns, {0}};
-    if (rows->wishes.stays)
+    *out = (ExtendedCsr){*m, *m, *columns, {0}};
+    if (rows->plan.is_local)
         return STATUS_OK;
     int32_t *ends;
-    int64_t *borrowed;
+    int64_t *received;
     TRY(team_check(columns->team, backend, err));
-    TRY(borrow_entries(arena, &scratch, rows, out, &ends, err));
-    TRY(fetch_integers(&scratch, &out->entries, m->column, &columns->host, &borrowed, err));
+    TRY(create_value_halo(arena, &scratch, rows, out, &ends, err));
+    TRY(fetch_integers(&scratch, &out->value_halo, m->column, &columns->host, &received, err));
 
-    const int32_t count = out->entries.ghosts;
+    const int32_t count = out->value_halo.ghosts;
     int64_t *needed = HOST_ARRAY(&scratch, int64_t, (int64_t)count + columns->host.ghosts);
     int32_t *local = HOST_ARRAY(&scratch, int32_t, count);
     TRY(team_check(columns->team, backend, err));
-    memcpy(needed, borrowed, sizeof *needed * count);
+    memcpy(needed, received, sizeof *needed * count);
     memcpy(needed + count, columns->host.global, sizeof *needed * columns->host.ghosts);
-    out->columns = numbering_create(arena, columns->team, columns->offsets, count + columns->host.ghosts, needed);
+    out->columns = column_map_create(arena, columns->team, columns->offsets, count + columns->host.ghosts, needed);
     TRY(team_check(columns->team, backend, err));
     for (int32_t k = 0; k < count; k++)
-        local[k] = local_column(&out->columns.host, borrowed[k]);
+        local[k] = local_column(&out->columns.host, received[k]);
 
-    MULTIGRID(backend, renumber, m->entries,
+    MULTIGRID(backend, renumber, m->nnz,
               &(Renumbering){m->column, out->m.column, columns->device, out->columns.device, NULL});
-    backend->ops->copy(backend, out->m.column + m->entries, local, sizeof *local * count);
+    backend->ops->copy(backend, out->m.column + m->nnz, local, sizeof *local * count);
     backend->ops->copy(backend, out->m.start, m->start, sizeof *ends * (m->rows + (size_t)1));
     backend->ops->copy(backend, out->m.start + m->rows + 1, ends, sizeof *ends * rows->ghosts);
     TRY(team_check(columns->team, backend, err));
@@ -158,11 +160,11 @@ done:
     return rc;
 }
 
-void widened_update(Widened *w)
+void extended_csr_update(ExtendedCsr *w)
 {
-    Backend *backend = w->entries.backend;
+    Backend *backend = w->value_halo.backend;
     if (w->m.values == w->own.values)
         return;
-    backend->ops->copy(backend, w->m.values, w->own.values, sizeof(double) * w->own.entries);
-    halo_fill(&w->entries, w->m.values, w->own.entries);
+    backend->ops->copy(backend, w->m.values, w->own.values, sizeof(double) * w->own.nnz);
+    halo_fill(&w->value_halo, w->m.values, w->own.nnz);
 }

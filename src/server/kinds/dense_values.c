@@ -98,7 +98,7 @@ static bool declare_download(Registry *registry, Job *job, Command *head, Fault 
 
 static Status download(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    return spread_export(w, a->values, work->shares.array[KD__ROLE__SOLUTION], dense_command(work)->out.row_major);
+    return local_rows_export(w, a->values, work->shares.array[KD__ROLE__SOLUTION], dense_command(work)->out.row_major);
 }
 
 static Status run_download(Work *work) { return run_dense(work, download); }

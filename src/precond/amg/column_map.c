@@ -1,7 +1,7 @@
 /* Ranges, ghosts and their halos. */
 #include "src/precond/amg/dist_csr.h"
 
-Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
+ColumnMap column_map_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
 {
     const int64_t first = offsets[team->rank], end = offsets[team->rank + 1];
     int64_t foreign = 0;
@@ -14,13 +14,14 @@ Numbering numbering_create(Arena *arena, const Team *team, const int64_t *offset
     int64_t *global = HOST_ARRAY(arena, int64_t, ghosts);
     for (int64_t g = 0; global && g < ghosts; g++)
         global[g] = needed[g];
-    Numbering n = {team, offsets, {first, (int32_t)(end - first), global ? (int32_t)ghosts : 0, global}, {0}};
+    ColumnMap n = {team, offsets, {first, (int32_t)(end - first), global ? (int32_t)ghosts : 0, global}, {0}};
     n.device = n.host;
     n.device.global = n.host.ghosts ? arena_share(arena, global, ghosts, sizeof *global) : NULL;
     return n;
 }
 
-Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, const int32_t **lent, Error *err)
+Status column_map_halo(Arena *arena, const ColumnMap *n, int width, Halo *halo, const int32_t **send_indices,
+                       Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
@@ -32,7 +33,7 @@ Status numbering_halo(Arena *arena, const Numbering *n, int width, Halo *halo, c
         owner[g] = rank_holding(n->offsets, n->team->size, n->host.global[g]);
         position[g] = (int32_t)(n->host.global[g] - n->offsets[owner[g]]);
     }
-    TRY(halo_of_items(arena, n->team, width, ghosts, owner, position, halo, lent, err));
+    TRY(halo_of_items(arena, n->team, width, ghosts, owner, position, halo, send_indices, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -42,17 +43,17 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
-    const ExchangePlan *route = &halo->wishes;
+    const ExchangePlan *plan = &halo->plan;
     int32_t *position = HOST_ARRAY(&scratch, int32_t, halo->ghosts);
-    int *borrower = HOST_ARRAY(&scratch, int, route->received);
-    TRY(team_check(route->team, arena->backend, err));
+    int *receiver = HOST_ARRAY(&scratch, int, plan->received);
+    TRY(team_check(plan->team, arena->backend, err));
     for (int32_t g = 0; g < halo->ghosts; g++)
         position[g] = own + g;
-    for (int64_t k = 0; k < route->received; k++)
-        borrower[k] = rank_holding(route->receive_start, route->team->size, k);
-    const int32_t *theirs = exchange_forward(route, &scratch, position, sizeof *position, err);
+    for (int64_t k = 0; k < plan->received; k++)
+        receiver[k] = rank_holding(plan->receive_start, plan->team->size, k);
+    const int32_t *theirs = exchange_forward(plan, &scratch, position, sizeof *position, err);
     TRY(theirs ? STATUS_OK : err->status);
-    TRY(halo_of_items(arena, route->team, 1, (int32_t)route->received, borrower, theirs, back, NULL, err));
+    TRY(halo_of_items(arena, plan->team, 1, (int32_t)plan->received, receiver, theirs, back, NULL, err));
 done:
     arena_free(&scratch);
     return rc;

@@ -1,8 +1,8 @@
 /* From a rank's block matrix to the scalar one that multigrid takes, and CPR's moves between the two. */
-#ifndef KERNELS_STEPS_SCALAR_SYSTEM_H
-#define KERNELS_STEPS_SCALAR_SYSTEM_H
+#ifndef KERNELS_ROWWISE_SCALAR_SYSTEM_H
+#define KERNELS_ROWWISE_SCALAR_SYSTEM_H
 
-#include "kernels/steps/block_row.h"
+#include "kernels/rowwise/block_row.h"
 
 /* How many rows of the result come from one block row. */
 EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
@@ -11,18 +11,19 @@ EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
 }
 
 /* For each row of the result, as is the next. The wells' entries go between the interior and the boundary. */
-EVERYWHERE void step_extract_pattern(const ScalarExtraction *c, int32_t i)
+EVERYWHERE void row_extract_pattern(const ScalarExtraction *c, int32_t i)
 {
-    const int side = extracted_rows_per_block(c);
-    const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
-    const Run wells = listed_run(&c->wells, i);
-    const int32_t further_rows = c->out.rows - c->interior.device.rows * side;
-    const int32_t first = (row.interior_first + row.boundary_first) * side + i % side * row.length + wells.first;
+    const int per_block = extracted_rows_per_block(c);
+    const BlockRow row = block_row(&c->interior, &c->boundary, i / per_block);
+    const EntryRange wells = listed_range(&c->wells, i);
+    const int32_t well_rows = c->out.rows - c->interior.device.rows * per_block;
+    const int32_t first =
+        (row.interior_first + row.boundary_first) * per_block + i % per_block * row.length + wells.first;
     c->out.start[i + 1] = first + row.length + wells.length;
     for (int32_t e = 0; e < row.length; e++) {
         const bool ghost = e >= row.interior_length;
         c->out.column[first + e + (ghost ? wells.length : 0)] =
-            block_column(&row, e) * side + i % side + (ghost ? further_rows : 0);
+            block_column(&row, e) * per_block + i % per_block + (ghost ? well_rows : 0);
     }
     for (int32_t e = 0; e < wells.length; e++)
         c->out.column[first + row.interior_length + e] = c->wells.device.column[wells.first + e];
@@ -37,26 +38,26 @@ EVERYWHERE double reduce_block(const ScalarExtraction *c, int32_t i, int32_t k, 
     for (int r = 0; r < n; r++) {
         double sum = 0;
         for (int s = 0; s < columns; s++)
-            sum += times(block[r * columns + s], right[s]);
+            sum += multiply_unfused(block[r * columns + s], right[s]);
         c->reduced[k * n + r] = sum;
-        value += times(c->left[i * n + r], sum);
+        value += multiply_unfused(c->left[i * n + r], sum);
     }
     return value;
 }
 
-EVERYWHERE void step_extract_values(const ScalarExtraction *c, int32_t i)
+EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
 {
-    const int side = extracted_rows_per_block(c), n = c->interior.device.block_size;
-    const BlockRow row = block_row(&c->interior, &c->boundary, i / side);
-    const Run wells = listed_run(&c->wells, i);
+    const int per_block = extracted_rows_per_block(c), n = c->interior.device.block_size;
+    const BlockRow row = block_row(&c->interior, &c->boundary, i / per_block);
+    const EntryRange wells = listed_range(&c->wells, i);
     for (int32_t e = 0; e < row.length; e++) {
         const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
         const double *block = block_values(&row, e);
         const double value = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
-                                     : block[i % side * (side + 1)];
+                                     : block[i % per_block * (per_block + 1)];
         c->out.values[k] = value;
         if (value == 0 && c->out.column[k] == i)
-            raise_to(c->zero_diagonal, c->out.rows - i);
+            atomic_maximum(c->zero_diagonal, c->out.rows - i);
     }
     for (int32_t e = 0; e < wells.length; e++) {
         const int32_t k = c->out.start[i] + row.interior_length + e;
@@ -83,7 +84,7 @@ EVERYWHERE bool invert_diagonal_block(int n, const LocalMatrix *a, int32_t i, do
 }
 
 /* Pressure is the unknown whose couplings come closest to cancelling the diagonal, in any units. */
-EVERYWHERE void step_judge_unknowns(const Decoupling *d, int32_t sample)
+EVERYWHERE void row_judge_unknowns(const Decoupling *d, int32_t sample)
 {
     enum { RESOLUTION = 1024 };
     const int n = d->interior.device.block_size;
@@ -96,11 +97,11 @@ EVERYWHERE void step_judge_unknowns(const Decoupling *d, int32_t sample)
         double left_over = 0;
         for (int32_t e = 0; e < row.length; e++)
             left_over += own_coupling(n, inverse, block_values(&row, e), unknown, d->transposed);
-        count_up(&d->distance[unknown], (int32_t)(RESOLUTION * fmin(1.0, fabs(left_over))));
+        fetch_add(&d->distance[unknown], (int32_t)(RESOLUTION * fmin(1.0, fabs(left_over))));
     }
 }
 
-EVERYWHERE void step_select_pressure(const Decoupling *d, int32_t i)
+EVERYWHERE void row_select_pressure(const Decoupling *d, int32_t i)
 {
     d->selector[i] = i % d->interior.device.block_size == d->pressure;
 }
@@ -121,10 +122,10 @@ EVERYWHERE void find_block_weights(int n, const Decoupling *d, int32_t i)
         d->weights[(int64_t)i * n + r] = regular ? weight[r] / largest : 0;
 }
 
-EVERYWHERE void step_find_weights(const Decoupling *d, int32_t i){WITH_CPR_BLOCK(find_block_weights, d, i)}
+EVERYWHERE void row_find_weights(const Decoupling *d, int32_t i){WITH_CPR_BLOCK(find_block_weights, d, i)}
 
 /* For each row of the pressure system. */
-EVERYWHERE void step_restrict_to_pressure(const CprTransfer *s, int32_t i)
+EVERYWHERE void row_restrict_to_pressure(const CprTransfer *s, int32_t i)
 {
     double sum = 0;
     for (int32_t row = i * s->block_size; i < s->cells && row < (i + 1) * s->block_size; row++)
@@ -133,7 +134,7 @@ EVERYWHERE void step_restrict_to_pressure(const CprTransfer *s, int32_t i)
 }
 
 /* For each scalar row, as is the next: what the pressure correction leaves of r. */
-EVERYWHERE void step_subtract_pressure(const CprTransfer *s, int32_t row)
+EVERYWHERE void row_subtract_pressure(const CprTransfer *s, int32_t row)
 {
     const int32_t i = row / s->block_size;
     const double *reduced = s->reduced + row % s->block_size;
@@ -143,7 +144,7 @@ EVERYWHERE void step_subtract_pressure(const CprTransfer *s, int32_t row)
     s->out[row] = s->r[row] - sum;
 }
 
-EVERYWHERE void step_add_pressure(const CprTransfer *s, int32_t row)
+EVERYWHERE void row_add_pressure(const CprTransfer *s, int32_t row)
 {
     s->out[row] += s->right[row] * s->pressure[row / s->block_size];
 }

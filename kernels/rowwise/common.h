@@ -1,7 +1,7 @@
 /* What all steps share. They compile as C and as HIP, and give the same bits on every back end, so that each builds
  * the same hierarchy: no product is fused with a sum, and only whole numbers are added atomically. */
-#ifndef KERNELS_STEPS_STEP_H
-#define KERNELS_STEPS_STEP_H
+#ifndef KERNELS_ROWWISE_COMMON_H
+#define KERNELS_ROWWISE_COMMON_H
 
 #include "kernels/arithmetic.h"
 #include "kernels/multigrid.h"
@@ -10,7 +10,7 @@
 #define ON_THE_GPU 1
 #endif
 
-EVERYWHERE double times(double a, double b)
+EVERYWHERE double multiply_unfused(double a, double b)
 {
 #ifdef __CUDA_ARCH__
     return __dmul_rn(a, b);
@@ -23,7 +23,7 @@ EVERYWHERE double times(double a, double b)
 }
 
 /* Returns the count as it was. */
-EVERYWHERE int32_t count_up(int32_t *count, int32_t by)
+EVERYWHERE int32_t fetch_add(int32_t *count, int32_t by)
 {
 #ifdef ON_THE_GPU
     return atomicAdd(count, by);
@@ -32,7 +32,7 @@ EVERYWHERE int32_t count_up(int32_t *count, int32_t by)
 #endif
 }
 
-EVERYWHERE void add_whole_number(double *sum, double number)
+EVERYWHERE void atomic_add_whole(double *sum, double number)
 {
 #ifdef ON_THE_GPU
     atomicAdd(sum, number);
@@ -41,7 +41,7 @@ EVERYWHERE void add_whole_number(double *sum, double number)
 #endif
 }
 
-EVERYWHERE void raise_to(int32_t *largest, int32_t number)
+EVERYWHERE void atomic_maximum(int32_t *largest, int32_t number)
 {
 #ifdef ON_THE_GPU
     atomicMax(largest, number);
@@ -62,7 +62,7 @@ EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
 EVERYWHERE double opposing_sign(double diagonal) { return diagonal < 0 ? 1 : -1; }
 
 /* All of a sweep's result but the product. */
-EVERYWHERE double own_terms(const SpmvArgs *s, const float *remainder, int32_t i)
+EVERYWHERE double axpby_terms(const SpmvArgs *s, const float *remainder, int32_t i)
 {
     const double of_x = s->alpha + (remainder ? s->gamma * remainder[i] : 0);
     return (remainder || s->alpha != 0 ? of_x * s->x[i] : 0) + (s->beta != 0 ? s->beta * s->b[i] : 0);

@@ -1,18 +1,18 @@
 /* Steps that move a sparse matrix's entries, renumber them or scale them. */
-#ifndef KERNELS_STEPS_REARRANGE_H
-#define KERNELS_STEPS_REARRANGE_H
+#ifndef KERNELS_ROWWISE_REARRANGE_H
+#define KERNELS_ROWWISE_REARRANGE_H
 
-#include "kernels/steps/step.h"
+#include "kernels/rowwise/common.h"
 
 /* For each entry of `from`. */
-EVERYWHERE void step_count_columns(const Transposition *t, int32_t k) { count_up(&t->to.start[t->from.column[k]], 1); }
+EVERYWHERE void row_count_columns(const Transposition *t, int32_t k) { fetch_add(&t->to.start[t->from.column[k]], 1); }
 
 /* For each row of `from`, in any order. */
-EVERYWHERE void step_deal_entries(const Transposition *t, int32_t i)
+EVERYWHERE void row_scatter_entries(const Transposition *t, int32_t i)
 {
     FOR_ENTRIES (k, t->from, i) {
         const int32_t row = t->from.column[k];
-        t->to.column[t->to.start[row] + count_up(&t->next[row], 1)] = i;
+        t->to.column[t->to.start[row] + fetch_add(&t->next[row], 1)] = i;
     }
 }
 
@@ -42,7 +42,7 @@ EVERYWHERE void sort_ascending(int32_t *list, int32_t length)
 }
 
 /* For each row of `to`. */
-EVERYWHERE void step_order_entries(const Transposition *t, int32_t row)
+EVERYWHERE void row_sort_entries(const Transposition *t, int32_t row)
 {
     sort_ascending(t->to.column + t->to.start[row], t->to.start[row + 1] - t->to.start[row]);
     FOR_ENTRIES (k, t->to, row) {
@@ -53,27 +53,27 @@ EVERYWHERE void step_order_entries(const Transposition *t, int32_t row)
     }
 }
 
-EVERYWHERE void step_mark_ghosts(const Renumbering *r, int32_t k)
+EVERYWHERE void row_mark_ghosts(const Renumbering *r, int32_t k)
 {
     if (r->from[k] >= r->before.own)
         r->used[r->from[k] - r->before.own] = 1;
 }
 
-EVERYWHERE void step_renumber(const Renumbering *r, int32_t k)
+EVERYWHERE void row_renumber(const Renumbering *r, int32_t k)
 {
     r->to[k] = local_column(&r->after, global_column(&r->before, r->from[k]));
 }
 
-EVERYWHERE void step_pick_integers(const Picking *p, int32_t k) { p->picked[k] = p->integers[p->position[k]]; }
+EVERYWHERE void row_pick_integers(const Picking *p, int32_t k) { p->picked[k] = p->integers[p->position[k]]; }
 
-EVERYWHERE void step_add_at_positions(const Picking *p, int32_t k)
+EVERYWHERE void row_add_at_positions(const Picking *p, int32_t k)
 {
-    add_whole_number(&p->sums[p->position[k]], p->addends[k]);
+    atomic_add_whole(&p->sums[p->position[k]], p->addends[k]);
 }
 
 /* A row's scale is the sum of its magnitudes, with the diagonal's sign: no eigenvalue of the scaled matrix exceeds 1,
  * and no entry leaves fp32's range. */
-EVERYWHERE void step_measure_rows(const Scaled *s, int32_t i)
+EVERYWHERE void row_l1_row_norms(const ScaledCsr *s, int32_t i)
 {
     double size = 0;
     FOR_ENTRIES (k, s->m, i)
@@ -82,13 +82,13 @@ EVERYWHERE void step_measure_rows(const Scaled *s, int32_t i)
 }
 
 /* The smallest eigenvalues live in the rows' sums, which fp32 alone would lose. */
-EVERYWHERE void step_store_scaled(const Scaled *s, int32_t i)
+EVERYWHERE void row_store_scaled(const ScaledCsr *s, int32_t i)
 {
     const double row_scale = s->row_scale ? s->row_scale[i] : 1;
     double lost = 0;
     FOR_ENTRIES (k, s->m, i) {
         const int32_t j = s->m.column[k];
-        const double scaled = s->column_scale ? times(s->m.values[k], s->column_scale[j]) : s->m.values[k];
+        const double scaled = s->column_scale ? multiply_unfused(s->m.values[k], s->column_scale[j]) : s->m.values[k];
         const double value = scaled / row_scale + (j == i ? s->shift : 0);
         lost += value - (float)value;
         if (s->fp32)
@@ -100,6 +100,6 @@ EVERYWHERE void step_store_scaled(const Scaled *s, int32_t i)
         s->remainder[i] = (float)lost;
 }
 
-EVERYWHERE void step_divide(const Quotient *q, int32_t i) { q->out[i] = q->in[i] / q->by[i]; }
+EVERYWHERE void row_divide(const Quotient *q, int32_t i) { q->out[i] = q->in[i] / q->by[i]; }
 
 #endif

@@ -1,15 +1,15 @@
 /* Extended+e interpolation (Li, Sjögreen and Yang, 2021), cut to a few weights in each row. A fine point takes from
  * each strong neighbour what that one takes directly from its own coarse neighbours. Choosing the columns and weighing
  * them are separate steps, so that new values need only the second. */
-#ifndef KERNELS_STEPS_INTERPOLATE_H
-#define KERNELS_STEPS_INTERPOLATE_H
+#ifndef KERNELS_ROWWISE_INTERPOLATE_H
+#define KERNELS_ROWWISE_INTERPOLATE_H
 
-#include "kernels/steps/step.h"
+#include "kernels/rowwise/common.h"
 
 /* All the neighbours of a fine point read its row of `direct`, so a dense row must not make a long one. */
 enum { MAX_DIRECT = 64 };
 
-EVERYWHERE void step_count_direct(const Interpolation *n, int32_t i)
+EVERYWHERE void row_count_direct(const Interpolation *n, int32_t i)
 {
     int32_t count = n->is_coarse[i];
     if (!n->is_coarse[i])
@@ -21,7 +21,7 @@ EVERYWHERE void step_count_direct(const Interpolation *n, int32_t i)
     n->direct.start[i] = count;
 }
 
-EVERYWHERE void step_list_direct(const Interpolation *n, int32_t i)
+EVERYWHERE void row_list_direct(const Interpolation *n, int32_t i)
 {
     int32_t at = n->direct.start[i];
     FOR_ENTRIES (k, n->a, i) {
@@ -41,7 +41,7 @@ EVERYWHERE double strong_coupling(const Interpolation *n, int32_t k, double sign
 }
 
 /* Weights that sum to 1. The point that asks for them is taken to be an average one of the fine neighbours. */
-EVERYWHERE void step_weigh_direct(const Interpolation *n, int32_t i)
+EVERYWHERE void row_direct_weights(const Interpolation *n, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&n->a, i));
     int32_t at = n->direct.start[i], fine_neighbours = 0;
@@ -57,7 +57,7 @@ EVERYWHERE void step_weigh_direct(const Interpolation *n, int32_t i)
             n->direct.values[at++] = coarse > 0 ? strong_coupling(n, k, sign) / coarse : 1.0 / count;
     if (n->is_coarse[i])
         n->direct.values[at] = 1;
-    n->share[i] = coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : 1;
+    n->coarse_fraction[i] = coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : 1;
 }
 
 /* The columns that a row might use, with the weight that each has gathered. */
@@ -69,7 +69,7 @@ typedef struct {
 } Candidates;
 
 /* In a full list, a newcomer has to outweigh the lightest. */
-EVERYWHERE void nominate(Candidates *list, int32_t column, double weight)
+EVERYWHERE void add_candidate(Candidates *list, int32_t column, double weight)
 {
     int at = 0;
     while (at < list->count && list->column[at] != column)
@@ -92,43 +92,44 @@ EVERYWHERE void nominate(Candidates *list, int32_t column, double weight)
 }
 
 /* The heaviest, down to a tenth of the first. Leaves the row's length in p.start. */
-EVERYWHERE void step_choose_extended(const Interpolation *n, int32_t i)
+EVERYWHERE void row_choose_extended(const Interpolation *n, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&n->a, i));
     Candidates list;
     list.count = 0;
     if (n->is_coarse[i])
-        nominate(&list, n->direct.column[n->direct.start[i]], 1);
+        add_candidate(&list, n->direct.column[n->direct.start[i]], 1);
     else
         FOR_ENTRIES (k, n->a, i) {
             const int32_t j = n->a.column[k];
             if (n->strength[k])
                 FOR_ENTRIES (e, n->direct, j)
-                    nominate(&list, n->direct.column[e],
-                             times(times(strong_coupling(n, k, sign), n->share[j]), n->direct.values[e]));
+                    add_candidate(&list, n->direct.column[e],
+                                  multiply_unfused(multiply_unfused(strong_coupling(n, k, sign), n->coarse_fraction[j]),
+                                                   n->direct.values[e]));
         }
     int length = 0;
-    for (double least = 0; length < n->most && length < list.count; length++) {
+    for (double threshold = 0; length < n->max_row_nnz && length < list.count; length++) {
         int best = 0;
         for (int other = 1; other < list.count; other++)
             best = list.weight[other] > list.weight[best] ? other : best;
-        if (list.weight[best] < least)
+        if (list.weight[best] < threshold)
             break;
-        least = length ? least : 0.1 * list.weight[best];
-        n->chosen[(int64_t)i * n->most + length] = list.column[best];
+        threshold = length ? threshold : 0.1 * list.weight[best];
+        n->chosen[(int64_t)i * n->max_row_nnz + length] = list.column[best];
         list.weight[best] = -1;
     }
     n->p.start[i] = length;
 }
 
-EVERYWHERE void step_list_extended(const Interpolation *n, int32_t i)
+EVERYWHERE void row_list_extended(const Interpolation *n, int32_t i)
 {
     FOR_ENTRIES (k, n->p, i)
-        n->p.column[k] = n->chosen[(int64_t)i * n->most + k - n->p.start[i]];
+        n->p.column[k] = n->chosen[(int64_t)i * n->max_row_nnz + k - n->p.start[i]];
 }
 
 /* The weights that were kept are raised to the sum of all. Weak couplings count as part of the diagonal. */
-EVERYWHERE void step_weigh_extended(const Interpolation *n, int32_t i)
+EVERYWHERE void row_extended_weights(const Interpolation *n, int32_t i)
 {
     const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;
     const double sign = opposing_sign(diagonal_of(&n->a, i));
@@ -144,14 +145,14 @@ EVERYWHERE void step_weigh_extended(const Interpolation *n, int32_t i)
             excess -= sign * n->a.values[k];
             if (!n->strength[k])
                 continue;
-            const double coupling = times(strong_coupling(n, k, sign), n->share[j]);
+            const double coupling = multiply_unfused(strong_coupling(n, k, sign), n->coarse_fraction[j]);
             if (n->direct.start[j + 1] > n->direct.start[j])
                 wanted += coupling;
             else
                 excess += coupling;
             FOR_ENTRIES (e, n->direct, j) {
                 const int32_t offered = n->direct.column[e];
-                const double part = times(coupling, n->direct.values[e]);
+                const double part = multiply_unfused(coupling, n->direct.values[e]);
                 UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
                     weight[w] += column[w] == offered ? part : 0;
             }

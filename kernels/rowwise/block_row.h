@@ -1,21 +1,21 @@
 /* A block row of a rank's matrix, whose blocks lie in its interior part and its boundary part. */
-#ifndef KERNELS_STEPS_BLOCK_ROW_H
-#define KERNELS_STEPS_BLOCK_ROW_H
+#ifndef KERNELS_ROWWISE_BLOCK_ROW_H
+#define KERNELS_ROWWISE_BLOCK_ROW_H
 
-#include "kernels/steps/step.h"
+#include "kernels/rowwise/common.h"
 
 typedef struct {
     int32_t first, length;
-} Run;
+} EntryRange;
 
 /* Of a row in a part that lists only those with entries. */
-EVERYWHERE Run listed_run(const LocalMatrix *part, int32_t i)
+EVERYWHERE EntryRange listed_range(const LocalMatrix *part, int32_t i)
 {
     const int32_t listed = first_not_below(part->row_of, 0, part->device.rows, i);
-    Run run = {part->device.rows ? part->device.row_start[listed] : 0, 0};
+    EntryRange range = {part->device.rows ? part->device.row_start[listed] : 0, 0};
     if (listed < part->device.rows && part->row_of[listed] == i)
-        run.length = part->device.row_start[listed + 1] - run.first;
-    return run;
+        range.length = part->device.row_start[listed + 1] - range.first;
+    return range;
 }
 
 /* A block row's interior blocks, followed by its boundary blocks. One past the last is empty. */
@@ -28,7 +28,7 @@ EVERYWHERE BlockRow block_row(const LocalMatrix *interior, const LocalMatrix *bo
 {
     const int32_t *start = interior->device.row_start, rows = interior->device.rows;
     const int32_t first = start[i < rows ? i : rows], length = i < rows ? start[i + 1] - first : 0;
-    const Run ghosts = listed_run(boundary, i);
+    const EntryRange ghosts = listed_range(boundary, i);
     const BlockRow row = {interior, boundary, first, length, ghosts.first, length + ghosts.length};
     return row;
 }

@@ -1,11 +1,11 @@
 /* The steps that kernels/residual.h declares. */
-#ifndef KERNELS_STEPS_RESIDUAL_H
-#define KERNELS_STEPS_RESIDUAL_H
+#ifndef KERNELS_ROWWISE_RESIDUAL_H
+#define KERNELS_ROWWISE_RESIDUAL_H
 
 #include "kernels/dense_arithmetic.h"
-#include "kernels/steps/block_row.h"
+#include "kernels/rowwise/block_row.h"
 
-EVERYWHERE void step_abs_product(const AbsProduct *p, int32_t row)
+EVERYWHERE void row_abs_product(const AbsProduct *p, int32_t row)
 {
     const Pattern *a = &p->a.device;
     const int64_t n = a->block_size;
@@ -14,7 +14,7 @@ EVERYWHERE void step_abs_product(const AbsProduct *p, int32_t row)
     for (int64_t k = a->row_start[listed], end = a->row_start[listed + 1]; k < end; k++)
         for (int j = 0; j < n; j++) {
             const double value = p->a.values[(k * n + i) * n + j];
-            sum += fabs(p->x ? times(value, p->x[a->column[k] * n + j]) : value);
+            sum += fabs(p->x ? multiply_unfused(value, p->x[a->column[k] * n + j]) : value);
         }
     *y = sum < DBL_MAX ? sum : DBL_MAX;
 }
@@ -27,12 +27,12 @@ typedef struct {
 /* fma gives the product's rounding error, and Knuth's TwoSum that of the sum. */
 EVERYWHERE void subtract_product(Compensated *c, double a, double b)
 {
-    const double term = times(-a, b), sum = c->sum + term, added = sum - c->sum;
+    const double term = multiply_unfused(-a, b), sum = c->sum + term, added = sum - c->sum;
     c->error += fma(-a, b, -term) + ((c->sum - (sum - added)) + (term - added));
     c->sum = sum;
 }
 
-EVERYWHERE void step_sparse_residual(const SparseResidual *s, int32_t row)
+EVERYWHERE void row_sparse_residual(const SparseResidual *s, int32_t row)
 {
     const int64_t n = s->interior.device.block_size, own = s->interior.device.rows;
     const BlockRow blocks = block_row(&s->interior, &s->boundary, (int32_t)(row / n));
@@ -47,7 +47,7 @@ EVERYWHERE void step_sparse_residual(const SparseResidual *s, int32_t row)
     s->r[row] = r.sum + r.error;
 }
 
-EVERYWHERE void step_dense_residual(const DenseResidual *d, int32_t row)
+EVERYWHERE void row_dense_residual(const DenseResidual *d, int32_t row)
 {
     const NumberType type = d->a.type;
     const int64_t stride = d->a.stride;
@@ -67,20 +67,20 @@ EVERYWHERE void step_dense_residual(const DenseResidual *d, int32_t row)
     store_scalar(d->r, type, row, r);
 }
 
-EVERYWHERE void step_scale_rows(const RowScaling *s, int32_t row)
+EVERYWHERE void row_scale_rows(const RowScaling *s, int32_t row)
 {
     const double stored = s->row_norms[row], in = s->in ? s->in[row] : 1;
     const double norm = stored > DBL_MIN ? stored : stored > 0 ? DBL_MIN : s->empty_norm;
     s->out[row] = s->inverse ? in / s->factor * norm : in / norm * s->factor;
 }
 
-EVERYWHERE void step_scale_dense_rows(const DenseRowScaling *s, int32_t row)
+EVERYWHERE void row_scale_dense_rows(const DenseRowScaling *s, int32_t row)
 {
     const Scalar value = scalar_at(s->column, s->type, row);
     const Scalar scaled = {value.re * s->factors[row], value.im * s->factors[row]};
     store_scalar(s->column, s->type, row, scaled);
 }
 
-EVERYWHERE void step_round_to_fp32(const Narrowing *v, int32_t i) { v->x[i] = (float)v->x[i]; }
+EVERYWHERE void row_round_to_fp32(const Narrowing *v, int32_t i) { v->x[i] = (float)v->x[i]; }
 
 #endif

@@ -1,0 +1,11 @@
+/* Every step in MULTIGRID_ROW_KERNELS, for the back ends. */
+#ifndef KERNELS_ROWWISE_MULTIGRID_H
+#define KERNELS_ROWWISE_MULTIGRID_H
+
+#include "kernels/rowwise/coarsen.h"
+#include "kernels/rowwise/interpolate.h"
+#include "kernels/rowwise/rearrange.h"
+#include "kernels/rowwise/residual.h"
+#include "kernels/rowwise/scalar_system.h"
+
+#endif
