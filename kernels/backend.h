@@ -109,6 +109,9 @@ typedef struct {
     double last_change; /* after sweeps: the largest relative change of a pivot's inverse in the last one */
 } SetupOutcome;
 
+#define ROW_KERNEL_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
+#define ROW_KERNEL_ENTRY(name, Arguments) name,
+
 typedef struct Spmv Spmv;
 typedef struct Ilu Ilu;
 typedef struct BlockInverse BlockInverse;
@@ -187,6 +190,7 @@ typedef struct {
     const SparseOps *native, *vendor;     /* vendor may be NULL */
     const struct TensorOps *tensor;       /* see tensor.h */
     const struct MultigridOps *multigrid; /* see multigrid.h */
+    const struct ResidualOps *residual;
     void (*close)(Backend *);
 } BackendOps;
 

@@ -162,8 +162,7 @@ typedef struct {
     X(add_at_positions, Picking)                                                                                       \
     X(l1_row_norms, ScaledCsr)                                                                                         \
     X(store_scaled, ScaledCsr)                                                                                         \
-    X(divide, Quotient)                                                                                                \
-    RESIDUAL_ROW_KERNELS(X)
+    X(divide, Quotient)
 
 /* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */
 typedef struct {
@@ -171,8 +170,6 @@ typedef struct {
     double alpha, beta, gamma;
     double *out;
 } SpmvArgs;
-
-#define ROW_KERNEL_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
 
 typedef struct MultigridOps {
     MULTIGRID_ROW_KERNELS(ROW_KERNEL_SLOT)
@@ -189,8 +186,6 @@ typedef struct MultigridOps {
 
     void (*spmv_axpby)(Backend *, const ScaledCsr *m, const SpmvArgs *);
 } MultigridOps;
-
-#define RESIDUAL_STEP(backend, name, ...) (backend)->ops->multigrid->name(backend, __VA_ARGS__)
 
 #ifdef __cplusplus
 }

@@ -57,4 +57,10 @@ typedef struct {
     X(scale_dense_rows, DenseRowScaling)                                                                               \
     X(round_to_fp32, Narrowing)
 
+typedef struct ResidualOps {
+    RESIDUAL_ROW_KERNELS(ROW_KERNEL_SLOT)
+} ResidualOps;
+
+#define RESIDUAL_STEP(backend, name, ...) (backend)->ops->residual->name(backend, __VA_ARGS__)
+
 #endif

@@ -91,6 +91,7 @@ static const BackendOps ops = {
     .native = &sparse_ops,
     .tensor = &cpu_tensor_ops,
     .multigrid = &cpu_multigrid_ops,
+    .residual = &cpu_residual_ops,
     .close = close_backend,
 };
 

@@ -52,6 +52,15 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
         ((double *)numbers)[at] = value;
 }
 
+#define CPU_ROW_KERNEL(name, Arguments)                                                                                \
+    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
+    {                                                                                                                  \
+        const Arguments unaliased = *arguments;                                                                        \
+        const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
+        for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
+            row_##name(&unaliased, i);                                                                                 \
+    }
+
 void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void cpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void cpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
@@ -77,5 +86,6 @@ void cpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void cpu_blocks_destroy(BlockInverse *);
 
 extern const struct MultigridOps cpu_multigrid_ops;
+extern const struct ResidualOps cpu_residual_ops;
 
 #endif

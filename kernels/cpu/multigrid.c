@@ -1,14 +1,6 @@
 #include "kernels/rowwise/multigrid.h"
 #include "kernels/cpu/cpu.h"
 
-#define CPU_ROW_KERNEL(name, Arguments)                                                                                \
-    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
-    {                                                                                                                  \
-        const Arguments unaliased = *arguments;                                                                        \
-        const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
-        for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
-            row_##name(&unaliased, i);                                                                                 \
-    }
 MULTIGRID_ROW_KERNELS(CPU_ROW_KERNEL)
 
 static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
@@ -86,7 +78,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *arg
         spmv_rows(false, m, &s);
 }
 
-#define ROW_KERNEL_ENTRY(name, Arguments) name,
 
 const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) scan, spgemm_symbolic, spgemm_numeric,
                                         spmv_axpby};

@@ -204,7 +204,7 @@ static const BackendOps *gpu_ops()
                                    &native,
                                    vendor_sparse_ops(),
                                    gpu_tensor_ops(),
-                                   gpu_multigrid_ops(),
+                                   gpu_multigrid_ops(), gpu_residual_ops(),
                                    close_backend};
     return &ops;
 }

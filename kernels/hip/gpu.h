@@ -84,6 +84,18 @@ auto with_block_size(int size, Body body)
         return size == B ? body(std::integral_constant<int, B>()) : with_block_size<B - 1>(size, body);
 }
 
+#define GPU_ROW_KERNEL(name, Arguments)                                                                                \
+    static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
+    {                                                                                                                  \
+        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
+        if (i < count)                                                                                                 \
+            row_##name(&arguments, (int32_t)i);                                                                        \
+    }                                                                                                                  \
+    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
+    {                                                                                                                  \
+        launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS), THREADS, count, *arguments);                 \
+    }
+
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void gpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
 void gpu_scale_diagonal(Backend *, const LocalMatrix *a, int width, double factor);
@@ -113,6 +125,7 @@ void gpu_blocks_destroy(BlockInverse *);
 void gpu_spgemm_symbolic(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 void gpu_spgemm_numeric(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 const MultigridOps *gpu_multigrid_ops();
+const ResidualOps *gpu_residual_ops();
 
 const SparseOps *vendor_sparse_ops();
 

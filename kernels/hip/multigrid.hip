@@ -3,17 +3,6 @@
 #include "kernels/rowwise/multigrid.h"
 
 /* Layout: a thread for each row. Sync: none but the steps' own atomic sums. */
-#define GPU_ROW_KERNEL(name, Arguments)                                                                                \
-    static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
-    {                                                                                                                  \
-        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
-        if (i < count)                                                                                                 \
-            row_##name(&arguments, (int32_t)i);                                                                        \
-    }                                                                                                                  \
-    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
-    {                                                                                                                  \
-        launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS), THREADS, count, *arguments);                 \
-    }
 MULTIGRID_ROW_KERNELS(GPU_ROW_KERNEL)
 
 /* Layout: each thread block takes one range of the numbers. The first kernel sums the ranges; in the second, a block
@@ -123,7 +112,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
     (m->fp32 ? launch_spmv_axpby<float> : launch_spmv_axpby<double>)(gpu_of(backend), m, s);
 }
 
-#define ROW_KERNEL_ENTRY(name, Arguments) name,
 
 const MultigridOps *gpu_multigrid_ops()
 {

@@ -5,7 +5,6 @@
 #include "kernels/rowwise/coarsen.h"
 #include "kernels/rowwise/interpolate.h"
 #include "kernels/rowwise/rearrange.h"
-#include "kernels/rowwise/residual.h"
 #include "kernels/rowwise/scalar_system.h"
 
 #endif

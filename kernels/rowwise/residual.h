@@ -3,6 +3,7 @@
 #define KERNELS_ROWWISE_RESIDUAL_H
 
 #include "kernels/dense_arithmetic.h"
+#include "kernels/residual.h"
 #include "kernels/rowwise/block_row.h"
 
 EVERYWHERE void row_abs_product(const AbsProduct *p, int32_t row)

@@ -2,7 +2,7 @@
 #include "src/matrix/matrix.h"
 
 #include "kernels/cancellation.h"
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
  * y -= E^T t. Each rank multiplies with its own cells, and t is summed for the wells that several share. */
 #include "src/matrix/wells.h"
 
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 #include "src/matrix/assembly.h"
 
 #include <stdlib.h>

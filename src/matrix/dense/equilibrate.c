@@ -1,6 +1,6 @@
 #include "src/matrix/dense/equilibrate.h"
 
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 #include "src/base/tolerance.h"
 
 /* As in LAPACK's xLAQGE. */

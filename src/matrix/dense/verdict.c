@@ -1,5 +1,5 @@
 /* The stopping test of src/base/tolerance.h for a solve by dense LU. D has the rows' 2-norms. */
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 #include "src/matrix/dense/factors.h"
 #include "src/matrix/dense/parts.h"
 
