@@ -1,9 +1,11 @@
-"""Algebraic multigrid: few iterations at any size and on any ranks, for residuals that SciPy recomputes."""
+"""Algebraic multigrid: the textbook's V-cycle, and few iterations at any size and on any ranks."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from systems import diffusion, poisson, random_ranges, relative_residual
+from textbook import sine
+from textbook_amg import Level
 
 import krylovd
 
@@ -21,6 +23,57 @@ def iterations_for(client, matrix, **options):
     b = matrix @ np.random.default_rng(0).standard_normal(matrix.shape[0])
     with client.matrix(matrix) as resident:
         return iterations(resident, matrix, b, **options)
+
+
+def leaky_flow(rng, sides, drift):
+    """Diffusion with upwind convection. Every cell leaks, a few so much that they need no coarse correction.
+
+    The coefficients are random, so that no two interpolation weights tie.
+    """
+    fluxes = diffusion(rng, sides, 100)
+    upwind = sp.tril(fluxes, -1)
+    leaks = rng.choice([1e-3, 20], fluxes.shape[0], p=[0.99, 0.01]) * fluxes.diagonal()
+    return (fluxes + drift * upwind + sp.diags(leaks - drift * upwind.sum(axis=1).A1)).tocsr()
+
+
+def assert_cycle(resident, reference, rng, sweeps, tolerance):
+    """One step of GMRES from zero gives a multiple of the cycle's result."""
+    b = rng.standard_normal(reference.a.shape[0])
+    result = resident.solve(b, pc="amg", method="gmres", max_iter=1, amg__sweeps=sweeps, check=False)
+    assert result.amg_levels == len(reference.levels) >= 4
+    assert sine(result.x, reference.v_cycle(b, sweeps)) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("sides", "drift", "threshold", "weights", "sweeps", "precision", "rank_rows"),
+    [
+        ((60, 60), 0, 0.3, 4, 1, "fp64", 1),
+        ((60, 60), 0, 0.3, 4, 1, "fp32", "auto"),
+        ((60, 60), 2, 0.25, 2, 3, "fp64", 300),
+        ((15, 15, 15), 0.5, 0.5, 8, 2, "fp64", 1),
+    ],
+    ids=str,
+)
+def test_it_is_the_textbooks_cycle(client, ranks, sides, drift, threshold, weights, sweeps, precision, rank_rows):
+    rng = np.random.default_rng([ranks, sweeps])
+    matrix = leaky_flow(rng, sides, drift)
+    # Close enough that each F-point keeps a negative coupling to a C-point, without which P is not defined.
+    later = (30 * matrix + leaky_flow(rng, sides, drift)).tocsr()
+    reference = Level(matrix, threshold, weights)
+    # The coarse solve shifts its diagonal by 1e-10.
+    tolerance = {"fp64": 1e-8, "fp32": 1e-6}[precision]
+    with client.matrix(
+        matrix,
+        row_ranges=random_ranges(rng, matrix.shape[0], 1, ranks),
+        amg__threshold=threshold,
+        amg__weights=weights,
+        amg__rank_rows=rank_rows,
+        amg__structure="keep",
+        pc__precision=precision,
+    ) as resident:
+        assert_cycle(resident, reference, rng, sweeps, tolerance)
+        resident.update(later)
+        assert_cycle(resident, Level(later, threshold, weights, structure=reference), rng, sweeps, tolerance)
 
 
 @pytest.mark.ranks(1, 4)

@@ -27,6 +27,11 @@ def incomplete_lu(dense, size, diagonal_only):
     return (np.eye(len(dense)) + lower) @ (factors - lower)
 
 
+def sine(x, y):
+    """Of the angle between two vectors."""
+    return np.linalg.norm(x - y * (y @ x) / (y @ y)) / np.linalg.norm(x)
+
+
 def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True), **options):
     for transpose in sides:
         b = rng.standard_normal(len(expected))
@@ -34,6 +39,5 @@ def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True)
         assert result.pc == options["pc"]
         assert result.kernels == options.get("kernels", "native")
         direction = np.linalg.solve(expected.T if transpose else expected, b)
-        along = direction * (direction @ result.x) / (direction @ direction)
-        assert np.linalg.norm(result.x - along) < tolerance * np.linalg.norm(result.x), (transpose, options)
+        assert sine(result.x, direction) < tolerance, (transpose, options)
     return result
