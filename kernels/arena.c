@@ -29,7 +29,7 @@ static MemoryKind memory_at(const Backend *backend, MemoryPlace place)
     return place == ON_DEVICE && backend->is_gpu ? MEMORY_GPU : MEMORY_HOST;
 }
 
-/* `limit` is NULL where the system has refused. */
+/* `limit` is NULL if the allocator itself failed. */
 static void *fail_to_allocate(Arena *arena, MemoryKind kind, double bytes, const char *limit)
 {
     arena->failed = true;

@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 typedef struct {
-    Backend *backend; /* also hears of each failure */
+    Backend *backend; /* also gets each failure */
     struct ArenaItem *items;
     bool failed; /* after which every allocation gives NULL */
 } Arena;

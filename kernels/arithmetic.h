@@ -1,4 +1,4 @@
-/* Small arithmetic that the CPU and the GPU must do alike. Compiles as C and as HIP. */
+/* Scalar and small-block arithmetic that the CPU and the GPU share. Compiles as C and as HIP. */
 #ifndef KERNELS_ARITHMETIC_H
 #define KERNELS_ARITHMETIC_H
 
@@ -32,7 +32,7 @@ EVERYWHERE double number_at(const void *numbers, bool fp32, int64_t at)
     return fp32 ? (double)((const float *)numbers)[at] : ((const double *)numbers)[at];
 }
 
-/* Bits that look random. */
+/* A 64-bit hash. */
 EVERYWHERE uint64_t scrambled(int64_t number)
 {
     uint64_t bits = ((uint64_t)number + 1) * 0x9E3779B97F4A7C15U;
@@ -40,7 +40,7 @@ EVERYWHERE uint64_t scrambled(int64_t number)
     return bits ^ bits >> 29;
 }
 
-/* The first position from `begin` up to `end` whose column is not below `wanted`, or `end`. */
+/* Binary search: the first position in [begin, end) whose column is >= wanted, or `end`. */
 EVERYWHERE int32_t first_not_below(const int32_t *column, int32_t begin, int32_t end, int32_t wanted)
 {
     while (begin < end) {
@@ -60,8 +60,8 @@ EVERYWHERE int32_t find_column(const int32_t *column, int32_t begin, int32_t end
     return at < end && column[at] == wanted ? at : -1;
 }
 
-/* Two lists of columns, whose common ones are wanted. Walking the shorter and searching the longer keeps one dense row
- * from costing its length in every row that it meets. */
+/* Two sorted lists of columns to intersect. Walking the shorter and searching the longer keeps one dense row from
+ * costing its length in every row that it couples to. */
 typedef struct {
     int32_t own_begin, own_end, their_begin, their_end;
 } ColumnLists;
@@ -104,11 +104,11 @@ EVERYWHERE DiagonalSpan diagonal_span(const Pattern *a, int32_t row, int32_t fir
     return span;
 }
 
-/* Whether an entry of an inverse block keeps its digits in fp32, with room to spare. */
+/* Whether an entry of an inverse block is well within fp32's normal range. */
 EVERYWHERE bool inverse_fits_fp32(double value) { return value == 0 || (fabs(value) > 1e-36 && fabs(value) < 1e36); }
 
-/* `weight` is the sum over j of |a(i,j) inv(j,i)| for a row i. It is at least 1, no scaling of rows or columns
- * changes it, and near 1 / epsilon it says that rounding the row could make the block singular. NaN fails. */
+/* weight = sum_j |a(i,j) inv(j,i)| for a row i: a condition number that is >= 1, and invariant under scaling of rows
+ * and columns. Near 1 / epsilon, rounding the row could make the block singular. NaN fails. */
 EVERYWHERE bool row_is_regular(double weight) { return weight < 0.25 / DBL_EPSILON; }
 
 /* c = a b, for row-major n x n blocks. */
@@ -124,9 +124,8 @@ EVERYWHERE void block_multiply(int n, const double *a, const double *b, double *
     }
 }
 
-/* The diagonal entry of inverse * block for one unknown, where `inverse` is that of the row's diagonal block: how much
- * of the unknown follows the same one in the block's column, in any units. For a transposed matrix, the same of the
- * original's row. */
+/* (inv(A_ii) A_ij)_uu for u = `unknown`: the coupling of u to itself in block column j, whatever the units. For a
+ * transposed matrix, (A_ij inv(A_ii))_uu. */
 EVERYWHERE double own_coupling(int n, const double *inverse, const double *block, int unknown, bool transposed)
 {
     const double *left = transposed ? block : inverse, *right = transposed ? inverse : block;
@@ -149,8 +148,8 @@ EVERYWHERE void block_subtract_product(int n, const double *a, const double *b, 
     }
 }
 
-/* Exchanges two runs of n numbers, `stride` apart within each, if `wanted`. The positions never depend on data, so
- * that a block of constant size stays in a GPU's registers. */
+/* Swaps two strided vectors of n numbers, if `wanted`. The indices never depend on data, so that a block of constant
+ * size stays in a GPU's registers. */
 EVERYWHERE void exchange_if(bool wanted, int n, int stride, double *a, double *b)
 {
     UNROLLED_FOR (int j = 0; j < n * stride; j += stride) {
@@ -177,7 +176,7 @@ EVERYWHERE void eliminate_column(int n, int k, double *a)
     }
 }
 
-/* Within an eighth, by negating the exponent and the digits after it; a GPU takes long to divide. */
+/* 1 / x to within 1/8, by negating the bits of exponent and mantissa; division is slow on a GPU. */
 EVERYWHERE double roughly_one_over(double positive)
 {
     uint64_t bits;
@@ -188,7 +187,7 @@ EVERYWHERE double roughly_one_over(double positive)
 }
 
 /* Gauss-Jordan with partial pivoting on rows scaled to a largest entry near 1. False if `a` is singular to working
- * precision. `scale` and `pivot` are room for n numbers each. */
+ * precision. `scale` and `pivot` are workspace for n numbers each. */
 EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *scale, int *pivot)
 {
     UNROLLED_FOR (int i = 0; i < n; i++) {
@@ -227,8 +226,8 @@ EVERYWHERE bool block_invert(int n, const double *a, double *inverse, double *sc
     return regular;
 }
 
-/* How much the inverse of a pivot block has changed, weighed by the matrix's own diagonal block `a` so that no
- * scaling of rows or columns matters. */
+/* The relative change of a pivot block's inverse, sum |a_ji| |after_ij - before_ij| / sum |a_ji| |after_ij|. Weighting
+ * by the matrix's diagonal block `a` makes it invariant under scaling of rows and columns. */
 EVERYWHERE double inverse_change(int n, const double *a, const double *before, const double *after)
 {
     double change = 0, size = 0;

@@ -1,7 +1,7 @@
 /* One rank's arithmetic, behind a typed table. Nothing here knows of MPI or sockets.
  *
- * Calls are queued in order and return nothing: a back end keeps its first failure, and the caller looks at it after
- * waiting. Vectors are plain arrays in the matrix's own order, on every back end. */
+ * Calls are asynchronous, run in order and return nothing: a back end keeps its first failure, which the caller checks
+ * after `wait`. Vectors are plain arrays in the matrix's own order, on every back end. */
 #ifndef KERNELS_BACKEND_H
 #define KERNELS_BACKEND_H
 
@@ -24,26 +24,26 @@ typedef struct {
     const int32_t *row_start, *column;
 } Pattern;
 
-/* A rank's square part holds every diagonal block. Its boundary part lists only the rows that have entries. */
+/* The interior part is square, and stores every diagonal block. The boundary part has the off-rank columns, and lists
+ * only its nonempty rows. */
 typedef struct {
     Pattern host, device;
     const int32_t *row_of; /* device; in a boundary part, the row of the result that each row adds to; else NULL */
     double *values;        /* device; one row-major block after another */
 } LocalMatrix;
 
-/* Builds `count` items of `width` numbers from an array of such items. */
+/* An indexed copy of `count` items, each of `width` numbers. */
 typedef struct {
     int64_t count;
     int width;
-    int transposed_size; /* if not 0, an item is a square of this side, and is transposed on the way */
-    /* An item's position; or -1 for zeros; or -2 - k for the sum, in order, of the items at
-     * duplicate_source[duplicate_start[k]] up to duplicate_source[duplicate_start[k + 1]]. NULL: item i is at position
-     * i. */
+    int transposed_size; /* if not 0, an item is a square block of this size, and is transposed */
+    /* An item's source position; or -1 for zeros; or -2 - k for the sum, in order, of the items at
+     * duplicate_source[duplicate_start[k]] up to duplicate_source[duplicate_start[k + 1]]. NULL: the identity. */
     const int32_t *source, *duplicate_start, *duplicate_source;
-    /* If not 0, the numbers are complex, and the items fill blocks of this side. The result is the blocks' real form,
-     * in which a + bi is the square [a -b; b a]. */
+    /* If not 0, the numbers are complex, and the items fill blocks of this size. The result is the blocks' real form,
+     * in which a + bi is [a -b; b a]. */
     int complex_block_size;
-    bool transposed_in_pairs; /* the items are real forms already, whose 2 x 2 squares move whole */
+    bool transposed_in_pairs; /* the items are real forms already, whose 2 x 2 blocks move whole */
 } GatherMap;
 
 /* The real numbers in an item that a map reads, and in all that it writes. */
@@ -69,8 +69,8 @@ typedef struct {
 
 enum { MAX_TERMS = 3, MAX_DOTS = 2 };
 
-/* A sum of vectors, and dot products with that sum, in one pass. A term whose coefficient is zero or not finite is
- * left out, so that a breakdown leaves the iterate as it was. */
+/* Fused axpy and dot products: out = sum_t coefficient_t vector_t, then scalars[slot] = with . out. A term whose
+ * coefficient is zero or not finite is left out, so that a breakdown leaves the iterate as it was. */
 typedef struct {
     double *out; /* NULL to take the dot products alone; may be one of the terms */
     struct {
@@ -100,15 +100,16 @@ typedef struct {
     bool fp32;          /* how the factors are stored; arithmetic stays in fp64 */
     bool eisenstat;     /* for ilu_left and ilu_eisenstat: DILU in fp64, up to MAX_EISENSTAT_BLOCK */
     Schedule schedule;
-    int spin_limit; /* how often a dataflow kernel asks for one result before it gives up */
+    int spin_limit; /* how often a dataflow kernel polls for one result before it times out */
 } IluSettings;
 
 typedef struct {
     int64_t singular; /* the first block (row) that has no inverse, or -1 */
     bool exceeds_fp32;
-    double last_change; /* after sweeps: the largest relative change of a pivot's inverse in the last one */
+    double last_change; /* of Chow-Patel: the largest inverse_change in the last sweep */
 } SetupOutcome;
 
+/* For a list of row kernels, X(name, Arguments): their slots in a table, and their entries in its initialiser. */
 #define ROW_KERNEL_SLOT(name, Arguments) void (*(name))(Backend *, int32_t count, const Arguments *);
 #define ROW_KERNEL_ENTRY(name, Arguments) name,
 
@@ -117,8 +118,8 @@ typedef struct Ilu Ilu;
 typedef struct BlockInverse BlockInverse;
 typedef struct CapturedGraph CapturedGraph;
 
-/* What exists both as our own kernels and as the vendor's. A `create` depends on the pattern alone, keeps `a`, and
- * returns NULL on failure. A `destroy` accepts NULL. */
+/* SpMV and ILU, which exist both as our own kernels and as the vendor's. A `create` is the symbolic phase: it reads
+ * only the pattern, keeps the pointer `a`, and returns NULL on failure. A `destroy` accepts NULL. */
 typedef struct {
     Spmv *(*spmv_create)(Backend *, const LocalMatrix *a);
     /* y = A x; for a boundary part, y += A x. */
@@ -126,18 +127,18 @@ typedef struct {
     void (*spmv_destroy)(Spmv *);
 
     Ilu *(*ilu_create)(Backend *, const LocalMatrix *a, const IluSettings *);
-    /* Exactly if `sweeps` is 0; else by that many Chow-Patel sweeps. Waits for the device. */
+    /* The numeric phase: exact if `sweeps` is 0, else that many Chow-Patel sweeps. Synchronises. */
     SetupOutcome (*ilu_factor)(Ilu *, int sweeps);
     /* z = scale * inv(LU) r. They must not overlap. */
     void (*ilu_apply)(Ilu *, double scale, const double *r, double *z);
-    /* Optional. After a wait for the device: true, once, if a dataflow kernel has given up. Applications since the
-     * last call may then be wrong, and later ones use the `levels` schedule. */
+    /* Optional. After synchronising: true, once, if a dataflow kernel has timed out. Applications since the last call
+     * may then be wrong, and later ones use the `levels` schedule. */
     bool (*ilu_stalled)(Ilu *);
     void (*ilu_destroy)(Ilu *);
 
     /* Optional. DILU as left = D + L and right = I + inv(D) U. First: out = inv(left) r. */
     void (*ilu_left)(Ilu *, const double *r, double *out);
-    /* t = inv(right) v and w = inv(left) A t. Eisenstat's trick needs no product, since L and U are A's own:
+    /* t = inv(right) v and w = inv(left) A t. Eisenstat's trick needs no SpMV, since L and U are A's own:
      * w = t + inv(I + inv(D) L) (v + K t), where K = inv(D) diag(A) - 2 I. No two vectors may overlap. */
     void (*ilu_eisenstat)(Ilu *, const double *v, double *t, double *w);
 } SparseOps;
@@ -150,26 +151,26 @@ typedef struct {
     void (*copy)(Backend *, void *to, const void *from, size_t bytes);
     void (*clear)(Backend *, void *on_device, size_t bytes);
     void (*wait)(Backend *);
-    /* Waits only for what was queued before the mark. */
+    /* event_wait waits only for what was queued before event_record. */
     void (*event_record)(Backend *);
     void (*event_wait)(Backend *);
     /* Optional: page-locks memory that the caller owns. */
     bool (*pin)(Backend *, void *memory, size_t bytes);
     void (*unpin)(Backend *, void *memory);
 
-    /* Runs `body`, which must queue the same calls each time and never wait. The back end may record them in
-     * `*recording`, NULL at first, and from then on replay them without it. */
+    /* Runs `body`, which must queue the same calls each time and never synchronise. The back end may use graph capture:
+     * it then keeps a CUDA or HIP graph in `*captured`, NULL at first, and launches that instead. */
     void (*run_captured)(Backend *, CapturedGraph **captured, void (*body)(void *), void *context);
     void (*graph_release)(Backend *, CapturedGraph *);
-    /* Runs `body` and waits: the seconds that its calls took on the device. */
+    /* Runs `body` and synchronises. Returns the seconds that its calls took on the device. */
     double (*time)(Backend *, void (*body)(void *), void *context);
 
     void (*gather)(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
     /* The reverse, for a map with nothing but a `source`: item i goes to position source[i], unless that is -1. */
     void (*scatter)(Backend *, const GatherMap *, const double *from, double *to);
-    /* Multiplies the squares of side `width` on the diagonal of a square part. */
+    /* Multiplies the width x width blocks on the diagonal of an interior part by `factor`. */
     void (*scale_diagonal)(Backend *, const LocalMatrix *a, int width, double factor);
-    /* Waits for the device. */
+    /* Synchronises. */
     FiniteCheck (*check_finite)(Backend *, const void *numbers, bool fp32, int64_t count);
 
     /* n counts real numbers. Sums are taken in an order that depends only on n and the device. */
@@ -182,7 +183,7 @@ typedef struct {
 
     /* The inverses of a's diagonal blocks; block k has the scalar rows start[k] up to start[k + 1], a host array. */
     BlockInverse *(*blocks_create)(Backend *, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32);
-    /* Waits for the device. */
+    /* Synchronises. */
     SetupOutcome (*blocks_invert)(BlockInverse *);
     void (*blocks_apply)(BlockInverse *, const double *r, double *z);
     void (*blocks_destroy)(BlockInverse *);
@@ -190,7 +191,7 @@ typedef struct {
     const SparseOps *native, *vendor;     /* vendor may be NULL */
     const struct TensorOps *tensor;       /* see tensor.h */
     const struct MultigridOps *multigrid; /* see multigrid.h */
-    const struct ResidualOps *residual;
+    const struct ResidualOps *residual;   /* see residual.h */
     void (*close)(Backend *);
 } BackendOps;
 

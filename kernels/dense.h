@@ -16,12 +16,12 @@ static inline bool numbers_are_complex(NumberType type) { return type >= NUMBERS
 static inline int number_parts(NumberType type) { return numbers_are_complex(type) ? 2 : 1; }
 static inline size_t number_bytes(NumberType type) { return (numbers_are_fp32(type) ? 4U : 8U) * number_parts(type); }
 
-/* A view of numbers stored column by column; on the device, unless it says otherwise. It may be empty. */
+/* A column-major view, which may be empty; on the device, unless it says otherwise. */
 typedef struct {
     void *values;
     NumberType type;
     int32_t rows, columns;
-    int32_t stride; /* numbers from one column to the next; at least 1 */
+    int32_t stride; /* the leading dimension; at least 1 */
 } Dense;
 
 static inline Dense dense_view(void *values, NumberType type, int32_t rows, int32_t columns)
@@ -59,7 +59,7 @@ typedef struct {
 
 typedef enum { FORM_PLAIN, FORM_TRANSPOSED, FORM_ADJOINT } Form;
 
-/* Outside a triangle all is zero. Only the lower one's diagonal is not stored, being all ones. */
+/* Outside a triangle all is zero. The unit diagonal of the lower one is not stored. */
 typedef enum { REGION_ALL, REGION_UPPER, REGION_UNIT_LOWER } Region;
 
 /* Real matrices ignore `im`. */
@@ -81,21 +81,21 @@ void scratch_free(Scratch *);
 /* The matrices of one call have one type, except in `convert`. What a call writes overlaps nothing else. */
 typedef struct {
     const char *libraries;
-    /* QR is best given at most this many numbers at once. */
+    /* The preferred maximum of rows * columns in one qr_factor. */
     int64_t panel_numbers;
 
     /* Between any two of host and device. The host's memory is in use until the next wait. */
     void (*transfer)(Backend *, Dense to, Dense from);
     /* to = that region of `from`, in that form. A complex matrix does not become real. */
     void (*convert)(Backend *, Dense to, Dense from, Region, Form);
-    /* The 2-norms of the columns, or else the rows, of a region; no square overflows or vanishes. `weights` is NULL,
-     * or has a factor for each position along them. Both arrays are on the host. Waits for the device. */
+    /* The 2-norms of the columns, or else the rows, of a region, safe from overflow and underflow. `weights` is NULL,
+     * or has a factor for each position along them. Both arrays are on the host. Synchronises. */
     void (*norms)(Backend *, Scratch *, Dense a, Region, bool of_rows, const double *weights, double *norms);
 
-    /* c = alpha a b + beta c. With a beta of zero, c is not read. */
+    /* GEMM and SpMM: c = alpha a b + beta c. With a beta of zero, c is not read. */
     void (*multiply)(Backend *, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c);
     void (*multiply_sparse)(Backend *, Scratch *, Scalar alpha, const SparseRows *a, Dense b, Scalar beta, Dense c);
-    /* b = inv(that triangle of a square, in that form) b */
+    /* TRSM: b = inv(op(T)) b, where T is that triangle of a, and op that form. */
     void (*solve_triangle)(Backend *, Dense a, Region, Form, Dense b);
 
     /* LAPACK's getrf and getrs, with a.rows pivots on the device. A zero pivot stays on the diagonal. */

@@ -1,4 +1,4 @@
-/* What the CPU and the GPU do alike to the numbers of a dense matrix. Compiles as C and as HIP. */
+/* Element-wise dense arithmetic that the CPU and the GPU share. Compiles as C and as HIP. */
 #ifndef KERNELS_DENSE_ARITHMETIC_H
 #define KERNELS_DENSE_ARITHMETIC_H
 
@@ -35,7 +35,7 @@ EVERYWHERE Scalar region_entry(const Dense *a, Region region, int64_t row, int64
     return stored ? scalar_at(a->values, a->type, column * a->stride + row) : implied;
 }
 
-/* Room for a scalar of any type, for the libraries to read. */
+/* Storage for a scalar of any type, for the libraries to read. */
 typedef union {
     double fp64[2];
     float fp32[2];

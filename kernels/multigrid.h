@@ -1,6 +1,6 @@
-/* One rank's part in building and running a multigrid hierarchy. Every pointer here is to device memory.
+/* One rank's kernels for AMG and CPR. Every pointer here is to device memory.
  *
- * Most of the set-up consists of steps, in which each row works alone. A step is written once, in kernels/rowwise, and
+ * Most of the set-up consists of row kernels, whose rows are independent. Each is written once, in kernels/rowwise, and
  * each back end supplies the loop. After a back end has failed, every call here does nothing. */
 #ifndef KERNELS_MULTIGRID_H
 #define KERNELS_MULTIGRID_H
@@ -26,18 +26,18 @@ typedef struct {
     const int64_t *global; /* of the ghosts, ascending */
 } Columns;
 
-/* From a block matrix to a scalar one: each unknown's couplings to itself, or with `left` and `right` one row and
- * column for each block. */
+/* From a block matrix to a scalar one: each unknown's couplings to itself or, with `left` and `right`, CPR's pressure
+ * matrix, with the entries left_i^T A_ij right_j. */
 typedef struct {
     LocalMatrix interior, boundary;
-    /* Optional, with `left`: the entries of further unknowns, which are numbered after the block rows. Its rows are
-     * listed as a boundary part's are. An entry has a number for each row of a block: in a block row they stand for a
-     * block times `right`, and in a further row the first is the value. */
+    /* Optional, with `left`: the entries of the well unknowns, which are numbered after the block rows. Only nonempty
+     * rows are listed. An entry has block_size numbers: in a block row they stand for A_ij right_j, and in a well's row
+     * the first is the value. */
     LocalMatrix wells;
     Csr out;
     const double *left, *right; /* a number for each scalar row, and for each scalar column */
-    double *reduced;            /* with them: each block times `right` */
-    int32_t *zero_diagonal;     /* the number of rows, less the first whose diagonal is zero; 0 for none */
+    double *reduced;            /* with `left`: each A_ij right_j */
+    int32_t *zero_diagonal;     /* rows - i for the first row i whose diagonal is zero; 0 for none */
 } ScalarExtraction;
 
 typedef struct {
@@ -45,11 +45,11 @@ typedef struct {
     int pressure;
     bool transposed;
     double *weights, *selector; /* the quasi-IMPES weights; and 1 at each pressure, 0 elsewhere */
-    int32_t stride;             /* between the rows that vote on which unknown is pressure */
-    int32_t *distance;          /* for each unknown: how far it is from behaving like one */
+    int32_t stride;             /* between the rows that are sampled to find the pressure unknown */
+    int32_t *distance;          /* for each unknown; see row_judge_unknowns */
 } Decoupling;
 
-/* CPR's moves between the block system and its pressure system. */
+/* CPR's restriction to the pressure system, and prolongation from it. */
 typedef struct {
     int block_size;
     int32_t cells;
@@ -61,13 +61,14 @@ typedef struct {
 
 enum { WEAK, STRONG, STRONG_COARSE };
 
-/* `state` and `votes` have room for ghosts, and are doubles so that a halo can carry them. */
+/* PMIS. `state` and the union include the ghosts, and are doubles so that a halo can carry them. The union counts each
+ * point's strong dependants at first, and then marks the points that have lost a round. */
 typedef struct {
     Csr a;
     double threshold;
     bool keep_all; /* every point becomes coarse */
     int64_t first;
-    const int64_t *random_seeds; /* what the lots are drawn from; NULL for the rows' global numbers */
+    const int64_t *random_seeds; /* hashed for the random weights; NULL for the rows' global numbers */
     uint8_t *strength;           /* of each entry */
     uint8_t *is_coarse;
     double *state;
@@ -84,11 +85,10 @@ typedef struct {
     const uint8_t *is_coarse;
     const double *coarse_number; /* global, or -1; with ghosts */
     Columns coarse;
-    Csr direct; /* from the nearest coarse points alone; to choose and weigh, with the ghosts' rows */
-    double
-        *coarse_fraction; /* with ghosts: what of a point's value does not come back from the point that asks for it */
+    Csr direct;              /* direct interpolation; the *_extended kernels need the ghosts' rows too */
+    double *coarse_fraction; /* with ghosts; beta / (beta + mu) in rowwise/interpolate.h */
     int max_row_nnz;
-    int32_t *chosen; /* `max_row_nnz` columns for each row */
+    int32_t *chosen; /* max_row_nnz columns for each row */
     Csr p;
 } Interpolation;
 
@@ -113,7 +113,7 @@ typedef struct {
     double *sums;
 } Picking;
 
-/* A matrix as the cycle reads it: entry (i, j) is that of `m`, times column_scale[j], over row_scale[i]. */
+/* A matrix as the cycle reads it: values(i, j) = m(i, j) * column_scale[j] / row_scale[i]. */
 typedef struct {
     Csr m;
     double *row_scale;
@@ -121,7 +121,7 @@ typedef struct {
     double shift;               /* added to the diagonal */
     bool fp32;
     void *values;
-    float *remainder; /* optional: what rounding took from each row's sum, which goes back on the diagonal */
+    float *remainder; /* optional: each row sum's rounding error, which the SpMV adds to the diagonal */
 } ScaledCsr;
 
 /* out = in / by */
@@ -174,14 +174,14 @@ typedef struct {
 typedef struct MultigridOps {
     MULTIGRID_ROW_KERNELS(ROW_KERNEL_SLOT)
 
-    /* Replaces `count` numbers by the sums of those before them, and puts the total after them. Waits for the device
-     * and returns the total, of which the array holds only 32 bits. */
+    /* Exclusive prefix sum, in place, with the total in numbers[count]. Synchronises, and returns the total in 64
+     * bits. */
     int64_t (*scan)(Backend *, int32_t count, int32_t *numbers);
 
-    /* c = a b, where b has `columns` columns and no row of it repeats one. While c->column is NULL, c->start gets the
-     * length of each row; after a scan, c->column gets the columns in ascending order. */
+    /* SpGEMM c = a b, symbolic phase. b has `columns` columns, and no duplicates in a row. While c->column is NULL,
+     * c->start gets each row's nnz; after a scan, c->column gets the columns in ascending order. */
     void (*spgemm_symbolic)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
-    /* Each value is summed in the order of a's row. */
+    /* The numeric phase. Each value is summed in the order of a's row. */
     void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
     void (*spmv_axpby)(Backend *, const ScaledCsr *m, const SpmvArgs *);

@@ -1,5 +1,5 @@
-/* The steps behind the stopping test: row norms, row scaling, and residuals in extended precision. As in multigrid.h,
- * each row works alone, and every pointer is to device memory. */
+/* The row kernels of the stopping test: row norms, row scaling, and residuals in extended precision. As in multigrid.h,
+ * the rows are independent, and every pointer is to device memory. */
 #ifndef KERNELS_RESIDUAL_H
 #define KERNELS_RESIDUAL_H
 
@@ -12,7 +12,7 @@ typedef struct {
     double *y;
 } AbsProduct;
 
-/* r = b - A x, summed with twice fp64's digits and then rounded. */
+/* r = b - A x, by compensated summation: as if in twice fp64's precision, and then rounded. */
 typedef struct {
     LocalMatrix interior, boundary;
     const double *x, *ghosts, *b;
@@ -48,7 +48,7 @@ typedef struct {
     double *x;
 } Narrowing;
 
-/* Those of a sparse matrix run for each scalar row. */
+/* The sparse kernels run for each scalar row. */
 #define RESIDUAL_ROW_KERNELS(X)                                                                                        \
     X(abs_product, AbsProduct)                                                                                         \
     X(sparse_residual, SparseResidual)                                                                                 \

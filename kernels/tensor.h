@@ -31,13 +31,13 @@ typedef struct {
     double *out;
 } BasisBatch;
 
-/* The operator at the quadrature points. For each element, `mass` has Q^d numbers, and `diffusion` has Q^d for each
- * entry of a symmetric d x d matrix: see symmetric_entry and factor_place. NULL leaves a term out. */
+/* The geometric factors at the quadrature points. For each element, `mass` has Q^d numbers, and `diffusion` has Q^d for
+ * each entry of a symmetric d x d matrix: see symmetric_entry and factor_place. NULL leaves a term out. */
 typedef struct {
     double *mass, *diffusion;
 } Factors;
 
-/* A number times, if not NULL, Q^d numbers for each element. */
+/* scale * at_points[q], with Q^d points for each element; or just `scale`, if at_points is NULL. */
 typedef struct {
     double scale;
     const double *at_points;
@@ -52,7 +52,7 @@ typedef struct {
     Factors out;
 } GeometryBatch;
 
-/* Each element's own matrix times its nodes' values. */
+/* out_e = A_e x_e: each element's matrix times its nodes' values, without forming A_e. */
 typedef struct {
     int64_t count;
     const int32_t *nodes;
@@ -62,8 +62,8 @@ typedef struct {
     double *out; /* P^d for each element */
 } OperatorBatch;
 
-/* Sums one factor over each element's points, weighed for each node by the product of a Q x P table for each
- * direction. With products of the basis's matrices as tables, these are the terms of an element's diagonal. */
+/* out[p] = scale * sum_q factor[q] * prod_a tables[a][q_a][p_a], over an element's points q, for each node p. With
+ * entrywise products of the basis matrices as tables, these are the terms of the element matrix's diagonal. */
 typedef struct {
     int64_t count;
     const double *factor;
@@ -82,9 +82,9 @@ typedef struct {
 
 enum { LOW_ORDER_DIAGONAL = -1 };
 
-/* One pass over the rows of a sparse matrix on the nodes. LOW_ORDER_DIAGONAL comes first: it leaves only a diagonal,
- * with the sums of the weights, or 1 for a node with nothing to sum. Each direction then adds a spring from each node
- * of an element to the next, whose weight is at the lower one. What falls outside the pattern is left out. */
+/* One pass of assembling the low-order matrix. LOW_ORDER_DIAGONAL comes first: it clears the rows, and sets a_ii to the
+ * sum of the weights, or 1 for a Dirichlet node. Each direction then adds w [1 -1; -1 1] for each edge between
+ * neighbouring nodes of an element, with w stored at the lower node. Entries outside the pattern are dropped. */
 typedef struct {
     NodeSums sums;
     const int32_t *nodes;

@@ -1,4 +1,4 @@
-/* Sum factorisation for elements of any size, which the CPU and the GPU do alike. Compiles as C and as HIP. */
+/* Sum factorisation for elements of any size, shared by the CPU and the GPU. Compiles as C and as HIP. */
 #ifndef KERNELS_TENSOR_ARITHMETIC_H
 #define KERNELS_TENSOR_ARITHMETIC_H
 
@@ -16,14 +16,14 @@ EVERYWHERE int element_points(const TensorBasis *basis) { return power_of(basis-
 EVERYWHERE int symmetric_entries(int dimension) { return dimension * (dimension + 1) / 2; }
 EVERYWHERE int symmetric_entry(int a, int b) { return a > b ? a * (a + 1) / 2 + b : b * (b + 1) / 2 + a; }
 
-/* Factors are stored with the first direction slowest: threads that each hold a line along it then read neighbours. */
+/* Factors are stored with the first direction slowest, so that the fused kernel's loads coalesce. */
 EVERYWHERE int factor_place(const TensorBasis *basis, int point)
 {
     return point % basis->points * power_of(basis->points, basis->dimension - 1) + point / basis->points;
 }
 
-/* Those who work on `lanes` elements side by side: one CPU thread, or a thread block. Their room holds fields, in
- * which the elements' numbers are interleaved. */
+/* One CPU thread, or a GPU thread block, that works on `lanes` elements at once. Its workspace holds fields, in which
+ * the elements' values are interleaved. */
 typedef struct {
     TensorBasis basis;
     int thread, threads, lanes;
@@ -40,7 +40,7 @@ EVERYWHERE int field_size(const TensorBasis *basis)
     return power_of(basis->nodes > basis->points ? basis->nodes : basis->points, basis->dimension);
 }
 
-/* The room that one lane needs to keep this many fields at the points. */
+/* The workspace of one lane that keeps this many fields at the quadrature points. */
 EVERYWHERE int lane_workspace(const TensorBasis *basis, int at_points)
 {
     return (FIELD_AT_POINTS + at_points) * field_size(basis);
@@ -124,7 +124,7 @@ EVERYWHERE Kronecker derivative_along(const TensorBasis *basis, int direction)
 
 typedef enum { TO_POINTS, TO_NODES, ADD_TO_NODES } Way;
 
-/* From one field to another. The crew meets before and after. */
+/* field[to] = product * field[from], or its transpose. The group synchronises before and after. */
 EVERYWHERE void multiply_field(const ThreadGroup *group, Kronecker product, Way way, int from, int to)
 {
     const int d = group->basis.dimension, p = group->basis.nodes, q = group->basis.points;
@@ -312,7 +312,7 @@ EVERYWHERE void moments_of_lanes(const ThreadGroup *group, const MomentBatch *ba
     }
 }
 
-/* Among the nodes of all elements, the place one step along a direction; or -1 if that leaves the element. */
+/* In an array of P^d nodes for each element, the neighbour of `place` along a direction; or -1 outside the element. */
 EVERYWHERE int32_t next_place(int side, int direction, int32_t place, int step)
 {
     const int stride = power_of(side, direction), along = place / stride % side + step;

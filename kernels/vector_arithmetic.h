@@ -1,4 +1,4 @@
-/* What the vector kernels of the CPU and the GPU must do alike. Compiles as C and as HIP. */
+/* What the vector kernels of the CPU and the GPU share. Compiles as C and as HIP. */
 #ifndef KERNELS_VECTOR_ARITHMETIC_H
 #define KERNELS_VECTOR_ARITHMETIC_H
 
@@ -30,7 +30,7 @@ EVERYWHERE Complex complex_coefficient_value(Coefficient c, const Complex *scala
     return fabs(value.re) <= DBL_MAX && fabs(value.im) <= DBL_MAX ? value : zero;
 }
 
-/* Of number `element` of the item that `map` builds at position `item`: one of its `parts`. */
+/* Number `element` of the gathered item `item`; of a complex one (`parts` is 2), its real or imaginary part. */
 EVERYWHERE double gathered_part(const GatherMap *map, const void *from, bool fp32, int64_t item, int element, int parts,
                                 int part)
 {
@@ -62,7 +62,7 @@ EVERYWHERE void gather_real_form(const GatherMap *map, const void *from, bool fp
     lower[0] = im;
 }
 
-/* Multiplies, of the diagonal square of side `width` that scalar row `row` crosses, that row's numbers. */
+/* One scalar row of BackendOps.scale_diagonal. */
 EVERYWHERE void scale_diagonal_in_row(const Pattern *a, double *values, int32_t row, int width, double factor)
 {
     const int n = a->block_size, i = row % n;

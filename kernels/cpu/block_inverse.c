@@ -9,7 +9,7 @@ struct BlockInverse {
     const int32_t *start;
     bool fp32;
     void *inverses;          /* one row-major block after another */
-    double *block, *inverse; /* room for the largest */
+    double *block, *inverse; /* workspace for the largest */
 };
 
 BlockInverse *cpu_blocks_create(Backend *backend, const LocalMatrix *a, int32_t count, const int32_t *start, bool fp32)

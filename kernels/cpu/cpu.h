@@ -34,7 +34,7 @@ EVERYWHERE void add_block_times(int n, double sign, const void *blocks, bool fp3
     }
 }
 
-/* Asks for the memory a little ahead of a stream of blocks, where hardware prefetchers stop at each page. */
+/* Software prefetch for a stream of blocks: hardware prefetchers stop at page boundaries. */
 EVERYWHERE void prefetch_blocks(int n, const void *blocks, bool fp32, int64_t at)
 {
     enum { AHEAD = 2048, LINE = 64 };
@@ -52,6 +52,7 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
         ((double *)numbers)[at] = value;
 }
 
+/* Runs row_NAME of kernels/rowwise in a loop. */
 #define CPU_ROW_KERNEL(name, Arguments)                                                                                \
     static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
     {                                                                                                                  \

@@ -12,8 +12,8 @@
 void openblas_set_num_threads(int) __attribute__((weak)); /* NOLINT(readability-redundant-declaration) */
 int blas_thread_shutdown_(void) __attribute__((weak));
 
-/* OpenBLAS starts a spinning thread for each CPU as it is loaded. Those of several ranks would crowd each other, and
- * their number would show in the last bits of a result. Like the rest of this back end, it gets one. */
+/* OpenBLAS starts a spinning thread for each CPU as it is loaded. Several ranks would oversubscribe the cores, and the
+ * thread count would show in the last bits of a result. Like the rest of this back end, it gets one. */
 __attribute__((constructor)) static void use_one_thread(void)
 {
     if (!openblas_set_num_threads || getenv("OPENBLAS_NUM_THREADS"))
@@ -71,7 +71,7 @@ static void multiply_at_once(Backend *backend, Scalar alpha, Dense a, Form a_for
         BLAS(c.type, gemm, GEMM);
 }
 
-/* In pieces as near to cubes as can be, which BLAS takes at its full speed. */
+/* In nearly cubic pieces, which can be cancelled and still run at BLAS's full speed. */
 static void multiply(Backend *backend, Scalar alpha, Dense a, Form a_form, Dense b, Scalar beta, Dense c)
 {
     int64_t rows = c.rows, columns = c.columns, depth = MAX(b.rows, 1);

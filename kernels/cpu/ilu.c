@@ -23,7 +23,7 @@ struct Ilu {
 
 /* What a factorisation works with. */
 typedef struct {
-    double *row;              /* the blocks of the row in hand */
+    double *row;              /* the blocks of the current row */
     int32_t *position;        /* in a, of each column of that row; other columns point outside the row */
     double *upper;            /* U' in fp64: the factor itself, unless that is in fp32 */
     double *inverses;         /* only between sweeps: inv(D) */
@@ -99,8 +99,8 @@ EVERYWHERE void subtract_product(int n, const double *restrict a, const double *
     block_subtract_product(n, a, b, c);
 }
 
-/* From the row in hand, subtracts each of its lower blocks times that earlier row of U'. It walks the earlier row,
- * unless that is far longer: one dense row must not cost its length in every row that it meets. */
+/* The IKJ update of the current row: subtracts each lower block times that earlier row of U'. It walks the earlier row,
+ * unless that is far longer: one dense row must not cost its length in every row that it couples to. */
 EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const Elimination *work)
 {
     enum { FAR_LONGER = 16 };
@@ -172,8 +172,8 @@ EVERYWHERE bool store_row(int n, const Ilu *ilu, int32_t row, const Elimination 
     return fits;
 }
 
-/* A row needs only earlier rows. Going forwards it finds them finished, which is exact; going backwards it finds those
- * of the last pass, which is a Chow-Patel sweep. Such sweeps start from the rows as they are. */
+/* A row needs only earlier rows. A forward pass finds them finished, which is exact ILU; a backward pass finds those of
+ * the previous pass, which is a Chow-Patel sweep. PASS_START sets the initial guess, A itself. */
 typedef enum { PASS_EXACT, PASS_START, PASS_SWEEP } Pass;
 
 EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *work, SetupOutcome *outcome)

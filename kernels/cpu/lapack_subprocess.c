@@ -1,4 +1,4 @@
-/* The two processes share one file in memory: a Call, then the pivots or tau, then the matrix. */
+/* The two processes share one memfd: a FactorRequest, then the pivots or tau, then the matrix. */
 #include "kernels/cpu/lapack_subprocess.h"
 
 #include "kernels/cpu/dense_loops.h"
@@ -86,7 +86,7 @@ bool needs_subprocess(Dense a)
     return is_allowed && multiply_adds(a.type, a.rows, a.columns, MIN(a.rows, a.columns)) > 2 * MAX_AT_ONCE;
 }
 
-/* Gives the pages behind it back to the system, so that the matrix is not in memory twice. */
+/* Releases the source's pages as it copies, so that the matrix is not in memory twice. */
 static void move_bytes(char *to, char *from, size_t bytes, int advice)
 {
     const size_t piece = (size_t)8 << 20, page = (size_t)sysconf(_SC_PAGESIZE);

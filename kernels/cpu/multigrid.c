@@ -16,7 +16,7 @@ static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
     return total;
 }
 
-/* Counts the columns of each row of a b, or lists them if c has room. */
+/* Gustavson's algorithm: counts the columns of each row of a b, or lists them once c->column exists. */
 static void spgemm_symbolic(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
 {
     Arena scratch = arena_on(backend);
@@ -77,7 +77,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *arg
     else
         spmv_rows(false, m, &s);
 }
-
 
 const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) scan, spgemm_symbolic, spgemm_numeric,
                                         spmv_axpby};

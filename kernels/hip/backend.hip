@@ -1,4 +1,4 @@
-/* Memory, the stream and graph replay. */
+/* Memory, the stream and graph capture. */
 #include "kernels/hip/gpu.h"
 #include "kernels/tensor.h"
 
@@ -96,7 +96,7 @@ static void capture(Gpu *gpu, CapturedGraph *captured, void (*body)(void *), voi
 
 static void run_captured(Backend *backend, CapturedGraph **pointer, void (*body)(void *), void *context)
 {
-    /* Recording costs as much as a few plain runs. */
+    /* Graph capture costs as much as a few plain runs. */
     constexpr int PLAIN_RUNS = 3;
     Gpu *gpu = gpu_of(backend);
     if (!*pointer)
@@ -204,12 +204,13 @@ static const BackendOps *gpu_ops()
                                    &native,
                                    vendor_sparse_ops(),
                                    gpu_tensor_ops(),
-                                   gpu_multigrid_ops(), gpu_residual_ops(),
+                                   gpu_multigrid_ops(),
+                                   gpu_residual_ops(),
                                    close_backend};
     return &ops;
 }
 
-/* HIP before 6.4 runs a cooperative launch at once, and leaves it out of the graph that is being recorded. */
+/* HIP before 6.4 runs a cooperative launch at once, and leaves it out of the graph that is being captured. */
 static bool captures_cooperative_launches(Gpu *gpu)
 {
     int version = 0;

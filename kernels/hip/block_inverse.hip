@@ -77,7 +77,7 @@ static __global__ void __launch_bounds__(THREADS)
         invert_in(overflow + chunk.first_number);
     __syncthreads();
 
-    /* A row with no entry in its block has no weight, and no inverse. */
+    /* A row with no entry in its block makes that singular. */
     double weight = span.begin < span.end || !n ? 0 : DBL_MAX;
     visit_row(a, span, row, row - i, n, [&](int j, double value) { weight += fabs(value * inverse[j + i * n]); });
     if (!row_is_regular(weight))

@@ -14,9 +14,9 @@
 
 constexpr int THREADS = 256;
 
-/* What kernels find out, for the host to read. Zero means that nothing was found. */
+/* What kernels report to the host. All zeros means nothing to report. */
 struct KernelStatus {
-    unsigned long long first_complement; /* ~position of the first bad thing, so that a maximum finds it */
+    unsigned long long first_complement; /* ~position of the first bad item, so that atomicMax finds it */
     unsigned long long largest_bits;     /* non-negative doubles order as their bits do */
     int exceeds_fp32;
 };
@@ -53,7 +53,7 @@ void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
 #define GPU_SPARSE(gpu, call) ((gpu)->failure == BACKEND_OK ? sparse_ok(gpu, call, #call) : (void)0)
 
 void kernel_status_clear(Gpu *gpu);
-/* The findings of a survey, or of a set-up. Both wait for the device. */
+/* The status after check_finite, or after a set-up. Both synchronise. */
 FiniteCheck finite_check_fetch(Gpu *gpu);
 SetupOutcome setup_outcome_fetch(Gpu *gpu);
 
@@ -84,6 +84,7 @@ auto with_block_size(int size, Body body)
         return size == B ? body(std::integral_constant<int, B>()) : with_block_size<B - 1>(size, body);
 }
 
+/* Launches row_NAME of kernels/rowwise. Layout: a thread for each row. Sync: none but its own atomics. */
 #define GPU_ROW_KERNEL(name, Arguments)                                                                                \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
     {                                                                                                                  \

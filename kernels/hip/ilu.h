@@ -50,7 +50,7 @@ struct PivotLists {
     const int32_t *source, *transposed; /* for each entry: A_ik and A_ki */
 };
 
-/* Bounds every wait. A wavefront that has given up once never waits again, so a kernel always ends. */
+/* Bounds every spin wait. A wavefront that has timed out once never waits again, so a kernel always ends. */
 struct SpinLimit {
     int tries;      /* for one result */
     int *timed_out; /* pinned */
@@ -89,7 +89,7 @@ struct Ilu {
     double *eisenstat_diagonal; /* K, laid out as the inverses */
     bool upper_is_unset;        /* and not the lower triangle's results */
 
-    /* A recorded graph has its addresses fixed, so `levels` works between vectors of its own. */
+    /* A captured graph has fixed addresses, so `levels` copies through vectors of its own. */
     Arena levels_arena;
     double *levels_in, *levels_out;
     CapturedGraph *levels_graph;
@@ -147,7 +147,7 @@ int resident_blocks(Gpu *gpu, Kernel kernel, int threads)
     return std::max(on_each, 1) * gpu->multiprocessors;
 }
 
-/* Launches with every block resident. Where the device cannot promise that, nothing runs, and it counts as a stall. */
+/* A cooperative launch. If not all blocks can be resident, nothing runs, and it counts as a stall. */
 template <class... Parameters>
 void launch_resident(Ilu *ilu, void (*kernel)(Parameters...), int blocks, int threads, Parameters... arguments)
 {

@@ -1,4 +1,4 @@
-/* The life of a factorisation: its plan, its values, and the change of schedule after a stall. */
+/* ILU's symbolic and numeric phases, its application, and the change of schedule after a stall. */
 #include "kernels/hip/ilu.h"
 #include "kernels/plan/triangles.h"
 
@@ -141,7 +141,7 @@ Ilu *gpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
     Arena scratch = arena_on(backend);
     const bool planned = plan(ilu, &scratch);
     arena_free(&scratch);
-    /* Kernels that wait have hung AMD cards, rocSPARSE's among them. */
+    /* Kernels that spin-wait have hung AMD cards, rocSPARSE's among them. */
     if (settings->schedule == SCHEDULE_LEVELS || (settings->schedule == SCHEDULE_AUTO && gpu_is_amd()))
         use_levels(ilu);
     if (planned && !ilu->levels_arena.failed)

@@ -42,8 +42,8 @@ struct PivotTask {
     static constexpr int GROUP = 0;
     EliminationArgs job;
 
-    /* The whole wavefront calls. Until the level before is nearly done, one lane polls one number: more would crowd out
-     * the results on their way. */
+    /* The whole wavefront calls. Until the previous level is nearly done, one lane polls one number: more polling would
+     * delay the stores that it waits for. */
     __device__ __forceinline__ void await(bool wanted, int32_t other, double (&inverse)[B * B])
     {
         const double *from = job.from.inverse + (int64_t)other * B * B;
@@ -150,7 +150,7 @@ struct RowTask {
                 job.a.row_start[other + 1]};
     }
 
-    /* Acquiring empties the multiprocessor's cache, so polling does not. */
+    /* An acquire load invalidates the multiprocessor's cache, so the polling uses relaxed loads. */
     __device__ __forceinline__ void await(int32_t other)
     {
         while (job.waits && !acquire(job.finished_rows + other))
@@ -170,8 +170,7 @@ struct RowTask {
                blocks + match.own * area);
     }
 
-    /* The searches for a batch of entries are made before any of them waits, as far as there is room for the results.
-     */
+    /* The column searches for a batch of entries come before any wait, for up to KEPT_STEPS matches each. */
     __device__ __forceinline__ void subtract_rows(int n, int32_t first, int32_t diagonal, int32_t end)
     {
         struct Searched {

@@ -35,7 +35,7 @@ DEVICE unsigned ring_offset(unsigned position, unsigned i)
     return (position % Lanes<B>::RING_ROWS * B + i) * sizeof(double);
 }
 
-/* Where a lane is in its slice. A lane past the slice's end repeats lane 0, so that no branch divides a wavefront. */
+/* A lane's position in its slice. A lane past the slice's end repeats lane 0, to avoid divergence. */
 template <int B>
 struct LanePosition {
     static constexpr unsigned STRIPS = B / Lanes<B>::ROWS;
@@ -55,7 +55,7 @@ struct LanePosition {
     }
 };
 
-/* What a lane must know before it can ask for anything else. */
+/* The indices on which a lane's other loads depend. */
 template <int B>
 struct Indices {
     int32_t column[Lanes<B>::ENTRIES];
@@ -193,7 +193,7 @@ DEVICE void publish_result(const Sweep &sweep, unsigned in_sweep, double value)
         sweep.triangle.results[in_sweep] = value;
 }
 
-/* What no other row waits for. */
+/* The stores that no other row waits for. */
 template <bool Dataflow>
 DEVICE void finish_result(const Sweep &sweep, unsigned in_sweep, unsigned in_matrix, double value)
 {
@@ -207,7 +207,7 @@ template <int B, class T, bool Dataflow, Pass P>
 DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ring ring)
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
-    /* Where the registers allow, the results are asked for while the factors are still on their way. */
+    /* Where the registers allow, the loads of the results overlap those of the factors. */
     constexpr bool LOADS_EARLY =
         B < 3 || (B <= 4 && (P == UPPER || P == EISENSTAT_UPPER || sizeof(T) == sizeof(float)));
     const LanePosition<B> at(slice);
@@ -285,7 +285,7 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
     wave_sync();
 }
 
-/* A worker that polls these would otherwise wait for them to come from device memory, UNSET. */
+/* Prefetches a slice's results into L2, so that polling them does not go to device memory. */
 template <int B>
 DEVICE void warm_results(const Sweep &sweep, Slice slice)
 {
@@ -294,7 +294,7 @@ DEVICE void warm_results(const Sweep &sweep, Slice slice)
     prefetch(sweep.triangle.results + (slice.first_row + row + i * sweep.rows));
 }
 
-/* Whatever another load depends on is fetched a turn ahead. */
+/* Software pipelining: whatever another load depends on is fetched one iteration ahead. */
 template <int B, class T, Pass P>
 DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
 {

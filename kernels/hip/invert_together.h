@@ -11,14 +11,14 @@ struct OwnRow {
     unsigned *pivot_keys; /* the block's n zeros in shared memory */
 };
 
-/* A bid for the pivot: the leading bits of the entry's size, and then the row. */
+/* The key for the pivot search by atomicMax: the leading bits of the entry's magnitude, and then the row. */
 DEVICE unsigned pivot_key(double size, int i)
 {
     return ((unsigned)__double2hiint(size) & ~0xFFU) | 0x80000000U | (0xFF - i);
 }
 DEVICE int pivot_key_row(unsigned key) { return 0xFF - (int)(key & 0xFF); }
 
-/* A few loads go ahead of the stores, which the compiler would not risk. */
+/* Batches the loads ahead of the stores, which the compiler cannot do, for fear of aliasing. */
 DEVICE void subtract_multiple(int n, double factor, const double *other, double *own)
 {
     constexpr int AT_ONCE = 4;

@@ -1,8 +1,7 @@
-/* The GPU's loop over the steps of a multigrid set-up, its scan, and the cycle's one kernel. */
+/* The GPU's multigrid table: the row kernels, the prefix sum, and spmv_axpby. */
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/multigrid.h"
 
-/* Layout: a thread for each row. Sync: none but the steps' own atomic sums. */
 MULTIGRID_ROW_KERNELS(GPU_ROW_KERNEL)
 
 /* Layout: each thread block takes one range of the numbers. The first kernel sums the ranges; in the second, a block
@@ -95,7 +94,7 @@ static __global__ void __launch_bounds__(THREADS)
 template <class T>
 static void launch_spmv_axpby(Gpu *gpu, const ScaledCsr *m, const SpmvArgs *s)
 {
-    /* Most blocks should need one tile; and a small level is spread out, to be done sooner. */
+    /* Most blocks should need one tile; a small level gets more lanes per row, to fill the GPU. */
     const double block_entries = THREADS * (double)m->m.nnz / std::max(m->m.rows, 1);
     int lanes_log = 0;
     while (2 << lanes_log <= gpu->wave && (block_entries > (7.2 * THREADS * (1 << lanes_log)) ||
@@ -111,7 +110,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 {
     (m->fp32 ? launch_spmv_axpby<float> : launch_spmv_axpby<double>)(gpu_of(backend), m, s);
 }
-
 
 const MultigridOps *gpu_multigrid_ops()
 {

@@ -1,5 +1,5 @@
-/* c = a b for sparse matrices. The vendors' products promise no order of summation, and cannot put new values into a
- * known pattern without keeping work space several times its size. */
+/* SpGEMM, c = a b. The vendors' routines promise no order of summation, and cannot repeat the numeric phase without
+ * keeping a workspace several times the size of c. */
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/rearrange.h"
 

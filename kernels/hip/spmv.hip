@@ -1,4 +1,4 @@
-/* y = A x, straight from block CSR.
+/* SpMV, y = A x, straight from block CSR.
  * Layout: a thread block takes a chunk of rows. Its threads read the chunk's values in the order in which they are
  *         stored, whatever the rows' lengths, and leave the products in shared memory; then they add up each row.
  * Bytes:  8 for each value and 4 for each block, plus x and y; bound by bandwidth.
@@ -82,7 +82,7 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
         start[rows] = chunk.entries;
     __syncthreads();
 
-    /* Few rows are long rows, and get several lanes each. */
+    /* A chunk with few rows has long ones, which get several lanes each. */
     int lanes_log = 0;
     while (2 << lanes_log <= WAVE && 16 * rows << lanes_log <= chunk.entries && 2 * rows * B << lanes_log <= THREADS)
         lanes_log++;

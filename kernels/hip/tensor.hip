@@ -18,9 +18,9 @@ DEVICE void work_on(const ThreadGroup *group, const GeometryBatch *batch) { geom
 DEVICE void work_on(const ThreadGroup *group, const OperatorBatch *batch) { operator_of_lanes(group, batch); }
 DEVICE void work_on(const ThreadGroup *group, const MomentBatch *batch) { moments_of_lanes(group, batch); }
 
-/* Layout: a thread block is a crew, which takes `lanes` elements at a time. Its room is in shared memory or, if
- *         `spare` is not NULL, its own part of that.
- * Bytes:  each input and output once; bound by the traffic within the room.
+/* Layout: a thread block takes `lanes` elements at a time. Its workspace is in shared memory or, if `spare` is not
+ *         NULL, its own part of that.
+ * Bytes:  each input and output once; bound by the traffic within the workspace.
  * Sync:   barriers only. */
 template <class Batch>
 static __global__ void __launch_bounds__(THREADS)

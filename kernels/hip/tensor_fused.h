@@ -66,8 +66,8 @@ struct Line {
     }
 };
 
-/* Field a of an element is on its way to the derivative along direction a. Along x it always holds P nodes; along the
- * other directions, nodes become points in place. */
+/* Field a of an element becomes the derivative along direction a. Along x it always holds P nodes; along the other
+ * directions, nodes become points in place. */
 template <int D_, int P_, int Q_>
 struct FusedShape {
     static constexpr int D = D_, P = P_, Q = Q_;
@@ -112,7 +112,7 @@ DEVICE void middle_to_points(const typename S::Matrices &m, bool diffusion, doub
     z.write_at_points(m.interpolation, u);
 }
 
-/* A line of factors need not end with a cache sector, so these are no loads that leave the caches first. */
+/* Lines of factors share cache sectors, so these are cached loads, not load_once. */
 template <class S>
 DEVICE void load_factors(const double *at, double (&factor)[S::ENTRIES])
 {
@@ -194,7 +194,7 @@ DEVICE void store_line(const typename S::Matrices &m, bool diffusion, double *li
         out[k * S::NODE_LINES] = v[k];
 }
 
-/* The second bound of a launch counts wavefronts of a SIMD on AMD, whose compiler is left to itself. */
+/* The second argument of __launch_bounds__. On AMD it counts wavefronts per SIMD, and is left to the compiler. */
 constexpr int resident_for([[maybe_unused]] int threads, [[maybe_unused]] int registers)
 {
 #ifdef __HIPCC__

@@ -1,5 +1,5 @@
-/* The product and ILU(0) through hipSPARSE or cuSPARSE: the BSR routines for blocks, and the faster CSR ones for
- * scalars. The library inverts no block with pivoting, and reports only pivots that are exactly zero. */
+/* SpMV and ILU(0) through hipSPARSE or cuSPARSE: the BSR routines for blocks, and the faster CSR ones for scalars. The
+ * library inverts no block with pivoting, and reports only pivots that are exactly zero. */
 #include "kernels/hip/gpu.h"
 
 void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call)
@@ -25,7 +25,7 @@ constexpr auto PLAIN = HIPSPARSE_OPERATION_NON_TRANSPOSE;
 constexpr auto BY_LEVELS = HIPSPARSE_SOLVE_POLICY_USE_LEVEL;
 const double one = 1, zero = 0;
 
-/* What the product and the factorisation have in common. */
+/* What SpMV and ILU have in common. */
 struct Vendor {
     Arena arena;
     Gpu *gpu;

@@ -90,14 +90,14 @@ DEVICE bool wave_any(bool condition) { return __any_sync(~0U, condition); }
 DEVICE double wave_exchange(double value, int mask) { return __shfl_xor_sync(~0U, value, mask); }
 DEVICE void wave_sync() { __syncwarp(); }
 
-/* For data that this kernel does not read again, and that should leave the caches first. */
+/* A streaming load, for data that this kernel does not read again. */
 template <class T>
 DEVICE T load_once(const T *at)
 {
     return __ldcs(at);
 }
 
-/* Keeps the compiler from working a value out again later: in each of many addresses, or after a wait. */
+/* Keeps the compiler from rematerialising a value later: in each of many addresses, or after a wait. */
 template <class T>
 DEVICE T *computed_now(T *pointer)
 {
@@ -193,8 +193,8 @@ DEVICE double lanes_sum(double value, int lanes)
     return value;
 }
 
-/* The sum over the threads before this one; `*total` gets that over all THREADS, which must all call. `workspace` is
- * shared memory for a number each, and is free again on return. */
+/* Exclusive prefix sum over the thread block, all of which must call; `*total` gets the whole sum. `workspace` is
+ * shared memory for THREADS numbers, and is free again on return. */
 template <class T>
 DEVICE T block_exclusive_scan(T own, T *workspace, T *total)
 {

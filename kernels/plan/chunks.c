@@ -3,7 +3,7 @@
 bool row_chunks_create(Arena *arena, const Pattern *a, int32_t max_entries, RowChunks *out)
 {
     const int32_t *start = a->row_start, full = start[a->rows] / max_entries;
-    /* Any two neighbouring chunks hold more than one could, unless a long row lies between them. */
+    /* Any two adjacent chunks hold more than max_entries, unless a long row lies between them. */
     *out = (RowChunks){.chunks = HOST_ARRAY(arena, RowChunk, 3 * (int64_t)full + 3),
                        .long_rows = HOST_ARRAY(arena, LongRow, full)};
     if (arena->failed)

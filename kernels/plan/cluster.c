@@ -50,7 +50,7 @@ static GroupExtent joined(GroupExtent a, GroupExtent b)
                          a.last > b.last ? a.last : b.last};
 }
 
-/* The free neighbour to join, or -1. A group waits for the next round rather than take a much weaker one. */
+/* The unmatched neighbour to join, or -1. A group waits for the next round rather than take a much weaker edge. */
 static int32_t best_partner(const WeightedGraph *graph, int32_t v, const int32_t *pair_of, const GroupExtent *extent,
                             int32_t largest)
 {

@@ -1,10 +1,10 @@
-/* Compact groups of rows, by repeatedly joining pairs of neighbouring groups. */
+/* Compact groups of rows, by repeated pairwise matching of neighbouring groups. */
 #ifndef KERNELS_PLAN_CLUSTER_H
 #define KERNELS_PLAN_CLUSTER_H
 
 #include "kernels/arena.h"
 
-/* A group is `size` wide from `first` to `last`. Joining adds the sizes only of groups whose spans overlap. */
+/* A group has up to `size` rows in each level from `first` to `last`. Joining adds the sizes only if those overlap. */
 typedef struct {
     int32_t size, first, last;
 } GroupExtent;
@@ -15,14 +15,13 @@ typedef struct {
     GroupExtent *extent;
 } Groups;
 
-/* The distance back to an earlier neighbour that most rows have: on a grid, the step along its longest side. `seen` is
- * room for a number for each row. */
+/* The most frequent row - column in the lower triangle: on a grid, the stride along its longest side. `seen` is
+ * workspace of a->rows numbers. */
 int32_t commonest_step(const Pattern *a, int32_t *seen);
 
 /* Both join `groups` in place, and are false if out of memory. */
 
-/* Each group joins its most strongly connected neighbour, up to `max_size`. There is a `strength` for each entry.
- */
+/* Each group joins its most strongly connected neighbour, up to `max_size`. `strength` is per nonzero. */
 bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t max_size, Groups *groups);
 
 /* All join along the commonest step, until `max_joined` have become one. On a regular grid the boxes line up. */

@@ -1,7 +1,7 @@
-/* The layout of one triangular factor for a GPU's wavefronts.
+/* The layout of one triangular factor for a GPU's wavefronts: a variant of sliced ELL.
  *
- * A slice is what one wavefront does at a time: neighbouring rows of one worker and one level. A row's entries are
- * dealt in turn to `split` parts, so that long rows take more lanes and not more time. Entry t of row r is at
+ * A slice is what one wavefront does at a time: neighbouring rows of one worker and one level. A row's entries go
+ * round-robin to `split` parts, so that long rows take more lanes and not more time. Entry t of row r is at
  *     first_entry + (t / split) * rows * split + r * split + t % split. */
 #ifndef KERNELS_PLAN_SLICES_H
 #define KERNELS_PLAN_SLICES_H
@@ -53,8 +53,7 @@ bool slices_create(Arena *arena, const Pattern *a, const Tiling *tiling, const S
  * matrix itself. */
 bool slices_by_level(Arena *arena, const Pattern *a, const Tiling *tiling, const SliceShape *shape, Slices *out);
 
-/* Lists the entries of such slices. In place of a column, each gets the position of its transposed entry, or PADDING.
- */
+/* Lists the entries of such slices. In place of a column, each gets its transposed entry's position, or PADDING. */
 bool slices_list_transposed(Arena *arena, const Pattern *a, const Tiling *tiling, Slices *plan);
 
 #ifdef __cplusplus

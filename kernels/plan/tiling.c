@@ -1,5 +1,5 @@
-/* The rows are cut into tiles, and the tiles are dealt to the workers. There are two cuts, and the one with the shorter
- * critical path is kept.
+/* The rows are cut into tiles, which are assigned to the workers. Of two cuts, the one with the shorter critical path
+ * is kept.
  *
  * Pencils: a chain is a path of dependent rows, so it has at most one row in each level, and neighbouring chains are
  * joined. On a regular grid that gives compact boxes.
@@ -12,7 +12,7 @@
 #include "kernels/plan/cluster.h"
 #include "kernels/plan/sorting.h"
 
-/* A step from one worker to another, in steps within one. */
+/* The cost of a dependency between workers, relative to one within a worker. */
 static const float CROSSING_COST = 4;
 
 static void find_levels(const Pattern *a, Tiling *tiling)

@@ -1,4 +1,4 @@
-/* Who sweeps which rows of a triangular factor, and in what order, from the graph alone.
+/* Level scheduling of a triangular solve: which worker takes which rows, and in what order, from the graph alone.
  *
  * Rows of one level do not depend on each other, in either direction. A worker (a thread block) takes its rows level by
  * level, so any assignment is free of deadlock. A good one keeps most dependencies inside a worker, where passing a

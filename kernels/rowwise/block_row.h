@@ -8,7 +8,7 @@ typedef struct {
     int32_t first, length;
 } EntryRange;
 
-/* Of a row in a part that lists only those with entries. */
+/* The entries of row i in a part that lists only its nonempty rows. */
 EVERYWHERE EntryRange listed_range(const LocalMatrix *part, int32_t i)
 {
     const int32_t listed = first_not_below(part->row_of, 0, part->device.rows, i);
@@ -18,7 +18,7 @@ EVERYWHERE EntryRange listed_range(const LocalMatrix *part, int32_t i)
     return range;
 }
 
-/* A block row's interior blocks, followed by its boundary blocks. One past the last is empty. */
+/* A block row's interior blocks, followed by its boundary blocks. A row past the last is empty. */
 typedef struct {
     const LocalMatrix *interior, *boundary;
     int32_t interior_first, interior_length, boundary_first, length;

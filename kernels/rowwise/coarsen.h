@@ -1,5 +1,6 @@
-/* PMIS coarsening (De Sterck, Yang and Heys, 2006). In each round, an undecided point that outweighs its undecided
- * strong neighbours becomes coarse, and those that depend on it become fine. */
+/* PMIS coarsening (De Sterck, Yang and Heys, 2006). Point i has the weight 1 + |S^T_i| + hash(i), where S^T_i are the
+ * points that depend strongly on it, and 0 <= hash < 1. In each round, an undecided point whose weight exceeds those of
+ * its undecided strong neighbours becomes a C-point, and those that depend on it become F-points. */
 #ifndef KERNELS_ROWWISE_COARSEN_H
 #define KERNELS_ROWWISE_COARSEN_H
 
@@ -8,7 +9,8 @@
 /* An undecided point's state is its weight, which is positive. */
 enum { COARSE_POINT = -1, FINE_POINT = -2 };
 
-/* The least coupling that counts as strong in a row. Where the diagonal alone nearly solves the row, none does. */
+/* For a_ii > 0, i depends strongly on j if -a_ij >= theta max_k(-a_ik); but on none if the negative entries of the row
+ * sum to at most 0.1 a_ii in magnitude. */
 EVERYWHERE double strength_threshold(const Coarsening *c, int32_t i, double sign)
 {
     double largest = 0, negative_sum = 0;
@@ -22,7 +24,7 @@ EVERYWHERE double strength_threshold(const Coarsening *c, int32_t i, double sign
 
 EVERYWHERE bool is_strong(double coupling, double threshold) { return coupling > 0 && coupling >= threshold; }
 
-/* Each point gets a vote from those that depend on it. One that depends on none needs no coarse correction. */
+/* Also counts |S^T_j|. A point that depends on no other needs no coarse correction, and starts as an F-point. */
 EVERYWHERE void row_find_strong(const Coarsening *c, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&c->a, i)), threshold = strength_threshold(c, i, sign);
@@ -44,7 +46,7 @@ EVERYWHERE void row_pmis_add_random(const Coarsening *c, int32_t i)
         c->state[i] += c->influences[i] + (double)hash / 4294967296.0;
 }
 
-/* From here on, a vote is against: it says that the point has lost this round. */
+/* Of two undecided strong neighbours, marks the one of lower weight. */
 EVERYWHERE void row_pmis_compare(const Coarsening *c, int32_t i)
 {
     const double own = c->state[i];
@@ -83,14 +85,13 @@ EVERYWHERE void row_list_coarse(const Coarsening *c, int32_t i)
     c->count[i] = c->is_coarse[i];
 }
 
-/* After a scan of `count`. The state becomes the point's number on the next level, where this rank begins at `first`.
- */
+/* After a scan of `count`: the state becomes the C-point's global coarse number, from `first` on, or -1. */
 EVERYWHERE void row_number_coarse(const Coarsening *c, int32_t i)
 {
     c->state[i] = c->is_coarse[i] ? (double)(c->first + c->count[i]) : -1;
 }
 
-/* Counts a row whose strong couplings now lie mostly where it had weak ones when it was coarsened. */
+/* Counts a row if its newly strong couplings sum to more than twice those that were strong at coarsening. */
 EVERYWHERE void row_count_outdated(const Coarsening *c, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&c->a, i)), threshold = strength_threshold(c, i, sign);

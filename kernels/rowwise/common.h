@@ -1,5 +1,5 @@
-/* What all steps share. They compile as C and as HIP, and give the same bits on every back end, so that each builds
- * the same hierarchy: no product is fused with a sum, and only whole numbers are added atomically. */
+/* What the row kernels share. They compile as C and as HIP, and give the same bits on every back end, so that each
+ * builds the same hierarchy: no multiply is fused with an add, and only whole numbers are added atomically. */
 #ifndef KERNELS_ROWWISE_COMMON_H
 #define KERNELS_ROWWISE_COMMON_H
 
@@ -58,10 +58,10 @@ EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
     return at < 0 ? 0 : a->values[at];
 }
 
-/* An entry times this is positive where it opposes the diagonal, as those of a diffusion problem do. */
+/* -sign(a_ii). A diffusion problem's off-diagonal entries times this are positive. */
 EVERYWHERE double opposing_sign(double diagonal) { return diagonal < 0 ? 1 : -1; }
 
-/* All of a sweep's result but the product. */
+/* Row i of (alpha + gamma remainder) x + beta b: all of spmv_axpby but the SpMV. */
 EVERYWHERE double axpby_terms(const SpmvArgs *s, const float *remainder, int32_t i)
 {
     const double of_x = s->alpha + (remainder ? s->gamma * remainder[i] : 0);

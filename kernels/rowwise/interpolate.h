@@ -1,12 +1,16 @@
-/* Extended+e interpolation (Li, Sjögreen and Yang, 2021), cut to a few weights in each row. A fine point takes from
- * each strong neighbour what that one takes directly from its own coarse neighbours. Choosing the columns and weighing
- * them are separate steps, so that new values need only the second. */
+/* Extended+e interpolation (Li, Sjögreen and Yang, 2021), truncated. With c_ik = -a_ik for the strong couplings,
+ * beta_k = the sum of c_kj over the C-points j, and mu_k = the mean of c_kj over the F-points j:
+ *     direct(k, j)       = c_kj / beta_k                 (the identity for a C-point k)
+ *     coarse_fraction[k] = beta_k / (beta_k + mu_k)      (1 for a C-point k)
+ *     P(i, j)            = sum_k c_ik coarse_fraction[k] direct(k, j) / d_i
+ *     d_i                = sum_k c_ik coarse_fraction[k] + max(0, sum_j a_ij)
+ * Choosing the columns (symbolic phase) is separate from computing the weights (numeric phase). */
 #ifndef KERNELS_ROWWISE_INTERPOLATE_H
 #define KERNELS_ROWWISE_INTERPOLATE_H
 
 #include "kernels/rowwise/common.h"
 
-/* All the neighbours of a fine point read its row of `direct`, so a dense row must not make a long one. */
+/* Every neighbour of an F-point reads its row of `direct`, so that row's length is bounded. */
 enum { MAX_DIRECT = 64 };
 
 EVERYWHERE void row_count_direct(const Interpolation *n, int32_t i)
@@ -33,14 +37,14 @@ EVERYWHERE void row_list_direct(const Interpolation *n, int32_t i)
         n->direct.column[at] = local_column(&n->coarse, (int64_t)n->coarse_number[i]);
 }
 
-/* New values may have turned a strong coupling's sign. */
+/* New values may have flipped the sign of a strong coupling. */
 EVERYWHERE double strong_coupling(const Interpolation *n, int32_t k, double sign)
 {
     const double coupling = sign * n->a.values[k];
     return n->strength[k] && coupling > 0 ? coupling : 0;
 }
 
-/* Weights that sum to 1. The point that asks for them is taken to be an average one of the fine neighbours. */
+/* Row i of `direct`, and coarse_fraction[i]. If new values have made beta_i zero, the weights are uniform. */
 EVERYWHERE void row_direct_weights(const Interpolation *n, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&n->a, i));
@@ -60,7 +64,7 @@ EVERYWHERE void row_direct_weights(const Interpolation *n, int32_t i)
     n->coarse_fraction[i] = coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : 1;
 }
 
-/* The columns that a row might use, with the weight that each has gathered. */
+/* The candidate columns of a row of P, with their accumulated weights. */
 enum { MAX_CANDIDATES = 32 };
 typedef struct {
     int count;
@@ -68,7 +72,7 @@ typedef struct {
     double weight[MAX_CANDIDATES];
 } Candidates;
 
-/* In a full list, a newcomer has to outweigh the lightest. */
+/* In a full list, a new column replaces the one of least weight, if its own is larger. */
 EVERYWHERE void add_candidate(Candidates *list, int32_t column, double weight)
 {
     int at = 0;
@@ -91,7 +95,7 @@ EVERYWHERE void add_candidate(Candidates *list, int32_t column, double weight)
     list->weight[at] = weight;
 }
 
-/* The heaviest, down to a tenth of the first. Leaves the row's length in p.start. */
+/* Truncation: keeps the max_row_nnz largest weights that are >= 0.1 * the largest. The count goes to p.start[i]. */
 EVERYWHERE void row_choose_extended(const Interpolation *n, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&n->a, i));
@@ -128,7 +132,7 @@ EVERYWHERE void row_list_extended(const Interpolation *n, int32_t i)
         n->p.column[k] = n->chosen[(int64_t)i * n->max_row_nnz + k - n->p.start[i]];
 }
 
-/* The weights that were kept are raised to the sum of all. Weak couplings count as part of the diagonal. */
+/* Rescales the kept weights to the untruncated row sum. Weak couplings are lumped into the diagonal. */
 EVERYWHERE void row_extended_weights(const Interpolation *n, int32_t i)
 {
     const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;

@@ -1,4 +1,4 @@
-/* Every step in MULTIGRID_ROW_KERNELS, for the back ends. */
+/* Every kernel in MULTIGRID_ROW_KERNELS, for the back ends. */
 #ifndef KERNELS_ROWWISE_MULTIGRID_H
 #define KERNELS_ROWWISE_MULTIGRID_H
 

@@ -1,4 +1,4 @@
-/* Steps that move a sparse matrix's entries, renumber them or scale them. */
+/* Row kernels that transpose, renumber or scale a CSR matrix. */
 #ifndef KERNELS_ROWWISE_REARRANGE_H
 #define KERNELS_ROWWISE_REARRANGE_H
 
@@ -29,7 +29,7 @@ EVERYWHERE void sift_down(int32_t *heap, int32_t size, int32_t at, int32_t numbe
     heap[at] = number;
 }
 
-/* Heapsort, which needs no room, and is quick enough for the longest row. */
+/* Heapsort: in place, and O(n log n) even for a dense row. */
 EVERYWHERE void sort_ascending(int32_t *list, int32_t length)
 {
     for (int32_t at = length / 2 - 1; at >= 0; at--)
@@ -71,8 +71,7 @@ EVERYWHERE void row_add_at_positions(const Picking *p, int32_t k)
     atomic_add_whole(&p->sums[p->position[k]], p->addends[k]);
 }
 
-/* A row's scale is the sum of its magnitudes, with the diagonal's sign: no eigenvalue of the scaled matrix exceeds 1,
- * and no entry leaves fp32's range. */
+/* row_scale[i] = sign(a_ii) sum_j |a_ij|. The scaled matrix has a spectral radius <= 1, and cannot overflow fp32. */
 EVERYWHERE void row_l1_row_norms(const ScaledCsr *s, int32_t i)
 {
     double size = 0;
@@ -81,7 +80,7 @@ EVERYWHERE void row_l1_row_norms(const ScaledCsr *s, int32_t i)
     s->row_scale[i] = size > 0 ? -opposing_sign(diagonal_of(&s->m, i)) * size : 1;
 }
 
-/* The smallest eigenvalues live in the rows' sums, which fp32 alone would lose. */
+/* The smallest eigenvalues depend on the row sums, so `remainder` keeps what rounding to fp32 takes from them. */
 EVERYWHERE void row_store_scaled(const ScaledCsr *s, int32_t i)
 {
     const double row_scale = s->row_scale ? s->row_scale[i] : 1;

@@ -1,4 +1,4 @@
-/* The steps that kernels/residual.h declares. */
+/* The row kernels that kernels/residual.h declares. */
 #ifndef KERNELS_ROWWISE_RESIDUAL_H
 #define KERNELS_ROWWISE_RESIDUAL_H
 
@@ -20,7 +20,7 @@ EVERYWHERE void row_abs_product(const AbsProduct *p, int32_t row)
     *y = sum < DBL_MAX ? sum : DBL_MAX;
 }
 
-/* A compensated sum: `error` collects what rounding takes from `sum`. */
+/* A compensated sum: `error` accumulates the rounding errors of `sum`. */
 typedef struct {
     double sum, error;
 } Compensated;

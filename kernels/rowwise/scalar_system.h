@@ -1,4 +1,4 @@
-/* From a rank's block matrix to the scalar one that multigrid takes, and CPR's moves between the two. */
+/* Extracts AMG's scalar matrix from a block matrix; CPR's weights, restriction and prolongation. */
 #ifndef KERNELS_ROWWISE_SCALAR_SYSTEM_H
 #define KERNELS_ROWWISE_SCALAR_SYSTEM_H
 
@@ -10,7 +10,7 @@ EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
     return c->left ? 1 : c->interior.device.block_size;
 }
 
-/* For each row of the result, as is the next. The wells' entries go between the interior and the boundary. */
+/* For each row of the result, as is row_extract_values. The wells' entries go between interior and boundary. */
 EVERYWHERE void row_extract_pattern(const ScalarExtraction *c, int32_t i)
 {
     const int per_block = extracted_rows_per_block(c);
@@ -29,7 +29,7 @@ EVERYWHERE void row_extract_pattern(const ScalarExtraction *c, int32_t i)
         c->out.column[first + row.interior_length + e] = c->wells.device.column[wells.first + e];
 }
 
-/* Fills entry k of row i from a block with `columns` columns, which `right` combines. */
+/* For entry k of row i: stores block * right in `reduced`, and returns left_i^T block right. */
 EVERYWHERE double reduce_block(const ScalarExtraction *c, int32_t i, int32_t k, const double *block, int columns,
                                const double *right)
 {
@@ -83,7 +83,7 @@ EVERYWHERE bool invert_diagonal_block(int n, const LocalMatrix *a, int32_t i, do
     return block_invert(n, a->values + at * n * n, inverse, scale, pivot);
 }
 
-/* Pressure is the unknown whose couplings come closest to cancelling the diagonal, in any units. */
+/* Adds min(1, |sum_j (inv(A_ii) A_ij)_uu|) to distance[u]. The unknown u of least distance is taken as pressure. */
 EVERYWHERE void row_judge_unknowns(const Decoupling *d, int32_t sample)
 {
     enum { RESOLUTION = 1024 };
@@ -106,8 +106,8 @@ EVERYWHERE void row_select_pressure(const Decoupling *d, int32_t i)
     d->selector[i] = i % d->interior.device.block_size == d->pressure;
 }
 
-/* The sum of a cell's equations that leaves only its pressure in the diagonal block. The largest weight is made 1,
- * which keeps the pressure system about as symmetric as the fluxes are. A singular block gets no weights. */
+/* Quasi-IMPES weights: w = inv(A_ii)^T e_p, scaled to max |w| = 1, which keeps the pressure system about as symmetric
+ * as the fluxes are. A singular block gets w = 0. */
 EVERYWHERE void find_block_weights(int n, const Decoupling *d, int32_t i)
 {
     double inverse[MAX_CPR_BLOCK * MAX_CPR_BLOCK], weight[MAX_CPR_BLOCK], largest = 0;
@@ -133,7 +133,7 @@ EVERYWHERE void row_restrict_to_pressure(const CprTransfer *s, int32_t i)
     s->pressure[i] = sum;
 }
 
-/* For each scalar row, as is the next: what the pressure correction leaves of r. */
+/* out = r - A (right * pressure). For each scalar row, as is row_add_pressure. */
 EVERYWHERE void row_subtract_pressure(const CprTransfer *s, int32_t row)
 {
     const int32_t i = row / s->block_size;

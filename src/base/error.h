@@ -1,4 +1,4 @@
-/* Whoever finds a problem words it, in the client's numbering; callers pass the status up. */
+/* The code that finds a problem writes the message, in the client's numbering; callers pass the status up. */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 

@@ -10,7 +10,7 @@ Team team_of(MPI_Comm comm)
     return team;
 }
 
-/* This is where the first rank waits for one that has more to do, and that a cancellation must still reach. */
+/* Rank 0 waits here for slower ranks, and must still forward a cancellation to them. */
 static void reduce(const Team *team, void *number, MPI_Datatype type, MPI_Op operation)
 {
     MPI_Request request;
@@ -23,7 +23,7 @@ static void reduce(const Team *team, void *number, MPI_Datatype type, MPI_Op ope
 Status team_first_failure(const Team *team, Status mine, Error *err)
 {
     int first = mine == STATUS_OK ? team->size : team->rank;
-    if (cancel_received()) { /* that comes first, since any other failure may be of work that was left half done */
+    if (cancel_received()) { /* it takes precedence, since any other failure may result from it */
         mine = fail(err, STATUS_CANCELLED, "the job was cancelled");
         first = team->rank - team->size;
     }

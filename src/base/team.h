@@ -1,4 +1,4 @@
-/* The ranks that work on one thing, and how they agree on a failure. */
+/* A communicator, its reductions, and how its ranks agree on a failure. */
 #ifndef BASE_TEAM_H
 #define BASE_TEAM_H
 

@@ -7,17 +7,17 @@
 
 typedef struct {
     double rtol, atol;
-    bool is_named; /* the user gave one of them, so that nothing less counts as a success */
+    bool is_named; /* the user set rtol or atol, so that "rounding" is no success */
 } Tolerance;
 
-/* |D r| / |D b| may be this many times what |r| / |b| may be. Where no rows dominate, the two mostly end within a
- * factor 3. */
+/* The test is |r| <= tol |b| and |D r| <= this * tol |D b|. Where no rows dominate, the two relative residuals mostly
+ * end within a factor 3. */
 #define SCALED_TOLERANCE_FACTOR 5.0
 
-/* An x that rounding keeps from the tolerance is a solution only if |D r| / |D b| is below this. */
+/* An x that misses the tolerance through rounding is a solution only if |D r| / |D b| is below this. */
 #define MAX_ROUNDING_RESIDUAL 1e-3
 
-/* The most that |r| / |b| may be. */
+/* tol = max(rtol, atol / |b|) */
 static inline double relative_tolerance(const Tolerance *tolerance, double b_norm)
 {
     return b_norm > 0 ? fmax(tolerance->rtol, tolerance->atol / b_norm) : tolerance->rtol;

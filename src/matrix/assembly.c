@@ -11,7 +11,7 @@ typedef struct {
     int32_t *entry_start, *entry;
     int64_t *start;
     int32_t *column;
-    int32_t *mark; /* a number for each column, for the row in hand */
+    int32_t *mark; /* for each column: a marker for the current row */
 } RowLists;
 
 static int compare_columns(const void *a, const void *b)

@@ -1,4 +1,4 @@
-/* From a rank's entries, in any order and with repeats, to block CSR and the map that fills it with their values. */
+/* Assembly from COO: a rank's entries, in any order and with duplicates, become block CSR and a map for the values. */
 #ifndef MATRIX_ASSEMBLY_H
 #define MATRIX_ASSEMBLY_H
 
@@ -33,7 +33,7 @@ typedef struct {
     const int32_t *column;
 } SortedRows;
 
-/* Likewise from fewer than INT32_MAX such blocks, but with no map. */
+/* The same from sorted rows with fewer than INT32_MAX blocks, but with no map. */
 void assemble_sorted(Arena *arena, const SortedRows *rows, Assembly *out);
 
 void sort_columns(int32_t *column, int64_t count);

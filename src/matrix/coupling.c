@@ -1,6 +1,6 @@
-/* The diagonal of inv(A_ii) A_ij says how much of unknown k in row i follows the same unknown in row j, whatever the
- * units of equations and unknowns. Cutting matters most for the unknown whose couplings come closest to cancelling
- * the diagonal, such as a reservoir's pressure, so that one gives the strength. */
+/* The strength of block (i, j) is min(1, |(inv(A_ii) A_ij)_uu|), whatever the units of equations and unknowns. u is the
+ * unknown whose couplings come closest to cancelling the diagonal, such as a reservoir's pressure: cutting those costs
+ * the most iterations. */
 #include "src/matrix/coupling.h"
 
 #include "kernels/arithmetic.h"

@@ -43,7 +43,7 @@ static void hash_column(void *context, int32_t block, int32_t row, int32_t colum
     (void)block;
 }
 
-/* A run that reaches the end of one rank's range goes on in the next, so the blocks do not depend on the ranks. */
+/* A run that reaches the end of a rank's range continues in the next, so the blocks do not depend on the ranks. */
 static void mark_runs(const Matrix *a, const uint64_t *hash, bool rows_stay, bool *starts)
 {
     const Team *team = a->team;

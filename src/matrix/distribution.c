@@ -79,7 +79,7 @@ static int compare_indices(const void *a, const void *b)
     return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-/* Moves the smaller half of the list's range to its front, and returns how many that are; or 0 if all are equal. */
+/* Moves the values up to (min + max) / 2 to the front, and returns their number; or 0 if all are equal. */
 static int64_t split_range(int64_t *list, int64_t count)
 {
     int64_t least = list[0], most = list[0], low = 0;
@@ -96,7 +96,7 @@ static int64_t split_range(int64_t *list, int64_t count)
     return low;
 }
 
-/* qsort gets pieces that are short enough not to keep a cancellation waiting. */
+/* qsort cannot be cancelled, so it gets short pieces. */
 static void sort_indices(int64_t *list, int64_t count)
 {
     enum { SHORT_LIST = 1024, MAX_HALVINGS = 64 };

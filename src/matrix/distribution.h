@@ -1,7 +1,7 @@
 /* Which rank owns which block rows.
  *
- * Every block row also has a home: the rank whose consecutive range holds it. Vectors come and go by those ranges, and
- * a row's home knows its owner, so no rank needs a table of all rows. */
+ * The client's rows are also split into consecutive input ranges, one for each rank: `home`. Vectors arrive and leave
+ * by those ranges, and each rank knows the owners of its input range, so none needs a table of all rows. */
 #ifndef MATRIX_DISTRIBUTION_H
 #define MATRIX_DISTRIBUTION_H
 
@@ -11,14 +11,14 @@
 typedef struct {
     Arena arena;
     const Team *team;
-    int block_size; /* as stored: a complex row is two real ones, and a complex entry a 2 x 2 square */
+    int block_size; /* as stored: a complex row is two real ones, and a complex entry a 2 x 2 block */
     int parts;      /* real rows in one of the client's */
     int index_base;
 
-    const int64_t *home; /* ranks + 1 offsets, in block rows */
-    const int *owner;    /* of this rank's home rows */
+    const int64_t *home; /* the input ranges: ranks + 1 offsets, in block rows */
+    const int *owner;    /* of each row in this rank's input range */
     ExchangePlan to_owners;
-    bool graph_declined; /* partition=graph has acted as partition=rows */
+    bool graph_declined; /* partition=graph fell back to partition=rows */
 
     int32_t rows;          /* the block rows that this rank owns */
     const int64_t *global; /* their numbers, ascending */
@@ -28,12 +28,12 @@ typedef struct {
     const int32_t *diagonal_block_start;
 } Distribution;
 
-/* Collective. With `owner` NULL every row stays at home. Both arrays are copied. */
+/* Collective. With `owner` NULL, each rank owns its input range. Both arrays are copied. */
 Status distribution_create(Backend *backend, const Team *team, const MatrixShape *shape, const int64_t *home,
                            const int *owner, Distribution **out, Error *err);
 void distribution_destroy(Distribution **distribution);
 
-/* Collective. `starts` marks each scalar row of this rank's home range that begins a diagonal block. */
+/* Collective. `starts` marks each scalar row of this rank's input range that begins a diagonal block. */
 Status distribution_set_diagonal_blocks(Distribution *distribution, const bool *starts, Error *err);
 
 static inline int64_t all_block_rows(const Distribution *d) { return d->home[d->team->size]; }
@@ -41,16 +41,16 @@ static inline int64_t home_rows(const Distribution *d) { return d->home[d->team-
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
-/* Sorts a list of indices and removes its repeats. Returns its new length, or 0 once the job is cancelled. */
+/* Sorts a list of indices and removes its duplicates. Returns its new length, or 0 once the job is cancelled. */
 int64_t sort_distinct(int64_t *list, int64_t count);
 
-/* The position of `wanted` in an ascending list without repeats, or -1. */
+/* The position of `wanted` in an ascending list without duplicates, or -1. */
 int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);
 
 /* The client's number for a local scalar row. */
 int64_t client_row(const Distribution *d, int64_t scalar_row);
 
-/* Collective. From this rank's home range on the host to the owners' devices, and back. */
+/* Collective. From this rank's input range on the host to the owners' devices, and back. */
 Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err);
 Status vector_export(const Distribution *d, const double *on_device, double *at_home, Error *err);
 

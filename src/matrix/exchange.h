@@ -1,5 +1,5 @@
-/* Sends each item of a list to a rank of its own, as often as needed and in both directions. Items arrive in the order
- * of their senders' ranks, and then of their positions. Every call is collective. */
+/* A reusable all-to-all plan: each item of a list has a destination rank, and replies can travel back. Items arrive
+ * sorted by sender, and then by position. Every call is collective. */
 #ifndef MATRIX_EXCHANGE_H
 #define MATRIX_EXCHANGE_H
 
@@ -14,14 +14,14 @@ typedef struct {
     int64_t *send_start, *receive_start; /* for each rank, and the end */
 } ExchangePlan;
 
-/* `destination` may be NULL for items that stay where they are. The route lives in `arena`. */
+/* `destination` is NULL if all items stay on this rank. The plan lives in `arena`. */
 Status exchange_plan_create(Arena *arena, const Team *team, int64_t count, const int *destination, ExchangePlan *plan,
                             Error *err);
 
-/* What arrives: an array in `arena`, or `items` itself if the route stays. NULL after a failure. */
+/* Returns the received items: an array in `arena`, or `items` itself if the plan is local. NULL after a failure. */
 const void *exchange_forward(const ExchangePlan *plan, Arena *arena, const void *items, size_t item_size, Error *err);
 
-/* Returns an answer for each item that arrived to where that item came from. */
+/* The reverse: sends an answer for each received item to that item's sender. */
 Status exchange_back(const ExchangePlan *plan, Backend *backend, const void *answers, size_t item_size, void *out,
                      Error *err);
 

@@ -4,7 +4,7 @@
 
 enum { HALO_TAG = 1 };
 
-/* With `plan` in place, and the position of each item that this rank sends. */
+/* Needs halo->plan. `source` has the position of each item that this rank sends. */
 static Status make_buffers(Arena *arena, const int32_t *source, Halo *halo, Error *err)
 {
     Backend *backend = arena->backend;

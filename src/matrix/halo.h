@@ -7,7 +7,7 @@
 typedef struct {
     Backend *backend;
     int block_size;
-    ExchangePlan plan; /* from the ghosts to their owners; values travel the other way */
+    ExchangePlan plan; /* carries the requests from the ghosts to their owners; values travel the other way */
     int32_t ghosts;
     int64_t *global; /* the ghosts' block rows, grouped by owner */
     GatherMap pack;
@@ -22,9 +22,8 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
                    Halo *halo, Error *err);
 
 /* Collective. A halo of any items, of `width` numbers each: item k is at position[k] of an array on rank owner[k]. They
- * arrive in the order of halo->wishes.order. `send_indices` is NULL, or gets a host list of the positions that this
- * rank sends.
- */
+ * arrive in the order of halo->plan.order. `send_indices` is NULL, or gets the positions that this rank sends, on the
+ * host. */
 Status halo_of_items(Arena *arena, const Team *team, int width, int32_t count, const int *owner,
                      const int32_t *position, Halo *halo, const int32_t **send_indices, Error *err);
 

@@ -8,10 +8,10 @@
 /* What the client declares; the same on every rank. Sizes and positions count its own numbers, real or complex. */
 typedef struct {
     int64_t rows;      /* scalar rows, and columns */
-    int64_t entries;   /* over all ranks, repeats included */
+    int64_t entries;   /* over all ranks, duplicates included */
     int block_size;    /* of the stored matrix; 1 for none */
-    int entry_size;    /* an entry is a square of this side: 1 (CSR, COO) or block_size (BSR) */
-    bool column_major; /* the order of the values within such a square */
+    int entry_size;    /* an entry is a square block of this size: 1 (CSR, COO) or block_size (BSR) */
+    bool column_major; /* the order of the values within such a block */
     int index_base;    /* 0 or 1: the client's numbering, for the indices and for every message */
     bool is_complex;   /* each value of the matrix and of its vectors is a pair (re, im) */
 
@@ -22,7 +22,7 @@ typedef struct {
 /* The real numbers in one of the client's. */
 static inline int shape_parts(const MatrixShape *shape) { return shape->is_complex ? 2 : 1; }
 
-/* One rank's share of an upload. Any rank may hold any entries, in any order. Repeats add up in the order of rank,
+/* One rank's share of an upload. Any rank may hold any entries, in any order. Duplicates add up in the order of rank,
  * then of position. */
 typedef struct {
     int64_t count;
@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     bool constants; /* the vector of ones comes before the others */
     int count;
-    MatrixValues vectors; /* this rank's home rows of each, one after another */
+    MatrixValues vectors; /* this rank's input range of each, one after another */
 } NullSpaceInput;
 
 /* All wells, the same on every rank, and not yet checked. B and C have a block of sizes[w] x block_size for each

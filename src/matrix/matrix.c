@@ -1,4 +1,4 @@
-/* A matrix's pattern, and the product. */
+/* A matrix's symbolic assembly, and the distributed SpMV. */
 #include "src/matrix/matrix.h"
 
 #include "kernels/cancellation.h"

@@ -1,5 +1,4 @@
-/* A sparse matrix whose block rows are spread over a team. Calls that take an Error are collective, as is the
- * product. */
+/* A distributed block CSR matrix. Calls that take an Error are collective, as is the SpMV. */
 #ifndef MATRIX_MATRIX_H
 #define MATRIX_MATRIX_H
 
@@ -11,8 +10,8 @@ typedef enum { KERNELS_NATIVE, KERNELS_VENDOR, KERNEL_CHOICES } Kernels;
 
 typedef struct Matrix Matrix;
 
-/* What makes a matrix of an operator that has no entries. Such a matrix is real, stores only its diagonal, and is
- * symmetric but for its fixed rows, which are those of the identity. */
+/* A matrix-free operator. It is real, stores only its diagonal, and is symmetric but for its fixed (Dirichlet) rows,
+ * which are those of the identity. */
 typedef struct {
     void (*apply)(Matrix *, const double *x, double *y);
     /* Copies b to x in the fixed rows. Residuals then stay zero there, so that a method sees a symmetric matrix. */
@@ -46,8 +45,7 @@ struct Matrix {
 
 Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);
 
-/* Not collective. A zeroed struct of `size` bytes that begins with a Matrix, which has nothing but its rows; or NULL.
- */
+/* Not collective. A zeroed struct of `size` bytes that begins with a Matrix, with only its rows set; or NULL. */
 void *matrix_object(Backend *backend, const Distribution *rows, size_t size);
 
 /* The pattern, from checked entries. */
@@ -58,7 +56,7 @@ void matrix_destroy(Matrix **matrix);
 /* Refuses values that are not finite, and then changes nothing. */
 Status matrix_set_values(Matrix *a, MatrixValues values, Error *err);
 
-/* Frees the room for new values, for a matrix that may never get any. */
+/* Frees the staging buffer for new values, for a matrix that may never get any. */
 void matrix_trim(Matrix *a);
 
 /* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL.
@@ -77,10 +75,10 @@ int64_t matrix_global_column(const Matrix *a, int32_t column);
 
 const SparseOps *sparse_ops(const Backend *backend, Kernels kernels);
 
-/* Readies the product with these kernels. */
+/* The symbolic phase of the SpMV with these kernels. */
 Status matrix_prepare(Matrix *a, Kernels kernels, Error *err);
 
-/* y = A x */
+/* SpMV, y = A x. The halo exchange overlaps the interior part. */
 void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y);
 
 /* y = |A| |x|, where NULL on every rank stands for ones. Of a matrix-free operator, only the diagonal counts. */

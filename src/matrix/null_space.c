@@ -5,10 +5,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A vector of which no more than this share is new adds only rounding errors, and is left out. */
+/* A vector is dropped as dependent if orthogonalisation leaves at most this fraction of its norm. */
 static const double DEPENDENT_BELOW = 1e-12;
 
-/* The orthonormal vectors so far, and room for the next, in the rows that are at home on this rank. */
+/* The orthonormal vectors so far, and space for the next, on this rank's input range. */
 typedef struct {
     const Distribution *rows;
     Backend *cpu;

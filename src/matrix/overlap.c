@@ -8,13 +8,13 @@
 
 enum { MAX_AUTO_LAYERS = 3 };
 
-/* A block of a borrowed row, and where its owner keeps it. */
+/* A block of an off-rank row, and its position on its owner. */
 typedef struct {
     int64_t row, column;
     int32_t owner, position;
 } ExternalBlock;
 
-/* The rows borrowed so far, ascending, and their blocks. */
+/* The off-rank rows fetched so far, ascending, and their blocks. */
 typedef struct {
     Arena arena;
     const Matrix *a;
@@ -110,7 +110,7 @@ done:
     return rc;
 }
 
-/* The columns of the rows at hand that are not yet rows themselves. */
+/* The next layer: the columns of the rows so far that are not yet rows themselves. */
 static int64_t next_layer(const OverlapBuilder *b, int64_t *frontier)
 {
     const Matrix *a = b->a;
@@ -124,7 +124,7 @@ static int64_t next_layer(const OverlapBuilder *b, int64_t *frontier)
     return sort_distinct(frontier, count);
 }
 
-/* The first ring gains most, but one dense row must not bring in the whole matrix. Further rings have to be cheap. */
+/* The first layer gains most, but one dense row must not bring in the whole matrix. Further layers must be small. */
 static bool affordable(const OverlapBuilder *b, int layer, int64_t frontier)
 {
     enum { FEW_ROWS = 1000, SMALL_SHARE = 16 };
@@ -185,7 +185,7 @@ static int compare_blocks(const void *left, const void *right)
 typedef struct {
     int32_t rows;
     int64_t *global;
-    int32_t *row_place; /* of the own rows, and then of the ghosts; -1 for a ghost that is not borrowed */
+    int32_t *row_place; /* of the own rows, and then of the ghosts; -1 for a ghost outside the overlap */
     int32_t *row_start, *column;
     int32_t *own_place, *external_place;
 } OverlapLayout;
@@ -223,7 +223,7 @@ static int32_t place_own_row(const OverlapBuilder *b, int32_t row, int32_t start
     return end;
 }
 
-/* Drops the loans whose columns lie outside the overlap. */
+/* Drops the off-rank blocks whose columns lie outside the overlap. */
 static void place_blocks(OverlapBuilder *b, const OverlapLayout *layout)
 {
     qsort(b->external, (size_t)b->external_count, sizeof *b->external, compare_blocks);

@@ -1,11 +1,11 @@
-/* A rank's rows together with the nearest rows of other ranks, as one square matrix in the order of the whole. Calls
- * are collective. */
+/* An overlapping subdomain for Schwarz methods: a rank's rows and layers of off-rank rows, as one square matrix in
+ * global order. Calls are collective. */
 #ifndef MATRIX_OVERLAP_H
 #define MATRIX_OVERLAP_H
 
 #include "src/matrix/matrix.h"
 
-/* How the rank's own items, and those that it borrows, make up one array. */
+/* How the rank's own items and the received ones make up one array. */
 typedef struct {
     Halo halo;
     GatherMap own, received; /* their places in that array */
@@ -20,7 +20,7 @@ typedef struct {
 
 enum { OVERLAP_AUTO = -1, OVERLAP_ALL_ON_FIRST_RANK = -2 };
 
-/* Adds `layers` rings of neighbours; OVERLAP_AUTO takes as many as are cheap. The overlap lives in `arena`. */
+/* Adds `layers` layers of neighbours; OVERLAP_AUTO adds up to three, while they are small. All is in `arena`. */
 Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out, Error *err);
 
 static inline const LocalMatrix *overlap_or_interior(const Overlapped *overlap, const Matrix *a)
@@ -28,7 +28,7 @@ static inline const LocalMatrix *overlap_or_interior(const Overlapped *overlap, 
     return overlap->matrix.values ? &overlap->matrix : &a->local.interior;
 }
 
-/* Takes over a's present values. */
+/* The numeric phase: copies a's current values. */
 void overlap_refresh(Overlapped *overlap, const Matrix *a);
 
 /* From a vector on a's rows to one on the overlap's, and back. */

@@ -11,7 +11,7 @@ static const double MAX_SKEW = 0.5;
 enum { WALKED_ROWS = 128, MIN_DEGREE = 5, MAX_DEGREE = 32 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
-/* Sums over the sampled rows. Only those that are COUPLED to others count from there on. */
+/* Sums over the sampled rows. From COUPLED on, only rows with off-diagonal entries count. */
 enum {
     POSITIVE,
     NEGATIVE,
@@ -29,11 +29,11 @@ enum {
     TALLIES = CANCELLED + MAX_BLOCK
 };
 
-/* Row by row: the diagonal block, and then each other block with its mirror image. */
+/* Row by row: the diagonal block, and then each other block with its transposed entry. */
 typedef struct {
     int32_t rows, blocks;
     int32_t start[MAX_SAMPLED_ROWS + 1];
-    int32_t *position; /* in the matrix's values; -1 for a mirror image that is not stored */
+    int32_t *position; /* in the matrix's values; -1 for a transposed entry that is not stored */
 } Sample;
 
 static void add_row(const Matrix *a, int32_t row, int32_t capacity, Sample *sample)
@@ -87,7 +87,7 @@ static void tally_diagonal(int n, const double *block, double *tally)
         tally[block[i * n + i] > 0 ? POSITIVE : block[i * n + i] < 0 ? NEGATIVE : ZERO]++;
 }
 
-/* Of one row's couplings and their mirror images. */
+/* Of one row's couplings and their transposed entries. */
 typedef struct {
     double size, difference;
 } Skew;
@@ -148,7 +148,7 @@ static Traits conclude(const double *tally, int n)
     return traits;
 }
 
-/* Couplings to other ranks are left out: their mirror images are not at hand. */
+/* Couplings to other ranks are left out: their transposed entries are off-rank. */
 Status traits_of(const Matrix *a, Traits *traits, Error *err)
 {
     Status rc = STATUS_OK;

@@ -1,4 +1,4 @@
-/* What a sample of a matrix's rows says about it. It guides a choice, and proves nothing. */
+/* Heuristic properties of a matrix, from a sample of its rows. They guide `auto`, and prove nothing. */
 #ifndef MATRIX_TRAITS_H
 #define MATRIX_TRAITS_H
 
@@ -8,10 +8,10 @@ typedef struct {
     bool symmetric;      /* or Hermitian, up to rounding */
     bool one_signed;     /* the diagonal is all positive or all negative */
     bool regular_blocks; /* on the diagonal */
-    bool like_m_matrix;  /* most rows' couplings oppose the diagonal, and do not outweigh it much */
+    bool like_m_matrix;  /* in most rows, over j != i: sum a_ij / a_ii <= 0, and sum |a_ij / a_ii| < 2 */
     bool nearly_symmetric;
-    bool diffusive; /* for some unknown of the blocks, the couplings of many rows all but cancel the diagonal */
-    bool scattered; /* as a random graph is, and no mesh: a row's neighbours have few of theirs in common */
+    bool diffusive; /* for some unknown of the blocks, many row sums are nearly zero */
+    bool scattered; /* like a random graph, and unlike a mesh: a row's neighbours share few neighbours */
 } Traits;
 
 /* Collective. The cost does not grow with the matrix. */

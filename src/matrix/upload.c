@@ -54,7 +54,7 @@ Status matrix_upload(const Destination *to, const MatrixShape *shape, const Matr
     TRY(choose_homes(team, shape, entries->row_ranges, home, err));
     TRY(matrix_check_entries(team, shape, entries, err));
 
-    /* Blocks and couplings show only in an assembled matrix, so one that will move is first assembled at home. */
+    /* Blocks and couplings show only in an assembled matrix, so it is first assembled by input ranges. */
     bool *starts;
     TRY(place(rows_stay ? to->backend : to->cpu, team, shape, entries, values, home, NULL, rows, a, err));
     TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, rows_stay, &scratch, &starts, err));

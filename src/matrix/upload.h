@@ -6,7 +6,7 @@
 typedef struct {
     const Team *team;
     Backend *backend; /* for the matrix */
-    Backend *cpu;     /* for a first look at it */
+    Backend *cpu;     /* for the assembly that precedes partitioning */
     Partition partition;
 } Destination;
 

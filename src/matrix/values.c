@@ -30,8 +30,8 @@ static int64_t first_bad_value(const Matrix *a, MatrixValues values)
     return first;
 }
 
-/* Collective. Finds the row and column by assembling the refused values aside; without room for that, the position
- * in the client's array has to do. */
+/* Collective. Finds the row and column by assembling the refused values into a temporary. Without the memory for that,
+ * the message names only the position in the client's array. */
 static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
 {
     Backend *backend = a->backend;

@@ -1,5 +1,5 @@
-/* With E = inv(D) C, the term is two sparse products: t = E x, then y -= B^T t; or, transposed, t = B x, then
- * y -= E^T t. Each rank multiplies with its own cells, and t is summed for the wells that several share. */
+/* With E = inv(D) C, the term is two SpMVs: t = E x, then y -= B^T t; or, transposed, t = B x, then y -= E^T t. Each
+ * rank multiplies with its own cells, and t is summed over the ranks for the wells that span several. */
 #include "src/matrix/wells.h"
 
 #include "kernels/residual.h"
@@ -11,7 +11,7 @@ typedef struct {
     int32_t row, column, entry;
 } CooEntry;
 
-/* One of the two products. It has one pattern, with values for the plain term and for the transposed one. */
+/* One of the two SpMVs. It has one pattern, with values for the plain term and for the transposed one. */
 typedef struct {
     CooEntry *places;
     LocalMatrix matrix[2];

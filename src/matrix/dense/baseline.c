@@ -1,5 +1,5 @@
-/* What a program would get from the libraries by itself: their calls alone, timed on the device, with the data in
- * place and the workspace allocated beforehand. */
+/* The benchmark's baseline: the libraries' calls alone, timed on the device, with the data in place and the workspace
+ * allocated beforehand. */
 #include "src/matrix/dense/dense.h"
 
 #include <math.h>

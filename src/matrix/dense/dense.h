@@ -12,10 +12,10 @@ typedef struct {
     NumberType type;
     int64_t rows;
     int32_t columns;
-    int home, ranks; /* the rows lie in even shares on that many ranks from `home` on, which also has LU and R */
+    int home, ranks; /* rows are split evenly over `ranks` ranks from rank `home` on, which also holds LU and R */
 } DenseShape;
 
-/* This rank's rows; and all or none of that many rows, for what lies at home. */
+/* A rank's rows. rows_at_home gives all of `rows` to rank `home`, and none to the others. */
 RowRange dense_share(const DenseShape *shape, int rank);
 static inline RowRange rows_at_home(const DenseShape *shape, int rank, int64_t rows)
 {
@@ -29,7 +29,7 @@ typedef struct SparsePart SparsePart;
 typedef struct {
     Arena arena;
     DenseShape shape;
-    LocalRows values;   /* stored by columns, without gaps; a sparse matrix has only their shape */
+    LocalRows values;   /* column-major and contiguous; a sparse matrix has only their shape */
     SparsePart *sparse; /* or NULL */
     double largest;     /* no real or imaginary part is larger */
     Lu *lu;
@@ -58,7 +58,7 @@ void dense_destroy(DenseMatrix *a);
 Status dense_operand(DenseWork *w, const DenseOperand *given, NumberType type, const char *name, LocalRows *out,
                      double *largest);
 
-/* A sparse matrix of any shape, from entries of that side in any order. It serves in products alone. */
+/* A sparse matrix of any shape, from entries in any order. It serves only in products. */
 Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixShape *given,
                            const MatrixEntries *entries, const void *values, DenseMatrix **out);
 Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values);
@@ -77,8 +77,8 @@ typedef struct {
     DenseVerdict *verdicts; /* least squares have no tolerance, and always converge */
 } DenseNorms;
 
-/* With the factors of that method. QR, in the plain form only, gives the x of least residual or, where the matrix is
- * wide, of least norm. x is on the host, at the matrix's home. */
+/* With the factors of that method. QR, in the plain form only, gives the least-squares x or, where the matrix is wide,
+ * the minimum-norm one. x is on the host of rank `home`. */
 Status dense_solve(DenseWork *w, DenseMatrix *a, DirectMethod method, Form form, const Tolerance *tolerance,
                    const DenseOperand *b, const DenseOperand *x, DenseNorms *norms);
 

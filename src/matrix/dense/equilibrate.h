@@ -16,7 +16,7 @@ typedef struct {
 /* `factors` is on the arena's device, or else on the host. */
 Equilibration equilibration_create(Arena *arena, int32_t rows, bool on_device);
 
-/* Finds the factors, and multiplies the rows of `a` by them. Waits for the device. */
+/* Finds the factors, and multiplies the rows of `a` by them. Synchronises. */
 void equilibrate(Backend *backend, Scratch *scratch, Dense a, Equilibration *e);
 
 /* Multiplies the rows of another matrix by them. */

@@ -1,11 +1,11 @@
-/* A small pivot is no proof of dependence, and dependence need not leave one. So the tests look for a null vector, by
+/* A small pivot does not prove rank deficiency, nor does that always leave one. So the tests look for a null vector by
  * inverse iteration, at the cost of a few triangular solves. */
 #include "src/matrix/dense/factors.h"
 
 #include "kernels/dense_arithmetic.h"
 #include "src/matrix/distribution.h"
 
-/* A first step from a random vector may miss a null vector's growth by this factor, about once in as many times. */
+/* One step from a random vector underestimates the growth by this factor with a probability of about 1 / this. */
 static const double GROWTH_MARGIN = 1e5;
 
 /* With a margin, for the errors that a matrix brings with it. fp32 has fewer digits to spare. */
@@ -15,9 +15,9 @@ typedef struct {
     Backend *backend;
     const DenseOps *ops;
     Scratch *scratch;
-    Dense factors; /* the leading square in hand */
+    Dense factors; /* the leading submatrix under test */
     double noise;  /* the relative error in a number */
-    double unit;   /* sizes the probes, so that they neither overflow nor vanish */
+    double unit;   /* scales the vectors, against overflow and underflow */
     Dense on_host, on_device;
     double *column_norms, *right, *left, *lower, *upper;
 } InverseIteration;
@@ -54,8 +54,8 @@ static double norm_of_product(const double *x, const double *y, int32_t n)
     return root_of_squares(sum);
 }
 
-/* The first step, from random numbers of the given sizes, or all of one. Returns the norm of the result v, in the
- * scale of the columns; `right` has its magnitudes. */
+/* Inverse iteration: v = inv(U) x or inv(L U) x, for random x with |x_k| ~ sizes[k], or 1. Returns |C v|, where C =
+ * diag(column_norms). `right` gets |v_k|. */
 static double step_right(const InverseIteration *p, bool with_lower, const double *sizes)
 {
     for (int32_t k = 0; k < p->factors.rows; k++) {
@@ -67,7 +67,7 @@ static double step_right(const InverseIteration *p, bool with_lower, const doubl
     return norm_of_product(p->column_norms, p->right, p->factors.rows);
 }
 
-/* The second, with the adjoint, from v made a unit vector in that scale; `left` has the result's magnitudes. */
+/* Its adjoint step, u = inv(U)^H C^2 v / |C v|, or the same with L U. `left` gets |u_k|. */
 static void step_left(const InverseIteration *p, bool with_lower, double length)
 {
     for (int32_t k = 0; k < p->factors.rows; k++) {
@@ -81,15 +81,16 @@ static void step_left(const InverseIteration *p, bool with_lower, double length)
         p->left[k] *= p->unit;
 }
 
-/* With columns of length 1, the least singular value is at most the inverse of the left vector's norm. */
+/* With the columns scaled to norm 1, sigma_min <= 1 / |u|. */
 static bool qr_is_singular(const InverseIteration *p)
 {
     step_left(p, false, step_right(p, false, NULL));
     return !(p->noise * norm_of_product(p->left, NULL, p->factors.rows) < 1);
 }
 
-/* For the left and right vectors u and v, u' L U v is 1. It is a sum of terms u[i] L[i][k] U[k][j] v[j], whatever the
- * scale of rows and columns: could their rounding errors add up to as much? */
+/* u^H L U v = 1 for the left and right vectors. The matrix counts as singular if rounding could cancel that:
+ *     noise * sqrt(sum over i, k, j of |u_i L_ik U_kj v_j|^2) >= 1,
+ * which is invariant under scaling of rows and columns. */
 static bool lu_is_singular(const InverseIteration *p)
 {
     const int32_t n = p->factors.rows;
@@ -108,7 +109,7 @@ static bool lu_is_singular(const InverseIteration *p)
     return !(p->noise * norm_of_product(p->lower, p->upper, n) < 1);
 }
 
-/* How many leading columns are regular, of the first `count`, which have no zero on the diagonal. */
+/* By bisection, how many of the first `count` columns, which have nonzero pivots, are independent. */
 static int32_t count_regular(InverseIteration *p, int32_t count, bool (*is_singular)(const InverseIteration *))
 {
     const Dense whole = p->factors;

@@ -1,5 +1,5 @@
 /* Whether triangular factors belong to a matrix that rounding errors alone could make singular. The verdict depends on
- * the scale of no column, and for LU on that of no row either. Not collective; both wait for the device.
+ * the scale of no column, and for LU on that of no row either. Not collective; both synchronise.
  *
  * `tolerance` multiplies those errors: 1 is usual, and 0 finds only an exact zero on the diagonal. The result is the
  * first column, from 0, that depends on those before it; or one of these. */

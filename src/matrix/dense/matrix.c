@@ -1,4 +1,4 @@
-/* A dense matrix's life: creation, new values, end. */
+/* Creating, updating and destroying a dense matrix. */
 #include "src/matrix/dense/parts.h"
 
 #include <stdlib.h>

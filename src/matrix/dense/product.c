@@ -1,4 +1,4 @@
-/* Products. They run where the rows of A are, and B and C come to them as far as they are not there already. */
+/* GEMM and SpMM. They run on the ranks that own A's rows; B and C are redistributed as needed. */
 #include "src/matrix/dense/parts.h"
 
 #include <float.h>
@@ -9,8 +9,8 @@ RowRange product_rows(const DenseWork *w, const DenseMatrix *a, Form form)
     return form == FORM_PLAIN ? local_range(a->values) : rows_at_home(&a->shape, w->team->rank, a->shape.columns);
 }
 
-/* Each rank's rows give a term of the transposed product. At home the terms are the columns of one matrix, and a
- * product with ones adds them up in a fixed order. */
+/* A^T B = the sum over ranks of A_r^T B_r. Rank `home` gathers the terms as the columns of one matrix, and multiplies
+ * that by ones, which sums them in a fixed order. */
 static Status add_up_terms(DenseWork *w, const DenseMatrix *a, Form form, Scalar alpha, Dense b, Scalar beta, Dense c)
 {
     const DenseShape *shape = &a->shape;
@@ -54,14 +54,14 @@ Status product_in_place(DenseWork *w, const DenseMatrix *a, Form form, double al
     return STATUS_OK;
 }
 
-/* No number on the way to the product is larger, whichever factors the library multiplies first. */
+/* A bound on every intermediate result, in whatever order the library multiplies. */
 static double product_bound(const DenseMatrix *a, const DenseProduct *p, double largest_b, double largest_c)
 {
     const double terms = 4 * (double)(p->form == FORM_PLAIN ? a->shape.columns : a->shape.rows);
     return terms * fmax(1, fabs(p->alpha)) * fmax(1, a->largest) * fmax(1, largest_b) + 2 * fabs(p->beta) * largest_c;
 }
 
-/* Collective. Whether a resident result can be written where it is, with no way to fail half done. */
+/* Collective. Whether a resident result can be written in place, with no risk of a partial update. */
 static bool may_overwrite(DenseWork *w, const DenseMatrix *a, const DenseProduct *p, double bound)
 {
     const DenseMatrix *c = p->result.resident;

@@ -1,12 +1,12 @@
-/* Least squares by QR, in levels (TSQR). Each rank factors its rows of a level in panels, and the panels' triangles,
- * stacked, are the next level. That stays on their ranks until each has one panel, and then moves home. The last level
- * is one panel, whose triangle is R. A wide matrix's adjoint is factored at home, as one panel. */
+/* Least squares by TSQR. Each rank factors its rows of a level in panels, whose stacked R factors are the next level.
+ * Once each rank has one panel, the next level is gathered on rank `home`. The last level is one panel, which gives R.
+ * Of a wide matrix, the adjoint is factored on rank `home`, as one panel. */
 #include "src/matrix/dense/factors.h"
 #include "src/matrix/dense/parts.h"
 
 #include <sys/param.h>
 
-/* A level has at most 2/5 of the rows of the one before, or moves home. */
+/* A level has at most 2/5 of the rows of the one before, or is gathered. */
 enum { MIN_ASPECT = 4, MAX_LEVELS = 64 };
 
 typedef struct {
@@ -34,8 +34,7 @@ static Dense panel(const Qr *qr, Dense a, int32_t k)
 
 static void *tau_of(const QrLevel *level, int32_t k) { return dense_part(level->tau, 0, k, 1, 1).values; }
 
-/* Stacks the first n rows of each panel of `a`, or all where it has fewer, and passes them to the next level's ranks.
- */
+/* Stacks the first n rows of each panel of `a`, or all where it has fewer, and sends them to the next level. */
 static Status pass_tops(DenseWork *w, const Qr *qr, const QrLevel *level, Dense a, Region region, LocalRows next)
 {
     const LocalRows tops = local_rows_new(&w->arena, a.type, level->triangle, a.columns);

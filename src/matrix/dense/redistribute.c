@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* The most that is in transit at once: between two ranks, or on its way to being transposed. */
+/* The largest message, and the largest buffer for a transposition. */
 enum { MESSAGE_BYTES = 4 << 20, TRANSPOSE_BYTES = 64 << 20 };
 enum { TAG_ROWS = 71 };
 
@@ -67,7 +67,7 @@ Status local_rows_copy(DenseWork *w, LocalRows to, LocalRows from)
     w->ops->transfer(w->backend, view_rows(to, own), view_rows(from, own));
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, table, sizeof mine, MPI_BYTE, w->team->comm);
     all = table;
-    /* All take the pairs in the order of sender and then receiver, so none waits in a circle. */
+    /* All ranks take the pairs by sender and then by receiver, which rules out deadlock. */
     for (int sender = 0; sender < ranks; sender++) {
         if (sender != me)
             pass_rows(w, view_rows(to, common_rows(all[sender].has, mine.wants)), buffer, sender, false);
@@ -90,7 +90,7 @@ Status local_rows_fetch(DenseWork *w, LocalRows from, RowRange wanted, LocalRows
     return local_rows_copy(w, copy, from);
 }
 
-/* Rows on the host are the columns of the transposed matrix, which crosses a band at a time. */
+/* A row-major host matrix is its column-major transpose, which is copied and transposed in bands. */
 static void host_transfer_by_rows(DenseWork *w, Dense device, void *values, bool to_device)
 {
     const Dense host = dense_view(values, device.type, device.columns, device.rows);

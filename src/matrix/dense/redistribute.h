@@ -1,12 +1,12 @@
-/* Dense matrices whose rows are spread over a team, and how they move between ranks and to and from the host. Calls
- * that return a Status are collective, and agree on it. */
+/* Dense matrices distributed by rows, and their copies between ranks and between host and device. Calls that return a
+ * Status are collective, and agree on it. */
 #ifndef MATRIX_DENSE_REDISTRIBUTE_H
 #define MATRIX_DENSE_REDISTRIBUTE_H
 
 #include "kernels/dense.h"
 #include "src/base/platform.h"
 
-/* What one call works with. Its arena and scratch end with it. */
+/* The context of one call. Its arena and scratch end with it. */
 typedef struct {
     const Team *team;
     Backend *backend;

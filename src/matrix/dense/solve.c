@@ -76,7 +76,7 @@ done:
     return rc;
 }
 
-/* Lends the matrix's workspace to the work, or takes it back. */
+/* Swaps the matrix's persistent workspace into the call's context, or back. */
 static void swap_scratch(DenseWork *w, DenseMatrix *a)
 {
     const Scratch kept = a->scratch;

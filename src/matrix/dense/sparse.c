@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* How the client's values reach their places. */
+/* Where each of the client's values goes. */
 typedef struct ValueMap {
     ExchangePlan plan;
     int64_t first_entry, entry_values;
@@ -71,7 +71,7 @@ static int by_column(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Sorts the positions into rows, and gives repeats one place. */
+/* Sorts the positions into CSR, and merges duplicates. */
 static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *positions)
 {
     SparsePart *sparse = a->sparse;

@@ -1,4 +1,4 @@
-/* The stopping test of src/base/tolerance.h for a solve by dense LU. D has the rows' 2-norms. */
+/* The stopping test of src/base/tolerance.h for a solve by dense LU, with D = diag(1 / row 2-norms). */
 #include "kernels/residual.h"
 #include "src/matrix/dense/factors.h"
 #include "src/matrix/dense/parts.h"
@@ -35,7 +35,7 @@ static bool passes_within_rounding(const LuSolve *s, int32_t column)
     return meets_tolerance(s, column, 0) && !meets_tolerance(s, column, ROUNDING_MARGIN);
 }
 
-/* At home, where x is. */
+/* On rank `home`, where x is. */
 static Status recompute_accurately(LuSolve *s)
 {
     DenseWork *w = s->w;
@@ -74,7 +74,7 @@ static Status find_whether_singular(LuSolve *s)
     return rc;
 }
 
-/* Partial pivoting is stable for all but rare matrices, whose factors grow. Their answers must not pass. */
+/* Refuses |r| > 100 sqrt(n) eps (|A|_F |x| + |b|), which partial pivoting gives only with large element growth. */
 static Status check_stability(const LuSolve *s, int32_t column)
 {
     const DenseMatrix *a = s->a;

@@ -185,7 +185,7 @@ done:
     return rc;
 }
 
-/* Each row and ghost learns its coordinates, and whether it is a Dirichlet node, from its home. */
+/* Fetches the coordinates and the Dirichlet flag of each row and ghost, from the rank of its input range. */
 static Status describe_nodes(MeshBuilder *b, Error *err)
 {
     Status rc = STATUS_OK;

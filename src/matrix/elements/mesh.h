@@ -1,7 +1,7 @@
 /* One rank's part of a mesh: every element that has one of its nodes.
  *
- * So an element on a border between ranks is worked on by each of them. In return a product needs one exchange, not
- * two; the diagonal needs none; and a node's sum has the same order on any number of ranks. */
+ * So an element on a partition boundary is computed on several ranks. In return, applying the operator needs one halo
+ * exchange, not two; the diagonal needs none; and a node's sum has the same order on any number of ranks. */
 #ifndef MATRIX_ELEMENTS_MESH_H
 #define MATRIX_ELEMENTS_MESH_H
 
@@ -9,7 +9,7 @@
 #include "src/matrix/halo.h"
 
 typedef struct {
-    /* Copies of the client's elements travel along the route, and arrive in the client's order. */
+    /* Sends copies of the client's elements to the ranks that need them, where they arrive in the client's order. */
     ExchangePlan plan;
     const int32_t *original; /* of each copy that leaves, in this rank's share; NULL on one rank */
     const int64_t *numbers;  /* of those that have arrived, from 0 */

@@ -240,7 +240,7 @@ done:
     return rc;
 }
 
-/* Gives the terms that are there room for their factors, and takes it from the others; or changes nothing. */
+/* Allocates the factors of the nonzero terms, and frees the others. A failure changes nothing. */
 static Status fit_factors(ElementOperator *op, const TermCoefficient terms[TERMS], Error *err)
 {
     Arena *arena = &op->matrix.arena;

@@ -3,7 +3,7 @@
 #include "kernels/tensor_arithmetic.h"
 
 typedef struct {
-    int32_t place, label; /* the node's place in its home's share */
+    int32_t place, label; /* the node's position in its input range */
 } Claim;
 
 Status min_labels(Arena *arena, const Team *team, const int64_t *node_offsets, int64_t count, const int64_t *nodes,
@@ -48,7 +48,7 @@ static int64_t list_neighbours(int64_t first, int64_t elements, int nodes, int64
     return count;
 }
 
-/* The elements are distributed as the rows of a matrix that ties each to the first elements of its nodes. */
+/* Partitions the graph that joins each element to the first element of each of its nodes. */
 static Status partition_elements(const Destination *to, const MeshShape *shape, const MeshShare *share,
                                  const int *first_element, Distribution **elements, Error *err)
 {

@@ -2,8 +2,8 @@
 
 #include "kernels/tensor_arithmetic.h"
 
-/* The first three are indexed by how many of the two factors are derivatives. A step rises from 0 to 1 between a node
- * and the next. */
+/* The first three are indexed by how many of the two factors are derivatives. The last is for the step function sum_{j
+ * > p} phi_j, which rises from 0 to 1 between node p and the next. */
 typedef enum { VALUE_VALUE, VALUE_DERIVATIVE, DERIVATIVE_SQUARED, STEP_DERIVATIVE_SQUARED, TABLES } Table;
 
 const double *weights_line_tables(Arena *arena, const TensorBasis *basis)

@@ -1,5 +1,5 @@
-/* Numbers for each node of each element that sum factorisation gets from the factors, without assembly. Each call
- * queues its work, and leaves the result in op->of_elements. */
+/* Values for each node of each element, computed from the geometric factors by sum factorisation, without assembly.
+ * Each call is asynchronous, and leaves its result in op->of_elements. */
 #ifndef MATRIX_ELEMENTS_WEIGHTS_H
 #define MATRIX_ELEMENTS_WEIGHTS_H
 

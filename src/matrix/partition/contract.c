@@ -1,5 +1,4 @@
-/* Vertices pair up along heavy edges. Within a rank they do so at once; across ranks, when each has chosen the other.
- */
+/* Heavy-edge matching. Within a rank, vertices match at once; across ranks, when each has chosen the other. */
 #include "src/matrix/partition/graph.h"
 
 #include "kernels/arithmetic.h"
@@ -13,12 +12,12 @@ typedef struct {
     const Graph *graph;
     int64_t max_weight;
     int *load;   /* as the other arrays but `mate`, also of the ghosts */
-    int *choice; /* a vertex's mate or wish, as a global number; or SINGLE */
+    int *choice; /* a vertex's mate or proposed mate, as a global number; or UNMATCHED */
     int32_t *mate;
 } Matching;
 
-/* An edge within the rank counts double, since it surely gives a pair. Among equals, the first within the rank wins,
- * which makes boxes of a grid; between ranks the edge's two ends must have the same favourite. */
+/* A local edge counts double, since it surely gives a match. Ties go to the first local neighbour, which makes boxes of
+ * a grid; across ranks they are broken by a hash that both ends share. */
 static int32_t best_neighbour(const Matching *m, int32_t v, bool must_be_unmatched)
 {
     const Graph *graph = m->graph;
@@ -70,8 +69,8 @@ done:
     return rc;
 }
 
-/* The points of a star, and vertices without edges, would otherwise never become fewer. `waiting` holds zeros, for no
- * neighbour and then for each vertex and ghost. */
+/* Two-hop matching: a star's leaves, and isolated vertices, would otherwise never be contracted. `waiting` holds zeros:
+ * one for no neighbour, and one for each vertex and ghost. */
 static void match_by_common_neighbour(const Matching *m, int32_t *waiting)
 {
     for (int32_t v = 0; v < m->graph->vertices && not_cancelled(v); v++) {
@@ -84,7 +83,7 @@ static void match_by_common_neighbour(const Matching *m, int32_t *waiting)
     }
 }
 
-/* A pair across ranks goes to either by lot, so that none collects them all. */
+/* A hash picks the owner of a pair across ranks, so that no rank collects them all. */
 static bool leads(const Matching *m, int32_t v)
 {
     if (m->choice[v] == UNMATCHED)

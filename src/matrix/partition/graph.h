@@ -1,11 +1,10 @@
-/* An undirected graph with weights, spread over a team, and what the partitioner does with one. Every call is
- * collective. */
+/* A distributed undirected graph with weights, and the partitioner's stages. Every call is collective. */
 #ifndef MATRIX_PARTITION_GRAPH_H
 #define MATRIX_PARTITION_GRAPH_H
 
 #include "src/matrix/exchange.h"
 
-/* In global numbers. A loop's weight is a load on its vertex. */
+/* In global numbers. A self-loop's weight is the vertex weight, or load. */
 typedef struct {
     int32_t from, to, weight;
 } Edge;
@@ -38,14 +37,14 @@ Status graph_connect(Graph *graph, Edge *edges, int64_t count, Duplicates duplic
 /* Fills in the ghosts' values, which follow those of the vertices. */
 Status graph_exchange(const Graph *graph, int *values, Error *err);
 
-/* contract.c: makes `coarse`, which is zeroed, of pairs of vertices with a load of at most `max_weight`. `pair_of` has
- * room for the ghosts, and gets each vertex's global number in `coarse`. */
+/* contract.c: makes `coarse`, which is zeroed, of pairs of vertices with a load of at most max_weight. `pair_of`
+ * includes the ghosts, and gets each vertex's global number in `coarse`. */
 Status graph_contract(const Graph *fine, int64_t max_weight, int *pair_of, Graph *coarse, Error *err);
 
 /* scotch.c: a part for each vertex, with as many parts as ranks. Nothing interrupts this. */
 Status graph_cut(const Graph *graph, int *part, Error *err);
 
-/* refine.c: moves vertices between the parts, to lighten the cut. `part` has room for the ghosts. */
+/* refine.c: moves vertices between the parts, to reduce the edge cut. `part` includes the ghosts. */
 Status graph_refine(const Graph *graph, int *part, Error *err);
 
 #endif

@@ -1,5 +1,5 @@
-/* A vertex moves to the part to which it has the heaviest edges, if that has room. A pass moves vertices only to higher
- * parts, or only to lower ones, so that two neighbours on different ranks never just change places. */
+/* Greedy refinement: a vertex moves to the part to which it has the heaviest edges, if the balance allows. A pass moves
+ * vertices only to higher parts, or only to lower ones, so that two neighbours on different ranks never swap. */
 #include "src/matrix/partition/graph.h"
 
 #include "kernels/cancellation.h"
@@ -16,11 +16,11 @@ typedef struct {
     const Graph *graph;
     int *part;
     int64_t *own_load, *load;
-    int64_t *capacity;     /* what this rank may add */
-    int64_t *connectivity; /* of the vertex in hand; otherwise zeros */
+    int64_t *capacity;     /* the load that this rank may add */
+    int64_t *connectivity; /* the current vertex's edge weight to each part; otherwise zeros */
 } Refinement;
 
-/* A part's room is shared among the ranks as its load is. */
+/* A part's spare capacity is shared among the ranks in proportion to their load in it. */
 static void share_capacity(const Refinement *r)
 {
     const Team *team = r->graph->team;
@@ -37,7 +37,7 @@ static void share_capacity(const Refinement *r)
     }
 }
 
-/* A move that gains nothing is made too: it lets a step in the cut travel until it meets another. */
+/* Moves of zero gain are made too: they let a kink in the cut travel until it cancels another. */
 static int best_part(const Refinement *r, int32_t v, bool upwards)
 {
     const Graph *graph = r->graph;

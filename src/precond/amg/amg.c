@@ -1,4 +1,4 @@
-/* One multigrid cycle. In a block matrix each unknown is taken by itself, without its couplings to the others. */
+/* pc=amg: one V-cycle. In a block matrix it is unknown-based: couplings between different unknowns are dropped. */
 #include "src/precond/amg/scalar_system.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
-/* The coarsest level is inverted as one dense block, so that solving with it is one small product. */
+/* The coarse solve: the coarsest level is inverted as one dense block, and applied as a matrix-vector product. */
 #include "src/precond/amg/level.h"
 
-/* A matrix that is singular without saying so, such as a closed incompressible reservoir's, has a coarsest level that
- * is singular but for rounding. This share of the diagonal lies above that rounding. */
+/* A singular matrix with no declared null space, such as a closed incompressible reservoir's, has a coarsest level that
+ * is singular up to rounding. This shift of the row-scaled diagonal exceeds that rounding. */
 static const double SHIFT = 1e-10;
 
 struct CoarseSolver {

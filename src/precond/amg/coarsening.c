@@ -1,10 +1,10 @@
-/* Which points become coarse, and which ranks hold them. */
+/* The C/F splitting by PMIS, and the agglomeration of small levels onto fewer ranks. */
 #include "src/precond/amg/level.h"
 
-/* With fewer rows than this for each, a level's messages cost more than its arithmetic. */
+/* With fewer rows per rank, a level's communication costs more than its arithmetic. */
 static const int64_t MIN_ROWS_PER_CPU = 1000, MIN_ROWS_PER_GPU = 50000;
 
-/* The share of the rows whose strong couplings may have moved. */
+/* The fraction of rows whose strong couplings may change before the level is coarsened again. */
 static const double MAX_OUTDATED = 0.05;
 
 typedef struct {
@@ -56,7 +56,7 @@ done:
     return rc;
 }
 
-/* Every rank_stride-th rank takes the ranges up to the next such rank. */
+/* Agglomeration: rank k * rank_stride takes the rows of the next rank_stride - 1 ranks too. */
 static void agglomerate(Level *level, const AmgOptions *options, const int64_t *natural, int64_t *offsets)
 {
     const int ranks = level->finer->a.columns.team->size;
@@ -83,7 +83,7 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
     const Team *team = a->columns.team;
     const int32_t rows = a->m.rows, columns = all_columns(&a->columns);
     Coarsening *args = &level->coarsening;
-    /* A small matrix on several ranks is only moved, for a dense solve on one. */
+    /* A small matrix on several ranks keeps all its points, and is only agglomerated for the coarse solve. */
     *args = (Coarsening){.a = a->m,
                          .threshold = options->threshold,
                          .keep_all = level->finer->rows <= MAX_COARSE_ROWS,

@@ -1,4 +1,4 @@
-/* Ranges, ghosts and their halos. */
+/* Column maps, their ghosts and their halos. */
 #include "src/precond/amg/dist_csr.h"
 
 ColumnMap column_map_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
@@ -10,7 +10,8 @@ ColumnMap column_map_create(Arena *arena, const Team *team, const int64_t *offse
             needed[foreign++] = needed[k];
     const int64_t ghosts = sort_distinct(needed, foreign);
     if (end - first + ghosts >= INT32_MAX)
-        backend_fail(arena->backend, BACKEND_NO_MEMORY, "a level of multigrid is too wide for a rank; use more ranks");
+        backend_fail(arena->backend, BACKEND_NO_MEMORY,
+                     "a multigrid level has too many columns for a rank; use more ranks");
     int64_t *global = HOST_ARRAY(arena, int64_t, ghosts);
     for (int64_t g = 0; global && g < ghosts; g++)
         global[g] = needed[g];

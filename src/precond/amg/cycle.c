@@ -1,5 +1,5 @@
-/* The V-cycle. Its smoother is Chebyshev's polynomial in the l1-scaled matrix, applied root by root as weighted Jacobi
- * sweeps. That scaling bounds the spectrum by 1, so no eigenvalue needs estimating. */
+/* The V-cycle. The smoother is l1-Chebyshev: a polynomial in inv(D) A, with D_ii = sum_j |a_ij|, applied root by root
+ * as weighted Jacobi sweeps. The spectral radius of inv(D) A is at most 1, so no eigenvalue needs estimating. */
 #include "src/precond/amg/hierarchy.h"
 #include "src/precond/amg/level.h"
 
@@ -45,7 +45,7 @@ void cycle_update(Level *level)
     MULTIGRID(backend, store_scaled, c->r.m.rows, &c->r);
 }
 
-/* factor * vector. The first sweep from zero only scales b, so it is left to whoever reads the result. */
+/* x = factor * vector. The first sweep from a zero guess is x = weight * b, which the next SpMV absorbs. */
 typedef struct {
     double factor, *vector;
 } Iterate;

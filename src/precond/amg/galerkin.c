@@ -1,8 +1,8 @@
-/* R = P^T, and the coarse matrix R A P. A row of R goes to the rank that holds its coarse point, so gathering a level
- * onto fewer ranks needs no code of its own. */
+/* R = P^T, and the Galerkin product R A P. A row of R goes to the rank that owns its coarse point, so agglomeration
+ * needs no code of its own. */
 #include "src/precond/amg/level.h"
 
-/* The matrix of ones that adds each borrowed piece to the own piece of the same row. */
+/* The 0/1 matrix J in R = J * pieces, which sums the local and the received pieces of each row of R. */
 static Status create_join(Level *level, Error *err)
 {
     Status rc = STATUS_OK;

@@ -1,4 +1,4 @@
-/* The levels' life: built one under another, refreshed for new values, and built again when they no longer fit. */
+/* AMG set-up: builds the levels, refreshes them for new values, and rebuilds them when the coarsening is outdated. */
 #include "src/precond/amg/hierarchy.h"
 
 #include "src/precond/amg/level.h"
@@ -7,12 +7,12 @@
 
 enum { MAX_LEVELS = 30 };
 
-/* Coarsening ends where a level keeps more than this share of the rows, or all levels together have this many times
- * the entries of the finest. Neither happens to a matrix from a mesh. */
+/* Coarsening stops if coarse rows / fine rows > MAX_KEPT, or the operator complexity > MAX_COMPLEXITY. Neither happens
+ * to a matrix from a mesh. */
 static const double MAX_KEPT = 0.9, MAX_COMPLEXITY = 8;
 
-/* The smoother damps the eigenvalues from this up to 1. Any less, and it would amplify some in the disc on the
- * diameter from 0 to 1, where those of a convection problem lie. */
+/* The Chebyshev interval is [this, 1]. With a lower bound below 1/3, the smoother would amplify some eigenvalues in the
+ * disc |z - 1/2| <= 1/2, where those of a convection problem lie. */
 static const double MIN_SMOOTHED_EIGENVALUE = 1.0 / 3;
 
 static bool allows_coarse_solve(const Level *level)

@@ -1,23 +1,23 @@
-/* A level of the hierarchy, and the stages that make one from the level above it. Every call is collective.
+/* A level of the hierarchy, and the stages that build it from the next finer one. Every call is collective.
  *
- * Each stage has a `create` for the structure and an `update` for the values, so that new values repeat only the
- * updates. These allocate nothing on a GPU, and leave a failure with the back end. */
+ * A stage's `create` is its symbolic phase and its `update` the numeric phase, which is all that new values repeat. An
+ * update allocates nothing on a GPU, and leaves a failure with the back end. */
 #ifndef PRECOND_AMG_LEVEL_H
 #define PRECOND_AMG_LEVEL_H
 
 #include "src/precond/amg/dist_csr.h"
 #include "src/precond/precond.h"
 
-/* P, which takes this level's vectors to the finer level. */
+/* P, the interpolation from this level to the finer one. */
 typedef struct {
     Interpolation args;
     Csr direct;
-    ExtendedCsr direct_ext; /* its columns are also P's */
+    ExtendedCsr direct_ext; /* with the off-rank rows; P shares its column map */
     Halo halo;
     const int32_t *send_indices;
 } Prolongation;
 
-/* R, the transpose of P. Each rank transposes its rows of P, and `join` adds up the pieces of each row of R. */
+/* R = P^T. Each rank transposes its rows of P, and `join` sums the pieces of each row of R. */
 typedef struct {
     GatherMap from_p;
     ExtendedCsr pieces;
@@ -43,7 +43,7 @@ struct Level {
     Level *finer, *coarser;
     DistCsr a;
     int64_t rows, nnz; /* on all ranks */
-    int rank_stride;   /* between the ranks that may hold rows */
+    int rank_stride;   /* between the ranks that own rows, after agglomeration */
 
     Coarsening coarsening; /* of the finer level */
     Prolongation p;
@@ -52,23 +52,24 @@ struct Level {
     CycleData cycle;
 };
 
-/* Chooses the finer level's coarse points. Sets `rows` and `rank_stride`, and the ranks' ranges of those rows. */
+/* The finer level's C/F splitting. Sets `rows`, `rank_stride`, and the ranks' row ranges before (`natural`) and after
+ * (`offsets`) agglomeration. */
 Status coarsening_create(Level *level, const AmgOptions *options, const int64_t *random_seeds, Arena *scratch,
                          const int64_t **natural, const int64_t **offsets, Error *err);
 
-/* Whether the finer level's strong couplings have moved so far that it should be coarsened again. */
+/* Whether the finer level's strong couplings have changed so much that it should be coarsened again. */
 Status coarsening_is_outdated(Level *level, bool *outdated, Error *err);
 
-/* `natural` has the ranges before any were gathered. This creation includes the first update, as does the next. */
+/* Also runs the first numeric phase, as does galerkin_create. */
 Status prolongation_create(Level *level, const AmgOptions *options, const int64_t *natural, const int64_t *offsets,
                            Error *err);
 void prolongation_update(Level *level);
 
-/* Makes R, and the level's matrix. */
+/* Makes R, and the level's matrix R A P. */
 Status galerkin_create(Level *level, Error *err);
 void galerkin_update(Level *level);
 
-/* For a level whose neighbours are complete. The update comes after that of the finer level. */
+/* Once the adjacent levels exist. The update must follow that of the finer level. */
 void cycle_create(Level *level, bool fp32);
 void cycle_update(Level *level);
 
@@ -82,10 +83,10 @@ struct Hierarchy {
     double weights[MAX_AMG_SWEEPS];
 };
 
-/* The most rows that are solved directly. */
+/* The largest level that the coarse solve takes. */
 enum { MAX_COARSE_ROWS = 96 };
 
-/* The dense solve of a level that lies on this rank alone. These are not collective. */
+/* The dense coarse solve, of a level that is all on this rank. Not collective. */
 CoarseSolver *coarse_solver_create(Level *level);
 void coarse_solver_update(CoarseSolver *coarse_solver);
 bool coarse_solve(CoarseSolver *coarse_solver, const double *b,

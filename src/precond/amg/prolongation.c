@@ -1,7 +1,7 @@
-/* P, by the steps of kernels/rowwise/interpolate.h. */
+/* P, by the row kernels of kernels/rowwise/interpolate.h. */
 #include "src/precond/amg/level.h"
 
-/* The coarse points among the fine level's own rows and ghosts, which are all that direct interpolation names. */
+/* The column map of direct interpolation: the C-points among the finer level's owned rows and ghosts. */
 static Status number_direct_columns(Level *level, const int64_t *natural, const int64_t *offsets, ColumnMap *columns,
                                     Error *err)
 {

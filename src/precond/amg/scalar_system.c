@@ -1,6 +1,6 @@
 #include "src/precond/amg/scalar_system.h"
 
-/* The ghosts' numbers once each rank's rows are consecutive. They ascend, as the ghosts are grouped by owner. */
+/* The ghosts' global numbers, with each rank's rows numbered consecutively. They ascend, being grouped by owner. */
 static Status number_columns(Arena *arena, const Matrix *a, int per_block, int32_t rows, ColumnMap *columns, Error *err)
 {
     Status rc = STATUS_OK;
@@ -21,7 +21,7 @@ done:
     return rc;
 }
 
-/* The client's numbers make the first coarsening the same on any number of ranks. */
+/* Seeding PMIS with the client's row numbers makes the first coarsening the same on any number of ranks. */
 static const int64_t *seed_rows(Arena *arena, const Distribution *d, int per_block, int32_t rows)
 {
     int64_t *random_seeds = d->team->size > 1 ? HOST_ARRAY(arena, int64_t, rows) : NULL;

@@ -12,12 +12,12 @@ typedef struct {
     Hierarchy *hierarchy;
 } ScalarSystem;
 
-/* The pattern, for those of `left`, `right` and `wells` that `given` has. The wells add `well_rows`. */
+/* The symbolic phase, with whichever of `left`, `right` and `wells` are set in `given`. The wells add `well_rows`. */
 Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t well_rows, ScalarSystem **out,
                             Error *err);
 void scalar_system_destroy(ScalarSystem **system);
 
-/* Takes a's present values. `*zero_diagonal` is this rank's first row with a zero there, or -1. */
+/* The numeric phase. `*zero_diagonal` is this rank's first row with a zero diagonal entry, or -1. */
 Status scalar_system_update(ScalarSystem *system, int32_t *zero_diagonal, Error *err);
 
 #endif

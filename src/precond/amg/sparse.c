@@ -1,4 +1,4 @@
-/* Patterns made from other patterns: products, transposes, and rows from other ranks. */
+/* Symbolic operations on CSR: SpGEMM, the transpose, and fetching off-rank rows. */
 #include "src/precond/amg/dist_csr.h"
 
 #include "kernels/rowwise/common.h"
@@ -73,7 +73,7 @@ done:
     return rc;
 }
 
-/* For each ghost of a halo, the integer at its place in a device array of its owner's. */
+/* For each ghost of a halo, fetches its owner's integers[position]; as a global column if `as_columns` is given. */
 static Status fetch_integers(Arena *scratch, const Halo *halo, const int32_t *integers, const Columns *as_columns,
                              int64_t **fetched, Error *err)
 {
@@ -93,7 +93,7 @@ static Status fetch_integers(Arena *scratch, const Halo *halo, const int32_t *in
     return exchange_back(&halo->plan, backend, answers, sizeof *answers, *fetched, err);
 }
 
-/* Makes the halo of the entries in the borrowed rows. `ends` gets each such row's end in the widened matrix. */
+/* The halo of the nonzeros in the off-rank rows. `ends` gets each such row's end in the extended matrix. */
 static Status create_value_halo(Arena *arena, Arena *scratch, const Halo *rows, ExtendedCsr *w, int32_t **ends,
                                 Error *err)
 {
