@@ -12,8 +12,8 @@ AC_PROG_FC
 AM_PROG_AR
 LT_INIT([disable-static])
 
-dnl The libraries' interface, as libtool's current:revision:age. A release that adds to it raises the first and the last.
-AC_SUBST([LIBKRYLOVD_VERSION_INFO], [1:0:1])
+dnl libtool's current:revision:age. When a public struct or Fortran type changes, raise the first: it is the soname's number.
+AC_SUBST([LIBKRYLOVD_VERSION_INFO], [1:0:0])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla"

@@ -55,6 +55,9 @@ static bool greet(kd_client *client, Fault *fault)
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
     client->greeting = client_ask(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
+    if (client->greeting && !client->greeting->welcome->keeps)
+        return refuse(fault, PROTOCOL, "the daemon at %s has version %.40s, which is too old for libkrylovd %s",
+                      client->address_text, client->greeting->welcome->version, kd_version());
     return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->contact.address,
                                             &client->key.pair, client->socket, client->settings.streams, fault);
 }

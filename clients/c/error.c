@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MAX_STRUCT = 4096 };
-
 static _Thread_local Fault last_fault;
 
 kd_status publish(const Fault *fault)
@@ -32,17 +30,17 @@ const char *kd_last_error(void) { return last_fault.message; }
 const char *kd_status_name(kd_status status) { return fault_status_name((Kd__Status)status); }
 const char *kd_version(void) { return PACKAGE_VERSION; }
 
-bool read_struct(const void *given, void *ours, size_t our_size, const char *name, Fault *fault)
+bool read_struct(const void *given, void *copy, size_t size, const char *name, Fault *fault)
 {
-    memset(ours, 0, our_size);
+    memset(copy, 0, size);
     if (!given)
         return refuse(fault, INPUT, "the %s is NULL", name);
-    const size_t size = *(const size_t *)given;
-    if (size <= sizeof size || size > MAX_STRUCT)
-        return refuse(fault, INPUT, "the %s has a struct_size of %zu: start it with its KD_..._INIT macro", name, size);
-    memcpy(ours, given, size < our_size ? size : our_size);
-    for (size_t i = our_size; i < size; i++)
-        if (((const char *)given)[i])
-            return refuse(fault, INPUT, "the %s sets a field that libkrylovd " PACKAGE_VERSION " does not have", name);
+    const size_t given_size = *(const size_t *)given;
+    if (given_size != size)
+        return refuse(fault, INPUT,
+                      "the %s has a struct_size of %zu, not %zu: start it with its KD_..._INIT macro, and compile with "
+                      "the header of libkrylovd " PACKAGE_VERSION,
+                      name, given_size, size);
+    memcpy(copy, given, size);
     return true;
 }

@@ -8,7 +8,7 @@
 kd_status publish(const Fault *fault);
 kd_status refuse_null(const char *name);
 
-/* Copies a caller's struct, which an older or a newer header may have made shorter or longer than ours. */
-bool read_struct(const void *given, void *ours, size_t our_size, const char *name, Fault *fault);
+/* Copies a caller's struct, whose struct_size must equal `size`. */
+bool read_struct(const void *given, void *copy, size_t size, const char *name, Fault *fault);
 
 #endif

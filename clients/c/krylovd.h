@@ -11,8 +11,8 @@
  * The library never prints, exits or aborts, and every wait has a deadline. A client and its matrices belong to
  * one thread at a time; separate clients are independent.
  *
- * Structs grow only at their end. Those that you fill start with their own size, which the KD_..._INIT macros set;
- * zero is the default of every other field. Those that you read are allocated by the library.
+ * The structs that you fill start with their own size, which the KD_..._INIT macros set; zero is the default of every
+ * other field. Those that you read are allocated by the library.
  *
  * `options` is NULL or key=value pairs, separated by white space or commas. docs/options.md lists them. */
 #ifndef KRYLOVD_H

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 
 enum { TEXT_BYTES = 1024 };
@@ -64,9 +63,9 @@ static kd_status check_arguments(const kd_client *client, const kd_matrix_desc *
 {
     if (!client || !local || !matrix)
         return kd_set_last_error(KD_ERR_INPUT, "the client, the kd_matrix_desc or the place for the matrix is NULL");
-    if (local->struct_size < offsetof(kd_matrix_desc, variable_block_count) || local->struct_size > sizeof *local)
+    if (local->struct_size != sizeof *local)
         return kd_set_last_error(KD_ERR_INPUT,
-                                 "the kd_matrix_desc lacks KD_MATRIX_DESC_INIT, or is newer than the library");
+                                 "the kd_matrix_desc lacks KD_MATRIX_DESC_INIT, or is from another version's header");
     return local->rows >= 0 ? KD_OK : kd_set_last_error(KD_ERR_INPUT, "the number of rows is negative");
 }
 
@@ -86,14 +85,12 @@ kd_status kd_mpi_matrix_create(MPI_Comm comm, kd_client *client, const kd_matrix
     MPI_Bcast(&unique, 1, MPI_UINT64_T, 0, comm);
     snprintf(group, sizeof group, "mpi-%016" PRIx64, unique);
 
-    kd_matrix_desc desc = {0};
-    memcpy(&desc, local, local->struct_size);
+    kd_matrix_desc desc = *local;
     kd_member member = {KD_MEMBER_INIT, .group = group, .number = rank_in(comm), .rows = desc.rows};
     MPI_Comm_size(comm, &member.count);
     MPI_Scan(&member.rows, &member.first_row, 1, MPI_INT64_T, MPI_SUM, comm);
     member.first_row -= member.rows;
     MPI_Allreduce(&member.rows, &desc.rows, 1, MPI_INT64_T, MPI_SUM, comm);
-    desc.struct_size = sizeof desc;
     desc.member = &member;
     return kd_matrix_create(client, &desc, options, matrix);
 }

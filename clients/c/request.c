@@ -175,8 +175,6 @@ static bool check_matrices(kd_request *request, Fault *fault)
 {
     const kd_matrix *matrix = request->matrix, *source = request->source;
     const Kd__Job__KindCase kind = request->job.kind_case;
-    if (is_stored(request) && !request->client->greeting->welcome->keeps)
-        return refuse(fault, REFUSED, "the daemon is too old to keep matrices or detach jobs");
     if ((!job_creates(kind) && !request->fetched_job && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
     request->job.matrix = matrix->id;

@@ -6,7 +6,6 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <krylovd.h>
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -21,10 +20,7 @@ typedef struct {
     const char *key;         /* OPTION: its name in the library */
     int64_t lowest, highest; /* INTEGER */
     char letter;
-    int since; /* the release that gave these commands the flag */
 } Flag;
-
-enum { RELEASE_0_1, RELEASE_0_2, RELEASE_0_3 };
 
 enum { FLAGS_READING = FLAGS_SOLVER | FLAGS_SUBMIT | FLAGS_DENSE | FLAGS_INFO }; /* all that read files */
 
@@ -34,7 +30,7 @@ static const Flag FLAGS[] = {
     {"server", "ADDRESS", FLAGS_SERVER, TEXT, FIELD(server),
      .help = "tcp://HOST:PORT, ipc://PATH or a connection file; default: $KRYLOVD_SERVER"},
     {"key", "FILE", FLAGS_SERVER, TEXT, FIELD(key),
-     .help = "your secret key; default: $KRYLOVD_KEY, or ~/.config/krylovd/key", .since = RELEASE_0_2},
+     .help = "your secret key; default: $KRYLOVD_KEY, or ~/.config/krylovd/key"},
     {"ranks", "N", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "start a private daemon with N ranks",
      .key = "ranks"},
     {"device", "KIND", FLAGS_PRIVATE_DAEMON, OPTION, FIELD(connection), "auto, gpu or cpu", .key = "device"},
@@ -52,7 +48,7 @@ static const Flag FLAGS[] = {
     {"transpose", NULL, FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "solve with the transpose of A",
      .key = "transpose"},
     {"deadline", "SECONDS", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver),
-     "fail a solve that has not ended by then, waiting included", .key = "deadline", .since = RELEASE_0_2},
+     "fail a solve that has not ended by then, waiting included", .key = "deadline"},
     {"set", "KEY=VALUE", FLAGS_SOLVER | FLAGS_SUBMIT | FLAGS_DENSE, PAIRS, FIELD(solver),
      .help = "any solver option; may be repeated"},
     {"block-size", "B", FLAGS_SOLVER | FLAGS_MODEL, INTEGER, FIELD(block_size),
@@ -61,53 +57,46 @@ static const Flag FLAGS[] = {
     {"row-ranges", "LIST", FLAGS_SOLVER, TEXT, FIELD(row_ranges),
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},
     {"cpr-weights", "FILE", FLAGS_SOLVE, TEXT, FIELD(cpr_weights),
-     .help = "each row's weight in the pressure equations", .since = RELEASE_0_2},
+     .help = "each row's weight in the pressure equations"},
     {"guess", "FILE", FLAGS_SOLVE | FLAGS_SUBMIT, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
     {"symmetric", NULL, FLAGS_READING, SWITCH, FIELD(read.symmetric),
-     .help = "a PETSc file's upper triangle is half of a symmetric (SBAIJ) matrix", .since = RELEASE_0_3},
-    {"hermitian", NULL, FLAGS_READING, SWITCH, FIELD(read.hermitian), .help = "it is half of a Hermitian matrix",
-     .since = RELEASE_0_3},
-    {"triangular", NULL, FLAGS_READING, SWITCH, FIELD(read.triangular), .help = "it is the whole matrix",
-     .since = RELEASE_0_3},
+     .help = "a PETSc file's upper triangle is half of a symmetric (SBAIJ) matrix"},
+    {"hermitian", NULL, FLAGS_READING, SWITCH, FIELD(read.hermitian), .help = "it is half of a Hermitian matrix"},
+    {"triangular", NULL, FLAGS_READING, SWITCH, FIELD(read.triangular), .help = "it is the whole matrix"},
     {"petsc-precision", "KIND", FLAGS_READING, PRECISION, FIELD(read.precision),
-     .help = "of the values in PETSc files: single, double or quad", .since = RELEASE_0_3},
+     .help = "of the values in PETSc files: single, double or quad"},
     {"output", "X.mtx", FLAGS_SOLVE | FLAGS_FETCH | FLAGS_DENSE, TEXT, FIELD(output),
      "write the result, with every bit", .letter = 'o'},
     {"write-unconverged", NULL, FLAGS_SOLVE | FLAGS_FETCH, SWITCH, FIELD(write_unconverged),
-     .help = "without convergence, let -o write the last iterate, marked as such", .since = RELEASE_0_3},
-    {"fp32", NULL, FLAGS_DENSE, SWITCH, FIELD(fp32), .help = "compute in single precision", .since = RELEASE_0_2},
-    {"alpha", "R", FLAGS_PRODUCT, REAL, FIELD(alpha), .help = "the factor of A B; default: 1", .since = RELEASE_0_2},
-    {"add", "FILE", FLAGS_PRODUCT, TEXT, FIELD(addend), .help = "the matrix C", .since = RELEASE_0_2},
-    {"beta", "R", FLAGS_PRODUCT, REAL, FIELD(beta), .help = "the factor of C; default: 1", .since = RELEASE_0_2},
+     .help = "without convergence, let -o write the last iterate, marked as such"},
+    {"fp32", NULL, FLAGS_DENSE, SWITCH, FIELD(fp32), .help = "compute in single precision"},
+    {"alpha", "R", FLAGS_PRODUCT, REAL, FIELD(alpha), .help = "the factor of A B; default: 1"},
+    {"add", "FILE", FLAGS_PRODUCT, TEXT, FIELD(addend), .help = "the matrix C"},
+    {"beta", "R", FLAGS_PRODUCT, REAL, FIELD(beta), .help = "the factor of C; default: 1"},
     {"dense", NULL, FLAGS_BENCH, SWITCH, FIELD(dense),
-     .help = "time LU and the product at N (8192), and least squares (1000000 256)", .since = RELEASE_0_2},
+     .help = "time LU and the product at N (8192), and least squares (1000000 256)"},
     {"order", "P", FLAGS_BENCH, INTEGER, FIELD(order), "of bench tensor's polynomials; default: 4", .lowest = 1,
-     .highest = KD_LARGEST_BASIS - 2, .since = RELEASE_0_2},
+     .highest = KD_LARGEST_BASIS - 2},
     {"elements", "N", FLAGS_BENCH, INTEGER, FIELD(elements), "along each side of its box; default: 8", .lowest = 1,
-     .highest = 1000, .since = RELEASE_0_2},
+     .highest = 1000},
     {"points", "Q", FLAGS_BENCH, INTEGER, FIELD(points), "Gauss points along each side of an element; default: P + 2",
-     .lowest = 1, .highest = KD_LARGEST_BASIS, .since = RELEASE_0_2},
-    {"assembled", NULL, FLAGS_BENCH, SWITCH, FIELD(assembled), .help = "also time the same operator as a sparse matrix",
-     .since = RELEASE_0_2},
+     .lowest = 1, .highest = KD_LARGEST_BASIS},
+    {"assembled", NULL, FLAGS_BENCH, SWITCH, FIELD(assembled),
+     .help = "also time the same operator as a sparse matrix"},
     {"model", "NAME", FLAGS_BENCH, TEXT, FIELD(model),
      .help = "generate the system in memory; the operands are its sizes"},
     {"variant", "OPTIONS", FLAGS_BENCH, LIST, FIELD(variants), .help = "solver options to compare; may be repeated"},
     {"repeat", "N", FLAGS_BENCH, INTEGER, FIELD(repeat), "timed solves of each variant; default: 3", .lowest = 1,
      .highest = 1000},
     {"seed", "N", FLAGS_MODEL, INTEGER, FIELD(seed), "of the model's random numbers; default: 1", .highest = INT64_MAX},
-    {"user", "NAME", FLAGS_KEYGEN, TEXT, FIELD(user), .help = "whose key it is; default: your login name",
-     .since = RELEASE_0_2},
-    {"admin", NULL, FLAGS_KEYGEN, SWITCH, FIELD(admin), .help = "mark its line as an administrator's",
-     .since = RELEASE_0_2},
-    {"wait", NULL, FLAGS_DRAIN, SWITCH, FIELD(wait), .help = "return only when the daemon has stopped",
-     .since = RELEASE_0_2},
-    {"name", "NAME", FLAGS_UPLOAD, TEXT, FIELD(name), .help = "default: the file's name, up to its first dot",
-     .since = RELEASE_0_2},
-    {"remove", NULL, FLAGS_FETCH, SWITCH, FIELD(remove), .help = "remove the job, once x has been written",
-     .since = RELEASE_0_2},
+    {"user", "NAME", FLAGS_KEYGEN, TEXT, FIELD(user), .help = "whose key it is; default: your login name"},
+    {"admin", NULL, FLAGS_KEYGEN, SWITCH, FIELD(admin), .help = "mark its line as an administrator's"},
+    {"wait", NULL, FLAGS_DRAIN, SWITCH, FIELD(wait), .help = "return only when the daemon has stopped"},
+    {"name", "NAME", FLAGS_UPLOAD, TEXT, FIELD(name), .help = "default: the file's name, up to its first dot"},
+    {"remove", NULL, FLAGS_FETCH, SWITCH, FIELD(remove), .help = "remove the job, once x has been written"},
     {"job", "NUMBER", FLAGS_REMOVE, INTEGER, FIELD(job), "a job that has ended, with its result", .lowest = 1,
-     .highest = INT64_MAX, .since = RELEASE_0_2},
+     .highest = INT64_MAX},
     {"json", NULL, FLAGS_REPORT, SWITCH, FIELD(json), .help = "print one JSON object"},
     {"help", NULL, ~0U, SWITCH, FIELD(help), "print this text", .letter = 'h'},
 };
@@ -196,45 +185,21 @@ static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments
 
 static int code_of(const Flag *flag) { return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - FLAGS); }
 
-/* Lists for getopt the flags that `word` may mean: the one that it spells out, or else those of the earliest release
- * that it abbreviates, so that a new flag takes no abbreviation from a script. Returns their number. */
-static int list_meanings(const char *word, unsigned groups, struct option meanings[FLAG_COUNT + 1])
+/* Says why getopt_long has refused `word`. */
+static bool refuse_flag(const char *word, unsigned groups)
 {
-    const char *name = word && !strncmp(word, "--", 2) ? word + 2 : "";
+    const char *name = strncmp(word, "--", 2) ? "" : word + 2;
     const size_t length = strcspn(name, "=");
-    int count = 0, earliest = INT_MAX;
+    const Flag *match = NULL;
     for (const Flag *flag = FLAGS; length && flag < FLAGS + FLAG_COUNT; flag++) {
         if (!(flag->groups & groups) || strncmp(flag->name, name, length) != 0)
             continue;
-        const int since = flag->name[length] ? flag->since : INT_MIN;
-        if (since > earliest)
-            continue;
-        if (since < earliest)
-            count = 0;
-        earliest = since;
-        meanings[count++] =
-            (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL, code_of(flag)};
+        if (match)
+            return fail("'%s' fits several flags, such as --%s and --%s", word, match->name, flag->name);
+        match = flag;
     }
-    meanings[count] = (struct option){0};
-    return count;
-}
-
-static bool refuse_flag(const char *word, unsigned groups)
-{
-    struct option meanings[FLAG_COUNT + 1];
-    const int count = list_meanings(word, groups, meanings);
-    if (count > 1)
-        return fail("'%s' fits several flags, such as --%s and --%s", word, meanings[0].name, meanings[1].name);
-    if (count)
-        return fail("--%s takes no value", meanings[0].name);
-    return fail("this command has no flag '%s'; --help lists its flags", word);
-}
-
-static int next_code(int argc, char **argv, unsigned groups)
-{
-    struct option meanings[FLAG_COUNT + 1];
-    list_meanings(argv[optind], groups, meanings);
-    return getopt_long(argc, argv, "-:ho:", meanings, NULL);
+    return match ? fail("--%s takes no value", match->name)
+                 : fail("this command has no flag '%s'; --help lists its flags", word);
 }
 
 static bool apply_code(int code, const char *word, unsigned groups, Arguments *arguments)
@@ -252,9 +217,14 @@ static bool apply_code(int code, const char *word, unsigned groups, Arguments *a
 bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *arguments)
 {
     *arguments = (Arguments){.seed = 1, .repeat = 3, .alpha = 1, .beta = NAN};
-    /* The parse goes on after a mistake, so that a later --json still shapes the answer. */
+    struct option known[FLAG_COUNT + 1] = {0}, *next = known;
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
+        if (flag->groups & groups)
+            *next++ =
+                (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL, code_of(flag)};
+    /* Parsing continues after an error, so that a later --json still sets the format of the message. */
     bool ok = true;
-    for (int code, word = 1; (code = next_code(argc, argv, groups)) != -1; word = optind)
+    for (int code, word = 1; (code = getopt_long(argc, argv, "-:ho:", known, NULL)) != -1; word = optind)
         if (ok || (code >= FIRST_LONG_CODE && FLAGS[code - FIRST_LONG_CODE].type == SWITCH))
             ok &= apply_code(code, argv[word], groups, arguments);
     while (ok && optind < argc)

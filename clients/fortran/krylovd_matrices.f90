@@ -21,10 +21,9 @@ module krylovd_matrices
     public :: numbers, NOT_NUMBERS, WITH_GAPS, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
     public :: operator_sizes, operator_matrix, sizes_of_operator, dense_matrix
 
-    ! Its layout is fixed, as kd_report's is. An operator has no blocks, and keeps its points in block_size.
     type, bind(c) :: kd_matrix
         type(c_ptr) :: handle = c_null_ptr
-        integer(c_int64_t), private :: rows = 0, block_size = 1
+        integer(c_int64_t), private :: rows = 0, block_size = 1, points = 0
         integer(c_int), private :: value_type = KD_FP64
     end type
 
@@ -103,12 +102,12 @@ contains
 
     type(kd_matrix) function operator_matrix(sizes)
         type(operator_sizes), intent(in) :: sizes
-        operator_matrix = kd_matrix(rows=sizes%nodes, block_size=sizes%points)
+        operator_matrix = kd_matrix(rows=sizes%nodes, points=sizes%points)
     end function
 
     type(operator_sizes) function sizes_of_operator(matrix)
         type(kd_matrix), intent(in) :: matrix
-        sizes_of_operator = operator_sizes(matrix%rows, matrix%block_size)
+        sizes_of_operator = operator_sizes(matrix%rows, matrix%points)
     end function
 
     subroutine kd_matrix_open(client, name, matrix, status)

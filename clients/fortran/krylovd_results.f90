@@ -25,16 +25,13 @@ module krylovd_results
         real(c_double), allocatable :: history(:)
     end type
 
-    ! Programs hold the public types in their own memory, so none may grow or move a component. The three about
-    ! multigrid are narrow because they lie in what was padding.
     type :: kd_report
         logical :: converged = .false., pc_reused = .false., pc_stale = .false.
-        real(c_float) :: amg_operator_complexity = 0
         character(:), allocatable :: reason, method, pc, device, kernels
         integer :: ranks = 0
-        integer(c_int16_t) :: amg_levels = 0, cpr_pressure_index = -1
+        integer(c_int64_t) :: amg_levels = 0, cpr_pressure_index = -1
         integer(c_int64_t) :: iterations = 0, analyses = 0, device_bytes = 0, halo_rows = 0, halo_neighbours = 0
-        real(c_double) :: relative_residual = 0
+        real(c_double) :: relative_residual = 0, amg_operator_complexity = 0
         real(c_double) :: upload_seconds = 0, assembly_seconds = 0, analysis_seconds = 0, setup_seconds = 0
         real(c_double) :: solve_seconds = 0, total_seconds = 0
         type(kd_result), allocatable :: results(:)
@@ -133,9 +130,9 @@ contains
                              assembly_seconds=source%assembly_seconds, analysis_seconds=source%analysis_seconds, &
                              setup_seconds=source%setup_seconds, solve_seconds=source%solve_seconds, &
                              total_seconds=source%total_seconds, halo_rows=source%halo_rows, &
-                             halo_neighbours=source%halo_neighbours, amg_levels=int(source%amg_levels, c_int16_t), &
-                             amg_operator_complexity=real(source%amg_operator_complexity, c_float), &
-                             cpr_pressure_index=int(source%cpr_pressure_index, c_int16_t))
+                             halo_neighbours=source%halo_neighbours, amg_levels=source%amg_levels, &
+                             amg_operator_complexity=source%amg_operator_complexity, &
+                             cpr_pressure_index=source%cpr_pressure_index)
             copy%reason = from_c(source%reason)
             copy%method = from_c(source%method)
             copy%pc = from_c(source%pc)

@@ -9,7 +9,7 @@ RUN /krylovd/deploy/build-packages --with-gpu=amd --with-gpu-arch=${GPU_ARCH}
 
 FROM ${BASE}
 COPY --from=build /krylovd/build-packages/krylovd_*.deb /krylovd/build-packages/krylovctl_*.deb \
-    /krylovd/build-packages/libkrylovd0_*.deb /tmp/
+    /krylovd/build-packages/libkrylovd1_*.deb /tmp/
 RUN apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends /tmp/*.deb && \
     install -d -o krylovd -m 700 /var/lib/krylovd && rm -rf /tmp/*.deb /var/lib/apt/lists/*
 USER krylovd

@@ -38,7 +38,7 @@ def pytest_configure(config):
     prepend("PKG_CONFIG_PATH", prefix / "lib" / "pkgconfig")
     prepend("LD_LIBRARY_PATH", prefix / "lib")
     prepend("PYTHONPATH", PACKAGE)
-    os.environ.update(MPI_ENVIRONMENT, KRYLOVD_LIBRARY=str(prefix / "lib" / "libkrylovd.so.0"))
+    os.environ.update(MPI_ENVIRONMENT, KRYLOVD_LIBRARY=str(prefix / "lib" / "libkrylovd.so.1"))
     for variable in ("KRYLOVD_SERVER", "KRYLOVD_DAEMON"):
         os.environ.pop(variable, None)
 

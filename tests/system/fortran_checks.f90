@@ -20,7 +20,6 @@ program fortran_checks
     call expect(KD_OK)
     call check(kd_client_address(client) == address, 'a wrong address')
 
-    call layouts()
     call formats()
     call blocks()
     call single_precision()
@@ -38,22 +37,6 @@ program fortran_checks
     print '(a)', kd_version()
 
 contains
-
-    ! Programs that are already built hold these types at the sizes of the first release.
-    subroutine layouts()
-        type :: first_report
-            logical(4) :: flags(3)
-            character(:), allocatable :: reason, method, pc, device, kernels
-            integer(int32) :: ranks
-            integer(int64) :: counts(5)
-            real(real64) :: numbers(7)
-            type(kd_result), allocatable :: results(:)
-            type(kd_note), allocatable :: notes(:)
-        end type
-        type(first_report) :: first
-        call check(storage_size(report) == storage_size(first), 'kd_report has changed its size')
-        call check(storage_size(a) == 256 .and. storage_size(status) == 192, 'a type has changed its size')
-    end subroutine
 
     subroutine check(holds, what)
         logical, intent(in) :: holds

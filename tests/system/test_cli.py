@@ -234,11 +234,9 @@ def test_solution_on_standard_output(krylovctl, daemon, folder):
     assert read_market(folder / "x.mtx") == pytest.approx(X)
 
 
-def test_new_flags_take_no_abbreviation_away(krylovctl, solve, daemon):
-    """--deadline and --cpr-weights are newer than --device and --connect-timeout."""
-    assert solve("t.mtx", "--de", daemon.device, "--c=100", "--dea", 100, "--pc", "jacobi")[0]["pc"] == "jacobi"
-    for short, flag in {"--d": "--device", "--p": "--pc", "--dea": "--deadline"}.items():
-        assert f"{flag} takes one word" in krylovctl("bench", short, "", status=2).stderr
+def test_a_shortened_flag_must_be_unambiguous(krylovctl, solve):
+    assert solve("t.mtx", "--dea", 100, "--pc", "jacobi")[0]["pc"] == "jacobi"
+    assert "such as --device and --deadline" in krylovctl("solve", "t.mtx", "--de", "cpu", status=2).stderr
 
 
 def test_help_and_usage(krylovctl):

@@ -4,15 +4,18 @@ import ctypes
 import os
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import native
 import numpy as np
 import pytest
+import zmq
 from harness import PATIENCE, require, run, wait_until
 from native import Failure, kd
 from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve, mapped_buffers
 from systems import B, T, X, assert_still_serves
 
+import krylovd
 from krylovd import _abi
 
 LARGE = banded(100_000)
@@ -209,22 +212,30 @@ def test_bad_descriptions(connect, changes, cause):
 
 
 @pytest.mark.ranks(1)
-def test_structs_of_other_versions(connect):
-    class Future(_abi.kd_matrix_desc):
-        _fields_ = (("novelty", ctypes.c_int64),)
-
-    client, handle = connect(), ctypes.c_void_p()
+@pytest.mark.parametrize("difference", [-8, 8])
+def test_a_struct_of_another_size_is_refused(connect, difference):
+    client, handle, size = connect(), ctypes.c_void_p(), ctypes.sizeof(_abi.kd_matrix_desc)
     arrays = {"row_index": T.indptr.ctypes.data, "column_index": T.indices.ctypes.data, "values": T.data.ctypes.data}
-
-    def create(**fields):
-        desc = native.sized(Future, rows=3, entries=7, **arrays, **fields)
+    desc = native.sized(_abi.kd_matrix_desc, rows=3, entries=7, struct_size=size + difference, **arrays)
+    with pytest.raises(Failure, match=f"struct_size of {size + difference}, not {size}"):
         native.check(kd().kd_matrix_create(client.handle, ctypes.byref(desc), None, ctypes.byref(handle)))
-
-    create()
-    create(struct_size=_abi.kd_matrix_desc.variable_block_count.offset, variable_block_count=-1)
-    with pytest.raises(Failure, match="sets a field that libkrylovd"):
-        create(novelty=1)
     assert not handle
+
+
+def test_a_daemon_that_is_too_old_is_refused(schema, tmp_path):
+    address = f"ipc://{tmp_path}/old"
+
+    def welcome(router):
+        peer, hello = router.recv_multipart()
+        reply = schema.Reply(id=schema.Request.FromString(hello).id, welcome={"protocol": 1, "version": "0.1.0"})
+        router.send_multipart([peer, reply.SerializeToString()])
+
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router, ThreadPoolExecutor() as pool:
+        router.rcvtimeo = int(1000 * PATIENCE)
+        router.bind(address)
+        pool.submit(welcome, router)
+        with pytest.raises(krylovd.Error, match=r"version 0\.1\.0, which is too old"):
+            krylovd.Client(address)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 from . import _abi
 from ._errors import BY_STATUS_NAME, Error, InputError, LibraryError
 
-SONAME = "libkrylovd.so.0"
+SONAME = "libkrylovd.so.1"
 
 Option = str | os.PathLike[str] | int | float | bool | None
 
@@ -37,7 +37,7 @@ def library() -> ctypes.CDLL:
         else:
             return loaded
     raise LibraryError(
-        f"cannot load the C library libkrylovd ({'; '.join(failures)}). Install the Debian package libkrylovd0 from "
+        f"cannot load the C library libkrylovd ({'; '.join(failures)}). Install the Debian package libkrylovd1 from "
         "deploy/build-packages in krylovd's sources; or build it there with deploy/quickstart, and put its bin folder "
         f"on PATH; or set KRYLOVD_LIBRARY to the path of {SONAME}."
     )

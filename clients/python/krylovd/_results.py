@@ -54,9 +54,9 @@ class Result:
     notes: tuple[str, ...]
     halo_rows: int
     halo_neighbours: int
-    amg_levels: int = 0
-    amg_operator_complexity: float = 0
-    cpr_pressure_index: int = -1
+    amg_levels: int
+    amg_operator_complexity: float
+    cpr_pressure_index: int
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ class Device:
     gpu_id: int
     memory_bytes: int
     shared_memory_per_block: int
-    host_bytes_held: int = 0
-    gpu_bytes_held: int = 0
+    host_bytes_held: int
+    gpu_bytes_held: int
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,10 @@ class ServerStatus:
     streamed_bytes: int
     relayed_bytes: int
     shared_bytes: int
-    user: str = ""
-    is_admin: bool = False
-    draining: bool = False
-    unfetched_results: int = 0
+    user: str
+    is_admin: bool
+    draining: bool
+    unfetched_results: int
 
 
 @dataclass(frozen=True)
