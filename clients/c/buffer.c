@@ -1,91 +1,11 @@
-/* Shared buffers: sealed memory files, handed to every rank. */
-#include "clients/c/client.h"
-#include "clients/c/now.h"
-#include "proto/handover.h"
+/* The calls on shared buffers. */
+#include "clients/c/shared_memory.h"
+#include "clients/c/thread.h"
+#include "clients/c/wait.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-struct kd_buffer {
-    kd_client *client; /* NULL after kd_disconnect */
-    kd_buffer *next;
-    uint64_t id;
-    char *memory;
-    size_t bytes;
-    int connection_count;
-    int connections[]; /* a rank keeps its mapping while its connection is open */
-};
-
-static void unshare_buffer(kd_buffer *buffer)
-{
-    while (buffer->connection_count > 0) {
-        const int connection = buffer->connections[--buffer->connection_count];
-        shutdown(connection, SHUT_RDWR); /* a forked child may hold a copy */
-        close(connection);
-    }
-}
-
-static bool is_accepted(int connection, double deadline)
-{
-    struct pollfd readable = {connection, POLLIN, 0};
-    char mapped = 0;
-    while (poll(&readable, 1, milliseconds_until(deadline, 1000)) != 1)
-        if (now() > deadline)
-            return false;
-    return recv(connection, &mapped, 1, 0) == 1 && mapped;
-}
-
-/* Where a rank is on another host, any user of this one could listen under its name. */
-static bool leads_to_the_daemon(const Kd__Welcome *welcome, int connection)
-{
-    struct ucred peer;
-    return welcome->shared_case != KD__WELCOME__SHARED_DAEMON_UID ||
-           (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-            peer.uid == welcome->daemon_uid);
-}
-
-static bool hand_to_ranks(const kd_client *client, kd_buffer *buffer, int memory)
-{
-    const Kd__Welcome *welcome = client->greeting->welcome;
-    const double deadline = now() + MIN(client->settings.timeout, client->settings.silence_timeout);
-    for (int rank = 0; rank < welcome->ranks; rank++) {
-        const int connection = handover_connect(welcome->instance, rank);
-        if (connection < 0)
-            return false;
-        buffer->connections[buffer->connection_count++] = connection;
-        if (!leads_to_the_daemon(welcome, connection) ||
-            !handover_send(connection, (Handover){welcome->buffer_key, welcome->buffer_owner, buffer->id}, memory) ||
-            !is_accepted(connection, deadline))
-            return false;
-    }
-    return true;
-}
-
-/* The seals assure the daemon that the file cannot shrink under its mapping. */
-static bool map_buffer(kd_client *client, kd_buffer *buffer, Fault *fault)
-{
-    const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if ((double)buffer->bytes > host_bytes)
-        return refuse(fault, MEMORY, "a buffer of %zu bytes is larger than this host's memory", buffer->bytes);
-    const int memory = memfd_create("krylovd-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    const bool mapped =
-        memory >= 0 && ftruncate(memory, (off_t)buffer->bytes) == 0 &&
-        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
-        (buffer->memory = mmap(NULL, buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)) != MAP_FAILED;
-    if (!mapped)
-        fault_set(fault, KD__STATUS__MEMORY, "cannot make a buffer of %zu bytes: %m", buffer->bytes);
-    else if (!hand_to_ranks(client, buffer, memory))
-        unshare_buffer(buffer);
-    if (memory >= 0)
-        close(memory);
-    return mapped;
-}
 
 kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
 {
@@ -98,7 +18,7 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
     kd_buffer *self = malloc(sizeof *self + sizeof(int) * (size_t)client->greeting->welcome->ranks);
     if (self)
         *self = (kd_buffer){client, client->buffers, ++client->last_id, .bytes = MAX(bytes, 1)};
-    if (self && map_buffer(client, self, &fault))
+    if (self && buffer_map(client, self, &fault))
         *buffer = client->buffers = self;
     else
         free(self);
@@ -109,16 +29,10 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
 void *kd_buffer_data(const kd_buffer *buffer) { return buffer ? buffer->memory : NULL; }
 int kd_buffer_is_shared(const kd_buffer *buffer) { return buffer && buffer->connection_count > 0; }
 
-static bool holds(const kd_buffer *buffer, const Array *array, size_t bytes)
-{
-    const size_t offset = (uintptr_t)array->data - (uintptr_t)buffer->memory;
-    return offset < buffer->bytes && bytes <= buffer->bytes - offset;
-}
-
 static bool uses_buffer(const kd_request *request, const void *buffer)
 {
     for (int role = 0; role < WIRE_ROLES; role++)
-        if (holds(buffer, &request->arrays[role], 1))
+        if (buffer_contains(buffer, &request->arrays[role], 1))
             return true;
     return false;
 }
@@ -141,48 +55,7 @@ void kd_buffer_free(kd_buffer **buffer)
         *link = self->next;
         client_leave(client);
     }
-    unshare_buffer(self);
+    buffer_unshare(self);
     munmap(self->memory, self->bytes);
     free(self);
-}
-
-bool buffers_place(const kd_client *client, Array *array)
-{
-    if (!array_is_plain(array))
-        return false;
-    for (const kd_buffer *buffer = client->buffers; buffer; buffer = buffer->next) {
-        if (!kd_buffer_is_shared(buffer) || !holds(buffer, array, (size_t)array_bytes(array)))
-            continue;
-        array->wire.place = KD__PLACE__BUFFER;
-        array->wire.buffer = buffer->id;
-        array->wire.offset = array->data - buffer->memory;
-        return true;
-    }
-    return false;
-}
-
-/* The ranks may keep their mappings until their job ends, so the array's pages are replaced by a private copy. */
-void buffers_reclaim(const kd_client *client, const Array *array)
-{
-    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? client->buffers : NULL;
-    while (buffer && buffer->id != array->wire.buffer)
-        buffer = buffer->next;
-    if (!buffer)
-        return;
-    const size_t skew = (size_t)(array->wire.offset % sysconf(_SC_PAGESIZE));
-    const size_t bytes = roundup(skew + (size_t)array_bytes(array), (size_t)sysconf(_SC_PAGESIZE));
-    char *pages = array->data - skew;
-    void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    unshare_buffer(buffer);
-    if (copy != MAP_FAILED &&
-        mremap(memcpy(copy, pages, bytes), bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages) == MAP_FAILED)
-        munmap(copy, bytes);
-}
-
-void buffers_detach(kd_client *client)
-{
-    for (kd_buffer *buffer = client->buffers; buffer; buffer = buffer->next) {
-        unshare_buffer(buffer);
-        buffer->client = NULL;
-    }
 }

@@ -1,6 +1,4 @@
-/* Calls that change a matrix, and the later calls that rely on them. A call that was submitted before the caller learnt
- * that a change had failed expects the new values, so it must not run on the old ones. */
-#include "clients/c/client.h"
+#include "clients/c/changes.h"
 
 #include <stdlib.h>
 

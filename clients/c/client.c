@@ -1,4 +1,9 @@
-#include "clients/c/client.h"
+#include "clients/c/changes.h"
+#include "clients/c/pump.h"
+#include "clients/c/send.h"
+#include "clients/c/shared_memory.h"
+#include "clients/c/thread.h"
+#include "clients/c/wait.h"
 
 #include <stdlib.h>
 #include <string.h>

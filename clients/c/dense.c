@@ -1,5 +1,8 @@
 /* The calls on dense matrices, and products. The daemon checks that shapes and types go together. */
 #include "clients/c/describe.h"
+#include "clients/c/matrix.h"
+#include "clients/c/request.h"
+#include "clients/c/wait.h"
 
 #include <inttypes.h>
 

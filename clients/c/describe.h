@@ -2,7 +2,7 @@
 #ifndef CLIENT_DESCRIBE_H
 #define CLIENT_DESCRIBE_H
 
-#include "clients/c/client.h"
+#include "clients/c/types.h"
 
 /* Fills in the request and its matrix. */
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault);

@@ -1,5 +1,7 @@
 /* A resident system, back from the daemon. */
-#include "clients/c/shelf.h"
+#include "clients/c/catalog.h"
+#include "clients/c/request.h"
+#include "clients/c/wait.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -84,7 +86,7 @@ kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump)
         *dump = NULL;
     if (!matrix || !dump)
         return refuse_null(matrix ? "place for the dump" : "matrix");
-    kd_status status = shelf_await_turn(matrix->client);
+    kd_status status = catalog_await_turn(matrix->client);
     if (status != KD_OK)
         return status;
     if (!matrix->id || matrix->in_group)
@@ -92,7 +94,7 @@ kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump)
                                                    ? "a group's matrix is dumped through kd_matrix_open, by one client"
                                                    : "the matrix does not exist, because its creation failed");
     Kd__Reply *reply =
-        shelf_ask(matrix->client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix->id), &fault);
+        catalog_ask(matrix->client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix->id), &fault);
     if (!reply)
         return publish(&fault);
     if (reply->listing->n_matrices != 1)

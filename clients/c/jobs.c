@@ -1,5 +1,8 @@
 /* Detached jobs. */
-#include "clients/c/shelf.h"
+#include "clients/c/catalog.h"
+#include "clients/c/matrix.h"
+#include "clients/c/request.h"
+#include "clients/c/wait.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -92,7 +95,7 @@ kd_status kd_list_jobs(kd_client *client, kd_job_list **jobs)
     if (!jobs)
         return refuse_null("place for the list");
     const kd_status status =
-        take_list(shelf_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, 0, 0), &fault), &fault, &owned);
+        take_list(catalog_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, 0, 0), &fault), &fault, &owned);
     *jobs = owned ? &owned->jobs : NULL;
     return status;
 }
@@ -116,8 +119,8 @@ kd_status kd_job_wait(kd_client *client, int64_t job, double seconds, kd_job_inf
     *info = NULL;
     if (job < 1)
         return refuse_number(job);
-    Kd__Reply *reply = shelf_await(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, job, 0), is_over,
-                                   seconds >= 0 ? seconds : INFINITY, &fault);
+    Kd__Reply *reply = catalog_await(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, job, 0), is_over,
+                                     seconds >= 0 ? seconds : INFINITY, &fault);
     const kd_status status = take_list(reply, &fault, &owned);
     *info = owned ? (kd_job_info *)owned->items : NULL;
     return status;
@@ -136,8 +139,9 @@ kd_status kd_job_cancel(kd_client *client, int64_t job)
     Fault fault;
     if (job < 1)
         return refuse_number(job);
-    return shelf_conclude(
-        shelf_await(client, KD__REQUEST__KIND_CANCEL_JOB, subject_of(NULL, job, 0), is_over, INFINITY, &fault), &fault);
+    return catalog_conclude(
+        catalog_await(client, KD__REQUEST__KIND_CANCEL_JOB, subject_of(NULL, job, 0), is_over, INFINITY, &fault),
+        &fault);
 }
 
 kd_status kd_job_remove(kd_client *client, int64_t job)
@@ -145,7 +149,7 @@ kd_status kd_job_remove(kd_client *client, int64_t job)
     Fault fault;
     if (job < 1)
         return refuse_number(job);
-    return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(NULL, job, 0), &fault), &fault);
+    return catalog_conclude(catalog_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(NULL, job, 0), &fault), &fault);
 }
 
 kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report)

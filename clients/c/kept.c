@@ -1,6 +1,10 @@
 /* Matrices that are kept under a name, and the list of a user's matrices. */
+#include "clients/c/catalog.h"
 #include "clients/c/describe.h"
-#include "clients/c/shelf.h"
+#include "clients/c/matrix.h"
+#include "clients/c/request.h"
+#include "clients/c/send.h"
+#include "clients/c/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,13 +84,13 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
         *matrix = NULL;
     if (!client || !name || !matrix)
         return refuse_null(!client ? "client" : name ? "place for the matrix" : "name");
-    kd_status status = shelf_await_turn(client);
+    kd_status status = catalog_await_turn(client);
     if (status != KD_OK)
         return status;
     if (!check_uploads(client, name, &fault))
         return publish(&fault);
-    Kd__Reply *reply =
-        shelf_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open, client->settings.timeout, &fault);
+    Kd__Reply *reply = catalog_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open,
+                                     client->settings.timeout, &fault);
     if (!reply)
         return publish(&fault);
     status = take_handle(client, reply->listing, matrix);
@@ -97,10 +101,10 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
 kd_status kd_matrix_remove(kd_client *client, const char *name)
 {
     Fault fault;
-    const kd_status status = name ? shelf_await_turn(client) : refuse_null("name");
+    const kd_status status = name ? catalog_await_turn(client) : refuse_null("name");
     if (status != KD_OK)
         return status;
-    return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault);
+    return catalog_conclude(catalog_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault);
 }
 
 static kd_matrix_info describe_listed(const Kd__MatrixInfo *info)
@@ -123,13 +127,13 @@ static kd_matrix_info describe_listed(const Kd__MatrixInfo *info)
 static kd_status list(kd_client *client, const kd_matrix *matrix, OwnedList **out)
 {
     Fault fault;
-    kd_status status = shelf_await_turn(client);
+    kd_status status = catalog_await_turn(client);
     if (status != KD_OK)
         return status;
     if (matrix && !matrix->id)
         return kd_set_last_error(KD_ERR_INPUT, "the matrix does not exist, because its creation failed");
     Kd__Reply *reply =
-        shelf_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix ? matrix->id : 0), &fault);
+        catalog_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix ? matrix->id : 0), &fault);
     if (!reply)
         return publish(&fault);
     const size_t count = reply->listing->n_matrices;

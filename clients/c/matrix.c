@@ -1,7 +1,13 @@
-/* The calls on a matrix. What is wrong with their arguments goes into the request, since in a group the other members
- * must hear of it. */
+#include "clients/c/matrix.h"
+
+#include "clients/c/auxiliary_data.h"
+#include "clients/c/changes.h"
 #include "clients/c/describe.h"
-#include "clients/c/models.h"
+#include "clients/c/report.h"
+#include "clients/c/request.h"
+#include "clients/c/send.h"
+#include "clients/c/thread.h"
+#include "clients/c/wait.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
-/* Results as the caller reads them. Their strings and histories stay in the daemon's reply, which they keep. */
-#include "clients/c/client.h"
+#include "clients/c/report.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,9 @@
-/* A request's way through the protocol: job, then ready, chunks and commit if it streams, then done. */
-#include "clients/c/client.h"
+#include "clients/c/request.h"
+
+#include "clients/c/changes.h"
 #include "clients/c/now.h"
+#include "clients/c/send.h"
+#include "clients/c/shared_memory.h"
 #include "proto/options_text.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 /* Questions that the daemon's front end answers at once. */
-#include "clients/c/client.h"
+#include "clients/c/pump.h"
+#include "clients/c/thread.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,9 @@
 /* The calls on tensor-product bases and matrix-free operators. */
 #include "clients/c/describe.h"
 #include "clients/c/lagrange.h"
+#include "clients/c/matrix.h"
+#include "clients/c/request.h"
+#include "clients/c/wait.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,8 @@
-/* The client's own thread, which pumps asynchronous requests while the caller is outside the library, and renews the
- * lease. */
-#include "clients/c/client.h"
+#include "clients/c/thread.h"
+
 #include "clients/c/now.h"
+#include "clients/c/pump.h"
+#include "clients/c/send.h"
 
 #include <math.h>
 #include <signal.h>

@@ -1,6 +1,11 @@
-/* Submitting requests and waiting for them. A blocking call is one of each. */
-#include "clients/c/client.h"
+#include "clients/c/wait.h"
+
+#include "clients/c/changes.h"
 #include "clients/c/now.h"
+#include "clients/c/pump.h"
+#include "clients/c/report.h"
+#include "clients/c/request.h"
+#include "clients/c/thread.h"
 
 #include <math.h>
 #include <sys/param.h>

@@ -1,6 +1,8 @@
-#include "clients/c/shelf.h"
+#include "clients/c/catalog.h"
 
 #include "clients/c/now.h"
+#include "clients/c/pump.h"
+#include "clients/c/thread.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -35,7 +37,7 @@ static bool not_cancelled(kd_client *client, kd_progress progress, Fault *fault)
     return !cancelled || refuse(fault, CANCELLED, "the wait has been cancelled");
 }
 
-kd_status shelf_await_turn(kd_client *client)
+kd_status catalog_await_turn(kd_client *client)
 {
     Fault fault;
     if (!client_enter(client, &fault))
@@ -50,8 +52,8 @@ kd_status shelf_await_turn(kd_client *client)
     return waits ? KD_OK : publish(&fault);
 }
 
-Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
-                       bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault)
+Kd__Reply *catalog_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
+                         bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault)
 {
     if (!client_enter(client, fault))
         return NULL;
@@ -73,12 +75,12 @@ Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subjec
     return reply;
 }
 
-Kd__Reply *shelf_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault)
+Kd__Reply *catalog_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault)
 {
-    return shelf_await(client, kind, subject, NULL, 0, fault);
+    return catalog_await(client, kind, subject, NULL, 0, fault);
 }
 
-kd_status shelf_conclude(Kd__Reply *reply, const Fault *fault)
+kd_status catalog_conclude(Kd__Reply *reply, const Fault *fault)
 {
     if (!reply)
         return publish(fault);

@@ -1,4 +1,4 @@
-#include "clients/c/models.h"
+#include "clients/c/auxiliary_data.h"
 
 #include "clients/c/describe.h"
 

@@ -1,23 +1,23 @@
 /* What the calls on kept matrices and detached jobs share. */
-#ifndef CLIENT_SHELF_H
-#define CLIENT_SHELF_H
+#ifndef CLIENT_CATALOG_H
+#define CLIENT_CATALOG_H
 
-#include "clients/c/client.h"
+#include "clients/c/types.h"
 
 /* Waits for the client's asynchronous calls, on which a question about matrices may depend. The progress callback may
  * end the wait, which leaves them alone. */
-kd_status shelf_await_turn(kd_client *client);
+kd_status catalog_await_turn(kd_client *client);
 
 /* The daemon's listing, in a reply that the caller frees; or NULL. */
-Kd__Reply *shelf_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault);
+Kd__Reply *catalog_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault);
 
 /* Asks again and again, until `is_final` says so or the time is up, and gives the last reply. The progress callback
  * may end the wait. */
-Kd__Reply *shelf_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
-                       bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault);
+Kd__Reply *catalog_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
+                         bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault);
 
 /* For an answer that says nothing but that it worked. */
-kd_status shelf_conclude(Kd__Reply *reply, const Fault *fault);
+kd_status catalog_conclude(Kd__Reply *reply, const Fault *fault);
 
 /* A list in one block, whose strings lie in the reply. The caller holds the list, or its only item. */
 typedef struct {

@@ -1,0 +1,28 @@
+/* The memory of shared buffers: sealed memory files, which every rank maps. */
+#ifndef CLIENT_SHARED_MEMORY_H
+#define CLIENT_SHARED_MEMORY_H
+
+#include "clients/c/types.h"
+
+struct kd_buffer {
+    kd_client *client; /* NULL after kd_disconnect */
+    kd_buffer *next;
+    uint64_t id;
+    char *memory;
+    size_t bytes;
+    int connection_count;
+    int connections[]; /* a rank keeps its mapping while its connection is open */
+};
+
+/* If the ranks cannot map it, the buffer is ordinary memory. */
+bool buffer_map(kd_client *client, kd_buffer *buffer, Fault *fault);
+void buffer_unshare(kd_buffer *buffer);
+bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes);
+
+/* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
+bool buffers_place(const kd_client *client, Array *array);
+/* Takes an array that buffers_place has placed out of the daemon's reach; its buffer is then ordinary memory. */
+void buffers_reclaim(const kd_client *client, const Array *array);
+void buffers_detach(kd_client *client);
+
+#endif

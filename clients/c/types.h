@@ -1,0 +1,117 @@
+/* The library's structs. Every call is a request in its client's list, and `pump` advances the first one: on the
+ * caller's thread while that waits, and otherwise on the client's own. The thread that pumps holds the client's lock.
+ */
+#ifndef CLIENT_TYPES_H
+#define CLIENT_TYPES_H
+
+#include "clients/c/array.h"
+#include "clients/c/call_parts.h"
+#include "clients/c/contact.h"
+#include "clients/c/error.h"
+#include "clients/c/launch.h"
+#include "clients/c/streams.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* What a call may replace in a matrix. */
+enum {
+    CHANGES_VALUES = 1,
+    CHANGES_WELLS = 2,
+    CHANGES_NULL_SPACE = 4,
+    CHANGES_TRANSPOSED_NULL_SPACE = 8,
+    CHANGES_CPR_WEIGHTS = 16,
+    CHANGES_ALL = 31
+};
+
+typedef struct FailedChange FailedChange;
+
+struct kd_matrix {
+    kd_client *client;
+    kd_matrix *next;
+    uint64_t id;                      /* 0 until the daemon has made it */
+    int64_t rows;                     /* this member's */
+    int64_t value_count;              /* likewise */
+    int64_t entry_values;             /* numbers in an entry */
+    int64_t elements, element_points; /* of a matrix-free operator */
+    int value_bytes, block_size, index_base;
+    bool in_group, is_dense;
+    int in_doubt; /* the changes of which the daemon never told whether they took effect */
+    double upload_seconds, assembly_seconds;
+};
+
+typedef enum { REQUEST_QUEUED, REQUEST_WAITING, REQUEST_UPLOADING, REQUEST_DOWNLOADING, REQUEST_ENDED } RequestState;
+
+struct kd_request {
+    kd_client *client; /* NULL after kd_disconnect */
+    kd_request *next;
+    kd_matrix *matrix, *source;
+    RequestState state;
+    uint64_t id;
+    uint64_t position; /* among its client's calls, from 1 */
+
+    Kd__Job job; /* with the parts that it points to */
+    Kd__Create create;
+    Kd__Member member;
+    Kd__Update update;
+    Kd__Solve solve;
+    Kd__Empty measure;
+    Kd__NullSpace null_space;
+    Kd__Wells wells;
+    Kd__CprWeights cpr_weights;
+    DenseCall dense;
+    TensorCall tensor;
+    Array arrays[WIRE_ROLES];
+    char name[WIRE_NAME_BYTES + 1]; /* that job.name points to, if the matrix is to be kept */
+    int64_t *detached_job;          /* where its number goes */
+    uint64_t fetched_job;           /* if not 0, it asks for that job's result and is no job itself */
+
+    double start_time, deadline;
+    bool interrupted, timed_out;
+    kd_progress progress;
+
+    Fault fault; /* before the start: why it cannot be sent */
+    Kd__Reply *ready, *done;
+    double seconds, upload_seconds, assembly_seconds;
+};
+
+struct kd_client {
+    Settings settings;
+    Contact contact;
+    const char *connection_file; /* while connecting through one */
+    ClientKey key;               /* if the daemon has one */
+    char address_text[ADDRESS_BYTES], contact_text[CONTACT_BYTES];
+    PrivateDaemon daemon;
+    pid_t process;
+
+    void *context, *socket, *watch;
+    Kd__Reply *greeting;
+    Streams streams;
+    uint64_t last_id;
+    Fault loss; /* once set, every call fails with it */
+    double last_ping, silence;
+
+    uint64_t question; /* a request outside the list, which the front end answers at once */
+    Kd__Reply *answer;
+
+    kd_request *requests; /* those that have not ended, in order */
+    kd_request *ended;    /* those that await kd_request_finish */
+    uint64_t submitted;   /* the last one's position */
+    FailedChange *failed_changes;
+    kd_matrix *matrices;
+    kd_buffer *buffers;
+
+    kd_progress_fn progress;
+    void *progress_context;
+    double next_progress;
+    bool in_callback;
+
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    pthread_t thread;
+    bool thread_runs, closing;
+    atomic_bool caller_waits;
+    int wake_signal;
+};
+
+#endif
