@@ -10,8 +10,8 @@ typedef struct {
     char *data;
     int64_t items, item_bytes, columns; /* all 0 where the call has no such array */
 
-    /* The wire knows only coordinates. With `rows` above 0, `data` holds row starts, and the array's items, which
-     * are the entries' rows, are worked out a chunk at a time. */
+    /* The protocol carries only COO. With `rows` above 0, `data` holds row starts, and the array's items, which
+     * are the entries' rows, are expanded a chunk at a time. */
     int64_t rows, first_row;
     int index_base;
 
@@ -23,7 +23,7 @@ typedef struct {
 
 static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }
 
-/* Whether its bytes lie in the caller's memory as they travel. */
+/* Whether the caller's memory already has the wire layout. */
 static inline bool array_is_plain(const Array *array) { return array->rows == 0 && array->gap_bytes == 0; }
 
 static inline int64_t index_at(const void *indices, int64_t index_bytes, int64_t position)

@@ -45,7 +45,7 @@ bool describe_cpr_weights(const kd_cpr_weights_desc *given, kd_request *request,
 /* How much of each array there is follows from the sizes. */
 static bool count_well_values(const kd_wells_desc *desc, const kd_matrix *matrix, Kd__Wells *wells, Fault *fault)
 {
-    const double most = 0x1p53;
+    const double max_values = 0x1p53;
     double perforations = 0, couplings = 0, squares = 0;
     for (int64_t w = 0; w < desc->count; w++) {
         const int32_t size = desc->sizes[w], count = desc->perforation_counts[w];
@@ -56,7 +56,7 @@ static bool count_well_values(const kd_wells_desc *desc, const kd_matrix *matrix
         couplings += (double)count * size * matrix->block_size;
         squares += (double)size * size;
     }
-    if (couplings > most || squares > most)
+    if (couplings > max_values || squares > max_values)
         return refuse(fault, MEMORY, "the wells would have %.3g values", 2 * couplings + squares);
     wells->count = desc->count;
     wells->perforations = (int64_t)perforations;

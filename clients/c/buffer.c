@@ -13,7 +13,7 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
     if (!buffer)
         return kd_set_last_error(KD_ERR_INPUT, "kd_buffer_create needs a place for the buffer");
     *buffer = NULL;
-    if (!client_enter(client, &fault))
+    if (!client_lock(client, &fault))
         return publish(&fault);
     kd_buffer *self = malloc(sizeof *self + sizeof(int) * (size_t)client->greeting->welcome->ranks);
     if (self)
@@ -22,7 +22,7 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
         *buffer = client->buffers = self;
     else
         free(self);
-    client_leave(client);
+    client_unlock(client);
     return *buffer ? KD_OK : publish(&fault);
 }
 
@@ -46,14 +46,14 @@ void kd_buffer_free(kd_buffer **buffer)
     *buffer = NULL;
     kd_client *client = self->client;
     if (client) {
-        if (!client_enter(client, &fault))
+        if (!client_lock(client, &fault))
             return;
-        client_withdraw(client, uses_buffer, self);
+        client_cancel_requests(client, uses_buffer, self);
         kd_buffer **link = &client->buffers;
         while (*link != self)
             link = &(*link)->next;
         *link = self->next;
-        client_leave(client);
+        client_unlock(client);
     }
     buffer_unshare(self);
     munmap(self->memory, self->bytes);

@@ -25,7 +25,7 @@ typedef struct {
     Kd__ApplyOperator apply;
     Kd__ApplyBasis batch;
     Kd__Basis basis;
-    double *tables; /* the basis's, as they travel */
+    double *tables; /* of the basis, in the wire layout */
 } TensorCall;
 
 #endif

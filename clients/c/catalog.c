@@ -18,7 +18,7 @@ static Kd__Reply *ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject
         *fault = client->loss;
         return NULL;
     }
-    return client_ask(client, &request, KD__REPLY__KIND_LISTING, client->settings.timeout, fault);
+    return client_query(client, &request, KD__REPLY__KIND_LISTING, client->settings.timeout, fault);
 }
 
 static kd_progress progress_in(const Kd__Listing *listing)
@@ -37,10 +37,10 @@ static bool not_cancelled(kd_client *client, kd_progress progress, Fault *fault)
     return !cancelled || refuse(fault, CANCELLED, "the wait has been cancelled");
 }
 
-kd_status catalog_await_turn(kd_client *client)
+kd_status catalog_flush(kd_client *client)
 {
     Fault fault;
-    if (!client_enter(client, &fault))
+    if (!client_lock(client, &fault))
         return publish(&fault);
     bool waits = true;
     while (waits && client->requests) {
@@ -48,14 +48,14 @@ kd_status catalog_await_turn(kd_client *client)
             pump(client, next);
         waits = !client->requests || not_cancelled(client, client->requests->progress, &fault);
     }
-    client_leave(client);
+    client_unlock(client);
     return waits ? KD_OK : publish(&fault);
 }
 
-Kd__Reply *catalog_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
-                         bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault)
+Kd__Reply *catalog_poll(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
+                        bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault)
 {
-    if (!client_enter(client, fault))
+    if (!client_lock(client, fault))
         return NULL;
     const double deadline = now() + seconds;
     double pause = FIRST_PAUSE_SECONDS;
@@ -71,16 +71,16 @@ Kd__Reply *catalog_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subj
         subject.again = true;
         pause = MIN(2 * pause, MAX_PAUSE_SECONDS);
     }
-    client_leave(client);
+    client_unlock(client);
     return reply;
 }
 
-Kd__Reply *catalog_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault)
+Kd__Reply *catalog_query(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault)
 {
-    return catalog_await(client, kind, subject, NULL, 0, fault);
+    return catalog_poll(client, kind, subject, NULL, 0, fault);
 }
 
-kd_status catalog_conclude(Kd__Reply *reply, const Fault *fault)
+kd_status catalog_status(Kd__Reply *reply, const Fault *fault)
 {
     if (!reply)
         return publish(fault);

@@ -1,23 +1,23 @@
-/* What the calls on kept matrices and detached jobs share. */
+/* Queries to the daemon's catalog of kept matrices and detached jobs. */
 #ifndef CLIENT_CATALOG_H
 #define CLIENT_CATALOG_H
 
 #include "clients/c/types.h"
 
-/* Waits for the client's asynchronous calls, on which a question about matrices may depend. The progress callback may
- * end the wait, which leaves them alone. */
-kd_status catalog_await_turn(kd_client *client);
+/* Waits for the client's asynchronous calls, on which a query may depend. The progress callback may
+ * end the wait, without cancelling them. */
+kd_status catalog_flush(kd_client *client);
 
 /* The daemon's listing, in a reply that the caller frees; or NULL. */
-Kd__Reply *catalog_ask(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault);
+Kd__Reply *catalog_query(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject, Fault *fault);
 
-/* Asks again and again, until `is_final` says so or the time is up, and gives the last reply. The progress callback
+/* Repeats the query until `is_final` holds or the time is up, and returns the last reply. The progress callback
  * may end the wait. */
-Kd__Reply *catalog_await(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
-                         bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault);
+Kd__Reply *catalog_poll(kd_client *client, Kd__Request__KindCase kind, Kd__Subject subject,
+                        bool (*is_final)(const Kd__Listing *), double seconds, Fault *fault);
 
-/* For an answer that says nothing but that it worked. */
-kd_status catalog_conclude(Kd__Reply *reply, const Fault *fault);
+/* Frees the reply and returns KD_OK; without one, returns the fault's status. */
+kd_status catalog_status(Kd__Reply *reply, const Fault *fault);
 
 /* A list in one block, whose strings lie in the reply. The caller holds the list, or its only item. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
         kd_job_list jobs;
     };
     Kd__Reply *reply;
-    void *pointers; /* room for one to each item */
+    void *pointers; /* one for each item */
     max_align_t items[];
 } OwnedList;
 

@@ -8,7 +8,7 @@ struct FailedChange {
     FailedChange *next;
     const kd_matrix *matrix;
     int change;
-    /* It stops the calls with position < their own <= reported_at. */
+    /* A call at position p fails if position < p <= reported_at. */
     uint64_t position, reported_at;
     Fault cause;
 };
@@ -35,7 +35,7 @@ static const char *change_name(int changes)
                                             : "change of wells or null space";
 }
 
-void changes_forget(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before)
+void changes_discard(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before)
 {
     const uint64_t next_to_run = client->requests ? client->requests->position : client->submitted + 1;
     for (FailedChange **link = &client->failed_changes; *link;) {
@@ -50,7 +50,7 @@ void changes_forget(kd_client *client, const kd_matrix *matrix, int changes, uin
     }
 }
 
-void changes_note_end(const kd_request *request)
+void changes_record_end(const kd_request *request)
 {
     kd_client *client = request->client;
     kd_matrix *matrix = request->matrix;
@@ -58,35 +58,35 @@ void changes_note_end(const kd_request *request)
     if (!change)
         return;
     if (!request->fault.status) {
-        matrix->in_doubt &= ~change;
-        changes_forget(client, matrix, change, request->position);
+        matrix->unconfirmed &= ~change;
+        changes_discard(client, matrix, change, request->position);
         return;
     }
     FailedChange *failed = malloc(sizeof *failed);
     if (!failed) {
-        matrix->in_doubt |= change;
+        matrix->unconfirmed |= change;
         return;
     }
     *failed = (FailedChange){client->failed_changes, matrix, change, request->position, UNREPORTED, request->fault};
     client->failed_changes = failed;
 }
 
-void changes_note_reported(const kd_request *request)
+void changes_record_reported(const kd_request *request)
 {
     kd_client *client = request->client;
     for (FailedChange *failed = client->failed_changes; failed; failed = failed->next)
         if (failed->position == request->position)
             failed->reported_at = client->submitted;
-    changes_forget(client, NULL, 0, 0);
+    changes_discard(client, NULL, 0, 0);
 }
 
 static bool check_input(const kd_request *request, const kd_matrix *matrix, int needs, const char *name, Fault *fault)
 {
     if (!matrix)
         return true;
-    if (matrix->in_doubt & needs)
+    if (matrix->unconfirmed & needs)
         return refuse(fault, INPUT, "it is unknown whether %s's last %s took effect: repeat it first", name,
-                      change_name(matrix->in_doubt & needs));
+                      change_name(matrix->unconfirmed & needs));
     for (const FailedChange *failed = request->client->failed_changes; failed; failed = failed->next)
         if (failed->matrix == matrix && (failed->change & needs) && failed->position < request->position &&
             request->position <= failed->reported_at)

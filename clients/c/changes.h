@@ -1,5 +1,5 @@
-/* Calls that change a matrix, and the later calls that rely on them. A call that was submitted before the caller learnt
- * that a change had failed expects the new values, so it must not run on the old ones. */
+/* Failed changes to a matrix, and the later calls that depend on them. A call that was submitted before the caller
+ * learnt that a change had failed expects the new values, so it must not run on the old ones. */
 #ifndef CLIENT_CHANGES_H
 #define CLIENT_CHANGES_H
 
@@ -9,10 +9,10 @@
 int change_made_by(const kd_request *request);
 /* False if the request relies on a change that has failed, or whose outcome is unknown. */
 bool changes_check(const kd_request *request, Fault *fault);
-void changes_note_end(const kd_request *request);
+void changes_record_end(const kd_request *request);
 /* The caller is being told how the request ended. */
-void changes_note_reported(const kd_request *request);
+void changes_record_reported(const kd_request *request);
 /* Drops the matrix's failed `changes` from before that position, and all that can no longer stop a call. */
-void changes_forget(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before);
+void changes_discard(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before);
 
 #endif

@@ -59,7 +59,7 @@ static bool greet(kd_client *client, Fault *fault)
     hello.renews_lease = !client->daemon.pid; /* a private daemon ends with its client anyway */
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
-    client->greeting = client_ask(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
+    client->greeting = client_query(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
     if (client->greeting && !client->greeting->welcome->keeps)
         return refuse(fault, PROTOCOL, "the daemon at %s has version %.40s, which is too old for libkrylovd %s",
                       client->address_text, client->greeting->welcome->version, kd_version());
@@ -73,7 +73,7 @@ static void client_free(kd_client *client)
         request->client = NULL;
     for (kd_matrix *matrix = client->matrices, *next; matrix; matrix = next) {
         next = matrix->next;
-        changes_forget(client, matrix, CHANGES_ALL, UINT64_MAX);
+        changes_discard(client, matrix, CHANGES_ALL, UINT64_MAX);
         free(matrix);
     }
     buffers_detach(client);
@@ -109,7 +109,7 @@ static kd_client *client_new(const char *address, const char *options, bool *out
             return self;
     }
     *outdated = contact_is_outdated(self->connection_file, &self->contact);
-    client_lose(self, fault);
+    client_fail(self, fault);
     client_free(self);
     return NULL;
 }
@@ -133,11 +133,11 @@ void kd_disconnect(kd_client **client)
     Fault fault;
     if (client)
         *client = NULL;
-    if (!self || !client_enter(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
+    if (!self || !client_lock(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
         return;
-    client_withdraw(self, NULL, NULL);
+    client_cancel_requests(self, NULL, NULL);
     client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);
-    client_leave_for_good(self);
+    client_unlock_and_join(self);
     client_free(self);
 }
 

@@ -70,8 +70,8 @@ static bool load_key(const Settings *settings, ClientKey *key, Fault *fault)
     return key_pair_read(key->path, &key->pair, fault);
 }
 
-/* Words the refusal, if another user's socket turns this one away: by its file's mode, or with `has_closed` by closing
- * the connection. A daemon has no way to say so itself over ipc. */
+/* Fails if the socket is another user's and denies access: by its file's mode or, with `has_closed`, by closing the
+ * connection. Over ipc the daemon cannot send a reason. */
 static bool check_ipc_access(const Address *address, bool has_closed, Fault *fault)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -130,7 +130,7 @@ typedef struct {
     char mechanism[20];
 } Greeting;
 
-/* A failed handshake may end before either side has read the other's terms. A peer that is told only our version
+/* A failed handshake may end before either side has read the other's greeting. A peer that is told only our version
  * answers with its mechanism, and waits. */
 static void ask_for_greeting(void *socket, Greeting *greeting)
 {
@@ -171,7 +171,8 @@ static bool offers(const Greeting *greeting, const char *mechanism)
     return greeting->signature[0] == 0xFF && strncmp(greeting->mechanism, mechanism, sizeof greeting->mechanism) == 0;
 }
 
-void contact_explain_break(void *context, const Contact *contact, const ClientKey *key, bool unlisted, Fault *fault)
+void contact_explain_disconnect(void *context, const Contact *contact, const ClientKey *key, bool unlisted,
+                                Fault *fault)
 {
     char address[ADDRESS_BYTES], public[KEY_TEXT_BYTES];
     address_format(&contact->address, address);

@@ -1,4 +1,4 @@
-/* Finding a daemon that someone else has started, showing it a key, and telling why it refused. */
+/* Locates a running daemon, loads the client's key, and diagnoses a refused connection. */
 #ifndef CLIENT_CONTACT_H
 #define CLIENT_CONTACT_H
 
@@ -20,7 +20,8 @@ bool contact_is_outdated(const char *file, const Contact *contact);
 /* $KRYLOVD_KEY, or else the place in the user's configuration folder. */
 bool contact_default_key_path(char path[PATH_MAX], Fault *fault);
 
-/* Words a connection that ended before the daemon's first answer. `unlisted` is what the socket's monitor said. */
-void contact_explain_break(void *context, const Contact *contact, const ClientKey *key, bool unlisted, Fault *fault);
+/* Explains a disconnect before the daemon's first answer. `unlisted`: the socket's monitor saw authentication fail. */
+void contact_explain_disconnect(void *context, const Contact *contact, const ClientKey *key, bool unlisted,
+                                Fault *fault);
 
 #endif

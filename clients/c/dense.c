@@ -1,4 +1,4 @@
-/* The calls on dense matrices, and products. The daemon checks that shapes and types go together. */
+/* The calls on dense matrices, and products. The daemon checks that shapes and types match. */
 #include "clients/c/describe.h"
 #include "clients/c/matrix.h"
 #include "clients/c/request.h"
@@ -59,7 +59,7 @@ static bool read_dense(const kd_dense_desc *given, const char *name, Kd__Role ro
            describe_dense(&desc, name, role, request, argument, &request->fault);
 }
 
-/* Its messages are whole from the start, since a member of a group sends even a job that is refused here. */
+/* Initialises the messages first, since a member of a group sends even a job that is refused here. */
 static kd_request *new_call(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options)
 {
     kd_request *request = request_new(matrix, kind, options);
@@ -242,7 +242,7 @@ kd_status kd_submit_least_squares(kd_matrix *matrix, const kd_dense_desc *b, con
 /* ---- Products ---- */
 
 /* A resident result is what the job changes, so it becomes the job's matrix. */
-static void turn_to_result(kd_request *request)
+static void retarget_to_result(kd_request *request)
 {
     DenseCall *call = &request->dense;
     call->a = request->matrix;
@@ -270,7 +270,7 @@ static kd_request *new_product(double alpha, kd_matrix *a, const kd_dense_desc *
         return request;
     read_dense(b, "B", KD__ROLE__RIGHT_HAND_SIDE, request, &call->in);
     if (call->out.resident)
-        turn_to_result(request);
+        retarget_to_result(request);
     else if (beta != 0)
         request->arrays[KD__ROLE__GUESS] = request->arrays[KD__ROLE__SOLUTION];
     return request;

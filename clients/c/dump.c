@@ -1,4 +1,4 @@
-/* A resident system, back from the daemon. */
+/* Downloads a resident matrix and its last right-hand side. */
 #include "clients/c/catalog.h"
 #include "clients/c/request.h"
 #include "clients/c/wait.h"
@@ -86,7 +86,7 @@ kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump)
         *dump = NULL;
     if (!matrix || !dump)
         return refuse_null(matrix ? "place for the dump" : "matrix");
-    kd_status status = catalog_await_turn(matrix->client);
+    kd_status status = catalog_flush(matrix->client);
     if (status != KD_OK)
         return status;
     if (!matrix->id || matrix->in_group)
@@ -94,7 +94,7 @@ kd_status kd_matrix_dump(kd_matrix *matrix, kd_dump **dump)
                                                    ? "a group's matrix is dumped through kd_matrix_open, by one client"
                                                    : "the matrix does not exist, because its creation failed");
     Kd__Reply *reply =
-        catalog_ask(matrix->client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix->id), &fault);
+        catalog_query(matrix->client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix->id), &fault);
     if (!reply)
         return publish(&fault);
     if (reply->listing->n_matrices != 1)

@@ -95,7 +95,7 @@ kd_status kd_list_jobs(kd_client *client, kd_job_list **jobs)
     if (!jobs)
         return refuse_null("place for the list");
     const kd_status status =
-        take_list(catalog_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, 0, 0), &fault), &fault, &owned);
+        take_list(catalog_query(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, 0, 0), &fault), &fault, &owned);
     *jobs = owned ? &owned->jobs : NULL;
     return status;
 }
@@ -119,8 +119,8 @@ kd_status kd_job_wait(kd_client *client, int64_t job, double seconds, kd_job_inf
     *info = NULL;
     if (job < 1)
         return refuse_number(job);
-    Kd__Reply *reply = catalog_await(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, job, 0), is_over,
-                                     seconds >= 0 ? seconds : INFINITY, &fault);
+    Kd__Reply *reply = catalog_poll(client, KD__REQUEST__KIND_LIST_JOBS, subject_of(NULL, job, 0), is_over,
+                                    seconds >= 0 ? seconds : INFINITY, &fault);
     const kd_status status = take_list(reply, &fault, &owned);
     *info = owned ? (kd_job_info *)owned->items : NULL;
     return status;
@@ -139,8 +139,8 @@ kd_status kd_job_cancel(kd_client *client, int64_t job)
     Fault fault;
     if (job < 1)
         return refuse_number(job);
-    return catalog_conclude(
-        catalog_await(client, KD__REQUEST__KIND_CANCEL_JOB, subject_of(NULL, job, 0), is_over, INFINITY, &fault),
+    return catalog_status(
+        catalog_poll(client, KD__REQUEST__KIND_CANCEL_JOB, subject_of(NULL, job, 0), is_over, INFINITY, &fault),
         &fault);
 }
 
@@ -149,7 +149,7 @@ kd_status kd_job_remove(kd_client *client, int64_t job)
     Fault fault;
     if (job < 1)
         return refuse_number(job);
-    return catalog_conclude(catalog_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(NULL, job, 0), &fault), &fault);
+    return catalog_status(catalog_query(client, KD__REQUEST__KIND_REMOVE, subject_of(NULL, job, 0), &fault), &fault);
 }
 
 kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report)
@@ -160,7 +160,7 @@ kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd
         return refuse_null(client ? "array x" : "client");
     if (job < 1)
         return refuse_number(job);
-    /* It goes the way of a job whose result is an array of bytes, on a matrix that the client does not hold. */
+    /* A fetch runs as a job on a placeholder matrix, with an array of bytes as its result. */
     kd_matrix nothing = {.client = client};
     kd_request *request = request_new(&nothing, KD__JOB__KIND__NOT_SET, NULL);
     if (request) {

@@ -38,7 +38,7 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
     Fault fault;
     if (!listing->handle || listing->n_matrices != 1)
         return kd_set_last_error(KD_ERR_TIMEOUT, "the matrix has not been loaded within the call's timeout");
-    if (!client_enter(client, &fault))
+    if (!client_lock(client, &fault))
         return publish(&fault);
     const Kd__MatrixInfo *info = listing->matrices[0];
     const int64_t entry_values = info->entry_size > 0 ? (int64_t)info->entry_size * info->entry_size : 1;
@@ -57,14 +57,14 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
     } else {
         client_send_release(client, listing->handle);
     }
-    client_leave(client);
+    client_unlock(client);
     return *matrix ? KD_OK : kd_set_last_error(KD_ERR_MEMORY, "out of memory for a matrix");
 }
 
-/* The name may still stand for an older matrix, which a caller who has not heard of the failure does not expect. */
+/* After a failed upload that is not yet reported, the name may still refer to an older matrix. */
 static bool check_uploads(kd_client *client, const char *name, Fault *fault)
 {
-    if (!client_enter(client, fault))
+    if (!client_lock(client, fault))
         return false;
     const kd_request *upload = client->ended;
     while (upload && !(upload->fault.status && *upload->name && strcmp(upload->name, name) == 0))
@@ -73,7 +73,7 @@ static bool check_uploads(kd_client *client, const char *name, Fault *fault)
         fault_set(fault, KD__STATUS__INPUT,
                   "'%s' is not opened, because its upload that was queued before it failed: %s", name,
                   upload->fault.message);
-    client_leave(client);
+    client_unlock(client);
     return !upload;
 }
 
@@ -84,13 +84,13 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
         *matrix = NULL;
     if (!client || !name || !matrix)
         return refuse_null(!client ? "client" : name ? "place for the matrix" : "name");
-    kd_status status = catalog_await_turn(client);
+    kd_status status = catalog_flush(client);
     if (status != KD_OK)
         return status;
     if (!check_uploads(client, name, &fault))
         return publish(&fault);
-    Kd__Reply *reply = catalog_await(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open,
-                                     client->settings.timeout, &fault);
+    Kd__Reply *reply =
+        catalog_poll(client, KD__REQUEST__KIND_OPEN, subject_of(name, 0, 0), is_open, client->settings.timeout, &fault);
     if (!reply)
         return publish(&fault);
     status = take_handle(client, reply->listing, matrix);
@@ -101,10 +101,10 @@ kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix
 kd_status kd_matrix_remove(kd_client *client, const char *name)
 {
     Fault fault;
-    const kd_status status = name ? catalog_await_turn(client) : refuse_null("name");
+    const kd_status status = name ? catalog_flush(client) : refuse_null("name");
     if (status != KD_OK)
         return status;
-    return catalog_conclude(catalog_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault);
+    return catalog_status(catalog_query(client, KD__REQUEST__KIND_REMOVE, subject_of(name, 0, 0), &fault), &fault);
 }
 
 static kd_matrix_info describe_listed(const Kd__MatrixInfo *info)
@@ -123,17 +123,17 @@ static kd_matrix_info describe_listed(const Kd__MatrixInfo *info)
                             .kept_time = info->kept_time};
 }
 
-/* Of that matrix alone, or with NULL of all. */
+/* Lists one matrix, or all if `matrix` is NULL. */
 static kd_status list(kd_client *client, const kd_matrix *matrix, OwnedList **out)
 {
     Fault fault;
-    kd_status status = catalog_await_turn(client);
+    kd_status status = catalog_flush(client);
     if (status != KD_OK)
         return status;
     if (matrix && !matrix->id)
         return kd_set_last_error(KD_ERR_INPUT, "the matrix does not exist, because its creation failed");
     Kd__Reply *reply =
-        catalog_ask(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix ? matrix->id : 0), &fault);
+        catalog_query(client, KD__REQUEST__KIND_LIST_MATRICES, subject_of(NULL, 0, matrix ? matrix->id : 0), &fault);
     if (!reply)
         return publish(&fault);
     const size_t count = reply->listing->n_matrices;

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 typedef struct {
-    kd_key key; /* first, as what the caller holds */
+    kd_key key; /* first, so that the caller's pointer is this struct's */
     char path[PATH_MAX], public_path[PATH_MAX + sizeof ".pub"], user[USER_NAME_BYTES], public_key[KEY_TEXT_BYTES];
 } OwnedKey;
 
-/* A folder that cannot be made shows when the file is written. */
+/* Errors are ignored here: writing the file reports them. */
 static void make_folders(char *path)
 {
     for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {

@@ -85,7 +85,7 @@ void kd_key_free(kd_key **key);
 /* ---- Shared memory ---- */
 
 /* Memory that a daemon on the same host reads and writes in place. Any array of any call may lie in it, and needs
- * no other change. Where the daemon is elsewhere, or its limits of memory leave no room, it is ordinary memory. */
+ * no other change. Where the daemon is elsewhere, or its memory limits are reached, it is ordinary memory. */
 typedef struct kd_buffer kd_buffer;
 
 kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer);
@@ -119,7 +119,7 @@ typedef struct kd_member {
 } kd_member;
 #define KD_MEMBER_INIT .struct_size = sizeof(kd_member)
 
-/* A square matrix. Rows may be unsorted, and repeated entries add up. In KD_BSR an entry is a whole block, and the
+/* A square matrix. Rows may be unsorted, and duplicates are summed. In KD_BSR an entry is a whole block, and the
  * indices count blocks. In KD_CSR and KD_COO an entry is one number, and block_size tells how to group them. */
 typedef struct kd_matrix_desc {
     size_t struct_size;
@@ -199,7 +199,7 @@ typedef struct kd_wells_desc {
  * force. */
 kd_status kd_matrix_set_wells(kd_matrix *matrix, const kd_wells_desc *desc);
 
-/* What pc=cpr multiplies each equation by, before it adds up those of a block to an equation for the pressure. */
+/* With pc=cpr, a block's pressure equation is the sum of its equations, each times its weight. */
 typedef struct kd_cpr_weights_desc {
     size_t struct_size;
     kd_value_type value_type; /* real */
@@ -249,14 +249,14 @@ typedef struct kd_report {
     double setup_seconds, solve_seconds;
     double total_seconds; /* this solve, timed in the client */
 
-    int64_t note_count; /* a sentence for each fall-back or change of course */
+    int64_t note_count; /* a sentence for each fallback */
     const char *const *notes;
 
-    int64_t halo_rows;       /* the most entries of x that a rank receives for one product */
+    int64_t halo_rows;       /* the most entries of x that a rank receives for one SpMV */
     int64_t halo_neighbours; /* the most ranks that one receives them from */
 
     int64_t amg_levels;             /* of pc=amg, or of the pressure system of pc=cpr; otherwise 0 */
-    double amg_operator_complexity; /* the entries of all levels over those of the first */
+    double amg_operator_complexity; /* nnz of all levels / nnz of the finest */
     int64_t cpr_pressure_index;     /* the unknown of each block that CPR took for pressure, from 0; otherwise -1 */
 } kd_report;
 
@@ -268,7 +268,7 @@ kd_status kd_solve(kd_matrix *matrix, const double *b, double *x, const char *op
 
 typedef struct kd_progress {
     const char *phase;   /* "upload", "waiting" or "solve" */
-    int64_t done, total; /* bytes in "upload"; in "solve", the right-hand side in hand and their number */
+    int64_t done, total; /* bytes in "upload"; in "solve", the current right-hand side and their number */
     int64_t iteration;
     double relative_residual;
 } kd_progress;
@@ -337,7 +337,7 @@ kd_status kd_multiply(double alpha, kd_matrix *a, const kd_dense_desc *b, double
 
 /* ---- Asynchronous calls ---- */
 
-/* A call in progress. A thread of the library carries it on, and its arrays belong to the library until it has
+/* A call in progress. A thread of the library runs it, and its arrays belong to the library until it has
  * ended; the structs and the options may go at once. A client's calls run one after another, in the order made.
  * Errors in the arguments, too, are reported by kd_request_finish.
  *
@@ -390,7 +390,7 @@ typedef struct kd_basis {
     int32_t dimension;        /* d: 1 to 3 */
     int32_t nodes, points;    /* P and Q: 1 to KD_LARGEST_BASIS */
     kd_quadrature quadrature; /* of the Lagrange basis on Gauss-Lobatto nodes, which applies if the tables are NULL */
-    const double *interpolation, *gradient; /* for each point, the values and the slopes of the P functions */
+    const double *interpolation, *gradient; /* for each point, the values and derivatives of the P functions */
     const double *weights;                  /* Q */
 } kd_basis;
 #define KD_BASIS_INIT .struct_size = sizeof(kd_basis)
@@ -466,7 +466,7 @@ kd_status kd_submit_operator_update(kd_matrix *matrix, const kd_coefficients *co
 kd_status kd_matrix_keep(kd_client *client, const char *name, const kd_matrix_desc *desc, const char *options,
                          kd_matrix **matrix);
 
-/* A handle for solves and dumps, which kd_matrix_release gives up: of a kept matrix, or of any of the user's by its id
+/* A handle for solves and dumps, which kd_matrix_release frees: of a kept matrix, or of any of the user's by its id
  * in decimal. */
 kd_status kd_matrix_open(kd_client *client, const char *name, kd_matrix **matrix);
 
@@ -499,7 +499,7 @@ void kd_matrix_list_free(kd_matrix_list **matrices);
 kd_status kd_matrix_get_info(kd_matrix *matrix, kd_matrix_info **info);
 void kd_matrix_info_free(kd_matrix_info **info); /* only for kd_matrix_get_info's */
 
-/* Hands in a solve with a kept matrix, and returns when the daemon has stored it. desc->x is not used. The job's
+/* Submits a solve with a kept matrix, and returns when the daemon has stored it. desc->x is not used. The job's
  * number needs all 64 bits of its variable. A private daemon refuses. */
 kd_status kd_job_submit(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, int64_t *job);
 
@@ -538,10 +538,10 @@ kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd
 /* Returns once the job has ended, and no restart can undo that. One that was too far along still succeeds. */
 kd_status kd_job_cancel(kd_client *client, int64_t job);
 
-/* Forgets a job that has ended, with its result. */
+/* Deletes a job that has ended, with its result. */
 kd_status kd_job_remove(kd_client *client, int64_t job);
 
-/* A square sparse matrix as the daemon holds it: in KD_BSR, counted from 0, with sorted rows and no repeats. */
+/* A square sparse matrix as the daemon holds it: in KD_BSR, counted from 0, with sorted rows and no duplicates. */
 typedef struct kd_dump {
     int64_t rows, blocks;
     int32_t block_size;
@@ -598,7 +598,7 @@ typedef struct kd_server_info {
     int64_t streamed_bytes;          /* of arrays that came or went in chunks, */
     int64_t relayed_bytes;           /* the part of them that rank 0 passed on for other ranks, */
     int64_t shared_bytes;            /* and of arrays in shared memory */
-    const char *user;                /* as whom the daemon knows this client */
+    const char *user;                /* this client's user name on the daemon */
     int32_t is_admin, draining;
     int64_t unfetched_results; /* of detached jobs, ended or not, that no state directory holds */
 } kd_server_info;

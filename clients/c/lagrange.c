@@ -8,7 +8,7 @@
 enum { NEWTON_STEPS = 8 };
 
 typedef struct {
-    double value, slope, curvature;
+    double value, derivative, curvature;
 } Legendre;
 
 static Legendre legendre(int degree, double x)
@@ -17,7 +17,7 @@ static Legendre legendre(int degree, double x)
     double before = 0;
     for (int n = 0; n < degree; n++) {
         const Legendre next = {((2 * n + 1) * x * now.value - n * before) / (n + 1),
-                               (n + 1) * now.value + x * now.slope, (n + 2) * now.slope + x * now.curvature};
+                               (n + 1) * now.value + x * now.derivative, (n + 2) * now.derivative + x * now.curvature};
         before = now.value;
         now = next;
     }
@@ -30,14 +30,14 @@ static void gauss(int count, double *points, double *weights)
         double x = sin(M_PI * (k - (count - 1) / 2.0) / (count + 0.5));
         for (int step = 0; step < NEWTON_STEPS; step++) {
             const Legendre p = legendre(count, x);
-            x -= p.value / p.slope;
+            x -= p.value / p.derivative;
         }
         points[k] = x;
-        weights[k] = 2 / ((1 - x) * (1 + x) * pow(legendre(count, x).slope, 2));
+        weights[k] = 2 / ((1 - x) * (1 + x) * pow(legendre(count, x).derivative, 2));
     }
 }
 
-/* Between the ends lie the roots of the slope. A single point is the middle. */
+/* The interior points are the roots of P'_(count-1). A single point is 0. */
 static void gauss_lobatto(int count, double *points, double *weights)
 {
     const int degree = count - 1;
@@ -47,22 +47,22 @@ static void gauss_lobatto(int count, double *points, double *weights)
         double x = sin(M_PI * (k - degree / 2.0) / degree);
         for (int step = 0; k > 0 && k < degree && step < NEWTON_STEPS; step++) {
             const Legendre p = legendre(degree, x);
-            x -= p.slope / p.curvature;
+            x -= p.derivative / p.curvature;
         }
         points[k] = x;
         weights[k] = 2 / (count * degree * pow(legendre(degree, x).value, 2));
     }
 }
 
-/* Factor by factor, which needs no care where x is a node. */
-static void lagrange(int count, const double *nodes, int own, double x, double *value, double *slope)
+/* By the product rule, which has no special case where x is a node. */
+static void lagrange(int count, const double *nodes, int own, double x, double *value, double *derivative)
 {
     *value = 1;
-    *slope = 0;
+    *derivative = 0;
     for (int other = 0; other < count; other++) {
         if (other == own)
             continue;
-        *slope = (*slope * (x - nodes[other]) + *value) / (nodes[own] - nodes[other]);
+        *derivative = (*derivative * (x - nodes[other]) + *value) / (nodes[own] - nodes[other]);
         *value *= (x - nodes[other]) / (nodes[own] - nodes[other]);
     }
 }
@@ -93,7 +93,7 @@ bool lagrange_tables(int32_t nodes, int32_t points, kd_quadrature quadrature, La
     return true;
 }
 
-static void give(double *to, const double *from, int count)
+static void copy_table(double *to, const double *from, int count)
 {
     if (to)
         memcpy(to, from, (size_t)count * sizeof *to);
@@ -106,10 +106,10 @@ kd_status kd_basis_lagrange(int32_t nodes, int32_t points, kd_quadrature quadrat
     Fault fault;
     if (!lagrange_tables(nodes, points, quadrature, &tables, &fault))
         return publish(&fault);
-    give(node_positions, tables.nodes, nodes);
-    give(point_positions, tables.points, points);
-    give(weights, tables.weights, points);
-    give(interpolation, tables.interpolation, points * nodes);
-    give(gradient, tables.gradient, points * nodes);
+    copy_table(node_positions, tables.nodes, nodes);
+    copy_table(point_positions, tables.points, points);
+    copy_table(weights, tables.weights, points);
+    copy_table(interpolation, tables.interpolation, points * nodes);
+    copy_table(gradient, tables.gradient, points * nodes);
     return KD_OK;
 }

@@ -22,14 +22,14 @@ kd_status submit_creation(kd_client *client, Creation creation, const char *opti
         return refuse_null(matrix ? "place for the request" : "place for the matrix");
     *matrix = NULL;
     *out = NULL;
-    if (!client_enter(client, &fault))
+    if (!client_lock(client, &fault))
         return publish(&fault);
     kd_matrix *self = calloc(1, sizeof *self);
     if (self) {
         *self = (kd_matrix){client, client->matrices, .entry_values = 1};
         client->matrices = self;
     }
-    client_leave(client);
+    client_unlock(client);
     kd_request *request = self ? request_new(self, creation.kind, options) : NULL;
     if (request)
         creation.describe(creation.desc, request, &request->fault);
@@ -95,10 +95,10 @@ void kd_matrix_release(kd_matrix **matrix)
         return;
     *matrix = NULL;
     kd_client *client = self->client;
-    if (!client_enter(client, &fault))
+    if (!client_lock(client, &fault))
         return;
-    client_withdraw(client, uses_matrix, self);
-    changes_forget(client, self, CHANGES_ALL, UINT64_MAX);
+    client_cancel_requests(client, uses_matrix, self);
+    changes_discard(client, self, CHANGES_ALL, UINT64_MAX);
     if (self->id)
         client_send_release(client, self->id);
     kd_matrix **link = &client->matrices;
@@ -106,7 +106,7 @@ void kd_matrix_release(kd_matrix **matrix)
         link = &(*link)->next;
     *link = self->next;
     free(self);
-    client_leave(client);
+    client_unlock(client);
 }
 
 /* ---- New values ---- */
@@ -259,7 +259,7 @@ kd_status kd_measure(kd_matrix *matrix, const char *options, kd_measurements **m
     kd_status status = request_submit(request, false, &request);
     if (status != KD_OK)
         return status;
-    if (!request_conclude(request, &fault))
+    if (!request_await(request, &fault))
         return publish(&fault);
     status = request->fault.status ? publish(&request->fault) : measurements_new(request, measurements);
     request_free(request);

@@ -1,5 +1,4 @@
-/* The calls on a matrix. What is wrong with their arguments goes into the request, since in a group the other members
- * must hear of it. */
+/* The calls on a matrix. Argument errors are stored in the request, so that a group's other members get them too. */
 #ifndef CLIENT_MATRIX_H
 #define CLIENT_MATRIX_H
 
@@ -7,7 +6,7 @@
 
 bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault);
 
-/* A kind of job that makes a matrix, and what fills it in from the caller's description. */
+/* A kind of job that makes a matrix, and the function that fills it in from the caller's description. */
 typedef struct {
     Kd__Job__KindCase kind;
     bool (*describe)(const void *desc, kd_request *request, Fault *fault);

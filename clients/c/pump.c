@@ -10,7 +10,7 @@
 enum { MAX_POLL_MILLISECONDS = 100 };
 static const double PING_SECONDS = 0.09;
 
-void client_lose(kd_client *client, const Fault *fault)
+void client_fail(kd_client *client, const Fault *fault)
 {
     if (!client->loss.status)
         client->loss = *fault;
@@ -72,11 +72,11 @@ static void drain(kd_client *client, Lane *lane)
     }
 }
 
-static void note_break(kd_client *client, bool unlisted)
+static void record_disconnect(kd_client *client, bool unlisted)
 {
     char log[600] = "";
     if (!client->greeting) {
-        contact_explain_break(client->context, &client->contact, &client->key, unlisted, &client->loss);
+        contact_explain_disconnect(client->context, &client->contact, &client->key, unlisted, &client->loss);
         return;
     }
     if (client->daemon.pid)
@@ -90,7 +90,7 @@ static void note_break(kd_client *client, bool unlisted)
 
 static void read_sockets(kd_client *client, int milliseconds)
 {
-    enum { MAIN, BREAKS, WAKE };
+    enum { MAIN, MONITOR, WAKE };
     Streams *streams = &client->streams;
     zmq_pollitem_t few[EXTRA_POLL_ITEMS], *items = streams->transfer ? streams->items : few;
     const size_t ports = streams->transfer ? streams->welcome->n_ports : 0;
@@ -98,7 +98,7 @@ static void read_sockets(kd_client *client, int milliseconds)
     WireEvent event;
     eventfd_t wakes;
     items[MAIN] = (zmq_pollitem_t){.socket = client->socket, .events = ZMQ_POLLIN};
-    items[BREAKS] = (zmq_pollitem_t){.socket = client->watch, .events = ZMQ_POLLIN};
+    items[MONITOR] = (zmq_pollitem_t){.socket = client->watch, .events = ZMQ_POLLIN};
     items[WAKE] = (zmq_pollitem_t){.fd = client->wake_signal, .events = ZMQ_POLLIN};
     for (size_t port = 0; port < ports; port++)
         if (streams->lanes[port].socket)
@@ -109,13 +109,13 @@ static void read_sockets(kd_client *client, int milliseconds)
         eventfd_read(client->wake_signal, &wakes);
     for (size_t port = 0; port < ports; port++)
         drain(client, &streams->lanes[port]);
-    drain(client, NULL); /* before a break, which may follow the daemon's last words */
-    if (items[BREAKS].revents && !client->loss.status && wire_next_event(client->watch, &event))
-        note_break(client, event.kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
+    drain(client, NULL); /* first, since the daemon's last reply may explain a disconnect */
+    if (items[MONITOR].revents && !client->loss.status && wire_next_event(client->watch, &event))
+        record_disconnect(client, event.kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
 }
 
 /* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. */
-static void check_pulse(kd_client *client, double listened)
+static void check_liveness(kd_client *client, double listened)
 {
     kd_request *current = client->requests;
     Fault fault;
@@ -124,7 +124,7 @@ static void check_pulse(kd_client *client, double listened)
     if (client->silence > client->settings.silence_timeout) {
         fault_set(&client->loss, KD__STATUS__LOST, "the daemon at %s has not answered for %g s", client->address_text,
                   client->settings.silence_timeout);
-    } else if (!streams_check_pulse(&client->streams, listened, client->settings.silence_timeout + 1, &fault)) {
+    } else if (!streams_check_liveness(&client->streams, listened, client->settings.silence_timeout + 1, &fault)) {
         request_interrupt(current, &fault);
     } else if (current && current->state != REQUEST_QUEUED &&
                now() > client->last_ping + MAX(PING_SECONDS, client->silence / 4)) {
@@ -140,7 +140,7 @@ static void advance(kd_client *client)
         request_advance(client->requests);
     }
     if (client->loss.status)
-        client_lose(client, &client->loss);
+        client_fail(client, &client->loss);
 }
 
 void pump(kd_client *client, double until)
@@ -152,11 +152,11 @@ void pump(kd_client *client, double until)
     const double start = now();
     read_sockets(client, milliseconds_until(first ? MIN(until, first->deadline) : until, MAX_POLL_MILLISECONDS));
     if (client->greeting && !client->loss.status)
-        check_pulse(client, now() - start);
+        check_liveness(client, now() - start);
     advance(client);
 }
 
-Kd__Reply *client_ask(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault)
+Kd__Reply *client_query(kd_client *client, Kd__Request *request, Kd__Reply__KindCase kind, double seconds, Fault *fault)
 {
     const double deadline = now() + seconds;
     request->id = client->question = ++client->last_id;

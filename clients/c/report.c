@@ -6,7 +6,7 @@
 #include <string.h>
 
 typedef struct {
-    kd_report report; /* first, as what the caller holds */
+    kd_report report; /* first, so that the caller's pointer is this struct's */
     Kd__Reply *reply;
     kd_result results[]; /* followed by the pointers to them */
 } OwnedReport;
@@ -43,7 +43,7 @@ static void add_results(const Kd__Report *given, OwnedReport *owned)
     }
 }
 
-static kd_status verdict(const Kd__Report *given)
+static kd_status convergence_status(const Kd__Report *given)
 {
     for (size_t i = 0; i < given->n_results; i++) {
         const Kd__Result *result = given->results[i];
@@ -62,7 +62,7 @@ kd_status report_new(kd_request *request, kd_report **report)
 {
     const Kd__Report *given = request->done->done->report;
     if (!report)
-        return verdict(given);
+        return convergence_status(given);
     OwnedReport *owned = malloc(sizeof *owned + given->n_results * (sizeof(kd_result) + sizeof(void *)));
     if (!owned)
         return kd_set_last_error(KD_ERR_MEMORY, "out of memory for the report");
@@ -95,7 +95,7 @@ kd_status report_new(kd_request *request, kd_report **report)
     owned->reply = request->done;
     request->done = NULL;
     *report = &owned->report;
-    return verdict(given);
+    return convergence_status(given);
 }
 
 void kd_report_free(kd_report **report)

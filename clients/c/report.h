@@ -1,4 +1,4 @@
-/* Results as the caller reads them. Their strings and histories stay in the daemon's reply, which they keep. */
+/* Builds the public reports. Their strings and histories point into the daemon's reply, which they own. */
 #ifndef CLIENT_REPORT_H
 #define CLIENT_REPORT_H
 

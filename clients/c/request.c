@@ -12,11 +12,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Up to here, riding with the job or its reply is quicker than the round trips of a stream. */
+/* Up to this size, arrays are faster inline in the job or its reply than streamed. */
 enum { MAX_INLINE_BYTES = 512 << 10 };
 /* After its timeout, how long a call waits to hear whether it took effect. */
-static const double LAST_WORD_SECONDS = 1;
-/* Lets the daemon's verdict on a missing member, which is the same for all, come before a member's own timeout. */
+static const double CANCEL_GRACE_SECONDS = 1;
+/* Lets the daemon's error for a missing member, which is the same for all, arrive before a member's own timeout. */
 static const double GROUP_MARGIN_SECONDS = 0.3;
 
 bool job_creates(Kd__Job__KindCase kind)
@@ -34,7 +34,7 @@ bool request_set_name(kd_request *request, const char *name, Fault *fault)
     return true;
 }
 
-/* keep=NAME is the library's own. */
+/* The library handles keep=NAME, not the daemon. */
 static void take_keep_option(kd_request *request)
 {
     char name[2 * WIRE_NAME_BYTES];
@@ -109,7 +109,7 @@ void request_end(kd_request *request, const Fault *fault)
     request->state = REQUEST_ENDED;
     request->seconds = now() - request->start_time;
     request_unlink(&client->requests, request);
-    changes_note_end(request);
+    changes_record_end(request);
     request->next = client->ended;
     client->ended = request;
 }
@@ -117,7 +117,7 @@ void request_end(kd_request *request, const Fault *fault)
 void request_abandon(kd_request *request, const Fault *fault)
 {
     if (request->state != REQUEST_QUEUED) {
-        request->matrix->in_doubt |= change_made_by(request);
+        request->matrix->unconfirmed |= change_made_by(request);
         buffers_reclaim(request->client, &request->arrays[KD__ROLE__SOLUTION]);
     }
     request_end(request, fault);
@@ -135,7 +135,7 @@ static void send_cancel(kd_request *request, const Fault *fault)
     client_send(request->client, &message, NULL);
 }
 
-/* The daemon has the last word on a job that it has: it may have run already, or have failed for another reason. */
+/* Once a job is sent, the daemon decides its outcome: it may have run already, or have failed for another reason. */
 void request_interrupt(kd_request *request, const Fault *fault)
 {
     if (request->state == REQUEST_ENDED)
@@ -143,7 +143,7 @@ void request_interrupt(kd_request *request, const Fault *fault)
     if (request->state == REQUEST_DOWNLOADING || (request->state == REQUEST_QUEUED && !request->matrix->in_group)) {
         request_end(request, fault);
     } else if (request->state == REQUEST_QUEUED) {
-        request->fault = *fault; /* the other members must still hear of it, in its turn */
+        request->fault = *fault; /* it is still sent, so that the other members fail too */
     } else if (!request->interrupted) {
         streams_end(&request->client->streams);
         request->state = REQUEST_WAITING;
@@ -188,7 +188,7 @@ static bool check_matrices(kd_request *request, Fault *fault)
 /* Lists the arrays in the job, and returns the size of its payload. */
 static int64_t place_arrays(kd_request *request)
 {
-    const int64_t room = MIN(MAX_INLINE_BYTES, request->client->greeting->welcome->chunk_bytes);
+    const int64_t capacity = MIN(MAX_INLINE_BYTES, request->client->greeting->welcome->chunk_bytes);
     int64_t payload = 0;
     for (Kd__Role role = 0; role < (Kd__Role)WIRE_ROLES; role++) {
         Array *array = &request->arrays[role];
@@ -199,8 +199,9 @@ static int64_t place_arrays(kd_request *request)
         array->wire.role = role;
         array->wire.place = KD__PLACE__STREAM;
         request->job.arrays[request->job.n_arrays++] = &array->wire;
-        const bool may_share = !is_stored(request) && !request->fetched_job; /* files lie outside the ranks */
-        if ((may_share && buffers_place(request->client, array)) || bytes > room - before)
+        const bool may_share =
+            !is_stored(request) && !request->fetched_job; /* stored jobs go through a file, not the ranks */
+        if ((may_share && buffers_place(request->client, array)) || bytes > capacity - before)
             continue;
         array->wire.place = KD__PLACE__INLINE;
         array->wire.offset = before;
@@ -232,16 +233,16 @@ static void start(kd_request *request)
     zmq_msg_t payload;
     request->job.arrays = arrays;
     request->start_time = client->last_ping = now();
-    const bool sound = !request->fault.status && check_matrices(request, &request->fault) &&
+    const bool valid = !request->fault.status && check_matrices(request, &request->fault) &&
                        fill_payload(request, &payload, &request->fault);
     Kd__Job job = request->job;
     request->job.arrays = NULL;
-    if (!sound && !(in_group && (job_creates(job.kind_case) || request->matrix->id))) {
+    if (!valid && !(in_group && (job_creates(job.kind_case) || request->matrix->id))) {
         request_end(request, &request->fault);
         return;
     }
     Kd__Failure failure = fault_to_wire(&request->fault);
-    job.failure = sound ? NULL : &failure;
+    job.failure = valid ? NULL : &failure;
     job.matrix = request->matrix->id;
     job.gather_seconds = MIN(settings->group_timeout, settings->timeout);
     Kd__Request message = KD__REQUEST__INIT;
@@ -258,12 +259,12 @@ static void start(kd_request *request)
     }
     request->state = REQUEST_WAITING;
     request->deadline = request->start_time + settings->timeout + (in_group ? GROUP_MARGIN_SECONDS : 0);
-    client_send(client, &message, sound ? &payload : NULL);
+    client_send(client, &message, valid ? &payload : NULL);
     if (request->interrupted)
         send_cancel(request, &request->fault);
 }
 
-/* ---- Going on ---- */
+/* ---- Running ---- */
 
 static void time_out(kd_request *request)
 {
@@ -274,7 +275,7 @@ static void time_out(kd_request *request)
         request_abandon(request, &fault);
     } else {
         request->timed_out = true;
-        request->deadline = now() + LAST_WORD_SECONDS;
+        request->deadline = now() + CANCEL_GRACE_SECONDS;
         request_interrupt(request, &fault);
     }
 }

@@ -1,4 +1,4 @@
-/* Questions that the daemon's front end answers at once. */
+/* Queries that the daemon's front end answers at once. */
 #include "clients/c/pump.h"
 #include "clients/c/thread.h"
 
@@ -6,7 +6,7 @@
 #include <string.h>
 
 typedef struct {
-    kd_server_info info; /* first, as what the caller holds */
+    kd_server_info info; /* first, so that the caller's pointer is this struct's */
     Kd__Reply *reply;
     char version[64], address[ADDRESS_BYTES];
     kd_device devices[]; /* followed by the pointers to them */
@@ -18,10 +18,10 @@ static Kd__Reply *ask(kd_client *client, Kd__Request__KindCase question, Kd__Rep
     Kd__Request request = KD__REQUEST__INIT;
     request.kind_case = question;
     request.status = &empty; /* all kinds share this pointer */
-    if (!client_enter(client, fault))
+    if (!client_lock(client, fault))
         return NULL;
-    Kd__Reply *reply = client_ask(client, &request, answer, client->settings.timeout, fault);
-    client_leave(client);
+    Kd__Reply *reply = client_query(client, &request, answer, client->settings.timeout, fault);
+    client_unlock(client);
     return reply;
 }
 
@@ -94,7 +94,7 @@ void kd_server_info_free(kd_server_info **info)
     *info = NULL;
 }
 
-static kd_status wind_up(kd_client *client, Kd__Request__KindCase how)
+static kd_status request_shutdown(kd_client *client, Kd__Request__KindCase how)
 {
     Fault fault;
     Kd__Reply *reply = ask(client, how, KD__REPLY__KIND_STOPPING, &fault);
@@ -104,5 +104,5 @@ static kd_status wind_up(kd_client *client, Kd__Request__KindCase how)
     return KD_OK;
 }
 
-kd_status kd_server_stop(kd_client *client) { return wind_up(client, KD__REQUEST__KIND_STOP); }
-kd_status kd_server_drain(kd_client *client) { return wind_up(client, KD__REQUEST__KIND_DRAIN); }
+kd_status kd_server_stop(kd_client *client) { return request_shutdown(client, KD__REQUEST__KIND_STOP); }
+kd_status kd_server_drain(kd_client *client) { return request_shutdown(client, KD__REQUEST__KIND_DRAIN); }

@@ -21,7 +21,7 @@ bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes);
 
 /* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
 bool buffers_place(const kd_client *client, Array *array);
-/* Takes an array that buffers_place has placed out of the daemon's reach; its buffer is then ordinary memory. */
+/* Revokes the daemon's access to an array that buffers_place has placed; its buffer is then ordinary memory. */
 void buffers_reclaim(const kd_client *client, const Array *array);
 void buffers_detach(kd_client *client);
 

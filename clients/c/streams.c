@@ -9,17 +9,17 @@
 #include <sys/param.h>
 
 /* How long a rank's chunks wait for its ports to answer, before they start to go through rank 0. */
-static const double PORT_PATIENCE_SECONDS = 0.5;
+static const double PORT_TIMEOUT_SECONDS = 0.5;
 static const double QUICK_CHUNK_SECONDS = 0.05, SLOW_CHUNK_SECONDS = 1;
 enum { IO_THREADS = 4, FIRST_CHUNK_BYTES = 128 << 10 };
 
 bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, const KeyPair *own_key,
-                  void *socket, int most_per_rank, Fault *fault)
+                  void *socket, int max_per_rank, Fault *fault)
 {
     if (welcome->ranks < 1 || welcome->window < 1 || welcome->chunk_bytes < 8 || welcome->chunk_bytes % 8 != 0)
         return refuse(fault, PROTOCOL, "the daemon's welcome makes no sense");
     *streams =
-        (Streams){welcome, daemon, own_key, most_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
+        (Streams){welcome, daemon, own_key, max_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
     streams->lanes = calloc(welcome->n_ports + 1, sizeof *streams->lanes);
     streams->cursors = calloc((size_t)welcome->ranks, sizeof *streams->cursors);
     streams->items = calloc(welcome->n_ports + EXTRA_POLL_ITEMS, sizeof *streams->items);
@@ -85,14 +85,14 @@ static void open_lane(Streams *streams, size_t port)
         wire_close(&lane->socket);
 }
 
-/* The least busy way to the rank that has room for a chunk now, or NULL. */
+/* The rank's least busy lane, or NULL if its window is full. */
 static Lane *choose_lane(Streams *streams, int rank)
 {
     const Kd__Welcome *welcome = streams->welcome;
     Lane *best = NULL;
     bool may_yet_answer = false;
     int considered = 0;
-    for (size_t port = 0; port < welcome->n_ports && considered < streams->most_per_rank; port++) {
+    for (size_t port = 0; port < welcome->n_ports && considered < streams->max_per_rank; port++) {
         Lane *lane = &streams->lanes[port];
         if (welcome->ports[port]->rank != rank)
             continue;
@@ -101,7 +101,7 @@ static Lane *choose_lane(Streams *streams, int rank)
             open_lane(streams, port);
         if (lane->answers && (!best || lane->in_flight < best->in_flight))
             best = lane;
-        may_yet_answer |= lane->socket && now() < lane->opened_at + PORT_PATIENCE_SECONDS;
+        may_yet_answer |= lane->socket && now() < lane->opened_at + PORT_TIMEOUT_SECONDS;
     }
     if (!best && !may_yet_answer)
         best = &streams->main;
@@ -117,14 +117,14 @@ static Overlap overlap_with(const Streams *streams, const Kd__Layout *layout, in
     return (Overlap){array->item_bytes, array->columns, {layout->first, array->items}, share};
 }
 
-static bool is_sound(const Streams *streams, const Kd__Layout *layout)
+static bool is_valid_layout(const Streams *streams, const Kd__Layout *layout)
 {
     const size_t count = layout->n_rank_offsets;
-    bool sound = (unsigned)layout->role < WIRE_ROLES && count >= 2 && count <= (size_t)streams->welcome->ranks + 1 &&
+    bool valid = (unsigned)layout->role < WIRE_ROLES && count >= 2 && count <= (size_t)streams->welcome->ranks + 1 &&
                  layout->rank_offsets[0] == 0;
-    for (size_t i = 1; sound && i < count; i++)
-        sound = layout->rank_offsets[i - 1] <= layout->rank_offsets[i];
-    return sound && layout->first >= 0 &&
+    for (size_t i = 1; valid && i < count; i++)
+        valid = layout->rank_offsets[i - 1] <= layout->rank_offsets[i];
+    return valid && layout->first >= 0 &&
            layout->first <= layout->rank_offsets[count - 1] - streams->arrays[layout->role].items;
 }
 
@@ -135,7 +135,7 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
     streams->moved = streams->total = 0;
     memset(streams->cursors, 0, sizeof *streams->cursors * (size_t)streams->welcome->ranks);
     for (size_t i = 0; i < transfer->n_layouts; i++) {
-        if (!is_sound(streams, transfer->layouts[i]))
+        if (!is_valid_layout(streams, transfer->layouts[i]))
             return refuse(fault, PROTOCOL, "the daemon has laid out an array in a way that makes no sense");
         streams->total += array_bytes(&arrays[transfer->layouts[i]->role]);
     }
@@ -143,7 +143,7 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
     return true;
 }
 
-/* Only the ports' sockets read the caller's memory in place, because only they can be closed to get it back. */
+/* Only the ports' sockets read the caller's memory in place, because only they can be closed to release it. */
 static int fill_payload(const Array *array, const Span *span, bool in_place, zmq_msg_t *payload)
 {
     if (in_place && array_is_plain(array))
@@ -204,7 +204,7 @@ bool streams_push(Streams *streams, Fault *fault)
     return true;
 }
 
-bool streams_check_pulse(Streams *streams, double listened, double limit, Fault *fault)
+bool streams_check_liveness(Streams *streams, double listened, double limit, Fault *fault)
 {
     streams->main.silence = streams->main.in_flight > 0 ? streams->main.silence + listened : 0;
     for (size_t port = 0; streams->transfer && port < streams->welcome->n_ports; port++) {

@@ -6,6 +6,7 @@
 #include "proto/keys.h"
 #include "proto/wire.h"
 
+/* A connection that carries chunks. */
 typedef struct {
     void *socket;
     int in_flight;
@@ -24,15 +25,15 @@ typedef struct {
     const Kd__Welcome *welcome;
     const Address *daemon;
     const KeyPair *own_key;
-    int most_per_rank;
+    int max_per_rank;
     void *context;
     Lane *lanes; /* one for each port */
     Lane main;
     int64_t chunk_bytes;
     Cursor *cursors;       /* one for each rank */
-    zmq_pollitem_t *items; /* room to poll every lane, and a few sockets more */
+    zmq_pollitem_t *items; /* one for each lane, plus EXTRA_POLL_ITEMS */
 
-    /* The transfer in hand. */
+    /* The current transfer. */
     const Kd__Transfer *transfer;
     const Array *arrays;
     uint64_t job;
@@ -42,7 +43,7 @@ typedef struct {
 enum { EXTRA_POLL_ITEMS = 3 };
 
 bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *daemon, const KeyPair *own_key,
-                  void *socket, int most_per_rank, Fault *fault);
+                  void *socket, int max_per_rank, Fault *fault);
 void streams_destroy(Streams *streams);
 
 /* The transfer and the arrays must last until streams_end. */
@@ -51,9 +52,9 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
 /* Sends what the windows allow. */
 bool streams_push(Streams *streams, Fault *fault);
 
-/* Counts the time spent listening against each port that owes a reply. False once one has been silent for too long:
- * the main socket may be sound while the way to a rank is cut. */
-bool streams_check_pulse(Streams *streams, double listened, double limit, Fault *fault);
+/* Adds `listened` to the silence of each port with chunks in flight. False once one exceeds `limit`: the main socket
+ * may work while a rank is unreachable. */
+bool streams_check_liveness(Streams *streams, double listened, double limit, Fault *fault);
 
 /* Takes a reply from any lane, which may be NULL for the main socket. Those of other jobs are ignored. */
 bool streams_receive(Streams *streams, Lane *lane, const Kd__Reply *reply, zmq_msg_t *payload, Fault *fault);

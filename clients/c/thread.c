@@ -11,9 +11,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-static const double RENEWALS_A_LEASE = 4, MAX_IDLE_SECONDS = 3600;
+static const double RENEWALS_PER_LEASE = 4, MAX_IDLE_SECONDS = 3600;
 
-bool client_enter(kd_client *client, Fault *fault)
+bool client_lock(kd_client *client, Fault *fault)
 {
     if (!client)
         return refuse(fault, INPUT, "the client is NULL");
@@ -30,7 +30,7 @@ bool client_enter(kd_client *client, Fault *fault)
     return true;
 }
 
-void client_leave(kd_client *client)
+void client_unlock(kd_client *client)
 {
     const bool has_work = client->requests || client->closing;
     pthread_mutex_unlock(&client->lock);
@@ -38,12 +38,12 @@ void client_leave(kd_client *client)
         pthread_cond_signal(&client->released);
 }
 
-void client_step_out(kd_client *client) { pthread_mutex_unlock(&client->lock); }
+void client_unlock_no_wake(kd_client *client) { pthread_mutex_unlock(&client->lock); }
 
 /* Returns when there may be work. */
 static void idle(kd_client *client)
 {
-    const double interval = MIN(client->greeting->welcome->lease_seconds / RENEWALS_A_LEASE, MAX_IDLE_SECONDS);
+    const double interval = MIN(client->greeting->welcome->lease_seconds / RENEWALS_PER_LEASE, MAX_IDLE_SECONDS);
     if (!(interval > 0) || client->loss.status) {
         pthread_cond_wait(&client->released, &client->lock);
         return;
@@ -85,10 +85,10 @@ bool client_start_thread(kd_client *client, Fault *fault)
     return !error || refuse(fault, MEMORY, "cannot start a thread: %s", strerror(error));
 }
 
-void client_leave_for_good(kd_client *client)
+void client_unlock_and_join(kd_client *client)
 {
     client->closing = true;
-    client_leave(client);
+    client_unlock(client);
     if (client->thread_runs)
         pthread_join(client->thread, NULL);
 }

@@ -5,12 +5,12 @@
 
 #include "clients/c/types.h"
 
-/* Every public call on a client lies between client_enter and client_leave. */
-bool client_enter(kd_client *client, Fault *fault);
-void client_leave(kd_client *client);
-/* Leaves the thread asleep, for a caller that comes straight back to pump. */
-void client_step_out(kd_client *client);
+/* Every public call on a client lies between client_lock and client_unlock. */
+bool client_lock(kd_client *client, Fault *fault);
+void client_unlock(kd_client *client);
+/* For a caller that will pump next, so that the thread can stay asleep. */
+void client_unlock_no_wake(kd_client *client);
 bool client_start_thread(kd_client *client, Fault *fault);
-void client_leave_for_good(kd_client *client); /* and end the thread */
+void client_unlock_and_join(kd_client *client);
 
 #endif

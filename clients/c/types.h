@@ -36,7 +36,7 @@ struct kd_matrix {
     int64_t elements, element_points; /* of a matrix-free operator */
     int value_bytes, block_size, index_base;
     bool in_group, is_dense;
-    int in_doubt; /* the changes of which the daemon never told whether they took effect */
+    int unconfirmed; /* CHANGES_... that were sent but never acknowledged */
     double upload_seconds, assembly_seconds;
 };
 
@@ -91,7 +91,7 @@ struct kd_client {
     Fault loss; /* once set, every call fails with it */
     double last_ping, silence;
 
-    uint64_t question; /* a request outside the list, which the front end answers at once */
+    uint64_t question; /* the id of a query outside the list, which the front end answers at once */
     Kd__Reply *answer;
 
     kd_request *requests; /* those that have not ended, in order */

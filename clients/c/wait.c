@@ -19,12 +19,12 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     if (!request)
         return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a request");
     kd_client *client = request->client;
-    if (!client_enter(client, &fault)) {
+    if (!client_lock(client, &fault)) {
         request_free(request);
         return publish(&fault);
     }
     if (background && !client_start_thread(client, &fault)) {
-        client_leave(client);
+        client_unlock(client);
         request_free(request);
         return publish(&fault);
     }
@@ -34,9 +34,9 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     *last = *out = request;
     request->position = ++client->submitted;
     if (background)
-        client_leave(client);
+        client_unlock(client);
     else
-        client_step_out(client);
+        client_unlock_no_wake(client);
     return KD_OK;
 }
 
@@ -85,7 +85,7 @@ static void await(kd_request *request, double seconds)
     }
 }
 
-void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject)
+void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject)
 {
     for (bool found = true; found;) {
         found = false;
@@ -106,11 +106,11 @@ int kd_request_wait(kd_request *request, double seconds)
     Fault fault;
     if (!request || !request->client)
         return 1;
-    if (!client_enter(request->client, &fault))
+    if (!client_lock(request->client, &fault))
         return 1; /* kd_request_finish tells why */
     await(request, seconds >= 0 ? seconds : INFINITY);
     const bool ended = request->state == REQUEST_ENDED;
-    client_leave(request->client);
+    client_unlock(request->client);
     return ended;
 }
 
@@ -119,23 +119,23 @@ int kd_request_poll(kd_request *request) { return kd_request_wait(request, 0); }
 void kd_request_cancel(kd_request *request)
 {
     Fault fault;
-    if (!request || !request->client || !client_enter(request->client, &fault))
+    if (!request || !request->client || !client_lock(request->client, &fault))
         return;
     request_cancel(request);
-    client_leave(request->client);
+    client_unlock(request->client);
 }
 
-bool request_conclude(kd_request *request, Fault *fault)
+bool request_await(kd_request *request, Fault *fault)
 {
     kd_client *client = request->client;
     if (!client)
         return true;
-    if (!client_enter(client, fault))
+    if (!client_lock(client, fault))
         return false;
     await(request, INFINITY);
     request_unlink(&client->ended, request);
-    changes_note_reported(request);
-    client_leave(client);
+    changes_record_reported(request);
+    client_unlock(client);
     return true;
 }
 
@@ -147,7 +147,7 @@ kd_status kd_request_finish(kd_request **request, kd_report **report)
     if (!request || !*request)
         return kd_set_last_error(KD_ERR_INPUT, "the request is NULL");
     kd_request *self = *request;
-    if (!request_conclude(self, &fault))
+    if (!request_await(self, &fault))
         return publish(&fault);
     const kd_status status = self->fault.status                       ? publish(&self->fault)
                              : self->done && self->done->done->report ? report_new(self, report)

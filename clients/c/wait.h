@@ -4,14 +4,14 @@
 
 #include "clients/c/types.h"
 
-/* Queues a request from request_new, which may be NULL. The client's thread carries on a `background` one. */
+/* Queues a request from request_new, which may be NULL. The client's thread runs a `background` one. */
 kd_status request_submit(kd_request *request, bool background, kd_request **out);
-/* The asynchronous and the blocking form of a call on a matrix. `request` is what request_new made of it. */
+/* The asynchronous and the blocking form of a call on a matrix. `request` comes from request_new. */
 kd_status request_start(const kd_matrix *matrix, kd_request *request, kd_request **out);
 kd_status request_run(const kd_matrix *matrix, kd_request *request, kd_report **report);
 /* Waits for the end and takes the request out of its client; then it is the caller's to free. */
-bool request_conclude(kd_request *request, Fault *fault);
+bool request_await(kd_request *request, Fault *fault);
 /* Cancels the requests that `uses` picks, or all with NULL, and waits until they have ended. */
-void client_withdraw(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
+void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
 
 #endif

@@ -106,8 +106,8 @@ static const char SEPARATORS[] = " \t\r\n,";
 
 bool options_append(Options *options, const char *pairs)
 {
-    const size_t used = strlen(options->text), room = sizeof options->text - used;
-    return (size_t)snprintf(options->text + used, room, "%s%s", used && *pairs ? " " : "", pairs) < room ||
+    const size_t used = strlen(options->text), capacity = sizeof options->text - used;
+    return (size_t)snprintf(options->text + used, capacity, "%s%s", used && *pairs ? " " : "", pairs) < capacity ||
            fail("the options are longer than %d characters", MAX_OPTIONS - 1);
 }
 

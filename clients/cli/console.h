@@ -1,4 +1,4 @@
-/* Failures, exit statuses and the progress line. Whoever finds a problem words it; main prints it. */
+/* Failures, exit statuses and the progress line. A failure is recorded where it is found; main prints it. */
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 

@@ -33,7 +33,7 @@ static double number_at(const Run *run, const void *values, int64_t at)
     return run->arguments->fp32 ? ((const float *)values)[at] : ((const double *)values)[at];
 }
 
-/* Gives entry k of the file that place among `values`. */
+/* Stores the file's entry k at the given index of `values`. */
 static bool put_entry(const Run *run, const Entries *entries, int64_t k, void *values, int64_t place)
 {
     for (int part = 0; part < entries_width(entries); part++) {

@@ -123,7 +123,7 @@ int entries_triangles(const Entries *entries)
     return above + below;
 }
 
-bool entries_mirror(Entries *entries, double real_sign, double imaginary_sign)
+bool entries_add_transposed(Entries *entries, double real_sign, double imaginary_sign)
 {
     for (int64_t k = 0, listed = entries->count; k < listed; k++) {
         const double *value = entries->values + k * entries_width(entries);

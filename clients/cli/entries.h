@@ -23,14 +23,14 @@ static inline int entries_width(const Entries *entries) { return entries->is_com
 bool entries_reserve(Entries *entries, int64_t count);
 bool entries_add(Entries *entries, int64_t row, int64_t column, double real, double imaginary);
 
-/* Orders by row, then column, and adds up repeated positions in the order of the file. */
+/* Orders by row, then column, and sums duplicates in the order of the file. */
 bool entries_sort(Entries *entries);
 
 /* On how many sides of the diagonal there are entries: 0, 1 or 2. */
 int entries_triangles(const Entries *entries);
 
 /* Appends a(j,i) for each a(i,j) off the diagonal, with its parts multiplied by these signs. */
-bool entries_mirror(Entries *entries, double real_sign, double imaginary_sign);
+bool entries_add_transposed(Entries *entries, double real_sign, double imaginary_sign);
 
 /* Fails at the first NaN or infinity, with its position. */
 bool entries_check_finite(const Entries *entries);
@@ -40,7 +40,7 @@ void entries_free(Entries *entries);
 /* The right-hand sides that come with a matrix in its file. */
 typedef struct {
     Entries vectors;
-    char doubt[512]; /* without vectors: why the file may hold some all the same, or "" */
+    char doubt[512]; /* if no vectors were read: why the file may still hold some, or "" */
 } EmbeddedRhs;
 
 #endif

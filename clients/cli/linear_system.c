@@ -7,8 +7,8 @@ static int compare_columns(const void *left, const void *right)
     return *(const int32_t *)left - *(const int32_t *)right;
 }
 
-/* Lists the block columns that one block row's entries fall into. `slot` holds one past the place where each was last
- * listed, which for earlier rows is at most this row's start. */
+/* Lists the block columns of one block row. slot[c] is 1 + the last position of column c, so c is new in this row
+ * if slot[c] <= the row's start. */
 static void list_blocks(BlockMatrix *a, int64_t row, const Entries *entries, int64_t first, int64_t last, int32_t size,
                         int64_t *slot)
 {

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A size line alone must not cost memory, so the entries have to fill much of what it claims. */
+/* Limits on declared size relative to the entries read, so that a size line alone cannot exhaust memory. */
 enum { MAX_EMPTY_ROWS = 1 << 20, MAX_SPARSE_VECTORS = 64, MIN_FILL = 16 };
 
 typedef struct {
@@ -41,8 +41,8 @@ static bool take_matrix(Entries *entries, int64_t block_size, bool as_complex, B
     return ok;
 }
 
-/* Takes at most `most` columns. A single row serves as a column. */
-static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, bool as_complex, Vectors *vectors)
+/* Takes at most `max_columns` columns. A single row serves as a column. */
+static bool take_vectors(const Entries *entries, int64_t rows, int64_t max_columns, bool as_complex, Vectors *vectors)
 {
     const bool lying = entries->rows == 1 && entries->columns == rows;
     const int64_t count = lying ? 1 : entries->columns, width = as_complex ? 2 : 1;
@@ -51,12 +51,13 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t most, boo
                     entries->rows, entries->columns, rows);
     if (count > MAX_SPARSE_VECTORS && rows * count / MIN_FILL > entries->count)
         return fail("%s: %" PRId64 " sparse columns look like a matrix, not vectors", entries->name, count);
-    *vectors = (Vectors){.length = rows * width, .count = count < most ? count : most, .is_complex = as_complex};
+    *vectors =
+        (Vectors){.length = rows * width, .count = count < max_columns ? count : max_columns, .is_complex = as_complex};
     if (!entries_check_finite(entries) || !RESIZE(vectors->values, vectors->length * vectors->count))
         return false;
     for (int64_t k = 0; k < entries->count; k++) {
         const int64_t row = lying ? entries->column[k] : entries->row[k], column = lying ? 0 : entries->column[k];
-        for (int part = 0; column < most && part < entries_width(entries); part++)
+        for (int part = 0; column < max_columns && part < entries_width(entries); part++)
             vectors->values[column * vectors->length + row * width + part] =
                 entries->values[k * entries_width(entries) + part];
     }

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *name, *operands;
-    int least_operands, most_operands;
+    int min_operands, max_operands;
     unsigned flags;
     bool (*run)(const Arguments *, json_t *);
     const char *help;
@@ -69,8 +69,8 @@ static void print_help(const Command *command)
 
 static bool check_operands(const Command *command, int count)
 {
-    return (count >= command->least_operands && count <= command->most_operands) ||
-           fail("too %s operands; usage: krylovctl %s [FLAGS] %s", count < command->least_operands ? "few" : "many",
+    return (count >= command->min_operands && count <= command->max_operands) ||
+           fail("too %s operands; usage: krylovctl %s [FLAGS] %s", count < command->min_operands ? "few" : "many",
                 command->name, command->operands);
 }
 

@@ -17,7 +17,7 @@ void print_results(FILE *out, const kd_report *outcome);
 void print_notes(FILE *out, const kd_report *outcome);
 void note_default_rhs(FILE *out, const Arguments *arguments, const LinearSystem *system);
 
-/* False, with the failure recorded, unless it did. */
+/* Records a failure if the solve did not converge. */
 bool outcome_converged(const kd_report *outcome);
 
 #endif

@@ -21,7 +21,7 @@ bool remote_check(kd_status status);
 /* From here on the client's calls show their progress, and Ctrl-C cancels them. */
 bool remote_connect(const Arguments *arguments, kd_client **client);
 
-/* For what makes no sense on a private daemon: that one is named, and the same with connecting. */
+/* For commands that need a running daemon. The first fails unless one is named; the second also connects. */
 bool require_server(const Arguments *arguments);
 bool remote_join(const Arguments *arguments, kd_client **client);
 

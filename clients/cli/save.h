@@ -5,7 +5,7 @@
 #include "clients/cli/json.h"
 #include "clients/cli/linear_system.h"
 
-/* Before any work. */
+/* Checks before any work that the files can be written. */
 bool save_check(const char *path);
 
 /* Adds the sizes and the files' names to `report`. The right-hand side may be absent. */

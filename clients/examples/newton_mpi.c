@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { ROWS = 100, MAX_FALLBACKS = 20 }; /* rows of each process */
+enum { ROWS = 100, MAX_STEPS = 20 }; /* rows of each process */
 
 static int rank, size;
 static int32_t row_start[ROWS + 1], column[3 * ROWS];
@@ -52,8 +52,8 @@ static kd_status newton(kd_client *client)
             u[i + 1] -= step[i];
         if (assemble() < 1e-12)
             break;
-        status = steps < MAX_FALLBACKS ? kd_matrix_update(jacobian, values, row_start[ROWS])
-                                       : kd_set_last_error(KD_NOT_CONVERGED, "Newton's method did not converge");
+        status = steps < MAX_STEPS ? kd_matrix_update(jacobian, values, row_start[ROWS])
+                                   : kd_set_last_error(KD_NOT_CONVERGED, "Newton's method did not converge");
     }
     return status;
 }

@@ -1,7 +1,7 @@
 ! Matrices that stay on the daemon, their solves and their requests, for numbers of any type.
 !
 ! A call whose arguments are refused here still reaches the C library, in a form that it refuses too: the other members
-! of a group must hear of it.
+! of a group must fail too.
 module krylovd_matrices
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: KD_OK, KD_FP64, KD_COLUMN_MAJOR, kd_null_space_desc, kd_solve_desc, kd_wells_desc, &
@@ -64,7 +64,7 @@ contains
     end subroutine
 
     ! A matrix that does not exist has no sizes and no type for an array to fit.
-    pure type(kd_status) function misfit(matrix, message) result(status)
+    pure type(kd_status) function mismatch(matrix, message) result(status)
         type(kd_matrix), intent(in) :: matrix
         character(*), intent(in) :: message
         status = refusal('the matrix has not been created, or has been released')
@@ -142,8 +142,8 @@ contains
         if (b%count == desc%columns*matrix%rows) then
             status = status_of(c_job_submit(matrix%handle, desc, to_c(options), job))
         else
-            status = misfit(matrix, 'b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
-                            trim(decimal(matrix%rows)))
+            status = mismatch(matrix, 'b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
+                              trim(decimal(matrix%rows)))
         end if
     end function
 
@@ -157,7 +157,7 @@ contains
         type(numbers), intent(in) :: values
         type(kd_request), intent(out), optional :: request
         if (values%value_type /= matrix%value_type) &
-            status = misfit(matrix, 'the new values are not of the type and kind that the matrix was created with')
+            status = mismatch(matrix, 'the new values are not of the type and kind that the matrix was created with')
         if (.not. values%contiguous) status = refusal(scattered)
         if (status%code /= KD_OK) then
             call conclude(c_matrix_update(matrix%handle, c_null_ptr, -1_c_int64_t), status)
@@ -190,8 +190,8 @@ contains
             desc%vectors = vectors%address
             desc%count = columns_in(vectors, matrix)
             if (vectors%count /= desc%count*matrix%rows) then
-                status = misfit(matrix, 'the vectors have '//trim(decimal(vectors%count))// &
-                                ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
+                status = mismatch(matrix, 'the vectors have '//trim(decimal(vectors%count))// &
+                                  ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
                 desc%count = -1
             end if
         end if
@@ -256,8 +256,9 @@ contains
         if (present(x_is_guess)) desc%guess = merge(x%address, c_null_ptr, x_is_guess)
         if (present(source)) desc%preconditioner_source = source%handle
         if (b%count /= desc%columns*matrix%rows .or. x%count /= b%count) &
-            status = misfit(matrix, 'b has '//trim(decimal(b%count))//' numbers and x has '//trim(decimal(x%count))// &
-                            ', but both need the same multiple of '//trim(decimal(matrix%rows)))
+            status = mismatch(matrix, 'b has '//trim(decimal(b%count))//' numbers and x has '// &
+                              trim(decimal(x%count))//', but both need the same multiple of '// &
+                              trim(decimal(matrix%rows)))
         if (b%value_type == NOT_NUMBERS .or. x%value_type /= b%value_type) &
             status = refusal('b and x must be real or complex, and both of the kind real32 or both of real64')
         if (.not. (b%contiguous .and. x%contiguous)) status = refusal(scattered)

@@ -111,7 +111,7 @@ contains
         if (status%code == KD_OK) status = status_of(c_basis_apply(client%handle, desc, batch, to_c(options)))
     end subroutine
 
-    ! Numbers at the points, given without a number to multiply them, stand as they are.
+    ! With values at the points, the scale defaults to 1.
     subroutine describe_term(name, scale, at_points, points, c_scale, c_at_points, status)
         character(*), intent(in) :: name
         real(c_double), intent(in), optional :: scale

@@ -1,4 +1,4 @@
-! Where a matrix has its entries. The C library cannot see where arrays end, so their lengths are checked here.
+! Sparsity patterns. The C library cannot see where arrays end, so their lengths are checked here.
 module krylovd_patterns
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: kd_matrix_desc, KD_OK, KD_CSR, KD_BSR, KD_COO, KD_INT64, KD_COLUMN_MAJOR, KD_ROW_MAJOR, &

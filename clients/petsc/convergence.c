@@ -58,7 +58,7 @@ PetscErrorCode convergence_start(KSP ksp, PetscReal rhs_norm, Tolerances *tolera
         tolerances->rtol = rhs_norm > 0 ? fmin(ksp->rtol * (ksp->rnorm0 / rhs_norm), 1) : ksp->rtol;
         tolerances->atol = fmin(ksp->abstol, 1e300);
     }
-    /* The test sees no row scaling, so its word alone does not make the guess a solution. */
+    /* The test sees no row scaling, so it alone cannot accept the guess. */
     KSPConvergedReason verdict = KSP_CONVERGED_ITERATING;
     if (has_own_test(ksp))
         PetscCall(call_own_test(ksp, &verdict));

@@ -1,4 +1,4 @@
-/* KSPSetUp would build the program's PC, for nothing and perhaps in vain. A deferred PC has the type "krylovd" and an
+/* KSPSetUp would build the program's PC, which is not needed and may fail. A deferred PC has the type "krylovd" and an
  * empty set-up. When anything applies it, it turns back into the program's PC and is built. */
 #ifndef PETSC_DEFERRED_PC_H
 #define PETSC_DEFERRED_PC_H

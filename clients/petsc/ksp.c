@@ -43,7 +43,7 @@ static PetscErrorCode set_up(KSP ksp)
     PetscFunctionReturn(0);
 }
 
-/* The monitors hear of the iterations after the solve. One that continues another starts with its last residual. */
+/* Monitors are called after the solve. A continued solve's history starts with the previous one's last residual. */
 static PetscErrorCode take_result(KSP ksp, const kd_result *result, const Tolerances *tolerances)
 {
     PetscFunctionBegin;

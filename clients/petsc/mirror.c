@@ -109,8 +109,8 @@ static PetscErrorCode compare_blocks(Mat mat, const Pattern *pattern, PetscBool 
     PetscFunctionReturn(0);
 }
 
-/* Collective. Stops at the first row that is not as in the mirror's pattern. A Mat's state cannot spare us this:
- * a program may write to the arrays that it has lent to the Mat, and PETSc's own methods would see that. */
+/* Collective. Stops at the first row that is not as in the mirror's pattern. The Mat's state counter is not enough:
+ * a program may write to the arrays that it has given to the Mat, and PETSc's own methods would see that. */
 static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, Mat readable, PetscBool *fits,
                                   PetscBool *finite)
 {

@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-/* Relative to |A| |v|. It leaves room for a product that sums the same terms in another order. */
+/* Relative to |A| |v|. It allows for an SpMV that sums the same terms in another order. */
 static const double TOLERANCE = 1e-11;
 
 #define ADVICE "krylovd solves with the entries, so it cannot take a Mat whose product has been replaced"

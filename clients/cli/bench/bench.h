@@ -41,7 +41,7 @@ bool bench_dense(const Arguments *arguments, json_t *report);
 
 bool bench_tensor(const Arguments *arguments, json_t *report);
 
-/* One that is missing has NaN for its figures. */
+/* A missing measurement has NaN in every field. */
 const kd_measurement *bench_find_kernel(const kd_measurements *kernels, const char *name);
 
 void bench_put_report(const Bench *bench, json_t *report);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The cube's middle moves this far along each axis, and its faces stay. */
+/* The displacement of the cube's centre along each axis; its faces stay fixed. */
 static const double BULGE = 0.1;
 
 static double bump(const double *x) { return sin(M_PI * x[0]) * sin(M_PI * x[1]) * sin(M_PI * x[2]); }
@@ -92,12 +92,12 @@ bool box_upload(kd_client *client, const Box *box, int points, const char *optio
 }
 
 /* Each element's fields are its three coordinates and u. */
-enum { FIELDS = 4, NUMBERS_A_BATCH = 1 << 22 };
+enum { FIELDS = 4, VALUES_PER_BATCH = 1 << 22 };
 
 typedef struct {
     kd_basis basis;
     int64_t nodes, points; /* of an element */
-    double *at_nodes, *values, *slopes, *weights;
+    double *at_nodes, *values, *derivatives, *weights;
 } Integrator;
 
 static bool evaluate(kd_client *client, const Integrator *in, kd_basis_action action, int64_t fields, double *output)
@@ -113,7 +113,7 @@ static double squared_error(const Integrator *in, int64_t element)
     double sum = 0;
     for (int64_t point = 0; point < n; point++) {
         const double *value = in->values + element * FIELDS * n + point;
-        const double *j = in->slopes + element * FIELDS * 3 * n + point, x[3] = {value[0], value[n], value[2 * n]};
+        const double *j = in->derivatives + element * FIELDS * 3 * n + point, x[3] = {value[0], value[n], value[2 * n]};
         double volume = 0;
         for (int a = 0; a < 3; a++)
             volume += j[a * n] * (j[(3 + (a + 1) % 3) * n] * j[(6 + (a + 2) % 3) * n] -
@@ -138,22 +138,22 @@ bool box_error(kd_client *client, const Box *box, const double *u, double *error
     Integrator in = {.basis = {KD_BASIS_INIT, .dimension = 3, .nodes = box->order + 1, .points = box->order + 2},
                      .nodes = cube(box->order + 1),
                      .points = cube(box->order + 2)};
-    const int64_t most = MIN(box->elements, NUMBERS_A_BATCH / (FIELDS * in.points));
+    const int64_t batch_size = MIN(box->elements, VALUES_PER_BATCH / (FIELDS * in.points));
     kd_buffer *buffer = NULL;
-    const int64_t numbers = most * FIELDS * (in.nodes + 4 * in.points) + in.points;
+    const int64_t numbers = batch_size * FIELDS * (in.nodes + 4 * in.points) + in.points;
     if (!remote_check(kd_buffer_create(client, (size_t)numbers * sizeof(double), &buffer)))
         return false;
     in.at_nodes = kd_buffer_data(buffer);
-    in.values = in.at_nodes + most * FIELDS * in.nodes;
-    in.slopes = in.values + most * FIELDS * in.points;
-    in.weights = in.slopes + most * FIELDS * 3 * in.points;
+    in.values = in.at_nodes + batch_size * FIELDS * in.nodes;
+    in.derivatives = in.values + batch_size * FIELDS * in.points;
+    in.weights = in.derivatives + batch_size * FIELDS * 3 * in.points;
     bool ok = evaluate(client, &in, KD_WEIGHTS, 1, in.weights);
     double sum = 0;
-    for (int64_t first = 0; ok && first < box->elements; first += most) {
-        const int64_t count = MIN(most, box->elements - first);
+    for (int64_t first = 0; ok && first < box->elements; first += batch_size) {
+        const int64_t count = MIN(batch_size, box->elements - first);
         pick_fields(&in, box, u, first, count);
         ok = evaluate(client, &in, KD_INTERPOLATE, count * FIELDS, in.values) &&
-             evaluate(client, &in, KD_GRADIENT, count * FIELDS, in.slopes);
+             evaluate(client, &in, KD_GRADIENT, count * FIELDS, in.derivatives);
         for (int64_t element = 0; ok && element < count; element++)
             sum += squared_error(&in, element);
     }

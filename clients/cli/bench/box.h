@@ -19,7 +19,7 @@ void box_free(Box *box);
 /* Uploads the diffusion operator, and fills in the right-hand side. */
 bool box_upload(kd_client *client, const Box *box, int points, const char *options, kd_matrix **matrix, double *b);
 
-/* The distance from the exact solution, in the norm of L2. */
+/* The L2 norm of the error. */
 bool box_error(kd_client *client, const Box *box, const double *u, double *error);
 
 /* Uploads the same operator as a sparse matrix. */

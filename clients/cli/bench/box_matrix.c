@@ -1,4 +1,4 @@
-/* The box's operator as a sparse matrix, found from its products. Nodes that are 2 * order + 1 apart along each axis
+/* The box's operator as a sparse matrix, assembled by probing. Nodes that are 2 * order + 1 apart along each axis
  * share no row, so one product gives the columns of all of them. */
 #include "clients/cli/bench/box.h"
 

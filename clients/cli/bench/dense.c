@@ -120,7 +120,7 @@ typedef struct {
     const char *name, *measurement;
     kd_status (*run)(DenseBench *, kd_report **);
     kd_status (*check)(DenseBench *, double *error);
-    double by_rows, by_columns; /* its floating-point operations, over rows x columns^2 and over columns^3 */
+    double by_rows, by_columns; /* flops = by_rows * rows * columns^2 + by_columns * columns^3 */
 } Operation;
 
 static const Operation LU = {"lu", "library_lu", factor, check_factors, 1, -1.0 / 3};

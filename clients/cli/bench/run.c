@@ -41,7 +41,7 @@ static double distance(const double *a, const double *b, int64_t length)
     return (double)sqrtl(squares);
 }
 
-/* Holds each answer that claims to have converged to the tolerance in `options`. */
+/* Recomputes the residual of each converged answer, and checks it against the tolerance in `options`. */
 static bool check_answers(const Trial *trial, const Options *options, const kd_report *report, double *worst)
 {
     const LinearSystem *system = &trial->bench->system;

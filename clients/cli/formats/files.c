@@ -102,7 +102,7 @@ static bool read_vectors(Input *in, const Request *request)
         swap(vectors, &rhs.vectors);
         ok = ok && entries_sort(vectors);
     } else {
-        /* A square matrix may be A, with the columns that are meant behind it. */
+        /* A square matrix here may be A itself, followed by the right-hand sides. */
         ok = ok && (vectors->rows != vectors->columns || check_no_rhs_is_missed(vectors, &rhs)) &&
              sort_and_resolve(vectors, request->options);
     }
@@ -188,7 +188,7 @@ static bool read_file(const Request *request)
     Input in;
     Scan scan = {0};
     bool ok = input_open(&in, request->path) && scan_members(&in, request, false, &scan);
-    /* The only file is taken whatever its name, which shows only at the archive's end. */
+    /* The only file is taken whatever its name, which is known only at the archive's end. */
     if (ok && !request->entries->format && scan.files == 1 && in.is_regular_file) {
         input_close(&in);
         if (request->rhs) {

@@ -15,7 +15,7 @@
 
 enum { CHUNK = 1 << 18, MAX_LINE = 1 << 26 };
 
-/* Shows what hides in a quoted word, such as a no-break space. `shown` has four times the room of `text`. */
+/* Escapes non-ASCII bytes, to reveal a no-break space or the like. `shown` has four times the size of `text`. */
 static void escape_beyond_ascii(const char *text, char *shown)
 {
     for (*shown = '\0'; *text; text++)
@@ -61,7 +61,7 @@ static la_ssize_t read_source(struct archive *archive, void *context, const void
     return -1;
 }
 
-/* The unpacker stands apart from the reader of archives, which would stop before the checksum. */
+/* Decompression is separate from the archive reader, which would stop before the checksum. */
 static la_ssize_t read_unpacked(struct archive *archive, void *context, const void **bytes)
 {
     const Input *in = context;

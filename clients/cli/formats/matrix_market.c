@@ -176,7 +176,7 @@ static bool expand_symmetry(Entries *entries, Symmetry symmetry)
     const bool may_clash = entries_triangles(entries) == 2;
     if (may_clash && !entries_sort(entries))
         return false;
-    if (!entries_mirror(entries, symmetry == SKEW_SYMMETRIC ? -1 : 1, symmetry == SYMMETRIC ? 1 : -1))
+    if (!entries_add_transposed(entries, symmetry == SKEW_SYMMETRIC ? -1 : 1, symmetry == SYMMETRIC ? 1 : -1))
         return false;
     const int64_t expanded = entries->count;
     if (!may_clash)

@@ -25,7 +25,7 @@ typedef struct {
     Input *in;
     size_t width; /* of an integer */
     Precision precision;
-    PrecisionEvidence *evidence; /* NULL unless the values are to be weighed */
+    PrecisionEvidence *evidence; /* NULL unless their precision is to be checked */
 } Reader;
 
 static int64_t decode(const unsigned char *bytes, size_t width)
@@ -88,14 +88,14 @@ static int64_t next_batch(int64_t done, int64_t total) { return total - done < B
 /* Extends the values, still undecoded, from `from` to `to` bytes. */
 static bool read_value_bytes(const Reader *reader, Entries *entries, int64_t from, int64_t to)
 {
-    for (int64_t room = from; from < to; from += BATCH) {
+    for (int64_t capacity = from; from < to; from += BATCH) {
         const int64_t count = next_batch(from, to);
         const unsigned char *bytes = take(reader, (size_t)count, "its values");
         if (!bytes)
             return false;
-        if (from + count > room) {
-            room = 2 * (from + count) < to ? 2 * (from + count) : to;
-            if (!RESIZE(entries->values, room / (int64_t)sizeof(double) + 1))
+        if (from + count > capacity) {
+            capacity = 2 * (from + count) < to ? 2 * (from + count) : to;
+            if (!RESIZE(entries->values, capacity / (int64_t)sizeof(double) + 1))
                 return false;
         }
         memcpy((char *)entries->values + from, bytes, (size_t)count);
@@ -150,7 +150,7 @@ static bool read_values(const Reader *reader, Entries *entries)
         return false;
     const unsigned char *bytes = (const unsigned char *)entries->values;
     if (reader->evidence)
-        precision_weigh(bytes, entries->count, size, reader->evidence);
+        precision_sample(bytes, entries->count, size, reader->evidence);
     for (int64_t i = 0; i < numbers; i++) {
         const int64_t k = precision == PRECISION_SINGLE ? numbers - 1 - i : i; /* in place, so backwards if they grow */
         entries->values[k] = precision_decode(bytes + k * precision, precision);
@@ -177,14 +177,14 @@ static bool read_dense(const Reader *reader, Entries *entries)
 /* Reads `count` integers from 0 to `highest`. */
 static bool read_indices(const Reader *reader, const char *part, int64_t count, int64_t highest, int32_t **indices)
 {
-    for (int64_t done = 0, room = 0; done < count; done += BATCH) {
+    for (int64_t done = 0, capacity = 0; done < count; done += BATCH) {
         const int64_t batch = next_batch(done, count);
         const unsigned char *bytes = take(reader, (size_t)batch * reader->width, part);
         if (!bytes)
             return false;
-        if (done + batch > room) {
-            room = 2 * (done + batch);
-            if (!RESIZE(*indices, room))
+        if (done + batch > capacity) {
+            capacity = 2 * (done + batch);
+            if (!RESIZE(*indices, capacity))
                 return false;
         }
         for (int64_t k = 0; k < batch; k++) {
@@ -320,7 +320,7 @@ bool petsc_read(Input *in, Precision precision, bool seek_rhs, Entries *matrix, 
     if (!matrix->format && !rhs->vectors.format)
         return input_fail(in, "it starts with neither a Mat nor a Vec");
     const bool is_complex = matrix->is_complex || rhs->vectors.is_complex;
-    return !precision_is_in_doubt(&evidence) ||
+    return !precision_is_ambiguous(&evidence) ||
            input_fail(in,
                       "its values look like %s precision, but have the size of %s doubles; give --petsc-precision %s "
                       "or --petsc-precision double",

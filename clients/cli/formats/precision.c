@@ -26,7 +26,7 @@ static uint64_t load_64(const unsigned char *bytes)
 static double decode_quad(uint64_t high, uint64_t low)
 {
     const int exponent = (int)(high >> 48 & QUAD_MAX_EXPONENT);
-    /* The leading 63 bits of the fraction; the last also stands for all that follow, so that rounding is right. */
+    /* The leading 63 bits of the fraction; the last is a sticky bit, for correct rounding. */
     const uint64_t fraction = high << 16 >> 1 | low >> 49 | (low << 15 != 0);
     const double size = exponent == QUAD_MAX_EXPONENT
                             ? (fraction ? NAN : INFINITY)
@@ -56,7 +56,7 @@ double precision_decode(const unsigned char *bytes, Precision precision)
 
 /* ---- Description lengths, in bits ---- */
 
-/* Of an integer d, where P(|d| >= k) = scale / (scale + k). */
+/* The code length of an integer d, where P(|d| >= k) = scale / (scale + k). */
 static double offset_bits(int d, double scale)
 {
     return log2((scale + abs(d)) * (scale + abs(d) + 1) / scale) + (d != 0);
@@ -85,8 +85,8 @@ static double significand_bits(double value, Precision precision)
 
 static int compare_ints(const void *left, const void *right) { return *(const int *)left - *(const int *)right; }
 
-/* As offsets from their median, at the scale that suits them best. The median is an offset from `*centre`, which it
- * then replaces. */
+/* The exponents' code length, as offsets from their median at the best scale. The median is an offset from `*centre`,
+ * which it then replaces. */
 static double exponent_bits(int *exponents, int count, int *centre)
 {
     if (!count)
@@ -129,7 +129,7 @@ static double description_bits(const unsigned char *const *samples, int count, i
     return bits;
 }
 
-void precision_weigh(const unsigned char *values, int64_t count, int size, PrecisionEvidence *evidence)
+void precision_sample(const unsigned char *values, int64_t count, int size, PrecisionEvidence *evidence)
 {
     const int64_t prime = 2654435761; /* as a stride, it spreads the probes and repeats none */
     const unsigned char *samples[MAX_SAMPLES];
@@ -149,7 +149,7 @@ void precision_weigh(const unsigned char *values, int64_t count, int size, Preci
     evidence->is_significant |= bits > MIN_BITS_PER_SAMPLE * distinct;
 }
 
-bool precision_is_in_doubt(const PrecisionEvidence *evidence)
+bool precision_is_ambiguous(const PrecisionEvidence *evidence)
 {
     return evidence->is_significant && evidence->bits > MIN_BITS;
 }

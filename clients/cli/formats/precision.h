@@ -9,14 +9,15 @@
 /* Rounded to the nearest double. */
 double precision_decode(const unsigned char *bytes, Precision precision);
 
-/* Against doubles: that values of 8 bytes are complex singles, or that values of 16 bytes are real quads. */
+/* Evidence that the values are not doubles: that those of 8 bytes are complex singles, or those of 16 bytes are real
+ * quads. */
 typedef struct {
     double bits; /* log2 of the likelihood ratio */
     bool is_significant;
 } PrecisionEvidence;
 
 /* Samples `count` values of `size` bytes each, which is 8 or 16. */
-void precision_weigh(const unsigned char *values, int64_t count, int size, PrecisionEvidence *evidence);
-bool precision_is_in_doubt(const PrecisionEvidence *evidence);
+void precision_sample(const unsigned char *values, int64_t count, int size, PrecisionEvidence *evidence);
+bool precision_is_ambiguous(const PrecisionEvidence *evidence);
 
 #endif

@@ -67,5 +67,5 @@ bool triangle_resolve(Entries *matrix, const ReadOptions *options)
                     "give --symmetric to mirror it,%s or --triangular to take it as it is",
                     matrix->name, matrix->is_complex ? " --hermitian to mirror its conjugate," : "");
     drop_lower_triangle(matrix);
-    return entries_mirror(matrix, 1, options->hermitian ? -1 : 1) && entries_sort(matrix);
+    return entries_add_transposed(matrix, 1, options->hermitian ? -1 : 1) && entries_sort(matrix);
 }

@@ -10,14 +10,14 @@ static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_sign(char c) { return c == '+' || c == '-'; }
 
-int split_words(char *line, char **words, int most)
+int split_words(char *line, char **words, int max_words)
 {
     for (int count = 0;; count++) {
         while (is_blank(*line))
             line++;
         if (!*line || *line == '%' || *line == '#')
             return count;
-        if (count < most)
+        if (count < max_words)
             words[count] = line;
         while (*line && !is_blank(*line))
             line++;

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Cuts `line` at blanks, up to a comment that starts with % or #. Stores at most `most` words and counts all. */
-int split_words(char *line, char **words, int most);
+/* Cuts `line` at blanks, up to a comment that starts with % or #. Stores at most `max_words` words and counts all. */
+int split_words(char *line, char **words, int max_words);
 
 /* A decimal number, correctly rounded, with Fortran's exponents too; or inf or nan. False if it overflows. */
 bool parse_real(const char *word, double *value);

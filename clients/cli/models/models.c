@@ -42,8 +42,8 @@ static bool parse_sizes(const ModelKind *kind, const char *const *sizes, int cou
             return fail("the size '%s' is not a positive whole number", sizes[axis]);
     const double rows =
         (double)model->size[0] * (double)model->size[1] * (double)model->size[2] * (double)model->block_size;
-    const int most_rows = MAX_ROWS;
-    return rows <= most_rows || fail("%.0f rows are past the limit of %d", rows, most_rows);
+    const int max_rows = MAX_ROWS;
+    return rows <= max_rows || fail("%.0f rows are past the limit of %d", rows, max_rows);
 }
 
 bool model_generate(const char *name, const char *const *sizes, int size_count, int64_t block_size, int64_t seed,

@@ -54,7 +54,7 @@ static double density(const Cell *cell, int phase)
 }
 
 /* Adds one phase's flux, conductance * mobility(upwind) * drop, to the row, with its derivatives in the upwind cell's
- * block. Returns its derivative by the drop. */
+ * block. Returns d flux / d drop. */
 static double add_flux(Row *row, int phase, const Cell *upwind, int point, double conductance, double drop)
 {
     const double s = upwind->saturation[phase], scale = conductance * density(upwind, phase) / VISCOSITY[phase];

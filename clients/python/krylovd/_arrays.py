@@ -98,7 +98,7 @@ class Arrays:
 
 
 def csr(row_start: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
-    """Compressed rows. They may be unsorted, and repeated entries add up."""
+    """Compressed rows. They may be unsorted, and duplicates are summed."""
     starts = np.asanyarray(row_start)
     return Arrays("csr", starts.size - 1, starts, np.asanyarray(column), np.asanyarray(values), index_base=index_base)
 
@@ -121,7 +121,7 @@ def bsr(
 
 
 def coo(rows: int, row: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
-    """Entries in any order. Repeated ones add up."""
+    """Entries in any order. Duplicates are summed."""
     return Arrays("coo", rows, np.asanyarray(row), np.asanyarray(column), np.asanyarray(values), index_base=index_base)
 
 
@@ -137,7 +137,7 @@ def from_scipy(matrix: Any, member: Member | None) -> Arrays:
 
 
 def entries_of(matrix: Any, member: Member | None = None) -> Arrays:
-    """Of a SciPy sparse matrix of any shape."""
+    """The entries of a SciPy sparse matrix of any shape."""
     if matrix.format == "csr":
         return csr(matrix.indptr, matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz])
     if matrix.format == "bsr" and matrix.blocksize[0] == matrix.blocksize[1]:

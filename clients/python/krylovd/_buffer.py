@@ -18,7 +18,7 @@ class _Buffer:
 
     def __init__(self, connection: Connection, size: int) -> None:
         self.handle = ctypes.c_void_p()
-        on_collection(self, connection.holdings.drop_buffer, self.handle)
+        on_collection(self, connection.resources.drop_buffer, self.handle)
         with connection.call() as client:
             check(library().kd_buffer_create(client, size, ctypes.byref(self.handle)))
         address = library().kd_buffer_data(self.handle)

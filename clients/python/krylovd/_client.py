@@ -32,17 +32,17 @@ class Client:
 
     def __init__(self, address: str | os.PathLike[str] | None = None, **options: Option) -> None:
         self._connection = Connection(None if address is None else os.fspath(address), encode_options(options))
-        self.address = text(library().kd_client_address(self._connection.holdings.client))
+        self.address = text(library().kd_client_address(self._connection.resources.client))
 
     def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, kind: object, exception: BaseException | None, traceback: TracebackType | None) -> None:
-        self._connection.close(raise_forgotten=exception is None)
+        self._connection.close(raise_dropped=exception is None)
 
     def close(self) -> None:
         """Disconnects, and releases this client's matrices. Raises the error of a dropped request that has failed."""
-        self._connection.close(raise_forgotten=True)
+        self._connection.close(raise_dropped=True)
 
     def set_progress(self, callback: ProgressCallback | None) -> None:
         """Has `callback` called about ten times a second while a call waits. Returning True cancels that call."""
@@ -111,7 +111,7 @@ class Client:
         return list_jobs(self._connection)
 
     def job(self, number: int) -> Job:
-        """A detached job that any of the user's clients has handed in."""
+        """A detached job that any of the user's clients has submitted."""
         return Job(self._connection, number)
 
     def operator(
@@ -144,7 +144,7 @@ class Client:
     def gradient(
         self, basis: Basis, values: ArrayLike, *, transpose: bool = False, **options: Option
     ) -> NDArray[np.float64]:
-        """Likewise to the slopes along the reference directions, of shape (..., dimension, element_points)."""
+        """Likewise to the derivatives along the reference directions, of shape (..., dimension, element_points)."""
         return apply_basis(self._connection, basis, _abi.KD_GRADIENT, values, transpose, options)
 
     def quadrature_weights(self, basis: Basis, **options: Option) -> NDArray[np.float64]:

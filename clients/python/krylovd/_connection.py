@@ -66,16 +66,16 @@ class Call:
         return with_report(functools.partial(library().kd_request_finish, ctypes.byref(self.handle)), self._reader)
 
 
-class Holdings:
+class Resources:
     """What a client holds in the C library. The garbage collector may run in the middle of a call, so it only lists
     here what is to be freed, and the next call frees it."""
 
     def __init__(self) -> None:
         self.client = ctypes.c_void_p()
         self.running: set[Call] = set()
-        self.forgotten: list[Call] = []
-        self.unwanted_matrices: list[ctypes.c_void_p] = []
-        self._unwanted_buffers: list[ctypes.c_void_p] = []
+        self.dropped_calls: list[Call] = []
+        self.matrices_to_free: list[ctypes.c_void_p] = []
+        self._buffers_to_free: list[ctypes.c_void_p] = []
         self._locked: dict[int, tuple[NDArray[Any], Call]] = {}  # by id(), with the last call that reads it
 
     def lock(self, arrays: Sequence[NDArray[Any]], call: Call) -> None:
@@ -92,32 +92,32 @@ class Holdings:
                 del self._locked[id(array)]
 
     def drop_buffer(self, buffer: ctypes.c_void_p) -> None:
-        self._unwanted_buffers.append(buffer)
+        self._buffers_to_free.append(buffer)
         if not self.client:
-            self.free_unwanted()
+            self.free_deferred()
 
     def drop_call(self, call: Call) -> None:
         if not call.handle:
             self.running.discard(call)
         elif self.client:
-            self.forgotten.append(call)
+            self.dropped_calls.append(call)
         else:
             library().kd_request_finish(ctypes.byref(call.handle), None)
 
-    def free_unwanted(self) -> None:
-        for matrix in self.unwanted_matrices[:] if self.client else ():
+    def free_deferred(self) -> None:
+        for matrix in self.matrices_to_free[:] if self.client else ():
             # Releasing it would cancel its calls.
             if not any(matrix in call.matrices for call in self.running.copy()):
                 library().kd_matrix_release(ctypes.byref(matrix))
-                self.unwanted_matrices.remove(matrix)
-        while self._unwanted_buffers:
-            library().kd_buffer_free(ctypes.byref(self._unwanted_buffers.pop()))
+                self.matrices_to_free.remove(matrix)
+        while self._buffers_to_free:
+            library().kd_buffer_free(ctypes.byref(self._buffers_to_free.pop()))
 
-    def finish_forgotten(self) -> None:
+    def finish_dropped(self) -> None:
         """Raises the error of a request that was dropped, since a failed update or solve must not go unseen."""
-        for call in self.forgotten[:]:
+        for call in self.dropped_calls[:]:
             if library().kd_request_wait(call.handle, 0):
-                self.forgotten.remove(call)
+                self.dropped_calls.remove(call)
                 self.running.discard(call)
                 try:
                     with contextlib.suppress(CancelledError):
@@ -130,20 +130,20 @@ class Holdings:
         library().kd_disconnect(ctypes.byref(self.client))
         self.unlock_ended()
         self.running.clear()
-        while self.forgotten:
-            self.drop_call(self.forgotten.pop())
-        self.free_unwanted()
+        while self.dropped_calls:
+            self.drop_call(self.dropped_calls.pop())
+        self.free_deferred()
 
 
 class Connection:
     def __init__(self, address: str | None, options: bytes) -> None:
         self.progress: ProgressCallback | None = None
-        self.holdings = Holdings()
+        self.resources = Resources()
         self._lock = threading.RLock()
         self._busy = False
-        self._close = on_collection(self, self.holdings.close)
+        self._close = on_collection(self, self.resources.close)
         c_address = None if address is None else c_string("address", address)
-        check(library().kd_connect(c_address, options, ctypes.byref(self.holdings.client)))
+        check(library().kd_connect(c_address, options, ctypes.byref(self.resources.client)))
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -158,8 +158,8 @@ class Connection:
 
     @contextlib.contextmanager
     def call(self, *, even_if_closed: bool = False) -> Iterator[ctypes.c_void_p]:
-        """Gives the handle. What a signal or the progress callback raises meanwhile cancels the call and comes out."""
-        client = self.holdings.client
+        """Yields the handle. An exception from a signal or the progress callback cancels the call and propagates."""
+        client = self.resources.client
         with self._turn():
             if not client and not even_if_closed:
                 raise InputError("the client is closed")
@@ -168,39 +168,39 @@ class Connection:
             next(watcher)
             library().kd_set_progress(client, _RESUME, watcher)
             try:
-                self.holdings.free_unwanted()
+                self.resources.free_deferred()
                 yield client
             except Error:
                 if not raised:
-                    self.holdings.finish_forgotten()  # an earlier failure may be the cause of this one
+                    self.resources.finish_dropped()  # an earlier failure may be the cause of this one
                 raise
             finally:
-                self.holdings.unlock_ended()
+                self.resources.unlock_ended()
                 library().kd_set_progress(client, _abi.kd_progress_fn(), None)
                 if raised:
                     raise raised.pop() from None
-            self.holdings.finish_forgotten()
+            self.resources.finish_dropped()
 
     def await_writers(self, values: object) -> None:
         """Waits for the requests whose `out` overlaps this input, since a copy made sooner would hold old values."""
         if not isinstance(values, np.ndarray):
             return
-        for call in self.holdings.running.copy():
+        for call in self.resources.running.copy():
             if call.out is not None and np.may_share_memory(call.out, values):
                 with self.call():
                     library().kd_request_wait(call.handle, -1)
 
     def release(self, matrix: ctypes.c_void_p) -> None:
         with self._turn():
-            if self.holdings.client:
+            if self.resources.client:
                 library().kd_matrix_release(ctypes.byref(matrix))
-            self.holdings.unlock_ended()
-            self.holdings.free_unwanted()
+            self.resources.unlock_ended()
+            self.resources.free_deferred()
 
-    def close(self, *, raise_forgotten: bool) -> None:
+    def close(self, *, raise_dropped: bool) -> None:
         with self._turn():
             try:
-                if raise_forgotten:
-                    self.holdings.finish_forgotten()
+                if raise_dropped:
+                    self.resources.finish_dropped()
             finally:
                 self._close()

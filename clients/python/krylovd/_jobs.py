@@ -21,7 +21,7 @@ class Job:
         self._connection, self.id = connection, number
 
     def wait(self, timeout: float | None = None) -> JobInfo:
-        """Waits at most that many seconds for the end, and tells how the job stands. Ctrl-C leaves it running."""
+        """Waits at most that many seconds for the end, and returns the job's state. Ctrl-C leaves it running."""
         info = ctypes.POINTER(_abi.kd_job_info)()
         seconds = -1 if timeout is None else max(timeout, 0)
         with self._connection.call() as client:
@@ -32,7 +32,7 @@ class Job:
                 library().kd_job_info_free(ctypes.byref(info))
 
     def info(self) -> JobInfo:
-        """How the job stands now."""
+        """The job's current state."""
         return self.wait(0)
 
     def result(self, *, check: bool = True) -> Result:
@@ -50,6 +50,6 @@ class Job:
             check(library().kd_job_cancel(client, self.id))
 
     def remove(self) -> None:
-        """Forgets a job that has ended, with its result."""
+        """Deletes a job that has ended, with its result."""
         with self._connection.call() as client:
             check(library().kd_job_remove(client, self.id))

@@ -34,7 +34,7 @@ class Matrix(Multiplier):
     def __init__(self, connection: Connection, upload: Upload, wait: bool, name: str | None = None) -> None:
         super().__init__(connection)
         self._member = upload.member
-        client, handle = connection.holdings.client, ctypes.byref(self._handle)
+        client, handle = connection.resources.client, ctypes.byref(self._handle)
 
         invalid = filled(_abi.kd_matrix_desc, rows=-1, member=describe_member(upload.member))
         with self._checking(lambda: library().kd_matrix_create(client, invalid, None, handle)):
@@ -64,7 +64,7 @@ class Matrix(Multiplier):
 
     @contextlib.contextmanager
     def _checking(self, invalid_call: Callable[[], object]) -> Iterator[None]:
-        """A member whose arguments are refused here must still take its turn, or its group would fall out of step."""
+        """A member whose arguments are refused here must still make the collective call, or its group would wait."""
         try:
             yield
         except Exception:
@@ -236,7 +236,7 @@ class Matrix(Multiplier):
         preconditioner_source: "Matrix | None" = None,
         **options: Option,
     ) -> Job:
-        """Hands in a solve with a kept matrix, which goes on without this client. Returns once the daemon has it."""
+        """Submits a solve with a kept matrix, which runs without this client. Returns once the daemon has it."""
         desc, text, _ = self._prepare_solve(b, guess, None, preconditioner_source, False, options)
         number = ctypes.c_int64()
         with self._connection.call():

@@ -77,7 +77,7 @@ class Operator(Matrix):
         self._block_size, self._index_base = 1, mesh.index_base
         self._member = None
         desc.coefficients = ctypes.pointer(self._describe(*terms))
-        arguments = connection.holdings.client, desc, encode_options(options), ctypes.byref(self._handle)
+        arguments = connection.resources.client, desc, encode_options(options), ctypes.byref(self._handle)
         self.upload = None
         if wait:
             with connection.call():

@@ -24,11 +24,11 @@ class Request(Generic[_Outcome]):
     ) -> None:
         self._connection, self._call = connection, call
         self._outcome: tuple[_Outcome] | Error | None = None
-        self._drop = on_collection(self, connection.holdings.drop_call, self._call)
+        self._drop = on_collection(self, connection.resources.drop_call, self._call)
         with connection.call():
-            connection.holdings.running.add(self._call)
+            connection.resources.running.add(self._call)
             check(submit(ctypes.byref(self._call.handle)))
-            connection.holdings.lock(shared_inputs, call)
+            connection.resources.lock(shared_inputs, call)
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most that many seconds for the end, and says whether it has come."""
@@ -60,5 +60,5 @@ class Request(Generic[_Outcome]):
             return error
         finally:
             if not self._call.handle:
-                self._connection.holdings.running.discard(self._call)
+                self._connection.resources.running.discard(self._call)
                 self._drop.detach()  # Python would swallow a Ctrl-C that struck the finalizer

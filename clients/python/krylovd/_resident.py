@@ -1,4 +1,4 @@
-"""What all that stays on the daemon has in common."""
+"""The base class of the matrices that stay on the daemon."""
 
 import ctypes
 import functools
@@ -35,7 +35,7 @@ class Resident:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._handle = ctypes.c_void_p()
-        self._drop = on_collection(self, connection.holdings.unwanted_matrices.append, self._handle)
+        self._drop = on_collection(self, connection.resources.matrices_to_free.append, self._handle)
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -59,7 +59,7 @@ class Resident:
                 library().kd_matrix_info_free(ctypes.byref(info))
 
     def _adopt(self, info: MatrixInfo) -> None:
-        """Stands in for __init__, for a matrix that has been opened and not uploaded."""
+        """Replaces __init__, for a matrix that has been opened and not uploaded."""
         raise NotImplementedError
 
     def _live_handle(self) -> ctypes.c_void_p:
@@ -68,7 +68,7 @@ class Resident:
         return self._handle
 
     def _handle_of(self, other: "Resident", name: str) -> ctypes.c_void_p:
-        """The library cannot tell whose it is if the other's client has been closed, which frees its handles."""
+        """Checks the owner here: if the other matrix's client is closed, the library has freed its handle."""
         if other._connection is not self._connection:
             raise InputError(f"{name} belongs to another client")
         return other._live_handle()

@@ -61,7 +61,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a waiting call stands."""
+    """The progress of a waiting call."""
 
     phase: str
     done: int
