@@ -1,6 +1,5 @@
-/* The library's structs. Every call is a request in its client's list, and `pump` advances the first one: on the
- * caller's thread while that waits, and otherwise on the client's own. The thread that pumps holds the client's lock.
- */
+/* The library's structs. Every call is a request in its client's list, and `pump` advances the first one, holding the
+ * client's lock: on the caller's thread while that waits, and otherwise on the client's own. */
 #ifndef CLIENT_TYPES_H
 #define CLIENT_TYPES_H
 

@@ -25,14 +25,13 @@ def test_default_variants(krylovctl, flags, device):
     for variant in variants:
         seconds, product = variant["seconds"], variant["measurements"]["product"]
         assert variant["pc"] == "bilu0" and 0 < variant["relative_residual"] <= 1.01e-8
-        assert seconds["setup"] > 0 and seconds["iteration"] == pytest.approx(seconds["solve"] / variant["iterations"])
+        assert seconds["setup"] > 0 and seconds["iteration"] > 0
         assert product["bytes"] > 0 and product["share_of_copy"] > 0 and product["error"] < 1e-12
         step = variant["newton_step"]
         assert 1e-8 < step["relative_residual"] <= 1.01e-2 and step["iterations"] < variant["iterations"]
         assert step["seconds"]["client"] > step["seconds"]["solve"] > 0 and report["shared_memory"]
         assert (step["speedup"] is not None) == (device == "gpu")
-        vendor = variants[-1]["seconds"]["iteration"]
-        assert variant["speedup"]["iteration"] == (vendor / seconds["iteration"] if device == "gpu" else None)
+        assert (variant["speedup"]["iteration"] is not None) == (device == "gpu")
 
 
 def test_variants_of_the_users_matrix_match_solve(krylovctl, flags, daemon, tmp_path):
@@ -73,9 +72,26 @@ def test_report_counts_the_halo(client):
     assert (result.halo_rows, result.halo_neighbours) == (24, 2)
 
 
+def preloading(name, prefix, folder):
+    source, library = Path(__file__).with_name(f"{name}.c"), folder / f"{name}.so"
+    run([require("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", f"-I{prefix}/include", source, "-o", library, "-ldl"])
+    return {"LD_PRELOAD": str(library)}
+
+
 @pytest.mark.heavy  # a sanitizer must be the first library to be loaded
 def test_a_wrong_answer_fails_the_run(krylovctl, flags, prefix, tmp_path):
-    source, library = Path(__file__).with_name("spoil_answers.c"), tmp_path / "spoil_answers.so"
-    run([require("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", f"-I{prefix}/include", source, "-o", library, "-ldl"])
-    report = krylovctl.json("bench", "--model", "poisson", 5, 5, 5, *flags, env={"LD_PRELOAD": str(library)}, status=1)
+    env = preloading("spoil_answers", prefix, tmp_path)
+    report = krylovctl.json("bench", "--model", "poisson", 5, 5, 5, *flags, env=env, status=1)
     assert report["reason"] == "wrong_answer" and "residual" in report["error"]
+
+
+@pytest.mark.heavy  # likewise
+def test_known_times_give_known_figures(krylovctl, flags, prefix, tmp_path):
+    """CG takes 3 iterations for 3 distinct eigenvalues, and 1 with Jacobi. So the two cost 5 + 3 ms and 5 + 4 ms."""
+    path = write_market(tmp_path / "a.mtx", sp.diags([1.0, 2.0, 4.0] * 4).tocsr())
+    variants = ["--variant=method=cg pc=none", "--variant=method=cg pc=jacobi"]
+    report = krylovctl.json("bench", path, *variants, *flags, env=preloading("fixed_times", prefix, tmp_path))
+    ours, vendor = report["variants"]
+    assert (ours["iterations"], vendor["iterations"]) == (3, 1)
+    assert [ours["seconds"]["iteration"], vendor["seconds"]["iteration"]] == pytest.approx([1e-3, 4e-3])
+    assert ours["speedup"] == pytest.approx({"iteration": 4, "setup_and_solve": 9 / 8})

@@ -98,7 +98,7 @@ def check_solve(rng, resident, dense, options):
 
     assert result.converged, (result.reason, options)
     for name in ("method", "pc", "kernels"):
-        assert options.get(name, "auto") in ("auto", getattr(result, name)) or result.notes, options
+        assert options.get(name, "auto") in ("auto", getattr(result, name)), (options, result.notes)
     residuals = np.linalg.norm(b - operator @ result.x, axis=0) / np.linalg.norm(b, axis=0)
     assert residuals.max() <= RTOL * 1.001, options
     assert np.linalg.norm(result.x - exact) <= 1e-6 * np.linalg.norm(exact), options

@@ -44,21 +44,25 @@ def options_of(run, rows):
 def test_iterations_match_petsc(shared_daemon, run):
     matrix, b = reference.load(run["system"])
     options, expected = options_of(run, matrix.shape[0]), int(run["iterations"])
-    # Rounding steers BiCGStab in long runs and under Jacobi: the last bits of b move the count from 350 to 1,150 on
-    # orsirr_1, and from 28 to 69 on spe1_oilwater. There PETSc's count must be one of those that such changes give.
-    erratic = options["method"] == "bicgstab" and (expected >= 90 or options["pc"] != "bilu0")
-    attempts = 60 if erratic else 1
-    rng, counts = np.random.default_rng(0), []
+    rtol, rng = float(run["rtol"]), np.random.default_rng(0)
     with SpreadClient(shared_daemon(int(run["ranks"]))) as client, client.matrix(matrix, **options) as resident:
-        for _ in range(attempts):
-            result = resident.solve(b, history=True)
-            assert_solves(result, matrix, b, float(run["rtol"]))
+
+        def iterations(rhs):
+            result = resident.solve(rhs, history=True)
+            assert_solves(result, matrix, rhs, rtol)
             # PETSc stops at the plain residual, where the scaled one may still lag.
-            counts.append(np.argmax(result.columns[0].history <= float(run["rtol"])))
-            if abs(counts[-1] - expected) <= max(2, 0.15 * expected):
-                return
-            b = np.nextafter(b, b * rng.choice([0, 2], b.size))
-    pytest.fail(f"PETSc needs {expected} iterations, and we {counts}")
+            return np.argmax(result.columns[0].history <= rtol)
+
+        count = iterations(b)
+        if abs(count - expected) <= max(2, 0.15 * expected):
+            return
+        erratic = options["method"] == "bicgstab" and (expected >= 90 or options["pc"] != "bilu0")
+        assert erratic, f"PETSc needs {expected} iterations, and we {count}"
+        # Rounding steers BiCGStab in long runs and under Jacobi: the last bits of b move the count from 350 to 1,150 on
+        # orsirr_1. PETSc's count is then one draw from such a distribution, and must be a plausible one from ours.
+        counts = [iterations(np.nextafter(b, b * rng.choice([0, 2], b.size))) for _ in range(15)]
+    ratio = np.median(counts) / expected
+    assert abs(np.log(ratio)) <= 0.15 + 3 * np.std(np.log(counts)) and ratio <= 1.5, (expected, counts)
 
 
 @pytest.mark.heavy
