@@ -1,4 +1,4 @@
-/* What the vector kernels of the CPU and the GPU must do alike. Compiles as C and as HIP. */
+/* What the vector kernels of the CPU and the GPU share. Compiles as C and as HIP. */
 #ifndef KERNELS_VECTOR_ARITHMETIC_H
 #define KERNELS_VECTOR_ARITHMETIC_H
 
@@ -30,11 +30,11 @@ EVERYWHERE Complex complex_coefficient_value(Coefficient c, const Complex *scala
     return fabs(value.re) <= DBL_MAX && fabs(value.im) <= DBL_MAX ? value : zero;
 }
 
-/* Of number `element` of the item that `map` builds at position `item`: one of its `parts`. */
+/* Number `element` of the gathered item `item`; of a complex one (`parts` is 2), its real or imaginary part. */
 EVERYWHERE double gathered_part(const GatherMap *map, const void *from, bool fp32, int64_t item, int element, int parts,
                                 int part)
 {
-    const int side = map->transposed_side;
+    const int side = map->transposed_size;
     const int64_t source = map->source ? map->source[item] : item, width = map->width;
     if (side) {
         const int i = element / side, j = element % side, kept = map->transposed_in_pairs ? (i ^ j) & 1 : 0;
@@ -44,15 +44,15 @@ EVERYWHERE double gathered_part(const GatherMap *map, const void *from, bool fp3
         return number_at(from, fp32, (source * width + element) * parts + part);
     double sum = 0;
     if (source < -1)
-        for (int32_t k = map->repeat_start[-2 - source]; k < map->repeat_start[-1 - source]; k++)
-            sum += number_at(from, fp32, (map->repeat_source[k] * width + element) * parts + part);
+        for (int32_t k = map->duplicate_start[-2 - source]; k < map->duplicate_start[-1 - source]; k++)
+            sum += number_at(from, fp32, (map->duplicate_source[k] * width + element) * parts + part);
     return sum;
 }
 
-/* Writes the real form of complex number `at`, counted through all the items of a map that has a complex_side. */
+/* Writes the real form of complex number `at`, counted through all the items of a map that has a complex_block_size. */
 EVERYWHERE void gather_real_form(const GatherMap *map, const void *from, bool fp32, int64_t at, double *to)
 {
-    const int64_t item = at / map->width, side = map->complex_side;
+    const int64_t item = at / map->width, side = map->complex_block_size;
     const int element = (int)(at % map->width);
     double *upper = to + at / side * 4 * side + at % side * 2, *lower = upper + 2 * side;
     const double re = gathered_part(map, from, fp32, item, element, 2, 0),
@@ -62,7 +62,7 @@ EVERYWHERE void gather_real_form(const GatherMap *map, const void *from, bool fp
     lower[0] = im;
 }
 
-/* Multiplies, of the diagonal square of side `width` that scalar row `row` crosses, that row's numbers. */
+/* One scalar row of BackendOps.scale_diagonal. */
 EVERYWHERE void scale_diagonal_in_row(const Pattern *a, double *values, int32_t row, int width, double factor)
 {
     const int n = a->block_size, i = row % n;

@@ -34,7 +34,7 @@ EVERYWHERE void add_block_times(int n, double sign, const void *blocks, bool fp3
     }
 }
 
-/* Asks for the memory a little ahead of a stream of blocks, where hardware prefetchers stop at each page. */
+/* Software prefetch for a stream of blocks: hardware prefetchers stop at page boundaries. */
 EVERYWHERE void prefetch_blocks(int n, const void *blocks, bool fp32, int64_t at)
 {
     enum { AHEAD = 2048, LINE = 64 };
@@ -51,6 +51,16 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
     else
         ((double *)numbers)[at] = value;
 }
+
+/* Runs row_NAME of kernels/rowwise in a loop. */
+#define CPU_ROW_KERNEL(name, Arguments)                                                                                \
+    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
+    {                                                                                                                  \
+        const Arguments unaliased = *arguments;                                                                        \
+        const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
+        for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
+            row_##name(&unaliased, i);                                                                                 \
+    }
 
 void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void cpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
@@ -77,5 +87,6 @@ void cpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void cpu_blocks_destroy(BlockInverse *);
 
 extern const struct MultigridOps cpu_multigrid_ops;
+extern const struct ResidualOps cpu_residual_ops;
 
 #endif

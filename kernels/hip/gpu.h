@@ -14,27 +14,27 @@
 
 constexpr int THREADS = 256;
 
-/* What kernels find out, for the host to read. Zero means that nothing was found. */
-struct Findings {
-    unsigned long long first_complement; /* ~position of the first bad thing, so that a maximum finds it */
+/* What kernels report to the host. All zeros means nothing to report. */
+struct KernelStatus {
+    unsigned long long first_complement; /* ~position of the first bad item, so that atomicMax finds it */
     unsigned long long largest_bits;     /* non-negative doubles order as their bits do */
     int exceeds_fp32;
 };
 
 struct Gpu : Backend {
     hipStream_t stream;
-    hipEvent_t mark, started, ended;
+    hipEvent_t event, started, ended;
     hipsparseHandle_t sparse;     /* made on first use */
     struct DenseLibraries *dense; /* likewise */
     void (*close_dense)(Gpu *);
     int wave, multiprocessors;
-    bool recording, records_cooperative;
+    bool capturing, captures_cooperative;
     uint64_t cooperative_launches;
     Arena arena;
     int reduction_blocks;
     double *partial_sums;
     unsigned *finished_blocks;
-    Findings *findings, *fetched_findings;
+    KernelStatus *status, *host_status;
 };
 
 static inline Gpu *gpu_of(Backend *backend) { return static_cast<Gpu *>(backend); }
@@ -52,10 +52,10 @@ void sparse_ok(Gpu *gpu, hipsparseStatus_t status, const char *call);
 /* After a failure, nothing more is called. */
 #define GPU_SPARSE(gpu, call) ((gpu)->failure == BACKEND_OK ? sparse_ok(gpu, call, #call) : (void)0)
 
-void findings_clear(Gpu *gpu);
-/* The findings of a survey, or of a set-up. Both wait for the device. */
+void kernel_status_clear(Gpu *gpu);
+/* The status after check_finite, or after a set-up. Both synchronise. */
 FiniteCheck finite_check_fetch(Gpu *gpu);
-SetupOutcome findings_fetch(Gpu *gpu);
+SetupOutcome setup_outcome_fetch(Gpu *gpu);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
@@ -83,6 +83,19 @@ auto with_block_size(int size, Body body)
     else
         return size == B ? body(std::integral_constant<int, B>()) : with_block_size<B - 1>(size, body);
 }
+
+/* Launches row_NAME of kernels/rowwise. Layout: a thread for each row. Sync: none but its own atomics. */
+#define GPU_ROW_KERNEL(name, Arguments)                                                                                \
+    static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
+    {                                                                                                                  \
+        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
+        if (i < count)                                                                                                 \
+            row_##name(&arguments, (int32_t)i);                                                                        \
+    }                                                                                                                  \
+    static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
+    {                                                                                                                  \
+        launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS), THREADS, count, *arguments);                 \
+    }
 
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void gpu_scatter(Backend *, const GatherMap *, const double *from, double *to);
@@ -113,6 +126,7 @@ void gpu_blocks_destroy(BlockInverse *);
 void gpu_spgemm_symbolic(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 void gpu_spgemm_numeric(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 const MultigridOps *gpu_multigrid_ops();
+const ResidualOps *gpu_residual_ops();
 
 const SparseOps *vendor_sparse_ops();
 

@@ -66,8 +66,8 @@ struct Line {
     }
 };
 
-/* Field a of an element is on its way to the derivative along direction a. Along x it always holds P nodes; along the
- * other directions, nodes become points in place. */
+/* Field a of an element becomes the derivative along direction a. Along x it always holds P nodes; along the other
+ * directions, nodes become points in place. */
 template <int D_, int P_, int Q_>
 struct FusedShape {
     static constexpr int D = D_, P = P_, Q = Q_;
@@ -112,7 +112,7 @@ DEVICE void middle_to_points(const typename S::Matrices &m, bool diffusion, doub
     z.write_at_points(m.interpolation, u);
 }
 
-/* A line of factors need not end with a cache sector, so these are no loads that leave the caches first. */
+/* Lines of factors share cache sectors, so these are cached loads, not load_once. */
 template <class S>
 DEVICE void load_factors(const double *at, double (&factor)[S::ENTRIES])
 {
@@ -124,14 +124,14 @@ template <class S>
 DEVICE void diffuse_point(const double (&b)[S::P], const double (&g)[S::P], const double (&factor)[S::ENTRIES],
                           const double (&u)[S::D][S::P], double (&v)[S::D][S::P])
 {
-    double slope[S::D], flux[S::D];
+    double derivative[S::D], flux[S::D];
     UNROLLED_FOR (int p = 0; p < S::P; p++)
         UNROLLED_FOR (int a = 0; a < S::D; a++)
-            slope[a] = p ? slope[a] + (a ? b : g)[p] * u[a][p] : (a ? b : g)[p] * u[a][p];
+            derivative[a] = p ? derivative[a] + (a ? b : g)[p] * u[a][p] : (a ? b : g)[p] * u[a][p];
     UNROLLED_FOR (int a = 0; a < S::D; a++) {
-        flux[a] = factor[symmetric_entry(a, 0)] * slope[0];
+        flux[a] = factor[symmetric_entry(a, 0)] * derivative[0];
         UNROLLED_FOR (int c = 1; c < S::D; c++)
-            flux[a] += factor[symmetric_entry(a, c)] * slope[c];
+            flux[a] += factor[symmetric_entry(a, c)] * derivative[c];
     }
     UNROLLED_FOR (int p = 0; p < S::P; p++)
         UNROLLED_FOR (int a = 0; a < S::D; a++)
@@ -160,7 +160,7 @@ DEVICE void diffuse_line(const typename S::Matrices &m, const double *factors, d
 }
 
 template <class S>
-DEVICE void weigh_line(const typename S::Matrices &m, const double *factors, double *line, double (&v)[S::P])
+DEVICE void mass_line(const typename S::Matrices &m, const double *factors, double *line, double (&v)[S::P])
 {
     double u[S::Q];
     typename S::AlongX{line}.read_at_points(m.interpolation, u);
@@ -194,7 +194,7 @@ DEVICE void store_line(const typename S::Matrices &m, bool diffusion, double *li
         out[k * S::NODE_LINES] = v[k];
 }
 
-/* The second bound of a launch counts wavefronts of a SIMD on AMD, whose compiler is left to itself. */
+/* The second argument of __launch_bounds__. On AMD it counts wavefronts per SIMD, and is left to the compiler. */
 constexpr int resident_for([[maybe_unused]] int threads, [[maybe_unused]] int registers)
 {
 #ifdef __HIPCC__
@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(S::BLOCK, resident_for(S::BLOCK, S::REGISTERS)
         if (diffusion)
             diffuse_line<S>(m, factors.diffusion + first_point * S::ENTRIES + t % S::POINT_LINES, line, v);
         if (factors.mass)
-            weigh_line<S>(m, factors.mass + first_point + t % S::POINT_LINES, line, v);
+            mass_line<S>(m, factors.mass + first_point + t % S::POINT_LINES, line, v);
         typename S::AlongX{line}.write(v);
     }
     __syncthreads();

@@ -81,10 +81,10 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
         variant.eisenstat && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
     pc->eisenstat = eisenstat ? &eisenstat_ops : NULL;
     const IluSettings settings = {.diagonal_only = variant.diagonal_only,
-                                  .split = eisenstat,
+                                  .eisenstat = eisenstat,
                                   .fp32 = pc->fp32,
                                   .schedule = pc->options.schedule,
-                                  .patience = pc->options.patience};
+                                  .spin_limit = pc->options.patience};
     state->factors = state->ops->ilu_create(a->backend, factored, &settings);
     const double blocks = factored->host.row_start[factored->host.rows], n = factored->host.block_size;
     pc->bytes = blocks * n * n * stored_number_size(pc) + (blocks - factored->host.rows) * sizeof(int32_t);
