@@ -148,7 +148,7 @@ kd_status kd_job_remove(kd_client *client, int64_t job)
     return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_REMOVE, subject_of(NULL, job, 0), &fault), &fault);
 }
 
-kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report)
+static kd_status fetch(kd_client *client, int64_t job, bool peek, void *x, size_t bytes, kd_report **report)
 {
     if (report)
         *report = NULL;
@@ -161,8 +161,29 @@ kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd
     kd_request *request = request_new(&nothing, KD__JOB__KIND__NOT_SET, NULL);
     if (request) {
         request->fetched_job = (uint64_t)job;
+        request->peek = peek;
         request->arrays[KD__ROLE__SOLUTION] =
             (Array){.data = x, .items = (int64_t)bytes, .item_bytes = 1, .columns = 1};
     }
     return request_run(&nothing, request, report);
+}
+
+kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report)
+{
+    return fetch(client, job, false, x, bytes, report);
+}
+
+kd_status kd_job_peek(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report)
+{
+    return fetch(client, job, true, x, bytes, report);
+}
+
+kd_status kd_job_acknowledge(kd_client *client, int64_t job)
+{
+    Fault fault;
+    if (job < 1)
+        return refuse_number(job);
+    Kd__Subject subject = subject_of(NULL, job, 0);
+    subject.acknowledge = true;
+    return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject, &fault), &fault);
 }

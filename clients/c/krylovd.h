@@ -535,6 +535,11 @@ void kd_job_info_free(kd_job_info **info); /* only for kd_job_wait's */
 /* For a job that has ended: returns what kd_solve_with would have. `bytes` is the size of x, the job's result_bytes. */
 kd_status kd_job_fetch(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report);
 
+/* kd_job_fetch in two steps, for a caller that saves x in between: after kd_job_peek the result is still among the
+ * unfetched_results that a drain waits for, until kd_job_acknowledge. */
+kd_status kd_job_peek(kd_client *client, int64_t job, void *x, size_t bytes, kd_report **report);
+kd_status kd_job_acknowledge(kd_client *client, int64_t job);
+
 /* Returns once the job has ended, and no restart can undo that. One that was too far along still succeeds. */
 kd_status kd_job_cancel(kd_client *client, int64_t job);
 

@@ -250,6 +250,7 @@ static void start(kd_request *request)
     Kd__Fetch fetch = KD__FETCH__INIT;
     if (request->fetched_job) {
         fetch.job = request->fetched_job;
+        fetch.peek = request->peek;
         fetch.bytes = array_bytes(&request->arrays[KD__ROLE__SOLUTION]);
         fetch.place = request->arrays[KD__ROLE__SOLUTION].wire.place;
         message.kind_case = KD__REQUEST__KIND_FETCH;

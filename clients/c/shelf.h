@@ -37,8 +37,8 @@ void owned_item_free(void *first_item);
 
 static inline Kd__Subject subject_of(const char *name, int64_t job, uint64_t handle)
 {
-    return (Kd__Subject){PROTOBUF_C_MESSAGE_INIT(&kd__subject__descriptor), (char *)(name ? name : ""), (uint64_t)job,
-                         handle, false};
+    return (Kd__Subject){PROTOBUF_C_MESSAGE_INIT(&kd__subject__descriptor), .name = (char *)(name ? name : ""),
+                         .job = (uint64_t)job, .handle = handle};
 }
 
 static inline kd_value_type value_type_from(int value_bytes, bool is_complex)

@@ -192,7 +192,7 @@ static bool fetch_solution(kd_client *client, const kd_job_info *job, Vectors *x
     if (!RESIZE(x->values, numbers))
         return false;
     const size_t bytes = (size_t)numbers * (is_fp32 ? sizeof(float) : sizeof(double));
-    const kd_status status = kd_job_fetch(client, job->id, x->values, bytes, outcome);
+    const kd_status status = kd_job_peek(client, job->id, x->values, bytes, outcome);
     for (int64_t i = numbers - 1; is_fp32 && i >= 0; i--) {
         float narrow;
         memcpy(&narrow, (char *)x->values + i * sizeof narrow, sizeof narrow);
@@ -222,7 +222,10 @@ bool command_fetch(const Arguments *arguments, json_t *report)
         print_results(outcome_text(arguments), outcome);
         print_notes(outcome_text(arguments), outcome);
     }
-    ok = ok && write_solution(arguments, &x, outcome) &&
+    ok = ok && write_solution(arguments, &x, outcome);
+    if (ok && !arguments->remove && solution_is_wanted(arguments, outcome))
+        kd_job_acknowledge(client, job); /* x is saved, even if the daemon or the job has gone since */
+    ok = ok &&
          (!arguments->remove || !solution_is_wanted(arguments, outcome) || remote_check(kd_job_remove(client, job))) &&
          check_solution(arguments, outcome);
     kd_report_free(&outcome);

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse as sp
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, run, wait_until
 from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, with_own_mounts
 from systems import B, T, X, assert_solution, relative_residual
 from wire import Wire
@@ -79,6 +80,28 @@ def test_a_drain_waits_for_unfetched_results(start_daemon, krylovctl, schema):
         assert unfetched() == client.status().unfetched_results == 1
         assert relative_residual(a, client.job(streamed.id).result().x, b) < 1e-8
         assert daemon.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("rows", [500, 100_000], ids=["inline", "streamed"])
+def test_the_tool_holds_a_drain_until_it_has_written_x(start_daemon, krylovctl, tmp_path, rows):
+    daemon = start_daemon()
+    a, b, x = banded(rows), np.ones(rows), tmp_path / "x.mtx"
+    with daemon.connect() as client:
+        kept = client.keep("a", a)
+        solved, short = kept.detach_solve(b), kept.detach_solve(b, max_iter=0, method="gmres")
+        solved.wait(), short.wait()
+        client.drain_server()
+        fetch = ["fetch", "--server", daemon.address]
+        krylovctl(*fetch, solved.id)
+        krylovctl(*fetch, short.id, "-o", x, status=1)
+        limited = ["sh", "-c", 'ulimit -f 1; trap "" XFSZ; exec krylovctl "$@"', "sh"]
+        assert "File too large" in run([*limited, *fetch, solved.id, "-o", x], status=None).stderr
+        assert client.status().unfetched_results == 2
+        krylovctl(*fetch, short.id, "-o", x, "--write-unconverged", status=1)
+        assert client.status().unfetched_results == 1
+    krylovctl(*fetch, solved.id, "-o", x)
+    assert relative_residual(a, scipy.io.mmread(x).ravel(), b) < 1e-8
+    assert daemon.process.wait(PATIENCE) == 0
 
 
 def test_a_result_with_no_room_is_not_listed_as_done(start_daemon):

@@ -282,7 +282,13 @@ bool desk_serve(Registry *registry, Session *session, const Kd__Request *request
                    ? describe_held(registry, session, id, request->list_matrices->handle, fault)
                    : list_matrices(registry, session, id, fault);
     case KD__REQUEST__KIND_OPEN: return open_matrix(registry, session, id, request->open->name, fault);
-    case KD__REQUEST__KIND_LIST_JOBS: return list_jobs(registry, session, id, request->list_jobs->job, fault);
+    case KD__REQUEST__KIND_LIST_JOBS:
+        if (request->list_jobs->acknowledge) {
+            item = find_job(registry, session, request->list_jobs->job, fault);
+            if (!item || !fetch_acknowledge(registry, item, fault))
+                return false;
+        }
+        return list_jobs(registry, session, id, request->list_jobs->job, fault);
     case KD__REQUEST__KIND_CANCEL_JOB: return cancel_job(registry, session, id, request->cancel_job->job, fault);
     case KD__REQUEST__KIND_REMOVE: return remove_item(registry, session, id, request->remove, fault);
     case KD__REQUEST__KIND_FETCH:

@@ -16,7 +16,7 @@ typedef struct {
     Account *account;
     uint64_t job;
     int file;
-    bool is_inline, succeeded, damaged;
+    bool is_inline, peek, succeeded, damaged;
     Mapping mapping;
     Fault fault;
 } Fetch;
@@ -68,7 +68,7 @@ static bool send_inline(const Registry *registry, Session *session, Fetch *fetch
         return out_of_memory(&fetch->fault);
     memcpy(zmq_msg_data(&payload), contents->payload, (size_t)contents->payload_bytes);
     reply_with_done(registry, session, fetch->asker.request, contents->stored->done, &payload);
-    if (!session->gone)
+    if (!session->gone && !fetch->peek)
         note_fetched(registry, session->account, fetch->job);
     return true;
 }
@@ -84,7 +84,7 @@ static bool offer_stream(Registry *registry, Session *session, Fetch *fetch)
     if (!spool)
         return out_of_memory(&fetch->fault);
     spool->ticket = transfer.ticket = wire_secret();
-    session->download_job = fetch->job;
+    session->download_job = fetch->peek ? 0 : fetch->job;
     spool->access = ACCESS_GET;
     spool->file = fetch->file;
     fetch->file = -1;
@@ -122,10 +122,24 @@ static void finish_fetch(void *context, Errand *errand)
     free(fetch);
 }
 
+static bool check_ended(const Kd__JobInfo *job, Fault *fault)
+{
+    return job->state != KD__JOB_STATE__QUEUED ||
+           refuse(fault, INPUT, "job %" PRIu64 " has not ended; wait for it first", job->id);
+}
+
+bool fetch_acknowledge(const Registry *registry, const Item *item, Fault *fault)
+{
+    if (!check_ended(item->stored->job, fault))
+        return false;
+    note_fetched(registry, item->account, item->stored->id);
+    return true;
+}
+
 static bool check_fetch(const Kd__JobInfo *job, const Kd__Fetch *given, Fault *fault)
 {
-    if (job->state == KD__JOB_STATE__QUEUED)
-        return refuse(fault, INPUT, "job %" PRIu64 " has not ended; wait for it first", job->id);
+    if (!check_ended(job, fault))
+        return false;
     if (job->state == KD__JOB_STATE__FAILED && !job->failure)
         return out_of_memory(fault);
     if (job->state == KD__JOB_STATE__FAILED) {
@@ -160,7 +174,8 @@ bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item 
                      session->account,
                      given->job,
                      file,
-                     .is_inline = given->place == KD__PLACE__INLINE};
+                     .is_inline = given->place == KD__PLACE__INLINE,
+                     .peek = given->peek};
     session->fetches++;
     errands_send(&registry->shelf->errands, &fetch->errand);
     return true;

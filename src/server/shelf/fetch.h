@@ -7,6 +7,8 @@
 bool fetch_result(Registry *registry, Session *session, uint64_t id, const Item *item, const Kd__Fetch *given,
                   Fault *fault);
 
+/* Marks the result of a job that has ended as fetched. */
+bool fetch_acknowledge(const Registry *registry, const Item *item, Fault *fault);
 /* Marks the client's streamed result as fetched, if all of it has been read. */
 void fetch_review(const Registry *registry, Session *session);
 /* Closes the result that the client last fetched. */
