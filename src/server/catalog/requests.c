@@ -284,7 +284,13 @@ bool catalog_serve_request(Registry *registry, Session *session, const Kd__Reque
                    ? describe_handle(registry, session, id, request->list_matrices->handle, fault)
                    : list_matrices(registry, session, id, fault);
     case KD__REQUEST__KIND_OPEN: return open_matrix(registry, session, id, request->open->name, fault);
-    case KD__REQUEST__KIND_LIST_JOBS: return list_jobs(registry, session, id, request->list_jobs->job, fault);
+    case KD__REQUEST__KIND_LIST_JOBS:
+        if (request->list_jobs->acknowledge) {
+            entry = find_job(registry, session, request->list_jobs->job, fault);
+            if (!entry || !fetch_acknowledge(registry, entry, fault))
+                return false;
+        }
+        return list_jobs(registry, session, id, request->list_jobs->job, fault);
     case KD__REQUEST__KIND_CANCEL_JOB: return cancel_job(registry, session, id, request->cancel_job->job, fault);
     case KD__REQUEST__KIND_REMOVE: return remove_entry(registry, session, id, request->remove, fault);
     case KD__REQUEST__KIND_FETCH:
