@@ -3,6 +3,7 @@
 #include "src/base/clock.h"
 #include "src/krylov/convergence.h"
 #include "src/krylov/driver.h"
+#include "src/krylov/error_estimate.h"
 #include "src/krylov/null_check.h"
 #include "src/krylov/rounding.h"
 #include "src/precond/lu.h"
@@ -185,8 +186,12 @@ static void describe_step(const Solve *solve)
 
 static Status iterate(Krylov *k, const Method *method, Error *err)
 {
-    const Status rc = driver_iterate(k, method, err);
-    return rc == STATUS_OK ? rounding_review(k, method, err) : rc;
+    Status rc;
+    TRY(driver_iterate(k, method, err));
+    TRY(rounding_review(k, method, err));
+    TRY(iterate_until_accurate(k, method, err));
+done:
+    return rc;
 }
 
 Status attempt_iterate(Solve *solve, Krylov *k, int64_t patience, Error *err)

@@ -95,6 +95,7 @@ Status driver_begin(Krylov *k, Error *err)
         restart_from_zero(k);
     else if (largest_guess > 0)
         start_from_guess(k);
+    k->largest_guess = largest_guess;
     k->diverged = DIVERGED_GROWTH * fmax(1, residual_merit(k));
     k->prefers_scaled = k->row_norms->largest > MAX_UNSCALED_SPREAD * k->row_norms->smallest;
     krylov_record(k, relative_norm(&k->norms[NORM_PLAIN]));

@@ -114,6 +114,7 @@ struct Krylov {
     /* r leaves out what lies in the left null space, which no x can reach. These judge the whole plain residual. */
     double whole_norm, unreachable, tolerance;
     double diverged; /* a relative residual */
+    double largest_guess;
     bool prefers_scaled;
     bool must_iterate; /* even if the tolerance is met */
     Run run;

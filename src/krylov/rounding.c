@@ -8,7 +8,8 @@
  */
 static const double HARMLESS_ROUNDING = 1e-12;
 
-/* An x that meets the tolerance is doubted only if its rounding errors exceed both that and this. */
+/* An x that meets the tolerance is doubted only if its rounding errors exceed both that and this, and it has grown
+ * beyond the guess: the level of a closed box is the user's to choose. */
 static const double HARMLESS_IF_CONVERGED = 1e-8;
 
 /* A random D b of n entries near 1 has a component near 1 along any left null vector. So the matrix is regular if the
@@ -79,7 +80,8 @@ static bool is_doubtful(const Krylov *k)
 {
     const ResidualNorm *scaled = &k->norms[NORM_SCALED];
     if (k->result->reason == REASON_CONVERGED)
-        return scaled->rounding > fmax(scaled->target / SCALED_TOLERANCE_FACTOR, HARMLESS_IF_CONVERGED * scaled->b);
+        return scaled->rounding > fmax(scaled->target / SCALED_TOLERANCE_FACTOR, HARMLESS_IF_CONVERGED * scaled->b) &&
+               krylov_largest(k, k->x) > 2 * k->largest_guess;
     return k->result->reason == REASON_ROUNDING && scaled->rounding > HARMLESS_ROUNDING * scaled->b;
 }
 

@@ -116,6 +116,31 @@ def test_identity_rows_beside_other_units(client, coefficient, transpose):
     assert error(result.x, right) < 1e-5
 
 
+@pytest.mark.parametrize("penalty", [1e6, 1e8, 1e10])
+def test_a_penalty_that_ties_two_fields(client, penalty):
+    rng, tie = np.random.default_rng(0), sp.kron(sp.diags(1.0 * wall(20)), [[1, -1], [-1, 1]])
+    matrix = sp.csc_matrix(sp.kron(poisson(20, 20), np.eye(2)) + penalty * tie)
+    b = rng.random(800) + penalty * np.kron(wall(20), [1, -1])
+    assert error(client.solve(matrix, b, block_size=2).x, sl.spsolve(matrix, b)) < 1e-3
+
+
+@pytest.mark.ranks(1, 2)
+def test_inclined_rollers_by_penalty(client):
+    """Multigrid takes each component by itself, and so sees the wall as clamped."""
+    rng, normal = np.random.default_rng(0), np.array([0.6, 0.8])
+    rollers = sp.kron(sp.diags(1e11 * wall(55)), np.outer(normal, normal))
+    matrix = sp.csc_matrix(sp.kron(poisson(55, 55), np.eye(2)) + rollers)
+    b = rng.random(2 * 55**2) / 55**2 + 1e11 * np.kron(wall(55), normal)
+    assert error(client.solve(matrix, b, block_size=2).x, sl.spsolve(matrix, b)) < 1e-3
+
+
+def test_a_closed_box_keeps_the_level_of_its_guess(client):
+    matrix, b = closed_box(40), np.zeros(1600)
+    b[[0, -1]] = 1e-2, -1e-2
+    result = client.solve(matrix, b, guess=np.full(1600, 101325.0))
+    assert exact_residual(matrix, result.x, b) <= 1e-8
+
+
 def test_new_values_bring_new_row_norms(client):
     matrix, right = poisson(20, 20), np.random.default_rng(0).random(400)
     with client.matrix(matrix) as resident:
@@ -282,6 +307,13 @@ def test_dense_rows_of_any_scale(client, ranks, dtype, transpose):
         with client.dense(scaled.T if transpose else scaled, ranks=ranks) as resident:
             result = resident.solve((scaled @ right).astype(dtype), transpose=transpose)
         assert error(result.x, right) < (1e-3 if dtype == np.float32 else 1e-10)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e12, 3e12, 1e30])
+def test_a_dense_matrix_with_a_penalty(client, penalty):
+    rng = np.random.default_rng(0)
+    matrix, right = rng.standard_normal((100, 100)) + np.diag(penalty * (rng.random(100) < 0.2)), rng.random(100)
+    assert error(client.dense(matrix).solve(matrix @ right).x, right) < 1e-10
 
 
 def test_a_dense_solve_keeps_to_the_tolerance(client, ranks):

@@ -3,6 +3,9 @@
 #include "kernels/multigrid.h"
 #include "src/base/tolerance.h"
 
+/* As in LAPACK's xLAQGE. */
+static const double MAX_UNSCALED_SPREAD = 10;
+
 Equilibration equilibration_create(Arena *arena, int32_t rows, bool on_device)
 {
     Equilibration e = {.row_norms = HOST_ARRAY(arena, double, rows)};
@@ -13,17 +16,20 @@ Equilibration equilibration_create(Arena *arena, int32_t rows, bool on_device)
 }
 
 /* Scaled columns also make the rows' norms differ, but pivoting does not see them, and scaling such rows would mislead
- * it. Both products of norms bound the determinant; the smaller one belongs to the side that is badly scaled. */
+ * it. Both products of norms bound the determinant, and a clearly smaller one belongs to the side that is badly scaled.
+ * A penalty on the diagonal raises both alike, and needs the scaling. */
 void equilibrate(Backend *backend, Scratch *scratch, Dense a, Equilibration *e)
 {
-    double log_ratio = 0;
+    double log_ratio = 0, smallest = INFINITY, largest = 0;
     dense_ops(backend)->norms(backend, scratch, a, REGION_ALL, true, NULL, e->row_norms);
     dense_ops(backend)->norms(backend, scratch, a, REGION_ALL, false, NULL, e->column_norms);
     for (int32_t k = 0; k < a.rows; k++) {
         log_ratio += log2(e->column_norms[k]) - log2(e->row_norms[k]);
+        smallest = fmin(smallest, e->row_norms[k]);
+        largest = fmax(largest, e->row_norms[k]);
         e->powers[k] = power_of_two_inverse(e->row_norms[k]);
     }
-    e->is_applied = log_ratio > 1;
+    e->is_applied = largest > MAX_UNSCALED_SPREAD * smallest && 2 * log_ratio > log2(smallest) - log2(largest);
     if (e->is_applied)
         backend->ops->copy(backend, e->factors, e->powers, (size_t)a.rows * sizeof *e->powers);
     equilibration_apply(backend, e, a);

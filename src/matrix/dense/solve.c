@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 2 };
+enum { MOST_KEPT_COLUMNS = 16, MAX_REFINEMENTS = 5 };
 
 Status judge_factors(DenseWork *w, int32_t found, const char *fault, const char *line)
 {

@@ -99,7 +99,9 @@ static Status judge_column(LuSolve *s, int32_t column)
     TRY(find_whether_singular(s));
     /* The residual of a singular matrix's x may be too large a cancellation even for extended precision. */
     const bool is_singular = s->a->lu->is_singular;
-    const bool is_close = s->scaled_residual[column] < MAX_ROUNDING_RESIDUAL * s->scaled_b[column];
+    /* | D |A| |x| | <= sqrt(n) |x| */
+    const double limit = ROUNDING_MARGIN * epsilon_of(s->a) * sqrt((double)s->a->shape.rows) * s->x_norms[column];
+    const bool is_close = s->scaled_residual[column] < fmin(limit, MAX_ROUNDING_RESIDUAL * s->scaled_b[column]);
     if (!meets_tolerance(s, column, is_singular ? ROUNDING_MARGIN * DBL_EPSILON : 0))
         *verdict = is_close && !is_singular ? DENSE_ROUNDING : DENSE_UNSOLVED;
 done:
