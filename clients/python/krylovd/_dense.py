@@ -257,11 +257,11 @@ class RectangularMatrix(Multiplier):
             raise InputError(f"the matrix must be a two-dimensional SciPy sparse one, not {type(matrix).__name__}")
         arrays = entries_of(matrix)
         self.shape, self.dtype = matrix.shape, arrays.values.dtype
-        self._pattern = Pattern(matrix, arrays, self.shape)
         desc = Upload(arrays, None, None, None, None, options).describe(arrays)
         handle = ctypes.byref(self._handle)
         with connection.call() as client:
             check(library().kd_rectangular_create(client, desc, self.shape[1], encode_options(options), handle))
+        self._pattern = Pattern(matrix, arrays, self.shape)
 
     def update(self, values: SparseMatrix | ArrayLike) -> None:
         """Replaces the values, as Matrix.update() does."""

@@ -43,7 +43,6 @@ class Matrix(Multiplier):
         self.rows = upload.member.rows if upload.member else arrays.rows
         self.shape = (self.rows, upload.member.total_rows if upload.member else self.rows)
         self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
-        self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member)
 
         self.upload: Request[None] | None = None
         if name is not None:
@@ -55,6 +54,8 @@ class Matrix(Multiplier):
         else:
             submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
             self.upload = self._request(submit, nothing, desc)
+        # Only now, so that a matrix that is refused for its size is not copied first.
+        self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member)
 
     def _adopt(self, info: MatrixInfo) -> None:
         super()._adopt(info)
