@@ -135,8 +135,7 @@ def test_inclined_rollers_by_penalty(client):
 
 
 def test_a_closed_box_keeps_the_level_of_its_guess(client):
-    matrix, b = closed_box(40), np.zeros(1600)
-    b[[0, -1]] = 1e-2, -1e-2
+    matrix, b = closed_box(40), np.repeat([3e-3, -3e-3], 800)  # eps |A| |x| is then 6e-8 of b
     result = client.solve(matrix, b, guess=np.full(1600, 101325.0))
     assert exact_residual(matrix, result.x, b) <= 1e-8
 
