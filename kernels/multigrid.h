@@ -5,7 +5,7 @@
 #ifndef KERNELS_MULTIGRID_H
 #define KERNELS_MULTIGRID_H
 
-#include "kernels/residual.h"
+#include "kernels/arena.h"
 
 #ifdef __cplusplus
 extern "C" {

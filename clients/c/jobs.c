@@ -189,5 +189,5 @@ kd_status kd_job_acknowledge(kd_client *client, int64_t job)
         return refuse_number(job);
     Kd__Subject subject = subject_of(NULL, job, 0);
     subject.acknowledge = true;
-    return shelf_conclude(shelf_ask(client, KD__REQUEST__KIND_LIST_JOBS, subject, &fault), &fault);
+    return catalog_status(catalog_query(client, KD__REQUEST__KIND_LIST_JOBS, subject, &fault), &fault);
 }

@@ -1,6 +1,6 @@
 #include "src/system/convergence.h"
 
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 
 #include <float.h>
 

@@ -1,6 +1,6 @@
 #include "src/system/driver.h"
 
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 #include "src/system/convergence.h"
 #include "src/system/run.h"
 

@@ -1,6 +1,6 @@
 #include "src/system/iteration.h"
 
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 
 static void apply_whole(void *iteration, const double *x, double *y)
 {

@@ -94,7 +94,9 @@ def test_the_view_shows_the_tree_that_ran(krylovctl, daemon, system, tmp_path):
     report = krylovctl.solve(tmp_path / "a.mtx", *flags)
     pattern = r"( +)(.*?), (\d+) rows, (\d+) nnz.*set-up [\d.]+ ms, (\d+) applications ([\d.]+) ms"
     first, *lines = report["view"].splitlines()
-    indents, names, rows, nnz, counts, times = zip(*(re.fullmatch(pattern, line).groups() for line in lines), strict=True)
+    indents, names, rows, nnz, counts, times = zip(
+        *(re.fullmatch(pattern, line).groups() for line in lines), strict=True
+    )
     assert (first, *names) == ("method=fgmres", "pc=cpr", f"{CHILD}: method=gmres", "pc=dilu")
     assert [len(indent) for indent in indents] == [2, 4, 6]
     assert (set(rows), set(nnz)) == ({str(matrix.shape[0])}, {str(matrix.nnz)})

@@ -1,5 +1,5 @@
 /* The steps of the stopping test on the GPU, which must give the CPU's bits. */
-#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 #include "tests/unit/rig.h"
 
 #include <math.h>
