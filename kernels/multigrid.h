@@ -61,8 +61,8 @@ typedef struct {
 
 enum { WEAK, STRONG, STRONG_COARSE };
 
-/* PMIS. `state` and the union include the ghosts, and are doubles so that a halo can carry them. The union counts each
- * point's strong dependants at first, and then marks the points that have lost a round. */
+/* PMIS. `state` and `work` include the ghosts, and are doubles so that a halo can carry them. `work` first counts each
+ * point's strong dependants, and then is nonzero for the points that have lost the current round. */
 typedef struct {
     Csr a;
     double threshold;
@@ -71,11 +71,7 @@ typedef struct {
     const int64_t *random_seeds; /* hashed for the random weights; NULL for the rows' global numbers */
     uint8_t *strength;           /* of each entry */
     uint8_t *is_coarse;
-    double *state;
-    union {
-        double *influences;
-        double *has_lost;
-    };
+    double *state, *work;
     int32_t *count; /* for each row, or just one */
 } Coarsening;
 

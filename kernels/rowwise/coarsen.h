@@ -33,7 +33,7 @@ EVERYWHERE void row_find_strong(const Coarsening *c, int32_t i)
         const bool strong = is_strong(sign * c->a.values[k], threshold);
         c->strength[k] = strong ? STRONG : WEAK;
         if (strong)
-            atomic_add_whole(&c->influences[c->a.column[k]], 1);
+            atomic_add_whole(&c->work[c->a.column[k]], 1);
         depends = depends || strong;
     }
     c->state[i] = c->keep_all ? COARSE_POINT : depends ? 1 : FINE_POINT;
@@ -43,7 +43,7 @@ EVERYWHERE void row_pmis_add_random(const Coarsening *c, int32_t i)
 {
     const uint64_t hash = scrambled(c->random_seeds ? c->random_seeds[i] : c->first + i) >> 32;
     if (c->state[i] > 0)
-        c->state[i] += c->influences[i] + (double)hash / 4294967296.0;
+        c->state[i] += c->work[i] + (double)hash / 4294967296.0;
 }
 
 /* Of two undecided strong neighbours, marks the one of lower weight. */
@@ -56,13 +56,13 @@ EVERYWHERE void row_pmis_compare(const Coarsening *c, int32_t i)
         const int32_t j = c->a.column[k];
         const double other = c->strength[k] ? c->state[j] : 0;
         if (other > 0 && other != own)
-            c->has_lost[other < own ? j : i] = 1;
+            c->work[other < own ? j : i] = 1;
     }
 }
 
 EVERYWHERE void row_pmis_mark_coarse(const Coarsening *c, int32_t i)
 {
-    if (c->state[i] > 0 && c->has_lost[i] == 0)
+    if (c->state[i] > 0 && c->work[i] == 0)
         c->state[i] = COARSE_POINT;
 }
 

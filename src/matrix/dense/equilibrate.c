@@ -15,9 +15,9 @@ Equilibration equilibration_create(Arena *arena, int32_t rows, bool on_device)
     return e;
 }
 
-/* Scaled columns also make the rows' norms differ, but pivoting does not see them, and scaling such rows would mislead
- * it. Both products of norms bound the determinant, and a clearly smaller one belongs to the side that is badly scaled.
- * A penalty on the diagonal raises both alike, and needs the scaling. */
+/* Badly scaled columns also spread the row norms, and scaling such rows would harm pivoting. Both products of norms
+ * bound |det A|, and a clearly smaller one marks the badly scaled side; a penalty on the diagonal raises both alike. So
+ * rows are scaled only if prod(column norms) / prod(row norms) > sqrt(min row norm / max row norm). */
 void equilibrate(Backend *backend, Scratch *scratch, Dense a, Equilibration *e)
 {
     double log_ratio = 0, smallest = INFINITY, largest = 0;

@@ -14,12 +14,13 @@ typedef struct {
     const Coarsening *args;
 } Pmis;
 
-static void sum_to_owners(Pmis *pmis, double *counts)
+static void sum_work_on_owners(Pmis *pmis)
 {
-    halo_begin(&pmis->back, counts);
+    halo_begin(&pmis->back, pmis->args->work);
     halo_end(&pmis->back);
-    MULTIGRID(pmis->backend, add_at_positions, pmis->back.ghosts,
-              &(Picking){.position = pmis->a->halo.pack.source, .addends = pmis->back.incoming, .sums = counts});
+    MULTIGRID(
+        pmis->backend, add_at_positions, pmis->back.ghosts,
+        &(Picking){.position = pmis->a->halo.pack.source, .addends = pmis->back.incoming, .sums = pmis->args->work});
 }
 
 static Status read_count(const Team *team, Backend *backend, const int32_t *count, int64_t *total, Error *err)
@@ -39,14 +40,14 @@ static Status pmis_run(Pmis *pmis, Error *err)
     const Coarsening *args = pmis->args;
     const int32_t rows = args->a.rows;
     MULTIGRID(backend, find_strong, rows, args);
-    sum_to_owners(pmis, args->influences);
+    sum_work_on_owners(pmis);
     MULTIGRID(backend, pmis_add_random, rows, args);
     for (int64_t undecided = 1; undecided;) {
-        backend->ops->clear(backend, args->has_lost, sizeof(double) * all_columns(&pmis->a->columns));
+        backend->ops->clear(backend, args->work, sizeof(double) * all_columns(&pmis->a->columns));
         backend->ops->clear(backend, args->count, sizeof *args->count);
         halo_fill(&pmis->a->halo, args->state, rows);
         MULTIGRID(backend, pmis_compare, rows, args);
-        sum_to_owners(pmis, args->has_lost);
+        sum_work_on_owners(pmis);
         MULTIGRID(backend, pmis_mark_coarse, rows, args);
         halo_fill(&pmis->a->halo, args->state, rows);
         MULTIGRID(backend, pmis_mark_fine, rows, args);
@@ -92,7 +93,7 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
                          .strength = DEVICE_ARRAY(arena, uint8_t, a->m.nnz),
                          .is_coarse = DEVICE_ARRAY(arena, uint8_t, rows),
                          .state = DEVICE_ARRAY(scratch, double, columns),
-                         .influences = DEVICE_ARRAY(scratch, double, columns),
+                         .work = DEVICE_ARRAY(scratch, double, columns),
                          .count = DEVICE_ARRAY(scratch, int32_t, (int64_t)rows + 1)};
     Pmis pmis = {arena->backend, a, {0}, args};
     int64_t *gathered = HOST_ARRAY(arena, int64_t, team->size + 1), *ranges;
