@@ -21,7 +21,6 @@ static inline SolverChoice current_choice(const Solve *solve)
 {
     return (SolverChoice){solve->options.solver.krylov.method, solve->options.solver.pc.kind};
 }
-const char *method_name(int method);
 void report_choice(SolveReport *report, SolverChoice choice, const AmgFigures *figures);
 
 /* Makes `choice` the current one, and keeps or builds its preconditioner. The vectors of an earlier choice may be lost.

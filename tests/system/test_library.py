@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import native
 import numpy as np
 import pytest
-import zmq
 from harness import PATIENCE, require, run, wait_until
 from native import Failure, kd
 from serving import ENDLESS_TEXT, SLOW, SLOW_B, await_activity, banded, client_process, endless_solve, mapped_buffers
@@ -230,6 +229,7 @@ def test_a_daemon_that_is_too_old_is_refused(schema, tmp_path):
         reply = schema.Reply(id=schema.Request.FromString(hello).id, welcome={"protocol": 1, "version": "0.1.0"})
         router.send_multipart([peer, reply.SerializeToString()])
 
+    zmq = pytest.importorskip("zmq")
     with zmq.Context() as context, context.socket(zmq.ROUTER) as router, ThreadPoolExecutor() as pool:
         router.rcvtimeo = int(1000 * PATIENCE)
         router.bind(address)
