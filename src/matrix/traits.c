@@ -8,6 +8,7 @@ static const double ROUNDING = 1e-10;
 static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
 static const double MAX_COUPLING_SUM = 2, M_LIKE_SHARE = 0.75;
 static const double MAX_SKEW = 0.5;
+static const double HIGH_CONTRAST = 1e3;
 enum { WALKED_ROWS = 128, MIN_DEGREE = 5, MAX_DEGREE = 32 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
@@ -134,6 +135,24 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
     }
 }
 
+/* Collective. Of a scalar matrix, over the rows that conserve their flux, which leaves out penalties. */
+static bool has_high_contrast(const Team *team, const Sample *sample, const double *values)
+{
+    double largest = 0, largest_inverse = 0;
+    for (int32_t k = 0; k < sample->rows; k++) {
+        const double diagonal = values[sample->start[k]];
+        double sum = diagonal;
+        for (int32_t at = sample->start[k] + 1; at < sample->start[k + 1]; at += 2)
+            sum += values[at];
+        if (fabs(sum) < CANCELS_WITHIN * fabs(diagonal)) {
+            largest = fmax(largest, fabs(diagonal));
+            largest_inverse = fmax(largest_inverse, 1 / fabs(diagonal));
+        }
+    }
+    largest = team_max(team, largest);
+    return largest * team_max(team, largest_inverse) > HIGH_CONTRAST;
+}
+
 static Traits conclude(const double *tally, int n)
 {
     Traits traits = {.symmetric = !tally[ASYMMETRIC],
@@ -178,6 +197,7 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
                   tally);
     MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
     *traits = conclude(tally, n);
+    traits->high_contrast = n == 1 && has_high_contrast(a->team, &sample, values);
 done:
     arena_free(&scratch);
     return rc;

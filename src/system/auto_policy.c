@@ -107,13 +107,14 @@ static void offer_multigrid(FallbackList *fallbacks, const ProblemInfo *s, const
 
 /* Who sets a preconditioner's options means to use it; ILU's also reach the second stage of CPR. Otherwise multigrid
  * comes first where smooth errors are what slows ILU down: not where the diagonal or convection dominates, and
- * not on a scattered graph, whose coarse levels would also fill in. */
+ * not on a scattered graph, whose coarse levels would also fill in. With high contrast it comes first at any size:
+ * only its estimate of the error sees a region behind a nearly sealing layer. */
 static void offer_before_ilu(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
 {
     const int hints = auto_hints(s);
     const bool has_pressure = suits_cpr(s, traits);
-    const bool pays = s->rows >= MIN_MULTIGRID_ROWS && traits->diffusive && !traits->scattered &&
-                      (has_pressure || traits->nearly_symmetric);
+    const bool pays = (s->rows >= MIN_MULTIGRID_ROWS || (traits->high_contrast && suits_cg(traits))) &&
+                      traits->diffusive && !traits->scattered && (has_pressure || traits->nearly_symmetric);
     if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
         offer(fallbacks, s, BICGSTAB, CPR);
     else if (hints & HINT_AMG && s->block_size <= MAX_CPR_BLOCK)

@@ -134,6 +134,17 @@ def test_inclined_rollers_by_penalty(client):
     assert error(client.solve(matrix, b, block_size=2).x, sl.spsolve(matrix, b)) < 1e-3
 
 
+@pytest.mark.parametrize("contrast", [1e-4, 1e-6, 1e-7])
+@pytest.mark.parametrize("side", [35, 77])
+def test_regions_behind_nearly_sealing_layers(client, side, contrast):
+    resistance = np.repeat(np.where(np.arange(side) // (side // 7) % 2, 1 / contrast, 1), side)
+    line = sp.diags([-1.0, 1.0], [0, 1], shape=(side - 1, side))
+    drop = sp.vstack([sp.kron(line, sp.eye(side)), sp.kron(sp.eye(side), line)]).tocsr()
+    top = 2.0 * (np.arange(side**2) < side)
+    matrix = drop.T @ sp.diags(2 / (abs(drop) @ resistance)) @ drop + sp.diags(top)
+    assert error(client.solve(matrix, top).x, np.ones(side**2)) < 1e-4
+
+
 def test_a_closed_box_keeps_the_level_of_its_guess(client):
     matrix, b = closed_box(40), np.repeat([3e-3, -3e-3], 800)  # eps |A| |x| is then 6e-8 of b
     result = client.solve(matrix, b, guess=np.full(1600, 101325.0))
