@@ -44,7 +44,7 @@ typedef struct {
     double amg_operator_complexity;
     int cpr_pressure_index; /* with multigrid: -1 without CPR */
 
-    char notes[MAX_NOTES][MAX_NOTE]; /* each fall-back or change of course */
+    char notes[MAX_NOTES][MAX_NOTE]; /* each fallback */
     int note_count;
     char view[MAX_VIEW]; /* with view=true: the tree of the last solver that ran */
 

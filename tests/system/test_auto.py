@@ -206,7 +206,7 @@ def test_no_answer_gives_the_best_iterate_and_advice(client):
     assert_still_serves(client)
 
 
-def test_a_tolerance_below_rounding_does_not_start_the_ladder(client):
+def test_a_tolerance_below_rounding_starts_no_fallback(client):
     result = client.solve(poisson(12, 12) / 3, np.random.default_rng(0).normal(size=144), rtol=1e-19, check=False)
     assert (result.converged, result.pc, steps(result)) == (False, "bilu0", [])
     assert "raise rtol" in result.notes[0] and result.relative_residual < 1e-14
