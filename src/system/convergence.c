@@ -184,6 +184,8 @@ bool meets_tolerance(const Iteration *it)
     return plain->r <= plain->target && scaled->r <= scaled->target;
 }
 
+bool is_converged(const Iteration *it) { return meets_tolerance(it) && it->whole_norm <= it->tolerance; }
+
 bool is_at_rounding_limit(const Iteration *it)
 {
     const ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];

@@ -21,6 +21,9 @@ void convergence_resolve_rounding(Iteration *it, bool strict);
 
 bool meets_tolerance(const Iteration *it);
 
+/* The same, and also with the part of r that lies in the left null space. */
+bool is_converged(const Iteration *it);
+
 /* In each norm, the residual meets the tolerance or is no larger than rounding x and b would make it. */
 bool is_at_rounding_limit(const Iteration *it);
 

@@ -198,7 +198,7 @@ static StopReason final_reason(Iteration *it, StopReason failure)
         return failure;
     if (is_inconsistent(it))
         return REASON_INCONSISTENT;
-    return meets_tolerance(it) && it->whole_norm <= it->tolerance ? REASON_CONVERGED : REASON_ROUNDING;
+    return is_converged(it) ? REASON_CONVERGED : REASON_ROUNDING;
 }
 
 Status driver_iterate(Iteration *it, Error *err)
@@ -245,7 +245,7 @@ static void round_to_fp32(Iteration *it)
     convergence_measure(it);
     convergence_resolve_rounding(it, false);
     driver_record_residual(it);
-    if (it->result->reason != REASON_CONVERGED || (meets_tolerance(it) && it->whole_norm <= it->tolerance))
+    if (it->result->reason != REASON_CONVERGED || is_converged(it))
         return;
     result_conclude(it->result, REASON_ROUNDING, &it->options->solver.krylov.tolerance);
     report_rounding(it->report, it->result, false, true);

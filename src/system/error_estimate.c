@@ -65,7 +65,7 @@ static Status reduce_residual(Iteration *it, double share, double *saved, StopRe
     it->overflowed = false;
     convergence_measure(it);
     convergence_resolve_rounding(it, true);
-    if (!meets_tolerance(it) || it->whole_norm > tolerance)
+    if (!is_converged(it))
         driver_adopt(it, saved);
     result_conclude(it->result, REASON_CONVERGED, &it->options->solver.krylov.tolerance);
     driver_record_residual(it);
