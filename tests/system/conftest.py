@@ -14,7 +14,9 @@ PACKAGE = Path(__file__).resolve().parents[2] / "clients" / "python"
 sys.path.insert(0, str(PACKAGE))
 pytest.register_assert_rewrite("harness", "systems", "textbook")
 
+from formats import write_market  # noqa: E402
 from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
+from systems import B, T  # noqa: E402
 from wire import load_schema  # noqa: E402
 
 
@@ -155,3 +157,12 @@ def daemon(shared_daemon, ranks):
 def client(daemon):
     with SpreadClient(daemon) as connected:
         yield connected
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The test runs in a folder with T and its right-hand side."""
+    monkeypatch.chdir(tmp_path)
+    write_market(tmp_path / "t.mtx", T)
+    write_market(tmp_path / "b.mtx", B)
+    return tmp_path

@@ -18,16 +18,7 @@ from systems import B, T, X, poisson, relative_residual
 PROMISED_KEYS = {"converged", "reason", "iterations", "relative_residual", "method", "pc", "ranks", "device", "seconds"}
 COMPLEX_T = sp.csr_matrix(T.toarray() + 1j * np.array([[1, 2, 0], [0, -1, 1], [0, 3, 2]]))
 
-pytestmark = pytest.mark.ranks(2)
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Each test runs in a folder with T and its right-hand side."""
-    monkeypatch.chdir(tmp_path)
-    write_market(tmp_path / "t.mtx", T)
-    write_market(tmp_path / "b.mtx", B)
-    return tmp_path
+pytestmark = [pytest.mark.ranks(2), pytest.mark.usefixtures("folder")]
 
 
 @pytest.fixture

@@ -14,16 +14,8 @@ from formats import read_market, read_petsc, write_market
 from harness import PATIENCE, wait_until
 from systems import B, T, X, poisson
 
-pytestmark = pytest.mark.ranks(1)
+pytestmark = [pytest.mark.ranks(1), pytest.mark.usefixtures("folder")]
 UNCONVERGED = ["--max-iter", 1, "--method", "gmres", "--pc", "none"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_market(tmp_path / "t.mtx", T)
-    write_market(tmp_path / "b.mtx", B)
-    return tmp_path
 
 
 @pytest.fixture
