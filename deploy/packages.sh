@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # Sourced by the scripts that set up a Debian or Ubuntu machine.
 
-client_packages=(build-essential gfortran autoconf automake libtool pkg-config autoconf-archive libzmq3-dev
+client_packages=(build-essential gfortran python3 autoconf automake libtool pkg-config autoconf-archive libzmq3-dev
     libprotobuf-c-dev protobuf-c-compiler libarchive-dev zlib1g-dev libjansson-dev)
 server_packages=(openmpi-bin libopenmpi-dev libptscotch-dev libscotch-dev libmicrohttpd-dev libopenblas-dev
     liblapacke-dev libcmocka-dev)

@@ -11,6 +11,7 @@ AS_IF([test "$enable_fortran" != no], [
     AC_LANG_PUSH([Fortran])
     fortran_obstacle=
     AC_LINK_IFELSE([AC_LANG_PROGRAM()], [], [fortran_obstacle="no Fortran compiler works (Debian: gfortran)"])
+    AM_PATH_PYTHON([3.9], [], [fortran_obstacle="its build needs Python 3.9 or later, to read krylovd.h"])
     AS_IF([test -z "$fortran_obstacle"], [
         KD_FORTRAN_COPIES
         KD_FORTRAN_PROBE])
@@ -31,9 +32,11 @@ AC_MSG_CHECKING([whether $FC compiles the Fortran module])
 AS_IF([test "$fortran_copies" = yes], [kd_requests=bind_c.F90], [kd_requests=class.f90])
 kd_sources=`cd "$srcdir/clients/fortran" && pwd`
 mkdir -p conftest.dir
+cp "$kd_sources"/*.[[fF]]90 "$kd_sources"/*.inc conftest.dir
+$PYTHON "$kd_sources/write_abi.py" >conftest.dir/krylovd_abi.f90 2>&AS_MESSAGE_LOG_FD
 for kd_source in _abi.f90 _kinds.f90 _descriptors.f90 _results.f90 _clients.f90 _patterns.f90 _matrices.f90 _jobs.f90 \
     _types.F90 _requests_$kd_requests _dense.f90 _dense_types.F90 _operators.f90 _int64.f90 _int64_types.F90 .f90; do
-    (cd conftest.dir && $FC $WARNING_FCFLAGS $FCFLAGS -O0 -c "$kd_sources/krylovd$kd_source") \
+    (cd conftest.dir && $FC $WARNING_FCFLAGS $FCFLAGS -O0 -c "krylovd$kd_source") \
         >&AS_MESSAGE_LOG_FD 2>&1 && continue
     fortran_obstacle="$FC does not compile krylovd$kd_source, which needs Fortran 2018; see config.log"
     break

@@ -133,14 +133,14 @@ contains
     type(kd_status) function detach(matrix, b, job, options) result(status)
         type(kd_matrix), intent(in) :: matrix
         type(numbers), intent(in) :: b
-        integer(c_int64_t), intent(out) :: job
+        integer(c_int64_t), intent(out), target :: job
         character(*), intent(in), optional :: options
         type(kd_solve_desc) :: desc
         desc = kd_solve_desc(struct_size=c_sizeof(desc), value_type=b%value_type, b=b%address, x=c_null_ptr, &
                              columns=columns_in(b, matrix))
         job = 0
         if (b%count == desc%columns*matrix%rows) then
-            status = status_of(c_job_submit(matrix%handle, desc, to_c(options), job))
+            status = status_of(c_job_submit(matrix%handle, desc, to_c(options), c_loc(job)))
         else
             status = mismatch(matrix, 'b has '//trim(decimal(b%count))//' numbers, but needs a multiple of '// &
                               trim(decimal(matrix%rows)))

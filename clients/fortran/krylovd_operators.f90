@@ -34,7 +34,7 @@ contains
 
     subroutine kd_basis_lagrange(dimension, nodes, points, basis, status, quadrature)
         integer(c_int32_t), intent(in) :: dimension, nodes, points
-        type(kd_basis), intent(out) :: basis
+        type(kd_basis), intent(out), target :: basis
         type(kd_status), intent(out) :: status
         integer(c_int32_t), intent(in), optional :: quadrature
         integer(c_int32_t) :: rule, p, q
@@ -44,8 +44,9 @@ contains
         q = min(points, KD_LARGEST_BASIS)
         allocate (basis%node_positions(p), basis%point_positions(q), basis%weights(q), basis%interpolation(p, q), &
                   basis%gradient(p, q))
-        status = status_of(c_basis_lagrange(nodes, points, rule, basis%node_positions, basis%point_positions, &
-                                            basis%weights, basis%interpolation, basis%gradient))
+        status = status_of(c_basis_lagrange(nodes, points, rule, c_loc(basis%node_positions), &
+                                            c_loc(basis%point_positions), c_loc(basis%weights), &
+                                            c_loc(basis%interpolation), c_loc(basis%gradient)))
         if (status%code == KD_OK) basis%dimension = dimension
     end subroutine
 

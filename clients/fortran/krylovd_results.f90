@@ -27,7 +27,7 @@ module krylovd_results
 
     type :: kd_report
         logical :: converged = .false., pc_reused = .false., pc_stale = .false.
-        character(:), allocatable :: reason, method, pc, device, kernels
+        character(:), allocatable :: reason, method, pc, device, kernels, view
         integer :: ranks = 0
         integer(c_int64_t) :: amg_levels = 0, cpr_pressure_index = -1
         integer(c_int64_t) :: iterations = 0, analyses = 0, device_bytes = 0, halo_rows = 0, halo_neighbours = 0
@@ -138,6 +138,7 @@ contains
             copy%pc = from_c(source%pc)
             copy%device = from_c(source%device)
             copy%kernels = from_c(source%kernels)
+            copy%view = from_c(source%view)
             call copy_lists(source, copy)
         end if
         call c_report_free(address)

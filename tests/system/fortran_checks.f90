@@ -180,10 +180,11 @@ contains
 
     subroutine reports()
         type(kd_matrix) :: source
-        call kd_solve(a, b, x, status, 'method=gmres pc=none max_iter=1 history=true', report)
+        call kd_solve(a, b, x, status, 'method=gmres pc=none max_iter=1 history=true view=true', report)
         call expect(KD_NOT_CONVERGED)
         call check(.not. report%converged .and. report%reason == 'max_iterations', 'a wrong reason')
         call check(report%method == 'gmres' .and. report%pc == 'none' .and. report%ranks == 2, 'a wrong report')
+        call check(index(report%view, 'gmres') > 0, 'a wrong view')
         call check(abs(report%results(1)%history(0) - 1) < 1d-12, 'the history does not start at 1')
         call check(abs(report%results(1)%history(1) - report%relative_residual) < 1d-12, 'a wrong history')
 

@@ -1,4 +1,4 @@
-"""The Python and Fortran bindings restate krylovd.h, and must agree with the C compiler's reading of it."""
+"""The Python and Fortran bindings read krylovd.h, and must agree with the C compiler."""
 
 import ctypes
 import re
@@ -8,14 +8,9 @@ import pytest
 from harness import ROOT, build, run
 
 import krylovd
-from krylovd import _abi, _errors, _library
+from krylovd import _abi, _errors, _header, _library
 
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "clients/c/krylovd.h").read_text(), flags=re.DOTALL)
-FORTRAN_ABI = re.sub(r"&\n", "", (ROOT / "clients/fortran/krylovd_abi.f90").read_text())
-
-
-def fortran_members(body):
-    return [name.split("=")[0].strip() for line in re.findall(r"::(.*)", body) for name in line.split(",")]
 
 
 def evaluate(tmp_path, expressions):
@@ -31,22 +26,21 @@ def offset_and_size(struct, member):
 
 
 def test_python_structs_and_constants(tmp_path):
-    claims = {name: value for name, value in vars(_abi).items() if name.startswith("KD_")}
-    for name, struct in vars(_abi).items():
-        if isinstance(struct, type) and issubclass(struct, ctypes.Structure) and name.startswith("kd_"):
-            claims[f"sizeof({name})"] = ctypes.sizeof(struct)
-            for member, kind in struct._fields_:
-                field = getattr(struct, member)
-                claims.update(zip(offset_and_size(name, member), (field.offset, field.size), strict=True))
-                claims[f"_Generic((({name} *)0)->{member}, double: 1, default: 0)"] = kind is ctypes.c_double
+    claims = dict(_header.CONSTANTS)
+    for name in _header.STRUCTS:
+        struct = getattr(_abi, name)
+        claims[f"sizeof({name})"] = ctypes.sizeof(struct)
+        for member, kind in struct._fields_:
+            field = getattr(struct, member)
+            claims.update(zip(offset_and_size(name, member), (field.offset, field.size), strict=True))
+            claims[f"_Generic((({name} *)0)->{member}, double: 1, default: 0)"] = kind is ctypes.c_double
     assert {f"sizeof({name})" for name in re.findall(r"typedef struct (\w+) {", HEADER)} <= set(claims)
     assert claims == evaluate(tmp_path, list(claims))
 
 
-def test_python_functions_take_the_declared_number_of_arguments():
-    declared = dict(re.findall(r"\b(kd_\w+)\(([^()]*)\);", HEADER))
-    for name, (_, *arguments) in _abi.FUNCTIONS.items():
-        assert len(arguments) == (0 if declared[name] == "void" else declared[name].count(",") + 1), name
+def test_every_function_of_the_library_is_read():
+    symbols = run(["nm", "--dynamic", "--defined-only", _library.library()._name]).stdout
+    assert set(re.findall(r" T (kd_\w+)", symbols)) == set(_abi.FUNCTIONS)
 
 
 def test_every_failing_status_has_its_exception():
@@ -59,11 +53,10 @@ def test_python_package_has_the_librarys_version():
 
 
 def test_fortran_structs_and_constants(tmp_path):
-    claims = {name: name for name in re.findall(r"\bKD_\w+", FORTRAN_ABI)}
-    structs = dict(re.findall(r"type, bind\(c\) :: (\w+)(.*?)end type", FORTRAN_ABI, re.DOTALL))
-    for struct, body in structs.items():
+    claims, structs = {name: name for name in _header.CONSTANTS}, _header.STRUCTS
+    for struct, members in structs.items():
         claims[f"sizeof({struct})"] = f"sizeof(a_{struct})"
-        for member in fortran_members(body):
+        for *_, member in members:
             offset, size = offset_and_size(struct, member)
             claims[offset] = f"loc(a_{struct}%{member}) - loc(a_{struct})"
             claims[size] = f"sizeof(a_{struct}%{member})"

@@ -1,5 +1,6 @@
 """Tensor-product bases, and their actions on batches of elements."""
 
+import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -74,7 +75,7 @@ def lagrange_basis(
     return Basis(dimension, interpolation, gradient, weights, node_positions, point_positions)
 
 
-def describe_basis(basis: Basis) -> _abi.kd_basis:
+def describe_basis(basis: Basis) -> ctypes.Structure:
     points, nodes = basis.interpolation.shape
     tables = {name: getattr(basis, name) for name in ("interpolation", "gradient", "weights")}
     return filled(_abi.kd_basis, dimension=basis.dimension, nodes=nodes, points=points, **tables)

@@ -18,10 +18,11 @@ from ._library import c_string, check, library
 from ._results import Progress, read, with_report
 
 ProgressCallback = Callable[[Progress], bool | None]
+_CProgressCallback: Any = _abi.kd_progress_fn
 
 # A signal's exception can strike a Python function before its `try` begins, and ctypes would then swallow it. So the
 # C callback is a generator's send(), with the generator as its context: that resumes inside the `try`.
-_RESUME = _abi.kd_progress_fn(types.GeneratorType.send)
+_RESUME = _CProgressCallback(types.GeneratorType.send)
 
 
 def _watch(callback: ProgressCallback | None, raised: list[BaseException]) -> Generator[bool, Any, None]:
@@ -176,7 +177,7 @@ class Connection:
                 raise
             finally:
                 self.resources.unlock_ended()
-                library().kd_set_progress(client, _abi.kd_progress_fn(), None)
+                library().kd_set_progress(client, _CProgressCallback(), None)
                 if raised:
                     raise raised.pop() from None
             self.resources.finish_dropped()

@@ -32,7 +32,7 @@ def _layout_of(array: NDArray[Any]) -> tuple[int, int] | None:
     return None
 
 
-def _describe(array: NDArray[Any], name: str, *, written: bool = False) -> _abi.kd_dense_desc:
+def _describe(array: NDArray[Any], name: str, *, written: bool = False) -> ctypes.Structure:
     """A vector is one column. An array that is only read is copied if the library cannot follow its strides."""
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(f"{name} must be a vector or a matrix, and not empty; its shape is {array.shape}")
@@ -89,7 +89,7 @@ class Multiplier(Resident):
 
     def _operand(
         self, b: "ArrayLike | DenseMatrix", name: str, out: object = None
-    ) -> tuple[_abi.kd_dense_desc, tuple[int, ...]]:
+    ) -> tuple[ctypes.Structure, tuple[int, ...]]:
         """Its description, and its shape beyond the rows."""
         if isinstance(b, DenseMatrix):
             return filled(_abi.kd_dense_desc, resident=self._handle_of(b, name)), b.shape[1:]
@@ -99,7 +99,7 @@ class Multiplier(Resident):
             array = array.copy("K")  # in shared memory, the daemon would write it while it reads it
         return _describe(array, name), array.shape[1:]
 
-    def _result(self, out: NDArray[Any] | None, shape: tuple[int, ...]) -> tuple[_abi.kd_dense_desc, NDArray[Any]]:
+    def _result(self, out: NDArray[Any] | None, shape: tuple[int, ...]) -> tuple[ctypes.Structure, NDArray[Any]]:
         array = np.empty(shape, self.dtype, order="F") if out is None else out
         if not isinstance(array, np.ndarray) or array.dtype != self.dtype:
             raise InputError(f"out must be an array of {self.dtype}")
@@ -161,7 +161,7 @@ class DenseMatrix(Multiplier):
     """Made by Client.dense() or Client.dense_zeros(). Arrays that meet it are converted to its dtype."""
 
     def __init__(
-        self, connection: Connection, desc: _abi.kd_dense_desc, dtype: np.dtype[Any], options: Mapping[str, Option]
+        self, connection: Connection, desc: ctypes.Structure, dtype: np.dtype[Any], options: Mapping[str, Option]
     ) -> None:
         super().__init__(connection)
         self.shape, self.dtype, self._transposed = (desc.rows, desc.columns), dtype, _transposes(options)

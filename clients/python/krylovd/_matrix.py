@@ -170,7 +170,7 @@ class Matrix(Multiplier):
         source: "Matrix | None",
         must_converge: bool,
         options: Mapping[str, Option],
-    ) -> tuple[_abi.kd_solve_desc, bytes, Callable[[Any], Result]]:
+    ) -> tuple[ctypes.Structure, bytes, Callable[[Any], Result]]:
         with self._checking(lambda: library().kd_solve_with(self._handle, None, None, None)):
             rhs = self._vectors(b, "b")
             x = np.empty_like(rhs) if out is None else out

@@ -30,7 +30,7 @@ class Mesh:
     dirichlet: ArrayLike
     index_base: int
 
-    def describe(self) -> _abi.kd_operator_desc:
+    def describe(self) -> ctypes.Structure:
         connectivity = as_array(self.connectivity, "connectivity")
         coordinates = as_doubles(self.coordinates, "coordinates")
         for name, array, width in (
@@ -99,7 +99,7 @@ class Operator(Matrix):
             )
         return {name: 1.0, f"{name}_at_points": array}
 
-    def _describe(self, mass: ArrayLike, diffusion: ArrayLike) -> _abi.kd_coefficients:
+    def _describe(self, mass: ArrayLike, diffusion: ArrayLike) -> ctypes.Structure:
         return filled(_abi.kd_coefficients, **self._term("mass", mass), **self._term("diffusion", diffusion))
 
     def set_coefficients(self, *, mass: ArrayLike = 0, diffusion: ArrayLike = 0) -> None:

@@ -222,7 +222,7 @@ def _describe_failure(result: Result) -> str:
 
 def read_result(x: NDArray[Any], must_converge: bool, report: Any) -> Result:
     columns = tuple(
-        read(ColumnResult, column, history=np.array(column.history[: column.history_length], dtype=np.float64))
+        read(ColumnResult, column, history=_copied(column.history, column.history_length, "d"))
         for column in (pointer.contents for pointer in report.results[: report.result_count])
     )
     result = read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,14 +16,13 @@ from ._library import Option, c_string
 
 _FORMATS = {"csr": _abi.KD_CSR, "bsr": _abi.KD_BSR, "coo": _abi.KD_COO}
 _VALUE_TYPES = {"d": _abi.KD_FP64, "f": _abi.KD_FP32, "D": _abi.KD_COMPLEX_FP64, "F": _abi.KD_COMPLEX_FP32}
-_Struct = TypeVar("_Struct", bound=ctypes.Structure)
 
 
 def value_type(array: NDArray[Any]) -> int:
     return _VALUE_TYPES[array.dtype.char]
 
 
-def filled(kind: type[_Struct], **members: Any) -> _Struct:
+def filled(kind: type[ctypes.Structure], **members: Any) -> ctypes.Structure:
     """A struct that starts with its own size. An array stands for its address, and lasts as long as the struct."""
     struct = kind(struct_size=ctypes.sizeof(kind))
     for name, value in members.items():
@@ -65,7 +64,7 @@ class Upload:
                 raise InputError(f"this member's {arrays.format} arrays must be for {rows} rows, not {arrays.rows}")
         return arrays
 
-    def describe(self, arrays: Arrays, *, copy: bool = False) -> _abi.kd_matrix_desc:
+    def describe(self, arrays: Arrays, *, copy: bool = False) -> ctypes.Structure:
         """With `copy`, it refers to none of the caller's memory."""
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)

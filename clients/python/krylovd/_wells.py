@@ -1,5 +1,6 @@
 """Wells, and the kd_wells_desc that lists them."""
 
+import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +41,7 @@ def _arrays_of(well: Well, name: str, block_size: int) -> dict[str, NDArray[Any]
     return arrays
 
 
-def describe_wells(wells: Iterable[Well], block_size: int, index_base: int) -> _abi.kd_wells_desc:
+def describe_wells(wells: Iterable[Well], block_size: int, index_base: int) -> ctypes.Structure:
     each = [_arrays_of(well, f"well {number}", block_size) for number, well in enumerate(wells, index_base)]
     if not each:
         return filled(_abi.kd_wells_desc)
