@@ -330,6 +330,8 @@ def test_mixed_blocks_are_dense_and_listed(krylovctl, tmp_path):
         ("cube 2 2 2 a", "no model 'cube'"),
         ("poisson 2 2 a", "NX NY NZ"),
         ("poisson 2 0 2 a", "'0'"),
+        ("tets 5 2 5 a", "at least 3"),
+        ("elasticity 1 2 2 a", "at least 2"),
         ("poisson 9999 9999 9999 a", "past the limit"),
         ("poisson 2 2 2 a --block-size 2", "block size 1"),
         ("poisson 2 2 2 a.mtx.gz", "not compressed"),

@@ -9,17 +9,19 @@ typedef struct {
     const char *name;
     bool (*build)(Model *, LinearSystem *);
     int dimensions;
-    int64_t size[3], block_size;
+    int64_t size[3], min_size, block_size;
     bool any_block_size;
     const char *help;
 } ModelKind;
 
 static const ModelKind KINDS[] = {
-    {"reservoir", model_reservoir, 3, {60, 220, 85}, 3, false, "a Newton system of three-phase flow, in 3x3 blocks"},
-    {"poisson", model_poisson, 3, {200, 200, 200}, 1, false, "the 7-point Laplacian with Dirichlet walls, b = 1"},
-    {"blocks", model_blocks, 3, {100, 100, 100}, 3, true, "a 7-point grid of dense blocks of --block-size"},
-    {"mesh", model_mesh, 3, {100, 100, 100}, 1, true, "an unstructured 3-D mesh, in blocks of --block-size"},
-    {"mixed", model_mixed, 1, {3000000, 1, 1}, 1, false, "weakly coupled diagonal blocks of 1 to 12 rows"},
+    {"reservoir", model_reservoir, 3, {60, 220, 85}, 1, 3, false, "a Newton system of three-phase flow, in 3x3 blocks"},
+    {"poisson", model_poisson, 3, {200, 200, 200}, 1, 1, false, "the 7-point Laplacian with Dirichlet walls, b = 1"},
+    {"tets", model_tets, 3, {120, 120, 120}, 3, 1, false, "diffusion on jittered tetrahedra; the sizes count nodes"},
+    {"elasticity", model_elasticity, 3, {160, 42, 42}, 2, 3, false, "a clamped beam of trilinear bricks; likewise"},
+    {"blocks", model_blocks, 3, {100, 100, 100}, 1, 3, true, "a 7-point grid of dense blocks of --block-size"},
+    {"mesh", model_mesh, 3, {100, 100, 100}, 1, 1, true, "an unstructured 3-D mesh, in blocks of --block-size"},
+    {"mixed", model_mixed, 1, {3000000, 1, 1}, 1, 1, false, "weakly coupled diagonal blocks of 1 to 12 rows"},
 };
 enum { KIND_COUNT = sizeof KINDS / sizeof *KINDS };
 
@@ -29,7 +31,7 @@ void model_print_list(FILE *out)
 {
     fputs("\nModels:\n", out);
     for (const ModelKind *kind = KINDS; kind < KINDS + KIND_COUNT; kind++)
-        fprintf(out, "  %-9s %-14s %s\n", kind->name, size_names(kind), kind->help);
+        fprintf(out, "  %-10s %-13s %s\n", kind->name, size_names(kind), kind->help);
 }
 
 static bool parse_sizes(const ModelKind *kind, const char *const *sizes, int count, Model *model)
@@ -40,6 +42,9 @@ static bool parse_sizes(const ModelKind *kind, const char *const *sizes, int cou
     for (int axis = 0; axis < count; axis++)
         if (!parse_integer(sizes[axis], &model->size[axis]) || model->size[axis] < 1)
             return fail("the size '%s' is not a positive whole number", sizes[axis]);
+    for (int axis = 0; axis < count; axis++)
+        if (model->size[axis] < kind->min_size)
+            return fail("the model %s needs sizes of at least %" PRId64, kind->name, kind->min_size);
     const double rows =
         (double)model->size[0] * (double)model->size[1] * (double)model->size[2] * (double)model->block_size;
     const int max_rows = MAX_ROWS;

@@ -22,6 +22,8 @@ void model_print_list(FILE *out);
 
 bool model_reservoir(Model *model, LinearSystem *system);
 bool model_poisson(Model *model, LinearSystem *system);
+bool model_tets(Model *model, LinearSystem *system);
+bool model_elasticity(Model *model, LinearSystem *system);
 bool model_blocks(Model *model, LinearSystem *system);
 bool model_mesh(Model *model, LinearSystem *system);
 bool model_mixed(Model *model, LinearSystem *system);
