@@ -44,9 +44,9 @@ typedef struct {
     Options connection, solver;
     ReadOptions read;
     const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
-    const char *key, *user;
+    const char *key, *user, *only;
     int64_t order, elements, points; /* 0 for the defaults */
-    bool assembled;
+    bool assembled, coo;
     int64_t job, block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
     bool dense, fp32, remove, json, help, admin, wait, write_unconverged;

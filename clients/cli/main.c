@@ -23,7 +23,7 @@ static const Command COMMANDS[] = {
      "compute alpha A B + beta C"},
     {"bench", "[MATRIX [RHS] | --model NAME [SIZES] | tensor | --dense [N [ROWS COLUMNS]]]", 0, 3,
      FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL, command_bench,
-     "time kernels and whole solves, variants side by side"},
+     "time the first solve, new values and kernels, variants side by side"},
     {"info", "FILE", 1, 1, FLAGS_INFO, command_info, "describe a matrix file, without a daemon"},
     {"generate", "MODEL SIZES FILE", 3, 5, FLAGS_MODEL, command_generate,
      "write a model system: Matrix Market for .mtx and .mm, else PETSc binary"},

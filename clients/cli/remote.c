@@ -103,10 +103,9 @@ static bool copy_indices(const BlockMatrix *matrix, kd_matrix_desc *desc, char *
     return true;
 }
 
-static bool upload(kd_client *client, const char *name, const LinearSystem *system, const BlockMatrix *matrix,
-                   const Options *options, kd_matrix **resident)
+bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_matrix_desc *desc, char **indices)
 {
-    kd_matrix_desc desc = {
+    *desc = (kd_matrix_desc){
         KD_MATRIX_DESC_INIT,
         .format = matrix->block_size > 1 ? KD_BSR : KD_CSR,
         .index_type = block_matrix_blocks(matrix) < INT32_MAX ? KD_INT32 : KD_INT64,
@@ -121,12 +120,19 @@ static bool upload(kd_client *client, const char *name, const LinearSystem *syst
         .row_range_count = system->row_range_count,
         .row_ranges = system->row_ranges,
     };
+    return copy_indices(matrix, desc, indices);
+}
+
+static bool upload(kd_client *client, const char *name, const LinearSystem *system, const BlockMatrix *matrix,
+                   const Options *options, kd_matrix **resident)
+{
+    kd_matrix_desc desc;
     char *indices = NULL;
     /* The daemon keeps no b, so a later submit must know that A*1 cannot stand in for it. */
     const bool needs_rhs = system->file_has_rhs && (name || options_find(options, "keep"));
     Options all = {""};
     const bool ok = options_append(&all, needs_rhs ? "needs_rhs=true" : "") && options_append(&all, options->text) &&
-                    copy_indices(matrix, &desc, &indices) &&
+                    remote_describe(system, matrix, &desc, &indices) &&
                     remote_check(name ? kd_matrix_keep(client, name, &desc, all.text, resident)
                                       : kd_matrix_create(client, &desc, all.text, resident));
     free(indices);

@@ -25,7 +25,11 @@ bool remote_connect(const Arguments *arguments, kd_client **client);
 bool require_server(const Arguments *arguments);
 bool remote_join(const Arguments *arguments, kd_client **client);
 
-/* Uploads `matrix`, one of the system's, with the system's blocks, ranges and numbering. */
+/* Describes `matrix`, one of the system's, with the system's blocks, ranges and numbering. The caller frees
+ * `*indices`, which `desc` points into. */
+bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_matrix_desc *desc, char **indices);
+
+/* Uploads it so. */
 bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
                    kd_matrix **resident);
 

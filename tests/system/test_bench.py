@@ -34,6 +34,28 @@ def test_default_variants(krylovctl, flags, device):
         assert (variant["speedup"]["iteration"] is not None) == (device == "gpu")
 
 
+@pytest.mark.parametrize("model", ["tets 9 8 7", "elasticity 6 3 4"])
+def test_first_solve_from_rows_and_from_coo(krylovctl, flags, model):
+    rows, coo = (
+        krylovctl.json("bench", "--only", "first-solve", "--model", *model.split(), "--set=ranks=1", *form, *flags)
+        for form in ([], ["--coo"])
+    )
+    (plain,), (shuffled,) = rows["end_to_end"], coo["end_to_end"]
+    assert rows["variants"] == [] and plain["format"] == ("BSR" if rows["block_size"] > 1 else "CSR")
+    assert (shuffled["format"], shuffled["entries"]) == ("COO", rows["entries"] * 9 // 8)
+    for step in ("first_solve", "new_values"):
+        assert 0 < shuffled[step]["relative_residual"] == plain[step]["relative_residual"] <= 1.01e-8
+        seconds = plain[step]["seconds"]
+        phases = [seconds[each] for each in ("transfer", "assembly", "analysis", "setup", "iterations", "return")]
+        assert min(phases) >= 0 and sum(phases) == pytest.approx(seconds["total"])  # the median of two is their mean
+        assert (seconds["analysis"] > 0) == (step == "first_solve") and plain[step]["device_bytes"] > 0
+
+
+@pytest.mark.parametrize("wrong", ["--only all", "--only kernels --coo", "--dense --coo", "tensor --only kernels"])
+def test_parts_that_do_not_exist(krylovctl, wrong):
+    assert "--only" in krylovctl("bench", *wrong.split(), status=2).stderr
+
+
 def test_variants_of_the_users_matrix_match_solve(krylovctl, flags, daemon, tmp_path):
     path = write_market(tmp_path / "a.mtx", poisson(30, 30))
     options = ["pc=jacobi method=cg", "pc=bilu0 rtol=1e-3", "pc=none transpose=true"]
@@ -48,13 +70,15 @@ def test_variants_of_the_users_matrix_match_solve(krylovctl, flags, daemon, tmp_
     "model", ["poisson 24 24 24", "blocks 20 20 20 --block-size 2", "mesh 24 24 24", "mixed 20000 --pc vpbjacobi"]
 )
 def test_models_take_some_iterations(krylovctl, flags, model):
-    assert krylovctl.json("bench", "--model", *model.split(), *flags)["variants"][0]["iterations"] >= 15
+    report = krylovctl.json("bench", "--only=kernels", "--model", *model.split(), *flags)
+    assert report["variants"][0]["iterations"] >= 15
 
 
 @pytest.mark.parametrize("transpose", ["false", "true"])
 def test_complex_answers_pass_the_check(krylovctl, flags, tmp_path, transpose):
     path = write_market(tmp_path / "a.mtx", poisson(6, 6) + 1j * sp.triu(poisson(6, 6)))
-    report = krylovctl.json("bench", path, "--block-size", 3, "--variant", f"transpose={transpose}", *flags)
+    report = krylovctl.json("bench", path, "--block-size", 3, "--coo", "--variant", f"transpose={transpose}", *flags)
+    assert report["end_to_end"][0]["first_solve"]["relative_residual"] <= 1.01e-8
     assert report["rows"] == 36 and report["variants"][0]["relative_residual"] <= 1.01e-8
 
 
@@ -62,7 +86,7 @@ def test_table_also_without_convergence(krylovctl, flags):
     done = krylovctl("bench", "--model", "poisson", 9, 9, 9, "--max-iter", 2, *flags, status=1)
     assert "max_iterations" in done.stderr and "copy bandwidth" in done.stdout
     rows = {line.split()[0]: line.split() for line in done.stdout.splitlines() if " [1]" in line}
-    assert rows["solve"][2] == "2" and float(rows["product"][2]) >= 0
+    assert rows["solve"][2] == "2" and float(rows["product"][2]) >= 0 and float(rows["first"][3]) > 0
 
 
 @pytest.mark.ranks(3)
@@ -79,9 +103,10 @@ def preloading(name, prefix, folder):
 
 
 @pytest.mark.heavy  # a sanitizer must be the first library to be loaded
-def test_a_wrong_answer_fails_the_run(krylovctl, flags, prefix, tmp_path):
+@pytest.mark.parametrize("part", ["first-solve", "kernels"])
+def test_a_wrong_answer_fails_the_run(krylovctl, flags, prefix, tmp_path, part):
     env = preloading("spoil_answers", prefix, tmp_path)
-    report = krylovctl.json("bench", "--model", "poisson", 5, 5, 5, *flags, env=env, status=1)
+    report = krylovctl.json("bench", "--model", "poisson", 5, 5, 5, "--only", part, *flags, env=env, status=1)
     assert report["reason"] == "wrong_answer" and "residual" in report["error"]
 
 

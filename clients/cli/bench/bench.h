@@ -21,6 +21,40 @@ typedef struct {
     Series solves, newton_steps;
 } Variant;
 
+typedef enum {
+    PHASE_TOTAL,
+    PHASE_TRANSFER,
+    PHASE_ASSEMBLY,
+    PHASE_ANALYSIS,
+    PHASE_SETUP,
+    PHASE_ITERATIONS,
+    PHASE_RETURN,
+    PHASE_COUNT
+} Phase;
+
+/* An upload or an update from plain arrays, and then a solve. */
+typedef struct {
+    double seconds[PHASE_COUNT]; /* medians */
+    kd_report *report;           /* the last */
+    double relative_residual;    /* the worst, recomputed here */
+} Step;
+
+enum { STEP_FIRST_SOLVE, STEP_NEW_VALUES, STEP_COUNT };
+
+typedef struct {
+    Options options;
+    Step steps[STEP_COUNT];
+} EndToEnd;
+
+/* The system in ordinary, pageable memory. */
+typedef struct {
+    kd_matrix_desc desc;
+    int64_t value_count;
+    char *indices;
+    Entries coo;
+    double *x, *checked_x;
+} PlainArrays;
+
 typedef struct {
     const char *system_name;
     LinearSystem system;
@@ -31,7 +65,24 @@ typedef struct {
     int64_t repeat;
     Variant *variants;
     int variant_count;
+    PlainArrays plain;
+    EndToEnd *runs;
+    int run_count;
 } Bench;
+
+double bench_median(double *samples, int64_t count);
+
+/* Recomputes the residual of each column of x, and raises `*worst` to the largest. Fails if one that the report calls
+ * converged misses the tolerance in `options`. */
+bool bench_check_answers(const LinearSystem *system, const Options *options, const kd_report *report, const double *x,
+                         double *worst);
+
+/* Free the arrays whatever the result. */
+bool plain_arrays_create(const LinearSystem *system, bool as_coo, int64_t seed, PlainArrays *arrays);
+void plain_arrays_free(PlainArrays *arrays);
+
+/* Fills in the steps, over fresh uploads of the plain arrays. Fails on a wrong answer. */
+bool bench_end_to_end(const Bench *bench, EndToEnd *run);
 
 /* Uploads the system, fills in the variant and releases the matrix. Fails on a wrong answer. */
 bool bench_run_variant(const Bench *bench, Variant *variant);

@@ -50,30 +50,62 @@ static bool run_variants(const Arguments *arguments, Bench *bench)
            add_variant(arguments, bench, "pc=bilu0 kernels=vendor");
 }
 
+static bool run_end_to_end(const Arguments *arguments, Bench *bench)
+{
+    const WordList *variants = &arguments->variants;
+    bool ok = plain_arrays_create(&bench->system, arguments->coo, arguments->seed, &bench->plain);
+    for (int i = 0; ok && (i == 0 || i < variants->count); i++) {
+        EndToEnd *run = &bench->runs[bench->run_count++];
+        run->options = arguments->solver;
+        ok = options_append(&run->options, variants->count ? variants->items[i] : "") && bench_end_to_end(bench, run);
+    }
+    return ok;
+}
+
+static bool has_converged(const kd_report *report, int variant)
+{
+    if (!report->converged)
+        failure_set(EXIT_UNSOLVED, kd_status_name(KD_NOT_CONVERGED), "variant %d has not converged: %s", variant + 1,
+                    report->reason);
+    return report->converged;
+}
+
 static bool check_converged(const Bench *bench)
 {
-    for (int i = 0; i < bench->variant_count; i++) {
-        const kd_report *report = bench->variants[i].warm_up;
-        if (!report->converged) {
-            failure_set(EXIT_UNSOLVED, kd_status_name(KD_NOT_CONVERGED), "variant %d has not converged: %s", i + 1,
-                        report->reason);
-            return false;
-        }
-    }
-    return true;
+    bool ok = true;
+    for (int i = 0; ok && i < bench->variant_count; i++)
+        ok = has_converged(bench->variants[i].warm_up, i);
+    for (int k = 0; ok && k < bench->run_count * STEP_COUNT; k++)
+        ok = has_converged(bench->runs[k / STEP_COUNT].steps[k % STEP_COUNT].report, k / STEP_COUNT);
+    return ok;
+}
+
+static bool runs_part(const Arguments *arguments, const char *part)
+{
+    return !arguments->only || !strcmp(arguments->only, part);
 }
 
 bool command_bench(const Arguments *arguments, json_t *report)
 {
-    if (arguments->operands.count && !strcmp(arguments->operands.items[0], "tensor"))
+    const bool tensor = arguments->operands.count && !strcmp(arguments->operands.items[0], "tensor");
+    const bool first_solve = runs_part(arguments, "first-solve"), kernels = runs_part(arguments, "kernels");
+    if (!first_solve && !kernels)
+        return fail("--only takes first-solve or kernels, not '%s'", arguments->only);
+    if ((tensor || arguments->dense) && (arguments->only || arguments->coo))
+        return fail("--only and --coo belong to the bench of a sparse matrix");
+    if (arguments->coo && !first_solve)
+        return fail("--coo belongs to the first solve, which --only kernels leaves out");
+    if (tensor)
         return bench_tensor(arguments, report);
     if (arguments->order || arguments->elements || arguments->points || arguments->assembled)
         return fail("--order, --elements, --points and --assembled belong to bench tensor");
     if (arguments->dense)
         return bench_dense(arguments, report);
     Bench bench = {.repeat = arguments->repeat};
-    bool ok = RESIZE(bench.variants, arguments->variants.count + 2) && load(arguments, &bench) &&
-              remote_connect(arguments, &bench.client) && fill_buffer(&bench) && run_variants(arguments, &bench) &&
+    bool ok = RESIZE(bench.variants, arguments->variants.count + 2) &&
+              RESIZE(bench.runs, arguments->variants.count + 1) && load(arguments, &bench) &&
+              remote_connect(arguments, &bench.client) && (!first_solve || run_end_to_end(arguments, &bench)) &&
+              (!kernels || (fill_buffer(&bench) && run_variants(arguments, &bench))) &&
               remote_check(kd_server_status(bench.client, &bench.server));
     if (ok) {
         bench_put_report(&bench, report);
@@ -85,7 +117,11 @@ bool command_bench(const Arguments *arguments, json_t *report)
         kd_report_free(&bench.variants[i].warm_up);
         kd_measurements_free(&bench.variants[i].kernels);
     }
+    for (int k = 0; k < bench.run_count * STEP_COUNT; k++)
+        kd_report_free(&bench.runs[k / STEP_COUNT].steps[k % STEP_COUNT].report);
     free(bench.variants);
+    free(bench.runs);
+    plain_arrays_free(&bench.plain);
     kd_server_info_free(&bench.server);
     kd_buffer_free(&bench.buffer);
     kd_disconnect(&bench.client);

@@ -72,21 +72,52 @@ static void put_newton_step(json_t *item, const Variant *variant, const Variant 
     put_real(seconds, "in_process", in_process_seconds(variant));
 }
 
-static void put_variant(json_t *item, const Variant *variant, const Variant *vendor)
+static void put_solver(json_t *item, const Options *options, const kd_report *report)
 {
-    const kd_report *report = variant->warm_up;
-    put_text(item, "options", variant->options.text);
+    put_text(item, "options", options->text);
     put_text(item, "method", report->method);
     put_text(item, "pc", report->pc);
     put_text(item, "kernels", report->kernels);
     put_text(item, "device", report->device);
     put_integer(item, "ranks", report->ranks);
+    put_texts(item, "notes", report->notes, report->note_count);
+}
+
+static void put_step(json_t *item, const Step *step)
+{
+    static const char *const names[PHASE_COUNT] = {"total", "transfer",   "assembly", "analysis",
+                                                   "setup", "iterations", "return"};
+    int64_t iterations = 0;
+    for (int64_t column = 0; column < step->report->result_count; column++)
+        iterations += step->report->results[column]->iterations;
+    put_bool(item, "converged", step->report->converged);
+    put_integer(item, "iterations", iterations);
+    put_real(item, "relative_residual", step->relative_residual);
+    put_integer(item, "device_bytes", step->report->device_bytes);
+    json_t *seconds = put_object(item, "seconds");
+    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+        put_real(seconds, names[phase], step->seconds[phase]);
+    put_real(seconds, "iteration", iterations ? step->seconds[PHASE_ITERATIONS] / (double)iterations : NAN);
+}
+
+static void put_end_to_end(json_t *item, const EndToEnd *run, const kd_matrix_desc *desc)
+{
+    put_solver(item, &run->options, run->steps[STEP_FIRST_SOLVE].report);
+    put_text(item, "format", desc->format == KD_COO ? "COO" : desc->format == KD_BSR ? "BSR" : "CSR");
+    put_integer(item, "entries", desc->entries);
+    put_step(put_object(item, "first_solve"), &run->steps[STEP_FIRST_SOLVE]);
+    put_step(put_object(item, "new_values"), &run->steps[STEP_NEW_VALUES]);
+}
+
+static void put_variant(json_t *item, const Variant *variant, const Variant *vendor)
+{
+    const kd_report *report = variant->warm_up;
+    put_solver(item, &variant->options, report);
     put_bool(item, "converged", report->converged);
     put_text(item, "reason", report->reason);
     put_integer(item, "iterations", variant->solves.iterations);
     put_real(item, "relative_residual", variant->solves.relative_residual);
     put_integer(item, "device_bytes", variant->solves.device_bytes);
-    put_texts(item, "notes", report->notes, report->note_count);
 
     json_t *seconds = put_object(item, "seconds"), *speedup = put_object(item, "speedup");
     put_real(seconds, "upload", report->upload_seconds);
@@ -108,17 +139,21 @@ void bench_put_report(const Bench *bench, json_t *report)
 {
     const BlockMatrix *a = &bench->system.matrix;
     const kd_device *device = bench->server->devices[0];
-    const char *used = bench->variants[0].warm_up->device;
+    const char *used = (bench->run_count ? bench->runs[0].steps[0].report : bench->variants[0].warm_up)->device;
     put_text(report, "system", bench->system_name);
     put_integer(report, "rows", block_matrix_rows(a));
     put_integer(report, "entries", block_matrix_values(a));
     put_integer(report, "block_size", a->block_size);
     put_text(report, "rhs", bench->system.rhs_origin);
     put_text(report, "device_name", strcmp(device->kind, used) ? used : device->name);
-    put_bool(report, "shared_memory", kd_buffer_is_shared(bench->buffer));
     put_integer(report, "repeat", bench->repeat);
+    json_t *runs = put_array(report, "end_to_end"), *variants = put_array(report, "variants");
+    for (int i = 0; i < bench->run_count; i++)
+        put_end_to_end(append_object(runs), &bench->runs[i], &bench->plain.desc);
+    if (!bench->variant_count)
+        return;
+    put_bool(report, "shared_memory", kd_buffer_is_shared(bench->buffer));
     put_real(report, "copy_bytes_per_second", bandwidth(find_kernel(&bench->variants[0], "copy")));
-    json_t *variants = put_array(report, "variants");
     for (int i = 0; i < bench->variant_count; i++)
         put_variant(append_object(variants), &bench->variants[i], find_vendor(bench));
 }
@@ -129,6 +164,15 @@ typedef struct {
     int decimals; /* or SCIENTIFIC */
 } Column;
 enum { SCIENTIFIC = -1, MIN_WIDTH = 8 };
+
+static const Column STEP_COLUMNS[] = {
+    {"total", "seconds", "total", 1e3, 1},        {"transfer", "seconds", "transfer", 1e3, 1},
+    {"assembly", "seconds", "assembly", 1e3, 1},  {"analysis", "seconds", "analysis", 1e3, 1},
+    {"set-up", "seconds", "setup", 1e3, 1},       {"iterations", "seconds", "iterations", 1e3, 1},
+    {"return", "seconds", "return", 1e3, 1},      {"count", NULL, "iterations", 1, 0},
+    {"each", "seconds", "iteration", 1e3, 3},     {"residual", NULL, "relative_residual", 1, SCIENTIFIC},
+    {"device MB", NULL, "device_bytes", 1e-6, 0}, {0},
+};
 
 static const Column KERNEL_COLUMNS[] = {
     {"ms", NULL, "seconds", 1e3, 3},
@@ -225,7 +269,8 @@ static void print_kernels(const json_t *variants)
 
 static void print_legend(size_t index, const json_t *variant)
 {
-    print_line(stdout, "[%zu] %s: %s, %s, %s kernels, %s, ranks %.0f", index + 1, text(variant, "options"),
+    const char *options = text(variant, "options");
+    print_line(stdout, "[%zu] %s: %s, %s, %s kernels, %s, ranks %.0f", index + 1, *options ? options : "defaults",
                text(variant, "method"), text(variant, "pc"), text(variant, "kernels"), text(variant, "device"),
                number(variant, "ranks"));
     const json_t *notes = json_object_get(variant, "notes");
@@ -233,13 +278,29 @@ static void print_legend(size_t index, const json_t *variant)
         printf("    note: %s\n", json_string_value(json_array_get(notes, i)));
 }
 
+static void print_end_to_end(const json_t *runs, const char *device)
+{
+    printf("\n%s: from plain %s arrays to x, in the client\n", device, text(json_array_get(runs, 0), "format"));
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        print_legend(i, json_array_get(runs, i));
+    print_titles("times in ms", STEP_COLUMNS);
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        print_row("first solve", i, json_object_get(json_array_get(runs, i), "first_solve"), STEP_COLUMNS);
+        print_row("new values", i, json_object_get(json_array_get(runs, i), "new_values"), STEP_COLUMNS);
+    }
+}
+
 void bench_print_report(const json_t *report)
 {
-    const json_t *variants = json_object_get(report, "variants");
+    const json_t *variants = json_object_get(report, "variants"), *runs = json_object_get(report, "end_to_end");
     progress_clear();
     print_line(stdout, "%s: %.0f rows, %.0f entries, block size %.0f, b from %s", text(report, "system"),
                number(report, "rows"), number(report, "entries"), number(report, "block_size"), text(report, "rhs"));
-    printf("%s: copy bandwidth %.1f GB/s\n", text(report, "device_name"),
+    if (json_array_size(runs))
+        print_end_to_end(runs, text(report, "device_name"));
+    if (!json_array_size(variants))
+        return;
+    printf("\n%s: copy bandwidth %.1f GB/s\n", text(report, "device_name"),
            1e-9 * number(report, "copy_bytes_per_second"));
     for (size_t i = 0; i < json_array_size(variants); i++)
         print_legend(i, json_array_get(variants, i));

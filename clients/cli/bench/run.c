@@ -12,7 +12,6 @@ typedef struct {
     const Bench *bench;
     Variant *variant;
     kd_matrix *matrix;
-    double *product;
 } Trial;
 
 static int compare_reals(const void *left, const void *right)
@@ -21,7 +20,7 @@ static int compare_reals(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static double median(double *samples, int64_t count)
+double bench_median(double *samples, int64_t count)
 {
     qsort(samples, (size_t)count, sizeof *samples, compare_reals);
     return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
@@ -41,28 +40,28 @@ static double distance(const double *a, const double *b, int64_t length)
     return (double)sqrtl(squares);
 }
 
-/* Recomputes the residual of each converged answer, and checks it against the tolerance in `options`. */
-static bool check_answers(const Trial *trial, const Options *options, const kd_report *report, double *worst)
+bool bench_check_answers(const LinearSystem *system, const Options *options, const kd_report *report, const double *x,
+                         double *worst)
 {
-    const LinearSystem *system = &trial->bench->system;
     const int64_t length = system->rhs.length;
-    for (int64_t column = 0; column < system->rhs.count; column++) {
+    double *product = NULL;
+    bool ok = RESIZE(product, length);
+    for (int64_t column = 0; ok && column < system->rhs.count; column++) {
         const double *b = system->rhs.values + column * length;
-        memset(trial->product, 0, (size_t)length * sizeof *trial->product);
-        const double size = distance(b, trial->product, length);
-        block_matrix_multiply_add(&system->matrix, options_transpose(options), trial->bench->x + column * length,
-                                  trial->product);
-        const double residual = distance(b, trial->product, length);
+        memset(product, 0, (size_t)length * sizeof *product);
+        const double size = distance(b, product, length);
+        block_matrix_multiply_add(&system->matrix, options_transpose(options), x + column * length, product);
+        const double residual = distance(b, product, length);
         const double allowed = fmax(real_option(options, "rtol", 1e-8) * size, real_option(options, "atol", 0));
         *worst = fmax(*worst, size > 0 ? residual / size : residual);
-        if (!strcmp(report->results[column]->reason, "converged") && !(residual <= RESIDUAL_SLACK * allowed)) {
+        ok = strcmp(report->results[column]->reason, "converged") != 0 || residual <= RESIDUAL_SLACK * allowed;
+        if (!ok)
             failure_set(EXIT_UNSOLVED, "wrong_answer",
                         "a wrong answer with '%s': the residual is %.3e, but at most %.3e was asked for", options->text,
                         residual, allowed);
-            return false;
-        }
     }
-    return true;
+    free(product);
+    return ok;
 }
 
 static bool solve_in_buffer(const Trial *trial, const char *options, kd_report **report)
@@ -95,7 +94,7 @@ static bool take_step(const Trial *trial, const Options *options, Series *series
     series->iterations = 0;
     for (int64_t column = 0; column < rhs->count; column++)
         series->iterations += (*report)->results[column]->iterations;
-    return check_answers(trial, options, *report, &series->relative_residual);
+    return bench_check_answers(&bench->system, options, *report, bench->x, &series->relative_residual);
 }
 
 static bool time_series(const Trial *trial, const char *further_options, Series *series)
@@ -114,7 +113,7 @@ static bool time_series(const Trial *trial, const char *further_options, Series 
     }
     double *const medians[TIMES] = {&series->update, &series->setup, &series->solve, &series->wall};
     for (int kind = 0; ok && kind < TIMES; kind++)
-        *medians[kind] = median(samples + kind * repeat, repeat);
+        *medians[kind] = bench_median(samples + kind * repeat, repeat);
     free(samples);
     return ok;
 }
@@ -124,7 +123,8 @@ static bool warm_up(const Trial *trial)
 {
     Variant *variant = trial->variant;
     return solve_in_buffer(trial, NULL, &variant->warm_up) &&
-           check_answers(trial, &variant->options, variant->warm_up, &variant->solves.relative_residual);
+           bench_check_answers(&trial->bench->system, &variant->options, variant->warm_up, trial->bench->x,
+                               &variant->solves.relative_residual);
 }
 
 static bool time_kernels(const Trial *trial)
@@ -147,11 +147,9 @@ bool bench_run_variant(const Bench *bench, Variant *variant)
 {
     const LinearSystem *system = &bench->system;
     Trial trial = {.bench = bench, .variant = variant};
-    const bool ok = RESIZE(trial.product, system->rhs.length) &&
-                    remote_upload(bench->client, system, &system->matrix, &variant->options, &trial.matrix) &&
+    const bool ok = remote_upload(bench->client, system, &system->matrix, &variant->options, &trial.matrix) &&
                     warm_up(&trial) && time_series(&trial, "", &variant->solves) &&
                     time_series(&trial, NEWTON_STEP, &variant->newton_steps) && time_kernels(&trial);
     kd_matrix_release(&trial.matrix);
-    free(trial.product);
     return ok;
 }
