@@ -179,7 +179,7 @@ void rig_end(void)
     catalog_stop(&registry, &(Fault){KD__STATUS__LOST, "the daemon is stopping"});
     settle();
     catalog_close(&registry);
-    EXPECT(!registry.jobs && !registry.records && registry.matrices == 0 && !server.rank.store.residents);
+    EXPECT(!registry.jobs && !registry.records && registry.matrices == 0 && !server.rank.store.by_id.count);
     EXPECT(ledger_rank_usage(server.rank.ledger, 0).bytes[MEMORY_HOST] == 0);
     for (Count what = 0; what < COUNTS; what++)
         EXPECT(ledger_total(server.rank.ledger, what) == 0);

@@ -44,7 +44,7 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
 }
 
 /* A client that is frozen, or whose key was revoked, does not close its buffers' connections itself. */
-static void evict_buffers(Registry *registry, const Session *session)
+static void evict_buffers(Registry *registry, Session *session)
 {
     const FrontOptions *options = &registry->options;
     buffers_remove_owner(options->buffers, &session->buffer_owner);

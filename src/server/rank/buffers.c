@@ -14,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -21,14 +22,17 @@
 
 typedef struct Buffer Buffer;
 struct Buffer {
-    Buffer *next;
-    int connection; /* -1 once it is dropped */
+    LIST_ENTRY(Buffer) in_list;
+    HashNode by_name, by_owner; /* while it is mapped; while it is also connected */
+    int connection;             /* closed once it is dropped */
     Handover name;
     char *memory; /* NULL until the client has sent it */
     int64_t bytes;
     Account *account; /* that it is charged to, or NULL */
     bool found, pin_tried, pinned;
 };
+
+typedef LIST_HEAD(, Buffer) BufferList;
 
 struct Buffers {
     Platform *platform;
@@ -39,10 +43,13 @@ struct Buffers {
     pthread_t thread;
     bool thread_started;
     pthread_mutex_t lock;
-    Buffer *list;
-    BufferOwner *owners;
+    BufferList connected, dropped;
+    HashIndex by_name, by_owner, owners;
     atomic_bool has_dropped;
 };
+
+/* An owner's id is random, so sums rarely coincide. */
+static uint64_t name_key(uint64_t owner, uint64_t buffer) { return owner + buffer; }
 
 /* The file's size; or 0 if access could raise SIGBUS, because it can shrink or is on a disk or in huge pages. */
 static int64_t safe_size(int memory)
@@ -66,10 +73,8 @@ static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
 static bool reserve(const Buffers *buffers, Buffer *buffer)
 {
     const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)buffer->bytes};
-    const BufferOwner *owner = buffers->owners;
+    const BufferOwner *owner = HASH_FIND(&buffers->owners, buffer->name.owner, BufferOwner, by_id);
     Error err;
-    while (owner && owner->id != buffer->name.owner)
-        owner = owner->next;
     if (!owner)
         return false;
     if (ledger_check(buffers->ledger, owner->account, need, (RankSpan){0, 1}, true, &err) != STATUS_OK) {
@@ -81,7 +86,7 @@ static bool reserve(const Buffers *buffers, Buffer *buffer)
     return true;
 }
 
-static bool map_buffer(const Buffers *buffers, Buffer *buffer)
+static bool map_buffer(Buffers *buffers, Buffer *buffer)
 {
     const int memory = handover_receive(buffer->connection, &buffer->name);
     if (memory < 0)
@@ -93,7 +98,26 @@ static bool map_buffer(const Buffers *buffers, Buffer *buffer)
     close(memory);
     const char mapped = (char)(mapping != MAP_FAILED);
     buffer->memory = mapped ? mapping : NULL;
+    if (mapped) {
+        hash_insert(&buffers->by_name, &buffer->by_name, name_key(buffer->name.owner, buffer->name.buffer));
+        hash_insert(&buffers->by_owner, &buffer->by_owner, buffer->name.owner);
+    }
     return send(buffer->connection, &mapped, 1, MSG_NOSIGNAL) == 1 && mapped;
+}
+
+static void buffer_free(const Buffers *buffers, Buffer *buffer)
+{
+    if (buffer->pinned)
+        platform_unpin(buffers->platform, buffer->memory);
+    if (buffer->memory)
+        munmap(buffer->memory, (size_t)buffer->bytes);
+    free(buffer);
+}
+
+static void unlist(Buffers *buffers, Buffer *buffer)
+{
+    LIST_REMOVE(buffer, in_list);
+    hash_remove(&buffers->by_name, &buffer->by_name);
 }
 
 /* Refunds the memory at once, so that a replacement fits. Unmaps a buffer that no job has used without waiting for a
@@ -102,12 +126,15 @@ static void drop(Buffers *buffers, Buffer *buffer)
 {
     epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
     close(buffer->connection);
-    buffer->connection = -1;
+    hash_remove(&buffers->by_owner, &buffer->by_owner);
     charge(buffers, buffer, -buffer->bytes);
-    if (buffer->memory && !buffer->found) {
-        munmap(buffer->memory, (size_t)buffer->bytes);
-        buffer->memory = NULL;
+    if (!buffer->found) {
+        unlist(buffers, buffer);
+        buffer_free(buffers, buffer);
+        return;
     }
+    LIST_REMOVE(buffer, in_list);
+    LIST_INSERT_HEAD(&buffers->dropped, buffer, in_list);
     buffers->has_dropped = true;
 }
 
@@ -150,8 +177,7 @@ static void accept_connection(Buffers *buffers)
     }
     buffer->connection = connection;
     pthread_mutex_lock(&buffers->lock);
-    buffer->next = buffers->list;
-    buffers->list = buffer;
+    LIST_INSERT_HEAD(&buffers->connected, buffer, in_list);
     pthread_mutex_unlock(&buffers->lock);
 }
 
@@ -191,21 +217,6 @@ Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admiss
     return buffers->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
 }
 
-static void free_list(const Buffers *buffers, Buffer *list)
-{
-    while (list) {
-        Buffer *buffer = list;
-        list = buffer->next;
-        if (buffer->pinned)
-            platform_unpin(buffers->platform, buffer->memory);
-        if (buffer->memory)
-            munmap(buffer->memory, (size_t)buffer->bytes);
-        if (buffer->connection >= 0)
-            close(buffer->connection);
-        free(buffer);
-    }
-}
-
 void buffers_stop(Buffers **buffers)
 {
     Buffers *self = *buffers;
@@ -215,7 +226,9 @@ void buffers_stop(Buffers **buffers)
         eventfd_write(self->stop_signal, 1);
         pthread_join(self->thread, NULL);
     }
-    free_list(self, self->list);
+    while (!LIST_EMPTY(&self->connected))
+        drop(self, LIST_FIRST(&self->connected));
+    buffers_sweep(self);
     close(self->listener);
     close(self->stop_signal);
     close(self->events);
@@ -226,18 +239,14 @@ void buffers_stop(Buffers **buffers)
 void buffers_add_owner(Buffers *buffers, BufferOwner *owner)
 {
     pthread_mutex_lock(&buffers->lock);
-    owner->next = buffers->owners;
-    buffers->owners = owner;
+    hash_insert(&buffers->owners, &owner->by_id, owner->id);
     pthread_mutex_unlock(&buffers->lock);
 }
 
-void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner)
+void buffers_remove_owner(Buffers *buffers, BufferOwner *owner)
 {
     pthread_mutex_lock(&buffers->lock);
-    BufferOwner **link = &buffers->owners;
-    while (*link != owner)
-        link = &(*link)->next;
-    *link = owner->next;
+    hash_remove(&buffers->owners, &owner->by_id);
     pthread_mutex_unlock(&buffers->lock);
 }
 
@@ -246,11 +255,10 @@ bool buffers_evict(Buffers *buffers, uint64_t owner)
 {
     bool any = false;
     pthread_mutex_lock(&buffers->lock);
-    for (const Buffer *buffer = buffers->list; buffer; buffer = buffer->next)
-        if (buffer->memory && buffer->connection >= 0 && buffer->name.owner == owner) {
-            shutdown(buffer->connection, SHUT_RDWR);
-            any = true;
-        }
+    HASH_FOREACH (buffer, &buffers->by_owner, owner, Buffer, by_owner) {
+        shutdown(buffer->connection, SHUT_RDWR);
+        any = true;
+    }
     pthread_mutex_unlock(&buffers->lock);
     return any;
 }
@@ -259,28 +267,25 @@ void buffers_sweep(Buffers *buffers)
 {
     if (!atomic_exchange(&buffers->has_dropped, false))
         return;
-    Buffer *dropped = NULL;
-    pthread_mutex_lock(&buffers->lock);
-    for (Buffer **link = &buffers->list; *link;) {
-        Buffer *buffer = *link;
-        if (buffer->connection >= 0) {
-            link = &buffer->next;
-            continue;
-        }
-        *link = buffer->next;
-        buffer->next = dropped;
-        dropped = buffer;
+    for (;;) {
+        pthread_mutex_lock(&buffers->lock);
+        Buffer *buffer = LIST_FIRST(&buffers->dropped);
+        if (buffer)
+            unlist(buffers, buffer);
+        pthread_mutex_unlock(&buffers->lock);
+        if (!buffer)
+            return;
+        buffer_free(buffers, buffer);
     }
-    pthread_mutex_unlock(&buffers->lock);
-    free_list(buffers, dropped);
 }
 
 Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, char **memory, Error *err)
 {
     pthread_mutex_lock(&buffers->lock);
-    Buffer *buffer = buffers->list;
-    while (buffer && !(buffer->memory && buffer->name.owner == part->owner && buffer->name.buffer == part->buffer))
-        buffer = buffer->next;
+    Buffer *buffer = NULL;
+    HASH_FOREACH (each, &buffers->by_name, name_key(part->owner, part->buffer), Buffer, by_name)
+        if (each->name.owner == part->owner)
+            buffer = each;
     if (buffer)
         buffer->found = true;
     pthread_mutex_unlock(&buffers->lock);

@@ -2,6 +2,7 @@
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
+#include "proto/hash_index.h"
 #include "src/server/access/admission.h"
 #include "src/server/queue/command.h"
 #include "src/server/queue/ledger.h"
@@ -17,12 +18,12 @@ void buffers_stop(Buffers **buffers);
 /* A client. Rank 0 accepts its buffers between buffers_add_owner and buffers_remove_owner. */
 typedef struct BufferOwner BufferOwner;
 struct BufferOwner {
-    BufferOwner *next;
+    HashNode by_id;
     uint64_t id;
     Account *account;
 };
 void buffers_add_owner(Buffers *buffers, BufferOwner *owner);
-void buffers_remove_owner(Buffers *buffers, const BufferOwner *owner);
+void buffers_remove_owner(Buffers *buffers, BufferOwner *owner);
 
 /* Drops all of a client's buffers, and returns whether there were any. */
 bool buffers_evict(Buffers *buffers, uint64_t owner);

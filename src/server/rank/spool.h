@@ -3,6 +3,7 @@
 #ifndef SERVER_RANK_SPOOL_H
 #define SERVER_RANK_SPOOL_H
 
+#include "proto/hash_index.h"
 #include "src/base/error.h"
 #include "src/server/queue/command.h"
 
@@ -12,7 +13,7 @@ typedef enum { ACCESS_NONE, ACCESS_PUT, ACCESS_GET } Access;
 
 typedef struct Spool Spool;
 struct Spool {
-    Spool *next;
+    HashNode by_ticket;
     uint64_t ticket;
     Access access;
     int file;

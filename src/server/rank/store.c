@@ -5,26 +5,24 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MIN_WORTH_PINNING = 256 << 10 };
+/* A smaller area is on the heap: a mapping takes whole pages, and a process has a limited number of them. */
+enum { MIN_MAPPED_BYTES = 256 << 10 };
 
 void store_init(Store *store, Platform *platform, int rank)
 {
     /* Prefer writers, or one client's steady streams could starve the main thread. */
-    *store = (Store){platform, rank, PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, NULL, NULL};
+    *store = (Store){platform, rank, .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
 }
 
 void store_destroy(Store *store)
 {
-    while (store->residents)
-        store_remove(store, store->residents->id);
+    while (!LIST_EMPTY(&store->residents))
+        store_remove(store, LIST_FIRST(&store->residents)->id);
 }
 
 ResidentMatrix *store_find(const Store *store, uint64_t id)
 {
-    ResidentMatrix *resident = store->residents;
-    while (resident && resident->id != id)
-        resident = resident->next;
-    return resident;
+    return HASH_FIND(&store->by_id, id, ResidentMatrix, by_id);
 }
 
 Status store_add(Store *store, uint64_t id, ResidentMatrix **out, Error *err)
@@ -33,24 +31,20 @@ Status store_add(Store *store, uint64_t id, ResidentMatrix **out, Error *err)
     if (NEW_ARRAY(resident, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     resident->id = id;
-    resident->next = store->residents;
-    pthread_rwlock_wrlock(&store->lock);
-    store->residents = *out = resident;
-    pthread_rwlock_unlock(&store->lock);
+    LIST_INSERT_HEAD(&store->residents, resident, in_store);
+    hash_insert(&store->by_id, &resident->by_id, id);
+    *out = resident;
     return STATUS_OK;
 }
 
 void store_remove(Store *store, uint64_t id)
 {
-    ResidentMatrix **link = &store->residents;
-    while (*link && (*link)->id != id)
-        link = &(*link)->next;
-    ResidentMatrix *resident = *link;
+    ResidentMatrix *resident = store_find(store, id);
     if (!resident)
         return;
-    pthread_rwlock_wrlock(&store->lock);
-    *link = resident->next;
-    pthread_rwlock_unlock(&store->lock);
+    store_set_access(store, resident, 0, ACCESS_NONE);
+    hash_remove(&store->by_id, &resident->by_id);
+    LIST_REMOVE(resident, in_store);
     system_destroy(&resident->system);
     if (resident->object)
         resident->destroy(resident->object);
@@ -63,6 +57,9 @@ void store_remove(Store *store, uint64_t id)
 void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, Access access)
 {
     pthread_rwlock_wrlock(&store->lock);
+    hash_remove(&store->by_ticket, &resident->by_ticket);
+    if (access != ACCESS_NONE)
+        hash_insert(&store->by_ticket, &resident->by_ticket, ticket);
     resident->ticket = ticket;
     resident->access = access;
     pthread_rwlock_unlock(&store->lock);
@@ -72,10 +69,23 @@ void store_clear(Store *store, Area *area)
 {
     if (area->pinned)
         platform_unpin(store->platform, area->memory);
-    if (area->memory)
+    if (area->capacity >= MIN_MAPPED_BYTES)
         munmap(area->memory, (size_t)area->capacity);
+    else
+        free(area->memory);
     meter_give_back(MEMORY_HOST, area->capacity);
     *area = (Area){0};
+}
+
+static void *allocate_zeroed(int64_t bytes)
+{
+    if (bytes < MIN_MAPPED_BYTES)
+        return calloc(1, (size_t)bytes);
+    void *memory = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
+    return memory;
 }
 
 Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err)
@@ -87,16 +97,15 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
             return fail(err, STATUS_NO_MEMORY,
                         "rank %d is out of host memory: an array needs %" PRId64 " bytes there, which would pass %s",
                         store->rank, bytes, meter_limit(MEMORY_HOST));
-        void *memory = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (memory == MAP_FAILED) {
+        void *memory = allocate_zeroed(bytes);
+        if (!memory) {
             meter_give_back(MEMORY_HOST, bytes);
             return fail(err, STATUS_NO_MEMORY, "rank %d is out of host memory: an array needs %" PRId64 " bytes there",
                         store->rank, bytes);
         }
-        madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
         area->memory = memory;
         area->capacity = bytes;
-        area->pinned = pin && bytes >= MIN_WORTH_PINNING && platform_pin(store->platform, memory, (size_t)bytes);
+        area->pinned = pin && bytes >= MIN_MAPPED_BYTES && platform_pin(store->platform, memory, (size_t)bytes);
     }
     area->bytes = bytes;
     area->received = 0;
@@ -106,38 +115,22 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
 void store_add_spool(Store *store, Spool *spool)
 {
     pthread_rwlock_wrlock(&store->lock);
-    spool->next = store->spools;
-    store->spools = spool;
+    hash_insert(&store->spools, &spool->by_ticket, spool->ticket);
     pthread_rwlock_unlock(&store->lock);
 }
 
-void store_remove_spool(Store *store, const Spool *spool)
+void store_remove_spool(Store *store, Spool *spool)
 {
-    Spool **link = &store->spools;
-    while (*link && *link != spool)
-        link = &(*link)->next;
-    if (!*link)
-        return;
     pthread_rwlock_wrlock(&store->lock);
-    *link = spool->next;
+    hash_remove(&store->spools, &spool->by_ticket);
     pthread_rwlock_unlock(&store->lock);
-}
-
-static Spool *find_spool(const Store *store, const Chunk *chunk, Access direction)
-{
-    Spool *spool = store->spools;
-    while (spool && (spool->ticket != chunk->ticket || spool->access != direction))
-        spool = spool->next;
-    return spool;
 }
 
 static Status copy_locked(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err)
 {
-    ResidentMatrix *resident = store->residents;
-    while (resident && (resident->ticket != chunk->ticket || resident->access != direction))
-        resident = resident->next;
-    Spool *spool = resident ? NULL : find_spool(store, chunk, direction);
-    if ((!resident && !spool) || chunk->rank != store->rank)
+    ResidentMatrix *resident = HASH_FIND(&store->by_ticket, chunk->ticket, ResidentMatrix, by_ticket);
+    Spool *spool = resident ? NULL : HASH_FIND(&store->spools, chunk->ticket, Spool, by_ticket);
+    if ((!resident && !spool) || (spool ? spool->access : resident->access) != direction || chunk->rank != store->rank)
         return fail(err, STATUS_BAD_INPUT, "no job on rank %d awaits a chunk with this ticket for rank %d", store->rank,
                     chunk->rank);
     if (role_is_output(chunk->role) != (direction == ACCESS_GET))

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 typedef struct {
     char *memory;
@@ -21,7 +22,8 @@ typedef enum { LAST_B_NONE, LAST_B_IN_SYSTEM, LAST_B_COPIED } LastB;
 
 typedef struct ResidentMatrix ResidentMatrix;
 struct ResidentMatrix {
-    ResidentMatrix *next;
+    LIST_ENTRY(ResidentMatrix) in_store;
+    HashNode by_id, by_ticket;
     uint64_t id;
     System *system; /* NULL until it is created */
     void *object;   /* any other object, with its destructor */
@@ -36,9 +38,10 @@ struct ResidentMatrix {
 typedef struct {
     Platform *platform;
     int rank;
-    pthread_rwlock_t lock; /* shared to copy a chunk; exclusive to change a list, `ticket` or `access` */
-    ResidentMatrix *residents;
-    Spool *spools;
+    pthread_rwlock_t
+        lock; /* shared to copy a chunk; exclusive to change `by_ticket`, `spools`, a `ticket` or an `access` */
+    LIST_HEAD(, ResidentMatrix) residents;
+    HashIndex by_id, by_ticket, spools;
 } Store;
 
 void store_init(Store *store, Platform *platform, int rank);
@@ -57,7 +60,7 @@ void store_clear(Store *store, Area *area);
 
 /* For the front-end thread. Removal waits for copies in progress, and ignores a spool that was never added. */
 void store_add_spool(Store *store, Spool *spool);
-void store_remove_spool(Store *store, const Spool *spool);
+void store_remove_spool(Store *store, Spool *spool);
 
 /* From any thread: copies the chunk from `bytes` (ACCESS_PUT) or to them (ACCESS_GET). */
 Status store_copy(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err);
