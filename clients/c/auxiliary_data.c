@@ -8,6 +8,7 @@ bool describe_null_space(const kd_null_space_desc *given, kd_request *request, F
 {
     kd_null_space_desc desc;
     Kd__NullSpace *space = request->job.null_space = &request->null_space;
+    kd__null_space__init(space);
     if (!read_struct(given, &desc, sizeof desc, "kd_null_space_desc", fault))
         return false;
     space->transposed = desc.transposed != 0;
@@ -28,6 +29,7 @@ bool describe_cpr_weights(const kd_cpr_weights_desc *given, kd_request *request,
 {
     kd_cpr_weights_desc desc;
     Kd__CprWeights *weights = request->job.cpr_weights = &request->cpr_weights;
+    kd__cpr_weights__init(weights);
     protobuf_c_boolean is_complex;
     if (!read_struct(given, &desc, sizeof desc, "kd_cpr_weights_desc", fault) ||
         !describe_value_type(desc.value_type, &weights->value_bytes, &is_complex, fault))
@@ -69,6 +71,7 @@ bool describe_wells(const kd_wells_desc *given, kd_request *request, Fault *faul
 {
     kd_wells_desc desc;
     Kd__Wells *wells = request->job.wells = &request->wells;
+    kd__wells__init(wells);
     Array *arrays = request->arrays;
     protobuf_c_boolean is_complex;
     if (!read_struct(given, &desc, sizeof desc, "kd_wells_desc", fault) ||

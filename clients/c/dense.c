@@ -185,7 +185,7 @@ static kd_request *new_factor(kd_matrix *matrix, const char *options)
 {
     kd_request *request = new_call(matrix, KD__JOB__KIND_FACTOR, options);
     if (request)
-        request->job.factor = &request->measure;
+        kd__empty__init(request->job.factor = &request->empty);
     return request;
 }
 

@@ -44,7 +44,7 @@ bool describe_array(Array *array, const char *name, const void *data, int64_t it
     return true;
 }
 
-static bool describe_member(const kd_member *given, kd_request *request, Fault *fault)
+bool describe_member(const kd_member *given, kd_request *request, Fault *fault)
 {
     kd_member member;
     if (!read_struct(given, &member, sizeof member, "kd_member", fault))

@@ -6,6 +6,7 @@
 
 /* Fills in the request and its matrix. */
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault);
+bool describe_member(const kd_member *given, kd_request *request, Fault *fault);
 
 /* `bytes` are those of a real number, or of each part of a complex one. */
 bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault);

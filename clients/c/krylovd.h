@@ -163,6 +163,11 @@ kd_status kd_matrix_update(kd_matrix *matrix, const void *values, int64_t count)
 /* Frees the matrix on the daemon and clears the pointer. Accepts NULL. */
 void kd_matrix_release(kd_matrix **matrix);
 
+/* A member that finds a mistake of its own calls one of these in place of its group's next call: the first for a
+ * creation, the second for any other. The call then fails for all members, with KD_ERR_INPUT and this message. */
+kd_status kd_member_fail(kd_client *client, const kd_member *member, const char *message);
+kd_status kd_matrix_fail(kd_matrix *matrix, const char *message);
+
 /* ---- Null spaces, wells and CPR's weights; docs/models.md has the details ---- */
 
 /* Any vectors that span the null space of a singular matrix. */

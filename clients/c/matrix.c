@@ -109,6 +109,38 @@ void kd_matrix_release(kd_matrix **matrix)
     client_unlock(client);
 }
 
+/* ---- A member's own failure ---- */
+
+typedef struct {
+    const kd_member *member;
+    const char *message;
+} MemberFailure;
+
+static bool describe_failure(const void *desc, kd_request *request, Fault *fault)
+{
+    const MemberFailure *failure = desc;
+    request->job.create = &request->create;
+    return describe_member(failure->member, request, fault) && refuse(fault, INPUT, "%s", failure->message);
+}
+
+kd_status kd_member_fail(kd_client *client, const kd_member *member, const char *message)
+{
+    const MemberFailure failure = {member, message ? message : ""};
+    kd_matrix *none;
+    return create_and_wait(client, (Creation){KD__JOB__KIND_CREATE, describe_failure, &failure}, NULL, &none);
+}
+
+kd_status kd_matrix_fail(kd_matrix *matrix, const char *message)
+{
+    /* Any kind of job will do: the daemon reports a member's failure before it compares the kinds. */
+    kd_request *request = request_new(matrix, KD__JOB__KIND_MEASURE, NULL);
+    if (request) {
+        kd__empty__init(request->job.measure = &request->empty);
+        fault_set(&request->fault, KD__STATUS__INPUT, "%s", message ? message : "");
+    }
+    return request_run(matrix, request, NULL);
+}
+
 /* ---- New values ---- */
 
 static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t count)
@@ -116,7 +148,7 @@ static kd_request *new_update(kd_matrix *matrix, const void *values, int64_t cou
     kd_request *request = request_new(matrix, KD__JOB__KIND_UPDATE, NULL);
     if (!request)
         return NULL;
-    request->job.update = &request->update;
+    kd__update__init(request->job.update = &request->update);
     request->update.count = count;
     if (matrix->is_dense)
         fault_set(&request->fault, KD__STATUS__INPUT, "a dense matrix takes new values through kd_dense_update");
@@ -203,6 +235,7 @@ bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *faul
 {
     kd_solve_desc desc;
     Kd__Solve *solve = request->job.solve = &request->solve;
+    kd__solve__init(solve);
     Array *arrays = request->arrays;
     const int64_t rows = request->matrix->rows;
     if (!read_struct(given, &desc, sizeof desc, "kd_solve_desc", fault) ||
@@ -255,7 +288,7 @@ kd_status kd_measure(kd_matrix *matrix, const char *options, kd_measurements **m
     *measurements = NULL;
     kd_request *request = request_new(matrix, KD__JOB__KIND_MEASURE, options);
     if (request)
-        request->job.measure = &request->measure;
+        kd__empty__init(request->job.measure = &request->empty);
     kd_status status = request_submit(request, false, &request);
     if (status != KD_OK)
         return status;

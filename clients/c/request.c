@@ -55,12 +55,6 @@ kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *o
                             .job = KD__JOB__INIT,
                             .create = KD__CREATE__INIT,
                             .member = KD__MEMBER__INIT,
-                            .update = KD__UPDATE__INIT,
-                            .solve = KD__SOLVE__INIT,
-                            .measure = KD__EMPTY__INIT,
-                            .null_space = KD__NULL_SPACE__INIT,
-                            .wells = KD__WELLS__INIT,
-                            .cpr_weights = KD__CPR_WEIGHTS__INIT,
                             .deadline = INFINITY,
                             .progress.phase = "waiting"};
     request->job.kind_case = kind;
@@ -181,7 +175,8 @@ static bool check_matrices(kd_request *request, Fault *fault)
     if ((!job_creates(kind) && !request->fetched_job && !matrix->id) || (source && !source->id))
         return refuse(fault, INPUT, "the matrix does not exist, because its creation failed");
     request->job.matrix = matrix->id;
-    request->solve.preconditioner_source = source ? source->id : 0;
+    if (source)
+        request->solve.preconditioner_source = source->id;
     return name_dense_operands(&request->dense, fault) && changes_check(request, fault);
 }
 
@@ -369,8 +364,9 @@ void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload)
         request_end(request, &fault);
     } else if (given->kind_case == KD__REPLY__KIND_PROGRESS && given->progress->solving) {
         const Kd__Progress *progress = given->progress;
-        request->progress = (kd_progress){"solve", progress->column, request->solve.columns, progress->iteration,
-                                          progress->relative_residual};
+        const int64_t columns = request->job.kind_case == KD__JOB__KIND_SOLVE ? request->solve.columns : 0;
+        request->progress =
+            (kd_progress){"solve", progress->column, columns, progress->iteration, progress->relative_residual};
     } else if (given->kind_case == KD__REPLY__KIND_READY && !request->ready && !request->interrupted) {
         request->ready = given;
         *reply = NULL;

@@ -52,12 +52,14 @@ struct kd_request {
     Kd__Job job; /* with the parts that it points to */
     Kd__Create create;
     Kd__Member member;
-    Kd__Update update;
-    Kd__Solve solve;
-    Kd__Empty measure;
-    Kd__NullSpace null_space;
-    Kd__Wells wells;
-    Kd__CprWeights cpr_weights;
+    union { /* by job.kind_case */
+        Kd__Update update;
+        Kd__Solve solve;
+        Kd__Empty empty;
+        Kd__NullSpace null_space;
+        Kd__Wells wells;
+        Kd__CprWeights cpr_weights;
+    };
     DenseCall dense;
     TensorCall tensor;
     Array arrays[WIRE_ROLES];

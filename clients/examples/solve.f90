@@ -9,7 +9,7 @@ program solve
     type(kd_status) :: status
 
     call kd_connect(client, status)
-    if (status%code == KD_OK) call kd_matrix_create(client, kd_csr_pattern(row_start, column), values, a, status)
+    if (status%code == KD_OK) call kd_matrix_create(client, row_start, column, values, a, status)
     if (status%code == KD_OK) call kd_solve(a, b, x, status, options='rtol=1e-10')
     call kd_disconnect(client)
     if (status%code /= KD_OK) error stop status%message

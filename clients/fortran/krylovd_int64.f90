@@ -48,7 +48,7 @@ contains
     pure type(kd_pattern) function coo_32_rows_64(rows, row, column) result(pattern)
         integer(c_int64_t), intent(in) :: rows
         integer(c_int32_t), intent(in) :: row(:), column(:)
-        pattern = kd_coo_pattern(rows, int(row, c_int64_t), int(column, c_int64_t))
+        pattern = kd_coo_pattern(to_int32(rows), row, column)
     end function
 
     pure type(kd_pattern) function coo_64_rows_32(rows, row, column) result(pattern)

@@ -1,7 +1,4 @@
 ! Matrices that stay on the daemon, their solves and their requests, for numbers of any type.
-!
-! A call whose arguments are refused here still reaches the C library, in a form that it refuses too: the other members
-! of a group must fail too.
 module krylovd_matrices
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: KD_OK, KD_FP64, KD_COLUMN_MAJOR, kd_null_space_desc, kd_solve_desc, kd_wells_desc, &
@@ -9,7 +6,7 @@ module krylovd_matrices
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
                            c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
                            c_matrix_info_free, c_job_submit, c_rectangular_create, kd_cpr_weights_desc, &
-                           c_matrix_set_cpr_weights
+                           c_matrix_set_cpr_weights, c_matrix_fail, c_member_fail
     use krylovd_clients, only: kd_client
     use krylovd_kinds, only: logical32
     use krylovd_patterns, only: kd_pattern, description, describe
@@ -57,10 +54,11 @@ module krylovd_matrices
 
 contains
 
-    subroutine conclude(code, status)
-        integer(c_int), intent(in) :: code
+    ! For a call that is refused here: the other members of a group would wait for it.
+    subroutine fail_for_all(matrix, status)
+        type(kd_matrix), intent(in) :: matrix
         type(kd_status), intent(inout) :: status
-        if (status%code == KD_OK) status = status_of(code)
+        if (c_associated(matrix%handle)) status = status_of(c_matrix_fail(matrix%handle, to_c(status%message)))
     end subroutine
 
     ! A matrix that does not exist has no sizes and no type for an array to fit.
@@ -83,11 +81,14 @@ contains
         call describe(pattern, values%count, upload, status)
         upload%desc%value_type = values%value_type
         upload%desc%values = values%address
-        if (present(columns)) then
-            call conclude(c_rectangular_create(client%handle, upload%desc, int(columns, c_int64_t), to_c(options), &
-                                               matrix%handle), status)
+        if (status%code /= KD_OK) then
+            if (allocated(pattern%member)) &
+                status = status_of(c_member_fail(client%handle, upload%member, to_c(status%message)))
+        else if (present(columns)) then
+            status = status_of(c_rectangular_create(client%handle, upload%desc, int(columns, c_int64_t), &
+                                                    to_c(options), matrix%handle))
         else
-            call conclude(c_matrix_create(client%handle, upload%desc, to_c(options), matrix%handle), status)
+            status = status_of(c_matrix_create(client%handle, upload%desc, to_c(options), matrix%handle))
         end if
         matrix%rows = merge(upload%member%rows, upload%desc%rows, allocated(pattern%member))
         matrix%block_size = pattern%block_size
@@ -160,7 +161,7 @@ contains
             status = mismatch(matrix, 'the new values are not of the type and kind that the matrix was created with')
         if (.not. values%contiguous) status = refusal(scattered)
         if (status%code /= KD_OK) then
-            call conclude(c_matrix_update(matrix%handle, c_null_ptr, -1_c_int64_t), status)
+            call fail_for_all(matrix, status)
         else if (present(request)) then
             status = status_of(c_submit_update(matrix%handle, values%address, values%count, request%handle))
         else
@@ -192,10 +193,11 @@ contains
             if (vectors%count /= desc%count*matrix%rows) then
                 status = mismatch(matrix, 'the vectors have '//trim(decimal(vectors%count))// &
                                   ' numbers, but need a multiple of '//trim(decimal(matrix%rows)))
-                desc%count = -1
+                call fail_for_all(matrix, status)
+                return
             end if
         end if
-        call conclude(c_matrix_set_null_space(matrix%handle, desc), status)
+        status = status_of(c_matrix_set_null_space(matrix%handle, desc))
     end function
 
     subroutine set_constant_null_space(matrix, status, constants, transposed)
@@ -237,8 +239,11 @@ contains
                 status = refusal('these wells need '//trim(decimal(needed(1)))//' cells, '//trim(decimal(needed(2)))// &
                                  ' numbers in each of b and c, and '//trim(decimal(needed(3)))//' in d')
         end if
-        if (status%code /= KD_OK) desc%count = -1
-        call conclude(c_matrix_set_wells(matrix%handle, desc), status)
+        if (status%code /= KD_OK) then
+            call fail_for_all(matrix, status)
+        else
+            status = status_of(c_matrix_set_wells(matrix%handle, desc))
+        end if
     end function
 
     type(kd_status) function solve(matrix, b, x, options, x_is_guess, source, report, request) result(status)
@@ -263,7 +268,7 @@ contains
             status = refusal('b and x must be real or complex, and both of the kind real32 or both of real64')
         if (.not. (b%contiguous .and. x%contiguous)) status = refusal(scattered)
         if (status%code /= KD_OK) then
-            call conclude(c_solve_with(matrix%handle, options=to_c(options), report=c_report), status)
+            call fail_for_all(matrix, status)
         else if (present(request)) then
             status = status_of(c_submit_solve(matrix%handle, desc, to_c(options), request%handle))
         else

@@ -6,7 +6,7 @@
     use krylovd_kinds, only: logical32
     use krylovd_matrices, only: kd_matrix, kd_request, numbers, create, update, set_null_space, set_wells, solve, &
                                 set_cpr_weights, detach
-    use krylovd_patterns, only: kd_pattern
+    use krylovd_patterns, only: kd_pattern, csr_in_place, indices_at
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
@@ -17,7 +17,7 @@
         module procedure typed_buffer
     end interface
     interface kd_matrix_create
-        module procedure typed_create
+        module procedure typed_create, typed_create_csr_32, typed_create_csr_64
     end interface
     interface kd_matrix_update
         module procedure typed_update
@@ -79,6 +79,28 @@ contains
         type(kd_status), intent(out) :: status
         character(*), intent(in), optional :: options
         status = create(client, pattern, numbers_in(values), matrix, options)
+    end subroutine
+
+    subroutine typed_create_csr_32(client, row_start, column, values, matrix, status, options)
+        type(kd_client), intent(in) :: client
+        integer(c_int32_t), intent(in), contiguous, target :: row_start(:), column(:)
+        NUMBER, intent(in), contiguous, target :: values(..)
+        type(kd_matrix), intent(out) :: matrix
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        status = create(client, csr_in_place(indices_at(row_start), indices_at(column)), numbers_in(values), matrix, &
+                        options)
+    end subroutine
+
+    subroutine typed_create_csr_64(client, row_start, column, values, matrix, status, options)
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in), contiguous, target :: row_start(:), column(:)
+        NUMBER, intent(in), contiguous, target :: values(..)
+        type(kd_matrix), intent(out) :: matrix
+        type(kd_status), intent(out) :: status
+        character(*), intent(in), optional :: options
+        status = create(client, csr_in_place(indices_at(row_start), indices_at(column)), numbers_in(values), matrix, &
+                        options)
     end subroutine
 
     subroutine typed_update(matrix, values, status)

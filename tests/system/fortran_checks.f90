@@ -69,6 +69,13 @@ contains
 
     subroutine formats()
         type(kd_pattern) :: pattern
+        call kd_matrix_create(client, int(row_start, int32), int(column, int32), values, a, status)
+        call kd_solve(a, b, x, status)
+        call expect_solution(x, expected)
+        call kd_matrix_release(a)
+        call kd_matrix_create(client, int(row_start, int64), int(column, int64), 2*values, a, status)
+        call kd_solve(a, b, x, status)
+        call expect_solution(x, expected/2)
         call solve_t(kd_csr_pattern(row_start, column), values)
         call solve_t(kd_csr_pattern(int(row_start, int64), int(column, int64)), values)
         call solve_t(kd_coo_pattern(3, row(7:1:-1), column(7:1:-1)), values(7:1:-1))

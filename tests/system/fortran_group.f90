@@ -24,13 +24,14 @@ program fortran_group
         pattern = kd_csr_pattern(row_start(first:last + 1) - from + 1, column(from:to))
         pattern%member = kd_member(words(2), me, 3, first_row=first, rows=last - first + 1, total_rows=3)
         call kd_matrix_create(client, pattern, values(:merge(0, to - from + 1, me == 0)), a, status)
-        if (status%code /= KD_ERR_INPUT) error stop 'one member had too few values'
+        if (status%code /= KD_ERR_INPUT .or. index(status%message, 'member 0: there are 0 values') /= 1) &
+            error stop status%message
         call kd_matrix_create(client, pattern, values(from:to), a, status)
     end associate
     if (status%code /= KD_OK) error stop status%message
 
     call kd_solve(a, b(first:last, 1), x(:merge(0, last - first + 1, me == 2), 1), status)
-    if (status%code /= KD_ERR_INPUT) error stop 'one member had too short an x'
+    if (status%code /= KD_ERR_INPUT .or. index(status%message, 'member 2: b has 1 ') /= 1) error stop status%message
     call kd_solve(a, b(first:last, :), x(first:last, :), status)
     if (status%code /= KD_OK) error stop status%message
     print '(*(i2))', nint(x(first:last, :))

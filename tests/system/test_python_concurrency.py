@@ -137,12 +137,12 @@ def test_members_pass_their_own_rows(daemon, form):
 def test_one_members_mistake_fails_the_call_for_all_and_keeps_them_in_step(daemon):
     def work(client, member, rows):
         mistaken = member.number == 1
-        with pytest.raises(krylovd.InputError):
+        with pytest.raises(krylovd.InputError, match="rows have the shape"):
             client.matrix(T if mistaken else T[rows], member=member)
         with client.matrix(T[rows], member=member) as resident:
-            with pytest.raises(krylovd.InputError):
+            with pytest.raises(krylovd.InputError, match="new matrix must be of shape"):
                 resident.update(T if mistaken else 2 * T[rows])
-            with pytest.raises(krylovd.InputError):
+            with pytest.raises(krylovd.InputError, match="b must be of shape"):
                 resident.solve(B if mistaken else 2 * B[rows])
             return resident.solve(B[rows]).x
 

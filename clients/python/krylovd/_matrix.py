@@ -36,8 +36,7 @@ class Matrix(Multiplier):
         self._member = upload.member
         client, handle = connection.resources.client, ctypes.byref(self._handle)
 
-        invalid = filled(_abi.kd_matrix_desc, rows=-1, member=describe_member(upload.member))
-        with self._checking(lambda: library().kd_matrix_create(client, invalid, None, handle)):
+        with self._checking(functools.partial(library().kd_member_fail, client, describe_member(upload.member))):
             arrays = upload.arrays()
             desc, options = upload.describe(arrays, copy=not wait), encode_options(upload.options)
         self.rows = upload.member.rows if upload.member else arrays.rows
@@ -64,18 +63,19 @@ class Matrix(Multiplier):
         self._member = None
 
     @contextlib.contextmanager
-    def _checking(self, invalid_call: Callable[[], object]) -> Iterator[None]:
-        """A member whose arguments are refused here must still make the collective call, or its group would wait."""
+    def _checking(self, fail: Callable[[bytes], object] | None = None) -> Iterator[None]:
+        """A member whose arguments are refused here tells its group, which would otherwise wait for it."""
         try:
             yield
-        except Exception:
+        except Exception as error:
             if self._member:
+                fail = fail or functools.partial(library().kd_matrix_fail, self._handle)
                 with self._connection.call():
-                    invalid_call()
+                    fail(str(error).encode(errors="replace"))
             raise
 
     def _prepare_update(self, values: SparseMatrix | Arrays | ArrayLike) -> NDArray[Any]:
-        with self._checking(lambda: library().kd_matrix_update(self._handle, None, -1)):
+        with self._checking():
             array = self._in_upload_order(values)
             if not np.can_cast(array.dtype, self.dtype):
                 raise InputError(f"the matrix was uploaded as {self.dtype}, which cannot hold {array.dtype} values")
@@ -104,7 +104,7 @@ class Matrix(Multiplier):
         return np.asfortranarray(array)
 
     def _prepare_null_space(self, vectors: ArrayLike | None, constants: bool, transpose: bool) -> ctypes.Structure:
-        with self._checking(lambda: library().kd_matrix_set_null_space(self._handle, None)):
+        with self._checking():
             array = None if vectors is None else self._vectors(vectors, "vectors")
             return filled(
                 _abi.kd_null_space_desc,
@@ -132,7 +132,7 @@ class Matrix(Multiplier):
         return self._submit_change(library().kd_submit_null_space, desc, inputs=[vectors])
 
     def _prepare_wells(self, wells: Iterable[Well]) -> ctypes.Structure:
-        with self._checking(lambda: library().kd_matrix_set_wells(self._handle, None)):
+        with self._checking():
             return describe_wells(wells, self._block_size, self._index_base)
 
     def set_wells(self, wells: Iterable[Well]) -> None:
@@ -144,7 +144,7 @@ class Matrix(Multiplier):
         return self._submit_change(library().kd_submit_wells, self._prepare_wells(wells))
 
     def _prepare_cpr_weights(self, weights: ArrayLike | None) -> ctypes.Structure:
-        with self._checking(lambda: library().kd_matrix_set_cpr_weights(self._handle, None)):
+        with self._checking():
             if weights is None:
                 return filled(_abi.kd_cpr_weights_desc)
             self._connection.await_writers(weights)
@@ -171,7 +171,7 @@ class Matrix(Multiplier):
         must_converge: bool,
         options: Mapping[str, Option],
     ) -> tuple[ctypes.Structure, bytes, Callable[[Any], Result]]:
-        with self._checking(lambda: library().kd_solve_with(self._handle, None, None, None)):
+        with self._checking():
             rhs = self._vectors(b, "b")
             x = np.empty_like(rhs) if out is None else out
             fits = isinstance(x, np.ndarray) and (x.shape, x.dtype) == (rhs.shape, rhs.dtype)
