@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -136,6 +137,23 @@ def test_element_values_keep_their_order_when_scipy_sums_a_coo_matrix(client):
         matrix.sum_duplicates()
         resident.update(2 * values)
         assert_holds(resident, 2 * dense)
+
+
+def test_a_large_pattern_is_copied_for_updates_only(daemon, client):
+    n = 1100
+    dense = np.random.default_rng(0).integers(1, 9, (n, n)) + 9.0 * n * np.eye(n)
+    columns = np.tile(np.arange(n, dtype=np.int32)[::-1], n)
+    matrix = sp.csr_matrix((dense[:, ::-1].ravel(), columns, np.arange(n + 1) * n))
+    tracemalloc.start()
+    x = krylovd.solve(matrix, dense.sum(axis=1), server=daemon.address, pc="jacobi", partition="rows").x
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < columns.nbytes / 10
+    np.testing.assert_allclose(x, 1, rtol=1e-5)
+    with client.matrix(matrix, partition="rows") as resident:
+        matrix.sort_indices()
+        resident.update(2 * matrix)
+        np.testing.assert_array_equal(resident @ np.arange(n), 2 * dense @ np.arange(n))
 
 
 def test_a_sorted_matrix_is_not_kept_alive(client):

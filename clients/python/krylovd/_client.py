@@ -192,5 +192,6 @@ def solve(
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, key=key, device=options.get("device")) as client:
-        resident = Matrix(client._connection, Upload(matrix, block_size, block_sizes, None, None, options), wait=True)
+        upload = Upload(matrix, block_size, block_sizes, None, None, options)
+        resident = Matrix(client._connection, upload, wait=True, updatable=False)
         return resident.solve(b, guess=guess, check=check)

@@ -259,9 +259,9 @@ class RectangularMatrix(Multiplier):
         self.shape, self.dtype = matrix.shape, arrays.values.dtype
         desc = Upload(arrays, None, None, None, None, options).describe(arrays)
         handle = ctypes.byref(self._handle)
-        with connection.call() as client:
-            check(library().kd_rectangular_create(client, desc, self.shape[1], encode_options(options), handle))
         self._pattern = Pattern(matrix, arrays, self.shape)
+        with self._pattern.copying(), connection.call() as client:
+            check(library().kd_rectangular_create(client, desc, self.shape[1], encode_options(options), handle))
 
     def update(self, values: SparseMatrix | ArrayLike) -> None:
         """Replaces the values, as Matrix.update() does."""

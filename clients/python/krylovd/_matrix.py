@@ -31,7 +31,9 @@ def _columns(vectors: NDArray[Any]) -> int:
 class Matrix(Multiplier):
     """Made by Client.matrix(), keep() or open()."""
 
-    def __init__(self, connection: Connection, upload: Upload, wait: bool, name: str | None = None) -> None:
+    def __init__(
+        self, connection: Connection, upload: Upload, wait: bool, name: str | None = None, *, updatable: bool = True
+    ) -> None:
         super().__init__(connection)
         self._member = upload.member
         client, handle = connection.resources.client, ctypes.byref(self._handle)
@@ -44,17 +46,17 @@ class Matrix(Multiplier):
         self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
 
         self.upload: Request[None] | None = None
-        if name is not None:
-            with connection.call():
-                check(library().kd_matrix_keep(client, c_string("name", name), desc, options, handle))
-        elif wait:
-            with connection.call():
-                check(library().kd_matrix_create(client, desc, options, handle))
-        else:
-            submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
-            self.upload = self._request(submit, nothing, desc)
-        # Only now, so that a matrix that is refused for its size is not copied first.
-        self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member)
+        self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member) if updatable else None
+        with self._pattern.copying() if self._pattern else contextlib.nullcontext():
+            if name is not None:
+                with connection.call():
+                    check(library().kd_matrix_keep(client, c_string("name", name), desc, options, handle))
+            elif wait:
+                with connection.call():
+                    check(library().kd_matrix_create(client, desc, options, handle))
+            else:
+                submit = functools.partial(library().kd_submit_create, client, desc, options, handle)
+                self.upload = self._request(submit, nothing, desc)
 
     def _adopt(self, info: MatrixInfo) -> None:
         super()._adopt(info)

@@ -1,8 +1,11 @@
 """The sparsity pattern of an upload, which puts the values of an update in the upload's order."""
 
+import contextlib
 import dataclasses
+import functools
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from ._errors import InputError
 
 # Those whose values are uploaded in the order of their `data`.
 _ORDERED_FORMATS = ("arrays", "csr", "csc", "bsr", "coo")
+_COPY_CHUNK = 1 << 20  # indices
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +41,11 @@ class _Indices:
             and np.array_equal(self.row_index, other.row_index)
             and np.array_equal(self.column_index, other.column_index)
         )
+
+    def has_sorted_rows(self) -> bool:
+        """Whether the columns rise within each compressed row."""
+        falls = np.flatnonzero(self.column_index[1:] <= self.column_index[:-1]) + 1
+        return bool(np.isin(falls, self.row_index - self.layout[2]).all())
 
     def coordinates(self, first_row: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The global row and column of each value, from 0. Compressed rows start at `first_row`."""
@@ -64,14 +73,46 @@ class Pattern:
         self._shape, self._member, self._count = shape, member, arrays.values.size
         self._global_shape = (member.total_rows, member.total_rows) if member else shape
         self._first_row = member.first_row if member else 0
-        # A copy, since SciPy sorts and prunes indices in place as a side effect of many operations.
-        self._uploaded = _Indices.of(arrays).copy()
+        self._uploaded = _Indices.of(arrays)
         self._last_match: tuple[_Indices, NDArray[np.intp]] | None = None
         self._source_format = "arrays" if isinstance(source, Arrays) else source.format
-        self._was_sorted = getattr(source, "has_canonical_format", False)
+        self._is_sorted_coo = arrays.format == "coo" and getattr(source, "has_canonical_format", False)
         # The caller chose the order of Arrays and of COO, and may pass a temporary, so those are kept alive.
-        is_kept = self._source_format in ("arrays", "coo") and not self._was_sorted
+        is_kept = self._source_format in ("arrays", "coo") and not self._is_sorted_coo
         self._source: Callable[[], Any] = (lambda: source) if is_kept else weakref.ref(source)
+
+    @contextlib.contextmanager
+    def copying(self) -> Iterator[None]:
+        """Takes its own copy of the indices, since SciPy sorts and prunes them in place as a side effect of many calls.
+
+        A large copy runs beside the upload in the `with` block, and stops if that is refused.
+        """
+        given, refused = self._uploaded, threading.Event()
+        own = self._uploaded = _Indices(given.layout, np.empty_like(given.row_index), np.empty_like(given.column_index))
+
+        def copy() -> None:
+            for source, target in ((given.row_index, own.row_index), (given.column_index, own.column_index)):
+                for start in range(0, source.size, _COPY_CHUNK):
+                    if not refused.is_set():
+                        target[start : start + _COPY_CHUNK] = source[start : start + _COPY_CHUNK]
+
+        thread = threading.Thread(target=copy)
+        if given.row_index.size + given.column_index.size > _COPY_CHUNK:
+            thread.start()
+        else:
+            copy()
+        try:
+            yield
+        except BaseException:
+            refused.set()
+            raise
+        finally:
+            if thread.is_alive():
+                thread.join()
+
+    @functools.cached_property
+    def _was_sorted(self) -> bool:
+        return self._is_sorted_coo if self._uploaded.layout[0] == "coo" else self._uploaded.has_sorted_rows()
 
     def in_upload_order(self, values: Any) -> NDArray[Any]:
         """From a matrix, by position; or from an array that is in that order already."""
