@@ -193,7 +193,8 @@ contains
         if (allocated(pattern%row_32)) both = [indices_at(pattern%row_32), indices_at(pattern%column_32)]
         if (allocated(pattern%row_64)) both = [indices_at(pattern%row_64), indices_at(pattern%column_64)]
         status = check_lengths(pattern, both(1), both(2), value_count)
-        out%desc = kd_matrix_desc(struct_size=c_sizeof(out%desc), format=pattern%format, index_type=both(1)%index_type, &
+        out%desc = kd_matrix_desc(struct_size=c_sizeof(out%desc), format=pattern%format, &
+                                  index_type=both(1)%index_type, &
                                   block_layout=merge(KD_ROW_MAJOR, KD_COLUMN_MAJOR, pattern%row_major), &
                                   index_base=pattern%index_base, block_size=pattern%block_size, &
                                   rows=pattern%rows*entry_size(pattern), entries=both(2)%count, &
