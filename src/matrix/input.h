@@ -23,11 +23,21 @@ typedef struct {
 static inline int shape_parts(const MatrixShape *shape) { return shape->is_complex ? 2 : 1; }
 
 /* One rank's share of an upload. Any rank may hold any entries, in any order. Duplicates add up in the order of rank,
- * then of position. */
+ * then of position. Nothing needs an exchange if each rank has just the entries of its input range: the client's row
+ * range, or else an even share of the block rows, with the remainder on the first ranks.
+ *
+ * Nothing is checked yet, and the memory may change while it is read: only a copy is checked and used. On a team of one
+ * rank, indices and values may be in the memory of the matrix's device. */
 typedef struct {
     int64_t count;
-    int64_t first;               /* the client's position of entry 0, counted from 0, for messages */
-    const int64_t *row, *column; /* in units of entry_size, from index_base; not yet checked */
+    int64_t first;            /* the client's position of entry 0, counted from 0, for messages */
+    bool narrow;              /* indices and row pointers are int32_t, and not int64_t */
+    const void *row, *column; /* in units of entry_size, from index_base */
+
+    /* For CSR, in place of `row`: row_count + 1 pointers. Entry e is in row first_row + i, counted from 0, where
+     * row_start[i] <= first_offset + e < row_start[i + 1]. So the first and the last row may be partial. */
+    const void *row_start;
+    int64_t first_row, row_count, first_offset;
 
     /* Whole, on every rank, or NULL. */
     const int32_t *variable_block_sizes; /* in scalar rows */
@@ -36,8 +46,7 @@ typedef struct {
 
 typedef enum { VALUES_FP64, VALUES_FP32 } ValueType;
 
-/* entry_size * entry_size values for each of this rank's entries, in their order. Not yet checked. The memory may
- * change while it is read: only a copy is checked and used. */
+/* entry_size * entry_size values for each of this rank's entries, in their order. Not yet checked, like those. */
 typedef struct {
     const void *data;
     ValueType type;

@@ -11,7 +11,7 @@ static Status check_own_entries(const MatrixShape *shape, const MatrixEntries *e
     const int64_t low = shape->index_base, high = shape->rows / shape->entry_size - 1 + low;
     const char *unit = shape->entry_size > 1 ? "block " : "";
     for (int64_t e = 0; e < entries->count; e++) {
-        const int64_t row = entries->row[e], column = entries->column[e];
+        const int64_t row = ((const int64_t *)entries->row)[e], column = ((const int64_t *)entries->column)[e];
         const bool bad_row = row < low || row > high;
         const char *kind = bad_row ? "row" : "column";
         if (bad_row || column < low || column > high)
@@ -47,7 +47,7 @@ static Status route_entries(Matrix *a, const MatrixShape *shape, const MatrixEnt
         owner = HOST_ARRAY(&scratch, int, entries->count);
         TRY(team_check(a->team, a->backend, err));
         for (int64_t e = 0; e < entries->count && not_cancelled(e); e++) {
-            const int64_t row = block_of(shape, entries->row[e]);
+            const int64_t row = block_of(shape, ((const int64_t *)entries->row)[e]);
             if (!runs || run_row[runs - 1] != row)
                 run_row[runs++] = row;
             owner[e] = (int)(runs - 1);

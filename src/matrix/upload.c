@@ -2,6 +2,7 @@
 
 #include "src/matrix/diagonal_blocks.h"
 
+#include "src/matrix/entries.h"
 #include <inttypes.h>
 
 static Status choose_homes(const Team *team, const MatrixShape *shape, const int64_t *ranges, int64_t *home, Error *err)
@@ -48,10 +49,14 @@ Status matrix_upload(const Destination *to, const MatrixShape *shape, const Matr
     Status rc = STATUS_OK;
     const Team *team = to->team;
     const bool rows_stay = team->size == 1 || shape->row_range_count;
-    Arena scratch = arena_on(to->cpu);
+    Arena scratch = arena_on(to->cpu), copies = arena_on(to->backend);
     int64_t *home = HOST_ARRAY(&scratch, int64_t, team->size + 1);
     TRY(team_check(team, to->cpu, err));
     TRY(choose_homes(team, shape, entries->row_ranges, home, err));
+    MatrixEntries coo;
+    TRY(team_agree(team, entries_to_coo(&copies, shape, entries, &coo, err), err));
+    coo.variable_block_sizes = entries->variable_block_sizes;
+    entries = &coo;
     TRY(matrix_check_entries(team, shape, entries, err));
 
     /* Blocks and couplings show only in an assembled matrix, so it is first assembled by input ranges. */
@@ -70,5 +75,6 @@ Status matrix_upload(const Destination *to, const MatrixShape *shape, const Matr
     TRY(distribution_set_diagonal_blocks(*rows, starts, err));
 done:
     arena_free(&scratch);
+    arena_free(&copies);
     return rc;
 }

@@ -22,10 +22,14 @@ static void note_place(void *context, int32_t block, int32_t row, int32_t column
 static int64_t first_bad_value(const Matrix *a, MatrixValues values)
 {
     const int64_t width = gather_item_size(&a->local.map);
-    int64_t first = INT64_MAX;
-    for (int64_t i = 0; first == INT64_MAX && i < a->entry_plan.sent * width; i++)
-        if (!isfinite(number_at(values.data, values.type == VALUES_FP32, i)))
-            first = (a->first_entry * width + i) / (width / a->local.map.width);
+    const bool fp32 = values.type == VALUES_FP32;
+    const int64_t count = a->entry_plan.sent * width;
+    int64_t bad = a->entry_plan.is_local
+                      ? a->backend->ops->check_finite(a->backend, a->staged, fp32, count).first_not_finite
+                      : -1;
+    for (int64_t i = 0; !a->entry_plan.is_local && bad < 0 && i < count; i++)
+        bad = isfinite(number_at(values.data, fp32, i)) ? -1 : i;
+    int64_t first = bad < 0 ? INT64_MAX : (a->first_entry * width + bad) / (width / a->local.map.width);
     MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT64_T, MPI_MIN, a->team->comm);
     return first;
 }

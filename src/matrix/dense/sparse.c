@@ -3,6 +3,7 @@
 #include "kernels/plan/sorting.h"
 #include "src/matrix/dense/parts.h"
 #include "src/matrix/distribution.h"
+#include "src/matrix/entries.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ static Status check_indices(const DenseShape *shape, const MatrixShape *given, c
     const int64_t base = given->index_base, rows = shape->rows / given->entry_size;
     const int64_t columns = shape->columns / given->entry_size;
     for (int64_t k = 0; k < entries->count; k++) {
-        const int64_t row = entries->row[k], column = entries->column[k];
+        const int64_t row = ((const int64_t *)entries->row)[k], column = ((const int64_t *)entries->column)[k];
         if (row < base || row >= rows + base || column < base || column >= columns + base)
             return fail(err, STATUS_BAD_INPUT,
                         "entry %" PRId64 " is in row %" PRId64 ", column %" PRId64 ", outside the %" PRId64
@@ -52,9 +53,10 @@ static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixSha
         starts[rank] = dense_share(&a->shape, rank).first;
     for (int64_t k = 0; k < count; k++) {
         const int64_t entry = k / (side * side), slow = k / side % side, fast = k % side;
-        const int64_t row = (entries->row[entry] - given->index_base) * side + (given->column_major ? fast : slow);
-        const int64_t column =
-            (entries->column[entry] - given->index_base) * side + (given->column_major ? slow : fast);
+        const int64_t row =
+            (((const int64_t *)entries->row)[entry] - given->index_base) * side + (given->column_major ? fast : slow);
+        const int64_t column = (((const int64_t *)entries->column)[entry] - given->index_base) * side +
+                               (given->column_major ? slow : fast);
         owners[k] = rank_holding(starts, w->team->size, row);
         positions[k] = (Position){(int32_t)(row - starts[owners[k]]), (int32_t)column};
     }
@@ -163,10 +165,12 @@ Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixSh
     if ((a->sparse = arena_object(w->backend, sizeof *a->sparse)))
         a->sparse->map = HOST_ARRAY(&a->sparse->arena, ValueMap, 1);
     TRY(dense_check(w));
-    TRY(team_agree(w->team, check_indices(shape, given, entries, w->err), w->err));
+    MatrixEntries coo;
+    TRY(team_agree(w->team, entries_to_coo(&w->arena, given, entries, &coo, w->err), w->err));
+    TRY(team_agree(w->team, check_indices(shape, given, &coo, w->err), w->err));
     a->sparse->map->first_entry = entries->first;
     a->sparse->map->entry_values = (int64_t)given->entry_size * given->entry_size;
-    TRY(send_positions(w, a, given, entries, &positions));
+    TRY(send_positions(w, a, given, &coo, &positions));
     build_pattern(w, a, positions);
     TRY(dense_update_sparse(w, a, values));
     *out = a;
