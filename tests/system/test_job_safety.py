@@ -171,6 +171,8 @@ def test_a_cancellation_that_cannot_be_stored_is_not_acknowledged(small_disk):
     daemon, state = small_disk
     with daemon.connect() as client:
         job = client.keep("slow", SLOW, **ENDLESS).detach_solve(SLOW_B)
+        wait_until(lambda: job.info().state == "running", "the job to run")
+        (state / f"{job.id}.result").unlink()  # which would record the cancellation too
         fill(state)
         with contextlib.suppress(OSError):
             for number in range(40):
@@ -183,20 +185,30 @@ def test_a_cancellation_that_cannot_be_stored_is_not_acknowledged(small_disk):
         assert (state / f"{job.id}.cancelled").exists()
 
 
-def test_a_result_that_found_the_disk_full_holds_its_matrix_and_the_drain(small_disk):
+def test_a_job_is_refused_if_only_its_result_would_not_fit(small_disk):
     daemon, state = small_disk
     with daemon.connect() as client:
-        kept = client.keep("t", T)
+        kept = client.keep("slow", SLOW)
+        with pytest.raises(krylovd.RefusedError, match="No space left on device"):
+            kept.detach_solve(np.ones((len(SLOW_B), 12)))
+        wait_until(lambda: not [*state.glob("*.result"), *state.glob("*.new")], "its files to go")
+        assert client.status().finished_solves == 0
+        assert_solution(client.keep("t", T).detach_solve(B).result(), X)
+
+
+def test_a_history_that_outgrows_the_reservation_waits_for_room(small_disk):
+    daemon, state = small_disk
+    with daemon.connect() as client:
+        kept = client.keep("slow", SLOW[:500, :500], **ENDLESS)
         with endless_solve(daemon):
-            job = kept.detach_solve(B)
+            job = kept.detach_solve(SLOW_B[:500], history=True, max_iter=3000)
             fill(state)
-        job.wait()
-        with pytest.raises(krylovd.InputError, match="still needs the matrix"):
-            client.remove("t")
-        client.drain_server()
-        wait_until(lambda: "the state directory has no room" in daemon.log(), "the drain to wait")
-        assert_solution(job.result(), X)
-    assert daemon.process.wait(PATIENCE) == 0
+        wait_until(lambda: f"job {job.id} of" in daemon.log(), "the job to be postponed")
+        solves = client.status().finished_solves
+        assert job.wait(1).state == "queued"
+        assert client.status().finished_solves == solves
+        (state / "ballast").unlink()
+        assert len(job.result(check=False).columns[0].history) == 3001
 
 
 def test_a_job_that_ends_at_the_rounding_limit_is_listed_so(start_daemon):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import PATIENCE, run, wait_until
-from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, held, with_own_mounts
+from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, with_own_mounts
 from systems import B, T, X, assert_solution, relative_residual
 
 import krylovd
@@ -32,7 +32,7 @@ def start(start_daemon, state):
 
 
 def files(state):
-    return sorted(path.name for path in state.iterdir() if path.suffix in (".matrix", ".job", ".new"))
+    return sorted(path.name for path in state.iterdir() if path.suffix in (".matrix", ".job", ".new", ".result"))
 
 
 def test_version_1_is_read(start, state):
@@ -121,6 +121,7 @@ def test_damaged_files_are_set_aside(start, state, krylovctl):
     for name, data in spoilt.items():
         (state / name).write_bytes(data)
     (state / "30.new").write_bytes(sound[:40])
+    (state / "19.result").write_bytes(sound)
     (state / "notes.txt").write_text("not the daemon's")
     flip(state / "2.matrix", 40)  # in its arrays
     flip(state / "5.job", -3)  # in its description
@@ -130,6 +131,7 @@ def test_damaged_files_are_set_aside(start, state, krylovctl):
     assert sorted(path.name for path in (state / "damaged").iterdir()) == damaged
     assert all(f"{name} is damaged" in daemon.log() for name in damaged)
     assert not (state / "30.new").exists()
+    assert not (state / "19.result").exists()
     assert (state / "notes.txt").exists()
     assert krylovctl.json("list", "--server", daemon.address)["damaged_files"] == len(damaged)
     with daemon.connect() as client:
@@ -188,29 +190,18 @@ def test_a_full_disk(start, state):
             client.keep("large", banded(100_000))
         assert files(inside) == []
         kept = client.keep("a", a)
-        spare = kept.detach_solve(b)
-        spare.wait()
-        wait_until(lambda: client.status().activity == "idle", "its staging areas to go")
-        at_rest = held(client)
         with endless_solve(daemon):
             job = kept.detach_solve(b)
             with pytest.raises(OSError, match="No space"):
                 (inside / "ballast").write_bytes(bytes(4 << 20))
             with pytest.raises(krylovd.RefusedError, match="No space left on device"):
                 kept.detach_solve(b)
-        assert relative_residual(a, job.result().x, b) < 1e-8
-        assert "after a restart the job runs again" in daemon.log()
-        assert [each.id for each in client.jobs()] == [spare.id, job.id]
-        wait_until(lambda: held(client) == at_rest + b.nbytes, "the result to count as memory")
-        (inside / "ballast").unlink()
-        spare.remove()
-        wait_until(lambda: "is now in the state directory" in daemon.log(), "the result to be stored")
-        assert held(client) == at_rest
-        client.remove("a")
         x = job.result().x
+        assert relative_residual(a, x, b) < 1e-8
+        client.remove("a")
         shutil.copytree(inside, state, dirs_exist_ok=True)  # what a kill would leave
-        kept = client.keep("a", a)
-        assert kept.detach_solve(b).result().converged
+        (inside / "ballast").unlink()
+        assert client.keep("a", a).detach_solve(b).result().converged
     daemon.stop()
     with start().connect() as client:
         np.testing.assert_array_equal(client.job(job.id).result().x, x)

@@ -3,7 +3,6 @@
 #include "src/server/catalog/fetch.h"
 #include "src/server/catalog/replay.h"
 #include "src/server/catalog/submit.h"
-#include "src/server/catalog/write_retry.h"
 #include "src/server/jobs/lifecycle.h"
 #include "src/server/monitor/log.h"
 #include "src/server/rank/crash_notes.h"
@@ -141,8 +140,7 @@ static void count_unfetched(Registry *registry)
     const Catalog *catalog = registry->catalog;
     registry->unfetched_results = 0;
     for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next)
-        registry->unfetched_results +=
-            entry_is_unfetched(catalog, entry) || (!catalog->dir.path && entry_is_pending(entry));
+        registry->unfetched_results += entry_is_unfetched(catalog, entry);
 }
 
 void catalog_advance(Registry *registry, bool is_tick)
@@ -154,7 +152,6 @@ void catalog_advance(Registry *registry, bool is_tick)
     if (!catalog->stopping && (catalog->has_changed || is_tick)) {
         catalog->has_changed = false;
         replays_schedule(registry);
-        retry_result_writes(registry, false);
         count_unfetched(registry);
     }
 }
@@ -164,14 +161,13 @@ void catalog_stop(Registry *registry, const Fault *shutdown_fault)
     Catalog *catalog = registry->catalog;
     catalog->stopping = true;
     count_unfetched(registry);
-    if (!catalog->dir.path && registry->unfetched_results > 0)
+    if (registry->unfetched_results > 0)
         log_line("warning: without --state-dir, the unfetched results of %" PRId64 " detached jobs are lost",
                  registry->unfetched_results);
     for (EntryOperation *replay = catalog->replays; replay; replay = replay->next_replay)
         if (replay->session.call)
             job_abort(registry, replay->session.call->job, shutdown_fault);
     catalog_advance(registry, false);
-    retry_result_writes(registry, true);
     for (CatalogEntry *entry = catalog->entries; entry; entry = entry->next) {
         if (entry->record)
             record_unref(registry, entry->record);

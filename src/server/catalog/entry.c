@@ -1,11 +1,17 @@
 #include "src/server/catalog/entry.h"
 
+#include "src/base/clock.h"
 #include "src/server/jobs/replies.h"
+#include "src/server/monitor/log.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+static const double MIN_PAUSE_SECONDS = 0.25, MAX_PAUSE_SECONDS = 30;
 
 double wall_clock(void)
 {
@@ -78,11 +84,10 @@ void entry_set_listed(Registry *registry, CatalogEntry *entry, bool listed)
 void entry_set_bytes(Registry *registry, CatalogEntry *entry, int64_t bytes)
 {
     Ledger *ledger = registry->options.ledger;
-    const int64_t in_memory = !registry->catalog->dir.path || entry->waits_for_disk ? bytes : 0;
     ledger_count(ledger, entry->account, COUNT_STORED_BYTES, bytes - entry->bytes);
-    ledger_charge(ledger, entry->account, &(Usage){.bytes[MEMORY_HOST] = in_memory - entry->memory_bytes}, 1);
+    if (!registry->catalog->dir.path)
+        ledger_charge(ledger, entry->account, &(Usage){.bytes[MEMORY_HOST] = bytes - entry->bytes}, 1);
     entry->bytes = bytes;
-    entry->memory_bytes = in_memory;
 }
 
 void entry_close_file(CatalogEntry *entry)
@@ -135,6 +140,18 @@ void entry_end_operation(Registry *registry, CatalogEntry *entry)
     free(operation);
 }
 
+void entry_postpone(Registry *registry, CatalogEntry *entry, const char *cause)
+{
+    const double now = clock_seconds();
+    if (entry->postponed_since == 0) {
+        log_line("%s %" PRIu64 " of %s waits: %s", entry->stored->job ? "job" : "kept matrix", entry->stored->id,
+                 entry->stored->user, cause);
+        entry->postponed_since = now;
+    }
+    entry->next_attempt = now + fmin(MIN_PAUSE_SECONDS + (now - entry->postponed_since) / 4, MAX_PAUSE_SECONDS);
+    entry_end_operation(registry, entry);
+}
+
 static void erase(IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
@@ -164,7 +181,6 @@ static void finish_erasing(void *context, IoTask *io_task)
     if (session)
         reply_listing(registry, session, operation->requester.request, &(Kd__Listing)KD__LISTING__INIT);
     entry_free(registry, entry);
-    registry->catalog->next_write_retry = 0; /* the disk may have space now */
 }
 
 void entry_erase(Registry *registry, CatalogEntry *entry)

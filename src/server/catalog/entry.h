@@ -19,14 +19,14 @@ struct CatalogEntry {
     EntryOperation *operation; /* NULL while idle */
     int file;                  /* -1 while closed in the state directory */
     int64_t bytes;             /* counted against the limits */
-    int64_t memory_bytes;      /* the part that also counts as host memory */
-    bool waits_for_disk;       /* a result held in memory, since the disk was full */
+    int64_t result_file_bytes; /* to reserve for a job, once its result has proved larger than the estimate */
     bool listed;               /* acknowledged, and not removed */
     bool cancelled, fetched;   /* for a job */
     bool cancellation_is_stored;
-    int crashes;          /* of earlier daemons, while they ran or loaded it */
-    MatrixRecord *record; /* for a matrix, once it is loaded */
-    Fault *load_failure;  /* kept until it has been reported */
+    int crashes;                          /* of earlier daemons, while they ran or loaded it */
+    double postponed_since, next_attempt; /* clock_seconds; 0 unless it has met a shortage */
+    MatrixRecord *record;                 /* for a matrix, once it is loaded */
+    Fault *load_failure;                  /* kept until it has been reported */
 };
 
 /* Completion callback of a replay. The fault applies unless local_reply.done is set. */
@@ -62,7 +62,6 @@ struct Catalog {
     EntryOperation *replays;
     uint64_t last_id, scans;
     int64_t damaged_files;
-    double next_write_retry, next_read; /* clock_seconds */
     bool has_changed, stopping;
 };
 
@@ -75,11 +74,11 @@ static inline bool entry_is_pending(const CatalogEntry *entry)
     return entry->listed && entry->stored->job && entry->stored->job->state == KD__JOB_STATE__QUEUED;
 }
 
-/* Whether its result is only in memory, and has never been fetched. */
+/* Whether a stop would lose its result, present or future, before it has been fetched. */
 static inline bool entry_is_unfetched(const Catalog *catalog, const CatalogEntry *entry)
 {
-    return entry->listed && entry->stored->job && entry->stored->job->state == KD__JOB_STATE__DONE && !entry->fetched &&
-           (!catalog->dir.path || entry->waits_for_disk);
+    return !catalog->dir.path && entry->listed && entry->stored->job &&
+           entry->stored->job->state != KD__JOB_STATE__FAILED && !entry->fetched;
 }
 
 double wall_clock(void);
@@ -103,6 +102,9 @@ bool entry_begin_operation(Registry *registry, CatalogEntry *entry);
 void entry_submit_io(Registry *registry, CatalogEntry *entry, EntryState state, void (*run)(IoTask *),
                      void (*finish)(void *, IoTask *));
 void entry_end_operation(Registry *registry, CatalogEntry *entry);
+
+/* Ends an operation that has met a shortage. It is attempted again after a pause, which grows as the shortage lasts. */
+void entry_postpone(Registry *registry, CatalogEntry *entry, const char *cause);
 
 /* Deletes the file, frees the entry and replies to the requester, if any. Needs an unlisted entry with an operation. */
 void entry_erase(Registry *registry, CatalogEntry *entry);

@@ -15,7 +15,6 @@
 /* A single crash may have another cause. The systemd unit gives up after five starts. */
 enum { MAX_CRASHES = 3 };
 
-static const double READ_RETRY_SECONDS = 1;
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
@@ -173,8 +172,11 @@ static void read_entry(IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
     CatalogEntry *entry = operation->entry;
-    operation->succeeded = state_dir_read(operation->dir, entry_file(entry), &entry->file, &operation->mapping,
-                                          &operation->damaged, &operation->fault);
+    const int error = result_reserve(operation->dir, entry); /* a copied directory may lack the reservation */
+    operation->succeeded =
+        (!is_shortage(error) || refuse(&operation->fault, REFUSED, "cannot store its result: %s", strerror(error))) &&
+        state_dir_read(operation->dir, entry_file(entry), &entry->file, &operation->mapping, &operation->damaged,
+                       &operation->fault);
     if (operation->dir->path)
         entry_close_file(entry);
 }
@@ -185,11 +187,10 @@ static void finish_reading(void *context, IoTask *io_task)
     EntryOperation *operation = (EntryOperation *)io_task;
     CatalogEntry *entry = operation->entry;
     registry->catalog->damaged_files += operation->damaged;
-    const bool is_postponed = !operation->succeeded && operation->fault.status == KD__STATUS__REFUSED;
-    if (is_postponed)
-        registry->catalog->next_read = clock_seconds() + READ_RETRY_SECONDS;
-    if (registry->catalog->stopping || is_postponed)
+    if (registry->catalog->stopping)
         entry_end_operation(registry, entry);
+    else if (!operation->succeeded && operation->fault.status == KD__STATUS__REFUSED)
+        entry_postpone(registry, entry, operation->fault.message);
     else if (operation->succeeded && !entry->cancelled)
         replay_start(registry, entry, entry->stored->job ? result_record : end_load);
     else if (entry->stored->job)
@@ -202,7 +203,7 @@ static void finish_reading(void *context, IoTask *io_task)
 
 static void start_reading(Registry *registry, CatalogEntry *entry)
 {
-    if (clock_seconds() >= registry->catalog->next_read && entry_begin_operation(registry, entry))
+    if (clock_seconds() >= entry->next_attempt && entry_begin_operation(registry, entry))
         entry_submit_io(registry, entry, ENTRY_READING, read_entry, finish_reading);
 }
 

@@ -245,14 +245,11 @@ static bool check_unused(const Catalog *catalog, const CatalogEntry *entry, Faul
 {
     if (entry_is_pending(entry))
         return refuse(fault, INPUT, "job %" PRIu64 " has not ended; cancel it first", entry->stored->id);
-    for (const CatalogEntry *job = catalog->entries; job; job = job->next) {
-        const bool may_run = entry_is_pending(job) || entry_is_unfetched(catalog, job);
-        for (size_t i = 0; may_run && i < job->stored->n_sources; i++)
+    for (const CatalogEntry *job = catalog->entries; job; job = job->next)
+        for (size_t i = 0; entry_is_pending(job) && i < job->stored->n_sources; i++)
             if (job->stored->sources[i]->kept == entry->stored->id)
-                return refuse(fault, INPUT, "job %" PRIu64 " still needs the matrix; %s", job->stored->id,
-                              entry_is_pending(job) ? "wait for it, or cancel it"
-                                                    : "its result found the disk full, so fetch or remove it first");
-    }
+                return refuse(fault, INPUT, "job %" PRIu64 " still needs the matrix; wait for it, or cancel it",
+                              job->stored->id);
     return entry->state == ENTRY_IDLE || refuse(fault, REFUSED, "the matrix is being loaded; try again later");
 }
 

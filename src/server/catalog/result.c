@@ -8,83 +8,98 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
-static int write_result_to(int file, EntryOperation *operation)
+/* Enough for an error, or for a report without a history or many notes. */
+enum { REPORT_BYTES = 2048, REPORT_BYTES_PER_COLUMN = 64 };
+
+static int64_t file_bytes(int64_t payload_bytes, const Kd__Stored *stored)
+{
+    return STATE_HEAD_BYTES + payload_bytes + (int64_t)kd__stored__get_packed_size(stored);
+}
+
+int result_reserve(const StateDir *dir, const CatalogEntry *entry)
+{
+    const Kd__JobInfo *job = entry->stored->job;
+    if (!dir->path || !job)
+        return 0;
+    const int64_t estimate = file_bytes(job->result_bytes, entry->stored) + REPORT_BYTES +
+                             REPORT_BYTES_PER_COLUMN * MIN(job->result_columns, WIRE_MAX_COLUMNS);
+    const int file = state_dir_reserve_result(dir, entry->stored->id, MAX(estimate, entry->result_file_bytes));
+    if (file < 0)
+        return errno;
+    close(file);
+    return 0;
+}
+
+static int write_contents(int file, EntryOperation *operation)
 {
     const int error =
         write_at(file, zmq_msg_data(&operation->local_reply.payload), operation->payload_bytes, STATE_HEAD_BYTES);
     return error ? error : state_seal(file, operation->payload_bytes, operation->result);
 }
 
-/* If the disk is full, the result stays in memory, and the job's file on the disk. */
-static void write_result(IoTask *io_task)
+/* In memory, a result overwrites its job's file; an error needs no file. */
+static void write_to_memory(IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
-    CatalogEntry *entry = operation->entry;
-    entry_close_file(entry);
-    if (operation->dir->path) {
-        entry->file = state_dir_create(operation->dir, entry_file(entry), operation->payload_bytes);
-        operation->error = entry->file < 0 ? errno : write_result_to(entry->file, operation);
-        if (!operation->error)
-            operation->error = state_dir_publish(operation->dir, entry_file(entry), entry->file);
-        state_dir_discard(operation->dir, entry_file(entry));
-        entry_close_file(entry);
-        if ((operation->succeeded = !operation->error))
-            return;
-    }
-    entry->file = memory_file();
-    operation->succeeded = entry->file >= 0 && write_result_to(entry->file, operation) == 0;
+    if (!operation->result->done || (operation->error = write_contents(operation->entry->file, operation)))
+        entry_close_file(operation->entry);
 }
 
-/* For a result that fitted neither on the disk nor in memory. */
-static void turn_into_failure(Kd__JobInfo *info)
+static void write_to_disk(IoTask *io_task)
 {
-    static const Fault no_room = {KD__STATUS__MEMORY, "the daemon had no room for the job's result"};
-    const Kd__Failure failure = fault_to_wire(&no_room);
+    EntryOperation *operation = (EntryOperation *)io_task;
+    const uint64_t id = operation->result->id;
+    const int file =
+        state_dir_reserve_result(operation->dir, id, file_bytes(operation->payload_bytes, operation->result));
+    operation->error = file < 0 ? errno : write_contents(file, operation);
+    if (!operation->error)
+        operation->error = state_dir_publish_result(operation->dir, id, file);
+    if (file >= 0)
+        close(file);
+}
+
+static void turn_into_failure(Kd__JobInfo *info, int error)
+{
+    Fault fault;
+    fault_set(&fault, KD__STATUS__MEMORY, "the daemon had no room for the job's result: %s", strerror(error));
+    const Kd__Failure failure = fault_to_wire(&fault);
     info->failure = message_copy(&failure.base);
     info->state = KD__JOB_STATE__FAILED;
     info->converged = false;
     info->result_bytes = 0;
 }
 
-/* Keeps the list of matrices that the job would need again after a restart. */
-static void move_sources(Kd__Stored *from, Kd__Stored *to)
-{
-    to->n_sources = from->n_sources;
-    to->sources = from->sources;
-    from->n_sources = 0;
-    from->sources = NULL;
-}
-
+/* A job is done only once its result is stored. If the reserved space has not sufficed, it stays queued. */
 static void finish_job(void *registry, IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
     CatalogEntry *entry = operation->entry;
-    if (!operation->succeeded && operation->result->done && is_descriptor_shortage(operation->error)) {
-        entry_end_operation(registry, entry); /* it stays queued, and runs again */
+    if (operation->dir->path && operation->result->done && is_shortage(operation->error)) {
+        Fault fault;
+        fault_set(&fault, KD__STATUS__REFUSED, "cannot store its result: %s", strerror(operation->error));
+        entry->result_file_bytes = file_bytes(operation->payload_bytes, operation->result);
+        entry_postpone(registry, entry, fault.message);
         return;
     }
-    if (operation->error)
-        log_line("cannot store the result of job %" PRIu64
-                 " in the state directory: %s; until there is room, after a restart the job %s",
+    entry->cancellation_is_stored |= !operation->error;
+    if (!operation->error)
+        entry_clear_crashes(registry, entry);
+    else if (operation->dir->path)
+        log_line("cannot store the outcome of job %" PRIu64 " in the state directory: %s; after a restart the job %s",
                  entry->stored->id, strerror(operation->error),
                  entry->cancellation_is_stored ? "is cancelled" : "runs again");
-    else
-        entry_clear_crashes(registry, entry);
-    if (!operation->succeeded)
-        entry_close_file(entry);
-    if (!operation->succeeded && operation->result->done)
-        turn_into_failure(operation->result->job);
+    if (operation->error && operation->result->done)
+        turn_into_failure(operation->result->job, operation->error);
     entry_set_listed(registry, entry, false);
-    if (operation->error)
-        move_sources(entry->stored, operation->result);
     kd__stored__free_unpacked(entry->stored, NULL);
     entry->stored = operation->result;
     operation->result = NULL;
     kd__done__free_unpacked(entry->stored->done, NULL);
     entry->stored->done = NULL;
     entry_set_listed(registry, entry, true);
-    entry->waits_for_disk = operation->error && operation->succeeded;
     entry_set_bytes(registry, entry, entry->stored->job->result_bytes);
     entry_end_operation(registry, entry);
 }
@@ -127,7 +142,8 @@ void result_record(Registry *registry, CatalogEntry *entry, const Fault *fault)
     if (result.done)
         summarise(result.done->report, &info);
     if ((result.done || !registry->catalog->stopping) && (operation->result = stored_copy(&result)))
-        entry_submit_io(registry, entry, ENTRY_WRITING, write_result, finish_job);
+        entry_submit_io(registry, entry, ENTRY_WRITING, operation->dir->path ? write_to_disk : write_to_memory,
+                        finish_job);
     else
         entry_end_operation(registry, entry);
 }

@@ -18,6 +18,7 @@
 
 #define DAMAGED "damaged"
 #define CANCELLED "cancelled"
+#define RESULT "result"
 
 /* The ranks of a daemon that was killed may hold the lock for two seconds more. */
 enum { LOCK_ATTEMPTS = 60, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
@@ -110,6 +111,11 @@ bool state_dir_has_damaged(const StateDir *dir, FileId file)
     return dir->path && faccessat(dir->descriptor, file_name(DAMAGED "/", file).text, F_OK, 0) == 0;
 }
 
+static bool is_missing(const StateDir *dir, Name name)
+{
+    return faccessat(dir->descriptor, name.text, F_OK, 0) != 0 && errno == ENOENT;
+}
+
 bool state_dir_list(StateDir *dir, FileId **files, size_t *count, uint64_t *last_id, Fault *fault)
 {
     struct dirent **entries = NULL;
@@ -123,7 +129,8 @@ bool state_dir_list(StateDir *dir, FileId **files, size_t *count, uint64_t *last
         const bool is_job = strcmp(ending, "job") == 0;
         if (*files && (is_job || strcmp(ending, "matrix") == 0))
             (*files)[(*count)++] = (FileId){id, is_job};
-        else if (strcmp(ending, "new") == 0)
+        else if (strcmp(ending, "new") == 0 ||
+                 (strcmp(ending, RESULT) == 0 && is_missing(dir, file_name("", (FileId){id, true}))))
             unlinkat(dir->descriptor, entries[i]->d_name, 0);
         else if (strcmp(ending, "last") == 0)
             dir->marked = id;
@@ -155,13 +162,11 @@ void state_dir_clear_crashes(const StateDir *dir, uint64_t id) { state_dir_read_
 
 /* ---- Writing ---- */
 
-int memory_file(void) { return memfd_create("krylovd-stored", MFD_CLOEXEC); }
-
 /* Each job in memory holds a descriptor. Leave half of the limit to clients, who could otherwise not even connect to
  * remove a job. The kernel returns the lowest free descriptor, so its number is a count. */
-static int limited_memory_file(void)
+static int memory_file(void)
 {
-    const int descriptor = memory_file();
+    const int descriptor = memfd_create("krylovd-stored", MFD_CLOEXEC);
     if (descriptor < getdtablesize() / 2)
         return descriptor;
     close(descriptor);
@@ -172,7 +177,7 @@ static int limited_memory_file(void)
 int state_dir_create(const StateDir *dir, FileId file, int64_t payload_bytes)
 {
     if (!dir->path)
-        return limited_memory_file();
+        return memory_file();
     const int descriptor =
         openat(dir->descriptor, name_of("", file.id, "new").text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     /* Not posix_fallocate, which writes every block on file systems without fallocate. */
@@ -180,6 +185,24 @@ int state_dir_create(const StateDir *dir, FileId file, int64_t payload_bytes)
         return descriptor;
     const int error = errno;
     state_dir_discard(dir, file);
+    close(descriptor);
+    errno = error;
+    return -1;
+}
+
+int state_dir_reserve_result(const StateDir *dir, uint64_t id, int64_t bytes)
+{
+    struct stat before;
+    const int descriptor = openat(dir->descriptor, name_of("", id, RESULT).text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return -1;
+    int error = fstat(descriptor, &before) == 0 ? 0 : errno;
+    /* A failed allocation may keep all the space that it found. */
+    if (!error && before.st_size < bytes && (error = posix_fallocate(descriptor, 0, bytes)) &&
+        ftruncate(descriptor, before.st_size) != 0)
+        error = errno;
+    if (!error)
+        return descriptor;
     close(descriptor);
     errno = error;
     return -1;
@@ -204,16 +227,25 @@ static void clear_cancellation(const StateDir *dir, uint64_t id)
     unlinkat(dir->descriptor, name_of("", id, CANCELLED).text, 0);
 }
 
-int state_dir_publish(const StateDir *dir, FileId file, int descriptor)
+static int publish(const StateDir *dir, Name temporary, FileId file, int descriptor)
 {
     const int at = dir->descriptor;
-    const bool is_durable = fsync(descriptor) == 0 &&
-                            renameat(at, name_of("", file.id, "new").text, at, file_name("", file).text) == 0 &&
-                            fsync(at) == 0;
-    if (!is_durable)
+    if (fsync(descriptor) != 0 || renameat(at, temporary.text, at, file_name("", file).text) != 0)
         return errno;
+    if (fsync(at) != 0)
+        return is_shortage(errno) ? EIO : errno; /* the older version is gone, so there can be no second attempt */
     clear_cancellation(dir, file.id);
     return 0;
+}
+
+int state_dir_publish(const StateDir *dir, FileId file, int descriptor)
+{
+    return publish(dir, name_of("", file.id, "new"), file, descriptor);
+}
+
+int state_dir_publish_result(const StateDir *dir, uint64_t id, int descriptor)
+{
+    return publish(dir, name_of("", id, RESULT), (FileId){id, true}, descriptor);
 }
 
 void state_dir_discard(const StateDir *dir, FileId file)
@@ -237,6 +269,7 @@ int state_dir_remove(StateDir *dir, FileId file, uint64_t last_id)
     if (!dir->path)
         return 0;
     mark_last_id(dir, last_id);
+    unlinkat(dir->descriptor, name_of("", file.id, RESULT).text, 0);
     if (unlinkat(dir->descriptor, file_name("", file).text, 0) != 0)
         return errno == ENOENT ? 0 : errno;
     if (fsync(dir->descriptor) != 0)
@@ -297,7 +330,10 @@ void state_dir_quarantine(const StateDir *dir, FileId file, const Fault *cause, 
     log_line("%s", fault->message);
 }
 
-bool is_descriptor_shortage(int error) { return error == EMFILE || error == ENFILE; }
+bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT || error == ENOMEM;
+}
 
 bool state_dir_read(const StateDir *dir, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault)
 {
@@ -306,11 +342,10 @@ bool state_dir_read(const StateDir *dir, FileId file, int *descriptor, Mapping *
     Fault cause;
     if (*descriptor < 0)
         *descriptor = openat(dir->descriptor, name.text, O_RDONLY | O_CLOEXEC);
-    if (*descriptor < 0 && is_descriptor_shortage(errno))
-        return refuse(fault, REFUSED, "cannot open the state file %s now: %m", name.text);
     if (*descriptor < 0 || fstat(*descriptor, &status) != 0 ||
         (errno = map(*descriptor, (size_t)status.st_size, mapping)))
-        return refuse(fault, INTERNAL, "cannot read the state file %s: %m", name.text);
+        return is_shortage(errno) ? refuse(fault, REFUSED, "cannot read the state file %s now: %m", name.text)
+                                  : refuse(fault, INTERNAL, "cannot read the state file %s: %m", name.text);
     const StateVerdict verdict = verify_mapping(file, mapping, &cause);
     if ((*damaged = verdict == STATE_DAMAGED))
         state_dir_quarantine(dir, file, &cause, fault);

@@ -37,23 +37,28 @@ bool state_dir_has_damaged(const StateDir *dir, FileId file);
 void state_dir_read_crashes(const StateDir *dir, bool (*count)(void *context, uint64_t id), void *context);
 void state_dir_clear_crashes(const StateDir *dir, uint64_t id);
 
-/* Create a temporary file with space for its payload, or a file in memory. Return a descriptor, or -1 with errno. */
+/* Creates a temporary file with space for its payload, or a file in memory. Returns a descriptor, or -1 with errno. */
 int state_dir_create(const StateDir *dir, FileId file, int64_t payload_bytes);
-int memory_file(void);
+
+/* Opens N.result, which holds the space for a job's result until that replaces N.job, and extends it to `bytes`.
+ * Returns a descriptor, or -1 with errno. */
+int state_dir_reserve_result(const StateDir *dir, uint64_t id, int64_t bytes);
 
 /* Durably marks an unfinished job as cancelled, until its file is replaced or removed. */
 int state_dir_mark_cancelled(const StateDir *dir, uint64_t id);
 bool state_dir_is_cancelled(const StateDir *dir, uint64_t id);
-/* Syncs a sealed temporary file, and renames it over any older version. */
+
+/* Sync a sealed temporary file or result, and rename it over any older version. After a shortage, that is intact. */
 int state_dir_publish(const StateDir *dir, FileId file, int descriptor);
+int state_dir_publish_result(const StateDir *dir, uint64_t id, int descriptor);
 void state_dir_discard(const StateDir *dir, FileId file);
 int state_dir_remove(StateDir *dir, FileId file, uint64_t last_id);
 
-/* Whether an errno means that file descriptors have run out, which is transient. */
-bool is_descriptor_shortage(int error);
+/* Whether an errno means a lack of descriptors, disk space or memory, which may pass. */
+bool is_shortage(int error);
 
 /* Maps and verifies the file `*descriptor`, which it opens first if that is -1. A damaged file is quarantined. Also
- * false for a newer version or a read error; the status is REFUSED if descriptors have run out. */
+ * false for a newer version or a read error; the status is REFUSED in a shortage. */
 bool state_dir_read(const StateDir *dir, FileId file, int *descriptor, Mapping *mapping, bool *damaged, Fault *fault);
 
 /* Moves a damaged file to damaged/, sets `fault` and logs it. */

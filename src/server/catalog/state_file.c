@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define MAGIC "krylovd"
@@ -134,6 +135,8 @@ int state_seal(int file, int64_t payload_bytes, const Kd__Stored *stored)
     Head head = {MAGIC, STATE_VERSION, (uint32_t)size, .payload_bytes = (uint64_t)payload_bytes};
     int error = write_at(file, message, (int64_t)size, STATE_HEAD_BYTES + payload_bytes);
     free(message);
+    if (!error && ftruncate(file, STATE_HEAD_BYTES + payload_bytes + (int64_t)size) != 0)
+        error = errno;
     if (!error)
         error = add_checksums(file, &head);
     return error ? error : write_at(file, &head, sizeof head, 0);

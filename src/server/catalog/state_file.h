@@ -19,7 +19,7 @@ typedef struct {
 /* Validates and parses a whole file, without side effects. Sets the fault unless the result is STATE_SOUND. */
 StateVerdict state_parse(const void *bytes, size_t size, StateContents *contents, Fault *fault);
 
-/* Writes the message and the header to a file that holds its payload. Returns 0 or an errno. */
+/* Writes the message and the header to a file that holds its payload, and cuts off the rest. Returns 0 or an errno. */
 int state_seal(int file, int64_t payload_bytes, const Kd__Stored *stored);
 
 /* Whether a matrix may be kept under this name. */

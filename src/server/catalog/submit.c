@@ -1,6 +1,7 @@
 #include "src/server/catalog/submit.h"
 
 #include "src/server/catalog/replay.h"
+#include "src/server/catalog/result.h"
 #include "src/server/jobs/declaration.h"
 #include "src/server/jobs/lifecycle.h"
 #include "src/server/jobs/replies.h"
@@ -270,8 +271,9 @@ static void write_entry(IoTask *io_task)
 {
     EntryOperation *operation = (EntryOperation *)io_task;
     CatalogEntry *entry = operation->entry;
+    operation->error = result_reserve(operation->dir, entry);
     /* Without a directory, a matrix is never read again. */
-    if (operation->dir->path || entry->stored->job)
+    if (!operation->error && (operation->dir->path || entry->stored->job))
         operation->error = state_seal(entry->file, operation->payload_bytes, entry->stored);
     if (operation->dir->path && !operation->error)
         operation->error = state_dir_publish(operation->dir, entry_file(entry), entry->file);
@@ -296,7 +298,7 @@ static void acknowledge(void *context, IoTask *io_task)
     Job *job = operation->client_job;
     Fault fault = {KD__STATUS__MEMORY, "the daemon is out of host memory for a matrix"};
     if (operation->error)
-        refuse_storage(registry->catalog, operation->error, operation->payload_bytes, &fault);
+        refuse_storage(registry->catalog, operation->error, entry->bytes, &fault);
     const bool is_stored = job && !operation->error && check_sources(registry->catalog, entry, &fault);
     const MatrixHandle *handle =
         is_stored && entry->record ? handle_open_as_guest(registry, job->calls[0]->session, entry->record) : NULL;

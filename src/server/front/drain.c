@@ -39,11 +39,9 @@ bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
 static void announce_results(Registry *registry)
 {
     if (registry->unfetched_results > registry->announced_results)
-        log_line("draining: waiting for %" PRId64
-                 " result%s to be fetched or removed, which %s; krylovctl stop discards them",
-                 registry->unfetched_results, registry->unfetched_results == 1 ? "" : "s",
-                 *registry->options.flags->state_dir.text ? "the state directory has no room for"
-                                                          : "would be lost without --state-dir");
+        log_line("draining: waiting for %" PRId64 " result%s to be fetched or removed, which would be lost without "
+                 "--state-dir; krylovctl stop discards them",
+                 registry->unfetched_results, registry->unfetched_results == 1 ? "" : "s");
     registry->announced_results = registry->unfetched_results;
 }
 
