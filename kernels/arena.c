@@ -2,8 +2,10 @@
 
 #include "kernels/cancellation.h"
 #include "kernels/meter.h"
+#include "kernels/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 typedef enum { ON_HOST, ON_DEVICE, PINNED } MemoryPlace;
@@ -16,13 +18,27 @@ struct ArenaItem {
 };
 
 /* Large arrays are filled once and then read at random: huge pages save most of the page faults and TLB misses. */
-static void ask_for_huge_pages(char *memory, size_t bytes)
+static void *allocate_on_host(size_t bytes, bool zeroed)
 {
     const size_t huge_page = (size_t)2 << 20;
+    char *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
     const size_t skipped = -(uintptr_t)memory % huge_page;
-    if (bytes >= 2 * huge_page)
+    if (memory && bytes >= skipped + huge_page)
         madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+    return memory;
 }
+
+static void *allocate_from_pool(Backend *backend, size_t bytes, bool pinned, bool zeroed)
+{
+    void *memory = pool_allocate(backend, bytes, pinned);
+    if (memory && zeroed && pinned)
+        memset(memory, 0, bytes);
+    else if (memory && zeroed)
+        backend->ops->clear(backend, memory, bytes);
+    return memory;
+}
+
+static bool is_from_pool(const Backend *backend, MemoryPlace place) { return backend->is_gpu && place != ON_HOST; }
 
 static MemoryKind memory_at(const Backend *backend, MemoryPlace place)
 {
@@ -38,7 +54,7 @@ static void *fail_to_allocate(Arena *arena, MemoryKind kind, double bytes, const
     return NULL;
 }
 
-static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace place)
+static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace place, bool zeroed)
 {
     Backend *backend = arena->backend;
     const MemoryKind kind = memory_at(backend, place);
@@ -51,18 +67,21 @@ static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace
     }
     if (arena->failed || count < 0 || __builtin_mul_overflow(count ? count : 1, item_size, &bytes))
         return fail_to_allocate(arena, kind, asked, NULL);
+    if (is_from_pool(backend, place) && bytes <= meter_left(kind))
+        bytes = (int64_t)pool_block_size(backend, bytes);
     if (!meter_take(kind, bytes))
         return fail_to_allocate(arena, kind, asked, meter_limit(kind));
+    if (place == ON_HOST)
+        pool_shrink(backend, true, meter_left(MEMORY_HOST));
     struct ArenaItem *item = calloc(1, sizeof *item);
     if (item)
-        item->memory = place == ON_HOST ? calloc(1, bytes) : backend->ops->allocate(backend, bytes, place == PINNED);
+        item->memory = is_from_pool(backend, place) ? allocate_from_pool(backend, bytes, place == PINNED, zeroed)
+                                                    : allocate_on_host(bytes, zeroed);
     if (!item || !item->memory) {
         free(item);
         meter_give_back(kind, bytes);
         return fail_to_allocate(arena, kind, asked, NULL);
     }
-    if (kind == MEMORY_HOST)
-        ask_for_huge_pages(item->memory, bytes);
     if (place == ON_DEVICE) {
         backend->bytes_in_use += bytes;
         if (backend->bytes_in_use > backend->peak_bytes)
@@ -73,18 +92,34 @@ static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace
     return item->memory;
 }
 
-void *arena_host(Arena *arena, int64_t count, size_t item_size) { return allocate(arena, count, item_size, ON_HOST); }
+void *arena_host(Arena *arena, int64_t count, size_t item_size)
+{
+    return allocate(arena, count, item_size, ON_HOST, true);
+}
 
 void *arena_device(Arena *arena, int64_t count, size_t item_size)
 {
-    return allocate(arena, count, item_size, ON_DEVICE);
+    return allocate(arena, count, item_size, ON_DEVICE, true);
 }
 
-void *arena_pinned(Arena *arena, int64_t count, size_t item_size) { return allocate(arena, count, item_size, PINNED); }
+void *arena_pinned(Arena *arena, int64_t count, size_t item_size)
+{
+    return allocate(arena, count, item_size, PINNED, true);
+}
+
+void *arena_host_uninit(Arena *arena, int64_t count, size_t item_size)
+{
+    return allocate(arena, count, item_size, ON_HOST, false);
+}
+
+void *arena_device_uninit(Arena *arena, int64_t count, size_t item_size)
+{
+    return allocate(arena, count, item_size, ON_DEVICE, false);
+}
 
 void *arena_upload(Arena *arena, const void *host, int64_t count, size_t item_size)
 {
-    void *device = arena_device(arena, count, item_size);
+    void *device = arena_device_uninit(arena, count, item_size);
     if (device) {
         arena->backend->ops->copy(arena->backend, device, host, (size_t)count * item_size);
         arena->backend->ops->wait(arena->backend);
@@ -110,10 +145,10 @@ void *arena_download(Arena *arena, const void *device, int64_t count, size_t ite
 
 static void release(Backend *backend, struct ArenaItem *item)
 {
-    if (item->place == ON_HOST)
-        free(item->memory);
+    if (is_from_pool(backend, item->place))
+        pool_release(backend, item->memory, item->bytes, item->place == PINNED);
     else
-        backend->ops->release(backend, item->memory, item->place == PINNED);
+        free(item->memory);
     if (item->place == ON_DEVICE)
         backend->bytes_in_use -= (int64_t)item->bytes;
     meter_give_back(memory_at(backend, item->place), (int64_t)item->bytes);

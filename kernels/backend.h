@@ -144,9 +144,11 @@ typedef struct {
 } SparseOps;
 
 typedef struct {
-    /* Zeroed memory, or NULL. Pinned memory is on the host. */
+    /* For pool.h, on a GPU. Memory with any contents, or NULL. Pinned memory is on the host. */
     void *(*allocate)(Backend *, size_t bytes, bool pinned);
     void (*release)(Backend *, void *memory, bool pinned);
+    /* Whether little of the device's memory would be free, with `bytes` more taken. */
+    bool (*runs_short)(Backend *, size_t bytes);
     /* Between any two of host and device. The host's memory is in use until the next wait. */
     void (*copy)(Backend *, void *to, const void *from, size_t bytes);
     void (*clear)(Backend *, void *on_device, size_t bytes);
@@ -197,9 +199,16 @@ typedef struct {
 
 typedef enum { BACKEND_OK, BACKEND_NO_MEMORY, BACKEND_BROKEN, BACKEND_CANCELLED } BackendFailure;
 
+/* See pool.h. */
+typedef struct {
+    struct PoolBlock *newest;
+    int64_t cached, in_use, peak; /* bytes */
+} MemoryPool;
+
 struct Backend {
     const BackendOps *ops;
-    bool is_gpu;
+    bool is_gpu, pooled;
+    MemoryPool pools[2];              /* of device memory, and of pinned memory */
     int64_t bytes_in_use, peak_bytes; /* of device memory, which on the CPU back end is the host's */
     BackendFailure failure;
     char message[256];

@@ -22,4 +22,6 @@ void meter_give_back(MemoryKind kind, int64_t bytes)
     used.bytes[kind] -= bytes;
 }
 
+int64_t meter_left(MemoryKind kind) { return left[kind].bytes; }
+
 const char *meter_limit(MemoryKind kind) { return left[kind].limit; }

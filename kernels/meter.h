@@ -26,6 +26,7 @@ void meter_allow(MemoryKind kind, const Allowance *allowance);
 bool meter_take(MemoryKind kind, int64_t bytes);
 void meter_give_back(MemoryKind kind, int64_t bytes);
 
+int64_t meter_left(MemoryKind kind);
 const char *meter_limit(MemoryKind kind);
 
 static inline const char *memory_name(MemoryKind kind) { return kind == MEMORY_GPU ? "GPU" : "host"; }

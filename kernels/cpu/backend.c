@@ -5,18 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-static void *allocate(Backend *backend, size_t bytes, bool pinned)
-{
-    (void)backend, (void)pinned;
-    return calloc(1, bytes);
-}
-
-static void release(Backend *backend, void *memory, bool pinned)
-{
-    (void)backend, (void)pinned;
-    free(memory);
-}
-
 static void copy(Backend *backend, void *to, const void *from, size_t bytes)
 {
     (void)backend;
@@ -67,8 +55,6 @@ static const SparseOps sparse_ops = {
 };
 
 static const BackendOps ops = {
-    .allocate = allocate,
-    .release = release,
     .copy = copy,
     .clear = clear,
     .wait = nothing_queued,

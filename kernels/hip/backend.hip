@@ -1,5 +1,6 @@
 /* Memory, the stream and graph capture. */
 #include "kernels/hip/gpu.h"
+#include "kernels/pool.h"
 #include "kernels/tensor.h"
 
 #include <cstdio>
@@ -53,10 +54,8 @@ static void *allocate(Backend *backend, size_t bytes, bool pinned)
     const hipError_t error = pinned ? hipHostMalloc(&memory, bytes) : hipMalloc(&memory, bytes);
     if (error == hipErrorOutOfMemory)
         (void)hipGetLastError(); /* the arena reports it, with the size */
-    else if (gpu_ok(gpu, error, "an allocation") && pinned)
-        memset(memory, 0, bytes);
-    else if (memory)
-        clear(gpu, memory, bytes);
+    else
+        gpu_ok(gpu, error, "an allocation");
     return memory;
 }
 
@@ -64,6 +63,13 @@ static void release(Backend *backend, void *memory, bool pinned)
 {
     wait(backend);
     gpu_ok(gpu_of(backend), pinned ? hipHostFree(memory) : hipFree(memory), "freeing memory");
+}
+
+static bool runs_short(Backend *backend, size_t bytes)
+{
+    size_t free = 0, total = 0;
+    GPU_OK(gpu_of(backend), hipMemGetInfo(&free, &total));
+    return free < bytes + total / 4;
 }
 
 static bool pin(Backend *, void *memory, size_t bytes)
@@ -161,6 +167,8 @@ static void close_backend(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
     arena_free(&gpu->arena);
+    for (bool pinned : {false, true})
+        pool_shrink(gpu, pinned, 0);
     if (gpu->dense)
         gpu->close_dense(gpu);
     if (gpu->sparse)
@@ -180,6 +188,7 @@ static const BackendOps *gpu_ops()
                                      gpu_ilu_left,    gpu_ilu_eisenstat};
     static const BackendOps ops = {allocate,
                                    release,
+                                   runs_short,
                                    copy,
                                    clear,
                                    wait,
@@ -247,6 +256,8 @@ Backend *gpu_backend_open(int id, char *why_not, size_t size)
     }
     gpu->ops = gpu_ops();
     gpu->is_gpu = true;
+    /* A memory checker must see each array's own bounds and lifetime. compute-sanitizer sets the second variable. */
+    gpu->pooled = !getenv("KRYLOVD_NO_POOL") && !getenv("NV_SANITIZER_INJECTION_PORT_BASE");
     gpu->arena = arena_on(gpu);
     start(gpu, id);
     if (gpu->failure == BACKEND_OK)

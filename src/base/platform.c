@@ -1,6 +1,7 @@
 #include "config.h"
 
 #include "kernels/cancellation.h"
+#include "kernels/pool.h"
 #include "src/base/cancel_broadcast.h"
 #include "src/base/platform.h"
 
@@ -266,6 +267,12 @@ const Team *platform_team(const Platform *platform, int ranks)
 int64_t platform_bytes_in_use(const Platform *platform)
 {
     return platform->cpu->bytes_in_use + (platform->gpu ? platform->gpu->bytes_in_use : 0);
+}
+
+void platform_trim(Platform *platform)
+{
+    if (platform->gpu)
+        pool_trim(platform->gpu, POOL_IDLE_SECONDS);
 }
 
 bool platform_pin(Platform *platform, void *memory, size_t bytes)

@@ -49,6 +49,9 @@ const Team *platform_team(const Platform *platform, int ranks);
 /* Bytes that this rank's matrices, preconditioners and vectors now hold on its back ends. */
 int64_t platform_bytes_in_use(const Platform *platform);
 
+/* Between commands: gives back the GPU memory that the pool has not needed for a while. */
+void platform_trim(Platform *platform);
+
 /* Page-locks host memory, so that it reaches this rank's GPU at full speed. False where there is no running GPU
  * or it declined, which costs only speed. */
 bool platform_pin(Platform *platform, void *memory, size_t bytes);

@@ -12,6 +12,7 @@ static void idle_poll(Rank *rank)
     /* Drive MPI progress: a send may return while its last bytes are still buffered. */
     MPI_Iprobe(MPI_ANY_SOURCE, TAG_COMMAND, rank->world.comm, &unused, MPI_STATUS_IGNORE);
     buffers_sweep(rank->buffers);
+    platform_trim(rank->platform);
 }
 
 static void send_command(Rank *rank, const Command *command, int to)

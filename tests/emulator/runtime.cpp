@@ -110,6 +110,13 @@ hipError_t hipFree(void *memory)
     return hipHostFree(memory);
 }
 
+hipError_t hipMemGetInfo(size_t *free, size_t *total)
+{
+    *total = emulator::CARD_BYTES;
+    *free = device_bytes < *total ? *total - device_bytes : 0;
+    return hipSuccess;
+}
+
 hipError_t hipHostRegister(void *, size_t, int) { return outside_capture(); }
 
 hipError_t hipHostUnregister(void *) { return outside_capture(); }

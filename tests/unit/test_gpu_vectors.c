@@ -1,4 +1,6 @@
 /* The GPU's vector kernels against the CPU back end. */
+#include "kernels/meter.h"
+#include "kernels/pool.h"
 #include "tests/unit/rig.h"
 
 #include <math.h>
@@ -167,10 +169,40 @@ static void diagonals_are_scaled_alike(void **state)
     }
 }
 
+static void pool_reuses_zeroes_and_gives_back(void **state)
+{
+    (void)state;
+    enum { N = 100000 };
+    Backend *backend = gpu.backend;
+    if (!backend->pooled)
+        skip();
+    pool_trim(backend, 0);
+    double *first = poisoned_vector(&gpu, N);
+    arena_drop(&gpu, first);
+    double *second = DEVICE_ARRAY(&gpu, double, N - 1);
+    assert_ptr_equal(first, second);
+    assert_close(fetch(&gpu, second, N - 1), HOST_ARRAY(&host_memory, double, N), N - 1, 0, "a reused block");
+    arena_drop(&gpu, second);
+
+    /* The limit has no room for the cached block beside a new one. */
+    const int64_t before = meter_left(MEMORY_GPU);
+    meter_allow(MEMORY_GPU, &(Allowance){20 * N, "a test's limit"});
+    double *larger = DEVICE_ARRAY(&gpu, double, 2 * N);
+    assert_non_null(larger);
+    assert_int_equal(backend->pools[false].cached, 0);
+    arena_drop(&gpu, larger);
+    meter_allow(MEMORY_GPU, &(Allowance){before, "any GPU's size"});
+
+    assert_true(backend->pools[false].cached >= 16 * N);
+    pool_trim(backend, 0);
+    assert_int_equal(backend->pools[false].cached, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {KERNEL_TEST(combinations_and_projections_agree),
                                        KERNEL_TEST(many_projections_agree),
+                                       KERNEL_TEST(pool_reuses_zeroes_and_gives_back),
                                        KERNEL_TEST(diagonals_are_scaled_alike),
                                        KERNEL_TEST(scatter_moves_items_and_leaves_the_rest),
                                        KERNEL_TEST(gather_makes_and_transposes_real_forms),

@@ -49,6 +49,7 @@ hipError_t hipSetDevice(int device);
 
 hipError_t hipMalloc(void **memory, size_t bytes);
 hipError_t hipFree(void *memory);
+hipError_t hipMemGetInfo(size_t *free, size_t *total);
 hipError_t hipHostMalloc(void **memory, size_t bytes);
 hipError_t hipHostFree(void *memory);
 hipError_t hipHostRegister(void *memory, size_t bytes, int flags);
