@@ -1,7 +1,7 @@
 /* Any allocation may be the one that passes a limit, and a job may be cancelled at any moment. No input chooses that
  * moment, so the linker puts a trap in front of the meter and of the question whether the job is cancelled, and each
  * story is told again for each moment.
- * It runs on any number of ranks; the trap takes them in turn. */
+ * It runs on any number of ranks; the trap takes them in turn. With --sample it tries only some of the moments. */
 #include "kernels/meter.h"
 #include "src/matrix/dense/dense.h"
 #include "src/matrix/partition/graph.h"
@@ -13,14 +13,16 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SIDE = 12, CELLS = SIDE * SIDE, BLOCK = 2, ROWS = CELLS * BLOCK, ENTRIES = 5 * CELLS, MAX_RANKS = 8 };
+enum { STORY_SECONDS = 60 }; /* a rank that skips a collective leaves the others hanging */
 
 static Platform *platform;
 static Backend *backend;
 static Team world;
 static Error err;
-static bool cancelled;
+static bool cancelled, samples;
 static struct {
     long countdown;
     bool cancels;
@@ -64,11 +66,14 @@ static bool was_trapped(Status rc)
 static void tell_with_each_trap(void (*story)(const char *options), const char *options)
 {
     const int64_t bytes = meter_read().bytes[MEMORY_HOST];
+    /* Of allocations and of cancellations. They are prime, so that the ranks still take turns. */
+    const int strides[] = {samples ? 5 : 1, samples ? 23 : 1};
     for (int cancels = 0; cancels < 2; cancels++)
-        for (long moment = 0, sprung = 1; sprung; moment++) {
+        for (long moment = 0, sprung = 1; sprung; moment += strides[cancels]) {
             const bool is_victim = moment % world.size == world.rank;
             trap.cancels = cancels;
             trap.countdown = is_victim ? moment : -1;
+            alarm(STORY_SECONDS);
             story(options);
             sprung = team_total(&world, is_victim && trap.countdown < 0);
             assert_true(sprung || moment > 0);
@@ -306,8 +311,9 @@ static int run(void)
     return failed;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    samples = argc > 1 && strcmp(argv[1], "--sample") == 0;
     trap.countdown = -1;
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     MPI_Init(NULL, NULL);
