@@ -8,10 +8,10 @@
 typedef struct {
     Kd__DenseArray wire;
     kd_matrix *resident;
-} DenseArgument;
+} WireOperand;
 
 typedef struct {
-    DenseArgument in, out;
+    WireOperand in, out;
     kd_matrix *a; /* where the request's matrix is the result of a product */
     Kd__CreateDense create;
     Kd__CreateRectangular rectangular;

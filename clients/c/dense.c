@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-static bool describe_resident(const kd_dense_desc *desc, const char *name, kd_request *request, DenseArgument *argument,
+static bool describe_resident(const kd_dense_desc *desc, const char *name, kd_request *request, WireOperand *argument,
                               Fault *fault)
 {
     if (desc->values)
@@ -19,7 +19,7 @@ static bool describe_resident(const kd_dense_desc *desc, const char *name, kd_re
 
 /* A matrix in the caller's memory becomes the array of that role. */
 static bool describe_dense(const kd_dense_desc *desc, const char *name, Kd__Role role, kd_request *request,
-                           DenseArgument *argument, Fault *fault)
+                           WireOperand *argument, Fault *fault)
 {
     Kd__DenseArray *wire = &argument->wire;
     Array *array = &request->arrays[role];
@@ -52,7 +52,7 @@ static bool describe_dense(const kd_dense_desc *desc, const char *name, Kd__Role
 }
 
 static bool read_dense(const kd_dense_desc *given, const char *name, Kd__Role role, kd_request *request,
-                       DenseArgument *argument)
+                       WireOperand *argument)
 {
     kd_dense_desc desc;
     return read_struct(given, &desc, sizeof desc, "kd_dense_desc", &request->fault) &&

@@ -27,19 +27,19 @@ static const double START_SECONDS = 60, STOP_SECONDS = 8;
 
 /* ---- The program ---- */
 
-static bool is_program(const char *path)
+static bool is_executable(const char *path)
 {
     struct stat file;
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
 }
 
-static bool is_beside(const char *file, const char *relative, char program[PATH_MAX])
+static bool find_relative_to(const char *file, const char *relative, char program[PATH_MAX])
 {
     char real[PATH_MAX];
     if (!realpath(file, real))
         return false;
     *strrchr(real, '/') = '\0';
-    return snprintf(program, PATH_MAX, "%s/%s", real, relative) < PATH_MAX && is_program(program);
+    return snprintf(program, PATH_MAX, "%s/%s", real, relative) < PATH_MAX && is_executable(program);
 }
 
 static void find_program(char program[PATH_MAX])
@@ -48,9 +48,9 @@ static void find_program(char program[PATH_MAX])
     Dl_info library;
     if (chosen && *chosen)
         snprintf(program, PATH_MAX, "%s", chosen);
-    else if (!is_beside("/proc/self/exe", "krylovd", program) &&
-             !(dladdr(&START_SECONDS, &library) && is_beside(library.dli_fname, "../bin/krylovd", program)))
-        snprintf(program, PATH_MAX, "%s", is_program(BINDIR "/krylovd") ? BINDIR "/krylovd" : "krylovd");
+    else if (!find_relative_to("/proc/self/exe", "krylovd", program) &&
+             !(dladdr(&START_SECONDS, &library) && find_relative_to(library.dli_fname, "../bin/krylovd", program)))
+        snprintf(program, PATH_MAX, "%s", is_executable(BINDIR "/krylovd") ? BINDIR "/krylovd" : "krylovd");
 }
 
 /* ---- Its environment ---- */
@@ -63,9 +63,9 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
     return false;
 }
 
-/* A launcher tells its processes which job they are part of. The daemon is a job of its own, but needs the settings
- * that tell where MPI is installed and how it should communicate. */
-static bool belongs_to_our_job(const char *variable)
+/* If the client runs under mpirun or a batch system, its environment identifies that job. The daemon is another job
+ * and must not inherit those variables, but keeps the ones for MPI's installation paths and transports. */
+static bool identifies_mpi_job(const char *variable)
 {
     static const char *const launchers[] = {"OMPI_",  "ORTE_", "PRTE_",     "PMIX_",    "PMI_",  "HYDRA_",
                                             "HYDI_",  "PALS_", "MPI_LOCAL", "MPIEXEC_", "ALPS_", "OPAL_USER_PARAMS_",
@@ -92,12 +92,12 @@ static char **new_environment(void)
         count++;
     char **variables = calloc(count + 1, sizeof *variables);
     for (size_t i = 0; variables && i < count; i++)
-        if (!belongs_to_our_job(environ[i]) && !starts_with_any(environ[i], loader))
+        if (!identifies_mpi_job(environ[i]) && !starts_with_any(environ[i], loader))
             variables[kept++] = environ[i];
     return variables;
 }
 
-/* ---- Forked children, whose copy of a lifeline would keep the daemon alive after its client's death ---- */
+/* ---- A forked child closes the control sockets, or the daemons would see no EOF when the client dies ---- */
 
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
 static PrivateDaemon *running;
@@ -105,19 +105,19 @@ static PrivateDaemon *running;
 static void lock_running(void) { pthread_mutex_lock(&running_lock); }
 static void unlock_running(void) { pthread_mutex_unlock(&running_lock); }
 
-static void close_lifelines(void)
+static void close_control_sockets(void)
 {
     for (; running; running = running->next)
-        close(running->lifeline);
+        close(running->control);
     unlock_running();
 }
 
-static void watch_forks(void) { pthread_atfork(lock_running, unlock_running, close_lifelines); }
+static void register_fork_handlers(void) { pthread_atfork(lock_running, unlock_running, close_control_sockets); }
 
 static void add_running(PrivateDaemon *daemon)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, register_fork_handlers);
     lock_running();
     daemon->next = running;
     running = daemon;
@@ -137,7 +137,7 @@ static void remove_running(const PrivateDaemon *daemon)
 /* ---- Starting it ---- */
 
 /* In a session of its own, so that Ctrl-C reaches only the client, and with none of the client's descriptors. */
-static int spawn(char *const *arguments, int lifeline, PrivateDaemon *daemon)
+static int spawn(char *const *arguments, int control, PrivateDaemon *daemon)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -146,8 +146,8 @@ static int spawn(char *const *arguments, int lifeline, PrivateDaemon *daemon)
     if (!environment)
         return ENOMEM;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, lifeline, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, lifeline, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, control, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, control, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, daemon->log, STDERR_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
     posix_spawnattr_init(&attributes);
@@ -163,8 +163,8 @@ static int spawn(char *const *arguments, int lifeline, PrivateDaemon *daemon)
     return error;
 }
 
-/* A child inherits the CPUs of the thread that spawns it. */
-static int spawn_unbound(char *const *arguments, int lifeline, PrivateDaemon *daemon)
+/* A child inherits this thread's CPU affinity, so widen it for the spawn if MPI has bound the client to a core. */
+static int spawn_unbound(char *const *arguments, int control, PrivateDaemon *daemon)
 {
     cpu_set_t ours, wider;
     bool widened = cpus_of_binding_launcher(&wider) && sched_getaffinity(0, sizeof ours, &ours) == 0;
@@ -172,13 +172,13 @@ static int spawn_unbound(char *const *arguments, int lifeline, PrivateDaemon *da
         CPU_OR(&wider, &wider, &ours);
         widened = sched_setaffinity(0, sizeof wider, &wider) == 0;
     }
-    const int error = spawn(arguments, lifeline, daemon);
+    const int error = spawn(arguments, control, daemon);
     if (widened)
         sched_setaffinity(0, sizeof ours, &ours);
     return error;
 }
 
-/* Where the program has closed its standard streams, ours must not take their numbers. */
+/* Moves it to 3 or above: if the client has closed descriptors 0 to 2, spawn's dup2 calls could overwrite it. */
 static int above_standard_streams(int descriptor)
 {
     const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -187,7 +187,7 @@ static int above_standard_streams(int descriptor)
     return moved;
 }
 
-static bool run(const Settings *settings, const Address *address, PrivateDaemon *daemon, Fault *fault)
+static bool spawn_daemon(const Settings *settings, const Address *address, PrivateDaemon *daemon, Fault *fault)
 {
     char program[PATH_MAX], listen[ADDRESS_BYTES], ranks[16];
     find_program(program);
@@ -201,15 +201,15 @@ static bool run(const Settings *settings, const Address *address, PrivateDaemon 
 
     int ends[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    const int theirs = above_standard_streams(ends[1]);
-    daemon->lifeline = above_standard_streams(ends[0]);
+    const int child_end = above_standard_streams(ends[1]);
+    daemon->control = above_standard_streams(ends[0]);
     daemon->log = above_standard_streams(memfd_create("krylovd-log", MFD_CLOEXEC));
     const int error =
-        theirs < 0 || daemon->lifeline < 0 || daemon->log < 0 ? EMFILE : spawn_unbound(arguments, theirs, daemon);
-    close(theirs);
+        child_end < 0 || daemon->control < 0 || daemon->log < 0 ? EMFILE : spawn_unbound(arguments, child_end, daemon);
+    close(child_end);
     if (!error)
         return true;
-    close(daemon->lifeline);
+    close(daemon->control);
     close(daemon->log);
     daemon->pid = 0;
     return refuse(fault, UNREACHABLE,
@@ -218,20 +218,20 @@ static bool run(const Settings *settings, const Address *address, PrivateDaemon 
                   program, strerror(error));
 }
 
-typedef enum { OUTPUT_FOUND, OUTPUT_ENDED, OUTPUT_LATE } OutputEnd;
+typedef enum { OUTPUT_FOUND, OUTPUT_EOF, OUTPUT_TIMEOUT } OutputEnd;
 
 /* Reads the daemon's standard output up to `wanted`, or with NULL to its end. */
 static OutputEnd read_output(const PrivateDaemon *daemon, const char *wanted, double deadline)
 {
-    struct pollfd readable = {daemon->lifeline, POLLIN, 0};
+    struct pollfd readable = {daemon->control, POLLIN, 0};
     for (size_t matched = 0; !wanted || wanted[matched];) {
         char letter;
         if (now() > deadline)
-            return OUTPUT_LATE;
+            return OUTPUT_TIMEOUT;
         if (poll(&readable, 1, milliseconds_until(deadline, 1000)) != 1)
             continue;
-        if (read(daemon->lifeline, &letter, 1) != 1)
-            return OUTPUT_ENDED;
+        if (read(daemon->control, &letter, 1) != 1)
+            return OUTPUT_EOF;
         matched = wanted && letter == wanted[matched] ? matched + 1 : 0;
     }
     return OUTPUT_FOUND;
@@ -240,14 +240,14 @@ static OutputEnd read_output(const PrivateDaemon *daemon, const char *wanted, do
 void private_daemon_read_log(const PrivateDaemon *daemon, char *text, size_t size)
 {
     struct stat file;
-    const off_t room = (off_t)size - 1, end = fstat(daemon->log, &file) == 0 ? file.st_size : 0;
-    ssize_t length = pread(daemon->log, text, size - 1, end > room ? end - room : 0);
+    const off_t capacity = (off_t)size - 1, end = fstat(daemon->log, &file) == 0 ? file.st_size : 0;
+    ssize_t length = pread(daemon->log, text, size - 1, end > capacity ? end - capacity : 0);
     while (length > 0 && text[length - 1] == '\n')
         length--;
     text[length > 0 ? length : 0] = '\0';
 }
 
-/* The daemon words its own failure as "krylovd: STATUS error: MESSAGE". Anything else is the launcher's. */
+/* The daemon logs its own failure as "krylovd: STATUS error: MESSAGE". Any other output comes from mpirun. */
 static bool explain_failure(const PrivateDaemon *daemon, Fault *fault)
 {
     char log[8192], label[64];
@@ -272,11 +272,11 @@ bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Addre
     /* An abstract socket leaves no file behind, however the two processes end. */
     *address = (Address){.is_ipc = true};
     snprintf(address->host, sizeof address->host, PRIVATE_DAEMON_PREFIX "%016" PRIx64, wire_secret());
-    if (!run(settings, address, daemon, fault))
+    if (!spawn_daemon(settings, address, daemon, fault))
         return false;
     add_running(daemon);
     const OutputEnd end = read_output(daemon, "listening on ", now() + seconds);
-    if (end == OUTPUT_LATE) {
+    if (end == OUTPUT_TIMEOUT) {
         kill(-daemon->pid, SIGKILL);
         return refuse(fault, UNREACHABLE, "the private daemon was not ready within %g s", seconds);
     }
@@ -287,14 +287,14 @@ void private_daemon_stop(PrivateDaemon *daemon)
 {
     if (!daemon->pid)
         return;
-    shutdown(daemon->lifeline, SHUT_WR);
-    if (read_output(daemon, NULL, now() + STOP_SECONDS) == OUTPUT_LATE)
+    shutdown(daemon->control, SHUT_WR);
+    if (read_output(daemon, NULL, now() + STOP_SECONDS) == OUTPUT_TIMEOUT)
         kill(-daemon->pid, SIGKILL);
     const double deadline = now() + STOP_SECONDS;
     while (waitpid(daemon->pid, NULL, WNOHANG) == 0 && now() < deadline)
         poll(NULL, 0, 1);
     remove_running(daemon);
-    close(daemon->lifeline);
+    close(daemon->control);
     close(daemon->log);
     daemon->pid = 0;
 }

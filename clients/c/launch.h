@@ -10,9 +10,9 @@
 typedef struct PrivateDaemon PrivateDaemon;
 struct PrivateDaemon {
     PrivateDaemon *next;
-    pid_t pid;    /* 0: none */
-    int lifeline; /* its standard input and output */
-    int log;      /* its standard error */
+    pid_t pid;   /* 0: none */
+    int control; /* a socket: its standard input and output */
+    int log;     /* its standard error */
 };
 
 /* Returns once it listens at `address`. */

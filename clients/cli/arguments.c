@@ -20,13 +20,13 @@ typedef struct {
     const char *key;         /* OPTION: its name in the library */
     int64_t lowest, highest; /* INTEGER */
     char letter;
-} Flag;
+} ToolFlag;
 
 enum { FLAGS_READING = FLAGS_SOLVER | FLAGS_SUBMIT | FLAGS_DENSE | FLAGS_INFO }; /* all that read files */
 
 #define FIELD(name) offsetof(Arguments, name)
 
-static const Flag FLAGS[] = {
+static const ToolFlag FLAGS[] = {
     {"server", "ADDRESS", FLAGS_SERVER, TEXT, FIELD(server),
      .help = "tcp://HOST:PORT, ipc://PATH or a connection file; default: $KRYLOVD_SERVER"},
     {"key", "FILE", FLAGS_SERVER, TEXT, FIELD(key),
@@ -108,16 +108,16 @@ enum { FLAG_COUNT = sizeof FLAGS / sizeof *FLAGS, FIRST_LONG_CODE = 256, OPERAND
 
 static const char SEPARATORS[] = " \t\r\n,";
 
-bool options_append(Options *options, const char *pairs)
+bool options_append(OptionText *options, const char *pairs)
 {
     const size_t used = strlen(options->text), capacity = sizeof options->text - used;
     return (size_t)snprintf(options->text + used, capacity, "%s%s", used && *pairs ? " " : "", pairs) < capacity ||
            fail("the options are longer than %d characters", MAX_OPTIONS - 1);
 }
 
-const char *options_find(const Options *options, const char *key)
+const char *options_find(const OptionText *options, const char *key)
 {
-    static Options copy;
+    static OptionText copy;
     copy = *options;
     const char *found = NULL;
     char *rest;
@@ -127,14 +127,14 @@ const char *options_find(const Options *options, const char *key)
     return found;
 }
 
-bool options_is_true(const Options *options, const char *key)
+bool options_is_true(const OptionText *options, const char *key)
 {
     const char *value = options_find(options, key);
     return value &&
            (!strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on") || !strcmp(value, "1"));
 }
 
-bool options_transpose(const Options *options) { return options_is_true(options, "transpose"); }
+bool options_transpose(const OptionText *options) { return options_is_true(options, "transpose"); }
 
 static bool add_word(WordList *list, const char *word)
 {
@@ -144,7 +144,7 @@ static bool add_word(WordList *list, const char *word)
     return true;
 }
 
-static bool add_option(Options *options, const Flag *flag, const char *value)
+static bool add_option(OptionText *options, const ToolFlag *flag, const char *value)
 {
     if (!*value || strpbrk(value, SEPARATORS))
         return fail("--%s takes one word without commas, not '%s'", flag->name, value);
@@ -153,14 +153,14 @@ static bool add_option(Options *options, const Flag *flag, const char *value)
     return options_append(options, pair);
 }
 
-static bool set_integer(int64_t *field, const Flag *flag, const char *value)
+static bool set_integer(int64_t *field, const ToolFlag *flag, const char *value)
 {
     return (parse_integer(value, field) && *field >= flag->lowest && *field <= flag->highest) ||
            fail("--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'", flag->name, flag->lowest,
                 flag->highest, value);
 }
 
-static bool set_precision(Precision *field, const Flag *flag, const char *value)
+static bool set_precision(Precision *field, const ToolFlag *flag, const char *value)
 {
     *field = !strcmp(value, "single")   ? PRECISION_SINGLE
              : !strcmp(value, "double") ? PRECISION_DOUBLE
@@ -169,7 +169,7 @@ static bool set_precision(Precision *field, const Flag *flag, const char *value)
     return *field || fail("--%s takes single, double or quad, not '%s'", flag->name, value);
 }
 
-static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments)
+static bool apply_flag(const ToolFlag *flag, const char *value, Arguments *arguments)
 {
     void *field = (char *)arguments + flag->offset;
     switch (flag->type) {
@@ -187,15 +187,15 @@ static bool apply_flag(const Flag *flag, const char *value, Arguments *arguments
     return true;
 }
 
-static int code_of(const Flag *flag) { return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - FLAGS); }
+static int code_of(const ToolFlag *flag) { return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - FLAGS); }
 
 /* Says why getopt_long has refused `word`. */
 static bool refuse_flag(const char *word, unsigned groups)
 {
     const char *name = strncmp(word, "--", 2) ? "" : word + 2;
     const size_t length = strcspn(name, "=");
-    const Flag *match = NULL;
-    for (const Flag *flag = FLAGS; length && flag < FLAGS + FLAG_COUNT; flag++) {
+    const ToolFlag *match = NULL;
+    for (const ToolFlag *flag = FLAGS; length && flag < FLAGS + FLAG_COUNT; flag++) {
         if (!(flag->groups & groups) || strncmp(flag->name, name, length) != 0)
             continue;
         if (match)
@@ -212,7 +212,7 @@ static bool apply_code(int code, const char *word, unsigned groups, Arguments *a
         return add_word(&arguments->operands, optarg);
     if (code == ':')
         return fail("%s needs a value", word);
-    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
+    for (const ToolFlag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
         if (flag->groups & groups && code == code_of(flag))
             return apply_flag(flag, flag->argument ? optarg : "true", arguments);
     return refuse_flag(word, groups);
@@ -222,7 +222,7 @@ bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *argument
 {
     *arguments = (Arguments){.seed = 1, .repeat = 3, .alpha = 1, .beta = NAN};
     struct option known[FLAG_COUNT + 1] = {0}, *next = known;
-    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
+    for (const ToolFlag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++)
         if (flag->groups & groups)
             *next++ =
                 (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL, code_of(flag)};
@@ -247,7 +247,7 @@ bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *argument
 void arguments_print_flags(FILE *out, unsigned groups)
 {
     fputs("\nFlags:\n", out);
-    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
+    for (const ToolFlag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
         if (!(flag->groups & groups))
             continue;
         char short_form[8] = "", usage[64];

@@ -37,11 +37,11 @@ typedef struct {
 /* key=value pairs, as the library takes them. */
 typedef struct {
     char text[MAX_OPTIONS];
-} Options;
+} OptionText;
 
 typedef struct {
     WordList operands, variants;
-    Options connection, solver;
+    OptionText connection, solver;
     ReadOptions read;
     const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *row_ranges, *model, *addend;
     const char *key, *user, *only;
@@ -56,11 +56,11 @@ typedef struct {
 bool arguments_parse(int argc, char **argv, unsigned groups, Arguments *arguments);
 void arguments_print_flags(FILE *out, unsigned groups);
 
-bool options_append(Options *options, const char *pairs);
+bool options_append(OptionText *options, const char *pairs);
 
 /* The last value of `key`, or NULL. The next call overwrites it. */
-const char *options_find(const Options *options, const char *key);
-bool options_is_true(const Options *options, const char *key);
-bool options_transpose(const Options *options);
+const char *options_find(const OptionText *options, const char *key);
+bool options_is_true(const OptionText *options, const char *key);
+bool options_transpose(const OptionText *options);
 
 #endif

@@ -22,19 +22,19 @@ typedef struct {
     kd_matrix *matrix;
     kd_report *outcome;
     double read_seconds, total_seconds;
-} Run;
+} DenseRun;
 
 /* ---- Numbers ---- */
 
-static int width(const Run *run) { return run->is_complex ? 2 : 1; }
+static int width(const DenseRun *run) { return run->is_complex ? 2 : 1; }
 
-static double number_at(const Run *run, const void *values, int64_t at)
+static double number_at(const DenseRun *run, const void *values, int64_t at)
 {
     return run->arguments->fp32 ? ((const float *)values)[at] : ((const double *)values)[at];
 }
 
 /* Stores the file's entry k at the given index of `values`. */
-static bool put_entry(const Run *run, const Entries *entries, int64_t k, void *values, int64_t place)
+static bool put_entry(const DenseRun *run, const Entries *entries, int64_t k, void *values, int64_t place)
 {
     for (int part = 0; part < entries_width(entries); part++) {
         const double value = entries->values[k * entries_width(entries) + part];
@@ -49,12 +49,12 @@ static bool put_entry(const Run *run, const Entries *entries, int64_t k, void *v
     return true;
 }
 
-static size_t number_size(const Run *run)
+static size_t number_size(const DenseRun *run)
 {
     return (run->arguments->fp32 ? sizeof(float) : sizeof(double)) * width(run);
 }
 
-static bool make_zeros(const Run *run, const char *name, int64_t rows, int64_t columns, kd_dense_desc *desc)
+static bool make_zeros(const DenseRun *run, const char *name, int64_t rows, int64_t columns, kd_dense_desc *desc)
 {
     *desc = (kd_dense_desc){KD_DENSE_DESC_INIT, .value_type = run->type, .layout = KD_COLUMN_MAJOR,
                             .rows = rows,       .columns = columns,      .index_base = run->a.index_base};
@@ -63,7 +63,7 @@ static bool make_zeros(const Run *run, const char *name, int64_t rows, int64_t c
 }
 
 /* Frees the entries. */
-static bool make_dense(const Run *run, Entries *entries, kd_dense_desc *desc)
+static bool make_dense(const DenseRun *run, Entries *entries, kd_dense_desc *desc)
 {
     bool ok = make_zeros(run, entries->name, entries->rows, entries->columns, desc);
     for (int64_t k = 0; ok && k < entries->count; k++)
@@ -82,7 +82,7 @@ static bool check_entries(const Entries *entries)
     return entries_check_finite(entries);
 }
 
-static bool read_files(Run *run)
+static bool read_files(DenseRun *run)
 {
     const Arguments *arguments = run->arguments;
     const char *const *operands = arguments->operands.items;
@@ -106,7 +106,7 @@ static bool read_files(Run *run)
     return check_entries(&run->a) && check_entries(&run->b) && (!arguments->addend || check_entries(&run->c));
 }
 
-static bool check_rows(const Run *run, const Entries *entries, int64_t needed)
+static bool check_rows(const DenseRun *run, const Entries *entries, int64_t needed)
 {
     return entries->rows == needed ||
            fail("%s is %" PRId64 " x %" PRId64 ", but must have %" PRId64 " rows to go with %s, which is %" PRId64
@@ -114,7 +114,7 @@ static bool check_rows(const Run *run, const Entries *entries, int64_t needed)
                 entries->name, entries->rows, entries->columns, needed, run->a.name, run->rows, run->columns);
 }
 
-static bool write_result(const Run *run)
+static bool write_result(const DenseRun *run)
 {
     const char *path = run->arguments->output;
     Vectors vectors = {run->result.rows * width(run), run->result.columns, run->is_complex, NULL};
@@ -129,7 +129,7 @@ static bool write_result(const Run *run)
 
 /* ---- Reports ---- */
 
-static double column_norm(const Run *run, int64_t column)
+static double column_norm(const DenseRun *run, int64_t column)
 {
     const int64_t length = run->result.rows * width(run);
     double norm = 0;
@@ -138,7 +138,7 @@ static double column_norm(const Run *run, int64_t column)
     return norm;
 }
 
-static void put_result(const Run *run, json_t *report)
+static void put_result(const DenseRun *run, json_t *report)
 {
     const kd_report *outcome = run->outcome;
     put_integer(report, "rows", run->result.rows);
@@ -172,7 +172,7 @@ static void put_result(const Run *run, json_t *report)
                                   outcome->solve_seconds, "total", run->total_seconds));
 }
 
-static void print_outcome(const Run *run, const json_t *report)
+static void print_outcome(const DenseRun *run, const json_t *report)
 {
     const kd_report *outcome = run->outcome;
     FILE *out = outcome_text(run->arguments);
@@ -196,13 +196,13 @@ static void print_outcome(const Run *run, const json_t *report)
 
 /* ---- The commands ---- */
 
-static bool upload_dense(Run *run)
+static bool upload_dense(DenseRun *run)
 {
     return make_dense(run, &run->a, &run->left) && remote_connect(run->arguments, &run->client) &&
            remote_check(kd_dense_create(run->client, &run->left, run->arguments->solver.text, &run->matrix));
 }
 
-static bool upload_sparse(Run *run)
+static bool upload_sparse(DenseRun *run)
 {
     const Entries *a = &run->a;
     void *values = NULL;
@@ -221,14 +221,14 @@ static bool upload_sparse(Run *run)
     return ok;
 }
 
-static bool least_squares(Run *run)
+static bool least_squares(DenseRun *run)
 {
     return check_rows(run, &run->b, run->rows) && make_zeros(run, "X", run->columns, run->b.columns, &run->result) &&
            make_dense(run, &run->b, &run->right) && upload_dense(run) &&
            remote_check(kd_least_squares(run->matrix, &run->right, &run->result, NULL, &run->outcome));
 }
 
-static bool make_addend(Run *run)
+static bool make_addend(DenseRun *run)
 {
     if (!run->arguments->addend)
         return make_zeros(run, "the product", run->rows, run->b.columns, &run->result);
@@ -238,7 +238,7 @@ static bool make_addend(Run *run)
     return make_dense(run, &run->c, &run->result);
 }
 
-static bool multiply(Run *run)
+static bool multiply(DenseRun *run)
 {
     const Arguments *arguments = run->arguments;
     /* With more entries than this share, the dense product is the faster one. */
@@ -254,9 +254,9 @@ static bool multiply(Run *run)
                kd_multiply(arguments->alpha, run->matrix, &run->right, beta, &run->result, NULL, &run->outcome));
 }
 
-static bool run_command(const Arguments *arguments, bool (*compute)(Run *), json_t *report)
+static bool run_command(const Arguments *arguments, bool (*compute)(DenseRun *), json_t *report)
 {
-    Run run = {.arguments = arguments};
+    DenseRun run = {.arguments = arguments};
     const double start = seconds_now();
     bool ok = read_files(&run);
     run.read_seconds = seconds_now() - start;

@@ -18,9 +18,9 @@ static bool read_number(const Arguments *arguments, int64_t *job)
 }
 
 /* As the daemon will see it: the job's own options come last. */
-static bool is_set_for_job(const kd_matrix_info *matrix, const Options *options, const char *key)
+static bool is_set_for_job(const kd_matrix_info *matrix, const OptionText *options, const char *key)
 {
-    Options defaults;
+    OptionText defaults;
     snprintf(defaults.text, sizeof defaults.text, "%s", matrix->options);
     return options_is_true(options_find(options, key) ? options : &defaults, key);
 }

@@ -12,11 +12,11 @@ typedef struct {
     unsigned flags;
     bool (*run)(const Arguments *, json_t *);
     const char *help;
-} Command;
+} Subcommand;
 
 enum { FLAGS_DAEMON = FLAGS_SERVER | FLAGS_PRIVATE_DAEMON };
 
-static const Command COMMANDS[] = {
+static const Subcommand COMMANDS[] = {
     {"solve", "MATRIX [RHS]", 1, 2, FLAGS_DAEMON | FLAGS_SOLVER | FLAGS_SOLVE, command_solve, "solve A x = b"},
     {"lstsq", "A [B]", 1, 2, FLAGS_DAEMON | FLAGS_DENSE, command_lstsq, "find the X with the least |B - A X|, by QR"},
     {"multiply", "A B", 2, 2, FLAGS_DAEMON | FLAGS_DENSE | FLAGS_PRODUCT, command_multiply,
@@ -51,7 +51,7 @@ enum { COMMAND_COUNT = sizeof COMMANDS / sizeof *COMMANDS };
 static void print_overview(FILE *out)
 {
     fputs("Usage: krylovctl COMMAND [ARGUMENTS]\n\nCommands:\n", out);
-    for (const Command *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
+    for (const Subcommand *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
         fprintf(out, "  %-10s %s\n", command->name, command->help);
     fputs("\n'krylovctl COMMAND --help' lists a command's flags. With no server named, a private daemon is started.\n"
           "Exit status: 0 converged; 1 not converged, or no preconditioner; 2 bad input or usage; 3 the server is\n"
@@ -59,7 +59,7 @@ static void print_overview(FILE *out)
           out);
 }
 
-static void print_help(const Command *command)
+static void print_help(const Subcommand *command)
 {
     printf("Usage: krylovctl %s [FLAGS] %s\n  %s\n", command->name, command->operands, command->help);
     arguments_print_flags(stdout, command->flags | FLAGS_REPORT);
@@ -67,14 +67,14 @@ static void print_help(const Command *command)
         model_print_list(stdout);
 }
 
-static bool check_operands(const Command *command, int count)
+static bool check_operands(const Subcommand *command, int count)
 {
     return (count >= command->min_operands && count <= command->max_operands) ||
            fail("too %s operands; usage: krylovctl %s [FLAGS] %s", count < command->min_operands ? "few" : "many",
                 command->name, command->operands);
 }
 
-static bool run_command(const Command *command, int argc, char **argv)
+static bool run_command(const Subcommand *command, int argc, char **argv)
 {
     Arguments arguments;
     bool ok = arguments_parse(argc, argv, command->flags | FLAGS_REPORT, &arguments);
@@ -110,7 +110,7 @@ static bool run(int argc, char **argv)
         printf("krylovctl %s\n", kd_version());
         return true;
     }
-    for (const Command *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
+    for (const Subcommand *command = COMMANDS; command < COMMANDS + COMMAND_COUNT; command++)
         if (!strcmp(name, command->name))
             return run_command(command, argc - 1, argv + 1);
     return fail("there is no command '%s'; 'krylovctl --help' lists them", name);

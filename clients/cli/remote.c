@@ -124,13 +124,13 @@ bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_m
 }
 
 static bool upload(kd_client *client, const char *name, const LinearSystem *system, const BlockMatrix *matrix,
-                   const Options *options, kd_matrix **resident)
+                   const OptionText *options, kd_matrix **resident)
 {
     kd_matrix_desc desc;
     char *indices = NULL;
     /* The daemon keeps no b, so a later submit must know that A*1 cannot stand in for it. */
     const bool needs_rhs = system->file_has_rhs && (name || options_find(options, "keep"));
-    Options all = {""};
+    OptionText all = {""};
     const bool ok = options_append(&all, needs_rhs ? "needs_rhs=true" : "") && options_append(&all, options->text) &&
                     remote_describe(system, matrix, &desc, &indices) &&
                     remote_check(name ? kd_matrix_keep(client, name, &desc, all.text, resident)
@@ -139,13 +139,13 @@ static bool upload(kd_client *client, const char *name, const LinearSystem *syst
     return ok;
 }
 
-bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
+bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const OptionText *options,
                    kd_matrix **resident)
 {
     return upload(client, NULL, system, matrix, options, resident);
 }
 
-bool remote_keep(kd_client *client, const char *name, const LinearSystem *system, const Options *options,
+bool remote_keep(kd_client *client, const char *name, const LinearSystem *system, const OptionText *options,
                  kd_matrix **resident)
 {
     return upload(client, name, system, &system->matrix, options, resident);

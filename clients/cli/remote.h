@@ -30,11 +30,11 @@ bool remote_join(const Arguments *arguments, kd_client **client);
 bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_matrix_desc *desc, char **indices);
 
 /* Uploads it so. */
-bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const Options *options,
+bool remote_upload(kd_client *client, const LinearSystem *system, const BlockMatrix *matrix, const OptionText *options,
                    kd_matrix **resident);
 
 /* The same for the system's own matrix, which is kept under a name. */
-bool remote_keep(kd_client *client, const char *name, const LinearSystem *system, const Options *options,
+bool remote_keep(kd_client *client, const char *name, const LinearSystem *system, const OptionText *options,
                  kd_matrix **resident);
 
 /* Fills in the matrix, and the right-hand side if the daemon has one. */

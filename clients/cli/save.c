@@ -38,21 +38,21 @@ typedef struct {
     Writer *write;
     const char *infix, *ending; /* follow the stem in the file's name */
     const char *pattern;        /* of a companion file: matches the start of one that `write` wrote */
-} Part;
+} SavedFile;
 
 enum { MAX_PARTS = 3 };
 
-static int list_parts(const char *text_ending, const LinearSystem *system, Part parts[MAX_PARTS])
+static int list_parts(const char *text_ending, const LinearSystem *system, SavedFile parts[MAX_PARTS])
 {
     int count = 0;
     parts[count++] =
-        (Part){"matrix_file", text_ending ? write_matrix : write_petsc, "", text_ending ? text_ending : "", NULL};
+        (SavedFile){"matrix_file", text_ending ? write_matrix : write_petsc, "", text_ending ? text_ending : "", NULL};
     if (!text_ending)
-        parts[count++] = (Part){"info_file", write_info, "", ".info", "^-matload_block_size [0-9]+\n$"};
+        parts[count++] = (SavedFile){"info_file", write_info, "", ".info", "^-matload_block_size [0-9]+\n$"};
     else if (system->rhs.values)
-        parts[count++] = (Part){"rhs_file", write_rhs, "_rhs", text_ending, "^[^\n]*\n% " RHS_COMMENT "\n"};
+        parts[count++] = (SavedFile){"rhs_file", write_rhs, "_rhs", text_ending, "^[^\n]*\n% " RHS_COMMENT "\n"};
     if (system->variable_block_count)
-        parts[count++] = (Part){"block_sizes_file", write_block_sizes, "", ".blocks", "^[0-9\n]+$"};
+        parts[count++] = (SavedFile){"block_sizes_file", write_block_sizes, "", ".blocks", "^[0-9\n]+$"};
     return count;
 }
 
@@ -72,7 +72,7 @@ static bool start_matches(const char *path, const char *pattern)
     return matches;
 }
 
-static bool is_unchanged(const Part *part, const char *path, const LinearSystem *system)
+static bool is_unchanged(const SavedFile *part, const char *path, const LinearSystem *system)
 {
     char *bytes = NULL;
     size_t size = 0, same = 0;
@@ -92,7 +92,8 @@ static bool is_unchanged(const Part *part, const char *path, const LinearSystem 
 
 /* The user named only the matrix's file. So a companion may change only if the tool wrote it for the matrix that is
  * being replaced, or if it holds no more than a block size. */
-static bool check_companion(const Part *part, const char *path, const char *matrix_path, const LinearSystem *system)
+static bool check_companion(const SavedFile *part, const char *path, const char *matrix_path,
+                            const LinearSystem *system)
 {
     if (access(path, F_OK) || output_is_stream(path) ||
         ((part->write == write_info || !access(matrix_path, F_OK)) && start_matches(path, part->pattern)) ||
@@ -113,7 +114,7 @@ bool save_system(const char *path, const LinearSystem *system, json_t *report)
     const bool as_text = dot && (!strcasecmp(dot, ".mtx") || !strcasecmp(dot, ".mm"));
     if (!as_text && system->matrix.is_complex)
         return fail("a complex system is written as Matrix Market only; end the file's name with .mtx");
-    Part parts[MAX_PARTS];
+    SavedFile parts[MAX_PARTS];
     int count = list_parts(as_text ? dot : NULL, system, parts);
     if (!as_text && output_is_stream(path))
         count = 1; /* such as /dev/null, beside which nothing belongs */

@@ -11,7 +11,7 @@ typedef struct {
     Vectors x;
     kd_report *outcome;
     double read_seconds, connect_seconds, total_seconds;
-} Run;
+} SolveRun;
 
 json_t *solve_report_new(void)
 {
@@ -20,7 +20,7 @@ json_t *solve_report_new(void)
                      0.0, "setup", 0.0, "solve", 0.0, "total", 0.0);
 }
 
-static bool solve_remotely(const Arguments *arguments, Run *run)
+static bool solve_remotely(const Arguments *arguments, SolveRun *run)
 {
     const LinearSystem *system = &run->system;
     run->x = (Vectors){.length = system->rhs.length, .count = system->rhs.count, .is_complex = system->rhs.is_complex};
@@ -47,7 +47,7 @@ static bool solve_remotely(const Arguments *arguments, Run *run)
     return ok;
 }
 
-static void put_run(json_t *report, const Run *run)
+static void put_run(json_t *report, const SolveRun *run)
 {
     put_integer(report, "rows", block_matrix_rows(&run->system.matrix));
     put_integer(report, "block_size", run->system.matrix.block_size);
@@ -61,7 +61,7 @@ static void put_run(json_t *report, const Run *run)
         put_outcome(report, run->outcome);
 }
 
-static void print_outcome(FILE *out, const Run *run)
+static void print_outcome(FILE *out, const SolveRun *run)
 {
     const kd_report *outcome = run->outcome;
     progress_clear();
@@ -81,7 +81,7 @@ static void print_outcome(FILE *out, const Run *run)
     print_notes(out, outcome);
 }
 
-static bool finish(const Arguments *arguments, const Run *run, FILE *text)
+static bool finish(const Arguments *arguments, const SolveRun *run, FILE *text)
 {
     if (!arguments->json)
         print_outcome(text, run);
@@ -91,7 +91,7 @@ static bool finish(const Arguments *arguments, const Run *run, FILE *text)
 bool command_solve(const Arguments *arguments, json_t *report)
 {
     FILE *text = outcome_text(arguments);
-    Run run = {0};
+    SolveRun run = {0};
     const double start = seconds_now();
     bool ok = result_file_check(arguments) && load_files(arguments, &run.system);
     run.read_seconds = seconds_now() - start;

@@ -2,13 +2,13 @@
 
 static Connection *connections;
 
-static PetscBool leads_to(const Connection *connection, MPI_Comm comm, const Destination *destination)
+static PetscBool leads_to(const Connection *connection, MPI_Comm comm, const DaemonSettings *destination)
 {
     return connection->comm == comm && !strcmp(connection->destination.address, destination->address) &&
            !strcmp(connection->destination.options, destination->options);
 }
 
-PetscErrorCode connection_acquire(MPI_Comm comm, const Destination *destination, Connection **connection)
+PetscErrorCode connection_acquire(MPI_Comm comm, const DaemonSettings *destination, Connection **connection)
 {
     PetscFunctionBegin;
     Connection *found = connections;

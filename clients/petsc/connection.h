@@ -9,18 +9,18 @@ enum { MAX_TEXT = 1024 };
 
 typedef struct {
     char address[MAX_TEXT], options[MAX_TEXT];
-} Destination;
+} DaemonSettings;
 
 typedef struct Connection {
     kd_client *client;
     MPI_Comm comm;
-    Destination destination;
+    DaemonSettings destination;
     int users;
     struct Connection *next;
 } Connection;
 
 /* Both are collective. */
-PetscErrorCode connection_acquire(MPI_Comm comm, const Destination *destination, Connection **connection);
+PetscErrorCode connection_acquire(MPI_Comm comm, const DaemonSettings *destination, Connection **connection);
 PetscErrorCode connection_release(Connection **connection);
 
 /* Raises a PETSc error, with the library's message, on the processes that made the call. */

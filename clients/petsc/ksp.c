@@ -12,7 +12,7 @@ typedef PetscOptionItems OptionItems;
 #endif
 
 typedef struct {
-    Destination destination;
+    DaemonSettings destination;
     char options[MAX_TEXT];
     Connection *connection;
     Mirror matrix, pc_matrix;
@@ -196,7 +196,7 @@ static PetscErrorCode set_from_options(KSP ksp, OptionItems PetscOptionsObject)
 {
     PetscFunctionBegin;
     Solver *solver = ksp->data;
-    Destination *to = &solver->destination;
+    DaemonSettings *to = &solver->destination;
     PetscOptionsHeadBegin(PetscOptionsObject, "krylovd options");
     PetscCall(PetscOptionsString("-ksp_krylovd_server", "The daemon; by default $KRYLOVD_SERVER, or a private one",
                                  NULL, to->address, to->address, sizeof to->address, NULL));

@@ -65,7 +65,7 @@ static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode read_pattern(Mat pc_mat, Mat readable, Pattern *pattern)
+static PetscErrorCode read_pattern(Mat pc_mat, Mat readable, LocalPattern *pattern)
 {
     PetscFunctionBegin;
     PetscInt first, end, length;
@@ -95,7 +95,7 @@ static PetscErrorCode read_pattern(Mat pc_mat, Mat readable, Pattern *pattern)
     PetscFunctionReturn(0);
 }
 
-static PetscErrorCode compare_blocks(Mat mat, const Pattern *pattern, PetscBool *same)
+static PetscErrorCode compare_blocks(Mat mat, const LocalPattern *pattern, PetscBool *same)
 {
     PetscFunctionBegin;
     PetscInt rows, block_size, count;
@@ -115,7 +115,7 @@ static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, 
                                   PetscBool *finite)
 {
     PetscFunctionBegin;
-    const Pattern *pattern = &mirror->pattern;
+    const LocalPattern *pattern = &mirror->pattern;
     double *copy = kd_buffer_data(mirror->values);
     PetscInt first, length;
     PetscCall(MatGetOwnershipRange(readable, &first, NULL));
@@ -145,7 +145,7 @@ static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat p
                              const char *options, PetscBool *finite)
 {
     PetscFunctionBegin;
-    Pattern *pattern = &mirror->pattern;
+    LocalPattern *pattern = &mirror->pattern;
     PetscCall(mirror_clear(mirror));
     PetscCall(read_pattern(pc_mat, readable, pattern));
     const PetscInt entries = pattern->row_start[pattern->rows];

@@ -11,11 +11,11 @@ typedef struct {
     PetscInt rows, block_size, variable_block_count;
     PetscInt *row_start, *column;
     int32_t *variable_block_sizes;
-} Pattern;
+} LocalPattern;
 
 typedef struct {
     kd_matrix *resident;
-    Pattern pattern;
+    LocalPattern pattern;
     kd_buffer *values;
     PetscBool unsent;                /* `values` differ from the resident ones */
     PetscObjectId null_space_ids[2]; /* as declared for the matrix and for its transpose, or 0 */

@@ -150,7 +150,7 @@ hipsolverOperation_t solver_operation(NumberType type, Form form)
 
 /* What a routine of hipSOLVER writes besides its result. Its `info` tells nothing that the status and the factors'
  * diagonal do not. */
-struct Workspace {
+struct VendorWorkspace {
     int *info;
     Numbers numbers;
 };
@@ -166,7 +166,7 @@ size_t workspace_unit(NumberType type, [[maybe_unused]] bool of_reflection = fal
     return number_bytes(type);
 }
 
-Workspace reserve(Gpu *gpu, Scratch *scratch, size_t unit, int count)
+VendorWorkspace reserve(Gpu *gpu, Scratch *scratch, size_t unit, int count)
 {
     constexpr size_t ALIGNMENT = 256;
     if (count < 0)
@@ -263,7 +263,7 @@ void lu_factor(Backend *backend, Scratch *scratch, Dense a, int32_t *pivots)
     if (!solver_ready(gpu, a))
         return;
     SOLVER(a.type, getrf_bufferSize, getrf_bufferSize, a.rows, a.columns, MATRIX(a), &count);
-    const Workspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
+    const VendorWorkspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
 #ifdef __HIPCC__
     SOLVER(a.type, getrf, getrf, a.rows, a.columns, MATRIX(a), work.numbers, count, pivots, work.info);
 #else
@@ -280,10 +280,10 @@ void lu_solve(Backend *backend, Scratch *scratch, Dense lu, const int32_t *pivot
 #ifdef __HIPCC__
     int count = 0;
     SOLVER(b.type, getrs_bufferSize, getrs_bufferSize, LU_SYSTEM, &count);
-    const Workspace work = reserve(gpu, scratch, workspace_unit(b.type), count);
+    const VendorWorkspace work = reserve(gpu, scratch, workspace_unit(b.type), count);
     SOLVER(b.type, getrs, getrs, LU_SYSTEM, work.numbers, count, work.info);
 #else
-    const Workspace work = reserve(gpu, scratch, 0, 0);
+    const VendorWorkspace work = reserve(gpu, scratch, 0, 0);
     SOLVER(b.type, getrs, getrs, LU_SYSTEM, work.info);
 #endif
 }
@@ -295,7 +295,7 @@ void qr_factor(Backend *backend, Scratch *scratch, Dense a, void *tau)
     if (!solver_ready(gpu, a))
         return;
     SOLVER(a.type, geqrf_bufferSize, geqrf_bufferSize, a.rows, a.columns, MATRIX(a), &count);
-    const Workspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
+    const VendorWorkspace work = reserve(gpu, scratch, workspace_unit(a.type), count);
     SOLVER(a.type, geqrf, geqrf, a.rows, a.columns, MATRIX(a), Numbers{tau}, work.numbers, count, work.info);
 }
 
@@ -309,7 +309,7 @@ void qr_reflect(Backend *backend, Scratch *scratch, Dense qr, const void *tau, F
     HIPSOLVER_SIDE_LEFT, solver_operation(b.type, form), b.rows, b.columns, std::min(qr.rows, qr.columns), MATRIX(qr), \
         Numbers{tau}, MATRIX(b)
     SOLVER(b.type, ormqr_bufferSize, unmqr_bufferSize, REFLECTION, &count);
-    const Workspace work = reserve(gpu, scratch, workspace_unit(b.type, true), count);
+    const VendorWorkspace work = reserve(gpu, scratch, workspace_unit(b.type, true), count);
     SOLVER(b.type, ormqr, unmqr, REFLECTION, work.numbers, count, work.info);
 }
 

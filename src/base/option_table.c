@@ -46,7 +46,7 @@ static void describe_values(const Option *option, char *text, size_t size)
                  option->type == OPTION_INT ? "whole " : "", option->low, option->high);
 }
 
-static bool store(const Option *option, const char *text, void *field)
+static bool parse_value(const Option *option, const char *text, void *field)
 {
     const int word =
         choice_position(option->type == OPTION_BOOL ? "false|true|no|yes|off|on|0|1" : option->choices, text);
@@ -82,7 +82,7 @@ size_t option_size(const Option *option)
 
 Status option_store(const Option *option, const char *key, const char *text, void *field, Error *err)
 {
-    if (store(option, text, field))
+    if (parse_value(option, text, field))
         return STATUS_OK;
     char allowed[256];
     describe_values(option, allowed, sizeof allowed);
@@ -92,7 +92,7 @@ Status option_store(const Option *option, const char *key, const char *text, voi
 void options_set_defaults(const Option *table, void *values)
 {
     for (const Option *option = table; option->name; option++) {
-        const bool valid = store(option, option->default_text, (char *)values + option->offset);
+        const bool valid = parse_value(option, option->default_text, (char *)values + option->offset);
         assert(valid);
         (void)valid;
     }
@@ -125,11 +125,11 @@ bool options_changed(const Option *table, const char *prefix, const void *values
             continue;
         union {
             double real;
-            int whole;
+            int integer;
             bool flag;
-        } usual = {0};
-        store(option, option->default_text, &usual);
-        if (memcmp(&usual, (const char *)values + option->offset, option_size(option)) != 0)
+        } default_value = {0};
+        parse_value(option, option->default_text, &default_value);
+        if (memcmp(&default_value, (const char *)values + option->offset, option_size(option)) != 0)
             return true;
     }
     return false;

@@ -20,7 +20,7 @@ typedef struct {
     size_t offset;
     const char *default_text;
     double low, high;
-    const char *choices; /* words between bars: "auto|gpu|cpu" */
+    const char *choices; /* such as "auto|gpu|cpu" */
     const char *help;
 } Option;
 
@@ -34,14 +34,15 @@ Status options_parse(const char *text, Status (*set)(void *values, const char *k
 const Option *option_find(const Option *table, const char *name);
 size_t option_size(const Option *option);
 
-/* A bad value is an error that names `key`, and lists those allowed. */
+/* Parses `text` into `field`. The error for a bad value names `key` and the allowed values. */
 Status option_store(const Option *option, const char *key, const char *text, void *field, Error *err);
 
-/* For suggesting a name. Only the start of a long `typed` counts. */
 enum { OPTION_NAME_CAPACITY = 64 };
+
+/* The Levenshtein distance, for suggesting a name. `typed` is truncated to OPTION_NAME_CAPACITY - 1 bytes. */
 int edit_distance(const char *known, const char *typed);
 
-/* Whether any option whose name begins with `prefix` has another value than its default. */
+/* Whether any option whose name begins with `prefix` differs from its default. */
 bool options_changed(const Option *table, const char *prefix, const void *values);
 
 /* Prints the table as Markdown. */

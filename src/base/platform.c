@@ -44,7 +44,7 @@ typedef struct {
 
 struct Platform {
     Team world;
-    Team *teams; /* teams[k] has ranks 0 to k; it exists where this rank is one of them */
+    Team *teams; /* teams[k] has ranks 0 to k; set only for k >= this rank */
     RankEntry *ranks;
     Backend *cpu, *gpu;
     char no_gpu_reason[256];
@@ -85,7 +85,7 @@ static int gpu_id_of(const PlatformOptions *options, int local_rank, int count)
     return options->gpu_id_count ? options->gpu_ids[local_rank % options->gpu_id_count] : local_rank % count;
 }
 
-/* The GPU stays current, with its context, after its back end is closed. */
+/* Opening a back end selects the GPU and creates its context, and both outlast the back end. */
 void platform_select_gpu_early(const PlatformOptions *options, int local_rank)
 {
     char ignored[160];
@@ -98,7 +98,7 @@ void platform_select_gpu_early(const PlatformOptions *options, int local_rank)
         gpu->ops->close(gpu);
 }
 
-/* Only an answer from run time counts. Open MPI 4 tells how it was compiled, even if the support is switched off. */
+/* Run-time queries only. Open MPI 4's reports its build options, even if GPU support is switched off. */
 static bool mpi_reports_gpu_support(void)
 {
     int supported = 0;
@@ -118,7 +118,7 @@ static bool mpi_reports_gpu_support(void)
     return supported;
 }
 
-/* The runtime has already applied the *_VISIBLE_DEVICES variables to what it counts. */
+/* GPU ids are among the visible devices: the runtime has applied *_VISIBLE_DEVICES. */
 static Status choose_gpu(Platform *platform, const PlatformOptions *options, int local_rank, RankEntry *entry,
                          Error *err)
 {
@@ -178,7 +178,7 @@ static void count_gpus(Platform *platform)
         platform->distinct_gpus++;
 }
 
-/* All teams are formed at the start, so that later a rank outside one never has to take part. */
+/* At start-up, so that a job never needs a rank outside its team to create a communicator. */
 static void form_teams(Platform *platform)
 {
     MPI_Group all;

@@ -1,4 +1,4 @@
-/* What the ranks compute with: each one's CPU and GPU back end, and the teams that they form. */
+/* Each rank's CPU and GPU back end, and the communicators (teams) of the first k ranks. */
 #ifndef BASE_PLATFORM_H
 #define BASE_PLATFORM_H
 
@@ -14,7 +14,7 @@ typedef enum { GPU_AWARE_AUTO, GPU_AWARE_ON, GPU_AWARE_OFF } GpuAwareMpi;
 typedef struct {
     DeviceChoice device;
     GpuStart start;     /* eager by default */
-    const int *gpu_ids; /* among the visible GPUs; a node's ranks take them in turn. NULL: all of them */
+    const int *gpu_ids; /* among the visible GPUs; assigned round-robin to a node's ranks. NULL: all of them */
     int gpu_id_count;
     GpuAwareMpi gpu_aware_mpi;
 } PlatformOptions;
@@ -30,8 +30,8 @@ typedef struct {
 
 typedef struct Platform Platform;
 
-/* Before MPI_Init, where some transports attach to the current GPU. `local_rank` is the launcher's word, or -1;
- * platform_create chooses again by MPI's, and reports any failure. */
+/* Before MPI_Init, where some transports attach to the current GPU. `local_rank` comes from the launcher's
+ * environment, or is -1. platform_create selects again, by MPI's node-local rank, and reports any failure. */
 void platform_select_gpu_early(const PlatformOptions *options, int local_rank);
 
 /* Collective. Refuses options that contradict each other, and DEVICE_GPU where a rank has none. */
@@ -57,28 +57,28 @@ void platform_trim(Platform *platform);
 bool platform_pin(Platform *platform, void *memory, size_t bytes);
 void platform_unpin(Platform *platform, void *memory);
 
-/* How many ranks have a GPU to themselves, counting from rank 0; 0 unless every rank has one at all. */
+/* The largest k such that ranks 0 to k - 1 have different GPUs; 0 if any rank has no GPU. */
 int platform_distinct_gpus(const Platform *platform);
 
 /* Why the ranks cannot use GPUs, or NULL. */
 const char *platform_no_gpu_reason(const Platform *platform);
 
-/* The same, but NULL also where the daemon was told to stay on the CPU. */
+/* Why device=auto falls back to the CPU; NULL if it does not, or with --device cpu. */
 const char *platform_fallback(const Platform *platform);
 
 /* This rank's back end, started if this is its first use. */
 Status platform_backend(Platform *platform, bool gpu, Backend **out, Error *err);
 
-/* The first failure of a back end since the last call, if any. It waits for the device. */
+/* Waits for the device, then returns and clears the back end's first failure. */
 Status backend_status(Backend *backend, Error *err);
 
-/* Collective. The same, agreed by a team: the call to make after allocating from an arena. */
+/* Collective. backend_status, then team_agree. Call it after allocating from an arena. */
 Status team_check(const Team *team, Backend *backend, Error *err);
 
-/* After a cancellation, which ends work at any agreement: also at one that does not look at the back end. */
+/* Clears both back ends' failures. A cancelled job may end at a plain team_agree, which leaves them set. */
 void platform_forget_failures(Platform *platform);
 
-/* Whether MPI is given this rank's GPU memory. platform_create settles that for the process. */
+/* Whether device pointers are passed to MPI. Set by platform_create, for the whole process. */
 bool mpi_is_gpu_aware(void);
 
 /* Whether MPI can send from, and receive into, this back end's memory. */

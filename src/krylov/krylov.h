@@ -132,6 +132,12 @@ void krylov_combine(Krylov *k, const Combination *combination);
 void krylov_dot(Krylov *k, const double *x, const double *y, int slot);
 void krylov_sum_over_ranks(Krylov *k, int first, int count);
 
+/* This rank's part of a vector. `from` may be in host memory. */
+static inline void krylov_copy(const Krylov *k, double *to, const double *from)
+{
+    k->backend->ops->copy(k->backend, to, from, (size_t)k->n * sizeof *to);
+}
+
 /* Sets scalars on the device. */
 void krylov_write(Krylov *k, int first, int count, const Number *values);
 

@@ -12,8 +12,8 @@
 
 #include <inttypes.h>
 
-/* Exact elimination of a singular matrix ends in a pivot that is zero, or all rounding error. This share of the
- * diagonal lies well above that, and below most of the spectrum. */
+/* A singular matrix's last pivot is zero or rounding error, so its preconditioner is built from
+ * A + SINGULAR_SHIFT diag(A). The shift is well above rounding, and below most of the spectrum. */
 static const double SINGULAR_SHIFT = 1e-9;
 
 static bool needs_shift(const Solve *solve)
@@ -199,7 +199,7 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
     int64_t earlier = it->result->iterations;
     it->stagnation_window = window;
 
-    /* A preconditioner that the daemon chose to keep must never cost the answer. */
+    /* With pc.update=auto, a stale preconditioner gets a limited number of iterations, and is then rebuilt. */
     const int64_t trial = earlier + 2 * state->fresh_iterations + 5;
     const bool on_trial = solve->report->pc_stale && solve->options.update == UPDATE_AUTO;
     if (on_trial && trial < it->krylov.limit)

@@ -1,4 +1,4 @@
-/* One method and one preconditioner, at work on a request. Calls that take an Error are collective. */
+/* Runs one choice of method and preconditioner for a request. Calls that take an Error are collective. */
 #ifndef SYSTEM_ATTEMPT_H
 #define SYSTEM_ATTEMPT_H
 

@@ -149,8 +149,7 @@ static Status keep_if_best(AutoSolve *c, SolverChoice choice, Error *err)
     if (!c->best_x)
         c->best_x = DEVICE_ARRAY(&c->arena, double, it->krylov.n);
     if (c->best_x)
-        it->krylov.backend->ops->copy(it->krylov.backend, c->best_x, it->krylov.x,
-                                      (size_t)it->krylov.n * sizeof *it->krylov.x);
+        krylov_copy(&it->krylov, c->best_x, it->krylov.x);
     c->best_merit = merit;
     c->best_is_huge = it->is_singular;
     c->best_choice = choice;

@@ -4,16 +4,16 @@
 
 #include <float.h>
 
-/* Rounding errors below this share of a residual hardly slow its fall. */
+/* Rounding errors below this fraction of the residual hardly affect convergence. */
 static const double NEGLIGIBLE = 1e-3;
 
-/* In long rows they may exceed eps |A| |x|, but not by this factor. */
+/* In long rows, the rounding error of A x may exceed eps |A| |x|, but not by this factor. */
 static const double ROUNDING_MARGIN = 8;
 
-/* Up to this spread of the rows' norms, one factor keeps the squares of D b in range for every b. */
+/* Up to this ratio of the largest row norm to the smallest, one row_factor keeps |D b|^2 in range for every b. */
 static const double MAX_SPREAD_FOR_ANY_B = 1e100;
 
-/* Of a matrix-free operator only the diagonal is known, and its product has no form in extended precision. */
+/* A factor on eps for a matrix-free operator: |A| is estimated from its diagonal, and it has no accurate residual. */
 static const double MATRIX_FREE_ROUNDING = 16;
 
 /* y = |A| |x| for the whole operator. */
@@ -76,7 +76,7 @@ static void project_residual(Iteration *it)
         plain->target *= 0.999 * sqrt(1 - pow(it->unreachable / it->tolerance, 2));
 }
 
-/* With the whole residual in it->krylov.r. */
+/* `norms` are those of it->krylov.r, before the left null space is projected out. */
 static void set_norms(Iteration *it, const double norms[NORM_KINDS])
 {
     it->norms[NORM_PLAIN].r = it->whole_norm = norms[NORM_PLAIN];
@@ -87,8 +87,8 @@ static void set_norms(Iteration *it, const double norms[NORM_KINDS])
         project_residual(it);
 }
 
-/* The same, with its square in SCALAR_NORM. */
-static void take_norms(Iteration *it)
+/* Needs |r|^2 in SCALAR_NORM. */
+static void update_norms(Iteration *it)
 {
     double norms[NORM_KINDS];
     read_norms(it, it->krylov.r, norms);
@@ -122,7 +122,7 @@ void convergence_set_tolerance(Iteration *it)
 void convergence_measure(Iteration *it)
 {
     iteration_residual(it);
-    take_norms(it);
+    update_norms(it);
     it->norms[NORM_PLAIN].rounding = it->norms[NORM_SCALED].rounding = 0;
 }
 
@@ -136,7 +136,7 @@ static bool rounding_matters(const Iteration *it, const double rounding[NORM_KIN
     return matters;
 }
 
-/* The wells' term stays in fp64. */
+/* Recomputes r in extended precision, except for the wells' term. */
 static void measure_accurately(Iteration *it)
 {
     matrix_accurate_residual(it->a, it->b, it->krylov.x, it->krylov.r);
@@ -148,8 +148,8 @@ static void measure_accurately(Iteration *it)
                                                .terms = {{it->krylov.r, TIMES(it->krylov.scale)},
                                                          {it->wells ? it->scratch : NULL, TIMES(-it->krylov.scale)}},
                                                .dots = {{SCALAR_NORM, NULL}}});
-    take_norms(it);
-    /* Its own errors are eps times those of fp64, and count once x is so large that they reach the last digit of b. */
+    update_norms(it);
+    /* This residual's own error is eps^2 |A| |x|, which matters once eps |A| |x| > |b|. */
     for (ResidualNorm *norm = it->norms; norm < it->norms + NORM_KINDS; norm++)
         if (norm->rounding > norm->b)
             norm->r = fmax(norm->r, DBL_EPSILON * norm->rounding);

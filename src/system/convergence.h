@@ -9,14 +9,14 @@
 /* Brings it->row_norms up to this version of the system. */
 Status convergence_prepare(Iteration *it, int64_t version, Error *err);
 
-/* Takes the residual in it->krylov.r, whose square is in SCALAR_NORM, as the one that the tolerance is relative to. */
+/* Sets the targets relative to the residual in it->krylov.r. Needs |r|^2 in SCALAR_NORM. */
 void convergence_set_tolerance(Iteration *it);
 
 /* Recomputes it->krylov.r and its norms in fp64. */
 void convergence_measure(Iteration *it);
 
-/* After that: where rounding errors could decide whether the tolerance is met, finds their size and recomputes the
- * residual in extended precision. With `strict`, wherever they may reach a thousandth of a norm. */
+/* After convergence_measure: if rounding errors could decide the stopping test, estimates them and recomputes the
+ * residual in extended precision. With `strict`, it does so if they may exceed |r| / 1000. */
 void convergence_resolve_rounding(Iteration *it, bool strict);
 
 bool meets_tolerance(const Iteration *it);

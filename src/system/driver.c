@@ -7,18 +7,19 @@
 #include <float.h>
 #include <inttypes.h>
 
-/* A method gets this many runs in a row that bring no new best residual. */
+/* The solve stagnates after this many consecutive runs of the method that do not lower the best residual. */
 enum { MAX_IDLE_RUNS = 4 };
 
 static const double DIVERGED_GROWTH = 1e20;
 
-/* A run that claims to have finished has to lower the residual by this factor. A restarted method may creep. */
-static const double VISIBLE_GAIN = 0.9, ANY_GAIN = 1 - 1e-10;
+/* Progress means a residual below the best times this factor: the first after a run that stopped by itself, the
+ * second at a restart. */
+static const double MIN_REDUCTION = 0.9, MIN_RESTART_REDUCTION = 1 - 1e-10;
 
 /* A guess is exact to rounding if its residual is within this factor of eps |A| |x|, as a direct solver's is. */
 static const double EXACT_GUESS = 4;
 
-/* If the rows' norms spread this far, a method would not see the small rows at all. */
+/* Above this ratio of row norms, small rows vanish from the unscaled residual, so the method starts row-scaled. */
 static const double MAX_UNSCALED_SPREAD = 1e12;
 
 static Status import_finite(Iteration *it, const char *what, const double *columns, double *vector, double *largest,
@@ -41,8 +42,8 @@ done:
     return rc;
 }
 
-/* Fixed rows get their values at once, and what is then left of b sets the tolerance. Those values have other units
- * than the rest of b, and could drown it. */
+/* An operator's Dirichlet rows get their values at once, and the remaining residual sets the tolerance. Those values
+ * have other units than the rest of b, and could dominate its norm. */
 void driver_start_from_zero(Iteration *it, double largest_b)
 {
     it->krylov.scale = power_of_two_inverse(largest_b);
@@ -128,14 +129,14 @@ static NormKind choose_norm(Iteration *it)
 
 static StopReason run_once(Iteration *it)
 {
-    const StopReason claim = run_method(it, choose_norm(it));
+    const StopReason method_reason = run_method(it, choose_norm(it));
     it->must_iterate = false;
     if (it->pc->options.kind == PRECOND_INDEX(precond_eisenstat) && !it->krylov.uses_eisenstat)
         report_note(it->report,
                     "pc=eisenstat ran as dilu: the trick needs BiCGStab, one rank, blocks up to 8 x 8, "
                     "fp64 factors of the present matrix itself, rows of like size, and no wells or null space");
     recompute_residual(it);
-    return claim;
+    return method_reason;
 }
 
 /* The methods keep x finite through every breakdown; only overflow gets here. */
@@ -151,7 +152,7 @@ static void replace_overflowed_x(Iteration *it)
 
 void driver_adopt(Iteration *it, const double *x)
 {
-    it->krylov.backend->ops->copy(it->krylov.backend, it->krylov.x, x, (size_t)it->krylov.n * sizeof *x);
+    krylov_copy(&it->krylov, it->krylov.x, x);
     it->must_iterate = false;
     recompute_residual(it);
     convergence_resolve_rounding(it, true);
@@ -165,29 +166,29 @@ void driver_record_residual(const Iteration *it)
 }
 
 /* Whether a norm that was short of its target has fallen below its best by this factor. */
-static bool has_gained(const Iteration *it, const double best[NORM_KINDS], double factor)
+static bool has_progressed(const Iteration *it, const double best[NORM_KINDS], double factor)
 {
-    bool gained = false;
+    bool progressed = false;
     for (NormKind kind = 0; kind < NORM_KINDS; kind++) {
         const ResidualNorm *norm = &it->norms[kind];
-        gained |= norm->r < factor * best[kind] && (best[kind] > norm->target || kind == it->run.norm);
+        progressed |= norm->r < factor * best[kind] && (best[kind] > norm->target || kind == it->run.norm);
     }
-    return gained;
+    return progressed;
 }
 
-static void note_best(const Iteration *it, double best[NORM_KINDS], bool afresh)
+static void update_best(const Iteration *it, double best[NORM_KINDS], bool reset)
 {
     for (NormKind kind = 0; kind < NORM_KINDS; kind++)
-        best[kind] = afresh ? it->norms[kind].r : fmin(best[kind], it->norms[kind].r);
+        best[kind] = reset ? it->norms[kind].r : fmin(best[kind], it->norms[kind].r);
 }
 
-static bool has_work(const Iteration *it)
+static bool should_continue(const Iteration *it)
 {
     return (it->must_iterate || !meets_tolerance(it)) && isfinite(residual_merit(it)) &&
            it->result->iterations < it->krylov.limit;
 }
 
-/* `failure` is how the runs ended. */
+/* Returns `failure` unless the final residual gives a better reason. */
 static StopReason final_reason(Iteration *it, StopReason failure)
 {
     if (!isfinite(residual_merit(it))) {
@@ -206,25 +207,26 @@ Status driver_iterate(Iteration *it, Error *err)
     Status rc = STATUS_OK;
     StopReason failure = REASON_MAX_ITERATIONS;
     double best[NORM_KINDS];
-    note_best(it, best, true);
+    update_best(it, best, true);
     it->run.norm = NORM_KINDS;
-    for (int idle_runs = 0; has_work(it);) {
-        const StopReason claim = run_once(it);
+    for (int idle_runs = 0; should_continue(it);) {
+        const StopReason method_reason = run_once(it);
         if (it->krylov.interrupted) {
             TRY(resume(it, err));
             convergence_resolve_rounding(it, false);
-            note_best(it, best, true); /* the stall may have spoilt x */
+            update_best(it, best, true); /* the stall may have spoilt x */
             continue;
         }
-        const bool is_restart = claim == REASON_MAX_ITERATIONS;
-        if (!is_restart || !has_work(it) || !has_gained(it, best, VISIBLE_GAIN))
+        const bool is_restart = method_reason == REASON_MAX_ITERATIONS;
+        if (!is_restart || !should_continue(it) || !has_progressed(it, best, MIN_REDUCTION))
             convergence_resolve_rounding(it, !meets_tolerance(it));
-        const bool gained = has_gained(it, best, is_restart && !is_at_rounding_limit(it) ? ANY_GAIN : VISIBLE_GAIN);
-        idle_runs = gained ? 0 : idle_runs + 1;
-        note_best(it, best, false);
-        if (claim == REASON_INDEFINITE || claim == REASON_DIVERGED || idle_runs == MAX_IDLE_RUNS ||
-            (!gained && is_at_rounding_limit(it))) {
-            failure = claim == REASON_CONVERGED || is_restart ? REASON_STAGNATION : claim;
+        const bool progressed =
+            has_progressed(it, best, is_restart && !is_at_rounding_limit(it) ? MIN_RESTART_REDUCTION : MIN_REDUCTION);
+        idle_runs = progressed ? 0 : idle_runs + 1;
+        update_best(it, best, false);
+        if (method_reason == REASON_INDEFINITE || method_reason == REASON_DIVERGED || idle_runs == MAX_IDLE_RUNS ||
+            (!progressed && is_at_rounding_limit(it))) {
+            failure = method_reason == REASON_CONVERGED || is_restart ? REASON_STAGNATION : method_reason;
             break;
         }
     }

@@ -1,4 +1,4 @@
-/* Solves for one right-hand side, under the contract: converged means that the recomputed residual is small enough. */
+/* Solves for one right-hand side: reruns the method until the recomputed residual passes the stopping test. */
 #ifndef SYSTEM_DRIVER_H
 #define SYSTEM_DRIVER_H
 
@@ -7,11 +7,11 @@
 /* Collective. Brings it->column of the request to the devices, checks it, and finds the first residual. */
 Status driver_begin(Iteration *it, Error *err);
 
-/* Collective. The same from x = 0, for the b that is on the devices, whose largest number is given. */
+/* Collective. The same from x = 0, for the b on the devices; `largest_b` is max |b_i|. */
 void driver_start_from_zero(Iteration *it, double largest_b);
 
 /* Collective. Iterates until it->result has a reason, or it->krylov.limit iterations. It can be called again to go on.
- * A reason that rests on an x at the limit of fp64 holds only after rounding_review. */
+ * rounding_review must follow, and may overrule the reason. */
 Status driver_iterate(Iteration *it, Error *err);
 
 /* Collective. Goes on from this iterate, a vector on the device. */

@@ -3,13 +3,13 @@
 #include "src/system/convergence.h"
 #include "src/system/driver.h"
 
-/* Relative to x, in the largest entry; and how far below that a further run aims. */
+/* The limit of max |inv(M) r| / max |x|. A further run aims at MARGIN * MAX_ERROR. */
 static const double MAX_ERROR = 1e-5, MARGIN = 0.01;
 
-/* Above this, an x that another solver might improve on is no success. */
+/* Above this error the solve fails, unless rounding is the cause. */
 static const double MAX_ACCEPTED_ERROR = 1e-3;
 
-/* With rows that spread further, a penalty may couple the unknowns of a block. */
+/* Above this ratio of row norms, a penalty may couple the unknowns of a block. */
 static const double MAX_SPREAD_WITHOUT_BLOCKS = 1e4;
 
 enum { MAX_RUNS = 3, MIN_WINDOW = 200 };
@@ -23,7 +23,7 @@ static double estimate_with(Iteration *it, Precond *pc)
     return error > 0 ? error / krylov_largest(&it->krylov, it->krylov.x) : 0;
 }
 
-/* For a preconditioner that takes each unknown by itself. `*blocks` stays NULL if it is not needed, or singular. */
+/* Block Jacobi, for a second estimate where the preconditioner is pointwise. NULL if not needed, or singular. */
 static Status invert_blocks(const Iteration *it, Precond **blocks, Error *err)
 {
     const Distribution *rows = it->a->rows;
@@ -46,13 +46,13 @@ static double estimate_error(Iteration *it, Precond *blocks)
     return blocks ? fmax(error, estimate_with(it, blocks)) : error;
 }
 
-/* Aims at that share of the present residual. If x then misses the tolerance, it is restored from `saved`. */
-static Status reduce_residual(Iteration *it, double share, double *saved, StopReason *ending, Error *err)
+/* Iterates to `factor` times the present residual. If x then misses the tolerance, it is restored from `saved`. */
+static Status reduce_residual(Iteration *it, double factor, double *saved, StopReason *ending, Error *err)
 {
     ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];
     const double tolerance = it->tolerance, scaled_target = scaled->target;
-    it->krylov.backend->ops->copy(it->krylov.backend, saved, it->krylov.x, (size_t)it->krylov.n * sizeof *saved);
-    it->tolerance = plain->target = fmin(tolerance, fmax(share * plain->r, share * relative_norm(scaled) * plain->b));
+    krylov_copy(&it->krylov, saved, it->krylov.x);
+    it->tolerance = plain->target = fmin(tolerance, fmax(factor * plain->r, factor * relative_norm(scaled) * plain->b));
     scaled->target = fmin(scaled_target, SCALED_TOLERANCE_FACTOR * it->tolerance / plain->b * scaled->b);
     it->krylov.limit = it->options->solver.krylov.max_iter;
     it->stagnation_window = MIN_WINDOW + it->result->iterations;

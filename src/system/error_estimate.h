@@ -6,7 +6,7 @@
 #include "src/system/iteration.h"
 
 /* Collective. After driver_iterate has met a tolerance that the user did not name: iterates on while that estimate is
- * large. If it stays so short of the rounding limit, the solve has not converged after all. */
+ * large. If it stays large for any reason but rounding, the solve fails. */
 Status iterate_until_accurate(Iteration *it, Error *err);
 
 #endif

@@ -89,7 +89,7 @@ void iteration_bind_operators(Iteration *it)
     k->a = (LinearOperator){.apply = apply_for_method, .context = it};
     k->m = (LinearOperator){precondition, stalled, it};
     k->capturable = precond_is_capturable(it->pc);
-    /* The trick holds only if the factors' L and U are those of the very operator. */
+    /* Eisenstat's trick needs L and U to be the triangles of the operator itself. */
     const bool is_exact =
         it->pc->a == it->a && !it->report->pc_stale && !it->wells && !it->null.left && !it->run.scales_rows;
     k->eisenstat = it->pc->eisenstat && is_exact ? &eisenstat : NULL;

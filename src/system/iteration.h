@@ -1,5 +1,5 @@
-/* A Krylov method at work on one of a client's right-hand sides: its operators, with wells, null space and row scaling,
- * and the state of the stopping test. */
+/* The state of a solve for one right-hand side: the operators, with wells, null space and row scaling, and the
+ * stopping test. */
 #ifndef SYSTEM_ITERATION_H
 #define SYSTEM_ITERATION_H
 
@@ -13,8 +13,8 @@ enum { VECTOR_B, VECTOR_X, VECTOR_R, VECTOR_SCRATCH, ITERATION_VECTORS };
 
 /* Orthonormal bases, or NULL where none is known. */
 typedef struct {
-    const Basis *right; /* of vectors that the operator takes to zero */
-    const Basis *left;  /* of vectors that are orthogonal to all its products */
+    const Basis *right; /* A v = 0 */
+    const Basis *left;  /* v^H A = 0 */
 } NullBases;
 
 typedef enum { CONDITIONING_UNKNOWN, CONDITIONING_REGULAR, CONDITIONING_SINGULAR } Conditioning;
@@ -58,7 +58,7 @@ typedef struct {
     Matrix *a;
     Wells *wells; /* or NULL */
     NullBases null;
-    int null_slot; /* the scalars from here on serve to project them out */
+    int null_slot; /* the first of the device scalars for projecting them out */
     Precond *pc;
     const Options *options;
     const SolveRequest *request;
@@ -66,11 +66,11 @@ typedef struct {
     double *b, *scratch;
     RowNorms *row_norms;
 
-    double row_factor; /* a power of two that does for D b what krylov.scale does for b */
+    double row_factor; /* a power of two that keeps |D b|^2 in range */
     ResidualNorm norms[NORM_KINDS];
-    /* r leaves out what lies in the left null space, which no x can reach. These judge the whole plain residual. */
+    /* r excludes its component in the left null space, of norm `unreachable`; whole_norm and tolerance include it. */
     double whole_norm, unreachable, tolerance;
-    double diverged; /* a relative residual */
+    double diverged; /* the relative residual that counts as divergence */
     double largest_guess;
     bool prefers_scaled;
     bool must_iterate; /* even if the tolerance is met */

@@ -16,64 +16,64 @@ enum { MAX_COPIES = 64 };
 /* One back end's matrix and preconditioner, with an input and an output vector. */
 typedef struct {
     Matrix *a;
-    Backend *cpu; /* for the reference of a matrix-free operator, whose `a` is the tested one */
+    Backend *cpu; /* a matrix-free operator has no CPU copy, so its reference applies `a` on this */
     Precond *pc;
     Kernels kernels;
     double *in, *out;
     Error *err;
     Status status;
-} Subject;
+} Operands;
 
 typedef struct {
     Backend *backend;
     const GatherMap *map;
     void *to, *from;
     size_t bytes;
-} Transfer;
+} TimedCopy;
 
 typedef struct {
     Arena arena;
     const Team *team;
-    Subject tested, reference;
+    Operands tested, reference;
     double *fetched;
     Measurement *list;
     int *count;
-} Bench;
+} Profile;
 
 static void run_product(void *context)
 {
-    const Subject *s = context;
+    const Operands *s = context;
     matrix_apply(s->a, s->kernels, s->in, s->out);
 }
 
 static void run_product_on_cpu(void *context)
 {
-    const Subject *s = context;
+    const Operands *s = context;
     operator_apply_on_cpu(s->a, s->cpu, s->in, s->out);
 }
 
 static void run_setup(void *context)
 {
-    Subject *s = context;
+    Operands *s = context;
     if (s->status == STATUS_OK)
         s->status = precond_setup(s->pc, s->err);
 }
 
 static void run_apply(void *context)
 {
-    const Subject *s = context;
+    const Operands *s = context;
     precond_apply(s->pc, s->in, s->out);
 }
 
 static void run_copy(void *context)
 {
-    const Transfer *t = context;
+    const TimedCopy *t = context;
     t->backend->ops->copy(t->backend, t->to, t->from, t->bytes);
 }
 
 static void run_scatter(void *context)
 {
-    const Transfer *t = context;
+    const TimedCopy *t = context;
     t->backend->ops->check_finite(t->backend, t->from, false, (int64_t)(t->bytes / sizeof(double)));
     t->backend->ops->gather(t->backend, t->map, t->from, false, t->to);
 }
@@ -83,41 +83,41 @@ static int compare_times(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static Measurement *add(Bench *bench, const char *name, double seconds, double bytes)
+static Measurement *add_measurement(Profile *profile, const char *name, double seconds, double bytes)
 {
-    Measurement *m = &bench->list[(*bench->count)++];
-    *m = (Measurement){.seconds = team_max(bench->team, seconds), .bytes = team_max(bench->team, bytes)};
+    Measurement *m = &profile->list[(*profile->count)++];
+    *m = (Measurement){.seconds = team_max(profile->team, seconds), .bytes = team_max(profile->team, bytes)};
     snprintf(m->name, sizeof m->name, "%s", name);
     return m;
 }
 
-static Measurement *add_median(Bench *bench, const char *name, double bytes, void (*body)(void *), void *context)
+static Measurement *add_median(Profile *profile, const char *name, double bytes, void (*body)(void *), void *context)
 {
-    Backend *backend = bench->arena.backend;
+    Backend *backend = profile->arena.backend;
     double times[SAMPLES];
     for (int sample = -2; sample < SAMPLES; sample++) {
-        MPI_Barrier(bench->team->comm);
+        MPI_Barrier(profile->team->comm);
         times[sample < 0 ? 0 : sample] = backend->ops->time(backend, body, context);
     }
     qsort(times, SAMPLES, sizeof *times, compare_times);
-    return add(bench, name, times[SAMPLES / 2], bytes);
+    return add_measurement(profile, name, times[SAMPLES / 2], bytes);
 }
 
-/* Of the tested output, against what `body` gives on the CPU. */
-static double relative_error(Bench *bench, void (*body)(void *))
+/* |tested - reference| / |reference|, where `body` computes the reference on the CPU. */
+static double relative_error(Profile *profile, void (*body)(void *))
 {
-    Backend *backend = bench->arena.backend;
-    const int64_t n = scalar_rows(bench->tested.a->rows);
-    backend->ops->copy(backend, bench->fetched, bench->tested.out, (size_t)n * sizeof(double));
+    Backend *backend = profile->arena.backend;
+    const int64_t n = scalar_rows(profile->tested.a->rows);
+    backend->ops->copy(backend, profile->fetched, profile->tested.out, (size_t)n * sizeof(double));
     backend->ops->wait(backend);
-    body(&bench->reference);
+    body(&profile->reference);
     double squares[2] = {0};
     for (int64_t i = 0; i < n; i++) {
-        const double right = bench->reference.out[i], difference = bench->fetched[i] - right;
+        const double expected = profile->reference.out[i], difference = profile->fetched[i] - expected;
         squares[0] += difference * difference;
-        squares[1] += right * right;
+        squares[1] += expected * expected;
     }
-    MPI_Allreduce(MPI_IN_PLACE, squares, 2, MPI_DOUBLE, MPI_SUM, bench->team->comm);
+    MPI_Allreduce(MPI_IN_PLACE, squares, 2, MPI_DOUBLE, MPI_SUM, profile->team->comm);
     return squares[0] == 0 ? 0 : sqrt(squares[0] / squares[1]);
 }
 
@@ -127,7 +127,7 @@ static void fill_with_noise(double *numbers, int64_t count)
         numbers[i] = (double)((uint32_t)(i + 1) * 2654435761U) / 4294967296.0 - 0.5;
 }
 
-static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
+static Status measure_transfers(Profile *profile, const Matrix *a, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = a->backend;
@@ -136,24 +136,25 @@ static Status measure_transfers(Bench *bench, const Matrix *a, Error *err)
                   stored = gather_result_size(&a->local.map);
     /* Far more than any cache holds. */
     const int64_t copied = backend->is_gpu ? 1 << 27 : 1 << 25,
-                  room = (int64_t)fmax((double)copied, fmax((double)values, (double)stored));
-    double *from = DEVICE_ARRAY(&scratch, double, room), *to = DEVICE_ARRAY(&scratch, double, room);
+                  capacity = (int64_t)fmax((double)copied, fmax((double)values, (double)stored));
+    double *from = DEVICE_ARRAY(&scratch, double, capacity), *to = DEVICE_ARRAY(&scratch, double, capacity);
     double *host = arena_pinned(&scratch, values, sizeof *host);
     TRY(team_check(a->team, backend, err));
     fill_with_noise(host, values);
-    const int64_t filled = room <= MAX_COPIES * values ? room : values;
+    const int64_t filled = capacity <= MAX_COPIES * values ? capacity : values;
     for (int64_t at = 0; at < filled; at += values)
-        backend->ops->copy(backend, from + at, host, (size_t)fmin((double)values, (double)(room - at)) * sizeof *host);
+        backend->ops->copy(backend, from + at, host,
+                           (size_t)fmin((double)values, (double)(capacity - at)) * sizeof *host);
     if (!backend->is_gpu)
-        fill_with_noise(from, room);
+        fill_with_noise(from, capacity);
 
-    Transfer transfer = {backend, &a->local.map, to, from, (size_t)copied * sizeof(double)};
-    add_median(bench, "copy", 2.0 * (double)transfer.bytes, run_copy, &transfer);
+    TimedCopy transfer = {backend, &a->local.map, to, from, (size_t)copied * sizeof(double)};
+    add_median(profile, "copy", 2.0 * (double)transfer.bytes, run_copy, &transfer);
     if (!a->matrix_free) {
         transfer.bytes = (size_t)values * sizeof(double);
-        add_median(bench, "scatter", (double)(values + stored) * sizeof(double), run_scatter, &transfer);
+        add_median(profile, "scatter", (double)(values + stored) * sizeof(double), run_scatter, &transfer);
         transfer.from = host;
-        add_median(bench, "values", 0, run_copy, &transfer);
+        add_median(profile, "values", 0, run_copy, &transfer);
     }
     TRY(team_check(a->team, backend, err));
 done:
@@ -161,24 +162,24 @@ done:
     return rc;
 }
 
-static Status measure_kernels(Bench *bench, const SolverTree *options, Error *err)
+static Status measure_kernels(Profile *profile, const SolverTree *options, Error *err)
 {
     Status rc = STATUS_OK;
-    Subject *tested = &bench->tested, *reference = &bench->reference;
+    Operands *tested = &profile->tested, *reference = &profile->reference;
     const Matrix *a = tested->a;
     const double n = a->rows->block_size, vectors = 2.0 * sizeof(double) * (double)scalar_rows(a->rows);
     const double matrix = (double)a->local.blocks * (n * n * sizeof(double) + sizeof(int32_t)) + 4.0 * a->rows->rows;
     Measurement *m =
-        add_median(bench, "product", a->matrix_free ? operator_bytes(a) : matrix + vectors, run_product, tested);
-    m->error = relative_error(bench, a->matrix_free ? run_product_on_cpu : run_product);
+        add_median(profile, "product", a->matrix_free ? operator_bytes(a) : matrix + vectors, run_product, tested);
+    m->error = relative_error(profile, a->matrix_free ? run_product_on_cpu : run_product);
     TRY(team_check(a->team, reference->cpu, err));
 
     const double start = clock_seconds();
     TRY(precond_create(a, options, &tested->pc, err));
-    add(bench, "pc_analysis", clock_seconds() - start, 0);
-    add_median(bench, "pc_setup", 0, run_setup, tested);
+    add_measurement(profile, "pc_analysis", clock_seconds() - start, 0);
+    add_median(profile, "pc_setup", 0, run_setup, tested);
     TRY(tested->status);
-    m = add_median(bench, "pc_apply", tested->pc->bytes + vectors, run_apply, tested);
+    m = add_median(profile, "pc_apply", tested->pc->bytes + vectors, run_apply, tested);
     if (team_total(a->team, precond_stalled(tested->pc)))
         TRY(fail(err, STATUS_DEVICE, "a dataflow kernel waited too long; measure with ilu.schedule=levels"));
 
@@ -190,7 +191,7 @@ static Status measure_kernels(Bench *bench, const SolverTree *options, Error *er
     on_cpu.nodes[0].options.pc.precision = tested->pc->fp32 ? PRECISION_FP32 : PRECISION_FP64;
     TRY(precond_create(reference->a, &on_cpu, &reference->pc, err));
     TRY(precond_setup(reference->pc, err));
-    m->error = relative_error(bench, run_apply);
+    m->error = relative_error(profile, run_apply);
     TRY(team_check(a->team, a->backend, err));
 done:
     return rc;
@@ -201,40 +202,40 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     Status rc = STATUS_OK;
     Backend *backend = system->plain.a->backend, *cpu;
     const int64_t n = scalar_rows(system->rows);
-    Bench bench = {.arena = arena_on(backend), .team = system->rows->team, .list = measurements, .count = count};
+    Profile profile = {.arena = arena_on(backend), .team = system->rows->team, .list = measurements, .count = count};
     Solve solve = {.system = system, .source = system, .report = &(SolveReport){0}};
-    SolverChoice step;
+    SolverChoice choice;
     Matrix *mirror = NULL;
     *count = 0;
     TRY(options_for_solve(&system->options, options, &solve.asked, err));
     TRY(system_operator_state(system, &solve.asked, &solve.state, err));
-    TRY(auto_first_choice(&solve, &step, err));
-    const Options parsed = options_of_choice(&solve.asked, step);
+    TRY(auto_first_choice(&solve, &choice, err));
+    const Options parsed = options_of_choice(&solve.asked, choice);
     const OperatorState *state = solve.state;
-    if (step.pc == PRECOND_INDEX(precond_lu))
+    if (choice.pc == PRECOND_INDEX(precond_lu))
         TRY(lu_check_size(state->a, platform_device(system->platform, 0), err));
-    TRY(measure_transfers(&bench, system->plain.a, err));
+    TRY(measure_transfers(&profile, system->plain.a, err));
 
     TRY(platform_backend(system->platform, false, &cpu, err));
     if (!state->a->matrix_free)
         TRY(matrix_copy(state->a, cpu, system->rows, false, &mirror, err));
-    bench.reference = (Subject){.a = mirror ? mirror : state->a, .cpu = cpu};
-    TRY(matrix_prepare(bench.reference.a, KERNELS_NATIVE, err));
-    bench.reference.in = HOST_ARRAY(&bench.arena, double, n);
-    bench.reference.out = HOST_ARRAY(&bench.arena, double, n);
-    bench.fetched = HOST_ARRAY(&bench.arena, double, n);
-    if (bench.reference.in)
-        fill_with_noise(bench.reference.in, n);
-    bench.tested = (Subject){.a = state->a, .kernels = parsed.solver.pc.kernels, .err = err};
-    bench.tested.in = arena_upload(&bench.arena, bench.reference.in, n, sizeof(double));
-    bench.tested.out = DEVICE_ARRAY(&bench.arena, double, n);
-    TRY(team_check(bench.team, backend, err));
+    profile.reference = (Operands){.a = mirror ? mirror : state->a, .cpu = cpu};
+    TRY(matrix_prepare(profile.reference.a, KERNELS_NATIVE, err));
+    profile.reference.in = HOST_ARRAY(&profile.arena, double, n);
+    profile.reference.out = HOST_ARRAY(&profile.arena, double, n);
+    profile.fetched = HOST_ARRAY(&profile.arena, double, n);
+    if (profile.reference.in)
+        fill_with_noise(profile.reference.in, n);
+    profile.tested = (Operands){.a = state->a, .kernels = parsed.solver.pc.kernels, .err = err};
+    profile.tested.in = arena_upload(&profile.arena, profile.reference.in, n, sizeof(double));
+    profile.tested.out = DEVICE_ARRAY(&profile.arena, double, n);
+    TRY(team_check(profile.team, backend, err));
     const SolverTree tree = options_tree(&parsed);
-    TRY(measure_kernels(&bench, &tree, err));
+    TRY(measure_kernels(&profile, &tree, err));
 done:
-    precond_destroy(&bench.tested.pc);
-    precond_destroy(&bench.reference.pc);
+    precond_destroy(&profile.tested.pc);
+    precond_destroy(&profile.reference.pc);
     matrix_destroy(&mirror);
-    arena_free(&bench.arena);
+    arena_free(&profile.arena);
     return rc;
 }

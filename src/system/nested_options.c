@@ -59,7 +59,7 @@ static void consider(Suggestion *best, const char *slot, const char *row)
     best->distance = distance;
 }
 
-/* `rest` is what follows the prefixes that are right. The mistake may lie in one more. */
+/* `rest` follows the valid prefixes. It may be a misspelt option, or begin with a misspelt prefix. */
 static Status refuse_key(const char *key, const char *rest, Error *err)
 {
     Suggestion best = {.typed = rest};

@@ -32,14 +32,14 @@ static Status check_size(const RankDevice *device, const MeshShape *shape, const
 {
     const TensorBasis *basis = &shape->basis;
     const double elements = (double)shape->elements / plan->ranks, nodes = (double)shape->nodes / plan->ranks;
-    const double places = elements * element_nodes(basis);
+    const double element_dofs = elements * element_nodes(basis);
     const int factors =
         (terms[TERM_MASS].scale != 0) + (terms[TERM_DIFFUSION].scale != 0) * symmetric_entries(basis->dimension);
     /* The factors; indices and results for each node of each element; coordinates, diagonal and vectors. */
     plan->device_bytes =
-        8 * factors * elements * element_points(basis) + 16 * places + 8 * (basis->dimension + 5) * nodes;
-    plan->host_bytes = 32 * places + 16 * (basis->dimension + 4) * nodes;
-    if (places + nodes >= INT32_MAX)
+        8 * factors * elements * element_points(basis) + 16 * element_dofs + 8 * (basis->dimension + 5) * nodes;
+    plan->host_bytes = 32 * element_dofs + 16 * (basis->dimension + 4) * nodes;
+    if (element_dofs + nodes >= INT32_MAX)
         return fail(err, STATUS_NO_MEMORY,
                     "%" PRId64 " elements of %d nodes are too many for %d ranks, whose elements can have %d nodes each",
                     shape->elements, element_nodes(basis), plan->ranks, INT32_MAX / 2);

@@ -21,7 +21,7 @@ Status system_product_copy(const System *system, DenseWork *w, const DenseShape 
         row[k] = items[k * leading];
         column[k] = items[k * leading + 1];
     }
-    /* Each block's parts are a column, below its two indices. */
+    /* View the items as a column-major matrix: a column for each block, with its two indices and then its values. */
     const NumberType part_type = numbers_are_fp32(shape->type) ? NUMBERS_FP32 : NUMBERS_FP64;
     const Dense exported = dense_rows(dense_view(items, NUMBERS_FP64, leading, (int32_t)count), 2, numbers * parts);
     cpu_dense_ops()->convert(w->backend, dense_view(values, part_type, exported.rows, exported.columns), exported,

@@ -5,7 +5,7 @@
 
 #include "src/system/iteration.h"
 
-/* Collective. After driver_iterate: turns a reason that rests on such an x into REASON_STAGNATION, and says why. */
+/* Collective. After driver_iterate: if x is no solution, sets REASON_STAGNATION and adds a note. */
 Status rounding_review(Iteration *it, Error *err);
 
 #endif

@@ -3,12 +3,12 @@
 #include <float.h>
 #include <stdlib.h>
 
-/* The true residual follows the method's own down to about this share of eps |A| |x|. */
+/* The true residual follows the recursive one down to about this fraction of eps |A| |x|. */
 static const double ATTAINABLE_ROUNDING = 0.05;
 
 static NormKind other_norm(const Run *run) { return run->norm == NORM_PLAIN ? NORM_SCALED : NORM_PLAIN; }
 
-/* A run follows the other norm no further than until its own is here. */
+/* While the other norm misses its target, a run goes on until its own norm is this small. */
 static double lowest_target(const Iteration *it)
 {
     if (it->run.norm == NORM_PLAIN)

@@ -1,4 +1,4 @@
-/* A system's life: plan, creation, new values, end. */
+/* Plans, creates, updates and destroys a system. */
 #include "src/system/system.h"
 #include "src/system/nested_options.h"
 #include "src/system/system_impl.h"
@@ -10,7 +10,7 @@
 
 /* With fewer rows than this for each, another rank costs more in messages and lost couplings than it gains. The
  * count depends on the entries only where memory does, so that two matrices of one size mostly get the same ranks. */
-static const double ROWS_A_CPU = 1e4, ROWS_A_GPU = 5e5, VALUES_A_RANK = 2e8;
+static const double MIN_ROWS_PER_CPU = 1e4, MIN_ROWS_PER_GPU = 5e5, MAX_VALUES_PER_RANK = 2e8;
 
 static Status check_shape(const MatrixShape *shape, Error *err)
 {
@@ -38,25 +38,26 @@ static double value_count(const MatrixShape *shape)
     return (double)shape->entries * shape->entry_size * shape->entry_size * shape_parts(shape);
 }
 
-static Status choose_ranks(const Platform *platform, const MatrixShape *shape, int wish, SystemPlan *plan, Error *err)
+static Status choose_ranks(const Platform *platform, const MatrixShape *shape, int requested, SystemPlan *plan,
+                           Error *err)
 {
     const int available = platform_ranks(platform);
     if (shape->row_range_count > available)
         return fail(err, STATUS_BAD_INPUT, "there are %d row ranges, but the daemon has only %d ranks",
                     shape->row_range_count, available);
-    if (wish > available)
-        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but the daemon has only %d", wish, available);
-    if (shape->row_range_count && wish > 0 && wish != shape->row_range_count)
-        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but there are %d row ranges", wish,
+    if (requested > available)
+        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but the daemon has only %d", requested, available);
+    if (shape->row_range_count && requested > 0 && requested != shape->row_range_count)
+        return fail(err, STATUS_BAD_INPUT, "option ranks is %d, but there are %d row ranges", requested,
                     shape->row_range_count);
-    const double worthwhile = fmax(floor((double)shape->rows / (plan->on_gpu ? ROWS_A_GPU : ROWS_A_CPU)),
-                                   ceil(value_count(shape) / VALUES_A_RANK));
+    const double worthwhile = fmax(floor((double)shape->rows / (plan->on_gpu ? MIN_ROWS_PER_GPU : MIN_ROWS_PER_CPU)),
+                                   ceil(value_count(shape) / MAX_VALUES_PER_RANK));
     if (shape->row_range_count)
         plan->ranks = shape->row_range_count;
-    else if (wish == RANKS_AUTO)
+    else if (requested == RANKS_AUTO)
         plan->ranks = (int)fmax(1, fmin(worthwhile, plan->on_gpu ? platform_distinct_gpus(platform) : available));
     else
-        plan->ranks = wish == RANKS_ALL ? available : wish;
+        plan->ranks = requested == RANKS_ALL ? available : requested;
     return STATUS_OK;
 }
 
@@ -70,11 +71,11 @@ static Status check_size(const Platform *platform, const MatrixShape *shape, Sys
         (values * sizeof(double) + 36 * (double)shape->entries + 48 * rows / shape->block_size) / plan->ranks;
     const double memory = (double)platform_device(platform, 0)->memory_bytes;
     const double least = (2 * stored + 3 * sizeof(double) * rows) / plan->ranks;
-    const bool countable = fmax(rows, (double)shape->entries) / plan->ranks < INT32_MAX;
-    if (countable && (least <= memory || plan->on_gpu != platform_device(platform, 0)->is_gpu))
+    const bool fits_int32 = fmax(rows, (double)shape->entries) / plan->ranks < INT32_MAX;
+    if (fits_int32 && (least <= memory || plan->on_gpu != platform_device(platform, 0)->is_gpu))
         return STATUS_OK;
     char limit[96];
-    if (countable)
+    if (fits_int32)
         snprintf(limit, sizeof limit, "each needs at least %.1f GB, and has %.1f GB", least / 1e9, memory / 1e9);
     else
         snprintf(limit, sizeof limit, "each can hold %d rows and as many entries", INT32_MAX - 1);

@@ -25,7 +25,7 @@ Status system_plan(const Platform *platform, const MatrixShape *shape, const cha
 
 /* Checks the names and values of options, likewise. */
 Status system_check_options(const char *options, Error *err);
-/* The option `deadline` of a job with checked options, on a matrix that was created with others. */
+/* The option `deadline`, from the job's options or else its matrix's. Both must have been checked. */
 double system_deadline(const char *of_matrix, const char *of_job);
 void system_print_options(FILE *out);
 

@@ -14,7 +14,7 @@ typedef struct {
     int hints;         /* and these auto_hints */
 } LastChoice;
 
-/* A or its transpose, with a preconditioner. Keeping both spares a code that alternates them any analysis. */
+/* A or its transpose, with a preconditioner. Both are kept, so alternating them repeats no analysis. */
 typedef struct {
     Matrix *a;
     Precond *pc;
@@ -51,7 +51,7 @@ struct System {
 Status system_begin(Platform *platform, const MatrixShape *shape, const char *options, System **system, Destination *to,
                     Error *err);
 
-/* Collective. The side that these options solve with, its matrix up to date and ready for SpMV. */
+/* Collective. The state of A or of its transpose, as the options ask, its matrix up to date and ready for SpMV. */
 Status system_operator_state(System *system, const Options *options, OperatorState **state, Error *err);
 
 #endif

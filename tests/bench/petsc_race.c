@@ -41,7 +41,7 @@ static void require(bool ok)
 static void load(int argc, char **argv, int ranks, Arguments *arguments, LinearSystem *system)
 {
     require(arguments_parse(argc, argv, FLAGS_SOLVER | FLAGS_BENCH | FLAGS_MODEL, arguments));
-    Options solver = {"method=bicgstab pc=bilu0 pc.precision=fp64 ranks=all max_iter=30 rtol=1e-12"};
+    OptionText solver = {"method=bicgstab pc=bilu0 pc.precision=fp64 ranks=all max_iter=30 rtol=1e-12"};
     require(options_append(&solver, arguments->solver.text));
     arguments->solver = solver;
     snprintf(arguments->connection.text, sizeof arguments->connection.text, "device=cpu ranks=%d", ranks);
@@ -90,7 +90,7 @@ static PetscErrorCode petsc_assemble(const LinearSystem *system, PetscSide *side
 }
 
 /* PETSc's default preconditioner is ILU(0) of each rank's square part, in the natural order. */
-static PetscErrorCode petsc_open(const Options *solver, const LinearSystem *system, PetscSide *side)
+static PetscErrorCode petsc_open(const OptionText *solver, const LinearSystem *system, PetscSide *side)
 {
     const double rtol = strtod(options_find(solver, "rtol"), NULL);
     const PetscInt max_iter = (PetscInt)strtod(options_find(solver, "max_iter"), NULL);

@@ -15,11 +15,11 @@ typedef struct {
 
 /* What one set of options achieved. */
 typedef struct {
-    Options options;
+    OptionText options;
     kd_report *warm_up;
     kd_measurements *kernels;
     Series solves, newton_steps;
-} Variant;
+} BenchVariant;
 
 typedef enum {
     PHASE_TOTAL,
@@ -42,7 +42,7 @@ typedef struct {
 enum { STEP_FIRST_SOLVE, STEP_NEW_VALUES, STEP_COUNT };
 
 typedef struct {
-    Options options;
+    OptionText options;
     Step steps[STEP_COUNT];
 } EndToEnd;
 
@@ -63,7 +63,7 @@ typedef struct {
     kd_buffer *buffer;
     double *values, *b, *x; /* in the buffer, where a simulation would assemble them */
     int64_t repeat;
-    Variant *variants;
+    BenchVariant *variants;
     int variant_count;
     PlainArrays plain;
     EndToEnd *runs;
@@ -74,8 +74,8 @@ double bench_median(double *samples, int64_t count);
 
 /* Recomputes the residual of each column of x, and raises `*worst` to the largest. Fails if one that the report calls
  * converged misses the tolerance in `options`. */
-bool bench_check_answers(const LinearSystem *system, const Options *options, const kd_report *report, const double *x,
-                         double *worst);
+bool bench_check_answers(const LinearSystem *system, const OptionText *options, const kd_report *report,
+                         const double *x, double *worst);
 
 /* Free the arrays whatever the result. */
 bool plain_arrays_create(const LinearSystem *system, bool as_coo, int64_t seed, PlainArrays *arrays);
@@ -85,7 +85,7 @@ void plain_arrays_free(PlainArrays *arrays);
 bool bench_end_to_end(const Bench *bench, EndToEnd *run);
 
 /* Uploads the system, fills in the variant and releases the matrix. Fails on a wrong answer. */
-bool bench_run_variant(const Bench *bench, Variant *variant);
+bool bench_run_variant(const Bench *bench, BenchVariant *variant);
 
 /* All of bench --dense. */
 bool bench_dense(const Arguments *arguments, json_t *report);

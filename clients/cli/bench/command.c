@@ -32,8 +32,8 @@ static bool fill_buffer(Bench *bench)
 
 static bool add_variant(const Arguments *arguments, Bench *bench, const char *label)
 {
-    Variant *variant = &bench->variants[bench->variant_count++];
-    *variant = (Variant){.options = arguments->solver};
+    BenchVariant *variant = &bench->variants[bench->variant_count++];
+    *variant = (BenchVariant){.options = arguments->solver};
     return options_append(&variant->options, label) && bench_run_variant(bench, variant);
 }
 

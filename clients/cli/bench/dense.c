@@ -11,7 +11,7 @@
 
 typedef struct {
     const Arguments *arguments;
-    Options options;
+    OptionText options;
     kd_client *client;
     kd_buffer *buffer;
     kd_dense_desc a;   /* in the buffer */

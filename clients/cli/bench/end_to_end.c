@@ -74,7 +74,7 @@ void plain_arrays_free(PlainArrays *arrays)
 }
 
 /* Creates `*matrix`, or updates it if it exists, and solves. */
-static bool take_step(const Bench *bench, const Options *options, kd_matrix **matrix, Step *step, double *seconds)
+static bool take_step(const Bench *bench, const OptionText *options, kd_matrix **matrix, Step *step, double *seconds)
 {
     const PlainArrays *arrays = &bench->plain;
     const Vectors *rhs = &bench->system.rhs;

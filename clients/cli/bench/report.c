@@ -13,14 +13,14 @@ const kd_measurement *bench_find_kernel(const kd_measurements *kernels, const ch
     return &missing;
 }
 
-static const kd_measurement *find_kernel(const Variant *variant, const char *name)
+static const kd_measurement *find_kernel(const BenchVariant *variant, const char *name)
 {
     return bench_find_kernel(variant->kernels, name);
 }
 
-static const Variant *find_vendor(const Bench *bench)
+static const BenchVariant *find_vendor(const Bench *bench)
 {
-    static const Variant missing = {.solves = {.setup = NAN, .solve = NAN}};
+    static const BenchVariant missing = {.solves = {.setup = NAN, .solve = NAN}};
     for (int i = 0; i < bench->variant_count; i++)
         if (!strcmp(bench->variants[i].warm_up->kernels, "vendor"))
             return &bench->variants[i];
@@ -32,7 +32,7 @@ static double bandwidth(const kd_measurement *kernel)
     return kernel->bytes > 0 ? kernel->bytes / kernel->seconds : NAN;
 }
 
-static void put_kernels(json_t *kernels, const Variant *variant, const Variant *vendor)
+static void put_kernels(json_t *kernels, const BenchVariant *variant, const BenchVariant *vendor)
 {
     for (int64_t i = 0; i < variant->kernels->count; i++) {
         const kd_measurement *kernel = variant->kernels->items[i];
@@ -45,19 +45,19 @@ static void put_kernels(json_t *kernels, const Variant *variant, const Variant *
     }
 }
 
-static double iteration_seconds(const Variant *variant)
+static double iteration_seconds(const BenchVariant *variant)
 {
     return variant->solves.iterations ? variant->solves.solve / (double)variant->solves.iterations : NAN;
 }
 
 /* What the step would cost a simulation that linked these kernels. */
-static double in_process_seconds(const Variant *variant)
+static double in_process_seconds(const BenchVariant *variant)
 {
     const Series *steps = &variant->newton_steps;
     return steps->converged ? find_kernel(variant, "values")->seconds + steps->setup + steps->solve : NAN;
 }
 
-static void put_newton_step(json_t *item, const Variant *variant, const Variant *vendor)
+static void put_newton_step(json_t *item, const BenchVariant *variant, const BenchVariant *vendor)
 {
     const Series *steps = &variant->newton_steps;
     put_bool(item, "converged", steps->converged);
@@ -72,7 +72,7 @@ static void put_newton_step(json_t *item, const Variant *variant, const Variant 
     put_real(seconds, "in_process", in_process_seconds(variant));
 }
 
-static void put_solver(json_t *item, const Options *options, const kd_report *report)
+static void put_solver(json_t *item, const OptionText *options, const kd_report *report)
 {
     put_text(item, "options", options->text);
     put_text(item, "method", report->method);
@@ -109,7 +109,7 @@ static void put_end_to_end(json_t *item, const EndToEnd *run, const kd_matrix_de
     put_step(put_object(item, "new_values"), &run->steps[STEP_NEW_VALUES]);
 }
 
-static void put_variant(json_t *item, const Variant *variant, const Variant *vendor)
+static void put_variant(json_t *item, const BenchVariant *variant, const BenchVariant *vendor)
 {
     const kd_report *report = variant->warm_up;
     put_solver(item, &variant->options, report);

@@ -10,7 +10,7 @@ static const char NEWTON_STEP[] = "rtol=1e-2";
 
 typedef struct {
     const Bench *bench;
-    Variant *variant;
+    BenchVariant *variant;
     kd_matrix *matrix;
 } Trial;
 
@@ -26,7 +26,7 @@ double bench_median(double *samples, int64_t count)
     return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
 }
 
-static double real_option(const Options *options, const char *key, double fallback)
+static double real_option(const OptionText *options, const char *key, double fallback)
 {
     const char *value = options_find(options, key);
     return value ? strtod(value, NULL) : fallback;
@@ -40,8 +40,8 @@ static double distance(const double *a, const double *b, int64_t length)
     return (double)sqrtl(squares);
 }
 
-bool bench_check_answers(const LinearSystem *system, const Options *options, const kd_report *report, const double *x,
-                         double *worst)
+bool bench_check_answers(const LinearSystem *system, const OptionText *options, const kd_report *report,
+                         const double *x, double *worst)
 {
     const int64_t length = system->rhs.length;
     double *product = NULL;
@@ -75,7 +75,7 @@ static bool solve_in_buffer(const Trial *trial, const char *options, kd_report *
 enum { UPDATE, SETUP, SOLVE, WALL, TIMES };
 
 /* New values, then a solve: only these two are timed. */
-static bool take_step(const Trial *trial, const Options *options, Series *series, double *times, kd_report **report)
+static bool take_step(const Trial *trial, const OptionText *options, Series *series, double *times, kd_report **report)
 {
     const Bench *bench = trial->bench;
     const Vectors *rhs = &bench->system.rhs;
@@ -100,7 +100,7 @@ static bool take_step(const Trial *trial, const Options *options, Series *series
 static bool time_series(const Trial *trial, const char *further_options, Series *series)
 {
     const int64_t repeat = trial->bench->repeat;
-    Options options = trial->variant->options;
+    OptionText options = trial->variant->options;
     double *samples = NULL;
     bool ok = options_append(&options, further_options) && RESIZE(samples, TIMES * repeat);
     for (int64_t i = 0; ok && i < repeat; i++) {
@@ -121,7 +121,7 @@ static bool time_series(const Trial *trial, const char *further_options, Series 
 /* It comes before any update, so that its report has the times of the upload and the analysis. */
 static bool warm_up(const Trial *trial)
 {
-    Variant *variant = trial->variant;
+    BenchVariant *variant = trial->variant;
     return solve_in_buffer(trial, NULL, &variant->warm_up) &&
            bench_check_answers(&trial->bench->system, &variant->options, variant->warm_up, trial->bench->x,
                                &variant->solves.relative_residual);
@@ -129,7 +129,7 @@ static bool warm_up(const Trial *trial)
 
 static bool time_kernels(const Trial *trial)
 {
-    Variant *variant = trial->variant;
+    BenchVariant *variant = trial->variant;
     if (!remote_check(kd_measure(trial->matrix, NULL, &variant->kernels)))
         return false;
     for (int64_t i = 0; i < variant->kernels->count; i++) {
@@ -143,7 +143,7 @@ static bool time_kernels(const Trial *trial)
     return true;
 }
 
-bool bench_run_variant(const Bench *bench, Variant *variant)
+bool bench_run_variant(const Bench *bench, BenchVariant *variant)
 {
     const LinearSystem *system = &bench->system;
     Trial trial = {.bench = bench, .variant = variant};

@@ -15,7 +15,7 @@ static const double MAX_PRODUCT_ERROR = 1e-12;
 typedef struct {
     Box box;
     int points;
-    Options options;
+    OptionText options;
     kd_client *client;
     kd_matrix *matrix;
     double *b, *u;

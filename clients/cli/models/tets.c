@@ -18,7 +18,7 @@ typedef struct {
     double (*coupling)[CORNERS]; /* along each edge; [0] is the diagonal */
     uint8_t *degree;             /* the entries of its row; 0 on a wall */
     int32_t *number;             /* in Cuthill-McKee order, from 1; 0 until it has one */
-} Mesh;
+} TetMesh;
 
 static bool is_inside(const Model *model, int64_t node, int margin)
 {
@@ -30,7 +30,7 @@ static bool is_inside(const Model *model, int64_t node, int margin)
     return true;
 }
 
-static void place_nodes(Model *model, Mesh *mesh)
+static void place_nodes(Model *model, TetMesh *mesh)
 {
     for (int64_t node = 0; node < model_cells(model); node++) {
         const bool inner = is_inside(model, node, 1);
@@ -44,7 +44,7 @@ static void place_nodes(Model *model, Mesh *mesh)
 static double dot(const double *u, const double *v) { return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]; }
 
 /* With the edges e_i from corner 0, n_i = e_j x e_k is det * grad(phi_i), and K_ab = n_a . n_b / (6 |det|). */
-static void add_tet(Mesh *mesh, int64_t cube, const int *corners)
+static void add_tet(TetMesh *mesh, int64_t cube, const int *corners)
 {
     double edge[3][3], normal[4][3] = {{0}};
     for (int i = 0; i < 3; i++)
@@ -64,13 +64,13 @@ static void add_tet(Mesh *mesh, int64_t cube, const int *corners)
 }
 
 /* The node at the other end of an edge, which is negative if it leads downwards. */
-static int32_t across(const Mesh *mesh, int32_t node, int edge)
+static int32_t across(const TetMesh *mesh, int32_t node, int edge)
 {
     return edge < 0 ? node - mesh->offset[-edge] : node + mesh->offset[edge];
 }
 
 /* Returns an inner node of least degree. */
-static int32_t count_degrees(Mesh *mesh, int64_t nodes)
+static int32_t count_degrees(TetMesh *mesh, int64_t nodes)
 {
     int32_t least = mesh->offset[CORNERS - 1];
     for (int32_t node = 0; node < nodes; node++) {
@@ -85,7 +85,7 @@ static int32_t count_degrees(Mesh *mesh, int64_t nodes)
 }
 
 /* Breadth first, and each node's new neighbours by rising degree. */
-static void cuthill_mckee(Mesh *mesh, int32_t root, int32_t *order)
+static void cuthill_mckee(TetMesh *mesh, int32_t root, int32_t *order)
 {
     order[0] = root;
     mesh->number[root] = 1;
@@ -105,7 +105,7 @@ static void cuthill_mckee(Mesh *mesh, int32_t root, int32_t *order)
     }
 }
 
-static void fill_row(const Mesh *mesh, int32_t node, BlockMatrix *a)
+static void fill_row(const TetMesh *mesh, int32_t node, BlockMatrix *a)
 {
     const int64_t start = a->row_start[a->block_rows - mesh->number[node]];
     int64_t end = start;
@@ -123,7 +123,7 @@ static void fill_row(const Mesh *mesh, int32_t node, BlockMatrix *a)
     }
 }
 
-static bool assemble(Model *model, Mesh *mesh, int32_t *order, LinearSystem *system)
+static bool assemble(Model *model, TetMesh *mesh, int32_t *order, LinearSystem *system)
 {
     BlockMatrix *a = &system->matrix;
     const int64_t nodes = model_cells(model);
@@ -149,7 +149,7 @@ bool model_tets(Model *model, LinearSystem *system)
     BlockMatrix *a = &system->matrix;
     const int64_t *size = model->size, nodes = model_cells(model);
     a->block_rows = (size[0] - 2) * (size[1] - 2) * (size[2] - 2);
-    Mesh mesh = {0};
+    TetMesh mesh = {0};
     for (int corner = 0; corner < CORNERS; corner++)
         mesh.offset[corner] = (int32_t)((corner & 1) + size[0] * ((corner >> 1 & 1) + size[1] * (corner >> 2)));
     int32_t *order = NULL;

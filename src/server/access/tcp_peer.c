@@ -19,14 +19,17 @@ typedef struct {
 /* As the peer sees it. */
 typedef struct {
     Endpoint local, remote;
-} Connection;
+} EndpointPair;
 
 typedef struct {
-    Connection connection; /* first, for sorting and searching */
+    EndpointPair connection; /* first, for sorting and searching */
     size_t index;
 } Query;
 
-static int compare_connections(const void *left, const void *right) { return memcmp(left, right, sizeof(Connection)); }
+static int compare_connections(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(EndpointPair));
+}
 
 static Endpoint ipv4_endpoint(uint32_t address, uint32_t port)
 {
@@ -52,7 +55,7 @@ static bool get_endpoint(int descriptor, bool of_peer, Endpoint *endpoint)
     return name.any.sa_family == AF_INET6;
 }
 
-static bool get_connection(int descriptor, Connection *connection)
+static bool get_connection(int descriptor, EndpointPair *connection)
 {
     return get_endpoint(descriptor, true, &connection->local) && get_endpoint(descriptor, false, &connection->remote);
 }
@@ -71,7 +74,7 @@ static Endpoint parse_endpoint(const char *text)
 }
 
 /* A socket that its process has closed has no inode, and may be listed with uid 0. */
-static bool parse_line(char *line, Connection *connection, uid_t *uid)
+static bool parse_line(char *line, EndpointPair *connection, uid_t *uid)
 {
     enum { LOCAL = 1, REMOTE, STATE, UID = 7, INODE = 9, FIELDS };
     char *fields[FIELDS], *rest;
@@ -80,7 +83,7 @@ static bool parse_line(char *line, Connection *connection, uid_t *uid)
             return false;
     if (strtoul(fields[STATE], NULL, 16) != TCP_ESTABLISHED || strtoull(fields[INODE], NULL, 10) == 0)
         return false;
-    *connection = (Connection){parse_endpoint(fields[LOCAL]), parse_endpoint(fields[REMOTE])};
+    *connection = (EndpointPair){parse_endpoint(fields[LOCAL]), parse_endpoint(fields[REMOTE])};
     *uid = (uid_t)strtoul(fields[UID], NULL, 10);
     return true;
 }
@@ -92,7 +95,7 @@ static size_t scan_table(const char *path, const Query *queries, size_t count, s
     if (!table)
         return missing;
     for (char line[256]; missing > 0 && fgets(line, sizeof line, table);) {
-        Connection connection;
+        EndpointPair connection;
         uid_t uid;
         const Query *query = parse_line(line, &connection, &uid)
                                  ? bsearch(&connection, queries, count, sizeof *queries, compare_connections)
@@ -124,7 +127,7 @@ void tcp_peer_uids(const int *descriptors, size_t count, uid_t *uids)
     }
     /* While our end is still connected, no other connection can have had its addresses and ports. */
     for (const Query *query = queries; query < queries + asked; query++) {
-        Connection now;
+        EndpointPair now;
         if (!get_connection(descriptors[query->index], &now) || compare_connections(&now, query) != 0)
             uids[query->index] = UNKNOWN_UID;
     }

@@ -19,16 +19,16 @@ static const Family families[] = {METRICS(FAMILY)};
 static const double DURATION_BOUNDS[] = {0.001, 0.01, 0.1, 1, 10, 100, 1000, INFINITY};
 enum { BUCKETS = sizeof DURATION_BOUNDS / sizeof *DURATION_BOUNDS };
 
-typedef struct Series Series;
-struct Series {
-    Series *next;
+typedef struct TimeSeries TimeSeries;
+struct TimeSeries {
+    TimeSeries *next;
     double value;
     char labels[]; /* as they are printed */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool on;
-static Series *lists[METRIC_COUNT];
+static TimeSeries *lists[METRIC_COUNT];
 static double duration_counts[BUCKETS], duration_sum;
 
 /* Labels come from this program or its host, so characters that would need escaping are simply replaced. */
@@ -45,12 +45,12 @@ static void format_labels(const Family *family, const char *const *values, char 
     stpcpy(end, end == text ? "" : "}");
 }
 
-static Series *find_or_add(Metric metric, const char *labels)
+static TimeSeries *find_or_add(Metric metric, const char *labels)
 {
-    Series **link = &lists[metric];
+    TimeSeries **link = &lists[metric];
     while (*link && strcmp((*link)->labels, labels) != 0)
         link = &(*link)->next;
-    if (!*link && (*link = calloc(1, sizeof(Series) + strlen(labels) + 1)))
+    if (!*link && (*link = calloc(1, sizeof(TimeSeries) + strlen(labels) + 1)))
         stpcpy((*link)->labels, labels);
     return *link;
 }
@@ -62,7 +62,7 @@ static void update(Metric metric, const char *const *labels, bool adds, double v
         return;
     format_labels(&families[metric], labels, text);
     pthread_mutex_lock(&lock);
-    Series *series = on ? find_or_add(metric, text) : NULL;
+    TimeSeries *series = on ? find_or_add(metric, text) : NULL;
     if (series)
         series->value = adds ? series->value + value : value;
     pthread_mutex_unlock(&lock);
@@ -93,7 +93,7 @@ void metrics_stop(void)
     pthread_mutex_lock(&lock);
     on = false;
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
-        for (Series *series; (series = lists[metric]); free(series))
+        for (TimeSeries *series; (series = lists[metric]); free(series))
             lists[metric] = series->next;
     pthread_mutex_unlock(&lock);
 }
@@ -113,7 +113,7 @@ void metrics_print(FILE *out)
     for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
         const Family *family = &families[metric];
         fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", family->name, family->help, family->name, family->type);
-        for (const Series *series = lists[metric]; series; series = series->next)
+        for (const TimeSeries *series = lists[metric]; series; series = series->next)
             fprintf(out, "%s%s %.15g\n", family->name, series->labels, series->value);
         if (metric == METRIC_DURATION)
             print_durations(out, family->name);

@@ -14,7 +14,7 @@ typedef struct {
 /* Whether only this host can connect to it. */
 bool address_is_local(const Address *address);
 
-/* The most exposed of them. */
+/* The one that most clients can reach: a network address, else loopback, else ipc. */
 const Address *addresses_widest(const AddressList *list);
 bool addresses_have_ipc(const AddressList *list);
 

@@ -35,13 +35,13 @@ void flags_print_help(FILE *out)
           out);
 }
 
-/* The defaults, the configuration file and the command line are read in turn, and each replaces the lists before. */
+/* One of the defaults, the configuration file and the command line. A list in a later one replaces the earlier list. */
 typedef struct {
     Flags *flags;
     bool given[MAX_FLAGS];
-} Source;
+} FlagSource;
 
-static Status set_flag(Source *source, const Flag *flag, const char *text, Error *err)
+static Status set_flag(FlagSource *source, const Flag *flag, const char *text, Error *err)
 {
     void *field = (char *)source->flags + flag->offset;
     if (!source->given[flag - flag_table])
@@ -53,7 +53,7 @@ static Status set_flag(Source *source, const Flag *flag, const char *text, Error
 static Status read_defaults(Flags *flags, Error *err)
 {
     *flags = (Flags){.streams = STREAMS_AUTO};
-    Source source = {.flags = flags};
+    FlagSource source = {.flags = flags};
     for (const Flag *flag = flag_table; flag->name; flag++)
         if (flag->default_text && set_flag(&source, flag, flag->default_text, err) != STATUS_OK)
             return err->status;
@@ -63,11 +63,11 @@ static Status read_defaults(Flags *flags, Error *err)
 static Status read_command_line(int argc, char **argv, Flags *flags, Error *err)
 {
     struct option known[MAX_FLAGS + 1] = {0};
-    Source source = {.flags = flags};
+    FlagSource source = {.flags = flags};
     for (int row = 0; flag_table[row].name; row++)
         known[row] = (struct option){flag_table[row].name, flag_table[row].value ? required_argument : no_argument,
                                      NULL, FIRST_ROW_CODE + row};
-    optind = 0; /* starts getopt anew */
+    optind = 0; /* resets getopt */
     for (int next = 1; next < argc; next = optind) {
         Error cause;
         const int code = getopt_long(argc, argv, "+:h", known, NULL);
@@ -95,8 +95,8 @@ static const Flag *find_setting(const char *name)
     return NULL;
 }
 
-/* What a shell or another kind of file would read otherwise, and would here become part of a name. */
-static const char *misleading_part(const char *path)
+/* Explains shell or INI syntax in a path, which would silently become part of the file's name; or NULL. */
+static const char *path_syntax_error(const char *path)
 {
     if (*path == '~' || *path == '$')
         return "starts with ~ or $, which only a shell expands; write the whole path";
@@ -105,7 +105,7 @@ static const char *misleading_part(const char *path)
     return strstr(path, " ;") || strstr(path, "\t;") ? "has a ; in it, but a comment starts with #" : NULL;
 }
 
-static bool read_setting(Source *source, const TextFile *file, char *name, Fault *fault)
+static bool read_setting(FlagSource *source, const TextFile *file, char *name, Fault *fault)
 {
     char path[2 * PATH_MAX];
     Error cause;
@@ -120,8 +120,8 @@ static bool read_setting(Source *source, const TextFile *file, char *name, Fault
         return text_refuse(file, fault, "%s is set twice", name);
     if (!value)
         value = "true";
-    if (flag->read == flag_path && misleading_part(value))
-        return text_refuse(file, fault, "%s %s", name, misleading_part(value));
+    if (flag->read == flag_path && path_syntax_error(value))
+        return text_refuse(file, fault, "%s %s", name, path_syntax_error(value));
     if (flag->read == flag_path && *value && *value != '/' && folder_end) {
         snprintf(path, sizeof path, "%.*s/%s", (int)(folder_end - file->path), file->path, value);
         value = path;
@@ -131,7 +131,7 @@ static bool read_setting(Source *source, const TextFile *file, char *name, Fault
 
 static Status read_configuration(const char *path, Flags *flags, Error *err)
 {
-    Source source = {.flags = flags};
+    FlagSource source = {.flags = flags};
     TextFile file;
     Fault fault;
     bool ok = text_open(&file, path, &fault);
@@ -172,10 +172,10 @@ Status flags_parse(int argc, char **argv, Flags *flags, Error *err)
     TRY(read_command_line(argc, argv, flags, err));
     if (*flags->config.text) {
         TRY(read_configuration(flags->config.text, flags, err));
-        TRY(read_command_line(argc, argv, flags, err));
+        TRY(read_command_line(argc, argv, flags, err)); /* again, since it overrides the file */
     }
     TRY(check_exposure(flags, err));
-    if (flags->log_requests == REQUEST_LOG_AUTO) /* nobody reads the log of a private daemon, which lies in memory */
+    if (flags->log_requests == REQUEST_LOG_AUTO) /* a private daemon's log is an in-memory file, and would grow */
         flags->log_requests = flags->stop_on_eof ? REQUEST_LOG_OFF : REQUEST_LOG_ON;
     flags->platform.gpu_ids = flags->gpu_ids.count ? flags->gpu_ids.items : NULL;
     flags->platform.gpu_id_count = flags->gpu_ids.count;

@@ -8,10 +8,10 @@
 
 enum { MAX_FLAGS = 64 };
 
-/* Its rows point into Flags. A row without a name ends it. */
+/* The offsets are into Flags. A row without a name ends the table. */
 extern const Flag flag_table[MAX_FLAGS + 1];
 
-/* An Action: the row's `low`. Such a flag has no place in a configuration file. */
+/* Stores the row's `low` as the Action. Not allowed in a configuration file. */
 FlagReader flag_action;
 
 #endif

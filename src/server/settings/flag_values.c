@@ -97,10 +97,10 @@ Status flag_bytes(const Flag *flag, const char *text, void *field, Error *err)
     }
     if (isnan(bytes) || (*unit && strcasecmp(unit, "B") != 0))
         return fail(err, STATUS_BAD_INPUT, "takes a size such as 4096, 512M or 1.5G, not '%.63s'", text);
-    const int64_t most = flag->high ? flag->high : INT64_C(1) << 62;
-    if (bytes < (double)flag->low || bytes > (double)most)
-        return fail(err, STATUS_BAD_INPUT, "takes from %" PRId64 " to %" PRId64 " bytes, not '%.63s'", flag->low, most,
-                    text);
+    const int64_t max_bytes = flag->high ? flag->high : INT64_C(1) << 62;
+    if (bytes < (double)flag->low || bytes > (double)max_bytes)
+        return fail(err, STATUS_BAD_INPUT, "takes from %" PRId64 " to %" PRId64 " bytes, not '%.63s'", flag->low,
+                    max_bytes, text);
     *(int64_t *)field = (int64_t)bytes;
     return STATUS_OK;
 }

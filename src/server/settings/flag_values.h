@@ -9,7 +9,7 @@
 
 typedef struct Flag Flag;
 
-/* Stores `text` in `field`. A message continues the flag's name: "takes ..., not 'text'". */
+/* Stores `text` in `field`. The caller puts the flag's name before an error: "takes ..., not 'text'". */
 typedef Status FlagReader(const Flag *flag, const char *text, void *field, Error *err);
 
 struct Flag {
@@ -19,8 +19,8 @@ struct Flag {
     size_t offset;
     const char *help;
     const char *default_text; /* NULL leaves the field zero */
-    int64_t low, high;        /* for flag_int and flag_count */
-    size_t list_bytes;        /* of the field, if repeating the flag adds to it */
+    int64_t low, high;        /* the range of a number; see the readers below */
+    size_t list_bytes;        /* the size of the field if it is a list, to which a repeated flag appends; else 0 */
 };
 
 typedef struct {
@@ -35,7 +35,7 @@ FlagReader flag_bytes;   /* int64_t, at least `low`, and at most `high` if that 
 FlagReader flag_seconds; /* double: 90, 90s, 15m, 2h, 7d */
 FlagReader flag_path;    /* FlagPath; in a configuration file, relative to that file's folder */
 
-/* Reads the digits at `*text`, and moves past them. False if there are none, or too many. */
+/* Reads the digits at `*text`, and moves past them. False if there are none, or on overflow. */
 bool read_whole_number(const char **text, int64_t *number);
 
 #endif

@@ -1,14 +1,14 @@
-/* What the operator allows. A limit of 0 is none. */
+/* The daemon's resource limits. 0 means unlimited. */
 #ifndef SERVER_SETTINGS_LIMITS_H
 #define SERVER_SETTINGS_LIMITS_H
 
 #include "kernels/meter.h"
 
 typedef enum {
-    COUNT_MATRICES,     /* on the ranks */
+    COUNT_MATRICES,     /* resident on the ranks */
     COUNT_REQUESTS,     /* jobs that have not ended, attached or not */
     COUNT_STORED,       /* kept matrices, detached jobs and results */
-    COUNT_STORED_BYTES, /* of those */
+    COUNT_STORED_BYTES, /* the size of those */
     COUNTS,
 } Count;
 
