@@ -42,7 +42,7 @@ AS_IF([test "$with_gpu" = amd], [
     GPU_COMPILE="env HIP_PLATFORM=amd $HIPCC -x hip -fPIC -Wall -Wextra -Wno-pass-failed"
     GPU_LIBS="-lhipsparse -lamdhip64 -lhsa-runtime64"
     kd_gpu_compiler=$HIPCC kd_gpu_lib=lib kd_gpu_werror=-Werror
-    kd_gpu_needs="ROCm 5.2 or later, with hipSPARSE" kd_gpu_too_old="HIP_VERSION < 50200000"
+    kd_gpu_needs="ROCm 5.2 or later, with hipSPARSE and rocPRIM" kd_gpu_too_old="HIP_VERSION < 50200000"
     kd_gpu_usual="gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201"
 ], [
     GPU_COMPILE="$NVCC -x cu --compiler-options=-fPIC,-Wall,-Wextra"
@@ -58,6 +58,9 @@ test "$kd_gpu_root" = /usr || GPU_LIBS="-L$kd_gpu_libdir $GPU_LIBS"
 dnl With no target, hipcc would ask the machine for one.
 AC_MSG_CHECKING([for $kd_gpu_needs])
 AS_IF([kd_gpu_accepts "#include \"kernels/hip/vendor_names.h\"
+#ifdef __HIPCC__
+#include <rocprim/rocprim.hpp>
+#endif
 #if $kd_gpu_too_old
 #error too old
 #endif" $GPU_COMPILE $(kd_gpu_target_flags ${kd_gpu_usual%% *}) -M], [AC_MSG_RESULT([yes])], [
