@@ -27,7 +27,7 @@ typedef struct {
 /* The interior part is square, and stores every diagonal block. The boundary part has the off-rank columns, and lists
  * only its nonempty rows. */
 typedef struct {
-    Pattern host, device;
+    Pattern host, device;  /* on a GPU, the host may have only the sizes */
     const int32_t *row_of; /* device; in a boundary part, the row of the result that each row adds to; else NULL */
     double *values;        /* device; one row-major block after another */
 } LocalMatrix;
@@ -190,10 +190,12 @@ typedef struct {
     void (*blocks_apply)(BlockInverse *, const double *r, double *z);
     void (*blocks_destroy)(BlockInverse *);
 
-    const SparseOps *native, *vendor;     /* vendor may be NULL */
-    const struct TensorOps *tensor;       /* see tensor.h */
-    const struct MultigridOps *multigrid; /* see multigrid.h */
-    const struct ResidualOps *residual;   /* see residual.h */
+    const SparseOps *native, *vendor;      /* vendor may be NULL */
+    const struct TensorOps *tensor;        /* see tensor.h */
+    const struct MultigridOps *multigrid;  /* see multigrid.h */
+    const struct ResidualOps *residual;    /* see residual.h */
+    const struct AssemblyOps *assembly;    /* see assembly.h */
+    const struct PrimitiveOps *primitives; /* see primitives.h */
     void (*close)(Backend *);
 } BackendOps;
 

@@ -78,6 +78,8 @@ static const BackendOps ops = {
     .tensor = &cpu_tensor_ops,
     .multigrid = &cpu_multigrid_ops,
     .residual = &cpu_residual_ops,
+    .assembly = &cpu_assembly_ops,
+    .primitives = &cpu_primitive_ops,
     .close = close_backend,
 };
 

@@ -88,5 +88,7 @@ void cpu_blocks_destroy(BlockInverse *);
 
 extern const struct MultigridOps cpu_multigrid_ops;
 extern const struct ResidualOps cpu_residual_ops;
+extern const struct AssemblyOps cpu_assembly_ops;
+extern const struct PrimitiveOps cpu_primitive_ops;
 
 #endif

@@ -215,6 +215,8 @@ static const BackendOps *gpu_ops()
                                    gpu_tensor_ops(),
                                    gpu_multigrid_ops(),
                                    gpu_residual_ops(),
+                                   gpu_assembly_ops(),
+                                   gpu_primitive_ops(),
                                    close_backend};
     return &ops;
 }

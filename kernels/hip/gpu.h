@@ -59,6 +59,15 @@ SetupOutcome setup_outcome_fetch(Gpu *gpu);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
+/* Synchronises. */
+static inline int32_t pattern_blocks(Gpu *gpu, const Pattern &on_device)
+{
+    int32_t blocks = 0;
+    gpu->ops->copy(gpu, &blocks, on_device.row_start + on_device.rows, sizeof blocks);
+    gpu->ops->wait(gpu);
+    return blocks;
+}
+
 template <class T>
 T *upload(Arena *arena, const T *host, int64_t count)
 {
@@ -127,6 +136,8 @@ void gpu_spgemm_symbolic(Backend *, const Csr *a, const Csr *b, int32_t columns,
 void gpu_spgemm_numeric(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 const MultigridOps *gpu_multigrid_ops();
 const ResidualOps *gpu_residual_ops();
+const AssemblyOps *gpu_assembly_ops();
+const PrimitiveOps *gpu_primitive_ops();
 
 const SparseOps *vendor_sparse_ops();
 

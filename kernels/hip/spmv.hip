@@ -4,7 +4,16 @@
  * Bytes:  8 for each value and 4 for each block, plus x and y; bound by bandwidth.
  * Sync:   one barrier. A row longer than a chunk is added up from its pieces by a second kernel. */
 #include "kernels/hip/wave.h"
-#include "kernels/plan/chunks.h"
+#include "kernels/primitives.h"
+
+/* Whole block rows; or, if `rows` is 0, a piece of a row too long for one chunk, and `first_row` numbers the piece. */
+struct alignas(16) RowChunk {
+    int32_t first_row, rows, first_entry, entries;
+};
+
+struct LongRow {
+    int32_t row, first_piece, pieces;
+};
 
 struct Operands {
     Pattern a;
@@ -137,6 +146,74 @@ static __global__ void __launch_bounds__(THREADS) multiply_large_blocks(Operands
         store_result(op, (int32_t)row, i, sum, y);
 }
 
+struct ChunkPlan {
+    enum { CHUNKS, LONG_ROWS, PIECES, COUNTS };
+    Pattern a;
+    int32_t max_entries, window, windows;
+    int32_t *before[COUNTS]; /* for each window */
+    RowChunk *chunks;        /* NULL to count alone */
+    LongRow *long_rows;
+};
+
+/* A thread takes the rows that start in one window of the entries, and fills each chunk with as many as fit. */
+static __global__ void __launch_bounds__(THREADS) plan_chunks(ChunkPlan p)
+{
+    const int32_t w = blockIdx.x * THREADS + threadIdx.x, *start = p.a.row_start;
+    if (w >= p.windows)
+        return;
+    const int32_t last = w + 1 < p.windows ? first_not_below(start, 0, p.a.rows, (w + 1) * p.window) : p.a.rows;
+    int32_t chunks = p.before[p.CHUNKS][w], long_rows = p.before[p.LONG_ROWS][w], pieces = p.before[p.PIECES][w];
+    for (int32_t row = first_not_below(start, 0, p.a.rows, w * p.window), end; row < last; row = end) {
+        const int32_t room = min(p.max_entries, INT32_MAX - 1 - start[row]);
+        end = first_not_below(start, row + 1, row + 1 + min(last - row, p.max_entries), start[row] + room + 1) - 1;
+        if (end > row) {
+            if (p.chunks)
+                p.chunks[chunks] = {row, end - row, start[row], start[end] - start[row]};
+            chunks++;
+            continue;
+        }
+        const int32_t first_piece = pieces;
+        end++;
+        for (int32_t left = start[end] - start[row]; left > 0; left -= p.max_entries, chunks++, pieces++)
+            if (p.chunks)
+                p.chunks[chunks] = {pieces, 0, start[end] - left, min(left, p.max_entries)};
+        if (p.chunks)
+            p.long_rows[long_rows] = {row, first_piece, pieces - first_piece};
+        long_rows++;
+    }
+    if (p.chunks)
+        return;
+    p.before[p.CHUNKS][w] = chunks;
+    p.before[p.LONG_ROWS][w] = long_rows;
+    p.before[p.PIECES][w] = pieces;
+}
+
+static void create_chunks(Spmv *spmv, int32_t max_entries)
+{
+    /* Only a window's last chunk may be left part empty. */
+    constexpr int CHUNKS_IN_WINDOW = 64;
+    Gpu *gpu = gpu_of(spmv->arena.backend);
+    Arena scratch = arena_on(gpu);
+    ChunkPlan plan = {spmv->a->device, max_entries, CHUNKS_IN_WINDOW * max_entries, 0, {}, nullptr, nullptr};
+    int32_t totals[ChunkPlan::COUNTS] = {};
+    plan.windows = (int32_t)divide_up(pattern_blocks(gpu, plan.a), plan.window);
+    for (int32_t *&counts : plan.before)
+        counts = DEVICE_ARRAY(&scratch, int32_t, plan.windows + 1);
+    launch(gpu, plan_chunks, divide_up(plan.windows, THREADS), THREADS, plan);
+    for (int k = 0; k < plan.COUNTS && gpu->failure == BACKEND_OK; k++) {
+        gpu->ops->primitives->scan(gpu, plan.windows, plan.before[k], nullptr);
+        gpu->ops->copy(gpu, &totals[k], plan.before[k] + plan.windows, sizeof(int32_t));
+    }
+    gpu->ops->wait(gpu);
+    spmv->chunks = totals[plan.CHUNKS];
+    spmv->long_rows = totals[plan.LONG_ROWS];
+    spmv->operands.chunks = plan.chunks = DEVICE_ARRAY(&spmv->arena, RowChunk, spmv->chunks);
+    spmv->operands.long_rows = plan.long_rows = DEVICE_ARRAY(&spmv->arena, LongRow, spmv->long_rows);
+    spmv->operands.pieces = DEVICE_ARRAY(&spmv->arena, double, (int64_t)totals[plan.PIECES] * plan.a.block_size);
+    launch(gpu, plan_chunks, divide_up(plan.windows, THREADS), THREADS, plan);
+    arena_free(&scratch);
+}
+
 Spmv *gpu_spmv_create(Backend *backend, const LocalMatrix *a)
 {
     auto *spmv = static_cast<Spmv *>(arena_object(backend, sizeof(Spmv)));
@@ -144,24 +221,12 @@ Spmv *gpu_spmv_create(Backend *backend, const LocalMatrix *a)
         return nullptr;
     spmv->a = a;
     spmv->operands = {a->device, a->row_of, a->values, nullptr, nullptr, nullptr};
-    const int max_entries = with_block_size(a->host.block_size, [&](auto b) {
-        if constexpr (b == 0)
-            return 0;
-        else
-            return Shape<b>::MAX_ENTRIES;
+    with_block_size(a->device.block_size, [&](auto b) {
+        if constexpr (b != 0)
+            if (a->device.rows && backend->failure == BACKEND_OK)
+                create_chunks(spmv, Shape<b>::MAX_ENTRIES);
     });
-    Arena scratch = arena_on(backend);
-    RowChunks plan;
-    if (max_entries && row_chunks_create(&scratch, &a->host, max_entries, &plan)) {
-        spmv->chunks = plan.count;
-        spmv->long_rows = plan.long_row_count;
-        spmv->operands.chunks = upload(&spmv->arena, plan.chunks, plan.count);
-        spmv->operands.long_rows = upload(&spmv->arena, plan.long_rows, plan.long_row_count);
-        spmv->operands.pieces = DEVICE_ARRAY(&spmv->arena, double, (int64_t)plan.pieces * a->host.block_size);
-    }
-    const bool failed = scratch.failed || spmv->arena.failed;
-    arena_free(&scratch);
-    if (!failed)
+    if (backend->failure == BACKEND_OK)
         return spmv;
     gpu_spmv_destroy(spmv);
     return nullptr;

@@ -73,7 +73,7 @@ T *create(Backend *backend, const LocalMatrix *a)
     Vendor &v = object->base;
     v.gpu = gpu_of(backend);
     v.a = a->device;
-    v.blocks = a->host.row_start[a->host.rows];
+    v.blocks = pattern_blocks(v.gpu, a->device);
     v.values = a->values;
     sparse_start(v.gpu);
     SPARSE(v, hipsparseCreateMatDescr(&v.general));

@@ -1,7 +1,5 @@
 #include "src/matrix/diagonal_blocks.h"
 
-#include "kernels/arithmetic.h"
-
 #include <inttypes.h>
 
 enum { MAX_RUN = 64 };
@@ -30,17 +28,31 @@ static Status mark_client_blocks(const Distribution *d, const MatrixShape *shape
     return STATUS_OK;
 }
 
-typedef struct {
-    const Matrix *a;
-    uint64_t *hash;
-} RowHashes;
-
-/* A sum does not depend on the order of the columns. A collision would only make one block larger. */
-static void hash_column(void *context, int32_t block, int32_t row, int32_t column)
+static RowSet ghost_columns(Arena *arena, const Matrix *a)
 {
-    const RowHashes *hashes = context;
-    hashes->hash[row] += scrambled(matrix_global_column(hashes->a, column));
-    (void)block;
+    return (RowSet){a->halo.ghosts, 0, arena_share(arena, a->halo.global, a->halo.ghosts, sizeof(int64_t))};
+}
+
+/* Collective. Rows with the same hash are taken to have the same pattern: a collision only makes one block larger.
+ * `*hash` stays NULL if no two neighbours of any rank are alike, and ranks need not compare their ends. */
+static Status hash_rows(const Matrix *a, bool rows_stay, Arena *arena, const uint64_t **hash, Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = a->backend;
+    const int32_t rows = a->rows->rows;
+    uint64_t *on_device = DEVICE_ARRAY(arena, uint64_t, rows);
+    int32_t *found = DEVICE_ARRAY(arena, int32_t, 1);
+    ASSEMBLY_STEP(backend, hash_rows, rows, &(RowHashes){a->local.interior, owned_rows(a->rows), on_device});
+    ASSEMBLY_STEP(backend, hash_rows, a->local.boundary.host.rows,
+                  &(RowHashes){a->local.boundary, ghost_columns(arena, a), on_device});
+    ASSEMBLY_STEP(backend, find_equal_neighbours, rows ? rows - 1 : 0, &(EqualNeighbours){on_device, found});
+    const int32_t *any = arena_download(arena, found, 1, sizeof *found);
+    TRY(team_check(a->team, backend, err));
+    if (team_total(a->team, *any) || !rows_stay)
+        *hash = arena_download(arena, on_device, rows, sizeof *on_device);
+    TRY(team_check(a->team, backend, err));
+done:
+    return rc;
 }
 
 /* A run that reaches the end of a rank's range continues in the next, so the blocks do not depend on the ranks. */
@@ -66,20 +78,20 @@ Status mark_diagonal_blocks(const Matrix *a, const MatrixShape *shape, const int
                             Arena *arena, bool **starts, Error *err)
 {
     Status rc = STATUS_OK;
-    const bool from_pattern = !shape->variable_block_count && shape->block_size == 1;
-    RowHashes hashes = {a, from_pattern ? HOST_ARRAY(arena, uint64_t, a->rows->rows) : NULL};
+    Arena scratch = arena_on(a->backend);
+    const uint64_t *hash = NULL;
+    *starts = NULL;
+    if (!shape->variable_block_count && shape->block_size == 1)
+        TRY(hash_rows(a, rows_stay, &scratch, &hash, err));
+    if (!shape->variable_block_count && !hash)
+        goto done;
     *starts = HOST_ARRAY(arena, bool, scalar_rows(a->rows));
     TRY(team_check(a->team, arena->backend, err));
-    if (from_pattern) {
-        matrix_visit(a, hash_column, &hashes);
-        mark_runs(a, hashes.hash, rows_stay, *starts);
-    } else if (shape->variable_block_count) {
+    if (hash)
+        mark_runs(a, hash, rows_stay, *starts);
+    else
         TRY(team_agree(a->team, mark_client_blocks(a->rows, shape, client_sizes, rows_stay, *starts, err), err));
-    } else {
-        for (int64_t row = 0; row < a->rows->rows; row++)
-            (*starts)[row * a->rows->block_size] = true;
-    }
 done:
-    arena_drop(arena, hashes.hash);
+    arena_free(&scratch);
     return rc;
 }

@@ -5,44 +5,62 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Sends each row's number to its owner. */
+static Status list_rows(Distribution *d, const int *owner, Error *err)
+{
+    Status rc = STATUS_OK;
+    int64_t *numbers = HOST_ARRAY(&d->arena, int64_t, home_rows(d));
+    int *owner_copy = HOST_ARRAY(&d->arena, int, home_rows(d));
+    TRY(team_check(d->team, d->arena.backend, err));
+    for (int64_t row = 0; row < home_rows(d); row++) {
+        numbers[row] = d->home[d->team->rank] + row;
+        owner_copy[row] = owner[row];
+    }
+    d->owner = owner_copy;
+    d->listed = exchange_forward(&d->to_owners, &d->arena, numbers, sizeof *numbers, err);
+    TRY(d->listed ? STATUS_OK : err->status);
+    arena_drop(&d->arena, numbers);
+done:
+    return rc;
+}
+
 Status distribution_create(Backend *backend, const Team *team, const MatrixShape *shape, const int64_t *home,
                            const int *owner, Distribution **out, Error *err)
 {
     Status rc = STATUS_OK;
-    const int64_t count = home[team->rank + 1] - home[team->rank];
     Distribution *d = arena_object(backend, sizeof *d);
-    TRY(team_check(team, backend, err));
-    int64_t *home_copy = HOST_ARRAY(&d->arena, int64_t, team->size + 1),
-            *numbers = HOST_ARRAY(&d->arena, int64_t, count);
-    int *owner_copy = HOST_ARRAY(&d->arena, int, count);
+    int64_t *home_copy = d ? HOST_ARRAY(&d->arena, int64_t, team->size + 1) : NULL;
     TRY(team_check(team, backend, err));
     for (int rank = 0; rank <= team->size; rank++)
         home_copy[rank] = home[rank];
-    for (int64_t row = 0; row < count; row++) {
-        numbers[row] = home[team->rank] + row;
-        owner_copy[row] = owner ? owner[row] : team->rank;
-    }
     d->team = team;
     d->parts = shape_parts(shape);
     d->block_size = shape->block_size * d->parts;
     d->index_base = shape->index_base;
     d->home = home_copy;
-    d->owner = owner_copy;
-    TRY(exchange_plan_create(&d->arena, team, count, owner, &d->to_owners, err));
-    d->rows = (int32_t)d->to_owners.received;
+    TRY(exchange_plan_create(&d->arena, team, home_rows(d), owner, &d->to_owners, err));
+    d->diagonal_block_count = d->rows = (int32_t)d->to_owners.received;
     if (scalar_rows(d) >= INT32_MAX)
         rc = fail(err, STATUS_NO_MEMORY, "rank %d would own %" PRId64 " rows, and the limit is %d; use more ranks",
                   team->rank, scalar_rows(d), INT32_MAX - 1);
     TRY(team_agree(team, rc, err));
-    d->global = exchange_forward(&d->to_owners, &d->arena, numbers, sizeof *numbers, err);
-    TRY(d->global ? STATUS_OK : err->status);
-    if (d->global != numbers)
-        arena_drop(&d->arena, numbers);
+    if (owner && !d->to_owners.is_local)
+        TRY(list_rows(d, owner, err));
     *out = d;
     d = NULL;
 done:
     distribution_destroy(&d);
     return rc;
+}
+
+Status row_owners(Arena *arena, const Distribution *d, int64_t count, const int64_t *rows, int **owners, Error *err)
+{
+    if (d->owner)
+        return distributed_lookup(arena, d->team, d->home, d->owner, count, rows, owners, err);
+    *owners = HOST_ARRAY(arena, int, count);
+    for (int64_t k = 0; *owners && k < count && not_cancelled(k); k++)
+        (*owners)[k] = rank_holding(d->home, d->team->size, rows[k]);
+    return team_check(d->team, arena->backend, err);
 }
 
 void distribution_destroy(Distribution **distribution)
@@ -72,6 +90,26 @@ Status distribution_set_diagonal_blocks(Distribution *d, const bool *starts, Err
 done:
     arena_free(&scratch);
     return rc;
+}
+
+static int compare_columns(const void *a, const void *b)
+{
+    return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
+}
+
+void sort_columns(int32_t *column, int64_t count)
+{
+    enum { SHORT_ROW = 48 };
+    if (count > SHORT_ROW) {
+        qsort(column, (size_t)count, sizeof *column, compare_columns);
+        return;
+    }
+    for (int64_t i = 1, j; i < count; i++) {
+        const int32_t moving = column[i];
+        for (j = i; j > 0 && column[j - 1] > moving; j--)
+            column[j] = column[j - 1];
+        column[j] = moving;
+    }
 }
 
 static int compare_indices(const void *a, const void *b)
@@ -127,21 +165,9 @@ int64_t sort_distinct(int64_t *list, int64_t count)
     return kept;
 }
 
-int32_t position_in(const int64_t *list, int32_t count, int64_t wanted)
-{
-    if (!count || wanted < list[0] || wanted > list[count - 1])
-        return -1;
-    if (list[count - 1] - list[0] == count - 1)
-        return (int32_t)(wanted - list[0]);
-    int32_t at = 0;
-    for (int32_t left = count; left > 1; left -= left / 2)
-        at += list[at + left / 2] <= wanted ? left / 2 : 0;
-    return list[at] == wanted ? at : -1;
-}
-
 int64_t client_row(const Distribution *d, int64_t scalar_row)
 {
-    return (d->global[scalar_row / d->block_size] * d->block_size + scalar_row % d->block_size) / d->parts +
+    return (global_row(d, scalar_row / d->block_size) * d->block_size + scalar_row % d->block_size) / d->parts +
            d->index_base;
 }
 

@@ -5,6 +5,7 @@
 #ifndef MATRIX_DISTRIBUTION_H
 #define MATRIX_DISTRIBUTION_H
 
+#include "kernels/assembly.h"
 #include "src/matrix/exchange.h"
 #include "src/matrix/input.h"
 
@@ -16,16 +17,16 @@ typedef struct {
     int index_base;
 
     const int64_t *home; /* the input ranges: ranks + 1 offsets, in block rows */
-    const int *owner;    /* of each row in this rank's input range */
+    const int *owner;    /* of each row in this rank's input range; NULL if every rank owns just its own */
     ExchangePlan to_owners;
     bool graph_declined; /* partition=graph fell back to partition=rows */
 
     int32_t rows;          /* the block rows that this rank owns */
-    const int64_t *global; /* their numbers, ascending */
+    const int64_t *listed; /* their numbers, ascending; NULL with `owner` */
 
     /* The diagonal blocks, in local scalar rows. None is split between ranks. */
     int32_t diagonal_block_count;
-    const int32_t *diagonal_block_start;
+    const int32_t *diagonal_block_start; /* NULL if they are the block rows */
 } Distribution;
 
 /* Collective. With `owner` NULL, each rank owns its input range. Both arrays are copied. */
@@ -41,11 +42,27 @@ static inline int64_t home_rows(const Distribution *d) { return d->home[d->team-
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
+void sort_columns(int32_t *column, int64_t count);
+
 /* Sorts a list of indices and removes its duplicates. Returns its new length, or 0 once the job is cancelled. */
 int64_t sort_distinct(int64_t *list, int64_t count);
 
-/* The position of `wanted` in an ascending list without duplicates, or -1. */
-int32_t position_in(const int64_t *list, int32_t count, int64_t wanted);
+static inline RowSet owned_rows(const Distribution *d) { return (RowSet){d->rows, d->home[d->team->rank], d->listed}; }
+
+/* From a local block row to its number, and back; -1 for another rank's. */
+static inline int64_t global_row(const Distribution *d, int64_t local)
+{
+    const RowSet rows = owned_rows(d);
+    return row_number(&rows, local);
+}
+static inline int32_t local_row(const Distribution *d, int64_t global)
+{
+    const RowSet rows = owned_rows(d);
+    return row_position(&rows, global);
+}
+
+/* Collective. The ranks that own these block rows, in `arena`. */
+Status row_owners(Arena *arena, const Distribution *d, int64_t count, const int64_t *rows, int **owners, Error *err);
 
 /* The client's number for a local scalar row. */
 int64_t client_row(const Distribution *d, int64_t scalar_row);

@@ -4,54 +4,91 @@
 
 #include <inttypes.h>
 
-static int64_t *widened(Arena *arena, const void *indices, bool narrow, int64_t count)
+int64_t entries_fetch_index(Backend *backend, const Entries *copy, const void *indices, int32_t at)
 {
-    if (!narrow)
-        return arena_download(arena, indices, count, sizeof(int64_t));
-    const int32_t *copy = arena_download(arena, indices, count, sizeof *copy);
-    int64_t *wide = HOST_ARRAY(arena, int64_t, count);
-    for (int64_t i = 0; wide && i < count; i++)
-        wide[i] = copy[i];
-    arena_drop(arena, copy);
-    return wide;
+    union {
+        int32_t narrow;
+        int64_t wide;
+    } index = {0};
+    const size_t size = index_size(copy->narrow);
+    backend->ops->copy(backend, &index, (const char *)indices + at * size, size);
+    backend->ops->wait(backend);
+    return copy->narrow ? index.narrow : index.wide;
 }
 
-static Status expand_rows(const MatrixShape *shape, const MatrixEntries *entries, const int64_t *start, int64_t *row,
-                          Error *err)
+static Status check_pointers(Arena *arena, const Entries *x, Error *err)
 {
-    const int64_t first_row = entries->first_row + shape->index_base, end = entries->first_offset + entries->count;
-    for (int64_t i = 0; i < entries->row_count; i++)
-        if (start[i + 1] < start[i])
-            return fail(err, STATUS_BAD_INPUT, "row %" PRId64 " ends at %" PRId64 ", before its start at %" PRId64,
-                        first_row + i, start[i + 1], start[i]);
-    if (entries->count && (start[0] > entries->first_offset || start[entries->row_count] < end))
+    Backend *backend = arena->backend;
+    EntryStatus *on_device = DEVICE_ARRAY(arena, EntryStatus, 1);
+    ASSEMBLY_STEP(backend, check_pointers, x->row_count, &(PointerCheck){*x, on_device});
+    const EntryStatus *status = arena_download(arena, on_device, 1, sizeof *status);
+    if (backend->failure != BACKEND_OK)
+        return backend_status(backend, err);
+    const int32_t bad = INT32_MAX - status->first_bad;
+    const int64_t start = entries_fetch_index(backend, x, x->row_start, status->first_bad ? bad : 0);
+    const int64_t end = entries_fetch_index(backend, x, x->row_start, status->first_bad ? bad + 1 : x->row_count);
+    if (status->first_bad)
+        return fail(err, STATUS_BAD_INPUT, "row %" PRId64 " ends at %" PRId64 ", before its start at %" PRId64,
+                    x->first_row + bad + x->base, end, start);
+    if (x->count && (start > x->first_offset || end < x->first_offset + x->count))
         return fail(err, STATUS_BAD_INPUT,
                     "the row pointers run from %" PRId64 " to %" PRId64 ", but the entries from %" PRId64
                     " to %" PRId64,
-                    start[0], start[entries->row_count], entries->first_offset, end);
-    for (int64_t e = 0, i = 0; e < entries->count; e++) {
-        while (start[i + 1] <= entries->first_offset + e)
-            i++;
-        row[e] = first_row + i;
-    }
+                    start, end, x->first_offset, x->first_offset + x->count);
     return STATUS_OK;
 }
 
-Status entries_to_coo(Arena *arena, const MatrixShape *shape, const MatrixEntries *entries, MatrixEntries *coo,
-                      Error *err)
+Status entries_copy(Arena *of_rows, Arena *of_columns, const MatrixShape *shape, const MatrixEntries *given,
+                    Entries *copy, Error *err)
 {
-    Status rc = STATUS_OK;
-    const int64_t count = entries->count;
-    const int64_t *start =
-        entries->row_start ? widened(arena, entries->row_start, entries->narrow, entries->row_count + 1) : NULL;
-    int64_t *row =
-        entries->row_start ? HOST_ARRAY(arena, int64_t, count) : widened(arena, entries->row, entries->narrow, count);
-    const int64_t *column = widened(arena, entries->column, entries->narrow, count);
-    TRY(backend_status(arena->backend, err));
-    if (start)
-        TRY(expand_rows(shape, entries, start, row, err));
-    *coo = (MatrixEntries){.count = count, .first = entries->first, .row = row, .column = column};
-done:
-    arena_drop(arena, start);
+    if (given->count >= INT32_MAX || given->row_count >= INT32_MAX)
+        return fail(err, STATUS_NO_MEMORY,
+                    "a rank would receive %" PRId64 " entries or rows, and the limit is %d; use more ranks",
+                    given->count > given->row_count ? given->count : given->row_count, INT32_MAX - 1);
+    const size_t size = index_size(given->narrow);
+    *copy = (Entries){.count = (int32_t)given->count,
+                      .segment = segment_length(of_rows->backend),
+                      .narrow = given->narrow,
+                      .base = shape->index_base,
+                      .column = arena_upload(of_columns, given->column, given->count, size),
+                      .row_count = (int32_t)given->row_count,
+                      .first_row = given->first_row,
+                      .first_offset = given->first_offset};
+    if (!given->row_start) {
+        copy->row = arena_upload(of_rows, given->row, given->count, size);
+        return backend_status(of_rows->backend, err);
+    }
+    copy->row_start = arena_upload(of_rows, given->row_start, given->row_count + 1, size);
+    return check_pointers(of_rows, copy, err);
+}
+
+/* The CPU back end's arrays are on the host already. */
+static const int64_t *moved_to_host(Arena *arena, const int64_t *indices, int64_t count)
+{
+    if (!arena->backend->is_gpu)
+        return indices;
+    const int64_t *on_host = arena_download(arena, indices, count, sizeof *indices);
+    arena_drop(arena, indices);
+    return on_host;
+}
+
+Status entries_expand(Arena *arena, const Entries *copy, Coo *coo, Error *err)
+{
+    const Expansion wide = {*copy, DEVICE_ARRAY(arena, int64_t, copy->count),
+                            DEVICE_ARRAY(arena, int64_t, copy->count)};
+    ASSEMBLY_STEP(arena->backend, expand_entries, segments_of(copy->count, copy->segment), &wide);
+    *coo =
+        (Coo){copy->count, moved_to_host(arena, wide.row, copy->count), moved_to_host(arena, wide.column, copy->count)};
+    return backend_status(arena->backend, err);
+}
+
+Status entries_to_coo(Arena *arena, const MatrixShape *shape, const MatrixEntries *given, Coo *coo, Error *err)
+{
+    Arena scratch = arena_on(arena->backend);
+    Entries copy;
+    Status rc = entries_copy(&scratch, &scratch, shape, given, &copy, err);
+    if (rc == STATUS_OK)
+        rc = entries_expand(arena, &copy, coo, err);
+    arena_free(&scratch);
     return rc;
 }

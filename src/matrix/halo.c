@@ -30,7 +30,7 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
     Arena scratch = arena_on(backend);
     *halo = (Halo){.backend = backend, .block_size = d->block_size, .ghosts = count};
     int *owner;
-    TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(row_owners(&scratch, d, count, wanted, &owner, err));
     TRY(exchange_plan_create(arena, d->team, count, owner, &halo->plan, err));
     const int64_t *asked = exchange_forward(&halo->plan, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
@@ -46,7 +46,7 @@ Status halo_create(Arena *arena, const Distribution *d, int32_t count, const int
         halo->global[ghost] = wanted[halo->plan.order[ghost]];
     }
     for (int64_t k = 0; k < sent; k++)
-        source[k] = position_in(d->global, d->rows, asked[k]);
+        source[k] = local_row(d, asked[k]);
     TRY(make_buffers(arena, source, halo, err));
 done:
     arena_free(&scratch);

@@ -2,7 +2,6 @@
 #ifndef MATRIX_MATRIX_H
 #define MATRIX_MATRIX_H
 
-#include "src/matrix/assembly.h"
 #include "src/matrix/halo.h"
 #include "src/matrix/input.h"
 
@@ -21,6 +20,14 @@ typedef struct {
     void (*release)(Matrix *);
 } MatrixFreeOps;
 
+/* The boundary's blocks follow the interior's in one array of values. */
+typedef struct {
+    LocalMatrix interior, boundary; /* on a GPU, the arrays of interior.host need matrix_fetch_pattern */
+    const int32_t *boundary_rows;   /* boundary.row_of, on the host */
+    int64_t interior_blocks, blocks;
+    GatherMap map;
+} Assembly;
+
 struct Matrix {
     Arena arena;
     const MatrixFreeOps *matrix_free; /* or NULL */
@@ -28,6 +35,7 @@ struct Matrix {
     const Team *team;
     const Distribution *rows; /* must outlive the matrix */
     Assembly local;
+    Arena host_pattern;
     Halo halo;
 
     ExchangePlan entry_plan;
@@ -43,14 +51,8 @@ struct Matrix {
     } spmvs[KERNEL_CHOICES];
 };
 
-Status matrix_check_entries(const Team *team, const MatrixShape *shape, const MatrixEntries *entries, Error *err);
-
 /* Not collective. A zeroed struct of `size` bytes that begins with a Matrix, with only its rows set; or NULL. */
 void *matrix_object(Backend *backend, const Distribution *rows, size_t size);
-
-/* The pattern, from checked entries. */
-Status matrix_create(Backend *backend, const Distribution *rows, const MatrixShape *shape, const MatrixEntries *entries,
-                     Matrix **out, Error *err);
 void matrix_destroy(Matrix **matrix);
 
 /* Refuses values that are not finite, and then changes nothing. */
@@ -64,11 +66,18 @@ void matrix_trim(Matrix *a);
 Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
                    Error *err);
 
-/* This rank's values on the host: a copy in `arena` if they are on a GPU. Not collective, and needs a check. */
+/* Gives `a` its device pattern, from the host's. */
+void share_pattern(Arena *arena, LocalMatrix *a);
+
+/* Not collective. Downloads the interior's pattern, once. False if the back end has failed. */
+bool matrix_fetch_pattern(const Matrix *a);
+
+/* This rank's values on the host: a copy in `arena` if they are on a GPU. It also fetches the pattern. Not collective,
+ * and needs a check. */
 const double *matrix_host_values(const Matrix *a, Arena *arena);
 
 /* Calls `visit` for each of this rank's blocks, in the order of the values. A column from a->rows->rows on is a
- * ghost. A cancellation stops it. */
+ * ghost. It fetches the pattern. A failure of that, or a cancellation, stops it. */
 void matrix_visit(const Matrix *a, void (*visit)(void *context, int32_t block, int32_t row, int32_t column),
                   void *context);
 int64_t matrix_global_column(const Matrix *a, int32_t column);

@@ -55,7 +55,7 @@ static int64_t list_requested_blocks(const OverlapBuilder *b, const ExchangePlan
     const Distribution *d = b->a->rows;
     int64_t count = 0;
     for (int64_t i = 0; i < plan->received; i++) {
-        const RowBlocks blocks = blocks_of(b, position_in(d->global, d->rows, asked[i]));
+        const RowBlocks blocks = blocks_of(b, local_row(d, asked[i]));
         for (int part = 0; part < 2; part++)
             for (int32_t k = blocks.first[part]; k < blocks.end[part]; k++, count++)
                 if (external) {
@@ -87,7 +87,7 @@ static Status fetch_rows(OverlapBuilder *b, int64_t count, const int64_t *wanted
     Arena scratch = arena_on(b->a->backend);
     ExchangePlan plan, answers;
     int *owner;
-    TRY(distributed_lookup(&scratch, d->team, d->home, d->owner, count, wanted, &owner, err));
+    TRY(row_owners(&scratch, d, count, wanted, &owner, err));
     TRY(exchange_plan_create(&scratch, d->team, count, owner, &plan, err));
     const int64_t *asked = exchange_forward(&plan, &scratch, wanted, sizeof *wanted, err);
     TRY(asked ? STATUS_OK : err->status);
@@ -117,8 +117,7 @@ static int64_t next_layer(const OverlapBuilder *b, int64_t *frontier)
     int64_t count = 0;
     for (int64_t k = 0; k < a->halo.ghosts + b->external_count; k++) {
         const int64_t column = k < a->halo.ghosts ? a->halo.global[k] : b->external[k - a->halo.ghosts].column;
-        if (position_in(a->rows->global, a->rows->rows, column) < 0 &&
-            position_in(b->rows, (int32_t)b->row_count, column) < 0)
+        if (local_row(a->rows, column) < 0 && position_in(b->rows, (int32_t)b->row_count, column) < 0)
             frontier[count++] = column;
     }
     return sort_distinct(frontier, count);
@@ -157,7 +156,7 @@ static Status fetch_all_rows(OverlapBuilder *b, Error *err)
     int64_t *foreign = HOST_ARRAY(&b->arena, int64_t, all), count = 0;
     const Status rc = team_check(d->team, b->arena.backend, err);
     for (int64_t row = 0; rc == STATUS_OK && row < all; row++)
-        if (position_in(d->global, d->rows, row) < 0)
+        if (local_row(d, row) < 0)
             foreign[count++] = row;
     return rc == STATUS_OK ? fetch_rows(b, count, foreign, err) : rc;
 }
@@ -166,6 +165,7 @@ static Status index_boundary_rows(OverlapBuilder *b, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = b->a;
+    matrix_fetch_pattern(a);
     b->boundary_row = HOST_ARRAY(&b->arena, int32_t, a->rows->rows);
     TRY(team_check(a->team, a->backend, err));
     memset(b->boundary_row, -1, (size_t)a->rows->rows * sizeof *b->boundary_row);
@@ -195,10 +195,10 @@ static void place_rows(const OverlapBuilder *b, OverlapLayout *layout)
     const Matrix *a = b->a;
     for (int32_t row = 0, own = 0, received = 0; row < layout->rows; row++) {
         const bool is_own =
-            received == b->row_count || (own < a->rows->rows && a->rows->global[own] < b->rows[received]);
+            received == b->row_count || (own < a->rows->rows && global_row(a->rows, own) < b->rows[received]);
         if (is_own)
             layout->row_place[own] = row;
-        layout->global[row] = is_own ? a->rows->global[own++] : b->rows[received++];
+        layout->global[row] = is_own ? global_row(a->rows, own++) : b->rows[received++];
     }
     for (int32_t ghost = 0; ghost < a->halo.ghosts; ghost++)
         layout->row_place[a->rows->rows + ghost] = position_in(layout->global, layout->rows, a->halo.global[ghost]);

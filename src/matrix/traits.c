@@ -1,7 +1,5 @@
 #include "src/matrix/traits.h"
 
-#include "kernels/arithmetic.h"
-
 enum { MAX_SAMPLED_ROWS = 2048, MAX_SAMPLED_NUMBERS = 1 << 19 };
 
 static const double ROUNDING = 1e-10;
@@ -9,7 +7,7 @@ static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
 static const double MAX_COUPLING_SUM = 2, M_LIKE_SHARE = 0.75;
 static const double MAX_SKEW = 0.5;
 static const double HIGH_CONTRAST = 1e3;
-enum { WALKED_ROWS = 128, MIN_DEGREE = 5, MAX_DEGREE = 32 };
+enum { WALKED_ROWS = 128, MIN_DEGREE = 5 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
 /* Sums over the sampled rows. From COUPLED on, only rows with off-diagonal entries count. */
@@ -30,56 +28,67 @@ enum {
     TALLIES = CANCELLED + MAX_BLOCK
 };
 
-/* Row by row: the diagonal block, and then each other block with its transposed entry. */
+/* Row k has the blocks start[k] up to start[k + 1], in the order of a RowSample. */
 typedef struct {
-    int32_t rows, blocks;
-    int32_t start[MAX_SAMPLED_ROWS + 1];
-    int32_t *position; /* in the matrix's values; -1 for a transposed entry that is not stored */
+    int32_t rows;
+    int32_t row[MAX_SAMPLED_ROWS], start[MAX_SAMPLED_ROWS + 1];
 } Sample;
 
-static void add_row(const Matrix *a, int32_t row, int32_t capacity, Sample *sample)
-{
-    const Pattern *inner = &a->local.interior.host;
-    const int32_t begin = inner->row_start[row], end = inner->row_start[row + 1];
-    if (sample->blocks + 2 * (int64_t)(end - begin) > capacity)
-        return;
-    sample->position[sample->blocks++] = find_column(inner->column, begin, end, row);
-    for (int32_t k = begin; k < end; k++) {
-        const int32_t other = inner->column[k];
-        if (other == row)
-            continue;
-        sample->position[sample->blocks++] = k;
-        sample->position[sample->blocks++] =
-            find_column(inner->column, inner->row_start[other], inner->row_start[other + 1], row);
-    }
-    sample->start[++sample->rows] = sample->blocks;
-}
-
-static int32_t degree(const Pattern *a, int32_t row) { return a->row_start[row + 1] - a->row_start[row] - 1; }
-
 /* Walks of up to two steps. In a mesh many end at the same row, unless its rows have very few neighbours. */
-static void tally_walks(const Pattern *a, int32_t row, double *tally)
+static void tally_walks(int32_t degree, const int32_t *ends, double *tally)
 {
-    int64_t ends[(MAX_DEGREE + 1) * (MAX_DEGREE + 1)], count = 0;
+    int64_t list[MAX_WALKS], count = 0;
     tally[WALKED]++;
-    if (degree(a, row) < MIN_DEGREE || degree(a, row) > MAX_DEGREE)
+    if (degree < MIN_DEGREE || degree > MAX_WALK_DEGREE)
         return;
-    for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++) {
-        const int32_t via = a->column[k];
-        if (via == row || degree(a, via) > MAX_DEGREE)
-            continue;
-        for (int32_t e = a->row_start[via]; e < a->row_start[via + 1]; e++)
-            if (a->column[e] != row)
-                ends[count++] = a->column[e];
-    }
+    for (; count < MAX_WALKS && ends[count]; count++)
+        list[count] = ends[count];
     tally[BRANCHING]++;
     tally[WALKS] += (double)count;
-    tally[DISTINCT_ENDS] += (double)sort_distinct(ends, count);
+    tally[DISTINCT_ENDS] += (double)sort_distinct(list, count);
 }
 
-static int32_t sampled_row(int32_t rows, int32_t k)
+/* Picks rows at random, walks from the first, and keeps those that fit the sample. */
+static void choose_rows(const Matrix *a, Arena *arena, Sample *sample, double *tally)
 {
-    return rows <= MAX_SAMPLED_ROWS ? k : (int32_t)(scrambled(k) % (uint64_t)rows);
+    Backend *backend = a->backend;
+    const int32_t rows = a->rows->rows, count = rows < MAX_SAMPLED_ROWS ? rows : MAX_SAMPLED_ROWS;
+    const int32_t walked = rows < WALKED_ROWS ? rows : WALKED_ROWS;
+    for (int32_t k = 0; k < count; k++)
+        sample->row[k] = rows == count ? k : (int32_t)(scrambled(k) % (uint64_t)rows);
+    const RowSample chosen = {a->local.interior.device, count, arena_share(arena, sample->row, count, sizeof(int32_t)),
+                              DEVICE_ARRAY(arena, int32_t, count),
+                              .ends = DEVICE_ARRAY(arena, int32_t, (int64_t)walked * MAX_WALKS)};
+    ASSEMBLY_STEP(backend, sample_lengths, count, &chosen);
+    ASSEMBLY_STEP(backend, sample_walks, walked, &chosen);
+    const int32_t *length = arena_download(arena, chosen.length, count, sizeof *length);
+    const int32_t *ends = arena_download(arena, chosen.ends, (int64_t)walked * MAX_WALKS, sizeof *ends);
+    const int64_t capacity = MAX_SAMPLED_NUMBERS / (a->rows->block_size * a->rows->block_size);
+    for (int32_t k = 0; backend->failure == BACKEND_OK && k < count; k++) {
+        const int64_t end = sample->start[sample->rows] + 2 * (int64_t)length[k] - 1;
+        if (k < walked)
+            tally_walks(length[k] - 1, ends + (int64_t)k * MAX_WALKS, tally);
+        if (end >= capacity)
+            continue;
+        sample->row[sample->rows] = sample->row[k];
+        sample->start[++sample->rows] = (int32_t)end;
+    }
+}
+
+static const double *fetch_values(const Matrix *a, Arena *arena, const Sample *sample)
+{
+    Backend *backend = a->backend;
+    const int32_t blocks = sample->start[sample->rows], area = a->rows->block_size * a->rows->block_size;
+    const RowSample rows = {a->local.interior.device, sample->rows,
+                            arena_share(arena, sample->row, sample->rows, sizeof(int32_t)),
+                            .start = arena_share(arena, sample->start, sample->rows + 1, sizeof(int32_t)),
+                            .position = DEVICE_ARRAY(arena, int32_t, blocks)};
+    double *gathered = DEVICE_ARRAY(arena, double, (int64_t)blocks *area);
+    ASSEMBLY_STEP(backend, sample_blocks, blocks, &rows);
+    if (backend->failure == BACKEND_OK)
+        backend->ops->gather(backend, &(GatherMap){blocks, area, .source = rows.position}, a->local.interior.values,
+                             false, gathered);
+    return arena_download(arena, gathered, (int64_t)blocks * area, sizeof *gathered);
 }
 
 static void tally_diagonal(int n, const double *block, double *tally)
@@ -174,23 +183,10 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     Backend *backend = a->backend;
     Arena scratch = arena_on(backend);
     const int n = a->rows->block_size, area = n * n;
-    const int32_t rows = a->rows->rows;
-    const int32_t capacity = (int32_t)fmin(2 * (double)a->local.interior_blocks, (double)MAX_SAMPLED_NUMBERS / area);
-    Sample sample = {.position = HOST_ARRAY(&scratch, int32_t, capacity)};
-    for (int32_t k = 0; sample.position && k < rows && k < MAX_SAMPLED_ROWS; k++)
-        add_row(a, sampled_row(rows, k), capacity, &sample);
-
-    const int64_t count = (int64_t)sample.blocks * area;
-    const GatherMap map = {.count = sample.blocks,
-                           .width = area,
-                           .source = arena_share(&scratch, sample.position, sample.blocks, sizeof(int32_t))};
-    double *gathered = DEVICE_ARRAY(&scratch, double, count), *inverse = HOST_ARRAY(&scratch, double, area);
-    if (!scratch.failed)
-        backend->ops->gather(backend, &map, a->local.interior.values, false, gathered);
-    const double *values = arena_download(&scratch, gathered, count, sizeof *values);
-    double tally[TALLIES] = {0};
-    for (int32_t k = 0; k < rows && k < WALKED_ROWS; k++)
-        tally_walks(&a->local.interior.host, sampled_row(rows, k), tally);
+    Sample sample = {0};
+    double tally[TALLIES] = {0}, *inverse = HOST_ARRAY(&scratch, double, area);
+    choose_rows(a, &scratch, &sample, tally);
+    const double *values = fetch_values(a, &scratch, &sample);
     TRY(team_check(a->team, backend, err));
     for (int32_t k = 0; k < sample.rows; k++)
         tally_row(n, values + (int64_t)sample.start[k] * area, (sample.start[k + 1] - sample.start[k]) / 2, inverse,

@@ -1,8 +1,8 @@
 #include "src/matrix/upload.h"
 
+#include "src/matrix/assembly.h"
 #include "src/matrix/diagonal_blocks.h"
 
-#include "src/matrix/entries.h"
 #include <inttypes.h>
 
 static Status choose_homes(const Team *team, const MatrixShape *shape, const int64_t *ranges, int64_t *home, Error *err)
@@ -43,38 +43,46 @@ done:
     return rc;
 }
 
+static bool any_row_moves(const Distribution *d, const int *owner)
+{
+    int64_t moving = 0;
+    for (int64_t row = 0; row < d->rows; row++)
+        moving += owner[row] != d->team->rank;
+    return team_total(d->team, moving);
+}
+
 Status matrix_upload(const Destination *to, const MatrixShape *shape, const MatrixEntries *entries, MatrixValues values,
                      Distribution **rows, Matrix **a, Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = to->team;
-    const bool rows_stay = team->size == 1 || shape->row_range_count;
-    Arena scratch = arena_on(to->cpu), copies = arena_on(to->backend);
+    Arena scratch = arena_on(to->backend);
     int64_t *home = HOST_ARRAY(&scratch, int64_t, team->size + 1);
-    TRY(team_check(team, to->cpu, err));
+    TRY(team_check(team, to->backend, err));
     TRY(choose_homes(team, shape, entries->row_ranges, home, err));
-    MatrixEntries coo;
-    TRY(team_agree(team, entries_to_coo(&copies, shape, entries, &coo, err), err));
-    coo.variable_block_sizes = entries->variable_block_sizes;
-    entries = &coo;
-    TRY(matrix_check_entries(team, shape, entries, err));
+    TRY(place(to->backend, team, shape, entries, values, home, NULL, rows, a, err));
 
-    /* Blocks and couplings show only in an assembled matrix, so it is first assembled by input ranges. */
+    /* Blocks and couplings show only in an assembled matrix. It is assembled again if they move rows to other ranks. */
+    const bool may_move = team->size > 1 && !shape->row_range_count;
+    const bool by_graph =
+        may_move && (to->partition == PARTITION_AUTO ? partition_gains(*a) : to->partition == PARTITION_GRAPH);
+    const bool rows_stay = !by_graph && !(may_move && shape->variable_block_count);
     bool *starts;
-    TRY(place(rows_stay ? to->backend : to->cpu, team, shape, entries, values, home, NULL, rows, a, err));
     TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, rows_stay, &scratch, &starts, err));
     if (!rows_stay) {
         int *owner;
         Partition used;
-        TRY(partition(*a, starts, to->partition, &scratch, &owner, &used, err));
-        matrix_destroy(a);
-        distribution_destroy(rows);
-        TRY(place(to->backend, team, shape, entries, values, home, owner, rows, a, err));
-        (*rows)->graph_declined = used != to->partition;
+        TRY(partition(*a, starts, by_graph ? PARTITION_GRAPH : PARTITION_ROWS, &scratch, &owner, &used, err));
+        if (any_row_moves(*rows, owner)) {
+            matrix_destroy(a);
+            distribution_destroy(rows);
+            TRY(place(to->backend, team, shape, entries, values, home, owner, rows, a, err));
+        }
+        (*rows)->graph_declined = to->partition == PARTITION_GRAPH && used != PARTITION_GRAPH;
     }
-    TRY(distribution_set_diagonal_blocks(*rows, starts, err));
+    if (starts)
+        TRY(distribution_set_diagonal_blocks(*rows, starts, err));
 done:
     arena_free(&scratch);
-    arena_free(&copies);
     return rc;
 }

@@ -6,7 +6,7 @@
 typedef struct {
     const Team *team;
     Backend *backend; /* for the matrix */
-    Backend *cpu;     /* for the assembly that precedes partitioning */
+    Backend *cpu;     /* for the graph of a mesh */
     Partition partition;
 } Destination;
 

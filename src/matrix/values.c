@@ -1,5 +1,5 @@
 /* A matrix's values: from the client, and from one matrix to another. */
-#include "src/matrix/matrix.h"
+#include "src/matrix/assembly.h"
 
 #include "kernels/arithmetic.h"
 
@@ -66,6 +66,19 @@ static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
     return fail(err, STATUS_BAD_INPUT, "%s of the matrix is not finite (NaN or infinity)", which);
 }
 
+/* A matrix's first values have none to spoil, so they go straight into place where the back end can read them: on a
+ * GPU, by a plain copy. False if they have not, or are not finite. */
+static bool place_first_values(Matrix *a, const void *values, bool fp32)
+{
+    Backend *backend = a->backend;
+    const GatherMap *map = &a->local.map;
+    if (backend->is_gpu && (fp32 || map->source || map->transposed_size || map->complex_block_size))
+        return false;
+    backend->ops->gather(backend, map, values, fp32, a->local.interior.values);
+    return backend->ops->check_finite(backend, a->local.interior.values, false, gather_result_size(map))
+               .first_not_finite < 0;
+}
+
 Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
 {
     Status rc = STATUS_OK;
@@ -77,6 +90,8 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     const void *arrived = exchange_forward(&a->entry_plan, &scratch, values.data, size * width, err);
     TRY(arrived ? STATUS_OK : err->status);
 
+    if (!a->version && !team_total(a->team, !place_first_values(a, arrived, fp32)))
+        goto placed;
     if (!a->staged || a->staged_type != values.type) {
         matrix_trim(a);
         a->staged = arena_device(&a->staging, count, size);
@@ -91,6 +106,7 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     if (team_total(a->team, !finite))
         TRY(refuse_values(a, values, err));
     backend->ops->gather(backend, &a->local.map, a->staged, fp32, a->local.interior.values);
+placed:
     a->version++;
     TRY(team_check(a->team, backend, err));
 done:
@@ -108,6 +124,7 @@ const double *matrix_host_values(const Matrix *a, Arena *arena)
 {
     if (!a->backend->is_gpu)
         return a->local.interior.values;
+    matrix_fetch_pattern(a);
     const int64_t count = a->local.blocks * a->rows->block_size * a->rows->block_size;
     return arena_download(arena, a->local.interior.values, count, sizeof(double));
 }
@@ -120,7 +137,7 @@ typedef struct {
 static void list_block(void *context, int32_t block, int32_t row, int32_t column)
 {
     const BlockList *listing = context;
-    listing->row[block] = listing->a->rows->global[row];
+    listing->row[block] = global_row(listing->a->rows, row);
     listing->column[block] = matrix_global_column(listing->a, column);
 }
 
@@ -132,6 +149,8 @@ static Status copy_pattern(const Matrix *a, Backend *backend, const Distribution
     Arena scratch = arena_on(backend);
     BlockList listing = {a, HOST_ARRAY(&scratch, int64_t, a->local.blocks),
                          HOST_ARRAY(&scratch, int64_t, a->local.blocks)};
+    matrix_fetch_pattern(a);
+    TRY(team_check(a->team, a->backend, err));
     TRY(team_check(a->team, backend, err));
     matrix_visit(a, list_block, &listing);
     const MatrixShape shape = {

@@ -94,10 +94,7 @@ static Status check_well(const WellSource *source, const Well *well)
 }
 
 /* Or -1 on another rank. */
-static int32_t local_cell(const Distribution *d, int64_t cell)
-{
-    return position_in(d->global, d->rows, cell - d->index_base);
-}
+static int32_t local_cell(const Distribution *d, int64_t cell) { return local_row(d, cell - d->index_base); }
 
 static int64_t local_perforations(const Distribution *d, const Well *well)
 {

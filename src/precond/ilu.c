@@ -68,6 +68,7 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     const Matrix *a = pc->a;
     TRY(check_vendor_options(pc, variant, err));
     State *state = pc->state = arena_object(a->backend, sizeof *state);
+    matrix_fetch_pattern(a);
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
     state->variant = variant;
@@ -126,7 +127,7 @@ static Status check_pivots(const Precond *pc, int64_t singular, Error *err)
     if (singular < 0)
         return STATUS_OK;
     const Overlapped *overlap = &((const State *)pc->state)->overlap;
-    const int64_t block_row = (overlap->global ? overlap->global : d->global)[singular];
+    const int64_t block_row = overlap->global ? overlap->global[singular] : global_row(d, singular);
     const int64_t row = block_row * client_block_size(d) + d->index_base;
     if (client_block_size(d) == 1)
         return fail(err, STATUS_PRECONDITIONER, "%s: row %" PRId64 " has a zero pivot", pc->name, row);

@@ -53,7 +53,7 @@ static Status connect_answers(const Matrix *a, State *state, Error *err)
     int32_t *position = HOST_ARRAY(&state->arena, int32_t, count);
     TRY(team_check(a->team, a->backend, err));
     for (int32_t row = 0; row < count; row++)
-        position[row] = (int32_t)a->rows->global[row];
+        position[row] = (int32_t)global_row(a->rows, row);
     TRY(halo_of_items(&state->arena, a->team, a->rows->block_size, count, owner, position, &state->answers, NULL, err));
 done:
     return rc;
@@ -78,6 +78,8 @@ static void make_room(const Matrix *a, State *state)
     const int32_t n = state->n = (int32_t)all_rows(a);
     const int64_t area = (int64_t)n * n;
     const bool in_place = dense_ops(a->backend);
+    if (!matrix_fetch_pattern(a))
+        return;
     map_values(&overlap_or_interior(&state->whole, a)->host, state);
     state->dense = DEVICE_ARRAY(arena, double, area);
     state->engine = in_place ? a->backend : cpu_backend_open();

@@ -27,7 +27,7 @@ Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_r
                          Error *err)
 {
     Status rc = STATUS_OK;
-    const Pattern *whole = &overlap_or_interior(overlap, a)->host;
+    const Pattern *whole = &overlap_or_interior(overlap, a)->host; /* coupling_strengths fetches its arrays */
     Arena scratch = arena_on(a->backend);
     Groups domains = {whole->rows, HOST_ARRAY(&scratch, int32_t, whole->rows),
                       HOST_ARRAY(&scratch, GroupExtent, whole->rows)};

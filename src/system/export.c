@@ -17,7 +17,7 @@ static void export_block(void *context, int32_t block, int32_t row, int32_t colu
     const Export *export = context;
     const Distribution *rows = export->a->rows;
     const int64_t n = rows->block_size, parts = rows->parts, side = client_block_size(rows);
-    const int64_t place[] = {rows->global[row], matrix_global_column(export->a, column)};
+    const int64_t place[] = {global_row(rows, row), matrix_global_column(export->a, column)};
     const double *stored = export->values + block * n * n;
     char *out = export->items + block * exported_block_bytes((int)side, (int)parts);
     memcpy(out, place, sizeof place);

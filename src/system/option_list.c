@@ -77,8 +77,9 @@ const Option option_table[] = {
      "auto", "Which unknown of a block is the pressure, counted from 0. `auto` finds it from the couplings."},
     {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
      "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would make it slower."},
-    CHOICE("partition", partition, "graph", "graph|rows",
-           "Fixed at upload: cut the weakest couplings, or give each rank consecutive rows."),
+    CHOICE("partition", partition, "auto", "auto|graph|rows",
+           "Fixed at upload: cut the weakest couplings, or give each rank consecutive rows. `auto` takes rows unless "
+           "they cut much."),
     CHOICE("device", device, "auto", "auto|gpu|cpu", "Fixed at upload: where the matrix lives."),
     {"dense.home", OPTION_INT, offsetof(Options, dense_home), "auto", 0, 1e6, "auto",
      "Fixed at upload: the rank that holds a dense matrix, or the first that does. `auto` takes the emptiest, and "

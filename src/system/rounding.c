@@ -22,7 +22,7 @@ static void fill_probe(Iteration *probe, int seed, double *host)
 {
     const Distribution *d = probe->a->rows;
     for (int64_t i = 0; i < probe->krylov.n; i++) {
-        const int64_t row = d->global[i / d->block_size] * d->block_size + i % d->block_size;
+        const int64_t row = global_row(d, i / d->block_size) * d->block_size + i % d->block_size;
         host[i] = (double)(int64_t)scrambled((int64_t)(scrambled(row * PROBES + seed) >> 1)) * 0x1p-63;
     }
     probe->krylov.backend->ops->copy(probe->krylov.backend, probe->b, host, (size_t)probe->krylov.n * sizeof *host);

@@ -229,9 +229,9 @@ def test_lu_by_name(client, ranks):
 
 @pytest.mark.ranks(2)
 def test_a_declined_graph_partition_is_noted(client):
-    assert "acted as partition=rows" in client.solve(T, B).notes[0]
-    assert not client.solve(T, B, partition="rows").notes
-    assert not client.solve(poisson(12, 12), np.ones(144)).notes
+    assert "acted as partition=rows" in client.solve(T, B, partition="graph").notes[0]
+    assert not client.solve(T, B).notes
+    assert not client.solve(poisson(12, 12), np.ones(144), partition="graph").notes
 
 
 @pytest.mark.ranks(1)

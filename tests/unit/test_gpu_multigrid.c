@@ -1,4 +1,5 @@
 /* The GPU's sparse products, and whole multigrid preconditioners, against the CPU back end. */
+#include "src/matrix/assembly.h"
 #include "src/precond/amg/dist_csr.h"
 #include "src/system/nested_options.h"
 #include "src/system/options.h"

@@ -48,6 +48,9 @@ static void products_agree(void **state)
         compare_products(GRID, 0, block_sizes[b]);
         compare_products(GRID, 1, block_sizes[b]);
     }
+    /* Several threads plan these, and the long row is longer than one thread's window. */
+    compare_products(SCATTERED, 3000, 3);
+    compare_products(ARROW, 70000, 1);
 }
 
 typedef struct {

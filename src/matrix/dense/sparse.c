@@ -23,23 +23,24 @@ typedef struct {
     int32_t column, source;
 } ColumnSource;
 
-static Status check_indices(const DenseShape *shape, const MatrixShape *given, const MatrixEntries *entries, Error *err)
+static Status check_indices(const DenseShape *shape, const MatrixShape *given, const Coo *entries, int64_t first,
+                            Error *err)
 {
     const int64_t base = given->index_base, rows = shape->rows / given->entry_size;
     const int64_t columns = shape->columns / given->entry_size;
     for (int64_t k = 0; k < entries->count; k++) {
-        const int64_t row = ((const int64_t *)entries->row)[k], column = ((const int64_t *)entries->column)[k];
+        const int64_t row = entries->row[k], column = entries->column[k];
         if (row < base || row >= rows + base || column < base || column >= columns + base)
             return fail(err, STATUS_BAD_INPUT,
                         "entry %" PRId64 " is in row %" PRId64 ", column %" PRId64 ", outside the %" PRId64
                         " x %" PRId64 " that count from %" PRId64,
-                        entries->first + k + base, row, column, rows, columns, base);
+                        first + k + base, row, column, rows, columns, base);
     }
     return STATUS_OK;
 }
 
 /* Sends the position of each value to the rank that has its row. */
-static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixShape *given, const MatrixEntries *entries,
+static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixShape *given, const Coo *entries,
                              const Position **arrived)
 {
     ValueMap *map = a->sparse->map;
@@ -53,10 +54,9 @@ static Status send_positions(DenseWork *w, const DenseMatrix *a, const MatrixSha
         starts[rank] = dense_share(&a->shape, rank).first;
     for (int64_t k = 0; k < count; k++) {
         const int64_t entry = k / (side * side), slow = k / side % side, fast = k % side;
-        const int64_t row =
-            (((const int64_t *)entries->row)[entry] - given->index_base) * side + (given->column_major ? fast : slow);
-        const int64_t column = (((const int64_t *)entries->column)[entry] - given->index_base) * side +
-                               (given->column_major ? slow : fast);
+        const int64_t row = (entries->row[entry] - given->index_base) * side + (given->column_major ? fast : slow);
+        const int64_t column =
+            (entries->column[entry] - given->index_base) * side + (given->column_major ? slow : fast);
         owners[k] = rank_holding(starts, w->team->size, row);
         positions[k] = (Position){(int32_t)(row - starts[owners[k]]), (int32_t)column};
     }
@@ -165,9 +165,9 @@ Status dense_create_sparse(DenseWork *w, const DenseShape *shape, const MatrixSh
     if ((a->sparse = arena_object(w->backend, sizeof *a->sparse)))
         a->sparse->map = HOST_ARRAY(&a->sparse->arena, ValueMap, 1);
     TRY(dense_check(w));
-    MatrixEntries coo;
+    Coo coo;
     TRY(team_agree(w->team, entries_to_coo(&w->arena, given, entries, &coo, w->err), w->err));
-    TRY(team_agree(w->team, check_indices(shape, given, &coo, w->err), w->err));
+    TRY(team_agree(w->team, check_indices(shape, given, &coo, entries->first, w->err), w->err));
     a->sparse->map->first_entry = entries->first;
     a->sparse->map->entry_values = (int64_t)given->entry_size * given->entry_size;
     TRY(send_positions(w, a, given, &coo, &positions));

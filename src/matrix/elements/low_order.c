@@ -1,23 +1,16 @@
-/* The pattern is made once, on the host. The values never leave the device. */
+/* The entries are listed once, on the host. The values never leave the device. */
 #include "src/matrix/elements/low_order.h"
 
 #include "kernels/tensor_arithmetic.h"
+#include "src/matrix/assembly.h"
 #include "src/matrix/elements/weights.h"
-
-#include <inttypes.h>
 
 typedef struct {
     Matrix matrix;
-    const int32_t *ghost_columns; /* as in TieBatch */
+    const int32_t *ghost_columns; /* as in LowOrderBatch */
 } LowOrder;
 
-/* Each row's distinct columns, ascending, as the operator numbers them. */
-typedef struct {
-    int64_t *start;
-    int32_t *column;
-    int32_t *ghost_columns; /* at first, 1 for each ghost that occurs */
-} Neighbours;
-
+/* A row's distinct columns, ascending, as the operator numbers them. */
 static int64_t list_row(const ElementOperator *op, int32_t row, int32_t *column)
 {
     const Mesh *mesh = &op->mesh;
@@ -38,74 +31,47 @@ static int64_t list_row(const ElementOperator *op, int32_t row, int32_t *column)
     return kept;
 }
 
-static Status list_neighbours(const Matrix *a, Arena *arena, Neighbours *out, Error *err)
+/* A failure is left with the back end. */
+static MatrixEntries list_entries(const Matrix *a, Arena *arena)
 {
-    Status rc = STATUS_OK;
     const ElementOperator *op = operator_of(a);
-    const int32_t rows = a->rows->rows;
-    out->start = HOST_ARRAY(arena, int64_t, (int64_t)rows + 1);
-    out->column = HOST_ARRAY(arena, int32_t, rows + 2 * op->basis.dimension * (int64_t)op->mesh.sums.start[rows]);
-    TRY(team_check(a->team, a->backend, err));
-    for (int32_t row = 0; row < rows; row++) {
-        const int64_t end = out->start[row + 1] = out->start[row] + list_row(op, row, out->column + out->start[row]);
-        for (int64_t k = end - 1; out->column[k] >= rows; k--)
-            out->ghost_columns[out->column[k] - rows] = 1;
-    }
-    if (out->start[rows] >= INT32_MAX)
-        rc = fail(err, STATUS_NO_MEMORY,
-                  "the low-order matrix would have %" PRId64 " entries on a rank, and the limit is %d; use more ranks",
-                  out->start[rows], INT32_MAX - 1);
-    TRY(team_agree(a->team, rc, err));
-done:
-    return rc;
+    const int32_t rows = a->rows->rows, *copies_before = op->mesh.sums.start;
+    const int64_t directions = 2 * (int64_t)op->basis.dimension, capacity = rows + directions * copies_before[rows];
+    const bool narrow = all_block_rows(a->rows) <= INT32_MAX;
+    int64_t max_copies = 0, count = 0;
+    for (int32_t i = 0; i < rows; i++)
+        if (copies_before[i + 1] - copies_before[i] > max_copies)
+            max_copies = copies_before[i + 1] - copies_before[i];
+    int32_t *own = HOST_ARRAY(arena, int32_t, 1 + directions * max_copies);
+    void *row = arena_host_uninit(arena, capacity, index_size(narrow)),
+         *column = arena_host_uninit(arena, capacity, index_size(narrow));
+    for (int32_t i = 0; !arena->failed && i < rows; i++)
+        for (int64_t k = 0, length = list_row(op, i, own); k < length; k++, count++) {
+            store_index(row, narrow, count, global_row(a->rows, i));
+            store_index(column, narrow, count, matrix_global_column(a, own[k]));
+        }
+    return (MatrixEntries){.count = count, .narrow = narrow, .row = row, .column = column};
 }
 
 /* It needs one layer of the operator's ghosts. Both halos are sorted alike, so those keep their order. */
-static Status create_halo(const Matrix *a, int32_t *ghost_columns, Matrix *low, Error *err)
+static const int32_t *match_ghosts(const Halo *of_operator, Matrix *low)
 {
-    Status rc = STATUS_OK;
-    Arena scratch = arena_on(a->backend);
-    int64_t *wanted = HOST_ARRAY(&scratch, int64_t, a->halo.ghosts);
-    int32_t *place = HOST_ARRAY(&scratch, int32_t, a->halo.ghosts), count = 0;
-    TRY(team_check(a->team, a->backend, err));
-    for (int32_t ghost = 0; ghost < a->halo.ghosts; ghost++) {
-        wanted[count] = a->halo.global[ghost];
-        ghost_columns[ghost] = ghost_columns[ghost] ? count++ : -1;
-    }
-    sort_distinct(wanted, count);
-    TRY(halo_create(&low->arena, a->rows, count, wanted, place, &low->halo, err));
-done:
-    arena_free(&scratch);
-    return rc;
-}
-
-static void split_rows(const Neighbours *all, Matrix *low)
-{
-    Assembly *local = &low->local;
-    const int32_t rows = low->rows->rows;
-    for (int64_t k = 0; low->halo.ghosts && k < all->start[rows]; k++)
-        if (all->column[k] >= rows)
-            all->column[k] = rows + all->ghost_columns[all->column[k] - rows];
-    assemble_sorted(&low->arena, &(SortedRows){rows, 1, all->start, all->column}, local);
-    local->interior.values = DEVICE_ARRAY(&low->arena, double, local->blocks);
-    if (local->interior.values)
-        local->boundary.values = local->interior.values + local->interior_blocks;
+    int32_t *columns = HOST_ARRAY(&low->arena, int32_t, of_operator->ghosts);
+    for (int32_t ghost = 0, next = 0; columns && ghost < of_operator->ghosts; ghost++)
+        columns[ghost] = next < low->halo.ghosts && low->halo.global[next] == of_operator->global[ghost] ? next++ : -1;
+    return arena_share(&low->arena, columns, of_operator->ghosts, sizeof *columns);
 }
 
 static Status create_pattern(const Matrix *a, Matrix **sparse, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    Neighbours neighbours = {0};
     LowOrder *low = matrix_object(a->backend, a->rows, sizeof *low);
     Matrix *made = low ? &low->matrix : NULL;
-    if (low)
-        neighbours.ghost_columns = HOST_ARRAY(&made->arena, int32_t, a->halo.ghosts);
+    const MatrixEntries entries = list_entries(a, &scratch);
     TRY(team_check(a->team, a->backend, err));
-    TRY(list_neighbours(a, &scratch, &neighbours, err));
-    TRY(create_halo(a, neighbours.ghost_columns, made, err));
-    split_rows(&neighbours, made);
-    low->ghost_columns = arena_share(&made->arena, neighbours.ghost_columns, a->halo.ghosts, sizeof(int32_t));
+    TRY(matrix_assemble(made, &(MatrixShape){.block_size = 1, .entry_size = 1}, &entries, err));
+    low->ghost_columns = match_ghosts(&a->halo, made);
     TRY(team_check(a->team, a->backend, err));
     *sparse = made;
     made = NULL;

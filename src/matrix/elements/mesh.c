@@ -86,8 +86,7 @@ static Status route_elements(MeshBuilder *b, Error *err)
     int64_t copies = share_elements(b->team, b->share);
     int *owner = NULL;
     if (b->team->size > 1) {
-        TRY(distributed_lookup(&b->scratch, b->team, b->rows->home, b->rows->owner, copies * b->size,
-                               b->share->connectivity, &owner, err));
+        TRY(row_owners(&b->scratch, b->rows, copies * b->size, b->share->connectivity, &owner, err));
         int32_t *last_copied = HOST_ARRAY(&b->scratch, int32_t, b->team->size);
         int32_t *original = HOST_ARRAY(b->arena, int32_t, copies * (b->size < b->team->size ? b->size : b->team->size));
         TRY(check(b, err));
@@ -136,7 +135,7 @@ static Status number_nodes(MeshBuilder *b, int32_t *local, Error *err)
     TRY(global ? STATUS_OK : err->status);
     int64_t foreign = 0;
     for (int64_t k = 0; k < count; k++) {
-        local[k] = position_in(rows->global, rows->rows, global[k]);
+        local[k] = local_row(rows, global[k]);
         foreign += local[k] < 0;
     }
     int64_t *wanted = HOST_ARRAY(&b->scratch, int64_t, foreign);
@@ -197,7 +196,7 @@ static Status describe_nodes(MeshBuilder *b, Error *err)
     int *listed_at_home, *listed;
     TRY(check(b, err));
     for (int64_t node = 0; node < count; node++)
-        global[node] = node < rows->rows ? rows->global[node] : b->halo->global[node - rows->rows];
+        global[node] = node < rows->rows ? global_row(rows, node) : b->halo->global[node - rows->rows];
     TRY(min_labels(&b->scratch, b->team, rows->home, share->dirichlet_count, share->dirichlet, 0, INT64_MAX,
                    &listed_at_home, err));
     TRY(distributed_lookup(&b->scratch, b->team, rows->home, listed_at_home, count, global, &listed, err));

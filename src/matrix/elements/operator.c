@@ -111,8 +111,10 @@ static void keep_basis(ElementOperator *op, const TensorBasis *given)
 static void make_diagonal(Matrix *a)
 {
     const int32_t rows = a->rows->rows;
-    /* With blocks of one row, their starts count up from 0, as do both arrays of a diagonal's pattern. */
-    const int32_t *counting = a->rows->diagonal_block_start;
+    /* Both arrays of a diagonal's pattern count up from 0. */
+    int32_t *counting = HOST_ARRAY(&a->arena, int32_t, (int64_t)rows + 1);
+    for (int32_t row = 0; counting && row <= rows; row++)
+        counting[row] = row;
     const int32_t *on_device = arena_share(&a->arena, counting, (int64_t)rows + 1, sizeof *counting);
     a->local.interior = (LocalMatrix){.host = {rows, 1, counting, counting},
                                       .device = {rows, 1, on_device, on_device},

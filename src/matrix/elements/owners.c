@@ -98,7 +98,7 @@ static Status choose_owners(const Destination *to, const MeshShape *shape, const
     TRY(team_check(team, arena->backend, err));
     for (int64_t node = 0; node < at_home; node++)
         keys[node] = first_element[node] == NO_LABEL ? 0 : first_element[node];
-    TRY(distributed_lookup(arena, team, elements->home, elements->owner, at_home, keys, owner, err));
+    TRY(row_owners(arena, elements, at_home, keys, owner, err));
 done:
     distribution_destroy(&elements);
     return rc;
@@ -114,10 +114,6 @@ Status distribute_nodes(const Destination *to, const MeshShape *shape, const Mes
     if (to->team->size > 1)
         TRY(choose_owners(to, shape, share, &scratch, &owner, err));
     TRY(distribution_create(to->backend, to->team, &scalar, share->node_offsets, owner, rows, err));
-    bool *starts = HOST_ARRAY(&scratch, bool, home_rows(*rows));
-    TRY(team_check(to->team, to->cpu, err));
-    memset(starts, true, (size_t)home_rows(*rows));
-    TRY(distribution_set_diagonal_blocks(*rows, starts, err));
 done:
     arena_free(&scratch);
     return rc;

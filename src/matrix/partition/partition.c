@@ -22,6 +22,9 @@ static const double MAX_VERTEX_SHARE = 1.0 / 64;
 static const double MAX_KEPT = 0.85;
 enum { MAX_LEVELS = 128 };
 
+/* Ranges of rows that stay within these are thick slabs, which converge and communicate about as well as any cut. */
+static const double MAX_GHOST_SHARE = 0.1, MAX_IMBALANCE = 1.1;
+
 typedef struct {
     Graph graph;
     int *pair_of;
@@ -42,7 +45,7 @@ static Status number_vertices(const Matrix *a, const bool *starts, int64_t *vert
     const Distribution *d = a->rows;
     int64_t count = 0;
     for (int64_t row = 0; row < d->rows; row++) {
-        count += starts[row * d->block_size];
+        count += !starts || starts[row * d->block_size];
         vertex_of_row[row] = count - 1;
     }
     const Status rc = graph_begin(a->backend, a->team, count, graph, err);
@@ -152,6 +155,13 @@ static Status cut_levels(GraphLevel *levels, int64_t all_blocks, int **part, Err
     }
 done:
     return rc;
+}
+
+bool partition_gains(const Matrix *a)
+{
+    const double mean_blocks = (double)team_total(a->team, a->local.blocks) / a->team->size;
+    return team_total(a->team, a->halo.ghosts > MAX_GHOST_SHARE * a->rows->rows ||
+                                   (double)a->local.blocks > MAX_IMBALANCE * mean_blocks);
 }
 
 Status partition(const Matrix *a, const bool *starts, Partition how, Arena *arena, int **owner, Partition *used,

@@ -26,7 +26,7 @@ static const int64_t *seed_rows(Arena *arena, const Distribution *d, int per_blo
 {
     int64_t *random_seeds = d->team->size > 1 ? HOST_ARRAY(arena, int64_t, rows) : NULL;
     for (int64_t i = 0; random_seeds && i < rows; i++)
-        random_seeds[i] = i / per_block < d->rows ? d->global[i / per_block] * per_block + i % per_block : -i;
+        random_seeds[i] = i / per_block < d->rows ? global_row(d, i / per_block) * per_block + i % per_block : -i;
     return random_seeds ? arena_share(arena, random_seeds, rows, sizeof *random_seeds) : NULL;
 }
 
