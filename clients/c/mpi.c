@@ -1,9 +1,11 @@
 #include "clients/c/krylovd_mpi.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 enum { TEXT_BYTES = 1024 };
 
@@ -80,8 +82,7 @@ kd_status kd_mpi_matrix_create(MPI_Comm comm, kd_client *client, const kd_matrix
 
     uint64_t unique = 0;
     char group[32];
-    if (getrandom(&unique, sizeof unique, 0) < 0)
-        unique = (uint64_t)(1e9 * MPI_Wtime());
+    TEMP_FAILURE_RETRY(getrandom(&unique, sizeof unique, 0));
     MPI_Bcast(&unique, 1, MPI_UINT64_T, 0, comm);
     snprintf(group, sizeof group, "mpi-%016" PRIx64, unique);
 
