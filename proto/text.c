@@ -6,7 +6,6 @@
 #include <stdbool.h>
 #include <string.h>
 #include <wchar.h>
-#include <wctype.h>
 
 enum { MAX_CODE_POINT = 0x10FFFF };
 
@@ -14,9 +13,11 @@ static locale_t utf8;
 
 static void load_locale(void) { utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0); }
 
-static bool reorders_text(wchar_t letter)
+/* C0, DEL, C1, the line and paragraph separators, and Unicode's Bidi_Control. */
+static bool is_control(wchar_t c)
 {
-    return (letter >= 0x202A && letter <= 0x202E) || (letter >= 0x2066 && letter <= 0x2069);
+    return c < 0x20 || (c >= 0x7F && c <= 0x9F) || c == 0x061C || c == 0x200E || c == 0x200F ||
+           (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
 void text_sanitize(char *text, const char *kept)
@@ -25,15 +26,18 @@ void text_sanitize(char *text, const char *kept)
     const int error = errno;
     pthread_once(&once, load_locale);
     locale_t callers = uselocale(utf8);
-    for (const char *end = text + strlen(text); text < end;) {
-        wchar_t letter;
-        const size_t left = (size_t)(end - text), bytes = mbrtowc(&letter, text, left, &(mbstate_t){0});
-        if (bytes <= left && letter <= MAX_CODE_POINT && !reorders_text(letter) &&
-            (!iswcntrl((wint_t)letter) || strchr(kept, *text)))
-            text += bytes;
+    char *to = text;
+    for (const char *from = text, *end = text + strlen(text); from < end;) {
+        wchar_t c;
+        const size_t left = (size_t)(end - from), length = mbrtowc(&c, from, left, &(mbstate_t){0});
+        const bool valid = length <= left && c <= MAX_CODE_POINT;
+        if (valid && (!kept || !is_control(c) || strchr(kept, *from)))
+            to = (char *)memmove(to, from, length) + length;
         else
-            *text++ = '?';
+            *to++ = '?';
+        from += valid ? length : 1;
     }
+    *to = '\0';
     uselocale(callers);
     errno = error;
 }

@@ -1,8 +1,9 @@
-/* Sanitises user input for messages and logs. */
+/* Text from outside, which is taken as UTF-8 whatever the locale. krylovctl compiles this file too. */
 #ifndef PROTO_TEXT_H
 #define PROTO_TEXT_H
 
-/* Replaces invalid UTF-8, control characters not in `kept`, and bidirectional overrides with '?'. */
+/* Puts '?' for each byte that is not UTF-8, and each character that could steer a terminal, break a line or reorder it.
+ * `kept` lists the ASCII controls that stay; with NULL, all characters do. */
 void text_sanitize(char *text, const char *kept);
 
 #endif

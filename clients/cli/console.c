@@ -1,5 +1,7 @@
 #include "clients/cli/console.h"
 
+#include "proto/text.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,7 +20,7 @@ void failure_set(ExitStatus status, const char *kind, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(next.message, sizeof next.message, format, arguments);
     va_end(arguments);
-    text_make_printable(next.message);
+    text_sanitize(next.message, "");
     failure = next;
 }
 
@@ -28,7 +30,7 @@ void failure_add_line(const char *line, size_t length)
     if (used + 2 >= sizeof failure.message)
         return;
     snprintf(failure.message + used, sizeof failure.message - used, "\n%.*s", (int)length, line);
-    text_make_printable(failure.message + used + 1);
+    text_sanitize(failure.message + used + 1, "");
 }
 
 const Failure *last_failure(void) { return &failure; }
@@ -78,7 +80,7 @@ void progress_show(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    text_make_printable(line);
+    text_sanitize(line, "");
     fprintf(stderr, "\r%s\033[K", line);
     progress_visible = true;
 }
@@ -88,4 +90,18 @@ void progress_clear(void)
     if (progress_visible)
         fputs("\r\033[K", stderr);
     progress_visible = false;
+}
+
+void print_line(FILE *out, const char *format, ...)
+{
+    char *line;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    text_sanitize(line, "");
+    fprintf(out, "%s\n", line);
+    free(line);
 }

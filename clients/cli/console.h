@@ -2,11 +2,10 @@
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 
-#include "clients/cli/text.h"
-
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 typedef enum { EXIT_UNSOLVED = 1, EXIT_BAD_INPUT = 2, EXIT_SERVER = 3, EXIT_INTERRUPTED = 130 } ExitStatus;
 
@@ -32,6 +31,9 @@ bool array_resize(void *pointer_to_array, int64_t count, size_t item_size);
 bool check_dense_memory(const char *name, int64_t rows, int64_t columns, size_t number_bytes);
 
 double seconds_now(void);
+
+/* As fprintf, but makes the result printable and ends it with a newline. */
+void print_line(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* One line on standard error that rewrites itself, if that is a terminal. */
 void progress_show(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,6 +1,7 @@
 #include "clients/cli/json.h"
 
 #include "clients/cli/console.h"
+#include "proto/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,7 +14,7 @@ json_t *json_from_text(const char *text)
         return json_null();
     char *valid = strdup(text);
     if (valid)
-        text_make_valid(valid);
+        text_sanitize(valid, NULL);
     json_t *string = json_string(valid);
     free(valid);
     return string;

@@ -3,6 +3,7 @@
 #include "clients/cli/output.h"
 
 #include <krylovd.h>
+#include <locale.h>
 #include <signal.h>
 #include <string.h>
 
@@ -118,7 +119,7 @@ static bool run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    text_use_utf8();
+    setlocale(LC_CTYPE, "C.UTF-8"); /* for the names in archives */
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_BAD_INPUT;
