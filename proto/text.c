@@ -41,3 +41,13 @@ void text_sanitize(char *text, const char *kept)
     uselocale(callers);
     errno = error;
 }
+
+char *text_cut_line(char **rest)
+{
+    char *line = *rest, *end = line + strcspn(line, "\r\n");
+    *rest = end + (*end != '\0') + (*end == '\r' && end[1] == '\n');
+    *end = '\0';
+    if (!strncmp(line, "\xEF\xBB\xBF", 3))
+        line += 3;
+    return line + strspn(line, " \t");
+}

@@ -6,4 +6,8 @@
  * `kept` lists the ASCII controls that stay; with NULL, all characters do. */
 void text_sanitize(char *text, const char *kept);
 
+/* Ends the line at `*rest` in place, and moves `*rest` past its LF, CR LF or CR. Returns it without a byte-order mark,
+ * which concatenated files have on any line, and without leading blanks. */
+char *text_cut_line(char **rest);
+
 #endif

@@ -1,5 +1,6 @@
 #include "proto/text_file.h"
 
+#include "proto/text.h"
 #include "proto/wire.h"
 
 #include <fcntl.h>
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char BLANKS[] = " \t", BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+static const char BLANKS[] = " \t";
 
 static bool read_all(TextFile *file, FILE *stream, Fault *fault)
 {
@@ -78,12 +79,8 @@ static void cut_comment(char *line)
 char *text_line(TextFile *file)
 {
     while (*file->rest) {
-        char *line = file->rest, *end = line + strcspn(line, "\r\n");
-        file->rest = end + (*end != '\0') + (*end == '\r' && end[1] == '\n');
+        char *line = text_cut_line(&file->rest);
         file->line++;
-        *end = '\0';
-        if (strncmp(line, BYTE_ORDER_MARK, sizeof BYTE_ORDER_MARK - 1) == 0) /* on any line: files get concatenated */
-            line += sizeof BYTE_ORDER_MARK - 1;
         cut_comment(line);
         if (*(line = trim(line)))
             return line;

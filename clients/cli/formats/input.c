@@ -1,5 +1,7 @@
 #include "clients/cli/formats/input.h"
 
+#include "proto/text.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
@@ -205,38 +207,35 @@ const unsigned char *input_peek(Input *in, size_t count)
 
 void input_skip(Input *in, size_t count) { in->start += count; }
 
-/* Leaves the line and the byte after its end in the buffer, so that CR LF is never split. */
-static bool measure_line(Input *in, size_t *length)
+/* Brings the next line and the byte after its end into the buffer, so that CR LF is never split. */
+static bool buffer_line(Input *in)
 {
-    *length = 0;
+    size_t length = 0;
     do {
-        *length += strcspn(in->buffer + in->start + *length, "\r\n");
-        if (*length >= MAX_LINE)
+        length += strcspn(in->buffer + in->start + length, "\r\n");
+        if (length >= MAX_LINE)
             return input_fail(in, "the next line is longer than %d MiB", MAX_LINE >> 20);
-    } while (in->start + *length + 1 >= in->end && refill(in));
+    } while (in->start + length + 1 >= in->end && refill(in));
     return !in->failed && in->start < in->end;
+}
+
+static char *input_cut_line(Input *in, char **rest, const char *end)
+{
+    char *line = text_cut_line(rest);
+    in->line++;
+    if (*rest < end && *rest == line + strlen(line)) {
+        input_complain(in, "a NUL byte: this is neither ASCII or UTF-8 text nor a PETSc binary file");
+        return NULL;
+    }
+    return line;
 }
 
 char *input_line(Input *in)
 {
-    size_t length;
-    while (measure_line(in, &length)) {
-        char *line = in->buffer + in->start, *end = line + length;
-        in->line++;
-        in->start += length;
-        if (in->start < in->end) {
-            if (*end == '\0') {
-                input_complain(in, "a NUL byte: this is neither ASCII or UTF-8 text nor a PETSc binary file");
-                return NULL;
-            }
-            in->start += end[0] == '\r' && end[1] == '\n' ? 2 : 1;
-        }
-        *end = '\0';
-        if (in->line == 1 && !strncmp(line, "\xEF\xBB\xBF", 3))
-            line += 3;
-        while (*line == ' ' || *line == '\t')
-            line++;
-        if (*line)
+    while (buffer_line(in)) {
+        char *rest = in->buffer + in->start, *line = input_cut_line(in, &rest, in->buffer + in->end);
+        in->start = (size_t)(rest - in->buffer);
+        if (!line || *line)
             return line;
     }
     return NULL;
