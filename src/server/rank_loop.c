@@ -153,18 +153,19 @@ void rank_lead(Rank *rank, Queue *queue)
 
 void rank_follow(Rank *rank)
 {
+    SolveReport report = {0};
     const int capacity = (int)command_max_size(rank->world.size);
     do {
         while (!doorbell_wait(&rank->doorbell, TAG_COMMAND, IDLE_POLL_SECONDS))
             idle_poll(rank);
         MPI_Recv(rank->inbox, capacity, MPI_BYTE, 0, TAG_COMMAND, rank->world.comm, MPI_STATUS_IGNORE);
-        Task task = {.command = rank->inbox};
+        Task task = {.command = rank->inbox, .report = &report};
         crash_notes_suspect(task.command->stored);
         if (is_relay(task.command))
             follow_relay(rank, task.command);
         else
             run_command(rank, &task);
         crash_notes_suspect(0);
-        report_clear(&task.report);
+        report_clear(&report);
     } while (rank->inbox->kind != COMMAND_STOP);
 }

@@ -173,13 +173,14 @@ void rig_begin(const char *state_dir)
 
 void rig_end(void)
 {
-    while (registry.sessions)
-        end_session(&registry, registry.sessions);
+    while (!LIST_EMPTY(&registry.sessions))
+        end_session(&registry, LIST_FIRST(&registry.sessions));
     settle();
     catalog_stop(&registry, &(Fault){KD__STATUS__LOST, "the daemon is stopping"});
     settle();
     catalog_close(&registry);
-    EXPECT(!registry.jobs && !registry.records && registry.matrices == 0 && !server.rank.store.by_id.count);
+    EXPECT(LIST_EMPTY(&registry.jobs) && !registry.records.count && registry.matrices == 0 &&
+           !server.rank.store.by_id.count);
     EXPECT(ledger_rank_usage(server.rank.ledger, 0).bytes[MEMORY_HOST] == 0);
     for (Count what = 0; what < COUNTS; what++)
         EXPECT(ledger_total(server.rank.ledger, what) == 0);

@@ -42,12 +42,9 @@ static bool recover_file(Registry *registry, FileId file, Fault *fault)
     return recovered || damaged;
 }
 
-static bool count_crash(void *context, uint64_t id)
+static bool count_crash(void *catalog, uint64_t id)
 {
-    const Catalog *catalog = context;
-    CatalogEntry *entry = catalog->entries;
-    while (entry && entry->stored->id != id)
-        entry = entry->next;
+    CatalogEntry *entry = entry_find(catalog, id);
     if (!entry || (entry->stored->job && !entry_is_pending(entry)))
         return false;
     entry->crashes++;
@@ -58,35 +55,28 @@ static void recover_crashes(Catalog *catalog)
 {
     crash_notes_review(catalog->dir.descriptor);
     state_dir_read_crashes(&catalog->dir, count_crash, catalog);
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next)
+    const CatalogEntry *entry;
+    TAILQ_FOREACH (entry, &catalog->entries, in_catalog)
         if (entry->crashes > 0)
             log_line("the daemon has crashed %d time%s while it %s %" PRIu64 " of %s", entry->crashes,
                      entry->crashes == 1 ? "" : "s", entry->stored->job ? "ran job" : "loaded matrix",
                      entry->stored->id, entry->stored->user);
 }
 
-static bool has_duplicate_name(const Catalog *catalog, const CatalogEntry *matrix)
-{
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next)
-        if (entry != matrix && entry->account == matrix->account && entry->stored->matrix &&
-            strcmp(entry->stored->matrix->name, matrix->stored->matrix->name) == 0)
-            return true;
-    return false;
-}
-
 /* A matrix inherited by the daemon's own user may clash with one of their names. It is renamed in memory only. */
-static bool rename_inherited(const Catalog *catalog, Fault *fault)
+static bool rename_inherited(Catalog *catalog, Fault *fault)
 {
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next) {
-        Kd__MatrixInfo *matrix = entry->stored->matrix;
-        while (matrix && strcmp(entry->stored->user, entry->account->user) != 0 && has_duplicate_name(catalog, entry)) {
+    CatalogEntry *entry;
+    TAILQ_FOREACH (entry, &catalog->entries, in_catalog) {
+        const Kd__MatrixInfo *matrix = entry->stored->matrix;
+        while (matrix && strcmp(entry->stored->user, entry->account->user) != 0 &&
+               entry_name_is_taken(catalog, entry->account, matrix->name, entry)) {
             char *name;
             if (asprintf(&name, "%s@%s", matrix->name, entry->stored->user) < 0)
                 return refuse(fault, MEMORY, "out of host memory for the state directory");
             log_line("warning: %s and %s have both kept a matrix '%s'; the second one is listed as '%s'",
                      entry->account->user, entry->stored->user, matrix->name, name);
-            free(matrix->name);
-            matrix->name = name;
+            entry_rename(catalog, entry, name);
         }
     }
     return true;
@@ -110,11 +100,8 @@ static bool recover(Registry *registry, Fault *fault)
     if (!ok || !catalog->dir.path)
         return ok;
     recover_crashes(catalog);
-    int64_t matrices = 0, waiting = 0, all = 0;
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next, all++) {
-        matrices += entry->stored->matrix != NULL;
-        waiting += entry_is_pending(entry);
-    }
+    const int64_t all = (int64_t)catalog->by_id.count, matrices = (int64_t)catalog->by_name.count;
+    const int64_t waiting = registry->waiting_in_catalog;
     log_line("the state directory holds %" PRId64 " matrices, %" PRId64 " unfinished jobs, %" PRId64
              " results and %" PRId64 " damaged files",
              matrices, waiting, all - matrices - waiting, catalog->damaged_files);
@@ -128,31 +115,30 @@ Status catalog_open(Registry *registry, Error *err)
         return STATUS_NO_MEMORY;
     Catalog *catalog = registry->catalog;
     registry->submit_hooks = &catalog_submit_hooks;
-    catalog->end = &catalog->entries;
+    TAILQ_INIT(&catalog->entries);
     if (!state_dir_open(&catalog->dir, registry->options.flags->state_dir.text, &fault) || !recover(registry, &fault))
         return fail(err, fault.status == KD__STATUS__MEMORY ? STATUS_NO_MEMORY : STATUS_BAD_INPUT, "%.500s",
                     fault.message);
-    return io_worker_start(&catalog->io_worker, registry->options.queue, err);
-}
-
-static void count_unfetched(Registry *registry)
-{
-    const Catalog *catalog = registry->catalog;
-    registry->unfetched_results = 0;
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next)
-        registry->unfetched_results += entry_is_unfetched(catalog, entry);
+    if (io_worker_start(&catalog->io_worker, registry->options.queue, err) != STATUS_OK)
+        return err->status;
+    CatalogEntry *entry;
+    TAILQ_FOREACH (entry, &catalog->entries, in_catalog)
+        if (entry->cancelled)
+            replay_cancel(registry, entry);
+    return STATUS_OK;
 }
 
 void catalog_advance(Registry *registry, bool is_tick)
 {
     Catalog *catalog = registry->catalog;
     replays_finish(registry);
-    for (Session *session = is_tick ? registry->sessions : NULL; session; session = session->next)
-        fetch_check_complete(registry, session);
+    Session *session;
+    if (is_tick)
+        LIST_FOREACH (session, &registry->sessions, in_registry)
+            fetch_check_complete(registry, session);
     if (!catalog->stopping && (catalog->has_changed || is_tick)) {
         catalog->has_changed = false;
         replays_schedule(registry);
-        count_unfetched(registry);
     }
 }
 
@@ -160,7 +146,6 @@ void catalog_stop(Registry *registry, const Fault *shutdown_fault)
 {
     Catalog *catalog = registry->catalog;
     catalog->stopping = true;
-    count_unfetched(registry);
     if (registry->unfetched_results > 0)
         log_line("warning: without --state-dir, the unfetched results of %" PRId64 " detached jobs are lost",
                  registry->unfetched_results);
@@ -168,7 +153,8 @@ void catalog_stop(Registry *registry, const Fault *shutdown_fault)
         if (replay->session.call)
             job_abort(registry, replay->session.call->job, shutdown_fault);
     catalog_advance(registry, false);
-    for (CatalogEntry *entry = catalog->entries; entry; entry = entry->next) {
+    CatalogEntry *entry;
+    TAILQ_FOREACH (entry, &catalog->entries, in_catalog) {
         if (entry->record)
             record_unref(registry, entry->record);
         entry->record = NULL;
@@ -181,10 +167,8 @@ void catalog_close(Registry *registry)
     if (!catalog)
         return;
     io_worker_stop(&catalog->io_worker, registry);
-    for (CatalogEntry *entry = catalog->entries, *next; entry; entry = next) {
-        next = entry->next;
-        entry_free(registry, entry);
-    }
+    while (!TAILQ_EMPTY(&catalog->entries))
+        entry_free(registry, TAILQ_FIRST(&catalog->entries));
     state_dir_close(&catalog->dir);
     free(catalog);
     registry->catalog = NULL;

@@ -12,8 +12,10 @@ typedef enum { ENTRY_IDLE, ENTRY_RECEIVING, ENTRY_READING, ENTRY_REPLAYING, ENTR
 typedef struct EntryOperation EntryOperation;
 
 struct CatalogEntry {
-    CatalogEntry *next, **link;
-    Kd__Stored *stored; /* without a job's reply, which is only in its file */
+    TAILQ_ENTRY(CatalogEntry) in_catalog, in_account, in_job_queue;
+    HashNode by_id, by_name, by_deadline;
+    unsigned counted_as; /* the roles in which entry_recount has listed and counted it */
+    Kd__Stored *stored;  /* without a job's reply, which is only in its file */
     Account *account;
     EntryState state;
     EntryOperation *operation; /* NULL while idle */
@@ -25,6 +27,7 @@ struct CatalogEntry {
     bool cancellation_is_stored;
     int crashes;                          /* of earlier daemons, while they ran or loaded it */
     double postponed_since, next_attempt; /* clock_seconds; 0 unless it has met a shortage */
+    int64_t needed_by;                    /* for a matrix: the pending jobs that read it */
     MatrixRecord *record;                 /* for a matrix, once it is loaded */
     Fault *load_failure;                  /* kept until it has been reported */
 };
@@ -58,9 +61,13 @@ struct EntryOperation {
 struct Catalog {
     StateDir dir;
     IoWorker io_worker;
-    CatalogEntry *entries, **end; /* by ascending id */
+    EntryList entries; /* by ascending id */
+    HashIndex by_id, by_name;
+    HashIndex by_deadline; /* a timing wheel: the queued jobs, by the slot in which their deadline passes */
+    uint64_t next_slot;
+    LIST_HEAD(, Account) accounts; /* whose job_queue is not empty */
     EntryOperation *replays;
-    uint64_t last_id, scans;
+    uint64_t last_id;
     int64_t damaged_files;
     bool has_changed, stopping;
 };
@@ -74,13 +81,6 @@ static inline bool entry_is_pending(const CatalogEntry *entry)
     return entry->listed && entry->stored->job && entry->stored->job->state == KD__JOB_STATE__QUEUED;
 }
 
-/* Whether a stop would lose its result, present or future, before it has been fetched. */
-static inline bool entry_is_unfetched(const Catalog *catalog, const CatalogEntry *entry)
-{
-    return !catalog->dir.path && entry->listed && entry->stored->job &&
-           entry->stored->job->state != KD__JOB_STATE__FAILED && !entry->fetched;
-}
-
 double wall_clock(void);
 Kd__Stored *stored_copy(const Kd__Stored *stored); /* NULL if out of memory */
 
@@ -88,9 +88,25 @@ Kd__Stored *stored_copy(const Kd__Stored *stored); /* NULL if out of memory */
 CatalogEntry *entry_new(Registry *registry, Kd__Stored *stored);
 void entry_free(Registry *registry, CatalogEntry *entry);
 
+/* Also finds an entry that is not listed. */
+CatalogEntry *entry_find(const Catalog *catalog, uint64_t id);
+
 /* Find listed entries only. */
 CatalogEntry *entry_by_id(const Catalog *catalog, const Account *account, uint64_t id);
 CatalogEntry *entry_by_name(const Catalog *catalog, const Account *account, const char *name);
+
+/* Whether a matrix other than `self` has this name: one that is listed, or complete and about to be. An upload in
+ * progress does not reserve its name, since it may stall. */
+bool entry_name_is_taken(const Catalog *catalog, const Account *account, const char *name, const CatalogEntry *self);
+
+/* Takes ownership of `name`. */
+void entry_rename(Catalog *catalog, CatalogEntry *entry, char *name);
+
+/* The next queued job whose deadline has passed, or NULL. Each is returned once. */
+CatalogEntry *entry_take_overdue(Catalog *catalog);
+
+/* Updates the lists and counts that depend on `listed`, `state`, `fetched` and the job's state. */
+void entry_recount(Registry *registry, CatalogEntry *entry);
 
 void entry_set_listed(Registry *registry, CatalogEntry *entry, bool listed);
 void entry_set_bytes(Registry *registry, CatalogEntry *entry, int64_t bytes);

@@ -21,15 +21,16 @@ typedef struct {
     Fault fault;
 } Fetch;
 
-static void note_fetched(const Registry *registry, const Account *account, uint64_t job)
+static void note_fetched(Registry *registry, const Account *account, uint64_t job)
 {
     CatalogEntry *entry = entry_by_id(registry->catalog, account, job);
-    if (entry)
-        entry->fetched = true;
-    registry->catalog->has_changed = true;
+    if (!entry)
+        return;
+    entry->fetched = true;
+    entry_recount(registry, entry);
 }
 
-void fetch_check_complete(const Registry *registry, Session *session)
+void fetch_check_complete(Registry *registry, Session *session)
 {
     const Spool *spool = session->download;
     if (!session->download_job || spool->arrays[KD__ROLE__SOLUTION].copied < spool->arrays[KD__ROLE__SOLUTION].bytes)
@@ -60,7 +61,7 @@ static void check_result(IoTask *io_task)
          refuse(&fetch->fault, INTERNAL, "the state file of job %" PRIu64 " holds no result", fetch->job));
 }
 
-static bool send_inline(const Registry *registry, Session *session, Fetch *fetch)
+static bool send_inline(Registry *registry, Session *session, Fetch *fetch)
 {
     const StateContents *contents = &fetch->mapping.contents;
     zmq_msg_t payload;
@@ -128,7 +129,7 @@ static bool check_ended(const Kd__JobInfo *job, Fault *fault)
            refuse(fault, INPUT, "job %" PRIu64 " has not ended; wait for it first", job->id);
 }
 
-bool fetch_acknowledge(const Registry *registry, const CatalogEntry *entry, Fault *fault)
+bool fetch_acknowledge(Registry *registry, const CatalogEntry *entry, Fault *fault)
 {
     if (!check_ended(entry->stored->job, fault))
         return false;

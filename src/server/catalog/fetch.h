@@ -8,9 +8,9 @@ bool fetch_result(Registry *registry, Session *session, uint64_t id, const Catal
                   Fault *fault);
 
 /* Marks the result of a job that has ended as fetched. */
-bool fetch_acknowledge(const Registry *registry, const CatalogEntry *entry, Fault *fault);
+bool fetch_acknowledge(Registry *registry, const CatalogEntry *entry, Fault *fault);
 /* Marks the client's streamed result as fetched, if all of it has been read. */
-void fetch_check_complete(const Registry *registry, Session *session);
+void fetch_check_complete(Registry *registry, Session *session);
 /* Closes the result that the client last fetched. */
 void fetch_end(Registry *registry, Session *session);
 

@@ -8,7 +8,7 @@ static void *serve(void *argument)
     IoWorker *worker = argument;
     for (;;) {
         pthread_mutex_lock(&worker->lock);
-        while (!worker->waiting.first && !worker->closing)
+        while (TAILQ_EMPTY(&worker->waiting) && !worker->closing)
             pthread_cond_wait(&worker->filled, &worker->lock);
         IoTask *io_task = (IoTask *)task_list_take_first(&worker->waiting);
         pthread_mutex_unlock(&worker->lock);
@@ -22,6 +22,7 @@ static void *serve(void *argument)
 Status io_worker_start(IoWorker *worker, Queue *completions, Error *err)
 {
     *worker = (IoWorker){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .completions = completions};
+    TAILQ_INIT(&worker->waiting);
     worker->thread_started = (errno = pthread_create(&worker->thread, NULL, serve, worker)) == 0;
     return worker->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot start a thread: %m");
 }
@@ -39,7 +40,7 @@ void io_worker_submit(IoWorker *worker, IoTask *io_task)
     io_task->task.finish = finish;
     worker->pending++;
     pthread_mutex_lock(&worker->lock);
-    task_list_append(&worker->waiting, &io_task->task);
+    TAILQ_INSERT_TAIL(&worker->waiting, &io_task->task, in_list);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->filled);
 }

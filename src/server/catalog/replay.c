@@ -55,10 +55,9 @@ static bool open_sources(Registry *registry, CatalogEntry *entry, Fault *fault)
         const CatalogEntry *matrix = entry_by_id(registry->catalog, entry->account, entry->stored->sources[i]->kept);
         if (!matrix || !matrix->record)
             return refuse(fault, INPUT, "the job's matrix is no longer kept");
-        MatrixHandle *handle = handle_open_as_guest(registry, &entry->operation->session, matrix->record);
-        if (!handle)
+        if (!handle_open_as_guest(registry, &entry->operation->session, matrix->record,
+                                  entry->stored->sources[i]->handle))
             return refuse(fault, MEMORY, "%s", NO_MEMORY.message);
-        handle->id = entry->stored->sources[i]->handle;
     }
     return true;
 }
@@ -112,6 +111,7 @@ void replay_start(Registry *registry, CatalogEntry *entry, ReplayEnd *ended)
     *session = (Session){.account = entry->account, .local_reply = local_reply};
     memcpy(session->user.name, entry->account->user, sizeof session->user.name);
     entry->state = ENTRY_REPLAYING;
+    entry_recount(registry, entry);
     operation->replayed = ended;
     operation->next_replay = registry->catalog->replays;
     registry->catalog->replays = operation;
@@ -147,12 +147,12 @@ static void end_replay(Registry *registry, EntryOperation *operation)
     Session *session = &operation->session;
     ledger_count(registry->options.ledger, entry->account, COUNT_REQUESTS, 1);
     if (entry->stored->matrix && operation->local_reply.done) {
-        entry->record = session->handles->record;
+        entry->record = LIST_FIRST(&session->handles)->record;
         entry->record->references++;
         entry->record->kept_as = entry->stored->id;
     }
-    while (session->handles)
-        handle_close(registry, session, session->handles);
+    while (!LIST_EMPTY(&session->handles))
+        handle_close(registry, session, LIST_FIRST(&session->handles));
     operation->replayed(registry, entry, &operation->local_reply.fault);
 }
 
@@ -239,7 +239,12 @@ static bool try_to_start(Registry *registry, CatalogEntry *job, Fault *fault)
     return true;
 }
 
-static bool check_and_start(Registry *registry, CatalogEntry *job, bool has_turn, double now, Fault *fault)
+static bool refuse_overdue(const CatalogEntry *job, Fault *fault)
+{
+    return refuse(fault, TIMEOUT, "the job has not ended within its deadline of %g s", job->stored->job->deadline);
+}
+
+static bool check_and_start(Registry *registry, CatalogEntry *job, Fault *fault)
 {
     const Kd__JobInfo *info = job->stored->job;
     if (job->cancelled)
@@ -247,34 +252,32 @@ static bool check_and_start(Registry *registry, CatalogEntry *job, bool has_turn
     if (job->crashes >= MAX_CRASHES)
         return refuse(fault, INTERNAL, "the daemon has crashed %d times while it ran this job, and does not try again",
                       job->crashes);
-    if (info->deadline > 0 && now > info->accepted_time + info->deadline)
-        return refuse(fault, TIMEOUT, "the job has not ended within its deadline of %g s", info->deadline);
-    return !has_turn || (registry->draining && registry->catalog->dir.path) || try_to_start(registry, job, fault);
+    if (info->deadline > 0 && wall_clock() > info->accepted_time + info->deadline)
+        return refuse_overdue(job, fault);
+    return (registry->draining && registry->catalog->dir.path) || try_to_start(registry, job, fault);
 }
 
 void replays_schedule(Registry *registry)
 {
-    Catalog *catalog = registry->catalog;
-    const double now = wall_clock();
-    catalog->scans++;
-    registry->waiting_in_catalog = 0;
-    for (CatalogEntry *entry = catalog->entries; entry; entry = entry->next) {
-        Fault fault;
-        if (!entry_is_pending(entry) || entry->state == ENTRY_WRITING)
-            continue;
-        const bool has_turn = entry->account->last_scan != catalog->scans;
-        entry->account->last_scan = catalog->scans;
-        if (entry->state == ENTRY_IDLE && !check_and_start(registry, entry, has_turn, now, &fault))
-            result_record(registry, entry, &fault);
-        registry->waiting_in_catalog += entry->state == ENTRY_IDLE || entry->state == ENTRY_READING;
+    Fault fault;
+    /* One that is not idle is first in its queue, and is checked there. */
+    for (CatalogEntry *job; (job = entry_take_overdue(registry->catalog));)
+        if (job->state == ENTRY_IDLE && !refuse_overdue(job, &fault))
+            result_record(registry, job, &fault);
+    for (Account *account = LIST_FIRST(&registry->catalog->accounts), *next; account; account = next) {
+        next = LIST_NEXT(account, with_job_queue);
+        CatalogEntry *job = TAILQ_FIRST(&account->job_queue);
+        if (job->state == ENTRY_IDLE && !check_and_start(registry, job, &fault))
+            result_record(registry, job, &fault);
     }
 }
 
 void replay_cancel(Registry *registry, CatalogEntry *job)
 {
     job->cancelled = true;
-    registry->catalog->has_changed = true;
-    if (job->state == ENTRY_REPLAYING && job->operation->session.call)
+    if (job->state == ENTRY_IDLE)
+        result_record(registry, job, &CANCELLED);
+    else if (job->state == ENTRY_REPLAYING && job->operation->session.call)
         job_abort(registry, job->operation->session.call->job, &CANCELLED);
 }
 

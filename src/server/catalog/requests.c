@@ -27,40 +27,36 @@ static void describe_kept(const CatalogEntry *entry, Kd__MatrixInfo *info)
     info->kept_time = entry->stored->matrix->kept_time;
 }
 
-static bool is_own_matrix(const CatalogEntry *entry, const Session *session)
-{
-    return entry->listed && entry->account == session->account && entry->stored->matrix;
-}
-
 static bool is_own_unnamed(const MatrixRecord *record, const Session *session)
 {
     return record->account == session->account && record->references > 0 && !record->kept_as;
 }
 
-static bool list_matrices(const Registry *registry, Session *session, uint64_t id, Fault *fault)
+static bool list_matrices(Registry *registry, Session *session, uint64_t id, Fault *fault)
 {
     Kd__Listing listing = new_listing(registry);
+    const CatalogEntry *entry;
+    const MatrixRecord *record;
     size_t count = 0;
-    for (const CatalogEntry *entry = registry->catalog->entries; entry; entry = entry->next)
-        count += is_own_matrix(entry, session);
-    for (const MatrixRecord *record = registry->records; record; record = record->next)
+    TAILQ_FOREACH (entry, &session->account->kept_matrices, in_account)
+        count += entry->listed;
+    TAILQ_FOREACH (record, &session->account->records, in_account)
         count += is_own_unnamed(record, session);
     if (!(listing.matrices = messages_new(&kd__matrix_info__descriptor, count)))
         return out_of_memory(fault);
-    for (const CatalogEntry *entry = registry->catalog->entries; entry; entry = entry->next)
-        if (is_own_matrix(entry, session))
+    TAILQ_FOREACH (entry, &session->account->kept_matrices, in_account)
+        if (entry->listed)
             describe_kept(entry, listing.matrices[listing.n_matrices++]);
-    listing.n_matrices = count;
-    for (const MatrixRecord *record = registry->records; record; record = record->next) /* the newest is first */
+    TAILQ_FOREACH (record, &session->account->records, in_account)
         if (is_own_unnamed(record, session))
-            describe_record(record, listing.matrices[--count]);
+            describe_record(record, listing.matrices[listing.n_matrices++]);
     reply_listing(registry, session, id, &listing);
     free(listing.matrices);
     return true;
 }
 
 /* With NULL, sends an empty listing, which tells the client to retry. */
-static void reply_handle(const Registry *registry, Session *session, uint64_t id, const MatrixHandle *handle)
+static void reply_handle(Registry *registry, Session *session, uint64_t id, const MatrixHandle *handle)
 {
     Kd__Listing listing = new_listing(registry);
     Kd__MatrixInfo info, *pointer = &info;
@@ -76,7 +72,7 @@ static void reply_handle(const Registry *registry, Session *session, uint64_t id
     reply_listing(registry, session, id, &listing);
 }
 
-static bool describe_handle(const Registry *registry, Session *session, uint64_t id, uint64_t matrix, Fault *fault)
+static bool describe_handle(Registry *registry, Session *session, uint64_t id, uint64_t matrix, Fault *fault)
 {
     const MatrixHandle *handle = session_handle(session, matrix);
     if (handle)
@@ -93,19 +89,20 @@ static bool refuse_name(const Registry *registry, const char *name, Fault *fault
 static MatrixRecord *find_unnamed(const Registry *registry, const Session *session, const char *number)
 {
     const uint64_t id = number[strspn(number, "0123456789")] ? 0 : strtoull(number, NULL, 10);
-    MatrixRecord *record = registry->records;
-    while (record && !(record->id == id && is_own_unnamed(record, session)))
-        record = record->next;
-    return record;
+    MatrixRecord *record = record_find(registry, id);
+    return record && is_own_unnamed(record, session) ? record : NULL;
 }
 
 /* Anonymous clients may be different people, so they share only named matrices. */
 static bool may_open_unnamed(const Session *session, const MatrixRecord *record)
 {
-    const MatrixHandle *handle = session->handles;
-    while (handle && handle->record != record)
-        handle = handle->next;
-    return handle || strcmp(session->user.name, ANONYMOUS_USER.name) != 0;
+    const MatrixHandle *handle;
+    if (strcmp(session->user.name, ANONYMOUS_USER.name) != 0 || session_handle(session, record->id))
+        return true;
+    LIST_FOREACH (handle, &session->handles, in_session)
+        if (handle->record == record)
+            return true;
+    return false;
 }
 
 static bool open_matrix(Registry *registry, Session *session, uint64_t id, const char *name, Fault *fault)
@@ -121,7 +118,7 @@ static bool open_matrix(Registry *registry, Session *session, uint64_t id, const
                       name);
     if (!record && !replay_load(registry, kept, fault))
         return false;
-    const MatrixHandle *handle = record ? handle_open_as_guest(registry, session, record) : NULL;
+    const MatrixHandle *handle = record ? handle_open_as_guest(registry, session, record, 0) : NULL;
     if (record && !handle)
         return out_of_memory(fault);
     reply_handle(registry, session, id, handle);
@@ -156,27 +153,37 @@ static void describe_job(const CatalogEntry *entry, Kd__JobInfo *info)
     }
 }
 
-static bool matches_query(const CatalogEntry *entry, const Session *session, uint64_t job)
-{
-    return entry->listed && entry->account == session->account && entry->stored->job &&
-           (!job || entry->stored->id == job);
-}
-
-static bool list_jobs(const Registry *registry, Session *session, uint64_t id, uint64_t job, Fault *fault)
+static bool list_all_jobs(Registry *registry, Session *session, uint64_t id, Fault *fault)
 {
     Kd__Listing listing = new_listing(registry);
+    const CatalogEntry *entry;
     size_t count = 0;
-    if (job && !find_job(registry, session, job, fault))
-        return false;
-    for (const CatalogEntry *entry = registry->catalog->entries; entry; entry = entry->next)
-        count += matches_query(entry, session, job);
+    TAILQ_FOREACH (entry, &session->account->detached_jobs, in_account)
+        count += entry->listed;
     if (!(listing.jobs = messages_new(&kd__job_info__descriptor, count)))
         return out_of_memory(fault);
-    for (const CatalogEntry *entry = registry->catalog->entries; entry; entry = entry->next)
-        if (matches_query(entry, session, job))
+    TAILQ_FOREACH (entry, &session->account->detached_jobs, in_account)
+        if (entry->listed)
             describe_job(entry, listing.jobs[listing.n_jobs++]);
     reply_listing(registry, session, id, &listing);
     free(listing.jobs);
+    return true;
+}
+
+/* With `job` 0, all of the user's. */
+static bool list_jobs(Registry *registry, Session *session, uint64_t id, uint64_t job, Fault *fault)
+{
+    if (!job)
+        return list_all_jobs(registry, session, id, fault);
+    const CatalogEntry *entry = find_job(registry, session, job, fault);
+    if (!entry)
+        return false;
+    Kd__Listing listing = new_listing(registry);
+    Kd__JobInfo info, *pointer = &info;
+    describe_job(entry, &info);
+    listing.n_jobs = 1;
+    listing.jobs = &pointer;
+    reply_listing(registry, session, id, &listing);
     return true;
 }
 
@@ -204,7 +211,9 @@ static void answer_cancellation(void *context, IoTask *io_task)
     Session *session = requester_session(registry, &cancellation->requester);
     CatalogEntry *entry = entry_by_id(registry->catalog, cancellation->account, cancellation->job);
     Fault fault;
-    if (entry && !cancellation->error)
+    if (entry && entry->cancellation_is_stored)
+        cancellation->error = 0;
+    else if (entry && !cancellation->error)
         entry->cancellation_is_stored = true;
     if (cancellation->error)
         fault_set(&fault, KD__STATUS__REFUSED,
@@ -223,31 +232,42 @@ static bool cancel_job(Registry *registry, Session *session, uint64_t id, uint64
     CatalogEntry *entry = find_job(registry, session, job, fault);
     if (!entry)
         return false;
-    if (entry_is_pending(entry))
+    const bool is_pending = entry_is_pending(entry);
+    const bool must_store = catalog->dir.path && (is_pending || entry->cancelled) && !entry->cancellation_is_stored;
+    if (must_store) { /* before the job's outcome, whose writing removes the mark */
+        Cancellation *cancellation = malloc(sizeof *cancellation);
+        if (!cancellation)
+            return out_of_memory(fault);
+        *cancellation = (Cancellation){{.run = store_cancellation, .finish = answer_cancellation},
+                                       requester_of(session, id),
+                                       &catalog->dir,
+                                       session->account,
+                                       .job = job};
+        io_worker_submit(&catalog->io_worker, &cancellation->io_task);
+    }
+    if (is_pending)
         replay_cancel(registry, entry);
-    if (!catalog->dir.path || !entry->cancelled || entry->cancellation_is_stored)
-        return list_jobs(registry, session, id, job, fault);
-    Cancellation *cancellation = malloc(sizeof *cancellation);
-    if (!cancellation)
-        return out_of_memory(fault);
-    *cancellation = (Cancellation){{.run = store_cancellation, .finish = answer_cancellation},
-                                   requester_of(session, id),
-                                   &catalog->dir,
-                                   session->account,
-                                   .job = job};
-    io_worker_submit(&catalog->io_worker, &cancellation->io_task);
-    return true;
+    return must_store || list_jobs(registry, session, id, job, fault);
 }
 
 /* ---- Removing ---- */
 
-static bool check_unused(const Catalog *catalog, const CatalogEntry *entry, Fault *fault)
+static bool needs(const CatalogEntry *job, const CatalogEntry *matrix)
 {
+    for (size_t i = 0; entry_is_pending(job) && i < job->stored->n_sources; i++)
+        if (job->stored->sources[i]->kept == matrix->stored->id)
+            return true;
+    return false;
+}
+
+static bool check_unused(const CatalogEntry *entry, Fault *fault)
+{
+    const CatalogEntry *job;
     if (entry_is_pending(entry))
         return refuse(fault, INPUT, "job %" PRIu64 " has not ended; cancel it first", entry->stored->id);
-    for (const CatalogEntry *job = catalog->entries; job; job = job->next)
-        for (size_t i = 0; entry_is_pending(job) && i < job->stored->n_sources; i++)
-            if (job->stored->sources[i]->kept == entry->stored->id)
+    if (entry->needed_by > 0)
+        TAILQ_FOREACH (job, &entry->account->detached_jobs, in_account)
+            if (needs(job, entry))
                 return refuse(fault, INPUT, "job %" PRIu64 " still needs the matrix; wait for it, or cancel it",
                               job->stored->id);
     return entry->state == ENTRY_IDLE || refuse(fault, REFUSED, "the matrix is being loaded; try again later");
@@ -261,7 +281,7 @@ static bool remove_entry(Registry *registry, Session *session, uint64_t id, cons
         return refuse(fault, INPUT, "matrix %.20s is not kept: it ends when its client releases it", subject->name);
     if (!entry)
         return !subject->job && refuse_name(registry, subject->name, fault);
-    if (!check_unused(registry->catalog, entry, fault))
+    if (!check_unused(entry, fault))
         return false;
     if (!entry_begin_operation(registry, entry))
         return out_of_memory(fault);

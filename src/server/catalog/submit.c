@@ -15,16 +15,12 @@
 
 enum { ARRAY_ALIGNMENT = 8 };
 
-/* `self` is NULL before the entry exists. An upload in progress does not reserve its name, since it may stall. */
+/* `self` is NULL before the entry exists. */
 static bool check_name_is_free(const Catalog *catalog, const Account *account, const char *name,
                                const CatalogEntry *self, Fault *fault)
 {
-    for (const CatalogEntry *entry = catalog->entries; entry; entry = entry->next)
-        if (entry != self && entry->account == account && entry->stored->matrix &&
-            (entry->listed || (entry->state != ENTRY_RECEIVING && entry->operation->client_job)) &&
-            strcmp(entry->stored->matrix->name, name) == 0)
-            return refuse(fault, INPUT, "a matrix is already kept as '%s'; remove it first", name);
-    return true;
+    return !entry_name_is_taken(catalog, account, name, self) ||
+           refuse(fault, INPUT, "a matrix is already kept as '%s'; remove it first", name);
 }
 
 static bool is_private_daemon(const Flags *flags)
@@ -301,7 +297,7 @@ static void acknowledge(void *context, IoTask *io_task)
         refuse_storage(registry->catalog, operation->error, entry->bytes, &fault);
     const bool is_stored = job && !operation->error && check_sources(registry->catalog, entry, &fault);
     const MatrixHandle *handle =
-        is_stored && entry->record ? handle_open_as_guest(registry, job->calls[0]->session, entry->record) : NULL;
+        is_stored && entry->record ? handle_open_as_guest(registry, job->calls[0]->session, entry->record, 0) : NULL;
     if (!is_stored || (entry->stored->matrix && !handle)) {
         fail_submission(registry, entry, &fault);
         return;

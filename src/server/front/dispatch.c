@@ -21,8 +21,8 @@ void end_session(Registry *registry, Session *session)
 {
     if (session->call)
         job_leave(registry, session->call);
-    while (session->handles)
-        jobs_release(registry, session, session->handles);
+    while (!LIST_EMPTY(&session->handles))
+        jobs_release(registry, session, LIST_FIRST(&session->handles));
     fetch_end(registry, session);
     session_remove(registry, session);
 }
@@ -40,9 +40,9 @@ static bool is_still_admitted(const Registry *registry, Session *session, Fault 
 
 void revalidate_sessions(Registry *registry)
 {
-    for (Session *session = registry->sessions, *next; session; session = next) {
+    for (Session *session = LIST_FIRST(&registry->sessions), *next; session; session = next) {
         Fault fault;
-        next = session->next;
+        next = LIST_NEXT(session, in_registry);
         if (is_still_admitted(registry, session, &fault))
             continue;
         log_line("disconnected a client of %s: %s", session->user.name, fault.message);

@@ -19,8 +19,8 @@ void drain_begin(Registry *registry, const char *cause)
         return;
     log_line("draining: %s", cause);
     registry->draining = true;
-    while (registry->awaiting_members) /* their other members would be refused */
-        job_abort(registry, registry->awaiting_members, &REFUSAL);
+    while (!LIST_EMPTY(&registry->awaiting_members)) /* their other members would be refused */
+        job_abort(registry, LIST_FIRST(&registry->awaiting_members), &REFUSAL);
 }
 
 bool drain_admits(Registry *registry, const Kd__Request *request, Fault *fault)
@@ -50,9 +50,9 @@ bool drain_is_over(Registry *registry, double now)
     if (!registry->draining)
         return false;
     announce_results(registry);
-    if (registry->jobs || catalog_is_busy(registry) || registry->unfetched_results > 0) {
+    if (!LIST_EMPTY(&registry->jobs) || catalog_is_busy(registry) || registry->unfetched_results > 0) {
         registry->last_job_activity = now;
         return false;
     }
-    return !registry->sessions || now > registry->last_job_activity + QUIET_SECONDS;
+    return LIST_EMPTY(&registry->sessions) || now > registry->last_job_activity + QUIET_SECONDS;
 }

@@ -70,11 +70,12 @@ static void begin_stop(Front *front, const char *cause)
     log_line("stopping: %s", cause);
     fault_set(&registry->shutdown_fault, KD__STATUS__LOST, "the daemon is stopping: %s", cause);
     unpublish_addresses(front);
-    for (Session *session = registry->sessions; session; session = session->next)
+    Session *session;
+    LIST_FOREACH (session, &registry->sessions, in_registry)
         if (session->call)
             job_abort(registry, session->call->job, &registry->shutdown_fault);
-    while (registry->sessions)
-        end_session(registry, registry->sessions);
+    while (!LIST_EMPTY(&registry->sessions))
+        end_session(registry, LIST_FIRST(&registry->sessions));
     catalog_stop(registry, &registry->shutdown_fault);
     queue_add(registry->options.queue, front->stop_task);
     front->stop_task = NULL;
@@ -86,8 +87,8 @@ static void begin_stop(Front *front, const char *cause)
 static void handle_disconnects(Front *front)
 {
     for (WireEvent event; wire_next_event(front->watch, &event);)
-        for (Session *session = front->registry.sessions; session; session = session->next)
-            if (event.kind == ZMQ_EVENT_DISCONNECTED && session->descriptor == event.descriptor)
+        if (event.kind == ZMQ_EVENT_DISCONNECTED)
+            HASH_FOREACH (session, &front->registry.sessions_by_descriptor, event.descriptor, Session, by_descriptor)
                 session->quick_probes = QUICK_PROBES;
 }
 
@@ -122,8 +123,8 @@ static void tick(Front *front, double now)
     if (probe_all)
         front->next_slow_probe = now + fmin(SLOW_PROBE_SECONDS, lease_of(front) / 2);
     timeouts_check(registry);
-    for (Session *session = registry->sessions, *next; session; session = next) {
-        next = session->next;
+    for (Session *session = LIST_FIRST(&registry->sessions), *next; session; session = next) {
+        next = LIST_NEXT(session, in_registry);
         if (probe_all || session->quick_probes > 0)
             send_probe(registry, session);
         session->quick_probes -= session->quick_probes > 0;

@@ -26,13 +26,10 @@ void gauges_publish(const Registry *registry)
 {
     Keyring *keyring = registry->options.admission->keyring;
     const char *activity;
-    int clients = 0;
-    for (const Session *session = registry->sessions; session; session = session->next)
-        clients += !session->gone;
     metric_set(METRIC_BUILD, LABELS(PACKAGE_VERSION), 1);
     metric_set(METRIC_UPTIME, NULL, clock_seconds() - registry->start_time);
     metric_set(METRIC_DRAINING, NULL, registry->draining);
-    metric_set(METRIC_CLIENTS, NULL, clients);
+    metric_set(METRIC_CLIENTS, NULL, registry->clients);
     metric_set(METRIC_MATRICES, NULL, (double)registry->matrices);
     metric_set(METRIC_QUEUED, NULL,
                (double)(queue_describe(registry->options.queue, &activity) + registry->waiting_in_catalog));

@@ -23,8 +23,9 @@ static void finish_relay(void *registry, Task *task)
     if (session)
         session->relays--;
     if (session && task->outcome.status == STATUS_OK) {
-        session_note_send(session, send_chunk_reply(((Registry *)registry)->socket, &session->peer, relay->request,
-                                                    sends_bytes ? &relay->bytes : NULL));
+        session_note_send(registry, session,
+                          send_chunk_reply(((Registry *)registry)->socket, &session->peer, relay->request,
+                                           sends_bytes ? &relay->bytes : NULL));
     } else if (session) {
         Fault fault;
         fault_from_error(&fault, &task->outcome);

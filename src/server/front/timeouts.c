@@ -12,13 +12,14 @@ static const double MAX_GAP_SECONDS = 0.5;
 static void check_leases(Registry *registry, double elapsed)
 {
     const double lease = registry->options.flags->limits.lease_seconds;
-    for (Session *session = registry->sessions; session; session = session->next) {
+    Session *session;
+    LIST_FOREACH (session, &registry->sessions, in_registry) {
         session->silent_seconds += elapsed;
         if (!session->renews_lease || lease == 0 || session->silent_seconds <= lease || session->gone)
             continue;
         log_line("a client of %s has been silent for its lease of %g s; its matrices are freed", session->user.name,
                  lease);
-        session->gone = true;
+        session_mark_gone(registry, session);
     }
 }
 
@@ -52,9 +53,9 @@ void timeouts_check(Registry *registry)
     registry->last_check = now;
     check_leases(registry, elapsed);
     const int frozen = blocking_rank(registry, elapsed);
-    for (Job *job = registry->jobs, *next; job; job = next) {
+    for (Job *job = LIST_FIRST(&registry->jobs), *next; job; job = next) {
         Fault fault;
-        next = job->next;
+        next = LIST_NEXT(job, in_registry);
         if (!is_in_time(registry, job, now, &fault)) {
             job_abort(registry, job, &fault);
         } else if (frozen >= 0 && job_is_awaited(job)) {

@@ -38,7 +38,9 @@ struct Job {
     CatalogEntry *entry;  /* while it is being submitted to the catalog */
     uint64_t detached_as; /* id of the detached job that it submits or runs, or 0 */
     MemoryNeed need;
-    Job *next, *next_awaiting;
+    SolveReport report;
+    LIST_ENTRY(Job) in_registry, awaiting;
+    HashNode by_group;
     double arrival, deadline; /* clock_seconds; seconds allowed from then, or 0 */
     double rendezvous_seconds, rendezvous_deadline;
     Fault interruption;

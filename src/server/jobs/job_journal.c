@@ -36,8 +36,8 @@ static void note_solve(json_t *record, const SolveReport *report)
 void journal_job(const Job *job, const Fault *failure)
 {
     const Kd__Request *request = job->calls[0]->request;
-    const bool solved = !failure && job->task.report.column_count > 0;
-    const SolveReport *report = solved ? &job->task.report : &(SolveReport){0};
+    const bool solved = !failure && job->report.column_count > 0;
+    const SolveReport *report = solved ? &job->report : &(SolveReport){0};
     const char *kind = journal_kind(request);
     const uint64_t matrix = job->task.command ? job->task.command->matrix : request->job->matrix;
     const double now = clock_seconds(), seconds = now - job->arrival;

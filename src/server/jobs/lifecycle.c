@@ -17,18 +17,17 @@ void call_detach(MemberRequest *call)
 
 static void end_rendezvous(Registry *registry, Job *job, const Fault *failure)
 {
-    Job **link = &registry->awaiting_members;
-    while (*link != job)
-        link = &(*link)->next_awaiting;
-    *link = job->next_awaiting;
+    LIST_REMOVE(job, awaiting);
+    hash_remove(&registry->groups, &job->by_group);
     if (!job->record || job->guest_stage)
         return;
+    job->record->awaiting_members = NULL;
     job->record->rendezvous_count++;
     if (failure)
         job->record->rendezvous_failure = *failure;
 }
 
-static void reply_failure_to_all(const Registry *registry, Job *job, const Fault *fault)
+static void reply_failure_to_all(Registry *registry, Job *job, const Fault *fault)
 {
     for (int i = 0; i < job->call_count; i++) {
         MemberRequest *call = job->calls[i];
@@ -50,12 +49,9 @@ static void job_free(Registry *registry, Job *job)
     }
     if (job->new_record)
         record_release(registry, job->new_record);
-    Job **link = &registry->jobs;
-    while (*link != job)
-        link = &(*link)->next;
-    *link = job->next;
+    LIST_REMOVE(job, in_registry);
     ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
-    report_clear(&job->task.report);
+    report_clear(&job->report);
     free(job->task.command);
     free(job->task.payloads);
     free(job->calls);
@@ -94,11 +90,10 @@ static void create_handles(Registry *registry, Job *job)
     for (int i = 0; i < job->call_count; i++) {
         MemberRequest *call = job->calls[i];
         *call->new_handle =
-            (MatrixHandle){call->session->handles, job->new_record, call->membership, .id = job->new_record->id};
-        call->session->handles = call->new_handle;
+            (MatrixHandle){.record = job->new_record, .membership = call->membership, .id = job->new_record->id};
+        handle_add(call->session, call->new_handle);
         call->new_handle = NULL;
     }
-    job->new_record->references = job->call_count;
     job->new_record = NULL;
     registry->matrices++;
 }
@@ -106,8 +101,9 @@ static void create_handles(Registry *registry, Job *job)
 /* The matrix may have been released meanwhile. */
 static void note_addition(const Registry *registry, uint64_t matrix)
 {
-    for (MatrixRecord *record = registry->records; record; record = record->next)
-        record->has_additions |= record->id == matrix;
+    MatrixRecord *record = record_find(registry, matrix);
+    if (record)
+        record->has_additions = true;
 }
 
 void job_acknowledge(Registry *registry, Job *job, Kd__Done *done)
@@ -136,7 +132,7 @@ static void finish_successfully(Registry *registry, Job *job)
     job_free(registry, job);
 }
 
-static void ask_for_streams(const Registry *registry, Job *job)
+static void ask_for_streams(Registry *registry, Job *job)
 {
     job->state = JOB_RECEIVING;
     job->upload_start = clock_seconds();
@@ -228,6 +224,7 @@ void job_start(Registry *registry, Job *job)
         job->commits_pending += job->calls[member]->commit_pending;
     job->task.vector_offsets = job->new_record ? job->new_record->vector_offsets : NULL;
     job->task.block_offsets = job->new_record ? job->new_record->block_offsets : NULL;
+    job->task.report = &job->report;
     job->task.finish = finish_task;
     if (!job->commits_pending)
         run_or_store(registry, job);

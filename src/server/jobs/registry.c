@@ -32,7 +32,7 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     Session *session = malloc(sizeof *session);
     if (!session)
         return NULL;
-    *session = (Session){*peer, registry->sessions, descriptor, .buffer_owner.id = wire_secret(), .user = *user};
+    *session = (Session){*peer, .buffer_owner.id = wire_secret(), .user = *user};
     if (!(session->account = ledger_account(registry->options.ledger, user->name)) ||
         !tsearch(session, &registry->index, compare_peers)) {
         free(session);
@@ -40,7 +40,10 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
     }
     session->buffer_owner.account = session->account;
     buffers_add_owner(registry->options.buffers, &session->buffer_owner);
-    return registry->sessions = session;
+    LIST_INSERT_HEAD(&registry->sessions, session, in_registry);
+    hash_insert(&registry->sessions_by_descriptor, &session->by_descriptor, (uint64_t)descriptor);
+    registry->clients++;
+    return session;
 }
 
 /* A client that is frozen, or whose key was revoked, does not close its buffers' connections itself. */
@@ -60,10 +63,9 @@ static void evict_buffers(Registry *registry, Session *session)
 
 void session_remove(Registry *registry, Session *session)
 {
-    Session **link = &registry->sessions;
-    while (*link != session)
-        link = &(*link)->next;
-    *link = session->next;
+    session_mark_gone(registry, session);
+    LIST_REMOVE(session, in_registry);
+    hash_remove(&registry->sessions_by_descriptor, &session->by_descriptor);
     evict_buffers(registry, session);
     tdelete(session, &registry->index, compare_peers);
     free(session);
@@ -77,13 +79,20 @@ Session *requester_session(const Registry *registry, const Requester *requester)
 
 MatrixHandle *session_handle(const Session *session, uint64_t matrix)
 {
-    MatrixHandle *handle = session->handles;
-    while (handle && handle->id != matrix)
-        handle = handle->next;
-    return handle;
+    return HASH_FIND(&session->handles_by_id, matrix, MatrixHandle, by_id);
 }
 
-void session_note_send(Session *session, int error) { session->gone |= error != 0; }
+void session_mark_gone(Registry *registry, Session *session)
+{
+    registry->clients -= !session->gone;
+    session->gone = true;
+}
+
+void session_note_send(Registry *registry, Session *session, int error)
+{
+    if (error)
+        session_mark_gone(registry, session);
+}
 
 Task *task_new(const Command *head)
 {
@@ -129,22 +138,27 @@ MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape
         task_free(registry, release);
         return NULL;
     }
-    *record = (MatrixRecord){
-        id, *shape, *plan, .account = account, .next = registry->records, .first_to_leave = -1, .release = release};
+    *record = (MatrixRecord){id, *shape, *plan, .account = account, .first_to_leave = -1, .release = release};
     record->entry_offsets = record->offsets;
     record->vector_offsets = record->offsets + plan->ranks + 1;
     record->block_offsets = record->vector_offsets + plan->ranks + 1;
     record->options = memcpy((char *)record->offsets + offsets, options, text);
     ledger_count(registry->options.ledger, account, COUNT_MATRICES, 1);
-    return registry->records = record;
+    TAILQ_INSERT_TAIL(&account->records, record, in_account);
+    hash_insert(&registry->records, &record->by_id, id);
+    return record;
+}
+
+MatrixRecord *record_find(const Registry *registry, uint64_t id)
+{
+    return HASH_FIND(&registry->records, id, MatrixRecord, by_id);
 }
 
 void record_release(Registry *registry, MatrixRecord *record)
 {
-    MatrixRecord **link = &registry->records;
-    while (*link != record)
-        link = &(*link)->next;
-    *link = record->next;
+    TAILQ_REMOVE(&record->account->records, record, in_account);
+    hash_remove(&registry->records, &record->by_id);
+    ledger_place(registry->options.ledger, record->placed_on, -record->placed_size);
     ledger_count(registry->options.ledger, record->account, COUNT_MATRICES, -1);
     queue_release(registry, record->account, record->release);
     free(record);
@@ -158,7 +172,14 @@ void record_unref(Registry *registry, MatrixRecord *record)
     record_release(registry, record);
 }
 
-MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record)
+void handle_add(Session *session, MatrixHandle *handle)
+{
+    LIST_INSERT_HEAD(&session->handles, handle, in_session);
+    hash_insert(&session->handles_by_id, &handle->by_id, handle->id);
+    handle->record->references++;
+}
+
+MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id)
 {
     const uint64_t stage = ++registry->last_matrix_id;
     Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
@@ -168,17 +189,15 @@ MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixR
         return NULL;
     }
     const Membership alone = {.count = 1, .rows = {0, record->shape.rows}, .entries = {0, record->shape.entries}};
-    *handle = (MatrixHandle){session->handles, record, alone, .id = stage, .guest_release = release};
-    record->references++;
-    return session->handles = handle;
+    *handle = (MatrixHandle){.record = record, .membership = alone, .id = id ? id : stage, .guest_release = release};
+    handle_add(session, handle);
+    return handle;
 }
 
 void handle_close(Registry *registry, Session *session, MatrixHandle *handle)
 {
-    MatrixHandle **link = &session->handles;
-    while (*link != handle)
-        link = &(*link)->next;
-    *link = handle->next;
+    LIST_REMOVE(handle, in_session);
+    hash_remove(&session->handles_by_id, &handle->by_id);
     if (handle->guest_release)
         queue_release(registry, handle->record->account, handle->guest_release);
     record_unref(registry, handle->record);

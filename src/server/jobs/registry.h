@@ -38,12 +38,16 @@ struct MatrixRecord {
     SystemPlan plan;
     ObjectType type;
     int64_t columns;
-    int ranks; /* that store part of it; plan.ranks take part in its jobs */
+    int ranks;          /* that store part of it; plan.ranks take part in its jobs */
+    RankSpan placed_on; /* for a dense or rectangular matrix: what it adds to ledger_placed */
+    int64_t placed_size;
     Details details;
     Account *account;
     char *options; /* as given at creation */
-    MatrixRecord *next;
-    uint64_t kept_as; /* id of its catalog entry, or 0 */
+    TAILQ_ENTRY(MatrixRecord) in_account;
+    HashNode by_id;
+    Job *awaiting_members; /* its group's job, or NULL */
+    uint64_t kept_as;      /* id of its catalog entry, or 0 */
     bool has_additions;
     int value_bytes;
     int references;
@@ -57,7 +61,8 @@ struct MatrixRecord {
 
 typedef struct MatrixHandle MatrixHandle;
 struct MatrixHandle {
-    MatrixHandle *next;
+    LIST_ENTRY(MatrixHandle) in_session;
+    HashNode by_id;
     MatrixRecord *record;
     Membership membership;
     uint64_t jobs;
@@ -80,15 +85,16 @@ typedef struct {
 typedef struct Session Session;
 struct Session {
     Peer peer; /* first, as the key of the index */
-    Session *next;
-    int descriptor;
+    LIST_ENTRY(Session) in_registry;
+    HashNode by_descriptor;   /* of its connection */
     BufferOwner buffer_owner; /* its id is secret, and unique to the session */
     Credentials credentials;
     User user;
     Account *account;
     bool renews_lease;
     double silent_seconds; /* since its last request */
-    MatrixHandle *handles;
+    LIST_HEAD(, MatrixHandle) handles;
+    HashIndex handles_by_id;
     MemberRequest *call; /* its current job */
     int relays, fetches;
     Spool *download;
@@ -127,15 +133,17 @@ typedef struct {
 struct Registry {
     FrontOptions options;
     void *socket;
-    Session *sessions;
+    LIST_HEAD(, Session) sessions;
     void *index;
+    HashIndex sessions_by_descriptor;
+    int clients; /* the sessions that are not gone */
     Catalog *catalog;
     const SubmitHooks *submit_hooks;
     int64_t waiting_in_catalog; /* detached jobs not yet in the ranks' queue */
     int64_t unfetched_results;  /* present and future results that a stop now would lose */
-    MatrixRecord *records;
-    Job *jobs;
-    Job *awaiting_members; /* the jobs that wait for members */
+    HashIndex records;
+    LIST_HEAD(, Job) jobs, awaiting_members;
+    HashIndex groups; /* the jobs that wait for members to create a matrix, by user and name */
     uint64_t last_matrix_id;
     double start_time, last_check;
     bool draining, asked_to_stop;
@@ -152,8 +160,11 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
 void session_remove(Registry *registry, Session *session);
 MatrixHandle *session_handle(const Session *session, uint64_t matrix);
 
+/* The next tick ends it. */
+void session_mark_gone(Registry *registry, Session *session);
+
 /* Takes the result of a send. Marks the client as gone if it has disconnected or stopped reading. */
-void session_note_send(Session *session, int error);
+void session_note_send(Registry *registry, Session *session, int error);
 
 /* Identifies the client that awaits a task's reply, and may disconnect before it. */
 typedef struct {
@@ -177,8 +188,13 @@ Task *task_new(const Command *head);
 /* Frees the record, and queues the release of the matrix on the ranks. */
 void record_release(Registry *registry, MatrixRecord *record);
 
-/* NULL if out of memory. */
-MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record);
+MatrixRecord *record_find(const Registry *registry, uint64_t id);
+
+/* Takes a reference to the handle's record. */
+void handle_add(Session *session, MatrixHandle *handle);
+
+/* With `id` 0 the handle gets a new one. NULL if out of memory. */
+MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id);
 
 /* Drops a reference. The last one releases the matrix. */
 void record_unref(Registry *registry, MatrixRecord *record);

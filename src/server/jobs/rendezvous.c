@@ -18,15 +18,13 @@ static const char *group_name(const Kd__Job *given)
     return member ? member->group : NULL;
 }
 
-static Job *find_rendezvous(const Registry *registry, const Account *account, const MatrixRecord *record,
-                            const char *group)
+static uint64_t group_key(const Account *account, const char *group) { return hash_text((uintptr_t)account, group); }
+
+static Job *find_group(const Registry *registry, const Account *account, const char *group)
 {
-    for (Job *job = registry->awaiting_members; job; job = job->next_awaiting) {
-        const char *name = group_name(job->calls[0]->request->job);
-        if (job->task.account == account &&
-            (record ? job->record == record : group && name && strcmp(group, name) == 0))
+    HASH_FOREACH (job, &registry->groups, group_key(account, group), Job, by_group)
+        if (job->task.account == account && strcmp(group, group_name(member_job(job, 0))) == 0)
             return job;
-    }
     return NULL;
 }
 
@@ -106,7 +104,10 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         return false;
 
     const Task *guest = record ? session_handle(session, given->matrix)->guest_release : NULL;
-    Job *waiting = guest ? NULL : find_rendezvous(registry, session->account, record, group_name(given));
+    const char *group = group_name(given);
+    Job *waiting = group ? find_group(registry, session->account, group) : NULL;
+    if (record && !guest)
+        waiting = record->awaiting_members;
     Job *job = waiting ? waiting : calloc(1, sizeof *job);
     MemberRequest *call = calloc(1, sizeof *call);
     if (!job || !call || !reserve_call(job)) {
@@ -122,9 +123,12 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
         job->task.account = session->account;
         job->arrival = clock_seconds();
         job->detached_as = session->local_reply ? session->local_reply->detached_job : 0;
-        job->next = registry->jobs;
-        job->next_awaiting = registry->awaiting_members;
-        registry->jobs = registry->awaiting_members = job;
+        LIST_INSERT_HEAD(&registry->jobs, job, in_registry);
+        LIST_INSERT_HEAD(&registry->awaiting_members, job, awaiting);
+        if (group)
+            hash_insert(&registry->groups, &job->by_group, group_key(session->account, group));
+        if (record && !guest)
+            record->awaiting_members = job;
         ledger_count(registry->options.ledger, session->account, COUNT_REQUESTS, 1);
     }
     call->membership = membership;
@@ -147,18 +151,17 @@ void jobs_release(Registry *registry, Session *session, MatrixHandle *handle)
     }
     if (record->first_to_leave < 0)
         record->first_to_leave = handle->membership.number;
-    Job *waiting = find_rendezvous(registry, record->account, record, NULL);
-    if (waiting && !refuse_released(record, &fault))
-        job_abort(registry, waiting, &fault);
+    if (record->awaiting_members && !refuse_released(record, &fault))
+        job_abort(registry, record->awaiting_members, &fault);
     handle_close(registry, session, handle);
 }
 
 void jobs_expire_rendezvous(Registry *registry)
 {
     const double now = clock_seconds();
-    for (Job *job = registry->awaiting_members, *next; job; job = next) {
+    for (Job *job = LIST_FIRST(&registry->awaiting_members), *next; job; job = next) {
         Fault fault;
-        next = job->next_awaiting;
+        next = LIST_NEXT(job, awaiting);
         if (now > job->rendezvous_deadline && !group_check(job, &fault))
             job_abort(registry, job, &fault);
     }

@@ -13,22 +13,22 @@
 #define REPLY(number, kind, content)                                                                                   \
     (&(Kd__Reply){PROTOBUF_C_MESSAGE_INIT(&kd__reply__descriptor), number, KD__REPLY__KIND_##kind, {content}})
 
-static void send_reply(const Registry *registry, Session *session, const Kd__Reply *reply, zmq_msg_t *payload)
+static void send_reply(Registry *registry, Session *session, const Kd__Reply *reply, zmq_msg_t *payload)
 {
-    session_note_send(session, wire_send(registry->socket, &session->peer, &reply->base, payload));
+    session_note_send(registry, session, wire_send(registry->socket, &session->peer, &reply->base, payload));
 }
 
-void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault)
+void reply_failure(Registry *registry, Session *session, uint64_t id, const Fault *fault)
 {
     if (session->local_reply) {
         session->local_reply->fault = *fault;
         session->local_reply->is_ready = true;
     } else {
-        session_note_send(session, send_failure(registry->socket, &session->peer, id, fault));
+        session_note_send(registry, session, send_failure(registry->socket, &session->peer, id, fault));
     }
 }
 
-void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload)
+void reply_with_done(Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload)
 {
     LocalReply *local_reply = session->local_reply;
     if (!local_reply) {
@@ -42,14 +42,14 @@ void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd
         zmq_msg_close(payload);
 }
 
-void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__Listing *listing)
+void reply_listing(Registry *registry, Session *session, uint64_t id, Kd__Listing *listing)
 {
     send_reply(registry, session, REPLY(id, LISTING, .listing = listing), NULL);
 }
 
 /* If out of memory, sends the client an error and returns NULL. */
-static void *new_messages(const Registry *registry, Session *session, uint64_t id,
-                          const ProtobufCMessageDescriptor *type, size_t count)
+static void *new_messages(Registry *registry, Session *session, uint64_t id, const ProtobufCMessageDescriptor *type,
+                          size_t count)
 {
     void *messages = messages_new(type, count);
     if (!messages)
@@ -57,10 +57,11 @@ static void *new_messages(const Registry *registry, Session *session, uint64_t i
     return messages;
 }
 
-void send_probe(const Registry *registry, Session *session)
+void send_probe(Registry *registry, Session *session)
 {
     const Kd__Reply nothing = KD__REPLY__INIT;
-    session->gone |= wire_send(registry->socket, &session->peer, &nothing.base, NULL) == EHOSTUNREACH;
+    if (wire_send(registry->socket, &session->peer, &nothing.base, NULL) == EHOSTUNREACH)
+        session_mark_gone(registry, session);
 }
 
 static void describe_port(const FrontOptions *options, const Session *session, const PortAddress *port, Kd__Port *out)
@@ -72,7 +73,7 @@ static void describe_port(const FrontOptions *options, const Session *session, c
         out->key = (ProtobufCBinaryData){KEY_BYTES, (uint8_t *)port->key.bytes};
 }
 
-void reply_welcome(const Registry *registry, Session *session, uint64_t id)
+void reply_welcome(Registry *registry, Session *session, uint64_t id)
 {
     const FrontOptions *options = &registry->options;
     Kd__Welcome welcome = KD__WELCOME__INIT;
@@ -116,15 +117,14 @@ static void describe_device(const Registry *registry, int rank, Kd__Device *out)
     out->shared_memory_per_block = device->shared_memory_per_block;
 }
 
-void reply_status(const Registry *registry, Session *session, uint64_t id)
+void reply_status(Registry *registry, Session *session, uint64_t id)
 {
     Kd__ServerStatus status = KD__SERVER_STATUS__INIT;
     const char *activity;
     status.queued_requests = queue_describe(registry->options.queue, &activity) + registry->waiting_in_catalog;
     status.activity = (char *)activity;
     status.uptime_seconds = clock_seconds() - registry->start_time;
-    for (const Session *client = registry->sessions; client; client = client->next)
-        status.clients += !client->gone;
+    status.clients = registry->clients;
     status.matrices = registry->matrices;
     status.finished_solves = registry->finished_solves;
     status.device_bytes = registry->device_bytes;
@@ -144,7 +144,7 @@ void reply_status(const Registry *registry, Session *session, uint64_t id)
     free(status.devices);
 }
 
-void reply_progress(const Registry *registry, Session *session, uint64_t id)
+void reply_progress(Registry *registry, Session *session, uint64_t id)
 {
     Kd__Progress progress = KD__PROGRESS__INIT;
     if (session->call) {
@@ -157,7 +157,7 @@ void reply_progress(const Registry *registry, Session *session, uint64_t id)
     send_reply(registry, session, REPLY(id, PROGRESS, .progress = &progress), NULL);
 }
 
-void reply_stopping(const Registry *registry, Session *session, uint64_t id)
+void reply_stopping(Registry *registry, Session *session, uint64_t id)
 {
     Kd__Empty empty = KD__EMPTY__INIT;
     send_reply(registry, session, REPLY(id, STOPPING, .stopping = &empty), NULL);
@@ -187,7 +187,7 @@ static void describe_transfer(const Command *command, int member, bool outputs, 
     }
 }
 
-void reply_ready(const Registry *registry, const Job *job, int member)
+void reply_ready(Registry *registry, const Job *job, int member)
 {
     const MemberRequest *call = job->calls[member];
     Transfer transfer;
@@ -234,11 +234,11 @@ static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Mult
     out->solve_seconds = report->solve_seconds;
 }
 
-static void send_done(const Registry *registry, const Job *job, int member, Kd__Done done)
+static void send_done(Registry *registry, const Job *job, int member, Kd__Done done)
 {
     MemberRequest *call = job->calls[member];
     const uint64_t id = call->request->id;
-    const size_t columns = (size_t)job->task.report.column_count;
+    const size_t columns = (size_t)job->report.column_count;
     char *notes[MAX_NOTES];
     Transfer transfer;
     Kd__Report report = KD__REPORT__INIT;
@@ -246,9 +246,9 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     report.notes = notes;
     if (!(report.results = new_messages(registry, call->session, id, &kd__result__descriptor, columns)))
         return;
-    describe_report(&job->task.report, &report, &multigrid);
+    describe_report(&job->report, &report, &multigrid);
     describe_transfer(job->task.command, member, true, &transfer);
-    done.report = columns || job->task.report.method ? &report : NULL;
+    done.report = columns || job->report.method ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
     zmq_msg_t solution;
     zmq_msg_init(&solution);
@@ -258,7 +258,7 @@ static void send_done(const Registry *registry, const Job *job, int member, Kd__
     free(report.results);
 }
 
-void reply_done(const Registry *registry, const Job *job, int member)
+void reply_done(Registry *registry, const Job *job, int member)
 {
     const Task *task = &job->task;
     Kd__Done done = KD__DONE__INIT;

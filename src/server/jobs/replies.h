@@ -4,17 +4,17 @@
 
 #include "src/server/jobs/job.h"
 
-void reply_failure(const Registry *registry, Session *session, uint64_t id, const Fault *fault);
-void reply_welcome(const Registry *registry, Session *session, uint64_t id);
-void reply_status(const Registry *registry, Session *session, uint64_t id);
-void reply_progress(const Registry *registry, Session *session, uint64_t id);
-void reply_stopping(const Registry *registry, Session *session, uint64_t id);
-void reply_listing(const Registry *registry, Session *session, uint64_t id, Kd__Listing *listing);
-void reply_with_done(const Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload);
-void reply_ready(const Registry *registry, const Job *job, int member);
-void reply_done(const Registry *registry, const Job *job, int member);
+void reply_failure(Registry *registry, Session *session, uint64_t id, const Fault *fault);
+void reply_welcome(Registry *registry, Session *session, uint64_t id);
+void reply_status(Registry *registry, Session *session, uint64_t id);
+void reply_progress(Registry *registry, Session *session, uint64_t id);
+void reply_stopping(Registry *registry, Session *session, uint64_t id);
+void reply_listing(Registry *registry, Session *session, uint64_t id, Kd__Listing *listing);
+void reply_with_done(Registry *registry, Session *session, uint64_t id, Kd__Done *done, zmq_msg_t *payload);
+void reply_ready(Registry *registry, const Job *job, int member);
+void reply_done(Registry *registry, const Job *job, int member);
 
 /* Sends an empty message, to detect a closed connection. */
-void send_probe(const Registry *registry, Session *session);
+void send_probe(Registry *registry, Session *session);
 
 #endif

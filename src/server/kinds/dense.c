@@ -26,26 +26,12 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
 
 /* ---- Placement of a new matrix ---- */
 
-static double held_at(const Registry *registry, int rank)
-{
-    double bytes = 0;
-    for (const MatrixRecord *record = registry->records; record; record = record->next) {
-        const DenseShape *shape = &dense_record(record)->shape;
-        if (record->type & (OBJECT_DENSE | OBJECT_RECTANGULAR) && dense_share(shape, rank).count)
-            bytes += (record->type == OBJECT_DENSE ? dense_bytes(shape) : (double)record->shape.entries) / shape->ranks;
-    }
-    return bytes;
-}
-
 static int least_loaded_rank(const Registry *registry)
 {
     int best = 0;
-    double smallest = INFINITY;
-    for (int rank = 0; rank < registry->options.ranks; rank++) {
-        const double held = held_at(registry, rank);
-        best = held < smallest ? rank : best;
-        smallest = fmin(smallest, held);
-    }
+    for (int rank = 1; rank < registry->options.ranks; rank++)
+        if (ledger_placed(registry->options.ledger, rank) < ledger_placed(registry->options.ledger, best))
+            best = rank;
     return best;
 }
 
@@ -84,6 +70,10 @@ bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectTyp
     MatrixRecord *record = job->new_record;
     record->columns = shape.columns;
     record->ranks = shape.ranks;
+    const double size = type == OBJECT_DENSE ? dense_bytes(&shape) : (double)given->entries;
+    record->placed_on = (RankSpan){shape.home, shape.home + shape.ranks};
+    record->placed_size = (int64_t)fmin(size / shape.ranks, MAX_BYTES);
+    ledger_place(registry->options.ledger, record->placed_on, record->placed_size);
     record->value_bytes = (int)number_bytes(shape.type) / number_parts(shape.type);
     *DETAILS(DenseRecord, &record->details) = (DenseRecord){shape, wanted_gpu};
     return declare_dense_job(job, head, record, fault);
@@ -237,7 +227,7 @@ done:
 
 void report_dense_job(Work *work, const DenseWork *w, const char *method, int ranks)
 {
-    SolveReport *report = &work->task->report;
+    SolveReport *report = work->task->report;
     const Platform *platform = work->rank->platform;
     report->method = method;
     report->pc = "none";

@@ -57,7 +57,7 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
     TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
     TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
     TRY(system ? system_multiply(system, w, a, &product) : dense_multiply(w, a, &product));
-    work->task->report.solve_seconds = clock_seconds() - start;
+    work->task->report->solve_seconds = clock_seconds() - start;
     report_dense_job(work, w, a->sparse ? "sparse product" : "product", a->shape.ranks);
 done:
     return rc;

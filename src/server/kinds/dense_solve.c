@@ -13,7 +13,7 @@ static Status factor_by(Work *work, DenseWork *w, DenseMatrix *a, DirectMethod m
 {
     const double start = clock_seconds();
     const Status rc = dense_factor(w, a, method, dense_command(work)->singular_tolerance);
-    work->task->report.setup_seconds = clock_seconds() - start;
+    work->task->report->setup_seconds = clock_seconds() - start;
     return rc;
 }
 
@@ -83,7 +83,7 @@ static Status report_norms(Work *work, const DenseNorms *norms, int columns)
     static const StopReason reasons[] = {
         [DENSE_CONVERGED] = REASON_CONVERGED, [DENSE_ROUNDING] = REASON_ROUNDING, [DENSE_UNSOLVED] = REASON_STAGNATION};
     const DenseCommand *command = dense_command(work);
-    SolveReport *report = &work->task->report;
+    SolveReport *report = work->task->report;
     const Status rc = team_agree(work->team, NEW_ARRAY(report->columns, columns, work->err), work->err);
     for (int k = 0; rc == STATUS_OK && k < columns; k++) {
         ColumnResult *result = &report->columns[report->column_count++];
@@ -98,7 +98,7 @@ static Status report_norms(Work *work, const DenseNorms *norms, int columns)
 static Status solve(Work *work, DenseWork *w, DenseMatrix *a)
 {
     const DirectMethod method = method_of(work->command->job);
-    SolveReport *report = &work->task->report;
+    SolveReport *report = work->task->report;
     DenseOperand b, x;
     DenseNorms norms;
     Status rc;

@@ -100,7 +100,7 @@ static Status solve_doubles(Work *work, const double *b, const double *guess, do
                                   .preconditioner_source = source ? source->system : NULL,
                                   .monitor = publish_progress,
                                   .monitor_context = work->task};
-    const Status rc = system_solve(work->resident->system, &request, &work->task->report, work->err);
+    const Status rc = system_solve(work->resident->system, &request, work->task->report, work->err);
     remember_b(work, rc, b);
     return rc;
 }

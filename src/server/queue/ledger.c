@@ -17,6 +17,7 @@ typedef struct {
     int first_rank; /* of those that share it */
     int64_t limit;
     bool limit_is_flag;
+    int64_t placed; /* only in the rank's own MEMORY_GPU pool */
 } Pool;
 
 struct Ledger {
@@ -24,6 +25,7 @@ struct Ledger {
     const Limits *limits;
     int ranks;
     Account *accounts, *total;
+    HashIndex by_user;
     Pool pools[][MEMORY_KINDS];
 };
 
@@ -33,7 +35,7 @@ static Account *account_new(int ranks) { return calloc(1, sizeof(Account) + (siz
 
 static Pool pool_of(int first_rank, int64_t size, int64_t flag)
 {
-    return (Pool){first_rank, flag ? flag : size, flag != 0};
+    return (Pool){first_rank, flag ? flag : size, .limit_is_flag = flag != 0};
 }
 
 static void find_pools(Ledger *ledger, const Platform *platform, const int64_t *host_bytes)
@@ -81,6 +83,7 @@ void ledger_destroy(Ledger **ledger)
         return;
     for (Account *account = (*ledger)->accounts, *next; account; account = next) {
         next = account->next;
+        hash_remove(&(*ledger)->by_user, &account->by_user);
         free(account);
     }
     free((*ledger)->total);
@@ -90,11 +93,19 @@ void ledger_destroy(Ledger **ledger)
 
 Account *ledger_account(Ledger *ledger, const char *user)
 {
-    Account *account = ledger->accounts;
-    while (account && strcmp(account->user, user) != 0)
-        account = account->next;
-    if (account || !(account = account_new(ledger->ranks)))
-        return account;
+    const uint64_t key = hash_text(0, user);
+    HASH_FOREACH (account, &ledger->by_user, key, Account, by_user)
+        if (strcmp(account->user, user) == 0)
+            return account;
+    Account *account = account_new(ledger->ranks);
+    if (!account)
+        return NULL;
+    TAILQ_INIT(&account->tasks);
+    TAILQ_INIT(&account->records);
+    TAILQ_INIT(&account->kept_matrices);
+    TAILQ_INIT(&account->detached_jobs);
+    TAILQ_INIT(&account->job_queue);
+    hash_insert(&ledger->by_user, &account->by_user, key);
     snprintf(account->user, sizeof account->user, "%s", user);
     account->next = ledger->accounts;
     return ledger->accounts = account;
@@ -129,6 +140,14 @@ void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change)
 }
 
 int64_t ledger_total(const Ledger *ledger, Count what) { return ledger->total->counts[what]; }
+
+void ledger_place(Ledger *ledger, RankSpan ranks, int64_t change)
+{
+    for (int rank = ranks.first; rank < ranks.end; rank++)
+        ledger->pools[rank][MEMORY_GPU].placed += change;
+}
+
+int64_t ledger_placed(const Ledger *ledger, int rank) { return ledger->pools[rank][MEMORY_GPU].placed; }
 
 /* ---- Memory ---- */
 

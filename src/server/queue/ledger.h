@@ -4,18 +4,35 @@
 #define SERVER_QUEUE_LEDGER_H
 
 #include "proto/fault.h"
+#include "proto/hash_index.h"
 #include "proto/keys.h"
 #include "src/base/platform.h"
 #include "src/server/settings/limits.h"
 
+#include <sys/queue.h>
+
+typedef TAILQ_HEAD(, Task) TaskList;
+typedef TAILQ_HEAD(, CatalogEntry) EntryList;
+
+/* A user's usage, and the lists of what they own, so that no request has to walk another user's. */
 typedef struct Account Account;
 struct Account {
     Account *next;
+    HashNode by_user;
     char user[USER_NAME_BYTES];
     int64_t counts[COUNTS];
+
+    /* Under the queue's lock. */
     double served_seconds; /* the ranks' time used, for fair queueing */
-    uint64_t last_scan;    /* the last replays_schedule that saw a job of this user */
-    Usage held[];          /* on each rank, under the ledger's lock */
+    TaskList tasks;
+    LIST_ENTRY(Account) with_tasks;
+
+    TAILQ_HEAD(, MatrixRecord) records;
+    EntryList kept_matrices, detached_jobs; /* by ascending id */
+    EntryList job_queue;                    /* the detached jobs that have no outcome yet */
+    LIST_ENTRY(Account) with_job_queue;
+
+    Usage held[]; /* on each rank, under the ledger's lock */
 };
 
 typedef struct Ledger Ledger;
@@ -36,6 +53,10 @@ Account *ledger_account(Ledger *ledger, const char *user);
 bool ledger_check_count(const Ledger *ledger, const Account *account, Count what, int64_t more, Fault *fault);
 void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change);
 int64_t ledger_total(const Ledger *ledger, Count what);
+
+/* The sizes of the dense matrices that the front end has placed on each rank, whether or not they have arrived. */
+void ledger_place(Ledger *ledger, RankSpan ranks, int64_t change);
+int64_t ledger_placed(const Ledger *ledger, int rank);
 
 /* The bytes that each of these ranks may still allocate for the account. */
 Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks);

@@ -21,68 +21,65 @@ Status task_check_memory(Ledger *ledger, const Task *task, double more, bool cou
                 shape->entries);
 }
 
-void task_list_append(TaskList *list, Task *task)
-{
-    task->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = task;
-    list->last = task;
-}
-
 Task *task_list_take_first(TaskList *list)
 {
-    Task *task = list->first;
+    Task *task = TAILQ_FIRST(list);
     if (task)
-        list->first = task->next;
+        TAILQ_REMOVE(list, task, in_list);
     return task;
 }
 
-static bool task_list_remove(TaskList *list, const Task *task)
+static bool is_job(const Task *task)
 {
-    Task *previous = NULL, **link = &list->first;
-    while (*link && *link != task) {
-        previous = *link;
-        link = &previous->next;
-    }
-    if (!*link)
-        return false;
-    *link = task->next;
-    if (list->last == task)
-        list->last = previous;
-    return true;
+    return task->command->kind == COMMAND_PREPARE || task->command->kind == COMMAND_RUN;
 }
 
 /* A release has priority, so that no job is refused memory that is about to be freed. But it must not overtake its own
  * user's tasks, which may need the matrix. */
-static bool may_have_priority(const Queue *queue, const Task *task)
-{
-    if (task->command->kind != COMMAND_RELEASE && task->command->kind != COMMAND_EVICT)
-        return false;
-    for (const Task *earlier = queue->waiting.first; earlier; earlier = earlier->next)
-        if (earlier->account == task->account && !earlier->has_priority)
-            return false;
-    return true;
-}
-
-static double priority_of(const Task *task)
+static TaskList *list_for(Queue *queue, const Task *task)
 {
     if (!task->account)
-        return INFINITY;
-    return task->has_priority ? -1 : task->account->served_seconds;
+        return &queue->stop;
+    const bool frees = task->command->kind == COMMAND_RELEASE || task->command->kind == COMMAND_EVICT;
+    return frees && TAILQ_EMPTY(&task->account->tasks) ? &queue->releases : &task->account->tasks;
+}
+
+static bool waits_in_account(const Task *task) { return task->account && task->waits_in == &task->account->tasks; }
+
+static void remove_waiting(Queue *queue, Task *task)
+{
+    TAILQ_REMOVE(task->waits_in, task, in_list);
+    if (waits_in_account(task) && TAILQ_EMPTY(task->waits_in))
+        LIST_REMOVE(task->account, with_tasks);
+    task->waits_in = NULL;
+    queue->waiting_jobs -= is_job(task);
+}
+
+static bool precedes(const Task *a, const Task *b)
+{
+    const double lead = b->account->served_seconds - a->account->served_seconds;
+    return lead != 0 ? lead > 0 : a->arrival < b->arrival;
 }
 
 static Task *next_task(const Queue *queue)
 {
-    Task *best = queue->waiting.first;
-    for (Task *task = best; task; task = task->next)
-        if (priority_of(task) < priority_of(best))
-            best = task;
-    return best;
+    Task *best = TAILQ_FIRST(&queue->releases);
+    const Account *account;
+    if (best)
+        return best;
+    LIST_FOREACH (account, &queue->accounts, with_tasks)
+        if (!best || precedes(TAILQ_FIRST(&account->tasks), best))
+            best = TAILQ_FIRST(&account->tasks);
+    return best ? best : TAILQ_FIRST(&queue->stop);
 }
 
 Status queue_init(Queue *queue, Error *err)
 {
     *queue = (Queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
                      .finished_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    TAILQ_INIT(&queue->releases);
+    TAILQ_INIT(&queue->stop);
+    TAILQ_INIT(&queue->finished);
     return queue->finished_event < 0 ? fail(err, STATUS_INTERNAL, "cannot create the queue: %m") : STATUS_OK;
 }
 
@@ -93,8 +90,12 @@ void queue_add(Queue *queue, Task *task)
     pthread_mutex_lock(&queue->lock);
     if (task->account)
         task->account->served_seconds = fmax(task->account->served_seconds, queue->served_seconds);
-    task->has_priority = may_have_priority(queue, task);
-    task_list_append(&queue->waiting, task);
+    task->arrival = ++queue->arrivals;
+    task->waits_in = list_for(queue, task);
+    if (waits_in_account(task) && TAILQ_EMPTY(task->waits_in))
+        LIST_INSERT_HEAD(&queue->accounts, task->account, with_tasks);
+    TAILQ_INSERT_TAIL(task->waits_in, task, in_list);
+    queue->waiting_jobs += is_job(task);
     pthread_mutex_unlock(&queue->lock);
     pthread_cond_signal(&queue->filled);
 }
@@ -102,7 +103,9 @@ void queue_add(Queue *queue, Task *task)
 bool queue_withdraw(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
-    const bool found = task_list_remove(&queue->waiting, task);
+    const bool found = task->waits_in;
+    if (found)
+        remove_waiting(queue, task);
     pthread_mutex_unlock(&queue->lock);
     return found;
 }
@@ -112,7 +115,7 @@ Task *queue_take_finished(Queue *queue)
     eventfd_t count;
     pthread_mutex_lock(&queue->lock);
     Task *task = task_list_take_first(&queue->finished);
-    if (!queue->finished.first)
+    if (TAILQ_EMPTY(&queue->finished))
         eventfd_read(queue->finished_event, &count);
     pthread_mutex_unlock(&queue->lock);
     return task;
@@ -133,10 +136,8 @@ static const char *activity_of(const Task *task)
 
 int64_t queue_describe(Queue *queue, const char **activity)
 {
-    int64_t jobs = 0;
     pthread_mutex_lock(&queue->lock);
-    for (const Task *task = queue->waiting.first; task; task = task->next)
-        jobs += task->command->kind == COMMAND_PREPARE || task->command->kind == COMMAND_RUN;
+    const int64_t jobs = queue->waiting_jobs;
     *activity = activity_of(queue->running ? queue->running : next_task(queue));
     pthread_mutex_unlock(&queue->lock);
     return jobs;
@@ -155,15 +156,14 @@ Task *queue_start_next(Queue *queue, double seconds)
 {
     const struct timespec deadline = deadline_after(seconds);
     pthread_mutex_lock(&queue->lock);
-    while (!queue->waiting.first &&
-           pthread_cond_clockwait(&queue->filled, &queue->lock, CLOCK_MONOTONIC, &deadline) == 0)
+    while (!next_task(queue) && pthread_cond_clockwait(&queue->filled, &queue->lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
     Task *task = queue->running = next_task(queue);
     if (task) {
-        task_list_remove(&queue->waiting, task);
+        if (waits_in_account(task))
+            queue->served_seconds = fmax(queue->served_seconds, task->account->served_seconds);
+        remove_waiting(queue, task);
         task->started = clock_seconds();
-        if (isfinite(priority_of(task)))
-            queue->served_seconds = fmax(queue->served_seconds, priority_of(task));
     }
     pthread_mutex_unlock(&queue->lock);
     return task;
@@ -184,7 +184,7 @@ void queue_finish(Queue *queue, Task *task)
 void queue_post_finished(Queue *queue, Task *task)
 {
     pthread_mutex_lock(&queue->lock);
-    task_list_append(&queue->finished, task);
+    TAILQ_INSERT_TAIL(&queue->finished, task, in_list);
     pthread_mutex_unlock(&queue->lock);
     eventfd_write(queue->finished_event, 1);
 }

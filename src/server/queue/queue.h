@@ -29,12 +29,13 @@ static inline RankSpan need_ranks(const MemoryNeed *need, const Command *command
 
 typedef struct Task Task;
 struct Task {
-    Task *next;
+    TAILQ_ENTRY(Task) in_list;
+    TaskList *waits_in; /* NULL unless it is waiting */
+    uint64_t arrival;   /* breaks ties between users */
     Command *command;
     Payload *payloads; /* one for each member */
     Account *account;  /* NULL only for COMMAND_STOP, which runs last */
     MemoryNeed need;
-    bool has_priority;
 
     /* Completion callback, on the front-end thread. */
     void (*finish)(void *registry, Task *task);
@@ -49,7 +50,7 @@ struct Task {
     double seconds;
     int64_t device_bytes;
     int64_t *vector_offsets, *block_offsets; /* output, for a new matrix */
-    SolveReport report;
+    SolveReport *report; /* only for a job; too large for the task that each matrix holds for its release */
     Measurement measurements[MAX_MEASUREMENTS];
     int measurement_count;
     Details result;
@@ -58,17 +59,15 @@ struct Task {
 /* Checks the task's need, plus `more` bytes of host memory, against the limits; see ledger_check. */
 Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err);
 
-typedef struct {
-    Task *first, *last;
-} TaskList;
-
-void task_list_append(TaskList *list, Task *task);
 Task *task_list_take_first(TaskList *list);
 
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t filled;
-    TaskList waiting, finished;
+    TaskList releases, stop, finished; /* other tasks wait in their account */
+    LIST_HEAD(, Account) accounts;     /* that have any */
+    uint64_t arrivals;
+    int64_t waiting_jobs;
     Task *running;
     double served_seconds; /* virtual time: the running account's at its start; idle users resume from here */
     int finished_event;    /* an eventfd, readable while `finished` has tasks */
