@@ -1,4 +1,4 @@
-/* A system as its client would know it again. */
+/* Exports a system's blocks and last right-hand side, in the client's numbering. */
 #include "src/system/system.h"
 #include "src/system/system_impl.h"
 

@@ -4,12 +4,11 @@
 #include "src/system/convergence.h"
 #include "src/system/driver.h"
 
-/* Rounding errors below this share of |D b| are no more than b brings with it, so x has not grown along a null vector.
- */
+/* If eps |D A| |x| <= HARMLESS_ROUNDING |D b|, x has not grown along a null vector. */
 static const double HARMLESS_ROUNDING = 1e-12;
 
-/* An x that meets the tolerance is doubted only if its rounding errors exceed both that and this, and it has grown
- * beyond the guess: the level of a closed box is the user's to choose. */
+/* An x that meets the tolerance is suspect only if eps |D A| |x| exceeds both the tolerance and this times |D b|, and
+ * x has grown beyond the guess: the user may have put a large constant, which is a null vector, into the guess. */
 static const double HARMLESS_IF_CONVERGED = 1e-8;
 
 /* A random D b of n entries near 1 has a component near 1 along any left null vector. So the matrix is regular if the
@@ -25,7 +24,7 @@ static void fill_probe(Iteration *probe, int seed, double *host)
         const int64_t row = global_row(d, i / d->block_size) * d->block_size + i % d->block_size;
         host[i] = (double)(int64_t)scrambled((int64_t)(scrambled(row * PROBES + seed) >> 1)) * 0x1p-63;
     }
-    probe->krylov.backend->ops->copy(probe->krylov.backend, probe->b, host, (size_t)probe->krylov.n * sizeof *host);
+    krylov_copy(&probe->krylov, probe->b, host);
     probe->row_factor = 1;
     iteration_unscale_rows(probe, probe->b, probe->b);
 }
@@ -46,7 +45,7 @@ static Status solve_probe(Iteration *probe, Conditioning *found, Error *err)
     return rc;
 }
 
-/* By the solver in hand, on vectors of its own. The verdict lasts as long as the values. */
+/* Solves for random right-hand sides with the current solver. The result is cached until the values change. */
 static Status probe_conditioning(const Iteration *it, Error *err)
 {
     Status rc = STATUS_OK;
@@ -76,7 +75,7 @@ done:
     return rc;
 }
 
-static bool is_doubtful(const Iteration *it)
+static bool is_suspect(const Iteration *it)
 {
     const ResidualNorm *scaled = &it->norms[NORM_SCALED];
     if (it->result->reason == REASON_CONVERGED)
@@ -85,13 +84,13 @@ static bool is_doubtful(const Iteration *it)
     return it->result->reason == REASON_ROUNDING && scaled->rounding > HARMLESS_ROUNDING * scaled->b;
 }
 
-/* REGULAR stands for any matrix whose x counts. One that meets the tolerance does, until there is proof against it. */
-static Status judge(const Iteration *it, Conditioning *verdict, Error *err)
+/* REGULAR means that x is accepted. An x that meets the tolerance is rejected only if a probe shows singularity. */
+static Status classify_matrix(const Iteration *it, Conditioning *verdict, Error *err)
 {
     const bool converged = it->result->reason == REASON_CONVERGED;
     Status rc = STATUS_OK;
     *verdict = CONDITIONING_REGULAR;
-    if (!is_doubtful(it))
+    if (!is_suspect(it))
         return STATUS_OK;
     if (!converged && !(relative_norm(&it->norms[NORM_SCALED]) < MAX_ROUNDING_RESIDUAL)) {
         *verdict = CONDITIONING_SINGULAR;
@@ -107,7 +106,7 @@ static Status judge(const Iteration *it, Conditioning *verdict, Error *err)
 Status rounding_review(Iteration *it, Error *err)
 {
     Conditioning verdict;
-    const Status rc = judge(it, &verdict, err);
+    const Status rc = classify_matrix(it, &verdict, err);
     it->is_singular = verdict == CONDITIONING_SINGULAR;
     if (verdict != CONDITIONING_REGULAR)
         result_conclude(it->result, REASON_STAGNATION, &it->options->solver.krylov.tolerance);
