@@ -234,6 +234,11 @@ bool gpu_describe(int id, GpuInfo *info);
 Backend *gpu_backend_open(int id, char *why_not, size_t size);
 bool gpu_is_amd(void);
 
+/* For any thread: selects its GPU; and copies to or from that GPU, beside the back end's stream. The copy has ended on
+ * return, and gives NULL or the cause of its failure. */
+bool gpu_select(int id);
+const char *gpu_transfer(void *to, const void *from, size_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

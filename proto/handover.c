@@ -1,12 +1,31 @@
 #include "proto/handover.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+static char boot_id[37];
+
+static void read_boot_id(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file && !fgets(boot_id, sizeof boot_id, file))
+        *boot_id = '\0';
+    if (file)
+        fclose(file);
+}
+
+const char *host_boot_id(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_boot_id);
+    return boot_id;
+}
 
 static int open_socket(uint64_t instance, int rank, bool listening)
 {

@@ -20,6 +20,12 @@ typedef struct {
     int64_t client_offset, rank_offset, bytes;
 } Span;
 
+/* Where a rank's share starts when items are split evenly, with the remainder on the first ranks. */
+static inline int64_t even_share_start(int64_t items, int ranks, int rank)
+{
+    return items / ranks * rank + (rank < items % ranks ? rank : items % ranks);
+}
+
 int64_t overlap_bytes(const Overlap *overlap);
 
 /* Iterates over the overlap in spans of at most `limit` bytes. `*done` starts at 0. False at the end. */

@@ -11,7 +11,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "payloads are little-endian, and are sent without conversion");
 
 enum {
-    WIRE_PROTOCOL = 1,
+    WIRE_PROTOCOL = 2,
+    WIRE_OLDEST_PROTOCOL = 1,
     WIRE_CHUNK_BYTES = 4 << 20,
     WIRE_HEADER_BYTES = 1 << 20, /* of a request */
     WIRE_WINDOW = 4,
@@ -20,7 +21,7 @@ enum {
     WIRE_NAME_BYTES = 255,
     WIRE_MAX_MEMBERS = 1 << 16,
     WIRE_MAX_COLUMNS = 1 << 16,
-    WIRE_ROLES = KD__ROLE__CPR_WEIGHTS + 1,
+    WIRE_ROLES = KD__ROLE__ROW_STARTS + 1,
 };
 
 /* The routing id of a connection to a ROUTER socket. */

@@ -10,11 +10,6 @@ typedef struct {
     char *data;
     int64_t items, item_bytes, columns; /* all 0 where the call has no such array */
 
-    /* The protocol carries only COO. With `rows` above 0, `data` holds row starts, and the array's items, which
-     * are the entries' rows, are expanded a chunk at a time. */
-    int64_t rows, first_row;
-    int index_base;
-
     /* With a leading dimension, a gap follows each run of bytes. Offsets leave the gaps out. */
     int64_t run_bytes, gap_bytes;
 
@@ -24,12 +19,7 @@ typedef struct {
 static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }
 
 /* Whether the caller's memory already has the wire layout. */
-static inline bool array_is_plain(const Array *array) { return array->rows == 0 && array->gap_bytes == 0; }
-
-static inline int64_t index_at(const void *indices, int64_t index_bytes, int64_t position)
-{
-    return index_bytes == sizeof(int32_t) ? ((const int32_t *)indices)[position] : ((const int64_t *)indices)[position];
-}
+static inline bool array_is_plain(const Array *array) { return array->gap_bytes == 0; }
 
 /* Writes that many of the array's bytes to `out`, which need not be aligned. */
 void array_read(const Array *array, int64_t offset, int64_t bytes, char *out);

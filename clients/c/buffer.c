@@ -3,25 +3,21 @@
 #include "clients/c/thread.h"
 #include "clients/c/wait.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
 {
-    Fault fault = {KD__STATUS__MEMORY, "out of memory for a buffer"};
+    Fault fault;
     if (!buffer)
         return kd_set_last_error(KD_ERR_INPUT, "kd_buffer_create needs a place for the buffer");
     *buffer = NULL;
     if (!client_lock(client, &fault))
         return publish(&fault);
-    kd_buffer *self = malloc(sizeof *self + sizeof(int) * (size_t)client->greeting->welcome->ranks);
-    if (self)
-        *self = (kd_buffer){client, client->buffers, ++client->last_id, .bytes = MAX(bytes, 1)};
-    if (self && buffer_map(client, self, &fault))
-        *buffer = client->buffers = self;
-    else
-        free(self);
+    const double seconds = MIN(client->settings.timeout, client->settings.silence_timeout);
+    if ((*buffer = buffer_new(client, "krylovd-buffer", bytes, seconds, NULL, &fault))) {
+        (*buffer)->next = client->buffers;
+        client->buffers = *buffer;
+    }
     client_unlock(client);
     return *buffer ? KD_OK : publish(&fault);
 }
@@ -55,7 +51,5 @@ void kd_buffer_free(kd_buffer **buffer)
         *link = self->next;
         client_unlock(client);
     }
-    buffer_unshare(self);
-    munmap(self->memory, self->bytes);
-    free(self);
+    buffer_free(&self);
 }

@@ -1,4 +1,5 @@
 #include "clients/c/changes.h"
+#include "clients/c/copiers.h"
 #include "clients/c/pump.h"
 #include "clients/c/send.h"
 #include "clients/c/shared_memory.h"
@@ -60,7 +61,7 @@ static bool greet(kd_client *client, Fault *fault)
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
     client->greeting = client_query(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
-    if (client->greeting && !client->greeting->welcome->keeps)
+    if (client->greeting && client->greeting->welcome->protocol < WIRE_PROTOCOL)
         return refuse(fault, PROTOCOL, "the daemon at %s has version %.40s, which is too old for libkrylovd %s",
                       client->address_text, client->greeting->welcome->version, kd_version());
     return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->contact.address,
@@ -77,6 +78,7 @@ static void client_free(kd_client *client)
         free(matrix);
     }
     buffers_detach(client);
+    copiers_destroy(client);
     streams_destroy(&client->streams);
     wire_close_watched(&client->socket, &client->watch);
     wire_end_context(&client->context);

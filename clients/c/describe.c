@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 static const double MAX_BYTES = 0x1p60;
-enum { MAX_BLOCK_SIZE = 1 << 20, MAX_ROW_RANGES = 1 << 15 };
+enum { MAX_BLOCK_SIZE = 1 << 20, MAX_ROW_RANGES = 1 << 15, MAX_CUTS = 1 << 13 };
 
 bool describe_value_type(kd_value_type type, int32_t *bytes, protobuf_c_boolean *is_complex, Fault *fault)
 {
@@ -102,39 +102,32 @@ static bool check_rows(const Kd__Create *create, Range rows, Fault *fault)
     return true;
 }
 
-static bool check_row_starts(const Array *array, Fault *fault)
+static int64_t row_start_at(const Array *starts, int64_t row)
 {
-    const int base = array->index_base;
-    int64_t previous = array->rows ? index_at(array->data, array->item_bytes, 0) : base;
+    return starts->item_bytes == sizeof(int32_t) ? ((const int32_t *)starts->data)[row]
+                                                 : ((const int64_t *)starts->data)[row];
+}
+
+/* For row pointers that are known to be wrong. Reading them all would delay an upload, so that is left to the daemon.
+ */
+static bool refuse_row_starts(const Kd__Create *create, Range rows, const Array *starts, Fault *fault)
+{
+    const int base = create->index_base;
+    int64_t previous = row_start_at(starts, 0);
     if (previous != base)
         return refuse(fault, INPUT, "the first row pointer is %" PRId64 ", but the index base is %d", previous, base);
-    for (int64_t row = 0; row < array->rows; row++) {
-        const int64_t end = index_at(array->data, array->item_bytes, row + 1);
+    for (int64_t row = 0; row < rows.count; row++) {
+        const int64_t end = row_start_at(starts, row + 1);
         if (end < previous)
-            return refuse(fault, INPUT,
-                          "the row pointers decrease: row %" PRId64 " starts at %" PRId64 " and ends at %" PRId64,
-                          array->first_row + row + base, previous, end);
+            return refuse(fault, INPUT, "row %" PRId64 " ends at %" PRId64 ", before its start at %" PRId64,
+                          rows.first + row + base, end, previous);
         previous = end;
     }
-    return previous - base == array->items ||
-           refuse(fault, INPUT, "the row pointers span %" PRId64 " entries, but %" PRId64 " are declared",
-                  previous - base, array->items);
+    return refuse(fault, INPUT, "the row pointers span %" PRId64 " entries, but %" PRId64 " are declared",
+                  previous - base, create->entries);
 }
 
-static bool describe_rows(const kd_matrix_desc *desc, const Kd__Create *create, Range rows, Array *array, Fault *fault)
-{
-    if (!describe_array(array, "row_index", desc->row_index, desc->entries, create->index_bytes, 1, fault))
-        return false;
-    if (desc->format == KD_COO || !desc->row_index)
-        return true;
-    array->rows = rows.count / create->entry_size;
-    array->first_row = rows.first / create->entry_size;
-    array->index_base = desc->index_base;
-    return check_row_starts(array, fault);
-}
-
-/* With row pointers it is known where each rank's entries lie, so that they can go straight to it. */
-static bool describe_row_ranges(const kd_matrix_desc *desc, const Array *rows, Kd__Create *create, Fault *fault)
+static bool describe_row_ranges(const kd_matrix_desc *desc, Kd__Create *create, Fault *fault)
 {
     if (desc->row_range_count == 0)
         return true;
@@ -142,18 +135,72 @@ static bool describe_row_ranges(const kd_matrix_desc *desc, const Array *rows, K
         return refuse(fault, INPUT, "row_range_count is %" PRId64 "%s", desc->row_range_count,
                       desc->row_ranges ? "" : ", but row_ranges is NULL");
     const size_t count = (size_t)desc->row_range_count + 1;
-    create->row_ranges = calloc(count, sizeof(int64_t));
-    create->entry_ranges = calloc(count, sizeof(int64_t));
-    if (!create->row_ranges || !create->entry_ranges)
+    if (!(create->row_ranges = calloc(count, sizeof(int64_t))))
         return refuse(fault, MEMORY, "out of memory for the row ranges");
     memcpy(create->row_ranges, desc->row_ranges, count * sizeof(int64_t));
     create->n_row_ranges = count;
-    create->n_entry_ranges = desc->format == KD_COO ? 0 : count;
-    for (size_t i = 0; rows->rows > 0 && i < count; i++) {
-        const int64_t row = MAX(desc->row_ranges[i] / create->entry_size, rows->first_row) - rows->first_row;
-        create->entry_ranges[i] = index_at(rows->data, rows->item_bytes, MIN(row, rows->rows)) - rows->index_base;
+    return true;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* The scalar rows at which a rank's share may start: the row ranges, or else those of an even split for each number of
+ * ranks, since the daemon has yet to choose it. */
+static size_t list_boundaries(const Kd__Create *create, int max_ranks, int64_t *boundaries, size_t capacity)
+{
+    size_t count = 0;
+    for (; count < MIN(create->n_row_ranges, capacity); count++)
+        boundaries[count] = create->row_ranges[count];
+    for (int ranks = max_ranks; !create->n_row_ranges && ranks > 1; ranks--)
+        for (int rank = 1; rank < ranks && count < capacity; rank++)
+            boundaries[count++] = even_share_start(create->rows / create->block_size, ranks, rank) * create->block_size;
+    qsort(boundaries, count, sizeof *boundaries, ascending);
+    return count;
+}
+
+/* The cuts let the daemon send whole rows straight to their ranks. */
+static bool describe_cuts(Kd__Create *create, int max_ranks, Range rows, const Array *starts, Fault *fault)
+{
+    const size_t capacity = MIN((size_t)max_ranks * (size_t)max_ranks, MAX_CUTS);
+    if (max_ranks == 1)
+        return true;
+    create->row_cuts = calloc(capacity, sizeof(int64_t));
+    create->entry_cuts = calloc(capacity, sizeof(int64_t));
+    if (!create->row_cuts || !create->entry_cuts)
+        return refuse(fault, MEMORY, "out of memory for the row ranges");
+    const size_t count = list_boundaries(create, max_ranks, create->row_cuts, capacity);
+    int64_t last_row = 0, last_start = create->index_base;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t row = MAX(create->row_cuts[i], 0) / create->entry_size - rows.first;
+        if (row <= last_row || row >= rows.count)
+            continue;
+        const int64_t start = row_start_at(starts, row);
+        if (start < last_start || start - create->index_base > create->entries)
+            return refuse_row_starts(create, rows, starts, fault);
+        create->row_cuts[create->n_row_cuts++] = last_row = row;
+        create->entry_cuts[create->n_entry_cuts++] = (last_start = start) - create->index_base;
     }
     return true;
+}
+
+static bool describe_rows(const kd_matrix_desc *desc, Range scalar_rows, kd_request *request, Fault *fault)
+{
+    Kd__Create *create = &request->create;
+    const Range rows = {scalar_rows.first / create->entry_size, scalar_rows.count / create->entry_size};
+    if (desc->format == KD_COO || !desc->row_index || (rows.count == 0 && desc->entries == 0))
+        return describe_array(&request->arrays[KD__ROLE__ROW_INDICES], "row_index", desc->row_index, desc->entries,
+                              create->index_bytes, 1, fault);
+    Array *starts = &request->arrays[KD__ROLE__ROW_STARTS];
+    if (!describe_array(starts, "row_index", desc->row_index, MIN(rows.count, INT64_MAX - 1) + 1, create->index_bytes,
+                        1, fault))
+        return false;
+    const int64_t end = row_start_at(starts, rows.count);
+    if (row_start_at(starts, 0) != create->index_base || end < 0 || end - create->index_base != desc->entries)
+        return refuse_row_starts(create, rows, starts, fault);
+    return describe_cuts(create, request->client->greeting->welcome->ranks, rows, starts, fault);
 }
 
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault)
@@ -166,7 +213,8 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
         (desc.member && !describe_member(desc.member, request, fault)) || !describe_types(&desc, create, fault))
         return false;
     const Range rows = desc.member ? (Range){request->member.first_row, request->member.rows} : (Range){0, desc.rows};
-    if (!check_rows(create, rows, fault) || !describe_rows(&desc, create, rows, &arrays[KD__ROLE__ROW_INDICES], fault))
+    if (!check_rows(create, rows, fault) || !describe_row_ranges(&desc, create, fault) ||
+        !describe_rows(&desc, rows, request, fault))
         return false;
     const int64_t entry_values = (int64_t)create->entry_size * create->entry_size;
     const int value_bytes = value_size(create->value_bytes, create->is_complex);
@@ -183,5 +231,5 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
     matrix->value_bytes = value_bytes;
     matrix->block_size = create->block_size;
     matrix->index_base = create->index_base;
-    return describe_row_ranges(&desc, &arrays[KD__ROLE__ROW_INDICES], create, fault);
+    return true;
 }

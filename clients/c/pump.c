@@ -1,5 +1,6 @@
 #include "clients/c/pump.h"
 
+#include "clients/c/copiers.h"
 #include "clients/c/now.h"
 #include "clients/c/request.h"
 #include "clients/c/send.h"
@@ -16,6 +17,7 @@ void client_fail(kd_client *client, const Fault *fault)
         client->loss = *fault;
     while (client->requests)
         request_abandon(client->requests, &client->loss);
+    copiers_destroy(client);
     streams_destroy(&client->streams);
     if (client->socket)
         wire_set_option(client->socket, ZMQ_LINGER, 0);

@@ -1,6 +1,7 @@
 #include "clients/c/request.h"
 
 #include "clients/c/changes.h"
+#include "clients/c/copiers.h"
 #include "clients/c/now.h"
 #include "clients/c/send.h"
 #include "clients/c/shared_memory.h"
@@ -80,7 +81,8 @@ void request_free(kd_request *request)
     free(request->tensor.tables);
     free(request->member.group);
     free(request->create.row_ranges);
-    free(request->create.entry_ranges);
+    free(request->create.row_cuts);
+    free(request->create.entry_cuts);
     free(request);
 }
 
@@ -91,11 +93,18 @@ void request_unlink(kd_request **list, kd_request *request)
     *list = request->next;
 }
 
+static void end_transfer(kd_client *client)
+{
+    Fault ignored;
+    copiers_stop(client, &ignored);
+    streams_end(&client->streams);
+}
+
 void request_end(kd_request *request, const Fault *fault)
 {
     kd_client *client = request->client;
     if (request->state != REQUEST_QUEUED)
-        streams_end(&client->streams);
+        end_transfer(client);
     if (fault)
         request->fault = *fault;
     else
@@ -139,7 +148,7 @@ void request_interrupt(kd_request *request, const Fault *fault)
     } else if (request->state == REQUEST_QUEUED) {
         request->fault = *fault; /* it is still sent, so that the other members fail too */
     } else if (!request->interrupted) {
-        streams_end(&request->client->streams);
+        end_transfer(request->client);
         request->state = REQUEST_WAITING;
         send_cancel(request, fault);
     }
@@ -283,7 +292,11 @@ static void move_chunks(kd_request *request)
     Fault fault;
     if (uploading)
         request->progress = (kd_progress){.phase = "upload", .done = streams->moved, .total = streams->total};
-    if (streams->moved < streams->total) {
+    if (copiers_busy(request->client))
+        return;
+    if (!copiers_stop(request->client, &fault)) {
+        request_interrupt(request, &fault);
+    } else if (streams->moved < streams->total) {
         if (!streams_push(streams, &fault))
             request_interrupt(request, &fault);
     } else if (uploading) {
@@ -310,7 +323,10 @@ static void begin_transfer(kd_request *request, const Kd__Transfer *transfer, Re
 {
     Fault fault;
     request->state = state;
-    if (!streams_begin(&request->client->streams, request->id, transfer, request->arrays, &fault))
+    end_transfer(request->client);
+    if (streams_begin(&request->client->streams, request->id, transfer, request->arrays, &fault))
+        copiers_start(request->client);
+    else
         request_interrupt(request, &fault);
 }
 

@@ -63,6 +63,8 @@ static bool set(char *name, Settings *settings, Fault *fault)
         return set_count(name, text, &settings->ranks, fault);
     if (strcmp(name, "streams") == 0)
         return set_count(name, text, &settings->streams, fault);
+    if (strcmp(name, "copy_threads") == 0)
+        return set_count(name, text, &settings->copy_threads, fault);
     if (strcmp(name, "key") == 0)
         return snprintf(settings->key, sizeof settings->key, "%s", text) < PATH_MAX ||
                refuse(fault, INPUT, "the path of the key is too long");
@@ -70,13 +72,15 @@ static bool set(char *name, Settings *settings, Fault *fault)
         return set_device(text, &settings->device, fault);
     return refuse(fault, INPUT,
                   "unknown option '%.63s'; a connection takes connect_timeout, timeout, silence_timeout, "
-                  "group_timeout, streams, key, ranks and device, and the solver's options go with a matrix or a solve",
+                  "group_timeout, streams, copy_threads, key, ranks and device, and the solver's options go with a "
+                  "matrix or a solve",
                   name);
 }
 
 bool settings_parse(const char *options, Settings *settings, Fault *fault)
 {
-    *settings = (Settings){.timeout = INFINITY, .silence_timeout = 10, .group_timeout = 60, .streams = INT_MAX};
+    *settings = (Settings){
+        .timeout = INFINITY, .silence_timeout = 10, .group_timeout = 60, .streams = INT_MAX, .copy_threads = 8};
     char *copy = strdup(options ? options : ""), *rest;
     if (!copy)
         return refuse(fault, MEMORY, "out of memory while reading options");

@@ -9,7 +9,7 @@
 typedef struct {
     double connect_timeout; /* 0: the default, which is longer for a private daemon */
     double timeout, silence_timeout, group_timeout;
-    int ranks, streams;
+    int ranks, streams, copy_threads;
     const char *device; /* NULL for auto */
     char key[PATH_MAX]; /* empty for the default */
 } Settings;

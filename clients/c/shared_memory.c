@@ -5,13 +5,14 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-void buffer_unshare(kd_buffer *buffer)
+static void buffer_unshare(kd_buffer *buffer)
 {
     while (buffer->connection_count > 0) {
         const int connection = buffer->connections[--buffer->connection_count];
@@ -20,12 +21,12 @@ void buffer_unshare(kd_buffer *buffer)
     }
 }
 
-static bool is_accepted(int connection, double deadline)
+static bool is_accepted(int connection, double deadline, const atomic_bool *stop)
 {
     struct pollfd readable = {connection, POLLIN, 0};
     char mapped = 0;
-    while (poll(&readable, 1, milliseconds_until(deadline, 1000)) != 1)
-        if (now() > deadline)
+    while (poll(&readable, 1, milliseconds_until(deadline, 20)) != 1)
+        if (now() > deadline || (stop && *stop))
             return false;
     return recv(connection, &mapped, 1, 0) == 1 && mapped;
 }
@@ -39,10 +40,9 @@ static bool peer_is_daemon(const Kd__Welcome *welcome, int connection)
             peer.uid == welcome->daemon_uid);
 }
 
-static bool share_with_ranks(const kd_client *client, kd_buffer *buffer, int memory)
+static bool share_with_ranks(kd_buffer *buffer, int memory, double deadline, const atomic_bool *stop)
 {
-    const Kd__Welcome *welcome = client->greeting->welcome;
-    const double deadline = now() + MIN(client->settings.timeout, client->settings.silence_timeout);
+    const Kd__Welcome *welcome = buffer->client->greeting->welcome;
     for (int rank = 0; rank < welcome->ranks; rank++) {
         const int connection = handover_connect(welcome->instance, rank);
         if (connection < 0)
@@ -50,30 +50,55 @@ static bool share_with_ranks(const kd_client *client, kd_buffer *buffer, int mem
         buffer->connections[buffer->connection_count++] = connection;
         if (!peer_is_daemon(welcome, connection) ||
             !handover_send(connection, (Handover){welcome->buffer_key, welcome->buffer_owner, buffer->id}, memory) ||
-            !is_accepted(connection, deadline))
+            !is_accepted(connection, deadline, stop))
             return false;
     }
     return true;
 }
 
 /* The seals assure the daemon that the file cannot shrink under its mapping. */
-bool buffer_map(kd_client *client, kd_buffer *buffer, Fault *fault)
+static bool buffer_map(kd_buffer *buffer, const char *name, double seconds, const atomic_bool *stop, Fault *fault)
 {
     const double host_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if ((double)buffer->bytes > host_bytes)
         return refuse(fault, MEMORY, "a buffer of %zu bytes is larger than this host's memory", buffer->bytes);
-    const int memory = memfd_create("krylovd-buffer", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    const int memory = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     const bool mapped =
         memory >= 0 && ftruncate(memory, (off_t)buffer->bytes) == 0 &&
         fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
         (buffer->memory = mmap(NULL, buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0)) != MAP_FAILED;
     if (!mapped)
         fault_set(fault, KD__STATUS__MEMORY, "cannot make a buffer of %zu bytes: %m", buffer->bytes);
-    else if (!share_with_ranks(client, buffer, memory))
+    else if (!share_with_ranks(buffer, memory, now() + seconds, stop))
         buffer_unshare(buffer);
     if (memory >= 0)
         close(memory);
     return mapped;
+}
+
+kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
+                      Fault *fault)
+{
+    kd_buffer *buffer = malloc(sizeof *buffer + sizeof(int) * (size_t)client->greeting->welcome->ranks);
+    if (!buffer) {
+        fault_set(fault, KD__STATUS__MEMORY, "out of memory for a buffer");
+        return NULL;
+    }
+    *buffer = (kd_buffer){client, .id = wire_secret(), .bytes = MAX(bytes, 1)};
+    if (buffer_map(buffer, name, seconds, stop, fault))
+        return buffer;
+    free(buffer);
+    return NULL;
+}
+
+void buffer_free(kd_buffer **buffer)
+{
+    if (!*buffer)
+        return;
+    buffer_unshare(*buffer);
+    munmap((*buffer)->memory, (*buffer)->bytes);
+    free(*buffer);
+    *buffer = NULL;
 }
 
 bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes)

@@ -14,9 +14,11 @@ struct kd_buffer {
     int connections[]; /* a rank keeps its mapping while its connection is open */
 };
 
-/* If the ranks cannot map it, the buffer is ordinary memory. */
-bool buffer_map(kd_client *client, kd_buffer *buffer, Fault *fault);
-void buffer_unshare(kd_buffer *buffer);
+/* If the ranks have not mapped it within `seconds`, or before `*stop` (optional) is set, the buffer is ordinary memory.
+ * NULL after a failure. `name` shows in /proc. It reads only the client's welcome, so any thread may call it. */
+kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
+                      Fault *fault);
+void buffer_free(kd_buffer **buffer);
 bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes);
 
 /* Whether the array lies in a shared buffer; if so, it says so in array->wire. */

@@ -1,7 +1,6 @@
 #include "clients/c/streams.h"
 
 #include "clients/c/now.h"
-#include "proto/span.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -143,31 +142,52 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
     return true;
 }
 
+bool streams_take_chunk(Streams *streams, int rank, int64_t limit, Kd__Chunk *chunk)
+{
+    for (Cursor *cursor = &streams->cursors[rank]; cursor->layout < streams->transfer->n_layouts;
+         *cursor = (Cursor){cursor->layout + 1, 0}) {
+        const Kd__Layout *layout = streams->transfer->layouts[cursor->layout];
+        const Overlap overlap = overlap_with(streams, layout, rank);
+        Span span;
+        if (!overlap_next(&overlap, MIN(streams->welcome->chunk_bytes, limit), &cursor->done, &span))
+            continue;
+        kd__chunk__init(chunk);
+        chunk->ticket = streams->transfer->ticket;
+        chunk->rank = rank;
+        chunk->role = layout->role;
+        chunk->offset = span.rank_offset;
+        chunk->bytes = span.bytes;
+        chunk->tag = span.client_offset;
+        return true;
+    }
+    return false;
+}
+
+Kd__Request streams_chunk_request(const Streams *streams, Kd__Chunk *chunk)
+{
+    const bool get = chunk->role == KD__ROLE__SOLUTION;
+    Kd__Request request = new_request(streams, get ? KD__REQUEST__KIND_GET : KD__REQUEST__KIND_PUT, streams->job);
+    *(get ? &request.get : &request.put) = chunk;
+    return request;
+}
+
 /* Only the ports' sockets read the caller's memory in place, because only they can be closed to release it. */
-static int fill_payload(const Array *array, const Span *span, bool in_place, zmq_msg_t *payload)
+static int fill_payload(const Array *array, const Kd__Chunk *chunk, bool in_place, zmq_msg_t *payload)
 {
     if (in_place && array_is_plain(array))
-        return zmq_msg_init_data(payload, array->data + span->client_offset, (size_t)span->bytes, NULL, NULL);
-    if (zmq_msg_init_size(payload, (size_t)span->bytes) != 0)
+        return zmq_msg_init_data(payload, array->data + chunk->tag, (size_t)chunk->bytes, NULL, NULL);
+    if (zmq_msg_init_size(payload, (size_t)chunk->bytes) != 0)
         return -1;
-    array_read(array, span->client_offset, span->bytes, zmq_msg_data(payload));
+    array_read(array, chunk->tag, chunk->bytes, zmq_msg_data(payload));
     return 0;
 }
 
-static bool send_chunk(Streams *streams, Lane *lane, int rank, Kd__Role role, const Span *span, Fault *fault)
+static bool send_chunk(Streams *streams, Lane *lane, Kd__Chunk *chunk, Fault *fault)
 {
-    const bool get = role == KD__ROLE__SOLUTION;
-    Kd__Chunk chunk = KD__CHUNK__INIT;
-    chunk.ticket = streams->transfer->ticket;
-    chunk.rank = rank;
-    chunk.role = role;
-    chunk.offset = span->rank_offset;
-    chunk.bytes = span->bytes;
-    chunk.tag = span->client_offset;
-    Kd__Request request = new_request(streams, get ? KD__REQUEST__KIND_GET : KD__REQUEST__KIND_PUT, streams->job);
-    *(get ? &request.get : &request.put) = &chunk;
+    const bool get = chunk->role == KD__ROLE__SOLUTION;
+    const Kd__Request request = streams_chunk_request(streams, chunk);
     zmq_msg_t payload;
-    if (!get && fill_payload(&streams->arrays[role], span, lane != &streams->main, &payload) != 0)
+    if (!get && fill_payload(&streams->arrays[chunk->role], chunk, lane != &streams->main, &payload) != 0)
         return refuse(fault, MEMORY, "out of memory for a chunk");
     const int error = wire_send(lane->socket, NULL, &request.base, get ? NULL : &payload);
     lane->in_flight++;
@@ -176,22 +196,16 @@ static bool send_chunk(Streams *streams, Lane *lane, int rank, Kd__Role role, co
 
 static bool push_to_rank(Streams *streams, int rank, Fault *fault)
 {
-    const int64_t chunk_bytes = MIN(streams->welcome->chunk_bytes, streams->chunk_bytes);
-    for (Cursor *cursor = &streams->cursors[rank]; cursor->layout < streams->transfer->n_layouts;) {
-        const Kd__Layout *layout = streams->transfer->layouts[cursor->layout];
-        const Overlap overlap = overlap_with(streams, layout, rank);
-        int64_t done = cursor->done;
-        Span span;
-        if (!overlap_next(&overlap, chunk_bytes, &done, &span)) {
-            *cursor = (Cursor){cursor->layout + 1, 0};
-            continue;
-        }
+    Kd__Chunk chunk;
+    for (Cursor before = streams->cursors[rank]; streams_take_chunk(streams, rank, streams->chunk_bytes, &chunk);
+         before = streams->cursors[rank]) {
         Lane *lane = choose_lane(streams, rank);
-        if (!lane)
+        if (!lane) {
+            streams->cursors[rank] = before;
             break;
-        if (!send_chunk(streams, lane, rank, layout->role, &span, fault))
+        }
+        if (!send_chunk(streams, lane, &chunk, fault))
             return false;
-        cursor->done = done;
     }
     return true;
 }

@@ -4,7 +4,10 @@
 
 #include "clients/c/array.h"
 #include "proto/keys.h"
+#include "proto/span.h"
 #include "proto/wire.h"
+
+#include <stdatomic.h>
 
 /* A connection that carries chunks. */
 typedef struct {
@@ -37,7 +40,8 @@ typedef struct {
     const Kd__Transfer *transfer;
     const Array *arrays;
     uint64_t job;
-    int64_t moved, total;
+    _Atomic int64_t moved;
+    int64_t total;
 } Streams;
 
 enum { EXTRA_POLL_ITEMS = 3 };
@@ -48,6 +52,13 @@ void streams_destroy(Streams *streams);
 
 /* The transfer and the arrays must last until streams_end. */
 bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer, const Array *arrays, Fault *fault);
+
+/* Takes the rank's next chunk of at most `limit` bytes, for the caller to move. False if it has none left. The chunk's
+ * `tag` is its offset in the caller's array. */
+bool streams_take_chunk(Streams *streams, int rank, int64_t limit, Kd__Chunk *chunk);
+
+/* A put or a get. */
+Kd__Request streams_chunk_request(const Streams *streams, Kd__Chunk *chunk);
 
 /* Sends what the windows allow. */
 bool streams_push(Streams *streams, Fault *fault);

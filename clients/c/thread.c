@@ -3,9 +3,9 @@
 #include "clients/c/now.h"
 #include "clients/c/pump.h"
 #include "clients/c/send.h"
+#include "clients/c/spawn.h"
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -76,11 +76,7 @@ bool client_start_thread(kd_client *client, Fault *fault)
 {
     if (client->thread_runs)
         return true;
-    sigset_t all, callers;
-    sigfillset(&all); /* the program's signals are for its own threads */
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    const int error = pthread_create(&client->thread, NULL, pump_in_background, client);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    const int error = spawn_thread(&client->thread, pump_in_background, client);
     client->thread_runs = !error;
     return !error || refuse(fault, MEMORY, "cannot start a thread: %s", strerror(error));
 }

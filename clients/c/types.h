@@ -23,6 +23,7 @@ enum {
     CHANGES_ALL = 31
 };
 
+typedef struct Copiers Copiers;
 typedef struct FailedChange FailedChange;
 
 struct kd_matrix {
@@ -89,6 +90,7 @@ struct kd_client {
     void *context, *socket, *watch;
     Kd__Reply *greeting;
     Streams streams;
+    Copiers *copiers; /* or NULL */
     uint64_t last_id;
     Fault loss; /* once set, every call fails with it */
     double last_ping, silence;

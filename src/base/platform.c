@@ -23,6 +23,18 @@ int gpu_count(char *why_none, size_t size)
 
 bool gpu_is_amd(void) { return false; }
 
+bool gpu_select(int id)
+{
+    (void)id;
+    return false;
+}
+
+const char *gpu_transfer(void *to, const void *from, size_t bytes)
+{
+    (void)to, (void)from, (void)bytes;
+    return "there is no GPU";
+}
+
 bool gpu_describe(int id, GpuInfo *info)
 {
     (void)id, (void)info;
@@ -46,7 +58,8 @@ struct Platform {
     Team world;
     Team *teams; /* teams[k] has ranks 0 to k; set only for k >= this rank */
     RankEntry *ranks;
-    Backend *cpu, *gpu;
+    Backend *cpu;
+    Backend *_Atomic gpu; /* other threads read it to pin and to transfer */
     char no_gpu_reason[256];
     int distinct_gpus;
     DeviceChoice choice;
@@ -275,9 +288,20 @@ void platform_trim(Platform *platform)
         pool_trim(platform->gpu, POOL_IDLE_SECONDS);
 }
 
+static bool select_own_gpu(const Platform *platform)
+{
+    return platform->gpu && gpu_select(platform->ranks[platform->world.rank].device.gpu_id);
+}
+
+Status platform_transfer(const Platform *platform, void *to, const void *from, size_t bytes, Error *err)
+{
+    const char *cause = select_own_gpu(platform) ? gpu_transfer(to, from, bytes) : "it cannot be selected";
+    return cause ? fail(err, STATUS_DEVICE, "the GPU failed in a transfer: %s", cause) : STATUS_OK;
+}
+
 bool platform_pin(Platform *platform, void *memory, size_t bytes)
 {
-    return platform->gpu && platform->gpu->ops->pin(platform->gpu, memory, bytes);
+    return select_own_gpu(platform) && platform->gpu->ops->pin(platform->gpu, memory, bytes);
 }
 
 void platform_unpin(Platform *platform, void *memory)

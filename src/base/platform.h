@@ -52,8 +52,11 @@ int64_t platform_bytes_in_use(const Platform *platform);
 /* Between commands: gives back the GPU memory that the pool has not needed for a while. */
 void platform_trim(Platform *platform);
 
+/* From any thread: copies between the host and this rank's running GPU, and waits for that alone. */
+Status platform_transfer(const Platform *platform, void *to, const void *from, size_t bytes, Error *err);
+
 /* Page-locks host memory, so that it reaches this rank's GPU at full speed. False where there is no running GPU
- * or it declined, which costs only speed. */
+ * or it declined, which costs only speed. Any thread may pin, but only the main one unpin. */
 bool platform_pin(Platform *platform, void *memory, size_t bytes);
 void platform_unpin(Platform *platform, void *memory);
 

@@ -32,8 +32,8 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
     TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
     TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
-    TRY(buffers_start(rank->platform, rank->ledger, &daemon->admission, shared->instance, shared->buffer_key,
-                      rank->world.rank, &rank->buffers, err));
+    TRY(buffers_start(&rank->store, rank->ledger, &daemon->admission, shared->instance, shared->buffer_key,
+                      &rank->buffers, err));
     TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
     TRY(queue_init(&daemon->queue, err));
 done:
@@ -81,8 +81,8 @@ void daemon_close(Daemon *daemon)
     Rank *rank = &daemon->rank;
     heartbeat_stop(&daemon->heartbeat);
     ports_stop(&daemon->ports);
-    store_destroy(&rank->store);
     buffers_stop(&rank->buffers);
+    store_destroy(&rank->store);
     admission_destroy(&daemon->admission);
     queue_destroy(&daemon->queue);
     ledger_destroy(&rank->ledger);

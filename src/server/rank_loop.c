@@ -73,10 +73,7 @@ static Status run_job(Rank *rank, Task *task)
         return rc;
     work.resident = store_find(&rank->store, command->matrix);
     rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
-    /* Many matrices are never updated, so staging areas are kept only from the first update on. */
-    for (Kd__Role role = 0; kind_creates(kind) && role < ROLE_END; role++)
-        if (!role_is_output(role))
-            work_free_input(&work, role);
+    staging_free_inputs(rank, command, &work.shares);
     if (rc == STATUS_OK && command_has(command, KD__ROLE__SOLUTION))
         staging_deliver(rank, task, &work.shares);
     return rc;

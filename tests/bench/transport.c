@@ -1,5 +1,6 @@
 /* usage: transport ADDRESS
- * Against a one-rank daemon on loopback TCP: the rate of uploads beside bare ZeroMQ's, and a tiny solve's latency. */
+ * Against a one-rank daemon on loopback TCP: a tiny solve's latency, the rate of uploads over sockets beside bare
+ * ZeroMQ's, and their rate through shared chunks into the memory of the daemon's device. */
 #include "clients/c/krylovd.h"
 #include "src/base/clock.h"
 
@@ -95,7 +96,7 @@ static double time_bare(Stream *streams, int count)
 /* ---- The daemon ---- */
 
 /* One block, SIDE times the identity in all, sent as many repeats: much to upload and next to nothing to solve. */
-static kd_matrix *create_repeats(kd_client *client, double *values)
+static kd_matrix *create_repeats(kd_client *client, double *values, const char *options)
 {
     static const int32_t zeros[BLOCKS];
     for (size_t i = 0; i < VALUES; i++)
@@ -104,16 +105,15 @@ static kd_matrix *create_repeats(kd_client *client, double *values)
     const kd_matrix_desc desc = {KD_MATRIX_DESC_INIT, .format = KD_BSR,       .block_size = SIDE,    .rows = SIDE,
                                  .entries = BLOCKS,   .row_index = row_start, .column_index = zeros, .values = values};
     kd_matrix *matrix;
-    check(kd_matrix_create(client, &desc, "device=cpu", &matrix));
+    check(kd_matrix_create(client, &desc, options, &matrix));
     return matrix;
 }
 
-/* An update's time in the client, less what the daemon spent on the values once they had all arrived. */
-static double time_upload(kd_matrix *matrix, const double *values)
+/* The last upload's time in the client, less what the daemon spent on the arrays once they had all arrived. */
+static double last_transfer_seconds(kd_matrix *matrix)
 {
     double b[SIDE] = {SIDE}, x[SIDE];
     kd_report *report;
-    check(kd_matrix_update(matrix, values, VALUES));
     check(kd_solve(matrix, b, x, NULL, &report));
     require(fabs(x[0] - 1) < 1e-8, "the solution is wrong");
     const double seconds = report->upload_seconds - report->assembly_seconds;
@@ -121,15 +121,36 @@ static double time_upload(kd_matrix *matrix, const double *values)
     return seconds;
 }
 
+static double time_upload(kd_matrix *matrix, const double *values)
+{
+    check(kd_matrix_update(matrix, values, VALUES));
+    return last_transfer_seconds(matrix);
+}
+
+static void time_shared_chunks(const char *address, double *values)
+{
+    double first[UPLOADS], later[UPLOADS];
+    for (int round = 0; round < UPLOADS; round++) {
+        kd_client *client;
+        check(kd_connect(address, NULL, &client));
+        kd_matrix *matrix = create_repeats(client, values, NULL);
+        first[round] = BYTES / last_transfer_seconds(matrix) / 1e9;
+        later[round] = BYTES / time_upload(matrix, values) / 1e9;
+        kd_disconnect(&client);
+    }
+    printf("shared chunks: a client's first upload %.1f GB/s, its second %.1f GB/s (target 20, with a GPU)\n",
+           quantile(first, UPLOADS, 0.5), quantile(later, UPLOADS, 0.5));
+}
+
 static void compare_uploads(const char *address, int count, double *values)
 {
-    char options[32];
+    char options[64];
     kd_client *client;
     Stream streams[MAX_STREAMS];
     double bare[UPLOADS], ours[UPLOADS];
-    snprintf(options, sizeof options, "streams=%d", count);
+    snprintf(options, sizeof options, "streams=%d copy_threads=0", count);
     check(kd_connect(address, options, &client));
-    kd_matrix *matrix = create_repeats(client, values);
+    kd_matrix *matrix = create_repeats(client, values, "device=cpu");
     void *context = zmq_ctx_new();
     zmq_ctx_set(context, ZMQ_IO_THREADS, 2 * count);
     for (int i = 0; i < count; i++)
@@ -178,6 +199,7 @@ int main(int argc, char **argv)
     time_tiny_solves(argv[1]);
     compare_uploads(argv[1], 1, values);
     compare_uploads(argv[1], MAX_STREAMS, values);
+    time_shared_chunks(argv[1], values);
     free(values);
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* Memory, launches, graphs and events. There is one stream, and a call runs at once unless it is being captured. */
+/* Memory, launches, graphs and events. A call runs at once, on any stream, unless its thread is capturing. */
 #include "tests/emulator/cards.h"
 
 #include <hip/hip_runtime.h>
@@ -20,8 +20,8 @@ struct Event {
 namespace
 {
 
-Graph *capture;
-hipError_t last_error;
+thread_local Graph *capture;
+thread_local hipError_t last_error;
 size_t device_bytes;
 
 hipError_t enqueue(std::function<void()> call)

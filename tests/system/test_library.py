@@ -197,7 +197,7 @@ def test_an_update_cancelled_in_the_queue_changes_nothing(daemon, connect, clien
         ({"format": 2, "entries": 2**62}, "memory: row_index would take 1.84e\\+19 bytes"),
         (
             {"arrays": {"row_index": np.int32([1, 6, 3, 8])}, "index_base": 1},
-            "input: .*row 2 starts at 6 and ends at 3",
+            "input: row 2 ends at 3, before its start at 6",
         ),
         ({"options": "x" * 5000}, "input: the options are longer"),
     ],

@@ -146,7 +146,7 @@ def test_counts(users, keys):
     assert_solution(waiting[1].result(), X)
 
     with pytest.raises(krylovd.RefusedError, match="--user-stored-size"):
-        alice.keep("large", banded(70_000), device="cpu")  # on a GPU it would also pass the memory limit
+        alice.keep("large", banded(100_000), device="cpu")  # on a GPU it would also pass the memory limit
     alice.keep("fifth", T)
     alice.keep("sixth", T)
     with pytest.raises(krylovd.RefusedError, match="--user-stored allows 6"):

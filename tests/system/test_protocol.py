@@ -93,7 +93,7 @@ def test_the_greeting(dial):
     wire = dial(greet=False)
     wire.refused(wire.ask(status={}), "PROTOCOL", "hello first")
     wire.refused(wire.ask(hello={"protocol": 0}), "PROTOCOL", "protocol 0")
-    assert wire.ask(hello={"protocol": 99}).welcome.protocol == 1
+    assert [wire.ask(hello={"protocol": number}).welcome.protocol for number in (1, 99)] == [1, 2]
     wire.greet()
     wire.refused(wire.ask(status={}, instance=wire.instance ^ 2), "LOST", "restarted")
     stranger = dial(greet=False)

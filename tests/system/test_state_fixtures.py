@@ -86,3 +86,11 @@ def test_detached_jobs(restored):
     assert with_source.pc == "dilu"
     assert in_fp32.x.dtype == np.float32
     assert_close(in_fp32.x, np.linalg.solve(BLOCKS, RHS), 1e-5)
+
+
+def test_kept_row_pointers(start_daemon, tmp_path):
+    """fixtures/state-1-row-pointers is from three ranks, so its cuts do not fit these two."""
+    state = shutil.copytree(FIXTURE.with_name("state-1-row-pointers"), tmp_path / "state")
+    with start_daemon(2, arguments=["--state-dir", state]).connect() as client:
+        assert_close(client.open("blocks").solve(RHS).x, np.linalg.solve(BLOCKS, RHS))
+        assert_close(client.open("wide") @ np.eye(7), WIDE.toarray(), 0)

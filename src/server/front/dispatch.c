@@ -55,9 +55,9 @@ static bool serve_hello(Registry *registry, const Sender *sender, Inbound *inbou
 {
     const Peer *peer = &inbound->envelope.peer;
     Session *session = session_find(registry, peer);
-    if (inbound->request->hello->protocol < WIRE_PROTOCOL)
+    if (inbound->request->hello->protocol < WIRE_OLDEST_PROTOCOL)
         return refuse(fault, PROTOCOL, "the client speaks protocol %u, but the daemon needs %d",
-                      inbound->request->hello->protocol, WIRE_PROTOCOL);
+                      inbound->request->hello->protocol, WIRE_OLDEST_PROTOCOL);
     if (session) /* a peer may choose its routing id, so this need not be the same client */
         end_session(registry, session);
     if (!(session = session_add(registry, peer, &sender->user, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
@@ -65,7 +65,7 @@ static bool serve_hello(Registry *registry, const Sender *sender, Inbound *inbou
     session->renews_lease = inbound->request->hello->renews_lease;
     session->credentials = sender->credentials;
     session->quick_probes = 2; /* the disconnect event may have come before the hello was read */
-    reply_welcome(registry, session, inbound->request->id);
+    reply_welcome(registry, session, inbound->request);
     return true;
 }
 

@@ -151,16 +151,19 @@ static bool check_roles(const Job *job, Fault *fault)
     return true;
 }
 
-/* Bytes of staging area per rank, on average. */
-static double staged_bytes(const Job *job)
+/* Bytes of staging area per rank, on average, on the GPU or on the host. */
+static double staged_bytes(const Job *job, bool on_gpu)
 {
     const Command *command = job->task.command;
     double bytes = 0;
-    for (Kd__Role role = 0; role < ROLE_END; role++)
-        for (int member = 0; command_has(command, role) && member < command->members; member++) {
+    for (Kd__Role role = 0; role < ROLE_END; role++) {
+        if (!command_has(command, role) || command_stages_on_gpu(command, role) != on_gpu)
+            continue;
+        for (int member = 0; member < command->members; member++) {
             const Part *part = &command_parts(command, role)[member];
             bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)command_bytes(command, role, part->items);
         }
+    }
     return bytes / (need_ranks(&job->need, command).end - job->need.first_rank);
 }
 
@@ -171,8 +174,11 @@ static bool check_memory(const Registry *registry, Job *job, Fault *fault)
     const bool count_held = job->new_record && registry->releases == 0;
     Error err;
     job->task.need = job->need;
-    return status_to_fault(task_check_memory(registry->options.ledger, &job->task, staged_bytes(job), count_held, &err),
-                           &err, fault);
+    job->task.need.device_bytes += staged_bytes(job, true);
+    const Status rc =
+        task_check_memory(registry->options.ledger, &job->task, staged_bytes(job, false), count_held, &err);
+    job->task.need = job->need;
+    return status_to_fault(rc, &err, fault);
 }
 
 static bool declare(Registry *registry, Job *job, Command *head, Fault *fault)

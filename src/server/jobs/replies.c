@@ -2,11 +2,13 @@
 
 #include "src/server/jobs/replies.h"
 
+#include "proto/handover.h"
 #include "src/base/clock.h"
 #include "src/server/jobs/kind.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* A reply of one kind, as in REPLY(id, DONE, .done = &done). */
@@ -73,11 +75,13 @@ static void describe_port(const FrontOptions *options, const Session *session, c
         out->key = (ProtobufCBinaryData){KEY_BYTES, (uint8_t *)port->key.bytes};
 }
 
-void reply_welcome(Registry *registry, Session *session, uint64_t id)
+void reply_welcome(Registry *registry, Session *session, const Kd__Request *hello)
 {
+    const uint64_t id = hello->id;
     const FrontOptions *options = &registry->options;
     Kd__Welcome welcome = KD__WELCOME__INIT;
-    welcome.protocol = WIRE_PROTOCOL;
+    welcome.protocol = MIN(hello->hello->protocol, WIRE_PROTOCOL);
+    welcome.boot_id = (char *)host_boot_id();
     welcome.version = PACKAGE_VERSION;
     welcome.instance = options->instance;
     welcome.ranks = options->ranks;

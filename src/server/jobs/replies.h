@@ -5,7 +5,7 @@
 #include "src/server/jobs/job.h"
 
 void reply_failure(Registry *registry, Session *session, uint64_t id, const Fault *fault);
-void reply_welcome(Registry *registry, Session *session, uint64_t id);
+void reply_welcome(Registry *registry, Session *session, const Kd__Request *hello);
 void reply_status(Registry *registry, Session *session, uint64_t id);
 void reply_progress(Registry *registry, Session *session, uint64_t id);
 void reply_stopping(Registry *registry, Session *session, uint64_t id);

@@ -1,8 +1,8 @@
 /* The jobs that create a dense or a rectangular sparse matrix, replace its values and download them. */
 #include "src/server/kinds/dense.h"
+#include "src/server/kinds/sparse_indices.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 static void destroy(void *matrix) { dense_destroy(matrix); }
 
@@ -131,6 +131,13 @@ static bool check_entries(const Kd__Create *create, int64_t columns, Fault *faul
                   (double)create->entries * (double)(entry_size * entry_size));
 }
 
+static int64_t first_held_row(const Job *job, int rank)
+{
+    return dense_share(&dense_record(job->new_record)->shape, rank).first;
+}
+
+static void lay_out_rectangular(const Job *job, Kd__Role role) { lay_out_entries(job, role, first_held_row); }
+
 static bool declare_rectangular(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     const Kd__Create *create = member_job(job, 0)->create_rectangular->create;
@@ -151,31 +158,25 @@ static bool declare_rectangular(Registry *registry, Job *job, Command *head, Fau
         return false;
     const int64_t entry_bytes = (int64_t)given.entry_size * given.entry_size * (int64_t)number_bytes(shape.type);
     head->arrays[KD__ROLE__VALUES] = (ArrayShape){.item_bytes = entry_bytes, .columns = 1};
-    head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
-        (ArrayShape){.item_bytes = create->index_bytes, .columns = 1};
     shape = dense_record(job->new_record)->shape;
     need_dense_memory(job, &shape, (double)given.entries * (double)entry_bytes + 4 * (double)shape.rows);
     shape.rows = given.entries; /* split the entries evenly over the ranks that hold rows */
     for (int rank = 0; rank <= registry->options.ranks; rank++)
         job->new_record->entry_offsets[rank] = dense_share(&shape, rank).first;
-    return true;
+    return declare_indices(job, head, first_held_row, fault);
 }
 
 static Status create_rectangular(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    const Range share = my_share(work, KD__ROLE__VALUES);
-    int64_t *row = NULL, *column = NULL;
-    Status rc = widen_indices(work, KD__ROLE__ROW_INDICES, &row);
-    if (rc == STATUS_OK)
-        rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
-    TRY(team_agree(work->team, rc, work->err));
-    const MatrixEntries entries = {.count = share.count, .first = share.first, .row = row, .column = column};
+    Arena scratch = work_arena(work);
+    MatrixEntries entries;
+    Status rc;
+    TRY(team_agree(work->team, find_entries(work, &scratch, &entries), work->err));
     TRY(dense_create_sparse(w, &dense_command(work)->a.shape, &work->command->shape, &entries,
                             work->shares.array[KD__ROLE__VALUES], &a));
     set_dense_object(work, a);
 done:
-    free(row);
-    free(column);
+    arena_free(&scratch);
     return rc;
 }
 
@@ -183,7 +184,7 @@ static Status run_rectangular(Work *work) { return run_dense(work, create_rectan
 
 const JobKind kind_create_rectangular = {.extent = rectangular_extent,
                                          .declare = declare_rectangular,
-                                         .lay_out = lay_out_by_entries,
+                                         .lay_out = lay_out_rectangular,
                                          .run = run_rectangular};
 
 static Status replace_entries(Work *work, DenseWork *w, DenseMatrix *a)

@@ -43,7 +43,8 @@ static bool declare_solve(Registry *registry, Job *job, Command *head, Fault *fa
     if (!declaration_check_vectors(job, solve->is_complex, fault))
         return false;
     const ArrayShape vectors = {.item_bytes = (int64_t)solve->value_bytes * shape_parts(&job->record->shape),
-                                .columns = solve->columns};
+                                .columns = solve->columns,
+                                .may_be_on_gpu = solve->value_bytes == sizeof(double)};
     head->arrays[KD__ROLE__RIGHT_HAND_SIDE] = head->arrays[KD__ROLE__SOLUTION] = vectors;
     for (int member = 0; member < job->call_count; member++)
         if (find_array(member_job(job, member), KD__ROLE__GUESS))
@@ -79,8 +80,14 @@ static void remember_b(Work *work, Status outcome, const double *b)
     if (outcome == STATUS_OK ||
         store_resize(store, &resident->b_copy, length * (int64_t)sizeof *b, false, &ignored) != STATUS_OK)
         return;
-    if (length > 0)
-        memcpy(resident->b_copy.memory, b + last * length, (size_t)length * sizeof *b);
+    const size_t bytes = (size_t)length * sizeof *b;
+    if (area_is_on_gpu(&work->shares.stage->areas[KD__ROLE__RIGHT_HAND_SIDE])) {
+        if (platform_transfer(store->platform, resident->b_copy.memory, b + last * length, bytes, &ignored) !=
+            STATUS_OK)
+            return;
+    } else if (length > 0) {
+        memcpy(resident->b_copy.memory, b + last * length, bytes);
+    }
     resident->last_b = LAST_B_COPIED;
 }
 

@@ -1,5 +1,6 @@
 /* The jobs that create a square sparse matrix, and give it new values. */
 #include "src/server/kinds/dense.h"
+#include "src/server/kinds/sparse_indices.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -80,8 +81,10 @@ static void add_values(Command *head, const MatrixRecord *record)
 {
     const int64_t entry_size = record->shape.entry_size;
     head->value_type = value_type_of(record->value_bytes);
-    head->arrays[KD__ROLE__VALUES] = (ArrayShape){
-        .item_bytes = entry_size * entry_size * shape_parts(&record->shape) * record->value_bytes, .columns = 1};
+    head->arrays[KD__ROLE__VALUES] =
+        (ArrayShape){.item_bytes = entry_size * entry_size * shape_parts(&record->shape) * record->value_bytes,
+                     .columns = 1,
+                     .may_be_on_gpu = record->type == OBJECT_SPARSE};
 }
 
 static bool has_entry_ranges(const Kd__Create *create, int ranks)
@@ -109,6 +112,14 @@ static void share_entries(const Job *job, MatrixRecord *record)
     }
 }
 
+static int64_t first_input_row(const Job *job, int rank)
+{
+    const Kd__Create *create = member_job(job, 0)->create;
+    if ((size_t)rank < create->n_row_ranges)
+        return create->row_ranges[rank];
+    return even_share_start(create->rows / create->block_size, job->new_record->plan.ranks, rank) * create->block_size;
+}
+
 static bool declare_create(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     const Kd__Job *given = member_job(job, 0);
@@ -129,11 +140,9 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
                              .device_bytes = plan.device_bytes * 2 / 3};
     job->new_record->value_bytes = given->create->value_bytes;
     add_values(head, job->new_record);
-    head->arrays[KD__ROLE__ROW_INDICES] = head->arrays[KD__ROLE__COLUMN_INDICES] =
-        (ArrayShape){.item_bytes = given->create->index_bytes, .columns = 1};
     if (shape.variable_block_count)
         head->arrays[KD__ROLE__BLOCK_SIZES] = (ArrayShape){.item_bytes = sizeof(int32_t), .columns = 1};
-    return true;
+    return declare_indices(job, head, first_input_row, fault);
 }
 
 static int64_t variable_blocks(const Job *job, int member, Kd__Role role)
@@ -145,12 +154,12 @@ static int64_t variable_blocks(const Job *job, int member, Kd__Role role)
 static void lay_out_create(const Job *job, Kd__Role role)
 {
     const Kd__Create *create = member_job(job, 0)->create;
-    for (size_t i = 0; role == KD__ROLE__ROW_INDICES && i < create->n_row_ranges; i++)
+    for (size_t i = 0; role == KD__ROLE__VALUES && i < create->n_row_ranges; i++)
         command_row_ranges(job->task.command)[i] = create->row_ranges[i];
     if (role == KD__ROLE__BLOCK_SIZES)
         lay_out_list(job, role, variable_blocks);
     else
-        lay_out_by_entries(job, role);
+        lay_out_entries(job, role, first_input_row);
 }
 
 static MatrixValues my_values(const Work *work)
@@ -170,24 +179,18 @@ static Status create(Work *work)
 {
     const Command *command = work->command;
     ResidentMatrix *resident = work->resident;
-    int64_t *row = NULL, *column = NULL;
+    Arena scratch = work_arena(work);
+    MatrixEntries entries;
     int32_t *block_sizes = NULL;
-    Status rc = widen_indices(work, KD__ROLE__ROW_INDICES, &row);
-    if (rc == STATUS_OK)
-        rc = widen_indices(work, KD__ROLE__COLUMN_INDICES, &column);
+    Status rc = find_entries(work, &scratch, &entries);
     if (rc == STATUS_OK && command_has(command, KD__ROLE__BLOCK_SIZES))
         rc = NEW_ARRAY(block_sizes, command->shape.variable_block_count, work->err);
     TRY(team_agree(work->team, rc, work->err));
     if (block_sizes)
         allgather_array(work, KD__ROLE__BLOCK_SIZES, block_sizes);
 
-    const Range share = my_share(work, KD__ROLE__VALUES);
-    const MatrixEntries entries = {.count = share.count,
-                                   .first = share.first,
-                                   .row = row,
-                                   .column = column,
-                                   .variable_block_sizes = block_sizes,
-                                   .row_ranges = command->shape.row_range_count ? command_row_ranges(command) : NULL};
+    entries.variable_block_sizes = block_sizes;
+    entries.row_ranges = command->shape.row_range_count ? command_row_ranges(command) : NULL;
     TRY(system_create(work->rank->platform, &command->shape, command_options(command), &entries, my_values(work),
                       &resident->system, work->err));
     count_blocks(work);
@@ -195,8 +198,7 @@ static Status create(Work *work)
         memcpy(work->task->vector_offsets, system_vector_offsets(resident->system),
                sizeof(int64_t) * (size_t)(command->ranks + 1));
 done:
-    free(row);
-    free(column);
+    arena_free(&scratch);
     free(block_sizes);
     return rc;
 }

@@ -72,11 +72,21 @@ Overlap command_overlap(const Command *command, Kd__Role role, int member, int r
                      command_share(command, role, rank)};
 }
 
+bool command_stages_on_gpu(const Command *command, Kd__Role role)
+{
+    bool on_gpu = command->arrays[role].may_be_on_gpu && command->on_gpu && command->ranks == 1;
+    for (int member = 0; on_gpu && member < command->members; member++) {
+        const Part *part = &command_parts(command, role)[member];
+        on_gpu = part->place == KD__PLACE__STREAM || part->items.count == 0;
+    }
+    return on_gpu && command_share(command, role, 0).count > 0;
+}
+
 bool role_holds_values(Kd__Role role)
 {
     return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES &&
            role != KD__ROLE__WELL_SIZES && role != KD__ROLE__WELL_PERFORATIONS && role != KD__ROLE__WELL_CELLS &&
-           role != KD__ROLE__CONNECTIVITY && role != KD__ROLE__DIRICHLET_NODES;
+           role != KD__ROLE__CONNECTIVITY && role != KD__ROLE__DIRICHLET_NODES && role != KD__ROLE__ROW_STARTS;
 }
 
 const char *role_name(Kd__Role role)
@@ -101,7 +111,8 @@ const char *role_name(Kd__Role role)
                                                   "Dirichlet nodes",
                                                   "mass coefficient",
                                                   "diffusion coefficient",
-                                                  "CPR's weights"};
+                                                  "CPR's weights",
+                                                  "row pointers"};
     return names[role];
 }
 

@@ -38,7 +38,8 @@ typedef struct {
 typedef struct {
     int64_t item_bytes; /* 0: the job has no such array */
     int64_t columns;
-    int slot; /* index among the job's arrays */
+    bool may_be_on_gpu; /* on one rank, the job touches it only through the back end's `copy` */
+    int slot;           /* index among the job's arrays */
 } ArrayShape;
 
 /* Storage for a pointer-free struct that is specific to one kind of job or object. */
@@ -89,6 +90,9 @@ const char *role_name(Kd__Role role);
 Range command_share(const Command *command, Kd__Role role, int rank);
 int64_t command_bytes(const Command *command, Kd__Role role, Range items);
 Overlap command_overlap(const Command *command, Kd__Role role, int member, int rank);
+
+/* Whether the array's staging area is in the GPU's memory, so that its chunks go straight there. */
+bool command_stages_on_gpu(const Command *command, Kd__Role role);
 
 /* The name in the schema, such as "create" or "solve". */
 const char *job_kind_name(Kd__Job__KindCase kind);

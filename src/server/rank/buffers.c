@@ -3,11 +3,13 @@
 #include "proto/handover.h"
 #include "src/server/monitor/log.h"
 #include "src/server/queue/host.h"
+#include "src/server/rank/inbound.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -20,6 +22,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+enum { THREADS = 4 }; /* enough to keep a GPU's link busy */
+
 typedef struct Buffer Buffer;
 struct Buffer {
     LIST_ENTRY(Buffer) in_list;
@@ -29,19 +33,21 @@ struct Buffer {
     char *memory; /* NULL until the client has sent it */
     int64_t bytes;
     Account *account; /* that it is charged to, or NULL */
-    bool found, pin_tried, pinned;
+    atomic_bool pin_tried;
+    bool found, pinned;
+    atomic_bool refund_later; /* a chunk has pinned it; a client could repeat that without end during another's job */
 };
 
 typedef LIST_HEAD(, Buffer) BufferList;
 
 struct Buffers {
-    Platform *platform;
+    Store *store;
     Ledger *ledger; /* or NULL */
     const Admission *admission;
     uint64_t key;
     int listener, stop_signal, events;
-    pthread_t thread;
-    bool thread_started;
+    pthread_t threads[THREADS];
+    int started;
     pthread_mutex_t lock;
     BufferList connected, dropped;
     HashIndex by_name, by_owner, owners;
@@ -65,19 +71,40 @@ static int64_t safe_size(int memory)
 
 static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
 {
+    ledger_charge(buffers->ledger, buffer->account, &(Usage){.bytes[MEMORY_HOST] = bytes}, 1);
+}
+
+static void refund(const Buffers *buffers, Buffer *buffer)
+{
     if (buffer->account)
-        ledger_charge(buffers->ledger, buffer->account, &(Usage){.bytes[MEMORY_HOST] = bytes}, 1);
+        charge(buffers, buffer, -buffer->bytes);
+    buffer->account = NULL;
+}
+
+/* A client may replace a buffer before another thread has seen the old one's connection end. */
+static void refund_ended(const Buffers *buffers, uint64_t owner)
+{
+    HASH_FOREACH (buffer, &buffers->by_owner, owner, Buffer, by_owner)
+        if (!buffer->refund_later && poll(&(struct pollfd){buffer->connection, POLLRDHUP, 0}, 1, 0) == 1)
+            refund(buffers, buffer);
+}
+
+static bool fits(const Buffers *buffers, const Account *account, int64_t bytes, Error *err)
+{
+    const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)bytes};
+    return ledger_check(buffers->ledger, account, need, (RankSpan){0, 1}, true, err) == STATUS_OK;
 }
 
 /* Charges the full size, even for untouched pages: a job may touch them all, and pinning does. */
 static bool reserve(const Buffers *buffers, Buffer *buffer)
 {
-    const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)buffer->bytes};
     const BufferOwner *owner = HASH_FIND(&buffers->owners, buffer->name.owner, BufferOwner, by_id);
     Error err;
     if (!owner)
         return false;
-    if (ledger_check(buffers->ledger, owner->account, need, (RankSpan){0, 1}, true, &err) != STATUS_OK) {
+    if (!fits(buffers, owner->account, buffer->bytes, &err))
+        refund_ended(buffers, owner->id);
+    if (!fits(buffers, owner->account, buffer->bytes, &err)) {
         log_line("a buffer of %s is not shared: %s", owner->account->user, err.message);
         return false;
     }
@@ -108,9 +135,10 @@ static bool map_buffer(Buffers *buffers, Buffer *buffer)
 static void buffer_free(const Buffers *buffers, Buffer *buffer)
 {
     if (buffer->pinned)
-        platform_unpin(buffers->platform, buffer->memory);
+        platform_unpin(buffers->store->platform, buffer->memory);
     if (buffer->memory)
         munmap(buffer->memory, (size_t)buffer->bytes);
+    refund(buffers, buffer);
     free(buffer);
 }
 
@@ -127,8 +155,9 @@ static void drop(Buffers *buffers, Buffer *buffer)
     epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
     close(buffer->connection);
     hash_remove(&buffers->by_owner, &buffer->by_owner);
-    charge(buffers, buffer, -buffer->bytes);
-    if (!buffer->found) {
+    if (!buffer->refund_later)
+        refund(buffers, buffer);
+    if (!buffer->found && !buffer->pinned) {
         unlist(buffers, buffer);
         buffer_free(buffers, buffer);
         return;
@@ -138,19 +167,36 @@ static void drop(Buffers *buffers, Buffer *buffer)
     buffers->has_dropped = true;
 }
 
-/* A connection's first message carries the buffer. Any later event, including a close, drops it. */
-static void serve_connection(Buffers *buffers, Buffer *buffer)
+/* An event disarms its descriptor, so one thread at a time serves each. */
+static bool watch(const Buffers *buffers, int operation, int descriptor, void *tag)
 {
-    pthread_mutex_lock(&buffers->lock);
-    if (buffer->memory || !map_buffer(buffers, buffer))
-        drop(buffers, buffer);
-    pthread_mutex_unlock(&buffers->lock);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLRDHUP | EPOLLONESHOT, .data.ptr = tag};
+    return epoll_ctl(buffers->events, operation, descriptor, &event) == 0;
 }
 
-static bool watch(const Buffers *buffers, int descriptor, void *tag)
+static bool pin_once(Buffers *buffers, Buffer *buffer)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = tag};
-    return epoll_ctl(buffers->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
+    return !atomic_exchange(&buffer->pin_tried, true) &&
+           (buffer->pinned = platform_pin(buffers->store->platform, buffer->memory, (size_t)buffer->bytes));
+}
+
+static bool serve_chunk(Buffers *buffers, Buffer *buffer)
+{
+    if (pin_once(buffers, buffer))
+        buffer->refund_later = true;
+    return inbound_serve_shared_chunk(buffer->connection, buffers->store, buffer->memory, buffer->bytes);
+}
+
+/* A connection's first message carries the buffer, and later ones name chunks in it. Its end drops the buffer. */
+static void serve_connection(Buffers *buffers, Buffer *buffer, bool has_ended)
+{
+    const bool is_new = !buffer->memory;
+    bool keeps = !has_ended && (is_new || serve_chunk(buffers, buffer));
+    pthread_mutex_lock(&buffers->lock);
+    keeps = keeps && (!is_new || map_buffer(buffers, buffer));
+    if (!keeps || !watch(buffers, EPOLL_CTL_MOD, buffer->connection, buffer))
+        drop(buffers, buffer);
+    pthread_mutex_unlock(&buffers->lock);
 }
 
 /* A client with a key may be any user of this host, so only the secret from the welcome identifies it. */
@@ -170,14 +216,15 @@ static void accept_connection(Buffers *buffers)
         return;
     }
     Buffer *buffer = may_connect(buffers->admission, connection) ? calloc(1, sizeof *buffer) : NULL;
-    if (!buffer || !watch(buffers, connection, buffer)) {
+    if (!buffer) {
         close(connection);
-        free(buffer);
         return;
     }
     buffer->connection = connection;
     pthread_mutex_lock(&buffers->lock);
     LIST_INSERT_HEAD(&buffers->connected, buffer, in_list);
+    if (!watch(buffers, EPOLL_CTL_ADD, connection, buffer))
+        drop(buffers, buffer);
     pthread_mutex_unlock(&buffers->lock);
 }
 
@@ -190,31 +237,37 @@ static void *serve(void *argument)
             continue;
         if (event.data.ptr == &buffers->stop_signal)
             return NULL;
-        if (event.data.ptr == &buffers->listener)
+        if (event.data.ptr == &buffers->listener) {
             accept_connection(buffers);
-        else
-            serve_connection(buffers, event.data.ptr);
+            watch(buffers, EPOLL_CTL_MOD, buffers->listener, &buffers->listener);
+        } else {
+            serve_connection(buffers, event.data.ptr, event.events != EPOLLIN);
+        }
     }
 }
 
-Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
-                     int rank, Buffers **out, Error *err)
+Status buffers_start(Store *store, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
+                     Buffers **out, Error *err)
 {
     if (NEW_ARRAY(*out, 1, err) != STATUS_OK)
         return STATUS_NO_MEMORY;
     Buffers *buffers = *out;
-    *buffers = (Buffers){.platform = platform,
+    *buffers = (Buffers){.store = store,
                          .ledger = ledger,
                          .admission = admission,
                          .key = key,
-                         .listener = handover_listen(instance, rank),
+                         .listener = handover_listen(instance, store->rank),
                          .stop_signal = eventfd(0, EFD_CLOEXEC),
                          .events = epoll_create1(EPOLL_CLOEXEC),
                          .lock = PTHREAD_MUTEX_INITIALIZER};
-    buffers->thread_started = watch(buffers, buffers->listener, &buffers->listener) &&
-                              watch(buffers, buffers->stop_signal, &buffers->stop_signal) &&
-                              (errno = pthread_create(&buffers->thread, NULL, serve, buffers)) == 0;
-    return buffers->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
+    struct epoll_event stop = {.events = EPOLLIN, .data.ptr = &buffers->stop_signal};
+    bool ok = watch(buffers, EPOLL_CTL_ADD, buffers->listener, &buffers->listener) &&
+              epoll_ctl(buffers->events, EPOLL_CTL_ADD, buffers->stop_signal, &stop) == 0;
+    while (ok && buffers->started < THREADS) {
+        ok = (errno = pthread_create(&buffers->threads[buffers->started], NULL, serve, buffers)) == 0;
+        buffers->started += ok;
+    }
+    return ok ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot listen for shared buffers: %m");
 }
 
 void buffers_stop(Buffers **buffers)
@@ -222,10 +275,9 @@ void buffers_stop(Buffers **buffers)
     Buffers *self = *buffers;
     if (!self)
         return;
-    if (self->thread_started) {
-        eventfd_write(self->stop_signal, 1);
-        pthread_join(self->thread, NULL);
-    }
+    eventfd_write(self->stop_signal, 1);
+    while (self->started > 0)
+        pthread_join(self->threads[--self->started], NULL);
     while (!LIST_EMPTY(&self->connected))
         drop(self, LIST_FIRST(&self->connected));
     buffers_sweep(self);
@@ -295,10 +347,8 @@ Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin,
         return fail(err, STATUS_BAD_INPUT,
                     "%" PRId64 " bytes at %" PRId64 " lie outside a shared buffer of %" PRId64 " bytes", bytes,
                     part->offset, buffer->bytes);
-    if (pin && !buffer->pin_tried) {
-        buffer->pin_tried = true;
-        buffer->pinned = platform_pin(buffers->platform, buffer->memory, (size_t)buffer->bytes);
-    }
+    if (pin)
+        pin_once(buffers, buffer);
     *memory = buffer->memory + part->offset;
     return STATUS_OK;
 }

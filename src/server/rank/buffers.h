@@ -6,13 +6,14 @@
 #include "src/server/access/admission.h"
 #include "src/server/queue/command.h"
 #include "src/server/queue/ledger.h"
+#include "src/server/rank/store.h"
 
 typedef struct Buffers Buffers;
 
-/* Starts a thread that accepts buffers from clients that know `key`. Only rank 0 has a ledger: it charges each buffer
- * once for the whole host, and refuses one that would exceed a limit. */
-Status buffers_start(Platform *platform, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
-                     int rank, Buffers **out, Error *err);
+/* Starts threads that accept buffers from clients that know `key`, and copy chunks between them and the store. Only
+ * rank 0 has a ledger: it charges each buffer once for the whole host, and refuses one that would exceed a limit. */
+Status buffers_start(Store *store, Ledger *ledger, const Admission *admission, uint64_t instance, uint64_t key,
+                     Buffers **out, Error *err);
 void buffers_stop(Buffers **buffers);
 
 /* A client. Rank 0 accepts its buffers between buffers_add_owner and buffers_remove_owner. */

@@ -1,8 +1,10 @@
 #include "src/server/rank/inbound.h"
 
+#include "proto/handover.h"
 #include "src/server/monitor/journal.h"
 
 #include <inttypes.h>
+#include <sys/socket.h>
 
 static int max_header_bytes = WIRE_HEADER_BYTES, max_chunk_bytes = WIRE_CHUNK_BYTES;
 
@@ -94,18 +96,22 @@ void fault_from_error(Fault *fault, const Error *err)
     fault_set(fault, statuses[err->status], "%s", err->message);
 }
 
-bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
+static bool read_chunk(const Kd__Chunk *given, Chunk *chunk, Fault *fault)
 {
-    const Kd__Chunk *given = chunk_of(inbound->request);
-    const size_t payload = zmq_msg_size(&inbound->envelope.payload);
     if ((unsigned)given->role >= WIRE_ROLES)
         return refuse(fault, PROTOCOL, "a chunk has the unknown role %d", (int)given->role);
     if (given->bytes < 1 || given->bytes > max_chunk_bytes)
         return refuse(fault, PROTOCOL, "a chunk has from 1 to %d bytes, not %" PRId64, max_chunk_bytes, given->bytes);
-    if (inbound->request->kind_case == KD__REQUEST__KIND_PUT && payload != (size_t)given->bytes)
-        return refuse(fault, PROTOCOL, "a chunk declares %" PRId64 " bytes but carries %zu", given->bytes, payload);
     *chunk = (Chunk){given->ticket, given->rank, given->role, given->offset, given->bytes};
     return true;
+}
+
+bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
+{
+    const size_t payload = zmq_msg_size(&inbound->envelope.payload);
+    return read_chunk(chunk_of(inbound->request), chunk, fault) &&
+           (inbound->request->kind_case == KD__REQUEST__KIND_GET || payload == (size_t)chunk->bytes ||
+            refuse(fault, PROTOCOL, "a chunk declares %" PRId64 " bytes but carries %zu", chunk->bytes, payload));
 }
 
 bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault)
@@ -127,4 +133,48 @@ bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault)
         zmq_msg_close(&fetched);
     fault_from_error(fault, &err);
     return false;
+}
+
+static bool copy_shared_chunk(const Kd__Request *request, Store *store, char *buffer, int64_t bytes, Fault *fault)
+{
+    Chunk chunk;
+    Error err;
+    const bool get = request->kind_case == KD__REQUEST__KIND_GET;
+    if (!get && request->kind_case != KD__REQUEST__KIND_PUT)
+        return refuse(fault, PROTOCOL, "a shared buffer's connection takes only put and get");
+    const int64_t offset = chunk_of(request)->buffer_offset;
+    if (!read_chunk(chunk_of(request), &chunk, fault))
+        return false;
+    if (offset < 0 || offset > bytes - chunk.bytes)
+        return refuse(fault, INPUT, "%" PRId64 " bytes at %" PRId64 " lie outside a shared buffer of %" PRId64 " bytes",
+                      chunk.bytes, offset, bytes);
+    if (store_copy(store, &chunk, get ? ACCESS_GET : ACCESS_PUT, buffer + offset, &err) == STATUS_OK)
+        return true;
+    fault_from_error(fault, &err);
+    return false;
+}
+
+bool inbound_serve_shared_chunk(int connection, Store *store, char *buffer, int64_t bytes)
+{
+    uint8_t packet[HANDOVER_PACKET_BYTES];
+    const ssize_t size = recv(connection, packet, sizeof packet, 0);
+    Kd__Request *request = size > 0 ? kd__request__unpack(NULL, (size_t)size, packet) : NULL;
+    if (!request)
+        return false;
+    Fault fault;
+    Kd__Failure failure;
+    Kd__Reply reply = KD__REPLY__INIT;
+    reply.id = request->id;
+    if (copy_shared_chunk(request, store, buffer, bytes, &fault)) {
+        reply.kind_case = KD__REPLY__KIND_CHUNK;
+        reply.chunk = chunk_of(request);
+    } else {
+        failure = fault_to_wire(&fault);
+        reply.kind_case = KD__REPLY__KIND_FAILURE;
+        reply.failure = &failure;
+    }
+    const bool sent = kd__reply__get_packed_size(&reply) <= sizeof packet &&
+                      send(connection, packet, kd__reply__pack(&reply, packet), MSG_NOSIGNAL) > 0;
+    kd__request__free_unpacked(request, NULL);
+    return sent;
 }

@@ -32,4 +32,8 @@ bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault);
 /* Serves a put or get for this rank, and replies on success. */
 bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault);
 
+/* Serves one put or get on a shared buffer's connection. False if that is closed, or its client breaks the framing or
+ * reads no replies. */
+bool inbound_serve_shared_chunk(int connection, Store *store, char *buffer, int64_t bytes);
+
 #endif

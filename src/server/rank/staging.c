@@ -17,8 +17,18 @@ static int sole_buffer_member(const Command *command, Kd__Role role, int rank, S
     return -1;
 }
 
-/* A creation's arrays are read once, on the host. Later jobs' arrays are copied to the device repeatedly. */
-static bool worth_pinning(const Command *command) { return command->on_gpu && !command->creates; }
+static Status allocate_area(Rank *rank, const Command *command, Kd__Role role, Area *area, Error *err)
+{
+    const int me = rank->world.rank;
+    Span span;
+    if (command_stages_on_gpu(command, role))
+        return store_allocate_on_gpu(&rank->store, area, command_bytes(command, role, command_share(command, role, me)),
+                                     err);
+    const bool in_place = sole_buffer_member(command, role, me, &span) >= 0;
+    const int64_t bytes = in_place ? 0 : command_bytes(command, role, command_share(command, role, me));
+    /* A creation's areas are read once, so pinning them would not pay. */
+    return store_resize(&rank->store, area, bytes, command->on_gpu && !command->creates, err);
+}
 
 static Status allocate_areas(Rank *rank, const Command *command, ResidentMatrix **out, Error *err)
 {
@@ -30,14 +40,12 @@ static Status allocate_areas(Rank *rank, const Command *command, ResidentMatrix 
         TRY(store_add(&rank->store, command->stage, &resident, err));
     store_set_access(&rank->store, resident, 0, ACCESS_NONE);
     for (Kd__Role role = 0; role < ROLE_END; role++) {
-        Span span;
-        resident->areas[role].bytes = 0;
-        if (!command_has(command, role))
-            continue;
-        const bool in_place = sole_buffer_member(command, role, rank->world.rank, &span) >= 0;
-        const int64_t bytes =
-            in_place ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank));
-        TRY(store_resize(&rank->store, &resident->areas[role], bytes, worth_pinning(command), err));
+        Area *area = &resident->areas[role];
+        if (area_is_on_gpu(area))
+            store_clear(&rank->store, area);
+        area->bytes = 0;
+        if (command_has(command, role))
+            TRY(allocate_area(rank, command, role, area, err));
     }
     store_set_access(&rank->store, resident, command->ticket, ACCESS_PUT);
     *out = resident;
@@ -104,7 +112,7 @@ static Status find_share(Rank *rank, const Command *command, Kd__Role role, Shar
     Span span;
     const int member = sole_buffer_member(command, role, rank->world.rank, &span);
     if (member >= 0) {
-        TRY(find_part(rank, command, role, member, worth_pinning(command), &shares->array[role], err));
+        TRY(find_part(rank, command, role, member, command->on_gpu, &shares->array[role], err));
         shares->array[role] += span.client_offset;
         return STATUS_OK;
     }
@@ -182,6 +190,16 @@ Status staging_collect(Rank *rank, Task *task, Shares *shares)
         if (command_has(command, role) && !role_is_output(role))
             move_inline_parts(rank, task, role, shares->array[role]);
     return rc;
+}
+
+/* Many matrices are never updated, so areas on the host are kept only from the first update on. */
+void staging_free_inputs(Rank *rank, const Command *command, const Shares *shares)
+{
+    for (Kd__Role role = 0; role < ROLE_END; role++) {
+        Area *area = &shares->stage->areas[role];
+        if (!role_is_output(role) && (command->creates || area_is_on_gpu(area)))
+            store_clear(&rank->store, area);
+    }
 }
 
 void staging_deliver(Rank *rank, Task *task, const Shares *shares)

@@ -1,11 +1,11 @@
 /* Gathers a job's arrays from inline payloads, streams and shared buffers into contiguous memory on each rank, and
- * scatters its solution back. All three calls are collective over the command's ranks, which agree on the status. */
+ * scatters its solution back. The calls are collective over the command's ranks, which agree on the status. */
 #ifndef SERVER_RANK_STAGING_H
 #define SERVER_RANK_STAGING_H
 
 #include "src/server/rank/rank.h"
 
-/* This rank's share of each array: in a staging area, or in the client's own buffer. */
+/* This rank's share of each array: in a staging area, which may be on the GPU, or in the client's own buffer. */
 typedef struct {
     ResidentMatrix *stage;
     char *array[WIRE_ROLES];
@@ -16,6 +16,9 @@ Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resi
 
 /* Stops accepting chunks, checks that all have arrived, and copies in the inline and shared parts. */
 Status staging_collect(Rank *rank, Task *task, Shares *shares);
+
+/* After the job has run. */
+void staging_free_inputs(Rank *rank, const Command *command, const Shares *shares);
 
 /* Writes the solution to its inline and shared parts, and lets the members fetch the streamed ones. */
 void staging_deliver(Rank *rank, Task *task, const Shares *shares);

@@ -65,7 +65,7 @@ void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, A
     pthread_rwlock_unlock(&store->lock);
 }
 
-void store_clear(Store *store, Area *area)
+static void free_on_host(Store *store, const Area *area)
 {
     if (area->pinned)
         platform_unpin(store->platform, area->memory);
@@ -74,7 +74,30 @@ void store_clear(Store *store, Area *area)
     else
         free(area->memory);
     meter_give_back(MEMORY_HOST, area->capacity);
+}
+
+void store_clear(Store *store, Area *area)
+{
+    if (area_is_on_gpu(area))
+        arena_free(&area->on_gpu);
+    else
+        free_on_host(store, area);
     *area = (Area){0};
+}
+
+/* It is zeroed, since a client could leave gaps by sending a chunk twice; and that has ended before any chunk comes. */
+Status store_allocate_on_gpu(Store *store, Area *area, int64_t bytes, Error *err)
+{
+    Status rc;
+    Backend *gpu;
+    store_clear(store, area);
+    TRY(platform_backend(store->platform, true, &gpu, err));
+    area->on_gpu = arena_on(gpu);
+    area->memory = arena_device(&area->on_gpu, bytes, 1);
+    TRY(backend_status(gpu, err));
+    area->bytes = bytes;
+done:
+    return rc;
 }
 
 static void *allocate_zeroed(int64_t bytes)
@@ -144,12 +167,13 @@ static Status copy_locked(Store *store, const Chunk *chunk, Access direction, vo
     if (spool)
         return spool_copy(spool, chunk, bytes, err);
     Area *area = &resident->areas[chunk->role];
-    if (direction == ACCESS_GET) {
-        memcpy(bytes, area->memory + chunk->offset, (size_t)chunk->bytes);
-    } else {
-        memcpy(area->memory + chunk->offset, bytes, (size_t)chunk->bytes);
-        area->received += chunk->bytes;
-    }
+    void *place = area->memory + chunk->offset;
+    void *to = direction == ACCESS_GET ? bytes : place, *from = direction == ACCESS_GET ? place : bytes;
+    if (!area_is_on_gpu(area))
+        memcpy(to, from, (size_t)chunk->bytes);
+    else if (platform_transfer(store->platform, to, from, (size_t)chunk->bytes, err) != STATUS_OK)
+        return err->status;
+    area->received += chunk->bytes;
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SERVER_RANK_STORE_H
 #define SERVER_RANK_STORE_H
 
+#include "kernels/arena.h"
 #include "src/server/rank/spool.h"
 #include "src/system/system.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     int64_t capacity, bytes;
     _Atomic int64_t received;
     bool pinned;
+    Arena on_gpu; /* holds the memory, if its back end is set */
 } Area;
 
 /* Where a dump finds the last right-hand side. */
@@ -56,6 +58,9 @@ void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, A
 
 /* Only under ACCESS_NONE. Reuses an allocation of similar size, to save page faults and pinning. */
 Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *err);
+/* Likewise, in the GPU's memory. Its pool makes that cheap, so such an area is not reused. */
+Status store_allocate_on_gpu(Store *store, Area *area, int64_t bytes, Error *err);
+static inline bool area_is_on_gpu(const Area *area) { return area->on_gpu.backend != NULL; }
 void store_clear(Store *store, Area *area);
 
 /* For the front-end thread. Removal waits for copies in progress, and ignores a spool that was never added. */

@@ -8,6 +8,13 @@ Status work_operand(const Work *work, const ResidentMatrix **operand)
     return *operand ? STATUS_OK : fail(work->err, STATUS_BAD_INPUT, "the job's second matrix has been released");
 }
 
+Arena work_arena(const Work *work)
+{
+    Backend *cpu;
+    platform_backend(work->rank->platform, false, &cpu, work->err);
+    return arena_on(cpu);
+}
+
 void work_free_input(Work *work, Kd__Role role) { store_clear(&work->rank->store, &work->shares.stage->areas[role]); }
 
 Status widen_indices(Work *work, Kd__Role role, int64_t **wide)

@@ -2,6 +2,7 @@
 #ifndef SERVER_RANK_WORK_H
 #define SERVER_RANK_WORK_H
 
+#include "kernels/arena.h"
 #include "src/server/rank/staging.h"
 
 typedef struct {
@@ -26,6 +27,9 @@ static inline int64_t all_items(const Command *command, Kd__Role role)
 
 /* Finds the command's operand, which may have been released while the job was queued. */
 Status work_operand(const Work *work, const ResidentMatrix **operand);
+
+/* For host arrays that count towards the job's limit. */
+Arena work_arena(const Work *work);
 
 /* Frees an input's staging area before the job ends. */
 void work_free_input(Work *work, Kd__Role role);

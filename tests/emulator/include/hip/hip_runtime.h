@@ -28,6 +28,7 @@ enum {
 };
 
 using hipStream_t = struct Stream *;
+constexpr hipStream_t hipStreamPerThread = nullptr;
 using hipEvent_t = struct Event *;
 using hipGraph_t = struct Graph *;
 using hipGraphExec_t = struct Graph *;
