@@ -99,11 +99,13 @@ EVERYWHERE void subtract_product(int n, const double *restrict a, const double *
     block_subtract_product(n, a, b, c);
 }
 
+/* One dense row must not cost its length in every row that it couples to. */
+static inline bool is_far_longer(int32_t length, int32_t than) { return length / 16 > than; }
+
 /* The IKJ update of the current row: subtracts each lower block times that earlier row of U'. It walks the earlier row,
- * unless that is far longer: one dense row must not cost its length in every row that it couples to. */
+ * unless that is far longer. */
 EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const Elimination *work)
 {
-    enum { FAR_LONGER = 16 };
     const int32_t *row_start = ilu->a->host.row_start, *column = ilu->a->host.column, *position = work->position;
     const int64_t area = (int64_t)n * n;
     const int32_t begin = row_start[row], diagonal = ilu->diagonal[row];
@@ -112,7 +114,7 @@ EVERYWHERE void subtract_earlier_rows(int n, const Ilu *ilu, int32_t row, const 
     for (int32_t k = begin; k < diagonal; k++) {
         const int32_t other = column[k], their_first = ilu->diagonal[other] + 1, their_end = row_start[other + 1];
         const double *lower = work->row + (k - begin) * area;
-        if ((their_end - their_first) / FAR_LONGER <= end - first) {
+        if (!is_far_longer(their_end - their_first, end - first)) {
             for (int32_t theirs = their_first; theirs < their_end; theirs++) {
                 const int32_t own = position[column[theirs]];
                 if (own >= first && own < end)
@@ -208,9 +210,58 @@ EVERYWHERE void eliminate(int n, const Ilu *ilu, Pass pass, const Elimination *w
     }
 }
 
+/* Exact ILU(0) in fp64 for blocks of 1. The current row is scattered over the dense `w`, so an update needs no look-up
+ * and no branch: what it leaves outside the row's pattern is overwritten before it is read. */
+static int64_t eliminate_scalars(const Ilu *ilu, double *restrict w)
+{
+    const int32_t rows = ilu->a->host.rows, *row_start = ilu->a->host.row_start, *column = ilu->a->host.column;
+    const int32_t *upper_start = ilu->upper.start, *upper_column = ilu->upper.column;
+    const double *values = ilu->a->values;
+    double *restrict lower = ilu->lower.blocks, *restrict upper = ilu->upper.blocks;
+    for (int32_t row = 0; row < rows && not_cancelled(row); row++) {
+        const int32_t begin = row_start[row], diagonal = ilu->diagonal[row], end = row_start[row + 1];
+        for (int32_t k = begin; k < end; k++)
+            w[column[k]] = values[k];
+        for (int32_t k = begin; k < diagonal; k++) {
+            const int32_t other = column[k], first = upper_start[rows - 1 - other], last = upper_start[rows - other];
+            const double factor = w[other];
+            if (!is_far_longer(last - first, end - begin)) {
+                for (int32_t theirs = first; theirs < last; theirs++)
+                    w[upper_column[theirs]] -= factor * upper[theirs];
+                continue;
+            }
+            for (int32_t own = k + 1; own < end; own++) {
+                const int32_t theirs = find_column(column, ilu->diagonal[other] + 1, row_start[other + 1], column[own]);
+                if (theirs >= 0)
+                    w[column[own]] -= factor * upper[upper_place(ilu, other, theirs)];
+            }
+        }
+        const double inverse = 1 / w[row];
+        if (!row_is_regular(fabs(w[row] * inverse)))
+            return row;
+        for (int32_t k = diagonal + 1, place = upper_start[rows - row]; k < end; k++)
+            upper[--place] = inverse * w[column[k]];
+        for (int32_t k = begin; k < diagonal; k++)
+            *lower++ = inverse * w[column[k]];
+        *lower++ = inverse;
+    }
+    return -1;
+}
+
+static SetupOutcome factor_scalars(const Ilu *ilu)
+{
+    Arena scratch = arena_on(ilu->arena.backend);
+    double *w = DEVICE_ARRAY(&scratch, double, ilu->a->host.rows);
+    const SetupOutcome outcome = {.singular = w ? eliminate_scalars(ilu, w) : -1};
+    arena_free(&scratch);
+    return outcome;
+}
+
 SetupOutcome cpu_ilu_factor(Ilu *ilu, int sweeps)
 {
     const Pattern *a = &ilu->a->host;
+    if (a->block_size == 1 && !sweeps && !ilu->settings.fp32 && !ilu->settings.diagonal_only)
+        return factor_scalars(ilu);
     const int64_t area = (int64_t)a->block_size * a->block_size;
     Arena scratch = arena_on(ilu->arena.backend);
     const Elimination work = {
