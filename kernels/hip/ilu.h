@@ -1,12 +1,13 @@
 /* Block ILU(0) on the GPU, in the form of the CPU back end: y = inv(D) r - L' y, then z = y - U' z.
  *
- * The factors have one layout and two schedules. `levels` launches a kernel for each level and never waits.
- * `dataflow` launches once, with every thread block resident, and each row waits for those that it needs. */
+ * The factors have one layout and two schedules. `dataflow` launches once, with every thread block resident, and each
+ * row waits for those that it needs. In `levels` no thread block waits for another: the sweeps launch a kernel for each
+ * stage, and the elimination for each level. */
 #ifndef KERNELS_HIP_ILU_H
 #define KERNELS_HIP_ILU_H
 
+#include "kernels/hip/ilu_plan.h"
 #include "kernels/hip/wave.h"
-#include "kernels/plan/slices.h"
 
 /* How a sweep's lanes share block rows of size B, so that what a lane needs fits its registers. A lane has ROWS scalar
  * rows of one part of a block row. For B = 0, any size, it has one. */
@@ -20,20 +21,11 @@ struct Lanes {
 /* The largest block size at which a lane of the elimination can hold three blocks in its registers. */
 constexpr int MAX_IN_LANE = 4;
 
-/* Slices, and their order by levels. */
-struct SliceList {
-    const Slice *slices;
-    const int32_t *by_level, *level_start;
-    const int32_t *host_level_start;
-    int32_t count, levels;
-};
-
 /* Value j of a lane's scalar row r, in its k-th entry, is at
  *     first_entry * B * B + ((k * ROWS + r) * B + j) * lanes + lane,
  * and the inverses of the pivots are laid out likewise, with one entry and one part. */
 struct Triangle {
-    SliceList work;
-    const int32_t *worker_start, *column, *source;
+    SweepPlan plan;
     void *values;
     /* Unknown i of the row at `position` is at i * rows + position. Between sweeps, one triangle's are all UNSET. */
     double *results;
@@ -42,12 +34,6 @@ struct Triangle {
 /* L, D and U in the matrix's pattern, and inv(D). Without `blocks`, L and U are the matrix's own. */
 struct Elimination {
     double *blocks, *inverse;
-};
-
-/* Where only pivots change: positions in the matrix, in the order of the elimination's slices. */
-struct PivotLists {
-    const int32_t *diagonal;            /* for each row */
-    const int32_t *source, *transposed; /* for each entry: A_ik and A_ki */
 };
 
 /* Bounds every spin wait. A wavefront that has timed out once never waits again, so a kernel always ends. */
@@ -74,23 +60,22 @@ struct Ilu {
 
     bool pivots_only; /* elimination changes nothing else, and runs with a lane for each entry */
     const int32_t *diagonal, *rows_by_level;
-    PivotLists lists;
-    SliceList elimination_work;
+    EliminationPlan elimination;
     Elimination state[2]; /* the second is made for Chow-Patel sweeps */
     Arena second_state;
     int *finished_rows;
     double *pivot_workspace; /* for blocks above 8 x 8 */
 
     const int32_t *order;
-    int32_t workers;
-    int worker_threads;
+    int32_t min_tile_width;
+    int32_t large_blocks; /* how many thread blocks of 2 THREADS can be resident */
     Triangle lower, upper;
     void *pivot_inverses;
     double *eisenstat_diagonal; /* K, laid out as the inverses */
     bool upper_is_unset;        /* and not the lower triangle's results */
 
+    Arena after_stall; /* what `levels` needs, if it has taken over */
     /* A captured graph has fixed addresses, so `levels` copies through vectors of its own. */
-    Arena levels_arena;
     double *levels_in, *levels_out;
     CapturedGraph *levels_graph;
     double levels_scale;
@@ -101,43 +86,6 @@ DEVICE double unset() { return __longlong_as_double(-1); }
 DEVICE bool is_unset(double value) { return __double2hiint(value) == -1; }
 DEVICE double never_unset(double value) { return is_unset(value) ? __longlong_as_double(0x7FF8LL << 48) : value; }
 void fill_unset(Gpu *gpu, double *numbers, int64_t count);
-
-/* Runs task(slice) for `runs` runs of `span` levels each, with a barrier after each run. A task takes Task::GROUP
- * threads, or a wavefront if that is 0. */
-template <class Task>
-static __global__ void __launch_bounds__(THREADS)
-    run_levels(Task task, SliceList work, int32_t first, int32_t span, int32_t runs)
-{
-    constexpr int IN_BLOCK = Task::GROUP ? THREADS / Task::GROUP : THREADS / WAVE;
-    /* Neighbouring slices go to different multiprocessors, which matters where a level has few. */
-    const int own = (int)(threadIdx.x / (THREADS / IN_BLOCK) * gridDim.x + blockIdx.x);
-    for (int32_t level = first; level < first + runs * span; level += span) {
-        const int32_t end = work.level_start[level + span];
-        for (int64_t at = work.level_start[level] + own; at < end; at += gridDim.x * IN_BLOCK)
-            task(work.slices[work.by_level ? work.by_level[at] : at]);
-        if (runs > 1)
-            __syncthreads();
-    }
-}
-
-template <class Task>
-int tasks_in_block(const Gpu *gpu)
-{
-    return THREADS / (Task::GROUP ? Task::GROUP : gpu->wave);
-}
-
-/* A launch for each level; but a run of narrow levels goes to one thread block, in one launch. */
-template <class Task>
-void launch_levels(Gpu *gpu, const Task &task, const SliceList &work)
-{
-    const int in_block = tasks_in_block<Task>(gpu);
-    const auto width = [&](int32_t level) { return work.host_level_start[level + 1] - work.host_level_start[level]; };
-    for (int32_t level = 0, runs; level < work.levels; level += runs) {
-        for (runs = 1; width(level) <= in_block && level + runs < work.levels && width(level + runs) <= in_block;)
-            runs++;
-        launch(gpu, run_levels<Task>, divide_up(width(level), in_block), THREADS, task, work, level, 1, runs);
-    }
-}
 
 template <class Kernel>
 int resident_blocks(Gpu *gpu, Kernel kernel, int threads)
@@ -175,6 +123,9 @@ int sweep_capacity(const Ilu *ilu, int threads);
  *   EISENSTAT_LOWER  out = y + inv(I + L') (in + K y) */
 enum Pass { LOWER, UPPER, EISENSTAT_UPPER, EISENSTAT_LOWER };
 void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out);
+
+/* A sweep does this first, unless the last one has left that triangle's results UNSET. */
+void unset_results(Ilu *ilu, bool upper);
 
 /* As in the CPU back end: exact if `from` is `to`, one Chow-Patel sweep if it is the last one's result, and the start
  * of such sweeps if it is empty. */

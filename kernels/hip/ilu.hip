@@ -1,6 +1,6 @@
 /* ILU's symbolic and numeric phases, its application, and the change of schedule after a stall. */
 #include "kernels/hip/ilu.h"
-#include "kernels/plan/triangles.h"
+#include "kernels/hip/planning.h"
 
 void fill_unset(Gpu *gpu, double *numbers, int64_t count)
 {
@@ -22,111 +22,74 @@ static SliceShape sweep_shape(const Gpu *gpu, int block_size)
     });
 }
 
-static SliceList upload_work(Arena *arena, const Slices &plan, int32_t levels)
-{
-    int32_t *level_start = HOST_ARRAY(arena, int32_t, (int64_t)levels + 1);
-    if (level_start)
-        std::copy_n(plan.level_start, levels + 1, level_start);
-    return {upload(arena, plan.slices, plan.count),
-            plan.by_level ? upload(arena, plan.by_level, plan.count) : nullptr,
-            upload(arena, plan.level_start, (int64_t)levels + 1),
-            level_start,
-            plan.count,
-            levels};
-}
-
-static bool plan_triangle(Ilu *ilu, const Tiling &tiling, const SliceShape &shape, bool upper)
-{
-    Arena *arena = &ilu->arena, scratch = arena_on(arena->backend);
-    const int64_t n = ilu->a->host.block_size;
-    Slices plan;
-    const bool planned = slices_create(&scratch, &ilu->a->host, &tiling, &shape, upper, &plan);
-    Triangle &triangle = upper ? ilu->upper : ilu->lower;
-    if (planned)
-        triangle = {upload_work(arena, plan, tiling.levels),
-                    upload(arena, plan.worker_start, tiling.workers + 1),
-                    upload(arena, plan.column, plan.entries),
-                    upload(arena, plan.source, plan.entries),
-                    arena_device(arena, plan.entries * n * n, number_size(ilu)),
-                    DEVICE_ARRAY(arena, double, scalar_rows(ilu))};
-    arena_free(&scratch);
-    return planned;
-}
-
 static Elimination new_state(const Ilu *ilu, Arena *arena)
 {
     const Pattern &a = ilu->a->host;
     const int64_t area = a.block_size * a.block_size;
-    return {ilu->pivots_only ? nullptr : DEVICE_ARRAY(arena, double, a.row_start[a.rows] * area),
+    return {ilu->pivots_only
+                ? nullptr
+                : DEVICE_ARRAY(arena, double, pattern_blocks(gpu_of(arena->backend), ilu->a->device) * area),
             DEVICE_ARRAY(arena, double, a.rows *area)};
 }
 
-static bool list_pivot_updates(Ilu *ilu, const Tiling &tiling, Slices *plan, Arena *scratch)
+/* The order of the rows, and the places of the factors' entries, are the same for both schedules. Changes nothing if
+ * it fails. */
+static void plan_sweeps(Ilu *ilu, Arena *arena, const Levels &levels, bool dataflow)
 {
-    const Pattern &a = ilu->a->host;
-    int32_t *diagonal = HOST_ARRAY(scratch, int32_t, a.rows);
-    if (!slices_list_transposed(scratch, &a, &tiling, plan))
-        return false;
-    for (int32_t position = 0; position < a.rows; position++)
-        diagonal[position] = tiling.diagonal[tiling.by_level[position]];
-    ilu->lists = {upload(&ilu->arena, diagonal, a.rows), upload(&ilu->arena, plan->source, plan->entries),
-                  upload(&ilu->arena, plan->column, plan->entries)};
-    return true;
-}
-
-static bool plan_elimination(Ilu *ilu, const Tiling &tiling, Arena *scratch)
-{
-    Arena *arena = &ilu->arena;
-    const Pattern &a = ilu->a->host;
-    const int wave = gpu_of(arena->backend)->wave;
-    ilu->pivots_only =
-        a.block_size <= MAX_IN_LANE && (ilu->settings.diagonal_only || !has_triangles(&a, tiling.diagonal));
-    const SliceShape shape = ilu->pivots_only ? SliceShape{wave, wave, 1, 0} : SliceShape{1, 1, 1, 0};
-    Slices plan;
-    if (!slices_by_level(scratch, &a, &tiling, &shape, &plan))
-        return false;
-    ilu->elimination_work = upload_work(arena, plan, tiling.levels);
-    ilu->diagonal = upload(arena, tiling.diagonal, a.rows);
-    ilu->rows_by_level = upload(arena, tiling.by_level, a.rows);
-    ilu->state[0] = new_state(ilu, arena);
-    if (ilu->pivots_only && !list_pivot_updates(ilu, tiling, &plan, scratch))
-        return false;
-    if (!ilu->pivots_only)
-        ilu->finished_rows = DEVICE_ARRAY(arena, int, a.rows);
-    if (a.block_size > 8)
-        ilu->pivot_workspace = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
-    return true;
-}
-
-static bool plan(Ilu *ilu, Arena *scratch)
-{
-    Arena *arena = &ilu->arena;
     Gpu *gpu = gpu_of(arena->backend);
-    const Pattern &a = ilu->a->host;
-    const SliceShape shape = sweep_shape(gpu, a.block_size);
-    Tiling tiling;
-    if (!tiling_create(scratch, &a, sweep_capacity(ilu, THREADS), rows_in_slice(&a, &shape), &tiling) ||
-        !plan_triangle(ilu, tiling, shape, false) || !plan_triangle(ilu, tiling, shape, true) ||
-        !plan_elimination(ilu, tiling, scratch))
-        return false;
-    ilu->workers = tiling.workers;
-    /* More wavefronts load further ahead. */
-    ilu->worker_threads = tiling.workers <= sweep_capacity(ilu, 2 * THREADS) ? 2 * THREADS : THREADS;
-    ilu->order = upload(arena, tiling.order, a.rows);
-    ilu->pivot_inverses = arena_device(arena, scalar_rows(ilu) * a.block_size, number_size(ilu));
-    if (ilu->settings.eisenstat)
-        ilu->eisenstat_diagonal = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * a.block_size);
-    ilu->spin_limit = {ilu->settings.spin_limit, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};
-    if (!arena->failed)
-        fill_unset(gpu, ilu->lower.results, scalar_rows(ilu));
-    return !arena->failed;
+    const SliceShape shape = sweep_shape(gpu, levels.a.block_size);
+    Scratch scratch(gpu);
+    const Tiling tiling = tiling_create(&scratch, &levels, sweep_capacity(ilu, THREADS), ilu->min_tile_width);
+    const Stages stages = dataflow ? Stages{1, nullptr} : stages_create(&scratch, &levels, &tiling);
+    const SweepPlan lower = sweep_plan_create(arena, &levels, &tiling, &stages, &shape, false);
+    const SweepPlan upper = sweep_plan_create(arena, &levels, &tiling, &stages, &shape, true);
+    const int32_t *order = duplicate(arena, tiling.order, levels.a.rows);
+    double *in = dataflow ? nullptr : DEVICE_ARRAY(arena, double, scalar_rows(ilu));
+    double *out = dataflow ? nullptr : DEVICE_ARRAY(arena, double, scalar_rows(ilu));
+    if (has_failed(gpu))
+        return;
+    ilu->dataflow = dataflow;
+    ilu->lower.plan = lower;
+    ilu->upper.plan = upper;
+    ilu->order = order;
+    ilu->levels_in = in;
+    ilu->levels_out = out;
 }
 
-static void use_levels(Ilu *ilu)
+static void plan(Ilu *ilu, bool dataflow)
 {
-    ilu->dataflow = false;
-    ilu->levels_in = DEVICE_ARRAY(&ilu->levels_arena, double, scalar_rows(ilu));
-    ilu->levels_out = DEVICE_ARRAY(&ilu->levels_arena, double, scalar_rows(ilu));
+    Arena *arena = &ilu->arena;
+    const Pattern &a = ilu->a->host;
+    Scratch scratch(arena->backend);
+    const Levels levels = levels_create(&scratch, &ilu->a->device);
+    const SliceShape shape = sweep_shape(gpu_of(arena->backend), a.block_size);
+    ilu->min_tile_width = rows_in_slice(&levels, &shape);
+    plan_sweeps(ilu, arena, levels, dataflow);
+    ilu->large_blocks = sweep_capacity(ilu, 2 * THREADS);
+    ilu->pivots_only =
+        a.block_size <= MAX_IN_LANE && (ilu->settings.diagonal_only || !may_have_triangles(arena->backend, &levels));
+    ilu->elimination = elimination_plan_create(arena, &levels, ilu->pivots_only);
+    ilu->diagonal = duplicate(arena, levels.diagonal, a.rows);
+    ilu->rows_by_level = duplicate(arena, levels.rows, a.rows);
+}
+
+static void allocate_numbers(Ilu *ilu)
+{
+    Arena *arena = &ilu->arena;
+    const int64_t n = ilu->a->host.block_size;
+    for (Triangle *triangle : {&ilu->lower, &ilu->upper}) {
+        triangle->values = arena_device(arena, triangle->plan.entries * n * n, number_size(ilu));
+        triangle->results = DEVICE_ARRAY(arena, double, scalar_rows(ilu));
+    }
+    ilu->pivot_inverses = arena_device(arena, scalar_rows(ilu) * n, number_size(ilu));
+    ilu->state[0] = new_state(ilu, arena);
+    if (!ilu->pivots_only)
+        ilu->finished_rows = DEVICE_ARRAY(arena, int, ilu->a->host.rows);
+    if (n > 8)
+        ilu->pivot_workspace = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * n);
+    if (ilu->settings.eisenstat)
+        ilu->eisenstat_diagonal = DEVICE_ARRAY(arena, double, scalar_rows(ilu) * n);
+    ilu->spin_limit = {ilu->settings.spin_limit, static_cast<int *>(arena_pinned(arena, 1, sizeof(int)))};
 }
 
 Ilu *gpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *settings)
@@ -136,18 +99,17 @@ Ilu *gpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
         return nullptr;
     ilu->a = a;
     ilu->settings = *settings;
-    ilu->second_state = ilu->levels_arena = arena_on(backend);
-    ilu->dataflow = true;
-    Arena scratch = arena_on(backend);
-    const bool planned = plan(ilu, &scratch);
-    arena_free(&scratch);
-    /* Kernels that spin-wait have hung AMD cards, rocSPARSE's among them. */
-    if (settings->schedule == SCHEDULE_LEVELS || (settings->schedule == SCHEDULE_AUTO && gpu_is_amd()))
-        use_levels(ilu);
-    if (planned && !ilu->levels_arena.failed)
-        return ilu;
-    gpu_ilu_destroy(ilu);
-    return nullptr;
+    ilu->second_state = ilu->after_stall = arena_on(backend);
+    /* Thread blocks that wait for each other have hung AMD cards, rocSPARSE's among them. */
+    plan(ilu, settings->schedule == SCHEDULE_DATAFLOW || (settings->schedule == SCHEDULE_AUTO && !gpu_is_amd()));
+    if (!has_failed(backend))
+        allocate_numbers(ilu);
+    if (has_failed(backend)) {
+        gpu_ilu_destroy(ilu);
+        return nullptr;
+    }
+    unset_results(ilu, false);
+    return ilu;
 }
 
 SetupOutcome gpu_ilu_factor(Ilu *ilu, int sweeps)
@@ -191,7 +153,7 @@ void gpu_ilu_eisenstat(Ilu *ilu, const double *v, double *t, double *w)
 void gpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
 {
     Backend *backend = ilu->arena.backend;
-    if (ilu->dataflow || ilu->levels_arena.failed || gpu_of(backend)->capturing) {
+    if (ilu->dataflow || has_failed(backend) || gpu_of(backend)->capturing) {
         sweep_both(ilu, scale, r, z);
         return;
     }
@@ -200,6 +162,8 @@ void gpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
         ilu->levels_graph = nullptr;
         ilu->levels_scale = scale;
     }
+    if (ilu->upper_is_unset)
+        unset_results(ilu, false);
     backend->ops->copy(backend, ilu->levels_in, r, scalar_rows(ilu) * sizeof(double));
     backend->ops->run_captured(backend, &ilu->levels_graph, sweep_by_levels, ilu);
     backend->ops->copy(backend, z, ilu->levels_out, scalar_rows(ilu) * sizeof(double));
@@ -209,7 +173,12 @@ bool gpu_ilu_stalled(Ilu *ilu)
 {
     if (!ilu->dataflow || !*static_cast<volatile int *>(ilu->spin_limit.timed_out))
         return false;
-    use_levels(ilu);
+    /* The old plans stay, since a captured graph may still point to them. */
+    Scratch scratch(ilu->arena.backend);
+    plan_sweeps(ilu, &ilu->after_stall, levels_create(&scratch, &ilu->a->device), false);
+    if (ilu->dataflow)
+        arena_free(&ilu->after_stall);
+    unset_results(ilu, false);
     return true;
 }
 
@@ -219,6 +188,6 @@ void gpu_ilu_destroy(Ilu *ilu)
         return;
     ilu->arena.backend->ops->graph_release(ilu->arena.backend, ilu->levels_graph);
     arena_free(&ilu->second_state);
-    arena_free(&ilu->levels_arena);
+    arena_free(&ilu->after_stall);
     arena_free(&ilu->arena);
 }

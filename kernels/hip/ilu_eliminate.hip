@@ -3,12 +3,13 @@
  *       inverse is its own ready flag. Otherwise a row is released through a flag once all its blocks are written. */
 #include "kernels/hip/ilu.h"
 #include "kernels/hip/invert_together.h"
+#include "kernels/hip/level_launch.h"
 
 struct EliminationArgs {
     Pattern a;
     const double *values;
     const int32_t *diagonal, *rows;
-    PivotLists lists;
+    EliminationPlan plan;
     Elimination from, to;
     bool diagonal_only, waits;
     int *finished_rows;
@@ -64,18 +65,19 @@ struct PivotTask {
         }
     }
 
-    __device__ __forceinline__ void operator()(Slice slice)
+    __device__ __forceinline__ void operator()(int32_t s)
     {
+        const Slice slice = job.plan.slices[s];
         const int split = 1 << slice.split_log, lanes = slice.rows * split;
         const bool active = lane_id() < lanes, leads = active && (lane_id() & (split - 1)) == 0;
         const int32_t position = slice.first_row + (lane_id() >> slice.split_log);
-        const int32_t row = leads ? job.rows[position] : 0, diagonal = leads ? job.lists.diagonal[position] : 0;
+        const int32_t row = leads ? job.rows[position] : 0, diagonal = leads ? job.plan.diagonal[position] : 0;
         const int width = job.from.inverse ? slice.width : 0;
         double pivot[B * B] = {};
         for (int k = 0, entry = slice.first_entry + lane_id(); k == 0 || k < width; k++, entry += lanes) {
             const bool listed = active && k < width;
-            const int32_t source = listed ? job.lists.source[entry] : PADDING,
-                          transposed = listed ? job.lists.transposed[entry] : PADDING;
+            const int32_t source = listed ? job.plan.source[entry] : PADDING,
+                          transposed = listed ? job.plan.transposed[entry] : PADDING;
             if (k == 0 && leads) {
                 load_block(job.values + (int64_t)diagonal * B * B, pivot);
                 UNROLLED_FOR (int e = 0; e < B * B; e += 4)
@@ -224,10 +226,10 @@ struct RowTask {
             report_bad_position(job.status, row);
     }
 
-    __device__ __forceinline__ void operator()(Slice slice)
+    __device__ __forceinline__ void operator()(int32_t position)
     {
         const int n = B ? B : job.a.block_size;
-        const int32_t row = job.rows[slice.first_row], begin = job.a.row_start[row], end = job.a.row_start[row + 1];
+        const int32_t row = job.rows[position], begin = job.a.row_start[row], end = job.a.row_start[row + 1];
         const int32_t diagonal = job.diagonal[row];
         const int64_t area = n * n;
         for (int64_t at = begin * area + thread(); at < end * area; at += threads())
@@ -252,15 +254,15 @@ template <class Task>
 static void run(Ilu *ilu, const Task &task, bool exact)
 {
     Gpu *gpu = gpu_of(ilu->arena.backend);
-    const SliceList &work = ilu->elimination_work;
-    const int blocks = (int)divide_up(work.count, tasks_in_block<Task>(gpu));
+    const LevelList &list = ilu->elimination.by_level;
+    const int blocks = (int)divide_up(list.host_start[list.levels], tasks_in_block<Task>(gpu));
     if (!exact)
-        launch(gpu, run_levels<Task>, blocks, THREADS, task, work, 0, work.levels, 1);
+        launch(gpu, run_levels<Task>, blocks, THREADS, task, list.start, 0, list.levels, 1);
     else if (!task.job.waits)
-        launch_levels(gpu, task, work);
+        launch_levels(gpu, task, list);
     else
         launch_resident(ilu, run_levels<Task>, std::min(blocks, resident_blocks(gpu, run_levels<Task>, THREADS)),
-                        THREADS, task, work, 0, work.levels, 1);
+                        THREADS, task, list.start, 0, list.levels, 1);
 }
 
 void eliminate(Ilu *ilu, Elimination from, Elimination to)
@@ -272,7 +274,7 @@ void eliminate(Ilu *ilu, Elimination from, Elimination to)
                                  ilu->a->values,
                                  ilu->diagonal,
                                  ilu->rows_by_level,
-                                 ilu->lists,
+                                 ilu->elimination,
                                  from,
                                  to,
                                  ilu->settings.diagonal_only,

@@ -33,7 +33,7 @@ DEVICE void store_lane(const StoreArgs &job, Slice slice, int lanes, int lane)
         return (T)sum;
     };
     for (int64_t k = 0; k < slice.width; k++) {
-        const int32_t source = job.triangle.source[slice.first_entry + (k * slice.rows + row) * split + part];
+        const int32_t source = job.triangle.plan.source[slice.first_entry + (k * slice.rows + row) * split + part];
         if (source == PADDING)
             continue;
         const double *block = job.blocks + source * area;
@@ -66,9 +66,9 @@ template <int B, class T>
 static __global__ void __launch_bounds__(THREADS) store_triangle(StoreArgs job)
 {
     const int64_t own = ((int64_t)blockIdx.x * THREADS + threadIdx.x) / WAVE;
-    if (own >= job.triangle.work.count)
+    if (own >= job.triangle.plan.count)
         return;
-    const Slice slice = job.triangle.work.slices[own];
+    const Slice slice = job.triangle.plan.slices[own];
     const int lanes = slice.rows * ((B ? B : job.block_size) / Lanes<B>::ROWS) << slice.split_log;
     for (int lane = lane_id(); lane < lanes; lane += WAVE)
         store_lane<B, T>(job, slice, lanes, lane);
@@ -91,7 +91,7 @@ void store_factors(Ilu *ilu, Elimination done)
                                ilu->diagonal};
         with_block_size(n, [&](auto b) {
             launch(gpu, ilu->settings.fp32 ? store_triangle<b, float> : store_triangle<b, double>,
-                   divide_up(job.triangle.work.count, THREADS / gpu->wave), THREADS, job);
+                   divide_up(job.triangle.plan.count, THREADS / gpu->wave), THREADS, job);
         });
     }
 }

@@ -1,9 +1,10 @@
 /* The triangular solves.
- * Layout: see ilu.h and plan/slices.h. Only `in` and `out` are in the matrix's order; they are gathered and scattered.
+ * Layout: see ilu.h and ilu_plan.h. Only `in` and `out` are in the matrix's order; they are gathered and scattered.
  * Bytes:  for two sweeps, the factors and their columns, and seven vectors.
- * Sync:   in `dataflow`, a worker's wavefronts take its slices in turn. Each loads all that it can before it waits,
- *         first for other workers' results, which it polls in global memory, and then for the worker's own earlier
- *         levels, whose results are in a ring in shared memory. Each sweep resets the other triangle's to UNSET. */
+ * Sync:   a thread block takes one run, and its wavefronts take the slices in turn. Each loads all that it can before
+ * it waits, first for the results that it polls in global memory, and then for the run's own earlier levels, whose
+ *         results are in a ring in shared memory. Each sweep resets the other triangle's results to UNSET.
+ *         In `levels`, other thread blocks' results are from earlier launches, so no wait is for one of those. */
 #include "kernels/hip/ilu.h"
 
 struct Sweep {
@@ -66,7 +67,7 @@ struct Indices {
         const LanePosition<B> at(slice);
         const unsigned stride = slice.rows << at.split_log;
         const int32_t *columns = computed_now(
-            sweep.triangle.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
+            sweep.triangle.plan.column + (slice.first_entry + first * stride + (at.row << at.split_log) + at.part));
         UNROLLED_FOR (int k = 0; k < Lanes<B>::ENTRIES; k++)
             column[k] = first + k < slice.width ? load_once(strided(columns, k, stride)) : PADDING;
         row = sweep.order[slice.first_row + at.row];
@@ -74,7 +75,7 @@ struct Indices {
 };
 
 /* The entries that a lane holds at once, and the results that they multiply. */
-template <int B, class T, bool Dataflow>
+template <int B, class T>
 struct Entries {
     static constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
     const Indices<B> &indices;
@@ -95,15 +96,11 @@ struct Entries {
     __device__ __forceinline__ void load_results(const Sweep &sweep, bool again)
     {
         UNROLLED_FOR (int k = 0; k < W; k++) {
-            const int32_t column =
-                Dataflow ? not_hoisted(indices.column[k]) : max(indices.column[k], -2 - indices.column[k]);
+            const int32_t column = not_hoisted(indices.column[k]);
             UNROLLED_FOR (int j = 0; j < B; j++) {
                 const double *result = sweep.triangle.results + ((unsigned)column + j * sweep.rows);
                 x[k][j] = again ? x[k][j] : 0;
-                if constexpr (Dataflow)
-                    load_relaxed_if(column >= 0, result, x[k][j]);
-                else if (column >= 0)
-                    x[k][j] = *result;
+                load_relaxed_if(column >= 0, result, x[k][j]);
             }
         }
     }
@@ -123,17 +120,15 @@ struct Entries {
         UNROLLED_FOR (int k = 0; k < W; k++)
             UNROLLED_FOR (int e = 0; e < R * B; e++)
                 wide[k][e] = computed_now((double)value[k][e]);
-        if constexpr (Dataflow) {
-            for (int tries = 0; missing() && sweep.spin_limit.allows(tries); tries++)
-                load_results(sweep, true);
-            /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
-            while (acquire_shared(ring.finished_slices) < slice.after) {
-            }
-            UNROLLED_FOR (int k = 0; k < W; k++)
-                UNROLLED_FOR (int j = 0; j < B; j++)
-                    if (indices.column[k] < PADDING)
-                        x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
+        for (int tries = 0; missing() && sweep.spin_limit.allows(tries); tries++)
+            load_results(sweep, true);
+        /* No bound is needed here: the worker's other wavefronts are resident, and their own waits end. */
+        while (acquire_shared(ring.finished_slices) < slice.after) {
         }
+        UNROLLED_FOR (int k = 0; k < W; k++)
+            UNROLLED_FOR (int j = 0; j < B; j++)
+                if (indices.column[k] < PADDING)
+                    x[k][j] = ring.at(ring_offset<B>(-2 - indices.column[k], 0))[j];
         UNROLLED_FOR (int k = 0; k < W; k++)
             UNROLLED_FOR (int j = 0; j < B; j++)
                 UNROLLED_FOR (int r = 0; r < R; r++)
@@ -184,26 +179,20 @@ struct Start {
     }
 };
 
-template <bool Dataflow>
 DEVICE void publish_result(const Sweep &sweep, unsigned in_sweep, double value)
 {
-    if constexpr (Dataflow)
-        store_relaxed(sweep.triangle.results + in_sweep, never_unset(value));
-    else
-        sweep.triangle.results[in_sweep] = value;
+    store_relaxed(sweep.triangle.results + in_sweep, never_unset(value));
 }
 
 /* The stores that no other row waits for. */
-template <bool Dataflow>
 DEVICE void finish_result(const Sweep &sweep, unsigned in_sweep, unsigned in_matrix, double value)
 {
-    if constexpr (Dataflow)
-        sweep.other_results[in_sweep] = unset();
+    sweep.other_results[in_sweep] = unset();
     if (sweep.out)
         sweep.out[in_matrix] = value;
 }
 
-template <int B, class T, bool Dataflow, Pass P>
+template <int B, class T, Pass P>
 DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ring ring)
 {
     constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
@@ -214,7 +203,7 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
     const unsigned position = slice.first_row + at.row, in_sweep = position + at.first_i * sweep.rows;
     const unsigned in_ring = ring_offset<B>(position, at.first_i), row = indices.row;
     const Start<B, T, P> start(sweep, slice, at, row);
-    Entries<B, T, Dataflow> entries(sweep, slice, at, indices, 0);
+    Entries<B, T> entries(sweep, slice, at, indices, 0);
     if constexpr (LOADS_EARLY)
         entries.load_results(sweep, false);
     wave_sync();
@@ -229,7 +218,7 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
     if (__builtin_expect(slice.width > W || at.split_log, false)) {
         for (unsigned first = W; first < slice.width; first += W) {
             const Indices<B> further(sweep, slice, first);
-            Entries<B, T, Dataflow> more(sweep, slice, at, further, first);
+            Entries<B, T> more(sweep, slice, at, further, first);
             more.load_results(sweep, false);
             more.subtract(sweep, slice, ring, sum);
         }
@@ -239,25 +228,23 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
                 sum[r] += wave_exchange(sum[r], mask);
     }
 
-    if constexpr (Dataflow) {
-        if (at.writes)
-            UNROLLED_FOR (int r = 0; r < R; r++)
-                ring.at(in_ring)[r] = sum[r];
-        wave_sync();
-        if (lane_id() == 0)
-            release_shared_increment(ring.finished_slices);
-    }
+    if (at.writes)
+        UNROLLED_FOR (int r = 0; r < R; r++)
+            ring.at(in_ring)[r] = sum[r];
+    wave_sync();
+    if (lane_id() == 0)
+        release_shared_increment(ring.finished_slices);
     if (at.writes) {
         UNROLLED_FOR (int r = 0; r < R; r++)
-            publish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, sum[r]);
+            publish_result(sweep, in_sweep + r * sweep.rows, sum[r]);
         UNROLLED_FOR (int r = 0; r < R; r++)
-            finish_result<Dataflow>(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r,
-                                    P == EISENSTAT_LOWER ? sum[r] + added[r] : sum[r]);
+            finish_result(sweep, in_sweep + r * sweep.rows, row * B + at.first_i + r,
+                          P == EISENSTAT_LOWER ? sum[r] + added[r] : sum[r]);
     }
 }
 
 /* Any block size: a lane for each scalar row, one part, and no ring. */
-template <class T, bool Dataflow, Pass P>
+template <class T, Pass P>
 DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
 {
     const int n = sweep.block_size, lanes = slice.rows * n;
@@ -270,17 +257,17 @@ DEVICE void solve_slice_of_large_blocks(Sweep &sweep, Slice slice)
         for (int j = 0; P == LOWER && j < n; j++)
             sum += inverse[j * lanes + lane] * sweep.in[row * n + j] * sweep.scale;
         for (int64_t k = 0; k < slice.width; k++) {
-            const int32_t column = sweep.triangle.column[slice.first_entry + k * slice.rows + lane / n];
+            const int32_t column = sweep.triangle.plan.column[slice.first_entry + k * slice.rows + lane / n];
             for (int j = 0; column != PADDING && j < n; j++) {
                 const double *result = sweep.triangle.results + column + j * sweep.rows;
-                double x = Dataflow ? load_relaxed(result) : *result;
-                for (int tries = 0; Dataflow && is_unset(x) && sweep.spin_limit.allows(tries); tries++)
+                double x = load_relaxed(result);
+                for (int tries = 0; is_unset(x) && sweep.spin_limit.allows(tries); tries++)
                     x = load_relaxed(result);
                 sum -= values[(k * n + j) * lanes + lane] * x;
             }
         }
-        publish_result<Dataflow>(sweep, in_sweep, sum);
-        finish_result<Dataflow>(sweep, in_sweep, row * n + lane % n, sum);
+        publish_result(sweep, in_sweep, sum);
+        finish_result(sweep, in_sweep, row * n + lane % n, sum);
     }
     wave_sync();
 }
@@ -294,18 +281,20 @@ DEVICE void warm_results(const Sweep &sweep, Slice slice)
     prefetch(sweep.triangle.results + (slice.first_row + row + i * sweep.rows));
 }
 
-/* Software pipelining: whatever another load depends on is fetched one iteration ahead. */
+/* Software pipelining: whatever another load depends on is fetched one iteration ahead. That goes on past the run's
+ * end, which brings the start of the worker's next run into the cache. */
 template <int B, class T, Pass P>
 DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
 {
-    const Slice *slices = sweep.triangle.work.slices;
-    Slice slice = slices[first], next = slices[min(first + waves, end - 1)];
+    const Slice *slices = sweep.triangle.plan.slices;
+    const int32_t last = sweep.triangle.plan.count - 1;
+    Slice slice = slices[first], next = slices[min(first + waves, last)];
     Indices<B> indices(sweep, slice, 0);
     for (int32_t s = first; s < end; s += waves) {
-        const Slice after_next = slices[min(s + 2 * waves, end - 1)];
+        const Slice after_next = slices[min(s + 2 * waves, last)];
         const Indices<B> next_indices(sweep, next, 0);
         warm_results<B>(sweep, next);
-        solve_slice<B, T, true, P>(sweep, slice, indices, ring);
+        solve_slice<B, T, P>(sweep, slice, indices, ring);
         slice = next;
         next = after_next;
         indices = next_indices;
@@ -313,62 +302,37 @@ DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, R
 }
 
 template <int B, class T, Pass P>
-static __global__ void __launch_bounds__(2 * THREADS) sweep_dataflow(Sweep sweep)
+static __global__ void __launch_bounds__(2 * THREADS) sweep_runs(Sweep sweep, const Run *runs)
 {
     const int waves = blockDim.x / WAVE;
-    const int32_t first = sweep.triangle.worker_start[blockIdx.x] + threadIdx.x / WAVE;
-    const int32_t end = sweep.triangle.worker_start[blockIdx.x + 1];
+    const Run run = runs[blockIdx.x];
+    const int32_t first = run.first + threadIdx.x / WAVE, end = run.end;
     if constexpr (B == 0) {
         for (int32_t s = first; s < end; s += waves)
-            solve_slice_of_large_blocks<T, true, P>(sweep, sweep.triangle.work.slices[s]);
+            solve_slice_of_large_blocks<T, P>(sweep, sweep.triangle.plan.slices[s]);
     } else {
         __shared__ double results[Lanes<B>::RING_ROWS * B];
         __shared__ int finished_slices;
         if (threadIdx.x == 0)
-            finished_slices = 0;
+            finished_slices = run.first;
         __syncthreads();
         if (first < end)
             solve_in_turn<B, T, P>(sweep, first, end, waves, {results, &finished_slices});
     }
 }
 
-template <int B, class T, Pass P>
-struct SweepTask {
-    static constexpr int GROUP = 0;
-    Sweep sweep;
+using SweepKernel = void (*)(Sweep, const Run *);
 
-    __device__ __forceinline__ void operator()(Slice slice)
-    {
-        if constexpr (B == 0)
-            solve_slice_of_large_blocks<T, false, P>(sweep, slice);
-        else
-            solve_slice<B, T, false, P>(sweep, slice, {sweep, slice, 0}, {});
-    }
-};
-
-/* One pass in both schedules. */
-struct SweepKernels {
-    void (*dataflow)(Sweep);
-    void (*by_levels)(Gpu *, const Sweep &);
-};
-
-template <int B, class T, Pass P>
-static SweepKernels kernels()
+static SweepKernel kernel_for(const Ilu *ilu, Pass pass)
 {
-    return {sweep_dataflow<B, T, P>,
-            [](Gpu *gpu, const Sweep &sweep) { launch_levels(gpu, SweepTask<B, T, P>{sweep}, sweep.triangle.work); }};
-}
-
-static SweepKernels kernels_for(const Ilu *ilu, Pass pass)
-{
-    return with_block_size(ilu->a->host.block_size, [&](auto b) {
+    return with_block_size(ilu->a->host.block_size, [&](auto b) -> SweepKernel {
         if constexpr (b != 0)
             if (pass == EISENSTAT_UPPER || pass == EISENSTAT_LOWER)
-                return pass == EISENSTAT_UPPER ? kernels<b, double, EISENSTAT_UPPER>()
-                                               : kernels<b, double, EISENSTAT_LOWER>();
+                return pass == EISENSTAT_UPPER ? sweep_runs<b, double, EISENSTAT_UPPER>
+                                               : sweep_runs<b, double, EISENSTAT_LOWER>;
         if (ilu->settings.fp32)
-            return pass == UPPER ? kernels<b, float, UPPER>() : kernels<b, float, LOWER>();
-        return pass == UPPER ? kernels<b, double, UPPER>() : kernels<b, double, LOWER>();
+            return pass == UPPER ? sweep_runs<b, float, UPPER> : sweep_runs<b, float, LOWER>;
+        return pass == UPPER ? sweep_runs<b, double, UPPER> : sweep_runs<b, double, LOWER>;
     });
 }
 
@@ -376,9 +340,16 @@ int sweep_capacity(const Ilu *ilu, int threads)
 {
     int capacity = INT32_MAX;
     for (int pass = LOWER; pass <= (ilu->settings.eisenstat ? EISENSTAT_LOWER : UPPER); pass++)
-        capacity = std::min(
-            capacity, resident_blocks(gpu_of(ilu->arena.backend), kernels_for(ilu, (Pass)pass).dataflow, threads));
+        capacity =
+            std::min(capacity, resident_blocks(gpu_of(ilu->arena.backend), kernel_for(ilu, (Pass)pass), threads));
     return capacity;
+}
+
+void unset_results(Ilu *ilu, bool upper)
+{
+    Gpu *gpu = gpu_of(ilu->arena.backend);
+    fill_unset(gpu, (upper ? ilu->upper : ilu->lower).results, (int64_t)ilu->a->host.rows * ilu->a->host.block_size);
+    ilu->upper_is_unset = upper;
 }
 
 void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out)
@@ -388,14 +359,22 @@ void sweep(Ilu *ilu, Pass pass, double scale, const double *in, double *out)
     const bool upper = pass == UPPER || pass == EISENSTAT_UPPER;
     const Triangle &own = upper ? ilu->upper : ilu->lower, &other = upper ? ilu->lower : ilu->upper;
     const void *diagonal = pass == EISENSTAT_LOWER ? ilu->eisenstat_diagonal : ilu->pivot_inverses;
+    /* A wait within a thread block always ends. */
+    const SpinLimit spin_limit = {ilu->dataflow ? ilu->spin_limit.tries : INT32_MAX, ilu->spin_limit.timed_out};
     const Sweep sweep = {own,   a.block_size, (unsigned)a.rows, ilu->order, diagonal,
-                         scale, in,           other.results,    out,        ilu->spin_limit};
+                         scale, in,           other.results,    out,        spin_limit};
     if (gpu->failure != BACKEND_OK) /* nothing would run, so upper_is_unset must stay */
         return;
-    if (!ilu->dataflow)
-        return kernels_for(ilu, pass).by_levels(gpu, sweep);
     if (ilu->upper_is_unset != upper)
-        fill_unset(gpu, own.results, (int64_t)a.rows * a.block_size);
+        unset_results(ilu, upper);
     ilu->upper_is_unset = !upper;
-    launch_resident(ilu, kernels_for(ilu, pass).dataflow, ilu->workers, ilu->worker_threads, sweep);
+    for (int32_t stage = 0; stage < own.plan.stages; stage++) {
+        const int32_t *start = own.plan.host_stage_start + stage, blocks = start[1] - start[0];
+        /* More wavefronts load further ahead. */
+        const int threads = blocks <= ilu->large_blocks ? 2 * THREADS : THREADS;
+        if (ilu->dataflow)
+            launch_resident(ilu, kernel_for(ilu, pass), blocks, threads, sweep, own.plan.runs);
+        else
+            launch(gpu, kernel_for(ilu, pass), blocks, threads, sweep, own.plan.runs + start[0]);
+    }
 }

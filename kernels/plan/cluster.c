@@ -70,7 +70,8 @@ static int32_t best_partner(const WeightedGraph *graph, int32_t v, const int32_t
     return best >= 0.25F * best_of_all ? partner : -1;
 }
 
-int32_t commonest_step(const Pattern *a, int32_t *seen)
+/* The most frequent row - column in the lower triangle. `seen` is workspace of a->rows numbers. */
+static int32_t commonest_step(const Pattern *a, int32_t *seen)
 {
     int32_t step = 0;
     for (int32_t row = 0; row < a->rows; row++) {

@@ -15,16 +15,13 @@ typedef struct {
     GroupExtent *extent;
 } Groups;
 
-/* The most frequent row - column in the lower triangle: on a grid, the stride along its longest side. `seen` is
- * workspace of a->rows numbers. */
-int32_t commonest_step(const Pattern *a, int32_t *seen);
-
 /* Both join `groups` in place, and are false if out of memory. */
 
 /* Each group joins its most strongly connected neighbour, up to `max_size`. `strength` is per nonzero. */
 bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t max_size, Groups *groups);
 
-/* All join along the commonest step, until `max_joined` have become one. On a regular grid the boxes line up. */
+/* All join along the commonest step (row - column), until `max_joined` have become one. On a regular grid the boxes
+ * line up. */
 bool cluster_by_step(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups);
 
 #endif

@@ -68,7 +68,6 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     const Matrix *a = pc->a;
     TRY(check_vendor_options(pc, variant, err));
     State *state = pc->state = arena_object(a->backend, sizeof *state);
-    matrix_fetch_pattern(a);
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
     state->variant = variant;
@@ -87,7 +86,9 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
                                   .schedule = pc->options.schedule,
                                   .spin_limit = pc->options.patience};
     state->factors = state->ops->ilu_create(a->backend, factored, &settings);
-    const double blocks = factored->host.row_start[factored->host.rows], n = factored->host.block_size;
+    const double blocks = factored == &a->local.interior ? (double)a->local.interior_blocks
+                                                         : factored->host.row_start[factored->host.rows];
+    const double n = factored->host.block_size;
     pc->bytes = blocks * n * n * stored_number_size(pc) + (blocks - factored->host.rows) * sizeof(int32_t);
 done:
     return rc;
