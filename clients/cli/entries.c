@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool entries_reserve(Entries *entries, int64_t count)
 {
@@ -53,64 +54,77 @@ static int compare_keys(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static void sort_bucket(SortKey *keys, int64_t count)
+static void copy_entry(Entries *to, int64_t place, const Entries *from, int64_t k)
 {
-    for (int64_t k = 1; k < count; k++)
-        if (keys[k - 1].position > keys[k].position) {
-            qsort(keys, (size_t)count, sizeof *keys, compare_keys);
-            return;
-        }
+    to->row[place] = from->row[k];
+    to->column[place] = from->column[k];
+    if (from->is_complex)
+        memcpy(to->values + 2 * place, from->values + 2 * k, 2 * sizeof *to->values);
+    else
+        to->values[place] = from->values[k];
+}
+
+/* A stable counting sort, which leaves each bucket's end in `next`. Returns the size of the largest. */
+static int64_t fill_buckets(const Entries *entries, int shift, int64_t buckets, int64_t *next, Entries *grouped)
+{
+    int64_t largest = 0;
+    for (int64_t k = 0; k < entries->count; k++)
+        next[(entries->row[k] >> shift) + 1]++;
+    for (int64_t b = 0; b < buckets; b++) {
+        largest = next[b + 1] > largest ? next[b + 1] : largest;
+        next[b + 1] += next[b];
+    }
+    for (int64_t k = 0; k < entries->count; k++)
+        copy_entry(grouped, next[entries->row[k] >> shift]++, entries, k);
+    return largest;
+}
+
+static void append_bucket(Entries *entries, const Entries *grouped, int64_t first, int64_t count, SortKey *keys)
+{
+    bool sorted = true;
+    for (int64_t k = 0; k < count; k++) {
+        keys[k] = (SortKey){position_of(grouped, first + k), first + k};
+        sorted &= !k || keys[k - 1].position <= keys[k].position;
+    }
+    if (!sorted)
+        qsort(keys, (size_t)count, sizeof *keys, compare_keys);
+    for (int64_t k = 0; k < count; k++) {
+        if (!k || keys[k].position != keys[k - 1].position)
+            copy_entry(entries, entries->count++, grouped, keys[k].index);
+        else
+            for (int part = 0, width = entries_width(entries); part < width; part++)
+                entries->values[(entries->count - 1) * width + part] += grouped->values[keys[k].index * width + part];
+    }
 }
 
 /* A bucket is one row, or several where there are more rows than entries. */
-static bool sort_keys(const Entries *entries, SortKey *keys)
-{
-    int shift = 0;
-    while (entries->rows >> shift > entries->count)
-        shift++;
-    const int64_t buckets = (entries->rows >> shift) + 1;
-    int64_t *next = NULL;
-    if (!RESIZE(next, buckets + 1))
-        return false;
-    for (int64_t k = 0; k < entries->count; k++)
-        next[(entries->row[k] >> shift) + 1]++;
-    for (int64_t b = 0; b < buckets; b++)
-        next[b + 1] += next[b];
-    for (int64_t k = 0; k < entries->count; k++)
-        keys[next[entries->row[k] >> shift]++] = (SortKey){position_of(entries, k), k};
-    for (int64_t b = 0, first = 0; b < buckets; first = next[b++])
-        sort_bucket(keys + first, next[b] - first);
-    free(next);
-    return true;
-}
-
 bool entries_sort(Entries *entries)
 {
     if (is_sorted(entries))
         return true;
-    const int width = entries_width(entries);
+    int shift = 0;
+    while (entries->rows >> shift > entries->count)
+        shift++;
+    const int64_t buckets = (entries->rows >> shift) + 1;
+    Entries grouped = *entries;
+    grouped.capacity = 0;
+    grouped.row = grouped.column = NULL;
+    grouped.values = NULL;
+    int64_t *next = NULL;
     SortKey *keys = NULL;
-    double *values = NULL;
-    if (!RESIZE(keys, entries->count) || !sort_keys(entries, keys) || !RESIZE(values, entries->count * width)) {
-        free(keys);
-        return false;
+    const bool ok = RESIZE(next, buckets + 1) && entries_reserve(&grouped, entries->count) &&
+                    RESIZE(keys, fill_buckets(entries, shift, buckets, next, &grouped));
+    if (ok && is_sorted(&grouped)) { /* as from a file in the order of columns */
+        entries_swap(entries, &grouped);
+    } else if (ok) {
+        entries->count = 0;
+        for (int64_t b = 0, first = 0; b < buckets; first = next[b++])
+            append_bucket(entries, &grouped, first, next[b] - first, keys);
     }
-    int64_t last = -1;
-    for (int64_t k = 0; k < entries->count; k++) {
-        const bool repeated = k && keys[k].position == keys[k - 1].position;
-        last += !repeated;
-        entries->row[last] = (int32_t)(keys[k].position >> 32);
-        entries->column[last] = (int32_t)(keys[k].position & INT32_MAX);
-        for (int part = 0; part < width; part++) {
-            const double value = entries->values[keys[k].index * width + part];
-            values[last * width + part] = repeated ? values[last * width + part] + value : value;
-        }
-    }
+    free(next);
     free(keys);
-    free(entries->values);
-    entries->values = values;
-    entries->count = entries->capacity = last + 1;
-    return true;
+    entries_free(&grouped);
+    return ok;
 }
 
 int entries_triangles(const Entries *entries)
@@ -125,13 +139,19 @@ int entries_triangles(const Entries *entries)
 
 bool entries_add_transposed(Entries *entries, double real_sign, double imaginary_sign)
 {
-    for (int64_t k = 0, listed = entries->count; k < listed; k++) {
-        const double *value = entries->values + k * entries_width(entries);
-        if (entries->row[k] != entries->column[k] &&
-            !entries_add(entries, entries->column[k], entries->row[k], real_sign * value[0],
-                         entries->is_complex ? imaginary_sign * value[1] : 0))
-            return false;
+    const int64_t listed = entries->count, width = entries_width(entries);
+    if (!entries_reserve(entries, 2 * listed))
+        return false;
+    int64_t end = listed;
+    for (int64_t k = 0; k < listed; k++) {
+        entries->row[end] = entries->column[k];
+        entries->column[end] = entries->row[k];
+        entries->values[end * width] = real_sign * entries->values[k * width];
+        if (entries->is_complex)
+            entries->values[2 * end + 1] = imaginary_sign * entries->values[2 * k + 1];
+        end += entries->row[k] != entries->column[k];
     }
+    entries->count = end;
     return true;
 }
 
@@ -144,6 +164,13 @@ bool entries_check_finite(const Entries *entries)
                         entries->row[k / width] + entries->index_base, entries->column[k / width] + entries->index_base,
                         isnan(entries->values[k]) ? "NaN" : "infinite");
     return true;
+}
+
+void entries_swap(Entries *a, Entries *b)
+{
+    const Entries kept = *a;
+    *a = *b;
+    *b = kept;
 }
 
 void entries_free(Entries *entries)

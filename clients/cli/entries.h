@@ -35,6 +35,7 @@ bool entries_add_transposed(Entries *entries, double real_sign, double imaginary
 /* Fails at the first NaN or infinity, with its position. */
 bool entries_check_finite(const Entries *entries);
 
+void entries_swap(Entries *a, Entries *b);
 void entries_free(Entries *entries);
 
 /* The right-hand sides that come with a matrix in its file. */

@@ -79,13 +79,6 @@ static bool read_text(Input *in, bool may_be_list, Entries *entries)
                           "%%%%MatrixMarket matrix coordinate real general");
 }
 
-static void swap(Entries *a, Entries *b)
-{
-    const Entries kept = *a;
-    *a = *b;
-    *b = kept;
-}
-
 static bool sort_and_resolve(Entries *entries, const ReadOptions *options)
 {
     return entries_sort(entries) && triangle_resolve(entries, options);
@@ -99,7 +92,7 @@ static bool read_vectors(Input *in, const Request *request)
     EmbeddedRhs rhs = {0};
     bool ok = petsc_read(in, request->options->precision, true, vectors, &rhs);
     if (rhs.vectors.format) {
-        swap(vectors, &rhs.vectors);
+        entries_swap(vectors, &rhs.vectors);
         ok = ok && entries_sort(vectors);
     } else {
         /* A square matrix here may be A itself, followed by the right-hand sides. */
@@ -120,7 +113,7 @@ static bool read_matrix(Input *in, const Request *request)
     const bool ok = petsc_read(in, request->options->precision, seek_rhs, matrix, &own) &&
                     petsc_read_info(request->path, &matrix->block_size);
     if (!matrix->format)
-        swap(matrix, &own.vectors);
+        entries_swap(matrix, &own.vectors);
     if (seek_rhs && (own.vectors.format || *own.doubt))
         *request->rhs = own;
     else

@@ -120,7 +120,7 @@ static bool open_archive(Input *in, const char *path)
 bool input_open(Input *in, const char *path)
 {
     const bool piped = !strcmp(path, "-");
-    *in = (Input){.name = piped ? "standard input" : path, .capacity = 2 * CHUNK};
+    *in = (Input){.name = piped ? "standard input" : path, .capacity = INPUT_BLOCK};
     struct stat file = {0};
     if (!piped && stat(path, &file))
         return input_fail(in, "%s", strerror(errno));
@@ -142,10 +142,21 @@ void input_close(Input *in)
     *in = (Input){0};
 }
 
+static size_t read_bytes(Input *in, char *to, size_t count)
+{
+    if (in->drained)
+        return 0;
+    const la_ssize_t got = archive_read_data(in->archive, to, count);
+    in->drained = got <= 0;
+    in->damaged = got < 0;
+    progress_show("reading %.50s: %" PRId64 " MB", basename(in->name), archive_filter_bytes(in->archive, 0) / 1000000);
+    return got > 0 ? (size_t)got : 0;
+}
+
 /* Appends to the unread bytes, which stay followed by a NUL. False if there are no more. */
 static bool refill(Input *in)
 {
-    if (in->drained || in->failed)
+    if (in->failed || (in->drained && !in->damaged))
         return false;
     if (in->start) {
         memmove(in->buffer, in->buffer + in->start, in->end - in->start);
@@ -156,12 +167,10 @@ static bool refill(Input *in)
         in->failed = true;
         return false;
     }
-    const la_ssize_t got = archive_read_data(in->archive, in->buffer + in->end, CHUNK);
-    in->drained = got <= 0;
-    in->end += got > 0 ? (size_t)got : 0;
+    const size_t got = read_bytes(in, in->buffer + in->end, CHUNK);
+    in->end += got;
     in->buffer[in->end] = '\0';
-    progress_show("reading %.50s: %" PRId64 " MB", basename(in->name), archive_filter_bytes(in->archive, 0) / 1000000);
-    return got < 0 ? fail_to_read(in, in->archive) : got > 0;
+    return in->damaged ? fail_to_read(in, in->archive) : got > 0;
 }
 
 bool input_next_member(Input *in)
@@ -219,7 +228,7 @@ static bool buffer_line(Input *in)
     return !in->failed && in->start < in->end;
 }
 
-static char *input_cut_line(Input *in, char **rest, const char *end)
+char *input_cut_line(Input *in, char **rest, const char *end)
 {
     char *line = text_cut_line(rest);
     in->line++;
@@ -239,6 +248,22 @@ char *input_line(Input *in)
             return line;
     }
     return NULL;
+}
+
+size_t input_take_lines(Input *in, char *block)
+{
+    size_t size = in->end - in->start;
+    if (size >= INPUT_BLOCK - 1)
+        return 0;
+    memcpy(block, in->buffer + in->start, size);
+    size += read_bytes(in, block + size, INPUT_BLOCK - 1 - size);
+    const char *last = memrchr(block, '\n', size);
+    const size_t length = last ? (size_t)(last + 1 - block) : 0;
+    in->start = 0;
+    in->end = size - length;
+    memcpy(in->buffer, block + length, in->end);
+    in->buffer[in->end] = block[length] = '\0';
+    return length;
 }
 
 size_t length_without_compression(const char *path)

@@ -15,7 +15,7 @@ typedef struct {
     struct archive *unpacker, *archive; /* each reads from the one before */
     char *source_bytes, *buffer;
     size_t start, end, capacity;
-    bool started, drained;
+    bool started, drained, damaged;
 } Input;
 
 /* "-" is standard input. Close the input whatever the result. */
@@ -33,6 +33,16 @@ void input_skip(Input *in, size_t count);
 /* The next line that is not blank, from its first visible character; the caller may write to it. NULL at the end or
  * after a failure. */
 char *input_line(Input *in);
+
+enum { INPUT_BLOCK = 1 << 19 };
+
+/* Moves the next lines that end in LF to `block`, with a NUL after them, and returns their length, which is less than
+ * INPUT_BLOCK. With 0, input_line has to take the rest, and reports what stopped the reading. It touches neither `line`
+ * nor `failed`, so another thread may go through an earlier block meanwhile. */
+size_t input_take_lines(Input *in, char *block);
+
+/* Counts and returns the line at `*rest` in such a block, even a blank one. NULL after a failure. */
+char *input_cut_line(Input *in, char **rest, const char *end);
 
 /* Records a failure at the current line, unless reading has already failed. */
 void input_complain(Input *in, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -1,5 +1,6 @@
 #include "clients/cli/formats/matrix_market.h"
 
+#include "clients/cli/formats/data_lines.h"
 #include "clients/cli/formats/words.h"
 
 #include <ctype.h>
@@ -107,30 +108,6 @@ static bool read_sizes(Input *in, Header *header, Entries *entries)
     return input_fail(in, "the file ends before its size line");
 }
 
-static bool parse_index(Input *in, const char *word, const char *what, int64_t size, int64_t *index)
-{
-    if (!parse_integer(word, index))
-        return input_fail(in, "the %s index '%.40s' is not a whole number", what, word);
-    if (*index == 0)
-        return input_fail(in, "%s index 0: Matrix Market counts from 1", what);
-    if (*index < 0 || *index > size)
-        return input_fail(in, "%s index %" PRId64 " is outside 1 to %" PRId64, what, *index, size);
-    --*index;
-    return true;
-}
-
-static bool parse_value(Input *in, const char *word, const Header *header, double *value)
-{
-    if (header->field != FIELD_INTEGER && header->field != FIELD_UNSIGNED)
-        return parse_real(word, value) || input_fail(in, "the value '%.40s' is not a number that fits a double%s", word,
-                                                     strchr(word, ',') ? "; write a decimal point, and no commas" : "");
-    int64_t whole;
-    if (!parse_integer(word, &whole))
-        return input_fail(in, "the banner says integer, but '%.40s' is not one that fits 64 bits", word);
-    *value = (double)whole;
-    return true;
-}
-
 /* An array lists its columns in turn; with symmetry, only their lower parts. */
 static int64_t first_row_of_column(const Header *header, int64_t column)
 {
@@ -139,35 +116,19 @@ static int64_t first_row_of_column(const Header *header, int64_t column)
 
 static bool read_data(Input *in, const Header *header, Entries *entries)
 {
-    const int indices = header->is_array ? 0 : header->is_vector ? 1 : 2;
-    const int parts = header->field == FIELD_PATTERN ? 0 : entries_width(entries);
-    int64_t row = first_row_of_column(header, 0), column = 0;
-    for (char *line; (line = input_line(in));) {
-        char *words[4];
-        const int count = split_words(line, words, 4);
-        if (!count)
-            continue;
-        if (entries->count == header->announced)
-            return input_fail(in, "more than the %" PRId64 " entries that the size line announces", header->announced);
-        if (count != indices + parts)
-            return input_fail(in, "the banner calls for %d number%s on each line, separated by blanks, but this has %d",
-                              indices + parts, indices + parts == 1 ? "" : "s", count);
-        if ((indices > 0 && !parse_index(in, words[0], "row", entries->rows, &row)) ||
-            (indices > 1 && !parse_index(in, words[1], "column", entries->columns, &column)))
-            return false;
-        double value[2] = {1, 0};
-        for (int part = 0; part < parts; part++)
-            if (!parse_value(in, words[indices + part], header, &value[part]))
-                return false;
-        if (!entries_add(entries, row, column, value[0], value[1]))
-            return false;
-        if (header->is_array && ++row == entries->rows)
+    const LineFormat format = {.indices = header->is_array ? 0 : 2 - header->is_vector,
+                               .parts = header->field == FIELD_PATTERN ? 0 : entries_width(entries),
+                               .is_integer = header->field == FIELD_INTEGER || header->field == FIELD_UNSIGNED,
+                               .announced = header->announced};
+    if (!data_lines_read(in, &format, entries))
+        return false;
+    for (int64_t k = 0, row = first_row_of_column(header, 0), column = 0; header->is_array && k < entries->count; k++) {
+        entries->row[k] = (int32_t)row;
+        entries->column[k] = (int32_t)column;
+        if (++row == entries->rows)
             row = first_row_of_column(header, ++column);
     }
-    if (entries->count < header->announced)
-        return input_fail(in, "the file ends after %" PRId64 " of the %" PRId64 " entries that its size line announces",
-                          entries->count, header->announced);
-    return !in->failed;
+    return true;
 }
 
 static bool expand_symmetry(Entries *entries, Symmetry symmetry)
