@@ -1,4 +1,4 @@
-/* Runs of rows that one thread block can hold in shared memory, for kernels that stream a matrix as it is stored. */
+/* Runs of diagonal blocks that one thread block can hold in shared memory. */
 #ifndef KERNELS_PLAN_CHUNKS_H
 #define KERNELS_PLAN_CHUNKS_H
 
@@ -7,23 +7,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* Whole block rows; or, if `rows` is 0, a piece of a row too long for one chunk, and `first_row` numbers the piece. */
-typedef struct {
-    int32_t first_row, rows, first_entry, entries;
-} __attribute__((aligned(16))) RowChunk;
-
-typedef struct {
-    int32_t row, first_piece, pieces;
-} LongRow;
-
-typedef struct {
-    int32_t count, long_row_count, pieces;
-    RowChunk *chunks;
-    LongRow *long_rows;
-} RowChunks;
-
-bool row_chunks_create(Arena *arena, const Pattern *a, int32_t max_entries, RowChunks *out);
 
 /* Whole diagonal blocks. One that exceeds the limit of numbers is a chunk of its own. */
 typedef struct {

@@ -1,28 +1,8 @@
-/* The plans that the host makes: SpMV's chunks, and the clusters of subdomains. */
+/* The clusters of subdomains, which the host plans. */
 #include "kernels/cancellation.h"
 #include "kernels/meter.h"
-#include "kernels/plan/chunks.h"
 #include "kernels/plan/cluster.h"
 #include "tests/unit/rig.h"
-
-static void chunks_cover_every_entry_in_order(void **state)
-{
-    (void)state;
-    for (Shape kind = GRID; kind <= DIAGONAL; kind++)
-        for (int32_t most = 1; most < 3000; most *= 7) {
-            const Pattern a = random_matrix(kind, 600, 1, false).host;
-            RowChunks plan;
-            assert_true(row_chunks_create(&cpu, &a, most, &plan));
-            int32_t entries = 0, rows = plan.long_row_count;
-            for (int32_t c = 0; c < plan.count; c++) {
-                assert_int_equal(plan.chunks[c].first_entry, entries);
-                assert_in_range(plan.chunks[c].entries, 1, most);
-                entries += plan.chunks[c].entries;
-                rows += plan.chunks[c].rows;
-            }
-            assert_true(entries == a.row_start[a.rows] && rows == a.rows);
-        }
-}
 
 static long questions_left;
 
@@ -71,8 +51,7 @@ static void planning_can_be_cancelled_at_any_moment(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {KERNEL_TEST(chunks_cover_every_entry_in_order),
-                                       KERNEL_TEST(planning_can_be_cancelled_at_any_moment)};
+    const struct CMUnitTest tests[] = {KERNEL_TEST(planning_can_be_cancelled_at_any_moment)};
     host_memory = cpu = arena_on(cpu_backend_open());
     return cmocka_run_group_tests(tests, NULL, close_back_ends);
 }
