@@ -26,8 +26,8 @@ static inline int shape_parts(const MatrixShape *shape) { return shape->is_compl
  * then of position. Nothing needs an exchange if each rank has just the entries of its input range: the client's row
  * range, or else an even share of the block rows, with the remainder on the first ranks.
  *
- * Nothing is checked yet, and the memory may change while it is read: only a copy is checked and used. On a team of one
- * rank, indices and values may be in the memory of the matrix's device. */
+ * Nothing is checked yet, and the memory may change while it is read: only a copy is checked and used. Indices and
+ * values may be in the memory of the matrix's device. */
 typedef struct {
     int64_t count;
     int64_t first;            /* the client's position of entry 0, counted from 0, for messages */

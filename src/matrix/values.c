@@ -87,6 +87,10 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     const bool fp32 = values.type == VALUES_FP32;
     const size_t size = fp32 ? sizeof(float) : sizeof(double);
     const int64_t width = gather_item_size(&a->local.map), count = a->entry_plan.received * width;
+    if (backend->is_gpu && !a->entry_plan.is_local) {
+        values.data = arena_download(&scratch, values.data, a->entry_plan.sent * width, size);
+        TRY(team_check(a->team, backend, err));
+    }
     const void *arrived = exchange_forward(&a->entry_plan, &scratch, values.data, size * width, err);
     TRY(arrived ? STATUS_OK : err->status);
 
@@ -180,7 +184,7 @@ Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, 
     if (b->entry_plan.is_local && b->backend == a->backend) {
         backend->ops->gather(backend, &b->local.map, a->local.interior.values, false, b->local.interior.values);
     } else {
-        const double *values = matrix_host_values(a, &scratch);
+        const double *values = b->backend == a->backend ? a->local.interior.values : matrix_host_values(a, &scratch);
         TRY(team_check(a->team, a->backend, err));
         TRY(matrix_set_values(b, (MatrixValues){values, VALUES_FP64}, err));
         matrix_trim(b);

@@ -44,7 +44,7 @@ static bool declare_solve(Registry *registry, Job *job, Command *head, Fault *fa
         return false;
     const ArrayShape vectors = {.item_bytes = (int64_t)solve->value_bytes * shape_parts(&job->record->shape),
                                 .columns = solve->columns,
-                                .may_be_on_gpu = solve->value_bytes == sizeof(double)};
+                                .may_be_on_gpu = solve->value_bytes == sizeof(double) && job->record->plan.ranks == 1};
     head->arrays[KD__ROLE__RIGHT_HAND_SIDE] = head->arrays[KD__ROLE__SOLUTION] = vectors;
     for (int member = 0; member < job->call_count; member++)
         if (find_array(member_job(job, member), KD__ROLE__GUESS))

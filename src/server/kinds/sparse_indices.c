@@ -100,8 +100,8 @@ bool declare_indices(const Job *job, Command *head, FirstRow *first_row, Fault *
         head->arrays[KD__ROLE__ROW_INDICES] = (ArrayShape){index_bytes, 1, .may_be_on_gpu = is_square && !any_starts};
     if (!any_starts)
         return true;
-    head->arrays[KD__ROLE__ROW_STARTS] =
-        (ArrayShape){index_bytes, 1, .may_be_on_gpu = is_square && job->call_count == 1};
+    head->arrays[KD__ROLE__ROW_STARTS] = (ArrayShape){
+        index_bytes, 1, .may_be_on_gpu = is_square && job->call_count == 1 && job->new_record->plan.ranks == 1};
     choose_cuts(job, first_row, NULL, job->new_record->entry_offsets);
     return true;
 }

@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     int64_t item_bytes; /* 0: the job has no such array */
     int64_t columns;
-    bool may_be_on_gpu; /* on one rank, the job touches it only through the back end's `copy` */
+    bool may_be_on_gpu; /* the job touches it only through the back end's `copy` */
     int slot;           /* index among the job's arrays */
 } ArrayShape;
 
