@@ -62,7 +62,7 @@ typedef struct {
 enum { WEAK, STRONG, STRONG_COARSE };
 
 /* PMIS. `state` and `work` include the ghosts, and are doubles so that a halo can carry them. `work` first counts each
- * point's strong dependants, and then is nonzero for the points that have lost the current round. */
+ * point's strong dependants, and then holds a round's intermediate result. */
 typedef struct {
     Csr a;
     double threshold;
@@ -129,6 +129,7 @@ typedef struct {
 #define MULTIGRID_ROW_KERNELS(X)                                                                                       \
     X(extract_pattern, ScalarExtraction)                                                                               \
     X(extract_values, ScalarExtraction)                                                                                \
+    X(find_zero_diagonal, ScalarExtraction)                                                                            \
     X(judge_unknowns, Decoupling)                                                                                      \
     X(select_pressure, Decoupling)                                                                                     \
     X(find_weights, Decoupling)                                                                                        \
@@ -140,6 +141,8 @@ typedef struct {
     X(pmis_compare, Coarsening)                                                                                        \
     X(pmis_mark_coarse, Coarsening)                                                                                    \
     X(pmis_mark_fine, Coarsening)                                                                                      \
+    X(mis2_spread, Coarsening)                                                                                         \
+    X(mis2_decide, Coarsening)                                                                                         \
     X(list_coarse, Coarsening)                                                                                         \
     X(number_coarse, Coarsening)                                                                                       \
     X(count_outdated, Coarsening)                                                                                      \

@@ -4,6 +4,8 @@
  *     coarse_fraction[k] = beta_k / (beta_k + mu_k)      (1 for a C-point k)
  *     P(i, j)            = sum_k c_ik coarse_fraction[k] direct(k, j) / d_i
  *     d_i                = sum_k c_ik coarse_fraction[k] + max(0, sum_j a_ij)
+ * After aggressive coarsening an F-point k may have no strong C-point. Then coarse_fraction[k] = 0, which lumps c_ik
+ * into the diagonal.
  * Choosing the columns (symbolic phase) is separate from computing the weights (numeric phase). */
 #ifndef KERNELS_ROWWISE_INTERPOLATE_H
 #define KERNELS_ROWWISE_INTERPOLATE_H
@@ -61,7 +63,8 @@ EVERYWHERE void row_direct_weights(const Interpolation *n, int32_t i)
             n->direct.values[at++] = coarse > 0 ? strong_coupling(n, k, sign) / coarse : 1.0 / count;
     if (n->is_coarse[i])
         n->direct.values[at] = 1;
-    n->coarse_fraction[i] = coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : 1;
+    n->coarse_fraction[i] =
+        coarse > 0 && fine > 0 ? coarse / (coarse + fine / fine_neighbours) : count || !fine_neighbours;
 }
 
 /* The candidate columns of a row of P, with their accumulated weights. */

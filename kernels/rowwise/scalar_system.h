@@ -53,17 +53,20 @@ EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
     for (int32_t e = 0; e < row.length; e++) {
         const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
         const double *block = block_values(&row, e);
-        const double value = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
-                                     : block[i % per_block * (per_block + 1)];
-        c->out.values[k] = value;
-        if (value == 0 && c->out.column[k] == i)
-            atomic_maximum(c->zero_diagonal, c->out.rows - i);
+        c->out.values[k] = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
+                                   : block[i % per_block * (per_block + 1)];
     }
     for (int32_t e = 0; e < wells.length; e++) {
         const int32_t k = c->out.start[i] + row.interior_length + e;
         const double *given = c->wells.values + (int64_t)(wells.first + e) * n, one = 1;
         c->out.values[k] = i < c->interior.device.rows ? reduce_block(c, i, k, given, 1, &one) : given[0];
     }
+}
+
+EVERYWHERE void row_find_zero_diagonal(const ScalarExtraction *c, int32_t i)
+{
+    if (diagonal_of(&c->out, i) == 0)
+        atomic_maximum(c->zero_diagonal, c->out.rows - i);
 }
 
 /* Calls `function(n, d, i)` with the block size as a constant, so that a block stays in a GPU's registers. */

@@ -114,7 +114,6 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
     ScalarExtraction given = {.left = d->transposed ? d->selector : d->weights,
                               .right = d->transposed ? d->weights : d->selector};
     bool moved;
-    int32_t left_to_second_stage;
     TRY(pressure_wells_update(&state->wells, pc->a->rows, pc->auxiliary.wells, d->transposed, given.left, given.right,
                               &moved, err));
     given.wells = state->wells.part;
@@ -123,14 +122,14 @@ static Status fill_pressure_system(const Precond *pc, Error *err)
     state->pressure->args.wells = given.wells;
     if (d->transposed)
         halo_fill(&state->weights_halo, d->weights, pc->a->rows->rows);
-    TRY(scalar_system_update(state->pressure, &left_to_second_stage, err));
+    scalar_system_update(state->pressure);
 done:
     return rc;
 }
 
 static Status setup(Precond *pc, Error *err)
 {
-    enum { SWEEPS = 2 }; /* the cycle is a small part of an iteration */
+    const AmgDefaults defaults = {.sweeps = 2}; /* the cycle is a small part of an iteration */
     Status rc = STATUS_OK;
     State *state = pc->state;
     const Matrix *a = pc->a;
@@ -144,7 +143,7 @@ static Status setup(Precond *pc, Error *err)
         MULTIGRID(a->backend, find_weights, a->rows->rows, &state->decoupling);
     TRY(fill_pressure_system(pc, err));
     ScalarSystem *pressure = state->pressure;
-    TRY(hierarchy_setup(pc, &pressure->a, pressure->random_seeds, SWEEPS, &pressure->hierarchy, err));
+    TRY(hierarchy_setup(pc, &pressure->a, pressure->random_seeds, defaults, &pressure->hierarchy, err));
     pc->multigrid.pressure_index = state->decoupling.pressure;
     pc->bytes += state->second->bytes +
                  (double)a->local.blocks * (double)(a->rows->block_size * sizeof(double) + sizeof(int32_t));

@@ -32,11 +32,13 @@ typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
 enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
 typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
+typedef enum { AMG_COARSENING_AUTO, AMG_COARSENING_STANDARD, AMG_COARSENING_AGGRESSIVE } AmgCoarsening;
 
 typedef struct {
     double threshold;
     int weights, sweeps, rank_rows;
     AmgStructure structure;
+    AmgCoarsening coarsening;
 } AmgOptions;
 
 typedef struct {

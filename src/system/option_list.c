@@ -62,6 +62,9 @@ const Option option_table[] = {
            "The most block rows in a sub-domain of `subdomain-ilu`."),
     NUMBER("amg.threshold", OPTION_REAL, solver.pc.amg.threshold, "0.3", 0, 1,
            "A coupling is strong if it is at least this share of the largest in its row."),
+    CHOICE("amg.coarsening", solver.pc.amg.coarsening, "auto", "auto|standard|aggressive",
+           "Of the finest level. `aggressive` keeps about a third as many points: less set-up and memory, and more but "
+           "cheaper iterations. `auto` takes it for large scalar problems that couple in three dimensions."),
     NUMBER("amg.weights", OPTION_INT, solver.pc.amg.weights, "4", 1, MAX_WEIGHTS,
            "The most nonzeros in a row of the interpolation P."),
     {"amg.sweeps", OPTION_INT, offsetof(Options, solver.pc.amg.sweeps), "auto", 1, MAX_AMG_SWEEPS, "auto",

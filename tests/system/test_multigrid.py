@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from systems import diffusion, poisson, random_ranges, relative_residual
 from textbook import sine
-from textbook_amg import Level
+from textbook_amg import Level, mis2, pmis
 
 import krylovd
 
@@ -45,21 +45,24 @@ def assert_cycle(resident, reference, rng, sweeps, tolerance):
 
 
 @pytest.mark.parametrize(
-    ("sides", "drift", "threshold", "weights", "sweeps", "precision", "rank_rows"),
+    ("sides", "drift", "threshold", "weights", "sweeps", "precision", "rank_rows", "coarsening"),
     [
-        ((60, 60), 0, 0.3, 4, 1, "fp64", 1),
-        ((60, 60), 0, 0.3, 4, 1, "fp32", "auto"),
-        ((60, 60), 2, 0.25, 2, 3, "fp64", 300),
-        ((15, 15, 15), 0.5, 0.5, 8, 2, "fp64", 1),
+        ((60, 60), 0, 0.3, 4, 1, "fp64", 1, "auto"),
+        ((60, 60), 0, 0.3, 4, 1, "fp32", "auto", "auto"),
+        ((60, 60), 2, 0.25, 2, 3, "fp64", 300, "standard"),
+        ((15, 15, 15), 0.5, 0.5, 8, 2, "fp64", 1, "auto"),
+        ((80, 80), 0.5, 0.3, 4, 1, "fp64", 1, "aggressive"),
     ],
     ids=str,
 )
-def test_it_is_the_textbooks_cycle(client, ranks, sides, drift, threshold, weights, sweeps, precision, rank_rows):
+def test_it_is_the_textbooks_cycle(
+    client, ranks, sides, drift, threshold, weights, sweeps, precision, rank_rows, coarsening
+):
     rng = np.random.default_rng([ranks, sweeps])
     matrix = leaky_flow(rng, sides, drift)
     # Close enough that each F-point keeps a negative coupling to a C-point, without which P is not defined.
-    later = (30 * matrix + leaky_flow(rng, sides, drift)).tocsr()
-    reference = Level(matrix, threshold, weights)
+    later = (300 * matrix + leaky_flow(rng, sides, drift)).tocsr()
+    reference = Level(matrix, threshold, weights, coarsen=mis2 if coarsening == "aggressive" else pmis)
     # The coarse solve shifts its diagonal by 1e-10.
     tolerance = {"fp64": 1e-8, "fp32": 1e-6}[precision]
     with client.matrix(
@@ -69,6 +72,7 @@ def test_it_is_the_textbooks_cycle(client, ranks, sides, drift, threshold, weigh
         amg__weights=weights,
         amg__rank_rows=rank_rows,
         amg__structure="keep",
+        amg__coarsening=coarsening,
         pc__precision=precision,
     ) as resident:
         assert_cycle(resident, reference, rng, sweeps, tolerance)
@@ -81,11 +85,23 @@ def test_it_is_the_textbooks_cycle(client, ranks, sides, drift, threshold, weigh
 def test_poisson(client, sides):
     matrix = poisson(*sides)
     b = np.ones(matrix.shape[0])
-    result = client.solve(matrix, b, method="cg", pc="amg")
+    result = client.solve(matrix, b, method="cg", pc="amg", amg__coarsening="standard")
     assert relative_residual(matrix, result.x, b) < 1.01e-8
     assert result.iterations <= 16
     assert result.amg_levels >= 4
     assert 1.5 < result.amg_operator_complexity <= 3
+
+
+@pytest.mark.ranks(1, 2)
+@pytest.mark.heavy
+def test_auto_coarsens_aggressively_unless_the_coefficients_are_rough(client):
+    smooth, rough = poisson(48, 48, 48), diffusion(np.random.default_rng(8), (48, 48, 48), 1e6)
+    for matrix, most_iterations, complexity in [(smooth, 22, 1.5), (rough, 16, 2.7)]:
+        b = matrix @ np.random.default_rng(0).standard_normal(48**3)
+        result = client.solve(matrix, b, rtol=1e-8)
+        assert relative_residual(matrix, result.x, b) < 1.01e-8
+        assert result.iterations <= most_iterations
+        assert result.amg_operator_complexity == pytest.approx(complexity, abs=0.2)
 
 
 @pytest.mark.parametrize("anisotropy", [(1, 1, 1), (1, 1e-2, 1e3)], ids=str)

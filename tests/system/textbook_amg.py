@@ -42,6 +42,19 @@ def pmis(strong):
     return coarse
 
 
+def mis2(strong):
+    """Aggressive coarsening (Bell, Dalton and Olson, 2012), over the points that each depends on within two steps."""
+    weights = 1 + row_sums(strong.T) + random_weights(strong.shape[0])
+    nearby = (strong + strong @ strong).sign()
+    coarse, undecided = np.zeros(len(weights), bool), row_sums(strong) > 0
+    while undecided.any():
+        rivals = (nearby @ sp.diags(weights * undecided)).max(axis=1).toarray().ravel()
+        covered = nearby @ coarse > 0
+        coarse |= undecided & ~covered & (weights >= rivals)
+        undecided &= ~coarse & ~covered
+    return coarse
+
+
 def extended_e(a, strong, coarse):
     """P, in the matrix-product form of Li, Sjögreen and Yang (2021), with no row sum above 1:
 
@@ -80,12 +93,12 @@ def chebyshev(a, b, x, degree):
 class Level:
     """A level and all below it. With `structure`, it keeps that level's strong entries, C-points and pattern of P."""
 
-    def __init__(self, a, threshold, weights, structure=None):
+    def __init__(self, a, threshold, weights, structure=None, coarsen=pmis):
         self.a, self.levels = a, [self]
         if a.shape[0] <= MAX_COARSE_ROWS:
             return
         self.strong = structure.strong if structure else strength(a, threshold)
-        self.coarse = structure.coarse if structure else pmis(self.strong)
+        self.coarse = structure.coarse if structure else coarsen(self.strong)
         full = extended_e(a, self.strong, self.coarse)
         self.pattern = structure.pattern if structure else largest_weights(full, weights)
         kept = full.multiply(self.pattern)

@@ -153,6 +153,7 @@ static void cycles_agree(void **state)
 {
     (void)state;
     compare_preconditioners(GRID, 4000, 1, "pc=amg amg.structure=keep", 4);
+    compare_preconditioners(GRID, 4000, 1, "pc=amg amg.coarsening=aggressive amg.structure=keep", 3);
     compare_preconditioners(STENCIL, 1500, 1, "pc=amg amg.sweeps=1 pc.precision=fp64", 2);
     compare_preconditioners(SCATTERED, 600, 2, "pc=amg amg.sweeps=3 amg.weights=8 amg.structure=keep", 2);
     compare_preconditioners(ARROW, 3000, 1, "pc=amg amg.structure=keep", 2);

@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-enum { SWEEPS = 1 };
-
 static Status analyse(Precond *pc, Error *err)
 {
     ScalarSystem *system = NULL;
@@ -18,13 +16,16 @@ static Status setup(Precond *pc, Error *err)
     Status rc = STATUS_OK;
     const Distribution *rows = pc->a->rows;
     ScalarSystem *system = pc->state;
+    /* More iterations cost too much if the cycle sees only a part of the operator. */
+    const AmgDefaults defaults = {.sweeps = 1, .allows_aggressive = rows->block_size == 1 && !pc->matrix_free};
     int32_t zero;
-    TRY(scalar_system_update(system, &zero, err));
+    scalar_system_update(system);
+    TRY(scalar_system_find_zero_diagonal(system, &zero, err));
     if (zero >= 0)
         rc = fail(err, STATUS_PRECONDITIONER, "amg: the %sdiagonal entry of row %" PRId64 " is zero or missing",
                   rows->parts == 2 ? "real part of the " : "", client_row(rows, zero));
     TRY(team_agree(rows->team, rc, err));
-    TRY(hierarchy_setup(pc, &system->a, system->random_seeds, SWEEPS, &system->hierarchy, err));
+    TRY(hierarchy_setup(pc, &system->a, system->random_seeds, defaults, &system->hierarchy, err));
 done:
     return rc;
 }

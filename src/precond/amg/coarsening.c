@@ -7,6 +7,15 @@ static const int64_t MIN_ROWS_PER_CPU = 1000, MIN_ROWS_PER_GPU = 50000;
 /* The fraction of rows whose strong couplings may change before the level is coarsened again. */
 static const double MAX_OUTDATED = 0.05;
 
+/* Aggressive coarsening pays where a row has the strong couplings of a compact 3-D stencil, whose standard coarse
+ * levels have more entries than the matrix. Rough or anisotropic coefficients leave fewer, and need the standard
+ * levels; with more, those are cheap. A small level's set-up takes too little time to matter. */
+static const double MIN_AGGRESSIVE_COUPLINGS = 4.5, MAX_AGGRESSIVE_COUPLINGS = 12;
+static const int64_t MIN_AGGRESSIVE_ROWS = 100000;
+
+/* Rounds after the last one change nothing, and cost less than waiting for the device after each. */
+enum { ROUNDS_PER_CHECK = 3 };
+
 typedef struct {
     Backend *backend;
     DistCsr *a;
@@ -33,25 +42,60 @@ static Status read_count(const Team *team, Backend *backend, const int32_t *coun
     return rc;
 }
 
-static Status pmis_run(Pmis *pmis, Error *err)
+static void pmis_round(Pmis *pmis)
+{
+    Backend *backend = pmis->backend;
+    const Coarsening *args = pmis->args;
+    const int32_t rows = args->a.rows;
+    backend->ops->clear(backend, args->work, sizeof(double) * all_columns(&pmis->a->columns));
+    halo_fill(&pmis->a->halo, args->state, rows);
+    MULTIGRID(backend, pmis_compare, rows, args);
+    sum_work_on_owners(pmis);
+    MULTIGRID(backend, pmis_mark_coarse, rows, args);
+    halo_fill(&pmis->a->halo, args->state, rows);
+    MULTIGRID(backend, pmis_mark_fine, rows, args);
+}
+
+static void mis2_round(Pmis *pmis)
+{
+    const Coarsening *args = pmis->args;
+    halo_fill(&pmis->a->halo, args->state, args->a.rows);
+    MULTIGRID(pmis->backend, mis2_spread, args->a.rows, args);
+    halo_fill(&pmis->a->halo, args->work, args->a.rows);
+    MULTIGRID(pmis->backend, mis2_decide, args->a.rows, args);
+}
+
+/* After find_strong. */
+static bool is_aggressive(const Level *finer, const AmgOptions *options, const Coarsening *args)
+{
+    if (finer->finer || options->coarsening == AMG_COARSENING_STANDARD)
+        return false;
+    if (options->coarsening == AMG_COARSENING_AGGRESSIVE)
+        return true;
+    if (finer->rows < MIN_AGGRESSIVE_ROWS)
+        return false;
+    const int64_t own = MULTIGRID(finer->arena.backend, scan, args->a.rows, args->count);
+    const double couplings = (double)team_total(finer->a.columns.team, own) / (double)finer->rows;
+    return couplings >= MIN_AGGRESSIVE_COUPLINGS && couplings <= MAX_AGGRESSIVE_COUPLINGS;
+}
+
+static Status pmis_run(Pmis *pmis, const Level *finer, const AmgOptions *options, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = pmis->backend;
     const Coarsening *args = pmis->args;
-    const int32_t rows = args->a.rows;
-    MULTIGRID(backend, find_strong, rows, args);
+    const Team *team = pmis->a->columns.team;
+    const int rounds = backend->is_gpu && team->size == 1 ? ROUNDS_PER_CHECK : 1; /* a halo waits anyway */
+    MULTIGRID(backend, find_strong, args->a.rows, args);
     sum_work_on_owners(pmis);
-    MULTIGRID(backend, pmis_add_random, rows, args);
+    MULTIGRID(backend, pmis_add_random, args->a.rows, args);
+    void (*run_round)(Pmis *) = is_aggressive(finer, options, args) ? mis2_round : pmis_round;
     for (int64_t undecided = 1; undecided;) {
-        backend->ops->clear(backend, args->work, sizeof(double) * all_columns(&pmis->a->columns));
+        for (int round = 1; round < rounds; round++)
+            run_round(pmis);
         backend->ops->clear(backend, args->count, sizeof *args->count);
-        halo_fill(&pmis->a->halo, args->state, rows);
-        MULTIGRID(backend, pmis_compare, rows, args);
-        sum_work_on_owners(pmis);
-        MULTIGRID(backend, pmis_mark_coarse, rows, args);
-        halo_fill(&pmis->a->halo, args->state, rows);
-        MULTIGRID(backend, pmis_mark_fine, rows, args);
-        TRY(read_count(pmis->a->columns.team, backend, args->count, &undecided, err));
+        run_round(pmis);
+        TRY(read_count(team, backend, args->count, &undecided, err));
     }
 done:
     return rc;
@@ -90,15 +134,15 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
                          .keep_all = level->finer->rows <= MAX_COARSE_ROWS,
                          .first = a->columns.host.first,
                          .random_seeds = random_seeds,
-                         .strength = DEVICE_ARRAY(arena, uint8_t, a->m.nnz),
-                         .is_coarse = DEVICE_ARRAY(arena, uint8_t, rows),
+                         .strength = DEVICE_UNINIT(arena, uint8_t, a->m.nnz),
+                         .is_coarse = DEVICE_UNINIT(arena, uint8_t, rows),
                          .state = DEVICE_ARRAY(scratch, double, columns),
                          .work = DEVICE_ARRAY(scratch, double, columns),
                          .count = DEVICE_ARRAY(scratch, int32_t, (int64_t)rows + 1)};
     Pmis pmis = {arena->backend, a, {0}, args};
     int64_t *gathered = HOST_ARRAY(arena, int64_t, team->size + 1), *ranges;
     TRY(halo_reverse(scratch, &a->halo, rows, &pmis.back, err));
-    TRY(pmis_run(&pmis, err));
+    TRY(pmis_run(&pmis, level->finer, options, err));
 
     MULTIGRID(arena->backend, list_coarse, rows, args);
     TRY(offsets_create(scratch, team, MULTIGRID(arena->backend, scan, rows, args->count), &ranges, err));

@@ -8,7 +8,7 @@ static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 static ScaledCsr scaled_create(Arena *arena, const Csr *m, bool fp32)
 {
     return (ScaledCsr){
-        .m = *m, .fp32 = fp32, .values = arena_device(arena, m->nnz, fp32 ? sizeof(float) : sizeof(double))};
+        .m = *m, .fp32 = fp32, .values = arena_device_uninit(arena, m->nnz, fp32 ? sizeof(float) : sizeof(double))};
 }
 
 void cycle_create(Level *level, bool fp32)

@@ -74,7 +74,7 @@ done:
     return rc;
 }
 
-static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_seeds, int default_sweeps,
+static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_seeds, AmgDefaults defaults,
                     Hierarchy **out, Error *err)
 {
     Status rc = STATUS_OK;
@@ -83,7 +83,9 @@ static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_s
     TRY(team_check(team, pc->a->backend, err));
     h->options = pc->options.amg;
     if (h->options.sweeps == AMG_AUTO)
-        h->options.sweeps = default_sweeps;
+        h->options.sweeps = defaults.sweeps;
+    if (h->options.coarsening == AMG_COARSENING_AUTO && !defaults.allows_aggressive)
+        h->options.coarsening = AMG_COARSENING_STANDARD;
     for (int s = 0; s < h->options.sweeps; s++)
         h->weights[s] = 2 / (1 + MIN_SMOOTHED_EIGENVALUE +
                              (1 - MIN_SMOOTHED_EIGENVALUE) * cos(M_PI * (s + 0.5) / h->options.sweeps));
@@ -126,7 +128,7 @@ static double bytes_of_cycle(const Hierarchy *h)
     return nnz * (double)(sizeof(int32_t) + (h->finest->cycle.a.fp32 ? sizeof(float) : sizeof(double)));
 }
 
-Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seeds, int default_sweeps,
+Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seeds, AmgDefaults defaults,
                        Hierarchy **hierarchy, Error *err)
 {
     Status rc = STATUS_OK;
@@ -134,7 +136,7 @@ Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seed
         TRY(drop_if_outdated(pc, hierarchy, err));
     const bool refreshing = *hierarchy;
     if (!refreshing)
-        TRY(build(pc, a, random_seeds, default_sweeps, hierarchy, err));
+        TRY(build(pc, a, random_seeds, defaults, hierarchy, err));
     Hierarchy *h = *hierarchy;
     for (Level *level = h->finest; level; level = level->coarser) {
         if (refreshing && level->finer) {

@@ -7,11 +7,16 @@
 
 typedef struct Hierarchy Hierarchy;
 
+/* For amg.sweeps=auto and amg.coarsening=auto. */
+typedef struct {
+    int sweeps;
+    bool allows_aggressive;
+} AmgDefaults;
+
 /* Set-up from a's current values, which are read only here. `*hierarchy` is NULL at first and after a failure;
  * otherwise its structure is reused, as far as amg.structure allows. `random_seeds` is NULL, or a device array of row
- * numbers that do not depend on the partition, for PMIS. `default_sweeps` stands for amg.sweeps=auto. Statistics and
- * notes go to `pc`. */
-Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seeds, int default_sweeps,
+ * numbers that do not depend on the partition, for PMIS. Statistics and notes go to `pc`. */
+Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seeds, AmgDefaults defaults,
                        Hierarchy **hierarchy, Error *err);
 void hierarchy_destroy(Hierarchy **hierarchy);
 

@@ -56,7 +56,7 @@ Status prolongation_create(Level *level, const AmgOptions *options, const int64_
                             .direct = csr_begin(arena, rows),
                             .coarse_fraction = DEVICE_ARRAY(arena, double, all_columns(&a->columns)),
                             .max_row_nnz = options->weights,
-                            .chosen = DEVICE_ARRAY(arena, int32_t, (int64_t)rows * options->weights),
+                            .chosen = DEVICE_UNINIT(arena, int32_t, (int64_t)rows * options->weights),
                             .p = csr_begin(arena, rows)};
     MULTIGRID(backend, count_direct, rows, args);
     csr_allocate(arena, &args->direct);

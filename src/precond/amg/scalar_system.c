@@ -42,16 +42,24 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
     TRY(team_check(a->team, a->backend, err));
     Arena *arena = &c->arena;
     TRY(number_columns(arena, a, per_block, rows, &c->a.columns, err));
-    c->a.m = csr_begin(arena, rows);
-    csr_reserve(arena, &c->a.m, nnz);
+    const LocalMatrix *interior = &a->local.interior;
+    c->is_copy = n > 1 || given->left || a->halo.ghosts;
+    if (c->is_copy) {
+        c->a.m = csr_begin(arena, rows);
+        csr_reserve(arena, &c->a.m, nnz);
+    } else {
+        c->a.m = (Csr){rows, (int32_t)nnz, (int32_t *)interior->device.row_start, (int32_t *)interior->device.column,
+                       interior->values};
+    }
     c->random_seeds = seed_rows(arena, a->rows, per_block, rows);
     c->args = *given;
     c->args.interior = a->local.interior;
     c->args.boundary = a->local.boundary;
     c->args.out = c->a.m;
-    c->args.reduced = given->left ? DEVICE_ARRAY(arena, double, nnz *n) : NULL;
+    c->args.reduced = given->left ? DEVICE_UNINIT(arena, double, nnz *n) : NULL;
     c->args.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 1);
-    MULTIGRID(a->backend, extract_pattern, rows, &c->args);
+    if (c->is_copy)
+        MULTIGRID(a->backend, extract_pattern, rows, &c->args);
     TRY(column_map_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
     *out = c;
     c = NULL;
@@ -69,14 +77,20 @@ void scalar_system_destroy(ScalarSystem **system)
     *system = NULL;
 }
 
-Status scalar_system_update(ScalarSystem *c, int32_t *zero_diagonal, Error *err)
+void scalar_system_update(ScalarSystem *c)
+{
+    if (c->is_copy)
+        MULTIGRID(c->arena.backend, extract_values, c->a.m.rows, &c->args);
+}
+
+Status scalar_system_find_zero_diagonal(ScalarSystem *c, int32_t *row, Error *err)
 {
     Backend *backend = c->a.halo.backend;
     int32_t *found = c->args.zero_diagonal, from_end = 0;
     backend->ops->clear(backend, found, sizeof *found);
-    MULTIGRID(backend, extract_values, c->a.m.rows, &c->args);
+    MULTIGRID(backend, find_zero_diagonal, c->a.m.rows, &c->args);
     backend->ops->copy(backend, &from_end, found, sizeof *found);
     const Status rc = team_check(c->a.columns.team, backend, err);
-    *zero_diagonal = from_end ? c->a.m.rows - from_end : -1;
+    *row = from_end ? c->a.m.rows - from_end : -1;
     return rc;
 }

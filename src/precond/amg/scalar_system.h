@@ -7,6 +7,7 @@
 typedef struct {
     Arena arena;
     DistCsr a;
+    bool is_copy; /* otherwise a.m has the arrays of the Matrix itself */
     ScalarExtraction args;
     const int64_t *random_seeds;
     Hierarchy *hierarchy;
@@ -17,7 +18,10 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
                             Error *err);
 void scalar_system_destroy(ScalarSystem **system);
 
-/* The numeric phase. `*zero_diagonal` is this rank's first row with a zero diagonal entry, or -1. */
-Status scalar_system_update(ScalarSystem *system, int32_t *zero_diagonal, Error *err);
+/* The numeric phase. */
+void scalar_system_update(ScalarSystem *system);
+
+/* `*row` is this rank's first row with a zero diagonal entry, or -1. */
+Status scalar_system_find_zero_diagonal(ScalarSystem *system, int32_t *row, Error *err);
 
 #endif

@@ -17,8 +17,8 @@ void csr_reserve(Arena *arena, Csr *m, int64_t nnz)
                      "multigrid needs %" PRId64 " entries in one matrix of a rank, and the limit is %d; use more ranks",
                      nnz, INT32_MAX - 1);
     m->nnz = nnz < INT32_MAX ? (int32_t)nnz : 0;
-    m->column = DEVICE_ARRAY(arena, int32_t, m->nnz);
-    m->values = DEVICE_ARRAY(arena, double, m->nnz);
+    m->column = DEVICE_UNINIT(arena, int32_t, m->nnz);
+    m->values = DEVICE_UNINIT(arena, double, m->nnz);
 }
 
 void csr_allocate(Arena *arena, Csr *m) { csr_reserve(arena, m, MULTIGRID(arena->backend, scan, m->rows, m->start)); }
