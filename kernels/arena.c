@@ -5,10 +5,6 @@
 #include "kernels/pool.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
-typedef enum { ON_HOST, ON_DEVICE, PINNED } MemoryPlace;
 
 struct ArenaItem {
     struct ArenaItem *next;
@@ -16,29 +12,6 @@ struct ArenaItem {
     size_t bytes;
     MemoryPlace place;
 };
-
-/* Large arrays are filled once and then read at random: huge pages save most of the page faults and TLB misses. */
-static void *allocate_on_host(size_t bytes, bool zeroed)
-{
-    const size_t huge_page = (size_t)2 << 20;
-    char *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
-    const size_t skipped = -(uintptr_t)memory % huge_page;
-    if (memory && bytes >= skipped + huge_page)
-        madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
-    return memory;
-}
-
-static void *allocate_from_pool(Backend *backend, size_t bytes, bool pinned, bool zeroed)
-{
-    void *memory = pool_allocate(backend, bytes, pinned);
-    if (memory && zeroed && pinned)
-        memset(memory, 0, bytes);
-    else if (memory && zeroed)
-        backend->ops->clear(backend, memory, bytes);
-    return memory;
-}
-
-static bool is_from_pool(const Backend *backend, MemoryPlace place) { return backend->is_gpu && place != ON_HOST; }
 
 static MemoryKind memory_at(const Backend *backend, MemoryPlace place)
 {
@@ -67,16 +40,13 @@ static void *allocate(Arena *arena, int64_t count, size_t item_size, MemoryPlace
     }
     if (arena->failed || count < 0 || __builtin_mul_overflow(count ? count : 1, item_size, &bytes))
         return fail_to_allocate(arena, kind, asked, NULL);
-    if (is_from_pool(backend, place) && bytes <= meter_left(kind))
-        bytes = (int64_t)pool_block_size(backend, bytes);
+    if (bytes <= meter_left(kind))
+        bytes = (int64_t)pool_block_size(backend, place, bytes);
     if (!meter_take(kind, bytes))
         return fail_to_allocate(arena, kind, asked, meter_limit(kind));
-    if (place == ON_HOST)
-        pool_shrink(backend, true, meter_left(MEMORY_HOST));
     struct ArenaItem *item = calloc(1, sizeof *item);
     if (item)
-        item->memory = is_from_pool(backend, place) ? allocate_from_pool(backend, bytes, place == PINNED, zeroed)
-                                                    : allocate_on_host(bytes, zeroed);
+        item->memory = pool_allocate(backend, place, bytes, zeroed);
     if (!item || !item->memory) {
         free(item);
         meter_give_back(kind, bytes);
@@ -145,13 +115,10 @@ void *arena_download(Arena *arena, const void *device, int64_t count, size_t ite
 
 static void release(Backend *backend, struct ArenaItem *item)
 {
-    if (is_from_pool(backend, item->place))
-        pool_release(backend, item->memory, item->bytes, item->place == PINNED);
-    else
-        free(item->memory);
     if (item->place == ON_DEVICE)
         backend->bytes_in_use -= (int64_t)item->bytes;
     meter_give_back(memory_at(backend, item->place), (int64_t)item->bytes);
+    pool_release(backend, item->place, item->memory, item->bytes);
     free(item);
 }
 

@@ -209,7 +209,7 @@ typedef struct {
 
 struct Backend {
     const BackendOps *ops;
-    bool is_gpu, pooled;
+    bool is_gpu;
     MemoryPool pools[2];              /* of device memory, and of pinned memory */
     int64_t bytes_in_use, peak_bytes; /* of device memory, which on the CPU back end is the host's */
     BackendFailure failure;

@@ -5,19 +5,13 @@
 #ifndef KERNELS_MULTIGRID_H
 #define KERNELS_MULTIGRID_H
 
-#include "kernels/arena.h"
+#include "kernels/csr.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 enum { MAX_WEIGHTS = 8, MAX_CPR_BLOCK = 8 };
-
-typedef struct {
-    int32_t rows, nnz;
-    int32_t *start, *column;
-    double *values;
-} Csr;
 
 /* A rank numbers its own columns from 0, and its ghosts after them. */
 typedef struct {
@@ -173,14 +167,10 @@ typedef struct {
 typedef struct MultigridOps {
     MULTIGRID_ROW_KERNELS(ROW_KERNEL_SLOT)
 
-    /* Exclusive prefix sum, in place, with the total in numbers[count]. Synchronises, and returns the total in 64
-     * bits. */
-    int64_t (*scan)(Backend *, int32_t count, int32_t *numbers);
-
-    /* SpGEMM c = a b, symbolic phase. b has `columns` columns, and no duplicates in a row. While c->column is NULL,
-     * c->start gets each row's nnz; after a scan, c->column gets the columns in ascending order. */
-    void (*spgemm_symbolic)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
-    /* The numeric phase. Each value is summed in the order of a's row. */
+    /* SpGEMM: a b, whose columns ascend. b has `columns` columns, and no duplicates in a row. Each value is summed in
+     * the order of a's row. */
+    Csr (*spgemm)(Backend *, Arena *, const Csr *a, const Csr *b, int32_t columns);
+    /* Its numeric phase alone, for new values. */
     void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
     void (*spmv_axpby)(Backend *, const ScaledCsr *m, const SpmvArgs *);

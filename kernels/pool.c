@@ -3,9 +3,15 @@
 #include "kernels/meter.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <time.h>
 
-enum { MIN_BLOCK_SIZE = 512, MAX_SIZE_STEP = 32 << 20, CLASSES_PER_OCTAVE = 8 };
+enum { MIN_SIZE_STEP = 512, MAX_SIZE_STEP = 32 << 20, CLASSES_PER_OCTAVE = 8 };
+
+/* malloc reuses smaller blocks by itself. */
+enum { MIN_HOST_BLOCK = 1 << 20, MAX_HOST_CACHE = 1 << 30 };
 
 typedef struct PoolBlock {
     struct PoolBlock *older;
@@ -14,6 +20,8 @@ typedef struct PoolBlock {
     double freed_at;
 } PoolBlock;
 
+static MemoryPool host_pool;
+
 static double now(void)
 {
     struct timespec time;
@@ -21,12 +29,54 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-size_t pool_block_size(const Backend *backend, size_t bytes)
+bool pool_is_enabled(void)
 {
-    size_t step = MIN_BLOCK_SIZE;
+    static int enabled = -1;
+    if (enabled < 0) /* compute-sanitizer sets the second */
+        enabled = !getenv("KRYLOVD_NO_POOL") && !getenv("NV_SANITIZER_INJECTION_PORT_BASE");
+#ifdef __SANITIZE_ADDRESS__
+    enabled = false;
+#endif
+    return enabled;
+}
+
+static MemoryPlace real_place(const Backend *backend, MemoryPlace place) { return backend->is_gpu ? place : ON_HOST; }
+
+static MemoryPool *pool_at(Backend *backend, MemoryPlace place)
+{
+    return place == ON_HOST ? &host_pool : &backend->pools[place];
+}
+
+static bool is_cached(MemoryPlace place, size_t size)
+{
+    return pool_is_enabled() && (place != ON_HOST || size >= MIN_HOST_BLOCK);
+}
+
+size_t pool_block_size(const Backend *backend, MemoryPlace place, size_t bytes)
+{
+    size_t step = MIN_SIZE_STEP;
     while (step < MAX_SIZE_STEP && 2 * step * CLASSES_PER_OCTAVE < bytes)
         step *= 2;
-    return backend->pooled ? (bytes + step - 1) / step * step : bytes;
+    return is_cached(real_place(backend, place), bytes) ? (bytes + step - 1) / step * step : bytes;
+}
+
+/* Large arrays are filled once and then read at random: huge pages save most of the page faults and TLB misses. */
+static void *allocate_on_host(size_t bytes, bool zeroed)
+{
+    const size_t huge_page = (size_t)2 << 20;
+    char *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+    const size_t skipped = -(uintptr_t)memory % huge_page;
+    if (memory && bytes >= skipped + huge_page)
+        madvise(memory + skipped, (bytes - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+    return memory;
+}
+
+static void free_block(Backend *backend, MemoryPlace place, void *memory)
+{
+    if (place == ON_HOST)
+        free(memory);
+    else
+        backend->ops->release(backend, memory, place == PINNED);
 }
 
 static void *unlink_block(MemoryPool *pool, PoolBlock **link)
@@ -40,74 +90,95 @@ static void *unlink_block(MemoryPool *pool, PoolBlock **link)
 }
 
 /* Keeps the newest blocks, up to `bytes`, of those freed after `time`. */
-static void evict(Backend *backend, bool pinned, int64_t bytes, double time)
+static void evict(Backend *backend, MemoryPlace place, int64_t bytes, double time)
 {
-    MemoryPool *pool = &backend->pools[pinned];
+    MemoryPool *pool = pool_at(backend, place);
     PoolBlock **link = &pool->newest;
     while (*link && (*link)->freed_at > time && (bytes -= (int64_t)(*link)->size) >= 0)
         link = &(*link)->older;
     while (*link)
-        backend->ops->release(backend, unlink_block(pool, link), pinned);
+        free_block(backend, place, unlink_block(pool, link));
 }
 
-void pool_shrink(Backend *backend, bool pinned, int64_t bytes)
+/* Requests of ever new sizes must not fill the memory with blocks that none of them fits. A host is shared with other
+ * ranks, whose jobs cannot empty this one's caches. */
+static void fit_limits(Backend *backend, MemoryPlace place)
 {
-    if (backend->pools[pinned].cached > bytes)
-        evict(backend, pinned, bytes, 0);
+    const MemoryPool *pool = pool_at(backend, place);
+    const int64_t left = place == ON_DEVICE ? meter_left(MEMORY_GPU) : MIN(meter_left(MEMORY_HOST) / 8, MAX_HOST_CACHE);
+    const int64_t most = MIN(left, 2 * pool->peak);
+    if (pool->cached > most)
+        evict(backend, place, most, 0);
 }
+
+void pool_make_room(void) { fit_limits(NULL, ON_HOST); }
 
 /* Other processes, and the vendor's libraries, cannot make the pool give way. */
 static void give_way(Backend *backend, size_t needed)
 {
-    if (backend->pools[false].cached && backend->ops->runs_short(backend, needed))
-        pool_shrink(backend, false, 0);
+    if (backend->pools[ON_DEVICE].cached && backend->ops->runs_short(backend, needed))
+        evict(backend, ON_DEVICE, 0, 0);
 }
 
 void pool_trim(Backend *backend, double seconds)
 {
-    for (int pinned = 0; pinned < 2; pinned++) {
-        MemoryPool *pool = &backend->pools[pinned];
-        evict(backend, pinned, INT64_MAX, now() - seconds);
+    for (MemoryPlace place = ON_DEVICE; place <= ON_HOST; place++) {
+        MemoryPool *pool = pool_at(backend, place);
+        evict(backend, place, INT64_MAX, now() - seconds);
         if (!pool->cached)
             pool->peak = pool->in_use;
     }
     give_way(backend, 0);
 }
 
-static void *allocate_new(Backend *backend, size_t size, bool pinned)
+static void *allocate_new(Backend *backend, MemoryPlace place, size_t size, bool zeroed)
 {
-    /* Requests of ever new sizes must not fill the device with blocks that none of them fits. */
-    pool_shrink(backend, pinned, 2 * backend->pools[pinned].peak);
-    pool_shrink(backend, pinned, meter_left(pinned ? MEMORY_HOST : MEMORY_GPU));
-    if (!pinned)
+    if (place == ON_DEVICE) {
+        fit_limits(backend, ON_DEVICE);
         give_way(backend, size);
-    return backend->ops->allocate(backend, size, pinned);
+    } else {
+        fit_limits(backend, PINNED);
+        fit_limits(backend, ON_HOST);
+    }
+    return place == ON_HOST ? allocate_on_host(size, zeroed) : backend->ops->allocate(backend, size, place == PINNED);
 }
 
-void *pool_allocate(Backend *backend, size_t size, bool pinned)
+void *pool_allocate(Backend *backend, MemoryPlace place, size_t size, bool zeroed)
 {
-    MemoryPool *pool = &backend->pools[pinned];
-    PoolBlock **link = &pool->newest;
+    place = real_place(backend, place);
+    MemoryPool *pool = pool_at(backend, place);
+    PoolBlock *none = NULL, **link = is_cached(place, size) ? &pool->newest : &none;
     while (*link && (*link)->size != size)
         link = &(*link)->older;
-    void *memory = *link ? unlink_block(pool, link) : allocate_new(backend, size, pinned);
-    if (memory && (pool->in_use += (int64_t)size) > pool->peak)
-        pool->peak = pool->in_use;
+    const bool reused = *link;
+    void *memory = reused ? unlink_block(pool, link) : allocate_new(backend, place, size, zeroed);
+    if (!memory)
+        return NULL;
+    pool->in_use += (int64_t)size;
+    pool->peak = MAX(pool->peak, pool->in_use);
+    if (zeroed && place == ON_DEVICE)
+        backend->ops->clear(backend, memory, size);
+    else if (zeroed && (reused || place == PINNED))
+        memset(memory, 0, size);
     return memory;
 }
 
-void pool_release(Backend *backend, void *memory, size_t size, bool pinned)
+void pool_release(Backend *backend, MemoryPlace place, void *memory, size_t size)
 {
-    MemoryPool *pool = &backend->pools[pinned];
-    PoolBlock *block = backend->pooled ? malloc(sizeof *block) : NULL;
+    place = real_place(backend, place);
+    MemoryPool *pool = pool_at(backend, place);
+    const bool fits = place == ON_DEVICE || size <= MAX_HOST_CACHE;
+    PoolBlock *block = fits && is_cached(place, size) ? malloc(sizeof *block) : NULL;
     pool->in_use -= (int64_t)size;
     if (!block) {
-        backend->ops->release(backend, memory, pinned);
+        free_block(backend, place, memory);
         return;
     }
-    if (pinned) /* the host's writes to it are not in the stream's order */
+    if (place == PINNED) /* the host's writes to it are not in the stream's order */
         backend->ops->wait(backend);
     *block = (PoolBlock){pool->newest, memory, size, now()};
     pool->newest = block;
     pool->cached += (int64_t)size;
+    if (place != ON_DEVICE)
+        fit_limits(backend, place);
 }

@@ -1,4 +1,5 @@
-/* A cache of a GPU back end's freed blocks, so that a warm daemon allocates without the driver. For one thread.
+/* Caches of freed blocks, so that a warm daemon allocates without the GPU's driver and without page faults. A GPU back
+ * end has one for device memory and one for pinned memory, and the process one for large host arrays. For one thread.
  *
  * A block of device memory is reused while work on it may still be queued, which is safe on the back end's one stream.
  * Whoever uses an array from another stream must end that use before freeing it. */
@@ -13,17 +14,23 @@ extern "C" {
 
 enum { POOL_IDLE_SECONDS = 10 };
 
-/* A request's size class: at most 1/8, and 32 MiB, more. Without a pool, the same bytes. */
-size_t pool_block_size(const Backend *, size_t bytes);
+/* On the CPU back end, all three are the host's. */
+typedef enum { ON_DEVICE, PINNED, ON_HOST } MemoryPlace;
 
-/* A block of a pool_block_size, with any contents; or NULL. */
-void *pool_allocate(Backend *, size_t size, bool pinned);
-void pool_release(Backend *, void *memory, size_t size, bool pinned);
+/* False under a memory checker, which must see each array's own bounds and lifetime. */
+bool pool_is_enabled(void);
 
-/* Gives the driver the least recently used blocks, until the cache has at most `bytes`. */
-void pool_shrink(Backend *, bool pinned, int64_t bytes);
+/* A request's size class: at most 1/8, and 32 MiB, more. */
+size_t pool_block_size(const Backend *, MemoryPlace, size_t bytes);
 
-/* Gives it the blocks unused for `seconds`; or all of them, if the device runs short. */
+/* A block of a pool_block_size, which the meter has counted; or NULL. */
+void *pool_allocate(Backend *, MemoryPlace, size_t size, bool zeroed);
+void pool_release(Backend *, MemoryPlace, void *memory, size_t size);
+
+/* For whoever takes host memory elsewhere: makes the host's cache fit what the meter has left. */
+void pool_make_room(void);
+
+/* Frees the blocks unused for `seconds`; and all of the device's, if it runs short. */
 void pool_trim(Backend *, double seconds);
 
 #ifdef __cplusplus

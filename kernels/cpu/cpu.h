@@ -44,6 +44,14 @@ EVERYWHERE void prefetch_blocks(int n, const void *blocks, bool fp32, int64_t at
             __builtin_prefetch((const char *)blocks + at * size + AHEAD + byte);
 }
 
+/* The same for a scalar matrix, once in each row. */
+EVERYWHERE void prefetch_entries(const int32_t *column, const void *values, bool fp32, int64_t at)
+{
+    enum { AHEAD = 512 };
+    __builtin_prefetch(column + at + AHEAD);
+    __builtin_prefetch((const char *)values + (at + AHEAD) * (fp32 ? sizeof(float) : sizeof(double)));
+}
+
 static inline void store_number(void *numbers, bool fp32, int64_t at, double value)
 {
     if (fp32)

@@ -20,6 +20,8 @@ EVERYWHERE void multiply(int n, const LocalMatrix *a, const double *x, double *y
         double *out = y + (int64_t)(a->row_of ? a->row_of[row] : row) * n, sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = a->row_of ? out[i] : 0;
+        if (n == 1)
+            prefetch_entries(column, a->values, false, row_start[row]);
         for (int64_t k = row_start[row]; k < row_start[row + 1]; k++) {
             prefetch_blocks(n, a->values, false, k * n * n);
             add_block_times(n, 1, a->values, false, k * n * n, x + (int64_t)column[k] * n, sum);

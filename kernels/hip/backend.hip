@@ -167,8 +167,7 @@ static void close_backend(Backend *backend)
 {
     Gpu *gpu = gpu_of(backend);
     arena_free(&gpu->arena);
-    for (bool pinned : {false, true})
-        pool_shrink(gpu, pinned, 0);
+    pool_trim(gpu, -1);
     if (gpu->dense)
         gpu->close_dense(gpu);
     if (gpu->sparse)
@@ -258,8 +257,6 @@ Backend *gpu_backend_open(int id, char *why_not, size_t size)
     }
     gpu->ops = gpu_ops();
     gpu->is_gpu = true;
-    /* A memory checker must see each array's own bounds and lifetime. compute-sanitizer sets the second variable. */
-    gpu->pooled = !getenv("KRYLOVD_NO_POOL") && !getenv("NV_SANITIZER_INJECTION_PORT_BASE");
     gpu->arena = arena_on(gpu);
     start(gpu, id);
     if (gpu->failure == BACKEND_OK)

@@ -7,7 +7,6 @@
 
 #include "kernels/arena.h"
 #include "kernels/arithmetic.h"
-#include "kernels/multigrid.h"
 
 #include <algorithm>
 #include <type_traits>
@@ -132,8 +131,6 @@ SetupOutcome gpu_blocks_invert(BlockInverse *);
 void gpu_blocks_apply(BlockInverse *, const double *r, double *z);
 void gpu_blocks_destroy(BlockInverse *);
 
-void gpu_spgemm_symbolic(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
-void gpu_spgemm_numeric(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 const MultigridOps *gpu_multigrid_ops();
 const ResidualOps *gpu_residual_ops();
 const AssemblyOps *gpu_assembly_ops();

@@ -1,55 +1,9 @@
-/* The GPU's multigrid table: the row kernels, the prefix sum, and spmv_axpby. */
+/* The GPU's multigrid table: the row kernels and spmv_axpby. */
+#include "kernels/hip/spgemm.h"
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/multigrid.h"
 
 MULTIGRID_ROW_KERNELS(GPU_ROW_KERNEL)
-
-/* Layout: each thread block takes one range of the numbers. The first kernel sums the ranges; in the second, a block
- *         adds up those before its own, and walks through that. Bytes: 12 a number. Sync: barriers. */
-static __global__ void __launch_bounds__(THREADS)
-    sum_ranges(int32_t count, int64_t range, const int32_t *numbers, int64_t *sums)
-{
-    __shared__ int64_t workspace[THREADS];
-    const int64_t first = blockIdx.x * range;
-    int64_t own = 0, total;
-    for (int64_t i = first + threadIdx.x; i < first + range && i < count; i += THREADS)
-        own += numbers[i];
-    block_exclusive_scan(own, workspace, &total);
-    if (threadIdx.x == 0)
-        sums[blockIdx.x] = total;
-}
-
-static __global__ void __launch_bounds__(THREADS)
-    scan_ranges(int32_t count, int64_t range, int32_t *numbers, int64_t *sums)
-{
-    __shared__ int64_t workspace[THREADS];
-    int64_t own = 0, before, total;
-    for (unsigned earlier = threadIdx.x; earlier < blockIdx.x; earlier += THREADS)
-        own += sums[earlier];
-    block_exclusive_scan(own, workspace, &before);
-    for (int64_t first = blockIdx.x * range; first < (blockIdx.x + 1) * range; first += THREADS, before += total) {
-        const int64_t i = first + threadIdx.x;
-        const int64_t sum = before + block_exclusive_scan<int64_t>(i < count ? numbers[i] : 0, workspace, &total);
-        if (i <= count)
-            numbers[i] = (int32_t)sum;
-        if (i == count)
-            sums[gridDim.x] = sum;
-    }
-}
-
-static int64_t scan(Backend *backend, int32_t count, int32_t *numbers)
-{
-    Gpu *gpu = gpu_of(backend);
-    int64_t *sums = reinterpret_cast<int64_t *>(gpu->partial_sums), total = 0;
-    const int64_t tiles = divide_up((int64_t)count + 1, THREADS);
-    const int64_t tiles_in_range = divide_up(tiles, 2 * gpu->reduction_blocks),
-                  blocks = divide_up(tiles, tiles_in_range);
-    launch(gpu, sum_ranges, blocks, THREADS, count, tiles_in_range * THREADS, numbers, sums);
-    launch(gpu, scan_ranges, blocks, THREADS, count, tiles_in_range * THREADS, numbers, sums);
-    gpu->ops->copy(gpu, &total, sums + blocks, sizeof total);
-    gpu->ops->wait(gpu);
-    return gpu->failure == BACKEND_OK ? total : 0;
-}
 
 /* Layout: a thread block takes THREADS >> lanes_log rows. It reads their entries in the order in which they are stored,
  *         a tile at a time, and leaves the products in shared memory, where each row's lanes add them up.
@@ -113,7 +67,7 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 
 const MultigridOps *gpu_multigrid_ops()
 {
-    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) scan, gpu_spgemm_symbolic,
-                                     gpu_spgemm_numeric, spmv_axpby};
+    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) gpu_spgemm, gpu_spgemm_numeric,
+                                     spmv_axpby};
     return &ops;
 }

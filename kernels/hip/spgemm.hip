@@ -1,9 +1,10 @@
 /* SpGEMM, c = a b. The vendors' routines promise no order of summation, and cannot repeat the numeric phase without
  * keeping a workspace several times the size of c. */
+#include "kernels/hip/spgemm.h"
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/rearrange.h"
 
-constexpr int SLOTS_PER_LANE = 16, MAX_PROBES = 24;
+constexpr int SLOTS_PER_LANE = 16;
 
 /* The lanes that share a row, all in one wavefront. */
 struct RowGroup {
@@ -17,11 +18,11 @@ DEVICE RowGroup own_group(int lanes)
     return {lanes, (int)threadIdx.x % lanes, index, (int64_t)blockIdx.x * (THREADS / lanes) + index};
 }
 
-/* False if the table is too full. */
+/* The probes visit every slot, so only a full table fails. */
 DEVICE bool insert(int32_t *table, int slots, int32_t column)
 {
     const unsigned hash = (unsigned)column * 2654435761U >> 16;
-    for (int probe = 0; probe < MAX_PROBES; probe++) {
+    for (int probe = 0; probe < slots; probe++) {
         const int32_t found = atomicCAS(&table[(hash + probe * (probe + 1) / 2) & (slots - 1)], -1, column);
         if (found < 0 || found == column)
             return true;
@@ -30,7 +31,7 @@ DEVICE bool insert(int32_t *table, int slots, int32_t column)
 }
 
 /* Layout: each group collects a row's columns in a hash table in shared memory, packs them, and ranks them by counting.
- *         A row that does not fit joins the list `left`, whose first number is its length.
+ *         A row that does not fit joins the list `left`, whose first number is its length, when it is counted.
  * Sync:   barriers between those phases. */
 static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, Csr c, int lanes, int32_t *left)
 {
@@ -69,7 +70,7 @@ static __global__ void __launch_bounds__(THREADS) collect_columns(Csr a, Csr b, 
     if (group.row >= a.rows)
         return;
     if (overflowed[group.index]) {
-        if (group.lane == 0)
+        if (group.lane == 0 && !c.column)
             left[1 + atomicAdd(left, 1)] = (int32_t)group.row;
     } else if (!c.column) {
         if (group.lane == 0)
@@ -130,22 +131,29 @@ static int lanes_for(const Gpu *gpu, const Csr *m, int threshold)
     return lanes;
 }
 
-void gpu_spgemm_symbolic(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+/* Counts each row's columns, and then lists them. */
+static Csr find_pattern(Gpu *gpu, Arena *arena, const Csr *a, const Csr *b, int32_t columns)
 {
-    Gpu *gpu = gpu_of(backend);
-    Arena scratch = arena_on(backend);
+    Arena scratch = arena_on(gpu);
     const int lanes = lanes_for(gpu, a, 8);
-    int32_t *left = DEVICE_ARRAY(&scratch, int32_t, (int64_t)a->rows + 1), long_rows = 0;
-    launch(gpu, collect_columns, divide_up(a->rows, THREADS / lanes), THREADS, *a, *b, *c, lanes, left);
-    if (left)
+    const int32_t words = (int32_t)divide_up(columns, 32);
+    const int64_t groups = divide_up(a->rows, THREADS / lanes);
+    Csr c = csr_begin(arena, a->rows);
+    int32_t *left = DEVICE_UNINIT(&scratch, int32_t, (int64_t)a->rows + 1), long_rows = 0;
+    if (gpu->failure == BACKEND_OK) {
+        gpu->ops->clear(gpu, left, sizeof *left);
+        launch(gpu, collect_columns, groups, THREADS, *a, *b, c, lanes, left);
         gpu->ops->copy(gpu, &long_rows, left, sizeof long_rows);
-    gpu->ops->wait(gpu);
-    if (long_rows) {
-        const int32_t words = (int32_t)divide_up(columns, 32), blocks = std::min(long_rows, gpu->reduction_blocks);
+        gpu->ops->wait(gpu);
+        const int32_t blocks = std::min(long_rows, gpu->reduction_blocks);
         unsigned *bitmaps = DEVICE_ARRAY(&scratch, unsigned, (int64_t)blocks *words);
-        launch(gpu, collect_long_rows, blocks, THREADS, *a, *b, *c, left, words, bitmaps);
+        launch(gpu, collect_long_rows, blocks, THREADS, *a, *b, c, left, words, bitmaps);
+        csr_allocate(arena, &c);
+        launch(gpu, collect_columns, groups, THREADS, *a, *b, c, lanes, left);
+        launch(gpu, collect_long_rows, blocks, THREADS, *a, *b, c, left, words, bitmaps);
     }
     arena_free(&scratch);
+    return c;
 }
 
 constexpr int SUMS_PER_LANE = 8;
@@ -194,4 +202,11 @@ void gpu_spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t, c
     Gpu *gpu = gpu_of(backend);
     const int lanes = std::max(lanes_for(gpu, b, 4) / 2, std::max(4, lanes_for(gpu, c, 4) / 4));
     launch(gpu, add_products, divide_up(a->rows, THREADS / lanes), THREADS, *a, *b, *c, lanes);
+}
+
+Csr gpu_spgemm(Backend *backend, Arena *arena, const Csr *a, const Csr *b, int32_t columns)
+{
+    const Csr c = find_pattern(gpu_of(backend), arena, a, b, columns);
+    gpu_spgemm_numeric(backend, a, b, columns, &c);
+    return c;
 }

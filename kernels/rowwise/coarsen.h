@@ -23,12 +23,12 @@ EVERYWHERE double strength_threshold(const Coarsening *c, int32_t i, double sign
     FOR_ENTRIES (k, c->a, i) {
         const double coupling = sign * c->a.values[k];
         largest = coupling > largest ? coupling : largest;
-        negative_sum += coupling > 0 ? coupling : 0;
+        negative_sum += positive_part(coupling);
     }
     return negative_sum > 0.1 * fabs(diagonal_of(&c->a, i)) ? c->threshold * largest : INFINITY;
 }
 
-EVERYWHERE bool is_strong(double coupling, double threshold) { return coupling > 0 && coupling >= threshold; }
+EVERYWHERE bool is_strong(double coupling, double threshold) { return (coupling > 0) & (coupling >= threshold); }
 
 /* Also counts |S_i| and |S^T_j|. A point that depends on no other needs no coarse correction, and starts as an F-point.
  */
@@ -39,8 +39,7 @@ EVERYWHERE void row_find_strong(const Coarsening *c, int32_t i)
     FOR_ENTRIES (k, c->a, i) {
         const bool strong = is_strong(sign * c->a.values[k], threshold);
         c->strength[k] = strong ? STRONG : WEAK;
-        if (strong)
-            atomic_add_whole(&c->work[c->a.column[k]], 1);
+        atomic_count_if(strong, &c->work[c->a.column[k]]);
         depends += strong;
     }
     c->count[i] = depends;
@@ -92,7 +91,7 @@ EVERYWHERE double largest_nearby(const Coarsening *c, const double *numbers, int
 {
     double largest = numbers[i];
     FOR_ENTRIES (k, c->a, i) {
-        const double other = numbers[c->strength[k] ? c->a.column[k] : i];
+        const double other = numbers[i + (c->a.column[k] - i) * (c->strength[k] != WEAK)];
         largest = other > largest ? other : largest;
     }
     return largest;

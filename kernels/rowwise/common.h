@@ -41,6 +41,16 @@ EVERYWHERE void atomic_add_whole(double *sum, double number)
 #endif
 }
 
+EVERYWHERE void atomic_count_if(bool condition, double *count)
+{
+#ifdef ON_THE_GPU
+    if (condition)
+        atomicAdd(count, 1.0);
+#else
+    *count += condition;
+#endif
+}
+
 EVERYWHERE void atomic_maximum(int32_t *largest, int32_t number)
 {
 #ifdef ON_THE_GPU
@@ -57,6 +67,9 @@ EVERYWHERE double diagonal_of(const Csr *a, int32_t row)
     const int32_t at = find_column(a->column, a->start[row], a->start[row + 1], row);
     return at < 0 ? 0 : a->values[at];
 }
+
+/* max(x, 0), without the branch that a CPU's compiler makes of that. */
+EVERYWHERE double positive_part(double x) { return 0.5 * x + 0.5 * fabs(x); }
 
 /* -sign(a_ii). A diffusion problem's off-diagonal entries times this are positive. */
 EVERYWHERE double opposing_sign(double diagonal) { return diagonal < 0 ? 1 : -1; }

@@ -136,13 +136,13 @@ EVERYWHERE void row_list_extended(const Interpolation *n, int32_t i)
 }
 
 /* Rescales the kept weights to the untruncated row sum. Weak couplings are lumped into the diagonal. */
-EVERYWHERE void row_extended_weights(const Interpolation *n, int32_t i)
+EVERYWHERE void extended_weights_up_to(int width, const Interpolation *n, int32_t i)
 {
     const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;
     const double sign = opposing_sign(diagonal_of(&n->a, i));
     int32_t column[MAX_WEIGHTS];
     double weight[MAX_WEIGHTS], wanted = 0, kept = 0, excess = 0;
-    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++) {
+    UNROLLED_FOR (int w = 0; w < width; w++) {
         column[w] = w < length ? n->p.column[first + w] : -1;
         weight[w] = 0;
     }
@@ -160,16 +160,24 @@ EVERYWHERE void row_extended_weights(const Interpolation *n, int32_t i)
             FOR_ENTRIES (e, n->direct, j) {
                 const int32_t offered = n->direct.column[e];
                 const double part = multiply_unfused(coupling, n->direct.values[e]);
-                UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
+                UNROLLED_FOR (int w = 0; w < width; w++)
                     weight[w] += column[w] == offered ? part : 0;
             }
         }
-    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
+    UNROLLED_FOR (int w = 0; w < width; w++)
         kept += weight[w];
     const double sum = excess > 0 ? wanted / (wanted + excess) : 1;
-    UNROLLED_FOR (int w = 0; w < MAX_WEIGHTS; w++)
+    UNROLLED_FOR (int w = 0; w < width; w++)
         if (w < length)
             n->p.values[first + w] = kept > 0 ? sum * (weight[w] / kept) : sum / length;
+}
+
+EVERYWHERE void row_extended_weights(const Interpolation *n, int32_t i)
+{
+    if (n->max_row_nnz <= MAX_WEIGHTS / 2)
+        extended_weights_up_to(MAX_WEIGHTS / 2, n, i);
+    else
+        extended_weights_up_to(MAX_WEIGHTS, n, i);
 }
 
 #endif

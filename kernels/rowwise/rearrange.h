@@ -12,7 +12,9 @@ EVERYWHERE void row_scatter_entries(const Transposition *t, int32_t i)
 {
     FOR_ENTRIES (k, t->from, i) {
         const int32_t row = t->from.column[k];
-        t->to.column[t->to.start[row] + fetch_add(&t->next[row], 1)] = i;
+        const int32_t at = t->to.start[row] + fetch_add(&t->next[row], 1);
+        t->to.column[at] = i;
+        t->source[at] = k;
     }
 }
 
@@ -41,15 +43,29 @@ EVERYWHERE void sort_ascending(int32_t *list, int32_t length)
     }
 }
 
-/* For each row of `to`. */
+/* For each row of `to`. Its columns and their sources ascend together. An insertion sort suits a short row, which
+ * arrives nearly in order. */
 EVERYWHERE void row_sort_entries(const Transposition *t, int32_t row)
 {
-    sort_ascending(t->to.column + t->to.start[row], t->to.start[row + 1] - t->to.start[row]);
-    FOR_ENTRIES (k, t->to, row) {
-        int32_t at = t->from.start[t->to.column[k]];
-        while (t->from.column[at] != row)
-            at++;
-        t->source[k] = at;
+    enum { MAX_INSERTION_SORT = 128 };
+    int32_t *column = t->to.column + t->to.start[row], *source = t->source + t->to.start[row];
+    const int32_t length = t->to.start[row + 1] - t->to.start[row];
+    if (length > MAX_INSERTION_SORT) {
+        sort_ascending(column, length);
+        sort_ascending(source, length);
+        return;
+    }
+    for (int32_t next = 1; next < length; next++) {
+        const int32_t own_column = column[next], own_source = source[next];
+        int32_t at = next;
+        for (; at > 0 && source[at - 1] > own_source; at--) {
+            column[at] = column[at - 1];
+            source[at] = source[at - 1];
+        }
+        if (at < next) {
+            column[at] = own_column;
+            source[at] = own_source;
+        }
     }
 }
 

@@ -282,11 +282,7 @@ int64_t platform_bytes_in_use(const Platform *platform)
     return platform->cpu->bytes_in_use + (platform->gpu ? platform->gpu->bytes_in_use : 0);
 }
 
-void platform_trim(Platform *platform)
-{
-    if (platform->gpu)
-        pool_trim(platform->gpu, POOL_IDLE_SECONDS);
-}
+void platform_trim(Platform *platform) { pool_trim(platform->gpu ? platform->gpu : platform->cpu, POOL_IDLE_SECONDS); }
 
 static bool select_own_gpu(const Platform *platform)
 {

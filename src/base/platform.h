@@ -49,7 +49,7 @@ const Team *platform_team(const Platform *platform, int ranks);
 /* Bytes that this rank's matrices, preconditioners and vectors now hold on its back ends. */
 int64_t platform_bytes_in_use(const Platform *platform);
 
-/* Between commands: gives back the GPU memory that the pool has not needed for a while. */
+/* Between commands: gives back the memory that the pools have not needed for a while. */
 void platform_trim(Platform *platform);
 
 /* From any thread: copies between the host and this rank's running GPU, and waits for that alone. */

@@ -79,9 +79,9 @@ def largest_weights(p, count):
     return pattern
 
 
-def chebyshev(a, b, x, degree):
-    """Chebyshev iteration for the eigenvalues of inv(D) A in [1/3, 1], where D has the rows' 1-norms."""
-    centre, radius, norms = 2 / 3, 1 / 3, row_sums(abs(a))
+def chebyshev(a, b, x, degree, lowest):
+    """Chebyshev iteration for the eigenvalues of inv(D) A in [lowest, 1], where D has the rows' 1-norms."""
+    centre, radius, norms = (1 + lowest) / 2, (1 - lowest) / 2, row_sums(abs(a))
     rho, step = radius / centre, (b - a @ x) / norms / centre
     for _ in range(degree - 1):
         x = x + step
@@ -95,6 +95,7 @@ class Level:
 
     def __init__(self, a, threshold, weights, structure=None, coarsen=pmis):
         self.a, self.levels = a, [self]
+        self.is_aggressive = structure.is_aggressive if structure else coarsen is mis2
         if a.shape[0] <= MAX_COARSE_ROWS:
             return
         self.strong = structure.strong if structure else strength(a, threshold)
@@ -106,9 +107,10 @@ class Level:
         galerkin = (self.p.T @ a @ self.p).tocsr()
         self.levels += Level(galerkin, threshold, weights, structure and structure.levels[1]).levels
 
-    def v_cycle(self, b, degree):
+    def v_cycle(self, b, degree, lowest=None):
         if len(self.levels) == 1:
             return np.linalg.solve(self.a.toarray(), b)
-        x = chebyshev(self.a, b, np.zeros_like(b), degree)
-        x += self.p @ self.levels[1].v_cycle(self.p.T @ (b - self.a @ x), degree)
-        return chebyshev(self.a, b, x, degree)
+        lowest = lowest or (0.2 if self.is_aggressive and degree == 1 else 1 / 3)
+        x = chebyshev(self.a, b, np.zeros_like(b), degree, lowest)
+        x += self.p @ self.levels[1].v_cycle(self.p.T @ (b - self.a @ x), degree, lowest)
+        return chebyshev(self.a, b, x, degree, lowest)

@@ -33,9 +33,7 @@ static Csr transposed_product(Arena *arena, const LocalMatrix *a, const LocalMat
     GatherMap map;
     const Csr transposed = csr_transpose(arena, &left, left.rows, &map);
     backend->ops->gather(backend, &map, left.values, false, transposed.values);
-    const Csr product = csr_spgemm_symbolic(arena, &transposed, &right, right.rows);
-    MULTIGRID(backend, spgemm_numeric, &transposed, &right, right.rows, &product);
-    return product;
+    return MULTIGRID(backend, spgemm, arena, &transposed, &right, right.rows);
 }
 
 static void products_agree_in_every_bit(void **state)
@@ -65,8 +63,8 @@ static void a_scan_counts_past_32_bits(void **state)
         numbers[i] = EACH + i % 2;
     int32_t *on_gpu = arena_upload(&gpu, numbers, COUNT + 1, sizeof *numbers);
     const int64_t total = (int64_t)COUNT * EACH + COUNT / 2;
-    assert_int_equal(MULTIGRID(gpu.backend, scan, COUNT, on_gpu), total);
-    assert_int_equal(MULTIGRID(cpu.backend, scan, COUNT, numbers), total);
+    assert_int_equal(scan_lengths(gpu.backend, COUNT, on_gpu), total);
+    assert_int_equal(scan_lengths(cpu.backend, COUNT, numbers), total);
     assert_same_bits(on_gpu, numbers, COUNT + 1, sizeof *numbers);
 }
 

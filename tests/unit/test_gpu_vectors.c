@@ -174,7 +174,7 @@ static void pool_reuses_zeroes_and_gives_back(void **state)
     (void)state;
     enum { N = 100000 };
     Backend *backend = gpu.backend;
-    if (!backend->pooled)
+    if (!pool_is_enabled())
         skip();
     pool_trim(backend, 0);
     double *first = poisoned_vector(&gpu, N);
@@ -189,13 +189,13 @@ static void pool_reuses_zeroes_and_gives_back(void **state)
     meter_allow(MEMORY_GPU, &(Allowance){20 * N, "a test's limit"});
     double *larger = DEVICE_ARRAY(&gpu, double, 2 * N);
     assert_non_null(larger);
-    assert_int_equal(backend->pools[false].cached, 0);
+    assert_int_equal(backend->pools[ON_DEVICE].cached, 0);
     arena_drop(&gpu, larger);
     meter_allow(MEMORY_GPU, &(Allowance){before, "any GPU's size"});
 
-    assert_true(backend->pools[false].cached >= 16 * N);
+    assert_true(backend->pools[ON_DEVICE].cached >= 16 * N);
     pool_trim(backend, 0);
-    assert_int_equal(backend->pools[false].cached, 0);
+    assert_int_equal(backend->pools[ON_DEVICE].cached, 0);
 }
 
 int main(void)

@@ -74,12 +74,12 @@ static bool is_aggressive(const Level *finer, const AmgOptions *options, const C
         return true;
     if (finer->rows < MIN_AGGRESSIVE_ROWS)
         return false;
-    const int64_t own = MULTIGRID(finer->arena.backend, scan, args->a.rows, args->count);
+    const int64_t own = scan_lengths(finer->arena.backend, args->a.rows, args->count);
     const double couplings = (double)team_total(finer->a.columns.team, own) / (double)finer->rows;
     return couplings >= MIN_AGGRESSIVE_COUPLINGS && couplings <= MAX_AGGRESSIVE_COUPLINGS;
 }
 
-static Status pmis_run(Pmis *pmis, const Level *finer, const AmgOptions *options, Error *err)
+static Status pmis_run(Pmis *pmis, Level *level, const AmgOptions *options, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = pmis->backend;
@@ -89,7 +89,8 @@ static Status pmis_run(Pmis *pmis, const Level *finer, const AmgOptions *options
     MULTIGRID(backend, find_strong, args->a.rows, args);
     sum_work_on_owners(pmis);
     MULTIGRID(backend, pmis_add_random, args->a.rows, args);
-    void (*run_round)(Pmis *) = is_aggressive(finer, options, args) ? mis2_round : pmis_round;
+    level->is_aggressive = is_aggressive(level->finer, options, args);
+    void (*run_round)(Pmis *) = level->is_aggressive ? mis2_round : pmis_round;
     for (int64_t undecided = 1; undecided;) {
         for (int round = 1; round < rounds; round++)
             run_round(pmis);
@@ -142,10 +143,10 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
     Pmis pmis = {arena->backend, a, {0}, args};
     int64_t *gathered = HOST_ARRAY(arena, int64_t, team->size + 1), *ranges;
     TRY(halo_reverse(scratch, &a->halo, rows, &pmis.back, err));
-    TRY(pmis_run(&pmis, level->finer, options, err));
+    TRY(pmis_run(&pmis, level, options, err));
 
     MULTIGRID(arena->backend, list_coarse, rows, args);
-    TRY(offsets_create(scratch, team, MULTIGRID(arena->backend, scan, rows, args->count), &ranges, err));
+    TRY(offsets_create(scratch, team, scan_lengths(arena->backend, rows, args->count), &ranges, err));
     args->first = ranges[team->rank];
     MULTIGRID(arena->backend, number_coarse, rows, args);
     halo_fill(&a->halo, args->state, rows);

@@ -37,15 +37,6 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
 /* Collective. Puts the ghosts after x's `own` items. */
 void halo_fill(Halo *halo, double *x, int32_t own);
 
-/* Allocates only `start`, for the caller to fill with the row lengths. */
-Csr csr_begin(Arena *arena, int32_t rows);
-void csr_reserve(Arena *arena, Csr *m, int64_t nnz);
-/* Scans those lengths into row offsets, and allocates the nonzeros. */
-void csr_allocate(Arena *arena, Csr *m);
-
-/* The symbolic phase of SpGEMM: the pattern of a b. */
-Csr csr_spgemm_symbolic(Arena *arena, const Csr *a, const Csr *b, int32_t columns);
-
 /* The pattern of the transpose. `map` gathers its values. */
 Csr csr_transpose(Arena *arena, const Csr *m, int32_t columns, GatherMap *map);
 
@@ -59,7 +50,7 @@ typedef struct {
     Halo value_halo;
 } ExtendedCsr;
 
-/* Fetches the pattern of the rows that the halo `rows` names. Their owners must ascend. */
+/* Fetches the rows that the halo `rows` names. Their owners must ascend. */
 Status fetch_external_rows(Arena *arena, const Csr *m, const ColumnMap *columns, const Halo *rows, ExtendedCsr *out,
                            Error *err);
 

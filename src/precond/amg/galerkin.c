@@ -29,6 +29,12 @@ done:
     return rc;
 }
 
+static void transpose_values(Level *level, double *values)
+{
+    Backend *backend = level->arena.backend;
+    backend->ops->gather(backend, &level->r.from_p, level->p.args.p.values, false, values);
+}
+
 static Status create_restriction(Level *level, Error *err)
 {
     Status rc = STATUS_OK;
@@ -39,10 +45,11 @@ static Status create_restriction(Level *level, Error *err)
     Halo back;
     r->m = csr_transpose(arena, &level->p.args.p, all_columns(coarse), &r->from_p);
     TRY(halo_reverse(&scratch, &level->p.halo, coarse->host.own, &back, err));
+    transpose_values(level, r->m.values);
     TRY(fetch_external_rows(arena, &r->m, &own_rows, &back, &r->pieces, err));
     if (!back.plan.is_local) {
         TRY(create_join(level, err));
-        r->m = csr_spgemm_symbolic(arena, &r->join, &r->pieces.m, all_columns(&r->pieces.columns));
+        r->m = MULTIGRID(arena->backend, spgemm, arena, &r->join, &r->pieces.m, all_columns(&r->pieces.columns));
     }
     TRY(column_map_halo(arena, &r->pieces.columns, 1, &r->halo, NULL, err));
 done:
@@ -58,12 +65,11 @@ Status galerkin_create(Level *level, Error *err)
     const DistCsr *a = &level->finer->a;
     TRY(create_restriction(level, err));
     TRY(fetch_external_rows(arena, &level->p.args.p, &level->p.direct_ext.columns, &a->halo, &g->p, err));
-    const Csr ap = csr_spgemm_symbolic(arena, &a->m, &g->p.m, all_columns(&g->p.columns));
+    const Csr ap = MULTIGRID(arena->backend, spgemm, arena, &a->m, &g->p.m, all_columns(&g->p.columns));
     TRY(fetch_external_rows(arena, &ap, &g->p.columns, &level->r.halo, &g->ap, err));
-    g->product = csr_spgemm_symbolic(arena, &level->r.m, &g->ap.m, all_columns(&g->ap.columns));
+    g->product = MULTIGRID(arena->backend, spgemm, arena, &level->r.m, &g->ap.m, all_columns(&g->ap.columns));
     TRY(dist_csr_create(arena, &g->product, &g->ap.columns, &level->a, err));
     level->nnz = team_total(a->columns.team, g->product.nnz);
-    galerkin_update(level);
 done:
     return rc;
 }
@@ -73,7 +79,7 @@ void galerkin_update(Level *level)
     Backend *backend = level->arena.backend;
     Restriction *r = &level->r;
     Galerkin *g = &level->galerkin;
-    backend->ops->gather(backend, &r->from_p, level->p.args.p.values, false, r->pieces.own.values);
+    transpose_values(level, r->pieces.own.values);
     extended_csr_update(&r->pieces);
     if (r->join.start)
         MULTIGRID(backend, spgemm_numeric, &r->join, &r->pieces.m, all_columns(&r->pieces.columns), &r->m);

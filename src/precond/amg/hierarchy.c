@@ -15,6 +15,18 @@ static const double MAX_KEPT = 0.9, MAX_COMPLEXITY = 8;
  * disc |z - 1/2| <= 1/2, where those of a convection problem lie. */
 static const double MIN_SMOOTHED_EIGENVALUE = 1.0 / 3;
 
+/* Aggressive coarsening leaves lower eigenvalues to the smoother. A single sweep amplifies none in that disc. */
+static const double MIN_SMOOTHED_IF_AGGRESSIVE = 0.2;
+
+static void choose_smoother_weights(Hierarchy *h)
+{
+    const int sweeps = h->options.sweeps;
+    const bool reaches_lower = sweeps == 1 && h->finest->coarser && h->finest->coarser->is_aggressive;
+    const double lowest = reaches_lower ? MIN_SMOOTHED_IF_AGGRESSIVE : MIN_SMOOTHED_EIGENVALUE;
+    for (int s = 0; s < sweeps; s++)
+        h->weights[s] = 2 / (1 + lowest + (1 - lowest) * cos(M_PI * (s + 0.5) / sweeps));
+}
+
 static bool allows_coarse_solve(const Level *level)
 {
     return level->rows <= MAX_COARSE_ROWS && level->rank_stride >= level->a.columns.team->size;
@@ -86,9 +98,6 @@ static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_s
         h->options.sweeps = defaults.sweeps;
     if (h->options.coarsening == AMG_COARSENING_AUTO && !defaults.allows_aggressive)
         h->options.coarsening = AMG_COARSENING_STANDARD;
-    for (int s = 0; s < h->options.sweeps; s++)
-        h->weights[s] = 2 / (1 + MIN_SMOOTHED_EIGENVALUE +
-                             (1 - MIN_SMOOTHED_EIGENVALUE) * cos(M_PI * (s + 0.5) / h->options.sweeps));
     TRY(append_level(h, team, err));
     h->finest->a = *a;
     h->finest->rows = a->columns.offsets[team->size];
@@ -96,6 +105,7 @@ static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_s
     h->finest->rank_stride = 1;
     for (bool added = true; added && !allows_coarse_solve(h->coarsest) && figures_of(h).levels < MAX_LEVELS;)
         TRY(coarsen(h, h->coarsest == h->finest ? random_seeds : NULL, &added, err));
+    choose_smoother_weights(h);
     for (Level *level = h->finest; level; level = level->coarser)
         cycle_create(level, pc->options.precision != PRECISION_FP64);
     if (allows_coarse_solve(h->coarsest) && h->coarsest->a.m.rows)

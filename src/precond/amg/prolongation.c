@@ -26,14 +26,12 @@ done:
     return rc;
 }
 
-static void update_direct(Level *level)
+static void weigh_direct(Level *level)
 {
     Prolongation *p = &level->p;
     p->args.direct = p->direct;
     MULTIGRID(level->arena.backend, direct_weights, p->direct.rows, &p->args);
     halo_fill(&level->finer->a.halo, p->args.coarse_fraction, p->direct.rows);
-    extended_csr_update(&p->direct_ext);
-    p->args.direct = p->direct_ext.m;
 }
 
 Status prolongation_create(Level *level, const AmgOptions *options, const int64_t *natural, const int64_t *offsets,
@@ -62,22 +60,25 @@ Status prolongation_create(Level *level, const AmgOptions *options, const int64_
     csr_allocate(arena, &args->direct);
     MULTIGRID(backend, list_direct, rows, args);
     p->direct = args->direct;
+    TRY(team_check(columns.team, backend, err));
+    weigh_direct(level);
     TRY(fetch_external_rows(arena, &p->direct, &columns, &a->halo, &p->direct_ext, err));
     TRY(column_map_halo(arena, &p->direct_ext.columns, 1, &p->halo, &p->send_indices, err));
 
-    update_direct(level);
+    args->direct = p->direct_ext.m;
     MULTIGRID(backend, choose_extended, rows, args);
     csr_allocate(arena, &args->p);
     MULTIGRID(backend, list_extended, rows, args);
     MULTIGRID(backend, extended_weights, rows, args);
     arena_drop(arena, args->chosen);
-    TRY(team_check(columns.team, backend, err));
 done:
     return rc;
 }
 
 void prolongation_update(Level *level)
 {
-    update_direct(level);
+    weigh_direct(level);
+    extended_csr_update(&level->p.direct_ext);
+    level->p.args.direct = level->p.direct_ext.m;
     MULTIGRID(level->arena.backend, extended_weights, level->p.direct.rows, &level->p.args);
 }

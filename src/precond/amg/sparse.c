@@ -1,42 +1,13 @@
-/* Symbolic operations on CSR: SpGEMM, the transpose, and fetching off-rank rows. */
+/* Symbolic operations on CSR: the transpose, and fetching off-rank rows. */
 #include "src/precond/amg/dist_csr.h"
 
 #include "kernels/rowwise/common.h"
-
-#include <inttypes.h>
-
-Csr csr_begin(Arena *arena, int32_t rows)
-{
-    return (Csr){.rows = rows, .start = DEVICE_ARRAY(arena, int32_t, (int64_t)rows + 1)};
-}
-
-void csr_reserve(Arena *arena, Csr *m, int64_t nnz)
-{
-    if (nnz >= INT32_MAX)
-        backend_fail(arena->backend, BACKEND_NO_MEMORY,
-                     "multigrid needs %" PRId64 " entries in one matrix of a rank, and the limit is %d; use more ranks",
-                     nnz, INT32_MAX - 1);
-    m->nnz = nnz < INT32_MAX ? (int32_t)nnz : 0;
-    m->column = DEVICE_UNINIT(arena, int32_t, m->nnz);
-    m->values = DEVICE_UNINIT(arena, double, m->nnz);
-}
-
-void csr_allocate(Arena *arena, Csr *m) { csr_reserve(arena, m, MULTIGRID(arena->backend, scan, m->rows, m->start)); }
-
-Csr csr_spgemm_symbolic(Arena *arena, const Csr *a, const Csr *b, int32_t columns)
-{
-    Csr c = csr_begin(arena, a->rows);
-    MULTIGRID(arena->backend, spgemm_symbolic, a, b, columns, &c);
-    csr_allocate(arena, &c);
-    MULTIGRID(arena->backend, spgemm_symbolic, a, b, columns, &c);
-    return c;
-}
 
 Csr csr_transpose(Arena *arena, const Csr *m, int32_t columns, GatherMap *map)
 {
     Backend *backend = arena->backend;
     Transposition t = {*m, csr_begin(arena, columns), DEVICE_ARRAY(arena, int32_t, columns),
-                       DEVICE_ARRAY(arena, int32_t, m->nnz)};
+                       DEVICE_UNINIT(arena, int32_t, m->nnz)};
     MULTIGRID(backend, count_columns, m->nnz, &t);
     csr_allocate(arena, &t.to);
     MULTIGRID(backend, scatter_entries, m->rows, &t);
@@ -155,6 +126,7 @@ Status fetch_external_rows(Arena *arena, const Csr *m, const ColumnMap *columns,
     backend->ops->copy(backend, out->m.start, m->start, sizeof *ends * (m->rows + (size_t)1));
     backend->ops->copy(backend, out->m.start + m->rows + 1, ends, sizeof *ends * rows->ghosts);
     TRY(team_check(columns->team, backend, err));
+    extended_csr_update(out);
 done:
     arena_free(&scratch);
     return rc;

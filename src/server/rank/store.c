@@ -1,5 +1,7 @@
 #include "src/server/rank/store.h"
 
+#include "kernels/pool.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,6 +122,7 @@ Status store_resize(Store *store, Area *area, int64_t bytes, bool pin, Error *er
             return fail(err, STATUS_NO_MEMORY,
                         "rank %d is out of host memory: an array needs %" PRId64 " bytes there, which would pass %s",
                         store->rank, bytes, meter_limit(MEMORY_HOST));
+        pool_make_room();
         void *memory = allocate_zeroed(bytes);
         if (!memory) {
             meter_give_back(MEMORY_HOST, bytes);
