@@ -39,7 +39,8 @@ bool address_parse(const char *text, Address *address, Fault *fault)
         !parse_port(colon + 1, &address->port))
         return refuse(fault, INPUT, "'%.200s' is not an address: write tcp://HOST:PORT, HOST:PORT or ipc://PATH", text);
     memcpy(address->host, host, length);
-    if (strcmp(address->host, "localhost") == 0) /* which ZeroMQ cannot bind */
+    address->is_localhost = strcmp(address->host, "localhost") == 0;
+    if (address->is_localhost) /* which ZeroMQ cannot bind */
         snprintf(address->host, sizeof address->host, "127.0.0.1");
     return true;
 }
@@ -56,6 +57,6 @@ bool address_attach(const Address *address, void *socket, int (*attach)(void *so
 {
     char text[ADDRESS_BYTES];
     address_format(address, text);
-    wire_set_option(socket, ZMQ_IPV6, address->host[0] == '[');
+    wire_set_option(socket, ZMQ_IPV6, address->host[0] == '[' || address->prefers_ipv6);
     return attach(socket, text) == 0;
 }

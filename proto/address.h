@@ -11,8 +11,10 @@ enum { ADDRESS_BYTES = 288 };
 
 typedef struct {
     bool is_ipc;
-    char host[256]; /* or the path; an IPv6 address keeps its brackets */
-    int port;       /* 0: any free port */
+    char host[256];    /* or the path; an IPv6 address keeps its brackets */
+    int port;          /* 0: any free port */
+    bool prefers_ipv6; /* for a host name, or for * */
+    bool is_localhost; /* `host` is then 127.0.0.1 */
 } Address;
 
 bool address_parse(const char *text, Address *address, Fault *fault);

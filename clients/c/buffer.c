@@ -14,9 +14,10 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
     if (!client_lock(client, &fault))
         return publish(&fault);
     const double seconds = MIN(client->settings.timeout, client->settings.silence_timeout);
-    if ((*buffer = buffer_new(client, "krylovd-buffer", bytes, seconds, NULL, &fault))) {
-        (*buffer)->next = client->buffers;
-        client->buffers = *buffer;
+    *buffer = buffer_new(client, "krylovd-buffer", bytes, seconds, NULL, &fault);
+    if (*buffer && !buffers_add(client, *buffer)) {
+        buffer_free(buffer);
+        fault_set(&fault, KD__STATUS__MEMORY, "out of memory for a buffer");
     }
     client_unlock(client);
     return *buffer ? KD_OK : publish(&fault);
@@ -45,10 +46,7 @@ void kd_buffer_free(kd_buffer **buffer)
         if (!client_lock(client, &fault))
             return;
         client_cancel_requests(client, uses_buffer, self);
-        kd_buffer **link = &client->buffers;
-        while (*link != self)
-            link = &(*link)->next;
-        *link = self->next;
+        buffers_remove(client, self);
         client_unlock(client);
     }
     buffer_free(&self);

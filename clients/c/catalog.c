@@ -43,10 +43,10 @@ kd_status catalog_flush(kd_client *client)
     if (!client_lock(client, &fault))
         return publish(&fault);
     bool waits = true;
-    while (waits && client->requests) {
-        for (const double next = now() + MAX_PAUSE_SECONDS; client->requests && now() < next;)
+    while (waits && client_first_request(client)) {
+        for (const double next = now() + MAX_PAUSE_SECONDS; client_first_request(client) && now() < next;)
             pump(client, next);
-        waits = !client->requests || not_cancelled(client, client->requests->progress, &fault);
+        waits = !client_first_request(client) || not_cancelled(client, client_first_request(client)->progress, &fault);
     }
     client_unlock(client);
     return waits ? KD_OK : publish(&fault);

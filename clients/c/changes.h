@@ -12,7 +12,7 @@ bool changes_check(const kd_request *request, Fault *fault);
 void changes_record_end(const kd_request *request);
 /* The caller is being told how the request ended. */
 void changes_record_reported(const kd_request *request);
-/* Drops the matrix's failed `changes` from before that position, and all that can no longer stop a call. */
-void changes_discard(kd_client *client, const kd_matrix *matrix, int changes, uint64_t before);
+/* Before the matrix is freed. */
+void changes_forget(kd_matrix *matrix);
 
 #endif

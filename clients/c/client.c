@@ -1,18 +1,23 @@
 #include "clients/c/changes.h"
 #include "clients/c/copiers.h"
+#include "clients/c/now.h"
 #include "clients/c/pump.h"
+#include "clients/c/reach.h"
+#include "clients/c/request.h"
 #include "clients/c/send.h"
 #include "clients/c/shared_memory.h"
 #include "clients/c/thread.h"
 #include "clients/c/wait.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-static const double CONNECT_SECONDS = 5;
-enum { GOODBYE_MILLISECONDS = 200, MAX_ATTEMPTS = 3 };
+static const double CONNECT_SECONDS = 5, DIAGNOSIS_SECONDS = 1;
+enum { GOODBYE_MILLISECONDS = 200, MAX_ATTEMPTS = 3, FIRST_PAUSE_MILLISECONDS = 50, MAX_PAUSE_MILLISECONDS = 1000 };
 
 static bool find_daemon(kd_client *client, const char *address, Fault *fault)
 {
@@ -39,47 +44,116 @@ static bool identify(const kd_client *client)
 
 static bool open_socket(kd_client *client, Fault *fault)
 {
-    address_format(&client->contact.address, client->address_text);
-    contact_format(&client->contact, client->contact_text);
     client->context = zmq_ctx_new();
     client->socket = wire_socket(client->context, ZMQ_DEALER);
     client->watch = wire_watch(client->context, client->socket, 0);
-    if (!client->watch || (client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    if (!client->watch)
         return refuse(fault, MEMORY, "cannot create a socket: %m");
     wire_set_option(client->socket, ZMQ_LINGER, GOODBYE_MILLISECONDS);
-    return (identify(client) && address_attach(&client->contact.address, client->socket, zmq_connect)) ||
+    return (identify(client) && address_attach(&client->endpoint, client->socket, zmq_connect)) ||
            refuse(fault, INPUT, "cannot connect to %s: %m", client->address_text);
 }
 
-static bool greet(kd_client *client, Fault *fault)
+static bool greet(kd_client *client, double deadline, Fault *fault)
 {
-    const double seconds = client->settings.connect_timeout > 0 ? client->settings.connect_timeout : CONNECT_SECONDS;
     Kd__Hello hello = KD__HELLO__INIT;
     Kd__Request request = KD__REQUEST__INIT;
     hello.protocol = WIRE_PROTOCOL;
     hello.renews_lease = !client->daemon.pid; /* a private daemon ends with its client anyway */
     request.kind_case = KD__REQUEST__KIND_HELLO;
     request.hello = &hello;
-    client->greeting = client_query(client, &request, KD__REPLY__KIND_WELCOME, seconds, fault);
-    if (client->greeting && client->greeting->welcome->protocol < WIRE_PROTOCOL)
+    client->greeting = client_query(client, &request, KD__REPLY__KIND_WELCOME, deadline - now(), fault);
+    return client->greeting;
+}
+
+/* Returns REFUSAL_NONE once the daemon has answered. ZeroMQ itself retries an address at which nothing listens. */
+static Refusal try_connecting(kd_client *client, const Candidates *candidates, double deadline, Fault *fault)
+{
+    char causes[512];
+    const Address *chosen =
+        candidates->count > 1 ? reach_any(candidates, deadline, causes, sizeof causes) : candidates->items;
+    if (!chosen) {
+        fault_set(fault, KD__STATUS__UNREACHABLE, "%s", causes);
+        return REFUSAL_PASSING;
+    }
+    client->endpoint = *chosen;
+    client->refusal = REFUSAL_FINAL;
+    if (!open_socket(client, fault))
+        return REFUSAL_FINAL;
+    if (greet(client, deadline, fault))
+        return REFUSAL_NONE;
+    const bool was_silent = fault->status == KD__STATUS__TIMEOUT;
+    client_fail(client, fault);
+    wire_end_context(&client->context);
+    client->loss.status = KD__STATUS__OK;
+    if (!was_silent)
+        return client->refusal;
+    fault_set(fault, KD__STATUS__UNREACHABLE, "%s",
+              reach_any(candidates, now() + DIAGNOSIS_SECONDS, causes, sizeof causes)
+                  ? "it accepts connections but says nothing: it is frozen, or not a krylovd daemon"
+                  : causes);
+    return REFUSAL_PASSING;
+}
+
+static bool keep_connecting(kd_client *client, Fault *fault)
+{
+    const double seconds = client->settings.connect_timeout > 0 ? client->settings.connect_timeout : CONNECT_SECONDS;
+    Candidates candidates;
+    if (!reach_resolve(&client->contact.address, &candidates, fault))
+        return false;
+    const double deadline = now() + seconds;
+    Refusal previous = REFUSAL_NONE;
+    for (int pause = FIRST_PAUSE_MILLISECONDS;; pause = MIN(2 * pause, MAX_PAUSE_MILLISECONDS)) {
+        /* A late attempt still gets the time to learn its true cause. */
+        const double end = previous ? MAX(deadline, now() + DIAGNOSIS_SECONDS) : deadline;
+        const Refusal refusal = try_connecting(client, &candidates, end, fault);
+        if (refusal == REFUSAL_NONE || refusal == REFUSAL_FINAL ||
+            (refusal == REFUSAL_IF_REPEATED && previous == refusal))
+            return refusal == REFUSAL_NONE;
+        if (refusal == REFUSAL_PASSING &&
+            (now() >= deadline || contact_is_outdated(client->connection_file, &client->contact)))
+            break;
+        if (refusal == REFUSAL_PASSING)
+            poll(NULL, 0, milliseconds_until(deadline, pause));
+        previous = refusal;
+    }
+    const Fault cause = *fault;
+    return refuse(fault, UNREACHABLE, "no daemon at %s answered within %g s: %s", client->address_text, seconds,
+                  cause.message);
+}
+
+static bool connect_to_daemon(kd_client *client, Fault *fault)
+{
+    address_format(&client->contact.address, client->address_text);
+    contact_format(&client->contact, client->contact_text);
+    if ((client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return refuse(fault, MEMORY, "cannot create a socket: %m");
+    if (!keep_connecting(client, fault))
+        return false;
+    const Kd__Welcome *welcome = client->greeting->welcome;
+    if (welcome->protocol < WIRE_PROTOCOL)
         return refuse(fault, PROTOCOL, "the daemon at %s has version %.40s, which is too old for libkrylovd %s",
-                      client->address_text, client->greeting->welcome->version, kd_version());
-    return client->greeting && streams_init(&client->streams, client->greeting->welcome, &client->contact.address,
-                                            &client->key.pair, client->socket, client->settings.streams, fault);
+                      client->address_text, welcome->version, kd_version());
+    return streams_init(&client->streams, welcome, &client->endpoint, &client->key.pair, client->socket,
+                        client->settings.streams, fault);
 }
 
 static void client_free(kd_client *client)
 {
-    for (kd_request *request = client->ended; request; request = request->next)
+    while (!TAILQ_EMPTY(&client->ended)) {
+        kd_request *request = TAILQ_FIRST(&client->ended);
+        request_take_ended(request);
         request->client = NULL;
-    for (kd_matrix *matrix = client->matrices, *next; matrix; matrix = next) {
-        next = matrix->next;
-        changes_discard(client, matrix, CHANGES_ALL, UINT64_MAX);
+    }
+    for (kd_matrix *matrix = LIST_FIRST(&client->matrices), *next; matrix; matrix = next) {
+        next = LIST_NEXT(matrix, in_client);
+        changes_forget(matrix);
         free(matrix);
     }
     buffers_detach(client);
     copiers_destroy(client);
     streams_destroy(&client->streams);
+    descriptor_forget(&client->descriptor);
     wire_close_watched(&client->socket, &client->watch);
     wire_end_context(&client->context);
     private_daemon_stop(&client->daemon);
@@ -104,8 +178,10 @@ static kd_client *client_new(const char *address, const char *options, bool *out
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .released = PTHREAD_COND_INITIALIZER,
                         .wake_signal = -1};
+    TAILQ_INIT(&self->requests);
+    TAILQ_INIT(&self->ended);
     if (settings_parse(options, &self->settings, fault) && find_daemon(self, address, fault) &&
-        open_socket(self, fault) && greet(self, fault)) {
+        connect_to_daemon(self, fault)) {
         self->connection_file = NULL;
         if (self->greeting->welcome->lease_seconds == 0 || client_start_thread(self, fault))
             return self;

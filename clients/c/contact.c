@@ -1,6 +1,7 @@
 #include "clients/c/contact.h"
 
 #include "clients/c/now.h"
+#include "clients/c/reach.h"
 #include "proto/wire.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 static const double PROBE_SECONDS = 2;
@@ -74,17 +74,13 @@ static bool load_key(const Settings *settings, ClientKey *key, Fault *fault)
  * connection. Over ipc the daemon cannot send a reason. */
 static bool check_ipc_access(const Address *address, bool has_closed, Fault *fault)
 {
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
     struct ucred owner = {.uid = geteuid()};
     char user[USER_NAME_BYTES];
-    const size_t length = strnlen(address->host, sizeof name.sun_path);
     const bool is_abstract = *address->host == '@';
     const bool is_denied = !is_abstract && faccessat(AT_FDCWD, address->host, W_OK, AT_EACCESS) != 0 && errno == EACCES;
-    memcpy(name.sun_path + is_abstract, address->host + is_abstract, length - is_abstract);
-    const int probe = has_closed ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
+    const int probe = has_closed ? reach_begin(address) : -1;
     if (probe >= 0) {
-        if (connect(probe, (struct sockaddr *)&name, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) == 0)
-            getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof owner});
+        getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof owner});
         close(probe);
     }
     if (!is_denied && owner.uid == geteuid())
@@ -171,30 +167,41 @@ static bool offers(const Greeting *greeting, const char *mechanism)
     return greeting->signature[0] == 0xFF && strncmp(greeting->mechanism, mechanism, sizeof greeting->mechanism) == 0;
 }
 
-void contact_explain_disconnect(void *context, const Contact *contact, const ClientKey *key, bool unlisted,
-                                Fault *fault)
+Refusal contact_explain_disconnect(void *context, const Contact *contact, const Address *endpoint, const ClientKey *key,
+                                   bool unlisted, Fault *fault)
 {
     char address[ADDRESS_BYTES], public[KEY_TEXT_BYTES];
     address_format(&contact->address, address);
     key_format(&key->pair.public, public);
-    const Greeting greeting = unlisted ? (Greeting){0} : probe(context, &contact->address);
-    if (unlisted)
+    const Greeting greeting = unlisted ? (Greeting){0} : probe(context, endpoint);
+    if (unlisted) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s does not list the key in %.300s: ask its operator to authorise the public key %s",
                   address, key->path, public);
-    else if (offers(&greeting, "CURVE") && contact->has_key)
+    } else if (offers(&greeting, "CURVE") && contact->has_key) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the server key is wrong: the daemon at %s has another one; get its current connection file",
                   address);
-    else if (offers(&greeting, "CURVE"))
+        return REFUSAL_IF_REPEATED;
+    } else if (offers(&greeting, "CURVE")) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s admits only clients with a key: name its connection file instead of its address",
                   address);
-    else if (offers(&greeting, "NULL") && contact->has_key)
+    } else if (offers(&greeting, "NULL") && contact->has_key) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s has no key, although one is given for it; get its current connection file",
                   address);
-    else if (!contact->address.is_ipc || check_ipc_access(&contact->address, true, fault))
+    } else if (offers(&greeting, "NULL")) {
         fault_set(fault, KD__STATUS__UNREACHABLE,
                   "%s closed the connection: it is not a krylovd daemon, or it belongs to another user", address);
+        return REFUSAL_IF_REPEATED;
+    } else if (greeting.signature[0] != 0 && greeting.signature[0] != 0xFF) {
+        fault_set(fault, KD__STATUS__UNREACHABLE, "%s is not a krylovd daemon: it answers '%.10s'", address,
+                  (const char *)greeting.signature);
+    } else if (!endpoint->is_ipc || check_ipc_access(endpoint, true, fault)) {
+        fault_set(fault, KD__STATUS__UNREACHABLE,
+                  "it accepts connections and closes them, as a tunnel does while no daemon listens at its far end");
+        return REFUSAL_PASSING;
+    }
+    return REFUSAL_FINAL;
 }

@@ -20,8 +20,16 @@ bool contact_is_outdated(const char *file, const Contact *contact);
 /* $KRYLOVD_KEY, or else the place in the user's configuration folder. */
 bool contact_default_key_path(char path[PATH_MAX], Fault *fault);
 
-/* Explains a disconnect before the daemon's first answer. `unlisted`: the socket's monitor saw authentication fail. */
-void contact_explain_disconnect(void *context, const Contact *contact, const ClientKey *key, bool unlisted,
-                                Fault *fault);
+typedef enum {
+    REFUSAL_NONE,
+    REFUSAL_PASSING,     /* the daemon may still be starting; the message is only the cause, without the address */
+    REFUSAL_IF_REPEATED, /* it may have started just after the disconnect */
+    REFUSAL_FINAL,
+} Refusal;
+
+/* Explains a disconnect from `endpoint` before the daemon's first answer. `unlisted`: the socket's monitor saw
+ * authentication fail. */
+Refusal contact_explain_disconnect(void *context, const Contact *contact, const Address *endpoint, const ClientKey *key,
+                                   bool unlisted, Fault *fault);
 
 #endif

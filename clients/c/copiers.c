@@ -1,8 +1,8 @@
 #include "clients/c/copiers.h"
 
 #include "clients/c/now.h"
+#include "clients/c/quiet_thread.h"
 #include "clients/c/shared_memory.h"
-#include "clients/c/spawn.h"
 #include "proto/handover.h"
 
 #include <errno.h>
@@ -16,6 +16,7 @@
 
 /* Smaller slots spend their time on waking threads, and larger ones on the first call's page faults. */
 enum { SLOTS = 2, SLOT_BYTES = 1 << 20, BYTES_FOR_A_THREAD = 4 << 20, POLL_MILLISECONDS = 20 };
+enum { MAX_CONNECTIONS = 128 }; /* each buffer takes one of the program's descriptors for each rank */
 /* How long the ranks have to map a buffer, and how long after a refusal none is offered. */
 static const double HANDOVER_SECONDS = 1, RETRY_SECONDS = 10;
 
@@ -178,7 +179,7 @@ static Copiers *copiers_new(const kd_client *client)
     cpu_set_t cpus;
     if (settings->streams == 0 || strcmp(client->greeting->welcome->boot_id, host_boot_id()) != 0)
         return NULL;
-    int count = settings->copy_threads;
+    int count = MIN(settings->copy_threads, MAX(MAX_CONNECTIONS / client->greeting->welcome->ranks, 1));
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
         count = MIN(count, CPU_COUNT(&cpus));
     Copiers *all = calloc(1, sizeof *all + (size_t)count * sizeof(Copier));
@@ -204,7 +205,7 @@ void copiers_start(kd_client *client)
         all->copier[i].buffer = copier->buffer;
         *copier = (Copier){client, .buffer = buffer};
         all->running++;
-        if (spawn_thread(&copier->thread, run, copier) != 0) {
+        if (quiet_thread_start(&copier->thread, run, copier) != 0) {
             all->running--;
             return;
         }

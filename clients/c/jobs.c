@@ -162,6 +162,7 @@ static kd_status fetch(kd_client *client, int64_t job, bool peek, void *x, size_
         return refuse_number(job);
     /* A fetch runs as a job on a placeholder matrix, with an array of bytes as its result. */
     kd_matrix nothing = {.client = client};
+    matrix_init_lists(&nothing);
     kd_request *request = request_new(&nothing, KD__JOB__KIND__NOT_SET, NULL);
     if (request) {
         request->fetched_job = (uint64_t)job;

@@ -44,7 +44,6 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
     const int64_t entry_values = info->entry_size > 0 ? (int64_t)info->entry_size * info->entry_size : 1;
     if ((*matrix = malloc(sizeof **matrix))) {
         **matrix = (kd_matrix){.client = client,
-                               .next = client->matrices,
                                .id = listing->handle,
                                .rows = info->rows,
                                .value_count = info->entries * entry_values,
@@ -53,7 +52,8 @@ static kd_status take_handle(kd_client *client, const Kd__Listing *listing, kd_m
                                .block_size = info->block_size,
                                .index_base = info->index_base,
                                .is_dense = strcmp(info->type, "dense") == 0};
-        client->matrices = *matrix;
+        matrix_init_lists(*matrix);
+        LIST_INSERT_HEAD(&client->matrices, *matrix, in_client);
     } else {
         client_send_release(client, listing->handle);
     }
@@ -66,9 +66,9 @@ static bool check_uploads(kd_client *client, const char *name, Fault *fault)
 {
     if (!client_lock(client, fault))
         return false;
-    const kd_request *upload = client->ended;
-    while (upload && !(upload->fault.status && *upload->name && strcmp(upload->name, name) == 0))
-        upload = upload->next;
+    const kd_request *upload = HASH_FIND(&client->failed_uploads, hash_text(0, name), kd_request, by_name);
+    while (upload && strcmp(upload->name, name) != 0)
+        upload = HASH_OWNER(hash_find_next(&upload->by_name), kd_request, by_name);
     if (upload)
         fault_set(fault, KD__STATUS__INPUT,
                   "'%s' is not opened, because its upload that was queued before it failed: %s", name,

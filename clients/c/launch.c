@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -95,43 +94,6 @@ static char **new_environment(void)
         if (!identifies_mpi_job(environ[i]) && !starts_with_any(environ[i], loader))
             variables[kept++] = environ[i];
     return variables;
-}
-
-/* ---- A forked child closes the control sockets, or the daemons would see no EOF when the client dies ---- */
-
-static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
-static PrivateDaemon *running;
-
-static void lock_running(void) { pthread_mutex_lock(&running_lock); }
-static void unlock_running(void) { pthread_mutex_unlock(&running_lock); }
-
-static void close_control_sockets(void)
-{
-    for (; running; running = running->next)
-        close(running->control);
-    unlock_running();
-}
-
-static void register_fork_handlers(void) { pthread_atfork(lock_running, unlock_running, close_control_sockets); }
-
-static void add_running(PrivateDaemon *daemon)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_fork_handlers);
-    lock_running();
-    daemon->next = running;
-    running = daemon;
-    unlock_running();
-}
-
-static void remove_running(const PrivateDaemon *daemon)
-{
-    lock_running();
-    PrivateDaemon **link = &running;
-    while (*link != daemon)
-        link = &(*link)->next;
-    *link = daemon->next;
-    unlock_running();
 }
 
 /* ---- Starting it ---- */
@@ -274,7 +236,7 @@ bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Addre
     snprintf(address->host, sizeof address->host, PRIVATE_DAEMON_PREFIX "%016" PRIx64, wire_secret());
     if (!spawn_daemon(settings, address, daemon, fault))
         return false;
-    add_running(daemon);
+    descriptor_track(&daemon->tracked_control, daemon->control);
     const OutputEnd end = read_output(daemon, "listening on ", now() + seconds);
     if (end == OUTPUT_TIMEOUT) {
         kill(-daemon->pid, SIGKILL);
@@ -293,7 +255,7 @@ void private_daemon_stop(PrivateDaemon *daemon)
     const double deadline = now() + STOP_SECONDS;
     while (waitpid(daemon->pid, NULL, WNOHANG) == 0 && now() < deadline)
         poll(NULL, 0, 1);
-    remove_running(daemon);
+    descriptor_forget(&daemon->tracked_control);
     close(daemon->control);
     close(daemon->log);
     daemon->pid = 0;

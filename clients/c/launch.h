@@ -2,18 +2,18 @@
 #ifndef CLIENT_LAUNCH_H
 #define CLIENT_LAUNCH_H
 
+#include "clients/c/descriptor.h"
 #include "clients/c/settings.h"
 #include "proto/address.h"
 
 #include <sys/types.h>
 
-typedef struct PrivateDaemon PrivateDaemon;
-struct PrivateDaemon {
-    PrivateDaemon *next;
+typedef struct {
     pid_t pid;   /* 0: none */
     int control; /* a socket: its standard input and output */
     int log;     /* its standard error */
-};
+    Descriptor tracked_control;
+} PrivateDaemon;
 
 /* Returns once it listens at `address`. */
 bool private_daemon_start(const Settings *settings, PrivateDaemon *daemon, Address *address, Fault *fault);

@@ -26,8 +26,9 @@ kd_status submit_creation(kd_client *client, Creation creation, const char *opti
         return publish(&fault);
     kd_matrix *self = calloc(1, sizeof *self);
     if (self) {
-        *self = (kd_matrix){client, client->matrices, .entry_values = 1};
-        client->matrices = self;
+        *self = (kd_matrix){client, .entry_values = 1};
+        matrix_init_lists(self);
+        LIST_INSERT_HEAD(&client->matrices, self, in_client);
     }
     client_unlock(client);
     kd_request *request = self ? request_new(self, creation.kind, options) : NULL;
@@ -80,13 +81,6 @@ kd_status kd_matrix_create_csr(kd_client *client, int32_t rows, const int32_t *r
     return kd_matrix_create(client, &desc, options, matrix);
 }
 
-static bool uses_matrix(const kd_request *request, const void *matrix)
-{
-    const DenseCall *dense = &request->dense;
-    return request->matrix == matrix || request->source == matrix || dense->a == matrix ||
-           dense->in.resident == matrix || dense->out.resident == matrix;
-}
-
 void kd_matrix_release(kd_matrix **matrix)
 {
     kd_matrix *self = matrix ? *matrix : NULL;
@@ -97,14 +91,11 @@ void kd_matrix_release(kd_matrix **matrix)
     kd_client *client = self->client;
     if (!client_lock(client, &fault))
         return;
-    client_cancel_requests(client, uses_matrix, self);
-    changes_discard(client, self, CHANGES_ALL, UINT64_MAX);
+    matrix_cancel_requests(self);
+    changes_forget(self);
     if (self->id)
         client_send_release(client, self->id);
-    kd_matrix **link = &client->matrices;
-    while (*link != self)
-        link = &(*link)->next;
-    *link = self->next;
+    LIST_REMOVE(self, in_client);
     free(self);
     client_unlock(client);
 }

@@ -9,16 +9,17 @@
 #include <sys/param.h>
 
 enum { MAX_POLL_MILLISECONDS = 100 };
-static const double PING_SECONDS = 0.09;
+static const double PING_SECONDS = 0.09, QUIET_SECONDS = 0.05;
 
 void client_fail(kd_client *client, const Fault *fault)
 {
     if (!client->loss.status)
         client->loss = *fault;
-    while (client->requests)
-        request_abandon(client->requests, &client->loss);
+    while (client_first_request(client))
+        request_abandon(client_first_request(client), &client->loss);
     copiers_destroy(client);
     streams_destroy(&client->streams);
+    descriptor_forget(&client->descriptor);
     if (client->socket)
         wire_set_option(client->socket, ZMQ_LINGER, 0);
     wire_close_watched(&client->socket, &client->watch);
@@ -26,9 +27,9 @@ void client_fail(kd_client *client, const Fault *fault)
 
 static bool is_held(const kd_client *client, uint64_t id)
 {
-    const kd_matrix *matrix = client->matrices;
+    const kd_matrix *matrix = LIST_FIRST(&client->matrices);
     while (matrix && matrix->id != id)
-        matrix = matrix->next;
+        matrix = LIST_NEXT(matrix, in_client);
     return matrix;
 }
 
@@ -41,7 +42,7 @@ static bool ends_the_connection(const Kd__Reply *reply)
 static void dispatch(kd_client *client, Lane *lane, Kd__Reply **reply, zmq_msg_t *payload)
 {
     const Kd__Reply *given = *reply;
-    kd_request *current = client->requests;
+    kd_request *current = client_first_request(client);
     Fault fault;
     if (!lane && ends_the_connection(given)) {
         fault_from_wire(&client->loss, given->failure);
@@ -63,7 +64,9 @@ static void drain(kd_client *client, Lane *lane)
     void **socket = lane ? &lane->socket : &client->socket; /* which a reply may lead to closing */
     for (Envelope envelope; *socket && !client->loss.status && wire_receive(*socket, false, &envelope);) {
         Kd__Reply *reply = kd__reply__unpack(NULL, zmq_msg_size(&envelope.header), zmq_msg_data(&envelope.header));
+        descriptor_track(lane ? &lane->descriptor : &client->descriptor, zmq_msg_get(&envelope.header, ZMQ_SRCFD));
         client->silence = 0;
+        client->awaits_pong &= lane != NULL;
         if (reply)
             dispatch(client, lane, &reply, &envelope.payload);
         else if (!lane)
@@ -78,7 +81,8 @@ static void record_disconnect(kd_client *client, bool unlisted)
 {
     char log[600] = "";
     if (!client->greeting) {
-        contact_explain_disconnect(client->context, &client->contact, &client->key, unlisted, &client->loss);
+        client->refusal = contact_explain_disconnect(client->context, &client->contact, &client->endpoint, &client->key,
+                                                     unlisted, &client->loss);
         return;
     }
     if (client->daemon.pid)
@@ -116,20 +120,24 @@ static void read_sockets(kd_client *client, int milliseconds)
         record_disconnect(client, event.kind == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
 }
 
-/* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. */
+/* Only time spent listening counts as silence, so that a client that was suspended does not blame the daemon. On a slow
+ * link one message may take longer than the limit, so its bytes count too. A second ping would only queue behind it. */
 static void check_liveness(kd_client *client, double listened)
 {
-    kd_request *current = client->requests;
+    kd_request *current = client_first_request(client);
     Fault fault;
     listened = MIN(listened, 2e-3 * MAX_POLL_MILLISECONDS);
-    client->silence += listened;
+    const bool ports_progress = client->streams.silence > QUIET_SECONDS && streams_have_progressed(&client->streams);
+    const bool main_progresses = client->silence > QUIET_SECONDS && descriptor_has_progressed(&client->descriptor);
+    client->silence = ports_progress || main_progresses ? 0 : client->silence + listened;
     if (client->silence > client->settings.silence_timeout) {
         fault_set(&client->loss, KD__STATUS__LOST, "the daemon at %s has not answered for %g s", client->address_text,
                   client->settings.silence_timeout);
     } else if (!streams_check_liveness(&client->streams, listened, client->settings.silence_timeout + 1, &fault)) {
         request_interrupt(current, &fault);
-    } else if (current && current->state != REQUEST_QUEUED &&
-               now() > client->last_ping + MAX(PING_SECONDS, client->silence / 4)) {
+    } else if (current && current->state != REQUEST_QUEUED && !client->awaits_pong &&
+               now() > client->last_ping + PING_SECONDS) {
+        client->awaits_pong = true;
         client->last_ping = now();
         client_send_empty(client, KD__REQUEST__KIND_PING, current->id);
     }
@@ -137,9 +145,10 @@ static void check_liveness(kd_client *client, double listened)
 
 static void advance(kd_client *client)
 {
-    for (const kd_request *previous = NULL; client->requests && client->requests != previous && !client->loss.status;) {
-        previous = client->requests;
-        request_advance(client->requests);
+    for (const kd_request *previous = NULL;
+         client_first_request(client) && client_first_request(client) != previous && !client->loss.status;) {
+        previous = client_first_request(client);
+        request_advance(client_first_request(client));
     }
     if (client->loss.status)
         client_fail(client, &client->loss);
@@ -147,9 +156,9 @@ static void advance(kd_client *client)
 
 void pump(kd_client *client, double until)
 {
-    const kd_request *first = client->requests;
+    const kd_request *first = client_first_request(client);
     advance(client);
-    if (client->loss.status || client->requests != first)
+    if (client->loss.status || client_first_request(client) != first)
         return;
     const double start = now();
     read_sockets(client, milliseconds_until(first ? MIN(until, first->deadline) : until, MAX_POLL_MILLISECONDS));
@@ -178,8 +187,7 @@ Kd__Reply *client_query(kd_client *client, Kd__Request *request, Kd__Reply__Kind
     else if (client->loss.status)
         *fault = client->loss;
     else
-        fault_set(fault, client->greeting ? KD__STATUS__TIMEOUT : KD__STATUS__UNREACHABLE,
-                  "no daemon at %s answered within %g s", client->address_text, seconds);
+        fault_set(fault, KD__STATUS__TIMEOUT, "no daemon at %s answered within %g s", client->address_text, seconds);
     if (answer)
         kd__reply__free_unpacked(answer, NULL);
     return NULL;

@@ -86,11 +86,50 @@ void request_free(kd_request *request)
     free(request);
 }
 
-void request_unlink(kd_request **list, kd_request *request)
+void matrix_init_lists(kd_matrix *matrix)
 {
-    while (*list != request)
-        list = &(*list)->next;
-    *list = request->next;
+    TAILQ_INIT(&matrix->uses);
+    for (int kind = 0; kind <= CHANGE_KINDS; kind++)
+        TAILQ_INIT(&matrix->failed[kind]);
+}
+
+static void add_use(kd_request *request, kd_matrix *matrix)
+{
+    for (int i = 0; i < request->use_count; i++)
+        if (request->uses[i].matrix == matrix)
+            return;
+    if (!matrix || matrix->client != request->client)
+        return;
+    Use *use = &request->uses[request->use_count++];
+    *use = (Use){.request = request, .matrix = matrix};
+    TAILQ_INSERT_TAIL(&matrix->uses, use, in_matrix);
+}
+
+void request_enqueue(kd_request *request)
+{
+    const DenseCall *dense = &request->dense;
+    kd_matrix *named[MAX_USES] = {request->matrix, request->source, dense->a, dense->in.resident, dense->out.resident};
+    for (int i = 0; i < MAX_USES; i++)
+        add_use(request, named[i]);
+    TAILQ_INSERT_TAIL(&request->client->requests, request, in_client);
+    request->position = ++request->client->submitted;
+}
+
+static void move_to_ended(kd_request *request)
+{
+    kd_client *client = request->client;
+    for (Use *use = request->uses; use < request->uses + request->use_count; use++)
+        TAILQ_REMOVE(&use->matrix->uses, use, in_matrix);
+    TAILQ_REMOVE(&client->requests, request, in_client);
+    TAILQ_INSERT_TAIL(&client->ended, request, in_client);
+    if (request->fault.status && *request->name)
+        hash_insert(&client->failed_uploads, &request->by_name, hash_text(0, request->name));
+}
+
+void request_take_ended(kd_request *request)
+{
+    TAILQ_REMOVE(&request->client->ended, request, in_client);
+    hash_remove(&request->client->failed_uploads, &request->by_name);
 }
 
 static void end_transfer(kd_client *client)
@@ -111,10 +150,8 @@ void request_end(kd_request *request, const Fault *fault)
         request->fault.status = KD__STATUS__OK;
     request->state = REQUEST_ENDED;
     request->seconds = now() - request->start_time;
-    request_unlink(&client->requests, request);
+    move_to_ended(request);
     changes_record_end(request);
-    request->next = client->ended;
-    client->ended = request;
 }
 
 void request_abandon(kd_request *request, const Fault *fault)

@@ -4,12 +4,17 @@
 
 #include "clients/c/types.h"
 
+/* Before a matrix's first request, with its other fields set. */
+void matrix_init_lists(kd_matrix *matrix);
+
 bool job_creates(Kd__Job__KindCase kind);
 /* NULL if out of memory, or if `matrix` is NULL. */
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
 bool request_set_name(kd_request *request, const char *name, Fault *fault);
 void request_free(kd_request *request);
-void request_unlink(kd_request **list, kd_request *request);
+void request_enqueue(kd_request *request);
+/* Takes a request that has ended out of its client. */
+void request_take_ended(kd_request *request);
 void request_advance(kd_request *request);
 /* May take ownership of the reply, and then clears the pointer. */
 void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload);

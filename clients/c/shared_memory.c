@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -107,27 +108,39 @@ bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes)
     return offset < buffer->bytes && bytes <= buffer->bytes - offset;
 }
 
+/* Buffers that overlap are equal. */
+static int by_address(const void *left, const void *right)
+{
+    const kd_buffer *a = left, *b = right;
+    return ((uintptr_t)a->memory >= (uintptr_t)b->memory + b->bytes) -
+           ((uintptr_t)b->memory >= (uintptr_t)a->memory + a->bytes);
+}
+
+bool buffers_add(kd_client *client, kd_buffer *buffer) { return tsearch(buffer, &client->buffers, by_address); }
+
+void buffers_remove(kd_client *client, const kd_buffer *buffer) { tdelete(buffer, &client->buffers, by_address); }
+
+static kd_buffer *buffer_at(const kd_client *client, const Array *array)
+{
+    kd_buffer *const *found = tfind(&(kd_buffer){.memory = array->data, .bytes = 1}, &client->buffers, by_address);
+    return found ? *found : NULL;
+}
+
 bool buffers_place(const kd_client *client, Array *array)
 {
-    if (!array_is_plain(array))
+    const kd_buffer *buffer = array_is_plain(array) ? buffer_at(client, array) : NULL;
+    if (!buffer || buffer->connection_count == 0 || !buffer_contains(buffer, array, (size_t)array_bytes(array)))
         return false;
-    for (const kd_buffer *buffer = client->buffers; buffer; buffer = buffer->next) {
-        if (buffer->connection_count == 0 || !buffer_contains(buffer, array, (size_t)array_bytes(array)))
-            continue;
-        array->wire.place = KD__PLACE__BUFFER;
-        array->wire.buffer = buffer->id;
-        array->wire.offset = array->data - buffer->memory;
-        return true;
-    }
-    return false;
+    array->wire.place = KD__PLACE__BUFFER;
+    array->wire.buffer = buffer->id;
+    array->wire.offset = array->data - buffer->memory;
+    return true;
 }
 
 /* The ranks may keep their mappings until their job ends, so the array's pages are replaced by a private copy. */
 void buffers_reclaim(const kd_client *client, const Array *array)
 {
-    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? client->buffers : NULL;
-    while (buffer && buffer->id != array->wire.buffer)
-        buffer = buffer->next;
+    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? buffer_at(client, array) : NULL;
     if (!buffer)
         return;
     const size_t skew = (size_t)(array->wire.offset % sysconf(_SC_PAGESIZE));
@@ -140,10 +153,15 @@ void buffers_reclaim(const kd_client *client, const Array *array)
         munmap(copy, bytes);
 }
 
+static void detach(void *node)
+{
+    kd_buffer *buffer = node;
+    buffer_unshare(buffer);
+    buffer->client = NULL;
+}
+
 void buffers_detach(kd_client *client)
 {
-    for (kd_buffer *buffer = client->buffers; buffer; buffer = buffer->next) {
-        buffer_unshare(buffer);
-        buffer->client = NULL;
-    }
+    tdestroy(client->buffers, detach);
+    client->buffers = NULL;
 }

@@ -6,7 +6,6 @@
 
 struct kd_buffer {
     kd_client *client; /* NULL after kd_disconnect */
-    kd_buffer *next;
     uint64_t id;
     char *memory;
     size_t bytes;
@@ -20,6 +19,10 @@ kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double 
                       Fault *fault);
 void buffer_free(kd_buffer **buffer);
 bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes);
+
+/* The caller's buffers. Adding fails only for lack of memory. */
+bool buffers_add(kd_client *client, kd_buffer *buffer);
+void buffers_remove(kd_client *client, const kd_buffer *buffer);
 
 /* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
 bool buffers_place(const kd_client *client, Array *array);

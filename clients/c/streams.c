@@ -17,8 +17,7 @@ bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *d
 {
     if (welcome->ranks < 1 || welcome->window < 1 || welcome->chunk_bytes < 8 || welcome->chunk_bytes % 8 != 0)
         return refuse(fault, PROTOCOL, "the daemon's welcome makes no sense");
-    *streams =
-        (Streams){welcome, daemon, own_key, max_per_rank, .main.socket = socket, .chunk_bytes = FIRST_CHUNK_BYTES};
+    *streams = (Streams){welcome, daemon, own_key, max_per_rank, .main.socket = socket};
     streams->lanes = calloc(welcome->n_ports + 1, sizeof *streams->lanes);
     streams->cursors = calloc((size_t)welcome->ranks, sizeof *streams->cursors);
     streams->items = calloc(welcome->n_ports + EXTRA_POLL_ITEMS, sizeof *streams->items);
@@ -28,6 +27,7 @@ bool streams_init(Streams *streams, const Kd__Welcome *welcome, const Address *d
 static void close_lanes(Streams *streams)
 {
     for (size_t i = 0; streams->context && i < streams->welcome->n_ports; i++) {
+        descriptor_forget(&streams->lanes[i].descriptor);
         wire_close(&streams->lanes[i].socket);
         streams->lanes[i] = (Lane){0};
     }
@@ -73,6 +73,7 @@ static void open_lane(Streams *streams, size_t port)
     if (strcmp(address.host, "*") == 0)
         snprintf(address.host, sizeof address.host, "%s",
                  streams->daemon->is_ipc ? "127.0.0.1" : streams->daemon->host);
+    address.prefers_ipv6 = streams->daemon->host[0] == '[';
     const uint64_t io_thread = UINT64_C(1) << port % IO_THREADS;
     zmq_setsockopt(lane->socket, ZMQ_AFFINITY, &io_thread, sizeof io_thread);
     wire_set_option(lane->socket, ZMQ_RECONNECT_IVL_MAX, 60 * 1000);
@@ -132,6 +133,8 @@ bool streams_begin(Streams *streams, uint64_t job, const Kd__Transfer *transfer,
     streams->arrays = arrays;
     streams->job = job;
     streams->moved = streams->total = 0;
+    streams->silence = 0;
+    streams->chunk_bytes = FIRST_CHUNK_BYTES; /* the link may be slower in this direction, or by now */
     memset(streams->cursors, 0, sizeof *streams->cursors * (size_t)streams->welcome->ranks);
     for (size_t i = 0; i < transfer->n_layouts; i++) {
         if (!is_valid_layout(streams, transfer->layouts[i]))
@@ -190,7 +193,8 @@ static bool send_chunk(Streams *streams, Lane *lane, Kd__Chunk *chunk, Fault *fa
     if (!get && fill_payload(&streams->arrays[chunk->role], chunk, lane != &streams->main, &payload) != 0)
         return refuse(fault, MEMORY, "out of memory for a chunk");
     const int error = wire_send(lane->socket, NULL, &request.base, get ? NULL : &payload);
-    lane->in_flight++;
+    if (lane->in_flight++ == 0)
+        lane->waiting_since = now();
     return !error || refuse(fault, INTERNAL, "cannot send a chunk: %s", zmq_strerror(error));
 }
 
@@ -218,28 +222,40 @@ bool streams_push(Streams *streams, Fault *fault)
     return true;
 }
 
-bool streams_check_liveness(Streams *streams, double listened, double limit, Fault *fault)
+bool streams_have_progressed(Streams *streams)
 {
-    streams->main.silence = streams->main.in_flight > 0 ? streams->main.silence + listened : 0;
-    for (size_t port = 0; streams->transfer && port < streams->welcome->n_ports; port++) {
-        Lane *lane = &streams->lanes[port];
-        lane->silence = lane->in_flight > 0 ? lane->silence + listened : 0;
-        if (lane->silence > limit)
-            return refuse(fault, TIMEOUT, "rank %d has not answered at %.200s for %g s",
-                          streams->welcome->ports[port]->rank, streams->welcome->ports[port]->address, limit);
-    }
-    return true;
+    bool progressed = false;
+    for (size_t port = 0; streams->transfer && port < streams->welcome->n_ports; port++)
+        progressed |= streams->lanes[port].in_flight > 0 && descriptor_has_progressed(&streams->lanes[port].descriptor);
+    if (progressed)
+        streams->silence = 0;
+    return progressed;
 }
 
-/* Chunks start small and grow while they return quickly, so that a slow link never looks like a dead one. */
+/* The ports may share one slow link, on which any of them can starve for a while. */
+bool streams_check_liveness(Streams *streams, double listened, double limit, Fault *fault)
+{
+    const Kd__Port *awaited = NULL;
+    for (size_t port = 0; streams->transfer && !awaited && port < streams->welcome->n_ports; port++)
+        awaited = streams->lanes[port].in_flight > 0 ? streams->welcome->ports[port] : NULL;
+    streams->silence = awaited ? streams->silence + listened : 0;
+    return !awaited || streams->silence <= limit ||
+           refuse(fault, TIMEOUT, "rank %d has not answered at %.200s for %g s", awaited->rank, awaited->address,
+                  limit);
+}
+
+/* Chunks start small and grow while they return quickly. A tunnel hides the progress within one, so on a slow link they
+ * must stay small. */
 static void count_chunk(Streams *streams, Lane *lane, int64_t bytes)
 {
-    if (bytes == streams->chunk_bytes && lane->silence < QUICK_CHUNK_SECONDS)
+    const double waited = now() - lane->waiting_since;
+    if (bytes == streams->chunk_bytes && waited < QUICK_CHUNK_SECONDS)
         streams->chunk_bytes = MIN(2 * bytes, WIRE_CHUNK_BYTES);
-    else if (bytes == streams->chunk_bytes && lane->silence > SLOW_CHUNK_SECONDS)
+    else if (bytes == streams->chunk_bytes && waited > SLOW_CHUNK_SECONDS)
         streams->chunk_bytes = MAX(bytes / 2, FIRST_CHUNK_BYTES);
     lane->in_flight--;
-    lane->silence = 0;
+    lane->waiting_since = now();
+    streams->silence = 0;
     streams->moved += bytes;
 }
 

@@ -3,6 +3,7 @@
 #define CLIENT_STREAMS_H
 
 #include "clients/c/array.h"
+#include "clients/c/descriptor.h"
 #include "proto/keys.h"
 #include "proto/span.h"
 #include "proto/wire.h"
@@ -15,7 +16,8 @@ typedef struct {
     int in_flight;
     bool answers;
     double opened_at;
-    double silence; /* how long its chunks have waited for any reply */
+    double waiting_since; /* its last reply, or the chunk that ended its idleness */
+    Descriptor descriptor;
 } Lane;
 
 /* How far the chunks for one rank have come. */
@@ -42,6 +44,7 @@ typedef struct {
     uint64_t job;
     _Atomic int64_t moved;
     int64_t total;
+    double silence; /* how long chunks have been in flight on the ports, without progress on any */
 } Streams;
 
 enum { EXTRA_POLL_ITEMS = 3 };
@@ -63,8 +66,11 @@ Kd__Request streams_chunk_request(const Streams *streams, Kd__Chunk *chunk);
 /* Sends what the windows allow. */
 bool streams_push(Streams *streams, Fault *fault);
 
-/* Adds `listened` to the silence of each port with chunks in flight. False once one exceeds `limit`: the main socket
- * may work while a rank is unreachable. */
+/* Whether a port has moved part of a chunk since the last call, which ends the silence. */
+bool streams_have_progressed(Streams *streams);
+
+/* Adds `listened` to the silence. False once that exceeds `limit`: the main socket may work while a rank is
+ * unreachable. */
 bool streams_check_liveness(Streams *streams, double listened, double limit, Fault *fault);
 
 /* Takes a reply from any lane, which may be NULL for the main socket. Those of other jobs are ignored. */

@@ -2,8 +2,8 @@
 
 #include "clients/c/now.h"
 #include "clients/c/pump.h"
+#include "clients/c/quiet_thread.h"
 #include "clients/c/send.h"
-#include "clients/c/spawn.h"
 
 #include <math.h>
 #include <string.h>
@@ -32,7 +32,7 @@ bool client_lock(kd_client *client, Fault *fault)
 
 void client_unlock(kd_client *client)
 {
-    const bool has_work = client->requests || client->closing;
+    const bool has_work = client_first_request(client) || client->closing;
     pthread_mutex_unlock(&client->lock);
     if (has_work)
         pthread_cond_signal(&client->released);
@@ -63,7 +63,7 @@ static void *pump_in_background(void *argument)
     kd_client *client = argument;
     pthread_mutex_lock(&client->lock);
     while (!client->closing) {
-        if (client->requests && !client->caller_waits)
+        if (client_first_request(client) && !client->caller_waits)
             pump(client, INFINITY);
         else
             idle(client);
@@ -76,7 +76,7 @@ bool client_start_thread(kd_client *client, Fault *fault)
 {
     if (client->thread_runs)
         return true;
-    const int error = spawn_thread(&client->thread, pump_in_background, client);
+    const int error = quiet_thread_start(&client->thread, pump_in_background, client);
     client->thread_runs = !error;
     return !error || refuse(fault, MEMORY, "cannot start a thread: %s", strerror(error));
 }

@@ -9,9 +9,11 @@
 #include "clients/c/error.h"
 #include "clients/c/launch.h"
 #include "clients/c/streams.h"
+#include "proto/hash_index.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 /* What a call may replace in a matrix. */
 enum {
@@ -20,20 +22,33 @@ enum {
     CHANGES_NULL_SPACE = 4,
     CHANGES_TRANSPOSED_NULL_SPACE = 8,
     CHANGES_CPR_WEIGHTS = 16,
-    CHANGES_ALL = 31
+    CHANGES_ALL = 31,
+    CHANGE_KINDS = 5
 };
 
 typedef struct Copiers Copiers;
 typedef struct FailedChange FailedChange;
+typedef TAILQ_HEAD(FailedChanges, FailedChange) FailedChanges;
+
+/* Ties a request that has not ended to one of the matrices that it names. */
+typedef struct Use {
+    TAILQ_ENTRY(Use) in_matrix;
+    kd_request *request;
+    kd_matrix *matrix;
+} Use;
+
+enum { MAX_USES = 5 };
 
 struct kd_matrix {
     kd_client *client;
-    kd_matrix *next;
-    uint64_t id;                      /* 0 until the daemon has made it */
-    int64_t rows;                     /* this member's */
-    int64_t value_count;              /* likewise */
-    int64_t entry_values;             /* numbers in an entry */
-    int64_t elements, element_points; /* of a matrix-free operator */
+    LIST_ENTRY(kd_matrix) in_client;
+    TAILQ_HEAD(, Use) uses;                 /* in the order of their requests */
+    FailedChanges failed[CHANGE_KINDS + 1]; /* see changes.c */
+    uint64_t id;                            /* 0 until the daemon has made it */
+    int64_t rows;                           /* this member's */
+    int64_t value_count;                    /* likewise */
+    int64_t entry_values;                   /* numbers in an entry */
+    int64_t elements, element_points;       /* of a matrix-free operator */
     int value_bytes, block_size, index_base;
     bool in_group, is_dense;
     int unconfirmed; /* CHANGES_... that were sent but never acknowledged */
@@ -44,7 +59,10 @@ typedef enum { REQUEST_QUEUED, REQUEST_WAITING, REQUEST_UPLOADING, REQUEST_DOWNL
 
 struct kd_request {
     kd_client *client; /* NULL after kd_disconnect */
-    kd_request *next;
+    TAILQ_ENTRY(kd_request) in_client;
+    HashNode by_name; /* once its upload under that name has failed */
+    Use uses[MAX_USES];
+    int use_count;
     kd_matrix *matrix, *source;
     RequestState state;
     uint64_t id;
@@ -81,6 +99,8 @@ struct kd_request {
 struct kd_client {
     Settings settings;
     Contact contact;
+    Address endpoint;            /* the contact's, with a numeric host */
+    Refusal refusal;             /* of the last attempt to connect */
     const char *connection_file; /* while connecting through one */
     ClientKey key;               /* if the daemon has one */
     char address_text[ADDRESS_BYTES], contact_text[CONTACT_BYTES];
@@ -88,22 +108,25 @@ struct kd_client {
     pid_t process;
 
     void *context, *socket, *watch;
+    Descriptor descriptor; /* of the socket */
     Kd__Reply *greeting;
     Streams streams;
     Copiers *copiers; /* or NULL */
     uint64_t last_id;
     Fault loss; /* once set, every call fails with it */
     double last_ping, silence;
+    bool awaits_pong;
 
     uint64_t question; /* the id of a query outside the list, which the front end answers at once */
     Kd__Reply *answer;
 
-    kd_request *requests; /* those that have not ended, in order */
-    kd_request *ended;    /* those that await kd_request_finish */
-    uint64_t submitted;   /* the last one's position */
-    FailedChange *failed_changes;
-    kd_matrix *matrices;
-    kd_buffer *buffers;
+    TAILQ_HEAD(, kd_request) requests; /* those that have not ended, in order */
+    TAILQ_HEAD(, kd_request) ended;    /* those that await kd_request_finish */
+    uint64_t submitted;                /* the last one's position */
+    HashIndex failed_uploads, failed_changes;
+    uint64_t changes_passed; /* the position up to which failed changes have been sorted by kind */
+    LIST_HEAD(, kd_matrix) matrices;
+    void *buffers; /* a tsearch tree, by address */
 
     kd_progress_fn progress;
     void *progress_context;
@@ -117,5 +140,7 @@ struct kd_client {
     atomic_bool caller_waits;
     int wake_signal;
 };
+
+static inline kd_request *client_first_request(const kd_client *client) { return TAILQ_FIRST(&client->requests); }
 
 #endif

@@ -28,11 +28,7 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
         request_free(request);
         return publish(&fault);
     }
-    kd_request **last = &client->requests;
-    while (*last)
-        last = &(*last)->next;
-    *last = *out = request;
-    request->position = ++client->submitted;
+    request_enqueue(*out = request);
     if (background)
         client_unlock(client);
     else
@@ -85,20 +81,38 @@ static void await(kd_request *request, double seconds)
     }
 }
 
+/* Returns the last request that has been cancelled and has yet to end. They end in order. */
+static const kd_request *cancel_after(const kd_request *last, kd_request *request)
+{
+    request_cancel(request);
+    return request->state == REQUEST_ENDED ? last : request;
+}
+
+static void pump_until_ended(kd_client *client, const kd_request *request)
+{
+    while (request && request->state != REQUEST_ENDED)
+        pump(client, INFINITY);
+}
+
 void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject)
 {
-    for (bool found = true; found;) {
-        found = false;
-        for (kd_request *request = client->requests, *next; request; request = next) {
-            next = request->next;
-            if (!uses || uses(request, subject)) {
-                request_cancel(request);
-                found |= request->state != REQUEST_ENDED;
-            }
-        }
-        if (found)
-            pump(client, INFINITY);
+    const kd_request *last = NULL;
+    for (kd_request *request = client_first_request(client), *next; request; request = next) {
+        next = TAILQ_NEXT(request, in_client);
+        if (!uses || uses(request, subject))
+            last = cancel_after(last, request);
     }
+    pump_until_ended(client, last);
+}
+
+void matrix_cancel_requests(kd_matrix *matrix)
+{
+    const kd_request *last = NULL;
+    for (Use *use = TAILQ_FIRST(&matrix->uses), *next; use; use = next) {
+        next = TAILQ_NEXT(use, in_matrix);
+        last = cancel_after(last, use->request);
+    }
+    pump_until_ended(matrix->client, last);
 }
 
 int kd_request_wait(kd_request *request, double seconds)
@@ -133,7 +147,7 @@ bool request_await(kd_request *request, Fault *fault)
     if (!client_lock(client, fault))
         return false;
     await(request, INFINITY);
-    request_unlink(&client->ended, request);
+    request_take_ended(request);
     changes_record_reported(request);
     client_unlock(client);
     return true;

@@ -13,5 +13,7 @@ kd_status request_run(const kd_matrix *matrix, kd_request *request, kd_report **
 bool request_await(kd_request *request, Fault *fault);
 /* Cancels the requests that `uses` picks, or all with NULL, and waits until they have ended. */
 void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
+/* Likewise those that name the matrix. */
+void matrix_cancel_requests(kd_matrix *matrix);
 
 #endif

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zmq.h>
 
 enum { CHUNK_BYTES = 4 << 20, CHUNKS = 64, WINDOW = 4, MAX_STREAMS = 4, UPLOADS = 9, SOLVES = 5001 };
@@ -132,6 +133,7 @@ static void time_shared_chunks(const char *address, double *values)
     double first[UPLOADS], later[UPLOADS];
     for (int round = 0; round < UPLOADS; round++) {
         kd_client *client;
+        usleep(300000); /* for the daemon to free what the last client held */
         check(kd_connect(address, NULL, &client));
         kd_matrix *matrix = create_repeats(client, values, NULL);
         first[round] = BYTES / last_transfer_seconds(matrix) / 1e9;

@@ -1,5 +1,6 @@
 """A kd_client, made safe for Python: one call at a time, no use after closing, and signals that cancel."""
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -74,10 +75,20 @@ class Resources:
     def __init__(self) -> None:
         self.client = ctypes.c_void_p()
         self.running: set[Call] = set()
-        self.dropped_calls: list[Call] = []
+        self.writers: set[Call] = set()  # those of them with an `out`
+        self.dropped_calls: collections.deque[Call] = collections.deque()
         self.matrices_to_free: list[ctypes.c_void_p] = []
         self._buffers_to_free: list[ctypes.c_void_p] = []
         self._locked: dict[int, tuple[NDArray[Any], Call]] = {}  # by id(), with the last call that reads it
+
+    def add(self, call: Call) -> None:
+        self.running.add(call)
+        if call.out is not None:
+            self.writers.add(call)
+
+    def forget(self, call: Call) -> None:
+        self.running.discard(call)
+        self.writers.discard(call)
 
     def lock(self, arrays: Sequence[NDArray[Any]], call: Call) -> None:
         """Makes them read-only until the call has ended, since the daemon reads them in place."""
@@ -99,7 +110,7 @@ class Resources:
 
     def drop_call(self, call: Call) -> None:
         if not call.handle:
-            self.running.discard(call)
+            self.forget(call)
         elif self.client:
             self.dropped_calls.append(call)
         else:
@@ -116,21 +127,21 @@ class Resources:
 
     def finish_dropped(self) -> None:
         """Raises the error of a request that was dropped, since a failed update or solve must not go unseen."""
-        for call in self.dropped_calls[:]:
-            if library().kd_request_wait(call.handle, 0):
-                self.dropped_calls.remove(call)
-                self.running.discard(call)
-                try:
-                    with contextlib.suppress(CancelledError):
-                        call.finish()
-                except Error as error:
-                    error.args = (f"an earlier request, dropped without result(), failed: {error}",)
-                    raise
+        while self.dropped_calls and library().kd_request_wait(self.dropped_calls[0].handle, 0):
+            call = self.dropped_calls.popleft()
+            self.forget(call)
+            try:
+                with contextlib.suppress(CancelledError):
+                    call.finish()
+            except Error as error:
+                error.args = (f"an earlier request, dropped without result(), failed: {error}",)
+                raise
 
     def close(self) -> None:
         library().kd_disconnect(ctypes.byref(self.client))
         self.unlock_ended()
         self.running.clear()
+        self.writers.clear()
         while self.dropped_calls:
             self.drop_call(self.dropped_calls.pop())
         self.free_deferred()
@@ -186,7 +197,7 @@ class Connection:
         """Waits for the requests whose `out` overlaps this input, since a copy made sooner would hold old values."""
         if not isinstance(values, np.ndarray):
             return
-        for call in self.resources.running.copy():
+        for call in self.resources.writers.copy():
             if call.out is not None and np.may_share_memory(call.out, values):
                 with self.call():
                     library().kd_request_wait(call.handle, -1)

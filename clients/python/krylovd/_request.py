@@ -26,7 +26,7 @@ class Request(Generic[_Outcome]):
         self._outcome: tuple[_Outcome] | Error | None = None
         self._drop = on_collection(self, connection.resources.drop_call, self._call)
         with connection.call():
-            connection.resources.running.add(self._call)
+            connection.resources.add(self._call)
             check(submit(ctypes.byref(self._call.handle)))
             connection.resources.lock(shared_inputs, call)
 
@@ -60,5 +60,5 @@ class Request(Generic[_Outcome]):
             return error
         finally:
             if not self._call.handle:
-                self._connection.resources.running.discard(self._call)
+                self._connection.resources.forget(self._call)
                 self._drop.detach()  # Python would swallow a Ctrl-C that struck the finalizer

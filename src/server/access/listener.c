@@ -30,15 +30,21 @@ static Status check_path_is_free(const char *path, Error *err)
                      : fail(err, STATUS_BAD_INPUT, "cannot listen on ipc://%s: another process listens there", path);
 }
 
-/* ZeroMQ binds interface names and IP addresses, but not host names. */
+/* ZeroMQ binds interface names and IP addresses, but not host names. IPv4 comes first. */
 static Address resolved(const Address *address)
 {
     Address numeric = *address;
     struct addrinfo *found;
-    const struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+    char host[INET6_ADDRSTRLEN];
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     if (address->is_ipc || strchr("*[", address->host[0]) || getaddrinfo(address->host, NULL, &hints, &found) != 0)
         return numeric;
-    getnameinfo(found->ai_addr, found->ai_addrlen, numeric.host, sizeof numeric.host, NULL, 0, NI_NUMERICHOST);
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET)
+        chosen = chosen->ai_next;
+    chosen = chosen ? chosen : found;
+    if (getnameinfo(chosen->ai_addr, chosen->ai_addrlen, host, sizeof host, NULL, 0, NI_NUMERICHOST) == 0)
+        snprintf(numeric.host, sizeof numeric.host, chosen->ai_family == AF_INET6 ? "[%s]" : "%s", host);
     freeaddrinfo(found);
     return numeric;
 }

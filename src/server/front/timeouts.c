@@ -41,7 +41,7 @@ static bool is_in_time(const Registry *registry, const Job *job, double now, Fau
     const double limit = registry->options.flags->limits.job_seconds, started = job->task.started;
     if (job->task.cancelled)
         return true;
-    if (job->deadline > 0 && now > job->arrival + job->deadline)
+    if (job->deadline > 0 && now > job->arrival + job->deadline - job->deadline_spent)
         return refuse(fault, TIMEOUT, "the job has not ended within its deadline of %g s", job->deadline);
     return limit == 0 || started == 0 || now < started + limit ||
            refuse(fault, TIMEOUT, "the job has run for the %g s that the daemon's --max-job-time allows", limit);

@@ -181,6 +181,21 @@ static bool check_memory(const Registry *registry, Job *job, Fault *fault)
     return status_to_fault(rc, &err, fault);
 }
 
+/* A tool's single call is an upload and then a solve, so those two share the deadline that the upload names. A kept
+ * matrix is loaded again long after any call. */
+static void set_deadline(Job *job, const char *options)
+{
+    MatrixRecord *record = job->record;
+    if (!record && job->calls[0]->session->local_reply)
+        return;
+    job->deadline = system_deadline(record ? record->options : "", options);
+    if (!record || job->kind->changes)
+        return;
+    if (record->upload_seconds > 0 && system_deadline("", options) == 0)
+        job->deadline_spent = record->upload_seconds;
+    record->upload_seconds = 0;
+}
+
 static bool declare(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     const char *options = member_job(job, 0)->options;
@@ -192,8 +207,7 @@ static bool declare(Registry *registry, Job *job, Command *head, Fault *fault)
     if (job->record && !(job->kind->objects & job->record->type))
         return refuse(fault, INPUT, "a %s takes no job of the kind %s", object_type_name(job->record->type),
                       job_kind_name(head->job));
-    if (job->record && !job->kind->changes)
-        job->deadline = system_deadline(job->record->options, options);
+    set_deadline(job, options);
     return !job->kind->declare || job->kind->declare(registry, job, head, fault);
 }
 

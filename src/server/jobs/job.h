@@ -42,6 +42,7 @@ struct Job {
     LIST_ENTRY(Job) in_registry, awaiting;
     HashNode by_group;
     double arrival, deadline; /* clock_seconds; seconds allowed from then, or 0 */
+    double deadline_spent;    /* by its matrix's upload */
     double rendezvous_seconds, rendezvous_deadline;
     Fault interruption;
     double upload_start, upload_end; /* clock_seconds; 0 until then */

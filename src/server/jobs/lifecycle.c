@@ -94,6 +94,7 @@ static void create_handles(Registry *registry, Job *job)
         handle_add(call->session, call->new_handle);
         call->new_handle = NULL;
     }
+    job->new_record->upload_seconds = job->deadline > 0 ? clock_seconds() - job->arrival : 0;
     job->new_record = NULL;
     registry->matrices++;
 }

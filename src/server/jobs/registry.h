@@ -48,6 +48,7 @@ struct MatrixRecord {
     HashNode by_id;
     Job *awaiting_members; /* its group's job, or NULL */
     uint64_t kept_as;      /* id of its catalog entry, or 0 */
+    double upload_seconds; /* if it had a deadline, until the first job that reads the matrix */
     bool has_additions;
     int value_bytes;
     int references;

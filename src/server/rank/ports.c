@@ -79,6 +79,7 @@ static Status bind_tcp(Port *port, const PortOptions *options, PortAddress *publ
     Address address = options->widest;
     const bool local = address_is_local(&address);
     address.port = 0;
+    address.prefers_ipv6 = address.host[0] == '[';
     if (options->other_host && !local)
         snprintf(address.host, sizeof address.host, "*");
     if (listener_bind(port->socket, port->admission, &address, err) != STATUS_OK)

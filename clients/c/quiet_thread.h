@@ -1,11 +1,11 @@
-#ifndef CLIENT_SPAWN_H
-#define CLIENT_SPAWN_H
+#ifndef CLIENT_QUIET_THREAD_H
+#define CLIENT_QUIET_THREAD_H
 
 #include <pthread.h>
 #include <signal.h>
 
 /* pthread_create with all signals blocked: the program's signals are for its own threads. */
-static inline int spawn_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+static inline int quiet_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all, callers;
     sigfillset(&all);
