@@ -1,4 +1,5 @@
 /* Tensor-product elements, a few at a time, so that the innermost loops fill the vector registers. */
+#include "kernels/cancellation.h"
 #include "kernels/tensor_arithmetic.h"
 
 struct Tensor {
@@ -48,7 +49,7 @@ static void geometry(Tensor *tensor, const GeometryBatch *batch)
 
 static void apply(Tensor *tensor, const OperatorBatch *batch)
 {
-    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count);)
+    for (ThreadGroup group = tensor->group; take_elements(&group, batch->count) && not_cancelled(group.first);)
         operator_of_lanes(&group, batch);
 }
 

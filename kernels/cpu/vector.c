@@ -1,3 +1,4 @@
+#include "kernels/cancellation.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/vector_arithmetic.h"
 
@@ -138,7 +139,7 @@ void cpu_multi_dot(Backend *backend, int64_t n, const Basis *basis, const double
     (void)backend;
     const size_t parts = basis->is_complex ? 2 : 1;
     memset(dots, 0, basis->count * parts * sizeof *dots);
-    for (int64_t at = 0; at < n; at += PIECE)
+    for (int64_t at = 0; at < n && !is_cancelled(); at += PIECE)
         for (int k = 0; k < basis->count; k++)
             add_dot(basis->is_complex, piece_length(n, at), basis->first + k * basis->stride + at, w + at,
                     dots + k * parts);
@@ -162,7 +163,7 @@ void cpu_multi_axpy(Backend *backend, int64_t n, const Basis *basis, double sign
     (void)backend;
     const size_t parts = basis->is_complex ? 2 : 1;
     memset(square, 0, parts * sizeof *square);
-    for (int64_t at = 0; at < n; at += PIECE) {
+    for (int64_t at = 0; at < n && !is_cancelled(); at += PIECE) {
         const int length = piece_length(n, at);
         for (int k = 0; k < basis->count; k++)
             add_multiple(basis->is_complex, length, sign, weights + k * parts, basis->first + k * basis->stride + at,

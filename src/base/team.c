@@ -41,6 +41,11 @@ int64_t team_total(const Team *team, int64_t mine)
     return mine;
 }
 
+bool team_not_cancelled(const Team *team, int64_t step)
+{
+    return (team->size > 1 && step % 4 != 3) || !team_total(team, cancel_received());
+}
+
 int64_t team_total_before(const Team *team, int64_t mine)
 {
     int64_t through_mine;

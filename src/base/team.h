@@ -5,6 +5,7 @@
 #include "src/base/error.h"
 
 #include <mpi.h>
+#include <stdbool.h>
 
 typedef struct {
     MPI_Comm comm;
@@ -22,6 +23,10 @@ static inline Status team_agree(const Team *team, Status mine, Error *err)
     const Status agreed = team_first_failure(team, mine, err);
     return agreed == STATUS_OK ? mine : agreed; /* spelled out for static analysis: a failure stays one */
 }
+
+/* For the condition of a long loop of collective steps, which all ranks must leave together. On several ranks it costs
+ * a reduction, at every fourth step. Follow the loop with team_agree. */
+bool team_not_cancelled(const Team *team, int64_t step);
 
 /* Collective sums. */
 int64_t team_total(const Team *team, int64_t mine);

@@ -74,7 +74,7 @@ static Status bound_spectrum(Precond *pc, Error *err)
         start[i] = (double)(int64_t)scrambled(client_row(d, i) - d->index_base) * 0x1p-63;
     backend->ops->copy(backend, c->correction, start, (size_t)scalar_rows(d) * sizeof *start);
     double norm = norm_of(pc, c->correction);
-    for (int step = 0; step < POWER_STEPS && isnormal(norm); step++) {
+    for (int step = 0; step < POWER_STEPS && isnormal(norm) && team_not_cancelled(d->team, step); step++) {
         combine(pc, &(Combination){.out = c->other, .terms = {{c->correction, times(1 / norm)}}});
         matrix_apply(matrix_of(pc), pc->options.kernels, c->other, c->residual);
         precond_apply(c->jacobi, c->residual, c->correction);
@@ -112,7 +112,7 @@ static void apply(Precond *pc, const double *r, double *z)
     double *now = degree % 2 ? z : c->other, *before = degree % 2 ? c->other : z, rho = radius / centre;
     precond_apply(c->jacobi, r, c->correction);
     combine(pc, &(Combination){.out = now, .terms = {{c->correction, times(1 / centre)}}});
-    for (int step = 1; step < degree; step++) {
+    for (int step = 1; step < degree && team_not_cancelled(pc->a->team, step); step++) {
         const double next_rho = 1 / (2 * centre / radius - rho), momentum = rho * next_rho;
         matrix_apply(matrix_of(pc), pc->options.kernels, now, c->residual);
         combine(pc, &(Combination){.out = c->residual, .terms = {{r, times(1)}, {c->residual, times(-1)}}});

@@ -94,8 +94,8 @@ static Measurement *add_measurement(Profile *profile, const char *name, double s
 static Measurement *add_median(Profile *profile, const char *name, double bytes, void (*body)(void *), void *context)
 {
     Backend *backend = profile->arena.backend;
-    double times[SAMPLES];
-    for (int sample = -2; sample < SAMPLES; sample++) {
+    double times[SAMPLES] = {0};
+    for (int sample = -2; sample < SAMPLES && team_not_cancelled(profile->team, sample + 2); sample++) {
         MPI_Barrier(profile->team->comm);
         times[sample < 0 ? 0 : sample] = backend->ops->time(backend, body, context);
     }

@@ -30,7 +30,7 @@ static NullTest null_test_begin(Iteration *it, const double *probe)
 static NullTestResult test_from_right(const NullTest *setup, const Basis *basis)
 {
     Iteration *it = setup->it;
-    for (int v = 0; v < basis->count; v++) {
+    for (int v = 0; v < basis->count && team_not_cancelled(it->krylov.team, v); v++) {
         linear_operator_apply(iteration_operator(it), basis->first + v * basis->stride, it->krylov.r);
         krylov_combine(&it->krylov,
                        &(Combination){.terms = {{it->krylov.r, TIMES(setup->scale)}}, .dots = {{SCALAR_NORM, NULL}}});
@@ -45,7 +45,7 @@ static NullTestResult test_from_right(const NullTest *setup, const Basis *basis)
 static NullTestResult test_from_left(const NullTest *setup, const Basis *basis)
 {
     Iteration *it = setup->it;
-    for (int v = 0; v < basis->count; v++) {
+    for (int v = 0; v < basis->count && team_not_cancelled(it->krylov.team, v); v++) {
         krylov_dot(&it->krylov, it->b, basis->first + v * basis->stride, SCALAR_NORM);
         const double size = cabs(krylov_read(&it->krylov, FIRST_SCALAR)[SCALAR_NORM]);
         if (!(size <= MAX_DEFECT * setup->typical))

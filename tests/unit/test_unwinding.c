@@ -27,6 +27,10 @@ static struct {
     long countdown;
     bool cancels;
 } trap;
+static struct {
+    const BackendOps *real;
+    int since_poll, longest;
+} updates;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 bool __real_meter_take(MemoryKind kind, int64_t bytes);
@@ -40,6 +44,7 @@ bool __wrap_meter_take(MemoryKind kind, int64_t bytes)
 
 bool __wrap_cancel_received(void)
 {
+    updates.since_poll = 0;
     cancelled = (trap.cancels && trap.countdown-- == 0) || cancelled;
     return cancelled;
 }
@@ -296,10 +301,31 @@ static void graphs_unwind(void **state)
     tell_with_each_trap(story_of_a_graph, "");
 }
 
+static void count_update(Backend *on, int64_t n, const Combination *combination, double *scalars)
+{
+    if (++updates.since_poll > updates.longest)
+        updates.longest = updates.since_poll;
+    updates.real->combine(on, n, combination, scalars);
+}
+
+/* However long an option makes a loop, few vector updates pass between two polls for a cancellation. */
+static void long_loops_poll(void **state)
+{
+    (void)state;
+    BackendOps counting = *(updates.real = backend->ops);
+    counting.combine = count_update;
+    backend->ops = &counting;
+    story_of_an_operator("pc=chebyshev chebyshev.degree=99");
+    story_of_a_matrix("pc=cpr cpr.second_stage.method=bicgstab cpr.second_stage.max_iter=50 cpr.second_stage.rtol=0");
+    backend->ops = updates.real;
+    assert_in_range(updates.longest, 1, 24);
+}
+
 static int run(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(matrices_unwind), cmocka_unit_test(operators_unwind),
-                                       cmocka_unit_test(dense_matrices_unwind), cmocka_unit_test(graphs_unwind)};
+                                       cmocka_unit_test(dense_matrices_unwind), cmocka_unit_test(graphs_unwind),
+                                       cmocka_unit_test(long_loops_poll)};
     world = team_of(MPI_COMM_WORLD);
     if (world.size > MAX_RANKS ||
         platform_create(MPI_COMM_WORLD, &(PlatformOptions){.device = DEVICE_CPU}, &platform, &err) != STATUS_OK ||

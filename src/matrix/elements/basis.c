@@ -1,5 +1,6 @@
 #include "src/matrix/elements/basis.h"
 
+#include "kernels/cancellation.h"
 #include "kernels/tensor_arithmetic.h"
 #include "src/base/platform.h"
 
@@ -56,7 +57,8 @@ Status basis_apply(Backend *backend, const TensorBasis *basis, const BasisBatch 
     Tensor *tensor = ops->tensor->create(backend, basis);
     double *in = DEVICE_ARRAY(&scratch, double, max_count *in_size),
            *out = DEVICE_ARRAY(&scratch, double, max_count *out_size);
-    for (int64_t first = 0; first < batch->count && backend->failure == BACKEND_OK; first += max_count) {
+    for (int64_t first = 0; first < batch->count && backend->failure == BACKEND_OK && !is_cancelled();
+         first += max_count) {
         const BasisBatch piece = {batch->action, batch->transposed, MIN(max_count, batch->count - first), in, out};
         if (in_size)
             ops->copy(backend, in, batch->in + first * in_size, (size_t)(piece.count * in_size) * sizeof *in);
