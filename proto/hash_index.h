@@ -42,8 +42,10 @@ static inline void *hash_node_owner(HashNode *node, size_t offset) { return node
 #define HASH_FIND(index, key, Type, field) HASH_OWNER(hash_find(index, key), Type, field)
 
 /* Declares `item`, and runs it over the structs with this key. The body must not change the index and continue. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declarator */
 #define HASH_FOREACH(item, index, key, Type, field)                                                                    \
-    for (Type * (item) = HASH_FIND(index, key, Type, field); (item);                                                   \
+    for (Type *item = HASH_FIND(index, key, Type, field); (item);                                                      \
          (item) = HASH_OWNER(hash_find_next(&(item)->field), Type, field))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -1,6 +1,7 @@
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -128,7 +129,8 @@ void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint)
 
 void *wire_watch(void *context, void *socket, int more_events)
 {
-    static const char address[] = "inproc://breaks";
+    char address[64];
+    snprintf(address, sizeof address, "inproc://watch-%p", socket);
     const int events = ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | more_events;
     return socket && zmq_socket_monitor(socket, address, events) == 0 ? wire_pair(context, zmq_connect, address) : NULL;
 }

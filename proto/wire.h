@@ -53,8 +53,7 @@ int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zm
 /* A ZMQ_PAIR with an unbounded receive queue, attached by zmq_bind or zmq_connect; or NULL. */
 void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address);
 
-/* A monitor of `socket` for disconnects, authentication failures and `more_events` (ZMQ_EVENT_...); or NULL. At most
- * one per context. */
+/* A monitor of `socket` for disconnects, authentication failures and `more_events` (ZMQ_EVENT_...); or NULL. */
 void *wire_watch(void *context, void *socket, int more_events);
 void wire_close_watched(void **socket, void **watch);
 

@@ -134,8 +134,7 @@ Status launcher_run(const Flags *flags, char **argv, int *exit_status, Error *er
         sigprocmask(SIG_SETMASK, &before, NULL);
         return exec_launcher(flags->ranks, argv, supervisor, err);
     }
-    if (*flags->authorized_keys.text) /* as in the ranks */
-        (void)signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGHUP, SIG_IGN); /* as in the ranks */
     *exit_status = relay_signals(launcher, &signals);
     return STATUS_OK;
 }

@@ -20,7 +20,7 @@
 
 enum { EXIT_USAGE = 2 };
 
-static void prepare_process(const Flags *flags)
+static void prepare_process(void)
 {
     /* Without a launcher, Open MPI would start a helper process that nothing here needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
@@ -37,8 +37,7 @@ static void prepare_process(const Flags *flags)
     (void)signal(SIGXFSZ, SIG_IGN); /* a file past its limit of size is then refused like any other */
     (void)signal(SIGUSR1, SIG_IGN); /* mpirun sends these two to every rank; rank 0 acts for all */
     (void)signal(SIGUSR2, SIG_IGN);
-    if (*flags->authorized_keys.text) /* by custom it asks for a reload, which happens anyway */
-        (void)signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGHUP, SIG_IGN); /* by custom it asks for a reload, which keys get anyway */
     /* ZeroMQ allocates every chunk anew. Handing its pages back each time would halve the upload rate. */
     mallopt(M_MMAP_THRESHOLD, 2 * WIRE_CHUNK_BYTES);
     mallopt(M_TRIM_THRESHOLD, 2 * WIRE_WINDOW * WIRE_CHUNK_BYTES);
@@ -113,7 +112,7 @@ static int serve(const Flags *flags)
     Daemon daemon;
     Front *front = NULL;
     Error err;
-    prepare_process(flags);
+    prepare_process();
     platform_select_gpu_early(&flags->platform, launcher_local_rank());
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     daemon_init(&daemon);

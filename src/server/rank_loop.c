@@ -1,8 +1,11 @@
 #include "src/server/rank_loop.h"
 
 #include "src/base/cancel_broadcast.h"
+#include "src/server/access/unadmitted.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/rank/crash_notes.h"
+
+#include <string.h>
 
 static const double IDLE_POLL_SECONDS = 0.1;
 
@@ -108,22 +111,49 @@ static Status run_command(Rank *rank, Task *task)
                platform_team(rank->platform, command->ranks)->comm);
     if (task->account)
         ledger_charge(rank->ledger, task->account, rank->changes, command->ranks);
+    if (task->is_kept)
+        ledger_note_kept(rank->ledger, task->account, rank->changes, command->ranks);
     return rc;
+}
+
+/* The ranks agree on a failure as text, in which a refusal names the limit that it would pass. */
+static Shortage classify_failure(const Task *task, const bool contended[MEMORY_KINDS])
+{
+    const Error *err = &task->outcome;
+    if (err->status != STATUS_NO_MEMORY && err->status != STATUS_DEVICE)
+        return SHORTAGE_NONE;
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        if (strstr(err->message, task->command->allowances[kind].limit))
+            return contended[kind] ? SHORTAGE_CERTAIN : SHORTAGE_NONE;
+    const bool is_crowded_out =
+        err->status == STATUS_NO_MEMORY && contended[task->command->on_gpu ? MEMORY_GPU : MEMORY_HOST];
+    return is_crowded_out || descriptors_are_scarce() ? SHORTAGE_CERTAIN : SHORTAGE_POSSIBLE;
+}
+
+static Status check_and_run(Rank *rank, Task *task)
+{
+    if (task->account && task_check_memory(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
+        return task->outcome.status;
+    for (int to = 1; to < task->command->ranks; to++)
+        send_command(rank, task->command, to);
+    return run_command(rank, task);
 }
 
 static Status lead(Rank *rank, Task *task)
 {
     Command *command = task->command;
+    bool contended[MEMORY_KINDS] = {0};
     if (is_relay(command))
         return lead_relay(rank, task);
-    if (task->account && task_check_memory(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
-        return task->outcome.status;
-    for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++)
-        command->allowances[kind] =
-            ledger_allowance(rank->ledger, task->account, kind, need_ranks(&task->need, command));
-    for (int to = 1; to < command->ranks; to++)
-        send_command(rank, command, to);
-    return run_command(rank, task);
+    const RankSpan ranks = need_ranks(&task->need, command);
+    for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++) {
+        command->allowances[kind] = ledger_allowance(rank->ledger, task->account, kind, ranks);
+        contended[kind] = command->stored && ledger_is_contended(rank->ledger, task->account, kind, ranks);
+    }
+    task->outcome.status = check_and_run(rank, task);
+    if (command->stored)
+        task->shortage = classify_failure(task, contended);
+    return task->outcome.status;
 }
 
 void rank_lead_task(Rank *rank, Queue *queue, Task *task)

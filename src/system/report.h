@@ -23,7 +23,7 @@ typedef struct {
     int64_t iterations;
     double residual_norm, relative_residual;
     double *history; /* with history=true: the method's relative residual at the start and after each iteration */
-    int64_t history_length;
+    int64_t history_length, history_bytes; /* the bytes are metered until the solve ends */
 } ColumnResult;
 
 /* Sets the reason, and whether it counts as a success. */

@@ -1,5 +1,7 @@
 #include "src/system/run.h"
 
+#include "kernels/meter.h"
+
 #include <float.h>
 #include <stdlib.h>
 
@@ -16,20 +18,31 @@ static double lowest_target(const Iteration *it)
     return fmin(it->run.targets[NORM_SCALED], ATTAINABLE_ROUNDING * DBL_EPSILON * it->norms[NORM_SCALED].b);
 }
 
+static bool grow_history(ColumnResult *result, Backend *backend)
+{
+    const int64_t more = result->history_bytes ? result->history_bytes : (int64_t)sizeof(double);
+    if (!meter_take(MEMORY_HOST, more)) {
+        backend_fail(backend, BACKEND_NO_MEMORY, "out of host memory: the residual history would pass %s",
+                     meter_limit(MEMORY_HOST));
+        return false;
+    }
+    result->history_bytes += more;
+    double *longer = realloc(result->history, (size_t)result->history_bytes);
+    if (longer)
+        result->history = longer;
+    else
+        backend_fail(backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
+    return longer;
+}
+
 void record_residual(Iteration *it, double relative_residual)
 {
     ColumnResult *result = it->result;
     const int64_t length = result->history_length;
     if (!it->options->history || length != result->iterations)
         return;
-    if ((length & (length - 1)) == 0) {
-        double *longer = reallocarray(result->history, length ? 2 * (size_t)length : 1, sizeof *longer);
-        if (!longer) {
-            backend_fail(it->krylov.backend, BACKEND_NO_MEMORY, "out of host memory for the residual history");
-            return;
-        }
-        result->history = longer;
-    }
+    if ((length & (length - 1)) == 0 && !grow_history(result, it->krylov.backend))
+        return;
     result->history[result->history_length++] = relative_residual;
 }
 

@@ -1,4 +1,5 @@
 /* One solve request: its options, each right-hand side, and the report. */
+#include "kernels/meter.h"
 #include "src/base/clock.h"
 #include "src/system/auto_solve.h"
 #include "src/system/system.h"
@@ -70,5 +71,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
     report->solve_seconds = clock_seconds() - start - report->setup_seconds;
     describe(&solve);
 done:
+    for (int column = 0; column < report->column_count; column++)
+        meter_give_back(MEMORY_HOST, report->columns[column].history_bytes);
     return rc;
 }

@@ -74,7 +74,7 @@ def test_a_job_fails_after_three_crashes_and_never_for_kills(start, tmp_path):
 def test_a_kill_for_want_of_memory_counts(start, tmp_path):
     counters = tmp_path / "vmstat"
     counters.write_text("nr_free_pages 5\noom_kill 7\n")
-    wrapper = with_own_mounts(f"mount --bind '{counters}' /proc/vmstat")
+    wrapper = with_own_mounts(f"mount --bind '{counters}' /proc/vmstat && mount -t tmpfs none /sys/fs/cgroup")
     daemon = start(wrapper=wrapper)
     with daemon.connect() as client:
         client.keep("t", T)
@@ -86,6 +86,41 @@ def test_a_kill_for_want_of_memory_counts(start, tmp_path):
         daemon = start(wrapper=wrapper)
         assert blamed(tmp_path) == crashes * [endless]
     assert f"crashed 1 time while it ran job {endless}" in daemon.log()
+
+
+def test_another_hosts_kills_for_want_of_memory_do_not_count(start, tmp_path):
+    counters, boot = tmp_path / "vmstat", tmp_path / "boot"
+    counters.write_text("oom_kill 1000000\n")
+    boot.write_text("another\n")
+    daemon = start()
+    with daemon.connect() as client:
+        client.keep("t", T)
+    await_iterations(daemon, submit_endless_and_innocent(daemon)[0])
+    end(daemon, signal.SIGKILL)
+    (tmp_path / "lock").unlink()  # or the next daemon would wait for it to expire
+    mounts = f"mount --bind '{counters}' /proc/vmstat && mount --bind '{boot}' /proc/sys/kernel/random/boot_id"
+    start(wrapper=with_own_mounts(mounts))
+    assert blamed(tmp_path) == []
+
+
+def test_the_control_groups_count_of_kills_decides(start, tmp_path):
+    counters, groups = tmp_path / "vmstat", tmp_path / "groups"
+    own = [line[4:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::/")]
+    events = groups / (own or pytest.skip("this host has no cgroup v2"))[0] / "memory.events"
+    events.parent.mkdir(parents=True)
+    for path in counters, events:
+        path.write_text("oom_kill 0\n")
+    wrapper = with_own_mounts(f"mount --bind '{counters}' /proc/vmstat && mount --bind '{groups}' /sys/fs/cgroup")
+    daemon = start(wrapper=wrapper)
+    with daemon.connect() as client:
+        client.keep("t", T)
+    endless, _ = submit_endless_and_innocent(daemon)
+    for path, crashes in (counters, 0), (events, 1):
+        await_iterations(daemon, endless)
+        end(daemon, signal.SIGKILL)
+        path.write_text("oom_kill 1\n")
+        daemon = start(wrapper=wrapper)
+        assert blamed(tmp_path) == crashes * [endless]
 
 
 def test_a_matrix_that_crashes_its_loading(start, tmp_path):

@@ -119,7 +119,7 @@ def test_a_result_with_no_room_is_not_listed_as_done(start_daemon):
 
 
 def test_stored_jobs_outlast_a_shortage_of_descriptors(start_daemon, tmp_path):
-    daemon = start_daemon(device="cpu", arguments=["--state-dir", tmp_path])  # a GPU's driver needs descriptors too
+    daemon = start_daemon(arguments=["--state-dir", tmp_path])
     limits = daemon.process.rlimit(resource.RLIMIT_NOFILE)
     with daemon.connect() as client:
         kept, running = client.keep("t", T), client.keep("slow", SLOW, **ENDLESS).detach_solve(SLOW_B)

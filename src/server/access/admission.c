@@ -39,6 +39,8 @@ Status admission_init(Admission *admission, const Flags *flags, int rank, Error 
 {
     Fault fault;
     *admission = (Admission){.trusts_network = flags->trusted_network};
+    if (!(admission->unadmitted = unadmitted_new()))
+        return fail(err, STATUS_NO_MEMORY, "cannot keep track of connections: %m");
     add_local(admission, geteuid());
     for (int i = 0; i < flags->allowed_users.count; i++)
         if (allow_user(admission, flags->allowed_users.items[i], err) != STATUS_OK)
@@ -55,6 +57,7 @@ void admission_destroy(Admission *admission)
 {
     keyring_close(&admission->keyring);
     loopback_free(&admission->loopback);
+    unadmitted_free(&admission->unadmitted);
     explicit_bzero(&admission->own, sizeof admission->own);
 }
 

@@ -5,6 +5,7 @@
 
 #include "src/server/access/keyring.h"
 #include "src/server/access/loopback.h"
+#include "src/server/access/unadmitted.h"
 #include "src/server/settings/flags.h"
 
 #include <string.h>
@@ -17,6 +18,7 @@ static inline bool is_ipc_peer(const char *address) { return strncmp(address, IP
 typedef struct {
     Keyring *keyring;   /* NULL without keys */
     Loopback *loopback; /* NULL unless TCP clients are identified by user id */
+    Unadmitted *unadmitted;
     bool trusts_network;
     KeyPair own;
     struct {

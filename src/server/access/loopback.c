@@ -2,15 +2,12 @@
 
 #include "src/base/clock.h"
 
-#include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Enough for a handshake, a hello and the error reply. */
 static const double REFUSED_SECONDS = 5;
@@ -46,12 +43,6 @@ void loopback_free(Loopback **loopback)
     *loopback = NULL;
 }
 
-static ino_t inode_of(int descriptor)
-{
-    struct stat status;
-    return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
-
 static bool grow_slots(Loopback *loopback, int descriptor)
 {
     if (descriptor < loopback->slot_count)
@@ -71,7 +62,7 @@ void loopback_accept(Loopback *loopback, int descriptor)
     pthread_mutex_lock(&loopback->lock);
     if (grow_slots(loopback, descriptor)) {
         loopback->refused -= loopback->slots[descriptor].evict_at > 0;
-        loopback->slots[descriptor] = (Slot){++loopback->accepted, UNKNOWN_UID, .inode = inode_of(descriptor)};
+        loopback->slots[descriptor] = (Slot){++loopback->accepted, UNKNOWN_UID, .inode = socket_inode(descriptor)};
     }
     pthread_mutex_unlock(&loopback->lock);
 }
@@ -115,28 +106,16 @@ static bool has_sent_too_much(int descriptor)
     return info.tcpi_bytes_received > MAX_REFUSED_BYTES;
 }
 
-/* ZeroMQ may close and reuse the descriptor at any moment, so act on a duplicate. */
-static bool shut_down(int descriptor, ino_t inode)
-{
-    const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0)
-        return false;
-    if (inode_of(copy) == inode)
-        shutdown(copy, SHUT_RDWR);
-    close(copy);
-    return true;
-}
-
-void loopback_evict(Loopback *loopback)
+void loopback_evict(Loopback *loopback, Unadmitted *unadmitted)
 {
     const double now = clock_seconds();
     for (int descriptor = 0; loopback->refused > 0 && descriptor < loopback->slot_count; descriptor++) {
         Slot *slot = &loopback->slots[descriptor];
         if (slot->evict_at == 0)
             continue;
-        const bool has_closed = !slot->inode || inode_of(descriptor) != slot->inode;
-        if (has_closed ||
-            ((now > slot->evict_at || has_sent_too_much(descriptor)) && shut_down(descriptor, slot->inode))) {
+        const bool has_closed = !slot->inode || socket_inode(descriptor) != slot->inode;
+        if (has_closed || ((now > slot->evict_at || has_sent_too_much(descriptor)) &&
+                           unadmitted_shut_down(unadmitted, descriptor, slot->inode))) {
             slot->evict_at = 0;
             loopback->refused--;
         }

@@ -8,6 +8,7 @@
 #define SERVER_ACCESS_LOOPBACK_H
 
 #include "src/server/access/tcp_peer.h"
+#include "src/server/access/unadmitted.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,7 +28,7 @@ void loopback_accept(Loopback *loopback, int descriptor);
 uint64_t loopback_identify(Loopback *loopback, bool (*admits)(const void *context, uid_t uid), const void *context);
 bool loopback_has_refused(const Loopback *loopback);
 /* Closes refused connections after a timeout, or once they send too much: ZeroMQ would buffer it without limit. */
-void loopback_evict(Loopback *loopback);
+void loopback_evict(Loopback *loopback, Unadmitted *unadmitted);
 
 /* Thread-safe. False if the message's connection has closed and its descriptor has been reused. */
 bool loopback_uid(Loopback *loopback, int descriptor, uint64_t stamp, uid_t *uid);

@@ -79,13 +79,15 @@ static bool admits_uid(const void *admission, uid_t uid) { return admission_loca
 static uint64_t update_connections(const ZapHandler *zap_handler)
 {
     Loopback *loopback = zap_handler->admission->loopback;
-    for (WireEvent event; wire_next_event(zap_handler->watch, &event);)
+    for (WireEvent event; wire_next_event(zap_handler->watch, &event);) {
+        unadmitted_note_event(zap_handler->admission->unadmitted, zap_handler->watch, &event);
         if (event.kind == ZMQ_EVENT_ACCEPTED)
             loopback_accept(loopback, event.descriptor);
         else
             zmq_send(zap_handler->disconnects, &event, sizeof event, ZMQ_DONTWAIT);
+    }
     const uint64_t stamp = loopback_identify(loopback, admits_uid, zap_handler->admission);
-    loopback_evict(loopback);
+    loopback_evict(loopback, zap_handler->admission->unadmitted);
     return stamp;
 }
 

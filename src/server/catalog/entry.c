@@ -51,10 +51,18 @@ CatalogEntry *entry_new(Registry *registry, Kd__Stored *stored)
     return entry;
 }
 
+static void charge(const Registry *registry, CatalogEntry *entry, int64_t bytes, int64_t held_bytes)
+{
+    ledger_count(registry->options.ledger, entry->account, COUNT_STORED_BYTES, bytes - entry->bytes);
+    ledger_hold(registry->options.ledger, entry->account, held_bytes - entry->held_bytes, 1, true);
+    entry->bytes = bytes;
+    entry->held_bytes = held_bytes;
+}
+
 void entry_free(Registry *registry, CatalogEntry *entry)
 {
     entry_set_listed(registry, entry, false);
-    entry_set_bytes(registry, entry, 0);
+    charge(registry, entry, 0, 0);
     entry_end_operation(registry, entry);
     entry_close_file(entry);
     if (entry->record)
@@ -209,13 +217,17 @@ void entry_set_listed(Registry *registry, CatalogEntry *entry, bool listed)
     entry_recount(registry, entry);
 }
 
+int64_t entry_memory(const Catalog *catalog, const CatalogEntry *entry, int64_t bytes)
+{
+    /* The structs of its messages; and the last page and the inode of a file in memory. */
+    enum { MESSAGE_BYTES = 1536, MEMORY_FILE_BYTES = 5 << 10 };
+    return (int64_t)(sizeof *entry + MESSAGE_BYTES + kd__stored__get_packed_size(entry->stored)) +
+           (catalog->dir.path || bytes == 0 ? 0 : MEMORY_FILE_BYTES + bytes);
+}
+
 void entry_set_bytes(Registry *registry, CatalogEntry *entry, int64_t bytes)
 {
-    Ledger *ledger = registry->options.ledger;
-    ledger_count(ledger, entry->account, COUNT_STORED_BYTES, bytes - entry->bytes);
-    if (!registry->catalog->dir.path)
-        ledger_charge(ledger, entry->account, &(Usage){.bytes[MEMORY_HOST] = bytes - entry->bytes}, 1);
-    entry->bytes = bytes;
+    charge(registry, entry, bytes, entry_memory(registry->catalog, entry, bytes));
 }
 
 void entry_close_file(CatalogEntry *entry)

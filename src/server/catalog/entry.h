@@ -21,6 +21,7 @@ struct CatalogEntry {
     EntryOperation *operation; /* NULL while idle */
     int file;                  /* -1 while closed in the state directory */
     int64_t bytes;             /* counted against the limits */
+    int64_t held_bytes;        /* counted as host memory */
     int64_t result_file_bytes; /* to reserve for a job, once its result has proved larger than the estimate */
     bool listed;               /* acknowledged, and not removed */
     bool cancelled, fetched;   /* for a job */
@@ -29,6 +30,7 @@ struct CatalogEntry {
     double postponed_since, next_attempt; /* clock_seconds; 0 unless it has met a shortage */
     int64_t needed_by;                    /* for a matrix: the pending jobs that read it */
     MatrixRecord *record;                 /* for a matrix, once it is loaded */
+    bool load_may_succeed;                /* load_failure was a shortage, so jobs wait for another attempt */
     Fault *load_failure;                  /* kept until it has been reported */
 };
 
@@ -109,6 +111,9 @@ CatalogEntry *entry_take_overdue(Catalog *catalog);
 void entry_recount(Registry *registry, CatalogEntry *entry);
 
 void entry_set_listed(Registry *registry, CatalogEntry *entry, bool listed);
+
+/* The host memory that it would take with arrays of this size. */
+int64_t entry_memory(const Catalog *catalog, const CatalogEntry *entry, int64_t bytes);
 void entry_set_bytes(Registry *registry, CatalogEntry *entry, int64_t bytes);
 void entry_close_file(CatalogEntry *entry);
 void entry_clear_crashes(Registry *registry, CatalogEntry *entry);

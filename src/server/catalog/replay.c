@@ -15,6 +15,9 @@
 /* A single crash may have another cause. The systemd unit gives up after five starts. */
 enum { MAX_CRASHES = 3 };
 
+/* How long a failure is retried that may as well be permanent. */
+static const double POSSIBLE_SHORTAGE_SECONDS = 30;
+
 static const Fault CANCELLED = {KD__STATUS__CANCELLED, "the job has been cancelled"};
 static const Fault NO_MEMORY = {KD__STATUS__MEMORY, "the daemon is out of host memory for a job"};
 
@@ -56,8 +59,8 @@ static bool open_sources(Registry *registry, CatalogEntry *entry, Fault *fault)
         if (!matrix || !matrix->record)
             return refuse(fault, INPUT, "the job's matrix is no longer kept");
         if (!handle_open_as_guest(registry, &entry->operation->session, matrix->record,
-                                  entry->stored->sources[i]->handle))
-            return refuse(fault, MEMORY, "%s", NO_MEMORY.message);
+                                  entry->stored->sources[i]->handle, fault))
+            return false;
     }
     return true;
 }
@@ -132,12 +135,30 @@ void replay_start(Registry *registry, CatalogEntry *entry, ReplayEnd *ended)
 
 /* ---- Completion ---- */
 
+/* Whether a failed replay is worth another attempt later. A refusal is for the number of matrices on the ranks. */
+static bool may_succeed_later(const Registry *registry, const CatalogEntry *entry)
+{
+    const LocalReply *reply = &entry->operation->local_reply;
+    if (reply->done || entry->cancelled || registry->catalog->stopping)
+        return false;
+    if (reply->fault.status == KD__STATUS__REFUSED)
+        return ledger_attached_bytes(registry->options.ledger, NULL, MEMORY_HOST) > 0;
+    return reply->shortage == SHORTAGE_CERTAIN ||
+           (reply->shortage == SHORTAGE_POSSIBLE &&
+            (entry->postponed_since == 0 || clock_seconds() < entry->postponed_since + POSSIBLE_SHORTAGE_SECONDS));
+}
+
 static void fail_load(Registry *registry, CatalogEntry *matrix, const Fault *fault)
 {
     free(matrix->load_failure);
     if ((matrix->load_failure = malloc(sizeof *fault)))
         fault_set(matrix->load_failure, fault->status, "the kept matrix '%s' cannot be loaded: %.600s",
                   matrix->stored->matrix->name, fault->message);
+    if ((matrix->load_may_succeed = may_succeed_later(registry, matrix))) {
+        entry_postpone(registry, matrix, fault->message);
+        return;
+    }
+    matrix->postponed_since = 0;
     entry_end_operation(registry, matrix);
 }
 
@@ -162,8 +183,18 @@ static void end_load(Registry *registry, CatalogEntry *matrix, const Fault *faul
         fail_load(registry, matrix, fault);
         return;
     }
+    free(matrix->load_failure);
+    matrix->load_failure = NULL;
     entry_clear_crashes(registry, matrix);
     entry_end_operation(registry, matrix);
+}
+
+static void end_job(Registry *registry, CatalogEntry *job, const Fault *fault)
+{
+    if (may_succeed_later(registry, job))
+        entry_postpone(registry, job, fault->message);
+    else
+        result_record(registry, job, fault);
 }
 
 /* ---- Starting ---- */
@@ -192,7 +223,7 @@ static void finish_reading(void *context, IoTask *io_task)
     else if (!operation->succeeded && operation->fault.status == KD__STATUS__REFUSED)
         entry_postpone(registry, entry, operation->fault.message);
     else if (operation->succeeded && !entry->cancelled)
-        replay_start(registry, entry, entry->stored->job ? result_record : end_load);
+        replay_start(registry, entry, entry->stored->job ? end_job : end_load);
     else if (entry->stored->job)
         result_record(registry, entry, entry->cancelled ? &CANCELLED : &operation->fault);
     else if (operation->damaged)
@@ -218,6 +249,7 @@ bool replay_load(Registry *registry, CatalogEntry *matrix, Fault *fault)
         *fault = *matrix->load_failure;
         free(matrix->load_failure);
         matrix->load_failure = NULL;
+        matrix->next_attempt = 0;
         return false;
     }
     if (!matrix->record && matrix->state == ENTRY_IDLE)
@@ -232,8 +264,13 @@ static bool try_to_start(Registry *registry, CatalogEntry *job, Fault *fault)
         CatalogEntry *matrix = entry_by_id(registry->catalog, job->account, job->stored->sources[i]->kept);
         if (!matrix || !matrix->stored->matrix)
             return refuse(fault, INPUT, "the job's matrix is no longer kept: it was removed, or its file was damaged");
-        if (!matrix->record)
+        if (matrix->record)
+            continue;
+        if (!matrix->load_may_succeed)
             return replay_load(registry, matrix, fault);
+        if (matrix->state == ENTRY_IDLE)
+            start_reading(registry, matrix);
+        return true;
     }
     start_reading(registry, job);
     return true;

@@ -118,9 +118,9 @@ static bool open_matrix(Registry *registry, Session *session, uint64_t id, const
                       name);
     if (!record && !replay_load(registry, kept, fault))
         return false;
-    const MatrixHandle *handle = record ? handle_open_as_guest(registry, session, record, 0) : NULL;
+    const MatrixHandle *handle = record ? handle_open_as_guest(registry, session, record, 0, fault) : NULL;
     if (record && !handle)
-        return out_of_memory(fault);
+        return false;
     reply_handle(registry, session, id, handle);
     return true;
 }

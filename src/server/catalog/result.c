@@ -84,6 +84,10 @@ static void finish_job(void *registry, IoTask *io_task)
         entry_postpone(registry, entry, fault.message);
         return;
     }
+    if (!operation->local_reply.is_ready) { /* a replay has its own line in the log */
+        fault_from_wire(&operation->fault, operation->result->job->failure);
+        journal_unstarted_job(entry->stored, &operation->fault);
+    }
     entry->cancellation_is_stored |= !operation->error;
     if (!operation->error)
         entry_clear_crashes(registry, entry);
@@ -126,8 +130,6 @@ void result_record(Registry *registry, CatalogEntry *entry, const Fault *fault)
     if (!entry->operation && !entry_begin_operation(registry, entry))
         return;
     EntryOperation *operation = entry->operation;
-    if (entry->state != ENTRY_REPLAYING)
-        journal_unstarted_job(entry->stored, fault);
     Kd__JobInfo info = *entry->stored->job;
     Kd__Stored result = KD__STORED__INIT;
     Kd__Failure failure = fault_to_wire(fault);

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -19,9 +18,6 @@
 #define DAMAGED "damaged"
 #define CANCELLED "cancelled"
 #define RESULT "result"
-
-/* The ranks of a daemon that was killed may hold the lock for two seconds more. */
-enum { LOCK_ATTEMPTS = 60, LOCK_PAUSE_MICROSECONDS = 50 * 1000 };
 
 typedef struct {
     char text[64];
@@ -49,23 +45,9 @@ static const char *parse_name(const char *name, uint64_t *id)
     return is_ours ? end + 1 : "";
 }
 
-static bool take_lock(StateDir *dir, Fault *fault)
-{
-    if ((dir->lock = openat(dir->descriptor, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-        return refuse(fault, INPUT, "cannot write in the state directory %.300s: %m", dir->path);
-    for (int attempt = 0; flock(dir->lock, LOCK_EX | LOCK_NB) != 0; attempt++) {
-        if (errno != EWOULDBLOCK)
-            return refuse(fault, INPUT, "cannot lock the state directory %.300s: %m", dir->path);
-        if (attempt == LOCK_ATTEMPTS)
-            return refuse(fault, INPUT, "another daemon uses the state directory %.300s", dir->path);
-        usleep(LOCK_PAUSE_MICROSECONDS);
-    }
-    return true;
-}
-
 bool state_dir_open(StateDir *dir, const char *path, Fault *fault)
 {
-    *dir = (StateDir){.path = *path ? path : NULL, .descriptor = -1, .lock = -1};
+    *dir = (StateDir){.path = *path ? path : NULL, .descriptor = -1};
     if (!dir->path)
         return true;
     const bool is_new = mkdir(path, 0700) == 0;
@@ -76,13 +58,12 @@ bool state_dir_open(StateDir *dir, const char *path, Fault *fault)
         fsync(parent);
         close(parent);
     }
-    return take_lock(dir, fault);
+    return dir_lock_take(dir->descriptor, path, &dir->lock, fault);
 }
 
 void state_dir_close(StateDir *dir)
 {
-    if (dir->lock >= 0)
-        close(dir->lock);
+    dir_lock_release(&dir->lock);
     if (dir->descriptor >= 0)
         close(dir->descriptor);
 }

@@ -3,11 +3,13 @@
 #ifndef SERVER_CATALOG_STATE_DIR_H
 #define SERVER_CATALOG_STATE_DIR_H
 
+#include "src/server/catalog/dir_lock.h"
 #include "src/server/catalog/state_file.h"
 
 typedef struct {
     const char *path;
-    int descriptor, lock;
+    int descriptor;
+    DirLock *lock;
     uint64_t marked; /* N of the file N.last, which keeps the ids of removed files from being reused */
 } StateDir;
 

@@ -161,10 +161,10 @@ static bool reserve(Registry *registry, CatalogEntry *entry, Fault *fault)
 {
     Ledger *ledger = registry->options.ledger;
     const int64_t bytes = entry->operation->payload_bytes + (entry->stored->job ? entry->stored->job->result_bytes : 0);
-    const double in_memory[MEMORY_KINDS] = {[MEMORY_HOST] = registry->catalog->dir.path ? 0 : (double)bytes};
+    const int64_t in_memory = entry_memory(registry->catalog, entry, bytes);
     Error err;
     if (!ledger_check_count(ledger, entry->account, COUNT_STORED_BYTES, bytes, fault) ||
-        !status_to_fault(ledger_check(ledger, entry->account, in_memory, (RankSpan){0, 1}, true, &err), &err, fault))
+        !status_to_fault(ledger_check_hold(ledger, entry->account, in_memory, &err), &err, fault))
         return false;
     entry_set_bytes(registry, entry, bytes);
     return true;
@@ -296,8 +296,9 @@ static void acknowledge(void *context, IoTask *io_task)
     if (operation->error)
         refuse_storage(registry->catalog, operation->error, entry->bytes, &fault);
     const bool is_stored = job && !operation->error && check_sources(registry->catalog, entry, &fault);
-    const MatrixHandle *handle =
-        is_stored && entry->record ? handle_open_as_guest(registry, job->calls[0]->session, entry->record, 0) : NULL;
+    const MatrixHandle *handle = is_stored && entry->record
+                                     ? handle_open_as_guest(registry, job->calls[0]->session, entry->record, 0, &fault)
+                                     : NULL;
     if (!is_stored || (entry->stored->matrix && !handle)) {
         fail_submission(registry, entry, &fault);
         return;

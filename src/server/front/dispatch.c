@@ -11,6 +11,7 @@
 #include "src/server/monitor/log.h"
 
 #include <string.h>
+#include <unistd.h>
 
 typedef struct {
     Credentials credentials;
@@ -58,9 +59,14 @@ static bool serve_hello(Registry *registry, const Sender *sender, Inbound *inbou
     if (inbound->request->hello->protocol < WIRE_OLDEST_PROTOCOL)
         return refuse(fault, PROTOCOL, "the client speaks protocol %u, but the daemon needs %d",
                       inbound->request->hello->protocol, WIRE_OLDEST_PROTOCOL);
+    const int descriptor = zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD);
+    if (!unadmitted_admit(registry->options.admission->unadmitted, descriptor))
+        return refuse(fault, REFUSED,
+                      "the daemon has no file descriptor for another client: it has %d, and its ulimit -Hn is %d",
+                      registry->clients, getdtablesize());
     if (session) /* a peer may choose its routing id, so this need not be the same client */
         end_session(registry, session);
-    if (!(session = session_add(registry, peer, &sender->user, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD))))
+    if (!(session = session_add(registry, peer, &sender->user, descriptor)))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a client");
     session->renews_lease = inbound->request->hello->renews_lease;
     session->credentials = sender->credentials;

@@ -84,12 +84,14 @@ static void begin_stop(Front *front, const char *cause)
 
 /* The monitor identifies a closed connection by its descriptor, which may have been reused since. So probe the client:
  * only a failed send proves that it has gone. */
-static void handle_disconnects(Front *front)
+static void handle_connection_events(Front *front)
 {
-    for (WireEvent event; wire_next_event(front->watch, &event);)
+    for (WireEvent event; wire_next_event(front->watch, &event);) {
+        unadmitted_note_event(front->registry.options.admission->unadmitted, front->watch, &event);
         if (event.kind == ZMQ_EVENT_DISCONNECTED)
             HASH_FOREACH (session, &front->registry.sessions_by_descriptor, event.descriptor, Session, by_descriptor)
                 session->quick_probes = QUICK_PROBES;
+    }
 }
 
 static double lease_of(const Front *front)
@@ -184,9 +186,9 @@ static void *serve(void *argument)
 {
     Front *front = argument;
     const FrontOptions *options = &front->registry.options;
-    enum { REQUESTS, DISCONNECTS, TASKS, INPUT };
+    enum { REQUESTS, CONNECTIONS, TASKS, INPUT };
     zmq_pollitem_t items[] = {[REQUESTS] = {.socket = front->registry.socket, .events = ZMQ_POLLIN},
-                              [DISCONNECTS] = {.socket = front->watch, .events = ZMQ_POLLIN},
+                              [CONNECTIONS] = {.socket = front->watch, .events = ZMQ_POLLIN},
                               [TASKS] = {.fd = options->queue->finished_event, .events = ZMQ_POLLIN},
                               [INPUT] = {.fd = STDIN_FILENO, .events = ZMQ_POLLIN}};
     while (!front->stopped) {
@@ -197,8 +199,8 @@ static void *serve(void *argument)
             finish_tasks(front);
         if (items[REQUESTS].revents)
             read_request(front);
-        if (items[DISCONNECTS].revents)
-            handle_disconnects(front);
+        if (items[CONNECTIONS].revents)
+            handle_connection_events(front);
         if (watches_input && items[INPUT].revents && input_has_ended())
             begin_stop(front, "standard input has ended");
         if (signalled)
@@ -221,7 +223,7 @@ static Status open_sockets(Front *front, Error *err)
     const Admission *admission = front->registry.options.admission;
     front->context = zmq_ctx_new();
     void *socket = front->registry.socket = wire_socket(front->context, ZMQ_ROUTER);
-    if (!(front->watch = wire_watch(front->context, socket, admission->loopback ? ZMQ_EVENT_ACCEPTED : 0)))
+    if (!(front->watch = wire_watch(front->context, socket, ZMQ_EVENT_ACCEPTED)))
         return fail(err, STATUS_INTERNAL, "cannot create a socket: %m");
     wire_set_option(socket, ZMQ_LINGER, LAST_REPLIES_MILLISECONDS);
     /* A host that acknowledges no probe for a whole lease is dead, even if its client does not renew leases. Longer

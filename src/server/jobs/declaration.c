@@ -31,9 +31,9 @@ bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixS
     if (!ledger_check_count(registry->options.ledger, job->task.account, COUNT_MATRICES, 1, fault))
         return false;
     MatrixRecord *record = job->new_record =
-        record_new(registry, job->task.account, shape, plan, member_job(job, 0)->options);
+        record_new(registry, job->calls[0]->session, shape, plan, member_job(job, 0)->options, fault);
     if (!record)
-        return refuse(fault, MEMORY, "the daemon is out of host memory for a matrix");
+        return false;
     record->type = type;
     record->columns = shape->rows;
     record->ranks = plan->ranks;
@@ -171,7 +171,7 @@ static double staged_bytes(const Job *job, bool on_gpu)
  * already, and a release frees some. The limits are checked again when the job starts. */
 static bool check_memory(const Registry *registry, Job *job, Fault *fault)
 {
-    const bool count_held = job->new_record && registry->releases == 0;
+    const bool count_held = job->new_record && registry->releases == 0 && !job->task.command->stored;
     Error err;
     job->task.need = job->need;
     job->task.need.device_bytes += staged_bytes(job, true);
@@ -218,6 +218,7 @@ bool declaration_to_command(Registry *registry, Job *job, Fault *fault)
     if (!declare(registry, job, &head, fault))
         return false;
     const MatrixRecord *record = record_of(job);
+    job->task.is_kept = record->is_kept;
     head.matrix = record->id;
     head.stage = job->guest_stage ? job->guest_stage : record->id;
     const LocalReply *local_reply = job->calls[0]->session->local_reply;

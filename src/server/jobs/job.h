@@ -38,6 +38,7 @@ struct Job {
     CatalogEntry *entry;  /* while it is being submitted to the catalog */
     uint64_t detached_as; /* id of the detached job that it submits or runs, or 0 */
     MemoryNeed need;
+    int64_t held_bytes; /* of its requests and inline arrays, charged until it ends */
     SolveReport report;
     LIST_ENTRY(Job) in_registry, awaiting;
     HashNode by_group;

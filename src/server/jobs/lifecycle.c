@@ -15,6 +15,12 @@ void call_detach(MemberRequest *call)
     call->session = NULL;
 }
 
+void job_hold(const Registry *registry, Job *job, size_t bytes)
+{
+    job->held_bytes += (int64_t)bytes;
+    ledger_hold(registry->options.ledger, job->task.account, (int64_t)bytes, 1, false);
+}
+
 static void end_rendezvous(Registry *registry, Job *job, const Fault *failure)
 {
     LIST_REMOVE(job, awaiting);
@@ -51,6 +57,7 @@ static void job_free(Registry *registry, Job *job)
         record_release(registry, job->new_record);
     LIST_REMOVE(job, in_registry);
     ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
+    ledger_hold(registry->options.ledger, job->task.account, -job->held_bytes, 1, false);
     report_clear(&job->report);
     free(job->task.command);
     free(job->task.payloads);
@@ -153,6 +160,13 @@ static void run_or_store(Registry *registry, Job *job)
     registry->submit_hooks->commit(registry, job);
 }
 
+static void note_shortage(const Job *job, Shortage shortage)
+{
+    const Session *session = job->calls[0]->session;
+    if (session && session->local_reply)
+        session->local_reply->shortage = shortage;
+}
+
 static void finish_task(void *registry, Task *task)
 {
     Job *job = (Job *)task;
@@ -161,6 +175,7 @@ static void finish_task(void *registry, Task *task)
         job_fail(registry, job, &job->interruption);
     } else if (task->outcome.status != STATUS_OK) {
         fault_from_error(&fault, &task->outcome);
+        note_shortage(job, task->shortage);
         job_fail(registry, job, &fault);
     } else if (job->state == JOB_RUNNING) {
         finish_successfully(registry, job);
@@ -171,7 +186,7 @@ static void finish_task(void *registry, Task *task)
 
 /* ---- Starting ---- */
 
-static bool allocate_replies(Job *job)
+static bool allocate_replies(const Registry *registry, Job *job)
 {
     const Command *command = job->task.command;
     if (!(job->task.payloads = calloc((size_t)job->call_count, sizeof *job->task.payloads)))
@@ -188,19 +203,27 @@ static bool allocate_replies(Job *job)
             zmq_msg_init(&call->solution);
             return false;
         }
+        if (!call->session->local_reply)
+            job_hold(registry, job, zmq_msg_size(&call->solution));
         job->task.payloads[member] = (Payload){zmq_msg_data(&call->payload), zmq_msg_data(&call->solution)};
     }
     return true;
 }
 
-/* Checked once all members have arrived, so that they get the same reply. The job itself is already counted. */
-static bool check_queue_limit(Registry *registry, const Job *job, Fault *fault)
+/* Checked once all members have arrived, so that they get the same reply. The job itself is already counted. A user's
+ * only job may pass the limit of memory by its request, so that it can use what the user already holds. */
+static bool check_limits(Registry *registry, const Job *job, Fault *fault)
 {
     Ledger *ledger = registry->options.ledger;
-    if (job->calls[0]->session->local_reply) /* a replay, checked at submission */
+    const Session *session = job->calls[0]->session;
+    if (session->local_reply) /* a replay, checked at submission */
         return true;
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
-    const bool has_room = ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault);
+    ledger_hold(ledger, job->task.account, -job->held_bytes, 1, false);
+    const bool has_room =
+        ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault) &&
+        (job->task.account->counts[COUNT_REQUESTS] == 0 || session_may_hold(registry, session, job->held_bytes, fault));
+    ledger_hold(ledger, job->task.account, job->held_bytes, 1, false);
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
     return has_room;
 }
@@ -209,14 +232,17 @@ static bool prepare_job(Registry *registry, Job *job, Fault *fault)
 {
     if (is_persistent(member_job(job, 0)))
         return registry->submit_hooks->begin(registry, job, fault);
-    return allocate_replies(job) || refuse(fault, MEMORY, "the daemon is out of host memory for a job");
+    if (allocate_replies(registry, job))
+        return true;
+    note_shortage(job, SHORTAGE_POSSIBLE);
+    return refuse(fault, MEMORY, "the daemon is out of host memory for a job");
 }
 
 void job_start(Registry *registry, Job *job)
 {
     Fault fault;
     end_rendezvous(registry, job, NULL);
-    if (!group_check(job, &fault) || !check_queue_limit(registry, job, &fault) ||
+    if (!group_check(job, &fault) || !check_limits(registry, job, &fault) ||
         !declaration_to_command(registry, job, &fault) || !prepare_job(registry, job, &fault)) {
         job_fail(registry, job, &fault);
         return;

@@ -4,6 +4,9 @@
 
 #include "src/server/jobs/job.h"
 
+/* Charges the job's user for memory that the front end holds until the job ends. */
+void job_hold(const Registry *registry, Job *job, size_t bytes);
+
 void job_start(Registry *registry, Job *job);
 void job_commit(Registry *registry, MemberRequest *call);
 

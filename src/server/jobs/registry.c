@@ -1,5 +1,7 @@
 #include "src/server/jobs/registry.h"
 
+#include "src/server/rank/inbound.h"
+
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +13,16 @@ static const struct {
                     [OBJECT_RECTANGULAR] = {"rectangular", "sparse matrix for products"},
                     [OBJECT_OPERATOR] = {"operator", "matrix-free operator"},
                     [OBJECT_BATCH] = {"batch", "basis's result"}};
+
+/* What a rank holds for an object outside arenas and staging areas: the structs of a system and of its preconditioners,
+ * and the allocator's headers. */
+enum { RANK_BYTES_PER_OBJECT = 24 << 10 };
+
+/* A task for a release, with its command. */
+static int64_t release_bytes(int ranks)
+{
+    return (int64_t)(sizeof(Task) + sizeof(Command) + sizeof(int64_t) * (size_t)ranks);
+}
 
 const char *object_type_name(ObjectType type) { return OBJECT_TYPES[type].name; }
 const char *object_type_key(ObjectType type) { return OBJECT_TYPES[type].key; }
@@ -94,6 +106,16 @@ void session_note_send(Registry *registry, Session *session, int error)
         session_mark_gone(registry, session);
 }
 
+bool session_may_hold(const Registry *registry, const Session *session, int64_t bytes, Fault *fault)
+{
+    Error err;
+    if (session->local_reply || registry->releases > 0 ||
+        ledger_check_hold(registry->options.ledger, session->account, bytes, &err) == STATUS_OK)
+        return true;
+    fault_from_error(fault, &err);
+    return false;
+}
+
 Task *task_new(const Command *head)
 {
     Task *task = calloc(1, sizeof *task);
@@ -119,22 +141,36 @@ static void finish_release(void *registry, Task *task)
     task_free(registry, task);
 }
 
-static void queue_release(Registry *registry, Account *account, Task *release)
+static void queue_release(Registry *registry, const MatrixRecord *record, Task *release)
 {
-    release->account = account;
+    release->account = record->account;
+    release->is_kept = record->is_kept;
     release->finish = finish_release;
     registry->releases++;
     queue_add(registry->options.queue, release);
 }
 
-MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
-                         const char *options)
+static void charge_record(const Registry *registry, const MatrixRecord *record, int sign)
 {
+    Ledger *ledger = registry->options.ledger;
+    ledger_count(ledger, record->account, COUNT_MATRICES, sign);
+    ledger_hold(ledger, record->account, sign * record->overhead, 1, record->is_kept);
+    ledger_hold(ledger, record->account, sign * RANK_BYTES_PER_OBJECT, record->plan.ranks, record->is_kept);
+}
+
+MatrixRecord *record_new(Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan,
+                         const char *options, Fault *fault)
+{
+    Account *account = session->account;
     const uint64_t id = ++registry->last_matrix_id;
     const size_t offsets = 3 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
+    const int64_t overhead = (int64_t)(sizeof(MatrixRecord) + offsets + text) + release_bytes(plan->ranks);
+    if (!session_may_hold(registry, session, overhead + RANK_BYTES_PER_OBJECT, fault))
+        return NULL;
     Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = plan->ranks, .matrix = id});
     MatrixRecord *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
     if (!record) {
+        fault_set(fault, KD__STATUS__MEMORY, "the daemon is out of host memory for a matrix");
         task_free(registry, release);
         return NULL;
     }
@@ -143,7 +179,9 @@ MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape
     record->vector_offsets = record->offsets + plan->ranks + 1;
     record->block_offsets = record->vector_offsets + plan->ranks + 1;
     record->options = memcpy((char *)record->offsets + offsets, options, text);
-    ledger_count(registry->options.ledger, account, COUNT_MATRICES, 1);
+    record->is_kept = session->local_reply != NULL;
+    record->overhead = overhead;
+    charge_record(registry, record, 1);
     TAILQ_INSERT_TAIL(&account->records, record, in_account);
     hash_insert(&registry->records, &record->by_id, id);
     return record;
@@ -159,8 +197,8 @@ void record_release(Registry *registry, MatrixRecord *record)
     TAILQ_REMOVE(&record->account->records, record, in_account);
     hash_remove(&registry->records, &record->by_id);
     ledger_place(registry->options.ledger, record->placed_on, -record->placed_size);
-    ledger_count(registry->options.ledger, record->account, COUNT_MATRICES, -1);
-    queue_release(registry, record->account, record->release);
+    charge_record(registry, record, -1);
+    queue_release(registry, record, record->release);
     free(record);
 }
 
@@ -179,18 +217,35 @@ void handle_add(Session *session, MatrixHandle *handle)
     handle->record->references++;
 }
 
-MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id)
+/* On each rank. */
+static int64_t guest_bytes(const MatrixRecord *record)
 {
+    return (int64_t)(sizeof(MatrixHandle) + sizeof(ResidentMatrix)) + release_bytes(record->plan.ranks);
+}
+
+static void charge_guest(const Registry *registry, const MatrixRecord *record, int sign)
+{
+    ledger_hold(registry->options.ledger, record->account, sign * guest_bytes(record), record->plan.ranks,
+                record->is_kept);
+}
+
+MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id,
+                                   Fault *fault)
+{
+    if (!session_may_hold(registry, session, guest_bytes(record), fault))
+        return NULL;
     const uint64_t stage = ++registry->last_matrix_id;
     Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
     MatrixHandle *handle = release ? malloc(sizeof *handle) : NULL;
     if (!handle) {
+        fault_set(fault, KD__STATUS__MEMORY, "the daemon is out of host memory for a handle");
         task_free(registry, release);
         return NULL;
     }
     const Membership alone = {.count = 1, .rows = {0, record->shape.rows}, .entries = {0, record->shape.entries}};
     *handle = (MatrixHandle){.record = record, .membership = alone, .id = id ? id : stage, .guest_release = release};
     handle_add(session, handle);
+    charge_guest(registry, record, 1);
     return handle;
 }
 
@@ -198,8 +253,10 @@ void handle_close(Registry *registry, Session *session, MatrixHandle *handle)
 {
     LIST_REMOVE(handle, in_session);
     hash_remove(&session->handles_by_id, &handle->by_id);
-    if (handle->guest_release)
-        queue_release(registry, handle->record->account, handle->guest_release);
+    if (handle->guest_release) {
+        charge_guest(registry, handle->record, -1);
+        queue_release(registry, handle->record, handle->guest_release);
+    }
     record_unref(registry, handle->record);
     free(handle);
 }

@@ -49,6 +49,8 @@ struct MatrixRecord {
     Job *awaiting_members; /* its group's job, or NULL */
     uint64_t kept_as;      /* id of its catalog entry, or 0 */
     double upload_seconds; /* if it had a deadline, until the first job that reads the matrix */
+    bool is_kept;          /* created by the catalog */
+    int64_t overhead;      /* bytes that the front end holds for it */
     bool has_additions;
     int value_bytes;
     int references;
@@ -81,6 +83,7 @@ typedef struct {
     Kd__Done *done; /* NULL on failure */
     zmq_msg_t payload;
     Fault fault;
+    Shortage shortage;
 } LocalReply;
 
 typedef struct Session Session;
@@ -181,9 +184,15 @@ static inline Requester requester_of(const Session *session, uint64_t request)
 /* NULL if it has disconnected, even if another client now has its routing id. */
 Session *requester_session(const Registry *registry, const Requester *requester);
 
-/* Both return NULL if out of memory. */
-MatrixRecord *record_new(Registry *registry, Account *account, const MatrixShape *shape, const SystemPlan *plan,
-                         const char *options);
+/* Refuses a session `bytes` more of the front end's memory if they would pass a limit. A replay, and any request while
+ * a release is queued, are left to the ranks' check. */
+bool session_may_hold(const Registry *registry, const Session *session, int64_t bytes, Fault *fault);
+
+/* Charges the fixed cost of an object. NULL on failure. */
+MatrixRecord *record_new(Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan,
+                         const char *options, Fault *fault);
+
+/* NULL if out of memory. */
 Task *task_new(const Command *head);
 
 /* Frees the record, and queues the release of the matrix on the ranks. */
@@ -194,8 +203,9 @@ MatrixRecord *record_find(const Registry *registry, uint64_t id);
 /* Takes a reference to the handle's record. */
 void handle_add(Session *session, MatrixHandle *handle);
 
-/* With `id` 0 the handle gets a new one. NULL if out of memory. */
-MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id);
+/* With `id` 0 the handle gets a new one. NULL on failure. */
+MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixRecord *record, uint64_t id,
+                                   Fault *fault);
 
 /* Drops a reference. The last one releases the matrix. */
 void record_unref(Registry *registry, MatrixRecord *record);

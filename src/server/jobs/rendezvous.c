@@ -131,6 +131,10 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
             record->awaiting_members = job;
         ledger_count(registry->options.ledger, session->account, COUNT_REQUESTS, 1);
     }
+    if (!session->local_reply) /* the header is held as a request and as a command */
+        job_hold(registry, job,
+                 (waiting ? 0 : sizeof *job) + sizeof *call + 2 * zmq_msg_size(&inbound->envelope.header) +
+                     zmq_msg_size(&inbound->envelope.payload));
     call->membership = membership;
     add_call(job, call, session, inbound);
     if (job->call_count == job->expected_calls)

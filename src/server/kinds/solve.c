@@ -138,17 +138,20 @@ static Status solve_floats(Work *work)
     char *const *array = work->shares.array;
     const int64_t length = my_vector_length(work), columns = work->command->arrays[KD__ROLE__SOLUTION].columns;
     const int64_t count = length * columns;
-    double *b;
+    Store *store = &work->rank->store;
+    Area doubles = {0};
     Status rc;
-    TRY(team_agree(work->team, NEW_ARRAY(b, 2 * count, work->err), work->err));
-    double *x = b + count;
+    TRY(team_agree(work->team,
+                   store_resize(store, &doubles, (2 * count + 1) * (int64_t)sizeof(double), false, work->err),
+                   work->err));
+    double *b = (double *)doubles.memory, *x = b + count;
     widen_floats(array[KD__ROLE__RIGHT_HAND_SIDE], count, b);
     widen_floats(array[KD__ROLE__GUESS], count, x);
     TRY(solve_doubles(work, b, array[KD__ROLE__GUESS] ? x : NULL, x));
     for (int64_t column = 0; column < columns; column++)
         TRY(narrow_solution(work, x + column * length, (float *)array[KD__ROLE__SOLUTION] + column * length));
 done:
-    free(b);
+    store_clear(store, &doubles);
     return rc;
 }
 

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static const double STUCK_SECONDS = 10;
@@ -93,9 +94,10 @@ Status exporter_start(Address *address, Exporter **out, Error *err)
     TRY(open_listener(address, &listener, err));
     Exporter *exporter = *out;
     exporter_report(exporter, HEALTH_STARTING);
+    const int connections = MIN(MAX_CONNECTIONS, 1 + getdtablesize() / 16); /* anyone may open them */
     exporter->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD, 0, NULL, NULL, answer, exporter,
-                                        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-                                        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+                                        MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, connections,
+                                        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (!exporter->server)
         TRY(fail(err, STATUS_INTERNAL, "cannot start the metrics server"));
     address->port = MHD_get_daemon_info(exporter->server, MHD_DAEMON_INFO_BIND_PORT)->port;

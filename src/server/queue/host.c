@@ -51,3 +51,16 @@ int64_t host_memory_bytes(void)
         fclose(groups);
     return smallest;
 }
+
+void host_memory_events_path(char *path, size_t size)
+{
+    static const char unified[] = "0::";
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    *path = '\0';
+    for (char line[PATH_MAX]; groups && fgets(line, sizeof line, groups);)
+        if (strncmp(line, unified, strlen(unified)) == 0)
+            snprintf(path, size, "/sys/fs/cgroup%.*s/memory.events", (int)strcspn(line + strlen(unified), "\n"),
+                     line + strlen(unified));
+    if (groups)
+        fclose(groups);
+}

@@ -229,7 +229,7 @@ Status ledger_check(Ledger *ledger, const Account *account, const double need[ME
             snprintf(where, sizeof where, " for each of %d ranks on one host", bound.sharing);
         return fail(err, STATUS_NO_MEMORY,
                     "the request needs about %.1f MB of %s memory%s, which with the %.1f MB in use would pass %s",
-                    need[kind] / 1e6, memory_name(kind), where, (double)bound.held / 1e6,
+                    MAX(need[kind] / 1e6, 0.1), memory_name(kind), where, (double)bound.held / 1e6,
                     allowance_of(&bound, kind).limit);
     }
     return STATUS_OK;
@@ -244,6 +244,53 @@ void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int r
             ledger->total->held[rank].bytes[kind] += changes[rank].bytes[kind];
         }
     pthread_mutex_unlock(&ledger->lock);
+}
+
+void ledger_note_kept(Ledger *ledger, Account *account, const Usage *changes, int ranks)
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (int rank = 0; rank < ranks; rank++)
+        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+            account->kept.bytes[kind] += changes[rank].bytes[kind];
+            ledger->total->kept.bytes[kind] += changes[rank].bytes[kind];
+        }
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept)
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (int rank = 0; rank < ranks; rank++) {
+        account->held[rank].bytes[MEMORY_HOST] += bytes;
+        ledger->total->held[rank].bytes[MEMORY_HOST] += bytes;
+    }
+    account->kept.bytes[MEMORY_HOST] += is_kept ? ranks * bytes : 0;
+    ledger->total->kept.bytes[MEMORY_HOST] += is_kept ? ranks * bytes : 0;
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+Status ledger_check_hold(Ledger *ledger, const Account *account, int64_t bytes, Error *err)
+{
+    const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)bytes};
+    return ledger_check(ledger, account, need, (RankSpan){0, 1}, true, err);
+}
+
+int64_t ledger_attached_bytes(Ledger *ledger, const Account *account, MemoryKind kind)
+{
+    const Account *whose = account ? account : ledger->total;
+    pthread_mutex_lock(&ledger->lock);
+    int64_t bytes = -whose->kept.bytes[kind];
+    for (int rank = 0; rank < ledger->ranks; rank++)
+        bytes += whose->held[rank].bytes[kind];
+    pthread_mutex_unlock(&ledger->lock);
+    return bytes;
+}
+
+bool ledger_is_contended(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks)
+{
+    const Bound bound = tightest(ledger, account, kind, ranks, true);
+    const bool is_users_own = bound.flag && strcmp(bound.flag, "user") == 0;
+    return ledger_attached_bytes(ledger, is_users_own ? account : NULL, kind) > bound.each / 10 * bound.sharing;
 }
 
 Usage ledger_rank_usage(Ledger *ledger, int rank)

@@ -32,6 +32,7 @@ struct Account {
     EntryList job_queue;                    /* the detached jobs that have no outcome yet */
     LIST_ENTRY(Account) with_job_queue;
 
+    Usage kept;   /* the part of `held`, over all ranks, that is for kept matrices and detached jobs */
     Usage held[]; /* on each rank, under the ledger's lock */
 };
 
@@ -67,6 +68,21 @@ Status ledger_check(Ledger *ledger, const Account *account, const double need[ME
 
 /* Adds a change for each of the first `ranks` ranks. */
 void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks);
+
+/* Marks such a change as being for a kept matrix or a detached job, which no disconnect frees. */
+void ledger_note_kept(Ledger *ledger, Account *account, const Usage *changes, int ranks);
+
+/* Charges host memory that no meter sees, on each of the first `ranks` ranks. */
+void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept);
+
+/* Checks that rank 0 may hold that much more. */
+Status ledger_check_hold(Ledger *ledger, const Account *account, int64_t bytes, Error *err);
+
+/* The memory, over all ranks, that connected clients hold; with a NULL account, those of all users. */
+int64_t ledger_attached_bytes(Ledger *ledger, const Account *account, MemoryKind kind);
+
+/* Whether the account's allowance would grow by a tenth if connected clients freed what they hold. */
+bool ledger_is_contended(Ledger *ledger, const Account *account, MemoryKind kind, RankSpan ranks);
 
 /* All users' memory on a rank, and the limits of its host and its GPU. */
 Usage ledger_rank_usage(Ledger *ledger, int rank);

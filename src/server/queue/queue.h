@@ -27,6 +27,13 @@ static inline RankSpan need_ranks(const MemoryNeed *need, const Command *command
     return (RankSpan){need->first_rank, need->ranks ? need->first_rank + need->ranks : command->ranks};
 }
 
+/* Whether a failure for want of memory or descriptors may pass. */
+typedef enum {
+    SHORTAGE_NONE,     /* it is another failure, or the job would not fit on its own either */
+    SHORTAGE_POSSIBLE, /* the system or the GPU's driver has refused, within our limits */
+    SHORTAGE_CERTAIN   /* connected clients hold what is missing */
+} Shortage;
+
 typedef struct Task Task;
 struct Task {
     TAILQ_ENTRY(Task) in_list;
@@ -36,6 +43,7 @@ struct Task {
     Payload *payloads; /* one for each member */
     Account *account;  /* NULL only for COMMAND_STOP, which runs last */
     MemoryNeed need;
+    bool is_kept; /* what it allocates or frees belongs to a kept matrix */
 
     /* Completion callback, on the front-end thread. */
     void (*finish)(void *registry, Task *task);
@@ -47,6 +55,7 @@ struct Task {
     _Atomic double started; /* clock_seconds; 0 unless it is running */
 
     Error outcome;
+    Shortage shortage; /* only for a stored job or matrix */
     double seconds;
     int64_t device_bytes;
     int64_t *vector_offsets, *block_offsets; /* output, for a new matrix */

@@ -118,7 +118,9 @@ static bool map_buffer(Buffers *buffers, Buffer *buffer)
     const int memory = handover_receive(buffer->connection, &buffer->name);
     if (memory < 0)
         return false;
-    buffer->bytes = buffer->name.key == buffers->key ? safe_size(memory) : 0;
+    const bool is_admitted =
+        buffer->name.key == buffers->key && unadmitted_admit(buffers->admission->unadmitted, buffer->connection);
+    buffer->bytes = is_admitted ? safe_size(memory) : 0;
     const bool accepted = buffer->bytes > 0 && (!buffers->ledger || reserve(buffers, buffer));
     void *mapping =
         accepted ? mmap(NULL, (size_t)buffer->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0) : MAP_FAILED;
@@ -153,6 +155,7 @@ static void unlist(Buffers *buffers, Buffer *buffer)
 static void drop(Buffers *buffers, Buffer *buffer)
 {
     epoll_ctl(buffers->events, EPOLL_CTL_DEL, buffer->connection, NULL);
+    unadmitted_forget(buffers->admission->unadmitted, buffers, buffer->connection);
     close(buffer->connection);
     hash_remove(&buffers->by_owner, &buffer->by_owner);
     if (!buffer->refund_later)
@@ -221,6 +224,7 @@ static void accept_connection(Buffers *buffers)
         return;
     }
     buffer->connection = connection;
+    unadmitted_add(buffers->admission->unadmitted, buffers, connection);
     pthread_mutex_lock(&buffers->lock);
     LIST_INSERT_HEAD(&buffers->connected, buffer, in_list);
     if (!watch(buffers, EPOLL_CTL_ADD, connection, buffer))

@@ -1,5 +1,7 @@
 #include "src/server/rank/crash_notes.h"
 
+#include "proto/handover.h"
+#include "src/server/queue/host.h"
 #include "src/server/rank/file_io.h"
 
 #include <fcntl.h>
@@ -16,9 +18,14 @@
 
 #define RUNNING "running"
 
-/* The file RUNNING. Want of memory ends a process by SIGKILL, and only the kernel's count tells that from a kill -9. */
+#define HOST_EVENTS "/proc/vmstat"
+
+/* The file RUNNING. Want of memory ends a process by SIGKILL, and only the kernel's counts tell that from a kill -9. */
 typedef struct {
-    uint64_t entry, instance, oom_kills;
+    uint64_t entry, instance;
+    uint64_t host_kills, group_kills; /* when the entry's job began; UINT64_MAX if unknown */
+    uint64_t group_inode;
+    char boot[40], group_events[512];
 } Running;
 
 typedef struct {
@@ -29,7 +36,7 @@ static const int FATAL_SIGNALS[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 
 static struct {
     const char *folder; /* NULL while nothing is noted */
-    uint64_t instance;
+    Running state;
     int running; /* rank 0's, or -1 */
     char note[PATH_MAX + sizeof(Name)];
     atomic_bool has_suspect;
@@ -47,17 +54,38 @@ static Name note_name(uint64_t entry, uint64_t instance)
 /* Safe in a signal handler. An empty file, which a full disk takes too. */
 static void leave_note(int folder, const char *name) { mknodat(folder, name, S_IFREG | 0600, 0); }
 
-static uint64_t count_oom_kills(void)
+static uint64_t count_oom_kills(const char *path)
 {
     static const char key[] = "oom_kill ";
-    uint64_t count = 0;
-    FILE *file = fopen("/proc/vmstat", "re");
-    for (char line[128]; file && fgets(line, sizeof line, file);)
+    uint64_t count = UINT64_MAX;
+    FILE *file = fopen(path, "re");
+    for (char line[128]; file && count == UINT64_MAX && fgets(line, sizeof line, file);)
         if (strncmp(line, key, strlen(key)) == 0)
             count = strtoull(line + strlen(key), NULL, 10);
     if (file)
         fclose(file);
     return count;
+}
+
+static uint64_t inode_at(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool has_grown(const char *path, uint64_t before)
+{
+    const uint64_t now = count_oom_kills(path);
+    return now != UINT64_MAX && now > before;
+}
+
+/* The host's count includes other jobs' kills, so the control group's decides while that group exists. */
+static bool was_killed_for_memory(const Running *last)
+{
+    if (strncmp(host_boot_id(), last->boot, sizeof last->boot) != 0)
+        return false;
+    const bool has_group = last->group_inode && last->group_inode == inode_at(last->group_events);
+    return has_group ? has_grown(last->group_events, last->group_kills) : has_grown(HOST_EVENTS, last->host_kills);
 }
 
 static void blame_suspect(void)
@@ -101,10 +129,13 @@ void crash_notes_start(const char *folder, uint64_t instance, int rank)
         return;
     snprintf(path, sizeof path, "%s/" RUNNING, folder);
     witness.folder = folder;
-    witness.instance = instance;
+    witness.state.instance = instance;
+    snprintf(witness.state.boot, sizeof witness.state.boot, "%s", host_boot_id());
+    host_memory_events_path(witness.state.group_events, sizeof witness.state.group_events);
+    witness.state.group_inode = inode_at(witness.state.group_events);
     witness.running = rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (witness.running >= 0) /* takes its room while there is some */
-        write_at(witness.running, &(Running){0}, sizeof(Running), 0);
+        write_at(witness.running, &witness.state, sizeof(Running), 0);
 }
 
 void crash_notes_suspect(uint64_t entry)
@@ -112,12 +143,16 @@ void crash_notes_suspect(uint64_t entry)
     if (!witness.folder || (!entry && !witness.has_suspect))
         return;
     witness.has_suspect = false;
+    witness.state.entry = entry;
+    if (witness.running >= 0 && entry) {
+        witness.state.host_kills = count_oom_kills(HOST_EVENTS);
+        witness.state.group_kills = count_oom_kills(witness.state.group_events);
+    }
     if (witness.running >= 0)
-        write_at(witness.running, &(Running){entry, witness.instance, entry ? count_oom_kills() : 0}, sizeof(Running),
-                 0);
+        write_at(witness.running, &witness.state, sizeof(Running), 0);
     if (!entry)
         return;
-    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(entry, witness.instance).text);
+    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(entry, witness.state.instance).text);
     witness.has_suspect = true;
 }
 
@@ -127,7 +162,9 @@ void crash_notes_review(int folder)
     const int file = openat(folder, RUNNING, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return;
-    if (read_at(file, &last, sizeof last, 0) == 0 && last.entry && count_oom_kills() > last.oom_kills)
+    const bool is_whole = read_at(file, &last, sizeof last, 0) == 0;
+    last.group_events[sizeof last.group_events - 1] = '\0';
+    if (is_whole && last.entry && was_killed_for_memory(&last))
         leave_note(folder, note_name(last.entry, last.instance).text);
     close(file);
     unlinkat(folder, RUNNING, 0);

@@ -13,7 +13,7 @@ typedef struct {
     Store *store;
     const Admission *admission;
     uint64_t instance;
-    void *socket;
+    void *socket, *watch;
     pthread_t thread;
     bool thread_started;
 } Port;
@@ -34,6 +34,7 @@ static bool serve_request(const Port *port, Inbound *inbound, Fault *fault)
         return false;
     if (request->instance != port->instance)
         return refuse(fault, LOST, "this port belongs to another daemon");
+    unadmitted_admit(port->admission->unadmitted, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD));
     if (request->kind_case == KD__REQUEST__KIND_PUT || request->kind_case == KD__REQUEST__KIND_GET)
         return inbound_serve_chunk(inbound, port->store, fault);
     if (request->kind_case != KD__REQUEST__KIND_PING)
@@ -50,10 +51,13 @@ static bool serve_request(const Port *port, Inbound *inbound, Fault *fault)
 static void *serve(void *argument)
 {
     const Port *port = argument;
-    zmq_pollitem_t item = {.socket = port->socket, .events = ZMQ_POLLIN};
-    while (zmq_poll(&item, 1, -1) >= 0 || errno == EINTR) {
+    zmq_pollitem_t items[] = {{.socket = port->socket, .events = ZMQ_POLLIN},
+                              {.socket = port->watch, .events = ZMQ_POLLIN}};
+    while (zmq_poll(items, 2, -1) >= 0 || errno == EINTR) {
         Inbound inbound;
         Fault fault;
+        for (WireEvent event; items[1].revents && wire_next_event(port->watch, &event);)
+            unadmitted_note_event(port->admission->unadmitted, port->watch, &event);
         if (!inbound_receive(port->socket, &inbound))
             continue;
         if (inbound.request && !serve_request(port, &inbound, &fault))
@@ -120,7 +124,7 @@ Status ports_start(Store *store, const PortOptions *options, PortAddress *addres
                        .admission = options->admission,
                        .instance = options->instance,
                        .socket = wire_socket(ports->context, ZMQ_ROUTER)};
-        if (!port->socket)
+        if (!(port->watch = wire_watch(ports->context, port->socket, ZMQ_EVENT_ACCEPTED)))
             TRY(fail(err, STATUS_INTERNAL, "cannot create a socket: %m"));
         zmq_setsockopt(port->socket, ZMQ_AFFINITY, &own_io_thread, sizeof own_io_thread);
         TRY(bind_port(port, options, number, &addresses[number], err));
@@ -142,7 +146,7 @@ void ports_stop(Ports **ports)
     for (Port *port = self->port; port < self->port + self->count; port++) {
         if (port->thread_started)
             pthread_join(port->thread, NULL);
-        wire_close(&port->socket);
+        wire_close_watched(&port->socket, &port->watch);
     }
     wire_end_context(&self->context);
     free(self);
