@@ -110,9 +110,7 @@ static Status run_command(Rank *rank, Task *task)
     MPI_Gather(&change, MEMORY_KINDS, MPI_INT64_T, rank->changes, MEMORY_KINDS, MPI_INT64_T, 0,
                platform_team(rank->platform, command->ranks)->comm);
     if (task->account)
-        ledger_charge(rank->ledger, task->account, rank->changes, command->ranks);
-    if (task->is_kept)
-        ledger_note_kept(rank->ledger, task->account, rank->changes, command->ranks);
+        ledger_charge_command(rank->ledger, task->account, rank->changes, command->ranks, task->is_kept);
     return rc;
 }
 

@@ -179,11 +179,22 @@ def test_a_stored_job_waits_for_memory_that_clients_hold(start_daemon):
             ballast = hog.shared_zeros(20 * MB // 8)
             fits, too_large = kept.detach_solve(b, restart=100), kept.detach_solve(b, restart=1000)
             wait_until(lambda: f"job {fits.id} of" in daemon.log(), "the job to be postponed")
-            assert not fits.info().ended
+            wait_until(lambda: fits.info().reason == "shortage", "the listing to say so")
             del ballast
         assert relative_residual(a, fits.result().x, b) < 1e-8
         with pytest.raises(krylovd.OutOfMemoryError, match="--max-host-memory"):
             too_large.result()
+
+
+def test_no_job_waits_for_memory_that_has_passed_to_a_kept_matrix(start_daemon):
+    """A solve with an unnamed matrix builds the preconditioner of a kept one."""
+    daemon = start_daemon(device="cpu", arguments=["--max-host-memory", 30 * MB])
+    a, b = banded(40_000), np.ones(40_000)
+    with daemon.connect() as client:
+        kept = client.keep("a", a)
+        with client.matrix(a) as matrix:
+            matrix.solve(b, method="bicgstab", pc="amg", preconditioner_source=kept)
+        assert kept.detach_solve(b, method="gmres", restart=1000).wait(PATIENCE).state == "failed"
 
 
 @pytest.mark.parametrize("limit", [f"--max-host-memory={12 * MB}", "--max-matrices=2"])
@@ -203,7 +214,7 @@ def test_a_stored_job_waits_until_its_matrix_fits(start_daemon, tmp_path, limit)
         wait_until(lambda: client.status().queued_requests == 2, "the upload to be queued")
         client.job(first.id).cancel()
         wait_until(lambda: "kept matrix 1 of" in daemon.log(), "the loading to be postponed")
-        assert client.job(number).info().state == "queued"
+        assert client.job(number).info().reason == "shortage"
         del ballast
         hog.close()
         assert relative_residual(a, client.job(number).result().x, b) < 1e-8

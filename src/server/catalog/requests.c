@@ -140,7 +140,17 @@ static CatalogEntry *find_job(const Registry *registry, const Session *session, 
     return NULL;
 }
 
-static void describe_job(const CatalogEntry *entry, Kd__JobInfo *info)
+static bool waits_out_shortage(const Catalog *catalog, const CatalogEntry *job)
+{
+    bool waits = job->postponed_since > 0;
+    for (size_t i = 0; i < job->stored->n_sources; i++) {
+        const CatalogEntry *matrix = entry_find(catalog, job->stored->sources[i]->kept);
+        waits |= matrix && !matrix->record && matrix->postponed_since > 0;
+    }
+    return waits && entry_is_pending(job);
+}
+
+static void describe_job(const Catalog *catalog, const CatalogEntry *entry, Kd__JobInfo *info)
 {
     const MemberRequest *call = entry->state == ENTRY_REPLAYING ? entry->operation->session.call : NULL;
     *info = *entry->stored->job;
@@ -150,6 +160,8 @@ static void describe_job(const CatalogEntry *entry, Kd__JobInfo *info)
         info->relative_residual = call->job->task.relative_residual;
     } else if (entry->state == ENTRY_WRITING && entry->operation->local_reply.is_ready) {
         info->state = KD__JOB_STATE__RUNNING;
+    } else if (waits_out_shortage(catalog, entry)) {
+        info->reason = "shortage";
     }
 }
 
@@ -164,7 +176,7 @@ static bool list_all_jobs(Registry *registry, Session *session, uint64_t id, Fau
         return out_of_memory(fault);
     TAILQ_FOREACH (entry, &session->account->detached_jobs, in_account)
         if (entry->listed)
-            describe_job(entry, listing.jobs[listing.n_jobs++]);
+            describe_job(registry->catalog, entry, listing.jobs[listing.n_jobs++]);
     reply_listing(registry, session, id, &listing);
     free(listing.jobs);
     return true;
@@ -180,7 +192,7 @@ static bool list_jobs(Registry *registry, Session *session, uint64_t id, uint64_
         return false;
     Kd__Listing listing = new_listing(registry);
     Kd__JobInfo info, *pointer = &info;
-    describe_job(entry, &info);
+    describe_job(registry->catalog, entry, &info);
     listing.n_jobs = 1;
     listing.jobs = &pointer;
     reply_listing(registry, session, id, &listing);

@@ -141,11 +141,17 @@ static void finish_release(void *registry, Task *task)
     task_free(registry, task);
 }
 
+static void finish_unnamed_release(void *registry, Task *task)
+{
+    ledger_count_unnamed(((Registry *)registry)->options.ledger, task->account, -1);
+    finish_release(registry, task);
+}
+
 static void queue_release(Registry *registry, const MatrixRecord *record, Task *release)
 {
     release->account = record->account;
     release->is_kept = record->is_kept;
-    release->finish = finish_release;
+    release->finish = release == record->release && !record->is_kept ? finish_unnamed_release : finish_release;
     registry->releases++;
     queue_add(registry->options.queue, release);
 }
@@ -181,6 +187,8 @@ MatrixRecord *record_new(Registry *registry, const Session *session, const Matri
     record->options = memcpy((char *)record->offsets + offsets, options, text);
     record->is_kept = session->local_reply != NULL;
     record->overhead = overhead;
+    if (!record->is_kept)
+        ledger_count_unnamed(registry->options.ledger, account, 1);
     charge_record(registry, record, 1);
     TAILQ_INSERT_TAIL(&account->records, record, in_account);
     hash_insert(&registry->records, &record->by_id, id);

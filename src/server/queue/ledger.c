@@ -246,14 +246,33 @@ void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int r
     pthread_mutex_unlock(&ledger->lock);
 }
 
-void ledger_note_kept(Ledger *ledger, Account *account, const Usage *changes, int ranks)
+static void add_kept(Ledger *ledger, Account *account, MemoryKind kind, int64_t bytes)
 {
+    account->kept.bytes[kind] += bytes;
+    ledger->total->kept.bytes[kind] += bytes;
+}
+
+void ledger_charge_command(Ledger *ledger, Account *account, const Usage *changes, int ranks, bool is_kept)
+{
+    ledger_charge(ledger, account, changes, ranks);
     pthread_mutex_lock(&ledger->lock);
     for (int rank = 0; rank < ranks; rank++)
-        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
-            account->kept.bytes[kind] += changes[rank].bytes[kind];
-            ledger->total->kept.bytes[kind] += changes[rank].bytes[kind];
-        }
+        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+            if (is_kept)
+                add_kept(ledger, account, kind, changes[rank].bytes[kind]);
+            else
+                account->unnamed.bytes[kind] += changes[rank].bytes[kind];
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+void ledger_count_unnamed(Ledger *ledger, Account *account, int change)
+{
+    if ((account->unnamed_count += change) > 0)
+        return;
+    pthread_mutex_lock(&ledger->lock);
+    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
+        add_kept(ledger, account, kind, account->unnamed.bytes[kind]);
+    account->unnamed = (Usage){0};
     pthread_mutex_unlock(&ledger->lock);
 }
 
@@ -264,8 +283,8 @@ void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, boo
         account->held[rank].bytes[MEMORY_HOST] += bytes;
         ledger->total->held[rank].bytes[MEMORY_HOST] += bytes;
     }
-    account->kept.bytes[MEMORY_HOST] += is_kept ? ranks * bytes : 0;
-    ledger->total->kept.bytes[MEMORY_HOST] += is_kept ? ranks * bytes : 0;
+    if (is_kept)
+        add_kept(ledger, account, MEMORY_HOST, ranks * bytes);
     pthread_mutex_unlock(&ledger->lock);
 }
 

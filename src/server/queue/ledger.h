@@ -32,8 +32,10 @@ struct Account {
     EntryList job_queue;                    /* the detached jobs that have no outcome yet */
     LIST_ENTRY(Account) with_job_queue;
 
-    Usage kept;   /* the part of `held`, over all ranks, that is for kept matrices and detached jobs */
-    Usage held[]; /* on each rank, under the ledger's lock */
+    Usage kept;            /* the part of `held`, over all ranks, that is for kept matrices and detached jobs */
+    Usage unnamed;         /* likewise, what the ranks have taken in jobs on other matrices */
+    int64_t unnamed_count; /* of those matrices, until the ranks have released them */
+    Usage held[];          /* on each rank, under the ledger's lock */
 };
 
 typedef struct Ledger Ledger;
@@ -69,8 +71,12 @@ Status ledger_check(Ledger *ledger, const Account *account, const double need[ME
 /* Adds a change for each of the first `ranks` ranks. */
 void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks);
 
-/* Marks such a change as being for a kept matrix or a detached job, which no disconnect frees. */
-void ledger_note_kept(Ledger *ledger, Account *account, const Usage *changes, int ranks);
+/* The same for what a command has changed, which is for a kept matrix or else for an unnamed one. */
+void ledger_charge_command(Ledger *ledger, Account *account, const Usage *changes, int ranks, bool is_kept);
+
+/* Counts an unnamed matrix in or out. A job on one matrix may allocate for another, such as its preconditioner's
+ * source, so once the last has gone, the balance of their jobs passes to the kept ones. */
+void ledger_count_unnamed(Ledger *ledger, Account *account, int change);
 
 /* Charges host memory that no meter sees, on each of the first `ranks` ranks. */
 void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept);
