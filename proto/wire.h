@@ -21,7 +21,7 @@ enum {
     WIRE_NAME_BYTES = 255,
     WIRE_MAX_MEMBERS = 1 << 16,
     WIRE_MAX_COLUMNS = 1 << 16,
-    WIRE_ROLES = KD__ROLE__ROW_STARTS + 1,
+    WIRE_ROLES = KD__ROLE__FIELD_LABELS + 1,
 };
 
 /* The routing id of a connection to a ROUTER socket. */

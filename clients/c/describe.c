@@ -203,6 +203,14 @@ static bool describe_rows(const kd_matrix_desc *desc, Range scalar_rows, kd_requ
     return describe_cuts(create, request->client->greeting->welcome->ranks, rows, starts, fault);
 }
 
+bool describe_field_labels(const int32_t *labels, int64_t count, int64_t rows, kd_request *request, Fault *fault)
+{
+    if ((count || labels) && count != rows)
+        return refuse(fault, INPUT, "there are %" PRId64 " field labels for %" PRId64 " rows", count, rows);
+    return describe_array(&request->arrays[KD__ROLE__FIELD_LABELS], "field labels", labels, count, sizeof *labels, 1,
+                          fault);
+}
+
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault)
 {
     kd_matrix_desc desc;
@@ -223,8 +231,10 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
         !describe_array(&arrays[KD__ROLE__VALUES], "values", desc.values, desc.entries, entry_values * value_bytes, 1,
                         fault) ||
         !describe_array(&arrays[KD__ROLE__BLOCK_SIZES], "variable_block_sizes", desc.variable_block_sizes,
-                        desc.variable_block_count, sizeof(int32_t), 1, fault))
+                        desc.variable_block_count, sizeof(int32_t), 1, fault) ||
+        !describe_field_labels(desc.field_labels, desc.field_label_count, rows.count, request, fault))
         return false;
+    create->field_labels = desc.field_label_count;
     matrix->rows = rows.count;
     matrix->value_count = desc.entries * entry_values;
     matrix->entry_values = entry_values;

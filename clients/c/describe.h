@@ -19,4 +19,7 @@ bool check_block_layout(kd_block_layout layout, Fault *fault);
 bool describe_array(Array *array, const char *name, const void *data, int64_t items, int64_t item_bytes,
                     int64_t columns, Fault *fault);
 
+/* For a matrix, or a member, of `rows` rows. */
+bool describe_field_labels(const int32_t *labels, int64_t count, int64_t rows, kd_request *request, Fault *fault);
+
 #endif

@@ -146,6 +146,10 @@ typedef struct kd_matrix_desc {
     /* Optional. `rows` and the row ranges are then the whole matrix's; the entries, their arrays and the variable
      * blocks are this member's. In KD_COO its entries may lie in any row. */
     const kd_member *member;
+
+    /* Optional: as in kd_matrix_set_fields. A kept matrix can get its fields only here. */
+    int64_t field_label_count;
+    const int32_t *field_labels;
 } kd_matrix_desc;
 #define KD_MATRIX_DESC_INIT .struct_size = sizeof(kd_matrix_desc)
 
@@ -215,6 +219,10 @@ typedef struct kd_cpr_weights_desc {
 
 /* Replaces the weights, which outlast updates. With a count of 0, CPR finds its own again. */
 kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc);
+
+/* Replaces the fields of pc=fieldsplit, which outlast updates: a label from 0 for each of the `count` rows of the
+ * matrix, or of this member. With a count of 0, it finds its own again. After a failure the old fields stay. */
+kd_status kd_matrix_set_fields(kd_matrix *matrix, const int32_t *labels, int64_t count);
 
 /* ---- Solves ---- */
 
@@ -359,6 +367,7 @@ kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count,
 kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
 kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request);
 kd_status kd_submit_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc, kd_request **request);
+kd_status kd_submit_fields(kd_matrix *matrix, const int32_t *labels, int64_t count, kd_request **request);
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
 kd_status kd_submit_dense_create(kd_client *client, const kd_dense_desc *desc, const char *options, kd_matrix **matrix,
                                  kd_request **request);

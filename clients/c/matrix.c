@@ -220,6 +220,28 @@ kd_status kd_matrix_set_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc
     return request_run(matrix, new_cpr_weights(matrix, desc), NULL);
 }
 
+static kd_request *new_fields(kd_matrix *matrix, const int32_t *labels, int64_t count)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_FIELDS, NULL);
+    if (!request)
+        return NULL;
+    request->job.fields = &request->fields;
+    kd__fields__init(&request->fields);
+    request->fields.count = count;
+    describe_field_labels(labels, count, matrix->rows, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_fields(kd_matrix *matrix, const int32_t *labels, int64_t count, kd_request **request)
+{
+    return request_start(matrix, new_fields(matrix, labels, count), request);
+}
+
+kd_status kd_matrix_set_fields(kd_matrix *matrix, const int32_t *labels, int64_t count)
+{
+    return request_run(matrix, new_fields(matrix, labels, count), NULL);
+}
+
 /* ---- Solves ---- */
 
 bool describe_solve(const kd_solve_desc *given, kd_request *request, Fault *fault)

@@ -22,8 +22,9 @@ enum {
     CHANGES_NULL_SPACE = 4,
     CHANGES_TRANSPOSED_NULL_SPACE = 8,
     CHANGES_CPR_WEIGHTS = 16,
-    CHANGES_ALL = 31,
-    CHANGE_KINDS = 5
+    CHANGES_FIELDS = 32,
+    CHANGES_ALL = 63,
+    CHANGE_KINDS = 6
 };
 
 typedef struct Copiers Copiers;
@@ -78,6 +79,7 @@ struct kd_request {
         Kd__NullSpace null_space;
         Kd__Wells wells;
         Kd__CprWeights cpr_weights;
+        Kd__Fields fields;
     };
     DenseCall dense;
     TensorCall tensor;

@@ -111,6 +111,7 @@ void linear_system_free(LinearSystem *system)
     free(system->guess.values);
     free(system->cpr_weights.values);
     free(system->variable_block_sizes);
+    free(system->fields);
     free(system->row_ranges);
     *system = (LinearSystem){0};
 }

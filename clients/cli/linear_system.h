@@ -49,7 +49,7 @@ typedef struct {
     bool file_has_rhs;      /* the matrix's file holds one, or may */
     Vectors rhs, guess, cpr_weights;
     int64_t variable_block_count, row_range_count;
-    int32_t *variable_block_sizes;
+    int32_t *variable_block_sizes, *fields;
     int64_t *row_ranges;
 } LinearSystem;
 

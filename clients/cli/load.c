@@ -109,6 +109,34 @@ static bool load_block_sizes(const char *path, LinearSystem *system)
     return ok;
 }
 
+static bool take_fields(const char *name, const Vectors *labels, LinearSystem *system)
+{
+    if (labels->count != 1)
+        return fail("%s: the fields must be one column, not %" PRId64, name, labels->count);
+    if (!RESIZE(system->fields, labels->length))
+        return false;
+    for (int64_t row = 0; row < labels->length; row++) {
+        const double label = labels->values[row];
+        if (!(label >= 0 && label <= INT32_MAX && label == trunc(label)))
+            return fail("%s: label number %" PRId64 " is %g, not a whole number from 0", name, row + 1, label);
+        system->fields[row] = (int32_t)label;
+    }
+    return true;
+}
+
+static bool load_fields(const Arguments *arguments, LinearSystem *system)
+{
+    Entries list = {0};
+    Vectors labels = {0};
+    const bool ok = read_vector_file(arguments->fields, &arguments->read, &list) &&
+                    (!list.is_complex || fail("%s: the fields must be whole numbers", list.name)) &&
+                    take_vectors(&list, block_matrix_rows(&system->matrix), INT64_MAX, false, &labels) &&
+                    take_fields(list.name, &labels, system);
+    free(labels.values);
+    entries_free(&list);
+    return ok;
+}
+
 static bool load_cpr_weights(const Arguments *arguments, LinearSystem *system)
 {
     Entries list = {0};
@@ -147,6 +175,7 @@ static bool parse_row_ranges(const char *text, LinearSystem *system)
 static bool load_layout(const Arguments *arguments, LinearSystem *system)
 {
     return (!arguments->block_sizes || load_block_sizes(arguments->block_sizes, system)) &&
+           (!arguments->fields || load_fields(arguments, system)) &&
            (!arguments->row_ranges || parse_row_ranges(arguments->row_ranges, system));
 }
 

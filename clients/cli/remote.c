@@ -119,6 +119,8 @@ bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_m
         .variable_block_sizes = system->variable_block_sizes,
         .row_range_count = system->row_range_count,
         .row_ranges = system->row_ranges,
+        .field_label_count = system->fields ? block_matrix_rows(matrix) : 0,
+        .field_labels = system->fields,
     };
     return copy_indices(matrix, desc, indices);
 }

@@ -6,7 +6,7 @@ module krylovd_matrices
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
                            c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
                            c_matrix_info_free, c_job_submit, c_rectangular_create, kd_cpr_weights_desc, &
-                           c_matrix_set_cpr_weights, c_matrix_fail, c_member_fail
+                           c_matrix_set_cpr_weights, c_matrix_set_fields, c_matrix_fail, c_member_fail
     use krylovd_clients, only: kd_client
     use krylovd_kinds, only: logical32
     use krylovd_patterns, only: kd_pattern, description, describe
@@ -14,7 +14,7 @@ module krylovd_matrices
     implicit none
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
-    public :: kd_matrix_open, kd_matrix_set_cpr_weights, kd_matrix_set_null_space
+    public :: kd_matrix_open, kd_matrix_set_cpr_weights, kd_matrix_set_fields, kd_matrix_set_null_space
     public :: numbers, NOT_NUMBERS, WITH_GAPS, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
     public :: operator_sizes, operator_matrix, sizes_of_operator, dense_matrix
 
@@ -45,6 +45,9 @@ module krylovd_matrices
 
     interface kd_matrix_set_cpr_weights
         module procedure withdraw_cpr_weights
+    end interface
+    interface kd_matrix_set_fields
+        module procedure set_fields, set_wide_fields, withdraw_fields
     end interface
     interface kd_matrix_set_null_space
         module procedure set_constant_null_space
@@ -219,6 +222,28 @@ contains
         type(kd_matrix), intent(in) :: matrix
         type(kd_status), intent(out) :: status
         status = set_cpr_weights(matrix, numbers(KD_FP64, c_null_ptr, 0, 0, .true.))
+    end subroutine
+
+    subroutine set_fields(matrix, labels, status)
+        type(kd_matrix), intent(in) :: matrix
+        integer(c_int32_t), intent(in), contiguous, target :: labels(:)
+        type(kd_status), intent(out) :: status
+        status = status_of(c_matrix_set_fields(matrix%handle, c_loc(labels), size(labels, kind=c_int64_t)))
+    end subroutine
+
+    ! A label beyond 32 bits stays out of range.
+    subroutine set_wide_fields(matrix, labels, status)
+        type(kd_matrix), intent(in) :: matrix
+        integer(c_int64_t), intent(in) :: labels(:)
+        type(kd_status), intent(out) :: status
+        integer(c_int64_t), parameter :: limit = huge(0_c_int32_t)
+        call set_fields(matrix, int(max(-limit, min(limit, labels)), c_int32_t), status)
+    end subroutine
+
+    subroutine withdraw_fields(matrix, status)
+        type(kd_matrix), intent(in) :: matrix
+        type(kd_status), intent(out) :: status
+        status = status_of(c_matrix_set_fields(matrix%handle, c_null_ptr, 0_c_int64_t))
     end subroutine
 
     type(kd_status) function set_wells(matrix, sizes, perforations, cells, b, c, d) result(status)

@@ -36,6 +36,7 @@ module krylovd_patterns
         integer :: block_size = 1
         logical :: row_major = .false. ! of the values within a block of kd_bsr_pattern
         integer(c_int32_t), allocatable :: block_sizes(:) ! of pc=vpbjacobi
+        integer(c_int32_t), allocatable :: fields(:) ! of pc=fieldsplit: each row's, from 0
         integer(c_int64_t), allocatable :: rows_of_rank(:) ! how many consecutive rows each of the daemon's ranks owns
         type(kd_member), allocatable :: member
 
@@ -168,6 +169,10 @@ contains
         type(kd_pattern), intent(in), target :: pattern
         type(description), intent(inout), target :: out
         integer :: rank
+        if (allocated(pattern%fields)) then
+            out%desc%field_label_count = size(pattern%fields, kind=c_int64_t)
+            out%desc%field_labels = c_loc(pattern%fields)
+        end if
         if (allocated(pattern%block_sizes)) then
             out%desc%variable_block_count = size(pattern%block_sizes, kind=c_int64_t)
             out%desc%variable_block_sizes = c_loc(pattern%block_sizes)

@@ -3,6 +3,7 @@
 #include "kernels/cancellation.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Sends each row's number to its owner. */
@@ -167,8 +168,19 @@ int64_t sort_distinct(int64_t *list, int64_t count)
 
 int64_t client_row(const Distribution *d, int64_t scalar_row)
 {
+    if (d->origin)
+        return d->origin[scalar_row / d->parts];
     return (global_row(d, scalar_row / d->block_size) * d->block_size + scalar_row % d->block_size) / d->parts +
            d->index_base;
+}
+
+int64_t first_client_row(const Distribution *d, int64_t global_scalar_row)
+{
+    const double first = -team_max(d->team, global_scalar_row < 0 ? -INFINITY : -(double)global_scalar_row);
+    if (isinf(first))
+        return -1;
+    const int64_t row = (int64_t)first, local = local_row(d, row / d->block_size);
+    return team_total(d->team, local < 0 ? 0 : client_row(d, local * d->block_size + row % d->block_size));
 }
 
 Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err)

@@ -24,6 +24,9 @@ typedef struct {
     int32_t rows;          /* the block rows that this rank owns */
     const int64_t *listed; /* their numbers, ascending; NULL with `owner` */
 
+    /* Where these are only some of the client's rows: its number for each of this rank's, real or complex. */
+    const int64_t *origin;
+
     /* The diagonal blocks, in local scalar rows. None is split between ranks. */
     int32_t diagonal_block_count;
     const int32_t *diagonal_block_start; /* NULL if they are the block rows */
@@ -66,6 +69,9 @@ Status row_owners(Arena *arena, const Distribution *d, int64_t count, const int6
 
 /* The client's number for a local scalar row. */
 int64_t client_row(const Distribution *d, int64_t scalar_row);
+
+/* Collective. The same for the lowest of the global scalar rows that the ranks pass, where -1 is none; or -1. */
+int64_t first_client_row(const Distribution *d, int64_t global_scalar_row);
 
 /* Collective. From this rank's input range on the host to the owners' devices, and back. */
 Status vector_import(const Distribution *d, const double *at_home, double *on_device, Error *err);

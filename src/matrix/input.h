@@ -59,6 +59,12 @@ typedef struct {
     MatrixValues vectors; /* this rank's input range of each, one after another */
 } NullSpaceInput;
 
+/* The field of each row, not yet checked. Each rank has the labels of any consecutive range of rows. */
+typedef struct {
+    const int32_t *labels;
+    const int64_t *offsets; /* of each rank's range, and the end */
+} FieldsInput;
+
 /* All wells, the same on every rank, and not yet checked. B and C have a block of sizes[w] x block_size for each
  * perforation, and D a square of sizes[w] for each well. */
 typedef struct {

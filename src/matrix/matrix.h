@@ -28,6 +28,12 @@ typedef struct {
     GatherMap map;
 } Assembly;
 
+/* A copy of a square local matrix on another pattern. */
+typedef struct {
+    LocalMatrix matrix;
+    GatherMap map; /* from the original's values */
+} PatternCopy;
+
 struct Matrix {
     Arena arena;
     const MatrixFreeOps *matrix_free; /* or NULL */

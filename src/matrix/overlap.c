@@ -293,7 +293,8 @@ static Status check_size(const OverlapBuilder *b, Error *err)
     if (b->a->local.blocks + b->external_count < INT32_MAX && b->external_count * n * n < INT32_MAX &&
         (b->a->rows->rows + b->row_count) * n < INT32_MAX)
         return STATUS_OK;
-    return fail(err, STATUS_NO_MEMORY, "rank %d cannot hold an overlap of %" PRId64 " rows; lower ilu.overlap",
+    return fail(err, STATUS_NO_MEMORY,
+                "rank %d cannot hold an overlap of %" PRId64 " rows; lower ilu.overlap or schwarz.overlap",
                 b->a->team->rank, b->row_count * client_block_size(b->a->rows));
 }
 
@@ -326,6 +327,8 @@ Status overlap_create(const Matrix *a, int layers, Arena *arena, Overlapped *out
     out->matrix.host = (Pattern){layout.rows, (int)n, layout.row_start, layout.column};
     share_pattern(arena, &out->matrix);
     out->matrix.values = arena_device(arena, layout.row_start[rows] * n * n, sizeof(double));
+    out->r = DEVICE_ARRAY(arena, double, rows *n);
+    out->z = DEVICE_ARRAY(arena, double, rows *n);
     TRY(team_check(a->team, a->backend, err));
 done:
     arena_free(&b.arena);
@@ -352,6 +355,17 @@ void overlap_restrict(const Overlapped *overlap, const double *extended, double 
 {
     Backend *backend = overlap->rows.halo.backend;
     backend->ops->gather(backend, &overlap->rows.own, extended, false, x);
+}
+
+void overlap_solve(Overlapped *overlap, LinearOperator local, const double *r, double *z)
+{
+    if (!overlap->matrix.values) {
+        linear_operator_apply(local, r, z);
+        return;
+    }
+    overlap_extend(overlap, r, overlap->r);
+    linear_operator_apply(local, overlap->r, overlap->z);
+    overlap_restrict(overlap, overlap->z, z);
 }
 
 Status overlap_extend_weights(const Overlapped *overlap, const float *weights, Arena *arena, float **extended,

@@ -3,6 +3,7 @@
 #ifndef MATRIX_OVERLAP_H
 #define MATRIX_OVERLAP_H
 
+#include "src/matrix/linear_operator.h"
 #include "src/matrix/matrix.h"
 
 /* How the rank's own items and the received ones make up one array. */
@@ -16,6 +17,7 @@ typedef struct {
     const int64_t *global; /* its block rows */
     Merger rows, blocks;
     const int32_t *own_block_place, *received_block_place, *send_indices; /* on the host */
+    double *r, *z;                                                        /* for overlap_solve */
 } Overlapped;
 
 enum { OVERLAP_AUTO = -1, OVERLAP_ALL_ON_FIRST_RANK = -2 };
@@ -34,6 +36,9 @@ void overlap_refresh(Overlapped *overlap, const Matrix *a);
 /* From a vector on a's rows to one on the overlap's, and back. */
 void overlap_extend(Overlapped *overlap, const double *x, double *extended);
 void overlap_restrict(const Overlapped *overlap, const double *extended, double *x);
+
+/* Restricted additive Schwarz: z gets this rank's own rows of `local` applied to the extended r. */
+void overlap_solve(Overlapped *overlap, LinearOperator local, const double *r, double *z);
 
 /* From a number for each of a's blocks to one for each of the overlap's, on the host. They are in `arena`. */
 Status overlap_extend_weights(const Overlapped *overlap, const float *weights, Arena *arena, float **extended,

@@ -1,5 +1,6 @@
 /* The ILU family. Each rank factors its own rows with an overlap of its neighbours', and keeps its own rows of the
  * result: restricted additive Schwarz. */
+#include "src/precond/ilu_fill.h"
 #include "src/precond/precond.h"
 #include "src/precond/subdomains.h"
 
@@ -14,9 +15,8 @@ typedef struct {
     Variant variant;
     const SparseOps *ops;
     Ilu *factors;
-    Subdomains subdomains;
     Overlapped overlap;
-    double *r, *z; /* on the overlap's rows */
+    PatternCopy subdomains, filled; /* each is optional, and copies what comes before it */
 } State;
 
 /* Sweeps count as settled if the last one moved no pivot by more than this share. */
@@ -31,21 +31,6 @@ static Status check_vendor_options(const Precond *pc, Variant variant, Error *er
     if (pc->fp32)
         return fail(err, STATUS_BAD_INPUT, "kernels=vendor has no pc.precision=fp32");
     return STATUS_OK;
-}
-
-static Status add_overlap(const Precond *pc, State *state, Error *err)
-{
-    Status rc = STATUS_OK;
-    const Matrix *a = pc->a;
-    TRY(overlap_create(a, pc->options.overlap, &state->arena, &state->overlap, err));
-    if (!state->overlap.matrix.values)
-        goto done;
-    const int64_t length = (int64_t)state->overlap.matrix.host.rows * a->rows->block_size;
-    state->r = DEVICE_ARRAY(&state->arena, double, length);
-    state->z = DEVICE_ARRAY(&state->arena, double, length);
-    TRY(team_check(a->team, a->backend, err));
-done:
-    return rc;
 }
 
 static void eisenstat_left(void *pc, const double *r, double *out)
@@ -71,11 +56,16 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
     state->variant = variant;
-    TRY(add_overlap(pc, state, err));
+    TRY(overlap_create(a, pc->options.overlap, &state->arena, &state->overlap, err));
     const LocalMatrix *factored = overlap_or_interior(&state->overlap, a);
     if (variant.in_subdomains) {
         TRY(subdomains_create(a, &state->overlap, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
         factored = &state->subdomains.matrix;
+    }
+    if (pc->options.fill && !variant.diagonal_only) {
+        ilu_fill(&factored->host, pc->options.fill, &state->arena, &state->filled);
+        TRY(team_check(a->team, a->backend, err));
+        factored = &state->filled.matrix;
     }
     const bool eisenstat =
         variant.eisenstat && a->team->size == 1 && !pc->fp32 && a->rows->block_size <= MAX_EISENSTAT_BLOCK;
@@ -122,19 +112,32 @@ static SetupOutcome factor_by_sweeps(Precond *pc)
     return factor_exactly(pc);
 }
 
+/* Collective. */
 static Status check_pivots(const Precond *pc, int64_t singular, Error *err)
 {
     const Distribution *d = pc->a->rows;
-    if (singular < 0)
-        return STATUS_OK;
     const Overlapped *overlap = &((const State *)pc->state)->overlap;
-    const int64_t block_row = overlap->global ? overlap->global[singular] : global_row(d, singular);
-    const int64_t row = block_row * client_block_size(d) + d->index_base;
-    if (client_block_size(d) == 1)
+    const int64_t block_row = singular < 0 ? -1 : overlap->global ? overlap->global[singular] : global_row(d, singular);
+    const int64_t row = first_client_row(d, block_row * d->block_size), size = client_block_size(d);
+    if (row < 0)
+        return STATUS_OK;
+    if (size == 1)
         return fail(err, STATUS_PRECONDITIONER, "%s: row %" PRId64 " has a zero pivot", pc->name, row);
+    if (d->origin)
+        return fail(err, STATUS_PRECONDITIONER, "%s: the block that begins with row %" PRId64 " has a singular pivot",
+                    pc->name, row);
     return fail(err, STATUS_PRECONDITIONER,
                 "%s: block row %" PRId64 " (rows %" PRId64 " to %" PRId64 ") has a singular pivot", pc->name,
-                block_row + d->index_base, row, row + client_block_size(d) - 1);
+                (row - d->index_base) / size + d->index_base, row, row + size - 1);
+}
+
+/* Returns the copy's values, or the original's if there is no copy. */
+static const double *refresh_copy(Backend *backend, const PatternCopy *copy, const double *original)
+{
+    if (!copy->matrix.values)
+        return original;
+    backend->ops->gather(backend, &copy->map, original, false, copy->matrix.values);
+    return copy->matrix.values;
 }
 
 static Status setup(Precond *pc, Error *err)
@@ -142,30 +145,29 @@ static Status setup(Precond *pc, Error *err)
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
     State *state = pc->state;
-    const Subdomains *subdomains = &state->subdomains;
     if (state->overlap.matrix.values)
         overlap_refresh(&state->overlap, a);
-    if (subdomains->matrix.values)
-        a->backend->ops->gather(a->backend, &subdomains->map, overlap_or_interior(&state->overlap, a)->values, false,
-                                subdomains->matrix.values);
+    const double *values =
+        refresh_copy(a->backend, &state->subdomains, overlap_or_interior(&state->overlap, a)->values);
+    refresh_copy(a->backend, &state->filled, values);
     const SetupOutcome outcome = state->variant.by_sweeps ? factor_by_sweeps(pc) : factor_exactly(pc);
     TRY(team_check(a->team, a->backend, err));
-    TRY(team_agree(a->team, check_pivots(pc, outcome.singular, err), err));
+    TRY(check_pivots(pc, outcome.singular, err));
     TRY(precond_keep_range(pc, &outcome, err));
 done:
     return rc;
 }
 
+static void solve_locally(void *precond, const double *r, double *z)
+{
+    const Precond *pc = precond;
+    const State *state = pc->state;
+    state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
+}
+
 static void apply(Precond *pc, const double *r, double *z)
 {
-    State *state = pc->state;
-    if (!state->overlap.matrix.values) {
-        state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
-        return;
-    }
-    overlap_extend(&state->overlap, r, state->r);
-    state->ops->ilu_apply(state->factors, pc->options.relaxation, state->r, state->z);
-    overlap_restrict(&state->overlap, state->z, z);
+    overlap_solve(&((State *)pc->state)->overlap, (LinearOperator){.apply = solve_locally, .context = pc}, r, z);
 }
 
 static void release(Precond *pc)

@@ -143,9 +143,10 @@ static Status setup(Precond *pc, Error *err)
     TRY(team_check(a->team, a->backend, err));
     if (singular == FACTORS_OVERFLOWED)
         rc = fail(err, STATUS_PRECONDITIONER, "lu: the factors have overflowed");
-    if (singular >= 0)
-        rc = fail(err, STATUS_PRECONDITIONER, "lu: the matrix is singular: column %d depends on those before it",
-                  singular / a->rows->parts + a->rows->index_base);
+    const int64_t column = first_client_row(a->rows, singular);
+    if (column >= 0)
+        rc = fail(err, STATUS_PRECONDITIONER,
+                  "lu: the matrix is singular: column %" PRId64 " depends on those before it", column);
     TRY(team_agree(a->team, rc, err));
     if (pc->fp32)
         precond_note(pc, "lu keeps its factors in fp64");

@@ -18,6 +18,8 @@
     X("chow-patel", precond_chow_patel)                                                                                \
     X("amg", precond_amg)                                                                                              \
     X("cpr", precond_cpr)                                                                                              \
+    X("fieldsplit", precond_fieldsplit)                                                                                \
+    X("schwarz", precond_schwarz)                                                                                      \
     X("lu", precond_lu)
 
 #define PRECOND_CHOICE(name, ops) "|" name
@@ -26,7 +28,7 @@
 /* A preconditioner's position in PRECOND_CHOICES. */
 #define PRECOND_INDEX(ops) index_of_##ops
 #define PRECOND_ENUMERATOR(name, ops) PRECOND_INDEX(ops),
-enum { PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) PRECOND_COUNT };
+enum { PRECOND_AUTO, PRECOND_INDEX(precond_auto) = PRECOND_AUTO, PRECONDITIONERS(PRECOND_ENUMERATOR) PRECOND_COUNT };
 
 typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
@@ -45,24 +47,45 @@ typedef struct {
     int pressure_index; /* or AMG_AUTO */
 } CprOptions;
 
+typedef enum { SPLIT_AUTO, SPLIT_ADDITIVE, SPLIT_MULTIPLICATIVE, SPLIT_SCHUR } SplitType;
+typedef enum { FIELDS_AUTO, FIELDS_COMPONENTS, FIELDS_DIAGONAL } FieldSource;
+typedef enum { SCHUR_UPPER, SCHUR_LOWER, SCHUR_DIAGONAL, SCHUR_FULL } SchurForm;
+typedef enum { S_AUTO, S_PRODUCT, S_PRODUCT_DIAGONAL, S_BLOCK } SchurMatrix;
+
+typedef struct {
+    SplitType type;
+    FieldSource fields;
+    SchurForm form;
+    SchurMatrix schur;
+} FieldSplitOptions;
+
 typedef struct {
     int kind; /* a position in PRECOND_CHOICES */
     Kernels kernels;
     Precision precision;
     Schedule schedule;
     int patience, sweeps, subdomain_rows;
-    int overlap; /* layers, or OVERLAP_AUTO */
+    int overlap, schwarz_overlap; /* layers, or OVERLAP_AUTO */
+    int fill;
     int degree;
     double relaxation, lu_tolerance;
     AmgOptions amg;
     CprOptions cpr;
+    FieldSplitOptions fieldsplit;
     bool transposed; /* the matrix is the transpose of the client's */
 } PrecondOptions;
 
 /* Where a preconditioner has a child that users can configure: the prefix of the child's options, the slot's constant,
- * the preconditioner that owns it, the child's default, and its role. */
+ * the preconditioner that owns it, the child's default (precond_auto if the owner chooses), and its role. */
 #define CHILD_SLOTS(X)                                                                                                 \
-    X("cpr.second_stage", SLOT_CPR_SECOND_STAGE, precond_cpr, precond_bilu0, "What follows the cycle on the pressure")
+    X("cpr.second_stage", SLOT_CPR_SECOND_STAGE, precond_cpr, precond_bilu0, "What follows the cycle on the pressure") \
+    X("fieldsplit.0", SLOT_FIELDSPLIT_0, precond_fieldsplit, precond_auto,                                             \
+      "The solver of field 0, or of a Schur split's A")                                                                \
+    X("fieldsplit.1", SLOT_FIELDSPLIT_1, precond_fieldsplit, precond_auto, "The solver of field 1, or of S")           \
+    X("fieldsplit.2", SLOT_FIELDSPLIT_2, precond_fieldsplit, precond_auto, "The solver of field 2")                    \
+    X("fieldsplit.3", SLOT_FIELDSPLIT_3, precond_fieldsplit, precond_auto,                                             \
+      "The solver of field 3 and of each later one")                                                                   \
+    X("schwarz.local", SLOT_SCHWARZ_LOCAL, precond_schwarz, precond_bilu0, "The solver of each rank's subdomain")
 
 #define SLOT_ENUMERATOR(prefix, slot, owner, usual, role) slot,
 enum { NO_SLOT = -1, CHILD_SLOTS(SLOT_ENUMERATOR) SLOT_COUNT };

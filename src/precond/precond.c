@@ -41,14 +41,19 @@ static Status analyse(Precond *pc, Error *err)
     return rc;
 }
 
+void precond_drop_children(Precond *parent)
+{
+    while (parent->first_child) {
+        Precond *child = parent->first_child;
+        parent->first_child = child->next_sibling;
+        precond_destroy(&child);
+    }
+}
+
 /* Undoes the analysis. */
 static void release(Precond *pc)
 {
-    while (pc->first_child) {
-        Precond *child = pc->first_child;
-        pc->first_child = child->next_sibling;
-        precond_destroy(&child);
-    }
+    precond_drop_children(pc);
     if (pc->state)
         pc->ops->release(pc);
     pc->state = NULL;
@@ -98,12 +103,18 @@ static Status add_child(Precond *parent, Precond draft, Precond **child, Error *
         last = &(*last)->next_sibling;
     draft.parent = parent;
     draft.tree = parent->tree;
+    draft.is_timed = parent->is_timed;
     const Status rc = create(draft, last, err);
     *child = *last;
     return rc;
 }
 
 Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **child, Error *err)
+{
+    return precond_add_child_or(parent, slot, child_slots[slot].default_kind, a, child, err);
+}
+
+Status precond_add_child_or(Precond *parent, int slot, int default_kind, const Matrix *a, Precond **child, Error *err)
 {
     Precond draft = {
         .options = parent->options, .a = a, .node = solver_tree_child(parent->tree, parent->node, slot), .slot = slot};
@@ -113,7 +124,7 @@ Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **c
         draft.krylov = parent->tree->nodes[draft.node].options.krylov;
     }
     if (draft.options.kind == PRECOND_AUTO)
-        draft.options.kind = child_slots[slot].default_kind;
+        draft.options.kind = default_kind;
     if (draft.krylov.method != METHOD_AUTO) {
         draft.ops = &precond_inner_krylov;
         draft.name = method_name(draft.krylov.method);
@@ -151,7 +162,7 @@ Status precond_setup(Precond *pc, Error *err)
     pc->note[0] = '\0';
     if (pc->options.precision == PRECISION_FP32 && !pc->fp32)
         precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");
-    if (pc->parent)
+    if (pc->parent && pc->a->rows == pc->parent->a->rows)
         pc->auxiliary = pc->parent->auxiliary;
     const Status rc = pc->ops->setup(pc, err);
     if (rc == STATUS_OK && pc->parent && pc->note[0])

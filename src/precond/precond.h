@@ -5,6 +5,7 @@
 #define PRECOND_PRECOND_H
 
 #include "src/krylov/krylov.h"
+#include "src/matrix/field_labels.h"
 #include "src/matrix/wells.h"
 #include "src/precond/options.h"
 
@@ -24,7 +25,7 @@ typedef struct {
     unsigned flags;
     /* Sets `state`, and adds the children. It may leave a failure with the back end. */
     Status (*analyse)(Precond *, Error *);
-    /* Also calls precond_setup for each child. */
+    /* Also calls precond_setup for each child. One on other rows gets its `auxiliary` from here. */
     Status (*setup)(Precond *, Error *);
     void (*apply)(Precond *, const double *r, double *z);
     bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
@@ -41,6 +42,7 @@ extern const PrecondOps precond_inner_krylov;
 typedef struct {
     const Wells *wells;        /* or NULL */
     const double *cpr_weights; /* on the device; or NULL */
+    FieldLabels fields;
 } AuxiliaryData;
 
 typedef struct {
@@ -105,7 +107,13 @@ void precond_set_timing(Precond *pc, bool on);
 /* During the analysis: a child on `a`, as the options of that slot describe it. The parent owns it. */
 Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **child, Error *err);
 
-/* The same for a child that users cannot choose, with the parent's options. */
+/* The same with a default that the parent has chosen. */
+Status precond_add_child_or(Precond *parent, int slot, int default_kind, const Matrix *a, Precond **child, Error *err);
+
+/* Destroys the children. A parent that analyses again within its set-up may then add others. */
+void precond_drop_children(Precond *parent);
+
+/* As precond_add_child, for a child that users cannot choose, with the parent's options. */
 Status precond_add_fixed_child(Precond *parent, int kind, const Matrix *a, Precond **child, Error *err);
 
 static inline double stored_number_size(const Precond *pc) { return pc->fp32 ? sizeof(float) : sizeof(double); }

@@ -4,7 +4,7 @@
 #include "src/matrix/coupling.h"
 
 static void keep_inner_blocks(const Pattern *whole, const int32_t *domain, Arena *arena, Arena *scratch,
-                              Subdomains *out)
+                              PatternCopy *out)
 {
     const int32_t blocks = whole->row_start[whole->rows], n = whole->block_size;
     int32_t *start = HOST_ARRAY(arena, int32_t, (int64_t)whole->rows + 1), *column = HOST_ARRAY(arena, int32_t, blocks);
@@ -23,7 +23,7 @@ static void keep_inner_blocks(const Pattern *whole, const int32_t *domain, Arena
     out->map = (GatherMap){.count = kept, .width = n * n, .source = arena_upload(arena, source, kept, sizeof *source)};
 }
 
-Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_rows, Arena *arena, Subdomains *out,
+Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_rows, Arena *arena, PatternCopy *out,
                          Error *err)
 {
     Status rc = STATUS_OK;

@@ -4,14 +4,9 @@
 
 #include "src/matrix/overlap.h"
 
-typedef struct {
-    LocalMatrix matrix;
-    GatherMap map; /* from the whole part's values */
-} Subdomains;
-
 /* Collective. Grows sub-domains of up to `block_rows` rows along the strongest couplings of the present values. The
  * copy lives in `arena`. */
-Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_rows, Arena *arena, Subdomains *out,
+Status subdomains_create(const Matrix *a, const Overlapped *overlap, int block_rows, Arena *arena, PatternCopy *out,
                          Error *err);
 
 #endif

@@ -52,7 +52,8 @@ static Status build_preconditioner(Solve *solve, Error *err)
         solve->system->analyses++;
         report->analysis_seconds += clock_seconds() - start;
     }
-    state->pc->auxiliary = (AuxiliaryData){solve->system->wells, solve->system->weights.values};
+    state->pc->auxiliary =
+        (AuxiliaryData){solve->system->wells, solve->system->weights.values, .fields = solve->system->fields};
     TRY(precond_setup(state->pc, err));
     state->built_system_version = solve->system->version;
     state->built_version = solve->source->plain.a->version;

@@ -19,6 +19,8 @@ enum {
     ILU = PRECOND_INDEX(precond_bilu0),
     AMG = PRECOND_INDEX(precond_amg),
     CPR = PRECOND_INDEX(precond_cpr),
+    FIELDSPLIT = PRECOND_INDEX(precond_fieldsplit),
+    SCHWARZ = PRECOND_INDEX(precond_schwarz),
     LU = PRECOND_INDEX(precond_lu),
 };
 
@@ -77,8 +79,11 @@ static void offer_methods(FallbackList *fallbacks, const ProblemInfo *s, const T
         offer(fallbacks, s, REFINEMENT, pc);
         return;
     }
-    if (suits_cg(traits) && !precond_kind_has(pc, PC_ILU) && pc != CPR)
+    const bool is_triangular = pc == FIELDSPLIT && s->asked->solver.pc.fieldsplit.type != SPLIT_ADDITIVE;
+    if (suits_cg(traits) && !precond_kind_has(pc, PC_ILU) && pc != CPR && pc != SCHWARZ && !is_triangular)
         offer(fallbacks, s, CG, pc);
+    if (pc == FIELDSPLIT)
+        offer(fallbacks, s, GMRES, pc);
     offer(fallbacks, s, BICGSTAB, pc);
     offer(fallbacks, s, GMRES, pc);
 }
@@ -193,8 +198,11 @@ Options options_of_choice(const Options *asked, SolverChoice choice)
     /* Overlap is not symmetric, which CG needs. To an ILU that is asked for by name, it adds a copy of the matrix and
      * a second exchange, for a gain that is small where the partition is good. */
     const bool has_ilu = precond_kind_has(choice.pc, PC_ILU);
-    if (options.solver.pc.overlap == OVERLAP_AUTO && has_ilu &&
-        (choice.method == CG || asked->solver.pc.kind != PRECOND_AUTO))
+    const bool may_overlap = has_ilu || choice.pc == FIELDSPLIT || choice.pc == SCHWARZ;
+    if (options.solver.pc.overlap == OVERLAP_AUTO && may_overlap &&
+        (choice.method == CG || (has_ilu && asked->solver.pc.kind != PRECOND_AUTO)))
         options.solver.pc.overlap = 0;
+    if (choice.method == CG && choice.pc == FIELDSPLIT && options.solver.pc.fieldsplit.type == SPLIT_AUTO)
+        options.solver.pc.fieldsplit.type = SPLIT_ADDITIVE;
     return options;
 }

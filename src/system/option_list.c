@@ -57,6 +57,9 @@ const Option option_table[] = {
     {"ilu.overlap", OPTION_INT, offsetof(Options, solver.pc.overlap), "auto", 0, 100, "auto",
      "The layers of other ranks' rows that each rank factors with its own. `auto` is 0 for CG, with a null space, and "
      "for an ILU that `pc` names, and otherwise up to 3."},
+    NUMBER("ilu.fill", OPTION_INT, solver.pc.fill, "0", 0, 100,
+           "The k of ILU(k), for `bilu0`, `subdomain-ilu` and `chow-patel`: the highest level of fill that the factors "
+           "keep."),
     NUMBER("ilu.sweeps", OPTION_INT, solver.pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, solver.pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),
@@ -69,7 +72,7 @@ const Option option_table[] = {
            "The most nonzeros in a row of the interpolation P."),
     {"amg.sweeps", OPTION_INT, offsetof(Options, solver.pc.amg.sweeps), "auto", 1, MAX_AMG_SWEEPS, "auto",
      "The degree of the Chebyshev smoother, before and after each coarse correction; 1 is weighted l1-Jacobi. `auto` "
-     "is 1, and 2 within CPR."},
+     "is 1, and 2 within CPR or a field split."},
     CHOICE("amg.structure", solver.pc.amg.structure, "auto", "auto|keep|rebuild",
            "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
            "the strong couplings move."),
@@ -78,6 +81,20 @@ const Option option_table[] = {
      "on CPUs."},
     {"cpr.pressure_index", OPTION_INT, offsetof(Options, solver.pc.cpr.pressure_index), "auto", 0, MAX_CPR_BLOCK - 1,
      "auto", "Which unknown of a block is the pressure, counted from 0. `auto` finds it from the couplings."},
+    CHOICE("fieldsplit.type", solver.pc.fieldsplit.type, "auto", "auto|additive|multiplicative|schur",
+           "How the fields' solvers are combined. `auto` is `additive` for CG, `schur` for two fields or with zeros on "
+           "the diagonal, and otherwise `multiplicative`."),
+    CHOICE("fieldsplit.fields", solver.pc.fieldsplit.fields, "auto", "auto|components|diagonal",
+           "The fields: the unknowns of a block, or the two parts of a saddle point's diagonal. `auto` prefers the "
+           "labels that you gave."),
+    CHOICE("fieldsplit.form", solver.pc.fieldsplit.form, "upper", "upper|lower|diagonal|full",
+           "Which factors of the Schur factorisation are applied. `full` solves with A twice."),
+    CHOICE("fieldsplit.schur", solver.pc.fieldsplit.schur, "auto", "auto|product|product-diagonal|block",
+           "S is D - C inv(diag A) B, or D less only that product's diagonal, or the block D itself. `auto` is "
+           "`product-diagonal` if A is like diffusion, and otherwise `product`."),
+    {"schwarz.overlap", OPTION_INT, offsetof(Options, solver.pc.schwarz_overlap), "auto", 0, 100, "auto",
+     "The layers of other ranks' rows in each rank's subdomain. `auto` is 0 for CG and with a null space, and "
+     "otherwise up to 3."},
     {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
      "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would make it slower."},
     CHOICE("partition", partition, "auto", "auto|graph|rows",

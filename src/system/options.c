@@ -53,9 +53,12 @@ Status options_for_solve(const Options *of_matrix, const char *text, Options *op
 void options_print_all(FILE *out)
 {
     options_print(option_table, out);
-    for (const ChildSlot *slot = child_slots; slot < child_slots + SLOT_COUNT; slot++)
-        fprintf(
-            out,
-            "| `%s` | auto | those of pc | %s; `auto` is `%s`. It is also the prefix of that solver's own options. |\n",
-            slot->prefix, slot->role, precond_name(slot->default_kind));
+    for (const ChildSlot *slot = child_slots; slot < child_slots + SLOT_COUNT; slot++) {
+        fprintf(out, "| `%s` | auto | those of pc | %s; `auto` ", slot->prefix, slot->role);
+        if (slot->default_kind == PRECOND_AUTO)
+            fputs("chooses from its matrix", out);
+        else
+            fprintf(out, "is `%s`", precond_name(slot->default_kind));
+        fputs(". It is also the prefix of that solver's own options. |\n", out);
+    }
 }

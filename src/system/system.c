@@ -190,6 +190,20 @@ Status system_set_cpr_weights(System *system, const MatrixValues *weights, Error
     return rc;
 }
 
+Status system_set_fields(System *system, const FieldsInput *input, Error *err)
+{
+    Arena arena = arena_on(system->rows->arena.backend);
+    FieldLabels fields = {0};
+    const Status rc = input ? field_labels_import(system->rows, input, &arena, &fields, err) : STATUS_OK;
+    arena_free(rc == STATUS_OK ? &system->field_arena : &arena);
+    if (rc != STATUS_OK)
+        return rc;
+    system->fields = fields;
+    system->field_arena = arena;
+    system->version++;
+    return STATUS_OK;
+}
+
 static void state_destroy(OperatorState *state)
 {
     precond_destroy(&state->pc);
@@ -207,6 +221,7 @@ void system_destroy(System **pointer)
     state_destroy(&system->transposed);
     wells_destroy(&system->wells);
     arena_free(&system->weights.arena);
+    arena_free(&system->field_arena);
     null_space_destroy(&system->null_spaces[0]);
     null_space_destroy(&system->null_spaces[1]);
     arena_free(&system->space.arena);

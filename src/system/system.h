@@ -46,6 +46,9 @@ Status system_set_wells(System *system, const WellsInput *input, Error *err);
  */
 Status system_set_cpr_weights(System *system, const MatrixValues *weights, Error *err);
 
+/* Collective. Replaces the fields; NULL withdraws them. */
+Status system_set_fields(System *system, const FieldsInput *input, Error *err);
+
 /* Not collective. */
 void system_destroy(System **system);
 

@@ -41,8 +41,10 @@ struct System {
     OperatorState plain, transposed;
     Wells *wells;
     CprWeights weights;
+    FieldLabels fields;
+    Arena field_arena;
     NullSpace *null_spaces[2]; /* of the operator, and of its transpose */
-    int64_t version;           /* counts the changes of values, wells, weights and null spaces */
+    int64_t version;           /* counts the changes of values, wells, weights, fields and null spaces */
     Workspace space;
     int64_t analyses;
 };

@@ -25,6 +25,7 @@ program fortran_checks
     call single_precision()
     call complex_numbers()
     call cpr_weights()
+    call fields()
     call null_space()
     call wells()
     call sections_and_columns()
@@ -121,6 +122,26 @@ contains
         call expect_solution(real([z%re, z%im], real64), [2*expected, -expected])
         call kd_solve(a, b, x, status)
         call expect(KD_ERR_INPUT, 'complex')
+    end subroutine
+
+    subroutine fields()
+        type(kd_matrix) :: own
+        type(kd_pattern) :: pattern
+        pattern = kd_csr_pattern(row_start, column)
+        pattern%fields = [0, 0, 2]
+        call kd_matrix_create(client, pattern, values, own, status)
+        call expect(KD_ERR_INPUT, 'field 1 is empty')
+        call kd_matrix_create(client, kd_csr_pattern(row_start, column), values, own, status)
+        call kd_matrix_set_fields(own, [0_int32, 1_int32], status)
+        call expect(KD_ERR_INPUT, '2 field labels for 3 rows')
+        call kd_matrix_set_fields(own, [0_int64, 1_int64, 0_int64], status)
+        call kd_solve(own, b, x, status, options='pc=fieldsplit', report=report)
+        call expect_solution(x, expected)
+        call check(size(report%notes) == 0, 'the fields are not used')
+        call kd_matrix_set_fields(own, status)
+        call kd_solve(own, b, x, status, options='pc=fieldsplit', report=report)
+        call check(size(report%notes) == 1, 'the fields are not withdrawn')
+        call kd_matrix_release(own)
     end subroutine
 
     subroutine cpr_weights()

@@ -1,4 +1,4 @@
-"""With ilu.overlap, the ILU family is restricted additive Schwarz, as NumPy builds it."""
+"""pc=schwarz, and the ILU family with ilu.overlap, are restricted additive Schwarz, as NumPy builds it."""
 
 import itertools
 
@@ -22,7 +22,7 @@ def banded_blocks(rng, block_rows, size):
     return sp.bsr_matrix(dense + np.diag(0.7 * np.abs(dense).sum(axis=1) + 1), blocksize=(size, size))
 
 
-def schwarz(dense, size, ranges, layers, diagonal_only=False):
+def schwarz(dense, size, ranges, layers, diagonal_only=False, local=None):
     """The inverse of the preconditioner."""
     coupled = np.kron(dense.reshape(-1, size, len(dense) // size, size).any(axis=(1, 3)), np.ones((size, size))) > 0
     inverse = np.zeros_like(dense)
@@ -31,7 +31,8 @@ def schwarz(dense, size, ranges, layers, diagonal_only=False):
         for _ in range(layers):
             rows = np.flatnonzero(coupled[rows].any(axis=0))
         if len(rows):
-            factors = incomplete_lu(dense[np.ix_(rows, rows)], size, diagonal_only)
+            part = dense[np.ix_(rows, rows)]
+            factors = local(part, rows) if local else incomplete_lu(part, size, diagonal_only)
             inverse[first:end, rows] = np.linalg.inv(factors)[(rows >= first) & (rows < end)]
     return inverse
 
@@ -60,6 +61,49 @@ def test_each_variant_factors_its_layers_and_follows_new_values(client, ranks, s
                     )
                 analyses.add(result.analyses)
             assert len(analyses) == 1
+
+
+@pytest.mark.parametrize(("size", "layers", "scale"), [(1, 0, 1), (1, 2, 1 + 2j), (3, 1, 1)])
+def test_schwarz_takes_any_local_solver(client, ranks, size, layers, scale):
+    rng = np.random.default_rng([ranks, size])
+    matrix, ranges = scale * banded_blocks(rng, 60, size), random_ranges(rng, 60, size, ranks)
+    labels = rng.integers(2, size=60 * size)
+    split = {f"schwarz.local.fieldsplit.{key}": value for key, value in [("type", "additive"), (0, "lu"), (1, "lu")]}
+    solvers = [
+        ({"schwarz.local": "lu"}, lambda part, _: part),
+        ({"ilu.fill": 1}, lambda part, _: incomplete_lu(part, size, False, fill=1)),
+        ({"schwarz.local": "fieldsplit", **split}, lambda part, rows: part * (labels[rows, None] == labels[rows])),
+    ]
+    with client.matrix(matrix, row_ranges=ranges, fields=labels, schwarz__overlap=layers) as resident:
+        for (options, local), _ in itertools.product(solvers, range(2)):
+            matrix.data *= rng.uniform(0.95, 1.05, matrix.data.shape)
+            resident.update(matrix)
+            expected = np.linalg.inv(schwarz(matrix.toarray(), size, ranges, layers, local=local))
+            assert_applies(resident, expected, rng, sides=[False], pc="schwarz", **options)
+
+
+def test_a_local_solver_that_fails_names_the_clients_row(client):
+    matrix = poisson(20).tolil()
+    matrix[19, 19] = 0
+    with pytest.raises(krylovd.PreconditionerError, match="row 19 is zero"):
+        client.solve(matrix.tocsr(), np.ones(20), pc="schwarz", schwarz__local="jacobi")
+    assert_still_serves(client)
+
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.parametrize("size", [1, 3])
+def test_ilu_keeps_the_levels_of_fill(client, ranks, size):
+    rng = np.random.default_rng([ranks, size])
+    matrix, ranges = banded_blocks(rng, 60, size), random_ranges(rng, 60, size, ranks)
+    with client.matrix(matrix, row_ranges=ranges, ilu__overlap=1, ilu__sweeps=60) as resident:
+        for pc, fill in [("bilu0", 1), ("bilu0", 1), ("bilu0", 3), ("subdomain-ilu", 2), ("chow-patel", 1)]:
+            matrix.data *= rng.uniform(0.95, 1.05, matrix.data.shape)
+            resident.update(matrix)
+            inverse = schwarz(
+                matrix.toarray(), size, ranges, 1, local=lambda part, _, k=fill: incomplete_lu(part, size, False, k)
+            )
+            assert_applies(resident, np.linalg.inv(inverse), rng, sides=[False], pc=pc, ilu__fill=fill)
+        assert resident.solve(np.ones(60 * size), pc="bilu0", ilu__fill=100, ilu__overlap=60).iterations == 1
 
 
 @pytest.mark.parametrize("scale", [1, 1 + 2j], ids=["real", "complex"])

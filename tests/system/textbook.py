@@ -13,10 +13,14 @@ def diagonal_blocks(dense, bounds):
     return scipy.linalg.block_diag(*(dense[first:end, first:end] for first, end in itertools.pairwise(bounds)))
 
 
-def incomplete_lu(dense, size, diagonal_only):
+def incomplete_lu(dense, size, diagonal_only, fill=0):
     count = len(dense) // size
     blocks = dense.reshape(count, size, count, size).transpose(0, 2, 1, 3).copy()
-    stored = blocks.any(axis=(2, 3))
+    level = np.where(blocks.any(axis=(2, 3)), 0, np.inf)
+    for k in range(count if fill else 0):
+        later = level[k + 1 :, k + 1 :]
+        np.minimum(later, level[k + 1 :, k, None] + level[k, k + 1 :] + 1, out=later)
+    stored = level <= fill
     changes = np.eye(count, dtype=bool) if diagonal_only else stored
     for i, k in zip(*np.nonzero(np.tril(stored, -1)), strict=True):
         blocks[i, k] = blocks[i, k] @ np.linalg.inv(blocks[k, k])
@@ -29,7 +33,7 @@ def incomplete_lu(dense, size, diagonal_only):
 
 def sine(x, y):
     """Of the angle between two vectors."""
-    return np.linalg.norm(x - y * (y @ x) / (y @ y)) / np.linalg.norm(x)
+    return np.linalg.norm(x - y * np.vdot(y, x) / np.vdot(y, y)) / np.linalg.norm(x)
 
 
 def assert_applies(resident, expected, rng, tolerance=1e-11, sides=(False, True), **options):

@@ -130,10 +130,17 @@ static void story_of_a_matrix(const char *options)
     const double coupling[] = {1, 0, 1, 0}, d = 4;
     const WellsInput wells = {1,        2,        4,  1,    (int32_t[]){1}, (int32_t[]){2}, (int64_t[]){0, CELLS - 1},
                               coupling, coupling, &d, false};
+    int32_t labels[ROWS];
+    int64_t all_on_first_rank[MAX_RANKS + 1] = {0};
+    for (int row = 0; row < ROWS; row++)
+        labels[row] = row % BLOCK && row > CELLS;
+    for (int rank = 1; rank <= world.size; rank++)
+        all_on_first_rank[rank] = ROWS;
     System *system = NULL;
     INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries, values, &system, &err));
     INSIST(solve_once(system, options, flow.b));
     INSIST(system_set_wells(system, &wells, &err));
+    INSIST(system_set_fields(system, &(FieldsInput){labels, all_on_first_rank}, &err));
     INSIST(system_update(system, values, &err));
     INSIST(solve_once(system, options, flow.b));
     system_destroy(&system);
@@ -272,9 +279,14 @@ static void story_of_a_dense_matrix(const char *method)
 static void matrices_unwind(void **state)
 {
     (void)state;
-    static const char *const options[] = {"pc=amg amg.rank_rows=1", "cpr.pressure_index=0 transpose=true", "method=lu",
-                                          "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2 view=true",
-                                          "pc=subdomain-ilu ilu.subdomain_rows=40 ilu.overlap=1"};
+    static const char *const options[] = {
+        "pc=amg amg.rank_rows=1",
+        "cpr.pressure_index=0 transpose=true",
+        "method=lu",
+        "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2 view=true",
+        "pc=fieldsplit fieldsplit.form=full fieldsplit.schur=product fieldsplit.0=jacobi",
+        "pc=schwarz schwarz.overlap=1 ilu.fill=1",
+        "pc=subdomain-ilu ilu.subdomain_rows=40 ilu.overlap=1"};
     for (size_t k = 0; k < sizeof options / sizeof *options; k++)
         tell_with_each_trap(story_of_a_matrix, options[k]);
 }

@@ -54,6 +54,7 @@ class Client:
         *,
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
+        fields: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         member: Member | None = None,
         wait: bool = True,
@@ -62,10 +63,12 @@ class Client:
         """Uploads a matrix. The options become the defaults of its solves.
 
         block_size groups the entries of a scalar format into square blocks; block_sizes are the diagonal blocks of
-        pc="vpbjacobi"; rank r owns the rows from row_ranges[r] up to row_ranges[r + 1]. A member passes its own
-        rows. With wait=False the upload goes on in the background, as the request in the matrix's `upload`.
+        pc="vpbjacobi"; fields are as in Matrix.set_fields(); rank r owns the rows from row_ranges[r] up to
+        row_ranges[r + 1]. A member passes its own rows. With wait=False the upload goes on in the background, as the
+        request in the matrix's `upload`.
         """
-        return Matrix(self._connection, Upload(matrix, block_size, block_sizes, row_ranges, member, options), wait)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields)
+        return Matrix(self._connection, upload, wait)
 
     def dense(self, matrix: ArrayLike, **options: Option) -> DenseMatrix:
         """Uploads a dense matrix, or a vector as one column. Single precision stays so; all else becomes double."""
@@ -86,11 +89,12 @@ class Client:
         *,
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
+        fields: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         **options: Option,
     ) -> Matrix:
         """As matrix(), and keeps it under a name until remove(). Any other upload does so with the option keep=NAME."""
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields)
         return Matrix(self._connection, upload, wait=True, name=name)
 
     def open(self, name: str | int) -> Any:
@@ -187,11 +191,12 @@ def solve(
     key: str | os.PathLike[str] | None = None,
     block_size: int | None = None,
     block_sizes: ArrayLike | None = None,
+    fields: ArrayLike | None = None,
     check: bool = True,
     **options: Option,
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, key=key, device=options.get("device")) as client:
-        upload = Upload(matrix, block_size, block_sizes, None, None, options)
+        upload = Upload(matrix, block_size, block_sizes, None, None, options, fields)
         resident = Matrix(client._connection, upload, wait=True, updatable=False)
         return resident.solve(b, guess=guess, check=check)

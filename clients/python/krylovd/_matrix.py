@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, SparseMatrix, as_values
+from ._arrays import Arrays, SparseMatrix, as_integers, as_values
 from ._connection import Connection
 from ._dense import Multiplier
 from ._errors import InputError
@@ -163,6 +163,22 @@ class Matrix(Multiplier):
         """As set_cpr_weights(), in the background."""
         desc = self._prepare_cpr_weights(self._snapshot(weights))
         return self._submit_change(library().kd_submit_cpr_weights, desc, inputs=[weights])
+
+    def _prepare_fields(self, labels: ArrayLike | None) -> tuple[ctypes.Array[ctypes.c_int32] | None, int]:
+        if labels is None:
+            return None, 0
+        with self._checking():
+            self._connection.await_writers(labels)
+            array = as_integers(labels, "fields", np.int32)
+            return (ctypes.c_int32 * array.size).from_buffer_copy(array.data), array.size
+
+    def set_fields(self, labels: ArrayLike | None) -> None:
+        """Replaces each row's field, counted from 0, for pc="fieldsplit". With None, that finds its own."""
+        self._change(library().kd_matrix_set_fields, *self._prepare_fields(labels))
+
+    def submit_fields(self, labels: ArrayLike | None) -> Request[None]:
+        """As set_fields(), in the background."""
+        return self._submit_change(library().kd_submit_fields, *self._prepare_fields(labels))
 
     def _prepare_solve(
         self,

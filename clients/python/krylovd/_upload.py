@@ -51,6 +51,7 @@ class Upload:
     row_ranges: ArrayLike | None
     member: Member | None
     options: Mapping[str, Option]
+    fields: ArrayLike | None = None
 
     def arrays(self) -> Arrays:
         arrays = self.matrix if isinstance(self.matrix, Arrays) else from_scipy(self.matrix, self.member)
@@ -68,8 +69,9 @@ class Upload:
         """With `copy`, it refers to none of the caller's memory."""
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
+        fields = None if self.fields is None else as_integers(self.fields, "fields", np.int32)
         if copy:
-            arrays, sizes, ranges = deepcopy((arrays, sizes, ranges))
+            arrays, sizes, ranges, fields = deepcopy((arrays, sizes, ranges, fields))
         return filled(
             _abi.kd_matrix_desc,
             format=_FORMATS[arrays.format],
@@ -88,4 +90,6 @@ class Upload:
             row_range_count=0 if ranges is None else ranges.size - 1,
             row_ranges=ranges,
             member=describe_member(self.member),
+            field_label_count=0 if fields is None else fields.size,
+            field_labels=fields,
         )

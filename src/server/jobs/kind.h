@@ -54,6 +54,7 @@ struct JobKind {
     X(DUMP, kind_dump)                                                                                                 \
     X(NULL_SPACE, kind_null_space)                                                                                     \
     X(CPR_WEIGHTS, kind_cpr_weights)                                                                                   \
+    X(FIELDS, kind_fields)                                                                                             \
     X(WELLS, kind_wells)                                                                                               \
     X(CREATE_OPERATOR, kind_create_operator)                                                                           \
     X(COEFFICIENTS, kind_coefficients)                                                                                 \

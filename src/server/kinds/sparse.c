@@ -1,4 +1,4 @@
-/* The jobs that create a square sparse matrix, and give it new values. */
+/* The jobs that create a square sparse matrix, and give it new values or fields. */
 #include "src/server/kinds/dense.h"
 #include "src/server/kinds/sparse_indices.h"
 
@@ -7,6 +7,54 @@
 #include <string.h>
 
 enum { MAX_VARIABLE_BLOCKS = INT32_MAX / sizeof(int32_t) };
+
+/* ---- Fields. They may also come with the matrix, so that a kept one has them. ---- */
+
+static int64_t field_labels(const Job *job, int member, Kd__Role role)
+{
+    (void)role;
+    const Kd__Job *given = member_job(job, member);
+    return given->kind_case == KD__JOB__KIND_CREATE ? given->create->field_labels : given->fields->count;
+}
+
+static bool declare_labels(const Job *job, int64_t rows, Command *head, Fault *fault)
+{
+    double count = 0;
+    for (int member = 0; member < job->call_count; member++) {
+        const int64_t own = field_labels(job, member, KD__ROLE__FIELD_LABELS);
+        if (own < 0)
+            return refuse(fault, INPUT, "there cannot be %" PRId64 " field labels", own);
+        count += (double)own;
+    }
+    if (count == 0)
+        return true;
+    if (count != (double)rows)
+        return refuse(fault, INPUT, "there are %.0f field labels for %" PRId64 " rows", count, rows);
+    head->arrays[KD__ROLE__FIELD_LABELS] = (ArrayShape){.item_bytes = sizeof(int32_t), .columns = 1};
+    return true;
+}
+
+static bool declare_fields(Registry *registry, Job *job, Command *head, Fault *fault)
+{
+    (void)registry;
+    return declare_labels(job, job->record->shape.rows, head, fault);
+}
+
+static void lay_out_labels(const Job *job, Kd__Role role) { lay_out_list(job, role, field_labels); }
+
+static Status set_fields(Work *work)
+{
+    const Kd__Role role = KD__ROLE__FIELD_LABELS;
+    const FieldsInput input = {(const int32_t *)work->shares.array[role], command_rank_offsets(work->command, role)};
+    return system_set_fields(work->resident->system, command_has(work->command, role) ? &input : NULL, work->err);
+}
+
+const JobKind kind_fields = {.objects = OBJECT_SPARSE,
+                             .changes = true,
+                             .agree = always_agree,
+                             .declare = declare_fields,
+                             .lay_out = lay_out_labels,
+                             .run = set_fields};
 
 /* ---- Creating ---- */
 
@@ -131,7 +179,8 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
         return false;
     if (shape.row_range_count > plan.ranks)
         return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
-    if (!declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
+    if (!declare_labels(job, shape.rows, head, fault) ||
+        !declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
         return false;
     share_entries(job, job->new_record);
     /* plan.host_bytes includes the staged values, and a third of plan.device_bytes is for the factors. */
@@ -158,6 +207,8 @@ static void lay_out_create(const Job *job, Kd__Role role)
         command_row_ranges(job->task.command)[i] = create->row_ranges[i];
     if (role == KD__ROLE__BLOCK_SIZES)
         lay_out_list(job, role, variable_blocks);
+    else if (role == KD__ROLE__FIELD_LABELS)
+        lay_out_labels(job, role);
     else
         lay_out_entries(job, role, first_input_row);
 }
@@ -193,6 +244,10 @@ static Status create(Work *work)
     entries.row_ranges = command->shape.row_range_count ? command_row_ranges(command) : NULL;
     TRY(system_create(work->rank->platform, &command->shape, command_options(command), &entries, my_values(work),
                       &resident->system, work->err));
+    if (command_has(command, KD__ROLE__FIELD_LABELS) && (rc = set_fields(work)) != STATUS_OK) {
+        system_destroy(&resident->system);
+        goto done;
+    }
     count_blocks(work);
     if (work->task->vector_offsets)
         memcpy(work->task->vector_offsets, system_vector_offsets(resident->system),

@@ -86,7 +86,8 @@ bool role_holds_values(Kd__Role role)
 {
     return role != KD__ROLE__ROW_INDICES && role != KD__ROLE__COLUMN_INDICES && role != KD__ROLE__BLOCK_SIZES &&
            role != KD__ROLE__WELL_SIZES && role != KD__ROLE__WELL_PERFORATIONS && role != KD__ROLE__WELL_CELLS &&
-           role != KD__ROLE__CONNECTIVITY && role != KD__ROLE__DIRICHLET_NODES && role != KD__ROLE__ROW_STARTS;
+           role != KD__ROLE__CONNECTIVITY && role != KD__ROLE__DIRICHLET_NODES && role != KD__ROLE__ROW_STARTS &&
+           role != KD__ROLE__FIELD_LABELS;
 }
 
 const char *role_name(Kd__Role role)
@@ -112,7 +113,8 @@ const char *role_name(Kd__Role role)
                                                   "mass coefficient",
                                                   "diffusion coefficient",
                                                   "CPR's weights",
-                                                  "row pointers"};
+                                                  "row pointers",
+                                                  "field labels"};
     return names[role];
 }
 
