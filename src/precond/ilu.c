@@ -63,7 +63,8 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
         factored = &state->subdomains.matrix;
     }
     if (pc->options.fill && !variant.diagonal_only) {
-        ilu_fill(&factored->host, pc->options.fill, &state->arena, &state->filled);
+        if (matrix_fetch_pattern(a))
+            ilu_fill(&factored->host, pc->options.fill, &state->arena, &state->filled);
         TRY(team_check(a->team, a->backend, err));
         factored = &state->filled.matrix;
     }
