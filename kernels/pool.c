@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-enum { MIN_SIZE_STEP = 512, MAX_SIZE_STEP = 32 << 20, CLASSES_PER_OCTAVE = 8 };
+enum { MIN_SIZE_STEP = 512, MAX_SIZE_STEP = 16 << 20, CLASSES_PER_OCTAVE = 8 };
 
 /* malloc reuses smaller blocks by itself. */
 enum { MIN_HOST_BLOCK = 1 << 20, MAX_HOST_CACHE = 1 << 30 };

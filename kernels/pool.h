@@ -20,7 +20,7 @@ typedef enum { ON_DEVICE, PINNED, ON_HOST } MemoryPlace;
 /* False under a memory checker, which must see each array's own bounds and lifetime. */
 bool pool_is_enabled(void);
 
-/* A request's size class: at most 1/8, and 32 MiB, more. */
+/* A request's size class: at most 1/8, and 16 MiB, more. */
 size_t pool_block_size(const Backend *, MemoryPlace, size_t bytes);
 
 /* A block of a pool_block_size, which the meter has counted; or NULL. */

@@ -43,29 +43,21 @@ EVERYWHERE void sort_ascending(int32_t *list, int32_t length)
     }
 }
 
-/* For each row of `to`. Its columns and their sources ascend together. An insertion sort suits a short row, which
- * arrives nearly in order. */
+/* For each row of `to`. A CPU has scattered them in order. */
 EVERYWHERE void row_sort_entries(const Transposition *t, int32_t row)
 {
-    enum { MAX_INSERTION_SORT = 128 };
-    int32_t *column = t->to.column + t->to.start[row], *source = t->source + t->to.start[row];
-    const int32_t length = t->to.start[row + 1] - t->to.start[row];
-    if (length > MAX_INSERTION_SORT) {
-        sort_ascending(column, length);
-        sort_ascending(source, length);
+    const int32_t first = t->to.start[row], end = t->to.start[row + 1];
+    int32_t ordered = first + 1;
+    while (ordered < end && t->to.column[ordered - 1] < t->to.column[ordered])
+        ordered++;
+    if (ordered >= end)
         return;
-    }
-    for (int32_t next = 1; next < length; next++) {
-        const int32_t own_column = column[next], own_source = source[next];
-        int32_t at = next;
-        for (; at > 0 && source[at - 1] > own_source; at--) {
-            column[at] = column[at - 1];
-            source[at] = source[at - 1];
-        }
-        if (at < next) {
-            column[at] = own_column;
-            source[at] = own_source;
-        }
+    sort_ascending(t->to.column + first, end - first);
+    FOR_ENTRIES (k, t->to, row) {
+        int32_t at = t->from.start[t->to.column[k]];
+        while (t->from.column[at] != row)
+            at++;
+        t->source[k] = at;
     }
 }
 

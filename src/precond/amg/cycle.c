@@ -11,7 +11,7 @@ static ScaledCsr scaled_create(Arena *arena, const Csr *m, bool fp32)
         .m = *m, .fp32 = fp32, .values = arena_device_uninit(arena, m->nnz, fp32 ? sizeof(float) : sizeof(double))};
 }
 
-void cycle_create(Level *level, bool fp32)
+void cycle_create(Level *level, int sweeps, bool fp32)
 {
     Arena *arena = &level->arena;
     CycleData *c = &level->cycle;
@@ -22,7 +22,8 @@ void cycle_create(Level *level, bool fp32)
     c->a.row_scale = DEVICE_ARRAY(arena, double, length);
     c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
     c->b = DEVICE_ARRAY(arena, double, length);
-    for (int v = 0; v < 2; v++)
+    /* A single sweep on the finest level goes straight into the caller's vector. */
+    for (int v = 0; v < (level->finer || sweeps > 1 ? 2 : 1); v++)
         c->vectors[v] = DEVICE_ARRAY(arena, double, length);
     if (!level->finer)
         return;

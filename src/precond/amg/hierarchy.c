@@ -107,7 +107,7 @@ static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_s
         TRY(coarsen(h, h->coarsest == h->finest ? random_seeds : NULL, &added, err));
     choose_smoother_weights(h);
     for (Level *level = h->finest; level; level = level->coarser)
-        cycle_create(level, pc->options.precision != PRECISION_FP64);
+        cycle_create(level, h->options.sweeps, pc->options.precision != PRECISION_FP64);
     if (allows_coarse_solve(h->coarsest) && h->coarsest->a.m.rows)
         h->coarse_solver = coarse_solver_create(h->coarsest);
     TRY(team_check(team, pc->a->backend, err));

@@ -71,7 +71,7 @@ Status galerkin_create(Level *level, Error *err);
 void galerkin_update(Level *level);
 
 /* Once the adjacent levels exist. The update must follow that of the finer level. */
-void cycle_create(Level *level, bool fp32);
+void cycle_create(Level *level, int sweeps, bool fp32);
 void cycle_update(Level *level);
 
 typedef struct CoarseSolver CoarseSolver;
