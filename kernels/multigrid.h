@@ -61,6 +61,7 @@ typedef struct {
     Csr a;
     double threshold;
     bool keep_all; /* every point becomes coarse */
+    bool is_aggressive;
     int64_t first;
     const int64_t *random_seeds; /* hashed for the random weights; NULL for the rows' global numbers */
     uint8_t *strength;           /* of each entry */

@@ -219,6 +219,16 @@ def test_levels_are_chosen_again_once_the_strong_couplings_move(client):
     assert results["keep"].iterations > 3 * results["auto"].iterations
 
 
+def test_aggressive_levels_are_chosen_again_for_new_barriers(client):
+    smooth, rough = (diffusion(np.random.default_rng(9), (14, 14, 14), contrast) for contrast in (1, 1e6))
+    b = np.ones(14**3)
+    with client.matrix(smooth, method="cg", pc="amg", amg__coarsening="aggressive") as resident:
+        resident.solve(b)
+        for matrix, expected in [(3 * smooth, False), (rough, True)]:
+            resident.update(matrix)
+            assert any("chosen again" in note for note in resident.solve(b).notes) == expected
+
+
 def test_a_zero_on_the_diagonal_is_named(client):
     matrix = poisson(20, 20).tolil()
     matrix[301, 301] = 0

@@ -4,8 +4,9 @@
 /* With fewer rows per rank, a level's communication costs more than its arithmetic. */
 static const int64_t MIN_ROWS_PER_CPU = 1000, MIN_ROWS_PER_GPU = 50000;
 
-/* The fraction of rows whose strong couplings may change before the level is coarsened again. */
-static const double MAX_OUTDATED = 0.05;
+/* The fraction of rows whose strong couplings may change before the level is coarsened again. Aggressive
+ * coarsening has too few points to cope with a new barrier or inclusion. */
+static const double MAX_OUTDATED = 0.05, MAX_OUTDATED_IF_AGGRESSIVE = 0.001;
 
 /* Aggressive coarsening pays where a row has the strong couplings of a compact 3-D stencil, whose standard coarse
  * levels have more entries than the matrix. Rough or anisotropic coefficients leave fewer, and need the standard
@@ -89,8 +90,8 @@ static Status pmis_run(Pmis *pmis, Level *level, const AmgOptions *options, Erro
     MULTIGRID(backend, find_strong, args->a.rows, args);
     sum_work_on_owners(pmis);
     MULTIGRID(backend, pmis_add_random, args->a.rows, args);
-    level->is_aggressive = is_aggressive(level->finer, options, args);
-    void (*run_round)(Pmis *) = level->is_aggressive ? mis2_round : pmis_round;
+    level->coarsening.is_aggressive = is_aggressive(level->finer, options, args);
+    void (*run_round)(Pmis *) = level->coarsening.is_aggressive ? mis2_round : pmis_round;
     for (int64_t undecided = 1; undecided;) {
         for (int round = 1; round < rounds; round++)
             run_round(pmis);
@@ -168,6 +169,7 @@ Status coarsening_is_outdated(Level *level, bool *outdated, Error *err)
     backend->ops->clear(backend, args->count, sizeof *args->count);
     MULTIGRID(backend, count_outdated, args->a.rows, args);
     const Status rc = read_count(level->a.columns.team, backend, args->count, &moved, err);
-    *outdated = !args->keep_all && (double)moved > MAX_OUTDATED * (double)level->finer->rows;
+    const double fraction = args->is_aggressive ? MAX_OUTDATED_IF_AGGRESSIVE : MAX_OUTDATED;
+    *outdated = !args->keep_all && (double)moved > fraction * (double)level->finer->rows;
     return rc;
 }

@@ -21,7 +21,7 @@ static const double MIN_SMOOTHED_IF_AGGRESSIVE = 0.2;
 static void choose_smoother_weights(Hierarchy *h)
 {
     const int sweeps = h->options.sweeps;
-    const bool reaches_lower = sweeps == 1 && h->finest->coarser && h->finest->coarser->is_aggressive;
+    const bool reaches_lower = sweeps == 1 && h->finest->coarser && h->finest->coarser->coarsening.is_aggressive;
     const double lowest = reaches_lower ? MIN_SMOOTHED_IF_AGGRESSIVE : MIN_SMOOTHED_EIGENVALUE;
     for (int s = 0; s < sweeps; s++)
         h->weights[s] = 2 / (1 + lowest + (1 - lowest) * cos(M_PI * (s + 0.5) / sweeps));

@@ -46,7 +46,6 @@ struct Level {
     int rank_stride;   /* between the ranks that own rows, after agglomeration */
 
     Coarsening coarsening; /* of the finer level */
-    bool is_aggressive;
     Prolongation p;
     Restriction r;
     Galerkin galerkin;
