@@ -32,7 +32,7 @@ static Elimination new_state(const Ilu *ilu, Arena *arena)
             DEVICE_ARRAY(arena, double, a.rows *area)};
 }
 
-/* The order of the rows, and the places of the factors' entries, are the same for both schedules. Changes nothing if
+/* The order of the rows, and the places of the factors' entries, do not depend on `dataflow`. Changes nothing if
  * it fails. */
 static void plan_sweeps(Ilu *ilu, Arena *arena, const Levels &levels, bool dataflow)
 {
@@ -63,7 +63,9 @@ static void plan(Ilu *ilu, bool dataflow)
     Scratch scratch(arena->backend);
     const Levels levels = levels_create(&scratch, &ilu->a->device);
     const SliceShape shape = sweep_shape(gpu_of(arena->backend), a.block_size);
-    ilu->min_tile_width = rows_in_slice(&levels, &shape);
+    const int32_t rows = rows_in_slice(&levels, &shape);
+    /* Wider tiles make fewer stages. */
+    ilu->min_tile_width = dataflow ? rows : std::min(4 * rows, 64);
     plan_sweeps(ilu, arena, levels, dataflow);
     ilu->large_blocks = sweep_capacity(ilu, 2 * THREADS);
     ilu->pivots_only =

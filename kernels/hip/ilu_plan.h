@@ -60,9 +60,9 @@ typedef struct {
 Stages stages_create(Arena *arena, const Levels *, const Tiling *);
 
 /* A factor's layout is a variant of sliced ELL. A slice is what one wavefront does at a time: neighbouring rows of one
- * step. A row's entries go round-robin to `split` parts, so that long rows take more lanes and not more time. Entry t
- * of row r is at
- *     first_entry + (t / split) * rows * split + r * split + t % split. */
+ * step, with `split` parts for each. A row's entries go round-robin to s of them, so that long rows take more lanes and
+ * not more time. As s depends only on the row's length, no tiling changes the order of a sum. Entry t of row r is at
+ *     first_entry + (t / s) * rows * split + r * split + t % s. */
 typedef struct {
     int32_t first_entry;
     int32_t first_row; /* a position in the order of rows */

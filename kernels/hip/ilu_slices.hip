@@ -4,6 +4,14 @@
 
 constexpr int32_t MAX_WIDTH = (1 << 22) - 1;
 
+EVERYWHERE int split_log_for(const SliceShape &shape, int32_t length)
+{
+    int split_log = 0;
+    while (2 << split_log <= shape.max_split && length > (int64_t)shape.part_entries << split_log)
+        split_log++;
+    return split_log;
+}
+
 /* One triangle's rows, in steps. */
 struct Cutter {
     Levels levels;
@@ -25,9 +33,11 @@ struct Cutter {
     __device__ int32_t source_of(Slice slice, int32_t at, int32_t *row) const
     {
         const int32_t stride = slice.rows << slice.split_log, slot = at % stride;
-        const int32_t t = (at / stride << slice.split_log) + (slot & ((1 << slice.split_log) - 1));
         *row = tiling.order[slice.first_row + (slot >> slice.split_log)];
-        return t < length_of(*row) ? first_of(*row) + t : PADDING;
+        const int32_t length = length_of(*row), part = slot & ((1 << slice.split_log) - 1);
+        const int split_log = split_log_for(shape, length);
+        const int32_t t = (at / stride << split_log) + part;
+        return part < 1 << split_log && t < length ? first_of(*row) + t : PADDING;
     }
 };
 
@@ -36,14 +46,6 @@ struct Slices {
     const Slice *slices;
     const int32_t *before; /* for each position: how many slices begin at lower ones */
 };
-
-EVERYWHERE int split_log_for(const SliceShape &shape, int32_t length)
-{
-    int split_log = 0;
-    while (2 << split_log <= shape.max_split && length > (int64_t)shape.part_entries << split_log)
-        split_log++;
-    return split_log;
-}
 
 int32_t rows_in_slice(const Levels *levels, const SliceShape *shape)
 {
@@ -71,17 +73,16 @@ static __global__ void cut_steps(int32_t count, Cutter c, Slice *at_row, int32_t
     if ((begin - bounds[0]) % section)
         return;
     for (const int32_t end = begin + min(section, bounds[1] - begin); begin < end;) {
-        int32_t rows = 0, longest = 0;
+        int32_t rows = 0, width = 0;
         int split_log = 0;
         for (; begin + rows < end; rows++) {
             const int32_t length = c.length_of(c.tiling.order[begin + rows]);
-            const int needed = length > longest ? split_log_for(c.shape, length) : split_log;
-            if (rows && (rows + 1) << needed > c.shape.slots)
+            const int own = split_log_for(c.shape, length);
+            if (rows && (rows + 1) << max(own, split_log) > c.shape.slots)
                 break;
-            longest = max(longest, length);
-            split_log = needed;
+            width = max(width, ((length - 1) >> own) + 1);
+            split_log = max(own, split_log);
         }
-        const int64_t width = ((int64_t)longest + (1 << split_log) - 1) >> split_log;
         if (width > MAX_WIDTH)
             *too_long = 1;
         at_row[begin] = {0, begin, 0, (uint32_t)rows, (uint32_t)split_log, (uint32_t)width & MAX_WIDTH};

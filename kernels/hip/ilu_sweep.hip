@@ -281,17 +281,15 @@ DEVICE void warm_results(const Sweep &sweep, Slice slice)
     prefetch(sweep.triangle.results + (slice.first_row + row + i * sweep.rows));
 }
 
-/* Software pipelining: whatever another load depends on is fetched one iteration ahead. That goes on past the run's
- * end, which brings the start of the worker's next run into the cache. */
+/* Software pipelining: whatever another load depends on is fetched one iteration ahead. */
 template <int B, class T, Pass P>
 DEVICE void solve_in_turn(Sweep &sweep, int32_t first, int32_t end, int waves, Ring ring)
 {
     const Slice *slices = sweep.triangle.plan.slices;
-    const int32_t last = sweep.triangle.plan.count - 1;
-    Slice slice = slices[first], next = slices[min(first + waves, last)];
+    Slice slice = slices[first], next = slices[min(first + waves, end - 1)];
     Indices<B> indices(sweep, slice, 0);
     for (int32_t s = first; s < end; s += waves) {
-        const Slice after_next = slices[min(s + 2 * waves, last)];
+        const Slice after_next = slices[min(s + 2 * waves, end - 1)];
         const Indices<B> next_indices(sweep, next, 0);
         warm_results<B>(sweep, next);
         solve_slice<B, T, P>(sweep, slice, indices, ring);

@@ -1,10 +1,13 @@
-/* The rows are cut into tiles, which the host assigns to the workers. Of two cuts, the one with the shorter critical
- * path is kept.
+/* The rows are cut into tiles, which are assigned to the workers. A chain is a path of dependent rows, so it has at
+ * most one row in each level. There are three cuts:
  *
- * Pencils: a chain is a path of dependent rows at the commonest stride, so it has at most one row in each level, and
- * neighbouring chains are joined. On a regular grid that gives compact boxes.
+ * Pencils: chains at the commonest stride are joined with their neighbours. On a regular grid that gives compact boxes.
  *
- * Ranges of consecutive rows are flatter, but no path ever comes back to one, however irregular the graph. */
+ * Ranges of consecutive rows are flatter, but no path ever comes back to one, however irregular the graph. Of these two
+ * cuts, the one with the shorter critical path is kept.
+ *
+ * Where the numbering has no locality, nearly every level of the ranges' critical path crosses between workers. Then
+ * the balance of each level counts most, and chains along any edges are dealt out block-cyclically. */
 #include "kernels/hip/planning.h"
 
 extern "C" {
@@ -14,7 +17,7 @@ extern "C" {
 /* In steps: the cost of a dependency between resident workers, and of a launch. */
 constexpr int32_t CROSSING_COST = 4, LAUNCH_COST = 8;
 
-/* Chains or ranges. */
+/* Chains or ranges, numbered in the order of their first rows. */
 struct Pieces {
     int32_t count;
     const int32_t *of_row;
@@ -124,26 +127,77 @@ static __global__ void find_commonest(int32_t count, const int32_t *seen, unsign
         atomicMax(best, own);
 }
 
-static __global__ void link_chains(int32_t count, Levels levels, int32_t stride, int32_t *earlier, int32_t *is_first)
+static __global__ void link_at_stride(int32_t count, Levels levels, int32_t stride, int32_t *earlier)
 {
     const int64_t row = thread_index();
     if (row >= count)
         return;
     const int32_t before = (int32_t)row - stride;
-    is_first[row] = find_column(levels.a.column, levels.a.row_start[row], levels.diagonal[row], before) < 0;
-    earlier[row] = is_first[row] ? (int32_t)row : before;
+    const bool coupled = find_column(levels.a.column, levels.a.row_start[row], levels.diagonal[row], before) >= 0;
+    earlier[row] = coupled ? before : (int32_t)row;
+}
+
+/* Greedy matching. In each turn, a row without a link asks for its next nearest predecessor. The lowest row of the
+ * earliest turn gets it. */
+struct Links {
+    Levels levels;
+    int32_t turn;
+    unsigned long long *winner; /* of each row: the highest bid */
+    int32_t *earlier;
+
+    __device__ int32_t wanted_by(int64_t row) const
+    {
+        const int32_t k = levels.diagonal[row] - 1 - turn;
+        return k >= levels.a.row_start[row] && (turn == 0 || earlier[row] == row) ? levels.a.column[k] : -1;
+    }
+
+    __device__ unsigned long long bid(int64_t row) const { return ~((unsigned long long)turn << 32 | row); }
+};
+
+static __global__ void ask_for_links(int32_t count, Links links)
+{
+    const int64_t row = thread_index();
+    if (const int32_t wanted = row < count ? links.wanted_by(row) : -1; wanted >= 0)
+        atomicMax(links.winner + wanted, links.bid(row));
+}
+
+static __global__ void grant_links(int32_t count, Links links)
+{
+    const int64_t row = thread_index();
+    if (row >= count)
+        return;
+    const int32_t wanted = links.wanted_by(row);
+    if (wanted >= 0 && links.winner[wanted] == links.bid(row))
+        links.earlier[row] = wanted;
+    else if (links.turn == 0)
+        links.earlier[row] = (int32_t)row;
 }
 
 /* In place: a newer value is only nearer to the chain's first row. */
-static __global__ void jump_back(int32_t count, int32_t *earlier)
+static __global__ void jump_back(int32_t count, int32_t *earlier, int32_t *is_first)
 {
     const int64_t row = thread_index();
-    if (row < count)
+    if (row < count) {
+        is_first[row] = earlier[row] == row;
         earlier[row] = earlier[earlier[row]];
+    }
+}
+
+/* `earlier` has each row's link, or the row itself if it begins a chain. */
+static Pieces follow_links(Arena *arena, const Levels &levels, int32_t *earlier)
+{
+    Gpu *gpu = gpu_of(arena->backend);
+    const int32_t rows = levels.a.rows;
+    int32_t *is_first = DEVICE_ARRAY(arena, int32_t, rows + 1LL), *chain = DEVICE_ARRAY(arena, int32_t, rows);
+    for (int round = 0; round < bits_for(levels.count + 1LL); round++)
+        launch_items(gpu, jump_back, rows, earlier, is_first);
+    const int32_t count = scan_for_total(gpu, rows, is_first);
+    launch_items(gpu, number_pieces, rows, is_first, earlier, chain);
+    return {count, chain};
 }
 
 /* None if they are short: such pencils are worse than ranges, and would take the host long to join. */
-static Pieces find_chains(Arena *arena, const Levels &levels)
+static Pieces find_straight_chains(Arena *arena, const Levels &levels)
 {
     constexpr int32_t MIN_MEAN_LENGTH = 16, FEW = 2048;
     Gpu *gpu = gpu_of(arena->backend);
@@ -156,14 +210,23 @@ static Pieces find_chains(Arena *arena, const Levels &levels)
     const unsigned long long commonest = download_item(gpu, best);
     if (!commonest || rows - (int32_t)(commonest >> 32) > rows / MIN_MEAN_LENGTH + FEW)
         return {};
-    int32_t *earlier = seen, *is_first = DEVICE_ARRAY(&scratch, int32_t, rows + 1LL);
-    int32_t *chain = DEVICE_ARRAY(arena, int32_t, rows);
-    launch_items(gpu, link_chains, rows, levels, (int32_t) ~(uint32_t)commonest, earlier, is_first);
-    for (int round = 0; round < bits_for(levels.count); round++)
-        launch_items(gpu, jump_back, rows, earlier);
-    const int32_t count = scan_for_total(gpu, rows, is_first);
-    launch_items(gpu, number_pieces, rows, is_first, earlier, chain);
-    return {count, chain};
+    int32_t *earlier = seen;
+    launch_items(gpu, link_at_stride, rows, levels, (int32_t) ~(uint32_t)commonest, earlier);
+    return follow_links(arena, levels, earlier);
+}
+
+static Pieces find_any_chains(Arena *arena, const Levels &levels)
+{
+    constexpr int TURNS = 8;
+    Gpu *gpu = gpu_of(arena->backend);
+    const int32_t rows = levels.a.rows;
+    Scratch scratch(gpu);
+    Links links = {levels, 0, DEVICE_ARRAY(&scratch, unsigned long long, rows), DEVICE_ARRAY(&scratch, int32_t, rows)};
+    for (; links.turn < TURNS; links.turn++) {
+        launch_items(gpu, ask_for_links, rows, links);
+        launch_items(gpu, grant_links, rows, links);
+    }
+    return follow_links(arena, levels, links.earlier);
 }
 
 constexpr int MAX_NEIGHBOURS = 8;
@@ -228,12 +291,21 @@ static Groups groups_of(Arena *arena, const Levels &levels, Pieces pieces, int32
     return groups;
 }
 
-static __global__ void list_workers(int32_t count, const int32_t *rows, const int32_t *piece,
-                                    const int32_t *worker_of_piece, uint64_t *keys)
+/* The workers of the pieces: from a table, or else cyclically, `block` pieces at a time. */
+struct Assignment {
+    int32_t workers;
+    const int32_t *table;
+    int32_t block;
+};
+
+static __global__ void list_workers(int32_t count, const int32_t *rows, const int32_t *piece_of_row, Assignment to,
+                                    uint64_t *keys)
 {
     const int64_t at = thread_index();
-    if (at < count)
-        keys[at] = worker_of_piece[piece[rows[at]]];
+    if (at >= count)
+        return;
+    const int32_t piece = piece_of_row[rows[at]];
+    keys[at] = to.table ? to.table[piece] : piece / to.block % to.workers;
 }
 
 static __global__ void mark_steps(int32_t count, const uint64_t *worker, const int32_t *order, const int32_t *level,
@@ -259,21 +331,21 @@ static __global__ void list_steps(int32_t count, const uint64_t *keys, const int
     }
 }
 
-static Tiling order_by_worker(Arena *arena, const Levels &levels, Pieces pieces, const Groups &workers)
+static Tiling order_by_worker(Arena *arena, const Levels &levels, Pieces pieces, Assignment assignment)
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t rows = levels.a.rows;
     Scratch scratch(gpu);
     uint64_t *keys = DEVICE_ARRAY(&scratch, uint64_t, rows);
     int32_t *order = duplicate(arena, levels.rows, rows), *is_first = DEVICE_ARRAY(&scratch, int32_t, rows + 1LL);
-    launch_items(gpu, list_workers, rows, order, pieces.of_row, upload(&scratch, workers.of_row, pieces.count), keys);
-    gpu->ops->primitives->sort_pairs(gpu, rows, bits_for(workers.count), keys, order);
+    launch_items(gpu, list_workers, rows, order, pieces.of_row, assignment, keys);
+    gpu->ops->primitives->sort_pairs(gpu, rows, bits_for(assignment.workers), keys, order);
     launch_items(gpu, mark_steps, rows, keys, order, levels.of_row, is_first);
     const int32_t steps = scan_for_total(gpu, rows, is_first);
     int32_t *position = DEVICE_ARRAY(arena, int32_t, rows), *step = DEVICE_ARRAY(arena, int32_t, rows);
     int32_t *step_start = DEVICE_ARRAY(arena, int32_t, steps + 1LL), *worker = DEVICE_ARRAY(arena, int32_t, steps);
     launch_items(gpu, list_steps, rows, keys, order, is_first, position, step, step_start, worker);
-    return {workers.count, steps, order, position, step, step_start, worker};
+    return {assignment.workers, steps, order, position, step, step_start, worker};
 }
 
 enum Cut { PENCILS, RANGES };
@@ -283,7 +355,8 @@ static Tiling cut_into_tiles(Arena *arena, const Levels &levels, Cut cut, int32_
 {
     Gpu *gpu = gpu_of(arena->backend);
     Scratch scratch(gpu);
-    const Pieces pieces = cut == PENCILS ? find_chains(&scratch, levels) : find_ranges(&scratch, levels, width);
+    const Pieces pieces =
+        cut == PENCILS ? find_straight_chains(&scratch, levels) : find_ranges(&scratch, levels, width);
     if (!pieces.count)
         return {};
     Groups tiles = groups_of(&scratch, levels, pieces, cut == PENCILS ? 1 : width);
@@ -294,7 +367,17 @@ static Tiling cut_into_tiles(Arena *arena, const Levels &levels, Cut cut, int32_
     }
     if (wait_and_continue(gpu))
         assign_tiles(&scratch, pieces.count, levels.count, max_workers, width, &tiles);
-    return wait_and_continue(gpu) ? order_by_worker(arena, levels, pieces, tiles) : Tiling{};
+    if (!wait_and_continue(gpu))
+        return {};
+    return order_by_worker(arena, levels, pieces, {tiles.count, upload(&scratch, tiles.of_row, pieces.count), 0});
+}
+
+static Tiling deal_chains(Arena *arena, const Levels &levels, int32_t max_workers, int32_t min_width)
+{
+    Scratch scratch(arena->backend);
+    const Pieces chains = find_any_chains(&scratch, levels);
+    const int32_t workers = (int32_t)std::min<int64_t>(max_workers, divide_up(chains.count, min_width));
+    return order_by_worker(arena, levels, chains, {workers, nullptr, min_width});
 }
 
 /* A worker's next step begins `step` after its last. Another worker can use a result `crossing` after it, rounded down
@@ -368,9 +451,15 @@ Tiling tiling_create(Arena *arena, const Levels *levels, int32_t max_workers, in
     if (ranges.workers <= 1)
         return ranges;
     const Tiling pencils = cut_into_tiles(arena, *levels, PENCILS, max_workers, width);
-    const bool by_pencils = pencils.workers && critical_path(gpu, *levels, pencils, DATAFLOW) <
-                                                   critical_path(gpu, *levels, ranges, DATAFLOW);
-    return by_pencils ? pencils : ranges;
+    /* A critical path takes a launch for each level, which a deep graph without pencils is spared. */
+    if (!pencils.workers && levels->count > 64 + levels->a.rows / 1024)
+        return ranges;
+    const int32_t by_ranges = critical_path(gpu, *levels, ranges, DATAFLOW);
+    if (pencils.workers && critical_path(gpu, *levels, pencils, DATAFLOW) < by_ranges)
+        return pencils;
+    if (by_ranges < 0.85 * CROSSING_COST * (levels->count - 1))
+        return ranges;
+    return deal_chains(arena, *levels, max_workers, min_width);
 }
 
 static __global__ void divide(int32_t count, int32_t by, int32_t *numbers)

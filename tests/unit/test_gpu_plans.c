@@ -155,6 +155,22 @@ static void a_grid_keeps_most_dependencies_in_its_tiles_and_needs_few_stages(voi
     assert_true(stages_create(&gpu, &levels, &tiling).count < levels.count / 4);
 }
 
+static void a_pattern_always_gets_the_same_tiling(void **state)
+{
+    (void)state;
+    for (Shape kind = GRID; kind <= SCATTERED; kind++) {
+        const LocalMatrix a = random_matrix(kind, 3000, 1, false);
+        const int32_t *first = NULL;
+        for (int turn = 0; turn < 3; turn++) {
+            const Levels levels = levels_of(&a);
+            const int32_t *order = ON_HOST(int32_t, tiling_create(&gpu, &levels, 40, 4).order, a.host.rows);
+            if (first)
+                assert_memory_equal(order, first, a.host.rows * sizeof *order);
+            first = order;
+        }
+    }
+}
+
 static long polls_left;
 
 static bool runs_out_of_polls(void) { return --polls_left < 0; }
@@ -163,9 +179,11 @@ static void planning_can_be_cancelled_at_any_moment(void **state)
 {
     (void)state;
     const SparseOps *ops = gpu.backend->ops->native;
-    for (int deep = 0; deep < 2; deep++) {
-        const LocalMatrix host = random_matrix(deep ? CHAIN : GRID, deep ? 100 : 250, deep ? 1 : 8, false);
-        const LocalMatrix *a = matrix_on(&gpu, &host);
+    /* With locality, without it, and too deep for the device's search. */
+    const LocalMatrix patterns[] = {random_matrix(GRID, 250, 8, false), random_matrix(SCATTERED, 150, 8, false),
+                                    random_matrix(CHAIN, 100, 1, false)};
+    for (int p = 0; p < 3; p++) {
+        const LocalMatrix *a = matrix_on(&gpu, &patterns[p]);
         const int64_t bytes = gpu.backend->bytes_in_use, host_bytes = meter_read().bytes[MEMORY_HOST];
         bool planned = false;
         for (long moment = 0; !planned; moment++) {
@@ -189,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {KERNEL_TEST(levels_are_the_longest_paths_and_triangles_are_found),
                                        KERNEL_TEST(sweeps_hold_each_entry_once_and_read_only_what_is_there),
                                        KERNEL_TEST(a_grid_keeps_most_dependencies_in_its_tiles_and_needs_few_stages),
+                                       KERNEL_TEST(a_pattern_always_gets_the_same_tiling),
                                        KERNEL_TEST(planning_can_be_cancelled_at_any_moment)};
     return open_back_ends() ? cmocka_run_group_tests(tests, NULL, close_back_ends) : SKIPPED;
 }
