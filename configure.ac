@@ -39,6 +39,7 @@ AS_IF([test "$enable_server" != no], [
     PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
     KD_SCOTCH
     KD_BLAS])
+KD_MUMPS
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 KD_PETSC
 KD_GPU
@@ -46,7 +47,7 @@ KD_DENSE
 KD_FORTRAN
 
 dnl libtool drops the linker flags of a convenience library, so each program that links the solver names SOLVER_RPATH.
-KD_RPATH([SOLVER_RPATH], [$MPI_LIBS $GPU_LIBS $SCOTCH_LIBS $BLAS_LIBS $MICROHTTPD_LIBS])
+KD_RPATH([SOLVER_RPATH], [$MPI_LIBS $GPU_LIBS $MUMPS_LIBS $SCOTCH_LIBS $BLAS_LIBS $MICROHTTPD_LIBS])
 KD_RPATH([MPI_LIBS], [$MPI_LIBS])
 KD_RPATH([LDFLAGS], [$ZMQ_LIBS $PROTOBUF_C_LIBS $ARCHIVE_LIBS $ZLIB_LIBS $JANSSON_LIBS])
 

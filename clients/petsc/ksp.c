@@ -18,12 +18,14 @@ typedef struct {
     Mirror matrix, pc_matrix;
     kd_report *report;
     char pc_failure[MAX_TEXT];
+    PetscBool lacks_direct; /* the daemon has no pc=direct */
 } Solver;
 
 static PetscErrorCode match_pc(KSP ksp, const char **match)
 {
-    static const char *const matches[][2] = {
-        {PCNONE, "none"}, {PCJACOBI, "jacobi"}, {PCPBJACOBI, "vpbjacobi"}, {PCVPBJACOBI, "vpbjacobi"}};
+    static const char *const matches[][2] = {{PCNONE, "none"},          {PCJACOBI, "jacobi"},
+                                             {PCPBJACOBI, "vpbjacobi"}, {PCVPBJACOBI, "vpbjacobi"},
+                                             {PCLU, "direct"},          {PCCHOLESKY, "direct"}};
     PetscFunctionBegin;
     PCType type;
     PetscCall(pc_chosen_type(ksp->pc, &type));
@@ -31,6 +33,8 @@ static PetscErrorCode match_pc(KSP ksp, const char **match)
     for (size_t i = 0; type && i < PETSC_STATIC_ARRAY_LENGTH(matches); i++)
         if (!strcmp(type, matches[i][0]))
             *match = matches[i][1];
+    if (((const Solver *)ksp->data)->lacks_direct && !strcmp(*match, "direct"))
+        *match = "auto";
     PetscFunctionReturn(0);
 }
 
@@ -135,6 +139,10 @@ static PetscErrorCode iterate(KSP ksp, PetscReal rhs_norm)
     while (ksp->reason == KSP_CONVERGED_ITERATING) {
         kd_status status = KD_OK;
         PetscCall(solve_remotely(ksp, &tolerances, &status));
+        if (status == KD_ERR_INPUT && !solver->lacks_direct && strstr(kd_last_error(), "pc=direct needs MUMPS")) {
+            solver->lacks_direct = PETSC_TRUE;
+            continue;
+        }
         if (status == KD_ERR_PRECONDITIONER && !ksp->errorifnotconverged) {
             snprintf(solver->pc_failure, sizeof solver->pc_failure, "%s", kd_last_error());
             ksp->reason = KSP_DIVERGED_PC_FAILED;

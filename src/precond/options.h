@@ -20,7 +20,8 @@
     X("cpr", precond_cpr)                                                                                              \
     X("fieldsplit", precond_fieldsplit)                                                                                \
     X("schwarz", precond_schwarz)                                                                                      \
-    X("lu", precond_lu)
+    X("lu", precond_lu)                                                                                                \
+    X("direct", precond_direct)
 
 #define PRECOND_CHOICE(name, ops) "|" name
 #define PRECOND_CHOICES "auto" PRECONDITIONERS(PRECOND_CHOICE)
@@ -59,6 +60,8 @@ typedef struct {
     SchurMatrix schur;
 } FieldSplitOptions;
 
+typedef enum { DIRECT_RANKS_AUTO, DIRECT_RANKS_ONE, DIRECT_RANKS_ALL } DirectRanks;
+
 typedef struct {
     int kind; /* a position in PRECOND_CHOICES */
     Kernels kernels;
@@ -72,6 +75,7 @@ typedef struct {
     AmgOptions amg;
     CprOptions cpr;
     FieldSplitOptions fieldsplit;
+    DirectRanks direct_ranks;
     bool transposed; /* the matrix is the transpose of the client's */
 } PrecondOptions;
 

@@ -38,11 +38,12 @@ PRECONDITIONERS(PRECOND_DECLARE)
 /* A child's Krylov method, as the parent of that child's preconditioner. */
 extern const PrecondOps precond_inner_krylov;
 
-/* What a client gives besides the matrix. The root gets it anew before each set-up. */
+/* What a set-up gets besides the matrix. The root gets it anew each time. */
 typedef struct {
     const Wells *wells;        /* or NULL */
     const double *cpr_weights; /* on the device; or NULL */
     FieldLabels fields;
+    bool has_slowed; /* solves have, so what was kept from earlier values should be chosen again */
 } AuxiliaryData;
 
 typedef struct {
@@ -78,7 +79,8 @@ struct Precond {
     double bytes; /* the least that an application reads, besides its vectors */
     PrecondTimes times;
     AmgFigures multigrid;
-    char note[320]; /* each fallback of the last set-up, the children's included; the same on every rank */
+    int null_pivots; /* of pc=direct */
+    char note[320];  /* each fallback of the last set-up, the children's included; the same on every rank */
 };
 
 const char *precond_name(int kind);

@@ -36,6 +36,49 @@ static Status copy_source(const Solve *solve, Error *err)
     return rc;
 }
 
+static bool is_direct(const Precond *pc) { return pc && pc->ops == &precond_direct; }
+
+Status attempt_predict_direct(Solve *solve, DirectCost *cost, Error *err)
+{
+    Status rc = STATUS_OK;
+    const double start = clock_seconds();
+    const Matrix *a = solve->source == solve->system ? solve->state->a : solve->source->plain.a;
+    Precond *pc = solve->state->pc;
+    if (!is_direct(pc) || pc->a != a) {
+        const Options options = options_of_choice(&solve->asked, (SolverChoice){.pc = PRECOND_INDEX(precond_direct)});
+        const SolverTree tree = options_tree(&options);
+        if (!solve->spare) {
+            solve->spare_is_counted = false;
+            TRY(precond_create(a, &tree, &solve->spare, err));
+        }
+        pc = solve->spare;
+    }
+    TRY(direct_predict(pc, cost, err));
+done:
+    if (rc != STATUS_OK)
+        precond_destroy(&solve->spare);
+    solve->report->analysis_seconds += clock_seconds() - start;
+    solve->report->setup_seconds += clock_seconds() - start;
+    return rc;
+}
+
+static Status create_preconditioner(Solve *solve, Error *err)
+{
+    OperatorState *state = solve->state;
+    const Matrix *a = state->source ? state->source : state->a;
+    const bool takes_spare =
+        solve->spare && solve->spare->a == a && options_same_preconditioner(&solve->options, solve->spare->tree);
+    state->built_with = options_tree(&solve->options);
+    if (takes_spare) {
+        state->pc = solve->spare;
+        solve->spare = NULL;
+    } else if (precond_create(a, &state->built_with, &state->pc, err) != STATUS_OK) {
+        return err->status;
+    }
+    solve->system->analyses += !(takes_spare && solve->spare_is_counted);
+    return STATUS_OK;
+}
+
 static Status build_preconditioner(Solve *solve, Error *err)
 {
     Status rc = STATUS_OK;
@@ -46,14 +89,11 @@ static Status build_preconditioner(Solve *solve, Error *err)
     if (solve->source != solve->system || state->shifted)
         TRY(copy_source(solve, err));
     if (!state->pc) {
-        const SolverTree tree = options_tree(&solve->options);
-        TRY(precond_create(state->source ? state->source : state->a, &tree, &state->pc, err));
-        state->built_with = tree;
-        solve->system->analyses++;
+        TRY(create_preconditioner(solve, err));
         report->analysis_seconds += clock_seconds() - start;
     }
-    state->pc->auxiliary =
-        (AuxiliaryData){solve->system->wells, solve->system->weights.values, .fields = solve->system->fields};
+    state->pc->auxiliary = (AuxiliaryData){solve->system->wells, solve->system->weights.values,
+                                           .fields = solve->system->fields, .has_slowed = solve->has_slowed};
     TRY(precond_setup(state->pc, err));
     state->built_system_version = solve->system->version;
     state->built_version = solve->source->plain.a->version;
@@ -66,12 +106,25 @@ done:
     return rc;
 }
 
+/* `auto` may come back to a factorisation after it has tried an iteration. */
+static void put_aside(Solve *solve)
+{
+    OperatorState *state = solve->state;
+    if (solve->asked.solver.pc.kind == PRECOND_AUTO && !solve->spare && is_direct(state->pc) &&
+        state->pc->a == state->a) {
+        solve->spare = state->pc;
+        solve->spare_is_counted = true;
+        state->pc = NULL;
+    }
+    precond_destroy(&state->pc);
+}
+
 static Status ready_preconditioner(Solve *solve, Error *err)
 {
     OperatorState *state = solve->state;
     const bool other_source = state->source_id != solve->source->id || state->shifted != needs_shift(solve);
     if (other_source || (state->pc && !options_same_preconditioner(&solve->options, &state->built_with)))
-        precond_destroy(&state->pc);
+        put_aside(solve);
     if (other_source)
         matrix_destroy(&state->source);
     state->source_id = solve->source->id;
@@ -81,8 +134,10 @@ static Status ready_preconditioner(Solve *solve, Error *err)
     const bool stale = state->built_version != solve->source->plain.a->version ||
                        (uses_auxiliary && state->built_system_version != solve->system->version);
     const bool grown = 2 * state->last_iterations > 3 * state->fresh_iterations + 2;
+    const bool renews_levels = solve->has_slowed && state->pc && state->pc->multigrid.levels &&
+                               solve->options.solver.pc.amg.structure == AMG_STRUCTURE_AUTO;
     const PrecondUpdate update = solve->options.update;
-    if (!state->pc || !state->built_version ||
+    if (!state->pc || !state->built_version || renews_levels ||
         (stale && (update == UPDATE_REBUILD || (update == UPDATE_AUTO && grown))))
         return build_preconditioner(solve, err);
     solve->report->pc_stale = stale;
@@ -102,7 +157,7 @@ static Status reserve_workspace(Solve *solve, WorkspaceSize size, Error *err)
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
 {
     Status rc = STATUS_OK;
-    if (solve->ready && same_choice(choice, current_choice(solve)))
+    if (solve->ready && !solve->has_slowed && same_choice(choice, current_choice(solve)))
         return STATUS_OK;
     const double start = clock_seconds();
     solve->options = options_of_choice(&solve->asked, choice);
@@ -118,6 +173,7 @@ Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
     precond_set_timing(solve->state->pc, solve->options.view);
     TRY(reserve_workspace(solve, method_at(choice.method)->workspace_size(&solve->options.solver.krylov), err));
 done:
+    solve->has_slowed = false;
     solve->ready = rc == STATUS_OK;
     solve->report->setup_seconds += clock_seconds() - start;
     return rc;
@@ -187,10 +243,24 @@ static Status iterate(Iteration *it, Error *err)
 {
     Status rc;
     TRY(driver_iterate(it, err));
+    it->should_leave = NULL;
     TRY(rounding_review(it, err));
     TRY(iterate_until_accurate(it, err));
 done:
     return rc;
+}
+
+/* With the factors of the very operator, refinement finds a solution if there is one. */
+static void note_if_inconsistent(const Solve *solve, Iteration *it)
+{
+    const StopReason reason = it->result->reason;
+    const bool is_exact = it->pc->a == it->a && !it->wells && !solve->report->pc_stale;
+    if (!it->pc->null_pivots || !is_exact || is_final(reason) || reason == REASON_NOT_FINITE ||
+        reason == REASON_INDEFINITE || it->result->iterations >= solve->options.solver.krylov.max_iter)
+        return;
+    it->is_singular = true;
+    report_note(solve->report,
+                "the system is inconsistent: b lies outside the range of this singular matrix, so it has no solution");
 }
 
 Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
@@ -203,6 +273,8 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
     /* With pc.update=auto, a stale preconditioner gets a limited number of iterations, and is then rebuilt. */
     const int64_t trial = earlier + 2 * state->fresh_iterations + 5;
     const bool on_trial = solve->report->pc_stale && solve->options.update == UPDATE_AUTO;
+    if (solve->report->pc_stale)
+        it->should_leave = NULL;
     if (on_trial && trial < it->krylov.limit)
         it->krylov.limit = trial;
     TRY(iterate(it, err));
@@ -221,6 +293,7 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
     if (!solve->report->pc_stale && state->last_iterations > state->fresh_iterations)
         state->fresh_iterations = state->last_iterations;
     describe_choice(solve);
+    note_if_inconsistent(solve, it);
 done:
     return rc;
 }

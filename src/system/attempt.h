@@ -15,6 +15,11 @@ typedef struct {
     const SolveRequest *request;
     SolveReport *report;
     bool unbuildable[PRECOND_COUNT]; /* from the values of this request */
+    bool has_slowed;                 /* so the next set-up keeps no structure that earlier values chose */
+
+    /* A pc=direct that is not in use, with an analysis that this column may yet need. */
+    Precond *spare;
+    bool spare_is_counted; /* among the system's analyses */
 } Solve;
 
 static inline SolverChoice current_choice(const Solve *solve)
@@ -26,6 +31,9 @@ void report_choice(SolveReport *report, SolverChoice choice, const AmgFigures *f
 /* Makes `choice` the current one, and keeps or builds its preconditioner. The vectors of an earlier choice may be lost.
  */
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err);
+
+/* Runs the symbolic factorisation of pc=direct, and keeps it for attempt_prepare. */
+Status attempt_predict_direct(Solve *solve, DirectCost *cost, Error *err);
 
 /* Starts on a column, from the request's guess. After a failed attempt_prepare, `it` serves only to judge iterates. */
 Status attempt_begin(Solve *solve, int column, Iteration *it, Error *err);

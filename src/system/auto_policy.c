@@ -22,6 +22,7 @@ enum {
     FIELDSPLIT = PRECOND_INDEX(precond_fieldsplit),
     SCHWARZ = PRECOND_INDEX(precond_schwarz),
     LU = PRECOND_INDEX(precond_lu),
+    DIRECT = PRECOND_INDEX(precond_direct),
 };
 
 /* Up to here, dense LU costs about as much as one more failed attempt. */
@@ -75,7 +76,7 @@ static bool suits_cg(const Traits *traits) { return traits->symmetric && traits-
 /* The ILU factors of a definite matrix need not be definite. */
 static void offer_methods(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits, int pc)
 {
-    if (pc == LU) {
+    if (is_factorisation(pc)) {
         offer(fallbacks, s, REFINEMENT, pc);
         return;
     }
@@ -132,13 +133,13 @@ static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s,
 {
     offer_before_ilu(fallbacks, s, traits);
     offer(fallbacks, s, BICGSTAB, ILU);
-    if (s->lu_fits && s->rows <= CHEAP_LU_ROWS)
+    if (s->last_resort == LU && s->rows <= CHEAP_LU_ROWS)
         offer(fallbacks, s, REFINEMENT, LU);
     offer_multigrid(fallbacks, s, traits);
     if (suits_cg(traits))
         offer(fallbacks, s, CG, BLOCK_JACOBI);
     offer(fallbacks, s, GMRES, ILU);
-    if (s->lu_fits)
+    if (s->last_resort == LU)
         offer(fallbacks, s, REFINEMENT, LU);
     if (traits->regular_blocks)
         offer(fallbacks, s, GMRES, BLOCK_JACOBI);
@@ -171,19 +172,36 @@ FallbackList auto_fallbacks(const ProblemInfo *s, const Traits *traits)
     return fallbacks;
 }
 
+SolverChoice direct_choice(const ProblemInfo *s)
+{
+    const int method = s->asked->solver.krylov.method;
+    return (SolverChoice){method == METHOD_AUTO ? REFINEMENT : method, DIRECT};
+}
+
+/* A few iterations with ILU cost little, and often suffice. Multigrid's set-up costs as much as a cheap factorisation,
+ * and repays that on diffusion and flow, but not on solids. */
+bool deserves_trial(const ProblemInfo *s, const Traits *traits, SolverChoice choice)
+{
+    if (auto_hints(s) || s->has_source)
+        return true;
+    return traits->regular_blocks && (choice.pc != AMG || (s->block_size == 1 && traits->like_m_matrix));
+}
+
 /* A fallback loses the Krylov space, and BiCGStab and CG can stagnate for hundreds of iterations and then converge.
- * So they are left early only if dense LU is at hand, and the earlier the cheaper that is. Multigrid is quick where it
- * works at all, and must not use up a small max_iter that ILU would have met. */
+ * So they are left early only if a factorisation is at hand, and the earlier the cheaper that is. Multigrid is quick
+ * where it works at all, and must not use up a small max_iter that ILU would have met. */
 int64_t stagnation_window(const ProblemInfo *s, SolverChoice choice)
 {
     enum { FOR_LU = 20, SHORT = 100, FOR_MULTIGRID = 200, MEDIUM = 500, LONG = 2000, ROWS_AN_ITERATION = 10 };
+    enum { MAX_QUICKLY_FACTORED_ROWS = 20000 };
     enum { MIN_FOR_MULTIGRID = 10, SHARES_OF_MAX_ITER = 5 };
-    const bool is_direct = choice.pc == LU && !s->has_source && !s->matrix_free;
+    const bool is_direct = is_factorisation(choice.pc) && !s->has_source && !s->matrix_free;
     if (is_direct)
         return FOR_LU;
     if (s->asked->solver.pc.kind == PRECOND_AUTO && (choice.pc == AMG || choice.pc == CPR))
         return MAX(MIN_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->solver.krylov.max_iter / SHARES_OF_MAX_ITER));
-    if (s->asked->solver.pc.kind != PRECOND_AUTO || (!s->lu_fits && choice.method != GMRES))
+    const bool can_factor = s->last_resort == LU || (s->last_resort && s->rows <= MAX_QUICKLY_FACTORED_ROWS);
+    if (s->asked->solver.pc.kind != PRECOND_AUTO || (!can_factor && choice.method != GMRES))
         return LONG;
     return MAX(SHORT, MIN(MEDIUM, s->rows / ROWS_AN_ITERATION));
 }

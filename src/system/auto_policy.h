@@ -26,11 +26,17 @@ typedef struct {
     bool has_source;  /* the preconditioner is to come from a separate matrix */
     bool matrix_free; /* and then without traits */
     bool has_cpr_weights;
-    bool lu_fits;
+    int last_resort; /* pc=direct; without MUMPS, pc=lu where that is affordable; or 0 */
 } ProblemInfo;
 
 /* Each choice keeps what the options name. There is at least one. */
 FallbackList auto_fallbacks(const ProblemInfo *problem, const Traits *traits);
+
+/* pc=direct, with the method that the options name. It is in no list, since its place depends on its cost. */
+SolverChoice direct_choice(const ProblemInfo *problem);
+
+/* Whether the choice should run before pc=direct is even considered. */
+bool deserves_trial(const ProblemInfo *problem, const Traits *traits, SolverChoice choice);
 
 /* The iterations in which the residual must fall tenfold, while others are left to try. */
 int64_t stagnation_window(const ProblemInfo *problem, SolverChoice choice);
@@ -41,6 +47,10 @@ Options options_of_choice(const Options *asked, SolverChoice choice);
 /* Which settings have been made that bear on the order of the choices. */
 int auto_hints(const ProblemInfo *problem);
 
+static inline bool is_factorisation(int pc)
+{
+    return pc == PRECOND_INDEX(precond_lu) || pc == PRECOND_INDEX(precond_direct);
+}
 static inline bool same_choice(SolverChoice a, SolverChoice b) { return a.method == b.method && a.pc == b.pc; }
 bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice choice);
 

@@ -7,7 +7,7 @@
 /* Collective. Leaves the column's result in the report, and its x with the request. */
 Status solve_with_fallbacks(Solve *solve, int column, Error *err);
 
-/* Collective. The choice that the next solve would begin with. */
+/* Collective. The iteration that the options and the matrix suggest first. */
 Status auto_first_choice(Solve *solve, SolverChoice *choice, Error *err);
 
 #endif

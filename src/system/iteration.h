@@ -47,10 +47,17 @@ typedef struct {
     double targets[NORM_KINDS];
 } Run;
 
+typedef struct {
+    int64_t iteration;
+    double lowest;
+} ProgressMark;
+
 /* The lowest relative residual, and the iteration by which it must next have fallen tenfold. */
 typedef struct {
     double lowest, lowest_at_last_check;
     int64_t next_check;
+    int64_t start;
+    ProgressMark older, newer; /* moved on whenever the iterations since the start have doubled */
 } Progress;
 
 typedef struct {
@@ -80,6 +87,9 @@ typedef struct {
     ColumnResult *result;
     int64_t stagnation_window; /* if not 0, the residual must fall tenfold within this many iterations */
     Progress progress;
+    /* Optional, and collective: called in each iteration, with how many more the recent rate would need. */
+    bool (*should_leave)(void *context, double remaining);
+    void *leave_context;
     bool is_singular; /* to rounding, and x is at the limit of fp64 without being a solution */
     bool overflowed;  /* so x has been set to zero */
 } Iteration;

@@ -17,7 +17,8 @@
 
 const Option option_table[] = {
     CHOICE("method", solver.krylov.method, "auto", METHOD_CHOICES,
-           "The Krylov method, or dense LU with refinement. `auto` chooses from the matrix, and falls back on others."),
+           "The Krylov method, or `lu` for a factorisation with refinement. `auto` chooses from the matrix, and falls "
+           "back on others."),
     CHOICE("pc", solver.pc.kind, "auto", PRECOND_CHOICES, "The preconditioner. `auto` likewise."),
     NUMBER("rtol", OPTION_REAL, solver.krylov.tolerance.rtol, "1e-8", 0, 1,
            "Stop once the norm of b - Ax is at most rtol times that of b, and at most 5 rtol times with each row "
@@ -95,6 +96,9 @@ const Option option_table[] = {
     {"schwarz.overlap", OPTION_INT, offsetof(Options, solver.pc.schwarz_overlap), "auto", 0, 100, "auto",
      "The layers of other ranks' rows in each rank's subdomain. `auto` is 0 for CG and with a null space, and "
      "otherwise up to 3."},
+    CHOICE("direct.ranks", solver.pc.direct_ranks, "auto", "auto|1|all",
+           "Which of the matrix's ranks factor it. `auto` is `all` from 3e10 flops on. Only 1 gives the same bits each "
+           "time."),
     {"ranks", OPTION_INT, offsetof(Options, ranks), "auto", 1, 1e6, "auto|all",
      "Fixed at upload: how many ranks hold the matrix. `auto` leaves out those that would make it slower."},
     CHOICE("partition", partition, "auto", "auto|graph|rows",

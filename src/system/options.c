@@ -4,10 +4,11 @@
 
 static Status pair_with_lu(Options *options, Error *err)
 {
-    if (options->solver.krylov.method != METHOD_INDEX(method_lu))
+    if (options->solver.krylov.method != METHOD_INDEX(method_lu) ||
+        options->solver.pc.kind == PRECOND_INDEX(precond_direct))
         return STATUS_OK;
     if (options->solver.pc.kind != PRECOND_AUTO && options->solver.pc.kind != PRECOND_INDEX(precond_lu))
-        return fail(err, STATUS_BAD_INPUT, "method=lu takes no pc=%s; give pc=auto",
+        return fail(err, STATUS_BAD_INPUT, "method=lu takes no pc=%s; give pc=direct or pc=auto",
                     precond_name(options->solver.pc.kind));
     options->solver.pc.kind = PRECOND_INDEX(precond_lu);
     return STATUS_OK;

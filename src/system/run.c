@@ -46,10 +46,26 @@ void record_residual(Iteration *it, double relative_residual)
     result->history[result->history_length++] = relative_residual;
 }
 
+/* At the rate of the last half to three quarters of the iterations. */
+static double remaining_iterations(Iteration *it)
+{
+    Progress *progress = &it->progress;
+    const int64_t now = it->result->iterations;
+    if (now - progress->start >= 2 * (progress->newer.iteration - progress->start)) {
+        progress->older = progress->newer;
+        progress->newer = (ProgressMark){now, progress->lowest};
+    }
+    const double gained = log(progress->older.lowest / progress->lowest);
+    const double missing = log(progress->lowest * it->norms[it->run.norm].b / it->krylov.target);
+    return missing > 0 ? (double)(now - progress->older.iteration) * missing / gained : 0;
+}
+
 static void watch_progress(Iteration *it, double relative_residual)
 {
     Progress *progress = &it->progress;
     progress->lowest = fmin(progress->lowest, relative_residual);
+    if (it->should_leave && it->should_leave(it->leave_context, remaining_iterations(it)))
+        it->krylov.limit = it->result->iterations;
     if (!it->stagnation_window || it->result->iterations < progress->next_check)
         return;
     if (10 * progress->lowest > progress->lowest_at_last_check)
@@ -100,8 +116,10 @@ StopReason run_method(Iteration *it, NormKind norm)
 {
     Run *run = &it->run;
     const ResidualNorm *own = &it->norms[norm];
+    const ProgressMark now = {it->result->iterations, own->r / own->b};
     if (norm != run->norm)
-        it->progress = (Progress){own->r / own->b, own->r / own->b, it->result->iterations + it->stagnation_window};
+        it->progress =
+            (Progress){now.lowest, now.lowest, now.iteration + it->stagnation_window, now.iteration, now, now};
     *run = (Run){.norm = norm,
                  .scales_rows = norm == NORM_SCALED && !method_at(it->krylov.options->method)->needs_symmetry};
     for (NormKind kind = 0; kind < NORM_KINDS; kind++)

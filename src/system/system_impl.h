@@ -5,14 +5,13 @@
 #include "src/matrix/null_space.h"
 #include "src/matrix/upload.h"
 #include "src/precond/cpr_weights.h"
-#include "src/system/auto_policy.h"
+#include "src/precond/direct/direct.h"
+#include "src/system/last_choice.h"
 
-/* The choice that `auto` begins with: the last that converged, or else its first choice. */
 typedef struct {
-    SolverChoice choice;
-    int64_t source_id; /* it holds for this source of the preconditioner, */
-    int hints;         /* and these auto_hints */
-} LastChoice;
+    int64_t source_id; /* of the system that was analysed, or 0 */
+    DirectCost cost;
+} DirectPrediction;
 
 /* A or its transpose, with a preconditioner. Both are kept, so alternating them repeats no analysis. */
 typedef struct {
@@ -27,6 +26,7 @@ typedef struct {
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
     LastChoice last_choices[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */
+    DirectPrediction direct;
     RowNorms row_norms;
     NullBases null;
     int64_t null_version; /* of the system, when they were checked */

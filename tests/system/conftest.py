@@ -15,8 +15,8 @@ sys.path.insert(0, str(PACKAGE))
 pytest.register_assert_rewrite("harness", "systems", "textbook")
 
 from formats import write_market  # noqa: E402
-from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient  # noqa: E402
-from systems import B, T  # noqa: E402
+from harness import MATRICES, MPI_ENVIRONMENT, Daemon, Krylovctl, SpreadClient, has_mumps  # noqa: E402
+from systems import PRECONDITIONERS, B, T  # noqa: E402
 from wire import load_schema  # noqa: E402
 
 
@@ -43,6 +43,8 @@ def pytest_configure(config):
     os.environ.update(MPI_ENVIRONMENT, KRYLOVD_LIBRARY=str(prefix / "lib" / "libkrylovd.so.1"))
     for variable in ("KRYLOVD_SERVER", "KRYLOVD_DAEMON"):
         os.environ.pop(variable, None)
+    if not has_mumps():
+        PRECONDITIONERS.remove("direct")
 
 
 def pytest_generate_tests(metafunc):
@@ -96,6 +98,12 @@ def matrices():
     if not MATRICES.is_dir():
         pytest.skip(f"{MATRICES} is absent; KRYLOVD_TEST_MATRICES names another folder")
     return MATRICES
+
+
+@pytest.fixture(scope="session")
+def with_mumps():
+    if not has_mumps():
+        pytest.skip("krylovd was built without MUMPS")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Starts the installed programs as a user would: real daemons, over loopback."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -42,6 +43,12 @@ def mpirun(ranks, binding="none"):
 
 def is_hydra():
     return "HYDRA" in run(["mpirun", "--version"]).stdout
+
+
+@functools.cache
+def has_mumps():
+    """Whether the installed daemon has pc=direct."""
+    return b"dmumps_c" in Path(shutil.which("krylovd")).read_bytes()
 
 
 def rank_of(process):

@@ -11,7 +11,7 @@ B = np.array([2.0, 3, 8])
 X = np.array([1.0, 2, 3])
 
 # From the source's own list, so that no new one escapes the tests that go through them all.
-PRECONDITIONERS = tuple(re.findall(r'X\("([\w-]+)", precond_\w+\)', (ROOT / "src/precond/options.h").read_text()))
+PRECONDITIONERS = re.findall(r'X\("([\w-]+)", precond_\w+\)', (ROOT / "src/precond/options.h").read_text())
 
 
 def poisson(*sides):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
+from harness import has_mumps
 from systems import B, T, X, assert_solution, assert_still_serves, poisson, relative_residual
 
 import krylovd
@@ -19,6 +20,10 @@ SQUARE_SYSTEMS = [
 
 def steps(result):
     return [note for note in result.notes if note.startswith("auto: ")]
+
+
+def last_resort():
+    return "direct" if has_mumps() else "lu"
 
 
 def assert_solved(result, matrix, b):
@@ -69,6 +74,8 @@ FIRST_CHOICES = {
     "negative": (lambda: -poisson(75, 75), {}, "cg", "amg"),
     "small": (lambda: poisson(20, 20), {}, "bicgstab", "bilu0"),
     "dominant": (lambda: poisson(75, 75) + sp.eye(75**2), {}, "bicgstab", "bilu0"),
+    "mass": (lambda: abs(poisson(75, 75)) + 2 * sp.eye(75**2), {}, "bicgstab", "bilu0"),
+    "diagonal": (lambda: sp.diags(np.arange(1.0, 6000), format="csr"), {}, "bicgstab", "bilu0"),
     "drift": (lambda: upwind(75, 0.3), {}, "bicgstab", "amg"),
     "convection": (lambda: upwind(75, 30), {}, "bicgstab", "bilu0"),
     "flow": (lambda: two_phases(55), {}, "bicgstab", "cpr"),
@@ -109,7 +116,7 @@ def test_lu_solves_with_wells_a_null_space_or_another_matrix(client):
     with client.matrix(matrix) as resident, client.matrix(matrix + shuffled(90, seed=1)) as source:
         from_source = resident.solve(b, preconditioner_source=source)
         assert_solved(from_source, matrix, b)
-        assert from_source.pc == "lu" and from_source.iterations > 1
+        assert from_source.pc == last_resort() and from_source.iterations > 1
         resident.set_wells([well])
         assert_solved(resident.solve(b), matrix - ends, b)
     with client.matrix(sp.csr_matrix([[1.0, -1, 0], [-1, 2, -1], [0, -1, 1]]), method="lu") as resident:
@@ -119,27 +126,27 @@ def test_lu_solves_with_wells_a_null_space_or_another_matrix(client):
 
 @pytest.mark.parametrize("scale", [1, 2 - 1j], ids=["real", "complex"])
 @pytest.mark.parametrize("block_size", [1, 3])
-def test_zero_pivots_end_in_lu_which_is_remembered(client, block_size, scale):
+def test_zero_pivots_end_in_a_factorisation_which_is_remembered(client, block_size, scale):
     matrix, b = scale * shuffled(90), np.random.default_rng(0).normal(size=(90, 2))
-    with client.matrix(matrix, block_size=block_size) as resident:
+    with client.matrix(matrix, block_size=block_size, ilu__relaxation=0.9) as resident:  # so that ILU comes first
         for transpose, solved in [(False, matrix), (True, matrix.T)]:
             first = resident.solve(b, transpose=transpose)
             assert_solved(first, solved, b)
-            (step,) = steps(first)
-            assert "pc=bilu0 could not be set up" in step and "pivot" in step and "going on with method=lu" in step
+            step = steps(first)[0]
+            assert "pc=bilu0 could not be set up" in step and "pivot" in step and first.pc == last_resort()
         with pytest.raises(krylovd.PreconditionerError):
             resident.solve(b, method="gmres", pc="bilu0", transpose=True)
         resident.update(2 * matrix)
         later = resident.solve(b)
         assert_solved(later, 2 * matrix, b)
-        assert (later.method, later.pc, steps(later), later.analyses) == ("lu", "lu", [], first.analyses + 1)
+        assert (later.method, later.pc, steps(later), later.analyses) == ("lu", first.pc, [], first.analyses + 1)
 
 
 def test_slow_progress_is_left_and_all_steps_share_one_count(client):
     matrix, b = waves(30), np.random.default_rng(0).normal(size=900)
-    with client.matrix(matrix, history=True) as resident:
-        cut_short = resident.solve(b, max_iter=20, check=False)
-        assert (cut_short.reason, cut_short.iterations, cut_short.pc) == ("max_iterations", 20, "bilu0")
+    with client.matrix(matrix, history=True, ilu__relaxation=0.9) as resident:  # so that ILU comes first
+        cut_short = resident.solve(b, max_iter=3, check=False)
+        assert (cut_short.reason, cut_short.iterations, cut_short.pc) == ("max_iterations", 3, "bilu0")
         assert "raise max_iter" in cut_short.notes[0]
         result = resident.solve(b)
     assert_solved(result, matrix, b)
@@ -153,7 +160,7 @@ def test_a_named_method_or_preconditioner_stays(client):
         for method in ("bicgstab", "gmres"):
             result = resident.solve(b, method=method)
             assert_solved(result, matrix, b)
-            assert (result.method, result.pc) == (method, "lu")
+            assert (result.method, result.pc) == (method, last_resort())
         with pytest.raises(krylovd.PreconditionerError, match=r"^jacobi: .* row \d [^,]*$"):
             resident.solve(b, pc="jacobi")
         with pytest.raises(krylovd.InputError, match="method=lu takes no pc=jacobi"):
@@ -257,3 +264,26 @@ def test_lu_of_a_separate_matrix_gets_its_time(client):
     matrix, b = poisson(100), np.ones(100)
     with client.matrix(matrix) as resident, client.matrix(sp.eye(100, format="csr")) as source:
         assert_solved(resident.solve(b, pc="lu", preconditioner_source=source), matrix, b)
+
+
+def heat(anisotropy, mass):
+    return sp.csr_matrix(sp.kronsum(anisotropy * poisson(90), poisson(90)) + mass * sp.eye(90**2))
+
+
+@pytest.mark.parametrize("pc", ["auto", "amg"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [((1e3, 1e-4), (1, 1e-4)), ((1, 1e-4), (1e3, 1e-4)), ((1, 10), (1, 1e-4))],
+    ids=["anisotropy ends", "anisotropy begins", "the time step grows"],
+)
+def test_no_choice_outlives_its_values(client, pc, old, new):
+    b = np.random.default_rng(0).normal(size=90**2)
+    fresh = client.solve(heat(*new), b, pc=pc, partition="rows")
+    with client.matrix(heat(*old), pc=pc, partition="rows") as resident:
+        resident.solve(b)
+        for _ in range(2):
+            resident.update(heat(*new))
+            result = resident.solve(b)
+        assert resident.solve(b).pc_reused
+    assert_solved(result, heat(*new), b)
+    assert result.pc == fresh.pc and result.iterations <= 2 * fresh.iterations

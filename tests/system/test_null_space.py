@@ -39,7 +39,7 @@ def test_constants(client, method, block_size):
             assert_least_squares(
                 resident.solve([0, 1, 2], pc=pc, guess=[5, 6, 9], check=False), PATH, np.arange(3), "inconsistent"
             )
-        assert any("diagonal is larger" in note for note in resident.solve([-1, 0, 1]).notes)
+        assert any("diagonal is larger" in note for note in resident.solve([-1, 0, 1], pc="bilu0").notes)
     assert_still_serves(client)
 
 

@@ -186,6 +186,13 @@ def test_petsc_builds_no_pc_for_the_daemon(use):
     assert served.error < 1e-3 and "KSPSolve" in served.output and "MatLUFactor" not in served.output
 
 
+@pytest.mark.usefixtures("with_mumps")
+@pytest.mark.parametrize(("pc", "processes"), [("lu", 2), ("cholesky", 1)])
+def test_factorisations_go_to_the_direct_solver(use, pc, processes):
+    served = use(f"-pc_type {pc}", processes)
+    assert " pc=direct" in served.output and served.iterations == 1 and served.error < 1e-11
+
+
 def test_a_change_of_pc_to_none(use):
     assert re.findall(r" pc=(\w+)", use("-pc_type jacobi -then_none").output) == ["jacobi", "none"]
 

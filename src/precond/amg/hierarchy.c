@@ -124,6 +124,10 @@ static Status drop_if_outdated(Precond *pc, Hierarchy **hierarchy, Error *err)
         policy == AMG_STRUCTURE_AUTO && second ? coarsening_is_outdated(second, &outdated, err) : STATUS_OK;
     if (outdated)
         precond_note(pc, "the strong couplings have moved, so the multigrid levels were chosen again");
+    if (!outdated && policy == AMG_STRUCTURE_AUTO && pc->auxiliary.has_slowed) {
+        outdated = true;
+        precond_note(pc, "the iterations have grown, so the multigrid levels were chosen again");
+    }
     /* Trying again is cheap where there was nothing to coarsen. */
     if (outdated || policy == AMG_STRUCTURE_REBUILD || (policy == AMG_STRUCTURE_AUTO && !second))
         hierarchy_destroy(hierarchy);
