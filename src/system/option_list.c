@@ -47,7 +47,7 @@ const Option option_table[] = {
     NUMBER("chebyshev.degree", OPTION_INT, solver.pc.degree, "3", 1, 100,
            "The steps of `chebyshev`; each but the first takes an SpMV. An odd number keeps it definite."),
     CHOICE("ilu.schedule", solver.pc.schedule, "auto", "auto|levels|dataflow",
-           "On a GPU: a launch for each level, or one in which rows wait for each other. `auto` is `dataflow` on "
+           "On a GPU: many short launches, or one in which thread blocks wait. `auto` is `dataflow` on "
            "NVIDIA and `levels` on AMD."),
     NUMBER("ilu.patience", OPTION_INT, solver.pc.patience, "2000000", 0, 2e7,
            "The spin-wait limit: how often a dataflow kernel polls for one result, about once a microsecond, before "
