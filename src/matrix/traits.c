@@ -169,6 +169,7 @@ static Traits conclude(const double *tally, int n)
                      .regular_blocks = !tally[SINGULAR],
                      .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
                      .nearly_symmetric = tally[SKEW] <= MAX_SKEW * tally[COUPLED]};
+    traits.saddle_point = tally[ZERO] && tally[ZERO] <= tally[POSITIVE] + tally[NEGATIVE];
     traits.scattered =
         tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MAX_DISTINCT_ENDS * tally[WALKS];
     for (int unknown = 0; unknown < n; unknown++)

@@ -33,12 +33,14 @@ enum { MIN_MULTIGRID_ROWS = 5000 };
 
 enum { MAX_FLOW_BLOCK = 6 };
 
-enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8 };
+enum { HINT_VENDOR = 1, HINT_ILU = 2, HINT_AMG = 4, HINT_CPR = 8, HINT_FIELDS = 16 };
 
 int auto_hints(const ProblemInfo *s)
 {
     const Options *asked = s->asked;
-    return (asked->solver.pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
+    const bool wants_split =
+        s->has_fields || options_changed(option_table, "fieldsplit.", asked) || options_name_child(asked, FIELDSPLIT);
+    return (wants_split ? HINT_FIELDS : 0) | (asked->solver.pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
            (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
            (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
            (options_changed(option_table, "cpr.", asked) || options_name_child(asked, CPR) || s->has_cpr_weights
@@ -129,8 +131,17 @@ static void offer_before_ilu(FallbackList *fallbacks, const ProblemInfo *s, cons
         offer_multigrid(fallbacks, s, traits);
 }
 
+/* Zeros that lie within regular diagonal blocks do not trouble block ILU. */
+static bool suits_field_split(const ProblemInfo *s, const Traits *traits)
+{
+    return traits->saddle_point && !traits->regular_blocks && traits->nearly_symmetric && !traits->scattered &&
+           s->rows >= MIN_MULTIGRID_ROWS && !auto_hints(s) && s->asked->solver.krylov.method != CG;
+}
+
 static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
 {
+    if (auto_hints(s) & HINT_FIELDS || suits_field_split(s, traits))
+        offer(fallbacks, s, GMRES, FIELDSPLIT);
     offer_before_ilu(fallbacks, s, traits);
     offer(fallbacks, s, BICGSTAB, ILU);
     if (s->last_resort == LU && s->rows <= CHEAP_LU_ROWS)
@@ -198,7 +209,7 @@ int64_t stagnation_window(const ProblemInfo *s, SolverChoice choice)
     const bool is_direct = is_factorisation(choice.pc) && !s->has_source && !s->matrix_free;
     if (is_direct)
         return FOR_LU;
-    if (s->asked->solver.pc.kind == PRECOND_AUTO && (choice.pc == AMG || choice.pc == CPR))
+    if (s->asked->solver.pc.kind == PRECOND_AUTO && (choice.pc == AMG || choice.pc == CPR || choice.pc == FIELDSPLIT))
         return MAX(MIN_FOR_MULTIGRID, MIN(FOR_MULTIGRID, s->asked->solver.krylov.max_iter / SHARES_OF_MAX_ITER));
     const bool can_factor = s->last_resort == LU || (s->last_resort && s->rows <= MAX_QUICKLY_FACTORED_ROWS);
     if (s->asked->solver.pc.kind != PRECOND_AUTO || (!can_factor && choice.method != GMRES))

@@ -25,7 +25,7 @@ typedef struct {
     bool is_complex;
     bool has_source;  /* the preconditioner is to come from a separate matrix */
     bool matrix_free; /* and then without traits */
-    bool has_cpr_weights;
+    bool has_cpr_weights, has_fields;
     int last_resort; /* pc=direct; without MUMPS, pc=lu where that is affordable; or 0 */
 } ProblemInfo;
 

@@ -85,6 +85,7 @@ static ProblemInfo problem_of(const Solve *solve)
                          .has_source = solve->source != solve->system,
                          .matrix_free = solve->state->a->matrix_free != NULL,
                          .has_cpr_weights = solve->system->weights.values != NULL,
+                         .has_fields = solve->system->fields.count > 0,
                          .last_resort = last_resort_of(solve)};
 }
 

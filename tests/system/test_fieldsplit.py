@@ -132,6 +132,32 @@ def test_saddle_points_need_no_options_in_any_order_of_rows(client, system, solv
             np.testing.assert_array_equal(resident.solve(b[order]).x, found.x)
 
 
+def test_auto_splits_where_it_is_told_the_fields(client):
+    matrix, b, pressure = stokes(12)
+    with client.matrix(matrix) as resident:
+        assert resident.solve(b).pc != "fieldsplit"
+        assert resident.solve(b, fieldsplit__form="full").pc == "fieldsplit"
+        resident.set_fields(1 * pressure)
+        assert resident.solve(b).pc == "fieldsplit"
+
+
+@pytest.mark.heavy
+@pytest.mark.ranks(2)
+def test_auto_splits_a_saddle_point_that_is_costly_to_factor(client):
+    slope = sp.diags([-1.0, 1], [0, 1], (23, 24))
+    sides = [[24] * 3 for _ in range(3)]
+    viscous, gradient = [], []
+    for axis, shape in enumerate(sides):
+        shape[axis] -= 1
+        viscous.append(poisson(*shape))
+        gradient.append(sp.kron(sp.identity(24 ** (2 - axis)), sp.kron(slope, sp.identity(24**axis))))
+    gradient = sp.vstack(gradient).tocsc()[:, 1:]
+    matrix = sp.bmat([[sp.block_diag(viscous), gradient], [gradient.T, None]], "csr")
+    b = matrix @ np.sin(np.arange(matrix.shape[0]))
+    result = client.solve(matrix, b)
+    assert result.pc == "fieldsplit" and not result.notes and relative_residual(matrix, result.x, b) <= 1e-8
+
+
 def test_an_enclosed_flow_keeps_its_pressure_small(client):
     matrix, b, pressure = stokes(20, pinned=False)
     right = np.r_[sl.spsolve(matrix[:-1, :-1].tocsc(), b[:-1]), 0]

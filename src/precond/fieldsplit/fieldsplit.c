@@ -1,7 +1,7 @@
 /* Block Jacobi and block Gauss-Seidel over fields, and the block factorisation of [A B; C D] with S ~ D - C inv(A) B.
  *
  * The fields depend on the client's labels and on the diagonal, and the blocks' default solvers on their values. So the
- * symbolic phase is part of the first set-up, and of any later one that finds other fields. */
+ * symbolic phase is part of the first set-up, and of any later one that finds other fields or follows a slow solve. */
 #include "src/matrix/traits.h"
 #include "src/precond/fieldsplit/fields.h"
 #include "src/precond/fieldsplit/schur.h"
@@ -184,7 +184,7 @@ static Status ready_blocks(Precond *pc, Error *err)
     Blocks *fresh = arena_object(pc->a->backend, sizeof *fresh);
     TRY(team_check(pc->a->team, pc->a->backend, err));
     TRY(split_choose(pc, &state->diagonal, &fresh->arena, &fresh->split, err));
-    if (state->blocks && split_equals(pc->a->rows, &state->blocks->split, &fresh->split)) {
+    if (state->blocks && !pc->auxiliary.has_slowed && split_equals(pc->a->rows, &state->blocks->split, &fresh->split)) {
         TRY(update_blocks(state->blocks, err));
         goto done;
     }
