@@ -93,7 +93,8 @@ EVERYWHERE void row_check_entries(const EntryCheck *p, int32_t s)
             if (local >= 0)
                 p->row_start[local] = e;
         }
-        if (e == x->count - 1) {
+        /* A rank without rows passes its entries on, and no later check would reset its one pointer. */
+        if (e == x->count - 1 && local >= 0) {
             ordered &= local == rows->count - 1 && column >= row;
             p->row_start[rows->count] = x->count;
         }

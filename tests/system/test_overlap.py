@@ -114,6 +114,13 @@ def test_overlap_that_spans_a_graph_partition_gives_the_factors_of_one_rank(clie
     np.testing.assert_allclose(client.solve(matrix, b, ilu__overlap=30, **options).x, alone.x, rtol=1e-10)
 
 
+@pytest.mark.parametrize("layers", [0, 1])
+def test_a_rank_that_passes_all_its_entries_on_has_an_empty_subdomain(client, ranks, layers):
+    matrix, ranges = poisson(6, 6).tocoo(), [0] * ranks + [36]
+    result = client.solve(matrix, matrix @ np.ones(36), row_ranges=ranges, pc="schwarz", schwarz__overlap=layers)
+    assert_solution(result, np.ones(36), rtol=1e-6)
+
+
 def test_subdomains_grow_across_the_overlap(client):
     matrix = poisson(30, 30)
     with client.matrix(matrix, pc="subdomain-ilu", method="gmres", ilu__subdomain_rows=64, ilu__overlap=2) as resident:
