@@ -42,9 +42,12 @@ Status attempt_predict_direct(Solve *solve, DirectCost *cost, Error *err)
 {
     Status rc = STATUS_OK;
     const double start = clock_seconds();
-    const Matrix *a = solve->source == solve->system ? solve->state->a : solve->source->plain.a;
-    Precond *pc = solve->state->pc;
-    if (!is_direct(pc) || pc->a != a) {
+    OperatorState *state = solve->state;
+    const Matrix *a = solve->source == solve->system ? state->a : solve->source->plain.a;
+    Precond *pc = state->pc;
+    /* An analysis of other values may discard the factors, so it leaves alone those that may be reused. */
+    const bool is_stale = state->built_version != solve->source->plain.a->version;
+    if (!is_direct(pc) || pc->a != a || (is_stale && solve->asked.update != UPDATE_REBUILD)) {
         const Options options = options_of_choice(&solve->asked, (SolverChoice){.pc = PRECOND_INDEX(precond_direct)});
         const SolverTree tree = options_tree(&options);
         if (!solve->spare) {
@@ -52,6 +55,8 @@ Status attempt_predict_direct(Solve *solve, DirectCost *cost, Error *err)
             TRY(precond_create(a, &tree, &solve->spare, err));
         }
         pc = solve->spare;
+    } else if (is_stale) {
+        state->built_version = 0;
     }
     TRY(direct_predict(pc, cost, err));
 done:

@@ -111,6 +111,20 @@ def test_new_values_may_change_the_symmetry_and_the_pivots(client, place):
         assert resident.solve(b).pc_reused
 
 
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("update", ["keep", "auto", "rebuild"])
+def test_a_prediction_for_new_values_leaves_the_factors_usable(client, update):
+    matrix = KINDS["saddle point"]
+    unsymmetric = with_values(matrix, matrix.data * (1 + 1e-4 * noise(matrix.nnz)))
+    b = noise(matrix.shape[0])
+    with client.matrix(matrix) as resident:
+        resident.solve(b, pc="direct")
+        resident.update(unsymmetric)
+        result = resident.solve(b, pc__update=update)
+    assert_solution(result, spsolve(unsymmetric.tocsc(), b), rtol=1e-5)
+    assert (result.pc, result.pc_reused) == ("direct", update != "rebuild")
+
+
 def singular_systems():
     constraints = sp.eye(144, format="csr")[[3, 50, 90, 50]]
     live = sp.diags(1.0 * (np.arange(144) % 9 > 0))
