@@ -8,12 +8,8 @@ void *matrix_object(Backend *backend, const Distribution *rows, size_t size)
 {
     Matrix *a = arena_object(backend, size);
     if (a)
-        *a = (Matrix){.arena = a->arena,
-                      .backend = backend,
-                      .team = rows->team,
-                      .rows = rows,
-                      .host_pattern = arena_on(backend),
-                      .staging = arena_on(backend)};
+        *a = (Matrix){
+            .arena = a->arena, .backend = backend, .team = rows->team, .rows = rows, .host_pattern = arena_on(backend)};
     return a;
 }
 
@@ -59,7 +55,6 @@ void matrix_destroy(Matrix **matrix)
     for (Kernels kernels = 0; kernels < KERNEL_CHOICES; kernels++)
         drop_spmvs(a, kernels);
     arena_free(&a->host_pattern);
-    arena_free(&a->staging);
     arena_free(&a->arena);
     *matrix = NULL;
 }

@@ -47,9 +47,6 @@ struct Matrix {
     ExchangePlan entry_plan;
     int64_t first_entry;
     int index_base;
-    Arena staging; /* new values wait here until every rank has found them finite */
-    void *staged;
-    ValueType staged_type;
     int64_t version; /* counts the changes of values */
 
     struct {
@@ -63,9 +60,6 @@ void matrix_destroy(Matrix **matrix);
 
 /* Refuses values that are not finite, and then changes nothing. */
 Status matrix_set_values(Matrix *a, MatrixValues values, Error *err);
-
-/* Frees the staging buffer for new values, for a matrix that may never get any. */
-void matrix_trim(Matrix *a);
 
 /* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL.
  * A matrix-free operator gives its sparse approximation instead, on its own rows and back end. */

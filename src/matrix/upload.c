@@ -38,7 +38,6 @@ static Status place(Backend *backend, const Team *team, const MatrixShape *shape
     TRY(distribution_create(backend, team, shape, home, owner, rows, err));
     TRY(matrix_create(backend, *rows, shape, entries, a, err));
     TRY(matrix_set_values(*a, values, err));
-    matrix_trim(*a);
 done:
     return rc;
 }

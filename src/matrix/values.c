@@ -19,14 +19,13 @@ static void note_place(void *context, int32_t block, int32_t row, int32_t column
 }
 
 /* Collective. Names the first value of the client's that is not finite, on the rank that received it. */
-static int64_t first_bad_value(const Matrix *a, MatrixValues values)
+static int64_t first_bad_value(const Matrix *a, MatrixValues values, const void *staged)
 {
     const int64_t width = gather_item_size(&a->local.map);
     const bool fp32 = values.type == VALUES_FP32;
     const int64_t count = a->entry_plan.sent * width;
-    int64_t bad = a->entry_plan.is_local
-                      ? a->backend->ops->check_finite(a->backend, a->staged, fp32, count).first_not_finite
-                      : -1;
+    int64_t bad =
+        a->entry_plan.is_local ? a->backend->ops->check_finite(a->backend, staged, fp32, count).first_not_finite : -1;
     for (int64_t i = 0; !a->entry_plan.is_local && bad < 0 && i < count; i++)
         bad = isfinite(number_at(values.data, fp32, i)) ? -1 : i;
     int64_t first = bad < 0 ? INT64_MAX : (a->first_entry * width + bad) / (width / a->local.map.width);
@@ -36,10 +35,11 @@ static int64_t first_bad_value(const Matrix *a, MatrixValues values)
 
 /* Collective. Finds the row and column by assembling the refused values into a temporary. Without the memory for that,
  * the message names only the position in the client's array. */
-static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
+static Status refuse_values(Matrix *a, MatrixValues values, const void *staged, Error *err)
 {
     Backend *backend = a->backend;
-    const int64_t position = first_bad_value(a, values), n = a->rows->block_size, numbers = a->local.blocks * n * n;
+    const int64_t position = first_bad_value(a, values, staged), n = a->rows->block_size,
+                  numbers = a->local.blocks * n * n;
     char which[48] = "a value";
     if (position != INT64_MAX)
         snprintf(which, sizeof which, "value %" PRId64, position + a->index_base);
@@ -48,7 +48,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, Error *err)
     Arena scratch = arena_on(backend);
     double *aside = DEVICE_ARRAY(&scratch, double, numbers);
     if (aside)
-        backend->ops->gather(backend, &a->local.map, a->staged, a->staged_type == VALUES_FP32, aside);
+        backend->ops->gather(backend, &a->local.map, staged, values.type == VALUES_FP32, aside);
     const int64_t bad = aside ? backend->ops->check_finite(backend, aside, false, numbers).first_not_finite : -1;
     backend_status(backend, err);
     arena_free(&scratch);
@@ -96,32 +96,23 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
 
     if (!a->version && !team_total(a->team, !place_first_values(a, arrived, fp32)))
         goto placed;
-    if (!a->staged || a->staged_type != values.type) {
-        matrix_trim(a);
-        a->staged = arena_device(&a->staging, count, size);
-        a->staged_type = values.type;
-    }
+    /* New values wait here until every rank has found them finite. */
+    void *staged = arena_device_uninit(&scratch, count, size);
     bool finite = true;
-    if (a->staged) {
-        backend->ops->copy(backend, a->staged, arrived, (size_t)count * size);
-        finite = backend->ops->check_finite(backend, a->staged, fp32, count).first_not_finite < 0;
+    if (staged) {
+        backend->ops->copy(backend, staged, arrived, (size_t)count * size);
+        finite = backend->ops->check_finite(backend, staged, fp32, count).first_not_finite < 0;
     }
     TRY(team_check(a->team, backend, err));
     if (team_total(a->team, !finite))
-        TRY(refuse_values(a, values, err));
-    backend->ops->gather(backend, &a->local.map, a->staged, fp32, a->local.interior.values);
+        TRY(refuse_values(a, values, staged, err));
+    backend->ops->gather(backend, &a->local.map, staged, fp32, a->local.interior.values);
 placed:
     a->version++;
     TRY(team_check(a->team, backend, err));
 done:
     arena_free(&scratch);
     return rc;
-}
-
-void matrix_trim(Matrix *a)
-{
-    arena_free(&a->staging);
-    a->staged = NULL;
 }
 
 const double *matrix_host_values(const Matrix *a, Arena *arena)
@@ -187,7 +178,6 @@ Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, 
         const double *values = b->backend == a->backend ? a->local.interior.values : matrix_host_values(a, &scratch);
         TRY(team_check(a->team, a->backend, err));
         TRY(matrix_set_values(b, (MatrixValues){values, VALUES_FP64}, err));
-        matrix_trim(b);
     }
     b->version = a->version;
 done:
