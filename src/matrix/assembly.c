@@ -4,7 +4,7 @@
 #include "src/matrix/assembly.h"
 
 #include "kernels/cancellation.h"
-#include "kernels/primitives.h"
+#include "kernels/csr.h"
 #include "src/matrix/entry_sort.h"
 
 #include <inttypes.h>
@@ -186,12 +186,8 @@ static Status split(Assembler *s, int ratio, Error *err)
     Matrix *a = s->a;
     Backend *backend = a->backend;
     const Entries *x = &s->check.entries;
-    int32_t count = 0;
-    if (s->check.foreign) {
-        backend->ops->primitives->scan(backend, segments(s), s->check.foreign, NULL);
-        backend->ops->copy(backend, &count, s->check.foreign + segments(s), sizeof count);
-        TRY(team_check(a->team, backend, err));
-    }
+    const int32_t count = s->check.foreign ? (int32_t)scan_lengths(backend, segments(s), s->check.foreign) : 0;
+    TRY(team_check(a->team, backend, err));
     a->local.interior_blocks = x->count - count;
     Placement placement = {*x, s->check.frame.rows, s->check.foreign, s->check.row_start,
                            .foreign = DEVICE_UNINIT(&s->scratch, ForeignEntry, count)};

@@ -1,6 +1,7 @@
 /* One radix sort serves unsorted rows, duplicates, COO, missing diagonals, and scalar entries that form blocks. */
 #include "src/matrix/entry_sort.h"
 
+#include "kernels/csr.h"
 #include "kernels/primitives.h"
 
 #include <inttypes.h>
@@ -27,14 +28,6 @@ static SortKeys sorted_keys(Arena *arena, const EntryFrame *frame, const Entries
     return sort;
 }
 
-/* Scans counts for each segment, and queues the copy of their total. */
-static void scan_counts(Backend *backend, int32_t segments, int32_t *counts, int32_t *total)
-{
-    backend->ops->primitives->scan(backend, segments, counts, NULL);
-    if (backend->failure == BACKEND_OK)
-        backend->ops->copy(backend, total, counts + segments, sizeof *total);
-}
-
 void entries_sort(Arena *scratch, Arena *arena, const EntryFrame *frame, Entries *entries, GatherMap *map)
 {
     Backend *backend = arena->backend;
@@ -44,21 +37,19 @@ void entries_sort(Arena *scratch, Arena *arena, const EntryFrame *frame, Entries
     arena_drop(arena, entries->column);
 
     const int32_t segments = segments_of(merge.sorted.count, entries->segment);
-    int32_t blocks = 0, lists = 0, duplicates = 0;
     merge.blocks_before = DEVICE_ARRAY(&of_keys, int32_t, segments + 1);
     merge.lists_before = DEVICE_ARRAY(&of_keys, int32_t, segments + 1);
     merge.duplicates_before = DEVICE_ARRAY(&of_keys, int32_t, segments + 1);
     ASSEMBLY_STEP(backend, merge_keys, segments, &merge);
-    scan_counts(backend, segments, merge.blocks_before, &blocks);
-    scan_counts(backend, segments, merge.lists_before, &lists);
-    scan_counts(backend, segments, merge.duplicates_before, &duplicates);
-    backend->ops->wait(backend);
+    const int32_t blocks = (int32_t)scan_lengths(backend, segments, merge.blocks_before);
+    const int64_t lists = scan_lengths(backend, segments, merge.lists_before);
+    const int64_t duplicates = scan_lengths(backend, segments, merge.duplicates_before);
 
     const int width = frame->ratio * frame->ratio;
     merge.row = arena_device_uninit(scratch, blocks, index_size(merge.narrow));
     merge.column = arena_device_uninit(arena, blocks, index_size(merge.narrow));
     map->source = merge.source = DEVICE_UNINIT(arena, int32_t, (int64_t)blocks * width);
-    map->duplicate_start = merge.duplicate_start = DEVICE_ARRAY(arena, int32_t, (int64_t)lists + 1);
+    map->duplicate_start = merge.duplicate_start = DEVICE_ARRAY(arena, int32_t, lists + 1);
     map->duplicate_source = merge.duplicate_source = DEVICE_UNINIT(arena, int32_t, duplicates);
     ASSEMBLY_STEP(backend, copy_sources, width > 1 ? blocks : 0, &(SourceCopy){width, .to = merge.source});
     ASSEMBLY_STEP(backend, merge_keys, segments, &merge);
