@@ -32,6 +32,9 @@ typedef struct {
     const double *left, *right; /* a number for each scalar row, and for each scalar column */
     double *reduced;            /* with `left`: each A_ij right_j */
     int32_t *zero_diagonal;     /* rows - i for the first row i whose diagonal is zero; 0 for none */
+    bool scales_lone_columns;
+    int32_t *is_coupled; /* then for each column: whether another of this rank's rows has an entry there */
+    double *divisors;    /* and what it has been divided by */
 } ScalarExtraction;
 
 typedef struct {
@@ -124,6 +127,8 @@ typedef struct {
 #define MULTIGRID_ROW_KERNELS(X)                                                                                       \
     X(extract_pattern, ScalarExtraction)                                                                               \
     X(extract_values, ScalarExtraction)                                                                                \
+    X(mark_coupled_columns, ScalarExtraction)                                                                          \
+    X(scale_lone_column, ScalarExtraction)                                                                             \
     X(find_zero_diagonal, ScalarExtraction)                                                                            \
     X(judge_unknowns, Decoupling)                                                                                      \
     X(select_pressure, Decoupling)                                                                                     \

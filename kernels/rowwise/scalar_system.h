@@ -63,6 +63,31 @@ EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
     }
 }
 
+EVERYWHERE void row_mark_coupled_columns(const ScalarExtraction *c, int32_t i)
+{
+    FOR_ENTRIES (k, c->out, i)
+        if (c->out.column[k] != i && c->out.column[k] < c->out.rows && c->out.values[k] != 0)
+            atomic_maximum(&c->is_coupled[c->out.column[k]], 1);
+}
+
+/* Transposed, a Dirichlet row of the identity is a column with only its diagonal, in a row whose couplings may dwarf
+ * it. Scaling that column until the row is dominant changes no other row. */
+EVERYWHERE void row_scale_lone_column(const ScalarExtraction *c, int32_t i)
+{
+    const int32_t at = find_column(c->out.column, c->out.start[i], c->out.start[i + 1], i);
+    double couplings = 0;
+    c->divisors[i] = 1;
+    if (c->is_coupled[i] || at < 0)
+        return;
+    FOR_ENTRIES (k, c->out, i)
+        couplings += k == at ? 0 : fabs(c->out.values[k]);
+    const double divisor = fabs(c->out.values[at]) / couplings;
+    if (divisor > 0 && divisor < 1) {
+        c->divisors[i] = divisor;
+        c->out.values[at] /= divisor;
+    }
+}
+
 EVERYWHERE void row_find_zero_diagonal(const ScalarExtraction *c, int32_t i)
 {
     if (diagonal_of(&c->out, i) == 0)

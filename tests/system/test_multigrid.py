@@ -234,3 +234,13 @@ def test_a_zero_on_the_diagonal_is_named(client):
     matrix[301, 301] = 0
     with pytest.raises(krylovd.PreconditionerError, match="amg: the diagonal entry of row 301 is zero or missing"):
         client.solve(matrix.tocsr(), np.ones(400), pc="amg")
+
+
+@pytest.mark.parametrize("conductivity", [1, 1e4])
+def test_rows_of_the_identity_do_not_slow_the_transposed_solve(client, conductivity):
+    wall = 1.0 * np.isin(np.arange(60**2) % 60, [0, 59])
+    matrix = sp.csr_matrix(sp.diags(1 - wall) @ (conductivity * poisson(60, 60)) + sp.diags(wall))
+    with client.matrix(matrix, pc="amg", method="bicgstab") as resident:
+        forward, adjoint = resident.solve(1 - wall), resident.solve(np.ones(60**2), transpose=True)
+    assert relative_residual(matrix.T, adjoint.x, np.ones(60**2)) < 1.001e-8
+    assert adjoint.iterations <= 2 * forward.iterations

@@ -6,7 +6,8 @@
 static Status analyse(Precond *pc, Error *err)
 {
     ScalarSystem *system = NULL;
-    const Status rc = scalar_system_create(pc->a, &(ScalarExtraction){0}, 0, &system, err);
+    const ScalarExtraction extraction = {.scales_lone_columns = pc->options.transposed};
+    const Status rc = scalar_system_create(pc->a, &extraction, 0, &system, err);
     pc->state = system;
     return rc;
 }
@@ -32,7 +33,10 @@ done:
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    hierarchy_cycle(((ScalarSystem *)pc->state)->hierarchy, r, z);
+    ScalarSystem *system = pc->state;
+    hierarchy_cycle(system->hierarchy, r, z);
+    if (system->args.scales_lone_columns)
+        MULTIGRID(pc->a->backend, divide, system->a.m.rows, &(Quotient){z, system->args.divisors, z});
 }
 
 static void release(Precond *pc)

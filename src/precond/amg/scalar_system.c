@@ -43,7 +43,7 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
     Arena *arena = &c->arena;
     TRY(number_columns(arena, a, per_block, rows, &c->a.columns, err));
     const LocalMatrix *interior = &a->local.interior;
-    c->is_copy = n > 1 || given->left || a->halo.ghosts;
+    c->is_copy = n > 1 || given->left || given->scales_lone_columns || a->halo.ghosts;
     if (c->is_copy) {
         c->a.m = csr_begin(arena, rows);
         csr_reserve(arena, &c->a.m, nnz);
@@ -58,6 +58,10 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
     c->args.out = c->a.m;
     c->args.reduced = given->left ? DEVICE_UNINIT(arena, double, nnz *n) : NULL;
     c->args.zero_diagonal = DEVICE_ARRAY(arena, int32_t, 1);
+    if (given->scales_lone_columns) {
+        c->args.is_coupled = DEVICE_UNINIT(arena, int32_t, rows);
+        c->args.divisors = DEVICE_UNINIT(arena, double, rows);
+    }
     if (c->is_copy)
         MULTIGRID(a->backend, extract_pattern, rows, &c->args);
     TRY(column_map_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
@@ -79,8 +83,15 @@ void scalar_system_destroy(ScalarSystem **system)
 
 void scalar_system_update(ScalarSystem *c)
 {
+    Backend *backend = c->arena.backend;
+    const int32_t rows = c->a.m.rows;
     if (c->is_copy)
-        MULTIGRID(c->arena.backend, extract_values, c->a.m.rows, &c->args);
+        MULTIGRID(backend, extract_values, rows, &c->args);
+    if (!c->args.scales_lone_columns)
+        return;
+    backend->ops->clear(backend, c->args.is_coupled, (size_t)rows * sizeof *c->args.is_coupled);
+    MULTIGRID(backend, mark_coupled_columns, rows, &c->args);
+    MULTIGRID(backend, scale_lone_column, rows, &c->args);
 }
 
 Status scalar_system_find_zero_diagonal(ScalarSystem *c, int32_t *row, Error *err)

@@ -13,7 +13,8 @@ typedef struct {
     Hierarchy *hierarchy;
 } ScalarSystem;
 
-/* The symbolic phase, with whichever of `left`, `right` and `wells` are set in `given`. The wells add `well_rows`. */
+/* The symbolic phase, with whichever of `left`, `right`, `wells` and `scales_lone_columns` are set in `given`. The
+ * wells add `well_rows`. */
 Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t well_rows, ScalarSystem **out,
                             Error *err);
 void scalar_system_destroy(ScalarSystem **system);
