@@ -124,8 +124,10 @@ def test_stored_jobs_outlast_a_shortage_of_descriptors(start_daemon, tmp_path):
     with daemon.connect() as client:
         kept, running = client.keep("t", T), client.keep("slow", SLOW, **ENDLESS).detach_solve(SLOW_B)
         queued = [kept.detach_solve(B) for _ in range(3)]
-        wait_until(lambda: running.info().state == "running", "the job to run")
-        daemon.process.rlimit(resource.RLIMIT_NOFILE, (8, limits[1]))
+        wait_until(lambda: running.info().iterations > 0, "the job to iterate")
+        # No lower than needed: poll() refuses more descriptors than the limit, and a GPU's driver polls several.
+        in_use = {int(path.name) for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir()}
+        daemon.process.rlimit(resource.RLIMIT_NOFILE, (min(set(range(len(in_use) + 1)) - in_use), limits[1]))
         running.cancel()
         assert queued[0].wait(0.3).state == "queued"
         daemon.process.rlimit(resource.RLIMIT_NOFILE, limits)

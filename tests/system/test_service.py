@@ -157,7 +157,7 @@ def test_a_history_counts(start_daemon):
 
 
 def test_waiting_requests_count(start_daemon):
-    daemon = start_daemon()
+    daemon = start_daemon(device="cpu")
     with daemon.connect() as client, daemon.connect() as observer:
         matrix = client.matrix(banded(1000))
         with endless_solve(daemon):
@@ -262,7 +262,7 @@ def connect_silently(stack, family, address):
 def test_silent_connections_take_no_descriptors_from_others(start_daemon, tmp_path, keyed):
     keys = Keys(tmp_path)
     flags = ["--state-dir", tmp_path / "state", "--metrics=0", "--streams=1", *(keys.flags if keyed else [])]
-    daemon = start_daemon(arguments=flags, wrapper=with_descriptors(256))
+    daemon = start_daemon(device="cpu", arguments=flags, wrapper=with_descriptors(256))
     addresses = list(listening_addresses(daemon))
     assert len(addresses) >= 4
     connect = (lambda: keys.connect("admin")) if keyed else daemon.connect
@@ -280,7 +280,7 @@ def test_silent_connections_take_no_descriptors_from_others(start_daemon, tmp_pa
 
 
 def test_clients_leave_descriptors_for_the_daemon(start_daemon, tmp_path):
-    daemon = start_daemon(arguments=["--state-dir", tmp_path], wrapper=with_descriptors(128))
+    daemon = start_daemon(device="cpu", arguments=["--state-dir", tmp_path], wrapper=with_descriptors(128))
     with contextlib.ExitStack() as stack:
         clients = []
         with pytest.raises(krylovd.RefusedError, match="no file descriptor for another client"):
