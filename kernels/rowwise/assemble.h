@@ -57,8 +57,7 @@ EVERYWHERE void row_expand_entries(const Expansion *p, int32_t s)
 {
     const Entries *x = &p->entries;
     int32_t pointer = 0;
-    FOR_SEGMENT(e, s, x->segment, x->count)
-    {
+    FOR_SEGMENT (e, s, x->segment, x->count) {
         p->row[e] = x->row_start ? entry_row(x, e, &pointer) + x->base : index_at(x->row, x->narrow, e);
         p->column[e] = index_at(x->column, x->narrow, e);
     }
@@ -76,8 +75,7 @@ EVERYWHERE void row_check_entries(const EntryCheck *p, int32_t s)
     int64_t last_column = s ? from_zero(x, x->column, s * x->segment - 1) : -1;
     int32_t local = row_position(rows, block_index(&p->frame, last_row));
     bool ordered = true, misplaced = false;
-    FOR_SEGMENT(e, s, x->segment, x->count)
-    {
+    FOR_SEGMENT (e, s, x->segment, x->count) {
         const int64_t row = entry_row(x, e, &pointer), column = from_zero(x, x->column, e);
         if ((uint64_t)row >= dimension || (uint64_t)column >= dimension) {
             raise_to(&p->status->first_bad, INT32_MAX - e);
@@ -116,8 +114,7 @@ EVERYWHERE void row_place_entries(const Placement *p, int32_t s)
     int32_t pointer = 0, foreign = p->foreign_before ? p->foreign_before[s] : 0;
     int64_t last_row = s ? entry_row(x, s * x->segment - 1, &pointer) : -1;
     int32_t local = row_position(&p->rows, last_row);
-    FOR_SEGMENT(e, s, x->segment, x->count)
-    {
+    FOR_SEGMENT (e, s, x->segment, x->count) {
         const int64_t row = entry_row(x, e, &pointer), column = from_zero(x, x->column, e);
         const int32_t own = row_position(&p->rows, column);
         if (row != last_row)
@@ -146,8 +143,7 @@ EVERYWHERE void row_entry_keys(const SortKeys *p, int32_t s)
     const Entries *x = &p->entries;
     const int64_t n = p->frame.ratio;
     int32_t pointer = 0;
-    FOR_SEGMENT(e, s, x->segment, x->count)
-    {
+    FOR_SEGMENT (e, s, x->segment, x->count) {
         const int64_t row = entry_row(x, e, &pointer), column = from_zero(x, x->column, e);
         const int64_t block_row = block_index(&p->frame, row), block_column = block_index(&p->frame, column);
         p->keys[e] = sort_key(p, row_position(&p->frame.rows, block_row), block_column,
@@ -169,8 +165,7 @@ EVERYWHERE void row_merge_keys(const Merge *p, int32_t s)
     const uint64_t *keys = in->keys;
     const int64_t width = (int64_t)in->frame.ratio * in->frame.ratio;
     int32_t blocks = p->blocks_before[s], lists = p->lists_before[s], duplicates = p->duplicates_before[s];
-    FOR_SEGMENT(k, s, in->entries.segment, in->count)
-    {
+    FOR_SEGMENT (k, s, in->entries.segment, in->count) {
         const uint64_t block = keys[k] >> in->element_bits;
         const bool repeats = k && keys[k - 1] == keys[k];
         const bool repeated = k + 1 < in->count && keys[k + 1] == keys[k] && in->values[k + 1] >= 0;
