@@ -128,7 +128,7 @@ contains
         type(kd_matrix) :: own
         type(kd_pattern) :: pattern
         pattern = kd_csr_pattern(row_start, column)
-        pattern%fields = [0, 0, 2]
+        pattern%fields = [0_int32, 0_int32, 2_int32]
         call kd_matrix_create(client, pattern, values, own, status)
         call expect(KD_ERR_INPUT, 'field 1 is empty')
         call kd_matrix_create(client, kd_csr_pattern(row_start, column), values, own, status)

@@ -184,8 +184,8 @@ def test_jobs_come_and_go_during_a_solve(daemon, user):
 
 @pytest.mark.ranks(2)
 def test_deadlines_of_attached_solves(daemon, user):
-    slow, small = user.matrix(SLOW, ranks="all", deadline=0.2, **ENDLESS), user.matrix(T)
-    with pytest.raises(krylovd.DeadlineError, match=r"deadline of 0\.2 s"):
+    slow, small = user.matrix(SLOW, ranks="all", deadline=2, **ENDLESS), user.matrix(T)
+    with pytest.raises(krylovd.DeadlineError, match="deadline of 2 s"):
         slow.solve(SLOW_B)
     assert_solution(small.solve(B, deadline=PATIENCE), X)
     with endless_solve(daemon), pytest.raises(krylovd.DeadlineError):

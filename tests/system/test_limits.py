@@ -341,11 +341,11 @@ def test_slow_and_frozen_clients_delay_nobody(daemon, schema):
 
 
 def test_jobs_in_memory_leave_descriptors_for_clients(start_daemon):
-    daemon = start_daemon(wrapper=["sh", "-c", 'ulimit -n 200 && exec "$@"', "sh"])
+    daemon = start_daemon(wrapper=["sh", "-c", 'ulimit -n 400 && exec "$@"', "sh"])
     with daemon.connect() as client:
         kept = client.keep("t", T)
         with pytest.raises(krylovd.RefusedError, match="Too many open files"):
-            list(map(kept.detach_solve, 200 * [B]))
+            list(map(kept.detach_solve, 400 * [B]))
         with daemon.connect(connect_timeout=20) as other:
             assert all(other.job(job.id).result().converged for job in other.jobs())
             assert len(other.jobs()) > 10

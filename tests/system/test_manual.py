@@ -21,7 +21,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 # Commands that build, install, test or benchmark. Other tests run them, at sizes that suit a test.
 RUN_ELSEWHERE = re.compile(
     r"autoreconf|quickstart|release-check|pkg-config|cmake|pytest|gpu-check|tests/(bench|fuzz)|krylovctl bench|ex19"
-    r"|sbatch|systemctl|docker|podman|apt|dpkg|pip |configure|make |tests/emulator|other-mpi"
+    r"|sbatch|systemctl|docker|podman|apt|dpkg|pip |configure|make |tests/emulator|other-mpi|soak"
 )
 
 
@@ -77,6 +77,7 @@ def python_contexts(client):
             {"square": dense, "tall": tall, "sparse": T, "b": B, "c": dense.T @ X},
             lambda v: [(v.x, X), (v.y, X), (v.fit.x, np.linalg.lstsq(tall, B, rcond=None)[0]), (v.product, B)],
         ),
+        "fieldsplit 1": ({"matrix": client.matrix(T, fields=[0, 0, 1]), "b": B}, lambda v: [(v.result.x, X)]),
         "operators 1": (
             {**box, "f": 3 * box["exact"], "u_on_boundary": box["exact"][box["boundary"]]},
             lambda v: [(v.u, box["exact"])],
