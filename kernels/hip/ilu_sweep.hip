@@ -76,14 +76,14 @@ struct Indices {
 
 /* The entries that a lane holds at once, and the results that they multiply. */
 template <int B, class T>
-struct Entries {
+struct SliceEntries {
     static constexpr int R = Lanes<B>::ROWS, W = Lanes<B>::ENTRIES;
     const Indices<B> &indices;
     T value[W][R * B];
     double x[W][B];
 
-    __device__ __forceinline__ Entries(const Sweep &sweep, Slice slice, const LanePosition<B> &at,
-                                       const Indices<B> &of_entries, unsigned first)
+    __device__ __forceinline__ SliceEntries(const Sweep &sweep, Slice slice, const LanePosition<B> &at,
+                                            const Indices<B> &of_entries, unsigned first)
         : indices(of_entries)
     {
         const unsigned entry = slice.first_entry + (first * slice.rows << at.split_log);
@@ -203,7 +203,7 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
     const unsigned position = slice.first_row + at.row, in_sweep = position + at.first_i * sweep.rows;
     const unsigned in_ring = ring_offset<B>(position, at.first_i), row = indices.row;
     const Start<B, T, P> start(sweep, slice, at, row);
-    Entries<B, T> entries(sweep, slice, at, indices, 0);
+    SliceEntries<B, T> entries(sweep, slice, at, indices, 0);
     if constexpr (LOADS_EARLY)
         entries.load_results(sweep, false);
     wave_sync();
@@ -218,7 +218,7 @@ DEVICE void solve_slice(Sweep &sweep, Slice slice, const Indices<B> &indices, Ri
     if (__builtin_expect(slice.width > W || at.split_log, false)) {
         for (unsigned first = W; first < slice.width; first += W) {
             const Indices<B> further(sweep, slice, first);
-            Entries<B, T> more(sweep, slice, at, further, first);
+            SliceEntries<B, T> more(sweep, slice, at, further, first);
             more.load_results(sweep, false);
             more.subtract(sweep, slice, ring, sum);
         }
