@@ -33,8 +33,24 @@ static RowSet ghost_columns(Arena *arena, const Matrix *a)
     return (RowSet){a->halo.ghosts, 0, arena_share(arena, a->halo.global, a->halo.ghosts, sizeof(int64_t))};
 }
 
+/* Collective. Whether the previous rank's last row may be like this one's first. An empty rank cannot tell. */
+static bool may_continue_a_run(const Matrix *a, const uint64_t *hash)
+{
+    const Team *team = a->team;
+    const int32_t rows = a->rows->rows;
+    uint64_t first = 0, last = 0, before = 0;
+    if (rows) {
+        a->backend->ops->copy(a->backend, &first, hash, sizeof first);
+        a->backend->ops->copy(a->backend, &last, hash + rows - 1, sizeof last);
+        a->backend->ops->wait(a->backend);
+    }
+    MPI_Sendrecv(&last, 1, MPI_UINT64_T, team->rank + 1 < team->size ? team->rank + 1 : MPI_PROC_NULL, 0, &before, 1,
+                 MPI_UINT64_T, team->rank ? team->rank - 1 : MPI_PROC_NULL, 0, team->comm, MPI_STATUS_IGNORE);
+    return !rows || (team->rank && before == first);
+}
+
 /* Collective. Rows with the same hash are taken to have the same pattern: a collision only makes one block larger.
- * `*hash` stays NULL if no two neighbours of any rank are alike, and ranks need not compare their ends. */
+ * `*hash` stays NULL if no two neighbours are alike. */
 static Status hash_rows(const Matrix *a, bool rows_stay, Arena *arena, const uint64_t **hash, Error *err)
 {
     Status rc = STATUS_OK;
@@ -48,7 +64,8 @@ static Status hash_rows(const Matrix *a, bool rows_stay, Arena *arena, const uin
     ASSEMBLY_STEP(backend, find_equal_neighbours, rows ? rows - 1 : 0, &(EqualNeighbours){on_device, found});
     const int32_t *any = arena_download(arena, found, 1, sizeof *found);
     TRY(team_check(a->team, backend, err));
-    if (team_total(a->team, *any) || !rows_stay)
+    const bool across_ranks = !rows_stay && may_continue_a_run(a, on_device);
+    if (team_total(a->team, *any || across_ranks))
         *hash = arena_download(arena, on_device, rows, sizeof *on_device);
     TRY(team_check(a->team, backend, err));
 done:

@@ -65,10 +65,9 @@ Status matrix_upload(const Destination *to, const MatrixShape *shape, const Matr
     const bool may_move = team->size > 1 && !shape->row_range_count;
     const bool by_graph =
         may_move && (to->partition == PARTITION_AUTO ? partition_gains(*a) : to->partition == PARTITION_GRAPH);
-    const bool rows_stay = !by_graph && !(may_move && shape->variable_block_count);
     bool *starts;
-    TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, rows_stay, &scratch, &starts, err));
-    if (!rows_stay) {
+    TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, !may_move, &scratch, &starts, err));
+    if (by_graph || (may_move && starts)) {
         int *owner;
         Partition used;
         TRY(partition(*a, starts, by_graph ? PARTITION_GRAPH : PARTITION_ROWS, &scratch, &owner, &used, err));

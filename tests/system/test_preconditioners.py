@@ -153,3 +153,11 @@ def test_variable_blocks_are_found_from_the_pattern(client):
     dense = (abs(owner[:, None] - owner) <= 1) * rng.uniform(0.1, 1, (200, 200)) + 20 * np.eye(200)
     with client.matrix(sp.csr_matrix(dense), pc__precision="fp64") as resident:
         assert_applies(resident, diagonal_blocks(dense, np.cumsum([0, *sizes])), rng, pc="vpbjacobi")
+
+
+@pytest.mark.ranks(2)
+def test_a_lone_block_across_two_ranges_of_rows_is_found(client):
+    dense = np.diag(np.arange(2.0, 42))
+    dense[19, 20] = dense[20, 19] = 5
+    with client.matrix(sp.csr_matrix(dense), partition="rows", pc__precision="fp64") as resident:
+        assert_applies(resident, dense, np.random.default_rng(0), pc="vpbjacobi")
