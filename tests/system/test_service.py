@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import resource
 import signal
@@ -277,6 +278,21 @@ def test_silent_connections_take_no_descriptors_from_others(start_daemon, tmp_pa
                 with connect() as later:
                     assert_still_serves(later)
                 assert relative_residual(a, kept.detach_solve(b).result().x, b) < 1e-8
+
+
+def test_a_connection_that_finds_no_descriptor_does_no_harm(start_daemon):
+    daemon = start_daemon(device="cpu")
+    limits, addresses = daemon.process.rlimit(resource.RLIMIT_NOFILE), list(listening_addresses(daemon))
+    assert socket.AF_UNIX in dict(addresses)
+    with contextlib.ExitStack() as stack, daemon.connect() as client:
+        taken = {int(name) for name in os.listdir(f"/proc/{daemon.process.pid}/fd")}
+        daemon.process.rlimit(resource.RLIMIT_NOFILE, (min(set(range(len(taken) + 1)) - taken), limits[1]))
+        for family, address in addresses:
+            connect_silently(stack, family, address)
+        for _ in range(100):
+            client.status()
+        daemon.process.rlimit(resource.RLIMIT_NOFILE, limits)
+        assert_still_serves(client)
 
 
 def test_clients_leave_descriptors_for_the_daemon(start_daemon, tmp_path):
