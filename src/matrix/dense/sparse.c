@@ -1,4 +1,5 @@
 /* A sparse matrix of any shape, as CSR on the ranks that have its rows. */
+#include "kernels/cancellation.h"
 #include "kernels/dense_arithmetic.h"
 #include "kernels/plan/sorting.h"
 #include "src/matrix/dense/parts.h"
@@ -90,7 +91,7 @@ static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *position
     sort_by_key(count, NULL, row_of, rows, first, order);
     for (int32_t k = 0; k < count; k++)
         slots[k] = (ColumnSource){positions[order[k]].column, order[k]};
-    for (int32_t row = 0, k = 0; row < rows; start[++row] = distinct) {
+    for (int32_t row = 0, k = 0; row < rows && not_cancelled(row); start[++row] = distinct) {
         qsort(slots + k, (size_t)(first[row + 1] - k), sizeof *slots, by_column);
         for (; k < first[row + 1]; k++) {
             if (distinct == start[row] || column[distinct - 1] != slots[k].column)
