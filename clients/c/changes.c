@@ -29,18 +29,22 @@ int change_made_by(const kd_request *request)
     case KD__JOB__KIND_WELLS: return CHANGES_WELLS;
     case KD__JOB__KIND_CPR_WEIGHTS: return CHANGES_CPR_WEIGHTS;
     case KD__JOB__KIND_FIELDS: return CHANGES_FIELDS;
+    case KD__JOB__KIND_COORDINATES: return CHANGES_NEAR_NULL_SPACE;
     case KD__JOB__KIND_NULL_SPACE:
-        return request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE : CHANGES_NULL_SPACE;
+        return request->null_space.near         ? CHANGES_NEAR_NULL_SPACE
+               : request->null_space.transposed ? CHANGES_TRANSPOSED_NULL_SPACE
+                                                : CHANGES_NULL_SPACE;
     default: return 0;
     }
 }
 
 static const char *change_name(int changes)
 {
-    return changes & CHANGES_VALUES         ? "update"
-           : changes == CHANGES_CPR_WEIGHTS ? "change of CPR's weights"
-           : changes == CHANGES_FIELDS      ? "change of fields"
-                                            : "change of wells or null space";
+    return changes & CHANGES_VALUES             ? "update"
+           : changes == CHANGES_CPR_WEIGHTS     ? "change of CPR's weights"
+           : changes == CHANGES_FIELDS          ? "change of fields"
+           : changes == CHANGES_NEAR_NULL_SPACE ? "change of coordinates or near null space"
+                                                : "change of wells or null space";
 }
 
 static int kind_of(int change) { return ffs(change) - 1; }

@@ -211,6 +211,20 @@ bool describe_field_labels(const int32_t *labels, int64_t count, int64_t rows, k
                           fault);
 }
 
+bool describe_coordinates(const double *coordinates, int64_t points, int32_t dimension, kd_request *request,
+                          Fault *fault)
+{
+    kd__coordinates__init(&request->coordinates);
+    if (!points)
+        return true;
+    if (dimension < 1 || dimension > 3)
+        return refuse(fault, INPUT, "a point has 1, 2 or 3 coordinates, not %d", dimension);
+    request->coordinates.points = points;
+    request->coordinates.dimension = dimension;
+    return describe_array(&request->arrays[KD__ROLE__COORDINATES], "coordinates", coordinates, points,
+                          dimension * (int64_t)sizeof *coordinates, 1, fault);
+}
+
 bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fault)
 {
     kd_matrix_desc desc;
@@ -232,9 +246,11 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
                         fault) ||
         !describe_array(&arrays[KD__ROLE__BLOCK_SIZES], "variable_block_sizes", desc.variable_block_sizes,
                         desc.variable_block_count, sizeof(int32_t), 1, fault) ||
-        !describe_field_labels(desc.field_labels, desc.field_label_count, rows.count, request, fault))
+        !describe_field_labels(desc.field_labels, desc.field_label_count, rows.count, request, fault) ||
+        !describe_coordinates(desc.coordinates, desc.point_count, desc.dimension, request, fault))
         return false;
     create->field_labels = desc.field_label_count;
+    create->coordinates = desc.point_count ? &request->coordinates : NULL;
     matrix->rows = rows.count;
     matrix->value_count = desc.entries * entry_values;
     matrix->entry_values = entry_values;

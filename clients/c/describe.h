@@ -20,6 +20,8 @@ bool describe_array(Array *array, const char *name, const void *data, int64_t it
                     int64_t columns, Fault *fault);
 
 /* For a matrix, or a member, of `rows` rows. */
+bool describe_coordinates(const double *coordinates, int64_t points, int32_t dimension, kd_request *request,
+                          Fault *fault);
 bool describe_field_labels(const int32_t *labels, int64_t count, int64_t rows, kd_request *request, Fault *fault);
 
 #endif

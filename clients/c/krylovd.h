@@ -150,6 +150,11 @@ typedef struct kd_matrix_desc {
     /* Optional: as in kd_matrix_set_fields. A kept matrix can get its fields only here. */
     int64_t field_label_count;
     const int32_t *field_labels;
+
+    /* Optional: as in kd_matrix_set_coordinates, and likewise. */
+    int64_t point_count;
+    int32_t dimension;
+    const double *coordinates;
 } kd_matrix_desc;
 #define KD_MATRIX_DESC_INIT .struct_size = sizeof(kd_matrix_desc)
 
@@ -188,6 +193,14 @@ typedef struct kd_null_space_desc {
 /* Replaces the null space; a description without vectors or constants withdraws it. Solves then test it, and return
  * the x that is orthogonal to it. With the reason "inconsistent", x is the least-squares solution. */
 kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *desc);
+
+/* Replaces the near null space: up to 24 vectors that the matrix maps to almost nothing, which multigrid interpolates.
+ * It outlasts updates, and may change how fast a solve converges but not its answer. */
+kd_status kd_matrix_set_near_null_space(kd_matrix *matrix, const kd_null_space_desc *desc);
+
+/* Replaces the near null space by the rigid-body modes of these points: `dimension` numbers (1 to 3) for each row of
+ * the matrix or of this member, or for each node. No points withdraw it. After a failure the old one stays. */
+kd_status kd_matrix_set_coordinates(kd_matrix *matrix, const double *coordinates, int64_t points, int32_t dimension);
 
 /* Wells of a real matrix. In a group each member passes whole wells, or none; their cells may be anyone's. */
 typedef struct kd_wells_desc {
@@ -367,6 +380,9 @@ kd_status kd_submit_update(kd_matrix *matrix, const void *values, int64_t count,
 kd_status kd_submit_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
 kd_status kd_submit_wells(kd_matrix *matrix, const kd_wells_desc *desc, kd_request **request);
 kd_status kd_submit_cpr_weights(kd_matrix *matrix, const kd_cpr_weights_desc *desc, kd_request **request);
+kd_status kd_submit_near_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request);
+kd_status kd_submit_coordinates(kd_matrix *matrix, const double *coordinates, int64_t points, int32_t dimension,
+                                kd_request **request);
 kd_status kd_submit_fields(kd_matrix *matrix, const int32_t *labels, int64_t count, kd_request **request);
 kd_status kd_submit_solve(kd_matrix *matrix, const kd_solve_desc *desc, const char *options, kd_request **request);
 kd_status kd_submit_dense_create(kd_client *client, const kd_dense_desc *desc, const char *options, kd_matrix **matrix,

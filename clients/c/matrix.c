@@ -184,6 +184,45 @@ kd_status kd_matrix_set_null_space(kd_matrix *matrix, const kd_null_space_desc *
     return request_run(matrix, new_null_space(matrix, desc), NULL);
 }
 
+static kd_request *new_near_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
+{
+    kd_request *request = new_null_space(matrix, desc);
+    if (request)
+        request->null_space.near = true;
+    return request;
+}
+
+kd_status kd_submit_near_null_space(kd_matrix *matrix, const kd_null_space_desc *desc, kd_request **request)
+{
+    return request_start(matrix, new_near_null_space(matrix, desc), request);
+}
+
+kd_status kd_matrix_set_near_null_space(kd_matrix *matrix, const kd_null_space_desc *desc)
+{
+    return request_run(matrix, new_near_null_space(matrix, desc), NULL);
+}
+
+static kd_request *new_coordinates(kd_matrix *matrix, const double *coordinates, int64_t points, int32_t dimension)
+{
+    kd_request *request = request_new(matrix, KD__JOB__KIND_COORDINATES, NULL);
+    if (!request)
+        return NULL;
+    request->job.coordinates = &request->coordinates;
+    describe_coordinates(coordinates, points, dimension, request, &request->fault);
+    return request;
+}
+
+kd_status kd_submit_coordinates(kd_matrix *matrix, const double *coordinates, int64_t points, int32_t dimension,
+                                kd_request **request)
+{
+    return request_start(matrix, new_coordinates(matrix, coordinates, points, dimension), request);
+}
+
+kd_status kd_matrix_set_coordinates(kd_matrix *matrix, const double *coordinates, int64_t points, int32_t dimension)
+{
+    return request_run(matrix, new_coordinates(matrix, coordinates, points, dimension), NULL);
+}
+
 static kd_request *new_wells(kd_matrix *matrix, const kd_wells_desc *desc)
 {
     kd_request *request = request_new(matrix, KD__JOB__KIND_WELLS, NULL);

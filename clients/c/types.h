@@ -23,8 +23,9 @@ enum {
     CHANGES_TRANSPOSED_NULL_SPACE = 8,
     CHANGES_CPR_WEIGHTS = 16,
     CHANGES_FIELDS = 32,
-    CHANGES_ALL = 63,
-    CHANGE_KINDS = 6
+    CHANGES_NEAR_NULL_SPACE = 64,
+    CHANGES_ALL = 127,
+    CHANGE_KINDS = 7
 };
 
 typedef struct Copiers Copiers;
@@ -72,6 +73,7 @@ struct kd_request {
     Kd__Job job; /* with the parts that it points to */
     Kd__Create create;
     Kd__Member member;
+    Kd__Coordinates coordinates;
     union { /* by job.kind_case */
         Kd__Update update;
         Kd__Solve solve;

@@ -54,6 +54,8 @@ static const ToolFlag FLAGS[] = {
     {"block-size", "B", FLAGS_SOLVER | FLAGS_MODEL, INTEGER, FIELD(block_size),
      "rows in a block; default: the file's or the model's", .lowest = 1, .highest = MAX_BLOCK},
     {"block-sizes", "FILE", FLAGS_SOLVER, TEXT, FIELD(block_sizes), .help = "the sizes of vpbjacobi's diagonal blocks"},
+    {"coordinates", "FILE", FLAGS_SOLVER, TEXT, FIELD(coordinates),
+     .help = "a point for each row or node, for multigrid"},
     {"fields", "FILE", FLAGS_SOLVER, TEXT, FIELD(fields), .help = "each row's field for fieldsplit, from 0"},
     {"row-ranges", "LIST", FLAGS_SOLVER, TEXT, FIELD(row_ranges),
      .help = "the ranks' rows as offsets from 0, such as 0,300,900"},

@@ -43,8 +43,8 @@ typedef struct {
     WordList operands, variants;
     OptionText connection, solver;
     ReadOptions read;
-    const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *fields, *row_ranges, *model,
-        *addend;
+    const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *fields, *coordinates,
+        *row_ranges, *model, *addend;
     const char *key, *user, *only;
     int64_t order, elements, points; /* 0 for the defaults */
     bool assembled, coo;

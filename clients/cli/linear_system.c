@@ -112,6 +112,7 @@ void linear_system_free(LinearSystem *system)
     free(system->cpr_weights.values);
     free(system->variable_block_sizes);
     free(system->fields);
+    free(system->coordinates);
     free(system->row_ranges);
     *system = (LinearSystem){0};
 }

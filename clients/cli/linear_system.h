@@ -51,6 +51,9 @@ typedef struct {
     int64_t variable_block_count, row_range_count;
     int32_t *variable_block_sizes, *fields;
     int64_t *row_ranges;
+    int64_t point_count;
+    int32_t dimension;
+    double *coordinates; /* one point after another */
 } LinearSystem;
 
 void linear_system_free(LinearSystem *system);

@@ -137,6 +137,39 @@ static bool load_fields(const Arguments *arguments, LinearSystem *system)
     return ok;
 }
 
+/* The points are the file's rows, or else its columns. */
+static bool take_coordinates(const Entries *table, LinearSystem *system)
+{
+    const bool in_columns = table->columns > 3;
+    const int64_t rows = block_matrix_rows(&system->matrix), points = in_columns ? table->columns : table->rows;
+    const int64_t dimension = in_columns ? table->rows : table->columns;
+    if (table->is_complex)
+        return fail("%s: the coordinates must be real", table->name);
+    if (dimension < 1 || dimension > 3 || points < 1 || rows % points)
+        return fail("%s: its coordinates are %" PRId64 " x %" PRId64 ", but the matrix has %" PRId64
+                    " rows: give 1, 2 or 3 columns, with a point for each row or each node",
+                    table->name, table->rows, table->columns, rows);
+    if (!entries_check_finite(table) || !RESIZE(system->coordinates, points * dimension))
+        return false;
+    memset(system->coordinates, 0, sizeof *system->coordinates * (size_t)(points * dimension));
+    for (int64_t k = 0; k < table->count; k++) {
+        const int64_t row = table->row[k], column = table->column[k];
+        system->coordinates[in_columns ? column * dimension + row : row * dimension + column] = table->values[k];
+    }
+    system->point_count = points;
+    system->dimension = (int32_t)dimension;
+    return true;
+}
+
+static bool load_coordinates(const Arguments *arguments, LinearSystem *system)
+{
+    Entries table = {0};
+    const bool ok =
+        read_vector_file(arguments->coordinates, &arguments->read, &table) && take_coordinates(&table, system);
+    entries_free(&table);
+    return ok;
+}
+
 static bool load_cpr_weights(const Arguments *arguments, LinearSystem *system)
 {
     Entries list = {0};
@@ -176,6 +209,7 @@ static bool load_layout(const Arguments *arguments, LinearSystem *system)
 {
     return (!arguments->block_sizes || load_block_sizes(arguments->block_sizes, system)) &&
            (!arguments->fields || load_fields(arguments, system)) &&
+           (!arguments->coordinates || load_coordinates(arguments, system)) &&
            (!arguments->row_ranges || parse_row_ranges(arguments->row_ranges, system));
 }
 

@@ -121,6 +121,9 @@ bool remote_describe(const LinearSystem *system, const BlockMatrix *matrix, kd_m
         .row_ranges = system->row_ranges,
         .field_label_count = system->fields ? block_matrix_rows(matrix) : 0,
         .field_labels = system->fields,
+        .point_count = system->point_count,
+        .dimension = system->dimension,
+        .coordinates = system->coordinates,
     };
     return copy_indices(matrix, desc, indices);
 }

@@ -23,7 +23,7 @@ bool result_file_check(const Arguments *arguments)
         return fail("-o - and --json cannot share standard output");
     if (is_input(path, operands[0]) || is_input(path, operands[1]) || is_input(path, arguments->pc_matrix) ||
         is_input(path, arguments->block_sizes) || is_input(path, arguments->fields) ||
-        is_input(path, arguments->cpr_weights))
+        is_input(path, arguments->coordinates) || is_input(path, arguments->cpr_weights))
         return fail("-o %s would overwrite an input file", path);
     return output_check(path);
 }

@@ -65,6 +65,18 @@ typedef struct {
     const int64_t *offsets; /* of each rank's range, and the end */
 } FieldsInput;
 
+enum { MAX_NODE_SIZE = 16 };
+
+/* A point for each row, or for each node of up to MAX_NODE_SIZE rows; not yet checked for NaN. Each rank has any
+ * consecutive range of them. */
+typedef struct {
+    int dimension;
+    const double *points;
+    const int64_t *offsets; /* of each rank's range, and the end */
+} CoordinatesInput;
+
+typedef enum { NULL_SPACE, TRANSPOSED_NULL_SPACE, NEAR_NULL_SPACE, NULL_SPACE_KINDS } NullSpaceKind;
+
 /* All wells, the same on every rank, and not yet checked. B and C have a block of sizes[w] x block_size for each
  * perforation, and D a square of sizes[w] for each well. */
 typedef struct {

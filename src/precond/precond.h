@@ -6,6 +6,7 @@
 
 #include "src/krylov/krylov.h"
 #include "src/matrix/field_labels.h"
+#include "src/matrix/near_null_space.h"
 #include "src/matrix/wells.h"
 #include "src/precond/options.h"
 
@@ -43,6 +44,7 @@ typedef struct {
     const Wells *wells;        /* or NULL */
     const double *cpr_weights; /* on the device; or NULL */
     FieldLabels fields;
+    NearNullSpace near_null_space;
     bool has_slowed; /* solves have, so what was kept from earlier values should be chosen again */
 } AuxiliaryData;
 

@@ -12,7 +12,7 @@ typedef struct {
     Matrix *local; /* shares the overlap's values; NULL on one rank */
     Precond *solver;
     uint8_t *labels; /* the auxiliary data, on the overlap's rows */
-    double *weights;
+    double *weights, *near_null_vectors;
 } State;
 
 static int64_t client_row_at(const Precond *pc, int64_t row) { return client_row(pc->a->rows, row); }
@@ -128,7 +128,15 @@ static Status extend_auxiliary_data(const Precond *pc, Error *err)
         state->labels = HOST_ARRAY(&state->arena, uint8_t, labelled_rows(state->rows));
     if (!state->weights && local->cpr_weights)
         state->weights = DEVICE_ARRAY(&state->arena, double, scalar_rows(state->rows));
+    NearNullSpace *near = &local->near_null_space;
+    arena_drop(&state->arena, state->near_null_vectors);
+    state->near_null_vectors =
+        near->count ? DEVICE_ARRAY(&state->arena, double, scalar_rows(state->rows) * near->count) : NULL;
     TRY(team_check(pc->a->team, pc->a->backend, err));
+    for (int k = 0; k < near->count; k++)
+        overlap_extend(&state->overlap, near->vectors + k * scalar_rows(pc->a->rows),
+                       state->near_null_vectors + k * scalar_rows(state->rows));
+    near->vectors = state->near_null_vectors;
     if (local->cpr_weights) {
         overlap_extend(&state->overlap, local->cpr_weights, state->weights);
         local->cpr_weights = state->weights;

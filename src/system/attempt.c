@@ -97,8 +97,9 @@ static Status build_preconditioner(Solve *solve, Error *err)
         TRY(create_preconditioner(solve, err));
         report->analysis_seconds += clock_seconds() - start;
     }
-    state->pc->auxiliary = (AuxiliaryData){solve->system->wells, solve->system->weights.values,
-                                           .fields = solve->system->fields, .has_slowed = solve->has_slowed};
+    state->pc->auxiliary =
+        (AuxiliaryData){solve->system->wells, solve->system->weights.values, .fields = solve->system->fields,
+                        .near_null_space = solve->system->near_null_space, .has_slowed = solve->has_slowed};
     TRY(precond_setup(state->pc, err));
     state->built_system_version = solve->system->version;
     state->built_version = solve->source->plain.a->version;

@@ -166,14 +166,33 @@ Status system_update(System *system, MatrixValues values, Error *err)
     return matrix_set_values(system->plain.a, values, err);
 }
 
-Status system_set_null_space(System *system, bool transposed, const NullSpaceInput *input, Error *err)
+static void view_near_null_space(System *system, bool from_coordinates)
+{
+    const NullSpace *space = system->null_spaces[NEAR_NULL_SPACE];
+    const Basis basis = space ? space->basis : (Basis){0};
+    system->near_null_space = (NearNullSpace){basis.count, basis.first, from_coordinates, ++system->version};
+}
+
+Status system_set_null_space(System *system, NullSpaceKind kind, const NullSpaceInput *input, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *cpu;
     system->version++;
     TRY(platform_backend(system->platform, false, &cpu, err));
-    TRY(null_space_set(system->rows, cpu, input, &system->null_spaces[transposed], err));
+    TRY(null_space_set(system->rows, cpu, input, &system->null_spaces[kind], err));
+    if (kind == NEAR_NULL_SPACE)
+        view_near_null_space(system, false);
 done:
+    return rc;
+}
+
+Status system_set_coordinates(System *system, const CoordinatesInput *input, Error *err)
+{
+    if (!input)
+        return system_set_null_space(system, NEAR_NULL_SPACE, &(NullSpaceInput){0}, err);
+    const Status rc = rigid_body_modes(system->rows, input, &system->null_spaces[NEAR_NULL_SPACE], err);
+    if (rc == STATUS_OK)
+        view_near_null_space(system, true);
     return rc;
 }
 
@@ -222,8 +241,8 @@ void system_destroy(System **pointer)
     wells_destroy(&system->wells);
     arena_free(&system->weights.arena);
     arena_free(&system->field_arena);
-    null_space_destroy(&system->null_spaces[0]);
-    null_space_destroy(&system->null_spaces[1]);
+    for (int kind = 0; kind < NULL_SPACE_KINDS; kind++)
+        null_space_destroy(&system->null_spaces[kind]);
     arena_free(&system->space.arena);
     distribution_destroy(&system->rows);
     free(system->vector_offsets);

@@ -36,8 +36,11 @@ Status system_create(Platform *platform, const MatrixShape *shape, const char *o
 /* Collective. New values for the entries that this rank gave to system_create. */
 Status system_update(System *system, MatrixValues values, Error *err);
 
-/* Collective. Replaces the null space of the operator, or of its transpose. The next solve tests it. */
-Status system_set_null_space(System *system, bool transposed, const NullSpaceInput *input, Error *err);
+/* Collective. Replaces a null space, which the next solve tests; or the near null space. */
+Status system_set_null_space(System *system, NullSpaceKind kind, const NullSpaceInput *input, Error *err);
+
+/* Collective. Replaces the near null space by the rigid-body modes of these points; NULL withdraws it. */
+Status system_set_coordinates(System *system, const CoordinatesInput *input, Error *err);
 
 /* Collective. Replaces the wells of a real system, whose operator is A - B^T inv(D) C. */
 Status system_set_wells(System *system, const WellsInput *input, Error *err);

@@ -43,8 +43,9 @@ struct System {
     CprWeights weights;
     FieldLabels fields;
     Arena field_arena;
-    NullSpace *null_spaces[2]; /* of the operator, and of its transpose */
-    int64_t version;           /* counts the changes of values, wells, weights, fields and null spaces */
+    NullSpace *null_spaces[NULL_SPACE_KINDS];
+    NearNullSpace near_null_space; /* a view of the last of those */
+    int64_t version;               /* counts the changes of values, wells, weights, fields and null spaces */
     Workspace space;
     int64_t analyses;
 };

@@ -202,7 +202,7 @@ static void story_of_a_singular_operator(const char *options)
     static const double b[ROWS] = {1, -1};
     System *system = NULL;
     INSIST(create_rod(false, &system));
-    INSIST(system_set_null_space(system, false, &(NullSpaceInput){.constants = true}, &err));
+    INSIST(system_set_null_space(system, NULL_SPACE, &(NullSpaceInput){.constants = true}, &err));
     INSIST(solve_once(system, options, b));
     system_destroy(&system);
 }

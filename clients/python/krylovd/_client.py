@@ -55,6 +55,7 @@ class Client:
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
         fields: ArrayLike | None = None,
+        coordinates: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         member: Member | None = None,
         wait: bool = True,
@@ -63,11 +64,11 @@ class Client:
         """Uploads a matrix. The options become the defaults of its solves.
 
         block_size groups the entries of a scalar format into square blocks; block_sizes are the diagonal blocks of
-        pc="vpbjacobi"; fields are as in Matrix.set_fields(); rank r owns the rows from row_ranges[r] up to
-        row_ranges[r + 1]. A member passes its own rows. With wait=False the upload goes on in the background, as the
-        request in the matrix's `upload`.
+        pc="vpbjacobi"; fields and coordinates are as in Matrix.set_fields() and set_coordinates(); rank r owns the rows
+        from row_ranges[r] up to row_ranges[r + 1]. A member passes its own rows. With wait=False the upload goes on in
+        the background, as the request in the matrix's `upload`.
         """
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields, coordinates)
         return Matrix(self._connection, upload, wait)
 
     def dense(self, matrix: ArrayLike, **options: Option) -> DenseMatrix:
@@ -90,11 +91,12 @@ class Client:
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
         fields: ArrayLike | None = None,
+        coordinates: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         **options: Option,
     ) -> Matrix:
         """As matrix(), and keeps it under a name until remove(). Any other upload does so with the option keep=NAME."""
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields, coordinates)
         return Matrix(self._connection, upload, wait=True, name=name)
 
     def open(self, name: str | int) -> Any:
@@ -192,11 +194,12 @@ def solve(
     block_size: int | None = None,
     block_sizes: ArrayLike | None = None,
     fields: ArrayLike | None = None,
+    coordinates: ArrayLike | None = None,
     check: bool = True,
     **options: Option,
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, key=key, device=options.get("device")) as client:
-        upload = Upload(matrix, block_size, block_sizes, None, None, options, fields)
+        upload = Upload(matrix, block_size, block_sizes, None, None, options, fields, coordinates)
         resident = Matrix(client._connection, upload, wait=True, updatable=False)
         return resident.solve(b, guess=guess, check=check)

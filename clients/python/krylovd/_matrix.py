@@ -20,7 +20,7 @@ from ._pattern import Pattern
 from ._request import Request
 from ._resident import nothing
 from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result, with_report
-from ._upload import Upload, describe_member, filled, value_type
+from ._upload import Upload, as_points, describe_member, filled, value_type
 from ._wells import Well, describe_wells
 
 
@@ -132,6 +132,29 @@ class Matrix(Multiplier):
         """As set_null_space(), in the background."""
         desc = self._prepare_null_space(self._snapshot(vectors), constants, transpose)
         return self._submit_change(library().kd_submit_null_space, desc, inputs=[vectors])
+
+    def set_near_null_space(self, vectors: ArrayLike | None) -> None:
+        """Replaces the columns that the matrix maps to almost nothing, for multigrid. None withdraws them."""
+        self._change(library().kd_matrix_set_near_null_space, self._prepare_null_space(vectors, False, False))
+
+    def submit_near_null_space(self, vectors: ArrayLike | None) -> Request[None]:
+        """As set_near_null_space(), in the background."""
+        desc = self._prepare_null_space(self._snapshot(vectors), False, False)
+        return self._submit_change(library().kd_submit_near_null_space, desc, inputs=[vectors])
+
+    def _prepare_coordinates(self, coordinates: ArrayLike | None) -> tuple[ctypes.Array[ctypes.c_double], int, int]:
+        with self._checking():
+            self._connection.await_writers(coordinates)
+            points = as_points(coordinates)
+            return (ctypes.c_double * points.size).from_buffer(points.ravel().data), len(points), points.shape[1]
+
+    def set_coordinates(self, coordinates: ArrayLike | None) -> None:
+        """Replaces the near null space by rigid-body modes, from a point for each row or each node."""
+        self._change(library().kd_matrix_set_coordinates, *self._prepare_coordinates(coordinates))
+
+    def submit_coordinates(self, coordinates: ArrayLike | None) -> Request[None]:
+        """As set_coordinates(), in the background."""
+        return self._submit_change(library().kd_submit_coordinates, *self._prepare_coordinates(coordinates))
 
     def _prepare_wells(self, wells: Iterable[Well]) -> ctypes.Structure:
         with self._checking():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, Member, SparseMatrix, as_integers, from_scipy
+from ._arrays import Arrays, Member, SparseMatrix, as_integers, as_values, from_scipy
 from ._errors import InputError
 from ._library import Option, c_string
 
@@ -43,6 +43,14 @@ def describe_member(member: Member | None) -> Any:
     return ctypes.pointer(filled(_abi.kd_member, group=c_string("group", member.group), **place))
 
 
+def as_points(coordinates: ArrayLike | None) -> NDArray[np.float64]:
+    """A copy, with a point in each row."""
+    points = as_values(np.empty(0) if coordinates is None else coordinates, "coordinates")
+    if points.dtype.kind == "c" or points.ndim not in (1, 2) or points.shape[1:] not in ((), (1,), (2,), (3,)):
+        raise InputError(f"coordinates must be real and of shape (points, 1 to 3), not {points.dtype} {points.shape}")
+    return np.array(points[:, None] if points.ndim == 1 else points, np.float64, order="C")
+
+
 @dataclass
 class Upload:
     matrix: SparseMatrix | Arrays
@@ -52,6 +60,7 @@ class Upload:
     member: Member | None
     options: Mapping[str, Option]
     fields: ArrayLike | None = None
+    coordinates: ArrayLike | None = None
 
     def arrays(self) -> Arrays:
         arrays = self.matrix if isinstance(self.matrix, Arrays) else from_scipy(self.matrix, self.member)
@@ -70,6 +79,7 @@ class Upload:
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
         fields = None if self.fields is None else as_integers(self.fields, "fields", np.int32)
+        points = as_points(self.coordinates)
         if copy:
             arrays, sizes, ranges, fields = deepcopy((arrays, sizes, ranges, fields))
         return filled(
@@ -92,4 +102,7 @@ class Upload:
             member=describe_member(self.member),
             field_label_count=0 if fields is None else fields.size,
             field_labels=fields,
+            point_count=len(points),
+            dimension=points.shape[1],
+            coordinates=points,
         )

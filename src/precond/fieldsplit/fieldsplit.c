@@ -12,6 +12,8 @@ typedef struct {
     RowSubset rows;
     Submatrix matrix;
     Precond *solver;
+    Arena near_arena;
+    NearNullSpace near_null_space;
     double *r, *z;
 } Block;
 
@@ -47,6 +49,7 @@ static void destroy_blocks(Blocks **blocks)
     for (int i = 0; i < b->count; i++) {
         submatrix_release(&b->blocks[i].matrix);
         subset_release(&b->blocks[i].rows);
+        arena_free(&b->blocks[i].near_arena);
     }
     arena_free(&b->arena);
     *blocks = NULL;
@@ -202,10 +205,21 @@ done:
     return rc;
 }
 
+static Status ready_near_null_space(const Precond *pc, Block *block, Error *err)
+{
+    const NearNullSpace *whole = &pc->auxiliary.near_null_space;
+    if (block->near_null_space.version == whole->version)
+        return STATUS_OK;
+    arena_free(&block->near_arena);
+    block->near_arena = arena_on(pc->a->backend);
+    return near_null_space_restrict(whole, &block->rows, &block->near_arena, &block->near_null_space, err);
+}
+
 static Status setup_solver(Precond *pc, const Blocks *b, int i, Error *err)
 {
     Precond *solver = b->blocks[i].solver;
-    solver->auxiliary = (AuxiliaryData){.fields = i ? (FieldLabels){0} : b->inner_fields};
+    solver->auxiliary = (AuxiliaryData){.fields = i ? (FieldLabels){0} : b->inner_fields,
+                                        .near_null_space = b->blocks[i].near_null_space};
     const Status rc = precond_setup(solver, err);
     if (rc == STATUS_PRECONDITIONER) {
         const Error cause = *err;
@@ -222,12 +236,13 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     TRY(ready_blocks(pc, err));
-    const Blocks *b = ((State *)pc->state)->blocks;
+    Blocks *b = ((State *)pc->state)->blocks;
     if (b->count == 1)
         precond_note(pc, "fieldsplit found only one field; give each row's field, or a block size");
     pc->bytes = 0;
     pc->multigrid = (AmgFigures){0};
     for (int i = 0; i < b->count; i++) {
+        TRY(ready_near_null_space(pc, &b->blocks[i], err));
         TRY(setup_solver(pc, b, i, err));
         for (int j = 0; j < b->count; j++)
             if (j < i ? b->sweeps_down : b->sweeps_up)

@@ -101,7 +101,8 @@ static bool check_place(const Command *command, MemberRequest *call, Kd__Role ro
     const int64_t max_output = call->session->local_reply ? INT64_MAX : WIRE_CHUNK_BYTES;
     const int64_t capacity = role_is_output(role) ? max_output : (int64_t)zmq_msg_size(&call->payload);
     const int64_t item = command->arrays[role].item_bytes;
-    const int64_t alignment = role_holds_values(role) ? (command->value_type == VALUES_FP32 ? 4 : 8) : item;
+    const int64_t alignment =
+        role_holds_values(role) ? (command->value_type == VALUES_FP32 && role != KD__ROLE__COORDINATES ? 4 : 8) : item;
     switch (part->place) {
     case KD__PLACE__STREAM: call->commit_pending |= !role_is_output(role); return true;
     case KD__PLACE__INLINE:

@@ -55,6 +55,7 @@ struct JobKind {
     X(NULL_SPACE, kind_null_space)                                                                                     \
     X(CPR_WEIGHTS, kind_cpr_weights)                                                                                   \
     X(FIELDS, kind_fields)                                                                                             \
+    X(COORDINATES, kind_coordinates)                                                                                   \
     X(WELLS, kind_wells)                                                                                               \
     X(CREATE_OPERATOR, kind_create_operator)                                                                           \
     X(COEFFICIENTS, kind_coefficients)                                                                                 \

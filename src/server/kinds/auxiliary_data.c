@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The well arrays are broadcast whole, and MPI counts their bytes in an int. */
-enum { MAX_NULL_VECTORS = 256, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
+enum { MAX_NULL_VECTORS = 256, MAX_NEAR_NULL_VECTORS = 24, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
 
 static bool read_value_bytes(int bytes, Command *head, Fault *fault)
 {
@@ -18,7 +18,8 @@ static bool read_value_bytes(int bytes, Command *head, Fault *fault)
 /* ---- Null spaces ---- */
 
 typedef struct {
-    bool constants, transposed;
+    bool constants;
+    NullSpaceKind kind;
 } NullSpaceDetails;
 
 static bool same_null_space(const MemberPair *pair, const Kd__Job *first, const Kd__Job *other)
@@ -27,6 +28,7 @@ static bool same_null_space(const MemberPair *pair, const Kd__Job *first, const 
     return same(pair, "the number of null vectors", a->count, b->count) &&
            same(pair, "whether constants are null vectors", a->constants, b->constants) &&
            same(pair, "whether the null space is the transposed matrix's", a->transposed, b->transposed) &&
+           same(pair, "whether it is the near null space", a->near, b->near) &&
            same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
            same(pair, "whether the vectors are complex", a->is_complex, b->is_complex);
 }
@@ -35,10 +37,16 @@ static bool declare_null_space(Registry *registry, Job *job, Command *head, Faul
 {
     (void)registry;
     const Kd__NullSpace *space = member_job(job, 0)->null_space;
+    if (space->near && space->transposed)
+        return refuse(fault, INPUT, "a near null space also serves the transposed matrix, which has none of its own");
+    if (space->near && space->count > MAX_NEAR_NULL_VECTORS)
+        return refuse(fault, INPUT, "a near null space takes up to %d vectors, not %" PRId64, MAX_NEAR_NULL_VECTORS,
+                      space->count);
     if (space->count < 0 || space->count > MAX_NULL_VECTORS)
         return refuse(fault, INPUT, "a null space takes up to %d vectors, not %" PRId64, MAX_NULL_VECTORS,
                       space->count);
-    *DETAILS(NullSpaceDetails, &head->details) = (NullSpaceDetails){space->constants, space->transposed};
+    const NullSpaceKind kind = space->near ? NEAR_NULL_SPACE : space->transposed ? TRANSPOSED_NULL_SPACE : NULL_SPACE;
+    *DETAILS(NullSpaceDetails, &head->details) = (NullSpaceDetails){space->constants, kind};
     if (!space->count)
         return true;
     head->arrays[KD__ROLE__NULL_VECTORS] = (ArrayShape){
@@ -54,7 +62,7 @@ static Status set_null_space(Work *work)
     const NullSpaceInput input = {details->constants,
                                   (int)command->arrays[KD__ROLE__NULL_VECTORS].columns,
                                   {work->shares.array[KD__ROLE__NULL_VECTORS], command->value_type}};
-    const Status rc = system_set_null_space(work->resident->system, details->transposed, &input, work->err);
+    const Status rc = system_set_null_space(work->resident->system, details->kind, &input, work->err);
     work_free_input(work, KD__ROLE__NULL_VECTORS);
     return rc;
 }

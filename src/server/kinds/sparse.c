@@ -1,4 +1,4 @@
-/* The jobs that create a square sparse matrix, and give it new values or fields. */
+/* The jobs that create a square sparse matrix, and give it new values, fields or coordinates. */
 #include "src/server/kinds/dense.h"
 #include "src/server/kinds/sparse_indices.h"
 
@@ -55,6 +55,87 @@ const JobKind kind_fields = {.objects = OBJECT_SPARSE,
                              .declare = declare_fields,
                              .lay_out = lay_out_labels,
                              .run = set_fields};
+
+/* ---- Coordinates, likewise ---- */
+
+static Kd__Coordinates coordinates_of(const Job *job, int member)
+{
+    const Kd__Job *given = member_job(job, member);
+    const Kd__Coordinates *own =
+        given->kind_case == KD__JOB__KIND_CREATE ? given->create->coordinates : given->coordinates;
+    return own ? *own : (Kd__Coordinates){0};
+}
+
+static int64_t points(const Job *job, int member, Kd__Role role)
+{
+    (void)role;
+    return coordinates_of(job, member).points;
+}
+
+static bool check_point_count(double count, const MatrixShape *shape, Fault *fault)
+{
+    const int64_t node_size =
+        count <= (double)shape->rows && shape->rows % (int64_t)count == 0 ? shape->rows / (int64_t)count : 0;
+    if (shape->block_size > MAX_NODE_SIZE)
+        return refuse(fault, INPUT, "coordinates need a block size of at most %d, not %d", MAX_NODE_SIZE,
+                      shape->block_size);
+    if (node_size == 1 || node_size == shape->block_size ||
+        (shape->block_size == 1 && node_size && node_size <= MAX_NODE_SIZE))
+        return true;
+    return refuse(fault, INPUT,
+                  "there are coordinates of %.0f points for %" PRId64
+                  " rows in blocks of %d: give a point for each row, or for each node",
+                  count, shape->rows, shape->block_size);
+}
+
+static bool declare_points(const Job *job, const MatrixShape *shape, Command *head, Fault *fault)
+{
+    double count = 0;
+    int dimension = 0;
+    for (int member = 0; member < job->call_count; member++) {
+        const Kd__Coordinates own = coordinates_of(job, member);
+        if (!own.points)
+            continue;
+        if (own.points < 0 || own.dimension < 1 || own.dimension > 3)
+            return refuse(fault, INPUT, "there cannot be %" PRId64 " points of %d coordinates: each has 1, 2 or 3",
+                          own.points, own.dimension);
+        if (dimension && own.dimension != dimension)
+            return refuse(fault, INPUT, "the members' points have %d and %d coordinates", dimension, own.dimension);
+        dimension = own.dimension;
+        count += (double)own.points;
+    }
+    if (count == 0)
+        return true;
+    head->arrays[KD__ROLE__COORDINATES] = (ArrayShape){.item_bytes = dimension * (int64_t)sizeof(double), .columns = 1};
+    return check_point_count(count, shape, fault);
+}
+
+static bool declare_coordinates(Registry *registry, Job *job, Command *head, Fault *fault)
+{
+    (void)registry;
+    return declare_points(job, &job->record->shape, head, fault);
+}
+
+static void lay_out_points(const Job *job, Kd__Role role) { lay_out_list(job, role, points); }
+
+static Status set_coordinates(Work *work)
+{
+    const Kd__Role role = KD__ROLE__COORDINATES;
+    const CoordinatesInput input = {(int)(work->command->arrays[role].item_bytes / sizeof(double)),
+                                    (const double *)work->shares.array[role],
+                                    command_rank_offsets(work->command, role)};
+    const Status rc =
+        system_set_coordinates(work->resident->system, command_has(work->command, role) ? &input : NULL, work->err);
+    work_free_input(work, role);
+    return rc;
+}
+
+const JobKind kind_coordinates = {.objects = OBJECT_SPARSE,
+                                  .changes = true,
+                                  .agree = always_agree,
+                                  .declare = declare_coordinates,
+                                  .lay_out = lay_out_points,
+                                  .run = set_coordinates};
 
 /* ---- Creating ---- */
 
@@ -179,7 +260,7 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
         return false;
     if (shape.row_range_count > plan.ranks)
         return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
-    if (!declare_labels(job, shape.rows, head, fault) ||
+    if (!declare_labels(job, shape.rows, head, fault) || !declare_points(job, &shape, head, fault) ||
         !declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
         return false;
     share_entries(job, job->new_record);
@@ -209,6 +290,8 @@ static void lay_out_create(const Job *job, Kd__Role role)
         lay_out_list(job, role, variable_blocks);
     else if (role == KD__ROLE__FIELD_LABELS)
         lay_out_labels(job, role);
+    else if (role == KD__ROLE__COORDINATES)
+        lay_out_points(job, role);
     else
         lay_out_entries(job, role, first_input_row);
 }
@@ -244,7 +327,11 @@ static Status create(Work *work)
     entries.row_ranges = command->shape.row_range_count ? command_row_ranges(command) : NULL;
     TRY(system_create(work->rank->platform, &command->shape, command_options(command), &entries, my_values(work),
                       &resident->system, work->err));
-    if (command_has(command, KD__ROLE__FIELD_LABELS) && (rc = set_fields(work)) != STATUS_OK) {
+    if (command_has(command, KD__ROLE__FIELD_LABELS))
+        rc = set_fields(work);
+    if (rc == STATUS_OK && command_has(command, KD__ROLE__COORDINATES))
+        rc = set_coordinates(work);
+    if (rc != STATUS_OK) {
         system_destroy(&resident->system);
         goto done;
     }

@@ -1,0 +1,274 @@
+#include "src/matrix/near_null_space.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A node's first `dimension` unknowns are displacements. In a node of six, the rest are rotations. Any other unknown,
+ * such as a pressure, is a scalar with a constant mode of its own; so are all of a node that has too few. */
+enum { WITH_ROTATIONS = 6 };
+
+typedef struct {
+    uint8_t component, node_size;
+} RowPlace;
+
+/* This rank's input range. */
+typedef struct {
+    const Distribution *d;
+    int64_t first, rows;
+    int stride;           /* numbers in a point */
+    const double *points; /* of each row, with up to MAX_NODE_SIZE more on either side */
+    int64_t before, after;
+    RowPlace *places;
+
+    int largest_node, dimension;
+    int axis[3]; /* each displacement's number in a point, or -1 */
+    double centre[3], radius;
+} Body;
+
+static Status check_points(const Distribution *d, const CoordinatesInput *given, Error *err)
+{
+    const int64_t first = given->offsets[d->team->rank], count = given->offsets[d->team->rank + 1] - first;
+    for (int64_t i = 0; i < count * given->dimension; i++)
+        if (!isfinite(given->points[i]))
+            return fail(err, STATUS_BAD_INPUT, "the coordinates of point %" PRId64 " are not finite (NaN or infinity)",
+                        first + i / given->dimension + d->index_base);
+    return STATUS_OK;
+}
+
+static Status fetch_points(Body *body, const CoordinatesInput *given, int rows_per_point, Arena *arena, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = body->d;
+    const int64_t left = all_block_rows(d) * client_block_size(d) - body->first - body->rows;
+    body->before = body->first < MAX_NODE_SIZE ? body->first : MAX_NODE_SIZE;
+    body->after = left < MAX_NODE_SIZE ? left : MAX_NODE_SIZE;
+    const int64_t count = body->before + body->rows + body->after;
+    int64_t *keys = HOST_UNINIT(arena, int64_t, count);
+    body->places = HOST_ARRAY(arena, RowPlace, body->rows);
+    TRY(team_check(d->team, arena->backend, err));
+    for (int64_t k = 0; k < count; k++)
+        keys[k] = (body->first - body->before + k) / rows_per_point;
+    const double *points = distributed_lookup_items(arena, d->team, given->offsets, given->points,
+                                                    body->stride * sizeof *points, count, keys, err);
+    TRY(points ? STATUS_OK : err->status);
+    body->points = points + body->before * body->stride;
+done:
+    return rc;
+}
+
+static bool same_point(const Body *body, int64_t row, int64_t other)
+{
+    bool same = other >= -body->before && other < body->rows + body->after;
+    for (int k = 0; same && k < body->stride; k++)
+        same = body->points[row * body->stride + k] == body->points[other * body->stride + k];
+    return same;
+}
+
+/* A node is `node_size` rows or, if that is 1, a run of rows with the same point. */
+static Status place_rows(Body *body, int node_size, Error *err)
+{
+    for (int64_t row = 0; row < body->rows; row++) {
+        int component = (int)((body->first + row) % node_size), size = node_size;
+        for (; node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component - 1); size++)
+            component++;
+        while (node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component + size))
+            size++;
+        if (size > MAX_NODE_SIZE)
+            return fail(err, STATUS_BAD_INPUT, "row %" PRId64 " shares its coordinates with over %d others in a row",
+                        body->first + row + body->d->index_base, MAX_NODE_SIZE - 1);
+        body->places[row] = (RowPlace){(uint8_t)component, (uint8_t)size};
+    }
+    return STATUS_OK;
+}
+
+/* Collective. Whether most rows are alone in their nodes. */
+static bool is_scalar(Body *body)
+{
+    int64_t balance = 0;
+    int largest = 1;
+    for (int64_t row = 0; row < body->rows; row++) {
+        const int size = body->places[row].node_size;
+        balance += size == 1 ? 1 : -1;
+        largest = size > largest ? size : largest;
+    }
+    body->largest_node = (int)team_max(body->d->team, largest);
+    return team_total(body->d->team, balance) >= 0;
+}
+
+/* Collective. Many programs give three coordinates for a plane, so flat axes are dropped if nodes are too small. */
+static void find_axes(Body *body)
+{
+    int spare = body->stride - body->largest_node;
+    body->dimension = 0;
+    for (int k = 0; k < body->stride; k++) {
+        double low = INFINITY, high = -INFINITY;
+        for (int64_t row = 0; row < body->rows; row++) {
+            const double x = body->points[row * body->stride + k];
+            low = x < low ? x : low;
+            high = x > high ? x : high;
+        }
+        low = -team_max(body->d->team, -low);
+        high = team_max(body->d->team, high);
+        if (low == high && spare-- > 0)
+            continue;
+        body->radius = fmax(body->radius, high / 2 - low / 2);
+        body->centre[body->dimension] = low / 2 + high / 2;
+        body->axis[body->dimension++] = k;
+    }
+    body->radius = isnormal(body->radius) ? body->radius : 1;
+    for (int k = body->dimension; k < 3; k++)
+        body->axis[k] = -1;
+    if (body->largest_node == WITH_ROTATIONS)
+        body->dimension = 3;
+}
+
+static int rigid_modes(const Body *body)
+{
+    return body->largest_node < body->dimension ? 0 : body->dimension * (body->dimension + 1) / 2;
+}
+
+/* Which of its node's scalars a row is; or -1. */
+static int scalar_number(const Body *body, RowPlace place)
+{
+    if (place.node_size < body->dimension)
+        return place.component;
+    return place.component < body->dimension || body->largest_node == WITH_ROTATIONS
+               ? -1
+               : place.component - body->dimension;
+}
+
+static double position(const Body *body, int64_t row, int k)
+{
+    return body->axis[k] < 0 ? 0 : (body->points[row * body->stride + body->axis[k]] - body->centre[k]) / body->radius;
+}
+
+/* The translations come first, then the rotations u = e x (point - centre) / radius about z, x and y, then scalars. */
+static double mode_at(const Body *body, int mode, int64_t row)
+{
+    const int component = body->places[row].component, scalar = scalar_number(body, body->places[row]);
+    if (scalar >= 0 || mode >= rigid_modes(body))
+        return scalar >= 0 && mode == rigid_modes(body) + scalar;
+    if (mode < body->dimension)
+        return component == mode;
+    const int from = mode - body->dimension, to = (from + 1) % 3, about = (from + 2) % 3;
+    return component == from        ? -position(body, row, to)
+           : component == to        ? position(body, row, from)
+           : component == 3 + about ? 1 / body->radius
+                                    : 0;
+}
+
+/* Collective. */
+static int count_modes(const Body *body)
+{
+    int last = -1;
+    for (int64_t row = 0; row < body->rows; row++) {
+        const int scalar = scalar_number(body, body->places[row]);
+        last = scalar > last ? scalar : last;
+    }
+    return rigid_modes(body) + (int)team_max(body->d->team, last + 1);
+}
+
+static Status import_modes(const Body *body, Arena *scratch, NullSpace **out, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = body->d;
+    const int count = count_modes(body);
+    NullSpace *space = *out = arena_object(scratch->backend, sizeof *space);
+    double *vectors = space ? DEVICE_UNINIT(&space->arena, double, scalar_rows(d) * count) : NULL;
+    double *at_home = HOST_ARRAY(scratch, double, body->rows * d->parts);
+    TRY(team_check(d->team, scratch->backend, err));
+    for (int mode = 0; mode < count; mode++) {
+        for (int64_t row = 0; row < body->rows; row++)
+            at_home[row * d->parts] = mode_at(body, mode, row);
+        TRY(vector_import(d, at_home, vectors + mode * scalar_rows(d), err));
+    }
+    space->basis = (Basis){vectors, scalar_rows(d), count, d->parts == 2};
+    TRY(team_check(d->team, scratch->backend, err));
+done:
+    return rc;
+}
+
+Status rigid_body_modes(const Distribution *d, const CoordinatesInput *given, NullSpace **space, Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(d->arena.backend);
+    NullSpace *modes = NULL;
+    const int side = client_block_size(d);
+    const int rows_per_point = (int)(all_block_rows(d) * side / given->offsets[d->team->size]);
+    Body body = {
+        .d = d, .first = d->home[d->team->rank] * side, .rows = home_rows(d) * side, .stride = given->dimension};
+    TRY(team_agree(d->team, check_points(d, given, err), err));
+    TRY(fetch_points(&body, given, rows_per_point, &scratch, err));
+    TRY(team_agree(d->team, place_rows(&body, rows_per_point > 1 ? rows_per_point : side, err), err));
+    if (!is_scalar(&body)) {
+        find_axes(&body);
+        TRY(import_modes(&body, &scratch, &modes, err));
+    }
+    null_space_destroy(space);
+    *space = modes;
+    modes = NULL;
+done:
+    null_space_destroy(&modes);
+    arena_free(&scratch);
+    return rc;
+}
+
+/* ---- Subsets ---- */
+
+/* A vector is dependent if the others leave at most this fraction of its squared norm. */
+static const double DEPENDENT_BELOW = 1e-12;
+
+/* Cholesky's elimination on the Gram matrix. Returns the number of vectors that it lists as `kept`. */
+static int choose_independent(double *gram, int n, int *kept, double *squares)
+{
+    int count = 0;
+    for (int k = 0; k < n; k++)
+        squares[k] = gram[k * n + k];
+    for (int k = 0; k < n; k++) {
+        if (!(gram[k * n + k] > DEPENDENT_BELOW * squares[k]))
+            continue;
+        kept[count++] = k;
+        for (int i = k + 1; i < n; i++)
+            for (int j = k + 1; j < n; j++)
+                gram[i * n + j] -= gram[i * n + k] / gram[k * n + k] * gram[k * n + j];
+    }
+    return count;
+}
+
+Status near_null_space_restrict(const NearNullSpace *whole, const RowSubset *subset, Arena *arena, NearNullSpace *out,
+                                Error *err)
+{
+    Status rc = STATUS_OK;
+    Backend *backend = arena->backend;
+    const Team *team = subset->rows->team;
+    const int n = whole->count;
+    const int64_t length = scalar_rows(subset->rows), stride = scalar_rows(subset->whole->rows);
+    *out = (NearNullSpace){.version = whole->version};
+    if (!n)
+        return STATUS_OK;
+    Arena scratch = arena_on(backend);
+    double *vectors = arena_device(arena, n * length, sizeof *vectors),
+           *products = arena_device(&scratch, n * n, sizeof *products);
+    double *squares = HOST_ARRAY(&scratch, double, n);
+    int *kept = HOST_ARRAY(&scratch, int, n);
+    TRY(team_check(team, backend, err));
+    for (int k = 0; k < n; k++)
+        backend->ops->gather(backend, &subset->from_whole, whole->vectors + k * stride, false, vectors + k * length);
+    for (int k = 0; k < n; k++)
+        backend->ops->multi_dot(backend, length, &(Basis){vectors, length, n, false}, vectors + k * length,
+                                products + k * n);
+    double *gram = arena_download(&scratch, products, n * n, sizeof *gram);
+    TRY(team_check(team, backend, err));
+    MPI_Allreduce(MPI_IN_PLACE, gram, n * n, MPI_DOUBLE, MPI_SUM, team->comm);
+    const int count = choose_independent(gram, n, kept, squares);
+    for (int k = 0; k < count; k++)
+        if (kept[k] != k)
+            backend->ops->copy(backend, vectors + k * length, vectors + kept[k] * length, length * sizeof *vectors);
+    if (count > whole->from_coordinates) /* a scalar field has just its constant */
+        *out = (NearNullSpace){count, vectors, whole->from_coordinates, whole->version};
+done:
+    if (rc != STATUS_OK)
+        out->version = -1;
+    arena_free(&scratch);
+    return rc;
+}
