@@ -48,6 +48,13 @@ typedef struct {
     double *x;
 } Narrowing;
 
+/* out = sqrt(|in|) for each real or complex number, so that out . out is the 1-norm of `in`. `out` may be `in`. */
+typedef struct {
+    bool is_complex;
+    const double *in;
+    double *out;
+} MagnitudeRoots;
+
 /* The sparse kernels run for each scalar row. */
 #define RESIDUAL_ROW_KERNELS(X)                                                                                        \
     X(abs_product, AbsProduct)                                                                                         \
@@ -55,6 +62,7 @@ typedef struct {
     X(dense_residual, DenseResidual)                                                                                   \
     X(scale_rows, RowScaling)                                                                                          \
     X(scale_dense_rows, DenseRowScaling)                                                                               \
+    X(magnitude_roots, MagnitudeRoots)                                                                                 \
     X(round_to_fp32, Narrowing)
 
 typedef struct ResidualOps {

@@ -82,6 +82,18 @@ EVERYWHERE void row_scale_dense_rows(const DenseRowScaling *s, int32_t row)
     store_scalar(s->column, s->type, row, scaled);
 }
 
+EVERYWHERE void row_magnitude_roots(const MagnitudeRoots *m, int32_t i)
+{
+    if (!m->is_complex) {
+        m->out[i] = sqrt(fabs(m->in[i]));
+        return;
+    }
+    const int64_t at = 2 * (int64_t)i;
+    const double re = m->in[at], im = m->in[at + 1];
+    m->out[at] = sqrt(sqrt(multiply_unfused(re, re) + multiply_unfused(im, im)));
+    m->out[at + 1] = 0;
+}
+
 EVERYWHERE void row_round_to_fp32(const Narrowing *v, int32_t i) { v->x[i] = (float)v->x[i]; }
 
 #endif

@@ -80,7 +80,7 @@ static void project_residual(Iteration *it)
 static void set_norms(Iteration *it, const double norms[NORM_KINDS])
 {
     it->norms[NORM_PLAIN].r = it->whole_norm = norms[NORM_PLAIN];
-    it->norms[NORM_PLAIN].target = it->tolerance;
+    it->norms[NORM_PLAIN].target = it->tolerance = it->asked.tolerance * it->asked.ratio;
     it->norms[NORM_SCALED].r = norms[NORM_SCALED];
     it->unreachable = 0;
     if (it->null.left)
@@ -88,10 +88,17 @@ static void set_norms(Iteration *it, const double norms[NORM_KINDS])
 }
 
 /* Needs |r|^2 in SCALAR_NORM. */
+static void read_residual_norms(Iteration *it, double norms[NORM_KINDS])
+{
+    read_norms(it, it->krylov.r, norms);
+    const double ratio = it->options->norm == ONE_NORM ? norms[NORM_PLAIN] / iteration_one_norm(it, it->krylov.r) : 1;
+    it->asked.ratio = isnormal(ratio) ? ratio : 1;
+}
+
 static void update_norms(Iteration *it)
 {
     double norms[NORM_KINDS];
-    read_norms(it, it->krylov.r, norms);
+    read_residual_norms(it, norms);
     set_norms(it, norms);
 }
 
@@ -106,17 +113,40 @@ static void choose_row_factor(Iteration *it)
     it->row_factor = power_of_two_inverse(krylov_largest(&it->krylov, it->scratch));
 }
 
+static void set_targets(Iteration *it)
+{
+    ResidualNorm *scaled = &it->norms[NORM_SCALED];
+    const double relative =
+        relative_tolerance(&it->options->solver.krylov.tolerance, it->asked.reference / it->krylov.scale);
+    it->asked.tolerance = relative * it->asked.reference;
+    scaled->target = SCALED_TOLERANCE_FACTOR * relative * scaled->reference;
+}
+
 void convergence_set_tolerance(Iteration *it)
 {
     double b[NORM_KINDS];
     choose_row_factor(it);
-    read_norms(it, it->krylov.r, b);
-    const double relative = relative_tolerance(&it->options->solver.krylov.tolerance, b[NORM_PLAIN] / it->krylov.scale);
-    it->tolerance = relative * b[NORM_PLAIN];
-    it->norms[NORM_PLAIN] = (ResidualNorm){.b = b[NORM_PLAIN]};
-    it->norms[NORM_SCALED] =
-        (ResidualNorm){.b = b[NORM_SCALED], .target = SCALED_TOLERANCE_FACTOR * relative * b[NORM_SCALED]};
+    read_residual_norms(it, b);
+    for (NormKind kind = 0; kind < NORM_KINDS; kind++)
+        it->norms[kind] = (ResidualNorm){.b = b[kind], .reference = b[kind]};
+    it->asked.reference = b[NORM_PLAIN] / it->asked.ratio;
+    set_targets(it);
     set_norms(it, b);
+}
+
+/* Each norm keeps b where that is smaller, so that a poor guess cannot loosen the test. */
+void convergence_refer_to_residual(Iteration *it)
+{
+    ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];
+    if (it->whole_norm == 0)
+        return;
+    plain->reference = fmin(plain->b, it->whole_norm);
+    scaled->reference = fmin(scaled->b, scaled->r);
+    it->asked.reference = fmin(it->asked.reference, it->whole_norm / it->asked.ratio);
+    set_targets(it);
+    plain->target = it->tolerance = it->asked.tolerance * it->asked.ratio;
+    if (it->null.left) /* its share of the tolerance has changed */
+        convergence_measure(it);
 }
 
 void convergence_measure(Iteration *it)

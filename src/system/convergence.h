@@ -12,6 +12,9 @@ Status convergence_prepare(Iteration *it, int64_t version, Error *err);
 /* Sets the targets relative to the residual in it->krylov.r. Needs |r|^2 in SCALAR_NORM. */
 void convergence_set_tolerance(Iteration *it);
 
+/* After convergence_measure: makes the targets relative to that residual. */
+void convergence_refer_to_residual(Iteration *it);
+
 /* Recomputes it->krylov.r and its norms in fp64. */
 void convergence_measure(Iteration *it);
 

@@ -69,18 +69,24 @@ static void recompute_residual(Iteration *it)
     convergence_measure(it);
 }
 
-/* A guess that merely meets the tolerance still gets an iteration, or else slow time stepping would never move. */
-static void start_from_guess(Iteration *it)
+/* A guess that merely meets the tolerance still gets an iteration, or else slow time stepping would never move. Returns
+ * whether the guess was taken. */
+static bool start_from_guess(Iteration *it)
 {
     const ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];
     recompute_residual(it);
     if (!isfinite(plain->r) || !(DBL_EPSILON * scaled->r < scaled->b)) {
         report_note(it->report, "the initial guess is so large that rounding hides b, so the solve started from zero");
         restart_from_zero(it);
-    } else if (meets_tolerance(it)) {
+        return false;
+    }
+    if (it->options->relative_to == RELATIVE_TO_INITIAL)
+        convergence_refer_to_residual(it);
+    if (meets_tolerance(it)) {
         convergence_resolve_rounding(it, true);
         it->must_iterate = plain->r > EXACT_GUESS * plain->rounding || scaled->r > EXACT_GUESS * scaled->rounding;
     }
+    return true;
 }
 
 Status driver_begin(Iteration *it, Error *err)
@@ -94,14 +100,15 @@ Status driver_begin(Iteration *it, Error *err)
         TRY(import_finite(it, "initial guess", it->request->guess, it->krylov.x, &largest_guess, err));
     if (it->a->matrix_free)
         it->a->matrix_free->fix(it->a, it->b, it->krylov.x);
-    if (largest_guess > 0 && it->norms[NORM_PLAIN].b == 0)
+    const ResidualNorm *plain = &it->norms[NORM_PLAIN];
+    if (largest_guess > 0 && plain->b == 0)
         restart_from_zero(it);
-    else if (largest_guess > 0)
-        start_from_guess(it);
+    else if (largest_guess == 0 || !start_from_guess(it))
+        it->must_iterate = plain->r > 0 && lacks_iterations(it);
     it->largest_guess = largest_guess;
     it->diverged = DIVERGED_GROWTH * fmax(1, residual_merit(it));
     it->prefers_scaled = it->row_norms->largest > MAX_UNSCALED_SPREAD * it->row_norms->smallest;
-    record_residual(it, relative_norm(&it->norms[NORM_PLAIN]));
+    record_residual(it, plain->reference > 0 ? plain->r / plain->reference : 0);
 done:
     return rc;
 }
@@ -130,7 +137,7 @@ static NormKind choose_norm(Iteration *it)
 static StopReason run_once(Iteration *it)
 {
     const StopReason method_reason = run_method(it, choose_norm(it));
-    it->must_iterate = false;
+    it->must_iterate = method_reason == REASON_MAX_ITERATIONS && lacks_iterations(it);
     if (it->pc->options.kind == PRECOND_INDEX(precond_eisenstat) && !it->krylov.uses_eisenstat)
         report_note(it->report,
                     "pc=eisenstat ran as dilu: the trick needs BiCGStab, one rank, blocks up to 8 x 8, "
@@ -160,9 +167,9 @@ void driver_adopt(Iteration *it, const double *x)
 
 void driver_record_residual(const Iteration *it)
 {
-    const double b_norm = it->norms[NORM_PLAIN].b;
-    it->result->residual_norm = it->whole_norm / it->krylov.scale;
-    it->result->relative_residual = b_norm > 0 ? it->whole_norm / b_norm : 0;
+    const double norm = it->whole_norm / it->asked.ratio;
+    it->result->residual_norm = norm / it->krylov.scale;
+    it->result->relative_residual = it->asked.reference > 0 ? norm / it->asked.reference : 0;
 }
 
 /* Whether a norm that was short of its target has fallen below its best by this factor. */
@@ -221,6 +228,7 @@ Status driver_iterate(Iteration *it, Error *err)
         if (!is_restart || !should_continue(it) || !has_progressed(it, best, MIN_REDUCTION))
             convergence_resolve_rounding(it, !meets_tolerance(it));
         const bool progressed =
+            it->must_iterate ||
             has_progressed(it, best, is_restart && !is_at_rounding_limit(it) ? MIN_RESTART_REDUCTION : MIN_REDUCTION);
         idle_runs = progressed ? 0 : idle_runs + 1;
         update_best(it, best, false);

@@ -50,9 +50,10 @@ static double estimate_error(Iteration *it, Precond *blocks)
 static Status reduce_residual(Iteration *it, double factor, double *saved, StopReason *ending, Error *err)
 {
     ResidualNorm *plain = &it->norms[NORM_PLAIN], *scaled = &it->norms[NORM_SCALED];
-    const double tolerance = it->tolerance, scaled_target = scaled->target;
+    const double tolerance = it->asked.tolerance, scaled_target = scaled->target;
     krylov_copy(&it->krylov, saved, it->krylov.x);
-    it->tolerance = plain->target = fmin(tolerance, fmax(factor * plain->r, factor * relative_norm(scaled) * plain->b));
+    it->tolerance = plain->target = fmin(it->tolerance, factor * fmax(plain->r, relative_norm(scaled) * plain->b));
+    it->asked.tolerance = it->tolerance / it->asked.ratio;
     scaled->target = fmin(scaled_target, SCALED_TOLERANCE_FACTOR * it->tolerance / plain->b * scaled->b);
     it->krylov.limit = it->options->solver.krylov.max_iter;
     it->stagnation_window = MIN_WINDOW + it->result->iterations;
@@ -60,7 +61,7 @@ static Status reduce_residual(Iteration *it, double factor, double *saved, StopR
     if (rc != STATUS_OK)
         return rc;
     *ending = it->result->reason;
-    it->tolerance = tolerance;
+    it->asked.tolerance = tolerance;
     scaled->target = scaled_target;
     it->overflowed = false;
     convergence_measure(it);

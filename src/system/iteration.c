@@ -44,6 +44,14 @@ double iteration_unscaled_norm(Iteration *it, const double *vector)
     return norm_of_scratch(it);
 }
 
+double iteration_one_norm(Iteration *it, const double *vector)
+{
+    Krylov *k = &it->krylov;
+    RESIDUAL_STEP(k->backend, magnitude_roots, (int32_t)(k->n / (k->is_complex ? 2 : 1)),
+                  &(MagnitudeRoots){k->is_complex, vector, it->scratch});
+    return pow(norm_of_scratch(it), 2);
+}
+
 static void apply_for_method(void *iteration, const double *x, double *y)
 {
     Iteration *it = iteration;

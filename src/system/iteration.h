@@ -34,7 +34,8 @@ typedef enum { NORM_PLAIN, NORM_SCALED, NORM_KINDS } NormKind;
 
 typedef struct {
     double b, r, target;
-    double rounding; /* of eps |A| |x|; 0 where that is negligible */
+    double reference; /* what the tolerance is relative to: b, or the first r */
+    double rounding;  /* of eps |A| |x|; 0 where that is negligible */
 } ResidualNorm;
 
 /* A plain iteration gives way to a scaled one once the scaled residual lags this far behind. */
@@ -77,6 +78,11 @@ typedef struct {
     ResidualNorm norms[NORM_KINDS];
     /* r excludes its component in the left null space, of norm `unreachable`; whole_norm and tolerance include it. */
     double whole_norm, unreachable, tolerance;
+    /* The tolerance and its reference in the option `norm`. The 2-norms above follow from the ratio of the last r. */
+    struct {
+        double reference, tolerance;
+        double ratio; /* |r|_2 / |r| */
+    } asked;
     double diverged; /* the relative residual that counts as divergence */
     double largest_guess;
     bool prefers_scaled;
@@ -110,6 +116,11 @@ void iteration_unscale_rows(const Iteration *it, const double *in, double *out);
 /* The norms of those results, which are left in it->scratch. */
 double iteration_scaled_norm(Iteration *it, const double *vector);
 double iteration_unscaled_norm(Iteration *it, const double *vector);
+
+/* The 1-norm of a vector, which may be it->scratch. Overwrites that. */
+double iteration_one_norm(Iteration *it, const double *vector);
+
+static inline bool lacks_iterations(const Iteration *it) { return it->result->iterations < it->options->min_iter; }
 
 static inline double iteration_root_of_rows(const Iteration *it)
 {

@@ -25,6 +25,13 @@ const Option option_table[] = {
            "divided by its norm."),
     NUMBER("atol", OPTION_REAL, solver.krylov.tolerance.atol, "0", 0, 1e300,
            "Raises rtol to atol over the norm of b, if that is larger."),
+    CHOICE("relative_to", relative_to, "rhs", "rhs|initial",
+           "With `initial`, the residual of the guess takes the place of b in the tolerances and the report, where it "
+           "is smaller."),
+    CHOICE("norm", norm, "2", "2|1",
+           "The norm of b - Ax and of b, in the tolerances and the report of a sparse solve."),
+    NUMBER("min_iter", OPTION_INT, min_iter, "0", 0, 1e9,
+           "Do this many iterations even if the tolerance is met, unless x is exact to rounding."),
     NUMBER("max_iter", OPTION_INT, solver.krylov.max_iter, "10000", 0, 1e9,
            "Give up after this many iterations, over all that `auto` tries."),
     NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,

@@ -8,6 +8,8 @@
 
 enum { RANKS_AUTO = -1, RANKS_ALL = -2 };
 typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
+typedef enum { TWO_NORM, ONE_NORM } VectorNorm;
+typedef enum { RELATIVE_TO_RHS, RELATIVE_TO_INITIAL } ToleranceReference;
 
 /* What was given under the prefixes of children. Node 0 stands for the root, and has nothing. */
 typedef struct {
@@ -24,6 +26,9 @@ typedef struct {
 
     SolverOptions solver; /* the root of the tree */
     NestedOptions nested;
+    VectorNorm norm;
+    ToleranceReference relative_to;
+    int min_iter;
     double deadline;
     bool transpose, history, view;
     bool needs_rhs; /* only stored, for krylovctl to read back */

@@ -34,7 +34,7 @@ static Status solve_probe(Iteration *probe, Conditioning *found, Error *err)
     ResidualNorm *scaled = &probe->norms[NORM_SCALED];
     *probe->result = (ColumnResult){0};
     driver_start_from_zero(probe, krylov_largest(&probe->krylov, probe->b));
-    probe->tolerance = probe->norms[NORM_PLAIN].target = INFINITY;
+    probe->asked.tolerance = probe->tolerance = probe->norms[NORM_PLAIN].target = INFINITY;
     probe->prefers_scaled = true;
     scaled->target = PROBE_RESIDUAL * scaled->b / iteration_root_of_rows(probe);
     const Status rc = driver_iterate(probe, err);
@@ -52,6 +52,7 @@ static Status probe_conditioning(const Iteration *it, Error *err)
     Arena arena = arena_on(it->krylov.backend);
     Options options = *it->options;
     options.history = false;
+    options.min_iter = 0;
     Iteration probe = *it;
     probe.options = &options;
     probe.request = &(SolveRequest){0};

@@ -8,7 +8,16 @@
 /* The true residual follows the recursive one down to about this fraction of eps |A| |x|. */
 static const double ATTAINABLE_ROUNDING = 0.05;
 
+/* The ratio of the 2-norm to the 1-norm drifts during a run, so the latter is watched from this far above the target.
+ */
+static const double ONE_NORM_DRIFT = 3;
+
 static NormKind other_norm(const Run *run) { return run->norm == NORM_PLAIN ? NORM_SCALED : NORM_PLAIN; }
+
+static bool watches_one_norm(const Iteration *it)
+{
+    return it->options->norm == ONE_NORM && it->run.norm == NORM_PLAIN;
+}
 
 /* While the other norm misses its target, a run goes on until its own norm is this small. */
 static double lowest_target(const Iteration *it)
@@ -74,10 +83,20 @@ static void watch_progress(Iteration *it, double relative_residual)
     progress->next_check += it->stagnation_window;
 }
 
+/* The 1-norm of the unscaled residual, in the units of the run's plain target. */
+static double measure_one_norm(Iteration *it, const double *r)
+{
+    if (it->run.scales_rows)
+        iteration_unscale_rows(it, r, it->scratch);
+    return it->asked.ratio * iteration_one_norm(it, it->run.scales_rows ? it->scratch : r);
+}
+
 static double measure_other_norm(Iteration *it, const double *r)
 {
     if (it->run.norm == NORM_PLAIN)
         return iteration_scaled_norm(it, r);
+    if (it->options->norm == ONE_NORM)
+        return measure_one_norm(it, r);
     if (it->run.scales_rows)
         return iteration_unscaled_norm(it, r);
     krylov_dot(&it->krylov, r, r, SCALAR_NORM);
@@ -88,7 +107,9 @@ static double measure_other_norm(Iteration *it, const double *r)
 static bool is_finished(Iteration *it, double norm, const double *r)
 {
     const Run *run = &it->run;
-    if (!(norm <= it->krylov.target))
+    if (!(norm <= it->krylov.target) || (lacks_iterations(it) && norm > DBL_EPSILON * it->norms[run->norm].b))
+        return false;
+    if (watches_one_norm(it) && (norm = measure_one_norm(it, r)) > run->targets[NORM_PLAIN])
         return false;
     const double lag = measure_other_norm(it, r) / run->targets[other_norm(run)];
     return !(lag > 1) || (run->norm == NORM_PLAIN ? norm / lag : norm) <= lowest_target(it);
@@ -98,10 +119,11 @@ static bool has_converged(Krylov *krylov, double norm, const double *r)
 {
     Iteration *it = (Iteration *)krylov;
     const SolveRequest *request = it->request;
-    const double relative = norm / it->norms[it->run.norm].b;
+    const ResidualNorm *own = &it->norms[it->run.norm];
+    const double relative = norm / own->reference;
     it->result->iterations = krylov->iterations;
     record_residual(it, relative);
-    watch_progress(it, relative);
+    watch_progress(it, norm / own->b);
     if (request->monitor)
         request->monitor(request->monitor_context, it->column, krylov->iterations, relative);
     return is_finished(it, norm, r);
@@ -129,7 +151,7 @@ StopReason run_method(Iteration *it, NormKind norm)
     Krylov *krylov = &it->krylov;
     iteration_bind_operators(it);
     krylov->r_norm = own->r;
-    krylov->target = run->targets[norm];
+    krylov->target = run->targets[norm] * (watches_one_norm(it) ? ONE_NORM_DRIFT : 1);
     krylov->diverged = it->diverged * own->b;
     krylov->iterations = it->result->iterations;
     krylov->has_converged = has_converged;

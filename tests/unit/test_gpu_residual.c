@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { RESULTS = 5 };
+enum { RESULTS = 7 };
 
 /* Every third row of `a` has a boundary part too. b is what fp64 makes of A x, so that r is all rounding error. */
 static void run_sparse_steps(Arena *arena, const LocalMatrix *a, const LocalMatrix *boundary, const double *x,
@@ -26,6 +26,9 @@ static void run_sparse_steps(Arena *arena, const LocalMatrix *a, const LocalMatr
     RESIDUAL_STEP(backend, scale_rows, n, &(RowScaling){out[0], 1, 8, false, on_device, out[3]});
     RESIDUAL_STEP(backend, scale_rows, n, &(RowScaling){out[0], 1, 8, true, on_device, out[4]});
     RESIDUAL_STEP(backend, round_to_fp32, n, &(Narrowing){out[4]});
+    RESIDUAL_STEP(backend, magnitude_roots, n, &(MagnitudeRoots){false, on_device, out[5]});
+    backend->ops->copy(backend, out[6], on_device, (size_t)n * sizeof(double));
+    RESIDUAL_STEP(backend, magnitude_roots, n / 2, &(MagnitudeRoots){true, out[6], out[6]});
     for (int k = 0; k < RESULTS; k++)
         results[k] = fetch(arena, out[k], n);
 }

@@ -102,6 +102,9 @@ bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fa
         return false;
     if (options.dense_home != of_matrix.dense_home)
         return refuse(fault, INPUT, "option dense.home is fixed when the matrix is created; give it there");
+    if (options.norm != TWO_NORM &&
+        (head->job == KD__JOB__KIND_SOLVE_DENSE || head->job == KD__JOB__KIND_LEAST_SQUARES))
+        return refuse(fault, INPUT, "dense solves take no option norm=1");
     *DETAILS(DenseCommand, &head->details) = (DenseCommand){.a = as_dense(a),
                                                             .a_matrix = a->id,
                                                             .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
