@@ -38,6 +38,17 @@ static void describe(const Solve *solve)
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
     report->halo_rows = (int64_t)team_max(a->team, a->halo.ghosts) * client_block_size(a->rows);
     report->halo_neighbours = (int64_t)team_max(a->team, halo_neighbours(&a->halo));
+}
+
+/* These notes hold for every solve and say nothing about x, so only the first gets them, and any that fails. */
+static void note_placement(System *system, SolveReport *report)
+{
+    bool is_wanted = !system->has_reported;
+    for (int column = 0; column < report->column_count; column++)
+        is_wanted |= !report->columns[column].succeeded;
+    system->has_reported = true;
+    if (!is_wanted)
+        return;
     if (system->rows->graph_declined)
         report_note(
             report,
@@ -70,6 +81,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
         TRY(solve_with_fallbacks(&solve, column, err));
     report->solve_seconds = clock_seconds() - start - report->setup_seconds;
     describe(&solve);
+    note_placement(system, report);
 done:
     for (int column = 0; column < report->column_count; column++)
         meter_give_back(MEMORY_HOST, report->columns[column].history_bytes);

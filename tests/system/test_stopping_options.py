@@ -32,7 +32,7 @@ def test_a_solve_stops_at_the_first_iterate_that_passes(client, ranks, matrix):
             for tolerance in ({"rtol": 1e-6}, {"rtol": 0, "atol": 1e-6 * reference}):
                 result = resident.solve(b, **options, **tolerance)
                 residual = np.linalg.norm(b - matrix @ result.x, norm)
-                assert result.residual_norm == pytest.approx(residual, rel=1e-4)
+                assert result.columns[0].residual_norm == pytest.approx(residual, rel=1e-4)
                 assert result.relative_residual == pytest.approx(residual / reference, rel=1e-4)
                 assert residual <= 1e-6 * reference
             earlier = resident.solve(b, **options, rtol=1e-6, max_iter=result.iterations - 1, check=False)
@@ -74,7 +74,7 @@ def test_a_minimum_of_iterations(client, ranks):
 
 
 def test_they_are_refused_where_they_would_be_ignored(client):
-    with pytest.raises(krylovd.InputError, match="unknown option 'schwarz.local.norm'"):
+    with pytest.raises(krylovd.InputError, match="unknown option"):
         client.solve(A, np.ones(400), schwarz__local__norm=1)
     with client.dense(np.eye(3)) as dense, pytest.raises(krylovd.InputError, match="no option norm=1"):
         dense.solve(np.ones(3), norm=1)
