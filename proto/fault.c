@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const names[] = {"ok",      "not_converged", "preconditioner", "input",   "memory",
-                                    "device",  "unreachable",   "lost",           "timeout", "cancelled",
-                                    "refused", "protocol",      "internal"};
+static const char *const names[] = {"ok",      "not_converged", "preconditioner", "input",     "memory",
+                                    "device",  "unreachable",   "lost",           "timeout",   "cancelled",
+                                    "refused", "protocol",      "internal",       "not_finite"};
 
 static bool is_known(Kd__Status status) { return (size_t)status < sizeof names / sizeof *names; }
 

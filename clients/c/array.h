@@ -18,6 +18,12 @@ typedef struct {
 
 static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }
 
+/* Of an array of indices, which have 32 or 64 bits. */
+static inline int64_t array_index_at(const Array *array, int64_t k)
+{
+    return array->item_bytes == sizeof(int32_t) ? ((const int32_t *)array->data)[k] : ((const int64_t *)array->data)[k];
+}
+
 /* Whether the caller's memory already has the wire layout. */
 static inline bool array_is_plain(const Array *array) { return array->gap_bytes == 0; }
 

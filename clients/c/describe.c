@@ -1,5 +1,6 @@
 #include "clients/c/describe.h"
 
+#include "clients/c/local_indices.h"
 #include "proto/span.h"
 
 #include <inttypes.h>
@@ -102,22 +103,16 @@ static bool check_rows(const Kd__Create *create, Range rows, Fault *fault)
     return true;
 }
 
-static int64_t row_start_at(const Array *starts, int64_t row)
-{
-    return starts->item_bytes == sizeof(int32_t) ? ((const int32_t *)starts->data)[row]
-                                                 : ((const int64_t *)starts->data)[row];
-}
-
 /* For row pointers that are known to be wrong. Reading them all would delay an upload, so that is left to the daemon.
  */
 static bool refuse_row_starts(const Kd__Create *create, Range rows, const Array *starts, Fault *fault)
 {
     const int base = create->index_base;
-    int64_t previous = row_start_at(starts, 0);
+    int64_t previous = array_index_at(starts, 0);
     if (previous != base)
         return refuse(fault, INPUT, "the first row pointer is %" PRId64 ", but the index base is %d", previous, base);
     for (int64_t row = 0; row < rows.count; row++) {
-        const int64_t end = row_start_at(starts, row + 1);
+        const int64_t end = array_index_at(starts, row + 1);
         if (end < previous)
             return refuse(fault, INPUT, "row %" PRId64 " ends at %" PRId64 ", before its start at %" PRId64,
                           rows.first + row + base, end, previous);
@@ -177,7 +172,7 @@ static bool describe_cuts(Kd__Create *create, int max_ranks, Range rows, const A
         const int64_t row = MAX(create->row_cuts[i], 0) / create->entry_size - rows.first;
         if (row <= last_row || row >= rows.count)
             continue;
-        const int64_t start = row_start_at(starts, row);
+        const int64_t start = array_index_at(starts, row);
         if (start < last_start || start - create->index_base > create->entries)
             return refuse_row_starts(create, rows, starts, fault);
         create->row_cuts[create->n_row_cuts++] = last_row = row;
@@ -197,8 +192,8 @@ static bool describe_rows(const kd_matrix_desc *desc, Range scalar_rows, kd_requ
     if (!describe_array(starts, "row_index", desc->row_index, MIN(rows.count, INT64_MAX - 1) + 1, create->index_bytes,
                         1, fault))
         return false;
-    const int64_t end = row_start_at(starts, rows.count);
-    if (row_start_at(starts, 0) != create->index_base || end < 0 || end - create->index_base != desc->entries)
+    const int64_t end = array_index_at(starts, rows.count);
+    if (array_index_at(starts, 0) != create->index_base || end < 0 || end - create->index_base != desc->entries)
         return refuse_row_starts(create, rows, starts, fault);
     return describe_cuts(create, request->client->greeting->welcome->ranks, rows, starts, fault);
 }
@@ -247,7 +242,8 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
         !describe_array(&arrays[KD__ROLE__BLOCK_SIZES], "variable_block_sizes", desc.variable_block_sizes,
                         desc.variable_block_count, sizeof(int32_t), 1, fault) ||
         !describe_field_labels(desc.field_labels, desc.field_label_count, rows.count, request, fault) ||
-        !describe_coordinates(desc.coordinates, desc.point_count, desc.dimension, request, fault))
+        !describe_coordinates(desc.coordinates, desc.point_count, desc.dimension, request, fault) ||
+        !make_indices_global(&desc, rows, request, fault))
         return false;
     create->field_labels = desc.field_label_count;
     create->coordinates = desc.point_count ? &request->coordinates : NULL;

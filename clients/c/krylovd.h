@@ -29,7 +29,7 @@ typedef enum kd_status {
     KD_OK = 0,
     KD_NOT_CONVERGED = 1,      /* x holds the last finite iterate, and the report says why */
     KD_ERR_PRECONDITIONER = 2, /* it cannot be built from these values */
-    KD_ERR_INPUT = 3,          /* arguments, sizes, indices, values or options */
+    KD_ERR_INPUT = 3,          /* a mistake in the call: its arguments, sizes, indices or options */
     KD_ERR_MEMORY = 4,         /* out of memory, or past a limit of size */
     KD_ERR_DEVICE = 5,         /* there is no GPU, or it failed */
     KD_ERR_UNREACHABLE = 6,    /* no daemon answered, or a private one did not start */
@@ -39,6 +39,7 @@ typedef enum kd_status {
     KD_ERR_REFUSED = 10, /* the daemon declines the request or this client */
     KD_ERR_PROTOCOL = 11,
     KD_ERR_INTERNAL = 12,
+    KD_ERR_NOT_FINITE = 13, /* the values hold NaN or infinity, or overflow; the call itself is right */
 } kd_status;
 
 /* The message of this thread's last call that did not return KD_OK. It is UTF-8, and safe to print. */
@@ -109,8 +110,8 @@ typedef enum kd_index_type { KD_INT32 = 0, KD_INT64 = 1 } kd_index_type;
 typedef enum kd_value_type { KD_FP64 = 0, KD_FP32 = 1, KD_COMPLEX_FP64 = 2, KD_COMPLEX_FP32 = 3 } kd_value_type;
 
 /* One of several clients, usually processes, that hold a matrix together. Each passes its own rows of the matrix,
- * of b and of x, with global column indices. All make the same calls on the matrix, in the same order and with the
- * same options, and all get the same status and message. krylovd_mpi.h fills this in from a communicator. */
+ * of b and of x. All make the same calls on the matrix, in the same order and with the same options, and all get the
+ * same status and message. krylovd_mpi.h fills this in from a communicator. */
 typedef struct kd_member {
     size_t struct_size;
     const char *group;       /* the same for all members, and for no other matrix that is being created */
@@ -155,6 +156,12 @@ typedef struct kd_matrix_desc {
     int64_t point_count;
     int32_t dimension;
     const double *coordinates;
+
+    /* Optional. With local_indices, the columns and KD_COO's rows count this member's own (block) rows, and then its
+     * ghosts. Each ghost is the global index of any row, from index_base, and may be listed more than once. */
+    int32_t local_indices;
+    int64_t ghost_count;
+    const int64_t *ghosts;
 } kd_matrix_desc;
 #define KD_MATRIX_DESC_INIT .struct_size = sizeof(kd_matrix_desc)
 

@@ -22,7 +22,7 @@ extern "C" {
 kd_status kd_mpi_connect(MPI_Comm comm, const char *address, const char *options, kd_client **client);
 
 /* As kd_matrix_create, where `local->rows` counts this process's rows, which follow those of the lower ranks.
- * Column indices are global, and so are the row indices of KD_COO. `local->member` is ignored. */
+ * Without `local_indices`, columns are global, and so are the rows of KD_COO. `local->member` is ignored. */
 kd_status kd_mpi_matrix_create(MPI_Comm comm, kd_client *client, const kd_matrix_desc *local, const char *options,
                                kd_matrix **matrix);
 

@@ -80,6 +80,8 @@ void request_free(kd_request *request)
     free(request->job.options);
     free(request->tensor.tables);
     free(request->member.group);
+    free(request->global_rows);
+    free(request->global_columns);
     free(request->create.row_ranges);
     free(request->create.row_cuts);
     free(request->create.entry_cuts);

@@ -86,10 +86,11 @@ struct kd_request {
     DenseCall dense;
     TensorCall tensor;
     Array arrays[WIRE_ROLES];
-    char name[WIRE_NAME_BYTES + 1]; /* that job.name points to, if the matrix is to be kept */
-    int64_t *detached_job;          /* where its number goes */
-    uint64_t fetched_job;           /* if not 0, it asks for that job's result and is no job itself */
-    bool peek;                      /* that result does not count as fetched */
+    void *global_rows, *global_columns; /* that those point to, if the caller's indices are local */
+    char name[WIRE_NAME_BYTES + 1];     /* that job.name points to, if the matrix is to be kept */
+    int64_t *detached_job;              /* where its number goes */
+    uint64_t fetched_job;               /* if not 0, it asks for that job's result and is no job itself */
+    bool peek;                          /* that result does not count as fetched */
 
     double start_time, deadline;
     bool interrupted, timed_out;

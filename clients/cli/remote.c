@@ -13,6 +13,7 @@ static ExitStatus exit_status_of(kd_status status)
     case KD_NOT_CONVERGED:
     case KD_ERR_PRECONDITIONER: return EXIT_UNSOLVED;
     case KD_ERR_INPUT:
+    case KD_ERR_NOT_FINITE:
     case KD_ERR_DEVICE: return EXIT_BAD_INPUT;
     default: return EXIT_SERVER;
     }

@@ -2,7 +2,7 @@
 module krylovd
     use krylovd_abi, only: KD_OK, KD_NOT_CONVERGED, KD_ERR_PRECONDITIONER, KD_ERR_INPUT, KD_ERR_MEMORY, &
                            KD_ERR_DEVICE, KD_ERR_UNREACHABLE, KD_ERR_LOST, KD_ERR_TIMEOUT, KD_ERR_CANCELLED, &
-                           KD_ERR_REFUSED, KD_ERR_PROTOCOL, KD_ERR_INTERNAL
+                           KD_ERR_REFUSED, KD_ERR_PROTOCOL, KD_ERR_INTERNAL, KD_ERR_NOT_FINITE
     use krylovd_abi, only: KD_GAUSS, KD_GAUSS_LOBATTO, KD_INTERPOLATE, KD_GRADIENT, KD_WEIGHTS
     use krylovd_clients
     use krylovd_complex_fp32

@@ -39,6 +39,7 @@ module krylovd_patterns
         integer(c_int32_t), allocatable :: fields(:) ! of pc=fieldsplit: each row's, from 0
         integer(c_int64_t), allocatable :: rows_of_rank(:) ! how many consecutive rows each of the daemon's ranks owns
         type(kd_member), allocatable :: member
+        integer(c_int64_t), allocatable :: ghosts(:) ! makes the indices local: the own rows, and then these global ones
 
         integer(c_int), private :: format = KD_CSR
         integer(c_int64_t), private :: rows = 0 ! in the unit of the indices
@@ -153,7 +154,9 @@ contains
         type(kd_status), intent(inout) :: status
         integer(c_int64_t) :: needed
         associate (member => pattern%member)
-            needed = merge(member%total_rows, member%rows, pattern%format == KD_COO)
+            needed = member%total_rows
+            if (allocated(pattern%ghosts)) needed = member%rows + size(pattern%ghosts, kind=c_int64_t)
+            if (pattern%format /= KD_COO) needed = member%rows
             if (status%code == KD_OK .and. out%desc%rows /= needed) status = &
                 refusal('this member needs a pattern of '//trim(decimal(needed))//' rows, not '// &
                         trim(decimal(out%desc%rows)))
@@ -205,6 +208,11 @@ contains
                                   rows=pattern%rows*entry_size(pattern), entries=both(2)%count, &
                                   row_index=both(1)%address, column_index=both(2)%address)
         if (allocated(pattern%member)) call describe_member(pattern, out, status)
+        if (allocated(pattern%ghosts)) then
+            out%desc%local_indices = 1
+            out%desc%ghost_count = size(pattern%ghosts, kind=c_int64_t)
+            if (out%desc%ghost_count > 0) out%desc%ghosts = c_loc(pattern%ghosts)
+        end if
         call describe_blocks_and_ranks(pattern, out)
     end subroutine
 end module

@@ -7,7 +7,8 @@
 
 typedef enum {
     STATUS_OK,
-    STATUS_BAD_INPUT,      /* sizes, indices, values or options */
+    STATUS_BAD_INPUT,      /* sizes, indices or options */
+    STATUS_NOT_FINITE,     /* the values hold NaN or infinity, or overflow */
     STATUS_PRECONDITIONER, /* it cannot be built from these values */
     STATUS_NO_MEMORY,      /* on the host or the device, or past a limit of size */
     STATUS_DEVICE,         /* there is no GPU, or it failed */

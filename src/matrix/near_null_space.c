@@ -30,7 +30,7 @@ static Status check_points(const Distribution *d, const CoordinatesInput *given,
     const int64_t first = given->offsets[d->team->rank], count = given->offsets[d->team->rank + 1] - first;
     for (int64_t i = 0; i < count * given->dimension; i++)
         if (!isfinite(given->points[i]))
-            return fail(err, STATUS_BAD_INPUT, "the coordinates of point %" PRId64 " are not finite (NaN or infinity)",
+            return fail(err, STATUS_NOT_FINITE, "the coordinates of point %" PRId64 " are not finite (NaN or infinity)",
                         first + i / given->dimension + d->index_base);
     return STATUS_OK;
 }

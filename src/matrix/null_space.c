@@ -31,7 +31,7 @@ static Status take_vector(const GramSchmidt *g, const NullSpaceInput *input, int
                    : number_at(input->vectors.data, input->vectors.type == VALUES_FP32, position * g->length + i);
     const FiniteCheck check = g->cpu->ops->check_finite(g->cpu, v, false, g->length);
     if (check.first_not_finite >= 0)
-        rc = fail(err, STATUS_BAD_INPUT, "null vector %d is not finite (NaN or infinity) in row %" PRId64,
+        rc = fail(err, STATUS_NOT_FINITE, "null vector %d is not finite (NaN or infinity) in row %" PRId64,
                   position + d->index_base,
                   (d->home[d->team->rank] * d->block_size + check.first_not_finite) / d->parts + d->index_base);
     TRY(team_agree(d->team, rc, err));

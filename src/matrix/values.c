@@ -55,7 +55,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, const void *staged, 
     if (bad >= 0) {
         BlockPlace place = {.block = bad / (n * n)};
         matrix_visit(a, note_place, &place);
-        rc = fail(err, STATUS_BAD_INPUT,
+        rc = fail(err, STATUS_NOT_FINITE,
                   "the matrix is not finite (NaN or infinity) in row %" PRId64 ", column %" PRId64
                   "; the first such number in the array is %s",
                   client_row(a->rows, place.row * n + bad / n % n),
@@ -63,7 +63,7 @@ static Status refuse_values(Matrix *a, MatrixValues values, const void *staged, 
     }
     if (team_agree(a->team, rc, err) != STATUS_OK)
         return err->status;
-    return fail(err, STATUS_BAD_INPUT, "%s of the matrix is not finite (NaN or infinity)", which);
+    return fail(err, STATUS_NOT_FINITE, "%s of the matrix is not finite (NaN or infinity)", which);
 }
 
 /* A matrix's first values have none to spoil, so they go straight into place where the back end can read them: on a

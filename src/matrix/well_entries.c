@@ -84,12 +84,12 @@ static Status check_well(const WellSource *source, const Well *well)
                         p + low, number, well->cells[p], low, high);
         const bool bad_b = !all_finite(well->b + p * block, block);
         if (bad_b || !all_finite(well->c + p * block, block))
-            return fail(source->err, STATUS_BAD_INPUT,
+            return fail(source->err, STATUS_NOT_FINITE,
                         "%s is not finite (NaN or infinity) in perforation %" PRId64 " of well %" PRId64,
                         bad_b ? "B" : "C", p + low, number);
     }
     if (!all_finite(well->d, (int64_t)well->size * well->size))
-        return fail(source->err, STATUS_BAD_INPUT, "D is not finite (NaN or infinity) in well %" PRId64, number);
+        return fail(source->err, STATUS_NOT_FINITE, "D is not finite (NaN or infinity) in well %" PRId64, number);
     return STATUS_OK;
 }
 
@@ -137,7 +137,7 @@ static Status append_well(const WellSource *source, const Well *well, int32_t fi
         }
     }
     if (!all_finite(out->e + first_entry, out->count - first_entry))
-        return fail(source->err, STATUS_BAD_INPUT, "inv(D) C overflows in well %" PRId64, number);
+        return fail(source->err, STATUS_NOT_FINITE, "inv(D) C overflows in well %" PRId64, number);
     return STATUS_OK;
 }
 

@@ -9,7 +9,7 @@ static Status widen(const Distribution *d, const MatrixValues *given, double *at
     for (int64_t row = 0; row < home_rows(d) * d->block_size; row++) {
         at_home[row] = number_at(given->data, given->type == VALUES_FP32, row);
         if (!isfinite(at_home[row]))
-            return fail(err, STATUS_BAD_INPUT, "CPR's weight is not finite (NaN or infinity) in row %" PRId64,
+            return fail(err, STATUS_NOT_FINITE, "CPR's weight is not finite (NaN or infinity) in row %" PRId64,
                         d->home[d->team->rank] * d->block_size + row + d->index_base);
     }
     return STATUS_OK;

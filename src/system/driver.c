@@ -33,7 +33,7 @@ static Status import_finite(Iteration *it, const char *what, const double *colum
         char column[40] = "";
         if (it->request->columns > 1)
             snprintf(column, sizeof column, " of column %d", it->column + d->index_base);
-        rc = fail(err, STATUS_BAD_INPUT, "the %s is not finite (NaN or infinity) in row %" PRId64 "%s", what,
+        rc = fail(err, STATUS_NOT_FINITE, "the %s is not finite (NaN or infinity) in row %" PRId64 "%s", what,
                   client_row(d, check.first_not_finite), column);
     }
     TRY(team_agree(d->team, rc, err));

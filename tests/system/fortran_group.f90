@@ -26,6 +26,11 @@ program fortran_group
         call kd_matrix_create(client, pattern, values(:merge(0, to - from + 1, me == 0)), a, status)
         if (status%code /= KD_ERR_INPUT .or. index(status%message, 'member 0: there are 0 values') /= 1) &
             error stop status%message
+        if (me == 2) then ! its columns 2 and 3, in local indices
+            pattern = kd_csr_pattern([1, 3], [2, 1])
+            pattern%member = kd_member(words(2), me, 3, first_row=3, rows=1, total_rows=3)
+            pattern%ghosts = [2]
+        end if
         call kd_matrix_create(client, pattern, values(from:to), a, status)
     end associate
     if (status%code /= KD_OK) error stop status%message

@@ -135,14 +135,14 @@ def test_nan_or_infinity_is_refused_with_its_position(client, poison, base):
     values, vector = T.data.copy(), B.copy()
     values[5] = vector[2] = poison
     entry = rf"\b{5 + base}\b|\b{2 + base}\b\D+\b{1 + base}\b"  # by its position, or by its row and column
-    with fails(client, krylovd.InputError, entry):
+    with fails(client, krylovd.NotFiniteError, entry):
         client.matrix(matrix_of(values))
     with client.matrix(matrix_of(T.data)) as resident:
-        with fails(client, krylovd.InputError, entry):
+        with fails(client, krylovd.NotFiniteError, entry):
             resident.update(values)
-        with fails(client, krylovd.InputError, rf"(?=.*right-hand side).*\b{2 + base}\b"):
+        with fails(client, krylovd.NotFiniteError, rf"(?=.*right-hand side).*\b{2 + base}\b"):
             resident.solve(vector)
-        with fails(client, krylovd.InputError, rf"(?=.*guess).*\b{2 + base}\b"):
+        with fails(client, krylovd.NotFiniteError, rf"(?=.*guess).*\b{2 + base}\b"):
             resident.solve(B, guess=vector)
         assert_solution(resident.solve(B), X)
 

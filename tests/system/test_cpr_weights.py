@@ -43,7 +43,7 @@ def test_the_pressure_equations_are_the_weighted_sums(client):
         for precision, transpose in itertools.product((np.float32, np.float64), (False, True)):
             weights = rng.uniform(0.5, 1, (25, 2)).astype(precision)
             resident.set_cpr_weights(weights)
-            with pytest.raises(krylovd.InputError, match=r"weight is not finite .* row 49"):
+            with pytest.raises(krylovd.NotFiniteError, match=r"weight is not finite .* row 49"):
                 resident.set_cpr_weights([1] * 49 + [np.inf])
             expected = cpr(matrix.toarray(), weights, transpose)
             assert not assert_applies(resident, expected, rng, 1e-5, sides=[transpose], **CPR).pc_reused

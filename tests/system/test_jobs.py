@@ -132,7 +132,7 @@ def test_refusals(user):
     ]:
         with pytest.raises(krylovd.InputError, match=cause):
             user.keep(name, T)
-    with pytest.raises(krylovd.InputError, match="not finite"):
+    with pytest.raises(krylovd.NotFiniteError, match="not finite"):
         user.keep("nan", T * np.nan)
     with pytest.raises(krylovd.InputError, match="cannot be changed"):
         kept.update(T)
@@ -151,7 +151,7 @@ def test_refusals(user):
     assert_solution(user.open(hostile).solve(B), X / 2)
 
     failing = kept.detach_solve(B * np.nan)
-    with pytest.raises(krylovd.InputError, match="right-hand side is not finite"):
+    with pytest.raises(krylovd.NotFiniteError, match="right-hand side is not finite"):
         failing.result()
     assert failing.info().state == "failed"
     assert kept.detach_solve(B, method="gmres", pc="none", max_iter=1).result(check=False).reason == "max_iterations"

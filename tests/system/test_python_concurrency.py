@@ -3,6 +3,7 @@
 import gc
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -132,6 +133,25 @@ def test_members_pass_their_own_rows(daemon, form):
             return resident.solve(B[rows]).x
 
     np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 1, 1, 3], work)), X / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["csr", "coo", "bsr"])
+def test_members_pass_local_indices_and_ghosts(daemon, form):
+    def work(client, member, rows):
+        ghosts = [k for k in (2, 1, 0) if not rows.start <= k < rows.stop]
+        local, side = T[rows][:, [*range(rows.start, rows.stop), *ghosts]], 2 if form == "bsr" else 1
+        local = sp.kron(local, np.eye(side), "csr").tobsr((side, side)).asformat(form)
+        member = replace(member, first_row=side * member.first_row, rows=side * member.rows, total_rows=side * 3)
+        with pytest.raises(krylovd.InputError, match="ghost 0 is 3, but the matrix's indices run from 0 to 2"):
+            client.matrix(local, member=replace(member, ghosts=[3, *ghosts[1:]]))
+        outside = krylovd.csr([0] + [1] * member.rows, [member.rows], [1.0])
+        with pytest.raises(krylovd.InputError, match=r"entry 0 has the local column \d, but .* and 0 ghosts"):
+            client.matrix(outside, member=replace(member, ghosts=[]))
+        with client.matrix(local, member=replace(member, ghosts=ghosts)) as resident:
+            resident.update(2 * local.tocoo())
+            return resident.solve(B[rows].repeat(side)).x[::side]
+
+    np.testing.assert_allclose(np.concatenate(in_a_group(daemon, [0, 1, 3], work)), X / 2, rtol=1e-6)
 
 
 def test_one_members_mistake_fails_the_call_for_all_and_keeps_them_in_step(daemon):

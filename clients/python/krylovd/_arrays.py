@@ -1,6 +1,6 @@
 """A matrix as the arrays that the C library reads. It cannot see where they end, so their lengths are checked here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -19,7 +19,10 @@ class SparseMatrix(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Member:
-    """One of `count` clients that hold a matrix together. It has `rows` of the `total_rows`, from `first_row`."""
+    """One of `count` clients that hold a matrix together. It has `rows` of the `total_rows`, from `first_row`.
+
+    With `ghosts`, its indices are local: they count its own rows, and then the global rows in that list.
+    """
 
     group: str
     number: int
@@ -27,6 +30,16 @@ class Member:
     first_row: int
     rows: int
     total_rows: int
+    ghosts: ArrayLike | None = field(default=None, compare=False)
+
+    def columns(self, entry_size: int = 1) -> int:
+        """The scalar columns that its indices span, if each stands for `entry_size` of them."""
+        return self.total_rows if self.ghosts is None else self.rows + entry_size * np.size(self.ghosts)
+
+    @property
+    def offset(self) -> int:
+        """The index of its first row."""
+        return self.first_row if self.ghosts is None else 0
 
 
 def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -125,12 +138,17 @@ def coo(rows: int, row: ArrayLike, column: ArrayLike, values: ArrayLike, *, inde
     return Arrays("coo", rows, np.asanyarray(row), np.asanyarray(column), np.asanyarray(values), index_base=index_base)
 
 
+def _entry_size(matrix: Any) -> int:
+    return int(matrix.blocksize[0]) if matrix.format == "bsr" and matrix.blocksize[0] == matrix.blocksize[1] else 1
+
+
 def from_scipy(matrix: Any, member: Member | None) -> Arrays:
     if not hasattr(matrix, "tocoo"):
         raise InputError(f"the matrix must be a SciPy sparse matrix or krylovd.Arrays, not {type(matrix).__name__}")
     if member:
-        if matrix.shape != (member.rows, member.total_rows):
-            raise InputError(f"this member's rows have the shape {member.rows, member.total_rows}, not {matrix.shape}")
+        shape = member.rows, member.columns(_entry_size(matrix))
+        if matrix.shape != shape:
+            raise InputError(f"this member's rows have the shape {shape}, not {matrix.shape}")
     elif len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix must be square, not of shape {matrix.shape}")
     return entries_of(matrix, member)
@@ -144,5 +162,5 @@ def entries_of(matrix: Any, member: Member | None = None) -> Arrays:
         blocks = matrix.indptr[-1]
         return bsr(matrix.indptr, matrix.indices[:blocks], matrix.data[:blocks], matrix.blocksize[0])
     entries = matrix.tocoo(copy=False)
-    row = entries.row.astype(np.int64) + member.first_row if member else entries.row
-    return coo(member.total_rows if member else matrix.shape[0], row, entries.col, entries.data)
+    row = entries.row.astype(np.int64) + member.offset if member else entries.row
+    return coo(matrix.shape[1] if member else matrix.shape[0], row, entries.col, entries.data)

@@ -33,6 +33,10 @@ class InputError(Error, ValueError):
     """Wrong arguments, sizes, indices, values or options."""
 
 
+class NotFiniteError(InputError):
+    """The values hold NaN or infinity, or overflow. The call itself is right."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """Out of memory, or past a limit of size."""
 
@@ -72,6 +76,7 @@ class InternalError(Error):
 BY_STATUS_NAME: dict[str, type[Error]] = {
     "preconditioner": PreconditionerError,
     "input": InputError,
+    "not_finite": NotFiniteError,
     "memory": OutOfMemoryError,
     "device": DeviceError,
     "unreachable": UnreachableError,

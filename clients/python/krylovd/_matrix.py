@@ -42,7 +42,7 @@ class Matrix(Multiplier):
             arrays = upload.arrays()
             desc, options = upload.describe(arrays, copy=not wait), encode_options(upload.options)
         self.rows = upload.member.rows if upload.member else arrays.rows
-        self.shape = (self.rows, upload.member.total_rows if upload.member else self.rows)
+        self.shape = (self.rows, upload.member.columns(arrays.entry_size) if upload.member else self.rows)
         self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
 
         self.upload: Request[None] | None = None

@@ -71,8 +71,8 @@ class Pattern:
 
     def __init__(self, source: Any, arrays: Arrays, shape: tuple[int, int], member: Member | None = None) -> None:
         self._shape, self._member, self._count = shape, member, arrays.values.size
-        self._global_shape = (member.total_rows, member.total_rows) if member else shape
-        self._first_row = member.first_row if member else 0
+        self._global_shape = (shape[1], shape[1]) if member else shape
+        self._first_row = member.offset if member else 0
         self._uploaded = _Indices.of(arrays)
         self._last_match: tuple[_Indices, NDArray[np.intp]] | None = None
         self._source_format = "arrays" if isinstance(source, Arrays) else source.format

@@ -69,7 +69,7 @@ class Upload:
                 f"block_size is {self.block_size}, but the matrix is stored in blocks of {arrays.entry_size}"
             )
         if self.member:
-            rows = self.member.total_rows if arrays.format == "coo" else self.member.rows
+            rows = self.member.columns() if arrays.format == "coo" else self.member.rows
             if arrays.rows != rows:
                 raise InputError(f"this member's {arrays.format} arrays must be for {rows} rows, not {arrays.rows}")
         return arrays
@@ -80,6 +80,8 @@ class Upload:
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
         fields = None if self.fields is None else as_integers(self.fields, "fields", np.int32)
         points = as_points(self.coordinates)
+        listed = self.member.ghosts if self.member else None
+        ghosts = None if listed is None else as_integers(listed, "ghosts", np.int64)
         if copy:
             arrays, sizes, ranges, fields = deepcopy((arrays, sizes, ranges, fields))
         return filled(
@@ -105,4 +107,7 @@ class Upload:
             point_count=len(points),
             dimension=points.shape[1],
             coordinates=points,
+            local_indices=ghosts is not None,
+            ghost_count=0 if ghosts is None else ghosts.size,
+            ghosts=ghosts,
         )

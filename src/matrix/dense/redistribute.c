@@ -130,7 +130,7 @@ static Status check_finite(DenseWork *w, LocalRows a, const char *name, const ch
     Status rc = backend_status(w->backend, w->err);
     const int64_t at = check.first_not_finite;
     if (rc == STATUS_OK && at >= 0)
-        rc = fail(w->err, STATUS_BAD_INPUT, "row %" PRId64 ", column %" PRId64 " of %s %s",
+        rc = fail(w->err, STATUS_NOT_FINITE, "row %" PRId64 ", column %" PRId64 " of %s %s",
                   a.first + at / parts % local.rows + w->index_base, at / parts / local.rows + w->index_base, name,
                   fault);
     if ((rc = team_agree(w->team, rc, w->err)) == STATUS_OK)

@@ -114,7 +114,7 @@ static Status find_residual(DenseWork *w, const DenseMatrix *a, Form form, Local
     TRY(local_rows_norms(w, residual, NULL, norms));
     for (int32_t column = 0; column < x.local.columns; column++)
         if (!isfinite((*norms)[column]))
-            TRY(fail(w->err, STATUS_BAD_INPUT, "column %d of the residual overflows", column + w->index_base));
+            TRY(fail(w->err, STATUS_NOT_FINITE, "column %d of the residual overflows", column + w->index_base));
 done:
     return rc;
 }

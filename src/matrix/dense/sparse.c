@@ -112,7 +112,7 @@ static Status check_values(DenseWork *w, const ValueMap *map, NumberType type, c
     for (int64_t k = 0; k < map->plan.sent; k++) {
         const Scalar value = scalar_at(values, type, k);
         if (!isfinite(value.re) || !isfinite(value.im))
-            return fail(w->err, STATUS_BAD_INPUT, "entry %" PRId64 " of the matrix is not finite",
+            return fail(w->err, STATUS_NOT_FINITE, "entry %" PRId64 " of the matrix is not finite",
                         map->first_entry + k / map->entry_values + w->index_base);
     }
     return STATUS_OK;
@@ -145,7 +145,7 @@ Status dense_update_sparse(DenseWork *w, DenseMatrix *a, const void *values)
         return w->err->status;
     const double largest = team_max(w->team, add_up(map, a->shape.type, arrived, sums));
     if (!isfinite(largest))
-        return fail(w->err, STATUS_BAD_INPUT, "the sum of some repeated entries overflows");
+        return fail(w->err, STATUS_NOT_FINITE, "the sum of some repeated entries overflows");
     w->backend->ops->copy(w->backend, (void *)rows->values, sums, rows->entries * size);
     a->largest = largest;
     rc = dense_check(w);

@@ -28,7 +28,7 @@ Status basis_set_tables(TensorBasis *basis, const double *numbers, Error *err)
     basis->gradient = basis->interpolation + basis->points * basis->nodes;
     for (const double *at = numbers; at < numbers + basis_numbers(basis); at++)
         if (!isfinite(*at))
-            return fail(err, STATUS_BAD_INPUT, "the basis's %s not finite (NaN or infinity)",
+            return fail(err, STATUS_NOT_FINITE, "the basis's %s not finite (NaN or infinity)",
                         at < basis->interpolation ? "weights are"
                         : at < basis->gradient    ? "interpolation matrix is"
                                                   : "gradient matrix is");

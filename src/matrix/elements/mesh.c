@@ -209,7 +209,7 @@ static Status describe_nodes(MeshBuilder *b, Error *err)
     TRY(coordinates ? STATUS_OK : err->status);
     for (int64_t k = 0; rc == STATUS_OK && k < count * d; k++)
         if (!isfinite(coordinates[k]))
-            rc = fail(err, STATUS_BAD_INPUT, "the coordinates of node %" PRId64 " are not finite (NaN or infinity)",
+            rc = fail(err, STATUS_NOT_FINITE, "the coordinates of node %" PRId64 " are not finite (NaN or infinity)",
                       global[k / d] + rows->index_base);
     TRY(team_agree(b->team, rc, err));
     b->mesh->device.coordinates = arena_upload(b->arena, coordinates, count * d, sizeof *coordinates);

@@ -198,7 +198,7 @@ Status operator_check_scales(const TermCoefficient terms[TERMS], Error *err)
 {
     for (int term = 0; term < TERMS; term++) {
         if (!isfinite(terms[term].scale))
-            return fail(err, STATUS_BAD_INPUT, "the %s coefficient is not finite (NaN or infinity)", term_names[term]);
+            return fail(err, STATUS_NOT_FINITE, "the %s coefficient is not finite (NaN or infinity)", term_names[term]);
         if (terms[term].varies && terms[term].scale == 0)
             return fail(err, STATUS_BAD_INPUT,
                         "the %s coefficient has values at the quadrature points, but the number that multiplies them "
@@ -224,7 +224,7 @@ static Status stage(const ElementOperator *op, int term, const double *given, Ar
     TRY(team_check(a->team, a->backend, err));
     const int64_t bad = a->backend->ops->check_finite(a->backend, *staged, false, all_points(op)).first_not_finite;
     if (bad >= 0)
-        rc = fail(err, STATUS_BAD_INPUT,
+        rc = fail(err, STATUS_NOT_FINITE,
                   "the %s coefficient is not finite (NaN or infinity) at point %" PRId64 " of element %" PRId64,
                   term_names[term], bad % points + a->rows->index_base,
                   mesh->numbers[bad / points] + a->rows->index_base);

@@ -10,7 +10,7 @@ static bool check_scalars(const Kd__Multiply *given, NumberType type, Fault *fau
 {
     const double largest = numbers_are_fp32(type) ? FLT_MAX : DBL_MAX;
     return (fabs(given->alpha) <= largest && fabs(given->beta) <= largest) ||
-           refuse(fault, INPUT, "alpha is %g and beta is %g, but both must be finite in the matrix's precision",
+           refuse(fault, NOT_FINITE, "alpha is %g and beta is %g, but both must be finite in the matrix's precision",
                   given->alpha, given->beta);
 }
 

@@ -7,7 +7,7 @@ static bool logs;
 void journal_start(bool writes_lines)
 {
     logs = writes_lines;
-    for (Kd__Status status = KD__STATUS__PRECONDITIONER; status <= KD__STATUS__INTERNAL; status++)
+    for (Kd__Status status = KD__STATUS__PRECONDITIONER; status <= KD__STATUS__NOT_FINITE; status++)
         metric_add(METRIC_FAILURES, LABELS(fault_status_name(status)), 0);
 }
 

@@ -88,6 +88,7 @@ void fault_from_error(Fault *fault, const Error *err)
 {
     static const Kd__Status statuses[] = {[STATUS_OK] = KD__STATUS__OK,
                                           [STATUS_BAD_INPUT] = KD__STATUS__INPUT,
+                                          [STATUS_NOT_FINITE] = KD__STATUS__NOT_FINITE,
                                           [STATUS_PRECONDITIONER] = KD__STATUS__PRECONDITIONER,
                                           [STATUS_NO_MEMORY] = KD__STATUS__MEMORY,
                                           [STATUS_DEVICE] = KD__STATUS__DEVICE,
