@@ -31,6 +31,7 @@ PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c])
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+KD_MATIO
 AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
 AS_IF([test "$with_mpi" != no], [KD_MPI])
@@ -49,7 +50,7 @@ KD_FORTRAN
 dnl libtool drops the linker flags of a convenience library, so each program that links the solver names SOLVER_RPATH.
 KD_RPATH([SOLVER_RPATH], [$MPI_LIBS $GPU_LIBS $MUMPS_LIBS $SCOTCH_LIBS $BLAS_LIBS $MICROHTTPD_LIBS])
 KD_RPATH([MPI_LIBS], [$MPI_LIBS])
-KD_RPATH([LDFLAGS], [$ZMQ_LIBS $PROTOBUF_C_LIBS $ARCHIVE_LIBS $ZLIB_LIBS $JANSSON_LIBS])
+KD_RPATH([LDFLAGS], [$ZMQ_LIBS $PROTOBUF_C_LIBS $ARCHIVE_LIBS $ZLIB_LIBS $JANSSON_LIBS $MATIO_LIBS])
 
 AC_CONFIG_FILES([Makefile clients/c/krylovd.pc clients/c/krylovd-mpi.pc])
 AC_OUTPUT

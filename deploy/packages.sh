@@ -2,11 +2,11 @@
 # Sourced by the scripts that set up a Debian or Ubuntu machine.
 
 client_packages=(build-essential gfortran python3 autoconf automake libtool pkg-config autoconf-archive libzmq3-dev
-    libprotobuf-c-dev protobuf-c-compiler libarchive-dev zlib1g-dev libjansson-dev)
+    libprotobuf-c-dev protobuf-c-compiler libarchive-dev zlib1g-dev libjansson-dev libmatio-dev)
 server_packages=(openmpi-bin libopenmpi-dev libptscotch-dev libscotch-dev libmicrohttpd-dev libopenblas-dev
     liblapacke-dev libmumps-ptscotch-dev libcmocka-dev)
 test_packages=(python3-pytest python3-numpy python3-scipy python3-psutil python3-zmq python3-protobuf
-    protobuf-compiler iproute2 procps)
+    python3-matplotlib protobuf-compiler iproute2 procps)
 
 # Runs a command of apt-get on fresh lists, as root or through sudo.
 apt_get() {

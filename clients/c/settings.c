@@ -11,25 +11,30 @@
 enum { MAX_RANKS = 4096 };
 
 /* In the C locale, whichever the program has chosen; NaN for anything but a number. */
-static double read_number(const char *text)
+static double read_number(char *text)
 {
+    char *letter = text + strspn(text, "+-.0123456789");
+    const char typed = *letter;
     char *end = NULL;
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
     if (!plain)
         return NAN;
+    if (typed == 'd' || typed == 'D') /* Fortran's exponent */
+        *letter = 'e';
     const double number = strtod_l(text, &end, plain);
+    *letter = typed;
     freelocale(plain);
     return end != text && !*end ? number : NAN;
 }
 
-static bool set_seconds(const char *name, const char *text, double *seconds, Fault *fault)
+static bool set_seconds(const char *name, char *text, double *seconds, Fault *fault)
 {
     *seconds = read_number(text);
     return *seconds > 0 ||
            refuse(fault, INPUT, "option %s takes a positive number of seconds, not '%.63s'", name, text);
 }
 
-static bool set_count(const char *name, const char *text, int *count, Fault *fault)
+static bool set_count(const char *name, char *text, int *count, Fault *fault)
 {
     const double number = read_number(text);
     if (!(number >= 0 && number <= MAX_RANKS) || number != (int)number)

@@ -165,10 +165,10 @@ static bool set_integer(int64_t *field, const ToolFlag *flag, const char *value)
 
 static bool set_precision(Precision *field, const ToolFlag *flag, const char *value)
 {
-    *field = !strcmp(value, "single")   ? PRECISION_SINGLE
-             : !strcmp(value, "double") ? PRECISION_DOUBLE
-             : !strcmp(value, "quad")   ? PRECISION_QUAD
-                                        : PRECISION_UNSTATED;
+    *field = !strcasecmp(value, "single")   ? PRECISION_SINGLE
+             : !strcasecmp(value, "double") ? PRECISION_DOUBLE
+             : !strcasecmp(value, "quad")   ? PRECISION_QUAD
+                                            : PRECISION_UNSTATED;
     return *field || fail("--%s takes single, double or quad, not '%s'", flag->name, value);
 }
 

@@ -93,7 +93,7 @@ static bool read_files(DenseRun *run)
         result_file_check(arguments) && read_matrix_file(operands[0], options, &run->a, own_file ? NULL : &embedded);
     run->b = embedded.vectors;
     if (!ok || !check_no_rhs_is_missed(&run->a, &embedded) ||
-        (own_file && !read_vector_file(operands[1], options, &run->b)) ||
+        (own_file && !read_rhs_file(operands[1], options, &run->b)) ||
         (arguments->addend && !read_vector_file(arguments->addend, options, &run->c)))
         return false;
     if (!run->b.format)

@@ -8,10 +8,11 @@
 
 typedef struct {
     const char *name;   /* of the file */
-    const char *format; /* "matrix-market", "petsc" or "list"; NULL if nothing was read */
+    const char *format; /* as `info` reports it; NULL if nothing was read */
     int index_base;     /* of positions in messages; the arrays count from 0 */
     int64_t rows, columns, block_size;
     bool is_complex;
+    bool may_be_wrapped; /* a table whose lines may continue each other, as Fortran writes one vector */
 
     int64_t count, capacity;
     int32_t *row, *column;
@@ -19,6 +20,12 @@ typedef struct {
 } Entries;
 
 static inline int entries_width(const Entries *entries) { return entries->is_complex ? 2 : 1; }
+
+static inline bool entries_is_zero(const Entries *entries, int64_t k)
+{
+    const int width = entries_width(entries);
+    return entries->values[k * width] == 0 && entries->values[k * width + width - 1] == 0;
+}
 
 bool entries_reserve(Entries *entries, int64_t count);
 bool entries_add(Entries *entries, int64_t row, int64_t column, double real, double imaginary);
@@ -41,7 +48,8 @@ void entries_free(Entries *entries);
 /* The right-hand sides that come with a matrix in its file. */
 typedef struct {
     Entries vectors;
-    char doubt[512]; /* if no vectors were read: why the file may still hold some, or "" */
+    char doubt[512];  /* if no vectors were read: why the file may still hold some, or "" */
+    char advice[512]; /* what to do then, or "" for the usual */
 } EmbeddedRhs;
 
 #endif

@@ -17,11 +17,20 @@ typedef struct {
     EmbeddedRhs rhs; /* or those of the file RHS */
 } Files;
 
+static const char *hint_for_shape(const Entries *a)
+{
+    if (a->columns == 1)
+        return "; it comes before the right-hand side";
+    if (!strcmp(a->format, "table") && (a->columns == 3 || a->columns == 4))
+        return "; nor are its lines entries (row, column, value) with equal largest row and column";
+    return "";
+}
+
 static bool check_matrix(const Entries *a, int64_t block_size)
 {
     if (a->rows != a->columns)
         return fail("%s: the matrix must be square, not %" PRId64 " x %" PRId64 "%s", a->name, a->rows, a->columns,
-                    a->columns == 1 ? "; it comes before the right-hand side" : "");
+                    hint_for_shape(a));
     if (!a->rows)
         return fail("%s: the matrix has no rows", a->name);
     if (a->rows - a->count > MAX_EMPTY_ROWS)
@@ -41,10 +50,10 @@ static bool take_matrix(Entries *entries, int64_t block_size, bool as_complex, B
     return ok;
 }
 
-/* Takes at most `max_columns` columns. A single row serves as a column. */
+/* Takes at most `max_columns` columns. A single row serves as a column, and so do wrapped lines. */
 static bool take_vectors(const Entries *entries, int64_t rows, int64_t max_columns, bool as_complex, Vectors *vectors)
 {
-    const bool lying = entries->rows == 1 && entries->columns == rows;
+    const bool lying = (entries->rows == 1 || entries->may_be_wrapped) && entries->rows * entries->columns == rows;
     const int64_t count = lying ? 1 : entries->columns, width = as_complex ? 2 : 1;
     if (!lying && (entries->rows != rows || !count))
         return fail("%s: its vectors are %" PRId64 " x %" PRId64 ", but the matrix has %" PRId64 " rows", entries->name,
@@ -56,7 +65,8 @@ static bool take_vectors(const Entries *entries, int64_t rows, int64_t max_colum
     if (!entries_check_finite(entries) || !RESIZE(vectors->values, vectors->length * vectors->count))
         return false;
     for (int64_t k = 0; k < entries->count; k++) {
-        const int64_t row = lying ? entries->column[k] : entries->row[k], column = lying ? 0 : entries->column[k];
+        const int64_t row = lying ? entries->row[k] * entries->columns + entries->column[k] : entries->row[k];
+        const int64_t column = lying ? 0 : entries->column[k];
         for (int part = 0; column < max_columns && part < entries_width(entries); part++)
             vectors->values[column * vectors->length + row * width + part] =
                 entries->values[k * entries_width(entries) + part];
@@ -217,7 +227,7 @@ static bool read_vector_files(const Arguments *arguments, Files *files)
 {
     const ReadOptions *options = &arguments->read;
     return (arguments->operands.count < 2 ||
-            read_vector_file(arguments->operands.items[1], options, &files->rhs.vectors)) &&
+            read_rhs_file(arguments->operands.items[1], options, &files->rhs.vectors)) &&
            (!arguments->guess || read_vector_file(arguments->guess, options, &files->guess));
 }
 

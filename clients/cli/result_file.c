@@ -1,5 +1,6 @@
 #include "clients/cli/result_file.h"
 
+#include "clients/cli/formats/files.h"
 #include "clients/cli/formats/matrix_market.h"
 #include "clients/cli/outcome.h"
 #include "clients/cli/output.h"
@@ -10,7 +11,11 @@
 static bool is_input(const char *path, const char *input)
 {
     struct stat a, b;
-    return input && !stat(path, &a) && !stat(strcmp(input, "-") ? input : "/dev/stdin", &b) && S_ISREG(a.st_mode) &&
+    char file[PATH_MAX];
+    if (!input)
+        return false;
+    locate_file(input, file);
+    return !stat(path, &a) && !stat(strcmp(input, "-") ? file : "/dev/stdin", &b) && S_ISREG(a.st_mode) &&
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 

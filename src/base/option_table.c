@@ -46,13 +46,25 @@ static void describe_values(const Option *option, char *text, size_t size)
                  option->type == OPTION_INT ? "whole " : "", option->low, option->high);
 }
 
+/* Also with Fortran's exponent, as in 1d-8. NaN for anything but a number. */
+static double read_number(const char *text)
+{
+    char respelled[64], *end;
+    const size_t letter = strspn(text, "+-.0123456789");
+    if ((text[letter] == 'd' || text[letter] == 'D') && strlen(text) < sizeof respelled) {
+        snprintf(respelled, sizeof respelled, "%.*se%s", (int)letter, text, text + letter + 1);
+        text = respelled;
+    }
+    const double number = strtod(text, &end);
+    return end != text && !*end ? number : NAN;
+}
+
 static bool parse_value(const Option *option, const char *text, void *field)
 {
     const int word =
         choice_position(option->type == OPTION_BOOL ? "false|true|no|yes|off|on|0|1" : option->choices, text);
-    char *end;
-    const double number = strtod(text, &end);
-    const bool in_range = end != text && !*end && number >= option->low && number <= option->high;
+    const double number = read_number(text);
+    const bool in_range = number >= option->low && number <= option->high;
     if (option->type == OPTION_BOOL && word >= 0)
         *(bool *)field = word % 2;
     else if (option->type == OPTION_CHOICE && word >= 0)

@@ -3,6 +3,9 @@
 #include "clients/cli/load.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 static void expect_sound(const Entries *entries)
 {
     for (int64_t k = 0; k < entries->count; k++) {
@@ -25,10 +28,7 @@ static bool read_matrix(const char *path, Entries *matrix)
     return read_matrix_file(path, &(ReadOptions){.hermitian = true}, matrix, NULL);
 }
 
-static bool read_vectors(const char *path, Entries *vectors)
-{
-    return read_vector_file(path, &(ReadOptions){0}, vectors);
-}
+static bool read_vectors(const char *path, Entries *vectors) { return read_rhs_file(path, &(ReadOptions){0}, vectors); }
 
 static void try_system(const char *path)
 {
@@ -39,11 +39,32 @@ static void try_system(const char *path)
     linear_system_free(&system);
 }
 
-/* Opening a file costs more than reading a small one, so each input goes to one reader, chosen by its length. */
+static char folder[] = P_tmpdir "/fuzz-XXXXXX", part[sizeof folder + sizeof "/a.00000"];
+
+static void remove_part(void)
+{
+    unlink(part);
+    rmdir(folder);
+}
+
+/* With this name it may also be a part of hypre's. */
+static const char *named_as_part(const char *path)
+{
+    if (!*part) {
+        EXPECT(mkdtemp(folder));
+        snprintf(part, sizeof part, "%s/a.00000", folder);
+        EXPECT(symlink(path, part) == 0 && atexit(remove_part) == 0);
+    }
+    return part;
+}
+
+/* Opening a file costs more than reading a small one, so each input goes to one reader, chosen by its last byte. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const char *path = fuzz_file(data, size);
-    switch (size % 4) {
+    if (!size)
+        return 0;
+    const char *path = named_as_part(fuzz_file(data, size - 1));
+    switch (data[size - 1] % 4) {
     case 0: try_system(path); break;
     case 1: try_reader(read_matrix, path); break;
     case 2: try_reader(read_vectors, path); break;

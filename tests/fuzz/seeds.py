@@ -18,11 +18,12 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import scenarios
 import scipy.io
 import scipy.sparse as sp
 import zmq
-from formats import petsc_bytes
+from formats import matlab_bytes, npz_bytes, petsc_bytes, saved
 from harness import ROOT, Daemon, run
 from systems import B, T
 from wire import load_schema
@@ -55,7 +56,18 @@ def matrices(_):
     files += [petsc_bytes(T, B, integer=">i8", scalar=">c16"), petsc_bytes(sp.eye(2).tocsr(), scalar=">f4")]
     files += [gzip.compress(plain, mtime=0), bz2.compress(plain), lzma.compress(plain, preset=0)]
     files += archives({"a/a_b.mtx": market(B[:, None]), "a/a.mtx": plain})
-    return [each + b"\n" * extra for each in files for extra in range(4)]  # the length chooses the reader
+    files += [b'Title\n,a,b\n0,"1.5",(2-1e+3j)\n1,3,(4, 5)\n', b"1;1;2,5\n2;2;1\n2;1;3\n1;2;4\n", b"1E0 2 3\n4\n"]
+    files += [
+        b"t\n4 1 1 1 1\nRSA 2 2 3 0\n(3I1) (3I2) (1P,3D7.1) (2F4.1)\nF 1\n134\n 1 2 2\n4.0D+00-1.0D+05.0D 00\n 2.0 1.0\n"
+    ]
+    files += [plain.replace(b"%\n", b"%%AMGX 1 1 diagonal rhs\n") + b"1 1 1\n3\n1\n2\n3\n"]
+    files += [b"0 1 0 1\n0 0 2.0\n0 1 1\n1 1 3e0\n", b"1 2\n1 0.5\n2 4\n"]
+    files += [saved(sp.save_npz, T.asformat(form), compressed=False) for form in ("csr", "coo", "dia", "bsr")]
+    files += [npz_bytes({"A": T.toarray(), "b": B}), saved(np.save, 1j * T.toarray().T)]
+    problem = {"Problem": {"name": "t", "A": T, "b": 1j * B, "aux": {"c": np.array([1, "a"], object)}}, "n": 3}
+    files += [matlab_bytes(problem, compress) for compress in (False, True)]
+    # A byte at the end chooses the reader.
+    return [each + bytes([reader]) for each in files for reader in range(4)]
 
 
 def options(_):

@@ -1,5 +1,7 @@
 """Writers for the files that krylovctl reads, and readers for those that it writes."""
 
+import io
+
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
@@ -19,6 +21,21 @@ def write_market(path, content, **keywords):
 def read_market(path):
     content = scipy.io.mmread(str(path))
     return sp.csr_matrix(content) if sp.issparse(content) else content.squeeze()
+
+
+def saved(save, *arguments, **keywords):
+    """The bytes that a function such as numpy.save writes to its file."""
+    file = io.BytesIO()
+    save(file, *arguments, **keywords)
+    return file.getvalue()
+
+
+def matlab_bytes(variables, compress=True):
+    return saved(scipy.io.savemat, variables, do_compression=compress)
+
+
+def npz_bytes(variables):
+    return saved(np.savez, **variables)
 
 
 def encode(values, scalar):

@@ -19,15 +19,15 @@ enum { MAX_THREADS = 16, LINES_PER_THREAD = 1 << 15, STACK_BYTES = 1 << 20 };
 
 /* ---- Any line ---- */
 
-static bool parse_index(Input *in, const char *word, const char *what, int64_t size, int64_t *index)
+static bool parse_index(Input *in, const char *word, const char *what, int base, int64_t size, int64_t *index)
 {
     if (!parse_integer(word, index))
         return input_fail(in, "the %s index '%.40s' is not a whole number", what, word);
-    if (*index == 0)
+    if (*index == 0 && base)
         return input_fail(in, "%s index 0: Matrix Market counts from 1", what);
-    if (*index < 0 || *index > size)
-        return input_fail(in, "%s index %" PRId64 " is outside 1 to %" PRId64, what, *index, size);
-    --*index;
+    if (*index < 0 || *index >= base + size)
+        return input_fail(in, "%s index %" PRId64 " is outside %d to %" PRId64, what, *index, base, base + size - 1);
+    *index -= base;
     return true;
 }
 
@@ -51,8 +51,23 @@ static bool parse_value(Input *in, const char *word, const LineFormat *format, d
                       strchr(word, ',') ? "; write a decimal point, and no commas" : "");
 }
 
+static bool parse_tail(Input *in, char *line, Entries *tail)
+{
+    line[strcspn(line, "%#")] = '\0';
+    char *rest;
+    for (char *word = strtok_r(line, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest)) {
+        double value;
+        if (!parse_value(in, word, &(LineFormat){0}, &value) || !entries_add(tail, 0, 0, value, 0))
+            return false;
+    }
+    return true;
+}
+
 static bool parse_line(Input *in, char *line, const LineFormat *format, Entries *entries)
 {
+    if (format->tail && entries->count == format->announced)
+        return parse_tail(in, line, format->tail);
+    const int base = entries->index_base;
     char *words[4];
     const int count = split_words(line, words, 4), expected = format->indices + format->parts;
     if (!count)
@@ -63,8 +78,8 @@ static bool parse_line(Input *in, char *line, const LineFormat *format, Entries 
         return input_fail(in, "the banner calls for %d number%s on each line, separated by blanks, but this has %d",
                           expected, expected == 1 ? "" : "s", count);
     int64_t row = 0, column = 0;
-    if ((format->indices > 0 && !parse_index(in, words[0], "row", entries->rows, &row)) ||
-        (format->indices > 1 && !parse_index(in, words[1], "column", entries->columns, &column)))
+    if ((format->indices > 0 && !parse_index(in, words[0], "row", base, entries->rows, &row)) ||
+        (format->indices > 1 && !parse_index(in, words[1], "column", base, entries->columns, &column)))
         return false;
     double value[2] = {1, 0};
     for (int part = 0; part < format->parts; part++)
@@ -85,12 +100,12 @@ static const char *skip_blanks(const char *at)
     return at;
 }
 
-static const char *scan_index(const char *at, int64_t size, int32_t *index)
+static const char *scan_index(const char *at, int base, int64_t size, int32_t *index)
 {
     int64_t number;
     at = scan_digits(skip_blanks(at), &number);
-    *index = (int32_t)((uint64_t)number - 1);
-    return at && ends_word(*at) && number >= 1 && number <= size ? at : NULL;
+    *index = (int32_t)((uint64_t)number - (uint64_t)base);
+    return at && ends_word(*at) && number >= base && number < base + size ? at : NULL;
 }
 
 static const char *scan_integer(const char *at, double *value)
@@ -118,8 +133,8 @@ static const char *scan_value(const char *at, const LineFormat *format, double *
 
 static const char *scan_line(const char *at, const LineFormat *format, Entries *entries, int64_t k)
 {
-    if ((format->indices > 0 && !(at = scan_index(at, entries->rows, &entries->row[k]))) ||
-        (format->indices > 1 && !(at = scan_index(at, entries->columns, &entries->column[k]))))
+    if ((format->indices > 0 && !(at = scan_index(at, entries->index_base, entries->rows, &entries->row[k]))) ||
+        (format->indices > 1 && !(at = scan_index(at, entries->index_base, entries->columns, &entries->column[k]))))
         return NULL;
     double *value = entries->values + k * entries_width(entries);
     *value = 1;
@@ -242,9 +257,11 @@ static bool worker_create(Worker *worker, Reader *reader)
     const LineFormat *format = &reader->format;
     const Entries *entries = reader->entries;
     const int shortest_line = 2 * (format->indices + format->parts);
-    *worker =
-        (Worker){.reader = reader,
-                 .scanned = {.rows = entries->rows, .columns = entries->columns, .is_complex = entries->is_complex}};
+    *worker = (Worker){.reader = reader,
+                       .scanned = {.index_base = entries->index_base,
+                                   .rows = entries->rows,
+                                   .columns = entries->columns,
+                                   .is_complex = entries->is_complex}};
     return RESIZE(worker->block, INPUT_BLOCK + SCAN_PADDING) &&
            entries_reserve(&worker->scanned, MIN(format->announced, INPUT_BLOCK / shortest_line));
 }

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -120,7 +121,7 @@ static bool open_archive(Input *in, const char *path)
 bool input_open(Input *in, const char *path)
 {
     const bool piped = !strcmp(path, "-");
-    *in = (Input){.name = piped ? "standard input" : path, .capacity = INPUT_BLOCK};
+    *in = (Input){.name = piped ? "standard input" : path, .path = path, .capacity = INPUT_BLOCK};
     struct stat file = {0};
     if (!piped && stat(path, &file))
         return input_fail(in, "%s", strerror(errno));
@@ -216,6 +217,35 @@ const unsigned char *input_peek(Input *in, size_t count)
 
 void input_skip(Input *in, size_t count) { in->start += count; }
 
+const char *input_head(Input *in, size_t count)
+{
+    input_peek(in, count);
+    return in->buffer + in->start;
+}
+
+size_t input_take(Input *in, size_t count, unsigned char **bytes)
+{
+    size_t taken = 0, capacity = 0;
+    *bytes = NULL;
+    while (taken < count && input_peek(in, 1)) {
+        const size_t length = MIN(in->end - in->start, count - taken);
+        if (taken + length > capacity && !RESIZE(*bytes, (int64_t)(capacity = MIN(2 * capacity + length, count)))) {
+            in->failed = true;
+            break;
+        }
+        memcpy(*bytes + taken, in->buffer + in->start, length);
+        in->start += length;
+        taken += length;
+    }
+    return taken;
+}
+
+bool input_is_plain_file(const Input *in)
+{
+    return in->is_regular_file && !in->member && gzdirect(in->source) &&
+           archive_filter_code(in->unpacker, 0) == ARCHIVE_FILTER_NONE;
+}
+
 /* Brings the next line and the byte after its end into the buffer, so that CR LF is never split. */
 static bool buffer_line(Input *in)
 {
@@ -233,20 +263,31 @@ char *input_cut_line(Input *in, char **rest, const char *end)
     char *line = text_cut_line(rest);
     in->line++;
     if (*rest < end && *rest == line + strlen(line)) {
-        input_complain(in, "a NUL byte: this is neither ASCII or UTF-8 text nor a PETSc binary file");
+        input_complain(in, "a NUL byte: this is neither ASCII or UTF-8 text, nor a binary file of PETSc, NumPy or "
+                           "MATLAB 5 to 7.3");
         return NULL;
     }
     return line;
 }
 
+char *input_whole_line(Input *in)
+{
+    if (!buffer_line(in))
+        return NULL;
+    char *start = in->buffer + in->start, *rest = start;
+    in->is_unterminated = !strpbrk(start, "\r\n");
+    char *line = input_cut_line(in, &rest, in->buffer + in->end);
+    in->start = (size_t)(rest - in->buffer);
+    while (line && line > start && (line[-1] == ' ' || line[-1] == '\t'))
+        line--;
+    return line;
+}
+
 char *input_line(Input *in)
 {
-    while (buffer_line(in)) {
-        char *rest = in->buffer + in->start, *line = input_cut_line(in, &rest, in->buffer + in->end);
-        in->start = (size_t)(rest - in->buffer);
-        if (!line || *line)
+    for (char *line; (line = input_whole_line(in));)
+        if (*(line += strspn(line, " \t")))
             return line;
-    }
     return NULL;
 }
 

@@ -5,10 +5,12 @@
 #include "clients/cli/console.h"
 
 typedef struct {
-    const char *name;   /* for messages */
+    const char *name; /* for messages */
+    const char *path;
     int64_t line;       /* the last one returned, from 1 */
     const char *member; /* the current one's path in an archive, or NULL */
     bool is_regular_file;
+    bool is_unterminated; /* the last line returned has no line end */
     bool failed;
 
     struct gzFile_s *source;
@@ -30,9 +32,21 @@ bool input_next_member(Input *in);
 const unsigned char *input_peek(Input *in, size_t count);
 void input_skip(Input *in, size_t count);
 
+/* At least the next `count` bytes, or all that are left, with a NUL after them. It does not take them. */
+const char *input_head(Input *in, size_t count);
+
+/* Takes up to `count` bytes into new memory, which grows only with what is read, and returns how many there were. */
+size_t input_take(Input *in, size_t count, unsigned char **bytes);
+
+/* Whether `path` holds the very bytes that are read. */
+bool input_is_plain_file(const Input *in);
+
 /* The next line that is not blank, from its first visible character; the caller may write to it. NULL at the end or
  * after a failure. */
 char *input_line(Input *in);
+
+/* Likewise, but also a blank line, and with its leading blanks. */
+char *input_whole_line(Input *in);
 
 enum { INPUT_BLOCK = 1 << 19 };
 

@@ -1,6 +1,8 @@
 #include "clients/cli/formats/matrix_market.h"
 
+#include "clients/cli/formats/amgx.h"
 #include "clients/cli/formats/data_lines.h"
+#include "clients/cli/formats/triangle.h"
 #include "clients/cli/formats/words.h"
 
 #include <ctype.h>
@@ -8,11 +10,11 @@
 #include <string.h>
 
 typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_UNSIGNED, FIELD_COMPLEX, FIELD_PATTERN } Field;
-typedef enum { GENERAL, SYMMETRIC, SKEW_SYMMETRIC, HERMITIAN } Symmetry;
 
 typedef struct {
     int is_vector, is_array, field, symmetry;
     int64_t announced; /* data lines */
+    AmgxExtras amgx;
 } Header;
 
 static const char BANNER[] = "MatrixMarket";
@@ -102,7 +104,8 @@ static bool read_sizes(Input *in, Header *header, Entries *entries)
         const int count = split_words(line, words, 3);
         if (count)
             return parse_sizes(in, words, count, header, entries);
-        if (!parse_comment(in, line, entries))
+        if (!(amgx_is_header(line) ? amgx_parse_header(in, line, &header->amgx, entries)
+                                   : parse_comment(in, line, entries)))
             return false;
     }
     return input_fail(in, "the file ends before its size line");
@@ -114,12 +117,13 @@ static int64_t first_row_of_column(const Header *header, int64_t column)
     return header->symmetry == GENERAL ? 0 : column + (header->symmetry == SKEW_SYMMETRIC);
 }
 
-static bool read_data(Input *in, const Header *header, Entries *entries)
+static bool read_data(Input *in, Header *header, Entries *entries)
 {
     const LineFormat format = {.indices = header->is_array ? 0 : 2 - header->is_vector,
                                .parts = header->field == FIELD_PATTERN ? 0 : entries_width(entries),
                                .is_integer = header->field == FIELD_INTEGER || header->field == FIELD_UNSIGNED,
-                               .announced = header->announced};
+                               .announced = header->announced,
+                               .tail = amgx_has_tail(&header->amgx) ? &header->amgx.tail : NULL};
     if (!data_lines_read(in, &format, entries))
         return false;
     for (int64_t k = 0, row = first_row_of_column(header, 0), column = 0; header->is_array && k < entries->count; k++) {
@@ -131,34 +135,18 @@ static bool read_data(Input *in, const Header *header, Entries *entries)
     return true;
 }
 
-static bool expand_symmetry(Entries *entries, Symmetry symmetry)
-{
-    /* A file that lists a(i,j) and a(j,i) may mean one value or their sum. Such pairs merge in the second sort. */
-    const bool may_clash = entries_triangles(entries) == 2;
-    if (may_clash && !entries_sort(entries))
-        return false;
-    if (!entries_add_transposed(entries, symmetry == SKEW_SYMMETRIC ? -1 : 1, symmetry == SYMMETRIC ? 1 : -1))
-        return false;
-    const int64_t expanded = entries->count;
-    if (!may_clash)
-        return true;
-    if (!entries_sort(entries))
-        return false;
-    return entries->count == expanded ||
-           fail("%s: the banner declares a symmetry, but %" PRId64 " positions are listed on both sides of the "
-                "diagonal; keep one triangle, or write 'general' in the banner",
-                entries->name, (expanded - entries->count) / 2);
-}
-
-bool matrix_market_read(Input *in, char *banner, Entries *entries)
+bool matrix_market_read(Input *in, char *banner, Entries *entries, Entries *rhs)
 {
     Header header = {0};
     *entries = (Entries){.name = in->name, .format = "matrix-market", .index_base = 1, .block_size = 1};
     if (!parse_banner(in, banner, &header))
         return false;
     entries->is_complex = header.field == FIELD_COMPLEX;
-    return read_sizes(in, &header, entries) && read_data(in, &header, entries) &&
-           (header.symmetry == GENERAL || expand_symmetry(entries, (Symmetry)header.symmetry));
+    const bool ok = read_sizes(in, &header, entries) && read_data(in, &header, entries) &&
+                    triangle_mirror(entries, (Symmetry)header.symmetry, "the banner", "general") &&
+                    (!amgx_has_tail(&header.amgx) || amgx_take_tail(in, &header.amgx, entries, rhs));
+    entries_free(&header.amgx.tail);
+    return ok;
 }
 
 void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix)

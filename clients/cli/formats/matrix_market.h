@@ -9,8 +9,9 @@
 
 bool matrix_market_is_banner(const char *line);
 
-/* Reads what follows `banner`, the input's first line, and expands its symmetry. */
-bool matrix_market_read(Input *in, char *banner, Entries *entries);
+/* Reads what follows `banner`, the input's first line, and expands its symmetry. `rhs` gets the right-hand side
+ * that AmgX may have added. */
+bool matrix_market_read(Input *in, char *banner, Entries *entries, Entries *rhs);
 
 /* Both keep every bit. */
 void matrix_market_write_matrix(FILE *out, const BlockMatrix *matrix);

@@ -34,7 +34,7 @@ MemberRole member_role(const char *member, const char *archive_path)
     const char *const rests[] = {after_name(member, archive, strcspn(archive, ".")), after_folder_name(member)};
     for (int i = 0; i < 2; i++) {
         rest = rests[i] ? rests[i] : rest;
-        if (rest && !strcmp(rest, ".mtx"))
+        if (rest && (!strcmp(rest, ".mtx") || !strcmp(rest, ".rb")))
             return MEMBER_MATRIX;
         if (rest && !strcmp(rest, "_b.mtx"))
             return MEMBER_RHS;
@@ -47,5 +47,6 @@ MemberRole member_role(const char *member, const char *archive_path)
 
 bool members_match(const char *matrix, const char *rhs)
 {
-    return strlen(rhs) == strlen(matrix) + strlen("_b") && !strncmp(matrix, rhs, strlen(matrix) - strlen(".mtx"));
+    const size_t length = strlen(rhs) - strlen("_b.mtx");
+    return !strncmp(matrix, rhs, length) && strrchr(matrix, '.') == matrix + length;
 }

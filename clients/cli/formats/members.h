@@ -6,7 +6,7 @@
 
 /* NAME is the archive's or the member's folder's, as in the SuiteSparse Matrix Collection. */
 typedef enum {
-    MEMBER_MATRIX,       /* NAME.mtx */
+    MEMBER_MATRIX,       /* NAME.mtx or NAME.rb */
     MEMBER_RHS,          /* NAME_b.mtx */
     MEMBER_POSSIBLE_RHS, /* a name with the word b or rhs, or a Matrix Market file that is not NAME_... */
     MEMBER_OTHER,

@@ -1,12 +1,30 @@
 #include "clients/cli/formats/triangle.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-static bool is_zero(const Entries *a, int64_t k)
+bool triangle_mirror(Entries *entries, Symmetry symmetry, const char *declarer, const char *general)
 {
-    const int width = entries_width(a);
-    return a->values[k * width] == 0 && a->values[k * width + width - 1] == 0;
+    if (symmetry == GENERAL)
+        return true;
+    /* A file that lists a(i,j) and a(j,i) may mean one value or their sum. Such pairs merge in the second sort. */
+    const bool may_clash = entries_triangles(entries) == 2;
+    if (may_clash && !entries_sort(entries))
+        return false;
+    if (!entries_add_transposed(entries, symmetry == SKEW_SYMMETRIC ? -1 : 1, symmetry == SYMMETRIC ? 1 : -1))
+        return false;
+    const int64_t expanded = entries->count;
+    if (!may_clash)
+        return true;
+    if (!entries_sort(entries))
+        return false;
+    return entries->count == expanded ||
+           fail("%s: %s declares a symmetry, but %" PRId64 " positions are listed on both sides of the "
+                "diagonal; keep one triangle, or write '%s' in %s",
+                entries->name, declarer, (expanded - entries->count) / 2, general, declarer);
 }
+
+/* ---- PETSc's SBAIJ ---- */
 
 /* Nothing is stored below the diagonal blocks, and something other than zero above them. */
 static bool is_upper_block_triangle(const Entries *a, int64_t size)
@@ -15,7 +33,7 @@ static bool is_upper_block_triangle(const Entries *a, int64_t size)
     for (int64_t k = 0; k < a->count; k++) {
         if (a->column[k] / size < a->row[k] / size)
             return false;
-        above |= a->column[k] / size > a->row[k] / size && !is_zero(a, k);
+        above |= a->column[k] / size > a->row[k] / size && !entries_is_zero(a, k);
     }
     return above;
 }

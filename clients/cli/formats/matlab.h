@@ -1,0 +1,10 @@
+/* MATLAB's .mat files of versions 5 to 7.3, through libmatio. */
+#ifndef CLI_FORMATS_MATLAB_H
+#define CLI_FORMATS_MATLAB_H
+
+#include "clients/cli/formats/variables.h"
+
+bool matlab_is_binary(Input *in);
+bool matlab_read(Input *in, const Selection *selection);
+
+#endif

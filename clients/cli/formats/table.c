@@ -1,0 +1,223 @@
+#include "clients/cli/formats/table.h"
+
+#include "clients/cli/formats/arrays.h"
+#include "clients/cli/formats/cells.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char FORMAT[] = "table";
+enum { MAX_HEADING_LINES = 50 };
+
+typedef struct {
+    Input *in;
+    Cells cells;
+    char separator;
+    int64_t heading_lines, heading_cells, first_line;
+    bool has_row_labels, starts_with_columns; /* by the heading */
+
+    double *values; /* row by row, each as two parts */
+    int64_t count, capacity, rows, columns;
+    int64_t short_line; /* a line with fewer cells than the first, or 0 */
+    bool may_be_one_column;
+    NumberStyle style;
+} Table;
+
+/* ---- Lines ---- */
+
+static bool is_heading(const Table *t)
+{
+    const Cells *cells = &t->cells;
+    if (!*cells->items[0]) /* above the row labels of pandas and R */
+        return true;
+    int64_t numbers = 0;
+    for (int64_t i = 0; i < cells->count; i++)
+        numbers += cell_parse(cells->items[i], &(NumberStyle){0}, (double[2]){0});
+    const char *first = cells->items[0] + strspn(cells->items[0], "+-.(");
+    return !isdigit((unsigned char)*first) && 2 * numbers <= cells->count &&
+           !cell_parse(cells->items[0], &(NumberStyle){0}, (double[2]){0});
+}
+
+static bool take_heading(Table *t)
+{
+    const char *first = t->cells.items[0];
+    t->heading_cells = t->cells.count;
+    t->has_row_labels = !*first;
+    t->starts_with_columns = !strncasecmp(first, "col", 3) || !strcasecmp(first, "j");
+    return ++t->heading_lines <= MAX_HEADING_LINES;
+}
+
+/* As "1,5" and "1,234.5" could. */
+static bool could_be_one_number(const Cells *cells)
+{
+    if (cells->count != 2 || cells->items[1] != cells->items[0] + strlen(cells->items[0]) + 1)
+        return false;
+    const char *whole = cells->items[0] + (*cells->items[0] == '-'), *rest = cells->items[1];
+    const size_t digits = strspn(rest, "0123456789");
+    return !whole[strspn(whole, "0123456789")] && digits && (rest[digits] != '.' || digits == 3);
+}
+
+static bool take_row(Table *t)
+{
+    const Cells *cells = &t->cells;
+    const int64_t count = cells->count - t->has_row_labels;
+    if (!t->rows++) {
+        t->columns = count;
+        t->first_line = t->in->line;
+        t->may_be_one_column = t->separator == ',' && t->heading_cells != 2;
+    }
+    t->may_be_one_column = t->may_be_one_column && could_be_one_number(cells);
+    if (t->short_line || count > t->columns || (count < t->columns && t->separator != ' ')) {
+        t->in->line = t->short_line ? t->short_line : t->in->line;
+        return input_fail(t->in, "it does not have the %" PRId64 " number%s of line %" PRId64 "%s", t->columns,
+                          t->columns == 1 ? "" : "s", t->first_line,
+                          t->separator == ',' && t->columns < 3 ? "; for decimals, write a point and no comma" : "");
+    }
+    t->short_line = count < t->columns ? t->in->line : 0;
+    if (t->count + count > t->capacity && !RESIZE(t->values, 2 * (t->capacity = 2 * t->capacity + count)))
+        return false;
+    for (int64_t i = t->has_row_labels; i < cells->count; i++) {
+        const char *cell = cells->items[i];
+        if (!*cell)
+            return input_fail(t->in, "cell %" PRId64 " is empty", i + 1);
+        /* Alone on its line, "2,5" may as well be two numbers. */
+        if (!cell_parse(cell, &t->style, t->values + 2 * t->count++) || (t->style.has_comma && t->columns == 1))
+            return input_fail(t->in, "'%.40s' is not a number that fits a double%s", cell,
+                              strpbrk(cell, ", '") ? "; write a decimal point, and nothing between digits" : "");
+    }
+    return !(t->style.has_point && t->style.has_comma) ||
+           input_fail(t->in, "the numbers have both points and commas; write a decimal point, and no commas");
+}
+
+static bool read_lines(Table *t, char *line)
+{
+    for (; line; line = input_line(t->in)) {
+        if (t->rows && !strncmp(line, "# name:", strlen("# name:")))
+            return input_fail(t->in, "a second variable of Octave's; save them with -v7, or each in its own file");
+        if (!t->rows)
+            t->separator = cells_separator(line);
+        if (!cells_split(line, t->separator, &t->cells))
+            return false;
+        if (!t->cells.count)
+            continue;
+        if (t->rows || !is_heading(t)) {
+            if (!take_row(t))
+                return false;
+        } else if (!take_heading(t)) {
+            break;
+        }
+    }
+    if (t->in->failed || !t->count)
+        return input_fail(t->in, "no table of numbers starts here, and the file is in none of the other formats: "
+                                 "Matrix Market, PETSc binary, MATLAB 5 to 7.3, NumPy, Harwell-Boeing and hypre's IJ");
+    t->in->line = t->first_line;
+    if (t->may_be_one_column)
+        return input_fail(t->in, "each line may be two numbers, or one with a comma; write a decimal point and no "
+                                 "commas, or a heading for each of two columns");
+    if (t->style.has_comma && !t->style.has_decimal_comma)
+        return input_fail(t->in, "the commas may mark decimals or thousands; write a decimal point, and no commas");
+    return true;
+}
+
+/* ---- What the table stands for ---- */
+
+static double cell_at(const Table *t, int64_t row, int64_t column)
+{
+    return t->values[2 * (row * t->columns + column)];
+}
+
+/* Whether the rows can be the entries of a square matrix: (i, j, value), or (i, j, real, imaginary) as for spconvert.
+ */
+static bool may_be_triplets(const Table *t, int *base, double *size)
+{
+    if (t->columns != 3 && (t->columns != 4 || t->style.is_complex))
+        return false;
+    double last[2] = {0};
+    *base = 1;
+    for (int64_t k = 0; k < 2 * t->rows; k++) {
+        const double *index = t->values + 2 * (k / 2 * t->columns + k % 2);
+        if (!(*index >= 0 && *index == trunc(*index)) || index[1] != 0)
+            return false;
+        *base &= *index > 0;
+        last[k % 2] = fmax(last[k % 2], *index);
+    }
+    *size = last[0] + 1 - *base;
+    return last[0] == last[1];
+}
+
+/* For the few entries of a square table: whether they leave no row or column empty. */
+static bool fills_all_lines(const Table *t, int base, double size)
+{
+    if (size > (double)t->rows)
+        return false;
+    unsigned seen[2] = {0};
+    for (int64_t k = 0; k < 2 * t->rows; k++)
+        seen[k % 2] |= 1U << ((int)cell_at(t, k / 2, k % 2) - base);
+    return (seen[0] & seen[1]) == (1U << (int)size) - 1;
+}
+
+static bool take_triplets(const Table *t, int base, double size, Entries *entries)
+{
+    if (t->rows == t->columns)
+        return input_fail(t->in, "the table may be a dense matrix, or a list of rows, columns and values; save it as "
+                                 "Matrix Market, .npy or .mat");
+    if (t->starts_with_columns)
+        return input_fail(t->in, "by its heading the columns come first, but the order must be row, column, value");
+    if (!entries_begin(t->in, "the matrix", FORMAT, base, size, size, entries))
+        return false;
+    entries->is_complex = t->style.is_complex || t->columns == 4;
+    bool ok = entries_reserve(entries, t->rows);
+    for (int64_t k = 0; ok && k < t->rows; k++) {
+        const double *value = t->values + 2 * (k * t->columns + 2);
+        ok = entries_add(entries, (int64_t)cell_at(t, k, 0) - base, (int64_t)cell_at(t, k, 1) - base, value[0],
+                         value[t->columns == 4 ? 2 : 1]);
+    }
+    return ok;
+}
+
+/* Such a line must not be taken for an entry, and without the banner the symmetry is unknown. */
+static bool starts_with_sizes(const Table *t)
+{
+    if (t->columns != 3 || t->rows == 3 || cell_at(t, 0, 2) != (double)t->rows - 1)
+        return false;
+    for (int64_t k = 0; k < 2 * t->rows; k++) {
+        const double index = cell_at(t, k / 2, k % 2);
+        if (index != trunc(index) || index < 0 || index > cell_at(t, 0, k % 2))
+            return false;
+    }
+    return true;
+}
+
+static bool interpret(const Table *t, bool as_matrix, Entries *entries)
+{
+    if (as_matrix && t->short_line) {
+        t->in->line = t->short_line;
+        return input_fail(t->in, "the file ends inside a row of %" PRId64 " numbers", t->columns);
+    }
+    if (!t->short_line && starts_with_sizes(t))
+        return input_fail(t->in, "this looks like a size line, which needs a banner such as %%%%MatrixMarket matrix "
+                                 "coordinate real general above it");
+    int base;
+    double size;
+    if (as_matrix && may_be_triplets(t, &base, &size) && (t->rows != t->columns || fills_all_lines(t, base, size)))
+        return take_triplets(t, base, size, entries);
+    NumberArray numbers = array_of_doubles(t->values, t->count, true);
+    numbers.imaginary = t->style.is_complex ? numbers.imaginary : NULL;
+    if (!entries_begin(t->in, "the table", FORMAT, 1, (double)(t->short_line ? t->count : t->rows),
+                       t->short_line ? 1 : (double)t->columns, entries))
+        return false;
+    entries->may_be_wrapped = t->separator == ' ' && t->style.has_capital_exponent;
+    return entries_add_dense(t->in, "the table", &numbers, false, entries);
+}
+
+bool table_read(Input *in, char *line, bool as_matrix, Entries *entries)
+{
+    Table table = {.in = in};
+    const bool ok = read_lines(&table, line) && interpret(&table, as_matrix, entries);
+    free(table.cells.items);
+    free(table.values);
+    return ok;
+}
