@@ -15,6 +15,7 @@ typedef struct {
     int block_size; /* as stored: a complex row is two real ones, and a complex entry a 2 x 2 block */
     int parts;      /* real rows in one of the client's */
     int index_base;
+    int node_size; /* the rows that share a point, if coordinates show one such number; or 0 */
 
     const int64_t *home; /* the input ranges: ranks + 1 offsets, in block rows */
     const int *owner;    /* of each row in this rank's input range; NULL if every rank owns just its own */

@@ -62,6 +62,7 @@ void matrix_destroy(Matrix **matrix);
 Status matrix_set_values(Matrix *a, MatrixValues values, Error *err);
 
 /* Makes `*copy` hold a's values, or its transpose's, on `rows` and `backend`. It is created if NULL.
+ * `rows` may group a scalar matrix's rows into blocks, on the same back end and without a transpose.
  * A matrix-free operator gives its sparse approximation instead, on its own rows and back end. */
 Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, bool transposed, Matrix **copy,
                    Error *err);

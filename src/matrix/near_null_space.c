@@ -20,7 +20,7 @@ typedef struct {
     int64_t before, after;
     RowPlace *places;
 
-    int largest_node, dimension;
+    int smallest_node, largest_node, dimension;
     int axis[3]; /* each displacement's number in a point, or -1 */
     double centre[3], radius;
 } Body;
@@ -85,12 +85,14 @@ static Status place_rows(Body *body, int node_size, Error *err)
 static bool is_scalar(Body *body)
 {
     int64_t balance = 0;
-    int largest = 1;
+    int smallest = MAX_NODE_SIZE, largest = 1;
     for (int64_t row = 0; row < body->rows; row++) {
         const int size = body->places[row].node_size;
         balance += size == 1 ? 1 : -1;
         largest = size > largest ? size : largest;
+        smallest = size < smallest ? size : smallest;
     }
+    body->smallest_node = (int)-team_max(body->d->team, -smallest);
     body->largest_node = (int)team_max(body->d->team, largest);
     return team_total(body->d->team, balance) >= 0;
 }
@@ -183,6 +185,7 @@ static Status import_modes(const Body *body, Arena *scratch, NullSpace **out, Er
         TRY(vector_import(d, at_home, vectors + mode * scalar_rows(d), err));
     }
     space->basis = (Basis){vectors, scalar_rows(d), count, d->parts == 2};
+    space->node_size = body->smallest_node == body->largest_node ? body->largest_node : 0;
     TRY(team_check(d->team, scratch->backend, err));
 done:
     return rc;

@@ -10,6 +10,7 @@ typedef struct {
     Arena arena;
     Basis basis, conjugate;
     int *origin;   /* of each basis vector: the position of the client's that it comes from, or FROM_CONSTANTS */
+    int node_size; /* of rigid-body modes: as in a Distribution */
     double *probe; /* noise of unit variance, the same for any distribution, to test the basis with */
 } NullSpace;
 

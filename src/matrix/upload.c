@@ -2,6 +2,7 @@
 
 #include "src/matrix/assembly.h"
 #include "src/matrix/diagonal_blocks.h"
+#include "src/matrix/nodes.h"
 
 #include <inttypes.h>
 
@@ -50,6 +51,30 @@ static bool any_row_moves(const Distribution *d, const int *owner)
     return team_total(d->team, moving);
 }
 
+/* Collective. Where the rows may be cut: at the start of a diagonal block that also starts a node, if those agree. */
+static Status mark_cuts(const Matrix *a, const bool *starts, Arena *arena, const bool **cuts, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Distribution *d = a->rows;
+    int size;
+    int64_t conflicts = 0;
+    *cuts = starts;
+    TRY(find_node_size(a, &size, err));
+    if (size == 1)
+        return STATUS_OK;
+    bool *marks = HOST_ARRAY(arena, bool, d->rows);
+    TRY(team_check(a->team, arena->backend, err));
+    for (int32_t row = 0; row < d->rows; row++) {
+        const bool starts_node = global_row(d, row) % size == 0;
+        marks[row] = starts_node && (!starts || starts[row]);
+        conflicts += marks[row] ? -1 : starts_node;
+    }
+    if (team_total(a->team, conflicts) < 0)
+        *cuts = marks;
+done:
+    return rc;
+}
+
 Status matrix_upload(const Destination *to, const MatrixShape *shape, const MatrixEntries *entries, MatrixValues values,
                      Distribution **rows, Matrix **a, Error *err)
 {
@@ -67,10 +92,13 @@ Status matrix_upload(const Destination *to, const MatrixShape *shape, const Matr
         may_move && (to->partition == PARTITION_AUTO ? partition_gains(*a) : to->partition == PARTITION_GRAPH);
     bool *starts;
     TRY(mark_diagonal_blocks(*a, shape, entries->variable_block_sizes, !may_move, &scratch, &starts, err));
-    if (by_graph || (may_move && starts)) {
+    const bool *cuts = NULL;
+    if (may_move)
+        TRY(mark_cuts(*a, starts, &scratch, &cuts, err));
+    if (by_graph || cuts) {
         int *owner;
         Partition used;
-        TRY(partition(*a, starts, by_graph ? PARTITION_GRAPH : PARTITION_ROWS, &scratch, &owner, &used, err));
+        TRY(partition(*a, cuts, by_graph ? PARTITION_GRAPH : PARTITION_ROWS, &scratch, &owner, &used, err));
         if (any_row_moves(*rows, owner)) {
             matrix_destroy(a);
             distribution_destroy(rows);

@@ -141,6 +141,17 @@ static Status copy_pattern(const Matrix *a, Backend *backend, const Distribution
                            Error *err)
 {
     Status rc = STATUS_OK;
+    const MatrixShape shape = {
+        .block_size = rows->block_size, .entry_size = a->rows->block_size, .column_major = transposed};
+    if (a->team->size == 1 && rows->block_size != shape.entry_size) { /* then it can stay on the device */
+        const Pattern *own = &a->local.interior.device;
+        const MatrixEntries entries = {.count = a->local.blocks,
+                                       .narrow = true,
+                                       .column = own->column,
+                                       .row_start = own->row_start,
+                                       .row_count = a->rows->rows};
+        return matrix_create(backend, rows, &shape, &entries, copy, err);
+    }
     Arena scratch = arena_on(backend);
     BlockList listing = {a, HOST_ARRAY(&scratch, int64_t, a->local.blocks),
                          HOST_ARRAY(&scratch, int64_t, a->local.blocks)};
@@ -148,8 +159,6 @@ static Status copy_pattern(const Matrix *a, Backend *backend, const Distribution
     TRY(team_check(a->team, a->backend, err));
     TRY(team_check(a->team, backend, err));
     matrix_visit(a, list_block, &listing);
-    const MatrixShape shape = {
-        .block_size = rows->block_size, .entry_size = rows->block_size, .column_major = transposed};
     const MatrixEntries entries = {.count = a->local.blocks,
                                    .row = transposed ? listing.column : listing.row,
                                    .column = transposed ? listing.row : listing.column};

@@ -1,6 +1,7 @@
 #include "src/precond/precond.h"
 
 #include "src/base/clock.h"
+#include "src/matrix/nodes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,6 +60,23 @@ static void release(Precond *pc)
     pc->state = NULL;
 }
 
+static Status group_nodes(Precond *pc, Error *err)
+{
+    Status rc = STATUS_OK;
+    const Matrix *a = pc->a;
+    int size;
+    TRY(find_node_size(a, &size, err));
+    if (size > 1)
+        TRY(distribution_of_nodes(a->rows, size, &pc->nodes, err));
+    if (!pc->nodes)
+        return STATUS_OK;
+    TRY(matrix_copy(a, a->backend, pc->nodes, false, &pc->approximation, err));
+    pc->scalar = a;
+    pc->a = pc->approximation;
+done:
+    return rc;
+}
+
 /* `draft` has the matrix, the options and the place in the tree; and `ops`, unless the options name them. */
 static Status create(Precond draft, Precond **out, Error *err)
 {
@@ -82,6 +100,8 @@ static Status create(Precond draft, Precond **out, Error *err)
         pc->matrix_free = a;
         pc->a = pc->approximation;
     }
+    if (!a->matrix_free && pc->ops->flags & PC_GROUPS_NODES)
+        TRY(group_nodes(pc, err));
     TRY(analyse(pc, err));
     *out = pc;
     pc = NULL;
@@ -147,6 +167,7 @@ void precond_destroy(Precond **pc)
         return;
     release(*pc);
     matrix_destroy(&(*pc)->approximation);
+    distribution_destroy(&(*pc)->nodes);
     if (!(*pc)->parent)
         free((*pc)->tree);
     free(*pc);
@@ -156,13 +177,15 @@ void precond_destroy(Precond **pc)
 Status precond_setup(Precond *pc, Error *err)
 {
     const double start = clock_seconds();
-    const Matrix *a = pc->matrix_free;
-    if (a && a->matrix_free->approximate(a, &pc->approximation, err) != STATUS_OK)
+    if (pc->scalar) /* a parent that writes its child's values need not count versions */
+        pc->approximation->version = -1;
+    const Matrix *original = pc->scalar ? pc->scalar : pc->matrix_free;
+    if (original && matrix_copy(original, original->backend, pc->a->rows, false, &pc->approximation, err) != STATUS_OK)
         return err->status;
     pc->note[0] = '\0';
     if (pc->options.precision == PRECISION_FP32 && !pc->fp32)
         precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");
-    if (pc->parent && pc->a->rows == pc->parent->a->rows)
+    if (pc->parent && (pc->scalar ? pc->scalar : pc->a)->rows == pc->parent->a->rows)
         pc->auxiliary = pc->parent->auxiliary;
     const Status rc = pc->ops->setup(pc, err);
     if (rc == STATUS_OK && pc->parent && pc->note[0])

@@ -20,6 +20,7 @@ enum {
     PC_SYNCHRONISES = 16,   /* `apply` waits for the device, so it cannot be captured in a graph */
     PC_NONLINEAR = 32,      /* so the method around it should be flexible */
     PC_INVERTS_BLOCKS = 64, /* it sees the couplings within a diagonal block */
+    PC_GROUPS_NODES = 128,  /* a scalar matrix that has nodes is replaced by a copy in blocks */
 };
 
 typedef struct {
@@ -68,7 +69,9 @@ struct Precond {
     KrylovOptions krylov;      /* of precond_inner_krylov */
     const Matrix *a;           /* must outlive it */
     const Matrix *matrix_free; /* the operator that `a` approximates, or NULL */
-    Matrix *approximation;
+    const Matrix *scalar;      /* the matrix of which `a` is a copy on the rows `nodes`, or NULL */
+    Distribution *nodes;
+    Matrix *approximation; /* owns `a` in either case */
     AuxiliaryData auxiliary;
     void *state;
 

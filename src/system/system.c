@@ -171,6 +171,12 @@ static void view_near_null_space(System *system, bool from_coordinates)
     const NullSpace *space = system->null_spaces[NEAR_NULL_SPACE];
     const Basis basis = space ? space->basis : (Basis){0};
     system->near_null_space = (NearNullSpace){basis.count, basis.first, from_coordinates, ++system->version};
+    const int node_size = space ? space->node_size : 0;
+    if (node_size != system->rows->node_size && system->rows->block_size == 1) {
+        precond_destroy(&system->plain.pc);
+        precond_destroy(&system->transposed.pc);
+    }
+    system->rows->node_size = node_size;
 }
 
 Status system_set_null_space(System *system, NullSpaceKind kind, const NullSpaceInput *input, Error *err)

@@ -22,6 +22,8 @@ static void view_node(SolveReport *report, const Precond *pc, int depth)
            all_block_rows(a->rows) * block_size);
     if (!a->matrix_free)
         APPEND(report, ", %" PRId64 " nnz", nnz);
+    if (pc->scalar)
+        APPEND(report, ", nodes of %" PRId64, block_size);
     if (pc->multigrid.levels)
         APPEND(report, ", %d levels", pc->multigrid.levels);
     APPEND(report, "; analysis %.3f ms, set-up %.3f ms, %" PRId64 " applications %.3f ms\n", 1e3 * analysis,

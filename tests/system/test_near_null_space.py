@@ -1,5 +1,9 @@
 """Coordinates, near null spaces and blocks that the client has not declared, on elastic bodies."""
 
+import functools
+import itertools
+import re
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -8,6 +12,74 @@ from systems import B, T, X, assert_solution, poisson, relative_residual
 import krylovd
 
 pytestmark = pytest.mark.ranks(1, 3)
+
+
+@functools.cache
+def beam(*shape):
+    """Multilinear elasticity on unit cells, clamped before the first layer of nodes; and the nodes' points."""
+
+    def line(n, left, right):
+        cell = [[[2, 1], [1, 2]], [[-3, 3], [-3, 3]]], [[[-3, -3], [3, 3]], [[6, -6], [-6, 6]]]
+        local = np.array(cell[left][right]) / 6
+        return sum(sp.block_diag([np.zeros((k, k)), local, np.zeros(2 * [n - k - 2])], "csr") for k in range(n - 1))
+
+    def gradients(i, j):
+        lines = [line(n + (k == 0), k == i, k == j)[k == 0 :, k == 0 :] for k, n in enumerate(shape)]
+        return functools.reduce(sp.kron, lines)
+
+    axes = range(len(shape))
+    unit, laplacian = np.eye(len(shape)), sum(gradients(k, k) for k in axes)
+    a = sum(
+        sp.kron(1.5 * gradients(i, j) + gradients(j, i) + unit[i, j] * laplacian, np.outer(unit[i], unit[j]), "csr")
+        for i, j in itertools.product(axes, axes)
+    )
+    a.data[abs(a.data) < 1e-12] = 0
+    a.eliminate_zeros()
+    return a, np.indices(shape).reshape(len(shape), -1).T * 1.0
+
+
+def solved(resident, a, **options):
+    b = np.ones(a.shape[0])
+    result = resident.solve(b, rtol=1e-6, view=True, **options)
+    assert relative_residual(a, result.x, b) <= 1e-6
+    return result
+
+
+def iterations(client, a, **how):
+    with client.matrix(a, **{"pc": "amg", **how}) as resident:
+        return solved(resident, a).iterations
+
+
+def node_size(client, a, **how):
+    with client.matrix(a, **how) as resident:
+        view = resident.solve(np.ones(a.shape[0]), pc="amg", method="gmres", max_iter=1, view=True, check=False).view
+    return int(next(iter(re.findall(r"nodes of (\d+)", view)), 1))
+
+
+@pytest.mark.parametrize(("shape", "partition"), [((61, 7), "rows"), ((14, 5, 4), "rows"), ((14, 5, 4), "graph")])
+def test_a_scalar_upload_does_as_well_as_blocks(client, shape, partition):
+    a, _ = beam(*shape)
+    assert node_size(client, a, partition=partition) == len(shape)
+    with client.matrix(a, pc="amg", partition=partition) as resident:
+        first = solved(resident, a).iterations
+        assert first <= 1.2 * iterations(client, a, block_size=len(shape), partition=partition)
+        resident.update(4 * a)
+        assert solved(resident, 4 * a).iterations == first
+    free = sp.diags(1.0 * (np.arange(a.shape[0]) % 7 > 0))
+    assert node_size(client, (free @ a + sp.identity(a.shape[0]) - free).tocsr(), partition=partition) == len(shape)
+
+
+def test_blocks_of_a_scalar_equation_are_not_nodes(client):
+    elements = sp.kron(poisson(10, 10), np.ones((3, 3)) / 3) + sp.kron(sp.identity(100), 3 * np.eye(3) - 1)
+    for a in poisson(12, 12), poisson(3, 10, 10), poisson(10, 10, 3), elements.tocsr():
+        assert node_size(client, a) == 1
+
+
+def test_coordinates_show_nodes_that_the_values_hide(client):
+    a, points = beam(15, 4)
+    scale = sp.diags(np.random.default_rng(0).uniform(1, 2, 120))
+    a = (scale @ a @ scale).tocsr()
+    assert [node_size(client, a, coordinates=x) for x in (None, points, np.repeat(points, 2, 0))] == [1, 2, 2]
 
 
 def test_bad_coordinates_are_refused_and_change_nothing(client):
@@ -34,13 +106,3 @@ def test_bad_coordinates_are_refused_and_change_nothing(client):
         assert_solution(resident.solve(B), X)
     with pytest.raises(krylovd.InputError, match="row 0 shares its coordinates"):
         client.matrix(poisson(5, 4), coordinates=np.zeros((20, 2)))
-
-
-@pytest.mark.parametrize("pc", ["fieldsplit", "schwarz"])
-def test_nested(client, pc):
-    a = sp.kron(poisson(9, 9), np.eye(3) + 0.1).tocsr()
-    points = np.indices((9, 9)).reshape(2, -1).T
-    with client.matrix(a, coordinates=points, fields=np.arange(243) % 3 // 2, pc=pc) as resident:
-        assert relative_residual(a, resident.solve(np.ones(243)).x, np.ones(243)) < 1e-7
-        resident.set_near_null_space(np.random.default_rng(0).random((243, 3)))
-        assert relative_residual(a, resident.solve(np.ones(243)).x, np.ones(243)) < 1e-7

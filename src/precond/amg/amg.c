@@ -45,4 +45,5 @@ static void release(Precond *pc)
     scalar_system_destroy(&system);
 }
 
-const PrecondOps precond_amg = {.analyse = analyse, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_amg = {
+    .flags = PC_GROUPS_NODES, .analyse = analyse, .setup = setup, .apply = apply, .release = release};
