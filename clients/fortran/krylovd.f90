@@ -22,7 +22,7 @@ module krylovd
     use krylovd_jobs, only: kd_matrix_remove, kd_job_cancel, kd_job_remove
     use krylovd_matrices, only: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, &
                                 kd_request_finish, kd_matrix_set_null_space, kd_matrix_set_cpr_weights, &
-                                kd_matrix_set_fields, kd_matrix_open
+                                kd_matrix_set_fields, kd_matrix_set_coordinates, kd_matrix_open
     use krylovd_operators
     use krylovd_patterns, only: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, kd_member
     use krylovd_requests

@@ -6,7 +6,8 @@ module krylovd_matrices
                            c_matrix_set_wells, c_solve_with, c_submit_update, c_submit_solve, c_request_wait, &
                            c_request_cancel, c_request_finish, kd_matrix_info, c_matrix_open, c_matrix_get_info, &
                            c_matrix_info_free, c_job_submit, c_rectangular_create, kd_cpr_weights_desc, &
-                           c_matrix_set_cpr_weights, c_matrix_set_fields, c_matrix_fail, c_member_fail
+                           c_matrix_set_cpr_weights, c_matrix_set_fields, c_matrix_fail, c_member_fail, &
+                           c_matrix_set_coordinates, c_matrix_set_near_null_space
     use krylovd_clients, only: kd_client
     use krylovd_kinds, only: logical32
     use krylovd_patterns, only: kd_pattern, description, describe
@@ -15,6 +16,7 @@ module krylovd_matrices
     private
     public :: kd_matrix, kd_matrix_release, kd_request, kd_request_wait, kd_request_cancel, kd_request_finish
     public :: kd_matrix_open, kd_matrix_set_cpr_weights, kd_matrix_set_fields, kd_matrix_set_null_space
+    public :: kd_matrix_set_coordinates
     public :: numbers, NOT_NUMBERS, WITH_GAPS, create, update, set_null_space, set_wells, set_cpr_weights, solve, detach
     public :: operator_sizes, operator_matrix, sizes_of_operator, dense_matrix
 
@@ -48,6 +50,9 @@ module krylovd_matrices
     end interface
     interface kd_matrix_set_fields
         module procedure set_fields, set_wide_fields, withdraw_fields
+    end interface
+    interface kd_matrix_set_coordinates
+        module procedure set_coordinates, set_single_coordinates, withdraw_coordinates
     end interface
     interface kd_matrix_set_null_space
         module procedure set_constant_null_space
@@ -181,10 +186,11 @@ contains
         columns = max(columns, 1_c_int64_t)
     end function
 
-    type(kd_status) function set_null_space(matrix, vectors, constants, transposed) result(status)
+    type(kd_status) function set_null_space(matrix, vectors, constants, transposed, near) result(status)
         type(kd_matrix), intent(in) :: matrix
         type(numbers), intent(in), optional :: vectors
         logical(logical32), intent(in), optional :: constants, transposed
+        logical, intent(in), optional :: near ! only its presence counts
         type(kd_null_space_desc) :: desc
         desc = kd_null_space_desc(struct_size=c_sizeof(desc), value_type=matrix%value_type)
         if (present(constants)) desc%constants = merge(1, 0, constants)
@@ -200,7 +206,11 @@ contains
                 return
             end if
         end if
-        status = status_of(c_matrix_set_null_space(matrix%handle, desc))
+        if (present(near)) then
+            status = status_of(c_matrix_set_near_null_space(matrix%handle, desc))
+        else
+            status = status_of(c_matrix_set_null_space(matrix%handle, desc))
+        end if
     end function
 
     subroutine set_constant_null_space(matrix, status, constants, transposed)
@@ -244,6 +254,27 @@ contains
         type(kd_matrix), intent(in) :: matrix
         type(kd_status), intent(out) :: status
         status = status_of(c_matrix_set_fields(matrix%handle, c_null_ptr, 0_c_int64_t))
+    end subroutine
+
+    subroutine set_coordinates(matrix, points, status)
+        type(kd_matrix), intent(in) :: matrix
+        real(c_double), intent(in), contiguous, target :: points(:, :)
+        type(kd_status), intent(out) :: status
+        status = status_of(c_matrix_set_coordinates(matrix%handle, c_loc(points), size(points, 2, kind=c_int64_t), &
+                                                    size(points, 1, kind=c_int32_t)))
+    end subroutine
+
+    subroutine set_single_coordinates(matrix, points, status)
+        type(kd_matrix), intent(in) :: matrix
+        real(c_float), intent(in) :: points(:, :)
+        type(kd_status), intent(out) :: status
+        call set_coordinates(matrix, real(points, c_double), status)
+    end subroutine
+
+    subroutine withdraw_coordinates(matrix, status)
+        type(kd_matrix), intent(in) :: matrix
+        type(kd_status), intent(out) :: status
+        status = status_of(c_matrix_set_coordinates(matrix%handle, c_null_ptr, 0_c_int64_t, 0_c_int32_t))
     end subroutine
 
     type(kd_status) function set_wells(matrix, sizes, perforations, cells, b, c, d) result(status)

@@ -37,6 +37,7 @@ module krylovd_patterns
         logical :: row_major = .false. ! of the values within a block of kd_bsr_pattern
         integer(c_int32_t), allocatable :: block_sizes(:) ! of pc=vpbjacobi
         integer(c_int32_t), allocatable :: fields(:) ! of pc=fieldsplit: each row's, from 0
+        real(c_double), allocatable :: coordinates(:, :) ! of pc=amg: a column for each row, or for each node
         integer(c_int64_t), allocatable :: rows_of_rank(:) ! how many consecutive rows each of the daemon's ranks owns
         type(kd_member), allocatable :: member
         integer(c_int64_t), allocatable :: ghosts(:) ! makes the indices local: the own rows, and then these global ones
@@ -175,6 +176,11 @@ contains
         if (allocated(pattern%fields)) then
             out%desc%field_label_count = size(pattern%fields, kind=c_int64_t)
             out%desc%field_labels = c_loc(pattern%fields)
+        end if
+        if (allocated(pattern%coordinates)) then
+            out%desc%dimension = size(pattern%coordinates, 1, kind=c_int32_t)
+            out%desc%point_count = size(pattern%coordinates, 2, kind=c_int64_t)
+            out%desc%coordinates = c_loc(pattern%coordinates)
         end if
         if (allocated(pattern%block_sizes)) then
             out%desc%variable_block_count = size(pattern%block_sizes, kind=c_int64_t)

@@ -12,6 +12,7 @@
     private
     public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, submit_update, submit_solve
     public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_matrix_set_cpr_weights, kd_job_submit, kd_job_fetch
+    public :: kd_matrix_set_near_null_space
 
     interface kd_buffer_create
         module procedure typed_buffer
@@ -24,6 +25,9 @@
     end interface
     interface kd_matrix_set_null_space
         module procedure typed_null_space
+    end interface
+    interface kd_matrix_set_near_null_space
+        module procedure typed_near_null_space
     end interface
     interface kd_matrix_set_wells
         module procedure typed_wells
@@ -116,6 +120,13 @@ contains
         type(kd_status), intent(out) :: status
         logical(logical32), intent(in), optional :: constants, transposed
         status = set_null_space(matrix, numbers_in(vectors), constants, transposed)
+    end subroutine
+
+    subroutine typed_near_null_space(matrix, vectors, status)
+        type(kd_matrix), intent(in) :: matrix
+        NUMBER, intent(in), contiguous, target :: vectors(..)
+        type(kd_status), intent(out) :: status
+        status = set_null_space(matrix, numbers_in(vectors), near=.true.)
     end subroutine
 
     subroutine typed_cpr_weights(matrix, weights, status)

@@ -26,6 +26,7 @@ program fortran_checks
     call complex_numbers()
     call cpr_weights()
     call fields()
+    call coordinates()
     call null_space()
     call wells()
     call sections_and_columns()
@@ -141,6 +142,28 @@ contains
         call kd_matrix_set_fields(own, status)
         call kd_solve(own, b, x, status, options='pc=fieldsplit', report=report)
         call check(size(report%notes) == 1, 'the fields are not withdrawn')
+        call kd_matrix_release(own)
+    end subroutine
+
+    subroutine coordinates()
+        type(kd_matrix) :: own
+        type(kd_pattern) :: pattern
+        pattern = kd_csr_pattern(row_start, column)
+        pattern%coordinates = reshape([0d0, 0d0, 1d0, 0d0], [2, 2])
+        call kd_matrix_create(client, pattern, values, own, status)
+        call expect(KD_ERR_INPUT, '2 points for 3 rows')
+        pattern%coordinates = reshape([0d0, 1d0, 2d0], [3, 1])
+        call kd_matrix_create(client, pattern, values, own, status)
+        call kd_matrix_set_coordinates(own, reshape([0.0, 1.0, 2.0, 3.0], [4, 1]), status)
+        call expect(KD_ERR_INPUT, '1, 2 or 3 coordinates, not 4')
+        call kd_matrix_set_near_null_space(own, [0d0, 0d0, 0d0], status)
+        call expect(KD_ERR_INPUT, 'is zero')
+        call kd_matrix_set_near_null_space(own, expected, status)
+        call expect(KD_OK)
+        call kd_solve(own, b, x, status, options='pc=amg')
+        call expect_solution(x, expected)
+        call kd_matrix_set_coordinates(own, status)
+        call expect(KD_OK)
         call kd_matrix_release(own)
     end subroutine
 
