@@ -16,6 +16,7 @@ typedef struct {
     bool is_complex;   /* each value of the matrix and of its vectors is a pair (re, im) */
 
     int64_t variable_block_count; /* 0: the blocks are of block_size or, if that is 1, found from the pattern */
+    int node_size;                /* the rows for each point of the coordinates, if the upload brings any; or 0 */
     int row_range_count;          /* 0: the daemon partitions */
 } MatrixShape;
 

@@ -37,6 +37,7 @@ static Status place(Backend *backend, const Team *team, const MatrixShape *shape
 {
     Status rc = STATUS_OK;
     TRY(distribution_create(backend, team, shape, home, owner, rows, err));
+    (*rows)->node_size = shape->node_size;
     TRY(matrix_create(backend, *rows, shape, entries, a, err));
     TRY(matrix_set_values(*a, values, err));
 done:

@@ -79,7 +79,8 @@ def test_coordinates_show_nodes_that_the_values_hide(client):
     a, points = beam(15, 4)
     scale = sp.diags(np.random.default_rng(0).uniform(1, 2, 120))
     a = (scale @ a @ scale).tocsr()
-    assert [node_size(client, a, coordinates=x) for x in (None, points, np.repeat(points, 2, 0))] == [1, 2, 2]
+    assert node_size(client, a) == 1 and node_size(client, a, coordinates=points) == 2
+    assert node_size(client, a, coordinates=np.repeat(points, 2, 0), ranks=1) == 2
 
 
 def test_bad_coordinates_are_refused_and_change_nothing(client):

@@ -72,13 +72,14 @@ static int64_t points(const Job *job, int member, Kd__Role role)
     return coordinates_of(job, member).points;
 }
 
-static bool check_point_count(double count, const MatrixShape *shape, Fault *fault)
+static bool find_rows_per_point(double count, MatrixShape *shape, Fault *fault)
 {
     const int64_t node_size =
         count <= (double)shape->rows && shape->rows % (int64_t)count == 0 ? shape->rows / (int64_t)count : 0;
     if (shape->block_size > MAX_NODE_SIZE)
         return refuse(fault, INPUT, "coordinates need a block size of at most %d, not %d", MAX_NODE_SIZE,
                       shape->block_size);
+    shape->node_size = node_size <= MAX_NODE_SIZE ? (int)node_size : 0;
     if (node_size == 1 || node_size == shape->block_size ||
         (shape->block_size == 1 && node_size && node_size <= MAX_NODE_SIZE))
         return true;
@@ -88,7 +89,7 @@ static bool check_point_count(double count, const MatrixShape *shape, Fault *fau
                   count, shape->rows, shape->block_size);
 }
 
-static bool declare_points(const Job *job, const MatrixShape *shape, Command *head, Fault *fault)
+static bool declare_points(const Job *job, MatrixShape *shape, Command *head, Fault *fault)
 {
     double count = 0;
     int dimension = 0;
@@ -107,13 +108,14 @@ static bool declare_points(const Job *job, const MatrixShape *shape, Command *he
     if (count == 0)
         return true;
     head->arrays[KD__ROLE__COORDINATES] = (ArrayShape){.item_bytes = dimension * (int64_t)sizeof(double), .columns = 1};
-    return check_point_count(count, shape, fault);
+    return find_rows_per_point(count, shape, fault);
 }
 
 static bool declare_coordinates(Registry *registry, Job *job, Command *head, Fault *fault)
 {
     (void)registry;
-    return declare_points(job, &job->record->shape, head, fault);
+    MatrixShape shape = job->record->shape;
+    return declare_points(job, &shape, head, fault);
 }
 
 static void lay_out_points(const Job *job, Kd__Role role) { lay_out_list(job, role, points); }
