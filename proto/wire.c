@@ -97,22 +97,33 @@ static int send_peer(void *socket, const Peer *peer)
     return 0;
 }
 
-int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload)
+bool wire_pack(const ProtobufCMessage *header, zmq_msg_t *packed, zmq_msg_t *payload)
 {
-    int error = ENOMEM;
-    zmq_msg_t packed;
-    if (zmq_msg_init_size(&packed, protobuf_c_message_get_packed_size(header)) == 0) {
-        protobuf_c_message_pack(header, zmq_msg_data(&packed));
-        error = peer ? send_peer(socket, peer) : 0;
-        if (!error)
-            error = send_frame(socket, &packed, payload);
-        if (!error && payload)
-            error = send_frame(socket, payload, false);
-        zmq_msg_close(&packed);
-    }
+    const bool allocated = zmq_msg_init_size(packed, protobuf_c_message_get_packed_size(header)) == 0;
+    if (allocated)
+        protobuf_c_message_pack(header, zmq_msg_data(packed));
+    else if (payload)
+        zmq_msg_close(payload);
+    return allocated;
+}
+
+int wire_send_packed(void *socket, const Peer *peer, zmq_msg_t *packed, zmq_msg_t *payload)
+{
+    int error = peer ? send_peer(socket, peer) : 0;
+    if (!error)
+        error = send_frame(socket, packed, payload);
+    if (!error && payload)
+        error = send_frame(socket, payload, false);
+    zmq_msg_close(packed);
     if (payload)
         zmq_msg_close(payload);
     return error;
+}
+
+int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload)
+{
+    zmq_msg_t packed;
+    return wire_pack(header, &packed, payload) ? wire_send_packed(socket, peer, &packed, payload) : ENOMEM;
 }
 
 void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address)

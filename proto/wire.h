@@ -50,6 +50,10 @@ void envelope_close(Envelope *envelope);
 /* Returns 0 or an errno. `peer` is for a ROUTER. The payload may be NULL, and is always closed. */
 int wire_send(void *socket, const Peer *peer, const ProtobufCMessage *header, zmq_msg_t *payload);
 
+/* Its two steps. The first fails only for lack of memory, and closes the payload then. */
+bool wire_pack(const ProtobufCMessage *header, zmq_msg_t *packed, zmq_msg_t *payload);
+int wire_send_packed(void *socket, const Peer *peer, zmq_msg_t *packed, zmq_msg_t *payload);
+
 /* A ZMQ_PAIR with an unbounded receive queue, attached by zmq_bind or zmq_connect; or NULL. */
 void *wire_pair(void *context, int (*attach)(void *socket, const char *endpoint), const char *address);
 

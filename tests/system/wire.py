@@ -23,11 +23,12 @@ def load_schema(prefix, folder):
 
 
 class Wire:
-    def __init__(self, schema, address, secret=None, server_key=None, *, routing_id=None, connect=True):
+    def __init__(self, schema, address, secret=None, server_key=None, *, routing_id=None, connect=True, queue=1000):
         self.zmq = zmq = pytest.importorskip("zmq")
         self.schema, self.instance, self.id, self.payload = schema, 0, 0, b""
         self.socket = zmq.Context.instance().socket(zmq.DEALER)
         self.socket.linger, self.socket.rcvtimeo = 0, 1000 * PATIENCE
+        self.socket.rcvhwm = queue
         if secret:
             self.socket.curve_serverkey, self.socket.curve_secretkey = server_key, secret
             self.socket.curve_publickey = zmq.curve_public(pytest.importorskip("zmq.utils.z85").encode(secret))

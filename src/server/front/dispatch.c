@@ -97,6 +97,14 @@ static bool stop_or_drain(Registry *registry, Session *session, const Kd__Reques
     return true;
 }
 
+/* Chunks are checked where they are served. */
+static bool may_have_large_reply(const Kd__Request *request)
+{
+    const Kd__Request__KindCase kind = request->kind_case;
+    return kind == KD__REQUEST__KIND_JOB || kind == KD__REQUEST__KIND_FETCH || kind == KD__REQUEST__KIND_OPEN ||
+           kind == KD__REQUEST__KIND_LIST_MATRICES || kind == KD__REQUEST__KIND_LIST_JOBS;
+}
+
 /* A commit or cancel may race with its job's last reply, and a release has no reply: if the target is gone, they do
  * nothing. */
 static bool serve_client(Registry *registry, Session *session, Inbound *inbound, Fault *fault)
@@ -104,6 +112,9 @@ static bool serve_client(Registry *registry, Session *session, Inbound *inbound,
     const Kd__Request *request = inbound->request;
     MemberRequest *call = session->call && session->call->request->id == request->id ? session->call : NULL;
     MatrixHandle *handle;
+    if (may_have_large_reply(request) &&
+        !inbound_check_backlog(inbound, registry->options.store, session->backlog, fault))
+        return false;
     switch (request->kind_case) {
     case KD__REQUEST__KIND_JOB: return job_submit(registry, session, inbound, fault);
     case KD__REQUEST__KIND_PUT:

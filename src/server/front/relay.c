@@ -50,6 +50,7 @@ static bool enqueue_relay(Registry *registry, Session *session, Inbound *inbound
     }
     if (!get)
         zmq_msg_move(&relay->bytes, &inbound->envelope.payload);
+    backlog_add(session->backlog, &relay->bytes);
     relay->payload.in = relay->payload.out = zmq_msg_data(&relay->bytes);
     relay->task.payloads = &relay->payload;
     relay->task.account = session->account;
@@ -69,10 +70,11 @@ bool relay_chunk(Registry *registry, Session *session, Inbound *inbound, Fault *
     if (!inbound_chunk(inbound, &chunk, fault))
         return false;
     if (chunk.rank == 0)
-        return inbound_serve_chunk(inbound, registry->options.store, fault);
+        return inbound_serve_chunk(inbound, registry->options.store, session->backlog, fault);
     if (chunk.rank < 0 || chunk.rank >= registry->options.ranks)
         return refuse(fault, PROTOCOL, "a chunk is for rank %d of %d", chunk.rank, registry->options.ranks);
     if (session->relays >= MAX_RELAYS)
         return refuse(fault, PROTOCOL, "more than the window of %d chunks await their replies", WIRE_WINDOW);
-    return enqueue_relay(registry, session, inbound, &chunk, fault);
+    return inbound_check_backlog(inbound, registry->options.store, session->backlog, fault) &&
+           enqueue_relay(registry, session, inbound, &chunk, fault);
 }

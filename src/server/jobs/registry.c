@@ -46,10 +46,12 @@ Session *session_add(Registry *registry, const Peer *peer, const User *user, int
         return NULL;
     *session = (Session){*peer, .buffer_owner.id = wire_secret(), .user = *user};
     if (!(session->account = ledger_account(registry->options.ledger, user->name)) ||
+        !(session->backlog = backlog_of(&registry->options.store->backlogs, user->name)) ||
         !tsearch(session, &registry->index, compare_peers)) {
         free(session);
         return NULL;
     }
+    backlog_charge_to(session->backlog, registry->options.ledger, session->account);
     session->buffer_owner.account = session->account;
     buffers_add_owner(registry->options.buffers, &session->buffer_owner);
     LIST_INSERT_HEAD(&registry->sessions, session, in_registry);

@@ -95,6 +95,7 @@ struct Session {
     Credentials credentials;
     User user;
     Account *account;
+    Backlog *backlog;
     bool renews_lease;
     double silent_seconds; /* since its last request */
     LIST_HEAD(, MatrixHandle) handles;

@@ -17,7 +17,8 @@
 
 static void send_reply(Registry *registry, Session *session, const Kd__Reply *reply, zmq_msg_t *payload)
 {
-    session_note_send(registry, session, wire_send(registry->socket, &session->peer, &reply->base, payload));
+    session_note_send(registry, session,
+                      backlog_send(session->backlog, registry->socket, &session->peer, reply, payload));
 }
 
 void reply_failure(Registry *registry, Session *session, uint64_t id, const Fault *fault)

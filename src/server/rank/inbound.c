@@ -77,10 +77,12 @@ static Kd__Chunk *chunk_of(const Kd__Request *request)
 
 int send_chunk_reply(void *socket, const Peer *peer, const Kd__Request *request, zmq_msg_t *payload)
 {
+    Kd__Chunk echo = *chunk_of(request);
+    echo.base.n_unknown_fields = 0; /* which could fill a whole header */
     Kd__Reply reply = KD__REPLY__INIT;
     reply.id = request->id;
     reply.kind_case = KD__REPLY__KIND_CHUNK;
-    reply.chunk = chunk_of(request);
+    reply.chunk = &echo;
     return wire_send(socket, peer, &reply.base, payload);
 }
 
@@ -115,18 +117,30 @@ bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
             refuse(fault, PROTOCOL, "a chunk declares %" PRId64 " bytes but carries %zu", chunk->bytes, payload));
 }
 
-bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault)
+/* A user who is at the limit can still download a solution, with a full window on each of a rank's usual ports. */
+bool inbound_check_backlog(const Inbound *inbound, Store *store, const Backlog *backlog, Fault *fault)
+{
+    enum { EXEMPT_CHUNKS = 4 * WIRE_WINDOW };
+    const Kd__Request *request = inbound->request;
+    const int64_t allowance =
+        request->kind_case == KD__REQUEST__KIND_GET ? store_host_allowance(store, request->get->ticket) : 0;
+    return backlog_check(backlog, (int64_t)EXEMPT_CHUNKS * max_chunk_bytes, allowance, fault);
+}
+
+bool inbound_serve_chunk(Inbound *inbound, Store *store, Backlog *backlog, Fault *fault)
 {
     Chunk chunk;
     Error err;
     zmq_msg_t fetched;
     const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
-    if (!inbound_chunk(inbound, &chunk, fault))
+    if (!inbound_chunk(inbound, &chunk, fault) || (get && !inbound_check_backlog(inbound, store, backlog, fault)))
         return false;
     if (get && zmq_msg_init_size(&fetched, (size_t)chunk.bytes) != 0)
         return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");
     void *bytes = zmq_msg_data(get ? &fetched : &inbound->envelope.payload);
     if (store_copy(store, &chunk, get ? ACCESS_GET : ACCESS_PUT, bytes, &err) == STATUS_OK) {
+        if (get)
+            backlog_add(backlog, &fetched);
         send_chunk_reply(inbound->socket, &inbound->envelope.peer, inbound->request, get ? &fetched : NULL);
         return true;
     }

@@ -29,8 +29,11 @@ void fault_from_error(Fault *fault, const Error *err);
 /* Checks the header of a put or get. */
 bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault);
 
+/* Refuses a request that would add to a backlog which has passed its limit. */
+bool inbound_check_backlog(const Inbound *inbound, Store *store, const Backlog *backlog, Fault *fault);
+
 /* Serves a put or get for this rank, and replies on success. */
-bool inbound_serve_chunk(Inbound *inbound, Store *store, Fault *fault);
+bool inbound_serve_chunk(Inbound *inbound, Store *store, Backlog *backlog, Fault *fault);
 
 /* Serves one put or get on a shared buffer's connection. False if that is closed, or its client breaks the framing or
  * reads no replies. */

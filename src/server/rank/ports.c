@@ -35,8 +35,11 @@ static bool serve_request(const Port *port, Inbound *inbound, Fault *fault)
     if (request->instance != port->instance)
         return refuse(fault, LOST, "this port belongs to another daemon");
     unadmitted_admit(port->admission->unadmitted, zmq_msg_get(&inbound->envelope.header, ZMQ_SRCFD));
-    if (request->kind_case == KD__REQUEST__KIND_PUT || request->kind_case == KD__REQUEST__KIND_GET)
-        return inbound_serve_chunk(inbound, port->store, fault);
+    if (request->kind_case == KD__REQUEST__KIND_PUT || request->kind_case == KD__REQUEST__KIND_GET) {
+        Backlog *backlog = backlog_of(&port->store->backlogs, user.name);
+        return backlog ? inbound_serve_chunk(inbound, port->store, backlog, fault)
+                       : refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");
+    }
     if (request->kind_case != KD__REQUEST__KIND_PING)
         return refuse(fault, PROTOCOL, "a rank's port takes only ping, put and get");
     Kd__Progress progress = KD__PROGRESS__INIT;

@@ -13,13 +13,15 @@ enum { MIN_MAPPED_BYTES = 256 << 10 };
 void store_init(Store *store, Platform *platform, int rank)
 {
     /* Prefer writers, or one client's steady streams could starve the main thread. */
-    *store = (Store){platform, rank, .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+    *store = (Store){platform, rank, .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                     .backlogs.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void store_destroy(Store *store)
 {
     while (!LIST_EMPTY(&store->residents))
         store_remove(store, LIST_FIRST(&store->residents)->id);
+    backlogs_destroy(&store->backlogs);
 }
 
 ResidentMatrix *store_find(const Store *store, uint64_t id)
@@ -64,6 +66,7 @@ void store_set_access(Store *store, ResidentMatrix *resident, uint64_t ticket, A
         hash_insert(&store->by_ticket, &resident->by_ticket, ticket);
     resident->ticket = ticket;
     resident->access = access;
+    resident->host_allowance = meter_left(MEMORY_HOST);
     pthread_rwlock_unlock(&store->lock);
 }
 
@@ -150,6 +153,15 @@ void store_remove_spool(Store *store, Spool *spool)
     pthread_rwlock_wrlock(&store->lock);
     hash_remove(&store->spools, &spool->by_ticket);
     pthread_rwlock_unlock(&store->lock);
+}
+
+int64_t store_host_allowance(Store *store, uint64_t ticket)
+{
+    pthread_rwlock_rdlock(&store->lock);
+    const ResidentMatrix *resident = HASH_FIND(&store->by_ticket, ticket, ResidentMatrix, by_ticket);
+    const int64_t allowance = resident ? resident->host_allowance : 0;
+    pthread_rwlock_unlock(&store->lock);
+    return allowance;
 }
 
 static Status copy_locked(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err)

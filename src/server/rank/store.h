@@ -4,6 +4,7 @@
 #define SERVER_RANK_STORE_H
 
 #include "kernels/arena.h"
+#include "src/server/rank/backlog.h"
 #include "src/server/rank/spool.h"
 #include "src/system/system.h"
 
@@ -32,6 +33,7 @@ struct ResidentMatrix {
     void (*destroy)(void *object);
     uint64_t ticket;
     Access access;
+    int64_t host_allowance; /* what its user's limit left when `access` was set */
     Area areas[WIRE_ROLES];
     LastB last_b;
     Area b_copy;
@@ -44,6 +46,7 @@ typedef struct {
         lock; /* shared to copy a chunk; exclusive to change `by_ticket`, `spools`, a `ticket` or an `access` */
     LIST_HEAD(, ResidentMatrix) residents;
     HashIndex by_id, by_ticket, spools;
+    Backlogs backlogs;
 } Store;
 
 void store_init(Store *store, Platform *platform, int rank);
@@ -66,6 +69,9 @@ void store_clear(Store *store, Area *area);
 /* For the front-end thread. Removal waits for copies in progress, and ignores a spool that was never added. */
 void store_add_spool(Store *store, Spool *spool);
 void store_remove_spool(Store *store, Spool *spool);
+
+/* From any thread: the host_allowance for a ticket, or 0. */
+int64_t store_host_allowance(Store *store, uint64_t ticket);
 
 /* From any thread: copies the chunk from `bytes` (ACCESS_PUT) or to them (ACCESS_GET). */
 Status store_copy(Store *store, const Chunk *chunk, Access direction, void *bytes, Error *err);
