@@ -3,8 +3,10 @@
 #include "src/base/cancel_broadcast.h"
 #include "src/server/access/unadmitted.h"
 #include "src/server/jobs/kind.h"
+#include "src/server/monitor/log.h"
 #include "src/server/rank/crash_notes.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const double IDLE_POLL_SECONDS = 0.1;
@@ -96,6 +98,22 @@ static Status dispatch_command(Rank *rank, Task *task)
     }
 }
 
+/* After some faults a GPU fails every call, and only a new process can use it again. So the rank ends, as in a crash,
+ * and the stored jobs run after the restart. */
+static void end_if_gpu_is_lost(Rank *rank, const Error *cause)
+{
+    Backend *gpu;
+    Error err;
+    if (platform_backend(rank->platform, true, &gpu, &err) != STATUS_OK)
+        return;
+    platform_forget_failures(rank->platform);
+    if (backend_status(gpu, &err) != STATUS_DEVICE)
+        return;
+    log_line("rank %d ends, since its GPU has failed for good: %s", rank->world.rank, cause->message);
+    log_stop();
+    exit(EXIT_FAILURE);
+}
+
 /* Runs the command, and charges the ranks' change in memory to the task's user. */
 static Status run_command(Rank *rank, Task *task)
 {
@@ -104,6 +122,8 @@ static Status run_command(Rank *rank, Task *task)
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         meter_allow(kind, &command->allowances[kind]);
     const Status rc = dispatch_command(rank, task);
+    if (rc == STATUS_DEVICE && command->on_gpu)
+        end_if_gpu_is_lost(rank, &task->outcome);
     Usage change = meter_read();
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         change.bytes[kind] -= before.bytes[kind];

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <malloc.h>
+#include <unistd.h>
 #include <vector>
 
 struct Graph {
@@ -139,7 +140,12 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *stream, int)
 
 hipError_t hipStreamDestroy(hipStream_t) { return outside_capture(); }
 
-hipError_t hipStreamSynchronize(hipStream_t) { return outside_capture(); }
+/* The GPU has failed for good once the file $KRYLOVD_EMULATED_FAULT exists. */
+hipError_t hipStreamSynchronize(hipStream_t)
+{
+    static const char *const fault = getenv("KRYLOVD_EMULATED_FAULT");
+    return fault && access(fault, F_OK) == 0 ? hipErrorNoDevice : outside_capture();
+}
 
 hipError_t hipStreamBeginCapture(hipStream_t, int)
 {

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import run
-from systems import random_blocks, relative_residual
+from harness import PATIENCE, run
+from systems import B, T, X, assert_solution, random_blocks, relative_residual
 
 pytestmark = pytest.mark.gpu
 NO_CODE = "no code for the emulated AMD GPU (gfx803): configure krylovd with --with-gpu-arch=gfx803"
@@ -48,6 +48,20 @@ def test_the_path_of_halos(start_daemon, own_target, choice, path):
         result = client.matrix(matrix, device="gpu", ranks="all").solve(b)
     assert relative_residual(matrix, result.x, b) < 1e-7
     assert f"halos go {path}" in daemon.log()
+
+
+@pytest.mark.usefixtures("own_target")
+def test_stored_jobs_outlast_a_gpu_that_has_failed_for_good(start_daemon, tmp_path):
+    flags, fault = ["--state-dir", tmp_path / "state"], tmp_path / "fault"
+    daemon = start_daemon(arguments=flags, env={"KRYLOVD_EMULATED_FAULT": str(fault)})
+    with daemon.connect() as client:
+        kept = client.keep("t", T, device="gpu")
+        fault.touch()
+        number = kept.detach_solve(B).id
+    assert daemon.process.wait(PATIENCE) == 1
+    assert "its GPU has failed for good" in daemon.log()
+    with start_daemon(arguments=flags).connect() as client:
+        assert_solution(client.job(number).result(), X)
 
 
 @pytest.mark.parametrize("pc", ["bilu0", "eisenstat"])
