@@ -140,8 +140,8 @@ bool admission_user(const Admission *admission, const Credentials *credentials, 
     }
     if (!admission->trusts_network)
         return refuse(fault, REFUSED,
-                      "the daemon admits only users of its host, and cannot find this connection's user in "
-                      "/proc/net/tcp: its owner can have it listen on ipc, or restart it with --authorized-keys");
+                      "the daemon admits only users of its host, and cannot find this connection's user: "
+                      "its owner can have it listen on ipc, or restart it with --authorized-keys");
     *user = ANONYMOUS_USER;
     return true;
 }

@@ -2,12 +2,15 @@
 
 #include "src/base/clock.h"
 
+#include <limits.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* Enough for a handshake, a hello and the error reply. */
 static const double REFUSED_SECONDS = 5;
@@ -25,20 +28,25 @@ struct Loopback {
     Slot *slots;          /* by descriptor */
     int slot_count, refused;
     uint64_t accepted, identified; /* the latest numbers */
+    int first_new, last_new;       /* bounds on the descriptors between those two */
+    int diag;
 };
 
 Loopback *loopback_new(void)
 {
     Loopback *loopback = malloc(sizeof *loopback);
     if (loopback)
-        *loopback = (Loopback){.lock = PTHREAD_MUTEX_INITIALIZER};
+        *loopback = (Loopback){
+            .lock = PTHREAD_MUTEX_INITIALIZER, .first_new = INT_MAX, .last_new = -1, .diag = tcp_peer_open()};
     return loopback;
 }
 
 void loopback_free(Loopback **loopback)
 {
-    if (*loopback)
-        free((*loopback)->slots);
+    if (!*loopback)
+        return;
+    close((*loopback)->diag);
+    free((*loopback)->slots);
     free(*loopback);
     *loopback = NULL;
 }
@@ -63,6 +71,8 @@ void loopback_accept(Loopback *loopback, int descriptor)
     if (grow_slots(loopback, descriptor)) {
         loopback->refused -= loopback->slots[descriptor].evict_at > 0;
         loopback->slots[descriptor] = (Slot){++loopback->accepted, UNKNOWN_UID, .inode = socket_inode(descriptor)};
+        loopback->first_new = MIN(loopback->first_new, descriptor);
+        loopback->last_new = MAX(loopback->last_new, descriptor);
     }
     pthread_mutex_unlock(&loopback->lock);
 }
@@ -77,14 +87,14 @@ static bool is_tcp(int descriptor)
 uint64_t loopback_identify(Loopback *loopback, bool (*admits)(const void *context, uid_t uid), const void *context)
 {
     enum { BATCH = 1024 };
-    for (int next = 0; loopback->identified < loopback->accepted && next < loopback->slot_count;) {
+    for (int next = loopback->first_new; next <= loopback->last_new;) {
         int descriptors[BATCH];
         uid_t uids[BATCH];
         size_t count = 0;
-        for (; next < loopback->slot_count && count < BATCH; next++)
+        for (; next <= loopback->last_new && count < BATCH; next++)
             if (loopback->slots[next].number > loopback->identified && is_tcp(next))
                 descriptors[count++] = next;
-        tcp_peer_uids(descriptors, count, uids);
+        tcp_peer_uids(loopback->diag, descriptors, count, uids);
         pthread_mutex_lock(&loopback->lock);
         for (size_t i = 0; i < count; i++) {
             Slot *slot = &loopback->slots[descriptors[i]];
@@ -94,6 +104,8 @@ uint64_t loopback_identify(Loopback *loopback, bool (*admits)(const void *contex
         }
         pthread_mutex_unlock(&loopback->lock);
     }
+    loopback->first_new = INT_MAX;
+    loopback->last_new = -1;
     return loopback->identified = loopback->accepted;
 }
 

@@ -1,5 +1,8 @@
 #include "src/server/access/tcp_peer.h"
 
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
@@ -60,6 +63,43 @@ static bool get_connection(int descriptor, EndpointPair *connection)
     return get_endpoint(descriptor, true, &connection->local) && get_endpoint(descriptor, false, &connection->remote);
 }
 
+/* ---- sock_diag ---- */
+
+int tcp_peer_open(void) { return socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG); }
+
+/* One lookup in the kernel's hash table, which takes mapped addresses for IPv4 ones. The answer is queued before `send`
+ * returns. It is a listener on the local port, if there is no such connection. */
+static bool look_up(int diag, const EndpointPair *connection, uid_t *uid)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {{.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+                 {.sdiag_family = AF_INET6,
+                  .sdiag_protocol = IPPROTO_TCP,
+                  .id = {.idiag_sport = htons((uint16_t)connection->local.port),
+                         .idiag_dport = htons((uint16_t)connection->remote.port),
+                         .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } answer;
+    struct sockaddr_nl sender = {.nl_pid = 1}; /* the kernel's is 0 */
+    memcpy(request.body.id.idiag_src, connection->local.address, sizeof connection->local.address);
+    memcpy(request.body.id.idiag_dst, connection->remote.address, sizeof connection->remote.address);
+    while (recv(diag, &answer, sizeof answer, 0) >= 0) /* so that no earlier message is taken for the answer */
+        continue;
+    const bool found = send(diag, &request, sizeof request, 0) == sizeof request &&
+                       recvfrom(diag, &answer, sizeof answer, 0, (struct sockaddr *)&sender,
+                                &(socklen_t){sizeof sender}) == sizeof answer &&
+                       sender.nl_pid == 0 && answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+    if (found && answer.body.idiag_state == TCP_ESTABLISHED && answer.body.idiag_inode != 0)
+        *uid = answer.body.idiag_uid;
+    return found;
+}
+
+/* ---- /proc/net/tcp ---- */
+
 /* ADDRESS:PORT in hexadecimal; the address is one or four 32-bit words in host byte order. */
 static Endpoint parse_endpoint(const char *text)
 {
@@ -109,19 +149,23 @@ static size_t scan_table(const char *path, const Query *queries, size_t count, s
     return missing;
 }
 
-void tcp_peer_uids(const int *descriptors, size_t count, uid_t *uids)
+/* ---- Both ---- */
+
+void tcp_peer_uids(int diag, const int *descriptors, size_t count, uid_t *uids)
 {
     Query *queries = calloc(count + 1, sizeof *queries);
-    size_t asked = 0;
+    size_t asked = 0, missing = 0;
     for (size_t i = 0; i < count; i++) {
         uids[i] = UNKNOWN_UID;
-        if (queries && get_connection(descriptors[i], &queries[asked].connection))
-            queries[asked++].index = i;
+        if (!queries || !get_connection(descriptors[i], &queries[asked].connection))
+            continue;
+        missing += !look_up(diag, &queries[asked].connection, &uids[i]);
+        queries[asked++].index = i;
     }
     if (!queries)
         return;
     qsort(queries, asked, sizeof *queries, compare_connections);
-    for (size_t pass = 0, missing = asked; pass < MAX_PASSES; pass++) {
+    for (size_t pass = 0; pass < MAX_PASSES; pass++) {
         missing = scan_table("/proc/net/tcp", queries, asked, missing, uids);
         missing = scan_table("/proc/net/tcp6", queries, asked, missing, uids);
     }

@@ -1,5 +1,5 @@
-/* Finds the user who owns the other end of a local TCP connection, from /proc/net/tcp. sock_diag would be faster, but
- * minimal kernels lack it. */
+/* Finds the user who owns the other end of a local TCP connection. It asks sock_diag, or scans /proc/net/tcp on a
+ * minimal kernel that lacks it. */
 #ifndef SERVER_ACCESS_TCP_PEER_H
 #define SERVER_ACCESS_TCP_PEER_H
 
@@ -8,8 +8,10 @@
 
 #define UNKNOWN_UID ((uid_t)-1)
 
-/* Gives UNKNOWN_UID if a descriptor is not a TCP connection, or its peer is closed or remote. One scan of the table
- * serves all descriptors. */
-void tcp_peer_uids(const int *descriptors, size_t count, uid_t *uids);
+/* A socket for sock_diag, or -1. Opened once, so that a shortage of descriptors turns no user away. */
+int tcp_peer_open(void);
+
+/* Gives UNKNOWN_UID if a descriptor is not a TCP connection, or its peer is closed or remote. */
+void tcp_peer_uids(int diag, const int *descriptors, size_t count, uid_t *uids);
 
 #endif
