@@ -5,8 +5,9 @@
 #include "proto/krylovd.pb-c.h"
 
 #include <stdbool.h>
+#include <sys/queue.h>
 
-typedef struct {
+typedef struct Array {
     char *data;
     int64_t items, item_bytes, columns; /* all 0 where the call has no such array */
 
@@ -14,6 +15,11 @@ typedef struct {
     int64_t run_bytes, gap_bytes;
 
     Kd__Array wire;
+
+    /* Until its request has ended, if it starts in one of the client's buffers. */
+    struct kd_buffer *buffer;
+    struct kd_request *request;
+    TAILQ_ENTRY(Array) in_buffer;
 } Array;
 
 static inline int64_t array_bytes(const Array *array) { return array->items * array->item_bytes * array->columns; }

@@ -26,14 +26,6 @@ kd_status kd_buffer_create(kd_client *client, size_t bytes, kd_buffer **buffer)
 void *kd_buffer_data(const kd_buffer *buffer) { return buffer ? buffer->memory : NULL; }
 int kd_buffer_is_shared(const kd_buffer *buffer) { return buffer && buffer->connection_count > 0; }
 
-static bool uses_buffer(const kd_request *request, const void *buffer)
-{
-    for (int role = 0; role < WIRE_ROLES; role++)
-        if (buffer_contains(buffer, &request->arrays[role], 1))
-            return true;
-    return false;
-}
-
 void kd_buffer_free(kd_buffer **buffer)
 {
     kd_buffer *self = buffer ? *buffer : NULL;
@@ -45,7 +37,7 @@ void kd_buffer_free(kd_buffer **buffer)
     if (client) {
         if (!client_lock(client, &fault))
             return;
-        client_cancel_requests(client, uses_buffer, self);
+        buffer_cancel_requests(self);
         buffers_remove(client, self);
         client_unlock(client);
     }

@@ -107,15 +107,15 @@ static bool keep_connecting(kd_client *client, Fault *fault)
         /* A late attempt still gets the time to learn its true cause. */
         const double end = previous ? MAX(deadline, now() + DIAGNOSIS_SECONDS) : deadline;
         const Refusal refusal = try_connecting(client, &candidates, end, fault);
-        if (refusal == REFUSAL_NONE || refusal == REFUSAL_FINAL ||
-            (refusal == REFUSAL_IF_REPEATED && previous == refusal))
+        if (refusal == REFUSAL_NONE || refusal == REFUSAL_FINAL)
             return refusal == REFUSAL_NONE;
-        if (refusal == REFUSAL_PASSING &&
-            (now() >= deadline || contact_is_outdated(client->connection_file, &client->contact)))
-            break;
-        if (refusal == REFUSAL_PASSING)
-            poll(NULL, 0, milliseconds_until(deadline, pause));
+        const bool confirms_next = refusal == REFUSAL_UNCONFIRMED && previous != refusal;
         previous = refusal;
+        if (confirms_next)
+            continue;
+        if (now() >= deadline || contact_is_outdated(client->connection_file, &client->contact))
+            break;
+        poll(NULL, 0, milliseconds_until(deadline, pause));
     }
     const Fault cause = *fault;
     return refuse(fault, UNREACHABLE, "no daemon at %s answered within %g s: %s", client->address_text, seconds,
@@ -128,7 +128,11 @@ static bool connect_to_daemon(kd_client *client, Fault *fault)
     contact_format(&client->contact, client->contact_text);
     if ((client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return refuse(fault, MEMORY, "cannot create a socket: %m");
-    if (!keep_connecting(client, fault))
+    client->witness = -1;
+    const bool connected = keep_connecting(client, fault);
+    if (client->witness >= 0)
+        close(client->witness);
+    if (!connected)
         return false;
     const Kd__Welcome *welcome = client->greeting->welcome;
     if (welcome->protocol < WIRE_PROTOCOL)
@@ -213,7 +217,7 @@ void kd_disconnect(kd_client **client)
         *client = NULL;
     if (!self || !client_lock(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
         return;
-    client_cancel_requests(self, NULL, NULL);
+    client_cancel_requests(self);
     client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);
     client_unlock_and_join(self);
     client_free(self);

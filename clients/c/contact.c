@@ -2,14 +2,13 @@
 
 #include "clients/c/now.h"
 #include "clients/c/reach.h"
-#include "proto/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -126,40 +125,40 @@ typedef struct {
     char mechanism[20];
 } Greeting;
 
+static bool await_socket(int descriptor, short events, double deadline)
+{
+    while (poll(&(struct pollfd){descriptor, events, 0}, 1, milliseconds_until(deadline, 100)) <= 0)
+        if (now() >= deadline)
+            return false;
+    return true;
+}
+
 /* A failed handshake may end before either side has read the other's greeting. A peer that is told only our version
- * answers with its mechanism, and waits. */
-static void ask_for_greeting(void *socket, Greeting *greeting)
+ * answers with its mechanism, and waits. Returns the connection, or -1. */
+static int probe(const Address *address, Greeting *greeting)
 {
     static const Greeting ours = {{0xFF, [9] = 0x7F}, .major_version = 3};
     const double deadline = now() + PROBE_SECONDS;
-    zmq_pollitem_t item = {.socket = socket, .events = ZMQ_POLLIN};
-    bool connected = false;
-    for (size_t got = 0; got < sizeof *greeting && now() < deadline;) {
-        Envelope envelope;
-        zmq_poll(&item, 1, milliseconds_until(deadline, 100));
-        if (!wire_receive(socket, true, &envelope))
-            continue;
-        const size_t size = MIN(zmq_msg_size(&envelope.header), sizeof *greeting - got);
-        memcpy((char *)greeting + got, zmq_msg_data(&envelope.header), size);
-        got += size;
-        envelope_close(&envelope);
-        if (size == 0 && connected) /* an empty message tells of the connection's start, and then of its end */
-            return;
-        if (!connected && zmq_send(socket, envelope.peer.bytes, envelope.peer.size, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
-            zmq_send(socket, &ours, offsetof(Greeting, minor_version), ZMQ_DONTWAIT);
-        connected = true;
-    }
+    const int connection = address->is_ipc ? -1 : reach_begin(address);
+    ssize_t size = connection >= 0 && await_socket(connection, POLLOUT, deadline)
+                       ? send(connection, &ours, offsetof(Greeting, minor_version), MSG_NOSIGNAL)
+                       : 0;
+    for (size_t got = 0; size > 0 && got < sizeof *greeting && await_socket(connection, POLLIN, deadline);
+         got += (size_t)size)
+        size = recv(connection, (char *)greeting + got, sizeof *greeting - got, 0);
+    return connection;
 }
 
-static Greeting probe(void *context, const Address *address)
+/* Replaces the witness by a new probe. Returns whether the old one is still open after that has been answered. */
+static bool probe_again(const Address *address, int *witness, Greeting *greeting)
 {
-    Greeting greeting = {0};
-    void *socket = address->is_ipc ? NULL : zmq_socket(context, ZMQ_STREAM);
-    wire_set_option(socket, ZMQ_LINGER, 0);
-    if (socket && address_attach(address, socket, zmq_connect))
-        ask_for_greeting(socket, &greeting);
-    wire_close(&socket);
-    return greeting;
+    const int earlier = *witness;
+    *witness = probe(address, greeting);
+    if (earlier < 0)
+        return false;
+    const bool is_open = poll(&(struct pollfd){earlier, POLLRDHUP, 0}, 1, 0) == 0;
+    close(earlier);
+    return is_open;
 }
 
 static bool offers(const Greeting *greeting, const char *mechanism)
@@ -167,22 +166,26 @@ static bool offers(const Greeting *greeting, const char *mechanism)
     return greeting->signature[0] == 0xFF && strncmp(greeting->mechanism, mechanism, sizeof greeting->mechanism) == 0;
 }
 
-Refusal contact_explain_disconnect(void *context, const Contact *contact, const Address *endpoint, const ClientKey *key,
-                                   bool unlisted, Fault *fault)
+Refusal contact_explain_disconnect(const Contact *contact, const Address *endpoint, const ClientKey *key, bool unlisted,
+                                   int *witness, Fault *fault)
 {
     char address[ADDRESS_BYTES], public[KEY_TEXT_BYTES];
     address_format(&contact->address, address);
     key_format(&key->pair.public, public);
-    const Greeting greeting = unlisted ? (Greeting){0} : probe(context, endpoint);
+    Greeting greeting = {0};
+    const bool has_survived = !unlisted && probe_again(endpoint, witness, &greeting);
     if (unlisted) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s does not list the key in %.300s: ask its operator to authorise the public key %s",
                   address, key->path, public);
+    } else if (!has_survived && offers(&greeting, contact->has_key ? "CURVE" : "NULL")) {
+        fault_set(fault, KD__STATUS__UNREACHABLE,
+                  "the connection broke during the handshake, as it does when the daemon is restarted");
+        return REFUSAL_UNCONFIRMED;
     } else if (offers(&greeting, "CURVE") && contact->has_key) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the server key is wrong: the daemon at %s has another one; get its current connection file",
                   address);
-        return REFUSAL_IF_REPEATED;
     } else if (offers(&greeting, "CURVE")) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s admits only clients with a key: name its connection file instead of its address",
@@ -194,7 +197,6 @@ Refusal contact_explain_disconnect(void *context, const Contact *contact, const 
     } else if (offers(&greeting, "NULL")) {
         fault_set(fault, KD__STATUS__UNREACHABLE,
                   "%s closed the connection: it is not a krylovd daemon, or it belongs to another user", address);
-        return REFUSAL_IF_REPEATED;
     } else if (greeting.signature[0] != 0 && greeting.signature[0] != 0xFF) {
         fault_set(fault, KD__STATUS__UNREACHABLE, "%s is not a krylovd daemon: it answers '%.10s'", address,
                   (const char *)greeting.signature);

@@ -23,13 +23,16 @@ bool contact_default_key_path(char path[PATH_MAX], Fault *fault);
 typedef enum {
     REFUSAL_NONE,
     REFUSAL_PASSING,     /* the daemon may still be starting; the message is only the cause, without the address */
-    REFUSAL_IF_REPEATED, /* it may have started just after the disconnect */
+    REFUSAL_UNCONFIRMED, /* likewise, but one answers now: the next attempt will tell whether it has refused */
     REFUSAL_FINAL,
 } Refusal;
 
 /* Explains a disconnect from `endpoint` before the daemon's first answer. `unlisted`: the socket's monitor saw
- * authentication fail. */
-Refusal contact_explain_disconnect(void *context, const Contact *contact, const Address *endpoint, const ClientKey *key,
-                                   bool unlisted, Fault *fault);
+ * authentication fail.
+ *
+ * A daemon that cannot decrypt a handshake just hangs up, as one does that is killed. So `witness`, at first -1, is a
+ * second connection that stays open from one attempt to the next: only a daemon that has kept it has refused. */
+Refusal contact_explain_disconnect(const Contact *contact, const Address *endpoint, const ClientKey *key, bool unlisted,
+                                   int *witness, Fault *fault);
 
 #endif

@@ -81,8 +81,8 @@ static void record_disconnect(kd_client *client, bool unlisted)
 {
     char log[600] = "";
     if (!client->greeting) {
-        client->refusal = contact_explain_disconnect(client->context, &client->contact, &client->endpoint, &client->key,
-                                                     unlisted, &client->loss);
+        client->refusal = contact_explain_disconnect(&client->contact, &client->endpoint, &client->key, unlisted,
+                                                     &client->witness, &client->loss);
         return;
     }
     if (client->daemon.pid)

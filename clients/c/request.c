@@ -113,6 +113,7 @@ void request_enqueue(kd_request *request)
     kd_matrix *named[MAX_USES] = {request->matrix, request->source, dense->a, dense->in.resident, dense->out.resident};
     for (int i = 0; i < MAX_USES; i++)
         add_use(request, named[i]);
+    buffers_attach_arrays(request);
     TAILQ_INSERT_TAIL(&request->client->requests, request, in_client);
     request->position = ++request->client->submitted;
 }
@@ -122,6 +123,7 @@ static void move_to_ended(kd_request *request)
     kd_client *client = request->client;
     for (Use *use = request->uses; use < request->uses + request->use_count; use++)
         TAILQ_REMOVE(&use->matrix->uses, use, in_matrix);
+    buffers_detach_arrays(request);
     TAILQ_REMOVE(&client->requests, request, in_client);
     TAILQ_INSERT_TAIL(&client->ended, request, in_client);
     if (request->fault.status && *request->name)
@@ -160,7 +162,7 @@ void request_abandon(kd_request *request, const Fault *fault)
 {
     if (request->state != REQUEST_QUEUED) {
         request->matrix->unconfirmed |= change_made_by(request);
-        buffers_reclaim(request->client, &request->arrays[KD__ROLE__SOLUTION]);
+        buffers_reclaim(&request->arrays[KD__ROLE__SOLUTION]);
     }
     request_end(request, fault);
 }
@@ -244,7 +246,7 @@ static int64_t place_arrays(kd_request *request)
         request->job.arrays[request->job.n_arrays++] = &array->wire;
         const bool may_share =
             !is_stored(request) && !request->fetched_job; /* stored jobs go through a file, not the ranks */
-        if ((may_share && buffers_place(request->client, array)) || bytes > capacity - before)
+        if ((may_share && buffers_place(array)) || bytes > capacity - before)
             continue;
         array->wire.place = KD__PLACE__INLINE;
         array->wire.offset = before;

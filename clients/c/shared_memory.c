@@ -86,6 +86,7 @@ kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double 
         return NULL;
     }
     *buffer = (kd_buffer){client, .id = wire_secret(), .bytes = MAX(bytes, 1)};
+    TAILQ_INIT(&buffer->arrays);
     if (buffer_map(buffer, name, seconds, stop, fault))
         return buffer;
     free(buffer);
@@ -100,12 +101,6 @@ void buffer_free(kd_buffer **buffer)
     munmap((*buffer)->memory, (*buffer)->bytes);
     free(*buffer);
     *buffer = NULL;
-}
-
-bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes)
-{
-    const size_t offset = (uintptr_t)array->data - (uintptr_t)buffer->memory;
-    return offset < buffer->bytes && bytes <= buffer->bytes - offset;
 }
 
 /* Buffers that overlap are equal. */
@@ -126,10 +121,29 @@ static kd_buffer *buffer_at(const kd_client *client, const Array *array)
     return found ? *found : NULL;
 }
 
-bool buffers_place(const kd_client *client, Array *array)
+void buffers_attach_arrays(kd_request *request)
 {
-    const kd_buffer *buffer = array_is_plain(array) ? buffer_at(client, array) : NULL;
-    if (!buffer || buffer->connection_count == 0 || !buffer_contains(buffer, array, (size_t)array_bytes(array)))
+    for (Array *array = request->arrays; array < request->arrays + WIRE_ROLES; array++) {
+        array->request = request;
+        if (array->data && (array->buffer = buffer_at(request->client, array)))
+            TAILQ_INSERT_TAIL(&array->buffer->arrays, array, in_buffer);
+    }
+}
+
+void buffers_detach_arrays(kd_request *request)
+{
+    for (Array *array = request->arrays; array < request->arrays + WIRE_ROLES; array++) {
+        if (array->buffer)
+            TAILQ_REMOVE(&array->buffer->arrays, array, in_buffer);
+        array->buffer = NULL;
+    }
+}
+
+bool buffers_place(Array *array)
+{
+    const kd_buffer *buffer = array->buffer;
+    if (!buffer || buffer->connection_count == 0 || !array_is_plain(array) ||
+        (size_t)array_bytes(array) > buffer->bytes - (size_t)(array->data - buffer->memory))
         return false;
     array->wire.place = KD__PLACE__BUFFER;
     array->wire.buffer = buffer->id;
@@ -138,9 +152,9 @@ bool buffers_place(const kd_client *client, Array *array)
 }
 
 /* The ranks may keep their mappings until their job ends, so the array's pages are replaced by a private copy. */
-void buffers_reclaim(const kd_client *client, const Array *array)
+void buffers_reclaim(const Array *array)
 {
-    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? buffer_at(client, array) : NULL;
+    kd_buffer *buffer = array->wire.place == KD__PLACE__BUFFER ? array->buffer : NULL;
     if (!buffer)
         return;
     const size_t skew = (size_t)(array->wire.offset % sysconf(_SC_PAGESIZE));

@@ -9,6 +9,7 @@ struct kd_buffer {
     uint64_t id;
     char *memory;
     size_t bytes;
+    TAILQ_HEAD(, Array) arrays; /* in the order of their requests */
     int connection_count;
     int connections[]; /* a rank keeps its mapping while its connection is open */
 };
@@ -18,16 +19,19 @@ struct kd_buffer {
 kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
                       Fault *fault);
 void buffer_free(kd_buffer **buffer);
-bool buffer_contains(const kd_buffer *buffer, const Array *array, size_t bytes);
 
 /* The caller's buffers. Adding fails only for lack of memory. */
 bool buffers_add(kd_client *client, kd_buffer *buffer);
 void buffers_remove(kd_client *client, const kd_buffer *buffer);
 
+/* Ties a request's arrays to the buffers that they start in, from its submission to its end. */
+void buffers_attach_arrays(kd_request *request);
+void buffers_detach_arrays(kd_request *request);
+
 /* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
-bool buffers_place(const kd_client *client, Array *array);
+bool buffers_place(Array *array);
 /* Revokes the daemon's access to an array that buffers_place has placed; its buffer is then ordinary memory. */
-void buffers_reclaim(const kd_client *client, const Array *array);
+void buffers_reclaim(const Array *array);
 void buffers_detach(kd_client *client);
 
 #endif

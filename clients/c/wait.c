@@ -5,6 +5,7 @@
 #include "clients/c/pump.h"
 #include "clients/c/report.h"
 #include "clients/c/request.h"
+#include "clients/c/shared_memory.h"
 #include "clients/c/thread.h"
 
 #include <math.h>
@@ -94,13 +95,12 @@ static void pump_until_ended(kd_client *client, const kd_request *request)
         pump(client, INFINITY);
 }
 
-void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject)
+void client_cancel_requests(kd_client *client)
 {
     const kd_request *last = NULL;
     for (kd_request *request = client_first_request(client), *next; request; request = next) {
         next = TAILQ_NEXT(request, in_client);
-        if (!uses || uses(request, subject))
-            last = cancel_after(last, request);
+        last = cancel_after(last, request);
     }
     pump_until_ended(client, last);
 }
@@ -113,6 +113,18 @@ void matrix_cancel_requests(kd_matrix *matrix)
         last = cancel_after(last, use->request);
     }
     pump_until_ended(matrix->client, last);
+}
+
+void buffer_cancel_requests(kd_buffer *buffer)
+{
+    const kd_request *last = NULL;
+    for (Array *array = TAILQ_FIRST(&buffer->arrays); array;) {
+        kd_request *request = array->request;
+        while (array && array->request == request)
+            array = TAILQ_NEXT(array, in_buffer);
+        last = cancel_after(last, request);
+    }
+    pump_until_ended(buffer->client, last);
 }
 
 int kd_request_wait(kd_request *request, double seconds)

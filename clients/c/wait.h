@@ -11,9 +11,10 @@ kd_status request_start(const kd_matrix *matrix, kd_request *request, kd_request
 kd_status request_run(const kd_matrix *matrix, kd_request *request, kd_report **report);
 /* Waits for the end and takes the request out of its client; then it is the caller's to free. */
 bool request_await(kd_request *request, Fault *fault);
-/* Cancels the requests that `uses` picks, or all with NULL, and waits until they have ended. */
-void client_cancel_requests(kd_client *client, bool (*uses)(const kd_request *, const void *), const void *subject);
-/* Likewise those that name the matrix. */
+/* Cancels all requests, and waits until they have ended. */
+void client_cancel_requests(kd_client *client);
+/* Likewise those that name the matrix, and those with an array in the buffer. */
 void matrix_cancel_requests(kd_matrix *matrix);
+void buffer_cancel_requests(kd_buffer *buffer);
 
 #endif

@@ -79,12 +79,7 @@ class Client:
         self.client: Any = None
 
     def connect(self, seconds: float = PATIENCE, timeout: float = PATIENCE) -> Any:
-        try:
-            return self.keys.connect(self.user, connect_timeout=seconds, timeout=timeout)
-        except krylovd.RefusedError as refusal:
-            if "server key is wrong" in str(refusal):  # which is how kills during two handshakes in a row look
-                raise krylovd.LostError from refusal
-            raise
+        return self.keys.connect(self.user, connect_timeout=seconds, timeout=timeout)
 
     def pick(self, choices: Any) -> Any:
         return list(choices)[self.rng.integers(len(choices))]

@@ -1,6 +1,9 @@
 """Keys, users and administrators."""
 
+import contextlib
 import re
+import select
+import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -116,6 +119,35 @@ def test_each_refusal_names_its_cause(guarded, keys, shared_daemon, krylovctl, t
     refused("has no key", f"{shared_daemon(1).address}/{keys.public('daemon')}", keys.path("alice"))
     assert krylovctl.json("status", env=keys.environment("stranger"), status=3)["reason"] == "refused"
     wait_until(lambda: f"refused the unlisted key {keys.public('stranger')} from 127.0.0.1" in guarded.log(), "the log")
+
+
+def forward_with_breaks(listener, port, breaks):
+    """A tunnel. At each of the first `breaks` handshakes it closes all connections, as a daemon does that is killed."""
+    peers, sent = {}, {}
+    while listener.fileno() >= 0:
+        for each in select.select([listener, *peers], [], [], 0.05)[0]:
+            if each is listener:
+                near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                peers.update({near: far, far: near})
+                continue
+            with contextlib.suppress(OSError):
+                data = each.recv(4096)
+                sent[each] = sent.get(each, b"") + data
+                if breaks and b"HELLO" in sent[each]:
+                    breaks -= 1
+                    while peers:
+                        peers.popitem()[0].close()
+                    break
+                peers[each].sendall(data)
+    for each in peers:
+        each.close()
+
+
+def test_restarts_during_handshakes_are_no_wrong_key(guarded, keys):
+    with ThreadPoolExecutor(1) as pool, socket.create_server(("127.0.0.1", 0)) as listener:
+        pool.submit(forward_with_breaks, listener, int(guarded.address.rpartition(":")[2]), 4)
+        with keys.connect("alice", f"tcp://127.0.0.1:{listener.getsockname()[1]}/{keys.public('daemon')}") as client:
+            assert_still_serves(client)
 
 
 @pytest.mark.usefixtures("guarded")

@@ -142,7 +142,7 @@ def test_a_bad_member_gives_all_one_error(connect, changes, error):
 @pytest.mark.ranks(2)
 def test_the_group_outlives_failed_calls(connect):
     cuts = [0, 2, 3]
-    first, second = members = create([connect("timeout=1"), connect()], T, cuts)
+    first, second = members = create([connect(), connect()], T, cuts)
     for requests, error in [
         (lambda: (first.update(T.data[:5]), second.update(T.data[:1])), "member 1: an update needs 2 values, not 1"),
         (lambda: (first.update(T.data[:5]), second.solve(B[2:])), "disagree on what to do: 'update' and 'solve'"),
@@ -155,14 +155,29 @@ def test_the_group_outlives_failed_calls(connect):
     early = first.solve(B[:2]).cancel()
     assert early.wait(-1)
     assert one_error([early, second.solve(B[2:])]) == "cancelled: member 0: the call has been cancelled"
-    early = first.solve(B[:2])
-    assert early.wait(-1)
-    assert one_error([early, second.solve(B[2:])]) == "timeout: member 1 did not arrive within 1 s; 1 of 2 members did"
     np.testing.assert_allclose(np.concatenate([request.finish() for request in solve_slices(members, B, cuts)]), X)
 
     waiting = first.solve(B[:2])
     second.release()
     assert one_error([waiting, first.solve(B[:2])]) == "input: member 1 has released the matrix or disconnected"
+
+
+@pytest.mark.ranks(2)
+def test_the_group_outlives_a_late_member(connect):
+    """Where the hasty member must not time out, it comes second: a query follows the other's job on its connection."""
+    hasty, patient, group = connect("group_timeout=0.25"), connect(), Group(2)
+    second = group.join(patient, 1, T, (2, 3))
+    second.creation.wait(0), patient.traffic()
+    first = group.join(hasty, 0, T, (0, 2))
+    first.creation.finish(), second.creation.finish()
+
+    early = first.solve(B[:2])
+    assert early.wait(-1)
+    error = one_error([early, second.solve(B[2:])])
+    assert error == "timeout: member 1 did not arrive within 0.25 s; 1 of 2 members did"
+    waiting = second.solve(B[2:])
+    waiting.wait(0), patient.traffic()
+    np.testing.assert_allclose(np.concatenate([first.solve(B[:2]).finish(), waiting.finish()]), X)
 
 
 @pytest.mark.ranks(2)

@@ -1,8 +1,10 @@
 """The daemon at ten times the usual count, and in shortages that pass."""
 
 import contextlib
+import cProfile
 import json
 import os
+import pstats
 import re
 import resource
 import signal
@@ -11,12 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import native
 import numpy as np
 import pytest
 from harness import PATIENCE, require, run, wait_until
 from keys import Keys
-from serving import ENDLESS, SLOW, SLOW_B, banded, endless_solve, held, with_own_mounts
+from serving import ENDLESS, ENDLESS_TEXT, SLOW, SLOW_B, banded, endless_solve, held, with_own_mounts
 from systems import B, T, X, assert_solution, assert_still_serves, relative_residual
+from wire import ONE_COLUMN, Wire
 
 import krylovd
 
@@ -29,9 +33,9 @@ WITHOUT_HUGE_PAGES = (
 )
 
 
-def bytes_touched(daemon, work):
+def bytes_touched(pid, work):
     """The least of three runs, since a hash table may grow in one."""
-    process, counts = Path(f"/proc/{daemon.process.pid}"), []
+    process, counts = Path(f"/proc/{pid}"), []
     for _ in range(3):
         (process / "clear_refs").write_text("1")
         work()
@@ -80,10 +84,10 @@ def test_a_request_touches_no_other_matrix(measured, kind):
             oldest.solve(B)
             every_kind_of_lookup(client)
 
-        alone = bytes_touched(measured, work)
+        alone = bytes_touched(measured.process.pid, work)
         create = {"sparse": lambda: client.matrix(T), "dense": lambda: client.dense(np.eye(2))}
         crowd = [create.get(kind, lambda: client.open("t"))() for _ in range(2000)]
-        assert bytes_touched(measured, work) < alone + 256 * len(crowd)
+        assert bytes_touched(measured.process.pid, work) < alone + 256 * len(crowd)
 
 
 @pytest.mark.heavy
@@ -94,11 +98,71 @@ def test_a_request_touches_no_waiting_job(measured):
         ballast = client.shared_zeros(200 * MB // 8)
         large.detach_solve(SLOW_B, method="gmres", restart=1000)
         wait_until(lambda: "waits" in measured.log(), "the job to be postponed")
-        alone = bytes_touched(measured, lambda: every_kind_of_lookup(client))
+        alone = bytes_touched(measured.process.pid, lambda: every_kind_of_lookup(client))
         crowd = [small.detach_solve(B, deadline=1e6) for _ in range(2000)]
-        assert bytes_touched(measured, lambda: every_kind_of_lookup(client)) < alone + 256 * len(crowd)
+        assert bytes_touched(measured.process.pid, lambda: every_kind_of_lookup(client)) < alone + 256 * len(crowd)
         assert client.status().queued_requests >= len(crowd)
         assert len(ballast)
+
+
+def library_cost(address):
+    """For a process of its own: the bytes that its calls touch behind an endless one, alone and beside 1,000 more."""
+    client = native.Client(address)
+    small = client.matrix(T).creation.finish()
+    client.matrix(SLOW[:2000, :2000]).solve(SLOW_B[:2000], ENDLESS_TEXT)
+
+    def work():
+        matrix = client.matrix(T)
+        requests = [matrix.creation, matrix.update(T.data).cancel(), small.solve(client.share(B))]
+        matrix.release(), client.free_buffers(), client.traffic()
+        for request in requests:
+            pytest.raises(native.Failure, request.finish)
+
+    alone = bytes_touched("self", work)
+    crowd = [(client.matrix(T), small.solve(B), small.update(T.data).cancel()) for _ in range(1000)]
+    return alone, bytes_touched("self", work), len(crowd)
+
+
+def test_a_call_touches_no_other_in_the_library(measured):
+    script = "import gc, test_service; gc.disable(); print(*test_service.library_cost(sys.argv[1])); os._exit(0)"
+    command = [sys.executable, "-c", WITHOUT_HUGE_PAGES, sys.executable, "-c", f"import os, sys; {script}"]
+    alone, crowded, crowd = map(int, run([*command, measured.address], cwd=Path(__file__).parent).stdout.split())
+    assert crowded < alone + 1024 * crowd
+
+
+def test_a_call_visits_no_other_in_python(start_daemon):
+    """Each of the crowd locks an input, has an `out`, and holds a matrix that has been dropped."""
+    with start_daemon(device="cpu").connect() as client:
+        inputs, outputs = client.shared_zeros((301, 3)), np.zeros((301, 3))
+        endless = client.matrix(SLOW[:2000, :2000], **ENDLESS).submit_solve(SLOW_B[:2000])
+
+        def submit(number):
+            return client.matrix(T, wait=False).submit_solve(inputs[number], out=outputs[number])
+
+        def calls_made():
+            with cProfile.Profile() as profile:
+                request = submit(300)
+                request.cancel()
+                pytest.raises(krylovd.CancelledError, request.result)
+            return pstats.Stats(profile).total_calls
+
+        alone, crowd = calls_made(), [submit(number) for number in range(300)]
+        assert calls_made() < alone + len(crowd)
+        endless.cancel()
+        assert all(request.result().converged for request in crowd)
+
+
+def test_a_connection_reads_no_table_of_the_others(start_daemon):
+    daemon = start_daemon(device="cpu")
+    if "skmem" not in run([require("ss"), "--all", "--tcp", "--memory"], status=None).stdout:
+        pytest.skip("this kernel has no sock_diag")
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        others = [stack.enter_context(socket.create_connection(listener.getsockname())) for _ in range(100)]
+        before = daemon.process.io_counters().read_chars
+        for _ in range(5):
+            daemon.connect().close()
+        assert daemon.process.io_counters().read_chars - before < 100 * len(others)  # a line has 150 bytes
 
 
 def test_jobs_behind_the_first_meet_their_deadlines(start_daemon):
@@ -166,6 +230,39 @@ def test_waiting_requests_count(start_daemon):
             before, request = held(observer), matrix.submit_solve(np.ones(1000))
             wait_until(lambda: held(observer) >= before + 2 * 8000, "b and x to count")
         assert request.result().converged
+
+
+@pytest.mark.parametrize("way", ["rank 0", "relay", "port"])
+def test_unread_replies_count(start_daemon, schema, way):
+    """The client asks for the same chunk again and again, and reads nothing until the end."""
+    rows, gets, rank = 40_000, 200, int(way != "rank 0")
+    flags = ["--user-host-memory", 25 * MB, "--max-chunk-size", 8 * rows]
+    daemon = start_daemon(2, device="cpu", arguments=flags, listen=f"ipc://@unread-{os.getpid()}")
+    with daemon.connect() as client:
+        client.keep("a", banded(rows), ranks=2, partition="rows", method="bicgstab", pc="none")
+        wire = Wire(schema, daemon.address)
+        wire.greet()
+        job = {"matrix": wire.ask(open={"name": "a"}).listing.handle, "solve": ONE_COLUMN}
+        job["arrays"] = [{"role": "RIGHT_HAND_SIDE"}, {"role": "SOLUTION", "place": "STREAM"}]
+        ticket = wire.ask(np.ones(rows).tobytes(), job=job).done.transfer.ticket
+        get = {"ticket": ticket, "rank": rank, "role": "SOLUTION", "bytes": 4 * rows}
+        before = held(client)
+        address = wire.welcome.ports[-1].address if way == "port" else daemon.address
+        hoarder, reader = (Wire(schema, address, queue=1) for _ in range(2))
+        for each in hoarder, reader:
+            each.instance = wire.instance
+            each.greet() if way != "port" else None
+        for _ in range(gets):
+            hoarder.send(get=get)
+            if (reply := reader.ask(get=get)).HasField("failure"):
+                break
+        reader.refused(reply, "MEMORY", "have not read")
+        if way != "port":
+            assert held(client) > before + 3 * MB
+            with pytest.raises(krylovd.OutOfMemoryError, match="have not read, which passes the daemon's --user-host"):
+                client.matrices()
+        hoarder.socket.close()
+        wait_until(lambda: reader.ask(get=get).HasField("chunk") and held(client) <= before, "the replies to be freed")
 
 
 # ---- Shortages ----

@@ -1,5 +1,6 @@
 """A kd_client, made safe for Python: one call at a time, no use after closing, and signals that cancel."""
 
+import bisect
 import collections
 import contextlib
 import ctypes
@@ -62,46 +63,118 @@ class Call:
     ) -> None:
         self.handle = ctypes.c_void_p()
         self._reader, self.arrays, self.matrices, self.out = reader, arrays, matrices, out
+        self.locked: list[NDArray[Any]] = []
 
     def finish(self) -> Any:
         """Waits for the end, and returns or raises what the blocking call would have."""
         return with_report(functools.partial(library().kd_request_finish, ctypes.byref(self.handle)), self._reader)
 
 
+def _extent(array: NDArray[Any]) -> tuple[int, int]:
+    """The address of its lowest byte, and the number of bytes up to its highest."""
+    reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
+    return array.ctypes.data + sum(min(each, 0) for each in reaches), array.itemsize + sum(map(abs, reaches))
+
+
+class Writers:
+    """The calls with an `out`, by its address. Each power of two of its size has a sorted list, so that a search knows
+    how far before a range to begin."""
+
+    def __init__(self) -> None:
+        self._sorted: dict[int, list[tuple[int, int, Call]]] = collections.defaultdict(list)
+        self._places: dict[Call, tuple[int, int]] = {}
+
+    def add(self, call: Call) -> None:
+        if call.out is not None:
+            start, size = _extent(call.out)
+            bisect.insort(self._sorted[size.bit_length()], (start, id(call), call))
+            self._places[call] = size.bit_length(), start
+
+    def discard(self, call: Call) -> None:
+        if call in self._places:
+            bits, start = self._places.pop(call)
+            del self._sorted[bits][bisect.bisect_left(self._sorted[bits], (start, id(call)))]
+
+    def overlapping(self, array: NDArray[Any]) -> list[Call]:
+        if not self._places:
+            return []
+        start, size = _extent(array)
+        return [
+            call
+            for bits, calls in self._sorted.items()
+            for _, _, call in calls[
+                bisect.bisect_left(calls, (start - 2**bits,)) : bisect.bisect_left(calls, (start + size,))
+            ]
+            if call.out is not None and np.may_share_memory(call.out, array)
+        ]
+
+
 class Resources:
     """What a client holds in the C library. The garbage collector may run in the middle of a call, so it only lists
-    here what is to be freed, and the next call frees it."""
+    here what is to be freed, and the next call frees it. No call walks the other calls."""
 
     def __init__(self) -> None:
         self.client = ctypes.c_void_p()
-        self.running: set[Call] = set()
-        self.writers: set[Call] = set()  # those of them with an `out`
+        self.writers = Writers()
         self.dropped_calls: collections.deque[Call] = collections.deque()
         self.matrices_to_free: list[ctypes.c_void_p] = []
         self._buffers_to_free: list[ctypes.c_void_p] = []
-        self._locked: dict[int, tuple[NDArray[Any], Call]] = {}  # by id(), with the last call that reads it
+        self._calls_to_forget: list[Call] = []
+        self._locking: collections.OrderedDict[Call, None] = collections.OrderedDict()  # in the order made
+        # These three by id() of the matrix's handle, or of the array.
+        self._running: dict[int, set[Call]] = {}
+        self._dropped_in_use: dict[int, ctypes.c_void_p] = {}
+        self._readers: collections.Counter[int] = collections.Counter()
 
     def add(self, call: Call) -> None:
-        self.running.add(call)
-        if call.out is not None:
-            self.writers.add(call)
+        for matrix in call.matrices:
+            self._running.setdefault(id(matrix), set()).add(call)
+        self.writers.add(call)
 
     def forget(self, call: Call) -> None:
-        self.running.discard(call)
+        self._unlock(call)
         self.writers.discard(call)
+        for key in filter(self._running.__contains__, map(id, call.matrices)):
+            self._running[key].discard(call)
+            if not self._running[key]:
+                del self._running[key]
+                if key in self._dropped_in_use:
+                    self.matrices_to_free.append(self._dropped_in_use.pop(key))
 
     def lock(self, arrays: Sequence[NDArray[Any]], call: Call) -> None:
         """Makes them read-only until the call has ended, since the daemon reads them in place."""
         for array in arrays:
-            if array.flags.writeable or id(array) in self._locked:
-                self._locked[id(array)] = array, call
+            if array.flags.writeable or id(array) in self._readers:
+                self._locking[call] = None
+                call.locked.append(array)
+                self._readers[id(array)] += 1
                 array.flags.writeable = False
 
-    def unlock_ended(self) -> None:
-        for array, call in list(self._locked.values()):
-            if library().kd_request_wait(call.handle, 0):
+    def _unlock(self, call: Call) -> None:
+        while call.locked:
+            array = call.locked.pop()
+            self._readers[id(array)] -= 1
+            if not self._readers[id(array)]:
+                del self._readers[id(array)]
                 array.flags.writeable = True
-                del self._locked[id(array)]
+        self._locking.pop(call, None)
+
+    def unlock_if_ended(self, call: Call) -> bool:
+        ended = bool(library().kd_request_wait(call.handle, 0))
+        if ended:
+            self._unlock(call)
+        return ended
+
+    def unlock_ended(self) -> None:
+        """Calls end in order, but for cancelled ones, which unlock_if_ended() is for."""
+        while self._locking and self.unlock_if_ended(next(iter(self._locking))):
+            pass
+
+    def release(self, matrix: ctypes.c_void_p) -> None:
+        if self.client:
+            library().kd_matrix_release(ctypes.byref(matrix))
+        for call in self._running.pop(id(matrix), ()):
+            self.unlock_if_ended(call)
 
     def drop_buffer(self, buffer: ctypes.c_void_p) -> None:
         self._buffers_to_free.append(buffer)
@@ -110,18 +183,21 @@ class Resources:
 
     def drop_call(self, call: Call) -> None:
         if not call.handle:
-            self.forget(call)
+            self._calls_to_forget.append(call)
         elif self.client:
             self.dropped_calls.append(call)
         else:
             library().kd_request_finish(ctypes.byref(call.handle), None)
 
     def free_deferred(self) -> None:
-        for matrix in self.matrices_to_free[:] if self.client else ():
-            # Releasing it would cancel its calls.
-            if not any(matrix in call.matrices for call in self.running.copy()):
-                library().kd_matrix_release(ctypes.byref(matrix))
-                self.matrices_to_free.remove(matrix)
+        while self.client and self._calls_to_forget:
+            self.forget(self._calls_to_forget.pop())
+        while self.client and self.matrices_to_free:
+            matrix = self.matrices_to_free.pop()
+            if id(matrix) in self._running:  # releasing it would cancel its calls
+                self._dropped_in_use[id(matrix)] = matrix
+            else:
+                self.release(matrix)
         while self._buffers_to_free:
             library().kd_buffer_free(ctypes.byref(self._buffers_to_free.pop()))
 
@@ -140,8 +216,9 @@ class Resources:
     def close(self) -> None:
         library().kd_disconnect(ctypes.byref(self.client))
         self.unlock_ended()
-        self.running.clear()
-        self.writers.clear()
+        self._running.clear()
+        self._calls_to_forget.clear()
+        self.writers = Writers()
         while self.dropped_calls:
             self.drop_call(self.dropped_calls.pop())
         self.free_deferred()
@@ -197,15 +274,15 @@ class Connection:
         """Waits for the requests whose `out` overlaps this input, since a copy made sooner would hold old values."""
         if not isinstance(values, np.ndarray):
             return
-        for call in self.resources.writers.copy():
-            if call.out is not None and np.may_share_memory(call.out, values):
+        with self._lock:
+            for call in self.resources.writers.overlapping(values):
                 with self.call():
                     library().kd_request_wait(call.handle, -1)
+                self.resources.writers.discard(call)
 
     def release(self, matrix: ctypes.c_void_p) -> None:
         with self._turn():
-            if self.resources.client:
-                library().kd_matrix_release(ctypes.byref(matrix))
+            self.resources.release(matrix)
             self.resources.unlock_ended()
             self.resources.free_deferred()
 

@@ -33,7 +33,8 @@ class Request(Generic[_Outcome]):
     def wait(self, timeout: float | None = None) -> bool:
         """Waits at most that many seconds for the end, and says whether it has come."""
         with self._connection.call(even_if_closed=True):
-            return bool(library().kd_request_wait(self._call.handle, -1 if timeout is None else max(timeout, 0)))
+            library().kd_request_wait(self._call.handle, -1 if timeout is None else max(timeout, 0))
+            return self._connection.resources.unlock_if_ended(self._call)
 
     def done(self) -> bool:
         """Whether the call has ended."""
@@ -43,6 +44,7 @@ class Request(Generic[_Outcome]):
         """Asks for an early end. A call that was too far along still succeeds."""
         with self._connection.call(even_if_closed=True):
             library().kd_request_cancel(self._call.handle)
+            self._connection.resources.unlock_if_ended(self._call)
 
     def result(self) -> _Outcome:
         """Waits for the end, and returns or raises what the blocking call would have."""
