@@ -34,12 +34,13 @@ enum { PRECOND_AUTO, PRECOND_INDEX(precond_auto) = PRECOND_AUTO, PRECONDITIONERS
 typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 
 enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
+enum { MAX_COARSE_ROWS = 96 }; /* of the built-in, dense coarse solve */
 typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
 typedef enum { AMG_COARSENING_AUTO, AMG_COARSENING_STANDARD, AMG_COARSENING_AGGRESSIVE } AmgCoarsening;
 
 typedef struct {
     double threshold;
-    int weights, sweeps, rank_rows;
+    int weights, sweeps, rank_rows, coarse_rows;
     AmgStructure structure;
     AmgCoarsening coarsening;
 } AmgOptions;
@@ -82,6 +83,10 @@ typedef struct {
 /* Where a preconditioner has a child that users can configure: the prefix of the child's options, the slot's constant,
  * the preconditioner that owns it, the child's default (precond_auto if the owner chooses), and its role. */
 #define CHILD_SLOTS(X)                                                                                                 \
+    X("amg.smoother", SLOT_AMG_SMOOTHER, precond_amg, precond_chebyshev,                                               \
+      "With a name or a method, it replaces multigrid's own smoother")                                                 \
+    X("amg.coarse", SLOT_AMG_COARSE, precond_amg, precond_direct,                                                      \
+      "With a name or a method, or above 96 rows, it replaces multigrid's dense coarse solve")                         \
     X("cpr.second_stage", SLOT_CPR_SECOND_STAGE, precond_cpr, precond_bilu0, "What follows the cycle on the pressure") \
     X("fieldsplit.0", SLOT_FIELDSPLIT_0, precond_fieldsplit, precond_auto,                                             \
       "The solver of field 0, or of a Schur split's A")                                                                \

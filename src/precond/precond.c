@@ -42,11 +42,15 @@ static Status analyse(Precond *pc, Error *err)
     return rc;
 }
 
-void precond_drop_children(Precond *parent)
+void precond_drop_children_on(Precond *parent, const Matrix *a)
 {
-    while (parent->first_child) {
-        Precond *child = parent->first_child;
-        parent->first_child = child->next_sibling;
+    for (Precond **link = &parent->first_child; *link;) {
+        Precond *child = *link;
+        if (a && (child->scalar ? child->scalar : child->a) != a) {
+            link = &child->next_sibling;
+            continue;
+        }
+        *link = child->next_sibling;
         precond_destroy(&child);
     }
 }
@@ -127,6 +131,13 @@ static Status add_child(Precond *parent, Precond draft, Precond **child, Error *
     const Status rc = create(draft, last, err);
     *child = *last;
     return rc;
+}
+
+bool precond_names_child(const Precond *parent, int slot)
+{
+    const int node = solver_tree_child(parent->tree, parent->node, slot);
+    const SolverOptions *child = node < 0 ? NULL : &parent->tree->nodes[node].options;
+    return child && (child->pc.kind != PRECOND_AUTO || child->krylov.method != METHOD_AUTO);
 }
 
 Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **child, Error *err)

@@ -117,8 +117,13 @@ Status precond_add_child(Precond *parent, int slot, const Matrix *a, Precond **c
 /* The same with a default that the parent has chosen. */
 Status precond_add_child_or(Precond *parent, int slot, int default_kind, const Matrix *a, Precond **child, Error *err);
 
-/* Destroys the children. A parent that analyses again within its set-up may then add others. */
-void precond_drop_children(Precond *parent);
+/* Whether the options name a preconditioner or a method in that slot. */
+bool precond_names_child(const Precond *parent, int slot);
+
+/* Destroys the children that are built on `a`, or all. A parent that analyses again within its set-up may then add
+ * others. */
+void precond_drop_children_on(Precond *parent, const Matrix *a);
+static inline void precond_drop_children(Precond *parent) { precond_drop_children_on(parent, NULL); }
 
 /* As precond_add_child, for a child that users cannot choose, with the parent's options. */
 Status precond_add_fixed_child(Precond *parent, int kind, const Matrix *a, Precond **child, Error *err);

@@ -156,15 +156,22 @@ bool options_same_preconditioner(const Options *options, const SolverTree *tree)
     return same;
 }
 
+/* CPR runs multigrid itself, and not as a child. */
+static bool has_slot(int kind, int slot)
+{
+    const int owner = child_slots[slot].owner;
+    return owner == kind || (owner == PRECOND_INDEX(precond_amg) && kind == PRECOND_INDEX(precond_cpr));
+}
+
 /* Whether a preconditioner of that kind at the root would lead to this node. */
 static bool is_reached(const SolverTree *tree, int node, int root_kind)
 {
     const SolverNode *own = &tree->nodes[node], *parent = &tree->nodes[own->parent];
     if (!own->parent)
-        return child_slots[own->slot].owner == root_kind;
+        return has_slot(root_kind, own->slot);
     const int kind =
         parent->options.pc.kind == PRECOND_AUTO ? child_slots[parent->slot].default_kind : parent->options.pc.kind;
-    return child_slots[own->slot].owner == kind && is_reached(tree, own->parent, root_kind);
+    return has_slot(kind, own->slot) && is_reached(tree, own->parent, root_kind);
 }
 
 bool options_name_child(const Options *options, int kind)

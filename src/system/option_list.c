@@ -84,6 +84,8 @@ const Option option_table[] = {
     CHOICE("amg.structure", solver.pc.amg.structure, "auto", "auto|keep|rebuild",
            "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
            "the strong couplings move."),
+    NUMBER("amg.coarse_rows", OPTION_INT, solver.pc.amg.coarse_rows, "96", MAX_COARSE_ROWS, 1e9,
+           "Coarsening ends at this many rows. Above 96, `amg.coarse` solves that level."),
     {"amg.rank_rows", OPTION_INT, offsetof(Options, solver.pc.amg.rank_rows), "auto", 1, 1e9, "auto",
      "A coarse level is agglomerated on fewer ranks until each has this many rows. `auto` is 50,000 on GPUs and 1,000 "
      "on CPUs."},

@@ -1,5 +1,6 @@
-/* The V-cycle. The smoother is l1-Chebyshev: a polynomial in inv(D) A, with D_ii = sum_j |a_ij|, applied root by root
- * as weighted Jacobi sweeps. The spectral radius of inv(D) A is at most 1, so no eigenvalue needs estimating. */
+/* The V-cycle. The built-in smoother is l1-Chebyshev: a polynomial in inv(D) A, with D_ii = sum_j |a_ij|, applied root
+ * by root as weighted Jacobi sweeps. The spectral radius of inv(D) A is at most 1, so no eigenvalue needs estimating.
+ */
 #include "src/precond/amg/hierarchy.h"
 #include "src/precond/amg/level.h"
 
@@ -23,7 +24,7 @@ void cycle_create(Level *level, int sweeps, bool fp32)
     c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
     c->b = DEVICE_ARRAY(arena, double, length);
     /* A single sweep on the finest level goes straight into the caller's vector. */
-    for (int v = 0; v < (level->finer || sweeps > 1 ? 2 : 1); v++)
+    for (int v = 0; v < (level->finer || level->solver || sweeps > 1 ? 2 : 1); v++)
         c->vectors[v] = DEVICE_ARRAY(arena, double, length);
     if (!level->finer)
         return;
@@ -65,6 +66,14 @@ static Iterate relax(Level *level, Iterate x, double keep, double weight, double
     return (Iterate){1, out};
 }
 
+static Iterate smooth(Level *level, Iterate x, double weight, double *out)
+{
+    if (!level->solver)
+        return relax(level, x, 1, weight, out);
+    level_solver_apply(level->solver, relax(level, x, 0, 1, level->solver->r).vector, x.vector, out);
+    return (Iterate){1, out};
+}
+
 static void restrict_residual(Level *level, Iterate x)
 {
     Level *coarser = level->coarser;
@@ -89,17 +98,25 @@ static double *v_cycle(const Hierarchy *h, Level *level, double *out)
 {
     const int sweeps = h->options.sweeps;
     double *direct = out ? out : level->cycle.vectors[0];
+    if (!level->coarser && h->has_coarse_child) {
+        level_solver_apply(level->solver, level->cycle.b, NULL, direct);
+        return direct;
+    }
     if (!level->coarser && h->coarse_solver && coarse_solve(h->coarse_solver, level->cycle.b, direct))
         return direct;
     Iterate x = {h->weights[0], level->cycle.b};
+    if (level->solver) {
+        x = (Iterate){1, level->cycle.vectors[0]};
+        level_solver_apply(level->solver, level->cycle.b, NULL, x.vector);
+    }
     for (int s = 1; s < sweeps; s++)
-        x = relax(level, x, 1, h->weights[s], spare_vector(level, x));
+        x = smooth(level, x, h->weights[s], spare_vector(level, x));
     if (level->coarser) {
         restrict_residual(level, x);
         x = add_correction(level, x, v_cycle(h, level->coarser, NULL));
     }
     for (int s = 0; s < sweeps; s++)
-        x = relax(level, x, 1, h->weights[s], out && s == sweeps - 1 ? out : spare_vector(level, x));
+        x = smooth(level, x, h->weights[s], out && s == sweeps - 1 ? out : spare_vector(level, x));
     return x.vector;
 }
 

@@ -32,12 +32,18 @@ static bool allows_coarse_solve(const Level *level)
     return level->rows <= MAX_COARSE_ROWS && level->rank_stride >= level->a.columns.team->size;
 }
 
+static bool is_coarse_enough(const Hierarchy *h)
+{
+    return h->has_coarse_child ? h->coarsest->rows <= h->options.coarse_rows : allows_coarse_solve(h->coarsest);
+}
+
 static void drop_coarsest(Hierarchy *h)
 {
     Level *level = h->coarsest;
     h->coarsest = level->finer;
     if (level->finer)
         level->finer->coarser = NULL;
+    level_solver_destroy(level->solver);
     arena_free(&level->arena);
 }
 
@@ -86,8 +92,20 @@ done:
     return rc;
 }
 
-static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_seeds, AmgDefaults defaults,
-                    Hierarchy **out, Error *err)
+static Status add_children(Precond *pc, Hierarchy *h, Error *err)
+{
+    Status rc = STATUS_OK;
+    for (Level *level = h->finest; level; level = level->coarser)
+        if (!level->coarser && h->has_coarse_child)
+            TRY(level_solver_create(pc, SLOT_AMG_COARSE, &level->a, &level->solver, err));
+        else if (precond_names_child(pc, SLOT_AMG_SMOOTHER) && !allows_coarse_solve(level))
+            TRY(level_solver_create(pc, SLOT_AMG_SMOOTHER, &level->a, &level->solver, err));
+done:
+    return rc;
+}
+
+static Status build(Precond *pc, const DistCsr *a, const int64_t *random_seeds, AmgDefaults defaults, Hierarchy **out,
+                    Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = a->columns.team;
@@ -98,17 +116,19 @@ static Status build(const Precond *pc, const DistCsr *a, const int64_t *random_s
         h->options.sweeps = defaults.sweeps;
     if (h->options.coarsening == AMG_COARSENING_AUTO && !defaults.allows_aggressive)
         h->options.coarsening = AMG_COARSENING_STANDARD;
+    h->has_coarse_child = precond_names_child(pc, SLOT_AMG_COARSE) || h->options.coarse_rows > MAX_COARSE_ROWS;
     TRY(append_level(h, team, err));
     h->finest->a = *a;
     h->finest->rows = a->columns.offsets[team->size];
     h->finest->nnz = team_total(team, a->m.nnz);
     h->finest->rank_stride = 1;
-    for (bool added = true; added && !allows_coarse_solve(h->coarsest) && figures_of(h).levels < MAX_LEVELS;)
+    for (bool added = true; added && !is_coarse_enough(h) && figures_of(h).levels < MAX_LEVELS;)
         TRY(coarsen(h, h->coarsest == h->finest ? random_seeds : NULL, &added, err));
     choose_smoother_weights(h);
+    TRY(add_children(pc, h, err));
     for (Level *level = h->finest; level; level = level->coarser)
         cycle_create(level, h->options.sweeps, pc->options.precision != PRECISION_FP64);
-    if (allows_coarse_solve(h->coarsest) && h->coarsest->a.m.rows)
+    if (!h->has_coarse_child && allows_coarse_solve(h->coarsest) && h->coarsest->a.m.rows)
         h->coarse_solver = coarse_solver_create(h->coarsest);
     TRY(team_check(team, pc->a->backend, err));
 done:
@@ -158,6 +178,8 @@ Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seed
             galerkin_update(level);
         }
         cycle_update(level);
+        if (level->solver)
+            TRY(level_solver_setup(level->solver, level->cycle.a.row_scale, err));
     }
     if (h->coarse_solver)
         coarse_solver_update(h->coarse_solver);

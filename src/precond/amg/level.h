@@ -5,8 +5,7 @@
 #ifndef PRECOND_AMG_LEVEL_H
 #define PRECOND_AMG_LEVEL_H
 
-#include "src/precond/amg/dist_csr.h"
-#include "src/precond/precond.h"
+#include "src/precond/amg/level_solver.h"
 
 /* P, the interpolation from this level to the finer one. */
 typedef struct {
@@ -50,6 +49,7 @@ struct Level {
     Restriction r;
     Galerkin galerkin;
     CycleData cycle;
+    LevelSolver *solver; /* NULL for the built-in smoother and coarse solve */
 };
 
 /* The finer level's C/F splitting. Sets `rows`, `rank_stride`, and the ranks' row ranges before (`natural`) and after
@@ -80,11 +80,9 @@ struct Hierarchy {
     AmgOptions options;
     Level *finest, *coarsest;
     CoarseSolver *coarse_solver; /* on the rank that holds the coarsest level, if that is small enough */
+    bool has_coarse_child;       /* the coarsest level's `solver` takes its place */
     double weights[MAX_AMG_SWEEPS];
 };
-
-/* The largest level that the coarse solve takes. */
-enum { MAX_COARSE_ROWS = 96 };
 
 /* The dense coarse solve, of a level that is all on this rank. Not collective. */
 CoarseSolver *coarse_solver_create(Level *level);
