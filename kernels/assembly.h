@@ -178,6 +178,13 @@ typedef struct {
     int32_t *ends;
 } RowSample;
 
+/* x_i = u_i / sqrt(row_norms[i]), or 0 in a row of zeros; u_i in [-1, 1) is a hash of seed + i. */
+typedef struct {
+    const double *row_norms;
+    int64_t seed;
+    double *x;
+} ScaledNoise;
+
 #define ASSEMBLY_ROW_KERNELS(X)                                                                                        \
     X(check_pointers, PointerCheck)                                                                                    \
     X(expand_entries, Expansion)                                                                                       \
@@ -191,7 +198,8 @@ typedef struct {
     X(find_equal_neighbours, EqualNeighbours)                                                                          \
     X(sample_lengths, RowSample)                                                                                       \
     X(sample_blocks, RowSample)                                                                                        \
-    X(sample_walks, RowSample)
+    X(sample_walks, RowSample)                                                                                         \
+    X(scaled_noise, ScaledNoise)
 
 typedef struct AssemblyOps {
     ASSEMBLY_ROW_KERNELS(ROW_KERNEL_SLOT)

@@ -57,4 +57,10 @@ EVERYWHERE void row_sample_walks(const RowSample *p, int32_t k)
     }
 }
 
+EVERYWHERE void row_scaled_noise(const ScaledNoise *p, int32_t i)
+{
+    const double u = (double)(int64_t)scrambled(p->seed + i) * 0x1p-63;
+    p->x[i] = p->row_norms[i] > 0 ? u / sqrt(p->row_norms[i]) : 0;
+}
+
 #endif

@@ -169,6 +169,7 @@ static Traits conclude(const double *tally, int n)
                      .regular_blocks = !tally[SINGULAR],
                      .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
                      .nearly_symmetric = tally[SKEW] <= MAX_SKEW * tally[COUPLED]};
+    traits.symmetric_in_sample = traits.symmetric;
     traits.saddle_point = tally[ZERO] && tally[ZERO] <= tally[POSITIVE] + tally[NEGATIVE];
     traits.scattered =
         tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MAX_DISTINCT_ENDS * tally[WALKS];
@@ -195,6 +196,36 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
     *traits = conclude(tally, n);
     traits->high_contrast = n == 1 && has_high_contrast(a->team, &sample, values);
+done:
+    arena_free(&scratch);
+    return rc;
+}
+
+/* x . A y = y . A x for random x and y. They are scaled so that each row counts alike, whatever its norm. */
+Status traits_check_symmetry(Matrix *a, Traits *traits, Error *err)
+{
+    if (!traits->symmetric)
+        return STATUS_OK;
+    Status rc = STATUS_OK;
+    Backend *backend = a->backend;
+    Arena scratch = arena_on(backend);
+    const int32_t n = (int32_t)scalar_rows(a->rows);
+    double *vectors[] = {DEVICE_UNINIT(&scratch, double, n), DEVICE_UNINIT(&scratch, double, n)};
+    double *product = DEVICE_UNINIT(&scratch, double, n), *dots = DEVICE_ARRAY(&scratch, double, 2);
+    TRY(team_check(a->team, backend, err));
+    TRY(matrix_prepare(a, KERNELS_NATIVE, err));
+    matrix_abs_apply(a, NULL, product);
+    for (int k = 0; k < 2; k++)
+        ASSEMBLY_STEP(backend, scaled_noise, n, &(ScaledNoise){product, (2LL * a->team->rank + k) << 32, vectors[k]});
+    for (int k = 0; k < 2; k++) {
+        matrix_apply(a, KERNELS_NATIVE, vectors[k], product);
+        backend->ops->multi_dot(backend, n, &(Basis){.first = vectors[1 - k], .count = 1}, product, dots + k);
+    }
+    const double *local = arena_download(&scratch, dots, 2, sizeof *dots);
+    TRY(team_check(a->team, backend, err));
+    double difference = local[0] - local[1];
+    MPI_Allreduce(MPI_IN_PLACE, &difference, 1, MPI_DOUBLE, MPI_SUM, a->team->comm);
+    traits->symmetric = fabs(difference) <= ROUNDING * sqrt((double)all_block_rows(a->rows) * a->rows->block_size);
 done:
     arena_free(&scratch);
     return rc;

@@ -5,7 +5,8 @@
 #include "src/matrix/matrix.h"
 
 typedef struct {
-    bool symmetric;      /* or Hermitian, up to rounding */
+    bool symmetric; /* or Hermitian, up to rounding */
+    bool symmetric_in_sample;
     bool one_signed;     /* the diagonal is all positive or all negative */
     bool regular_blocks; /* on the diagonal */
     bool like_m_matrix;  /* in most rows, over j != i: sum a_ij / a_ii <= 0, and sum |a_ij / a_ii| < 2 */
@@ -18,5 +19,8 @@ typedef struct {
 
 /* Collective. The cost does not grow with the matrix. */
 Status traits_of(const Matrix *a, Traits *traits, Error *err);
+
+/* Collective. Clears `symmetric` unless all rows bear it out. It costs three SpMVs. */
+Status traits_check_symmetry(Matrix *a, Traits *traits, Error *err);
 
 #endif

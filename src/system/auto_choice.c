@@ -14,6 +14,9 @@ enum { EXPECTED_ITERATIONS = 200 };
 /* Fewer iterations tell nothing of the rate. After the larger count, max_iter rather than time may be what runs out. */
 enum { MIN_REVIEWED_ITERATIONS = 4, MANY_ITERATIONS = 5000 };
 
+/* Multigrid, with its set-up, is expected to cost this many. ILU gets a quarter of them to show that it needs fewer. */
+enum { MULTIGRID_ITERATIONS = 120, ILU_TRIAL_ITERATIONS = MULTIGRID_ITERATIONS / 4 };
+
 /* Where pc=direct takes longer than this whatever its fill, no symbolic factorisation precedes the first iteration. */
 static const double MAX_SECONDS_TO_ANALYSE_AT_ONCE = 2;
 
@@ -40,6 +43,7 @@ ProblemInfo auto_problem(const Solve *solve)
                          .matrix_free = solve->state->a->matrix_free != NULL,
                          .has_cpr_weights = solve->system->weights.values != NULL,
                          .has_fields = solve->system->fields.count > 0,
+                         .has_near_null_space = solve->system->near_null_space.count > 0,
                          .last_resort = last_resort_of(solve)};
 }
 
@@ -54,6 +58,8 @@ Status auto_list_fallbacks(AutoSolve *c, Error *err)
     const bool wants_traits = has_choice(&solve->asked) && !c->problem.matrix_free;
     if (wants_traits)
         TRY(traits_of(solve->system->plain.a, &traits, err));
+    if (traits.one_signed)
+        TRY(traits_check_symmetry(solve->system->plain.a, &traits, err));
     const bool symmetric = traits.symmetric && !solve->system->wells;
     if (wants_traits && c->problem.has_source)
         TRY(traits_of(solve->source->plain.a, &traits, err));
@@ -92,7 +98,7 @@ static bool is_untried(const AutoSolve *c, SolverChoice choice)
 {
     const Solve *solve = c->solve;
     const bool must_keep = solve->ready && solve->report->pc_stale && solve->asked.update == UPDATE_KEEP;
-    return !fallbacks_contain(&c->tried, choice) && !solve->unbuildable[choice.pc] &&
+    return !auto_has_tried(c, choice) && !solve->unbuildable[choice.pc] &&
            (!must_keep || choice.pc == solve->options.solver.pc.kind) && (!c->is_singular || choice.pc != LU);
 }
 
@@ -177,18 +183,9 @@ static bool is_short_of_iterations(const AutoSolve *c, double remaining)
     return done >= MANY_ITERATIONS && remaining > 2 * (c->solve->asked.solver.krylov.max_iter - done);
 }
 
-bool auto_should_leave(void *context, double remaining)
+static bool should_leave_for_direct(AutoSolve *c, double spent, double remaining)
 {
-    AutoSolve *c = context;
     Review *review = &c->review;
-    const int64_t iterations = c->it.result->iterations - review->first_iteration;
-    if (iterations < MIN_REVIEWED_ITERATIONS)
-        return false;
-    if (review->per_iteration == 0) {
-        review->per_iteration = iteration_seconds(c->solve, current_choice(c->solve).method, c->it.pc->bytes);
-        review->direct = least_direct_seconds(c->solve);
-    }
-    const double spent = c->spent + (double)iterations * review->per_iteration;
     const double rest = remaining * review->per_iteration;
     const bool is_hopeless = is_short_of_iterations(c, remaining);
     if (!review->is_predicted) {
@@ -205,6 +202,47 @@ bool auto_should_leave(void *context, double remaining)
     const bool pays = spent >= MIN_SPENT_SHARE * review->direct && rest >= review->direct;
     review->has_left = review->direct <= (is_hopeless ? MAX_DIRECT_SECONDS : pays ? MAX_EARLY_DIRECT_SECONDS : 0);
     return review->has_left;
+}
+
+/* ILU is nearly exact for a flow that follows the numbering, and otherwise needs more iterations the finer the grid.
+ * So it is put off for multigrid once that looks cheaper, and taken up again if multigrid proves dearer. */
+static bool should_leave_for_rival(AutoSolve *c, int64_t iterations, double remaining)
+{
+    Review *review = &c->review;
+    const SolverChoice now = current_choice(c->solve);
+    const double rest = remaining * review->per_iteration;
+    if (c->put_off.method)
+        return (double)iterations * review->per_iteration >= MIN_SPENT_SHARE * c->put_off_seconds &&
+               rest >= c->put_off_seconds;
+    if (!review->rival.method || iterations < ILU_TRIAL_ITERATIONS || remaining < MULTIGRID_ITERATIONS)
+        return false;
+    c->put_off = now;
+    c->put_off_seconds = rest;
+    return true;
+}
+
+Review auto_begin_review(const AutoSolve *c, SolverChoice choice, int64_t iterations)
+{
+    const SolverChoice rival = rival_of(&c->problem, &c->traits, choice);
+    return (Review){.first_iteration = iterations,
+                    .may_factor = auto_may_choose_direct(c) && !c->problem.has_source,
+                    .rival = rival.method && is_untried(c, rival) ? rival : (SolverChoice){0}};
+}
+
+bool auto_should_leave(void *context, double remaining)
+{
+    AutoSolve *c = context;
+    Review *review = &c->review;
+    const int64_t iterations = c->it.result->iterations - review->first_iteration;
+    if (iterations < MIN_REVIEWED_ITERATIONS)
+        return false;
+    if (review->per_iteration == 0) {
+        review->per_iteration = iteration_seconds(c->solve, current_choice(c->solve).method, c->it.pc->bytes);
+        review->direct = least_direct_seconds(c->solve);
+    }
+    const double spent = c->spent + (double)iterations * review->per_iteration;
+    return (review->may_factor && should_leave_for_direct(c, spent, remaining)) ||
+           should_leave_for_rival(c, iterations, remaining);
 }
 
 /* Whether the best of the slow choices would converge within max_iter, at the rate that it had. */
@@ -238,7 +276,7 @@ Status auto_choose_next(AutoSolve *c, SolverChoice *next, Error *err)
     if (c->has_run && is_out_of_iterations(c))
         return STATUS_OK;
     TRY(auto_list_fallbacks(c, err));
-    *next = next_untried(c);
+    *next = c->put_off.method && c->review.rival.method ? c->review.rival : next_untried(c);
     if (auto_may_choose_direct(c))
         TRY(prefer_direct(c, limit_for_direct(c, *next), next, err));
     if (!next->method) {

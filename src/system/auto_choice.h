@@ -11,8 +11,9 @@ typedef struct {
     int64_t first_iteration;
     double per_iteration; /* 0 until it is needed */
     double direct;        /* the least that pc=direct takes, until that is predicted */
-    bool is_predicted, has_left;
-    Error failure; /* of the prediction */
+    bool may_factor, is_predicted, has_left;
+    SolverChoice rival; /* the iteration for which this one may be put off */
+    Error failure;      /* of the prediction */
 } Review;
 
 typedef struct {
@@ -24,7 +25,9 @@ typedef struct {
     bool has_chosen_afresh;
     FallbackList tried;
     Review review;
-    double spent; /* nominal seconds, on the choices that have failed */
+    SolverChoice put_off;   /* it counts as untried */
+    double put_off_seconds; /* what it still needed */
+    double spent;           /* nominal seconds, on the choices that have failed */
     Iteration it;
     bool has_run;      /* some choice has had its preconditioner */
     bool is_singular;  /* to rounding, so that a costly factorisation cannot help */
@@ -53,6 +56,11 @@ static inline bool is_out_of_iterations(const AutoSolve *c)
     return c->it.result->iterations >= c->solve->asked.solver.krylov.max_iter;
 }
 
+static inline bool auto_has_tried(const AutoSolve *c, SolverChoice choice)
+{
+    return fallbacks_contain(&c->tried, choice) && !same_choice(choice, c->put_off);
+}
+
 ProblemInfo auto_problem(const Solve *solve);
 
 /* The method has to suit the operator, and the preconditioner the matrix that it is built from. */
@@ -64,6 +72,9 @@ Status auto_choose_first(AutoSolve *c, SolverChoice *choice, Error *err);
 
 /* With the choice that has converged. */
 void auto_remember_success(const AutoSolve *c);
+
+/* Once the choice is prepared, and after that many iterations of others. */
+Review auto_begin_review(const AutoSolve *c, SolverChoice choice, int64_t iterations);
 
 /* An iteration that ends soon never gets as far as the symbolic factorisation. */
 bool auto_should_leave(void *context, double remaining);

@@ -40,12 +40,12 @@ int auto_hints(const ProblemInfo *s)
     const Options *asked = s->asked;
     const bool wants_split =
         s->has_fields || options_changed(option_table, "fieldsplit.", asked) || options_name_child(asked, FIELDSPLIT);
+    const bool wants_amg = options_changed(option_table, "amg.", asked) || options_name_child(asked, AMG);
+    const bool wants_cpr = options_changed(option_table, "cpr.", asked) || s->has_cpr_weights ||
+                           (options_name_child(asked, CPR) && !options_name_child(asked, AMG));
     return (wants_split ? HINT_FIELDS : 0) | (asked->solver.pc.kernels == KERNELS_VENDOR ? HINT_VENDOR : 0) |
-           (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) |
-           (options_changed(option_table, "amg.", asked) ? HINT_AMG : 0) |
-           (options_changed(option_table, "cpr.", asked) || options_name_child(asked, CPR) || s->has_cpr_weights
-                ? HINT_CPR
-                : 0);
+           (options_changed(option_table, "ilu.", asked) ? HINT_ILU : 0) | (wants_amg ? HINT_AMG : 0) |
+           (wants_cpr ? HINT_CPR : 0);
 }
 
 bool fallbacks_contain(const FallbackList *fallbacks, SolverChoice choice)
@@ -96,9 +96,15 @@ static bool allows_cpr(const ProblemInfo *s)
     return !s->is_complex && s->block_size <= MAX_CPR_BLOCK && s->asked->solver.krylov.method != CG;
 }
 
+/* A solid's matrix is unsymmetric where the rows of fixed unknowns were replaced and their columns were not. */
+static bool is_solid(const ProblemInfo *s, const Traits *traits)
+{
+    return traits->one_signed && s->block_size > 1 && (traits->symmetric_in_sample || s->has_near_null_space);
+}
+
 static bool suits_cpr(const ProblemInfo *s, const Traits *traits)
 {
-    return s->block_size > 1 && !suits_cg(traits) && allows_cpr(s);
+    return s->block_size > 1 && !is_solid(s, traits) && allows_cpr(s);
 }
 
 static void offer_multigrid(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)
@@ -107,7 +113,8 @@ static void offer_multigrid(FallbackList *fallbacks, const ProblemInfo *s, const
         return;
     if (suits_cg(traits))
         offer(fallbacks, s, CG, AMG);
-    if (s->block_size == 1 && traits->like_m_matrix)
+    if (s->block_size == 1 ? traits->like_m_matrix || (traits->symmetric_in_sample && !traits->symmetric)
+                           : is_solid(s, traits) && !traits->symmetric)
         offer(fallbacks, s, BICGSTAB, AMG);
     if (suits_cpr(s, traits))
         offer(fallbacks, s, BICGSTAB, CPR);
@@ -122,7 +129,8 @@ static void offer_before_ilu(FallbackList *fallbacks, const ProblemInfo *s, cons
     const int hints = auto_hints(s);
     const bool has_pressure = suits_cpr(s, traits);
     const bool pays = (s->rows >= MIN_MULTIGRID_ROWS || (traits->high_contrast && suits_cg(traits))) &&
-                      traits->diffusive && !traits->scattered && (has_pressure || traits->nearly_symmetric);
+                      (traits->diffusive || s->has_near_null_space) && !traits->scattered &&
+                      (has_pressure || traits->nearly_symmetric);
     if ((hints & HINT_CPR && allows_cpr(s)) || (hints & HINT_AMG && has_pressure))
         offer(fallbacks, s, BICGSTAB, CPR);
     else if (hints & HINT_AMG && s->block_size <= MAX_CPR_BLOCK)
@@ -143,6 +151,8 @@ static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s,
     if (auto_hints(s) & HINT_FIELDS || suits_field_split(s, traits))
         offer(fallbacks, s, GMRES, FIELDSPLIT);
     offer_before_ilu(fallbacks, s, traits);
+    if (suits_cg(traits) && s->rows >= MIN_MULTIGRID_ROWS && !auto_hints(s))
+        offer(fallbacks, s, CG, ILU);
     offer(fallbacks, s, BICGSTAB, ILU);
     if (s->last_resort == LU && s->rows <= CHEAP_LU_ROWS)
         offer(fallbacks, s, REFINEMENT, LU);
@@ -196,6 +206,14 @@ bool deserves_trial(const ProblemInfo *s, const Traits *traits, SolverChoice cho
     if (auto_hints(s) || s->has_source)
         return true;
     return traits->regular_blocks && (choice.pc != AMG || (s->block_size == 1 && traits->like_m_matrix));
+}
+
+SolverChoice rival_of(const ProblemInfo *s, const Traits *traits, SolverChoice choice)
+{
+    const bool has_rival = choice.pc == ILU && s->asked->solver.pc.kind == PRECOND_AUTO && !auto_hints(s) &&
+                           s->block_size == 1 && s->rows >= MIN_MULTIGRID_ROWS && traits->diffusive &&
+                           traits->like_m_matrix && traits->regular_blocks && !traits->scattered;
+    return has_rival ? (SolverChoice){choice.method, AMG} : (SolverChoice){0};
 }
 
 /* A fallback loses the Krylov space, and BiCGStab and CG can stagnate for hundreds of iterations and then converge.

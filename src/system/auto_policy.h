@@ -10,7 +10,7 @@ typedef struct {
     int method, pc;
 } SolverChoice;
 
-enum { MAX_FALLBACKS = 12 };
+enum { MAX_FALLBACKS = 16 };
 
 typedef struct {
     SolverChoice choices[MAX_FALLBACKS];
@@ -25,7 +25,7 @@ typedef struct {
     bool is_complex;
     bool has_source;  /* the preconditioner is to come from a separate matrix */
     bool matrix_free; /* and then without traits */
-    bool has_cpr_weights, has_fields;
+    bool has_cpr_weights, has_fields, has_near_null_space;
     int last_resort; /* pc=direct; without MUMPS, pc=lu where that is affordable; or 0 */
 } ProblemInfo;
 
@@ -37,6 +37,9 @@ SolverChoice direct_choice(const ProblemInfo *problem);
 
 /* Whether the choice should run before pc=direct is even considered. */
 bool deserves_trial(const ProblemInfo *problem, const Traits *traits, SolverChoice choice);
+
+/* Multigrid, if the choice is ILU and the matrix one of convection and diffusion; or else none. */
+SolverChoice rival_of(const ProblemInfo *problem, const Traits *traits, SolverChoice choice);
 
 /* The iterations in which the residual must fall tenfold, while others are left to try. */
 int64_t stagnation_window(const ProblemInfo *problem, SolverChoice choice);

@@ -88,6 +88,9 @@ static Status after_failure(AutoSolve *c, SolverChoice choice, int64_t iteration
         c->best_slow = choice;
         c->best_rate = rate;
     }
+    /* Where CG works but is slow, BiCGStab is slower. */
+    if (slow && choice.method == METHOD_INDEX(method_cg) && c->solve->asked.solver.pc.kind == PRECOND_AUTO)
+        fallbacks_add(&c->tried, (SolverChoice){METHOD_INDEX(method_bicgstab), choice.pc});
     c->is_singular |= it->is_singular;
     TRY(keep_if_best(c, choice, err));
     c->spent += (double)iterations * iteration_seconds(c->solve, choice.method, it->pc->bytes);
@@ -107,15 +110,19 @@ done:
 static Status try_choice(AutoSolve *c, SolverChoice choice, SolverChoice *next, Error *err)
 {
     Solve *solve = c->solve;
-    const bool again = fallbacks_contain(&c->tried, choice);
+    const bool again = auto_has_tried(c, choice);
+    if (same_choice(choice, c->put_off))
+        c->put_off = (SolverChoice){0};
     fallbacks_add(&c->tried, choice);
     const int64_t before = solve->report->columns[c->column].iterations;
-    c->review = (Review){.first_iteration = before};
+    c->review = (Review){0};
     Status rc = attempt_prepare(solve, choice, err);
     if (rc == STATUS_OK) {
         /* A factorisation gains nothing from an iterate, which may have drifted along a null vector. */
         TRY(begin(c, !c->best_is_huge && choice.pc != DIRECT, err));
-        c->it.should_leave = auto_may_choose_direct(c) && !c->problem.has_source ? auto_should_leave : NULL;
+        c->review = auto_begin_review(c, choice, before);
+        c->it.should_leave =
+            c->review.may_factor || c->review.rival.method || c->put_off.method ? auto_should_leave : NULL;
         c->it.leave_context = c;
         rc = attempt_iterate(solve, &c->it, auto_window(c, choice, again), err);
         if (c->review.failure.status != STATUS_OK)

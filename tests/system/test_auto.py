@@ -68,14 +68,14 @@ def network(nodes):
 
 
 FIRST_CHOICES = {
-    "random graph": (lambda: network(6000), {}, "bicgstab", "bilu0"),
+    "random graph": (lambda: network(6000), {}, "cg", "bilu0"),
     "diffusion in a box": (lambda: poisson(18, 18, 18), {}, "cg", "amg"),
     "diffusion": (lambda: poisson(75, 75), {}, "cg", "amg"),
     "negative": (lambda: -poisson(75, 75), {}, "cg", "amg"),
     "small": (lambda: poisson(20, 20), {}, "bicgstab", "bilu0"),
-    "dominant": (lambda: poisson(75, 75) + sp.eye(75**2), {}, "bicgstab", "bilu0"),
-    "mass": (lambda: abs(poisson(75, 75)) + 2 * sp.eye(75**2), {}, "bicgstab", "bilu0"),
-    "diagonal": (lambda: sp.diags(np.arange(1.0, 6000), format="csr"), {}, "bicgstab", "bilu0"),
+    "dominant": (lambda: poisson(75, 75) + sp.eye(75**2), {}, "cg", "bilu0"),
+    "mass": (lambda: abs(poisson(75, 75)) + 2 * sp.eye(75**2), {}, "cg", "bilu0"),
+    "diagonal": (lambda: sp.diags(np.arange(1.0, 6000), format="csr"), {}, "cg", "bilu0"),
     "drift": (lambda: upwind(75, 0.3), {}, "bicgstab", "amg"),
     "convection": (lambda: upwind(75, 30), {}, "bicgstab", "bilu0"),
     "flow": (lambda: two_phases(55), {}, "bicgstab", "cpr"),
@@ -97,6 +97,38 @@ def test_first_choice(client, name):
     result = client.solve(matrix, b, partition="rows", **options)
     assert_solved(result, matrix.T if "transpose" in options else matrix, b)
     assert (result.method, result.pc, steps(result)) == (method, pc, [])
+
+
+@pytest.mark.parametrize("scale", [1, 1e-20])
+def test_one_unsymmetric_entry_rules_out_cg(client, scale):
+    """In any row, also where it couples two ranks, and beside a penalty that dwarfs it."""
+    rows = 150**2
+    symmetric = poisson(150, 150) + sp.csr_matrix(([1e30], ([0], [0])), (rows, rows))
+    for row, change, method in [(0, 0, "cg"), (rows // 3, 0.01, "bicgstab"), (rows - 777, 0.01, "bicgstab")]:
+        matrix = scale * (symmetric + sp.csr_matrix(([change], ([row], [abs(row - 150)])), (rows, rows)))
+        result = client.solve(matrix, np.ones(rows), partition="rows", max_iter=1, check=False)
+        assert (result.method, result.pc) == (method, "amg")
+
+
+def whirl(side, speed):
+    """Upwinded flow round the centre of a square, which no numbering follows."""
+    x, y = (np.indices((side, side)).reshape(2, -1) + 0.5) / side - 0.5
+    one, back = sp.eye(side), sp.eye(side) - sp.eye(side, k=-1)
+    matrix = poisson(side, side)
+    for velocity, difference in ((speed * y, sp.kron(back, one)), (-speed * x, sp.kron(one, back))):
+        matrix += sp.diags(velocity.clip(min=0)) @ difference - sp.diags(velocity.clip(max=0)) @ difference.T
+    return sp.csr_matrix(matrix)
+
+
+@pytest.mark.ranks(1, 2)
+def test_ilu_gives_way_to_multigrid_on_convection(client):
+    matrix = whirl(250, 30)
+    b = np.ones(matrix.shape[0])
+    with client.matrix(matrix, partition="rows") as resident:
+        first, second = resident.solve(b), resident.solve(b)
+    assert_solved(first, matrix, b)
+    assert (first.pc, second.pc, len(steps(first)), steps(second)) == ("amg", "amg", 1, [])
+    assert first.iterations < 100
 
 
 def test_a_remembered_step_gives_way_when_the_values_change_their_kind(client):
