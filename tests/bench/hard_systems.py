@@ -1,8 +1,8 @@
 """usage: hard_systems.py [--size F] [--cache FOLDER] [--no-peer] [NAME...]
 
-The finite-element and the hard systems of the shared folder, with no options on one CPU rank, beside PETSc with the best
-options known for each. Times are CPU seconds of the set-up and the solve, the better of two. krylovd must be on PATH,
-and petsc4py and scikit-fem on Python's.
+The finite-element and the hard systems of the shared folder, with no options on one CPU rank, beside PETSc with the
+best options known for each. Times are CPU seconds of the set-up and the solve, the better of two. krylovd must be on
+PATH, and petsc4py and scikit-fem on Python's.
 """
 
 import argparse
@@ -67,7 +67,7 @@ def load(name, size):
         sys.path.append(str(MATRICES.parent / "fem"))
         return __import__("make").SYSTEMS[name](size)
     if HARD[name].suffix == ".xz":
-        matrix = scipy.io.mmread(lzma.open(HARD[name]))
+        matrix = scipy.io.mmread(io.BytesIO(lzma.decompress(HARD[name].read_bytes())))
         return {"": matrix, "_rhs": matrix @ np.ones(matrix.shape[0])}
     with tarfile.open(HARD[name]) as archive:
         matrix, b = (archive.extractfile(f"{name}/{name}{suffix}.mtx").read() for suffix in ("", "_b"))
@@ -104,7 +104,7 @@ def petsc_matrix(petsc, matrix, block_size=1):
 
 
 def peer(name, arrays):
-    from petsc4py import PETSc  # noqa: PLC0415
+    from petsc4py import PETSc
 
     options, matrix, b = PEERS.get(name, MUMPS + "lu"), arrays[""], arrays["_rhs"]
     is_complex = np.iscomplexobj(b)
