@@ -7,6 +7,10 @@ static const double CANCELS_WITHIN = 0.02, DIFFUSIVE_SHARE = 0.1;
 static const double MAX_COUPLING_SUM = 2, M_LIKE_SHARE = 0.75;
 static const double MAX_SKEW = 0.5;
 static const double HIGH_CONTRAST = 1e3;
+
+/* The largest entry's share of a row is 1/2 in a second-order operator or a tie, and less in a sum of fluxes. */
+static const double MAX_FLUX_SHARE = 0.4;
+
 enum { WALKED_ROWS = 128, MIN_DEGREE = 5 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
@@ -15,6 +19,7 @@ enum {
     POSITIVE,
     NEGATIVE,
     ZERO,
+    DIVERGENCE,
     SINGULAR,
     ASYMMETRIC,
     WALKED,
@@ -115,12 +120,23 @@ static void compare_transposed(int n, const double *diagonal, const double *bloc
         }
 }
 
+static bool is_like_divergence(int32_t couplings, const double *pairs)
+{
+    double largest = 0, sum = 0;
+    for (int64_t k = 0; k < couplings; k++) {
+        largest = fmax(largest, fabs(pairs[2 * k]));
+        sum += fabs(pairs[2 * k]);
+    }
+    return largest < MAX_FLUX_SHARE * sum;
+}
+
 static void tally_row(int n, const double *diagonal, int32_t couplings, double *inverse, double *tally)
 {
     const int64_t area = (int64_t)n * n;
     const double *blocks = diagonal + area;
     Skew own = {0}, skew = {0};
     tally_diagonal(n, diagonal, tally);
+    tally[DIVERGENCE] += n == 1 && *diagonal == 0 && is_like_divergence(couplings, blocks);
     compare_transposed(n, diagonal, diagonal, diagonal, &own, tally);
     for (int64_t k = 0; k < couplings; k++)
         compare_transposed(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
@@ -171,6 +187,7 @@ static Traits conclude(const double *tally, int n)
                      .nearly_symmetric = tally[SKEW] <= MAX_SKEW * tally[COUPLED]};
     traits.symmetric_in_sample = traits.symmetric;
     traits.saddle_point = tally[ZERO] && tally[ZERO] <= tally[POSITIVE] + tally[NEGATIVE];
+    traits.has_divergence = 2 * tally[DIVERGENCE] > tally[ZERO];
     traits.scattered =
         tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MAX_DISTINCT_ENDS * tally[WALKS];
     for (int unknown = 0; unknown < n; unknown++)

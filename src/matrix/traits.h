@@ -11,10 +11,11 @@ typedef struct {
     bool regular_blocks; /* on the diagonal */
     bool like_m_matrix;  /* in most rows, over j != i: sum a_ij / a_ii <= 0, and sum |a_ij / a_ii| < 2 */
     bool nearly_symmetric;
-    bool saddle_point;  /* the diagonal has zeros, but in at most half of the rows */
-    bool diffusive;     /* for some unknown of the blocks, many row sums are nearly zero */
-    bool high_contrast; /* scalar diffusion whose coefficients vary a thousandfold */
-    bool scattered;     /* like a random graph, and unlike a mesh: a row's neighbours share few neighbours */
+    bool saddle_point;   /* the diagonal has zeros, but in at most half of the rows */
+    bool has_divergence; /* most of those rows are sums of fluxes, as in Stokes and Darcy flow */
+    bool diffusive;      /* for some unknown of the blocks, many row sums are nearly zero */
+    bool high_contrast;  /* scalar diffusion whose coefficients vary a thousandfold */
+    bool scattered;      /* like a random graph, and unlike a mesh: a row's neighbours share few neighbours */
 } Traits;
 
 /* Collective. The cost does not grow with the matrix. */

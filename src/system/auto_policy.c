@@ -200,11 +200,14 @@ SolverChoice direct_choice(const ProblemInfo *s)
 }
 
 /* A few iterations with ILU cost little, and often suffice. Multigrid's set-up costs as much as a cheap factorisation,
- * and repays that on diffusion and flow, but not on solids. */
+ * and repays that on diffusion and flow, but not on solids. A field split suits a divergence, but not every constraint.
+ */
 bool deserves_trial(const ProblemInfo *s, const Traits *traits, SolverChoice choice)
 {
     if (auto_hints(s) || s->has_source)
         return true;
+    if (choice.pc == FIELDSPLIT)
+        return traits->has_divergence;
     return traits->regular_blocks && (choice.pc != AMG || (s->block_size == 1 && traits->like_m_matrix));
 }
 
