@@ -41,3 +41,12 @@ PetscErrorCode connection_release(Connection **connection)
     PetscCall(PetscFree(leaving));
     PetscFunctionReturn(0);
 }
+
+PetscErrorCode holds_everywhere(MPI_Comm comm, PetscBool *condition)
+{
+    PetscFunctionBegin;
+    int everywhere = *condition;
+    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, comm));
+    *condition = everywhere;
+    PetscFunctionReturn(0);
+}

@@ -23,6 +23,9 @@ typedef struct Connection {
 PetscErrorCode connection_acquire(MPI_Comm comm, const DaemonSettings *destination, Connection **connection);
 PetscErrorCode connection_release(Connection **connection);
 
+/* Collective. Leaves `condition` true only if it is on every process. */
+PetscErrorCode holds_everywhere(MPI_Comm comm, PetscBool *condition);
+
 /* Raises a PETSc error, with the library's message, on the processes that made the call. */
 #define CALL_KRYLOVD(comm, call) PetscCheck((call) == KD_OK, comm, PETSC_ERR_LIB, "krylovd: %s", kd_last_error())
 

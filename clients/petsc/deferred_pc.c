@@ -106,10 +106,13 @@ static PetscErrorCode destroy(PC pc)
 PetscErrorCode pc_defer(PC pc)
 {
     PetscFunctionBegin;
-    PetscBool own_code;
+    PetscBool own_code, is_split;
     PetscCall(PetscObjectTypeCompareAny((PetscObject)pc, &own_code, PCSHELL, PCPYTHON, ""));
     if (own_code || (pc->hdr.type_name && !pc->ops->setup))
         PetscFunctionReturn(0);
+    PetscCall(PetscObjectTypeCompare((PetscObject)pc, PCFIELDSPLIT, &is_split));
+    if (is_split)
+        PetscCall(PCSetUp(pc));
 
     PC saved;
     PetscContainer container;
@@ -122,6 +125,8 @@ PetscErrorCode pc_defer(PC pc)
 
     /* The type's own functions, such as PCBJacobiGetSubKSP, would take it for built. */
     pc->hdr.qlist = NULL;
+    if (is_split)
+        PetscCall(PetscFunctionListDuplicate(saved->hdr.qlist, &pc->hdr.qlist));
     PetscCall(PetscStrallocpy(KRYLOVD_TYPE, &pc->hdr.type_name));
     *pc->ops = (struct _PCOps){.apply = apply,
                                .applytranspose = apply_transpose,
@@ -134,11 +139,11 @@ PetscErrorCode pc_defer(PC pc)
     PetscFunctionReturn(0);
 }
 
-PetscErrorCode pc_chosen_type(PC pc, PCType *type)
+PetscErrorCode pc_as_chosen(PC pc, PC *chosen)
 {
     PetscFunctionBegin;
     PC saved;
     PetscCall(find_saved(pc, &saved));
-    *type = (saved ? saved : pc)->hdr.type_name;
+    *chosen = saved ? saved : pc;
     PetscFunctionReturn(0);
 }

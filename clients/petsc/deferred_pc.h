@@ -7,10 +7,11 @@
 
 #define KRYLOVD_TYPE "krylovd"
 
-/* Leaves alone a PC that has nothing to build, or that runs the program's own code. */
+/* Leaves alone a PC that has nothing to build, or that runs the program's own code. A field split is set up
+ * once, because only that defines its fields; its blocks' solvers are not.*/
 PetscErrorCode pc_defer(PC pc);
 
-/* The type that the program chose, or NULL, whether or not the PC is deferred. */
-PetscErrorCode pc_chosen_type(PC pc, PCType *type);
+/* The PC with the program's type and settings, whether or not it is deferred. Only for reading those. */
+PetscErrorCode pc_as_chosen(PC pc, PC *chosen);
 
 #endif

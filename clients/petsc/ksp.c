@@ -1,6 +1,8 @@
 /* The KSP type "krylovd": the whole solve, preconditioner included, runs on the daemon. */
 #include "clients/petsc/convergence.h"
 #include "clients/petsc/deferred_pc.h"
+#include "clients/petsc/hints.h"
+#include "clients/petsc/pc_options.h"
 #include "clients/petsc/product.h"
 
 #include <petsc/private/kspimpl.h>
@@ -16,27 +18,11 @@ typedef struct {
     char options[MAX_TEXT];
     Connection *connection;
     Mirror matrix, pc_matrix;
+    Hints hints;
     kd_report *report;
     char pc_failure[MAX_TEXT];
     PetscBool lacks_direct; /* the daemon has no pc=direct */
 } Solver;
-
-static PetscErrorCode match_pc(KSP ksp, const char **match)
-{
-    static const char *const matches[][2] = {{PCNONE, "none"},          {PCJACOBI, "jacobi"},
-                                             {PCPBJACOBI, "vpbjacobi"}, {PCVPBJACOBI, "vpbjacobi"},
-                                             {PCLU, "direct"},          {PCCHOLESKY, "direct"}};
-    PetscFunctionBegin;
-    PCType type;
-    PetscCall(pc_chosen_type(ksp->pc, &type));
-    *match = "auto";
-    for (size_t i = 0; type && i < PETSC_STATIC_ARRAY_LENGTH(matches); i++)
-        if (!strcmp(type, matches[i][0]))
-            *match = matches[i][1];
-    if (((const Solver *)ksp->data)->lacks_direct && !strcmp(*match, "direct"))
-        *match = "auto";
-    PetscFunctionReturn(0);
-}
 
 static PetscErrorCode set_up(KSP ksp)
 {
@@ -44,6 +30,7 @@ static PetscErrorCode set_up(KSP ksp)
     PC pc;
     PetscCall(KSPGetPC(ksp, &pc));
     PetscCall(pc_defer(pc));
+    PetscCall(hints_watch_coordinates(pc));
     PetscFunctionReturn(0);
 }
 
@@ -73,11 +60,11 @@ static PetscErrorCode write_options(KSP ksp, const Tolerances *tolerances, char 
     PetscBool keep;
     int history = ksp->numbermonitors || ksp->res_hist; /* one process alone may keep it */
     PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &history, 1, MPI_INT, MPI_LOR, solver->connection->comm));
-    PetscCall(match_pc(ksp, &pc));
+    PetscCall(pc_options(ksp->pc, !solver->lacks_direct, &pc));
     PetscCall(KSPGetReusePreconditioner(ksp, &keep));
     snprintf(limits, sizeof limits, "rtol=%.17g atol=%.17g max_iter=%d", tolerances->rtol, tolerances->atol,
              (int)PetscMin(ksp->max_it - ksp->its, 1000000000));
-    snprintf(text, size, "pc=%s transpose=%d history=%d pc.update=%s %s %s %s", pc, ksp->transpose_solve, history,
+    snprintf(text, size, "%s transpose=%d history=%d pc.update=%s %s %s %s", pc, ksp->transpose_solve, history,
              keep ? "keep" : "rebuild", limits, solver->options, tolerances->tightened ? limits : "");
     PetscFunctionReturn(0);
 }
@@ -111,8 +98,10 @@ static PetscErrorCode send_operators(KSP ksp, Mat mat, Mat pc_mat, PetscBool *fi
     if (!solver->connection)
         PetscCall(connection_acquire(PetscObjectComm((PetscObject)ksp), &solver->destination, &solver->connection));
     PetscCall(mirror_refresh(&solver->matrix, solver->connection, mat, pc_mat, solver->options, finite));
-    if (*finite)
+    if (*finite) {
         PetscCall(mirror_refresh_null_spaces(&solver->matrix, solver->connection, mat));
+        PetscCall(hints_refresh(&solver->hints, &solver->matrix, ksp->pc));
+    }
     if (pc_mat == mat)
         PetscCall(mirror_clear(&solver->pc_matrix));
     else if (*finite)
@@ -213,6 +202,8 @@ static PetscErrorCode set_from_options(KSP ksp, OptionItems PetscOptionsObject)
     PetscCall(PetscOptionsString("-ksp_krylovd_options", "Solver options, such as method=gmres,pc=dilu", NULL,
                                  solver->options, solver->options, sizeof solver->options, NULL));
     PetscOptionsHeadEnd();
+    if (ksp->pc)
+        PetscCall(hints_watch_coordinates(ksp->pc));
     PetscFunctionReturn(0);
 }
 
@@ -228,6 +219,11 @@ static PetscErrorCode view(KSP ksp, PetscViewer viewer)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  daemon %s: uploads=%d, updates=%d\n",
                                      kd_client_address(solver->connection->client), solver->matrix.uploads,
                                      solver->matrix.updates));
+    const Hints *hints = &solver->hints;
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  fields=%d, near null vectors=%d, coordinates=%d\n", (int)hints->fields,
+                                     (int)hints->vectors, (int)hints->dimension));
+    if (*hints->refusal)
+        PetscCall(PetscViewerASCIIPrintf(viewer, "  not used: %s\n", hints->refusal));
     if (*solver->pc_failure)
         PetscCall(PetscViewerASCIIPrintf(viewer, "  %s\n", solver->pc_failure));
     if (report)
@@ -245,6 +241,7 @@ static PetscErrorCode reset(KSP ksp)
     Solver *solver = ksp->data;
     if (solver) {
         kd_report_free(&solver->report);
+        PetscCall(hints_clear(&solver->hints));
         PetscCall(mirror_clear(&solver->matrix));
         PetscCall(mirror_clear(&solver->pc_matrix));
     }

@@ -2,15 +2,6 @@
 
 #include <petsc/private/petscimpl.h>
 
-static PetscErrorCode holds_everywhere(const Connection *connection, PetscBool *condition)
-{
-    PetscFunctionBegin;
-    int everywhere = *condition;
-    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, connection->comm));
-    *condition = everywhere;
-    PetscFunctionReturn(0);
-}
-
 /* An SBAIJ matrix's product reads only the upper triangle of a diagonal block, but MatConvert reads all of it.
  */
 static PetscErrorCode symmetrise_diagonal_blocks(Mat sbaij, Mat converted)
@@ -45,7 +36,7 @@ static PetscErrorCode symmetrise_diagonal_blocks(Mat sbaij, Mat converted)
 static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
 {
     PetscFunctionBegin;
-    PetscBool direct, symmetric, dense;
+    PetscBool direct, symmetric, convertible;
     PetscCall(
         PetscObjectBaseTypeCompareAny((PetscObject)mat, &direct, MATSEQAIJ, MATMPIAIJ, MATSEQBAIJ, MATMPIBAIJ, ""));
     if (direct) {
@@ -56,9 +47,9 @@ static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
     MatType type;
     PetscCall(MatGetType(mat, &type));
     PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &symmetric, MATSEQSBAIJ, MATMPISBAIJ, ""));
-    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &dense, MATSEQDENSE, MATMPIDENSE, ""));
-    PetscCheck(symmetric || dense, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
-               "krylovd needs an assembled AIJ, BAIJ, SBAIJ or dense matrix, not one of type %s", type);
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &convertible, MATSEQDENSE, MATMPIDENSE, MATNEST, ""));
+    PetscCheck(symmetric || convertible, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
+               "krylovd needs an assembled AIJ, BAIJ, SBAIJ, dense or nested matrix, not one of type %s", type);
     PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, readable));
     if (symmetric)
         PetscCall(symmetrise_diagonal_blocks(mat, *readable));
@@ -134,10 +125,10 @@ static PetscErrorCode read_values(Mirror *mirror, const Connection *connection, 
         }
         PetscCall(MatRestoreRow(readable, first + row, &length, &columns, &values));
     }
-    PetscCall(holds_everywhere(connection, &same));
+    PetscCall(holds_everywhere(connection->comm, &same));
     mirror->unsent = !same;
-    PetscCall(holds_everywhere(connection, fits));
-    PetscCall(holds_everywhere(connection, finite));
+    PetscCall(holds_everywhere(connection->comm, fits));
+    PetscCall(holds_everywhere(connection->comm, finite));
     PetscFunctionReturn(0);
 }
 
@@ -153,7 +144,7 @@ static PetscErrorCode upload(Mirror *mirror, const Connection *connection, Mat p
                  kd_buffer_create(connection->client, ((size_t)entries + 1) * sizeof(double), &mirror->values));
     PetscBool fits, uniform = !pattern->variable_block_count;
     PetscCall(read_values(mirror, connection, readable, &fits, finite));
-    PetscCall(holds_everywhere(connection, &uniform));
+    PetscCall(holds_everywhere(connection->comm, &uniform));
     if (!*finite)
         PetscFunctionReturn(0);
     const kd_matrix_desc desc = {
@@ -193,7 +184,7 @@ static PetscErrorCode check_layout(const Connection *connection, Mat mat, Mat pc
     PetscCall(MatGetLocalSize(mat, &rows, &columns));
     PetscCall(MatGetLocalSize(pc_mat, &pc_rows, NULL));
     PetscBool square = rows == columns && rows == pc_rows;
-    PetscCall(holds_everywhere(connection, &square));
+    PetscCall(holds_everywhere(connection->comm, &square));
     PetscCheck(square, connection->comm, PETSC_ERR_ARG_SIZ,
                "krylovd needs square matrices of one size, with as many rows as columns on each process");
     PetscFunctionReturn(0);
@@ -210,7 +201,7 @@ PetscErrorCode mirror_refresh(Mirror *mirror, const Connection *connection, Mat 
     PetscCall(with_whole_rows(mat, &readable));
     if (mirror->resident)
         PetscCall(compare_blocks(pc_mat, &mirror->pattern, &fits));
-    PetscCall(holds_everywhere(connection, &fits));
+    PetscCall(holds_everywhere(connection->comm, &fits));
     if (fits)
         PetscCall(read_values(mirror, connection, readable, &fits, finite));
     if (*finite && !fits)

@@ -70,6 +70,19 @@ static PetscErrorCode own_product(Mat a, Vec x, Vec y)
     return VecRestoreArray(y, &values);
 }
 
+/* Makes the rows sum to zero, and b not. */
+static PetscErrorCode make_inconsistent(Mat a, Vec b)
+{
+    MatNullSpace constants;
+    PetscCall(MatGetRowSum(a, b));
+    PetscCall(VecScale(b, -1));
+    PetscCall(MatDiagonalSet(a, b, ADD_VALUES));
+    PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, NULL, &constants));
+    if (has("-declare"))
+        PetscCall(MatSetNullSpace(a, constants));
+    return MatNullSpaceDestroy(&constants);
+}
+
 static PetscErrorCode create_matrix(Mat *a)
 {
     PetscInt size = 0;
@@ -192,6 +205,8 @@ int main(int argc, char **argv)
     PetscCall(VecDuplicate(x, &exact));
     PetscCall(VecSetRandom(exact, NULL));
     PetscCall(has("-transpose") ? MatMultTranspose(a, exact, b) : MatMult(a, exact, b));
+    if (has("-inconsistent"))
+        PetscCall(make_inconsistent(a, b));
     if (has("-hooks"))
         PetscCall(VecScale(b, -1));
     PetscCall(VecAXPBY(x, 1 + 1e-7, 0, exact)); /* for -ksp_initial_guess_nonzero */

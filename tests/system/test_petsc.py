@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from harness import mpirun, require, run
+from test_near_null_space import beam
 
 TUTORIALS = {"ex2": "ksp/ksp/tutorials/ex2.c", "ex5": "snes/tutorials/ex5.c", "ex19": "snes/tutorials/ex19.c"}
 
@@ -66,9 +67,10 @@ def last_vector(path):
         ("ex2", "-m 20 -n 17 -random_exact_sol -ksp_rtol 1e-11 -ksp_view_solution"),
         ("ex5", "-da_refine 2 -snes_rtol 1e-11 -snes_view_solution"),
         ("ex19", "-da_refine 2 -lidvelocity 10 -grashof 100 -snes_rtol 1e-11 -snes_view_solution"),
+        ("ex19", "-da_refine 1 -pc_type fieldsplit -snes_rtol 1e-11 -snes_view_solution"),
         ("ex19", "-da_refine 1 -dm_mat_type baij -snes_rtol 1e-11 -snes_view_solution"),
     ],
-    ids=["ex2", "ex5", "ex19", "ex19-baij"],
+    ids=["ex2", "ex5", "ex19", "ex19-fieldsplit", "ex19-baij"],
 )
 def test_tutorials(program, on_daemon, device, tmp_path, name, flags, processes):
     command = [*mpirun(processes), program(name), *flags.split()]
@@ -173,6 +175,7 @@ def use(program, on_daemon):
         ("-pc_type bjacobi -then_share -second_ksp_rtol 1e-14", 2),
         ("-pc_type eisenstat -then_share -second_ksp_rtol 1e-14", 1),
         ("-pc_type lu -ksp_knoll", 1),
+        ("-pc_type fieldsplit -pc_fieldsplit_block_size 2 -then_share -second_ksp_rtol 1e-14", 2),
         ("-hooks -ksp_rtol 1e-14", 2),
     ],
 )
@@ -191,6 +194,26 @@ def test_petsc_builds_no_pc_for_the_daemon(use):
 def test_factorisations_go_to_the_direct_solver(use, pc, processes):
     served = use(f"-pc_type {pc}", processes)
     assert " pc=direct" in served.output and served.iterations == 1 and served.error < 1e-11
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [
+        ("gamg", "fields=0.* pc=amg"),
+        ("hypre -pc_hypre_type euclid", " pc=(?!amg)"),
+        ("fieldsplit -pc_fieldsplit_block_size 3 -pc_fieldsplit_0_fields 0,2 -pc_fieldsplit_1_fields 1", "fields=2"),
+        ("fieldsplit -pc_fieldsplit_block_size 12", "fields=8.* pc=fieldsplit"),
+    ],
+)
+def test_multigrid_and_field_split(use, flags, shown):
+    served = use(f"-ksp_rtol 1e-10 -pc_type {flags}")
+    assert re.search(shown, served.output, re.S) and served.error < 1e-8
+
+
+@pytest.mark.usefixtures("with_mumps")
+def test_a_system_without_a_solution_fails_unless_its_null_space_is_declared(use):
+    assert use("-pc_type lu -inconsistent").reason.startswith("DIVERGED")
+    assert use("-pc_type lu -inconsistent -declare").reason.startswith("CONVERGED_RTOL_NORMAL")
 
 
 def test_a_change_of_pc_to_none(use):
@@ -282,25 +305,32 @@ def test_another_build_of_petsc_is_refused(plug_in, tmp_path, build):
     assert done.returncode and "built for another PETSc" in done.stdout + done.stderr
 
 
-PETSC4PY_PROGRAM = """
-import sys, petsc4py
-petsc4py.init(sys.argv)
-from petsc4py import PETSc
-a = PETSc.Mat().createAIJ(3, csr=([0, 2, 5, 7], [0, 1, 0, 1, 2, 1, 2], [4, -1, -2, 4, -1, -2, 4]))
-x, b = a.createVecs()
-b.array[:] = 2, 3, 8
-ksp = PETSc.KSP().create()
-ksp.setOperators(a)
-ksp.setFromOptions()
-ksp.solve(b, x)
-print(ksp.getType(), *x.array.round(4))
-"""
-
-
-def test_petsc4py(on_daemon):
+@pytest.mark.parametrize("processes", [1, 3])
+def test_petsc4py_passes_on_what_the_pc_knows(on_daemon, tmp_path, processes):
     python = petsc_prefix() / "bin/python3"  # of a conda environment
     if not python.exists():
         python = sys.executable
     if run([python, "-c", "import petsc4py"], status=None).returncode:
         pytest.skip("petsc4py is not installed")
-    assert "krylovd 1.0 2.0 3.0" in run([python, "-c", PETSC4PY_PROGRAM, *on_daemon]).stdout
+    a, points = beam(30, 4)
+    constraints = np.kron(np.eye(15), np.cos(np.arange(16)))
+    np.savez(tmp_path / "system.npz", A=a.toarray(), B=constraints, points=points)
+    expected = {
+        "gamg": (0, 0, 0, "amg"),
+        "near_null_space": (0, 3, 0, "amg"),
+        "coordinates_first": (0, 3, 0, "amg"),
+        "coordinates_last": (0, 0, 2, "amg"),
+        "wrong_coordinates": (0, 0, 2, ""),
+        "components": (2, 0, 0, "fieldsplit"),
+        "plain_nest": (2, 3, 0, ""),
+        "index_sets": (2, 3, 0, "fieldsplit"),
+        "given_schur": (2, 0, 0, "fieldsplit"),
+    }
+    script = [python, Path(__file__).parent / "petsc4py_cases.py", tmp_path / "system.npz", ",".join(expected)]
+    output = run([*mpirun(processes), *script, *on_daemon, "-ksp_rtol", "1e-11"]).stdout
+    cases = re.findall(r"case (\w+)\n(.*?)result (\S+) (\d+) (\S+)", output, re.S)
+    assert [case[0] for case in cases] == list(expected)
+    for name, view, reason, _, error in cases:
+        assert int(reason) > 0 and float(error) < 1e-4 and "uploads=1, updates=1" in view, name
+        assert re.search("fields={}, near null vectors={}, coordinates={}\n.* pc={}".format(*expected[name]), view, re.S)
+        assert ("not used: there are coordinates of" in view) == (name == "wrong_coordinates")
