@@ -6,6 +6,7 @@
 #include "clients/petsc/product.h"
 
 #include <petsc/private/kspimpl.h>
+#include <petsc/private/pcimpl.h>
 
 #if PETSC_VERSION_LT(3, 23, 0)
 typedef PetscOptionItems *OptionItems;
@@ -202,6 +203,9 @@ static PetscErrorCode set_from_options(KSP ksp, OptionItems PetscOptionsObject)
     PetscCall(PetscOptionsString("-ksp_krylovd_options", "Solver options, such as method=gmres,pc=dilu", NULL,
                                  solver->options, solver->options, sizeof solver->options, NULL));
     PetscOptionsHeadEnd();
+    /* Newer versions give the PC its type only after this, which would end the watch. */
+    if (ksp->pc && !ksp->skippcsetfromoptions && !ksp->pc->setfromoptionscalled)
+        PetscCall(PCSetFromOptions(ksp->pc));
     if (ksp->pc)
         PetscCall(hints_watch_coordinates(ksp->pc));
     PetscFunctionReturn(0);

@@ -45,6 +45,10 @@ PetscErrorCode pc_options(PC pc, PetscBool has_direct, const char **options)
     for (size_t i = 0; i < PETSC_STATIC_ARRAY_LENGTH(matches); i++)
         if (!strcmp(type, matches[i][0]) && (has_direct || strcmp(matches[i][1], "pc=direct") != 0))
             *options = matches[i][1];
+    PetscBool is_nest;
+    PetscCall(PetscObjectTypeCompare((PetscObject)pc->pmat, MATNEST, &is_nest));
+    if (is_nest && !strcmp(type, PCNONE)) /* PETSc's default there */
+        *options = "pc=auto";
     if (!strcmp(type, PCFIELDSPLIT))
         PetscCall(split_options(pc, chosen, options));
     if (!strcmp(type, PCHYPRE))

@@ -322,7 +322,7 @@ def test_petsc4py_passes_on_what_the_pc_knows(on_daemon, tmp_path, processes):
         "coordinates_last": (0, 0, 2, "amg"),
         "wrong_coordinates": (0, 0, 2, ""),
         "components": (2, 0, 0, "fieldsplit"),
-        "plain_nest": (2, 3, 0, ""),
+        "plain_nest": (2, 3, 0, "(fieldsplit|direct)"),
         "index_sets": (2, 3, 0, "fieldsplit"),
         "given_schur": (2, 0, 0, "fieldsplit"),
     }
@@ -332,5 +332,6 @@ def test_petsc4py_passes_on_what_the_pc_knows(on_daemon, tmp_path, processes):
     assert [case[0] for case in cases] == list(expected)
     for name, view, reason, _, error in cases:
         assert int(reason) > 0 and float(error) < 1e-4 and "uploads=1, updates=1" in view, name
-        assert re.search("fields={}, near null vectors={}, coordinates={}\n.* pc={}".format(*expected[name]), view, re.S)
+        shown = "fields={}, near null vectors={}, coordinates={}\n.* pc={}".format(*expected[name])
+        assert re.search(shown, view, re.S), name
         assert ("not used: there are coordinates of" in view) == (name == "wrong_coordinates")
