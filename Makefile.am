@@ -30,6 +30,7 @@ endif
 include clients/c/build.am
 include clients/cli/build.am
 include clients/petsc/build.am
+include clients/openfoam/build.am
 include clients/fortran/build.am
 include tests/build.am
 include tests/bench/build.am
