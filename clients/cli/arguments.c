@@ -62,6 +62,8 @@ static const ToolFlag FLAGS[] = {
     {"cpr-weights", "FILE", FLAGS_SOLVE, TEXT, FIELD(cpr_weights),
      .help = "each row's weight in the pressure equations"},
     {"view", NULL, FLAGS_SOLVE, OPTION, FIELD(solver), "show the tree of solvers that ran", .key = "view"},
+    {"plot", "FILE.svg", FLAGS_SOLVE, TEXT, FIELD(plot),
+     .help = "draw the residual history, the fallbacks and the times"},
     {"guess", "FILE", FLAGS_SOLVE | FLAGS_SUBMIT, TEXT, FIELD(guess), .help = "start from this x"},
     {"pc-matrix", "FILE", FLAGS_SOLVE, TEXT, FIELD(pc_matrix), .help = "build the preconditioner from this matrix"},
     {"symmetric", NULL, FLAGS_READING, SWITCH, FIELD(read.symmetric),

@@ -45,7 +45,7 @@ typedef struct {
     ReadOptions read;
     const char *name, *server, *output, *guess, *cpr_weights, *pc_matrix, *block_sizes, *fields, *coordinates,
         *row_ranges, *model, *addend;
-    const char *key, *user, *only;
+    const char *key, *user, *only, *plot;
     int64_t order, elements, points; /* 0 for the defaults */
     bool assembled, coo;
     int64_t job, block_size, seed, repeat;

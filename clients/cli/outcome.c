@@ -8,6 +8,13 @@ static void put_history(json_t *object, const kd_result *result)
     json_t *history = result->history_length ? put_array(object, "history") : NULL;
     for (int64_t i = 0; i < result->history_length; i++)
         json_array_append_new(history, json_from_real(result->history[i]));
+    json_t *fallbacks = result->fallback_count ? put_array(object, "fallbacks") : NULL;
+    for (int64_t i = 0; i < result->fallback_count; i++) {
+        json_t *item = append_object(fallbacks);
+        put_integer(item, "iteration", result->fallback_iterations[i]);
+        put_text(item, "method", result->fallback_methods[i]);
+        put_text(item, "pc", result->fallback_pcs[i]);
+    }
 }
 
 static void put_ending(json_t *object, bool converged, const char *reason, int64_t iterations, double relative_residual)
@@ -60,18 +67,25 @@ FILE *outcome_text(const Arguments *arguments)
     return arguments->json || (arguments->output && !strcmp(arguments->output, "-")) ? stderr : stdout;
 }
 
+void describe_ending(char text[MAX_ENDING], bool converged, const char *reason, int64_t iterations,
+                     double relative_residual)
+{
+    char failed[64];
+    snprintf(failed, sizeof failed, "not converged (%.32s) after", reason);
+    const char *success = strcmp(reason, "converged") ? "converged to rounding in" : "converged in";
+    snprintf(text, MAX_ENDING, "%s %" PRId64 " iteration%s, relative residual %.2e", converged ? success : failed,
+             iterations, iterations == 1 ? "" : "s", relative_residual);
+}
+
 void print_results(FILE *out, const kd_report *outcome)
 {
     for (int64_t i = 0; i < outcome->result_count; i++) {
         const kd_result *result = outcome->results[i];
         if (outcome->result_count > 1)
             fprintf(out, "column %" PRId64 ": ", i + 1);
-        if (result->converged)
-            fputs(strcmp(result->reason, "converged") ? "converged to rounding in" : "converged in", out);
-        else
-            fprintf(out, "not converged (%s) after", result->reason);
-        fprintf(out, " %" PRId64 " iteration%s, relative residual %.2e\n", result->iterations,
-                result->iterations == 1 ? "" : "s", result->relative_residual);
+        char ending[MAX_ENDING];
+        describe_ending(ending, result->converged, result->reason, result->iterations, result->relative_residual);
+        fprintf(out, "%s\n", ending);
     }
 }
 

@@ -19,18 +19,37 @@ static bool is_input(const char *path, const char *input)
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+static bool check_inputs_stay(const char *flag, const char *path, const Arguments *arguments)
+{
+    const char *const *operands = arguments->operands.items;
+    if (is_input(path, operands[0]) || is_input(path, operands[1]) || is_input(path, arguments->pc_matrix) ||
+        is_input(path, arguments->block_sizes) || is_input(path, arguments->fields) ||
+        is_input(path, arguments->coordinates) || is_input(path, arguments->cpr_weights))
+        return fail("%s %s would overwrite an input file", flag, path);
+    return output_check(path);
+}
+
+/* Its ending keeps it apart from standard output and the files of numbers. */
+static bool check_plot(const Arguments *arguments)
+{
+    const char *path = arguments->plot, *ending = strrchr(path, '.');
+    if (!ending || strcasecmp(ending, ".svg") != 0)
+        return fail("--plot writes SVG, so its file must end in .svg, unlike '%s'", path);
+    if (arguments->output && !strcmp(path, arguments->output))
+        return fail("--plot and -o cannot share a file");
+    return check_inputs_stay("--plot", path, arguments);
+}
+
 bool result_file_check(const Arguments *arguments)
 {
-    const char *path = arguments->output, *const *operands = arguments->operands.items;
+    const char *path = arguments->output;
+    if (arguments->plot && !check_plot(arguments))
+        return false;
     if (!path)
         return !arguments->write_unconverged || fail("--write-unconverged needs a file, named with -o");
     if (!strcmp(path, "-") && arguments->json)
         return fail("-o - and --json cannot share standard output");
-    if (is_input(path, operands[0]) || is_input(path, operands[1]) || is_input(path, arguments->pc_matrix) ||
-        is_input(path, arguments->block_sizes) || is_input(path, arguments->fields) ||
-        is_input(path, arguments->coordinates) || is_input(path, arguments->cpr_weights))
-        return fail("-o %s would overwrite an input file", path);
-    return output_check(path);
+    return check_inputs_stay("-o", path, arguments);
 }
 
 bool write_vectors(const char *path, const Vectors *vectors, const char *comment)

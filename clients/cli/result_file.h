@@ -7,7 +7,7 @@
 
 #include <krylovd.h>
 
-/* Before any work: it can be written, and is none of the inputs that the result does not replace. */
+/* Before any work: it and the plot can be written, and are none of the inputs that the result does not replace. */
 bool result_file_check(const Arguments *arguments);
 
 /* `comment` may be NULL. */

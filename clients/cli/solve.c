@@ -1,6 +1,7 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/load.h"
 #include "clients/cli/outcome.h"
+#include "clients/cli/plot.h"
 #include "clients/cli/remote.h"
 #include "clients/cli/result_file.h"
 
@@ -41,7 +42,7 @@ static bool solve_remotely(const Arguments *arguments, SolveRun *run)
                                 .guess = system->guess.values,
                                 .x = run->x.values,
                                 .preconditioner_source = pc_source};
-    ok = ok && remote_solve(matrix, &desc, NULL, &run->outcome);
+    ok = ok && remote_solve(matrix, &desc, arguments->plot ? "history=true" : NULL, &run->outcome);
     run->total_seconds = seconds_now() - start + run->read_seconds;
     kd_disconnect(&client);
     return ok;
@@ -85,7 +86,10 @@ static bool finish(const Arguments *arguments, const SolveRun *run, FILE *text)
 {
     if (!arguments->json)
         print_outcome(text, run);
-    return write_solution(arguments, &run->x, run->outcome) && check_solution(arguments, run->outcome);
+    const ToolSeconds seconds = {run->read_seconds, run->connect_seconds, run->total_seconds};
+    return write_solution(arguments, &run->x, run->outcome) &&
+           (!arguments->plot || plot_write(arguments->plot, arguments->operands.items[0], run->outcome, seconds)) &&
+           check_solution(arguments, run->outcome);
 }
 
 bool command_solve(const Arguments *arguments, json_t *report)
