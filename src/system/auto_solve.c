@@ -113,6 +113,8 @@ static Status try_choice(AutoSolve *c, SolverChoice choice, SolverChoice *next, 
     const bool again = auto_has_tried(c, choice);
     if (same_choice(choice, c->put_off))
         c->put_off = (SolverChoice){0};
+    if (c->tried.count && solve->asked.history)
+        result_record_fallback(&solve->report->columns[c->column], method_name(choice.method), precond_name(choice.pc));
     fallbacks_add(&c->tried, choice);
     const int64_t before = solve->report->columns[c->column].iterations;
     c->review = (Review){0};

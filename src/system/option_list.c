@@ -40,6 +40,8 @@ const Option option_table[] = {
     NUMBER("restart", OPTION_INT, solver.krylov.restart, "30", 1, 1000,
            "Iterations between the restarts of GMRES and FGMRES."),
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
+    FLAG("preonly", preonly,
+         "Return the preconditioner times b, for a method of your own. It never counts as converged."),
     FLAG("history", history, "Report the residual after each iteration."),
     FLAG("view", view, "Report the tree of solvers that ran, with sizes and times. The timing slows a GPU's solve."),
     FLAG("needs_rhs", needs_rhs,

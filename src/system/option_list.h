@@ -30,7 +30,7 @@ typedef struct {
     ToleranceReference relative_to;
     int min_iter;
     double deadline;
-    bool transpose, history, view;
+    bool transpose, preonly, history, view;
     bool needs_rhs; /* only stored, for krylovctl to read back */
     PrecondUpdate update;
     double dense_tolerance;

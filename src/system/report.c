@@ -23,6 +23,18 @@ void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *t
     result->succeeded = reason == REASON_CONVERGED || (reason == REASON_ROUNDING && !tolerance->is_named);
 }
 
+void result_record_fallback(ColumnResult *result, const char *method, const char *pc)
+{
+    if (!result->fallbacks)
+        result->fallbacks = calloc(1, sizeof *result->fallbacks);
+    FallbackHistory *fallbacks = result->fallbacks;
+    if (!fallbacks || fallbacks->count == MAX_RECORDED_FALLBACKS)
+        return;
+    fallbacks->iterations[fallbacks->count] = result->iterations;
+    fallbacks->methods[fallbacks->count] = method;
+    fallbacks->pcs[fallbacks->count++] = pc;
+}
+
 void report_note(SolveReport *report, const char *format, ...)
 {
     if (report->note_count == MAX_NOTES)
@@ -54,8 +66,10 @@ void report_rounding(SolveReport *report, const ColumnResult *result, bool is_si
 
 void report_clear(SolveReport *report)
 {
-    for (int k = 0; k < report->column_count; k++)
+    for (int k = 0; k < report->column_count; k++) {
         free(report->columns[k].history);
+        free(report->columns[k].fallbacks);
+    }
     free(report->columns);
     memset(report, 0, sizeof *report);
 }

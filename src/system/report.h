@@ -16,6 +16,15 @@ static inline bool is_final(StopReason reason)
     return reason == REASON_CONVERGED || reason == REASON_INCONSISTENT || reason == REASON_ROUNDING;
 }
 
+enum { MAX_RECORDED_FALLBACKS = 32 };
+
+/* After how many iterations `auto` went on with which solver. The names are static strings. */
+typedef struct {
+    int count;
+    int64_t iterations[MAX_RECORDED_FALLBACKS];
+    const char *methods[MAX_RECORDED_FALLBACKS], *pcs[MAX_RECORDED_FALLBACKS];
+} FallbackHistory;
+
 /* One right-hand side. The norms are recomputed from the operator. */
 typedef struct {
     StopReason reason;
@@ -24,7 +33,11 @@ typedef struct {
     double residual_norm, relative_residual;
     double *history; /* with history=true: the method's relative residual at the start and after each iteration */
     int64_t history_length, history_bytes; /* the bytes are metered until the solve ends */
+    FallbackHistory *fallbacks;            /* with history=true, once there has been one */
 } ColumnResult;
+
+/* At the present iteration. Without memory for it, the notes alone tell of it. */
+void result_record_fallback(ColumnResult *result, const char *method, const char *pc);
 
 /* Sets the reason, and whether it counts as a success. */
 void result_conclude(ColumnResult *result, StopReason reason, const Tolerance *tolerance);

@@ -2,6 +2,7 @@
 #include "kernels/meter.h"
 #include "src/base/clock.h"
 #include "src/system/auto_solve.h"
+#include "src/system/preonly.h"
 #include "src/system/system.h"
 
 #include <inttypes.h>
@@ -77,7 +78,9 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
     const double start = clock_seconds();
     TRY(system_operator_state(system, &solve.asked, &solve.state, err));
     report->setup_seconds = clock_seconds() - start;
-    for (int column = 0; column < request->columns; column++)
+    if (solve.asked.preonly)
+        TRY(apply_preconditioner(&solve, err));
+    for (int column = 0; column < request->columns && !solve.asked.preonly; column++)
         TRY(solve_with_fallbacks(&solve, column, err));
     report->solve_seconds = clock_seconds() - start - report->setup_seconds;
     describe(&solve);

@@ -209,6 +209,13 @@ static void describe_result(const ColumnResult *column, Kd__Result *out)
     out->relative_residual = column->relative_residual;
     out->n_history = (size_t)column->history_length;
     out->history = column->history;
+    FallbackHistory *fallbacks = column->fallbacks;
+    if (!fallbacks)
+        return;
+    out->n_fallback_iterations = out->n_fallback_methods = out->n_fallback_pcs = (size_t)fallbacks->count;
+    out->fallback_iterations = fallbacks->iterations;
+    out->fallback_methods = (char **)fallbacks->methods;
+    out->fallback_pcs = (char **)fallbacks->pcs;
 }
 
 /* The caller has allocated out->results and out->notes. */
