@@ -256,6 +256,11 @@ typedef struct kd_result {
     double residual_norm, relative_residual;
     int64_t history_length; /* with history=true: the relative residual at the start and after each iteration */
     const double *history;
+    int64_t
+        fallback_count; /* with history=true: how often auto changed the solver, after which iterations, and to what */
+    const int64_t *fallback_iterations;
+    const char *const *fallback_methods;
+    const char *const *fallback_pcs;
 } kd_result;
 
 typedef struct kd_report {

@@ -24,13 +24,19 @@ static void add_results(const Kd__Report *given, OwnedReport *owned)
     report->results = pointers;
     for (size_t i = 0; i < given->n_results; i++) {
         const Kd__Result *result = given->results[i];
+        const size_t fallbacks = result->n_fallback_iterations;
+        const bool fallbacks_agree = result->n_fallback_methods == fallbacks && result->n_fallback_pcs == fallbacks;
         owned->results[i] = (kd_result){result->converged,
                                         result->reason,
                                         result->iterations,
                                         result->residual_norm,
                                         result->relative_residual,
                                         (int64_t)result->n_history,
-                                        result->history};
+                                        result->history,
+                                        fallbacks_agree ? (int64_t)fallbacks : 0,
+                                        result->fallback_iterations,
+                                        (const char *const *)result->fallback_methods,
+                                        (const char *const *)result->fallback_pcs};
         pointers[i] = &owned->results[i];
         if (report->converged && strcmp(result->reason, "converged") != 0) {
             report->converged = result->converged;

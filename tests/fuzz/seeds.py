@@ -58,7 +58,8 @@ def matrices(_):
     files += archives({"a/a_b.mtx": market(B[:, None]), "a/a.mtx": plain})
     files += [b'Title\n,a,b\n0,"1.5",(2-1e+3j)\n1,3,(4, 5)\n', b"1;1;2,5\n2;2;1\n2;1;3\n1;2;4\n", b"1E0 2 3\n4\n"]
     files += [
-        b"t\n4 1 1 1 1\nRSA 2 2 3 0\n(3I1) (3I2) (1P,3D7.1) (2F4.1)\nF 1\n134\n 1 2 2\n4.0D+00-1.0D+05.0D 00\n 2.0 1.0\n"
+        b"t\n4 1 1 1 1\nRSA 2 2 3 0\n(3I1) (3I2) (1P,3D7.1) (2F4.1)\nF 1\n"
+        b"134\n 1 2 2\n4.0D+00-1.0D+05.0D 00\n 2.0 1.0\n"
     ]
     files += [plain.replace(b"%\n", b"%%AMGX 1 1 diagonal rhs\n") + b"1 1 1\n3\n1\n2\n3\n"]
     files += [b"0 1 0 1\n0 0 2.0\n0 1 1\n1 1 3e0\n", b"1 2\n1 0.5\n2 4\n"]

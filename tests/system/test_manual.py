@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 from harness import ROOT, build, run
 from systems import B, T, X, poisson
 
@@ -88,15 +89,19 @@ def python_contexts(client):
             lambda v: [(v.u, 1)],
         ),
         "python 3": (
+            {"A": poisson(9), "b": poisson(9) @ np.ones(9)},
+            lambda v: [(v.lowest, np.linalg.eigvalsh(v.A.toarray())[:2]), (v.x, 1)],
+        ),
+        "python 4": (
             {"row_start": [0, 1], "rows": 1, "row": [0], "column": [0], "values": [2.0], "block_size": 1},
             lambda _: [],
         ),
-        "python 4": (
+        "python 5": (
             {"client": client, "matrix": matrix, "J": T, "n": 3, "assemble_into": assemble_into},
             lambda v: [(v.x, X)],
         ),
-        "python 5": ({"A": T, "b": B, "c": 2 * B}, lambda v: [(v.x, X), (v.y, 2 * X)]),
-        "python 6": (
+        "python 6": ({"A": T, "b": B, "c": 2 * B}, lambda v: [(v.x, X), (v.y, 2 * X)]),
+        "python 7": (
             {"client": client, "comm": alone, "uuid": uuid, "first": 0, "end": 3, "n": 3, "my_rows": T, "my_b": B},
             lambda v: [(v.my_x, X)],
         ),
@@ -130,6 +135,9 @@ def test_shell_snippets(start_daemon, tmp_path, page):
         scipy.io.mmwrite(tmp_path / name, T)
     for name in ("b", "B"):
         scipy.io.mmwrite(tmp_path / name, B[:, None])
+    scipy.sparse.save_npz(tmp_path / "A.npz", T)
+    np.savetxt(tmp_path / "b.csv", B)
+    np.savez(tmp_path / "run.npz", K=T.toarray(), f=B)
     run(["xz", "--keep", "a.mtx", "b.mtx"], cwd=tmp_path)
     daemon = start_daemon(listen=f"ipc://@{uuid.uuid4().hex}")
     client = daemon.connect()

@@ -87,7 +87,7 @@ def test_one_call_takes_its_daemon_from_the_environment(daemon, client, monkeypa
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda client: client.matrix(T.toarray()), "SciPy sparse matrix"),
+        (lambda client: client.matrix(B), "two-dimensional array"),
         (lambda client: client.matrix(T[:2]), r"square.*\(2, 3\)"),
         (lambda client: client.matrix(T, block_size=2**32 + 1), "block_size cannot be"),
         (lambda client: client.matrix(T.tobsr((3, 3)), block_size=1), "stored in blocks of 3"),
@@ -101,7 +101,7 @@ def test_one_call_takes_its_daemon_from_the_environment(daemon, client, monkeypa
         (lambda client: client.solve(T, B[:2]), r"\(3,\).*\(2,\)"),
         (lambda client: client.solve(T, np.zeros((3, 0))), r"\(3, 0\)"),
         (lambda client: client.solve(T, B, guess=np.ones((3, 2))), "guess"),
-        (lambda client: client.solve(T, 1j * B), "complex"),
+        (lambda client: client.matrix(T).set_null_space(1j * B), "complex"),
         (lambda client: client.solve(T, ["2", "3", "8"]), "numbers"),
         (lambda client: client.matrix(T).set_null_space([1, 1]), r"vectors .*\(2,\)"),
         (lambda client: client.matrix(T).set_wells([krylovd.Well([0], [[1]], [[1]], [1])]), "d of well 0"),

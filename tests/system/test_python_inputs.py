@@ -174,7 +174,7 @@ HIDDEN = np.ma.masked_array(B, [0, 1, 0])
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda client: client.matrix(T).update(T + 7 * sp.eye(3, k=2)), "7.0 in row 0, column 2, outside"),
+        (lambda client: client.rectangular(T).update(T + 7 * sp.eye(3, k=2)), "7.0 in row 0, column 2, outside"),
         (lambda client: client.matrix(T).update(krylovd.coo(3, [1], [4], [5], index_base=1)), "row 1, column 4, out"),
         (lambda client: client.matrix(T).update(krylovd.csr([0, 2, 1, 7], T.indices, T.data)), "row_start must rise"),
         (lambda client: client.matrix(T).update(krylovd.coo(2, [0], [0], [1])), "for 3 rows, not 2"),

@@ -31,7 +31,19 @@ from ._library import library_version
 from ._matrix import Matrix
 from ._operator import Operator
 from ._request import Request
-from ._results import ColumnResult, Device, Dump, JobInfo, Key, MatrixInfo, Measurement, Progress, Result, ServerStatus
+from ._results import (
+    ColumnResult,
+    Device,
+    Dump,
+    Fallback,
+    JobInfo,
+    Key,
+    MatrixInfo,
+    Measurement,
+    Progress,
+    Result,
+    ServerStatus,
+)
 from ._wells import Well
 
 __all__ = [
@@ -46,6 +58,7 @@ __all__ = [
     "DeviceError",
     "Dump",
     "Error",
+    "Fallback",
     "InputError",
     "InternalError",
     "Job",

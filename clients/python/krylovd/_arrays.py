@@ -1,7 +1,7 @@
 """A matrix as the arrays that the C library reads. It cannot see where they end, so their lengths are checked here."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,7 +43,9 @@ class Member:
 
 
 def as_array(values: ArrayLike, name: str) -> NDArray[Any]:
-    """numpy.asarray() alone would expose whatever lies under a mask."""
+    """numpy.asarray() alone would expose whatever lies under a mask, and take a sparse matrix for one object."""
+    if hasattr(values, "toarray"):
+        return np.asarray(values.toarray())
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries: give them values with filled()")
     return np.asarray(values)
@@ -110,6 +112,9 @@ class Arrays:
             )
 
 
+AnyMatrix: TypeAlias = SparseMatrix | Arrays | ArrayLike
+
+
 def csr(row_start: ArrayLike, column: ArrayLike, values: ArrayLike, *, index_base: int = 0) -> Arrays:
     """Compressed rows. They may be unsorted, and duplicates are summed."""
     starts = np.asanyarray(row_start)
@@ -142,9 +147,27 @@ def _entry_size(matrix: Any) -> int:
     return int(matrix.blocksize[0]) if matrix.format == "bsr" and matrix.blocksize[0] == matrix.blocksize[1] else 1
 
 
+class DenseEntries:
+    """A dense matrix's nonzeros, with those attributes of SciPy's CSR that are read here."""
+
+    format = "csr"
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        array = as_array(matrix, "the matrix")
+        if array.ndim != 2:
+            given = f"of shape {array.shape}" if array.ndim else type(matrix).__name__
+            raise InputError(f"the matrix must be sparse, krylovd.Arrays or a two-dimensional array, not {given}")
+        array = as_values(array, "the matrix")
+        row, self.indices = np.nonzero(array)
+        self.shape, self.nnz, self.data = array.shape, row.size, array[row, self.indices]
+        self.indptr = np.searchsorted(row, np.arange(len(array) + 1))
+
+
+def is_matrix(values: object) -> bool:
+    return isinstance(values, Arrays | DenseEntries) or hasattr(values, "tocoo")
+
+
 def from_scipy(matrix: Any, member: Member | None) -> Arrays:
-    if not hasattr(matrix, "tocoo"):
-        raise InputError(f"the matrix must be a SciPy sparse matrix or krylovd.Arrays, not {type(matrix).__name__}")
     if member:
         shape = member.rows, member.columns(_entry_size(matrix))
         if matrix.shape != shape:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, Member, SparseMatrix, as_values
+from ._arrays import AnyMatrix, Member, SparseMatrix, as_values
 from ._basis import Basis, apply_basis, basis_weights
 from ._buffer import zeros
 from ._connection import Connection, ProgressCallback
@@ -50,7 +50,7 @@ class Client:
 
     def matrix(
         self,
-        matrix: SparseMatrix | Arrays,
+        matrix: AnyMatrix,
         *,
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
@@ -86,7 +86,7 @@ class Client:
     def keep(
         self,
         name: str,
-        matrix: SparseMatrix | Arrays,
+        matrix: AnyMatrix,
         *,
         block_size: int | None = None,
         block_sizes: ArrayLike | None = None,
@@ -185,8 +185,8 @@ class Client:
 
 
 def solve(
-    matrix: SparseMatrix | Arrays,
-    b: ArrayLike,
+    matrix: AnyMatrix,
+    b: ArrayLike | SparseMatrix,
     *,
     guess: ArrayLike | None = None,
     server: str | os.PathLike[str] | None = None,

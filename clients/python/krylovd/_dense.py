@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import SparseMatrix, as_values, entries_of
+from ._arrays import SparseMatrix, as_values, entries_of, is_matrix
 from ._connection import Connection
 from ._errors import InputError
 from ._library import Option, check, encode_options, library
-from ._pattern import Pattern, is_matrix
+from ._pattern import Pattern
 from ._request import Request
 from ._resident import Resident
 from ._results import MatrixInfo, Result, read_result, with_report
@@ -77,7 +77,7 @@ class Multiplier(Resident):
 
     def _adopt(self, info: MatrixInfo) -> None:
         self.shape, self.dtype = (info.rows, info.columns), info.dtype
-        self._transposed = _transposes(dict(re.findall(r"([^\s,=]+)=([^\s,]*)", info.options)))
+        self._transposed = transposes(options_of(info))
 
     def _in_upload_order(self, values: Any) -> NDArray[Any]:
         self._connection.await_writers(values)
@@ -116,7 +116,7 @@ class Multiplier(Resident):
         if isinstance(out, DenseMatrix):
             result = self._operand(out, "C")[0]
         else:
-            result, out = self._result(out, (self.shape[_transposes(options, self._transposed)], *columns))
+            result, out = self._result(out, (self.shape[transposes(options, self._transposed)], *columns))
         return (alpha, self._live_handle(), right, beta, result, encode_options(options)), out
 
     def multiply(
@@ -152,7 +152,11 @@ class Multiplier(Resident):
         return self.multiply(b)
 
 
-def _transposes(options: Mapping[str, Option], default: bool = False) -> bool:
+def options_of(info: MatrixInfo) -> dict[str, str]:
+    return dict(re.findall(r"([^\s,=]+)=([^\s,]*)", info.options))
+
+
+def transposes(options: Mapping[str, Option], default: bool = False) -> bool:
     value = options.get("transpose")
     return default if value is None else str(value).lower() in ("true", "yes", "on", "1")
 
@@ -164,7 +168,7 @@ class DenseMatrix(Multiplier):
         self, connection: Connection, desc: ctypes.Structure, dtype: np.dtype[Any], options: Mapping[str, Option]
     ) -> None:
         super().__init__(connection)
-        self.shape, self.dtype, self._transposed = (desc.rows, desc.columns), dtype, _transposes(options)
+        self.shape, self.dtype, self._transposed = (desc.rows, desc.columns), dtype, transposes(options)
         with connection.call() as client:
             check(library().kd_dense_create(client, desc, encode_options(options), ctypes.byref(self._handle)))
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Arrays, Member, as_values, check_blocks, entries_of
+from . import _bulk
+from ._arrays import Arrays, DenseEntries, Member, as_values, check_blocks, entries_of, is_matrix
 from ._errors import InputError
 
 # Those whose values are uploaded in the order of their `data`.
 _ORDERED_FORMATS = ("arrays", "csr", "csc", "bsr", "coo")
-_COPY_CHUNK = 1 << 20  # indices
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,8 +38,8 @@ class _Indices:
     def equals(self, other: "_Indices") -> bool:
         return (
             self.layout == other.layout
-            and np.array_equal(self.row_index, other.row_index)
-            and np.array_equal(self.column_index, other.column_index)
+            and _bulk.equal(self.row_index, other.row_index)
+            and _bulk.equal(self.column_index, other.column_index)
         )
 
     def has_sorted_rows(self) -> bool:
@@ -62,8 +62,14 @@ class _Indices:
         return (first_row + side * row[:, None] + down).ravel(), (side * column[:, None] + across).ravel()
 
 
-def is_matrix(values: object) -> bool:
-    return isinstance(values, Arrays) or hasattr(values, "tocoo")
+def rebased(arrays: Arrays, index_base: int) -> Arrays:
+    """The same values in the same order, as scalar entries that count from this base."""
+    row, column = _Indices.of(arrays).coordinates(0)
+    return Arrays("coo", arrays.rows, row + index_base, column + index_base, arrays.values, index_base=index_base)
+
+
+class OutsidePatternError(InputError):
+    """New values have a nonzero where the upload has no entry."""
 
 
 class Pattern:
@@ -76,6 +82,8 @@ class Pattern:
         self._uploaded = _Indices.of(arrays)
         self._last_match: tuple[_Indices, NDArray[np.intp]] | None = None
         self._source_format = "arrays" if isinstance(source, Arrays) else source.format
+        if isinstance(source, DenseEntries):
+            self._source_format = "dense"
         self._is_sorted_coo = arrays.format == "coo" and getattr(source, "has_canonical_format", False)
         # The caller chose the order of Arrays and of COO, and may pass a temporary, so those are kept alive.
         is_kept = self._source_format in ("arrays", "coo") and not self._is_sorted_coo
@@ -92,12 +100,10 @@ class Pattern:
 
         def copy() -> None:
             for source, target in ((given.row_index, own.row_index), (given.column_index, own.column_index)):
-                for start in range(0, source.size, _COPY_CHUNK):
-                    if not refused.is_set():
-                        target[start : start + _COPY_CHUNK] = source[start : start + _COPY_CHUNK]
+                _bulk.copy(target, source, lambda: not refused.is_set())
 
         thread = threading.Thread(target=copy)
-        if given.row_index.size + given.column_index.size > _COPY_CHUNK:
+        if given.row_index.nbytes + given.column_index.nbytes > _bulk.CHUNK_BYTES:
             thread.start()
         else:
             copy()
@@ -114,8 +120,16 @@ class Pattern:
     def _was_sorted(self) -> bool:
         return self._is_sorted_coo if self._uploaded.layout[0] == "coo" else self._uploaded.has_sorted_rows()
 
+    def as_matrix(self, values: Any) -> Any:
+        """Takes a two-dimensional array for a dense matrix, unless it could as well list the entries."""
+        if is_matrix(values) or np.shape(values) != self._shape:
+            return values
+        may_be_list = self._source_format in _ORDERED_FORMATS and np.size(values) == self._count
+        return values if may_be_list else DenseEntries(values)
+
     def in_upload_order(self, values: Any) -> NDArray[Any]:
         """From a matrix, by position; or from an array that is in that order already."""
+        values = self.as_matrix(values)
         return self._match(self._entries(values)) if is_matrix(values) else self._check_order(values)
 
     def _entries(self, matrix: Any) -> Arrays:
@@ -183,7 +197,8 @@ class Pattern:
         if outside.size:
             coordinates = indices.coordinates(self._first_row)
             row, column = (each[outside[0]] + arrays.index_base for each in coordinates)
-            raise InputError(
+            is_in_matrix = self._keys(indices)[outside[0]] >= 0
+            raise (OutsidePatternError if is_in_matrix else InputError)(
                 f"the new matrix has {values[outside[0]]} in row {row}, column {column}, outside the uploaded pattern: "
                 "upload it anew, or store a zero there in the first upload"
             )

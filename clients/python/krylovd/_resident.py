@@ -34,8 +34,11 @@ class Resident:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._handle = ctypes.c_void_p()
-        self._drop = on_collection(self, connection.resources.matrices_to_free.append, self._handle)
+        self._own(ctypes.c_void_p())
+
+    def _own(self, handle: ctypes.c_void_p) -> None:
+        self._handle = handle
+        self._drop = on_collection(self, self._connection.resources.matrices_to_free.append, self._handle)
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -78,7 +81,7 @@ class Resident:
         self._connection.await_writers(values)
         if values is None or isinstance(values, Resident | list | tuple) or _is_shared_array(values):
             return values
-        return np.array(values, subok=True)
+        return values.toarray() if hasattr(values, "toarray") else np.array(values, subok=True)
 
     def _request(
         self,

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +13,16 @@ from numpy.typing import NDArray
 from . import _abi
 from ._errors import NotConvergedError
 from ._library import check, library, text
+from ._plot import plot
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """After that many iterations, auto went on with this solver."""
+
+    iteration: int
+    method: str
+    pc: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +35,7 @@ class ColumnResult:
     residual_norm: float
     relative_residual: float
     history: NDArray[np.float64]
+    fallbacks: tuple[Fallback, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +70,13 @@ class Result:
     amg_operator_complexity: float
     cpr_pressure_index: int
     view: str
+
+    def plot(self, path: str | os.PathLike[str] | None = None, *, title: str = "") -> Any:
+        """Draws the times, and with history=True the residuals and fallbacks. Returns the Matplotlib figure.
+
+        It is saved to `path`, or else is one of pyplot's, for show().
+        """
+        return plot(self, path, title)
 
 
 @dataclass(frozen=True)
@@ -220,15 +239,24 @@ def _describe_failure(result: Result) -> str:
     return "\n".join([summary, *result.notes])
 
 
-def read_result(x: NDArray[Any], must_converge: bool, report: Any) -> Result:
-    columns = tuple(
-        read(ColumnResult, column, history=_copied(column.history, column.history_length, "d"))
-        for column in (pointer.contents for pointer in report.results[: report.result_count])
-    )
-    result = read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))
+def check_converged(result: Result, must_converge: bool) -> Result:
     if must_converge and not result.converged:
         raise NotConvergedError(_describe_failure(result), result)
     return result
+
+
+def _read_column(column: Any) -> ColumnResult:
+    fallbacks = tuple(
+        Fallback(int(iteration), text(column.fallback_methods[k]), text(column.fallback_pcs[k]))
+        for k, iteration in enumerate(_copied(column.fallback_iterations, column.fallback_count, "int64"))
+    )
+    return read(ColumnResult, column, history=_copied(column.history, column.history_length, "d"), fallbacks=fallbacks)
+
+
+def read_result(x: NDArray[Any], must_converge: bool, report: Any) -> Result:
+    columns = tuple(_read_column(pointer.contents) for pointer in report.results[: report.result_count])
+    result = read(Result, report, x=x, columns=columns, notes=tuple(map(text, report.notes[: report.note_count])))
+    return check_converged(result, must_converge)
 
 
 def read_matrix(info: Any) -> MatrixInfo:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, Member, SparseMatrix, as_integers, as_values, from_scipy
+from ._arrays import Arrays, DenseEntries, Member, as_integers, as_values, from_scipy, is_matrix
 from ._errors import InputError
 from ._library import Option, c_string
 
@@ -53,7 +53,7 @@ def as_points(coordinates: ArrayLike | None) -> NDArray[np.float64]:
 
 @dataclass
 class Upload:
-    matrix: SparseMatrix | Arrays
+    matrix: Any
     block_size: int | None
     block_sizes: ArrayLike | None
     row_ranges: ArrayLike | None
@@ -63,6 +63,8 @@ class Upload:
     coordinates: ArrayLike | None = None
 
     def arrays(self) -> Arrays:
+        if not is_matrix(self.matrix):
+            self.matrix = DenseEntries(self.matrix)
         arrays = self.matrix if isinstance(self.matrix, Arrays) else from_scipy(self.matrix, self.member)
         if arrays.format == "bsr" and self.block_size not in (None, arrays.entry_size):
             raise InputError(
