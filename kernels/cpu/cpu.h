@@ -5,6 +5,8 @@
 #include "kernels/arena.h"
 #include "kernels/arithmetic.h"
 #include "kernels/cancellation.h"
+#include "kernels/multigrid.h"
+#include "kernels/residual.h"
 
 /* Calls an inlined `function(size, ...)` with the block size as a constant, where it is 1 to 8. */
 #define WITH_BLOCK_SIZE(size, function, ...)                                                                           \
@@ -60,14 +62,38 @@ static inline void store_number(void *numbers, bool fp32, int64_t at, double val
         ((double *)numbers)[at] = value;
 }
 
-/* Runs row_NAME of kernels/rowwise in a loop. */
+/* These row kernels divide by the block size, or loop over it, in every row. */
+static inline int *transfer_block_size(CprTransfer *s) { return &s->block_size; }
+static inline int *extraction_block_size(ScalarExtraction *c) { return &c->interior.device.block_size; }
+static inline int *product_block_size(AbsProduct *p) { return &p->a.device.block_size; }
+static inline int *no_block_size(void *arguments)
+{
+    (void)arguments;
+    return NULL;
+}
+
+/* clang-format off */
+#define BLOCK_SIZE_IN(arguments)                                                                                       \
+    _Generic((arguments), CprTransfer *: transfer_block_size, ScalarExtraction *: extraction_block_size,               \
+             AbsProduct *: product_block_size, default: no_block_size)(arguments)
+/* clang-format on */
+
+/* Runs row_NAME of kernels/rowwise in a loop, with that block size as a constant. */
 #define CPU_ROW_KERNEL(name, Arguments)                                                                                \
+    EVERYWHERE void name##_loop(int n, int32_t count, Arguments unaliased)                                             \
+    {                                                                                                                  \
+        int *const block_size = BLOCK_SIZE_IN(&unaliased);                                                             \
+        if (block_size)                                                                                                \
+            *block_size = n;                                                                                           \
+        for (int32_t i = 0; i < count && not_cancelled(i); i++)                                                        \
+            row_##name(&unaliased, i);                                                                                 \
+    }                                                                                                                  \
     static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
     {                                                                                                                  \
-        const Arguments unaliased = *arguments;                                                                        \
-        const int32_t end = backend->failure == BACKEND_OK ? count : 0;                                                \
-        for (int32_t i = 0; i < end && not_cancelled(i); i++)                                                          \
-            row_##name(&unaliased, i);                                                                                 \
+        Arguments copy = *arguments;                                                                                   \
+        const int *const block_size = BLOCK_SIZE_IN(&copy);                                                            \
+        if (backend->failure == BACKEND_OK)                                                                            \
+            WITH_BLOCK_SIZE(block_size ? *block_size : 1, name##_loop, count, copy);                                   \
     }
 
 void cpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
