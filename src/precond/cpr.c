@@ -151,6 +151,15 @@ done:
     return rc;
 }
 
+/* The pressure system changes far less from one Jacobian to the next than the other unknowns' couplings do. So the
+ * cycle stays, with its own copy of that system, and so do the weights and the wells that it was built for. */
+static Status refresh(Precond *pc, Error *err)
+{
+    const State *state = pc->state;
+    scalar_system_update(state->pressure);
+    return precond_setup(state->second, err);
+}
+
 static void apply(Precond *pc, const double *r, double *z)
 {
     State *state = pc->state;
@@ -176,5 +185,9 @@ static void release(Precond *pc)
     arena_free(&state->arena);
 }
 
-const PrecondOps precond_cpr = {
-    .flags = PC_USES_AUXILIARY, .analyse = analyse, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_cpr = {.flags = PC_USES_AUXILIARY,
+                                .analyse = analyse,
+                                .setup = setup,
+                                .refresh = refresh,
+                                .apply = apply,
+                                .release = release};

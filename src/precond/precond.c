@@ -185,7 +185,7 @@ void precond_destroy(Precond **pc)
     *pc = NULL;
 }
 
-Status precond_setup(Precond *pc, Error *err)
+static Status run_numeric_phase(Precond *pc, Status (*phase)(Precond *, Error *), Error *err)
 {
     const double start = clock_seconds();
     if (pc->scalar) /* a parent that writes its child's values need not count versions */
@@ -198,12 +198,16 @@ Status precond_setup(Precond *pc, Error *err)
         precond_note(pc, "earlier values were out of fp32's range, so the preconditioner stays in fp64");
     if (pc->parent && (pc->scalar ? pc->scalar : pc->a)->rows == pc->parent->a->rows)
         pc->auxiliary = pc->parent->auxiliary;
-    const Status rc = pc->ops->setup(pc, err);
+    const Status rc = phase(pc, err);
     if (rc == STATUS_OK && pc->parent && pc->note[0])
         precond_note(pc->parent, pc->note);
     pc->times.setup_seconds = clock_seconds() - start;
     return rc;
 }
+
+Status precond_setup(Precond *pc, Error *err) { return run_numeric_phase(pc, pc->ops->setup, err); }
+
+Status precond_refresh(Precond *pc, Error *err) { return run_numeric_phase(pc, pc->ops->refresh, err); }
 
 void precond_apply(Precond *pc, const double *r, double *z)
 {

@@ -29,6 +29,8 @@ typedef struct {
     Status (*analyse)(Precond *, Error *);
     /* Also calls precond_setup for each child. One on other rows gets its `auxiliary` from here. */
     Status (*setup)(Precond *, Error *);
+    /* Optional: a cheaper `setup` for new values, which keeps the costly parts of the last one. */
+    Status (*refresh)(Precond *, Error *);
     void (*apply)(Precond *, const double *r, double *z);
     bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
     void (*release)(Precond *); /* frees `state`, also after a failed analysis; the children are gone by then */
@@ -97,6 +99,9 @@ void precond_destroy(Precond **pc);
 
 /* From the matrix's present values. After a failure it must not be applied. */
 Status precond_setup(Precond *pc, Error *err);
+
+/* Likewise, for one that has been set up and has ops->refresh. */
+Status precond_refresh(Precond *pc, Error *err);
 
 /* Collective. z = inv(M) r */
 void precond_apply(Precond *pc, const double *r, double *z);

@@ -84,12 +84,15 @@ static Status create_preconditioner(Solve *solve, Error *err)
     return STATUS_OK;
 }
 
-static Status build_preconditioner(Solve *solve, Error *err)
+typedef enum { BUILD_WHOLE, BUILD_REFRESH } BuildExtent;
+
+static Status build_preconditioner(Solve *solve, BuildExtent extent, Error *err)
 {
     Status rc = STATUS_OK;
     OperatorState *state = solve->state;
     SolveReport *report = solve->report;
     const double start = clock_seconds();
+    const int64_t built_version = state->built_version;
     state->built_version = 0;
     if (solve->source != solve->system || state->shifted)
         TRY(copy_source(solve, err));
@@ -100,11 +103,17 @@ static Status build_preconditioner(Solve *solve, Error *err)
     state->pc->auxiliary =
         (AuxiliaryData){solve->system->wells, solve->system->weights.values, .fields = solve->system->fields,
                         .near_null_space = solve->system->near_null_space, .has_slowed = solve->has_slowed};
-    TRY(precond_setup(state->pc, err));
+    TRY(extent == BUILD_REFRESH ? precond_refresh(state->pc, err) : precond_setup(state->pc, err));
+    state->refreshed_version = solve->source->plain.a->version;
+    report->pc_reused = false;
+    report->pc_stale = extent == BUILD_REFRESH;
+    if (extent == BUILD_REFRESH) {
+        state->built_version = built_version;
+        goto done;
+    }
     state->built_system_version = solve->system->version;
     state->built_version = solve->source->plain.a->version;
     state->fresh_iterations = state->last_iterations = 0;
-    report->pc_reused = report->pc_stale = false;
 done:
     /* After a singular pivot the analysis is still good. */
     if (rc != STATUS_OK && rc != STATUS_PRECONDITIONER)
@@ -145,7 +154,9 @@ static Status ready_preconditioner(Solve *solve, Error *err)
     const PrecondUpdate update = solve->options.update;
     if (!state->pc || !state->built_version || renews_levels ||
         (stale && (update == UPDATE_REBUILD || (update == UPDATE_AUTO && grown))))
-        return build_preconditioner(solve, err);
+        return build_preconditioner(solve, BUILD_WHOLE, err);
+    if (update == UPDATE_AUTO && state->pc->ops->refresh && state->refreshed_version != solve->source->plain.a->version)
+        return build_preconditioner(solve, BUILD_REFRESH, err);
     solve->report->pc_stale = stale;
     return STATUS_OK;
 }
@@ -288,7 +299,7 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
         earlier = it->result->iterations;
         report_note(solve->report, "the kept preconditioner was rebuilt after %" PRId64 " iterations", earlier);
         const double start = clock_seconds();
-        rc = build_preconditioner(solve, err);
+        rc = build_preconditioner(solve, BUILD_WHOLE, err);
         solve->report->setup_seconds += clock_seconds() - start;
         solve->ready = rc == STATUS_OK;
         TRY(rc);

@@ -23,6 +23,7 @@ typedef struct {
     bool shifted;
     int64_t built_version; /* of the values that pc is set up with; 0 if it is not */
     int64_t built_system_version;
+    int64_t refreshed_version; /* of the values that its last set-up or refresh saw */
     int64_t fresh_iterations; /* of the first solve after that set-up */
     int64_t last_iterations;
     LastChoice last_choices[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */

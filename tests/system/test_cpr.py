@@ -129,3 +129,22 @@ def test_it_keeps_up_with_flow(client, matrices, name):
     for rtol, flows in FLOW_RUNS[name].items():
         assert counts[1, rtol] <= 1.5 * flows + 2, counts
         assert counts[4, rtol] <= 1.3 * counts[1, rtol] + 1, counts
+
+
+@pytest.mark.ranks(1, 2)
+def test_auto_keeps_the_cycle_and_refreshes_the_second_stage(client):
+    """The other unknowns' columns change, which leaves the pressure system as it is for the old weights."""
+    rng = np.random.default_rng(5)
+    old = flow(rng, (10, 10, 8), 3, 0)
+    new = (old @ sp.diags(np.where(np.arange(old.shape[0]) % 3, rng.uniform(0.1, 10, old.shape[0]), 1))).tocsr()
+    b = rng.standard_normal(old.shape[0])
+    with client.matrix(old, pc="cpr", method="gmres", cpr__pressure_index=0) as resident:
+        fresh = resident.solve(b)
+        resident.update(new)
+        refreshed = resident.solve(b, pc__update="auto")
+        assert relative_residual(new, refreshed.x, b) < 1e-8
+        assert abs(refreshed.iterations - fresh.iterations) <= 1
+        assert refreshed.pc_stale and not refreshed.pc_reused
+        assert resident.solve(b, pc__update="auto").pc_reused
+        resident.update(old)
+        assert not resident.solve(b, pc__update="keep", max_iter=2 * fresh.iterations, check=False).converged
