@@ -32,6 +32,7 @@ include clients/cli/build.am
 include clients/petsc/build.am
 include clients/openfoam/build.am
 include clients/fortran/build.am
+include clients/flow/build.am
 include tests/build.am
 include tests/bench/build.am
 include tests/fuzz/build.am

@@ -43,6 +43,7 @@ AS_IF([test "$enable_server" != no], [
 KD_MUMPS
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 KD_PETSC
+KD_FLOW
 KD_GPU
 KD_DENSE
 KD_FORTRAN

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TABLES = "docs/architecture.md"
-SOURCES = {".c", ".h", ".hip"}
+SOURCES = {".c", ".h", ".hip", ".hh"}
 INCLUDE = re.compile(r'^#\s*include "(\w+/[^"]+)"', re.MULTILINE)
 FOLDER = re.compile(r"`([\w/]+/)`")
 

@@ -7,6 +7,7 @@ server_packages=(openmpi-bin libopenmpi-dev libptscotch-dev libscotch-dev libmic
     liblapacke-dev libmumps-ptscotch-dev libcmocka-dev)
 test_packages=(python3-pytest python3-numpy python3-scipy python3-psutil python3-zmq python3-protobuf
     python3-matplotlib protobuf-compiler iproute2 procps)
+flow_packages=(libopm-simulators-bin libopm-simulators-dev libdune-istl-dev)
 
 # Runs a command of apt-get on fresh lists, as root or through sudo.
 apt_get() {

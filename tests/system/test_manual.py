@@ -22,7 +22,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 # Commands that build, install, test or benchmark. Other tests run them, at sizes that suit a test.
 RUN_ELSEWHERE = re.compile(
     r"autoreconf|quickstart|release-check|pkg-config|cmake|pytest|gpu-check|tests/(bench|fuzz)|krylovctl bench|ex19"
-    r"|sbatch|systemctl|docker|podman|apt|dpkg|pip |configure|make |tests/emulator|other-mpi|soak"
+    r"|sbatch|systemctl|docker|podman|apt|dpkg|pip |configure|make |tests/emulator|other-mpi|krylovd-flow|soak"
 )
 
 

@@ -28,7 +28,7 @@ def configure(tmp_path):
         f"FC={compiler}",
         "CFLAGS=-O0",
     ]
-    command = [ROOT / "configure", "--disable-server", "--with-mpi", *settings]
+    command = [ROOT / "configure", "--disable-server", "--with-mpi", "--without-flow", *settings]
     return lambda *flags: run([*command, *flags], cwd=tmp_path, status=None)
 
 
