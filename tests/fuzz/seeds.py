@@ -45,7 +45,7 @@ def archives(members):
             member.size = len(content)
             first.addfile(member, io.BytesIO(content))
             second.writestr(zipfile.ZipInfo(name), content)
-    return tar.getvalue()[:3072], gzip.compress(tar.getvalue(), mtime=0), zipped.getvalue()
+    return tar.getvalue()[: 1024 * (len(members) + 1)], gzip.compress(tar.getvalue(), mtime=0), zipped.getvalue()
 
 
 def matrices(_):
@@ -63,7 +63,9 @@ def matrices(_):
     ]
     files += [plain.replace(b"%\n", b"%%AMGX 1 1 diagonal rhs\n") + b"1 1 1\n3\n1\n2\n3\n"]
     files += [b"0 1 0 1\n0 0 2.0\n0 1 1\n1 1 3e0\n", b"1 2\n1 0.5\n2 4\n"]
-    files += [saved(sp.save_npz, T.asformat(form), compressed=False) for form in ("csr", "coo", "dia", "bsr")]
+    for form in ("csr", "coo", "dia", "bsr"):  # in tar, whose data has no checksum to stop a mutation
+        with zipfile.ZipFile(io.BytesIO(saved(sp.save_npz, T.asformat(form)))) as npz:
+            files.append(archives({name: npz.read(name) for name in npz.namelist()})[0])
     files += [npz_bytes({"A": T.toarray(), "b": B}), saved(np.save, 1j * T.toarray().T)]
     problem = {"Problem": {"name": "t", "A": T, "b": 1j * B, "aux": {"c": np.array([1, "a"], object)}}, "n": 3}
     files += [matlab_bytes(problem, compress) for compress in (False, True)]

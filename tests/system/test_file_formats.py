@@ -271,6 +271,7 @@ def test_tables_of_matrices(info, put):
         table(np.c_[COO.row, COO.col, COO.data]),
     ):
         assert_describes(info(put(content)), A)
+    assert_describes(info(put(table(np.c_[COO.data, COO.col, COO.row], header="v Col Row", comments=""))), A)
     assert_describes(info(put(table(np.c_[COO.row + 1, COO.col + 1, COO.data, COO.data]))), A * (1 + 1j))
     for dense in (A.toarray() + 8, np.array([[4, 1, 1], [1, 4, 1], [1, 1, 4]]), np.vander([1, 2, 3, 4], 3)):
         assert_describes(info(put(table(dense, delimiter="\t"))), dense)
@@ -286,10 +287,10 @@ def test_tables_of_matrices(info, put):
         ("1,2,3\n4,,6\n", "line 2: cell 2 is empty"),
         ("1 2\n3\n4 5\n", "line 2: it does not have the 2 numbers of line 1"),
         ("1 2\n3\n", "line 2: the file ends inside a row"),
-        ("1\n#DIV/0!\n2x\n", "line 3: '2x'"),
+        ("# note\n#DIV/0!\n2\n", "line 2: '#DIV/0!'"),
         ("1 1 2\n2 2 3\n3 3 4\n", "may be a dense matrix, or a list"),
         ("4 4 11\n" + triplets(1), "line 1: this looks like a size line"),
-        ("col row value\n" + triplets(1), "the columns come first"),
+        (",1.5\n2,3\n", "line 1: cell 1 is empty"),
         ("# name: a\n1\n# name: b\n2\n", "line 3: a second variable"),
         ("some words\n", "none of the other formats"),
     ],

@@ -9,8 +9,16 @@ enum { MAX_NUMBER = 400 };
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-/* The first of the `stops` outside quotes and parentheses, or the line's end. A comment ends the line, but "5%" and
- * "#N/A" are cells. */
+bool starts_comment(const char *text)
+{
+    if (*text != '#')
+        return *text == '%';
+    const size_t name = strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return strncmp(text, "#N/A", 4) != 0 && !(name && (text[1 + name] == '!' || text[1 + name] == '?'));
+}
+
+/* The first of the `stops` outside quotes and parentheses, or the line's end. A comment ends the line, but "5%" is a
+ * cell. */
 static size_t find_outside(const char *text, const char *stops)
 {
     char closing = '\0';
@@ -21,7 +29,7 @@ static size_t find_outside(const char *text, const char *stops)
             closing = c == closing ? '\0' : closing;
         else if (c == '"' || c == '(')
             closing = c == '(' ? ')' : '"';
-        else if (strchr(stops, c) && (!strchr("%#", c) || !i || is_blank(text[i - 1])))
+        else if (strchr(stops, c) && (!strchr("%#", c) || ((!i || is_blank(text[i - 1])) && starts_comment(text + i))))
             break;
     }
     return i;

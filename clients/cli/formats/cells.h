@@ -9,6 +9,9 @@ typedef struct {
     int64_t count, capacity;
 } Cells;
 
+/* % or #, but not a spreadsheet's error such as #N/A or #DIV/0!. */
+bool starts_comment(const char *text);
+
 /* A semicolon, a comma, or ' ' for any blanks. */
 char cells_separator(const char *line);
 

@@ -1,5 +1,6 @@
 #include "clients/cli/formats/files.h"
 
+#include "clients/cli/formats/cells.h"
 #include "clients/cli/formats/harwell_boeing.h"
 #include "clients/cli/formats/hypre.h"
 #include "clients/cli/formats/matlab.h"
@@ -37,7 +38,7 @@ static bool read_text(Input *in, Want want, Entries *entries, Entries *rhs)
     if (!line)
         return input_fail(in, "the file is blank");
     /* Comments above the banner do no harm. */
-    for (; line && (*line == '%' || *line == '#') && !matrix_market_is_banner(line); line = input_line(in))
+    for (; line && starts_comment(line) && !matrix_market_is_banner(line); line = input_line(in))
         if (!strncmp(line, "%%", 2) && (strcasestr(line, "matrix coordinate") || strcasestr(line, "matrix array")))
             return input_fail(in, "the banner must start with %%%%MatrixMarket");
     if (line && matrix_market_is_banner(line))

@@ -52,7 +52,7 @@ static char complaint[160]; /* libmatio's first error */
 static void on_log(int level, char *message)
 {
     if (level <= MATIO_LOG_LEVEL_CRITICAL && !*complaint)
-        snprintf(complaint, sizeof complaint, "%s", message);
+        snprintf(complaint, sizeof complaint, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
 static bool load_library(Input *in)

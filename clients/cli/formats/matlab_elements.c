@@ -32,11 +32,12 @@ static uint32_t word_at(const Checker *c, const unsigned char *bytes)
     return word;
 }
 
-static bool refuse(const Checker *c, const char *cause)
+static void complain(const Checker *c, const char *cause)
 {
-    return input_fail(c->in, "the variable %s%sat byte %zu is damaged: %s", c->name, *c->name ? " " : "", c->offset,
-                      cause);
+    input_complain(c->in, "the variable %s%sat byte %zu is damaged: %s", c->name, *c->name ? " " : "", c->offset,
+                   cause);
 }
+#define refuse(c, cause) (complain(c, cause), false)
 
 /* Up to 4 bytes of data may be inside the tag. */
 static bool next_element(const Checker *c, Element *parent, Element *child)
@@ -59,7 +60,7 @@ static bool next_element(const Checker *c, Element *parent, Element *child)
 static bool check_numbers(const Checker *c, Element *array, double count)
 {
     static const int sizes[] = {0, 1, 1, 2, 2, 4, 4, 4, 0, 8, 0, 0, 8, 8};
-    Element numbers;
+    Element numbers = {0};
     if (!next_element(c, array, &numbers))
         return false;
     if (numbers.type >= sizeof sizes / sizeof *sizes || !sizes[numbers.type])
@@ -70,7 +71,7 @@ static bool check_numbers(const Checker *c, Element *array, double count)
 
 static bool check_indices(const Checker *c, Element *array)
 {
-    Element indices;
+    Element indices = {0};
     return next_element(c, array, &indices) &&
            (((indices.type == TYPE_INT32 || indices.type == TYPE_UINT32) && indices.size % 4 == 0) ||
             refuse(c, "its indices are not 32-bit integers"));
@@ -80,11 +81,12 @@ static bool check_array(Checker *c, Element array, int depth, bool *is_opaque);
 
 static bool check_fields(Checker *c, Element *array, int depth) /* NOLINT(misc-no-recursion) */
 {
-    Element length, names, field;
+    Element length = {0}, names = {0}, field = {0};
+    const unsigned char *inside_tag = array->data + 4; /* where libmatio expects the length */
     if (!next_element(c, array, &length) || !next_element(c, array, &names))
         return false;
     const uint32_t name_length = length.size == 4 ? word_at(c, length.data) : 0;
-    if (length.type != TYPE_INT32 || length.data + 4 > names.data - 4 || !name_length || names.size % name_length)
+    if (length.type != TYPE_INT32 || length.data != inside_tag || !name_length || names.size % name_length)
         return refuse(c, "the names of its fields are malformed");
     for (size_t i = 0; i < names.size / name_length; i++)
         if (!next_element(c, array, &field) || (field.type != TYPE_ARRAY && !refuse(c, "a field is no array")) ||
@@ -122,9 +124,10 @@ static bool check_array(Checker *c, Element array, int depth, bool *is_opaque) /
     }
     if (kind == CLASS_STRUCT)
         return check_fields(c, &array, depth);
-    for (int i = 0; kind == CLASS_SPARSE && i < 2; i++, count = -1)
+    for (int i = 0; kind == CLASS_SPARSE && i < 2; i++)
         if (!check_indices(c, &array))
             return false;
+    count = kind == CLASS_SPARSE ? -1 : count;
     return check_numbers(c, &array, count) && (!(bits & FLAG_COMPLEX) || check_numbers(c, &array, count));
 }
 

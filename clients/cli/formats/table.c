@@ -17,7 +17,8 @@ typedef struct {
     Cells cells;
     char separator;
     int64_t heading_lines, heading_cells, first_line;
-    bool has_row_labels, starts_with_columns; /* by the heading */
+    bool has_row_labels;
+    int64_t index_columns[2]; /* where the heading has "row" and "column", or both 0 */
 
     double *values; /* row by row, each as two parts */
     int64_t count, capacity, rows, columns;
@@ -28,25 +29,46 @@ typedef struct {
 
 /* ---- Lines ---- */
 
-static bool is_heading(const Table *t)
+static bool is_one_of(const char *cell, const char *const *words)
 {
-    const Cells *cells = &t->cells;
-    if (!*cells->items[0]) /* above the row labels of pandas and R */
-        return true;
-    int64_t numbers = 0;
-    for (int64_t i = 0; i < cells->count; i++)
-        numbers += cell_parse(cells->items[i], &(NumberStyle){0}, (double[2]){0});
-    const char *first = cells->items[0] + strspn(cells->items[0], "+-.(");
-    return !isdigit((unsigned char)*first) && 2 * numbers <= cells->count &&
-           !cell_parse(cells->items[0], &(NumberStyle){0}, (double[2]){0});
+    while (*words && strcasecmp(cell, *words) != 0)
+        words++;
+    return *words;
+}
+
+/* pandas and R leave the cell above their row labels empty, and may number the columns. */
+static bool is_heading(const Cells *cells)
+{
+    static const char *const missing[] = {"na", "n/a", "null", "none", NULL};
+    const char *first = cells->items[0];
+    int64_t numbers = 0, counting[2] = {0};
+    for (int64_t i = cells->count - 1; i >= 0; i--) {
+        double value[2];
+        if (!cell_parse(cells->items[i], &(NumberStyle){0}, value))
+            continue;
+        if (!i)
+            return false;
+        numbers++;
+        for (int base = 0; base < 2; base++)
+            counting[base] += value[0] == (double)(i - 1 + base);
+    }
+    if (!*first)
+        return counting[0] == numbers || counting[1] == numbers;
+    return !isdigit((unsigned char)first[strspn(first, "+-.(")]) && *first != '#' && !is_one_of(first, missing) &&
+           2 * numbers <= cells->count;
 }
 
 static bool take_heading(Table *t)
 {
-    const char *first = t->cells.items[0];
+    static const char *const names[2][5] = {{"i", "row", "rows"}, {"j", "col", "cols", "column"}};
     t->heading_cells = t->cells.count;
-    t->has_row_labels = !*first;
-    t->starts_with_columns = !strncasecmp(first, "col", 3) || !strcasecmp(first, "j");
+    t->has_row_labels = !*t->cells.items[0];
+    int64_t named[2] = {-1, -1};
+    for (int64_t i = t->has_row_labels; i < t->cells.count; i++)
+        for (int k = 0; k < 2; k++)
+            named[k] = is_one_of(t->cells.items[i], names[k]) ? i - t->has_row_labels : named[k];
+    if (t->cells.count - t->has_row_labels == 3 && named[0] >= 0 && named[1] >= 0)
+        memcpy(t->index_columns, named, sizeof named);
     return ++t->heading_lines <= MAX_HEADING_LINES;
 }
 
@@ -103,7 +125,7 @@ static bool read_lines(Table *t, char *line)
             return false;
         if (!t->cells.count)
             continue;
-        if (t->rows || !is_heading(t)) {
+        if (t->rows || !is_heading(&t->cells)) {
             if (!take_row(t))
                 return false;
         } else if (!take_heading(t)) {
@@ -164,8 +186,6 @@ static bool take_triplets(const Table *t, int base, double size, Entries *entrie
     if (t->rows == t->columns)
         return input_fail(t->in, "the table may be a dense matrix, or a list of rows, columns and values; save it as "
                                  "Matrix Market, .npy or .mat");
-    if (t->starts_with_columns)
-        return input_fail(t->in, "by its heading the columns come first, but the order must be row, column, value");
     if (!entries_begin(t->in, "the matrix", FORMAT, base, size, size, entries))
         return false;
     entries->is_complex = t->style.is_complex || t->columns == 4;
@@ -191,12 +211,25 @@ static bool starts_with_sizes(const Table *t)
     return true;
 }
 
+static void order_by_heading(const Table *t)
+{
+    const int64_t *index = t->index_columns, order[] = {index[0], index[1], 3 - index[0] - index[1]};
+    for (int64_t k = 0; k < t->rows; k++) {
+        double *row = t->values + 6 * k, given[6];
+        memcpy(given, row, sizeof given);
+        for (int64_t i = 0; i < 3; i++)
+            memcpy(row + 2 * i, given + 2 * order[i], 2 * sizeof *row);
+    }
+}
+
 static bool interpret(const Table *t, bool as_matrix, Entries *entries)
 {
     if (as_matrix && t->short_line) {
         t->in->line = t->short_line;
         return input_fail(t->in, "the file ends inside a row of %" PRId64 " numbers", t->columns);
     }
+    if (as_matrix && t->columns == 3 && t->index_columns[0] != t->index_columns[1])
+        order_by_heading(t);
     if (!t->short_line && starts_with_sizes(t))
         return input_fail(t->in, "this looks like a size line, which needs a banner such as %%%%MatrixMarket matrix "
                                  "coordinate real general above it");
