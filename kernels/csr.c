@@ -4,10 +4,13 @@
 
 #include <inttypes.h>
 
-Csr csr_begin(Arena *arena, int32_t rows)
+Csr csr_begin_blocks(Arena *arena, int32_t rows, int height, int width)
 {
-    return (Csr){.rows = rows, .start = DEVICE_ARRAY(arena, int32_t, (int64_t)rows + 1)};
+    return (Csr){
+        .rows = rows, .start = DEVICE_ARRAY(arena, int32_t, (int64_t)rows + 1), .height = height, .width = width};
 }
+
+Csr csr_begin(Arena *arena, int32_t rows) { return csr_begin_blocks(arena, rows, 0, 0); }
 
 void csr_reserve(Arena *arena, Csr *m, int64_t nnz)
 {
@@ -17,7 +20,7 @@ void csr_reserve(Arena *arena, Csr *m, int64_t nnz)
                      nnz, INT32_MAX - 1);
     m->nnz = nnz < INT32_MAX ? (int32_t)nnz : 0;
     m->column = DEVICE_UNINIT(arena, int32_t, m->nnz);
-    m->values = DEVICE_UNINIT(arena, double, m->nnz);
+    m->values = DEVICE_UNINIT(arena, double, csr_numbers(m));
 }
 
 int64_t scan_lengths(Backend *backend, int32_t count, int32_t *lengths)

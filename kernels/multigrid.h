@@ -21,9 +21,10 @@ typedef struct {
 } Columns;
 
 /* From a block matrix to a scalar one: each unknown's couplings to itself or, with `left` and `right`, CPR's pressure
- * matrix, with the entries left_i^T A_ij right_j. */
+ * matrix, with the entries left_i^T A_ij right_j. With `keeps_blocks`, the two parts are only joined. */
 typedef struct {
     LocalMatrix interior, boundary;
+    bool keeps_blocks;
     /* Optional, with `left`: the entries of the well unknowns, which are numbered after the block rows. Only nonempty
      * rows are listed. An entry has block_size numbers: in a block row they stand for A_ij right_j, and in a well's row
      * the first is the value. */
@@ -31,7 +32,7 @@ typedef struct {
     Csr out;
     const double *left, *right; /* a number for each scalar row, and for each scalar column */
     double *reduced;            /* with `left`: each A_ij right_j */
-    int32_t *zero_diagonal;     /* rows - i for the first row i whose diagonal is zero; 0 for none */
+    int32_t *zero_diagonal;     /* rows - i for the first row i whose diagonal is zero but not all else; 0 for none */
     bool scales_lone_columns;
     int32_t *is_coupled; /* then for each column: whether another of this rank's rows has an entry there */
     double *divisors;    /* and what it has been divided by */
@@ -105,6 +106,7 @@ typedef struct {
     int32_t *picked;
     const double *addends;
     double *sums;
+    int width; /* the addends for one position */
 } Picking;
 
 /* A matrix as the cycle reads it: values(i, j) = m(i, j) * column_scale[j] / row_scale[i]. */
@@ -180,6 +182,8 @@ typedef struct MultigridOps {
     void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);
 
     void (*spmv_axpby)(Backend *, const ScaledCsr *m, const SpmvArgs *);
+
+    const struct AggregationOps *(*aggregation)(void); /* see aggregation.h */
 } MultigridOps;
 
 #ifdef __cplusplus

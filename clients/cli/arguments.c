@@ -92,6 +92,8 @@ static const ToolFlag FLAGS[] = {
      .help = "also time the same operator as a sparse matrix"},
     {"model", "NAME", FLAGS_BENCH, TEXT, FIELD(model),
      .help = "generate the system in memory; the operands are its sizes"},
+    {"with-coordinates", NULL, FLAGS_BENCH, SWITCH, FIELD(with_coordinates),
+     .help = "upload the points of the model elasticity too"},
     {"variant", "OPTIONS", FLAGS_BENCH, LIST, FIELD(variants), .help = "solver options to compare; may be repeated"},
     {"only", "PART", FLAGS_BENCH, TEXT, FIELD(only), .help = "first-solve (from plain arrays to x) or kernels"},
     {"coo", NULL, FLAGS_BENCH, SWITCH, FIELD(coo),

@@ -47,7 +47,7 @@ typedef struct {
         *row_ranges, *model, *addend;
     const char *key, *user, *only, *plot;
     int64_t order, elements, points; /* 0 for the defaults */
-    bool assembled, coo;
+    bool assembled, coo, with_coordinates;
     int64_t job, block_size, seed, repeat;
     double alpha, beta; /* beta is NaN unless it is given */
     bool dense, fp32, remove, json, help, admin, wait, write_unconverged;

@@ -329,7 +329,15 @@ bool load_vectors(const Arguments *arguments, int64_t rows, bool is_complex, Lin
 
 bool load_model(const char *name, const Arguments *arguments, LinearSystem *system)
 {
-    return model_generate(name, arguments->operands.items, arguments->operands.count, arguments->block_size,
-                          arguments->seed, system) &&
-           load_layout(arguments, system);
+    if (!model_generate(name, arguments->operands.items, arguments->operands.count, arguments->block_size,
+                        arguments->seed, system))
+        return false;
+    if (arguments->with_coordinates && !system->coordinates)
+        return fail("the model %s has no coordinates", name);
+    if (!arguments->with_coordinates) {
+        free(system->coordinates);
+        system->coordinates = NULL;
+        system->point_count = system->dimension = 0;
+    }
+    return load_layout(arguments, system);
 }

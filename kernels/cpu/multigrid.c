@@ -1,4 +1,5 @@
 #include "kernels/rowwise/multigrid.h"
+#include "kernels/aggregation.h"
 #include "kernels/cpu/cpu.h"
 
 #include <sys/param.h>
@@ -247,4 +248,5 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *matrix, const SpmvArgs
         spmv_rows(false, &m, &s);
 }
 
-const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm, spgemm_numeric, spmv_axpby};
+const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm, spgemm_numeric, spmv_axpby,
+                                        cpu_aggregation_ops};

@@ -1,4 +1,5 @@
 /* The GPU's multigrid table: the row kernels and spmv_axpby. */
+#include "kernels/aggregation.h"
 #include "kernels/hip/spgemm.h"
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/multigrid.h"
@@ -67,7 +68,7 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 
 const MultigridOps *gpu_multigrid_ops()
 {
-    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) gpu_spgemm, gpu_spgemm_numeric,
-                                     spmv_axpby};
+    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) gpu_spgemm, gpu_spgemm_numeric, spmv_axpby,
+                                     gpu_aggregation_ops};
     return &ops;
 }

@@ -130,12 +130,12 @@ EVERYWHERE void row_number_coarse(const Coarsening *c, int32_t i)
     c->state[i] = c->is_coarse[i] ? (double)(c->first + c->count[i]) : -1;
 }
 
-/* Counts a row if its newly strong couplings sum to more than twice those that were strong at coarsening; and after
- * aggressive coarsening, also if one of those has fallen below a tenth of the threshold. */
+/* Counts a row if its newly strong couplings sum to more than twice those that were strong at coarsening, or if
+ * one of those has fallen below a tenth of the threshold. */
 EVERYWHERE void row_count_outdated(const Coarsening *c, int32_t i)
 {
     const double sign = opposing_sign(diagonal_of(&c->a, i)), threshold = strength_threshold(c, i, sign);
-    const double too_weak = c->is_aggressive && threshold < INFINITY ? 0.1 * threshold : -INFINITY;
+    const double too_weak = threshold < INFINITY ? 0.1 * threshold : -INFINITY;
     double known = 0, unknown = 0;
     bool weakened = false;
     FOR_ENTRIES (k, c->a, i) {

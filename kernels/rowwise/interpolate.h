@@ -139,7 +139,7 @@ EVERYWHERE void row_list_extended(const Interpolation *n, int32_t i)
 EVERYWHERE void extended_weights_up_to(int width, const Interpolation *n, int32_t i)
 {
     const int32_t first = n->p.start[i], length = n->p.start[i + 1] - first;
-    const double sign = opposing_sign(diagonal_of(&n->a, i));
+    const double diagonal = diagonal_of(&n->a, i), sign = opposing_sign(diagonal);
     int32_t column[MAX_WEIGHTS];
     double weight[MAX_WEIGHTS], wanted = 0, kept = 0, excess = 0;
     UNROLLED_FOR (int w = 0; w < width; w++) {
@@ -166,7 +166,8 @@ EVERYWHERE void extended_weights_up_to(int width, const Interpolation *n, int32_
         }
     UNROLLED_FOR (int w = 0; w < width; w++)
         kept += weight[w];
-    const double sum = excess > 0 ? wanted / (wanted + excess) : 1;
+    const bool is_empty = diagonal == 0 && excess == 0; /* so x stays 0 there */
+    const double sum = excess > 0 ? wanted / (wanted + excess) : is_empty ? 0 : 1;
     UNROLLED_FOR (int w = 0; w < width; w++)
         if (w < length)
             n->p.values[first + w] = kept > 0 ? sum * (weight[w] / kept) : sum / length;

@@ -76,7 +76,7 @@ EVERYWHERE void row_pick_integers(const Picking *p, int32_t k) { p->picked[k] = 
 
 EVERYWHERE void row_add_at_positions(const Picking *p, int32_t k)
 {
-    atomic_add_whole(&p->sums[p->position[k]], p->addends[k]);
+    atomic_add_whole(&p->sums[(int64_t)p->position[k / p->width] * p->width + k % p->width], p->addends[k]);
 }
 
 /* row_scale[i] = sign(a_ii) sum_j |a_ij|. The scaled matrix has a spectral radius <= 1, and cannot overflow fp32. */

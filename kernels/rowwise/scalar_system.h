@@ -7,7 +7,7 @@
 /* How many rows of the result come from one block row. */
 EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
 {
-    return c->left ? 1 : c->interior.device.block_size;
+    return c->left || c->keeps_blocks ? 1 : c->interior.device.block_size;
 }
 
 /* For each row of the result, as is row_extract_values. The wells' entries go between interior and boundary. */
@@ -53,8 +53,13 @@ EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
     for (int32_t e = 0; e < row.length; e++) {
         const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
         const double *block = block_values(&row, e);
-        c->out.values[k] = c->left ? reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n)
-                                   : block[i % per_block * (per_block + 1)];
+        if (c->keeps_blocks)
+            for (int at = 0; at < n * n; at++)
+                c->out.values[(int64_t)k * n * n + at] = block[at];
+        else if (c->left)
+            c->out.values[k] = reduce_block(c, i, k, block, n, c->right + (int64_t)block_column(&row, e) * n);
+        else
+            c->out.values[k] = block[i % per_block * (per_block + 1)];
     }
     for (int32_t e = 0; e < wells.length; e++) {
         const int32_t k = c->out.start[i] + row.interior_length + e;
@@ -88,10 +93,19 @@ EVERYWHERE void row_scale_lone_column(const ScalarExtraction *c, int32_t i)
     }
 }
 
+/* For each scalar row of the block matrix. A row of zeros is no equation, and no fault. */
 EVERYWHERE void row_find_zero_diagonal(const ScalarExtraction *c, int32_t i)
 {
-    if (diagonal_of(&c->out, i) == 0)
-        atomic_maximum(c->zero_diagonal, c->out.rows - i);
+    const Pattern *a = &c->interior.device;
+    const int n = a->block_size, r = i % n;
+    const int64_t at = find_column(a->column, a->row_start[i / n], a->row_start[i / n + 1], i / n);
+    if (c->interior.values[(at * n + r) * n + r] != 0)
+        return;
+    const BlockRow row = block_row(&c->interior, &c->boundary, i / n);
+    for (int32_t e = 0; e < row.length; e++)
+        for (int s = 0; s < n; s++)
+            if (block_values(&row, e)[r * n + s] != 0)
+                atomic_maximum(c->zero_diagonal, a->rows * n - i);
 }
 
 /* Calls `function(n, d, i)` with the block size as a constant, so that a block stays in a GPU's registers. */

@@ -73,6 +73,8 @@ static bool parse_value(const Option *option, const char *text, void *field)
         *(int *)field = -1 - word;
     else if (option->type == OPTION_INT && in_range && number == floor(number))
         *(int *)field = (int)number;
+    else if (option->type == OPTION_REAL && word >= 0)
+        *(double *)field = -1 - word;
     else if (option->type == OPTION_REAL && in_range)
         *(double *)field = number;
     else

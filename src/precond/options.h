@@ -36,13 +36,19 @@ typedef enum { PRECISION_AUTO, PRECISION_FP64, PRECISION_FP32 } Precision;
 enum { AMG_AUTO = -1, MAX_AMG_SWEEPS = 8 };
 enum { MAX_COARSE_ROWS = 96 }; /* of the built-in, dense coarse solve */
 typedef enum { AMG_STRUCTURE_AUTO, AMG_STRUCTURE_KEEP, AMG_STRUCTURE_REBUILD } AmgStructure;
-typedef enum { AMG_COARSENING_AUTO, AMG_COARSENING_STANDARD, AMG_COARSENING_AGGRESSIVE } AmgCoarsening;
+typedef enum {
+    AMG_COARSENING_AUTO,
+    AMG_COARSENING_STANDARD,
+    AMG_COARSENING_AGGRESSIVE,
+    AMG_COARSENING_AGGREGATION
+} AmgCoarsening;
 
 typedef struct {
-    double threshold;
+    double threshold; /* or AMG_AUTO */
     int weights, sweeps, rank_rows, coarse_rows;
     AmgStructure structure;
     AmgCoarsening coarsening;
+    bool prefers_standard; /* to aggressive, for `auto`; a parent sets it */
 } AmgOptions;
 
 typedef struct {

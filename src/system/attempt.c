@@ -151,8 +151,10 @@ static Status ready_preconditioner(Solve *solve, Error *err)
     const bool grown = 2 * state->last_iterations > 3 * state->fresh_iterations + 2;
     const bool renews_levels = solve->has_slowed && state->pc && state->pc->multigrid.levels &&
                                solve->options.solver.pc.amg.structure == AMG_STRUCTURE_AUTO;
+    const bool has_new_modes = state->pc && state->pc->multigrid.levels &&
+                               state->pc->auxiliary.near_null_space.version != solve->system->near_null_space.version;
     const PrecondUpdate update = solve->options.update;
-    if (!state->pc || !state->built_version || renews_levels ||
+    if (!state->pc || !state->built_version || renews_levels || has_new_modes ||
         (stale && (update == UPDATE_REBUILD || (update == UPDATE_AUTO && grown))))
         return build_preconditioner(solve, BUILD_WHOLE, err);
     if (update == UPDATE_AUTO && state->pc->ops->refresh && state->refreshed_version != solve->source->plain.a->version)

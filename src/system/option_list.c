@@ -73,16 +73,18 @@ const Option option_table[] = {
     NUMBER("ilu.sweeps", OPTION_INT, solver.pc.sweeps, "5", 1, 1000, "The sweeps of `chow-patel`."),
     NUMBER("ilu.subdomain_rows", OPTION_INT, solver.pc.subdomain_rows, "8192", 1, 1e9,
            "The most block rows in a sub-domain of `subdomain-ilu`."),
-    NUMBER("amg.threshold", OPTION_REAL, solver.pc.amg.threshold, "0.3", 0, 1,
-           "A coupling is strong if it is at least this share of the largest in its row."),
-    CHOICE("amg.coarsening", solver.pc.amg.coarsening, "auto", "auto|standard|aggressive",
-           "Of the finest level. `aggressive` keeps about a third as many points: less set-up and memory, and more but "
-           "cheaper iterations. `auto` takes it for large scalar problems that couple in three dimensions."),
+    {"amg.threshold", OPTION_REAL, offsetof(Options, solver.pc.amg.threshold), "auto", 0, 1, "auto",
+     "A coupling is strong if it is at least this share of the largest in its row. `auto` is 0.3; for smoothed "
+     "aggregation 0.45, and 0.6 on coarse levels."},
+    CHOICE("amg.coarsening", solver.pc.amg.coarsening, "auto", "auto|standard|aggressive|aggregation",
+           "`aggressive` keeps about a third as many points of the finest level: less set-up and memory, and more but "
+           "cheaper iterations. `aggregation` is smoothed aggregation. `auto` takes that if there is a near null "
+           "space, and else `aggressive` for large scalar problems that couple in three dimensions."),
     NUMBER("amg.weights", OPTION_INT, solver.pc.amg.weights, "4", 1, MAX_WEIGHTS,
            "The most nonzeros in a row of the interpolation P."),
     {"amg.sweeps", OPTION_INT, offsetof(Options, solver.pc.amg.sweeps), "auto", 1, MAX_AMG_SWEEPS, "auto",
      "The degree of the Chebyshev smoother, before and after each coarse correction; 1 is weighted l1-Jacobi. `auto` "
-     "is 1, and 2 within CPR or a field split."},
+     "is 1, and 2 for smoothed aggregation and within CPR or a field split."},
     CHOICE("amg.structure", solver.pc.amg.structure, "auto", "auto|keep|rebuild",
            "For new values: keep the levels and refresh their numbers, or choose them again. `auto` keeps them until "
            "the strong couplings move."),

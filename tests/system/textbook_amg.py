@@ -79,14 +79,15 @@ def largest_weights(p, count):
     return pattern
 
 
-def chebyshev(a, b, x, degree, lowest):
-    """Chebyshev iteration for the eigenvalues of inv(D) A in [lowest, 1], where D has the rows' 1-norms."""
-    centre, radius, norms = (1 + lowest) / 2, (1 - lowest) / 2, row_sums(abs(a))
-    rho, step = radius / centre, (b - a @ x) / norms / centre
+def chebyshev(a, b, x, degree, lowest, inverse=None):
+    """Chebyshev iteration for the eigenvalues of inv(D) A in [lowest, 1]. By default D has the rows' 1-norms."""
+    inverse = inverse_diagonal(row_sums(abs(a))) if inverse is None else inverse
+    centre, radius = (1 + lowest) / 2, (1 - lowest) / 2
+    rho, step = radius / centre, inverse @ (b - a @ x) / centre
     for _ in range(degree - 1):
         x = x + step
         previous, rho = rho, 1 / (2 * centre / radius - rho)
-        step = rho * previous * step + 2 * rho / radius * (b - a @ x) / norms
+        step = rho * previous * step + 2 * rho / radius * (inverse @ (b - a @ x))
     return x + step
 
 

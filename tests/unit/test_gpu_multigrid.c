@@ -15,7 +15,7 @@ static Csr csr_on(Arena *arena, const LocalMatrix *a)
 {
     const int32_t rows = a->host.rows, nnz = a->host.row_start[rows];
     return (Csr){rows, nnz, arena_upload(arena, a->host.row_start, rows + 1, sizeof(int32_t)),
-                 arena_upload(arena, a->host.column, nnz, sizeof(int32_t)), vector_on(arena, a->values, nnz)};
+                 arena_upload(arena, a->host.column, nnz, sizeof(int32_t)), .values = vector_on(arena, a->values, nnz)};
 }
 
 static void assert_same_bits(const void *on_gpu, const void *on_cpu, int64_t count, size_t item_size)
@@ -97,7 +97,8 @@ typedef struct {
     if ((call) != STATUS_OK)                                                                                           \
     fail_msg("%s", err.message)
 
-static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2], const char *text, const double *r)
+static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2], const char *text, const double *r,
+                        int vectors)
 {
     const Team team = team_of(MPI_COMM_SELF);
     const int64_t n = (int64_t)p->rows * p->block_size, blocks = p->row_start[p->rows];
@@ -119,6 +120,7 @@ static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2],
                        &a, &err));
     const SolverTree tree = options_tree(&options);
     MUST(precond_create(a, &tree, &pc, &err));
+    pc->auxiliary.near_null_space = (NearNullSpace){vectors, .vectors = vector_on(arena, r + n, n * vectors)};
     for (int turn = 0; turn < 2; turn++) {
         double *z = poisoned_vector(arena, n);
         MUST(matrix_set_values(a, (MatrixValues){values[turn], VALUES_FP64}, &err));
@@ -133,18 +135,26 @@ static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2],
     return outcome;
 }
 
-static void compare_preconditioners(Shape shape, int32_t rows, int block_size, const char *options, int least_levels)
+/* The near null space has that many random vectors. */
+static void compare_with_vectors(Shape shape, int32_t rows, int block_size, int vectors, const char *options,
+                                 int least_levels)
 {
     const Pattern p = random_matrix(shape, rows, block_size, false).host;
     double *const values[2] = {diffusion_values(&p), diffusion_values(&p)};
-    const double *r = random_vector((int64_t)rows * block_size);
-    const Outcome got = apply_on(&gpu, &p, values, options, r), right = apply_on(&cpu, &p, values, options, r);
+    const double *r = random_vector((int64_t)rows * block_size * (1 + vectors));
+    const Outcome got = apply_on(&gpu, &p, values, options, r, vectors),
+                  right = apply_on(&cpu, &p, values, options, r, vectors);
     assert_true(right.figures.levels >= least_levels);
     assert_int_equal(got.figures.levels, right.figures.levels);
     assert_true(got.figures.operator_complexity == right.figures.operator_complexity);
     assert_int_equal(got.figures.pressure_index, right.figures.pressure_index);
     for (int turn = 0; turn < 2; turn++)
         assert_close(got.z[turn], right.z[turn], (int64_t)rows * block_size, 1e-9, options);
+}
+
+static void compare_preconditioners(Shape shape, int32_t rows, int block_size, const char *options, int least_levels)
+{
+    compare_with_vectors(shape, rows, block_size, 0, options, least_levels);
 }
 
 static void cycles_agree(void **state)
@@ -157,6 +167,18 @@ static void cycles_agree(void **state)
     compare_preconditioners(ARROW, 3000, 1, "pc=amg amg.structure=keep", 2);
     compare_preconditioners(DIAGONAL, 300, 1, "pc=amg", 1);
     compare_preconditioners(GRID, 1, 1, "pc=amg", 1);
+}
+
+static void aggregations_agree(void **state)
+{
+    (void)state;
+    compare_with_vectors(GRID, 700, 3, 6, "pc=amg amg.structure=keep", 3);
+    compare_with_vectors(STENCIL, 400, 2, 3, "pc=amg pc.precision=fp64 transpose=true", 2);
+    compare_with_vectors(SCATTERED, 150, 5, 12, "pc=amg amg.sweeps=1 amg.structure=keep", 2);
+    compare_with_vectors(ARROW, 600, 1, 2, "pc=amg amg.structure=keep", 2);
+    compare_with_vectors(GRID, 500, 1, 0, "pc=amg amg.coarsening=aggregation", 2);
+    compare_with_vectors(DIAGONAL, 100, 3, 6, "pc=amg", 1);
+    compare_with_vectors(GRID, 1, 3, 6, "pc=amg", 1);
 }
 
 static void pressure_stages_agree(void **state)
@@ -175,7 +197,7 @@ int main(void)
     MPI_Init(NULL, NULL);
     const struct CMUnitTest tests[] = {KERNEL_TEST(products_agree_in_every_bit),
                                        KERNEL_TEST(a_scan_counts_past_32_bits), KERNEL_TEST(cycles_agree),
-                                       KERNEL_TEST(pressure_stages_agree)};
+                                       KERNEL_TEST(aggregations_agree), KERNEL_TEST(pressure_stages_agree)};
     const int failures = cmocka_run_group_tests(tests, NULL, close_back_ends);
     MPI_Finalize();
     return failures;

@@ -281,6 +281,7 @@ static void matrices_unwind(void **state)
     (void)state;
     static const char *const options[] = {
         "pc=amg amg.rank_rows=1",
+        "pc=amg amg.coarsening=aggregation amg.rank_rows=1 transpose=true",
         "cpr.pressure_index=0 transpose=true",
         "method=lu",
         "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2 view=true",

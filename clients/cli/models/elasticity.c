@@ -62,10 +62,13 @@ static void add_brick(const Model *model, const Stiffness *stiffness, const doub
 }
 
 static void append_row(const Model *model, const Stiffness *stiffness, const double *modulus, int64_t node,
-                       BlockMatrix *a)
+                       LinearSystem *system)
 {
+    BlockMatrix *a = &system->matrix;
     const int64_t *size = model->size, at[3] = {node / size[2] / size[1], node / size[2] % size[1], node % size[2]};
     double row[NEIGHBOURS][3][3] = {{{0}}};
+    for (int axis = 0; axis < 3; axis++)
+        system->coordinates[3 * node + axis] = (double)at[axis];
     /* Downwards, so that every row takes its bricks in the same order, and A equals its transpose in every bit. */
     for (int corner = CORNERS - 1; corner >= 0; corner--)
         add_brick(model, stiffness, modulus, at, corner, row);
@@ -86,8 +89,10 @@ bool model_elasticity(Model *model, LinearSystem *system)
 {
     BlockMatrix *a = &system->matrix;
     const int64_t *size = model->size, nodes = a->block_rows = model_cells(model);
-    if (!RESIZE(a->row_start, nodes + 1))
+    if (!RESIZE(a->row_start, nodes + 1) || !RESIZE(system->coordinates, 3 * nodes))
         return false;
+    system->point_count = nodes;
+    system->dimension = 3;
     a->row_start[nodes] = (3 * size[0] - 2) * (3 * size[1] - 2) * (3 * size[2] - 2);
     double *modulus = NULL;
     if (!RESIZE(a->column, block_matrix_blocks(a)) || !model_allocate_values(system) || !RESIZE(modulus, size[0] - 1))
@@ -98,7 +103,7 @@ bool model_elasticity(Model *model, LinearSystem *system)
     for (int k = 0; k < CORNERS * CORNERS; k++)
         integrate_block(k / CORNERS, k % CORNERS, stiffness.block[k / CORNERS][k % CORNERS]);
     for (int64_t node = 0; node < nodes; node++) {
-        append_row(model, &stiffness, modulus, node, a);
+        append_row(model, &stiffness, modulus, node, system);
         system->rhs.values[3 * node + 2] = node < size[1] * size[2] ? 0 : -1;
     }
     free(modulus);

@@ -8,6 +8,7 @@ static const double SHIFT = 1e-10;
 struct CoarseSolver {
     Backend *backend;
     ScaledCsr scaled;
+    const double *inverse_blocks; /* of a level that has them, in place of scaled.row_scale */
     LocalMatrix matrix;
     BlockInverse *inverse;
     bool regular;
@@ -18,23 +19,28 @@ CoarseSolver *coarse_solver_create(Level *level)
     Arena *arena = &level->arena;
     const Csr *m = &level->a.m;
     CoarseSolver *solver = HOST_ARRAY(arena, CoarseSolver, 1);
-    const Pattern host = {m->rows, 1, arena_download(arena, m->start, m->rows + 1, sizeof *m->start),
+    const Pattern host = {m->rows, level->block_size, arena_download(arena, m->start, m->rows + 1, sizeof *m->start),
                           arena_download(arena, m->column, m->nnz, sizeof *m->column)};
-    double *values = DEVICE_ARRAY(arena, double, m->nnz);
+    double *values = DEVICE_ARRAY(arena, double, csr_numbers(m));
     if (arena->backend->failure != BACKEND_OK)
         return NULL;
     *solver =
         (CoarseSolver){.backend = arena->backend,
                        .scaled = {.m = *m, .row_scale = level->cycle.a.row_scale, .shift = SHIFT, .values = values},
-                       .matrix = {host, {m->rows, 1, m->start, m->column}, NULL, values}};
-    solver->inverse =
-        arena->backend->ops->blocks_create(arena->backend, &solver->matrix, 1, (int32_t[]){0, m->rows}, false);
+                       .inverse_blocks = level->scaling.args.inverse.values,
+                       .matrix = {host, {m->rows, level->block_size, m->start, m->column}, NULL, values}};
+    solver->inverse = arena->backend->ops->blocks_create(arena->backend, &solver->matrix, 1,
+                                                         (int32_t[]){0, csr_scalar_rows(m)}, false);
     return solver->inverse ? solver : NULL;
 }
 
 void coarse_solver_update(CoarseSolver *solver)
 {
-    MULTIGRID(solver->backend, store_scaled, solver->scaled.m.rows, &solver->scaled);
+    if (solver->inverse_blocks)
+        AGGREGATION(solver->backend, store_scaled_blocks, csr_scalar_rows(&solver->scaled.m),
+                    &(BlockScaling){solver->scaled, solver->inverse_blocks, NULL});
+    else
+        MULTIGRID(solver->backend, store_scaled, solver->scaled.m.rows, &solver->scaled);
     solver->regular = solver->backend->ops->blocks_invert(solver->inverse).singular < 0;
 }
 

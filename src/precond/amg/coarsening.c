@@ -14,6 +14,9 @@ static const double MAX_OUTDATED = 0.05, MAX_OUTDATED_IF_AGGRESSIVE = 0.001;
 static const double MIN_AGGRESSIVE_COUPLINGS = 4.5, MAX_AGGRESSIVE_COUPLINGS = 12;
 static const int64_t MIN_AGGRESSIVE_ROWS = 100000;
 
+/* Smaller aggregates suit thin bodies and stretched cells, and cost little on coarse levels. */
+static const double THRESHOLD = 0.3, THRESHOLD_OF_AGGREGATES = 0.45, THRESHOLD_OF_COARSE_AGGREGATES = 0.6;
+
 /* Rounds after the last one change nothing, and cost less than waiting for the device after each. */
 enum { ROUNDS_PER_CHECK = 3 };
 
@@ -24,14 +27,7 @@ typedef struct {
     const Coarsening *args;
 } Pmis;
 
-static void sum_work_on_owners(Pmis *pmis)
-{
-    halo_begin(&pmis->back, pmis->args->work);
-    halo_end(&pmis->back);
-    MULTIGRID(
-        pmis->backend, add_at_positions, pmis->back.ghosts,
-        &(Picking){.position = pmis->a->halo.pack.source, .addends = pmis->back.incoming, .sums = pmis->args->work});
-}
+static void sum_work_on_owners(Pmis *pmis) { halo_add_to_owners(&pmis->a->halo, &pmis->back, pmis->args->work); }
 
 static Status read_count(const Team *team, Backend *backend, const int32_t *count, int64_t *total, Error *err)
 {
@@ -69,6 +65,8 @@ static void mis2_round(Pmis *pmis)
 /* After find_strong. */
 static bool is_aggressive(const Level *finer, const AmgOptions *options, const Coarsening *args)
 {
+    if (is_aggregated(finer))
+        return true;
     if (finer->finer || options->coarsening == AMG_COARSENING_STANDARD)
         return false;
     if (options->coarsening == AMG_COARSENING_AGGRESSIVE)
@@ -111,8 +109,8 @@ static void agglomerate(Level *level, const AmgOptions *options, const int64_t *
     if (options->rank_rows != AMG_AUTO)
         min_rows = options->rank_rows;
     int stride = level->finer->rank_stride;
-    while (stride < ranks &&
-           (level->rows <= MAX_COARSE_ROWS || level->rows < min_rows * ((ranks + stride - 1) / stride)))
+    while (stride < ranks && (level_unknowns(level) <= MAX_COARSE_ROWS ||
+                              level_unknowns(level) < min_rows * ((ranks + stride - 1) / stride)))
         stride *= 2;
     for (int rank = 0; rank <= ranks; rank++) {
         const int next_holder = (rank + stride - 1) / stride * stride;
@@ -121,19 +119,25 @@ static void agglomerate(Level *level, const AmgOptions *options, const int64_t *
     level->rank_stride = stride;
 }
 
-Status coarsening_create(Level *level, const AmgOptions *options, const int64_t *random_seeds, Arena *scratch,
-                         const int64_t **natural, const int64_t **offsets, Error *err)
+static double threshold_of(const Level *finer, const AmgOptions *options)
+{
+    if (options->threshold != AMG_AUTO)
+        return options->threshold;
+    return !is_aggregated(finer) ? THRESHOLD : finer->finer ? THRESHOLD_OF_COARSE_AGGREGATES : THRESHOLD_OF_AGGREGATES;
+}
+
+Status coarsening_create(Level *level, DistCsr *a, const AmgOptions *options, const int64_t *random_seeds,
+                         Arena *scratch, const int64_t **natural, const int64_t **offsets, Error *err)
 {
     Status rc = STATUS_OK;
     Arena *arena = &level->arena;
-    DistCsr *a = &level->finer->a;
     const Team *team = a->columns.team;
     const int32_t rows = a->m.rows, columns = all_columns(&a->columns);
     Coarsening *args = &level->coarsening;
     /* A small matrix on several ranks keeps all its points, and is only agglomerated for the coarse solve. */
     *args = (Coarsening){.a = a->m,
-                         .threshold = options->threshold,
-                         .keep_all = level->finer->rows <= MAX_COARSE_ROWS,
+                         .threshold = threshold_of(level->finer, options),
+                         .keep_all = !is_aggregated(level->finer) && level->finer->rows <= MAX_COARSE_ROWS,
                          .first = a->columns.host.first,
                          .random_seeds = random_seeds,
                          .strength = DEVICE_UNINIT(arena, uint8_t, a->m.nnz),
@@ -143,7 +147,7 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
                          .count = DEVICE_ARRAY(scratch, int32_t, (int64_t)rows + 1)};
     Pmis pmis = {arena->backend, a, {0}, args};
     int64_t *gathered = HOST_ARRAY(arena, int64_t, team->size + 1), *ranges;
-    TRY(halo_reverse(scratch, &a->halo, rows, &pmis.back, err));
+    TRY(halo_reverse(scratch, &a->halo, 1, rows, &pmis.back, err));
     TRY(pmis_run(&pmis, level, options, err));
 
     MULTIGRID(arena->backend, list_coarse, rows, args);
@@ -158,6 +162,30 @@ Status coarsening_create(Level *level, const AmgOptions *options, const int64_t 
     args->count = DEVICE_ARRAY(arena, int32_t, 1);
     TRY(team_check(team, arena->backend, err));
 done:
+    return rc;
+}
+
+Status coarse_columns_create(Level *level, const int64_t *natural, const int64_t *offsets, ColumnMap *columns,
+                             Error *err)
+{
+    Status rc = STATUS_OK;
+    Arena scratch = arena_on(level->arena.backend);
+    const DistCsr *a = &level->finer->a;
+    const Team *team = a->columns.team;
+    const int32_t ghosts = a->halo.ghosts;
+    const bool gives_rows_away = offsets[team->rank] == offsets[team->rank + 1];
+    const int64_t given = gives_rows_away ? natural[team->rank + 1] - natural[team->rank] : 0;
+    const double *number = arena_download(&scratch, level->coarsening.state + a->m.rows, ghosts, sizeof *number);
+    int64_t *needed = HOST_ARRAY(&scratch, int64_t, given + ghosts), count = 0;
+    TRY(team_check(team, scratch.backend, err));
+    for (; count < given; count++)
+        needed[count] = natural[team->rank] + count;
+    for (int32_t g = 0; g < ghosts; g++)
+        if (number[g] >= 0)
+            needed[count++] = (int64_t)number[g];
+    *columns = column_map_create(&level->arena, team, offsets, count, needed);
+done:
+    arena_free(&scratch);
     return rc;
 }
 

@@ -40,7 +40,7 @@ done:
     return rc;
 }
 
-Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Error *err)
+Status halo_reverse(Arena *arena, const Halo *halo, int width, int32_t own, Halo *back, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(arena->backend);
@@ -54,10 +54,19 @@ Status halo_reverse(Arena *arena, const Halo *halo, int32_t own, Halo *back, Err
         receiver[k] = rank_holding(plan->receive_start, plan->team->size, k);
     const int32_t *theirs = exchange_forward(plan, &scratch, position, sizeof *position, err);
     TRY(theirs ? STATUS_OK : err->status);
-    TRY(halo_of_items(arena, plan->team, 1, (int32_t)plan->received, receiver, theirs, back, NULL, err));
+    TRY(halo_of_items(arena, plan->team, width, (int32_t)plan->received, receiver, theirs, back, NULL, err));
 done:
     arena_free(&scratch);
     return rc;
+}
+
+void halo_add_to_owners(const Halo *halo, Halo *back, double *x)
+{
+    const int width = back->block_size;
+    halo_begin(back, x);
+    halo_end(back);
+    MULTIGRID(back->backend, add_at_positions, back->ghosts * width,
+              &(Picking){.position = halo->pack.source, .addends = back->incoming, .sums = x, .width = width});
 }
 
 void halo_fill(Halo *halo, double *x, int32_t own)

@@ -1,6 +1,5 @@
-/* The V-cycle. The built-in smoother is l1-Chebyshev: a polynomial in inv(D) A, with D_ii = sum_j |a_ij|, applied root
- * by root as weighted Jacobi sweeps. The spectral radius of inv(D) A is at most 1, so no eigenvalue needs estimating.
- */
+/* The V-cycle. The built-in smoother is Chebyshev's polynomial in inv(D) A, applied root by root as weighted Jacobi
+ * sweeps, for a D that keeps the spectral radius at most 1: D_ii = sum_j |a_ij|, or that of block_diagonal.c. */
 #include "src/precond/amg/hierarchy.h"
 #include "src/precond/amg/level.h"
 
@@ -8,8 +7,9 @@ static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
 static ScaledCsr scaled_create(Arena *arena, const Csr *m, bool fp32)
 {
-    return (ScaledCsr){
-        .m = *m, .fp32 = fp32, .values = arena_device_uninit(arena, m->nnz, fp32 ? sizeof(float) : sizeof(double))};
+    return (ScaledCsr){.m = *m,
+                       .fp32 = fp32,
+                       .values = arena_device_uninit(arena, csr_numbers(m), fp32 ? sizeof(float) : sizeof(double))};
 }
 
 void cycle_create(Level *level, int sweeps, bool fp32)
@@ -18,24 +18,46 @@ void cycle_create(Level *level, int sweeps, bool fp32)
     CycleData *c = &level->cycle;
     const int32_t ghosts =
         larger(larger(level->a.halo.ghosts, level->p.halo.ghosts), level->coarser ? level->coarser->r.halo.ghosts : 0);
-    const int64_t length = (int64_t)level->a.m.rows + ghosts;
+    const int64_t length = ((int64_t)level->a.m.rows + ghosts) * level->block_size;
     c->a = scaled_create(arena, &level->a.m, fp32);
-    c->a.row_scale = DEVICE_ARRAY(arena, double, length);
-    c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
+    if (!is_aggregated(level)) {
+        c->a.row_scale = DEVICE_ARRAY(arena, double, length);
+        c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
+    }
     c->b = DEVICE_ARRAY(arena, double, length);
     /* A single sweep on the finest level goes straight into the caller's vector. */
     for (int v = 0; v < (level->finer || level->solver || sweeps > 1 ? 2 : 1); v++)
         c->vectors[v] = DEVICE_ARRAY(arena, double, length);
     if (!level->finer)
         return;
-    c->p = scaled_create(arena, &level->p.args.p, fp32);
+    c->p = scaled_create(arena, &level->p.m, fp32);
     c->r = scaled_create(arena, &level->r.m, fp32);
     c->r.row_scale = c->a.row_scale;
     c->r.column_scale = level->finer->cycle.a.row_scale;
 }
 
+static void store_blocks(Level *level, const ScaledCsr *out, const double *left, const double *right)
+{
+    AGGREGATION(level->arena.backend, store_scaled_blocks, csr_scalar_rows(&out->m),
+                &(BlockScaling){*out, left, right});
+}
+
+static void update_blocks(Level *level)
+{
+    const double *inverse = level->scaling.args.inverse.values;
+    store_blocks(level, &level->cycle.a, inverse, NULL);
+    if (!level->finer)
+        return;
+    store_blocks(level, &level->cycle.p, NULL, NULL);
+    store_blocks(level, &level->cycle.r, inverse, level->scaling.finer_diagonal);
+}
+
 void cycle_update(Level *level)
 {
+    if (is_aggregated(level)) {
+        update_blocks(level);
+        return;
+    }
     Backend *backend = level->arena.backend;
     CycleData *c = &level->cycle;
     MULTIGRID(backend, l1_row_norms, c->a.m.rows, &c->a);
@@ -61,8 +83,8 @@ static double *spare_vector(const Level *level, Iterate x)
 static Iterate relax(Level *level, Iterate x, double keep, double weight, double *out)
 {
     halo_fill(&level->a.halo, x.vector, level->a.m.rows);
-    MULTIGRID(level->arena.backend, spmv_axpby, &level->cycle.a,
-              &(SpmvArgs){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
+    csr_spmv(level->arena.backend, &level->cycle.a,
+             &(SpmvArgs){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
     return (Iterate){1, out};
 }
 
@@ -79,8 +101,7 @@ static void restrict_residual(Level *level, Iterate x)
     Level *coarser = level->coarser;
     double *residual = relax(level, x, 0, 1, spare_vector(level, x)).vector;
     halo_fill(&coarser->r.halo, residual, level->a.m.rows);
-    MULTIGRID(level->arena.backend, spmv_axpby, &coarser->cycle.r,
-              &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
+    csr_spmv(level->arena.backend, &coarser->cycle.r, &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
 }
 
 static Iterate add_correction(Level *level, Iterate x, double *correction)
@@ -88,8 +109,7 @@ static Iterate add_correction(Level *level, Iterate x, double *correction)
     Level *coarser = level->coarser;
     double *out = x.vector == level->cycle.b ? level->cycle.vectors[0] : x.vector;
     halo_fill(&coarser->p.halo, correction, coarser->a.m.rows);
-    MULTIGRID(level->arena.backend, spmv_axpby, &coarser->cycle.p,
-              &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
+    csr_spmv(level->arena.backend, &coarser->cycle.p, &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
     return (Iterate){1, out};
 }
 
@@ -123,6 +143,9 @@ static double *v_cycle(const Hierarchy *h, Level *level, double *out)
 void hierarchy_cycle(Hierarchy *h, const double *r, double *z)
 {
     const CycleData *c = &h->finest->cycle;
-    MULTIGRID(h->arena.backend, divide, c->a.m.rows, &(Quotient){r, c->a.row_scale, c->b});
+    if (is_aggregated(h->finest))
+        block_diagonal_divide(h->finest, r, c->b);
+    else
+        MULTIGRID(h->arena.backend, divide, c->a.m.rows, &(Quotient){r, c->a.row_scale, c->b});
     v_cycle(h, h->finest, z);
 }

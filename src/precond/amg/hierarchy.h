@@ -1,4 +1,5 @@
-/* Classical algebraic multigrid for a scalar matrix, built and run on the ranks' devices. Every call is collective. */
+/* Algebraic multigrid: classical for a scalar matrix, and smoothed aggregation for one with blocks, even of 1 x 1.
+ * Built and run on the ranks' devices. Every call is collective. */
 #ifndef PRECOND_AMG_HIERARCHY_H
 #define PRECOND_AMG_HIERARCHY_H
 
@@ -12,6 +13,9 @@ typedef struct {
     int sweeps;
     bool allows_aggressive;
 } AmgDefaults;
+
+/* The unknowns of a coarse node in smoothed aggregation of pc's matrix. */
+int aggregation_vectors(const Precond *pc);
 
 /* Set-up from a's current values, which are read only here. `*hierarchy` is NULL at first and after a failure;
  * otherwise its structure is reused, as far as amg.structure allows. `random_seeds` is NULL, or a device array of row

@@ -21,7 +21,7 @@ static Status create_matrix(LevelSolver *solver, const DistCsr *a, Error *err)
             row[k] = first + i;
             column[k] = local[k] < host->own ? first + local[k] : host->global[local[k] - host->own];
         }
-    const MatrixShape shape = {.block_size = 1, .entry_size = 1};
+    const MatrixShape shape = {.block_size = csr_column_width(m), .entry_size = csr_column_width(m)};
     TRY(distribution_create(backend, team, &shape, a->columns.offsets, NULL, &solver->rows, err));
     TRY(matrix_create(backend, solver->rows, &shape, &(MatrixEntries){.count = m->nnz, .row = row, .column = column},
                       &solver->a, err));
@@ -49,9 +49,9 @@ Status level_solver_create(Precond *parent, int slot, const DistCsr *a, LevelSol
     solver->parent = parent;
     solver->source = &a->m;
     TRY(create_matrix(solver, a, err));
-    solver->inverse_scale = DEVICE_ARRAY(&solver->arena, double, a->m.rows);
-    solver->r = DEVICE_ARRAY(&solver->arena, double, a->m.rows);
-    solver->z = DEVICE_ARRAY(&solver->arena, double, a->m.rows);
+    solver->inverse_scale = DEVICE_ARRAY(&solver->arena, double, csr_scalar_rows(&a->m));
+    solver->r = DEVICE_ARRAY(&solver->arena, double, csr_scalar_rows(&a->m));
+    solver->z = DEVICE_ARRAY(&solver->arena, double, csr_scalar_rows(&a->m));
     static const double ONE = 1;
     solver->one = arena_upload(&solver->arena, &ONE, 1, sizeof ONE);
     copy_values(solver); /* some analyses read them */
@@ -61,14 +61,18 @@ done:
     return rc;
 }
 
-Status level_solver_setup(LevelSolver *solver, const double *row_scale, Error *err)
+Status level_solver_setup(LevelSolver *solver, const double *row_scale, const BlockDiagonal *blocks, Error *err)
 {
     Status rc = STATUS_OK;
     Backend *backend = solver->arena.backend;
     const int32_t rows = solver->source->rows;
     copy_values(solver);
-    MULTIGRID(backend, divide, rows, &(Quotient){row_scale, row_scale, solver->inverse_scale});
-    MULTIGRID(backend, divide, rows, &(Quotient){solver->inverse_scale, row_scale, solver->inverse_scale});
+    if (row_scale) {
+        MULTIGRID(backend, divide, rows, &(Quotient){row_scale, row_scale, solver->inverse_scale});
+        MULTIGRID(backend, divide, rows, &(Quotient){solver->inverse_scale, row_scale, solver->inverse_scale});
+    } else {
+        solver->diagonal = (ScaledCsr){.m = blocks->inverse, .values = blocks->diagonal};
+    }
     TRY(team_check(solver->a->team, backend, err));
     rc = precond_setup(solver->child, err);
     if (rc == STATUS_PRECONDITIONER) {
@@ -83,12 +87,15 @@ done:
 void level_solver_apply(LevelSolver *solver, const double *r, const double *x, double *out)
 {
     Backend *backend = solver->arena.backend;
-    const int32_t rows = solver->source->rows;
-    MULTIGRID(backend, divide, rows, &(Quotient){r, solver->inverse_scale, solver->r});
-    precond_apply(solver->child, solver->r, x ? solver->z : out);
+    const int32_t rows = csr_scalar_rows(solver->source);
+    if (solver->diagonal.values)
+        csr_spmv(backend, &solver->diagonal, &(SpmvArgs){.x = r, .gamma = 1, .out = solver->z});
+    else
+        MULTIGRID(backend, divide, rows, &(Quotient){r, solver->inverse_scale, solver->z});
+    precond_apply(solver->child, solver->z, x ? solver->r : out);
     if (x)
         backend->ops->combine(backend, rows,
-                              &(Combination){.out = out, .terms = {{x, {.factor = 1}}, {solver->z, {.factor = 1}}}},
+                              &(Combination){.out = out, .terms = {{x, {.factor = 1}}, {solver->r, {.factor = 1}}}},
                               solver->one);
 }
 

@@ -34,7 +34,8 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
                             Error *err)
 {
     Status rc = STATUS_OK;
-    const int n = a->rows->block_size, per_block = given->left ? 1 : n;
+    const int n = a->rows->block_size, per_block = given->left || given->keeps_blocks ? 1 : n;
+    const int side = given->keeps_blocks ? n : 0;
     const int32_t rows = a->rows->rows * per_block + well_rows;
     const Pattern *wells = &given->wells.host;
     const int64_t nnz = a->local.blocks * per_block + (wells->rows ? wells->row_start[wells->rows] : 0);
@@ -43,13 +44,18 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
     Arena *arena = &c->arena;
     TRY(number_columns(arena, a, per_block, rows, &c->a.columns, err));
     const LocalMatrix *interior = &a->local.interior;
-    c->is_copy = n > 1 || given->left || given->scales_lone_columns || a->halo.ghosts;
+    c->is_copy = per_block > 1 || given->left || given->scales_lone_columns || a->halo.ghosts;
     if (c->is_copy) {
-        c->a.m = csr_begin(arena, rows);
+        c->a.m = csr_begin_blocks(arena, rows, side, side);
         csr_reserve(arena, &c->a.m, nnz);
     } else {
-        c->a.m = (Csr){rows, (int32_t)nnz, (int32_t *)interior->device.row_start, (int32_t *)interior->device.column,
-                       interior->values};
+        c->a.m = (Csr){rows,
+                       (int32_t)nnz,
+                       (int32_t *)interior->device.row_start,
+                       (int32_t *)interior->device.column,
+                       interior->values,
+                       side,
+                       side};
     }
     c->random_seeds = seed_rows(arena, a->rows, per_block, rows);
     c->args = *given;
@@ -64,7 +70,7 @@ Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int3
     }
     if (c->is_copy)
         MULTIGRID(a->backend, extract_pattern, rows, &c->args);
-    TRY(column_map_halo(arena, &c->a.columns, 1, &c->a.halo, NULL, err));
+    TRY(column_map_halo(arena, &c->a.columns, csr_column_width(&c->a.m), &c->a.halo, NULL, err));
     *out = c;
     c = NULL;
 done:
@@ -97,11 +103,12 @@ void scalar_system_update(ScalarSystem *c)
 Status scalar_system_find_zero_diagonal(ScalarSystem *c, int32_t *row, Error *err)
 {
     Backend *backend = c->a.halo.backend;
+    const int32_t rows = csr_scalar_rows(&c->a.m);
     int32_t *found = c->args.zero_diagonal, from_end = 0;
     backend->ops->clear(backend, found, sizeof *found);
-    MULTIGRID(backend, find_zero_diagonal, c->a.m.rows, &c->args);
+    MULTIGRID(backend, find_zero_diagonal, rows, &c->args);
     backend->ops->copy(backend, &from_end, found, sizeof *found);
     const Status rc = team_check(c->a.columns.team, backend, err);
-    *row = from_end ? c->a.m.rows - from_end : -1;
+    *row = from_end ? rows - from_end : -1;
     return rc;
 }

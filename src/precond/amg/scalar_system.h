@@ -1,4 +1,5 @@
-/* The scalar matrix that multigrid takes in place of a Matrix, with the hierarchy under it. Calls are collective. */
+/* The matrix that multigrid takes in place of a Matrix, which is scalar but for smoothed aggregation, with the
+ * hierarchy under it. Calls are collective. */
 #ifndef PRECOND_AMG_SCALAR_SYSTEM_H
 #define PRECOND_AMG_SCALAR_SYSTEM_H
 
@@ -13,8 +14,8 @@ typedef struct {
     Hierarchy *hierarchy;
 } ScalarSystem;
 
-/* The symbolic phase, with whichever of `left`, `right`, `wells` and `scales_lone_columns` are set in `given`. The
- * wells add `well_rows`. */
+/* The symbolic phase, with whichever of `left`, `right`, `wells`, `keeps_blocks` and `scales_lone_columns` are set in
+ * `given`. The wells add `well_rows`. */
 Status scalar_system_create(const Matrix *a, const ScalarExtraction *given, int32_t well_rows, ScalarSystem **out,
                             Error *err);
 void scalar_system_destroy(ScalarSystem **system);
@@ -22,7 +23,7 @@ void scalar_system_destroy(ScalarSystem **system);
 /* The numeric phase. */
 void scalar_system_update(ScalarSystem *system);
 
-/* `*row` is this rank's first row with a zero diagonal entry, or -1. */
+/* `*row` is this rank's first row with a zero diagonal entry and another that is not, or -1. */
 Status scalar_system_find_zero_diagonal(ScalarSystem *system, int32_t *row, Error *err);
 
 #endif

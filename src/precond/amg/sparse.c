@@ -1,4 +1,4 @@
-/* Symbolic operations on CSR: the transpose, and fetching off-rank rows. */
+/* Operations on CSR: the transpose, products, and fetching off-rank rows. */
 #include "src/precond/amg/dist_csr.h"
 
 #include "kernels/rowwise/common.h"
@@ -6,7 +6,7 @@
 Csr csr_transpose(Arena *arena, const Csr *m, int32_t columns, GatherMap *map)
 {
     Backend *backend = arena->backend;
-    Transposition t = {*m, csr_begin(arena, columns), DEVICE_ARRAY(arena, int32_t, columns),
+    Transposition t = {*m, csr_begin_blocks(arena, columns, m->width, m->height), DEVICE_ARRAY(arena, int32_t, columns),
                        DEVICE_UNINIT(arena, int32_t, m->nnz)};
     MULTIGRID(backend, count_columns, m->nnz, &t);
     csr_allocate(arena, &t.to);
@@ -15,6 +15,46 @@ Csr csr_transpose(Arena *arena, const Csr *m, int32_t columns, GatherMap *map)
     arena_drop(arena, t.next);
     *map = (GatherMap){.count = m->nnz, .width = 1, .source = t.source};
     return t.to;
+}
+
+void csr_transpose_values(Backend *backend, const Csr *m, const GatherMap *map, const Csr *transposed)
+{
+    if (csr_area(m) > 1)
+        AGGREGATION(backend, transpose_block, m->nnz, &(BlockTransposition){map->source, m->values, *transposed});
+    else
+        backend->ops->gather(backend, map, m->values, false, transposed->values);
+}
+
+static bool has_blocks(const Csr *a, const Csr *b) { return csr_area(a) > 1 || csr_area(b) > 1; }
+
+/* The pattern of a product of blocks is that of scalars, which cost a fraction of them. */
+Csr csr_multiply(Arena *arena, const Csr *a, const Csr *b, int32_t columns)
+{
+    Csr c = MULTIGRID(arena->backend, spgemm, arena, a, b, columns);
+    c.height = a->height;
+    c.width = b->width;
+    if (has_blocks(a, b)) {
+        arena_drop(arena, c.values);
+        c.values = DEVICE_UNINIT(arena, double, csr_numbers(&c));
+        csr_multiply_numeric(arena->backend, a, b, columns, &c);
+    }
+    return c;
+}
+
+void csr_multiply_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t columns, const Csr *c)
+{
+    if (has_blocks(a, b))
+        AGGREGATION(backend, spgemm_numeric, a, b, columns, c);
+    else
+        MULTIGRID(backend, spgemm_numeric, a, b, columns, c);
+}
+
+void csr_spmv(Backend *backend, const ScaledCsr *m, const SpmvArgs *args)
+{
+    if (csr_area(&m->m) > 1)
+        AGGREGATION(backend, spmv_axpby, m, args);
+    else
+        MULTIGRID(backend, spmv_axpby, m, args);
 }
 
 Status dist_csr_create(Arena *arena, const Csr *m, const ColumnMap *columns, DistCsr *out, Error *err)
@@ -38,7 +78,7 @@ Status dist_csr_create(Arena *arena, const Csr *m, const ColumnMap *columns, Dis
         renumbering.to = out->m.column = DEVICE_ARRAY(arena, int32_t, m->nnz);
         MULTIGRID(backend, renumber, m->nnz, &renumbering);
     }
-    TRY(column_map_halo(arena, &out->columns, 1, &out->halo, NULL, err));
+    TRY(column_map_halo(arena, &out->columns, csr_column_width(m), &out->halo, NULL, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -75,7 +115,7 @@ static Status create_value_halo(Arena *arena, Arena *scratch, const Halo *rows, 
     TRY(fetch_integers(scratch, rows, w->own.start + 1, NULL, &end, err));
     for (int32_t g = 0; g < rows->ghosts; g++)
         count += end[g] - begin[g];
-    w->m = csr_begin(arena, w->own.rows + rows->ghosts);
+    w->m = csr_begin_blocks(arena, w->own.rows + rows->ghosts, w->own.height, w->own.width);
     csr_reserve(arena, &w->m, w->own.nnz + count);
     int *owner = HOST_ARRAY(scratch, int, count);
     int32_t *position = HOST_ARRAY(scratch, int32_t, count), k = 0;
@@ -89,7 +129,7 @@ static Status create_value_halo(Arena *arena, Arena *scratch, const Halo *rows, 
         }
         (*ends)[g] = w->own.nnz + k;
     }
-    TRY(halo_of_items(arena, team, 1, k, owner, position, &w->value_halo, NULL, err));
+    TRY(halo_of_items(arena, team, csr_area(&w->own), k, owner, position, &w->value_halo, NULL, err));
 done:
     return rc;
 }
@@ -137,6 +177,6 @@ void extended_csr_update(ExtendedCsr *w)
     Backend *backend = w->value_halo.backend;
     if (w->m.values == w->own.values)
         return;
-    backend->ops->copy(backend, w->m.values, w->own.values, sizeof(double) * w->own.nnz);
+    backend->ops->copy(backend, w->m.values, w->own.values, sizeof(double) * csr_numbers(&w->own));
     halo_fill(&w->value_halo, w->m.values, w->own.nnz);
 }

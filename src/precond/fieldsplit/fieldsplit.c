@@ -127,8 +127,7 @@ static void prefer_strong_cycle(AmgOptions *amg)
 {
     if (amg->sweeps == AMG_AUTO)
         amg->sweeps = 2;
-    if (amg->coarsening == AMG_COARSENING_AUTO)
-        amg->coarsening = AMG_COARSENING_STANDARD;
+    amg->prefers_standard = true;
 }
 
 /* Where A is like a mass matrix, as in Darcy flow, the product is close to C inv(A) B. Where it is a differential

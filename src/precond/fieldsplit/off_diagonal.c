@@ -25,7 +25,7 @@ Status off_diagonal_create(Arena *arena, const RowSubset *rows, const RowSubset 
     out->m = (Csr){pattern.rows, pattern.count,
                    arena_upload(arena, pattern.start, (int64_t)pattern.rows + 1, sizeof(int32_t)),
                    arena_upload(arena, pattern.column, pattern.count, sizeof(int32_t)),
-                   DEVICE_ARRAY(arena, double, pattern.count)};
+                   .values = DEVICE_ARRAY(arena, double, pattern.count)};
     out->from_whole =
         (GatherMap){pattern.count, 1, .source = arena_upload(arena, pattern.source, pattern.count, sizeof(int32_t))};
     out->x = out->halo.plan.is_local ? NULL : DEVICE_ARRAY(arena, double, all_columns(&out->columns));

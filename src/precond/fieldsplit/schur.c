@@ -20,9 +20,9 @@ static void create_scaling(Arena *arena, SchurComplement *schur)
             for (int32_t j = 0; j < parts; j++)
                 column[i * parts + j] = i - i % parts + j;
         }
-        schur->scaling =
-            (Csr){rows, rows * parts, arena_upload(arena, start, (int64_t)rows + 1, sizeof *start),
-                  arena_upload(arena, column, start[rows], sizeof *column), DEVICE_ARRAY(arena, double, start[rows])};
+        schur->scaling = (Csr){rows, rows * parts, arena_upload(arena, start, (int64_t)rows + 1, sizeof *start),
+                               arena_upload(arena, column, start[rows], sizeof *column),
+                               .values = DEVICE_ARRAY(arena, double, start[rows])};
         schur->minus_ones = arena_upload(arena, minus_ones, rows, sizeof *minus_ones);
         schur->reciprocals = DEVICE_ARRAY(arena, double, rows);
         schur->diagonal_of_a =
