@@ -63,7 +63,12 @@ static PetscErrorCode write_options(KSP ksp, const Tolerances *tolerances, char 
     PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &history, 1, MPI_INT, MPI_LOR, solver->connection->comm));
     PetscCall(pc_options(ksp->pc, !solver->lacks_direct, &pc));
     PetscCall(KSPGetReusePreconditioner(ksp, &keep));
-    snprintf(limits, sizeof limits, "rtol=%.17g atol=%.17g max_iter=%d", tolerances->rtol, tolerances->atol,
+    PetscInt min_it = 0;
+#if PETSC_VERSION_GE(3, 20, 0)
+    PetscCall(KSPGetMinimumIterations(ksp, &min_it));
+#endif
+    snprintf(limits, sizeof limits, "rtol=%.17g atol=%.17g min_iter=%d max_iter=%d", tolerances->rtol, tolerances->atol,
+             (int)PetscClipInterval(min_it - ksp->its, 0, 1000000000),
              (int)PetscMin(ksp->max_it - ksp->its, 1000000000));
     snprintf(text, size, "%s transpose=%d history=%d pc.update=%s %s %s %s", pc, ksp->transpose_solve, history,
              keep ? "keep" : "rebuild", limits, solver->options, tolerances->tightened ? limits : "");
