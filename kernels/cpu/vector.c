@@ -47,6 +47,12 @@ void cpu_gather(Backend *backend, const GatherMap *map, const void *from, bool f
         memcpy(to, from, (size_t)map->count * (size_t)map->width * sizeof *to);
         return;
     }
+    if (map->source && map->width == 1 && !from_fp32) {
+        for (int64_t item = 0; item < map->count; item++)
+            to[item] = map->source[item] >= 0 ? ((const double *)from)[map->source[item]]
+                                              : gathered_part(map, from, false, item, 0, 1, 0);
+        return;
+    }
     for (int64_t item = 0; item < map->count; item++)
         for (int element = 0; element < map->width; element++)
             to[item * map->width + element] = gathered_part(map, from, from_fp32, item, element, 1, 0);

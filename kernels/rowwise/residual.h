@@ -6,18 +6,28 @@
 #include "kernels/residual.h"
 #include "kernels/rowwise/block_row.h"
 
-EVERYWHERE void row_abs_product(const AbsProduct *p, int32_t row)
+/* Scalar row i of a listed block row, whose blocks are n x n. */
+EVERYWHERE void abs_row_product(const AbsProduct *p, int64_t n, int32_t listed, int i)
 {
     const Pattern *a = &p->a.device;
-    const int64_t n = a->block_size;
-    const int32_t listed = row / a->block_size, i = row % a->block_size;
-    double *y = &p->y[p->a.row_of ? p->a.row_of[listed] * n + i : row], sum = p->a.row_of ? *y : 0;
+    double *y = &p->y[(p->a.row_of ? p->a.row_of[listed] : listed) * n + i], sum = p->a.row_of ? *y : 0;
     for (int64_t k = a->row_start[listed], end = a->row_start[listed + 1]; k < end; k++)
         for (int j = 0; j < n; j++) {
             const double value = p->a.values[(k * n + i) * n + j];
             sum += fabs(p->x ? multiply_unfused(value, p->x[a->column[k] * n + j]) : value);
         }
     *y = sum < DBL_MAX ? sum : DBL_MAX;
+}
+
+/* Each set of values needs its row norms. In short scalar rows, the division and the inner loop would be most of that.
+ */
+EVERYWHERE void row_abs_product(const AbsProduct *p, int32_t row)
+{
+    const int n = p->a.device.block_size;
+    if (n == 1)
+        abs_row_product(p, 1, row, 0);
+    else
+        abs_row_product(p, n, row / n, row % n);
 }
 
 /* A compensated sum: `error` accumulates the rounding errors of `sum`. */
