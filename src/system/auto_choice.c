@@ -135,14 +135,30 @@ static Status choose_afresh(AutoSolve *c, SolverChoice *choice, Error *err)
     return prefer_direct(c, limit_before(c, *choice), choice, err);
 }
 
+/* A flow that starts from rest has a symmetric matrix only once, and CG could spend all of max_iter on the next.
+ * Multigrid is spared the test's products: it needs few iterations, and is soon left if it is slow. */
+static Status recheck_symmetry(const Solve *solve, const LastChoice *last, ChoiceStanding *standing, Error *err)
+{
+    if (last->choice.method != METHOD_INDEX(method_cg) || solve->asked.solver.krylov.method != METHOD_AUTO ||
+        last->choice.pc == PRECOND_INDEX(precond_amg) || last->last_version == solve->source->version ||
+        *standing != CHOICE_HOLDS || solve->asked.update == UPDATE_KEEP)
+        return STATUS_OK;
+    Traits traits = last->traits;
+    const Status rc = traits_check_symmetry(solve->system->plain.a, &traits, err);
+    if (traits.symmetric != last->traits.symmetric)
+        *standing = CHOICE_EXPIRED;
+    return rc;
+}
+
 Status auto_choose_first(AutoSolve *c, SolverChoice *choice, Error *err)
 {
     Status rc = STATUS_OK;
     Solve *solve = c->solve;
     const LastChoice *last = last_choice_of(solve);
     const ChoiceContext now = context_of(c);
-    const ChoiceStanding standing = last_choice_standing(last, &now, solve->asked.update);
+    ChoiceStanding standing = last_choice_standing(last, &now, solve->asked.update);
     *choice = last->choice;
+    TRY(recheck_symmetry(solve, last, &standing, err));
     if (standing == CHOICE_HOLDS)
         goto done;
     TRY(auto_list_fallbacks(c, err));

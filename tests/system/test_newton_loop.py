@@ -87,3 +87,17 @@ def test_a_failed_set_up_is_never_kept(client):
         with pytest.raises(krylovd.PreconditionerError):
             resident.solve(RHS, pc__update="rebuild")
         assert step(resident, drifted(2), REBUILT).analyses == 1
+
+
+@pytest.mark.parametrize("update", ["rebuild", "auto"])
+def test_cg_is_left_when_the_values_lose_their_symmetry(client, update):
+    at_rest = sp.csr_matrix(poisson(72, 72) + sp.eye(72**2))
+    moving = at_rest + 0.8 * (sp.triu(at_rest, 1) - sp.tril(at_rest, -1))
+    b = np.ones(72**2)
+    with client.matrix(at_rest, pc__update=update) as resident:
+        first = resident.solve(b)
+        resident.update(2 * at_rest)
+        assert resident.solve(b).method == first.method == "cg"
+        resident.update(moving)
+        result = resident.solve(b, max_iter=50)
+        assert result.method != "cg" and relative_residual(moving, result.x, b) <= 1e-8
