@@ -96,12 +96,13 @@ class krylovdSolver : public lduMatrix::solver
         return text.str();
     }
 
-    // As with OpenFOAM's own solvers, it is no failure to reach maxIter, or the limit of the precision.
+    // As with OpenFOAM's own solvers, it is no failure to reach the limit of the precision, or maxIter with some gain.
     void describe(const kd_report &report, krylovd::ResidentMatrix::Change change) const
     {
         static const char *const sent[] = {"no values", "new values", "a new matrix"};
         const std::string reason = report.reason;
-        const bool failed = !report.converged && reason != "max_iterations" && reason != "rounding";
+        const bool failed =
+            !report.converged && reason != "rounding" && (reason != "max_iterations" || report.relative_residual > 1);
         if (!failed && log_ < (change == krylovd::ResidentMatrix::PATTERN ? 1 : 2))
             return;
         OSstream &log = Info.masterStream(matrix_.mesh().comm());

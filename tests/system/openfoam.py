@@ -26,10 +26,12 @@ SOLVE = re.compile(r"(\w+):  Solving for (\S+), Initial residual = (\S+), Final 
 
 def build_plug_in(folder):
     """Returns the environment in which OpenFOAM finds it."""
+    environment = {**MPICH_ENVIRONMENT, **os.environ, "FOAM_USER_LIBBIN": str(folder)}
+    for variable, first in (("PATH", os.environ["FOAM_APPBIN"]), ("LD_LIBRARY_PATH", str(folder))):
+        environment[variable] = os.pathsep.join(filter(None, [first, os.environ.get(variable)]))
     shutil.copytree(SOURCES, folder / "openfoam")
-    subprocess.run(["wmake", "libso", folder / "openfoam"], env={**os.environ, "FOAM_USER_LIBBIN": folder}, check=True)
-    libraries = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
-    return {**MPICH_ENVIRONMENT, **os.environ, "LD_LIBRARY_PATH": libraries}
+    subprocess.run(["wmake", "libso"], cwd=folder / "openfoam", env=environment, stdout=subprocess.DEVNULL, check=True)
+    return environment
 
 
 def children_seconds():
