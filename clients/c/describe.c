@@ -243,10 +243,14 @@ bool describe_matrix(const kd_matrix_desc *given, kd_request *request, Fault *fa
                         desc.variable_block_count, sizeof(int32_t), 1, fault) ||
         !describe_field_labels(desc.field_labels, desc.field_label_count, rows.count, request, fault) ||
         !describe_coordinates(desc.coordinates, desc.point_count, desc.dimension, request, fault) ||
+        !describe_array(&arrays[KD__ROLE__NULL_VECTORS], "near_null_vectors", desc.near_null_vectors,
+                        desc.near_null_vector_count > 0 ? rows.count : 0, value_bytes, desc.near_null_vector_count,
+                        fault) ||
         !make_indices_global(&desc, rows, request, fault))
         return false;
     create->field_labels = desc.field_label_count;
     create->coordinates = desc.point_count ? &request->coordinates : NULL;
+    create->near_null_vectors = desc.near_null_vector_count;
     matrix->rows = rows.count;
     matrix->value_count = desc.entries * entry_values;
     matrix->entry_values = entry_values;

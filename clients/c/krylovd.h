@@ -157,6 +157,10 @@ typedef struct kd_matrix_desc {
     int32_t dimension;
     const double *coordinates;
 
+    /* Optional, in their place: as in kd_matrix_set_near_null_space, in the matrix's value_type. */
+    int64_t near_null_vector_count;
+    const void *near_null_vectors;
+
     /* Optional. With local_indices, the columns and KD_COO's rows count this member's own (block) rows, and then its
      * ghosts. Each ghost is the global index of any row, from index_base, and may be listed more than once. */
     int32_t local_indices;

@@ -57,7 +57,8 @@ typedef struct {
 typedef struct {
     bool constants; /* the vector of ones comes before the others */
     int count;
-    MatrixValues vectors; /* this rank's input range of each, one after another */
+    MatrixValues vectors;   /* this rank's rows of each, one after another */
+    const int64_t *offsets; /* of each rank's rows, and the end; NULL if those are its input range */
 } NullSpaceInput;
 
 /* The field of each row, not yet checked. Each rank has the labels of any consecutive range of rows. */
@@ -66,7 +67,7 @@ typedef struct {
     const int64_t *offsets; /* of each rank's range, and the end */
 } FieldsInput;
 
-enum { MAX_NODE_SIZE = 16 };
+enum { MAX_NODE_SIZE = 16, MAX_NEAR_NULL_VECTORS = 24 };
 
 /* A point for each row, or for each node of up to MAX_NODE_SIZE rows; not yet checked for NaN. Each rank has any
  * consecutive range of them. */

@@ -19,16 +19,39 @@ typedef struct {
 
 static double *vector_at(const GramSchmidt *g, int position) { return g->vectors + position * g->length; }
 
+/* Collective. This rank's input range of a listed vector. NULL after a failure. */
+static const void *vector_at_home(const GramSchmidt *g, const NullSpaceInput *input, int position, Arena *arena,
+                                  Error *err)
+{
+    const Distribution *d = g->rows;
+    const size_t size = (input->vectors.type == VALUES_FP32 ? sizeof(float) : sizeof(double)) * d->parts;
+    const int64_t count = g->length / d->parts, *own = input->offsets + d->team->rank;
+    int64_t *rows = HOST_UNINIT(arena, int64_t, count);
+    if (team_check(d->team, arena->backend, err) != STATUS_OK)
+        return NULL;
+    for (int64_t k = 0; k < count; k++)
+        rows[k] = d->home[d->team->rank] * client_block_size(d) + k;
+    const char *vectors = input->vectors.data;
+    return distributed_lookup_items(arena, d->team, input->offsets,
+                                    vectors ? vectors + position * (own[1] - own[0]) * size : NULL, size, count, rows,
+                                    err);
+}
+
 /* Copies the client's vector, with its largest number scaled to 1 so that no square leaves fp64's range. */
 static Status take_vector(const GramSchmidt *g, const NullSpaceInput *input, int position, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = g->rows;
+    Arena scratch = arena_on(d->arena.backend);
+    const bool moves = input->offsets && position != FROM_CONSTANTS;
+    const void *given = moves ? vector_at_home(g, input, position, &scratch, err) : input->vectors.data;
+    if (moves && !given)
+        TRY(err->status);
+    const int64_t first = moves ? 0 : position * g->length;
     double *v = vector_at(g, g->count);
     for (int64_t i = 0; i < g->length; i++)
-        v[i] = position == FROM_CONSTANTS
-                   ? i % d->parts == 0
-                   : number_at(input->vectors.data, input->vectors.type == VALUES_FP32, position * g->length + i);
+        v[i] = position == FROM_CONSTANTS ? i % d->parts == 0
+                                          : number_at(given, input->vectors.type == VALUES_FP32, first + i);
     const FiniteCheck check = g->cpu->ops->check_finite(g->cpu, v, false, g->length);
     if (check.first_not_finite >= 0)
         rc = fail(err, STATUS_NOT_FINITE, "null vector %d is not finite (NaN or infinity) in row %" PRId64,
@@ -37,10 +60,11 @@ static Status take_vector(const GramSchmidt *g, const NullSpaceInput *input, int
     TRY(team_agree(d->team, rc, err));
     const double largest = team_max(d->team, check.largest);
     if (largest == 0)
-        return fail(err, STATUS_BAD_INPUT, "null vector %d is zero", position + d->index_base);
+        TRY(fail(err, STATUS_BAD_INPUT, "null vector %d is zero", position + d->index_base));
     for (int64_t i = 0; i < g->length; i++)
         v[i] /= largest;
 done:
+    arena_free(&scratch);
     return rc;
 }
 

@@ -36,6 +36,12 @@ def null_space(client):
     matrix.solve([1.0, -1])
 
 
+def near_null_space(client):
+    matrix = client.matrix(T, coordinates=np.ones((1, 2)), pc="amg")
+    matrix.set_coordinates(np.eye(3))
+    client.matrix(T, near_null_space=np.ones(3), fields=[0, 1, 0]).solve(B)
+
+
 def group(client):
     member = krylovd.Member(group="g", number=0, count=1, first_row=0, rows=3, total_rows=3)
     client.matrix(T, member=member).solve(B, pc="bilu0")
@@ -96,4 +102,5 @@ def conversations(schema):
             streams(wire)
 
     plain = [sparse, complex_and_single, blocks_and_wells, null_space, group, dense, products, operator, bases, kept]
+    plain.append(near_null_space)
     return [*(functools.partial(through_the_library, scenario) for scenario in plain), on_the_wire]

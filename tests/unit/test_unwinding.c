@@ -146,6 +146,34 @@ static void story_of_a_matrix(const char *options)
     system_destroy(&system);
 }
 
+/* A scalar upload of a chain of nodes of two unknowns. The first rank has all of the input. */
+static void story_of_nodes(const char *options)
+{
+    enum { NODES = 31, SIZE = 2 * NODES };
+    int64_t row[6 * SIZE], column[6 * SIZE], count = 0, of_rows[MAX_RANKS + 1] = {0};
+    double values[6 * SIZE], points[SIZE][2];
+    for (int i = 0; i < SIZE; i++) {
+        points[i][0] = points[i][1] = i - i % 2;
+        for (int j = 0; j < SIZE; j++)
+            if (abs(i / 2 - j / 2) <= 1) {
+                row[count] = i, column[count] = j;
+                values[count++] = (i / 2 == j / 2 ? 2 : -1) * (i % 2 == j % 2 ? 2 : 1);
+            }
+    }
+    for (int rank = 1; rank <= world.size; rank++)
+        of_rows[rank] = SIZE;
+    const MatrixShape shape = {.rows = SIZE, .entries = count, .block_size = 1, .entry_size = 1};
+    const MatrixEntries entries = {.count = world.rank ? 0 : count, .row = row, .column = column};
+    const NullSpaceInput vector = {true, 1, {flow.b, VALUES_FP64}, of_rows};
+    System *system = NULL;
+    INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries,
+                         (MatrixValues){values, VALUES_FP64}, &system, &err));
+    INSIST(system_set_null_space(system, NEAR_NULL_SPACE, &vector, &err));
+    INSIST(system_set_coordinates(system, &(CoordinatesInput){2, *points, of_rows}, &err));
+    INSIST(solve_once(system, options, flow.b));
+    system_destroy(&system);
+}
+
 /* Diffusion along a rod, whose first node may be fixed. */
 static Status create_rod(bool is_fixed, System **system)
 {
@@ -290,6 +318,8 @@ static void matrices_unwind(void **state)
         "pc=subdomain-ilu ilu.subdomain_rows=40 ilu.overlap=1"};
     for (size_t k = 0; k < sizeof options / sizeof *options; k++)
         tell_with_each_trap(story_of_a_matrix, options[k]);
+    tell_with_each_trap(story_of_nodes, "pc=amg");
+    tell_with_each_trap(story_of_nodes, "pc=fieldsplit");
 }
 
 static void operators_unwind(void **state)

@@ -56,6 +56,7 @@ class Client:
         block_sizes: ArrayLike | None = None,
         fields: ArrayLike | None = None,
         coordinates: ArrayLike | None = None,
+        near_null_space: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         member: Member | None = None,
         wait: bool = True,
@@ -64,11 +65,11 @@ class Client:
         """Uploads a matrix. The options become the defaults of its solves.
 
         block_size groups the entries of a scalar format into square blocks; block_sizes are the diagonal blocks of
-        pc="vpbjacobi"; fields and coordinates are as in Matrix.set_fields() and set_coordinates(); rank r owns the rows
+        pc="vpbjacobi"; fields, coordinates and near_null_space are as in Matrix's set_ methods; rank r owns the rows
         from row_ranges[r] up to row_ranges[r + 1]. A member passes its own rows. With wait=False the upload goes on in
         the background, as the request in the matrix's `upload`.
         """
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields, coordinates)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields, coordinates, near_null_space)
         return Matrix(self._connection, upload, wait)
 
     def dense(self, matrix: ArrayLike, **options: Option) -> DenseMatrix:
@@ -92,11 +93,12 @@ class Client:
         block_sizes: ArrayLike | None = None,
         fields: ArrayLike | None = None,
         coordinates: ArrayLike | None = None,
+        near_null_space: ArrayLike | None = None,
         row_ranges: ArrayLike | None = None,
         **options: Option,
     ) -> Matrix:
         """As matrix(), and keeps it under a name until remove(). Any other upload does so with the option keep=NAME."""
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields, coordinates)
+        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields, coordinates, near_null_space)
         return Matrix(self._connection, upload, wait=True, name=name)
 
     def open(self, name: str | int) -> Any:
@@ -195,11 +197,12 @@ def solve(
     block_sizes: ArrayLike | None = None,
     fields: ArrayLike | None = None,
     coordinates: ArrayLike | None = None,
+    near_null_space: ArrayLike | None = None,
     check: bool = True,
     **options: Option,
 ) -> Result:
     """Connects, uploads, solves and disconnects. For more than one solve, keep a Client and a Matrix."""
     with Client(server, key=key, device=options.get("device")) as client:
-        upload = Upload(matrix, block_size, block_sizes, None, None, options, fields, coordinates)
+        upload = Upload(matrix, block_size, block_sizes, None, None, options, fields, coordinates, near_null_space)
         resident = Matrix(client._connection, upload, wait=True, updatable=False)
         return resident.solve(b, guess=guess, check=check)

@@ -61,6 +61,7 @@ class Upload:
     options: Mapping[str, Option]
     fields: ArrayLike | None = None
     coordinates: ArrayLike | None = None
+    near_null_space: ArrayLike | None = None
 
     def arrays(self) -> Arrays:
         if not is_matrix(self.matrix):
@@ -76,12 +77,23 @@ class Upload:
                 raise InputError(f"this member's {arrays.format} arrays must be for {rows} rows, not {arrays.rows}")
         return arrays
 
+    def near_null_vectors(self, arrays: Arrays) -> NDArray[Any]:
+        """A copy in the type of the values, with a vector in each column."""
+        rows = self.member.rows if self.member else arrays.rows
+        given = np.empty((rows, 0)) if self.near_null_space is None else self.near_null_space
+        vectors = as_values(given, "near_null_space")
+        if vectors.ndim not in (1, 2) or len(vectors) != rows:
+            raise InputError(f"near_null_space must have {rows} rows, not the shape {vectors.shape}")
+        if not np.can_cast(vectors.dtype, arrays.values.dtype, "same_kind"):
+            raise InputError("a real matrix needs a real near_null_space")
+        return np.array(vectors[:, None] if vectors.ndim == 1 else vectors, arrays.values.dtype, order="F")
+
     def describe(self, arrays: Arrays, *, copy: bool = False) -> ctypes.Structure:
         """With `copy`, it refers to none of the caller's memory."""
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
         fields = None if self.fields is None else as_integers(self.fields, "fields", np.int32)
-        points = as_points(self.coordinates)
+        points, vectors = as_points(self.coordinates), self.near_null_vectors(arrays)
         listed = self.member.ghosts if self.member else None
         ghosts = None if listed is None else as_integers(listed, "ghosts", np.int64)
         if copy:
@@ -109,6 +121,8 @@ class Upload:
             point_count=len(points),
             dimension=points.shape[1],
             coordinates=points,
+            near_null_vector_count=vectors.shape[1],
+            near_null_vectors=vectors,
             local_indices=ghosts is not None,
             ghost_count=0 if ghosts is None else ghosts.size,
             ghosts=ghosts,

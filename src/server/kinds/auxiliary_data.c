@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The well arrays are broadcast whole, and MPI counts their bytes in an int. */
-enum { MAX_NULL_VECTORS = 256, MAX_NEAR_NULL_VECTORS = 24, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
+enum { MAX_NULL_VECTORS = 256, MAX_WELL_ITEMS = INT32_MAX / sizeof(double) };
 
 static bool read_value_bytes(int bytes, Command *head, Fault *fault)
 {
@@ -61,7 +61,8 @@ static Status set_null_space(Work *work)
     const NullSpaceDetails *details = DETAILS(const NullSpaceDetails, &command->details);
     const NullSpaceInput input = {details->constants,
                                   (int)command->arrays[KD__ROLE__NULL_VECTORS].columns,
-                                  {work->shares.array[KD__ROLE__NULL_VECTORS], command->value_type}};
+                                  {work->shares.array[KD__ROLE__NULL_VECTORS], command->value_type},
+                                  NULL};
     const Status rc = system_set_null_space(work->resident->system, details->kind, &input, work->err);
     work_free_input(work, KD__ROLE__NULL_VECTORS);
     return rc;

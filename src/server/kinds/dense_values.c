@@ -118,7 +118,7 @@ static bool check_entries(const Kd__Create *create, int64_t columns, Fault *faul
 {
     const int64_t entry_size = create->entry_size;
     if (create->member || create->variable_block_count || create->field_labels || create->coordinates ||
-        create->n_row_ranges)
+        create->near_null_vectors || create->n_row_ranges)
         return refuse(fault, INPUT, "a matrix for products takes no member, variable blocks or row ranges");
     if (!is_valid_width(create->index_bytes))
         return refuse(fault, INPUT, "indices have 4 or 8 bytes, not %d", create->index_bytes);

@@ -139,6 +139,36 @@ const JobKind kind_coordinates = {.objects = OBJECT_SPARSE,
                                   .lay_out = lay_out_points,
                                   .run = set_coordinates};
 
+/* ---- A near null space that comes with the matrix ---- */
+
+static bool declare_near_null_space(const Job *job, const MatrixShape *shape, Command *head, Fault *fault)
+{
+    const Kd__Create *create = member_job(job, 0)->create;
+    const int64_t count = create->near_null_vectors;
+    if (count < 0 || count > MAX_NEAR_NULL_VECTORS)
+        return refuse(fault, INPUT, "a near null space takes up to %d vectors, not %" PRId64, MAX_NEAR_NULL_VECTORS,
+                      count);
+    if (count && command_has(head, KD__ROLE__COORDINATES))
+        return refuse(fault, INPUT, "a matrix takes coordinates or a near null space, not both");
+    if (count)
+        head->arrays[KD__ROLE__NULL_VECTORS] =
+            (ArrayShape){.item_bytes = (int64_t)create->value_bytes * shape_parts(shape), .columns = count};
+    return true;
+}
+
+static Status set_near_null_space(Work *work)
+{
+    const Kd__Role role = KD__ROLE__NULL_VECTORS;
+    const Command *command = work->command;
+    const NullSpaceInput input = {false,
+                                  (int)command->arrays[role].columns,
+                                  {work->shares.array[role], command->value_type},
+                                  command_rank_offsets(command, role)};
+    const Status rc = system_set_null_space(work->resident->system, NEAR_NULL_SPACE, &input, work->err);
+    work_free_input(work, role);
+    return rc;
+}
+
 /* ---- Creating ---- */
 
 static DeclaredSize extent(const Kd__Job *given)
@@ -158,6 +188,7 @@ static bool same_matrix(const MemberPair *pair, const Kd__Job *first, const Kd__
                  same(pair, "the bytes of an index", a->index_bytes, b->index_bytes) &&
                  same(pair, "the bytes of a value", a->value_bytes, b->value_bytes) &&
                  same(pair, "whether the values are complex", a->is_complex, b->is_complex) &&
+                 same(pair, "the number of near null vectors", a->near_null_vectors, b->near_null_vectors) &&
                  same(pair, "the number of row range offsets", (int64_t)a->n_row_ranges, (int64_t)b->n_row_ranges);
     for (size_t i = 0; agree && i < a->n_row_ranges; i++)
         agree = same(pair, "the row ranges", a->row_ranges[i], b->row_ranges[i]);
@@ -263,6 +294,7 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
     if (shape.row_range_count > plan.ranks)
         return refuse(fault, INPUT, "%d row ranges are given for %d ranks", shape.row_range_count, plan.ranks);
     if (!declare_labels(job, shape.rows, head, fault) || !declare_points(job, &shape, head, fault) ||
+        !declare_near_null_space(job, &shape, head, fault) ||
         !declare_object(registry, job, OBJECT_SPARSE, &shape, &plan, fault))
         return false;
     share_entries(job, job->new_record);
@@ -294,6 +326,8 @@ static void lay_out_create(const Job *job, Kd__Role role)
         lay_out_labels(job, role);
     else if (role == KD__ROLE__COORDINATES)
         lay_out_points(job, role);
+    else if (role == KD__ROLE__NULL_VECTORS)
+        lay_out_by_rows(job, role);
     else
         lay_out_entries(job, role, first_input_row);
 }
@@ -333,6 +367,8 @@ static Status create(Work *work)
         rc = set_fields(work);
     if (rc == STATUS_OK && command_has(command, KD__ROLE__COORDINATES))
         rc = set_coordinates(work);
+    if (rc == STATUS_OK && command_has(command, KD__ROLE__NULL_VECTORS))
+        rc = set_near_null_space(work);
     if (rc != STATUS_OK) {
         system_destroy(&resident->system);
         goto done;
