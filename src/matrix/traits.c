@@ -1,5 +1,7 @@
 #include "src/matrix/traits.h"
 
+#include "src/matrix/nodes.h"
+
 enum { MAX_SAMPLED_ROWS = 2048, MAX_SAMPLED_NUMBERS = 1 << 19 };
 
 static const double ROUNDING = 1e-10;
@@ -213,6 +215,10 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     MPI_Allreduce(MPI_IN_PLACE, tally, CANCELLED + n, MPI_DOUBLE, MPI_SUM, a->team->comm);
     *traits = conclude(tally, n);
     traits->high_contrast = n == 1 && has_high_contrast(a->team, &sample, values);
+    int node_size = 1;
+    if (traits->one_signed && !traits->like_m_matrix)
+        TRY(find_node_size(a, &node_size, err));
+    traits->has_nodes = node_size > 1;
 done:
     arena_free(&scratch);
     return rc;

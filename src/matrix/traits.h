@@ -16,6 +16,7 @@ typedef struct {
     bool diffusive;      /* for some unknown of the blocks, many row sums are nearly zero */
     bool high_contrast;  /* scalar diffusion whose coefficients vary a thousandfold */
     bool scattered;      /* like a random graph, and unlike a mesh: a row's neighbours share few neighbours */
+    bool has_nodes;      /* a scalar matrix with several unknowns at each point, as in elasticity */
 } Traits;
 
 /* Collective. The cost does not grow with the matrix. */

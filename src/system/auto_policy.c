@@ -99,7 +99,8 @@ static bool allows_cpr(const ProblemInfo *s)
 /* A solid's matrix is unsymmetric where the rows of fixed unknowns were replaced and their columns were not. */
 static bool is_solid(const ProblemInfo *s, const Traits *traits)
 {
-    return traits->one_signed && s->block_size > 1 && (traits->symmetric_in_sample || s->has_near_null_space);
+    return traits->one_signed && (s->block_size > 1 || traits->has_nodes) &&
+           (traits->symmetric_in_sample || s->has_near_null_space || traits->has_nodes);
 }
 
 static bool suits_cpr(const ProblemInfo *s, const Traits *traits)
@@ -113,8 +114,9 @@ static void offer_multigrid(FallbackList *fallbacks, const ProblemInfo *s, const
         return;
     if (suits_cg(traits))
         offer(fallbacks, s, CG, AMG);
-    if (s->block_size == 1 ? traits->like_m_matrix || (traits->symmetric_in_sample && !traits->symmetric)
-                           : is_solid(s, traits) && !traits->symmetric)
+    if (s->block_size == 1 && !traits->has_nodes
+            ? traits->like_m_matrix || (traits->symmetric_in_sample && !traits->symmetric)
+            : is_solid(s, traits) && !traits->symmetric)
         offer(fallbacks, s, BICGSTAB, AMG);
     if (suits_cpr(s, traits))
         offer(fallbacks, s, BICGSTAB, CPR);

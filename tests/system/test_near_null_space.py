@@ -71,6 +71,14 @@ def test_a_scalar_upload_does_as_well_as_blocks(client, shape, partition):
     assert node_size(client, (free @ a + sp.identity(a.shape[0]) - free).tocsr(), partition=partition) == len(shape)
 
 
+def test_auto_takes_a_scalar_upload_with_identity_rows_for_a_solid(client):
+    a, points = beam(14, 13, 12)
+    free = sp.diags(1.0 * np.repeat(points[:, 0] % 13 > 0, 3))
+    a = (free @ a + sp.identity(a.shape[0]) - free).tocsr()
+    with client.matrix(a, method="bicgstab") as resident:
+        assert solved(resident, a).pc == "amg"
+
+
 def test_blocks_of_a_scalar_equation_are_not_nodes(client):
     elements = sp.kron(poisson(10, 10), np.ones((3, 3)) / 3) + sp.kron(sp.identity(100), 3 * np.eye(3) - 1)
     for a in poisson(12, 12), poisson(3, 10, 10), poisson(10, 10, 3), elements.tocsr():
