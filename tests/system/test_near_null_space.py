@@ -1,7 +1,6 @@
 """Coordinates, near null spaces and blocks that the client has not declared, on elastic bodies."""
 
 import functools
-import itertools
 import re
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 import scipy.io
 import scipy.linalg
 import scipy.sparse as sp
+from elastic_bodies import body, rigid_modes, wall
 from systems import B, T, X, assert_solution, poisson, relative_residual
 
 import krylovd
@@ -18,26 +18,12 @@ pytestmark = pytest.mark.ranks(1, 3)
 
 @functools.cache
 def beam(*shape):
-    """Multilinear elasticity on unit cells, clamped before the first layer of nodes; and the nodes' points."""
-
-    def line(n, left, right):
-        cell = [[[2, 1], [1, 2]], [[-3, 3], [-3, 3]]], [[[-3, -3], [3, 3]], [[6, -6], [-6, 6]]]
-        local = np.array(cell[left][right]) / 6
-        return sum(sp.block_diag([np.zeros((k, k)), local, np.zeros(2 * [n - k - 2])], "csr") for k in range(n - 1))
-
-    def gradients(i, j):
-        lines = [line(n + (k == 0), k == i, k == j)[k == 0 :, k == 0 :] for k, n in enumerate(shape)]
-        return functools.reduce(sp.kron, lines)
-
-    axes = range(len(shape))
-    unit, laplacian = np.eye(len(shape)), sum(gradients(k, k) for k in axes)
-    a = sum(
-        sp.kron(1.5 * gradients(i, j) + gradients(j, i) + unit[i, j] * laplacian, np.outer(unit[i], unit[j]), "csr")
-        for i, j in itertools.product(axes, axes)
-    )
+    """A body without its clamped unknowns, and without stored zeros; and its nodes' points."""
+    a, points = body(shape[0] + 1, *shape[1:])
+    a = a[~wall(points)][:, ~wall(points)]
     a.data[abs(a.data) < 1e-12] = 0
     a.eliminate_zeros()
-    return a, np.indices(shape).reshape(len(shape), -1).T * 1.0
+    return a, points[points[:, 0] > 0] - np.eye(len(shape))[0]
 
 
 def solved(resident, a, **options):
@@ -154,7 +140,7 @@ def frame(n):
 def plane(unknowns):
     """Plane strain, with a diffusing scalar as the third unknown if there is one."""
     a, points = beam(60, 6)
-    modes = np.c_[np.tile(np.eye(2), (360, 1)), (points[:, ::-1] * [-1, 1]).ravel()]
+    modes = rigid_modes(points)
     if unknowns == 2:
         return a, np.c_[points[:, 0], np.full(360, 7.0), points[:, 1]], modes
     order = np.argsort(np.r_[np.arange(720) // 2, np.arange(360)], kind="stable")
@@ -162,10 +148,10 @@ def plane(unknowns):
     return a, points, scipy.linalg.block_diag(modes, np.ones((360, 1)))[order]
 
 
-@pytest.mark.parametrize("body", [lambda: plane(2), lambda: plane(3), lambda: frame(13)], ids=["flat", "mixed", "rods"])
-def test_the_modes_are_the_bodys_own(client, body):
+@pytest.mark.parametrize("make", [lambda: plane(2), lambda: plane(3), lambda: frame(13)], ids=["flat", "mixed", "rods"])
+def test_the_modes_are_the_bodys_own(client, make):
     """Far from the origin and in other units of length, where no unknown is an angle."""
-    a, points, modes = body()
+    a, points, modes = make()
     size = a.shape[0] // len(points)
     far = (points + 1e7) * (1 if size == 6 else 1e-9)
     given = iterations(client, a, block_size=size, near_null_space=modes)

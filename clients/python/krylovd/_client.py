@@ -69,7 +69,9 @@ class Client:
         from row_ranges[r] up to row_ranges[r + 1]. A member passes its own rows. With wait=False the upload goes on in
         the background, as the request in the matrix's `upload`.
         """
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, member, options, fields, coordinates, near_null_space)
+        upload = Upload(
+            matrix, block_size, block_sizes, row_ranges, member, options, fields, coordinates, near_null_space
+        )
         return Matrix(self._connection, upload, wait)
 
     def dense(self, matrix: ArrayLike, **options: Option) -> DenseMatrix:
@@ -98,7 +100,9 @@ class Client:
         **options: Option,
     ) -> Matrix:
         """As matrix(), and keeps it under a name until remove(). Any other upload does so with the option keep=NAME."""
-        upload = Upload(matrix, block_size, block_sizes, row_ranges, None, options, fields, coordinates, near_null_space)
+        upload = Upload(
+            matrix, block_size, block_sizes, row_ranges, None, options, fields, coordinates, near_null_space
+        )
         return Matrix(self._connection, upload, wait=True, name=name)
 
     def open(self, name: str | int) -> Any:
