@@ -27,13 +27,14 @@ namespace
 /* The weights follow the fluids' densities and change slowly, and finding them costs about one iteration. */
 constexpr int SOLVES_FOR_SAME_WEIGHTS = 5;
 
-/* Flow asks for two digits, which take CPR a few iterations. FGMRES applies it once in each, and not again at the end.
- * Naming the pressure makes CPR the first choice of pc=auto. */
+/* Flow asks for two digits, which take a few iterations, so the set-up matters most and a rough cycle is enough. FGMRES
+ * applies CPR once in each, and not again at the end. Naming the pressure makes CPR the first choice of pc=auto. */
 std::string solver_options(const Opm::PropertyTree &settings, std::size_t pressure_index)
 {
     const char *const users = std::getenv("KRYLOVD_FLOW_OPTIONS");
-    return "method=fgmres max_iter=" + std::to_string(settings.get<int>("maxiter", 200)) +
-           " cpr.pressure_index=" + std::to_string(pressure_index) + " " + (users ? users : "");
+    return "method=fgmres pc.update=auto pc.precision=fp32 amg.sweeps=1 max_iter=" +
+           std::to_string(settings.get<int>("maxiter", 200)) + " cpr.pressure_index=" + std::to_string(pressure_index) +
+           " " + (users ? users : "");
 }
 
 /* Flow tells the wells' cells only through the pattern of its own CPR, which has a row for each after the cells'. */

@@ -11,6 +11,7 @@
 #include "src/system/view.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* A singular matrix's last pivot is zero or rounding error, so its preconditioner is built from
  * A + SINGULAR_SHIFT diag(A). The shift is well above rounding, and below most of the spectrum. */
@@ -148,7 +149,9 @@ static Status ready_preconditioner(Solve *solve, Error *err)
     const bool uses_auxiliary = state->pc && precond_tree_has(state->pc, PC_USES_AUXILIARY);
     const bool stale = state->built_version != solve->source->plain.a->version ||
                        (uses_auxiliary && state->built_system_version != solve->system->version);
-    const bool grown = 2 * state->last_iterations > 3 * state->fresh_iterations + 2;
+    const bool grown = state->pc && state->pc->ops->refresh
+                           ? state->refreshes.pause > 0
+                           : 2 * state->last_iterations > 3 * state->fresh_iterations + 2;
     const bool renews_levels = solve->has_slowed && state->pc && state->pc->multigrid.levels &&
                                solve->options.solver.pc.amg.structure == AMG_STRUCTURE_AUTO;
     const bool has_new_modes = state->pc && state->pc->multigrid.levels &&
@@ -282,11 +285,28 @@ static void note_if_inconsistent(const Solve *solve, Iteration *it)
                 "the system is inconsistent: b lies outside the range of this singular matrix, so it has no solution");
 }
 
+/* A refresh saves about as much as a few iterations cost. Where it loses more than that, whole set-ups follow, and the
+ * more of them the more often it has lost. */
+static void judge_refresh(RefreshRecord *record, bool was_refreshed, int64_t iterations)
+{
+    enum { SAVED_ITERATIONS = 3, MAX_PAUSE = 64 };
+    if (!was_refreshed) {
+        const double weight = record->usual_iterations > 0 ? 0.25 : 1;
+        record->usual_iterations += weight * ((double)iterations - record->usual_iterations);
+        record->pause -= record->pause > 0;
+    } else if ((double)iterations > record->usual_iterations + SAVED_ITERATIONS) {
+        record->pause = record->last_pause = MIN(3 * record->last_pause + 2, MAX_PAUSE);
+    } else {
+        record->last_pause -= record->last_pause > 0;
+    }
+}
+
 Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
 {
     Status rc = STATUS_OK;
     OperatorState *state = solve->state;
-    int64_t earlier = it->result->iterations;
+    const int64_t first = it->result->iterations;
+    int64_t earlier = first;
     it->stagnation_window = window;
 
     /* With pc.update=auto, a stale preconditioner gets a limited number of iterations, and is then rebuilt. */
@@ -311,6 +331,8 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
     state->last_iterations = it->result->iterations - earlier;
     if (!solve->report->pc_stale && state->last_iterations > state->fresh_iterations)
         state->fresh_iterations = state->last_iterations;
+    if (state->pc->ops->refresh && it->column == 0)
+        judge_refresh(&state->refreshes, on_trial, it->result->iterations - first);
     describe_choice(solve);
     note_if_inconsistent(solve, it);
 done:

@@ -13,6 +13,12 @@ typedef struct {
     DirectCost cost;
 } DirectPrediction;
 
+/* How pc.update=auto has fared with a preconditioner that can be refreshed. */
+typedef struct {
+    double usual_iterations; /* a moving average of those after a whole set-up */
+    int pause, last_pause;   /* solves until the next refresh is tried, and how many that was at first */
+} RefreshRecord;
+
 /* A or its transpose, with a preconditioner. Both are kept, so alternating them repeats no analysis. */
 typedef struct {
     Matrix *a;
@@ -24,8 +30,9 @@ typedef struct {
     int64_t built_version; /* of the values that pc is set up with; 0 if it is not */
     int64_t built_system_version;
     int64_t refreshed_version; /* of the values that its last set-up or refresh saw */
-    int64_t fresh_iterations; /* of the first solve after that set-up */
+    int64_t fresh_iterations;  /* of the first solve after that set-up */
     int64_t last_iterations;
+    RefreshRecord refreshes;
     LastChoice last_choices[METHOD_COUNT][PRECOND_COUNT]; /* for each pair that the options may name */
     DirectPrediction direct;
     RowNorms row_norms;

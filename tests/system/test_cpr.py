@@ -148,3 +148,18 @@ def test_auto_keeps_the_cycle_and_refreshes_the_second_stage(client):
         assert resident.solve(b, pc__update="auto").pc_reused
         resident.update(old)
         assert not resident.solve(b, pc__update="keep", max_iter=2 * fresh.iterations, check=False).converged
+
+
+@pytest.mark.ranks(1)
+def test_auto_tries_a_refresh_ever_less_often_while_it_loses(client):
+    rng = np.random.default_rng(6)
+    matrices = [flow(rng, (10, 10, 8), 3, 0) for _ in range(12)]
+    b = rng.standard_normal(matrices[0].shape[0])
+    with client.matrix(matrices[0], pc="cpr", method="gmres", pc__update="auto") as resident:
+        tried = []
+        for step, matrix in enumerate(matrices):
+            resident.update(matrix)
+            result = resident.solve(b)
+            if result.pc_stale or any("rebuilt after" in note for note in result.notes):
+                tried.append(step)
+    assert tried == [1, 4]
