@@ -108,7 +108,7 @@ class FlowSolver : public Solver<Matrix<N>, Vector<N>, Comm>
     {
         if (well_operator_)
             send_wells(matrix);
-        if (uses_cpr_ && solves_++ % SOLVES_FOR_SAME_WEIGHTS == 0)
+        if (weights_ && uses_cpr_ && solves_++ % SOLVES_FOR_SAME_WEIGHTS == 0)
             send_weights(matrix);
     }
 
@@ -159,14 +159,36 @@ class FlowSolver : public Solver<Matrix<N>, Vector<N>, Comm>
         this->check_together(wells_->send(matrix, this->global_rows()));
     }
 
-    void send_weights(kd_matrix *matrix)
+    /* Nothing, on all processes, where Flow has none, as for a cell whose storage term is singular. */
+    std::optional<std::vector<double>> find_weights()
     {
         std::vector<double> weights(this->owned_numbers());
-        this->pack(weights_(), weights.data());
+        bool are_usable = true;
+        try {
+            this->pack(weights_(), weights.data());
+        } catch (const std::exception &) {
+            are_usable = false;
+        }
+        are_usable =
+            are_usable && std::all_of(weights.begin(), weights.end(), [](double w) { return std::isfinite(w); });
+        return comm_.communicator().min(int{are_usable}) ? std::optional(std::move(weights)) : std::nullopt;
+    }
+
+    /* Without Flow's weights CPR finds its own, so their failure must not cut the step. */
+    void send_weights(kd_matrix *matrix)
+    {
+        const std::optional<std::vector<double>> weights = find_weights();
         kd_cpr_weights_desc desc{};
         desc.struct_size = sizeof desc;
-        desc.count = static_cast<int64_t>(weights.size());
-        desc.weights = weights.data();
+        if (weights) {
+            desc.count = static_cast<int64_t>(weights->size());
+            desc.weights = weights->data();
+        } else {
+            weights_ = nullptr;
+            if (comm_.communicator().rank() == 0)
+                Opm::OpmLog::info(
+                    "krylovd: Flow has no true-IMPES weights for this model, so CPR takes quasi-IMPES ones");
+        }
         this->check_together(kd_matrix_set_cpr_weights(matrix, &desc));
     }
 

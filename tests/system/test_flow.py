@@ -114,6 +114,19 @@ def test_decks_run_to_their_ends(tmp_path, name, processes):
     assert ours.newton <= 1.05 * own.newton and ours.distance(own) < 0.03
 
 
+def test_without_flows_weights_cpr_takes_its_own(served, tmp_path):
+    """The rock is incompressible, and so are the fluids of one cell, whose storage term is then singular."""
+    fluids = "PVTW\n200 1 4e-5 0.5 0 /\n200 1 0 0.5 0 /\nPVCDO\n200 1.1 1e-4 1 0 /\n200 1.1 0 1 0 /\n"
+    deck = box(
+        tmp_path, "OIL\nWATER", fluids + OIL[OIL.index("SWOF") :] + "REGIONS\nPVTNUM\n30*1 2 41*1 /", "SWAT\n72*0.3 /"
+    )
+    for old, new in {"TABDIMS\n": "TABDIMS\n1 2 ", "200 5e-5 /": "200 0 /\n200 0 /", "1000 1 /": "1000 1 /\n/"}.items():
+        deck.write_text(deck.read_text().replace(old, new))
+    own, ours = (simulate(each, deck, tmp_path / each, *ACCURATE, env=served) for each in ("flow", "krylovd-flow"))
+    assert ours.text.count("quasi-IMPES") == 1
+    assert ours.newton == own.newton and ours.distance(own) < 1e-6
+
+
 def failure(deck, *flags, processes=1, **env):
     with pytest.raises(AssertionError, match="ended with") as caught:
         simulate("krylovd-flow", deck, deck.parent / "out", *flags, processes=processes, env=env)
