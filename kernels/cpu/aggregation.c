@@ -51,27 +51,33 @@ static void spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t
     arena_free(&scratch);
 }
 
-/* Each entry of a block has its own sum over the row, which vectorises. */
+typedef double Pair __attribute__((vector_size(2 * sizeof(double))));
+
+/* Two partial sums of a dot product. The compiler finds no vectors in rows this short by itself. */
+EVERYWHERE Pair dot_in_pairs(int width, const void *values, bool fp32, int64_t at, const double *x)
+{
+    /* Adding -0.0 changes nothing, so it is left out. */
+    Pair sum = {width % 2 ? number_at(values, fp32, at + width - 1) * x[width - 1] : -0.0, -0.0};
+    for (int c = 0; c + 1 < width; c += 2)
+        sum += (Pair){number_at(values, fp32, at + c), number_at(values, fp32, at + c + 1)} * (Pair){x[c], x[c + 1]};
+    return sum;
+}
+
 EVERYWHERE void multiply_vector(int height, int width, bool fp32, ScaledCsr m, SpmvArgs s)
 {
     for (int32_t i = 0; i < m.m.rows; i++) {
-        double sums[MAX_NODE_UNKNOWNS * MAX_NODE_UNKNOWNS];
-        for (int e = 0; e < height * width; e++)
-            sums[e] = 0;
+        Pair sums[MAX_NODE_UNKNOWNS];
+        for (int r = 0; r < height; r++)
+            sums[r] = (Pair){0, 0};
         FOR_ENTRIES (k, m.m, i) {
             const double *x = s.x + (int64_t)m.m.column[k] * width;
             const int64_t at = (int64_t)k * height * width;
             prefetch_blocks(height > width ? height : width, m.values, fp32, at);
             for (int r = 0; r < height; r++)
-                for (int c = 0; c < width; c++)
-                    sums[r * width + c] += number_at(m.values, fp32, at + (int64_t)r * width + c) * x[c];
+                sums[r] += dot_in_pairs(width, m.values, fp32, at + (int64_t)r * width, x);
         }
-        for (int r = 0; r < height; r++) {
-            double sum = 0;
-            for (int c = 0; c < width; c++)
-                sum += sums[r * width + c];
-            s.out[i * height + r] = s.gamma * sum + axpby_terms(&s, NULL, i * height + r);
-        }
+        for (int r = 0; r < height; r++)
+            s.out[i * height + r] = s.gamma * (sums[r][0] + sums[r][1]) + axpby_terms(&s, NULL, i * height + r);
     }
 }
 

@@ -229,6 +229,14 @@ def test_aggressive_levels_are_chosen_again_for_new_barriers(client):
             assert any("chosen again" in note for note in resident.solve(b).notes) == expected
 
 
+def test_standard_levels_are_chosen_again_once_couplings_fade(client):
+    even, along_x = (diffusion(np.random.default_rng(7), (32, 32), 1, each) for each in [(1, 1), (1, 1e-3)])
+    with client.matrix(even, method="cg", pc="amg") as resident:
+        resident.solve(np.ones(32**2))
+        resident.update(along_x)
+        assert "couplings have moved" in " ".join(resident.solve(np.ones(32**2)).notes)
+
+
 def test_a_zero_on_the_diagonal_is_named(client):
     matrix = poisson(20, 20).tolil()
     matrix[301, 301] = 0

@@ -9,7 +9,8 @@ enum { LANCZOS_STEPS = 10 };
 /* The estimate is from below. */
 static const double MARGIN = 1.08;
 
-Status block_diagonal_create(Level *level, const Hierarchy *h, const int64_t *random_seeds, bool transposed, Error *err)
+Status block_diagonal_create(Level *level, int sweeps, const double *weights, const int64_t *random_seeds,
+                             bool transposed, Error *err)
 {
     Status rc = STATUS_OK;
     Arena *arena = &level->arena;
@@ -22,8 +23,8 @@ Status block_diagonal_create(Level *level, const Hierarchy *h, const int64_t *ra
                               .entry = DEVICE_UNINIT(arena, double, n * a->rows),
                               .diagonal = DEVICE_UNINIT(arena, double, n *n * a->rows),
                               .inverse = csr_begin_blocks(arena, a->rows, a->height, a->width),
-                              .first_weight = h->weights[0],
-                              .last_weight = h->weights[h->options.sweeps - 1],
+                              .first_weight = weights[0],
+                              .last_weight = weights[sweeps - 1],
                               .first = level->a.columns.host.first,
                               .random_seeds = random_seeds,
                               .graph = DEVICE_UNINIT(arena, double, a->nnz)};

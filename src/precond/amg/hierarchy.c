@@ -114,7 +114,7 @@ static Status coarsen(Hierarchy *h, const AmgOptions *options, const int64_t *ra
     if (!*added)
         drop_coarsest(h);
     else if (h->vectors)
-        TRY(block_diagonal_create(level, h, NULL, false, err));
+        TRY(block_diagonal_create(level, h->options.sweeps, h->weights, NULL, false, err));
 done:
     arena_free(&scratch);
     return rc;
@@ -168,7 +168,7 @@ static Status build(Precond *pc, const DistCsr *a, const int64_t *random_seeds, 
         h->vectors = aggregation_vectors(pc);
         h->near_null_space = candidates_of(pc);
         choose_smoother_weights(h, h->options.sweeps > 1 ? MIN_SMOOTHED_IF_AGGREGATED : MIN_SMOOTHED_EIGENVALUE);
-        TRY(block_diagonal_create(h->finest, h, random_seeds, pc->options.transposed, err));
+        TRY(block_diagonal_create(h->finest, h->options.sweeps, h->weights, random_seeds, pc->options.transposed, err));
     }
     for (bool added = true; added && !is_coarse_enough(h) && figures_of(h).levels < MAX_LEVELS;)
         TRY(add_level(h, h->coarsest == h->finest ? random_seeds : NULL, &added, err));

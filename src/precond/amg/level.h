@@ -5,7 +5,6 @@
 #ifndef PRECOND_AMG_LEVEL_H
 #define PRECOND_AMG_LEVEL_H
 
-#include "src/precond/amg/hierarchy.h"
 #include "src/precond/amg/level_solver.h"
 
 /* P, the interpolation from this level to the finer one. */
@@ -101,8 +100,8 @@ Status interpolation_create(Level *level, const AmgOptions *options, const int64
 void interpolation_update(Level *level);
 
 /* D, once the level has its matrix, and the smoother its weights. The update synchronises. */
-Status block_diagonal_create(Level *level, const Hierarchy *h, const int64_t *random_seeds, bool transposed,
-                             Error *err);
+Status block_diagonal_create(Level *level, int sweeps, const double *weights, const int64_t *random_seeds,
+                             bool transposed, Error *err);
 void block_diagonal_update(Level *level);
 /* z = inv(D) u. Not collective. */
 void block_diagonal_divide(Level *level, const double *u, double *z);
