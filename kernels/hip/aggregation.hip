@@ -2,7 +2,52 @@
 #include "kernels/hip/wave.h"
 #include "kernels/rowwise/aggregate.h"
 
-AGGREGATION_ROW_KERNELS(GPU_ROW_KERNEL)
+/* The matrix whose blocks a row kernel loops over. */
+EVERYWHERE Csr *looped_matrix(BlockDiagonal *d) { return &d->a; }
+EVERYWHERE Csr *looped_matrix(BlockScaling *s) { return &s->out.m; }
+EVERYWHERE Csr *looped_matrix(BlockTransposition *t) { return &t->to; }
+EVERYWHERE Csr *looped_matrix(Tentative *t) { return &t->t; }
+EVERYWHERE Csr *looped_matrix(Joining *j) { return &j->graph; }
+
+template <class Arguments>
+EVERYWHERE void set_shape(Arguments *arguments, int height, int width)
+{
+    looped_matrix(arguments)->height = height;
+    looped_matrix(arguments)->width = width;
+}
+
+EVERYWHERE void set_shape(Tentative *t, int height, int width)
+{
+    t->t.height = t->p.height = t->transposed.width = height;
+    t->t.width = t->p.width = t->transposed.height = width;
+}
+
+/* As GPU_ROW_KERNEL, with the block shapes of 3-D elasticity as constants: loops unroll, and blocks stay in registers.
+ */
+#define SHAPED_ROW_KERNEL(name, Arguments)                                                                             \
+    template <int HEIGHT, int WIDTH>                                                                                   \
+    static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments given)              \
+    {                                                                                                                  \
+        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
+        Arguments arguments = given;                                                                                   \
+        if (HEIGHT)                                                                                                    \
+            set_shape(&arguments, HEIGHT, WIDTH);                                                                      \
+        if (i < count)                                                                                                 \
+            row_##name(&arguments, (int32_t)i);                                                                        \
+    }                                                                                                                  \
+    static void name(Backend *backend, int32_t count, const Arguments *given)                                          \
+    {                                                                                                                  \
+        Arguments arguments = *given;                                                                                  \
+        const int height = looped_matrix(&arguments)->height, width = looped_matrix(&arguments)->width;                \
+        auto kernel = name##_kernel<0, 0>;                                                                             \
+        if (height == 3 && (width == 3 || width == 6))                                                                 \
+            kernel = width == 3 ? name##_kernel<3, 3> : name##_kernel<3, 6>;                                           \
+        if (height == 6 && (width == 3 || width == 6))                                                                 \
+            kernel = width == 3 ? name##_kernel<6, 3> : name##_kernel<6, 6>;                                           \
+        launch(gpu_of(backend), kernel, divide_up(count, THREADS), THREADS, count, arguments);                         \
+    }
+
+AGGREGATION_ROW_KERNELS(SHAPED_ROW_KERNEL)
 
 /* Calls `body` with a block's side as a constant, where it is one of elasticity's, and otherwise with the constant 0.
  */

@@ -207,6 +207,7 @@ void gpu_spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t, c
 Csr gpu_spgemm(Backend *backend, Arena *arena, const Csr *a, const Csr *b, int32_t columns)
 {
     const Csr c = find_pattern(gpu_of(backend), arena, a, b, columns);
-    gpu_spgemm_numeric(backend, a, b, columns, &c);
+    if (csr_area(a) == 1 && csr_area(b) == 1)
+        gpu_spgemm_numeric(backend, a, b, columns, &c);
     return c;
 }

@@ -15,8 +15,10 @@ typedef struct {
 typedef struct {
     const Distribution *d;
     int64_t first, rows;
+    int64_t point_count;
+    int rows_per_point;
     int stride;           /* numbers in a point */
-    const double *points; /* of each row, with up to MAX_NODE_SIZE more on either side */
+    const double *points; /* of these rows, with up to MAX_NODE_SIZE more on either side */
     int64_t before, after;
     RowPlace *places;
 
@@ -35,19 +37,21 @@ static Status check_points(const Distribution *d, const CoordinatesInput *given,
     return STATUS_OK;
 }
 
-static Status fetch_points(Body *body, const CoordinatesInput *given, int rows_per_point, Arena *arena, Error *err)
+static Status fetch_points(Body *body, const CoordinatesInput *given, Arena *arena, Error *err)
 {
     Status rc = STATUS_OK;
     const Distribution *d = body->d;
-    const int64_t left = all_block_rows(d) * client_block_size(d) - body->first - body->rows;
-    body->before = body->first < MAX_NODE_SIZE ? body->first : MAX_NODE_SIZE;
+    const int64_t first = body->first / body->rows_per_point;
+    body->point_count = body->rows ? (body->first + body->rows - 1) / body->rows_per_point + 1 - first : 0;
+    const int64_t left = given->offsets[d->team->size] - first - body->point_count;
+    body->before = first < MAX_NODE_SIZE ? first : MAX_NODE_SIZE;
     body->after = left < MAX_NODE_SIZE ? left : MAX_NODE_SIZE;
-    const int64_t count = body->before + body->rows + body->after;
+    const int64_t count = body->before + body->point_count + body->after;
     int64_t *keys = HOST_UNINIT(arena, int64_t, count);
     body->places = HOST_ARRAY(arena, RowPlace, body->rows);
     TRY(team_check(d->team, arena->backend, err));
     for (int64_t k = 0; k < count; k++)
-        keys[k] = (body->first - body->before + k) / rows_per_point;
+        keys[k] = first - body->before + k;
     const double *points = distributed_lookup_items(arena, d->team, given->offsets, given->points,
                                                     body->stride * sizeof *points, count, keys, err);
     TRY(points ? STATUS_OK : err->status);
@@ -67,8 +71,10 @@ static bool same_point(const Body *body, int64_t row, int64_t other)
 /* A node is `node_size` rows or, if that is 1, a run of rows with the same point. */
 static Status place_rows(Body *body, int node_size, Error *err)
 {
+    int next = (int)(body->first % node_size);
     for (int64_t row = 0; row < body->rows; row++) {
-        int component = (int)((body->first + row) % node_size), size = node_size;
+        int component = next, size = node_size;
+        next = next + 1 < node_size ? next + 1 : 0;
         for (; node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component - 1); size++)
             component++;
         while (node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component + size))
@@ -104,8 +110,8 @@ static void find_axes(Body *body)
     body->dimension = 0;
     for (int k = 0; k < body->stride; k++) {
         double low = INFINITY, high = -INFINITY;
-        for (int64_t row = 0; row < body->rows; row++) {
-            const double x = body->points[row * body->stride + k];
+        for (int64_t point = 0; point < body->point_count; point++) {
+            const double x = body->points[point * body->stride + k];
             low = x < low ? x : low;
             high = x > high ? x : high;
         }
@@ -139,24 +145,45 @@ static int scalar_number(const Body *body, RowPlace place)
                : place.component - body->dimension;
 }
 
-static double position(const Body *body, int64_t row, int k)
+/* A mode's value in a row: constant + slope * (point[axis] - centre). */
+typedef struct {
+    double constant, slope, centre;
+    int axis;
+} ModeTerm;
+
+static ModeTerm position(const Body *body, int k, double sign)
 {
-    return body->axis[k] < 0 ? 0 : (body->points[row * body->stride + body->axis[k]] - body->centre[k]) / body->radius;
+    return body->axis[k] < 0 ? (ModeTerm){0} : (ModeTerm){0, sign / body->radius, body->centre[k], body->axis[k]};
 }
 
 /* The translations come first, then the rotations u = e x (point - centre) / radius about z, x and y, then scalars. */
-static double mode_at(const Body *body, int mode, int64_t row)
+static ModeTerm mode_term(const Body *body, int mode, RowPlace place)
 {
-    const int component = body->places[row].component, scalar = scalar_number(body, body->places[row]);
+    const int component = place.component, scalar = scalar_number(body, place);
     if (scalar >= 0 || mode >= rigid_modes(body))
-        return scalar >= 0 && mode == rigid_modes(body) + scalar;
+        return (ModeTerm){.constant = scalar >= 0 && mode == rigid_modes(body) + scalar};
     if (mode < body->dimension)
-        return component == mode;
+        return (ModeTerm){.constant = component == mode};
     const int from = mode - body->dimension, to = (from + 1) % 3, about = (from + 2) % 3;
-    return component == from        ? -position(body, row, to)
-           : component == to        ? position(body, row, from)
-           : component == 3 + about ? 1 / body->radius
-                                    : 0;
+    return component == from ? position(body, to, -1)
+           : component == to ? position(body, from, 1)
+                             : (ModeTerm){.constant = component == 3 + about ? 1 / body->radius : 0};
+}
+
+static void fill_mode(const Body *body, int mode, double *restrict at_home)
+{
+    ModeTerm terms[MAX_NODE_SIZE + 1][MAX_NODE_SIZE] = {0};
+    for (int size = 1; size <= MAX_NODE_SIZE; size++)
+        for (int component = 0; component < size; component++)
+            terms[size][component] = mode_term(body, mode, (RowPlace){(uint8_t)component, (uint8_t)size});
+    const double *point = body->points;
+    for (int64_t row = 0; row < body->rows; row++) {
+        const RowPlace place = body->places[row];
+        const ModeTerm *term = &terms[place.node_size][place.component];
+        at_home[row * body->d->parts] = term->constant + term->slope * (point[term->axis] - term->centre);
+        if (body->rows_per_point == 1 || place.component + 1 == place.node_size)
+            point += body->stride;
+    }
 }
 
 /* Collective. */
@@ -180,8 +207,7 @@ static Status import_modes(const Body *body, Arena *scratch, NullSpace **out, Er
     double *at_home = HOST_ARRAY(scratch, double, body->rows * d->parts);
     TRY(team_check(d->team, scratch->backend, err));
     for (int mode = 0; mode < count; mode++) {
-        for (int64_t row = 0; row < body->rows; row++)
-            at_home[row * d->parts] = mode_at(body, mode, row);
+        fill_mode(body, mode, at_home);
         TRY(vector_import(d, at_home, vectors + mode * scalar_rows(d), err));
     }
     space->basis = (Basis){vectors, scalar_rows(d), count, d->parts == 2};
@@ -198,10 +224,13 @@ Status rigid_body_modes(const Distribution *d, const CoordinatesInput *given, Nu
     NullSpace *modes = NULL;
     const int side = client_block_size(d);
     const int rows_per_point = (int)(all_block_rows(d) * side / given->offsets[d->team->size]);
-    Body body = {
-        .d = d, .first = d->home[d->team->rank] * side, .rows = home_rows(d) * side, .stride = given->dimension};
+    Body body = {.d = d,
+                 .first = d->home[d->team->rank] * side,
+                 .rows = home_rows(d) * side,
+                 .rows_per_point = rows_per_point,
+                 .stride = given->dimension};
     TRY(team_agree(d->team, check_points(d, given, err), err));
-    TRY(fetch_points(&body, given, rows_per_point, &scratch, err));
+    TRY(fetch_points(&body, given, &scratch, err));
     TRY(team_agree(d->team, place_rows(&body, rows_per_point > 1 ? rows_per_point : side, err), err));
     if (!is_scalar(&body)) {
         find_axes(&body);
