@@ -64,30 +64,46 @@ static void with_side(int side, Body body)
 
 /* Layout: a thread block takes a row of c, and the blocks of a's row one after another. Each thread takes one column of
  *         a block in the row of b that it names, and adds its product into c in place.
- * Bytes:  c's row stays in the cache; bound by latency.
+ * Bytes:  c's row stays in the cache; bound by latency, so the threads fetch the places of b's next rows together.
  * Sync:   a barrier after each block of a. */
 template <int HEIGHT, int INNER>
 static __global__ void __launch_bounds__(THREADS) add_block_products(Csr a, Csr b, Csr c)
 {
+    constexpr int NEAR_COLUMNS = 256;
+    __shared__ int32_t near_columns[NEAR_COLUMNS], begins[THREADS], counts[THREADS];
     const int height = HEIGHT ? HEIGHT : a.height, inner = INNER ? INNER : a.width, width = b.width;
     const int32_t first = c.start[blockIdx.x], end = c.start[blockIdx.x + 1];
     for (int64_t at = (int64_t)first * height * width + threadIdx.x; at < (int64_t)end * height * width;
          at += blockDim.x)
         c.values[at] = 0;
     const int v = threadIdx.x % width, own = threadIdx.x / width, step = blockDim.x / width;
-    FOR_ENTRIES (k, a, blockIdx.x) {
-        const double *left = a.values + (int64_t)k * height * inner;
-        const int32_t e_first = b.start[a.column[k]], count = own < step ? b.start[a.column[k] + 1] - e_first : 0;
+    const bool near = end - first <= NEAR_COLUMNS;
+    const int32_t *columns = near ? near_columns : c.column + first;
+    for (int32_t at = threadIdx.x; near && at < end - first; at += blockDim.x)
+        near_columns[at] = c.column[first + at];
+    const int32_t a_first = a.start[blockIdx.x], a_length = a.start[blockIdx.x + 1] - a_first;
+    for (int32_t k = 0; k < a_length; k++) {
+        const int turn = k & (blockDim.x - 1);
         __syncthreads();
-        for (int32_t e = own; e < count; e += step) {
-            const double *right = b.values + (int64_t)(e_first + e) * inner * width + v;
-            const int32_t position = first_not_below(c.column, first, end, b.column[e_first + e]);
-            double *out = c.values + (int64_t)position * height * width + v, sums[HEIGHT ? HEIGHT : MAX_NODE_UNKNOWNS];
+        if (turn == 0) {
+            const int32_t row_of_b = a.column[a_first + min(k + (int)threadIdx.x, a_length - 1)];
+            begins[threadIdx.x] = b.start[row_of_b];
+            counts[threadIdx.x] = b.start[row_of_b + 1] - b.start[row_of_b];
+            __syncthreads();
+        }
+        const double *left = a.values + (int64_t)(a_first + k) * height * inner;
+        for (int32_t e = own; own < step && e < counts[turn]; e += step) {
+            const double *right = b.values + (int64_t)(begins[turn] + e) * inner * width + v;
+            double factors[INNER ? INNER : MAX_NODE_UNKNOWNS], sums[HEIGHT ? HEIGHT : MAX_NODE_UNKNOWNS];
+            UNROLLED_FOR (int s = 0; s < inner; s++)
+                factors[s] = right[s * width];
+            const int32_t position = first + first_not_below(columns, 0, end - first, b.column[begins[turn] + e]);
+            double *out = c.values + (int64_t)position * height * width + v;
             UNROLLED_FOR (int r = 0; r < height; r++)
                 sums[r] = out[r * width];
             UNROLLED_FOR (int s = 0; s < inner; s++)
                 UNROLLED_FOR (int r = 0; r < height; r++)
-                    sums[r] += multiply_unfused(left[r * inner + s], right[s * width]);
+                    sums[r] += multiply_unfused(left[r * inner + s], factors[s]);
             UNROLLED_FOR (int r = 0; r < height; r++)
                 out[r * width] = sums[r];
         }
