@@ -170,27 +170,37 @@ static ModeTerm mode_term(const Body *body, int mode, RowPlace place)
                              : (ModeTerm){.constant = component == 3 + about ? 1 / body->radius : 0};
 }
 
-static void fill_mode(const Body *body, int mode, double *restrict at_home)
+static double value_at(ModeTerm term, const double *point)
 {
-    ModeTerm terms[MAX_NODE_SIZE + 1][MAX_NODE_SIZE] = {0};
-    for (int size = 1; size <= MAX_NODE_SIZE; size++)
-        for (int component = 0; component < size; component++)
-            terms[size][component] = mode_term(body, mode, (RowPlace){(uint8_t)component, (uint8_t)size});
-    const double *point = body->points;
-    for (int64_t row = 0; row < body->rows; row++) {
-        const RowPlace place = body->places[row];
-        const ModeTerm *term = &terms[place.node_size][place.component];
-        at_home[row * body->d->parts] = term->constant + term->slope * (point[term->axis] - term->centre);
-        if (body->rows_per_point == 1 || place.component + 1 == place.node_size)
-            point += body->stride;
+    return term.constant + term.slope * (point[term.axis] - term.centre);
+}
+
+/* With a point for each node, a component has one term in all of them. */
+static void fill_mode_by_nodes(const Body *body, int mode, double *restrict at_home)
+{
+    const int size = body->rows_per_point;
+    for (int first = 0; first < size && first < body->rows; first++) {
+        const ModeTerm term = mode_term(body, mode, body->places[first]);
+        const double *point = body->points + (body->places[0].component + first < size ? 0 : body->stride);
+        for (int64_t row = first; row < body->rows; row += size, point += body->stride)
+            at_home[row * body->d->parts] = value_at(term, point);
     }
+}
+
+static void fill_mode_by_rows(const Body *body, int mode, double *restrict at_home)
+{
+    for (int64_t row = 0; row < body->rows; row++)
+        at_home[row * body->d->parts] =
+            value_at(mode_term(body, mode, body->places[row]), body->points + row * body->stride);
 }
 
 /* Collective. */
 static int count_modes(const Body *body)
 {
     int last = -1;
-    for (int64_t row = 0; row < body->rows; row++) {
+    /* Nodes of one size are all alike. */
+    const bool alike = body->smallest_node == body->largest_node;
+    for (int64_t row = 0; row < body->rows && !(alike && row == MAX_NODE_SIZE); row++) {
         const int scalar = scalar_number(body, body->places[row]);
         last = scalar > last ? scalar : last;
     }
@@ -207,7 +217,7 @@ static Status import_modes(const Body *body, Arena *scratch, NullSpace **out, Er
     double *at_home = HOST_ARRAY(scratch, double, body->rows * d->parts);
     TRY(team_check(d->team, scratch->backend, err));
     for (int mode = 0; mode < count; mode++) {
-        fill_mode(body, mode, at_home);
+        (body->rows_per_point > 1 ? fill_mode_by_nodes : fill_mode_by_rows)(body, mode, at_home);
         TRY(vector_import(d, at_home, vectors + mode * scalar_rows(d), err));
     }
     space->basis = (Basis){vectors, scalar_rows(d), count, d->parts == 2};
