@@ -116,7 +116,8 @@ def library_cost(address):
         requests = [matrix.creation, matrix.update(T.data).cancel(), small.solve(client.share(B))]
         matrix.release(), client.free_buffers(), client.traffic()
         for request in requests:
-            pytest.raises(native.Failure, request.finish)
+            with pytest.raises(native.Failure):
+                request.finish()
 
     alone = bytes_touched("self", work)
     crowd = [(client.matrix(T), small.solve(B), small.update(T.data).cancel()) for _ in range(1000)]
@@ -143,7 +144,8 @@ def test_a_call_visits_no_other_in_python(start_daemon):
             with cProfile.Profile() as profile:
                 request = submit(300)
                 request.cancel()
-                pytest.raises(krylovd.CancelledError, request.result)
+                with pytest.raises(krylovd.CancelledError):
+                    request.result()
             return pstats.Stats(profile).total_calls
 
         alone, crowd = calls_made(), [submit(number) for number in range(300)]
