@@ -1,6 +1,7 @@
 #include "proto/handover.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -53,9 +54,9 @@ typedef struct {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 } Packet;
 
-static void packet_init(Packet *packet, Handover *handover)
+static void packet_init(Packet *packet, void *body, size_t size)
 {
-    *packet = (Packet){.body = {handover, sizeof *handover}};
+    *packet = (Packet){.body = {body, size}};
     /* CMSG_LEN fits exactly one descriptor, so the kernel closes any others that a peer sends. */
     packet->message = (struct msghdr){.msg_iov = &packet->body,
                                       .msg_iovlen = 1,
@@ -66,24 +67,37 @@ static void packet_init(Packet *packet, Handover *handover)
 bool handover_send(int connection, Handover handover, int memory)
 {
     Packet packet;
-    packet_init(&packet, &handover);
+    packet_init(&packet, &handover, sizeof handover);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&packet.message);
     *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof memory), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), &memory, sizeof memory);
     return sendmsg(connection, &packet.message, MSG_NOSIGNAL) == sizeof handover;
 }
 
-int handover_receive(int connection, Handover *handover)
+bool handover_receive(int connection, DeviceRequest *request, int *memory)
 {
     Packet packet;
-    packet_init(&packet, handover);
+    packet_init(&packet, request, sizeof *request);
     const ssize_t size = recvmsg(connection, &packet.message, MSG_CMSG_CLOEXEC);
     const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&packet.message);
-    int memory = -1;
-    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof memory))
-        memcpy(&memory, CMSG_DATA(rights), sizeof memory);
-    if (memory < 0 || size == sizeof *handover)
-        return memory;
-    close(memory);
-    return -1;
+    *memory = -1;
+    request->bus_id[sizeof request->bus_id - 1] = '\0';
+    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof *memory))
+        memcpy(memory, CMSG_DATA(rights), sizeof *memory);
+    if ((size_t)size == (*memory < 0 ? sizeof *request : sizeof request->name))
+        return true;
+    if (*memory >= 0)
+        close(*memory);
+    return false;
+}
+
+bool handover_ask(int connection, const DeviceRequest *request, double seconds, DeviceGrant *grant)
+{
+    enum { POLL_MILLISECONDS = 20 };
+    if (send(connection, request, sizeof *request, MSG_NOSIGNAL) != sizeof *request)
+        return false;
+    for (int polls = 0; poll(&(struct pollfd){connection, POLLIN, 0}, 1, POLL_MILLISECONDS) != 1; polls++)
+        if (1e-3 * POLL_MILLISECONDS * polls > seconds)
+            return false;
+    return recv(connection, grant, sizeof *grant, 0) == sizeof *grant;
 }

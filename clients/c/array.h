@@ -14,6 +14,12 @@ typedef struct Array {
     /* With a leading dimension, a gap follows each run of bytes. Offsets leave the gaps out. */
     int64_t run_bytes, gap_bytes;
 
+    /* If it is in device memory and has been copied, `data` is the copy: in `staged_in`, or else on the host. */
+    bool on_device;
+    char *callers_data;
+    int64_t callers_gap_bytes;
+    struct kd_buffer *staged_in;
+
     Kd__Array wire;
 
     /* Until its request has ended, if it starts in one of the client's buffers. */

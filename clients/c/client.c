@@ -155,6 +155,7 @@ static void client_free(kd_client *client)
         free(matrix);
     }
     buffers_detach(client);
+    gpu_close(&client->gpu);
     copiers_destroy(client);
     streams_destroy(&client->streams);
     descriptor_forget(&client->descriptor);
@@ -218,6 +219,7 @@ void kd_disconnect(kd_client **client)
     if (!self || !client_lock(self, &fault)) /* after a fork, the sockets and the daemon are the parent's */
         return;
     client_cancel_requests(self);
+    buffer_free(&self->staging);
     client_send_empty(self, KD__REQUEST__KIND_GOODBYE, 0);
     client_unlock_and_join(self);
     client_free(self);

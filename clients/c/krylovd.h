@@ -97,6 +97,14 @@ int kd_buffer_is_shared(const kd_buffer *buffer);
 /* Cancels the requests that use it, and clears the pointer. Accepts NULL. */
 void kd_buffer_free(kd_buffer **buffer);
 
+/* From now on a call's values, b, guess and x may lie in the memory of this GPU, numbered as for cudaSetDevice or
+ * hipSetDevice; indices and sizes stay on the host. Such a call first waits for the work queued on `stream`, a
+ * cudaStream_t or hipStream_t, or NULL for the default one. Once it has ended, any stream may use its arrays.
+ * Call this again to change the stream. It loads libcuda or libamdhip64. */
+kd_status kd_use_gpu(kd_client *client, int device, void *stream);
+/* A buffer in that GPU's memory. If it is shared, the memory is the daemon's, and ends with the connection. */
+kd_status kd_buffer_create_on_gpu(kd_client *client, size_t bytes, kd_buffer **buffer);
+
 /* ---- Matrices ---- */
 
 typedef struct kd_matrix kd_matrix;

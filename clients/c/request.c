@@ -2,6 +2,7 @@
 
 #include "clients/c/changes.h"
 #include "clients/c/copiers.h"
+#include "clients/c/device_arrays.h"
 #include "clients/c/now.h"
 #include "clients/c/send.h"
 #include "clients/c/shared_memory.h"
@@ -150,8 +151,9 @@ void request_end(kd_request *request, const Fault *fault)
         end_transfer(client);
     if (fault)
         request->fault = *fault;
-    else
+    else if (device_arrays_deliver(request, &request->fault))
         request->fault.status = KD__STATUS__OK;
+    free(request->host_copies);
     request->state = REQUEST_ENDED;
     request->seconds = now() - request->start_time;
     move_to_ended(request);
@@ -163,6 +165,7 @@ void request_abandon(kd_request *request, const Fault *fault)
     if (request->state != REQUEST_QUEUED) {
         request->matrix->unconfirmed |= change_made_by(request);
         buffers_reclaim(&request->arrays[KD__ROLE__SOLUTION]);
+        buffer_free(&request->client->staging); /* the job may yet write to it */
     }
     request_end(request, fault);
 }
@@ -230,6 +233,9 @@ static bool check_matrices(kd_request *request, Fault *fault)
     return name_dense_operands(&request->dense, fault) && changes_check(request, fault);
 }
 
+/* Stored jobs go through a file, not the ranks. */
+static bool may_share(const kd_request *request) { return !is_stored(request) && !request->fetched_job; }
+
 /* Lists the arrays in the job, and returns the size of its payload. */
 static int64_t place_arrays(kd_request *request)
 {
@@ -244,9 +250,7 @@ static int64_t place_arrays(kd_request *request)
         array->wire.role = role;
         array->wire.place = KD__PLACE__STREAM;
         request->job.arrays[request->job.n_arrays++] = &array->wire;
-        const bool may_share =
-            !is_stored(request) && !request->fetched_job; /* stored jobs go through a file, not the ranks */
-        if ((may_share && buffers_place(array)) || bytes > capacity - before)
+        if ((may_share(request) && buffers_place(array)) || bytes > capacity - before)
             continue;
         array->wire.place = KD__PLACE__INLINE;
         array->wire.offset = before;
@@ -257,6 +261,8 @@ static int64_t place_arrays(kd_request *request)
 
 static bool fill_payload(kd_request *request, zmq_msg_t *payload, Fault *fault)
 {
+    if (!device_arrays_stage(request, may_share(request), fault))
+        return false;
     if (zmq_msg_init_size(payload, (size_t)place_arrays(request)) != 0)
         return refuse(fault, MEMORY, "out of memory for a request");
     for (size_t i = 0; i < request->job.n_arrays; i++) {

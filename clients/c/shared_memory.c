@@ -77,8 +77,7 @@ static bool buffer_map(kd_buffer *buffer, const char *name, double seconds, cons
     return mapped;
 }
 
-kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
-                      Fault *fault)
+static kd_buffer *new_record(kd_client *client, size_t bytes, Fault *fault)
 {
     kd_buffer *buffer = malloc(sizeof *buffer + sizeof(int) * (size_t)client->greeting->welcome->ranks);
     if (!buffer) {
@@ -87,19 +86,65 @@ kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double 
     }
     *buffer = (kd_buffer){client, .id = wire_secret(), .bytes = MAX(bytes, 1)};
     TAILQ_INIT(&buffer->arrays);
-    if (buffer_map(buffer, name, seconds, stop, fault))
+    return buffer;
+}
+
+kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
+                      Fault *fault)
+{
+    kd_buffer *buffer = new_record(client, bytes, fault);
+    if (buffer && buffer_map(buffer, name, seconds, stop, fault))
         return buffer;
     free(buffer);
     return NULL;
 }
 
+static bool map_grant(kd_buffer *buffer)
+{
+    const kd_client *client = buffer->client;
+    const Kd__Welcome *welcome = client->greeting->welcome;
+    const int connection = strcmp(welcome->boot_id, host_boot_id()) == 0 ? handover_connect(welcome->instance, 0) : -1;
+    DeviceRequest request = {{welcome->buffer_key, welcome->buffer_owner, buffer->id}, (int64_t)buffer->bytes, ""};
+    DeviceGrant grant;
+    if (connection < 0)
+        return false;
+    buffer->connections[buffer->connection_count++] = connection;
+    memcpy(request.bus_id, buffer->gpu.bus_id, sizeof request.bus_id);
+    return peer_is_daemon(welcome, connection) &&
+           handover_ask(connection, &request, MIN(client->settings.timeout, client->settings.silence_timeout),
+                        &grant) &&
+           gpu_map(&buffer->gpu, &grant, &buffer->memory);
+}
+
+kd_buffer *buffer_new_on_gpu(kd_client *client, size_t bytes, bool or_private, Fault *fault)
+{
+    kd_buffer *buffer = new_record(client, bytes, fault);
+    if (!buffer)
+        return NULL;
+    buffer->gpu = client->gpu;
+    if ((buffer->is_granted = map_grant(buffer)))
+        return buffer;
+    buffer_unshare(buffer);
+    if (or_private && gpu_allocate(&buffer->gpu, buffer->bytes, &buffer->memory, fault))
+        return buffer;
+    free(buffer);
+    return NULL;
+}
+
+/* The daemon frees its memory when the connection ends, so that comes last. */
 void buffer_free(kd_buffer **buffer)
 {
-    if (!*buffer)
+    kd_buffer *self = *buffer;
+    if (!self)
         return;
-    buffer_unshare(*buffer);
-    munmap((*buffer)->memory, (*buffer)->bytes);
-    free(*buffer);
+    if (self->is_granted)
+        gpu_unmap(&self->gpu, self->memory);
+    else if (self->gpu.is_open)
+        gpu_free(&self->gpu, self->memory);
+    else
+        munmap(self->memory, self->bytes);
+    buffer_unshare(self);
+    free(self);
     *buffer = NULL;
 }
 
@@ -139,13 +184,21 @@ void buffers_detach_arrays(kd_request *request)
     }
 }
 
+static const kd_buffer *holder_of(const Array *array) { return array->callers_data ? array->staged_in : array->buffer; }
+
+bool array_is_shared(const Array *array)
+{
+    const kd_buffer *buffer = holder_of(array);
+    return buffer && buffer->connection_count > 0 && array_is_plain(array) &&
+           (size_t)array_bytes(array) <= buffer->bytes - (size_t)(array->data - buffer->memory);
+}
+
 bool buffers_place(Array *array)
 {
-    const kd_buffer *buffer = array->buffer;
-    if (!buffer || buffer->connection_count == 0 || !array_is_plain(array) ||
-        (size_t)array_bytes(array) > buffer->bytes - (size_t)(array->data - buffer->memory))
+    const kd_buffer *buffer = holder_of(array);
+    if (!array_is_shared(array))
         return false;
-    array->wire.place = KD__PLACE__BUFFER;
+    array->wire.place = buffer->gpu.is_open ? KD__PLACE__DEVICE_BUFFER : KD__PLACE__BUFFER;
     array->wire.buffer = buffer->id;
     array->wire.offset = array->data - buffer->memory;
     return true;

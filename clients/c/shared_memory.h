@@ -1,4 +1,4 @@
-/* The memory of shared buffers: sealed memory files, which every rank maps. */
+/* The memory of shared buffers: sealed memory files, which every rank maps; or device memory from the daemon. */
 #ifndef CLIENT_SHARED_MEMORY_H
 #define CLIENT_SHARED_MEMORY_H
 
@@ -9,6 +9,8 @@ struct kd_buffer {
     uint64_t id;
     char *memory;
     size_t bytes;
+    Gpu gpu;                    /* open if the memory is on it */
+    bool is_granted;            /* that memory is the daemon's */
     TAILQ_HEAD(, Array) arrays; /* in the order of their requests */
     int connection_count;
     int connections[]; /* a rank keeps its mapping while its connection is open */
@@ -18,6 +20,8 @@ struct kd_buffer {
  * NULL after a failure. `name` shows in /proc. It reads only the client's welcome, so any thread may call it. */
 kd_buffer *buffer_new(kd_client *client, const char *name, size_t bytes, double seconds, const atomic_bool *stop,
                       Fault *fault);
+/* If the daemon grants none, the buffer is ordinary device memory with `or_private`, and otherwise NULL. */
+kd_buffer *buffer_new_on_gpu(kd_client *client, size_t bytes, bool or_private, Fault *fault);
 void buffer_free(kd_buffer **buffer);
 
 /* The caller's buffers. Adding fails only for lack of memory. */
@@ -28,9 +32,11 @@ void buffers_remove(kd_client *client, const kd_buffer *buffer);
 void buffers_attach_arrays(kd_request *request);
 void buffers_detach_arrays(kd_request *request);
 
-/* Whether the array lies in a shared buffer; if so, it says so in array->wire. */
+/* Whether the array, or its copy, lies in a shared buffer. The second then says so in array->wire. */
+bool array_is_shared(const Array *array);
 bool buffers_place(Array *array);
-/* Revokes the daemon's access to an array that buffers_place has placed; its buffer is then ordinary memory. */
+/* Revokes the daemon's access to an array that buffers_place has placed; its buffer is then ordinary memory. That
+ * is not possible on a GPU. */
 void buffers_reclaim(const Array *array);
 void buffers_detach(kd_client *client);
 

@@ -7,6 +7,7 @@
 #include "clients/c/call_parts.h"
 #include "clients/c/contact.h"
 #include "clients/c/error.h"
+#include "clients/c/gpu.h"
 #include "clients/c/launch.h"
 #include "clients/c/streams.h"
 #include "proto/hash_index.h"
@@ -86,6 +87,7 @@ struct kd_request {
     DenseCall dense;
     TensorCall tensor;
     Array arrays[WIRE_ROLES];
+    char *host_copies;                  /* of those in device memory, or NULL */
     void *global_rows, *global_columns; /* that those point to, if the caller's indices are local */
     char name[WIRE_NAME_BYTES + 1];     /* that job.name points to, if the matrix is to be kept */
     int64_t *detached_job;              /* where its number goes */
@@ -133,6 +135,11 @@ struct kd_client {
     uint64_t changes_passed; /* the position up to which failed changes have been sorted by kind */
     LIST_HEAD(, kd_matrix) matrices;
     void *buffers; /* a tsearch tree, by address */
+
+    Gpu gpu; /* see kd_use_gpu */
+    void *callers_stream;
+    kd_buffer *staging; /* see device_arrays.h */
+    double staging_retry_time;
 
     kd_progress_fn progress;
     void *progress_context;

@@ -1,6 +1,7 @@
 #include "clients/c/wait.h"
 
 #include "clients/c/changes.h"
+#include "clients/c/device_arrays.h"
 #include "clients/c/now.h"
 #include "clients/c/pump.h"
 #include "clients/c/report.h"
@@ -20,6 +21,7 @@ kd_status request_submit(kd_request *request, bool background, kd_request **out)
     if (!request)
         return kd_set_last_error(KD_ERR_MEMORY, "out of memory for a request");
     kd_client *client = request->client;
+    device_arrays_find(request); /* before the lock, so that earlier calls go on meanwhile */
     if (!client_lock(client, &fault)) {
         request_free(request);
         return publish(&fault);

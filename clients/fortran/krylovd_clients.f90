@@ -2,13 +2,13 @@
 module krylovd_clients
     use, intrinsic :: iso_c_binding
     use krylovd_abi, only: c_connect, c_disconnect, c_version, c_set_progress, c_client_address, c_buffer_free, &
-                           c_buffer_is_shared, c_progress => kd_progress
+                           c_buffer_is_shared, c_use_gpu, c_progress => kd_progress
     use krylovd_kinds, only: logical32, logical64
     use krylovd_results, only: kd_status, status_of, from_c, to_c
     implicit none
     private
     public :: kd_client, kd_progress, kd_progress_fn, kd_connect, kd_disconnect, kd_set_progress, kd_version
-    public :: kd_client_address, kd_buffer, kd_buffer_is_shared, kd_buffer_free
+    public :: kd_client_address, kd_buffer, kd_buffer_is_shared, kd_buffer_free, kd_use_gpu
 
     type :: kd_progress
         character(:), allocatable :: phase
@@ -43,6 +43,10 @@ module krylovd_clients
         type(listener), pointer, private :: listening => null() ! on the heap, since the C library keeps its address
     end type
 
+    interface kd_use_gpu
+        module procedure kd_use_gpu, use_gpu_64
+    end interface
+
     type :: kd_buffer
         type(c_ptr) :: handle = c_null_ptr
     end type
@@ -69,6 +73,25 @@ contains
     subroutine kd_buffer_free(buffer)
         type(kd_buffer), intent(inout) :: buffer
         call c_buffer_free(buffer%handle)
+    end subroutine
+
+    subroutine kd_use_gpu(client, device, status, stream)
+        type(kd_client), intent(in) :: client
+        integer(c_int), intent(in) :: device
+        type(kd_status), intent(out) :: status
+        integer(c_intptr_t), intent(in), optional :: stream
+        type(c_ptr) :: handle
+        handle = c_null_ptr
+        if (present(stream)) handle = transfer(stream, handle)
+        status = status_of(c_use_gpu(client%handle, device, handle))
+    end subroutine
+
+    subroutine use_gpu_64(client, device, status, stream)
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in) :: device
+        type(kd_status), intent(out) :: status
+        integer(c_intptr_t), intent(in), optional :: stream
+        call kd_use_gpu(client, int(merge(device, -1_c_int64_t, device == int(device, c_int)), c_int), status, stream)
     end subroutine
 
     ! A blank address is as good as none, so that a setting that was left empty can be passed on.

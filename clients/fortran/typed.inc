@@ -1,6 +1,6 @@
 ! The body of a module with the entry points for one type of number, given as the macros NUMBER and VALUE_TYPE.
     use, intrinsic :: iso_c_binding
-    use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_data
+    use krylovd_abi, only: KD_OK, number_type => VALUE_TYPE, c_buffer_create, c_buffer_create_on_gpu, c_buffer_data
     use krylovd_clients, only: kd_client, kd_buffer
     use krylovd_jobs, only: fetch
     use krylovd_kinds, only: logical32
@@ -10,10 +10,14 @@
     use krylovd_results, only: kd_status, kd_report, status_of, refusal
     implicit none
     private
+    public :: kd_buffer_create_on_gpu
     public :: kd_buffer_create, kd_matrix_create, kd_matrix_update, kd_solve, submit_update, submit_solve
     public :: kd_matrix_set_null_space, kd_matrix_set_wells, kd_matrix_set_cpr_weights, kd_job_submit, kd_job_fetch
     public :: kd_matrix_set_near_null_space
 
+    interface kd_buffer_create_on_gpu
+        module procedure typed_gpu_buffer
+    end interface
     interface kd_buffer_create
         module procedure typed_buffer
     end interface
@@ -66,11 +70,30 @@ contains
         type(kd_buffer), intent(out) :: buffer
         NUMBER, pointer, contiguous, intent(out) :: array(:)
         type(kd_status), intent(out) :: status
+        call new_buffer(c_buffer_create, client, count, buffer, array, status)
+    end subroutine
+
+    subroutine typed_gpu_buffer(client, count, buffer, array, status)
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in) :: count
+        type(kd_buffer), intent(out) :: buffer
+        NUMBER, pointer, contiguous, intent(out) :: array(:)
+        type(kd_status), intent(out) :: status
+        call new_buffer(c_buffer_create_on_gpu, client, count, buffer, array, status)
+    end subroutine
+
+    subroutine new_buffer(create, client, count, buffer, array, status)
+        procedure(c_buffer_create) :: create
+        type(kd_client), intent(in) :: client
+        integer(c_int64_t), intent(in) :: count
+        type(kd_buffer), intent(out) :: buffer
+        NUMBER, pointer, contiguous, intent(out) :: array(:)
+        type(kd_status), intent(out) :: status
         nullify (array)
         if (count < 0 .or. count > shiftr(huge(count), 5)) then
             status = refusal('the length of a buffer is negative, or too large for any memory')
         else
-            status = status_of(c_buffer_create(client%handle, count*(storage_size(array)/8), buffer%handle))
+            status = status_of(create(client%handle, count*(storage_size(array)/8), buffer%handle))
         end if
         if (status%code == KD_OK) call c_f_pointer(c_buffer_data(buffer%handle), array, [count])
     end subroutine

@@ -308,6 +308,8 @@ void platform_unpin(Platform *platform, void *memory)
 
 int platform_distinct_gpus(const Platform *platform) { return platform->distinct_gpus; }
 
+const char *platform_bus_id(const Platform *platform, int rank) { return platform->ranks[rank].bus_id; }
+
 const char *platform_no_gpu_reason(const Platform *platform)
 {
     return platform->distinct_gpus ? NULL : platform->no_gpu_reason;

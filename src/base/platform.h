@@ -63,6 +63,9 @@ void platform_unpin(Platform *platform, void *memory);
 /* The largest k such that ranks 0 to k - 1 have different GPUs; 0 if any rank has no GPU. */
 int platform_distinct_gpus(const Platform *platform);
 
+/* The PCI bus id of any rank's GPU; empty on the CPU. */
+const char *platform_bus_id(const Platform *platform, int rank);
+
 /* Why the ranks cannot use GPUs, or NULL. */
 const char *platform_no_gpu_reason(const Platform *platform);
 

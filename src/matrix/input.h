@@ -51,6 +51,7 @@ typedef enum { VALUES_FP64, VALUES_FP32 } ValueType;
 typedef struct {
     const void *data;
     ValueType type;
+    bool on_gpu; /* the matrix's own; only its entries' values may be there */
 } MatrixValues;
 
 /* Any vectors that span a null space. */

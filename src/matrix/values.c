@@ -66,13 +66,13 @@ static Status refuse_values(Matrix *a, MatrixValues values, const void *staged, 
     return fail(err, STATUS_NOT_FINITE, "%s of the matrix is not finite (NaN or infinity)", which);
 }
 
-/* A matrix's first values have none to spoil, so they go straight into place where the back end can read them: on a
- * GPU, by a plain copy. False if they have not, or are not finite. */
-static bool place_first_values(Matrix *a, const void *values, bool fp32)
+/* A matrix's first values have none to spoil, so they go straight into place: from the host to a GPU, only by a plain
+ * copy. False if they have not, or are not finite. */
+static bool place_first_values(Matrix *a, const void *values, bool fp32, bool on_gpu)
 {
     Backend *backend = a->backend;
     const GatherMap *map = &a->local.map;
-    if (backend->is_gpu && (fp32 || map->source || map->transposed_size || map->complex_block_size))
+    if (backend->is_gpu && !on_gpu && (fp32 || map->source || map->transposed_size || map->complex_block_size))
         return false;
     backend->ops->gather(backend, map, values, fp32, a->local.interior.values);
     return backend->ops->check_finite(backend, a->local.interior.values, false, gather_result_size(map))
@@ -88,21 +88,24 @@ Status matrix_set_values(Matrix *a, MatrixValues values, Error *err)
     const size_t size = fp32 ? sizeof(float) : sizeof(double);
     const int64_t width = gather_item_size(&a->local.map), count = a->entry_plan.received * width;
     if (backend->is_gpu && !a->entry_plan.is_local) {
-        values.data = arena_download(&scratch, values.data, a->entry_plan.sent * width, size);
+        if (values.on_gpu)
+            values.data = arena_download(&scratch, values.data, a->entry_plan.sent * width, size);
+        values.on_gpu = false;
         TRY(team_check(a->team, backend, err));
     }
     const void *arrived = exchange_forward(&a->entry_plan, &scratch, values.data, size * width, err);
     TRY(arrived ? STATUS_OK : err->status);
 
-    if (!a->version && !team_total(a->team, !place_first_values(a, arrived, fp32)))
+    if (!a->version && !team_total(a->team, !place_first_values(a, arrived, fp32, values.on_gpu)))
         goto placed;
-    /* New values wait here until every rank has found them finite. */
-    void *staged = arena_device_uninit(&scratch, count, size);
-    bool finite = true;
-    if (staged) {
-        backend->ops->copy(backend, staged, arrived, (size_t)count * size);
-        finite = backend->ops->check_finite(backend, staged, fp32, count).first_not_finite < 0;
+    /* New values wait until every rank has found them finite. */
+    const void *staged = arrived;
+    if (backend->is_gpu ? !values.on_gpu : a->entry_plan.is_local) {
+        void *copy = arena_device_uninit(&scratch, count, size);
+        if ((staged = copy))
+            backend->ops->copy(backend, copy, arrived, (size_t)count * size);
     }
+    const bool finite = !staged || backend->ops->check_finite(backend, staged, fp32, count).first_not_finite < 0;
     TRY(team_check(a->team, backend, err));
     if (team_total(a->team, !finite))
         TRY(refuse_values(a, values, staged, err));
@@ -186,7 +189,8 @@ Status matrix_copy(const Matrix *a, Backend *backend, const Distribution *rows, 
     } else {
         const double *values = b->backend == a->backend ? a->local.interior.values : matrix_host_values(a, &scratch);
         TRY(team_check(a->team, a->backend, err));
-        TRY(matrix_set_values(b, (MatrixValues){values, VALUES_FP64}, err));
+        TRY(matrix_set_values(
+            b, (MatrixValues){values, VALUES_FP64, .on_gpu = backend->is_gpu && b->backend == a->backend}, err));
     }
     b->version = a->version;
 done:

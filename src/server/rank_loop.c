@@ -80,7 +80,7 @@ static Status run_job(Rank *rank, Task *task)
     rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
     staging_free_inputs(rank, command, &work.shares);
     if (rc == STATUS_OK && command_has(command, KD__ROLE__SOLUTION))
-        staging_deliver(rank, task, &work.shares);
+        rc = staging_deliver(rank, task, &work.shares);
     return rc;
 }
 

@@ -1,8 +1,9 @@
 /* Memory, launches, graphs and events. A call runs at once, on any stream, unless its thread is capturing. */
 #include "tests/emulator/cards.h"
 
-#include <hip/hip_runtime.h>
+#include <hip/hip_runtime_api.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -23,7 +24,7 @@ namespace
 
 thread_local Graph *capture;
 thread_local hipError_t last_error;
-size_t device_bytes;
+std::atomic<size_t> device_bytes;
 
 hipError_t enqueue(std::function<void()> call)
 {
@@ -83,7 +84,7 @@ hipError_t hipHostMalloc(void **memory, size_t bytes)
 {
     if (capture)
         return outside_capture();
-    if (posix_memalign(memory, 256, bytes))
+    if (posix_memalign(memory, bytes < 2 << 20 ? 256 : 4096, bytes))
         return hipErrorOutOfMemory;
     memset(*memory, 0xFF, bytes); /* NaN, or the index -1 */
     return hipSuccess;
@@ -107,6 +108,7 @@ hipError_t hipMalloc(void **memory, size_t bytes)
 
 hipError_t hipFree(void *memory)
 {
+    emulator::end_export(memory);
     device_bytes -= malloc_usable_size(memory);
     return hipHostFree(memory);
 }

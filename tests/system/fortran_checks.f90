@@ -269,6 +269,7 @@ contains
 
     subroutine shared_memory_and_requests()
         type(kd_buffer) :: buffer
+        type(kd_client) :: unconnected
         type(kd_request) :: updating, solving
         real(real64), pointer, contiguous, asynchronous :: shared(:)
         call kd_buffer_create(client, 13_int64, buffer, shared, status)
@@ -285,6 +286,10 @@ contains
         call kd_submit_update(a, shared(::2), updating, status)
         call expect(KD_ERR_INPUT, 'contiguous')
         call kd_buffer_free(buffer)
+        call kd_buffer_create_on_gpu(client, 13_int64, buffer, shared, status)
+        call expect(KD_ERR_INPUT, 'kd_use_gpu')
+        call kd_use_gpu(unconnected, 0, status)
+        call expect(KD_ERR_INPUT, 'NULL')
     end subroutine
 
     subroutine detached_jobs()

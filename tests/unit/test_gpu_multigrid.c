@@ -123,7 +123,7 @@ static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2],
     pc->auxiliary.near_null_space = (NearNullSpace){vectors, .vectors = vector_on(arena, r + n, n * vectors)};
     for (int turn = 0; turn < 2; turn++) {
         double *z = poisoned_vector(arena, n);
-        MUST(matrix_set_values(a, (MatrixValues){values[turn], VALUES_FP64}, &err));
+        MUST(matrix_set_values(a, (MatrixValues){values[turn], VALUES_FP64, .on_gpu = false}, &err));
         MUST(precond_setup(pc, &err));
         pc->ops->apply(pc, vector_on(arena, r, n), z);
         outcome.z[turn] = fetch(arena, z, n);

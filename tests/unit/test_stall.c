@@ -73,7 +73,7 @@ static void assert_recovers(const Problem *p, const char *options)
     SolveReport report;
     Error err;
     assert_int_equal(system_create(platform, &shape, "pc=bilu0 rtol=1e-12", &entries,
-                                   (MatrixValues){p->value, VALUES_FP64}, &system, &err),
+                                   (MatrixValues){p->value, VALUES_FP64, .on_gpu = false}, &system, &err),
                      STATUS_OK);
     assert_int_equal(system_solve(system, &request, &report, &err), STATUS_OK);
     if (report.columns[0].reason != REASON_CONVERGED)

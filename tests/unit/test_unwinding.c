@@ -126,7 +126,7 @@ static void story_of_a_matrix(const char *options)
 {
     const MatrixShape shape = {.rows = ROWS, .entries = ENTRIES, .block_size = BLOCK, .entry_size = BLOCK};
     const MatrixEntries entries = {.count = flow.count, .row = flow.row, .column = flow.column};
-    const MatrixValues values = {flow.values, VALUES_FP64};
+    const MatrixValues values = {flow.values, VALUES_FP64, .on_gpu = false};
     const double coupling[] = {1, 0, 1, 0}, d = 4;
     const WellsInput wells = {1,        2,        4,  1,    (int32_t[]){1}, (int32_t[]){2}, (int64_t[]){0, CELLS - 1},
                               coupling, coupling, &d, false};
@@ -164,10 +164,10 @@ static void story_of_nodes(const char *options)
         of_rows[rank] = SIZE;
     const MatrixShape shape = {.rows = SIZE, .entries = count, .block_size = 1, .entry_size = 1};
     const MatrixEntries entries = {.count = world.rank ? 0 : count, .row = row, .column = column};
-    const NullSpaceInput vector = {true, 1, {flow.b, VALUES_FP64}, of_rows};
+    const NullSpaceInput vector = {true, 1, {flow.b, VALUES_FP64, .on_gpu = false}, of_rows};
     System *system = NULL;
     INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries,
-                         (MatrixValues){values, VALUES_FP64}, &system, &err));
+                         (MatrixValues){values, VALUES_FP64, .on_gpu = false}, &system, &err));
     INSIST(system_set_null_space(system, NEAR_NULL_SPACE, &vector, &err));
     INSIST(system_set_coordinates(system, &(CoordinatesInput){2, *points, of_rows}, &err));
     INSIST(solve_once(system, options, flow.b));
@@ -219,7 +219,8 @@ static void story_of_an_ill_conditioned_matrix(const char *options)
     const MatrixShape shape = {.rows = 2, .entries = 4, .block_size = 1, .entry_size = 1};
     const MatrixEntries entries = {.count = world.rank ? 0 : 4, .row = row, .column = column};
     System *system = NULL;
-    INSIST(system_create(platform, &shape, "ranks=all", &entries, (MatrixValues){values, VALUES_FP64}, &system, &err));
+    INSIST(system_create(platform, &shape, "ranks=all", &entries, (MatrixValues){values, VALUES_FP64, .on_gpu = false},
+                         &system, &err));
     INSIST(solve_once(system, options, b));
     system_destroy(&system);
 }

@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from . import _abi
+from ._device import extent, overlap
 from ._errors import CancelledError, Error, InputError
 from ._library import c_string, check, library
 from ._results import Progress, read, with_report
@@ -59,21 +59,15 @@ class Call:
         reader: Callable[[Any], Any],
         arrays: object,
         matrices: Sequence[ctypes.c_void_p],
-        out: NDArray[Any] | None,
+        out: object,
     ) -> None:
         self.handle = ctypes.c_void_p()
-        self._reader, self.arrays, self.matrices, self.out = reader, arrays, matrices, out
+        self._reader, self.arrays, self.matrices, self.out = reader, arrays, matrices, extent(out)
         self.locked: list[NDArray[Any]] = []
 
     def finish(self) -> Any:
         """Waits for the end, and returns or raises what the blocking call would have."""
         return with_report(functools.partial(library().kd_request_finish, ctypes.byref(self.handle)), self._reader)
-
-
-def _extent(array: NDArray[Any]) -> tuple[int, int]:
-    """The address of its lowest byte, and the number of bytes up to its highest."""
-    reaches = [(side - 1) * stride for side, stride in zip(array.shape, array.strides, strict=True)]
-    return array.ctypes.data + sum(min(each, 0) for each in reaches), array.itemsize + sum(map(abs, reaches))
 
 
 class Writers:
@@ -82,30 +76,29 @@ class Writers:
 
     def __init__(self) -> None:
         self._sorted: dict[int, list[tuple[int, int, Call]]] = collections.defaultdict(list)
-        self._places: dict[Call, tuple[int, int]] = {}
+        self._calls: set[Call] = set()
 
     def add(self, call: Call) -> None:
-        if call.out is not None:
-            start, size = _extent(call.out)
-            bisect.insort(self._sorted[size.bit_length()], (start, id(call), call))
-            self._places[call] = size.bit_length(), start
+        if call.out:
+            bisect.insort(self._sorted[len(call.out).bit_length()], (call.out.start, id(call), call))
+            self._calls.add(call)
 
     def discard(self, call: Call) -> None:
-        if call in self._places:
-            bits, start = self._places.pop(call)
-            del self._sorted[bits][bisect.bisect_left(self._sorted[bits], (start, id(call)))]
+        if call in self._calls:
+            self._calls.remove(call)
+            calls = self._sorted[len(call.out).bit_length()]
+            del calls[bisect.bisect_left(calls, (call.out.start, id(call)))]
 
-    def overlapping(self, array: NDArray[Any]) -> list[Call]:
-        if not self._places:
+    def overlapping(self, array: object) -> list[Call]:
+        if not self._calls or not (own := extent(array)):
             return []
-        start, size = _extent(array)
         return [
             call
             for bits, calls in self._sorted.items()
             for _, _, call in calls[
-                bisect.bisect_left(calls, (start - 2**bits,)) : bisect.bisect_left(calls, (start + size,))
+                bisect.bisect_left(calls, (own.start - 2**bits,)) : bisect.bisect_left(calls, (own.stop,))
             ]
-            if call.out is not None and np.may_share_memory(call.out, array)
+            if overlap(call.out, own)
         ]
 
 
@@ -272,13 +265,16 @@ class Connection:
 
     def await_writers(self, values: object) -> None:
         """Waits for the requests whose `out` overlaps this input, since a copy made sooner would hold old values."""
-        if not isinstance(values, np.ndarray):
-            return
         with self._lock:
             for call in self.resources.writers.overlapping(values):
                 with self.call():
                     library().kd_request_wait(call.handle, -1)
                 self.resources.writers.discard(call)
+
+    def use_gpu(self, device: int) -> None:
+        with self._turn():
+            if self.resources.client:
+                check(library().kd_use_gpu(self.resources.client, device, None))
 
     def release(self, matrix: ctypes.c_void_p) -> None:
         with self._turn():

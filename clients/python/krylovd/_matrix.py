@@ -15,6 +15,7 @@ from . import _abi
 from ._arrays import AnyMatrix, SparseMatrix, as_integers, as_values
 from ._connection import Connection
 from ._dense import Multiplier, options_of, transposes
+from ._device import DeviceArray, copy_on_gpu, is_on_gpu, solve_arrays
 from ._errors import Error, InputError
 from ._jobs import Job
 from ._library import Option, c_string, check, encode_options, library
@@ -51,7 +52,7 @@ def _attaches(what: str) -> Callable[[_Method[_Arguments, _Outcome]], _Method[_A
     return decorate
 
 
-def _columns(vectors: NDArray[Any]) -> int:
+def _columns(vectors: NDArray[Any] | DeviceArray) -> int:
     return int(vectors.shape[1]) if vectors.ndim == 2 else 1
 
 
@@ -152,17 +153,33 @@ class Matrix(Multiplier):
                     raise InputError(f"{error} ({cause})") from None
         return self._upload_again(self._layout, values), True
 
+    def _prepare_gpu_update(self, values: Any, *, snapshot: bool) -> tuple[DeviceArray, int]:
+        with self._checking():
+            self._connection.await_writers(values)
+            array = DeviceArray(copy_on_gpu(values, "C") if snapshot else values, "values").packed("C")
+            if self._pattern:
+                self._pattern.check_gpu_values(array.shape)
+            if array.dtype != self.dtype:
+                raise InputError(f"the matrix was uploaded as {self.dtype}, as values on a GPU must then be")
+            self._connection.use_gpu(array.device)
+            return array, array.size
+
     def update(self, values: AnyMatrix) -> None:
         """Replaces the values: from a matrix, by position; or from an array in the order of the upload.
 
         A matrix with a nonzero outside the pattern is uploaded anew, with all that was attached to the old one.
         """
+        if is_on_gpu(values):
+            self._change(library().kd_matrix_update, *self._prepare_gpu_update(values, snapshot=False))
+            return
         array, is_uploaded = self._prepare_update(values)
         if not is_uploaded:
             self._change(library().kd_matrix_update, array.ctypes, array.size)
 
     def submit_update(self, values: AnyMatrix) -> Request[None]:
         """As update(), in the background; but it waits for the upload of a new pattern."""
+        if is_on_gpu(values):
+            return self._submit_change(library().kd_submit_update, *self._prepare_gpu_update(values, snapshot=True))
         array, _ = self._prepare_update(values)
         array = self._snapshot(array) if array is values else array.copy()
         return self._submit_change(library().kd_submit_update, array.ctypes, array.size, inputs=[values])
@@ -288,6 +305,18 @@ class Matrix(Multiplier):
         """As set_fields(), in the background."""
         return self._submit_change(library().kd_submit_fields, *self._prepare_fields(labels))
 
+    def _prepare_gpu_solve(self, b: Any, guess: Any, out: Any, source: "Matrix | None") -> tuple[ctypes.Structure, Any]:
+        with self._checking():
+            self._connection.await_writers(b)
+            self._connection.await_writers(guess)
+            rhs, start, x = solve_arrays(b, guess, out, self.rows, self.dtype.kind == "c")
+            self._connection.use_gpu(rhs.device)
+            desc = filled(
+                _abi.kd_solve_desc, value_type=value_type(rhs), columns=_columns(rhs), b=rhs, guess=start, x=x
+            )
+            desc.preconditioner_source = self._handle_of(source, "preconditioner_source") if source else None
+            return desc, x.array
+
     def _prepare_solve(
         self,
         b: ArrayLike | SparseMatrix,
@@ -298,6 +327,10 @@ class Matrix(Multiplier):
         options: Mapping[str, Option],
         may_split: bool = True,
     ) -> tuple[ctypes.Structure, bytes, Callable[[Any], Result]]:
+        if is_on_gpu(b):
+            desc, x = self._prepare_gpu_solve(b, guess, out, source)
+            with self._checking():
+                return desc, encode_options(options), functools.partial(read_result, x, must_converge)
         with self._checking():
             rhs = self._vectors(b, "b", may_be_complex=may_split)
             is_split = rhs.dtype.kind != self.dtype.kind

@@ -142,7 +142,11 @@ class Pattern:
             raise InputError(f"the new matrix must be of shape {self._shape}, not {matrix.shape}")
         return entries_of(matrix, self._member)
 
-    def _check_order(self, values: Any) -> NDArray[Any]:
+    def check_gpu_values(self, shape: tuple[int, ...]) -> None:
+        """Comparing the indices would take half as long as a solve, and SciPy does not reorder sorted ones."""
+        self._check_order(np.broadcast_to(0.0, shape), trusts_sorted=True)
+
+    def _check_order(self, values: Any, *, trusts_sorted: bool = False) -> NDArray[Any]:
         if self._source_format not in _ORDERED_FORMATS:
             raise InputError(f"a {self._source_format} matrix has no order of values: update it with a whole matrix")
         array = as_values(values, "values")
@@ -152,7 +156,7 @@ class Pattern:
                 "pass scipy.sparse.csr_matrix(values) for the first, or values.ravel() for the second"
             )
         check_blocks(array, self._uploaded.layout[1])
-        if cause := self._ambiguity(array.size):
+        if not (trusts_sorted and self._was_sorted) and (cause := self._ambiguity(array.size)):
             raise InputError(
                 f"{cause}, so the order of these values is ambiguous: pass the whole matrix to update(), or call "
                 "sum_duplicates() before the upload"

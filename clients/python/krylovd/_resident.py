@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from . import _abi
 from ._buffer import is_shared
 from ._connection import Call, Connection, on_collection
+from ._device import copy_on_gpu, is_on_gpu
 from ._errors import InputError
 from ._library import check, library
 from ._request import Request
@@ -81,6 +82,8 @@ class Resident:
         self._connection.await_writers(values)
         if values is None or isinstance(values, Resident | list | tuple) or _is_shared_array(values):
             return values
+        if is_on_gpu(values):
+            return copy_on_gpu(values, "F")
         return values.toarray() if hasattr(values, "toarray") else np.array(values, subok=True)
 
     def _request(
@@ -94,7 +97,7 @@ class Resident:
         """`inputs` and `out` are as the caller gave them; `arrays` holds what the library uses."""
         matrices = [each._handle for each in (self, *inputs, out) if isinstance(each, Resident)]
         shared = [each for each in inputs if _is_shared_array(each) and each is not out]
-        call = Call(read, arrays, matrices, out if isinstance(out, np.ndarray) else None)
+        call = Call(read, arrays, matrices, out)
         return Request(self._connection, submit, call, shared)
 
     def _change(self, function: Callable[..., int], *arguments: object) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
 from ._arrays import Arrays, DenseEntries, Member, as_integers, as_values, from_scipy, is_matrix
+from ._device import DeviceArray
 from ._errors import InputError
 from ._library import Option, c_string
 
@@ -18,7 +19,7 @@ _FORMATS = {"csr": _abi.KD_CSR, "bsr": _abi.KD_BSR, "coo": _abi.KD_COO}
 _VALUE_TYPES = {"d": _abi.KD_FP64, "f": _abi.KD_FP32, "D": _abi.KD_COMPLEX_FP64, "F": _abi.KD_COMPLEX_FP32}
 
 
-def value_type(array: NDArray[Any]) -> int:
+def value_type(array: NDArray[Any] | DeviceArray) -> int:
     return _VALUE_TYPES[array.dtype.char]
 
 
@@ -26,9 +27,9 @@ def filled(kind: type[ctypes.Structure], **members: Any) -> ctypes.Structure:
     """A struct that starts with its own size. An array stands for its address, and lasts as long as the struct."""
     struct = kind(struct_size=ctypes.sizeof(kind))
     for name, value in members.items():
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | DeviceArray):
             setattr(struct, f"{name}_array", value)
-            setattr(struct, name, value.ctypes.data)
+            setattr(struct, name, value.address if isinstance(value, DeviceArray) else value.ctypes.data)
             continue
         setattr(struct, name, value)
         if isinstance(value, int | np.integer) and getattr(struct, name) != value:  # ctypes drops the high bits

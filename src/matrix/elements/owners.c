@@ -75,7 +75,8 @@ static Status partition_elements(const Destination *to, const MeshShape *shape, 
         .rows = shape->elements, .entries = team_total(team, entries.count), .block_size = 1, .entry_size = 1};
     Destination on_cpu = *to;
     on_cpu.backend = to->cpu;
-    TRY(matrix_upload(&on_cpu, &square, &entries, (MatrixValues){ones, VALUES_FP64}, elements, &graph, err));
+    TRY(matrix_upload(&on_cpu, &square, &entries, (MatrixValues){ones, VALUES_FP64, .on_gpu = false}, elements, &graph,
+                      err));
 done:
     matrix_destroy(&graph);
     arena_free(&scratch);

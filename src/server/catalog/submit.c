@@ -39,7 +39,7 @@ static bool check_request(const Registry *registry, const Job *job, Fault *fault
     if (job->calls[0]->membership.count > 1)
         return refuse(fault, INPUT, "a group can neither keep a matrix nor detach a job");
     for (size_t i = 0; i < given->n_arrays; i++)
-        if (given->arrays[i]->place == KD__PLACE__BUFFER)
+        if (place_is_buffer(given->arrays[i]->place))
             return refuse(fault, PROTOCOL,
                           "the arrays of a kept matrix or a detached job cannot be in a shared buffer");
     if (*given->name && (!kind_creates(job->kind) || command_has(job->task.command, KD__ROLE__SOLUTION)))

@@ -111,6 +111,7 @@ static bool check_place(const Command *command, MemberRequest *call, Kd__Role ro
                       "the %" PRId64 " bytes of the %s at %" PRId64 " lie outside a payload of %" PRId64, bytes,
                       role_name(role), part->offset, capacity);
     case KD__PLACE__BUFFER:
+    case KD__PLACE__DEVICE_BUFFER:
         return (part->offset >= 0 && part->offset % alignment == 0) ||
                refuse(fault, INPUT, "the offset %" PRId64 " of the %s in a shared buffer is not a multiple of %" PRId64,
                       part->offset, role_name(role), alignment);
@@ -162,7 +163,7 @@ static double staged_bytes(const Job *job, bool on_gpu)
             continue;
         for (int member = 0; member < command->members; member++) {
             const Part *part = &command_parts(command, role)[member];
-            bytes += part->place == KD__PLACE__BUFFER ? 0 : (double)command_bytes(command, role, part->items);
+            bytes += place_is_buffer(part->place) ? 0 : (double)command_bytes(command, role, part->items);
         }
     }
     return bytes / (need_ranks(&job->need, command).end - job->need.first_rank);

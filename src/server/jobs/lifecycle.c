@@ -88,7 +88,7 @@ static void count_traffic(Registry *registry, const Command *command)
             const Part *part = &command_parts(command, role)[member];
             const int64_t bytes = command_bytes(command, role, part->items);
             registry->streamed_bytes += part->place == KD__PLACE__STREAM ? bytes : 0;
-            registry->shared_bytes += part->place == KD__PLACE__BUFFER ? bytes : 0;
+            registry->shared_bytes += place_is_buffer(part->place) ? bytes : 0;
         }
 }
 
@@ -285,7 +285,7 @@ static bool must_await_outcome(const Job *job)
 {
     bool shares_solution = false;
     for (int member = 0; command_has(job->task.command, KD__ROLE__SOLUTION) && member < job->call_count; member++)
-        shares_solution |= command_parts(job->task.command, KD__ROLE__SOLUTION)[member].place == KD__PLACE__BUFFER;
+        shares_solution |= place_is_buffer(command_parts(job->task.command, KD__ROLE__SOLUTION)[member].place);
     return job->state == JOB_RUNNING && (job->kind->changes || shares_solution);
 }
 

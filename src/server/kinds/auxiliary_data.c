@@ -61,7 +61,7 @@ static Status set_null_space(Work *work)
     const NullSpaceDetails *details = DETAILS(const NullSpaceDetails, &command->details);
     const NullSpaceInput input = {details->constants,
                                   (int)command->arrays[KD__ROLE__NULL_VECTORS].columns,
-                                  {work->shares.array[KD__ROLE__NULL_VECTORS], command->value_type},
+                                  {work->shares.array[KD__ROLE__NULL_VECTORS], command->value_type, .on_gpu = false},
                                   NULL};
     const Status rc = system_set_null_space(work->resident->system, details->kind, &input, work->err);
     work_free_input(work, KD__ROLE__NULL_VECTORS);
@@ -102,7 +102,8 @@ static bool declare_cpr_weights(Registry *registry, Job *job, Command *head, Fau
 
 static Status set_cpr_weights(Work *work)
 {
-    const MatrixValues weights = {work->shares.array[KD__ROLE__CPR_WEIGHTS], work->command->value_type};
+    const MatrixValues weights = {work->shares.array[KD__ROLE__CPR_WEIGHTS], work->command->value_type,
+                                  .on_gpu = false};
     const bool given = work->command->arrays[KD__ROLE__CPR_WEIGHTS].columns;
     return system_set_cpr_weights(work->resident->system, given ? &weights : NULL, work->err);
 }

@@ -81,7 +81,7 @@ static void remember_b(Work *work, Status outcome, const double *b)
         store_resize(store, &resident->b_copy, length * (int64_t)sizeof *b, false, &ignored) != STATUS_OK)
         return;
     const size_t bytes = (size_t)length * sizeof *b;
-    if (area_is_on_gpu(&work->shares.stage->areas[KD__ROLE__RIGHT_HAND_SIDE])) {
+    if (command_stages_on_gpu(work->command, KD__ROLE__RIGHT_HAND_SIDE)) {
         if (platform_transfer(store->platform, resident->b_copy.memory, b + last * length, bytes, &ignored) !=
             STATUS_OK)
             return;

@@ -162,7 +162,7 @@ static Status set_near_null_space(Work *work)
     const Command *command = work->command;
     const NullSpaceInput input = {false,
                                   (int)command->arrays[role].columns,
-                                  {work->shares.array[role], command->value_type},
+                                  {work->shares.array[role], command->value_type, .on_gpu = false},
                                   command_rank_offsets(command, role)};
     const Status rc = system_set_null_space(work->resident->system, NEAR_NULL_SPACE, &input, work->err);
     work_free_input(work, role);
@@ -334,7 +334,8 @@ static void lay_out_create(const Job *job, Kd__Role role)
 
 static MatrixValues my_values(const Work *work)
 {
-    return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->command->value_type};
+    return (MatrixValues){work->shares.array[KD__ROLE__VALUES], work->command->value_type,
+                          .on_gpu = command_stages_on_gpu(work->command, KD__ROLE__VALUES)};
 }
 
 /* Collective. Only rank 0 has task->block_offsets. */

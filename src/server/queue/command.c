@@ -77,7 +77,7 @@ bool command_stages_on_gpu(const Command *command, Kd__Role role)
     bool on_gpu = command->arrays[role].may_be_on_gpu && command->on_gpu;
     for (int member = 0; on_gpu && member < command->members; member++) {
         const Part *part = &command_parts(command, role)[member];
-        on_gpu = part->place == KD__PLACE__STREAM || part->items.count == 0;
+        on_gpu = part->place == KD__PLACE__STREAM || part->place == KD__PLACE__DEVICE_BUFFER || part->items.count == 0;
     }
     return on_gpu && command_rank_offsets(command, role)[command->ranks] > 0;
 }

@@ -83,6 +83,10 @@ int64_t *command_rank_offsets(const Command *command, Kd__Role role); /* ranks +
 Part *command_parts(const Command *command, Kd__Role role);           /* one for each member */
 
 static inline bool command_has(const Command *command, Kd__Role role) { return command->arrays[role].item_bytes > 0; }
+static inline bool place_is_buffer(Kd__Place place)
+{
+    return place == KD__PLACE__BUFFER || place == KD__PLACE__DEVICE_BUFFER;
+}
 static inline bool role_is_output(Kd__Role role) { return role == KD__ROLE__SOLUTION; }
 bool role_holds_values(Kd__Role role); /* rather than indices or sizes */
 const char *role_name(Kd__Role role);
@@ -91,7 +95,7 @@ Range command_share(const Command *command, Kd__Role role, int rank);
 int64_t command_bytes(const Command *command, Kd__Role role, Range items);
 Overlap command_overlap(const Command *command, Kd__Role role, int member, int rank);
 
-/* Whether the array's staging area is in the GPU's memory, so that its chunks go straight there. */
+/* Whether the array's staging area is in the GPU's memory, so that chunks and device buffers go straight there. */
 bool command_stages_on_gpu(const Command *command, Kd__Role role);
 
 /* The name in the schema, such as "create" or "solve". */

@@ -288,6 +288,14 @@ void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, boo
     pthread_mutex_unlock(&ledger->lock);
 }
 
+void ledger_hold_on_gpu(Ledger *ledger, Account *account, int64_t bytes, int rank)
+{
+    pthread_mutex_lock(&ledger->lock);
+    account->held[rank].bytes[MEMORY_GPU] += bytes;
+    ledger->total->held[rank].bytes[MEMORY_GPU] += bytes;
+    pthread_mutex_unlock(&ledger->lock);
+}
+
 Status ledger_check_hold(Ledger *ledger, const Account *account, int64_t bytes, Error *err)
 {
     const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)bytes};

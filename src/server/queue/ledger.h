@@ -81,6 +81,9 @@ void ledger_count_unnamed(Ledger *ledger, Account *account, int change);
 /* Charges host memory that no meter sees, on each of the first `ranks` ranks. */
 void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept);
 
+/* Likewise device memory, on one rank. */
+void ledger_hold_on_gpu(Ledger *ledger, Account *account, int64_t bytes, int rank);
+
 /* Checks that rank 0 may hold that much more. */
 Status ledger_check_hold(Ledger *ledger, const Account *account, int64_t bytes, Error *err);
 

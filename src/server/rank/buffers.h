@@ -1,4 +1,4 @@
-/* The shared-memory buffers that local clients have passed to this rank. */
+/* The buffers that this rank shares with local clients: memory that they have passed to it, or device memory. */
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
@@ -31,7 +31,11 @@ bool buffers_evict(Buffers *buffers, uint64_t owner);
 
 /* The rest is for the main thread. Memory from buffers_find stays mapped until buffers_sweep, whatever the client does.
  */
-Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, char **memory, Error *err);
+typedef struct {
+    char *memory;
+    bool on_own_gpu;
+} PartMemory;
+Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, PartMemory *found, Error *err);
 
 /* Unmaps the buffers whose clients have freed them or disconnected. */
 void buffers_sweep(Buffers *buffers);

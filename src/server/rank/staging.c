@@ -10,22 +10,48 @@ static int sole_buffer_member(const Command *command, Kd__Role role, int rank, S
     for (int member = 0; member < command->members; member++) {
         const Overlap overlap = command_overlap(command, role, member, rank);
         int64_t done = 0;
-        if (command_parts(command, role)[member].place == KD__PLACE__BUFFER &&
-            overlap_next(&overlap, share, &done, span) && span->bytes == share)
+        if (place_is_buffer(command_parts(command, role)[member].place) && overlap_next(&overlap, share, &done, span) &&
+            span->bytes == share)
             return member;
     }
     return -1;
 }
 
+static Status find_part(Rank *rank, const Command *command, Kd__Role role, int member, bool pin, PartMemory *found,
+                        Error *err)
+{
+    const Part *part = &command_parts(command, role)[member];
+    return buffers_find(rank->buffers, part, command_bytes(command, role, part->items), pin, found, err);
+}
+
+/* Gives the rank's share in a client's buffer, or NULL if it needs a staging area. Kernels may read device memory in
+ * place, so that must be on the rank's own GPU, and aligned as its allocations are. */
+static Status find_in_place(Rank *rank, const Command *command, Kd__Role role, char **share, Error *err)
+{
+    enum { GPU_ALIGNMENT = 256 };
+    Span span;
+    PartMemory part;
+    const int member = sole_buffer_member(command, role, rank->world.rank, &span);
+    *share = NULL;
+    if (member < 0)
+        return STATUS_OK;
+    if (find_part(rank, command, role, member, command->on_gpu, &part, err) != STATUS_OK)
+        return err->status;
+    char *first = part.memory + span.client_offset;
+    if (command_parts(command, role)[member].place == KD__PLACE__BUFFER ||
+        (part.on_own_gpu && command_stages_on_gpu(command, role) && (uintptr_t)first % GPU_ALIGNMENT == 0))
+        *share = first;
+    return STATUS_OK;
+}
+
 static Status allocate_area(Rank *rank, const Command *command, Kd__Role role, Area *area, Error *err)
 {
-    const int me = rank->world.rank;
-    Span span;
-    if (command_stages_on_gpu(command, role))
-        return store_allocate_on_gpu(&rank->store, area, command_bytes(command, role, command_share(command, role, me)),
-                                     err);
-    const bool in_place = sole_buffer_member(command, role, me, &span) >= 0;
-    const int64_t bytes = in_place ? 0 : command_bytes(command, role, command_share(command, role, me));
+    char *in_place;
+    if (find_in_place(rank, command, role, &in_place, err) != STATUS_OK)
+        return err->status;
+    const int64_t bytes = in_place ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank));
+    if (!in_place && command_stages_on_gpu(command, role))
+        return store_allocate_on_gpu(&rank->store, area, bytes, err);
     /* A creation's areas are read once, so pinning them would not pay. */
     return store_resize(&rank->store, area, bytes, command->on_gpu && !command->creates, err);
 }
@@ -66,11 +92,15 @@ static void copy_span(Kd__Role role, char *share, char *part, const Span *span)
         memcpy(share + span->rank_offset, part + span->client_offset, (size_t)span->bytes);
 }
 
-static Status find_part(Rank *rank, const Command *command, Kd__Role role, int member, bool pin, char **memory,
-                        Error *err)
+static Status copy_device_span(const Rank *rank, Kd__Role role, char *share, char *part, const Span *span, Error *err)
 {
-    const Part *part = &command_parts(command, role)[member];
-    return buffers_find(rank->buffers, part, command_bytes(command, role, part->items), pin, memory, err);
+    Backend *gpu;
+    char *own = share + span->rank_offset, *clients = part + span->client_offset;
+    const bool output = role_is_output(role);
+    if (platform_backend(rank->platform, true, &gpu, err) != STATUS_OK)
+        return err->status;
+    gpu->ops->copy(gpu, output ? clients : own, output ? own : clients, (size_t)span->bytes);
+    return backend_status(gpu, err);
 }
 
 /* Copies between the staging area and the members' shared buffers. If `share` is NULL, only validates the buffers. */
@@ -79,13 +109,17 @@ static Status copy_shared_parts(Rank *rank, const Command *command, Kd__Role rol
     Status rc = STATUS_OK;
     for (int member = 0; member < command->members; member++) {
         const Overlap overlap = command_overlap(command, role, member, rank->world.rank);
-        if (command_parts(command, role)[member].place != KD__PLACE__BUFFER || overlap_bytes(&overlap) == 0)
+        const Kd__Place place = command_parts(command, role)[member].place;
+        if (!place_is_buffer(place) || overlap_bytes(&overlap) == 0)
             continue;
-        char *part;
+        PartMemory part;
         Span span;
         TRY(find_part(rank, command, role, member, false, &part, err));
         for (int64_t done = 0; share && overlap_next(&overlap, INT64_MAX, &done, &span);)
-            copy_span(role, share, part, &span);
+            if (place == KD__PLACE__BUFFER)
+                copy_span(role, share, part.memory, &span);
+            else
+                TRY(copy_device_span(rank, role, share, part.memory, &span, err));
     }
 done:
     return rc;
@@ -109,13 +143,12 @@ static Status find_share(Rank *rank, const Command *command, Kd__Role role, Shar
 {
     Status rc = STATUS_OK;
     const Area *area = &shares->stage->areas[role];
-    Span span;
-    const int member = sole_buffer_member(command, role, rank->world.rank, &span);
-    if (member >= 0) {
-        TRY(find_part(rank, command, role, member, command->on_gpu, &shares->array[role], err));
-        shares->array[role] += span.client_offset;
+    TRY(find_in_place(rank, command, role, &shares->array[role], err));
+    if (area->bytes !=
+        (shares->array[role] ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank))))
+        return fail(err, STATUS_BAD_INPUT, "the buffer of the %s has been replaced during its job", role_name(role));
+    if (shares->array[role])
         return STATUS_OK;
-    }
     /* A rank without rows still passes a pointer, since NULL would mean that the job has no such array. */
     shares->array[role] = area->memory ? area->memory : rank->chunk;
     if (!role_is_output(role))
@@ -202,15 +235,27 @@ void staging_free_inputs(Rank *rank, const Command *command, const Shares *share
     }
 }
 
-void staging_deliver(Rank *rank, Task *task, const Shares *shares)
+/* A copy to one can fail. */
+static bool delivers_to_device(const Command *command)
+{
+    bool any = false;
+    for (int member = 0; member < command->members; member++)
+        any |= command_parts(command, KD__ROLE__SOLUTION)[member].place == KD__PLACE__DEVICE_BUFFER;
+    return any;
+}
+
+Status staging_deliver(Rank *rank, Task *task, const Shares *shares)
 {
     const Command *command = task->command;
     const Kd__Role role = KD__ROLE__SOLUTION;
     const Area *area = &shares->stage->areas[role];
     move_inline_parts(rank, task, role, shares->array[role]);
-    if (area->bytes > 0) /* staging_collect has found the buffers, and none is unmapped during a job */
-        copy_shared_parts(rank, command, role, area->memory, &task->outcome);
+    /* staging_collect has found the buffers, and none is unmapped during a job. */
+    Status rc = area->bytes > 0 ? copy_shared_parts(rank, command, role, area->memory, &task->outcome) : STATUS_OK;
+    if (delivers_to_device(command))
+        rc = team_agree(platform_team(rank->platform, command->ranks), rc, &task->outcome);
     store_set_access(&rank->store, shares->stage, command->ticket, ACCESS_GET);
     /* No member may get its reply before every rank has written its share. */
     MPI_Barrier(platform_team(rank->platform, command->ranks)->comm);
+    return rc;
 }

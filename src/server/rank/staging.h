@@ -21,6 +21,6 @@ Status staging_collect(Rank *rank, Task *task, Shares *shares);
 void staging_free_inputs(Rank *rank, const Command *command, const Shares *shares);
 
 /* Writes the solution to its inline and shared parts, and lets the members fetch the streamed ones. */
-void staging_deliver(Rank *rank, Task *task, const Shares *shares);
+Status staging_deliver(Rank *rank, Task *task, const Shares *shares);
 
 #endif
