@@ -20,7 +20,7 @@ from harness import PATIENCE, require, run, wait_until
 from keys import Keys
 from serving import ENDLESS, ENDLESS_TEXT, SLOW, SLOW_B, banded, endless_solve, held, with_own_mounts
 from systems import B, T, X, assert_solution, assert_still_serves, relative_residual
-from wire import ONE_COLUMN, Wire
+from wire import ONE_COLUMN, SHAPE, Wire
 
 import krylovd
 
@@ -261,10 +261,24 @@ def test_unread_replies_count(start_daemon, schema, way):
         reader.refused(reply, "MEMORY", "have not read")
         if way != "port":
             assert held(client) > before + 3 * MB
-            with pytest.raises(krylovd.OutOfMemoryError, match="have not read, which passes the daemon's --user-host"):
-                client.matrices()
+            for call in client.matrices, lambda: client.matrix(T):
+                with pytest.raises(krylovd.OutOfMemoryError, match=r"have not read, which passes .* --user-host"):
+                    call()
         hoarder.socket.close()
         wait_until(lambda: reader.ask(get=get).HasField("chunk") and held(client) <= before, "the replies to be freed")
+
+
+def test_members_that_wait_count_what_their_requests_take(start_daemon, schema):
+    """An empty array is two bytes on the wire, and dozens in memory."""
+    daemon = start_daemon(device="cpu", arguments=["--user-host-memory", 10 * MB])
+    first, second = wires = [Wire(schema, daemon.address) for _ in range(2)]
+    for number, wire in enumerate(wires):
+        wire.greet()
+        member = {"group": str(number), "count": 2, "rows": 1}
+        wire.send(job={"create": {**SHAPE, "member": member}, "arrays": 100_000 * [{}]})
+        if wire is first:
+            assert first.ask(status={}).status.devices[0].host_bytes_held > 5 * MB
+    second.refused(second.receive(), "MEMORY", "--user-host-memory")
 
 
 # ---- Shortages ----

@@ -223,6 +223,8 @@ static void answer_cancellation(void *context, IoTask *io_task)
     Session *session = requester_session(registry, &cancellation->requester);
     CatalogEntry *entry = entry_by_id(registry->catalog, cancellation->account, cancellation->job);
     Fault fault;
+    if (session)
+        session->cancellations--;
     if (entry && entry->cancellation_is_stored)
         cancellation->error = 0;
     else if (entry && !cancellation->error)
@@ -247,6 +249,8 @@ static bool cancel_job(Registry *registry, Session *session, uint64_t id, uint64
     const bool is_pending = entry_is_pending(entry);
     const bool must_store = catalog->dir.path && (is_pending || entry->cancelled) && !entry->cancellation_is_stored;
     if (must_store) { /* before the job's outcome, whose writing removes the mark */
+        if (session->cancellations >= WIRE_WINDOW)
+            return refuse(fault, REFUSED, "more than %d cancellations await the disk", WIRE_WINDOW);
         Cancellation *cancellation = malloc(sizeof *cancellation);
         if (!cancellation)
             return out_of_memory(fault);
@@ -255,6 +259,7 @@ static bool cancel_job(Registry *registry, Session *session, uint64_t id, uint64
                                        &catalog->dir,
                                        session->account,
                                        .job = job};
+        session->cancellations++;
         io_worker_submit(&catalog->io_worker, &cancellation->io_task);
     }
     if (is_pending)

@@ -97,11 +97,11 @@ static bool stop_or_drain(Registry *registry, Session *session, const Kd__Reques
     return true;
 }
 
-/* Chunks are checked where they are served. */
+/* Chunks are checked where they are served, and a job once its group has met. */
 static bool may_have_large_reply(const Kd__Request *request)
 {
     const Kd__Request__KindCase kind = request->kind_case;
-    return kind == KD__REQUEST__KIND_JOB || kind == KD__REQUEST__KIND_FETCH || kind == KD__REQUEST__KIND_OPEN ||
+    return kind == KD__REQUEST__KIND_FETCH || kind == KD__REQUEST__KIND_OPEN ||
            kind == KD__REQUEST__KIND_LIST_MATRICES || kind == KD__REQUEST__KIND_LIST_JOBS;
 }
 
@@ -113,7 +113,7 @@ static bool serve_client(Registry *registry, Session *session, Inbound *inbound,
     MemberRequest *call = session->call && session->call->request->id == request->id ? session->call : NULL;
     MatrixHandle *handle;
     if (may_have_large_reply(request) &&
-        !inbound_check_backlog(inbound, registry->options.store, session->backlog, fault))
+        !inbound_check_backlog(request, registry->options.store, session->backlog, fault))
         return false;
     switch (request->kind_case) {
     case KD__REQUEST__KIND_JOB: return job_submit(registry, session, inbound, fault);

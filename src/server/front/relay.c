@@ -6,6 +6,7 @@
 
 /* Chunks of cancelled jobs may still be queued, so even a client that respects its window may exceed it here. */
 enum { MAX_RELAYS = 4 * WIRE_WINDOW };
+enum { MAX_REQUEST_BYTES = 4096 }; /* it is held uncounted */
 
 typedef struct {
     Task task; /* first, so that a Task * can be cast back */
@@ -73,8 +74,10 @@ bool relay_chunk(Registry *registry, Session *session, Inbound *inbound, Fault *
         return inbound_serve_chunk(inbound, registry->options.store, session->backlog, fault);
     if (chunk.rank < 0 || chunk.rank >= registry->options.ranks)
         return refuse(fault, PROTOCOL, "a chunk is for rank %d of %d", chunk.rank, registry->options.ranks);
+    if (inbound->request_bytes > MAX_REQUEST_BYTES)
+        return refuse(fault, PROTOCOL, "the header of a chunk is too large to be relayed");
     if (session->relays >= MAX_RELAYS)
         return refuse(fault, PROTOCOL, "more than the window of %d chunks await their replies", WIRE_WINDOW);
-    return inbound_check_backlog(inbound, registry->options.store, session->backlog, fault) &&
+    return inbound_check_backlog(inbound->request, registry->options.store, session->backlog, fault) &&
            enqueue_relay(registry, session, inbound, &chunk, fault);
 }

@@ -221,6 +221,7 @@ static bool check_limits(Registry *registry, const Job *job, Fault *fault)
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
     ledger_hold(ledger, job->task.account, -job->held_bytes, 1, false);
     const bool has_room =
+        inbound_check_backlog(job->calls[0]->request, registry->options.store, session->backlog, fault) &&
         ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault) &&
         (job->task.account->counts[COUNT_REQUESTS] == 0 || session_may_hold(registry, session, job->held_bytes, fault));
     ledger_hold(ledger, job->task.account, job->held_bytes, 1, false);

@@ -101,7 +101,7 @@ struct Session {
     LIST_HEAD(, MatrixHandle) handles;
     HashIndex handles_by_id;
     MemberRequest *call; /* its current job */
-    int relays, fetches;
+    int relays, fetches, cancellations;
     Spool *download;
     uint64_t download_job;   /* the job whose result that is, until all of it is read */
     LocalReply *local_reply; /* for a replay, whose session is in no list */

@@ -133,12 +133,14 @@ bool job_submit(Registry *registry, Session *session, Inbound *inbound, Fault *f
     }
     if (!session->local_reply) /* the header is held as a request and as a command */
         job_hold(registry, job,
-                 (waiting ? 0 : sizeof *job) + sizeof *call + 2 * zmq_msg_size(&inbound->envelope.header) +
-                     zmq_msg_size(&inbound->envelope.payload));
+                 (waiting ? 0 : sizeof *job) + sizeof *call + inbound->request_bytes +
+                     zmq_msg_size(&inbound->envelope.header) + zmq_msg_size(&inbound->envelope.payload));
     call->membership = membership;
     add_call(job, call, session, inbound);
     if (job->call_count == job->expected_calls)
         job_start(registry, job);
+    else if (session->account->counts[COUNT_REQUESTS] > 1 && !session_may_hold(registry, session, 1, fault))
+        job_abort(registry, job, fault); /* its wait may be long */
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "src/server/monitor/journal.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 static int max_header_bytes = WIRE_HEADER_BYTES, max_chunk_bytes = WIRE_CHUNK_BYTES;
@@ -16,13 +17,28 @@ void inbound_set_limits(const Limits *limits)
 
 int inbound_chunk_bytes(void) { return max_chunk_bytes; }
 
+static void *allocate_counted(void *total, size_t bytes)
+{
+    enum { MALLOC_OVERHEAD = 24 };
+    *(size_t *)total += bytes + MALLOC_OVERHEAD;
+    return malloc(bytes);
+}
+
+static void free_counted(void *total, void *memory)
+{
+    (void)total;
+    free(memory);
+}
+
 static bool read_header(Inbound *inbound, Fault *fault)
 {
     zmq_msg_t *header = &inbound->envelope.header;
     if (zmq_msg_size(header) > (size_t)max_header_bytes)
         return refuse(fault, PROTOCOL, "a header of %zu bytes is over the limit of %d", zmq_msg_size(header),
                       max_header_bytes);
-    inbound->request = kd__request__unpack(NULL, zmq_msg_size(header), zmq_msg_data(header));
+    ProtobufCAllocator counting = {allocate_counted, free_counted, &inbound->request_bytes};
+    inbound->request_bytes = 0;
+    inbound->request = kd__request__unpack(&counting, zmq_msg_size(header), zmq_msg_data(header));
     if (!inbound->request)
         return refuse(fault, PROTOCOL, "the header is not a krylovd request");
     if (inbound->envelope.has_extra_frames)
@@ -118,10 +134,9 @@ bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault)
 }
 
 /* A user who is at the limit can still download a solution, with a full window on each of a rank's usual ports. */
-bool inbound_check_backlog(const Inbound *inbound, Store *store, const Backlog *backlog, Fault *fault)
+bool inbound_check_backlog(const Kd__Request *request, Store *store, const Backlog *backlog, Fault *fault)
 {
     enum { EXEMPT_CHUNKS = 4 * WIRE_WINDOW };
-    const Kd__Request *request = inbound->request;
     const int64_t allowance =
         request->kind_case == KD__REQUEST__KIND_GET ? store_host_allowance(store, request->get->ticket) : 0;
     return backlog_check(backlog, (int64_t)EXEMPT_CHUNKS * max_chunk_bytes, allowance, fault);
@@ -133,7 +148,8 @@ bool inbound_serve_chunk(Inbound *inbound, Store *store, Backlog *backlog, Fault
     Error err;
     zmq_msg_t fetched;
     const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
-    if (!inbound_chunk(inbound, &chunk, fault) || (get && !inbound_check_backlog(inbound, store, backlog, fault)))
+    if (!inbound_chunk(inbound, &chunk, fault) ||
+        (get && !inbound_check_backlog(inbound->request, store, backlog, fault)))
         return false;
     if (get && zmq_msg_init_size(&fetched, (size_t)chunk.bytes) != 0)
         return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");

@@ -10,6 +10,7 @@ typedef struct {
     void *socket;
     Envelope envelope;
     Kd__Request *request;
+    size_t request_bytes; /* of memory, which may be many times its header's */
 } Inbound;
 
 /* Call before any socket is served. */
@@ -30,7 +31,7 @@ void fault_from_error(Fault *fault, const Error *err);
 bool inbound_chunk(Inbound *inbound, Chunk *chunk, Fault *fault);
 
 /* Refuses a request that would add to a backlog which has passed its limit. */
-bool inbound_check_backlog(const Inbound *inbound, Store *store, const Backlog *backlog, Fault *fault);
+bool inbound_check_backlog(const Kd__Request *request, Store *store, const Backlog *backlog, Fault *fault);
 
 /* Serves a put or get for this rank, and replies on success. */
 bool inbound_serve_chunk(Inbound *inbound, Store *store, Backlog *backlog, Fault *fault);
