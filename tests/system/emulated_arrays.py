@@ -22,13 +22,13 @@ class Array:
         return Array(self.view[index], self.device)
 
     def __setitem__(self, index, other):
-        self.view[index] = getattr(other, "view", other)
+        self.view[index] = other.view if isinstance(other, Array) else other
 
     def reshape(self, shape):
         return Array(self.view.reshape(shape), self.device)
 
     @property
-    def T(self):  # noqa: N802
+    def T(self):
         return Array(self.view.T, self.device)
 
 

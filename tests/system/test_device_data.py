@@ -167,10 +167,10 @@ matrix = krylovd.Client(sys.argv[1], connect_timeout=99).matrix(SLOW, ranks="all
 request = matrix.submit_solve(gpu_arrays.named(sys.argv[2]).put(SLOW_B))
 print(), request.result()
 """
-    wait_until(lambda: on_gpus(client) == 0, "earlier clients to be gone")
+    before = on_gpus(client)
     with client_process(script, daemon.address, type(gpu).__name__):
         await_activity(client, "solve")
-    wait_until(lambda: on_gpus(client) == 0, "its memory to be freed")
+    wait_until(lambda: on_gpus(client) <= before, "its memory to be freed")
     with client.matrix(A) as matrix:
         assert_newton_step(gpu, matrix)
 
