@@ -22,11 +22,22 @@ Usage meter_read(void);
 /* Holds from now on; until the first call there is no limit. */
 void meter_allow(MemoryKind kind, const Allowance *allowance);
 
+/* Limits on host memory that other processes draw on too. Until the next call, what is taken or given back also changes
+ * each counter that is not NULL, which may not pass the `bytes` of its ceiling. */
+enum { SHARED_LIMITS = 2 };
+typedef struct {
+    _Atomic int64_t *counters[SHARED_LIMITS];
+    Allowance ceilings[SHARED_LIMITS];
+} SharedLimits;
+void meter_share(const SharedLimits *limits);
+
 /* False, with nothing counted, if that would pass the limit. */
 bool meter_take(MemoryKind kind, int64_t bytes);
 void meter_give_back(MemoryKind kind, int64_t bytes);
 
 int64_t meter_left(MemoryKind kind);
+
+/* The limit that the last refusal would have passed. */
 const char *meter_limit(MemoryKind kind);
 
 static inline const char *memory_name(MemoryKind kind) { return kind == MEMORY_GPU ? "GPU" : "host"; }

@@ -645,15 +645,17 @@ typedef struct kd_device {
     int32_t gpu_id;       /* -1 on the CPU */
     int64_t memory_bytes, shared_memory_per_block;
     int64_t host_bytes_held, gpu_bytes_held; /* for all users, as the limits count them, after the rank's last job */
+    const char *activity;                    /* "idle", or the kind of request that the rank is running */
+    double busy_seconds;                     /* since the daemon started */
 } kd_device;
 
 typedef struct kd_server_info {
     const char *version, *address;
-    const char *activity; /* "idle", or the kind of request that the ranks are running */
+    const char *activity; /* "idle", or the kind of the request that has run longest */
     uint64_t instance;    /* differs after a restart */
     double uptime_seconds;
     int64_t clients, matrices, queued_requests, finished_solves;
-    int64_t device_bytes; /* held on rank 0 after its last request */
+    int64_t device_bytes; /* the most that a rank held after its last request */
     int32_t ranks;
     const kd_device *const *devices; /* one for each rank */
     int64_t streamed_bytes;          /* of arrays that came or went in chunks, */

@@ -39,7 +39,9 @@ static void describe(const kd_client *client, const Kd__ServerStatus *status, Ow
                                            .memory_bytes = device->memory_bytes,
                                            .shared_memory_per_block = device->shared_memory_per_block,
                                            .host_bytes_held = device->host_bytes_held,
-                                           .gpu_bytes_held = device->gpu_bytes_held};
+                                           .gpu_bytes_held = device->gpu_bytes_held,
+                                           .activity = device->activity,
+                                           .busy_seconds = device->busy_seconds};
         pointers[rank] = &owned->devices[rank];
     }
     strncpy(owned->version, client->greeting->welcome->version, sizeof owned->version - 1);

@@ -16,6 +16,19 @@ static bool fetch_info(const Arguments *arguments, kd_server_info **info)
     return ok;
 }
 
+static void put_activities(json_t *activities, const kd_server_info *info, bool prints)
+{
+    for (int rank = 0; rank < info->ranks; rank++) {
+        const kd_device *device = info->devices[rank];
+        json_t *item = append_object(activities);
+        put_integer(item, "rank", rank);
+        put_text(item, "activity", device->activity);
+        put_real(item, "busy_seconds", device->busy_seconds);
+        if (prints)
+            print_line(stdout, "rank %-19d%s; busy for %.1f s in all", rank, device->activity, device->busy_seconds);
+    }
+}
+
 bool command_status(const Arguments *arguments, json_t *report)
 {
     kd_server_info *info = NULL;
@@ -40,6 +53,7 @@ bool command_status(const Arguments *arguments, json_t *report)
         put_bool(report, "admin", info->is_admin);
         if (!arguments->json)
             print_members(report);
+        put_activities(put_array(report, "by_rank"), info, !arguments->json);
     }
     kd_server_info_free(&info);
     return ok;

@@ -8,7 +8,8 @@ enum { TAG_RECALL = 72 };
 static const double SECONDS_BETWEEN_LOOKS = 0.005;
 
 static struct {
-    const atomic_bool *cancelled; /* NULL between jobs */
+    bool (*is_requested)(void *context); /* NULL between jobs */
+    void *context;
     MPI_Comm comm;
     int rank, size;
     bool has_come;
@@ -17,9 +18,10 @@ static struct {
     double next_look;
 } job;
 
-void cancel_broadcast_begin(MPI_Comm comm, const atomic_bool *cancelled)
+void cancel_broadcast_begin(MPI_Comm comm, bool (*is_requested)(void *context), void *context)
 {
-    job.cancelled = cancelled;
+    job.is_requested = is_requested;
+    job.context = context;
     job.comm = comm;
     job.has_come = false;
     job.next_look = 0;
@@ -41,7 +43,7 @@ void cancel_broadcast_end(void)
         MPI_Wait(&job.request, MPI_STATUS_IGNORE);
     else if (!job.has_come)
         tell_the_others();
-    job.cancelled = NULL;
+    job.is_requested = NULL;
     job.has_come = false;
 }
 
@@ -60,9 +62,9 @@ static bool message_says_so(void)
 
 bool cancel_received(void)
 {
-    if (!job.cancelled || job.has_come)
+    if (!job.is_requested || job.has_come)
         return job.has_come;
-    job.has_come = job.rank > 0 ? message_says_so() : *job.cancelled;
+    job.has_come = job.rank > 0 ? message_says_so() : job.is_requested(job.context);
     if (job.has_come && job.rank == 0)
         tell_the_others();
     return job.has_come;
@@ -72,7 +74,7 @@ bool cancel_received(void)
 void cancellable_waitall(int count, MPI_Request *requests)
 {
     for (int i = 0; i < count; i++) {
-        for (int done = 0; !done && job.cancelled && job.rank == 0 && !cancel_received();)
+        for (int done = 0; !done && job.is_requested && job.rank == 0 && !cancel_received();)
             MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     }

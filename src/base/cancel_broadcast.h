@@ -1,14 +1,13 @@
 /* Carries the cancellation of a job from the first rank of its team to the others, which may be deep in work of their
- * own. For the thread that calls MPI. */
+ * own. For a rank's main thread. */
 #ifndef BASE_CANCEL_BROADCAST_H
 #define BASE_CANCEL_BROADCAST_H
 
 #include <mpi.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 
-/* Both are collective. Between them, any thread of the first rank may set `*cancelled`. */
-void cancel_broadcast_begin(MPI_Comm comm, const atomic_bool *cancelled);
+/* Both are collective. Between them, the first rank polls `is_requested`, which must be cheap. */
+void cancel_broadcast_begin(MPI_Comm comm, bool (*is_requested)(void *context), void *context);
 void cancel_broadcast_end(void);
 
 /* Once true, it stays so until cancel_broadcast_end. Cheap enough for inner loops. */

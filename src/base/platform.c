@@ -56,7 +56,8 @@ typedef struct {
 
 struct Platform {
     Team world;
-    Team *teams; /* teams[k] has ranks 0 to k; set only for k >= this rank */
+    Team *teams; /* for each span that has this rank, by its first and its last; of size 0 until its first use */
+    int first_rank;
     RankEntry *ranks;
     Backend *cpu;
     Backend *_Atomic gpu; /* other threads read it to pin and to transfer */
@@ -164,7 +165,7 @@ static Status choose_gpu(Platform *platform, const PlatformOptions *options, int
     return STATUS_OK;
 }
 
-static bool shares_gpu_with_lower_rank(const Platform *platform, int rank)
+bool platform_shares_gpu(const Platform *platform, int rank)
 {
     const RankEntry *own = &platform->ranks[rank];
     for (const RankEntry *other = platform->ranks; other < own; other++)
@@ -186,33 +187,18 @@ static void count_gpus(Platform *platform)
                      device->fallback);
         return;
     }
-    while (platform->distinct_gpus < platform->world.size &&
-           !shares_gpu_with_lower_rank(platform, platform->distinct_gpus))
+    while (platform->distinct_gpus < platform->world.size && !platform_shares_gpu(platform, platform->distinct_gpus))
         platform->distinct_gpus++;
 }
 
-/* At start-up, so that a job never needs a rank outside its team to create a communicator. */
-static void form_teams(Platform *platform)
-{
-    MPI_Group all;
-    MPI_Comm_group(platform->world.comm, &all);
-    for (int last = platform->world.rank; last < platform->world.size; last++) {
-        MPI_Group group;
-        MPI_Comm comm;
-        MPI_Group_range_incl(all, 1, (int[][3]){{0, last, 1}}, &group);
-        MPI_Comm_create_group(platform->world.comm, group, last, &comm);
-        MPI_Group_free(&group);
-        platform->teams[last] = team_of(comm);
-    }
-    MPI_Group_free(&all);
-}
+static int64_t team_count(const Team *world) { return (int64_t)(world->rank + 1) * (world->size - world->rank); }
 
 static Status start_rank(Platform *platform, const PlatformOptions *options, RankEntry *entry, Error *err)
 {
     Status rc = STATUS_OK;
     const int local_rank = rank_within_node(&platform->world);
     TRY(check_options(options, err));
-    TRY(NEW_ARRAY(platform->teams, platform->world.size, err));
+    TRY(NEW_ARRAY(platform->teams, team_count(&platform->world), err));
     TRY(NEW_ARRAY(platform->ranks, platform->world.size, err));
     platform->cpu = cpu_backend_open();
     if (!platform->cpu)
@@ -242,7 +228,6 @@ Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform 
     count_gpus(platform);
     if (options->device == DEVICE_GPU && !platform->distinct_gpus)
         TRY(fail(err, STATUS_DEVICE, "--device gpu was asked for, but %s", platform->no_gpu_reason));
-    form_teams(platform);
     *out = platform;
     platform = NULL;
 done:
@@ -255,7 +240,7 @@ void platform_destroy(Platform **pointer)
     Platform *platform = *pointer;
     if (!platform)
         return;
-    for (int k = 0; platform->teams && k < platform->world.size; k++)
+    for (int64_t k = 0; platform->teams && k < team_count(&platform->world); k++)
         if (platform->teams[k].size)
             MPI_Comm_free(&platform->teams[k].comm);
     if (platform->cpu)
@@ -272,10 +257,31 @@ int platform_ranks(const Platform *platform) { return platform->world.size; }
 
 const RankDevice *platform_device(const Platform *platform, int rank) { return &platform->ranks[rank].device; }
 
-const Team *platform_team(const Platform *platform, int ranks)
+const Team *platform_span_team(Platform *platform, RankSpan span)
 {
-    return platform->world.rank < ranks ? &platform->teams[ranks - 1] : NULL;
+    const Team *world = &platform->world;
+    if (!span_has(span, world->rank))
+        return NULL;
+    Team *team = &platform->teams[(int64_t)span.first * (world->size - world->rank) + span.end - 1 - world->rank];
+    if (team->size)
+        return team;
+    MPI_Group all, group;
+    MPI_Comm comm;
+    MPI_Comm_group(world->comm, &all);
+    MPI_Group_range_incl(all, 1, (int[][3]){{span.first, span.end - 1, 1}}, &group);
+    MPI_Comm_create_group(world->comm, group, 0, &comm);
+    MPI_Group_free(&group);
+    MPI_Group_free(&all);
+    *team = team_of(comm);
+    return team;
 }
+
+const Team *platform_team(Platform *platform, int ranks)
+{
+    return platform_span_team(platform, (RankSpan){platform->first_rank, platform->first_rank + ranks});
+}
+
+void platform_set_first_rank(Platform *platform, int rank) { platform->first_rank = rank; }
 
 int64_t platform_bytes_in_use(const Platform *platform)
 {
@@ -287,6 +293,12 @@ void platform_trim(Platform *platform) { pool_trim(platform->gpu ? platform->gpu
 static bool select_own_gpu(const Platform *platform)
 {
     return platform->gpu && gpu_select(platform->ranks[platform->world.rank].device.gpu_id);
+}
+
+void platform_prepare_thread(const Platform *platform)
+{
+    if (gpu_aware)
+        select_own_gpu(platform);
 }
 
 Status platform_transfer(const Platform *platform, void *to, const void *from, size_t bytes, Error *err)

@@ -1,4 +1,4 @@
-/* Each rank's CPU and GPU back end, and the communicators (teams) of the first k ranks. */
+/* Each rank's CPU and GPU back end, and the communicators (teams) of consecutive ranks. */
 #ifndef BASE_PLATFORM_H
 #define BASE_PLATFORM_H
 
@@ -43,8 +43,18 @@ int platform_ranks(const Platform *platform);
 /* Any rank's device, as it was at start-up. It never changes, so any thread may read it. */
 const RankDevice *platform_device(const Platform *platform, int rank);
 
-/* Ranks 0 to `ranks` - 1 as a team; NULL on the others. Not collective. */
-const Team *platform_team(const Platform *platform, int ranks);
+/* These ranks as a team; NULL on the others. The first call for a span is collective over its ranks. */
+const Team *platform_span_team(Platform *platform, RankSpan span);
+
+/* The same for so many ranks from the first one, which is 0 until it is set. New systems are created there. */
+const Team *platform_team(Platform *platform, int ranks);
+void platform_set_first_rank(Platform *platform, int rank);
+
+/* Whether a lower rank has the same GPU. */
+bool platform_shares_gpu(const Platform *platform, int rank);
+
+/* Call in each further thread that calls MPI, whose progress may copy to or from this rank's GPU. */
+void platform_prepare_thread(const Platform *platform);
 
 /* Bytes that this rank's matrices, preconditioners and vectors now hold on its back ends. */
 int64_t platform_bytes_in_use(const Platform *platform);

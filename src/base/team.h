@@ -14,6 +14,22 @@ typedef struct {
 
 Team team_of(MPI_Comm comm);
 
+/* The ranks first to end - 1 of the world. */
+typedef struct {
+    int first, end;
+} RankSpan;
+
+static inline int span_ranks(RankSpan span) { return span.end - span.first; }
+static inline bool span_has(RankSpan span, int rank) { return span.first <= rank && rank < span.end; }
+static inline bool spans_overlap(RankSpan a, RankSpan b) { return a.first < b.end && b.first < a.end; }
+static inline bool spans_are_equal(RankSpan a, RankSpan b) { return a.first == b.first && a.end == b.end; }
+
+/* The smallest span that covers both. `b` may be empty. */
+static inline RankSpan span_hull(RankSpan a, RankSpan b)
+{
+    return span_ranks(b) ? (RankSpan){a.first < b.first ? a.first : b.first, a.end > b.end ? a.end : b.end} : a;
+}
+
 Status team_first_failure(const Team *team, Status mine, Error *err);
 
 /* Collective. Gives every rank the status and message of the lowest rank that failed. Call it between

@@ -28,16 +28,26 @@ static Status start_rank(Daemon *daemon, const Flags *flags, const FrontOptions 
                                .admission = &daemon->admission};
     if (!(rank->inbox = array_new(1, command_max_size(rank->world.size), err)))
         return STATUS_NO_MEMORY;
-    TRY(NEW_ARRAY(rank->changes, rank->world.size, err));
+    TRY(NEW_ARRAY(rank->usages, rank->world.size, err));
+    TRY(NEW_ARRAY(rank->offsets, 2 * (rank->world.size + 1), err));
     TRY(NEW_ARRAY(rank->chunk, WIRE_CHUNK_BYTES, err));
     TRY(NEW_ARRAY(daemon->port_addresses, rank->world.rank == 0 ? rank->world.size * ports.count : 0, err));
     TRY(admission_init(&daemon->admission, flags, rank->world.rank, err));
     TRY(buffers_start(&rank->store, rank->ledger, &daemon->admission, shared->instance, shared->buffer_key,
                       &rank->buffers, err));
     TRY(ports_start(&rank->store, &ports, mine, &daemon->ports, err));
-    TRY(queue_init(&daemon->queue, err));
+    TRY(queue_init(&daemon->queue, rank->world.size, shared->is_serial, err));
+    if (rank->world.rank == 0 && !shared->is_serial)
+        TRY(dispatchers_start(rank, &daemon->queue, &daemon->dispatchers, err));
 done:
     return rc;
+}
+
+static bool all_may_thread(const Team *world)
+{
+    int level;
+    MPI_Query_thread(&level);
+    return team_total(world, level < MPI_THREAD_MULTIPLE) == 0;
 }
 
 Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
@@ -48,7 +58,7 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     TRY(platform_create(MPI_COMM_WORLD, &flags->platform, &rank->platform, err));
     store_init(&rank->store, rank->platform, world->rank);
     inbound_set_limits(&flags->limits);
-    TRY(ledger_create(world, rank->platform, &flags->limits, &rank->ledger, err));
+    TRY(ledger_create(world, rank->platform, rank->doorbell.first_on_host, &flags->limits, &rank->ledger, err));
 
     uint64_t secrets[] = {wire_secret(), wire_secret()};
     MPI_Bcast(secrets, 2, MPI_UINT64_T, 0, world->comm);
@@ -60,6 +70,7 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
                           .queue = &daemon->queue,
                           .ledger = rank->ledger,
                           .ranks = world->size,
+                          .is_serial = world->size == 1 || !all_may_thread(world),
                           .instance = secrets[0],
                           .buffer_key = secrets[1],
                           .ports_per_rank = flags->streams == STREAMS_AUTO ? enough_streams : flags->streams};
@@ -67,7 +78,8 @@ Status daemon_open(Daemon *daemon, const Flags *flags, Error *err)
     TRY(team_agree(world, start_rank(daemon, flags, &front, mine, err), err));
     const int bytes = front.ports_per_rank * (int)sizeof *mine;
     MPI_Gather(mine, bytes, MPI_BYTE, daemon->port_addresses, bytes, MPI_BYTE, 0, world->comm);
-    TRY(heartbeat_start(world, daemon->port_addresses, front.ports_per_rank, &daemon->heartbeat, err));
+    if (!front.is_serial)
+        TRY(heartbeat_start(world, rank->platform, &daemon->heartbeat, err));
     front.heartbeat = daemon->heartbeat;
     front.buffers = rank->buffers;
     front.ports = daemon->port_addresses;
@@ -79,6 +91,7 @@ done:
 void daemon_close(Daemon *daemon)
 {
     Rank *rank = &daemon->rank;
+    dispatchers_stop(&daemon->dispatchers);
     heartbeat_stop(&daemon->heartbeat);
     ports_stop(&daemon->ports);
     buffers_stop(&rank->buffers);
@@ -90,7 +103,8 @@ void daemon_close(Daemon *daemon)
     free(daemon->port_addresses);
     free(rank->inbox);
     free(rank->chunk);
-    free(rank->changes);
+    free(rank->usages);
+    free(rank->offsets);
     doorbell_destroy(&rank->doorbell);
     MPI_Comm_free(&rank->world.comm);
 }

@@ -2,6 +2,7 @@
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 
+#include "src/server/dispatcher.h"
 #include "src/server/front/front.h"
 #include "src/server/rank/rank.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     Ports *ports;
     PortAddress *port_addresses;
     Queue queue;
+    Dispatchers *dispatchers;
     Heartbeat *heartbeat;
     FrontOptions shared; /* what the front end sees of the above */
 } Daemon;

@@ -86,10 +86,14 @@ static Status start(Daemon *daemon, const Flags *flags, Front **front, Error *er
     TRY(daemon_open(daemon, flags, err));
     if (daemon->rank.world.rank == 0) {
         log_ranks(&daemon->rank);
+        if (daemon->shared.is_serial && daemon->shared.ranks > 1)
+            log_line(
+                "warning: this MPI does not grant MPI_THREAD_MULTIPLE, so jobs run one at a time, and frozen ranks "
+                "go unnoticed");
         rc = front_start(&daemon->shared, front, err);
     }
     TRY(team_agree(&daemon->rank.world, rc, err));
-    crash_notes_start(flags->state_dir.text, daemon->shared.instance, daemon->rank.world.rank);
+    crash_notes_start(flags->state_dir.text, daemon->shared.instance, &daemon->rank.world);
     if (daemon->rank.world.rank == 0)
         launcher_report_ready();
 done:
@@ -114,7 +118,7 @@ static int serve(const Flags *flags)
     Error err;
     prepare_process();
     platform_select_gpu_early(&flags->platform, launcher_local_rank());
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threading);
     daemon_init(&daemon);
     Rank *rank = &daemon.rank;
     if (rank->world.rank == 0 && *flags->metrics.host)
@@ -123,9 +127,9 @@ static int serve(const Flags *flags)
     if (start(&daemon, flags, &front, &err) != STATUS_OK)
         exit_status = rank->world.rank == 0 ? report_failure(&err) : EXIT_SUCCESS;
     else if (rank->world.rank == 0)
-        rank_lead(rank, &daemon.queue);
+        rank_serve_queue(rank, &daemon.queue);
     else
-        rank_follow(rank);
+        rank_serve_commands(rank);
     front_join(&front);
     daemon_close(&daemon);
     log_stop();

@@ -1,15 +1,16 @@
 #include "src/server/rank_loop.h"
 
 #include "src/base/cancel_broadcast.h"
-#include "src/server/access/unadmitted.h"
+#include "src/base/clock.h"
+#include "src/server/dispatcher.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/monitor/log.h"
 #include "src/server/rank/crash_notes.h"
+#include "src/server/rank/link.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-static const double IDLE_POLL_SECONDS = 0.1;
+static const double IDLE_POLL_SECONDS = 0.1, LOOK_SECONDS = 0.005, PROGRESS_SECONDS = 0.02;
 
 static void idle_poll(Rank *rank)
 {
@@ -20,45 +21,49 @@ static void idle_poll(Rank *rank)
     platform_trim(rank->platform);
 }
 
-static void send_command(Rank *rank, const Command *command, int to)
+static Status relay(Rank *rank, Task *task)
 {
-    doorbell_ring(&rank->doorbell, to);
-    MPI_Send(command, (int)command->size, MPI_BYTE, to, TAG_COMMAND, rank->world.comm);
+    const Chunk *chunk = &task->command->chunk;
+    const bool puts = task->command->kind == COMMAND_PUT;
+    if (puts)
+        link_receive(rank, rank->chunk, chunk->bytes, 0, TAG_BYTES);
+    const Status rc = store_copy(&rank->store, chunk, puts ? ACCESS_PUT : ACCESS_GET, rank->chunk, &task->outcome);
+    if (!puts && rc == STATUS_OK) {
+        link_send_notice(rank, task, NOTICE_OUTPUT);
+        link_send(rank, rank->chunk, chunk->bytes, 0, TAG_BYTES);
+    }
+    return rc;
 }
 
-static Status lead_relay(Rank *rank, Task *task)
-{
-    const Command *command = task->command;
-    const int to = command->chunk.rank, bytes = (int)command->chunk.bytes;
-    MPI_Comm comm = rank->world.comm;
-    send_command(rank, command, to);
-    if (command->kind == COMMAND_PUT)
-        MPI_Send(task->payloads->in, bytes, MPI_BYTE, to, TAG_BYTES, comm);
-    MPI_Recv(&task->outcome, sizeof task->outcome, MPI_BYTE, to, TAG_OUTCOME, comm, MPI_STATUS_IGNORE);
-    if (command->kind == COMMAND_GET && task->outcome.status == STATUS_OK)
-        MPI_Recv(task->payloads->out, bytes, MPI_BYTE, to, TAG_BYTES, comm, MPI_STATUS_IGNORE);
-    return task->outcome.status;
-}
+/* How a job's leader keeps in touch with the front end. */
+typedef struct {
+    const Work *work;
+    double next_look, next_progress;
+} Polling;
 
-static void follow_relay(Rank *rank, const Command *command)
+/* Rank 0 shares its task with the front end. Another leader sends its progress, and only a cancellation can come. */
+static bool cancel_is_requested(void *context)
 {
-    const int bytes = (int)command->chunk.bytes;
-    MPI_Comm comm = rank->world.comm;
-    Error outcome = {0};
-    if (command->kind == COMMAND_PUT)
-        MPI_Recv(rank->chunk, bytes, MPI_BYTE, 0, TAG_BYTES, comm, MPI_STATUS_IGNORE);
-    store_copy(&rank->store, &command->chunk, command->kind == COMMAND_PUT ? ACCESS_PUT : ACCESS_GET, rank->chunk,
-               &outcome);
-    MPI_Send(&outcome, sizeof outcome, MPI_BYTE, 0, TAG_OUTCOME, comm);
-    if (command->kind == COMMAND_GET && outcome.status == STATUS_OK)
-        MPI_Send(rank->chunk, bytes, MPI_BYTE, 0, TAG_BYTES, comm);
+    Polling *polling = context;
+    const Rank *rank = polling->work->rank;
+    const Task *task = polling->work->task;
+    if (rank->world.rank == 0)
+        return task->cancelled;
+    const double now = clock_seconds();
+    if (now < polling->next_look)
+        return false;
+    polling->next_look = now + LOOK_SECONDS;
+    if (task->solving && now > polling->next_progress) {
+        polling->next_progress = now + PROGRESS_SECONDS;
+        link_send_notice(rank, task, NOTICE_PROGRESS);
+    }
+    return doorbell_wait(&rank->doorbell, rank->world.rank, TAG_COMMAND, 0, now) && !link_receive_command(rank);
 }
-
-static bool is_relay(const Command *command) { return command->kind == COMMAND_PUT || command->kind == COMMAND_GET; }
 
 static Status run_until_cancelled(const JobKind *kind, Work *work)
 {
-    cancel_broadcast_begin(work->team->comm, &work->task->cancelled);
+    cancel_broadcast_begin(work->team->comm, cancel_is_requested,
+                           &(Polling){work, .next_look = clock_seconds() + LOOK_SECONDS});
     Status rc = kind->run(work);
     if (!kind_creates(kind)) /* a cancellation may have skipped the last steps on some ranks */
         rc = team_agree(work->team, rc, work->err);
@@ -68,19 +73,36 @@ static Status run_until_cancelled(const JobKind *kind, Work *work)
     return rc;
 }
 
+static Status run_on_own_ranks(const JobKind *kind, Work *work, Status earlier)
+{
+    const Command *command = work->command;
+    Rank *rank = work->rank;
+    work->team = platform_span_team(rank->platform, command_span(command));
+    work->first = command->first;
+    Status rc = staging_collect(rank, work->task, earlier, &work->shares);
+    if (rc != STATUS_OK)
+        return rc;
+    work->resident = store_find(&rank->store, command->matrix);
+    rc = kind->changes ? kind->run(work) : run_until_cancelled(kind, work);
+    staging_free_inputs(rank, command, &work->shares);
+    if (rc == STATUS_OK && command_has(command, KD__ROLE__SOLUTION))
+        rc = staging_deliver(rank, work->task, &work->shares);
+    return rc;
+}
+
 static Status run_job(Rank *rank, Task *task)
 {
     const Command *command = task->command;
     const JobKind *kind = job_kind(command->job);
-    Work work = {rank, platform_team(rank->platform, command->ranks), task, command, .err = &task->outcome};
-    Status rc = staging_collect(rank, task, &work.shares);
-    if (rc != STATUS_OK)
-        return rc;
-    work.resident = store_find(&rank->store, command->matrix);
-    rc = kind->changes ? kind->run(&work) : run_until_cancelled(kind, &work);
-    staging_free_inputs(rank, command, &work.shares);
-    if (rc == STATUS_OK && command_has(command, KD__ROLE__SOLUTION))
-        rc = staging_deliver(rank, task, &work.shares);
+    const RankSpan own = command_span(command), reach = command_reach(command);
+    Work work = {rank,    platform_span_team(rank->platform, reach), reach.first,          task,
+                 command, store_find(&rank->store, command->matrix), .err = &task->outcome};
+    platform_set_first_rank(rank->platform, own.first);
+    Status rc = spans_are_equal(own, reach) ? STATUS_OK : kind->fetch_operand(&work);
+    if (span_has(own, rank->world.rank))
+        rc = run_on_own_ranks(kind, &work, rc);
+    if (work.borrowed.object)
+        work.borrowed.destroy(work.borrowed.object);
     return rc;
 }
 
@@ -92,6 +114,8 @@ static Status dispatch_command(Rank *rank, Task *task)
     switch (command->kind) {
     case COMMAND_PREPARE: return staging_prepare(rank, command, &resident, &task->outcome);
     case COMMAND_RUN: return run_job(rank, task);
+    case COMMAND_PUT:
+    case COMMAND_GET: return relay(rank, task);
     case COMMAND_RELEASE: store_remove(&rank->store, command->matrix); return STATUS_OK;
     case COMMAND_EVICT: buffers_evict(rank->buffers, command->owner); return STATUS_OK;
     default: return STATUS_OK;
@@ -114,103 +138,95 @@ static void end_if_gpu_is_lost(Rank *rank, const Error *cause)
     exit(EXIT_FAILURE);
 }
 
-/* Runs the command, and charges the ranks' change in memory to the task's user. */
-static Status run_command(Rank *rank, Task *task)
+static void set_limits(const Rank *rank, const Command *command)
 {
-    const Command *command = task->command;
-    const Usage before = meter_read();
+    SharedLimits shared = {0};
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         meter_allow(kind, &command->allowances[kind]);
+    for (int k = 0; rank->doorbell.counters && k < SHARED_LIMITS; k++) {
+        shared.counters[k] = &rank->doorbell.counters[command->ceilings.counters[k]];
+        shared.ceilings[k] = command->ceilings.ceilings[k];
+    }
+    meter_share(&shared);
+}
+
+/* The leader collects each rank's change in memory. So no reply goes out before every rank has written its share. */
+static void run_command(Rank *rank, Task *task)
+{
+    const Command *command = task->command;
+    const RankSpan reach = command_reach(command);
+    const int me = rank->world.rank, leader = command->first;
+    const Usage before = meter_read();
+    if (!command_is_relay(command))
+        set_limits(rank, command);
     const Status rc = dispatch_command(rank, task);
     if (rc == STATUS_DEVICE && command->on_gpu)
         end_if_gpu_is_lost(rank, &task->outcome);
-    Usage change = meter_read();
+    meter_share(&(SharedLimits){0});
+    task->outcome.status = rc;
+    RankUsage usage = {meter_read(), platform_bytes_in_use(rank->platform)};
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
-        change.bytes[kind] -= before.bytes[kind];
-    MPI_Gather(&change, MEMORY_KINDS, MPI_INT64_T, rank->changes, MEMORY_KINDS, MPI_INT64_T, 0,
-               platform_team(rank->platform, command->ranks)->comm);
-    if (task->account)
-        ledger_charge_command(rank->ledger, task->account, rank->changes, command->ranks, task->is_kept);
-    return rc;
-}
-
-/* The ranks agree on a failure as text, in which a refusal names the limit that it would pass. */
-static Shortage classify_failure(const Task *task, const bool contended[MEMORY_KINDS])
-{
-    const Error *err = &task->outcome;
-    if (err->status != STATUS_NO_MEMORY && err->status != STATUS_DEVICE)
-        return SHORTAGE_NONE;
-    for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
-        if (strstr(err->message, task->command->allowances[kind].limit))
-            return contended[kind] ? SHORTAGE_CERTAIN : SHORTAGE_NONE;
-    const bool is_crowded_out =
-        err->status == STATUS_NO_MEMORY && contended[task->command->on_gpu ? MEMORY_GPU : MEMORY_HOST];
-    return is_crowded_out || descriptors_are_scarce() ? SHORTAGE_CERTAIN : SHORTAGE_POSSIBLE;
-}
-
-static Status check_and_run(Rank *rank, Task *task)
-{
-    if (task->account && task_check_memory(rank->ledger, task, 0, true, &task->outcome) != STATUS_OK)
-        return task->outcome.status;
-    for (int to = 1; to < task->command->ranks; to++)
-        send_command(rank, task->command, to);
-    return run_command(rank, task);
-}
-
-static Status lead(Rank *rank, Task *task)
-{
-    Command *command = task->command;
-    bool contended[MEMORY_KINDS] = {0};
-    if (is_relay(command))
-        return lead_relay(rank, task);
-    const RankSpan ranks = need_ranks(&task->need, command);
-    for (MemoryKind kind = 0; task->account && kind < MEMORY_KINDS; kind++) {
-        command->allowances[kind] = ledger_allowance(rank->ledger, task->account, kind, ranks);
-        contended[kind] = command->stored && ledger_is_contended(rank->ledger, task->account, kind, ranks);
+        usage.change.bytes[kind] -= before.bytes[kind];
+    if (me != leader) {
+        link_send(rank, &usage, sizeof usage, leader, TAG_USAGE);
+        return;
     }
-    task->outcome.status = check_and_run(rank, task);
-    if (command->stored)
-        task->shortage = classify_failure(task, contended);
-    return task->outcome.status;
+    rank->usages[me] = usage;
+    for (int other = reach.first; other < reach.end; other++)
+        if (other != me)
+            link_receive(rank, &rank->usages[other], sizeof usage, other, TAG_USAGE);
 }
 
-void rank_lead_task(Rank *rank, Queue *queue, Task *task)
-{
-    crash_notes_suspect(task->command->stored);
-    task->outcome.status = lead(rank, task);
-    crash_notes_suspect(0);
-    task->device_bytes = platform_bytes_in_use(rank->platform);
-    queue_finish(queue, task);
-}
-
-void rank_lead(Rank *rank, Queue *queue)
-{
-    for (bool stopped = false; !stopped;) {
-        Task *task = queue_start_next(queue, IDLE_POLL_SECONDS);
-        if (!task) {
-            idle_poll(rank);
-            continue;
-        }
-        stopped = task->command->kind == COMMAND_STOP;
-        rank_lead_task(rank, queue, task);
-    }
-}
-
-void rank_follow(Rank *rank)
+/* With a task of its own, since the request's is in another process or thread. */
+static void obey(Rank *rank, Command *command)
 {
     SolveReport report = {0};
-    const int capacity = (int)command_max_size(rank->world.size);
-    do {
-        while (!doorbell_wait(&rank->doorbell, TAG_COMMAND, IDLE_POLL_SECONDS))
-            idle_poll(rank);
-        MPI_Recv(rank->inbox, capacity, MPI_BYTE, 0, TAG_COMMAND, rank->world.comm, MPI_STATUS_IGNORE);
-        Task task = {.command = rank->inbox, .report = &report};
-        crash_notes_suspect(task.command->stored);
-        if (is_relay(task.command))
-            follow_relay(rank, task.command);
+    Task task = {.command = command, .report = &report};
+    const bool leads = command->first == rank->world.rank;
+    if (leads) {
+        task.vector_offsets = rank->offsets;
+        task.block_offsets = rank->offsets + rank->world.size + 1;
+        task.vector_offsets[command->ranks] = -1;
+    }
+    run_command(rank, &task);
+    if (leads)
+        link_send_outcome(rank, &task, rank->usages + command_reach(command).first);
+    report_clear(&report);
+}
+
+void rank_serve_task(Rank *rank, Queue *queue, Task *task)
+{
+    crash_notes_suspect(task->command->stored);
+    if (task->command->first == 0)
+        dispatch_task(rank, queue, task, run_command);
+    else if (queue->is_serial)
+        dispatch_task(rank, queue, task, NULL);
+    else /* its dispatcher has passed it here, for an operand */
+        obey(rank, task->command);
+    crash_notes_suspect(0);
+}
+
+void rank_serve_queue(Rank *rank, Queue *queue)
+{
+    while (!queue->is_closed) {
+        Task *task = queue_take(queue, 0, IDLE_POLL_SECONDS);
+        if (task)
+            rank_serve_task(rank, queue, task);
         else
-            run_command(rank, &task);
+            idle_poll(rank);
+    }
+}
+
+void rank_serve_commands(Rank *rank)
+{
+    do {
+        const double since = clock_seconds();
+        while (!doorbell_wait(&rank->doorbell, rank->world.rank, TAG_COMMAND, IDLE_POLL_SECONDS, since))
+            idle_poll(rank);
+        if (!link_receive_command(rank))
+            continue;
+        crash_notes_suspect(rank->inbox->stored);
+        obey(rank, rank->inbox);
         crash_notes_suspect(0);
-        report_clear(&report);
     } while (rank->inbox->kind != COMMAND_STOP);
 }

@@ -4,11 +4,11 @@
 
 #include "src/server/rank/rank.h"
 
-/* Rank 0 takes tasks from the queue and sends their commands to the others. Both return after COMMAND_STOP. */
-void rank_lead(Rank *rank, Queue *queue);
-void rank_follow(Rank *rank);
+/* Rank 0 takes its tasks from the queue, and the others get commands from it. Both return after COMMAND_STOP. */
+void rank_serve_queue(Rank *rank, Queue *queue);
+void rank_serve_commands(Rank *rank);
 
-/* One iteration of rank_lead, for a task from queue_start_next. */
-void rank_lead_task(Rank *rank, Queue *queue, Task *task);
+/* One iteration of rank_serve_queue, for a task from queue_take. */
+void rank_serve_task(Rank *rank, Queue *queue, Task *task);
 
 #endif

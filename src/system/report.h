@@ -1,4 +1,5 @@
-/* How a solve ended. Not converging is a result, not an error. */
+/* How a solve ended. Not converging is a result, not an error. A report travels between ranks, so each pointer in it
+ * needs a line in src/server/rank/link.c. */
 #ifndef SYSTEM_REPORT_H
 #define SYSTEM_REPORT_H
 

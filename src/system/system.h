@@ -1,6 +1,6 @@
 /* A resident matrix with its preconditioner: all that the server asks of the numerical layers.
  *
- * A system lives on ranks 0 to plan.ranks - 1. The calls marked collective are made by those ranks alone, with the
+ * A system lives on platform_team(plan.ranks). The calls marked collective are made by those ranks alone, with the
  * same options, and return the same status and message on each. After a failure the system is as it was. */
 #ifndef SYSTEM_SYSTEM_H
 #define SYSTEM_SYSTEM_H

@@ -66,7 +66,7 @@ static void run_task(Task *task)
     const bool is_job = task->command->kind == COMMAND_RUN;
     running = is_job ? task : NULL;
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = TASK_MICROSECONDS}, NULL);
-    rank_lead_task(&server.rank, &server.queue, task);
+    rank_serve_task(&server.rank, &server.queue, task);
     running = NULL;
     if (is_job && task->cancelled) {
         task->cancelled = false;
@@ -83,7 +83,7 @@ static void settle(void)
         if (task)
             task->finish(&registry, task);
         else if (strcmp(activity, "idle") != 0)
-            run_task(queue_start_next(&server.queue, 0));
+            run_task(queue_take(&server.queue, 0, 0));
         else if (catalog_is_busy(&registry))
             poll(&(struct pollfd){.fd = server.queue.finished_event, .events = POLLIN}, 1, 10);
         else

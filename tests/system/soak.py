@@ -1,4 +1,4 @@
-"""usage: soak.py [--requests 100000] [--kills 200] [--seed 1] [--device cpu|gpu]
+"""usage: soak.py [--requests 100000] [--kills 200] [--seed 1] [--ranks 1] [--device cpu|gpu]
 
 Clients of several users make every kind of request, and SciPy judges each answer. Meanwhile they cancel, miss deadlines
 and are killed, the disk fills, and the daemon is killed and restarted. After each restart, all that was acknowledged
@@ -123,7 +123,7 @@ class Client:
 
     def create(self) -> None:
         self.a = self.perturbed(self.pick(SMALL))
-        self.matrix = self.client.matrix(self.a, ranks=self.pick(["1", "all"]))
+        self.matrix = self.client.matrix(self.a, ranks=self.pick(["1", "1", "all"]))
 
     def update(self) -> None:
         self.a = self.perturbed(self.pick([a for a in SMALL if a.shape == self.a.shape]))
@@ -365,6 +365,7 @@ class Supervisor:
 
     def start(self, ranks: int | None) -> None:
         flags = [*self.keys.flags, "--key", self.keys.path("daemon"), "--state-dir", self.state, "--log-requests=off"]
+        ranks = self.options.ranks if self.options.ranks > 1 else ranks
         self.daemon = Daemon(self.folder, ranks, self.options.device, arguments=flags, listen=ADDRESS)
 
     def restart(self, ranks: int | None) -> None:
@@ -384,7 +385,7 @@ class Supervisor:
         self.levels.append((sum(rank.memory_info().rss for rank in ranks), sum(rank.num_fds() for rank in ranks)))
 
     def faults(self) -> list[tuple[int, Callable[[], None]]]:
-        """By the number of requests after which they come. Every tenth daemon has two ranks."""
+        """By the number of requests after which they come. Without --ranks, every tenth daemon has two."""
         requests, kills, self.levels = self.options.requests, self.options.kills, list[tuple[int, int]]()
         moments = np.sort(self.rng.integers(requests * 2 // 3, size=kills))
         faults: list[tuple[int, Callable[[], None]]] = [
@@ -437,15 +438,17 @@ class Supervisor:
             self.daemon.kill()
             subprocess.run(["umount", "--lazy", self.state.parent], check=True)
         (first_rss, first_descriptors), (rss, descriptors) = np.min(self.levels[:2], 0), np.min(self.levels[-2:], 0)
-        assert rss < first_rss + (32 << 20), self.levels  # which malloc may keep for the next chunks
-        assert descriptors < first_descriptors + 8 * CLIENTS, self.levels
+        assert rss < first_rss + self.options.ranks * (32 << 20), (
+            self.levels
+        )  # which malloc may keep for the next chunks
+        assert descriptors < first_descriptors + self.options.ranks * 8 * CLIENTS, self.levels
         megabytes = [round(level[0] / 1e6, 1) for level in self.levels]
         return {"requests": DONE.value, "kills": self.options.kills, "rss_mb": megabytes, "counts": dict(counts)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__.removeprefix("usage: "))
-    for flag, default in {"--requests": 100_000, "--kills": 200, "--seed": 1}.items():
+    for flag, default in {"--requests": 100_000, "--kills": 200, "--seed": 1, "--ranks": 1}.items():
         parser.add_argument(flag, type=int, default=default)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)

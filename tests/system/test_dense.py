@@ -318,8 +318,7 @@ def test_a_kept_matrix_serves_another_client_and_stays_as_it_is(daemon):
             with pytest.raises(InputError, match="kept"):
                 change()
         assert np.allclose(kept.solve(kept @ b).x, b)
-        with pytest.raises(InputError, match="beyond the 1 ranks"):
-            second.matrix(sp.eye(6), ranks=1) @ second.dense(b)
+        assert np.array_equal((second.matrix(sp.eye(6), ranks=1) @ second.dense(b)).ravel(), b)
 
 
 def test_bad_input_is_named_and_changes_nothing(client, daemon, ranks):

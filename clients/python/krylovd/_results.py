@@ -114,6 +114,8 @@ class Device:
     shared_memory_per_block: int
     host_bytes_held: int
     gpu_bytes_held: int
+    activity: str
+    busy_seconds: float
 
 
 @dataclass(frozen=True)

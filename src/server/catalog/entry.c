@@ -54,7 +54,7 @@ CatalogEntry *entry_new(Registry *registry, Kd__Stored *stored)
 static void charge(const Registry *registry, CatalogEntry *entry, int64_t bytes, int64_t held_bytes)
 {
     ledger_count(registry->options.ledger, entry->account, COUNT_STORED_BYTES, bytes - entry->bytes);
-    ledger_hold(registry->options.ledger, entry->account, held_bytes - entry->held_bytes, 1, true);
+    ledger_hold(registry->options.ledger, entry->account, held_bytes - entry->held_bytes, RANK_0, true);
     entry->bytes = bytes;
     entry->held_bytes = held_bytes;
 }

@@ -28,6 +28,7 @@ struct CatalogEntry {
     bool cancellation_is_stored;
     int crashes;                          /* of earlier daemons, while they ran or loaded it */
     double postponed_since, next_attempt; /* clock_seconds; 0 unless it has met a shortage */
+    bool shared_shortage;                 /* its last attempt met SHORTAGE_SHARED */
     int64_t needed_by;                    /* for a matrix: the pending jobs that read it */
     MatrixRecord *record;                 /* for a matrix, once it is loaded */
     bool load_may_succeed;                /* load_failure was a shortage, so jobs wait for another attempt */

@@ -124,6 +124,7 @@ void replay_start(Registry *registry, CatalogEntry *entry, ReplayEnd *ended)
     zmq_msg_init(&inbound.envelope.payload);
     local_reply->fault = NO_MEMORY;
     local_reply->detached_job = entry->stored->job ? entry->stored->id : 0;
+    local_reply->runs_alone = entry->crashes > 0 || entry->shared_shortage;
     local_reply->stored = entry->listed ? entry->stored->id : 0;
     if (!is_replayable(entry->stored, &local_reply->fault) || !open_sources(registry, entry, &local_reply->fault) ||
         !make_request(registry, entry, &inbound) || !job_submit(registry, session, &inbound, &local_reply->fault))
@@ -143,7 +144,7 @@ static bool may_succeed_later(const Registry *registry, const CatalogEntry *entr
         return false;
     if (reply->fault.status == KD__STATUS__REFUSED)
         return ledger_attached_bytes(registry->options.ledger, NULL, MEMORY_HOST) > 0;
-    return reply->shortage == SHORTAGE_CERTAIN ||
+    return reply->shortage == SHORTAGE_CERTAIN || reply->shortage == SHORTAGE_SHARED ||
            (reply->shortage == SHORTAGE_POSSIBLE &&
             (entry->postponed_since == 0 || clock_seconds() < entry->postponed_since + POSSIBLE_SHORTAGE_SECONDS));
 }
@@ -167,6 +168,7 @@ static void end_replay(Registry *registry, EntryOperation *operation)
     CatalogEntry *entry = operation->entry;
     Session *session = &operation->session;
     ledger_count(registry->options.ledger, entry->account, COUNT_REQUESTS, 1);
+    entry->shared_shortage = operation->local_reply.shortage == SHORTAGE_SHARED;
     if (entry->stored->matrix && operation->local_reply.done) {
         entry->record = LIST_FIRST(&session->handles)->record;
         entry->record->references++;

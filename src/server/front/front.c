@@ -124,6 +124,7 @@ static void tick(Front *front, double now)
     front->next_tick = now + TICK_SECONDS;
     if (probe_all)
         front->next_slow_probe = now + fmin(SLOW_PROBE_SECONDS, lease_of(front) / 2);
+    queue_tick(registry->options.queue);
     timeouts_check(registry);
     for (Session *session = LIST_FIRST(&registry->sessions), *next; session; session = next) {
         next = LIST_NEXT(session, in_registry);
@@ -165,10 +166,7 @@ static void read_request(Front *front)
 static void finish_tasks(Front *front)
 {
     for (Task *task; (task = queue_take_finished(front->registry.options.queue));) {
-        if (task->command) { /* NULL for an IoTask */
-            front->stopped |= task->command->kind == COMMAND_STOP;
-            front->registry.device_bytes = task->device_bytes;
-        }
+        front->stopped |= task->command && task->command->kind == COMMAND_STOP; /* an IoTask has none */
         task->finish(&front->registry, task);
     }
     /* Before the next request, which would see a kept matrix that has just been loaded as an unnamed one. */

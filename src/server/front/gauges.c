@@ -15,6 +15,9 @@ static void publish_rank(const FrontOptions *options, int rank)
     char number[16];
     snprintf(number, sizeof number, "%d", rank);
     metric_set(METRIC_RANK, LABELS(number, device->host, device->name), 1);
+    const RankState state = queue_rank_state(options->queue, rank);
+    metric_set(METRIC_RANK_BUSY, LABELS(number), strcmp(state.activity, "idle") != 0);
+    metric_set(METRIC_RANK_SECONDS, LABELS(number), state.busy_seconds);
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
         const char *memory = kind == MEMORY_GPU ? "gpu" : "host";
         metric_set(METRIC_MEMORY, LABELS(number, memory), (double)usage.bytes[kind]);

@@ -43,8 +43,9 @@ static bool enqueue_relay(Registry *registry, Session *session, Inbound *inbound
     const bool get = inbound->request->kind_case == KD__REQUEST__KIND_GET;
     Relay *relay = calloc(1, sizeof *relay);
     if (!relay ||
-        !(relay->task.command =
-              command_new(&(Command){.kind = get ? COMMAND_GET : COMMAND_PUT, .chunk = *chunk}, "")) ||
+        !(relay->task.command = command_new(
+              &(Command){.kind = get ? COMMAND_GET : COMMAND_PUT, .first = chunk->rank, .ranks = 1, .chunk = *chunk},
+              "")) ||
         zmq_msg_init_size(&relay->bytes, get ? (size_t)chunk->bytes : 0) != 0) {
         task_free(registry, (Task *)relay);
         return refuse(fault, MEMORY, "the daemon is out of host memory for a chunk");

@@ -23,17 +23,37 @@ static void check_leases(Registry *registry, double elapsed)
     }
 }
 
-/* The frozen rank that blocks the running task, and so the whole queue; or -1. */
-static int blocking_rank(Registry *registry, double elapsed)
+/* NULL, or for each rank the frozen one that blocks its tasks; see queue_find_blocked. */
+static const int *find_blockers(Registry *registry, double elapsed)
 {
-    const double timeout = registry->options.flags->limits.rank_seconds;
-    const int frozen = timeout > 0 ? heartbeat_check(registry->options.heartbeat, elapsed, timeout) : -1;
+    const FrontOptions *options = &registry->options;
+    const double timeout = options->flags->limits.rank_seconds;
+    if (timeout == 0 || !options->heartbeat)
+        return NULL;
+    int *blockers = heartbeat_check(options->heartbeat, elapsed, timeout), frozen = -1;
+    for (int rank = 0; rank < options->ranks && frozen < 0; rank++)
+        frozen = blockers[rank];
     if (frozen != registry->frozen_rank && frozen >= 0)
         log_line("rank %d has been frozen for %g s", frozen, timeout);
     else if (frozen != registry->frozen_rank)
         log_line("rank %d runs again", registry->frozen_rank);
     registry->frozen_rank = frozen;
-    return frozen >= 0 && queue_waits_for(registry->options.queue, frozen) ? frozen : -1;
+    if (frozen < 0)
+        return NULL;
+    queue_find_blocked(options->queue, blockers);
+    return blockers;
+}
+
+static bool can_end(const Registry *registry, const Job *job, const int *blockers, Fault *fault)
+{
+    if (!blockers || !job_is_awaited(job))
+        return true;
+    /* A matrix that is being kept is loaded by another job, on any ranks. */
+    const RankSpan needed = job->state == JOB_STORING ? (RankSpan){0, registry->options.ranks} : job->task.claim;
+    for (int rank = needed.first; rank < needed.end; rank++)
+        if (blockers[rank] >= 0)
+            return refuse(fault, LOST, "rank %d of the daemon is frozen, and the job cannot end", blockers[rank]);
+    return true;
 }
 
 static bool is_in_time(const Registry *registry, const Job *job, double now, Fault *fault)
@@ -52,15 +72,11 @@ void timeouts_check(Registry *registry)
     const double now = clock_seconds(), elapsed = fmin(now - registry->last_check, MAX_GAP_SECONDS);
     registry->last_check = now;
     check_leases(registry, elapsed);
-    const int frozen = blocking_rank(registry, elapsed);
+    const int *blockers = find_blockers(registry, elapsed);
     for (Job *job = LIST_FIRST(&registry->jobs), *next; job; job = next) {
         Fault fault;
         next = LIST_NEXT(job, in_registry);
-        if (!is_in_time(registry, job, now, &fault)) {
+        if (!is_in_time(registry, job, now, &fault) || !can_end(registry, job, blockers, &fault))
             job_abort(registry, job, &fault);
-        } else if (frozen >= 0 && job_is_awaited(job)) {
-            fault_set(&fault, KD__STATUS__LOST, "rank %d of the daemon is frozen, and no job can end", frozen);
-            job_abort(registry, job, &fault);
-        }
     }
 }

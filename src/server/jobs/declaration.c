@@ -1,7 +1,13 @@
 #include "src/server/jobs/declaration.h"
 
+#include "src/server/jobs/placement.h"
+
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
+
+/* More than any rank holds. Sizes are placed before they are checked, and their sum must not overflow. */
+static const double MAX_PLACED_BYTES = 0x1p44;
 
 bool status_to_fault(Status status, const Error *err, Fault *fault)
 {
@@ -28,15 +34,26 @@ bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault)
 bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
                     Fault *fault)
 {
+    const int first = place_system(registry, job->calls[0]->session, shape, plan);
+    return declare_object_on(registry, job, type, shape, plan, first, (RankSpan){first, first + plan->ranks},
+                             plan->device_bytes, fault);
+}
+
+bool declare_object_on(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
+                       int first, RankSpan holders, double bytes, Fault *fault)
+{
     if (!ledger_check_count(registry->options.ledger, job->task.account, COUNT_MATRICES, 1, fault))
         return false;
     MatrixRecord *record = job->new_record =
-        record_new(registry, job->calls[0]->session, shape, plan, member_job(job, 0)->options, fault);
+        record_new(registry, job->calls[0]->session, shape, plan, first, member_job(job, 0)->options, fault);
     if (!record)
         return false;
     record->type = type;
     record->columns = shape->rows;
-    record->ranks = plan->ranks;
+    record->ranks = span_ranks(holders);
+    record->placed_on = holders;
+    record->placed_size = (int64_t)fmin(bytes, MAX_PLACED_BYTES);
+    ledger_place(registry->options.ledger, holders, record->placed_size);
     share_evenly(shape->entries, plan->ranks, record->entry_offsets);
     share_evenly(shape->rows, plan->ranks, record->vector_offsets);
     return true;
@@ -53,7 +70,16 @@ const MatrixRecord *declare_operand(Job *job, uint64_t matrix, const char *purpo
         return NULL;
     }
     job->operands[job->operand_count++] = matrix;
+    job->operand_ranks = span_hull(record_span(handle->record), job->operand_ranks);
     return handle->record;
+}
+
+bool declare_on_operands(Registry *registry, Job *job, Fault *fault)
+{
+    job->operand_ranks = span_hull(record_span(job->record), job->operand_ranks);
+    return spans_are_equal(job->operand_ranks, record_span(job->record)) ||
+           (job->stage_release = stage_new(registry, job->task.account, job->operand_ranks)) ||
+           refuse(fault, MEMORY, "the daemon is out of host memory for a job");
 }
 
 /* ---- Distribution of arrays over ranks and members ---- */
@@ -166,7 +192,7 @@ static double staged_bytes(const Job *job, bool on_gpu)
             bytes += place_is_buffer(part->place) ? 0 : (double)command_bytes(command, role, part->items);
         }
     }
-    return bytes / (need_ranks(&job->need, command).end - job->need.first_rank);
+    return bytes / span_ranks(need_ranks(&job->need, command));
 }
 
 /* Memory in use counts only for a new matrix with no release pending: an existing matrix may have its staging areas
@@ -225,9 +251,16 @@ bool declaration_to_command(Registry *registry, Job *job, Fault *fault)
     head.stage = job->guest_stage ? job->guest_stage : record->id;
     const LocalReply *local_reply = job->calls[0]->session->local_reply;
     head.stored = local_reply ? local_reply->stored : 0;
+    job->task.runs_alone = local_reply && local_reply->runs_alone;
+    job->task.follows = job->calls[0]->session->cancelled;
     head.creates = job->new_record != NULL;
     head.shape = record->shape;
-    head.ranks = record->plan.ranks;
+    const RankSpan span = job->stage_release ? job->operand_ranks : record_span(record);
+    if ((head.exceeds_matrix = job->stage_release))
+        head.stage = job->stage_release->command->matrix;
+    head.first = span.first;
+    head.ranks = span_ranks(span);
+    head.operands = job->operand_ranks;
     head.on_gpu = record->plan.on_gpu;
     if (!(job->task.command = command_new(&head, given->options)))
         return refuse(fault, MEMORY, "the daemon is out of host memory for a job");

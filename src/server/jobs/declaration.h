@@ -24,14 +24,21 @@ const Kd__Array *find_array(const Kd__Job *given, Kd__Role role);
 /* Checks that the vectors are complex exactly if the job's matrix is. */
 bool declaration_check_vectors(const Job *job, bool is_complex, Fault *fault);
 
-/* Sets job->new_record to a square object, with entries and rows split evenly over the ranks. The kind may adjust it.
- */
+/* Sets job->new_record to a square object on the least loaded ranks, with entries and rows split evenly over them. The
+ * kind may adjust it. */
 bool declare_object(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
                     Fault *fault);
+
+/* The same, on the plan's ranks from `first` on. Its `bytes` on each rank of `holders` count for later placements. */
+bool declare_object_on(Registry *registry, Job *job, ObjectType type, const MatrixShape *shape, const SystemPlan *plan,
+                       int first, RankSpan holders, double bytes, Fault *fault);
 
 /* Looks up a further matrix that the job reads, to which every member needs a handle; or NULL. The ranks identify it by
  * the record's id, which may differ from the handle. */
 const MatrixRecord *declare_operand(Job *job, uint64_t matrix, const char *purpose, Fault *fault);
+
+/* Makes the job run on the ranks of its matrix and of all its operands, which become job->operand_ranks. */
+bool declare_on_operands(Registry *registry, Job *job, Fault *fault);
 
 void share_evenly(int64_t items, int ranks, int64_t *offsets);
 

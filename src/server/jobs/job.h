@@ -35,6 +35,8 @@ struct Job {
     uint64_t guest_stage;            /* id of a guest handle's staging areas, or 0 */
     uint64_t operands[MAX_OPERANDS]; /* handles of the other matrices that it reads */
     int operand_count;
+    RankSpan operand_ranks;
+    Task *stage_release;  /* see stage_new; or NULL */
     CatalogEntry *entry;  /* while it is being submitted to the catalog */
     uint64_t detached_as; /* id of the detached job that it submits or runs, or 0 */
     MemoryNeed need;

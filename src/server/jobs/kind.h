@@ -37,6 +37,9 @@ struct JobKind {
     /* Distributes one array over the ranks and the members. */
     void (*lay_out)(const Job *job, Kd__Role role);
 
+    /* Optional. Called before `run` if the operands lie beyond the command's ranks. Collective over its whole reach,
+     * which must agree on the status; work->resident is NULL outside the command's ranks. */
+    Status (*fetch_operand)(Work *work);
     /* Collective over the command's ranks, which must agree on the status. */
     Status (*run)(Work *work);
 

@@ -18,7 +18,7 @@ void call_detach(MemberRequest *call)
 void job_hold(const Registry *registry, Job *job, size_t bytes)
 {
     job->held_bytes += (int64_t)bytes;
-    ledger_hold(registry->options.ledger, job->task.account, (int64_t)bytes, 1, false);
+    ledger_hold(registry->options.ledger, job->task.account, (int64_t)bytes, RANK_0, false);
 }
 
 static void end_rendezvous(Registry *registry, Job *job, const Fault *failure)
@@ -55,9 +55,11 @@ static void job_free(Registry *registry, Job *job)
     }
     if (job->new_record)
         record_release(registry, job->new_record);
+    if (job->stage_release)
+        stage_release(registry, job->stage_release);
     LIST_REMOVE(job, in_registry);
     ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
-    ledger_hold(registry->options.ledger, job->task.account, -job->held_bytes, 1, false);
+    ledger_hold(registry->options.ledger, job->task.account, -job->held_bytes, RANK_0, false);
     report_clear(&job->report);
     free(job->task.command);
     free(job->task.payloads);
@@ -219,12 +221,12 @@ static bool check_limits(Registry *registry, const Job *job, Fault *fault)
     if (session->local_reply) /* a replay, checked at submission */
         return true;
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, -1);
-    ledger_hold(ledger, job->task.account, -job->held_bytes, 1, false);
+    ledger_hold(ledger, job->task.account, -job->held_bytes, RANK_0, false);
     const bool has_room =
         inbound_check_backlog(job->calls[0]->request, registry->options.store, session->backlog, fault) &&
         ledger_check_count(ledger, job->task.account, COUNT_REQUESTS, 1, fault) &&
         (job->task.account->counts[COUNT_REQUESTS] == 0 || session_may_hold(registry, session, job->held_bytes, fault));
-    ledger_hold(ledger, job->task.account, job->held_bytes, 1, false);
+    ledger_hold(ledger, job->task.account, job->held_bytes, RANK_0, false);
     ledger_count(ledger, job->task.account, COUNT_REQUESTS, 1);
     return has_room;
 }
@@ -304,6 +306,9 @@ void job_abort(Registry *registry, Job *job, const Fault *fault)
     if (!job->task.cancelled)
         job->interruption = *fault;
     job->task.cancelled = true;
+    for (int member = 0; member < job->call_count; member++)
+        if (job->calls[member]->session)
+            job->calls[member]->session->cancelled = task_mark(&job->task);
     if (!must_await_outcome(job) || fault->status == KD__STATUS__LOST)
         reply_failure_to_all(registry, job, fault);
 }

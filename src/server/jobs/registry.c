@@ -19,9 +19,9 @@ static const struct {
 enum { RANK_BYTES_PER_OBJECT = 24 << 10 };
 
 /* A task for a release, with its command. */
-static int64_t release_bytes(int ranks)
+static int64_t release_bytes(int end_rank)
 {
-    return (int64_t)(sizeof(Task) + sizeof(Command) + sizeof(int64_t) * (size_t)ranks);
+    return (int64_t)(sizeof(Task) + sizeof(Command) + sizeof(int64_t) * (size_t)end_rank);
 }
 
 const char *object_type_name(ObjectType type) { return OBJECT_TYPES[type].name; }
@@ -67,12 +67,14 @@ static void evict_buffers(Registry *registry, Session *session)
     buffers_remove_owner(options->buffers, &session->buffer_owner);
     if (!buffers_evict(options->buffers, session->buffer_owner.id))
         return;
-    Task *task =
-        task_new(&(Command){.kind = COMMAND_EVICT, .ranks = options->ranks, .owner = session->buffer_owner.id});
-    if (!task)
-        return;
-    task->account = session->account;
-    queue_add(options->queue, task);
+    for (int rank = 0; rank < options->ranks; rank++) { /* one task for all would hold idle ranks behind a busy one */
+        Task *task =
+            task_new(&(Command){.kind = COMMAND_EVICT, .first = rank, .ranks = 1, .owner = session->buffer_owner.id});
+        if (!task)
+            return;
+        task->account = session->account;
+        queue_add(options->queue, task);
+    }
 }
 
 void session_remove(Registry *registry, Session *session)
@@ -158,31 +160,53 @@ static void queue_release(Registry *registry, const MatrixRecord *record, Task *
     queue_add(registry->options.queue, release);
 }
 
+Task *stage_new(Registry *registry, Account *account, RankSpan ranks)
+{
+    Task *release = task_new(&(Command){.kind = COMMAND_RELEASE,
+                                        .first = ranks.first,
+                                        .ranks = span_ranks(ranks),
+                                        .matrix = ++registry->last_matrix_id});
+    if (!release)
+        return NULL;
+    release->account = account;
+    release->finish = finish_unnamed_release;
+    ledger_count_unnamed(registry->options.ledger, account, 1);
+    return release;
+}
+
+void stage_release(Registry *registry, Task *release)
+{
+    registry->releases++;
+    queue_add(registry->options.queue, release);
+}
+
 static void charge_record(const Registry *registry, const MatrixRecord *record, int sign)
 {
     Ledger *ledger = registry->options.ledger;
     ledger_count(ledger, record->account, COUNT_MATRICES, sign);
-    ledger_hold(ledger, record->account, sign * record->overhead, 1, record->is_kept);
-    ledger_hold(ledger, record->account, sign * RANK_BYTES_PER_OBJECT, record->plan.ranks, record->is_kept);
+    ledger_hold(ledger, record->account, sign * record->overhead, RANK_0, record->is_kept);
+    ledger_hold(ledger, record->account, sign * RANK_BYTES_PER_OBJECT, record_span(record), record->is_kept);
 }
 
 MatrixRecord *record_new(Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan,
-                         const char *options, Fault *fault)
+                         int first_rank, const char *options, Fault *fault)
 {
     Account *account = session->account;
     const uint64_t id = ++registry->last_matrix_id;
     const size_t offsets = 3 * sizeof(int64_t) * (size_t)(plan->ranks + 1), text = strlen(options) + 1;
-    const int64_t overhead = (int64_t)(sizeof(MatrixRecord) + offsets + text) + release_bytes(plan->ranks);
+    const int64_t overhead = (int64_t)(sizeof(MatrixRecord) + offsets + text) + release_bytes(first_rank + plan->ranks);
     if (!session_may_hold(registry, session, overhead + RANK_BYTES_PER_OBJECT, fault))
         return NULL;
-    Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = plan->ranks, .matrix = id});
+    Task *release =
+        task_new(&(Command){.kind = COMMAND_RELEASE, .first = first_rank, .ranks = plan->ranks, .matrix = id});
     MatrixRecord *record = release ? calloc(1, sizeof *record + offsets + text) : NULL;
     if (!record) {
         fault_set(fault, KD__STATUS__MEMORY, "the daemon is out of host memory for a matrix");
         task_free(registry, release);
         return NULL;
     }
-    *record = (MatrixRecord){id, *shape, *plan, .account = account, .first_to_leave = -1, .release = release};
+    *record =
+        (MatrixRecord){id, *shape, *plan, first_rank, .account = account, .first_to_leave = -1, .release = release};
     record->entry_offsets = record->offsets;
     record->vector_offsets = record->offsets + plan->ranks + 1;
     record->block_offsets = record->vector_offsets + plan->ranks + 1;
@@ -230,12 +254,12 @@ void handle_add(Session *session, MatrixHandle *handle)
 /* On each rank. */
 static int64_t guest_bytes(const MatrixRecord *record)
 {
-    return (int64_t)(sizeof(MatrixHandle) + sizeof(ResidentMatrix)) + release_bytes(record->plan.ranks);
+    return (int64_t)(sizeof(MatrixHandle) + sizeof(ResidentMatrix)) + release_bytes(record_span(record).end);
 }
 
 static void charge_guest(const Registry *registry, const MatrixRecord *record, int sign)
 {
-    ledger_hold(registry->options.ledger, record->account, sign * guest_bytes(record), record->plan.ranks,
+    ledger_hold(registry->options.ledger, record->account, sign * guest_bytes(record), record_span(record),
                 record->is_kept);
 }
 
@@ -245,7 +269,8 @@ MatrixHandle *handle_open_as_guest(Registry *registry, Session *session, MatrixR
     if (!session_may_hold(registry, session, guest_bytes(record), fault))
         return NULL;
     const uint64_t stage = ++registry->last_matrix_id;
-    Task *release = task_new(&(Command){.kind = COMMAND_RELEASE, .ranks = record->plan.ranks, .matrix = stage});
+    Task *release = task_new(
+        &(Command){.kind = COMMAND_RELEASE, .first = record->first_rank, .ranks = record->plan.ranks, .matrix = stage});
     MatrixHandle *handle = release ? malloc(sizeof *handle) : NULL;
     if (!handle) {
         fault_set(fault, KD__STATUS__MEMORY, "the daemon is out of host memory for a handle");

@@ -36,10 +36,11 @@ struct MatrixRecord {
     uint64_t id;
     MatrixShape shape;
     SystemPlan plan;
+    int first_rank; /* of its plan.ranks */
     ObjectType type;
     int64_t columns;
     int ranks;          /* that store part of it; plan.ranks take part in its jobs */
-    RankSpan placed_on; /* for a dense or rectangular matrix: what it adds to ledger_placed */
+    RankSpan placed_on; /* what it adds to ledger_placed */
     int64_t placed_size;
     Details details;
     Account *account;
@@ -62,6 +63,11 @@ struct MatrixRecord {
     int64_t offsets[];
 };
 
+static inline RankSpan record_span(const MatrixRecord *record)
+{
+    return (RankSpan){record->first_rank, record->first_rank + record->plan.ranks};
+}
+
 typedef struct MatrixHandle MatrixHandle;
 struct MatrixHandle {
     LIST_ENTRY(MatrixHandle) in_session;
@@ -79,6 +85,7 @@ struct MatrixHandle {
 typedef struct {
     uint64_t detached_job; /* its id, or 0 when loading a matrix */
     uint64_t stored;       /* id of the job or matrix, once it is stored; or 0 */
+    bool runs_alone;       /* an earlier attempt has crashed or lacked memory, perhaps through a job beside it */
     bool is_ready;
     Kd__Done *done; /* NULL on failure */
     zmq_msg_t payload;
@@ -101,6 +108,7 @@ struct Session {
     LIST_HEAD(, MatrixHandle) handles;
     HashIndex handles_by_id;
     MemberRequest *call; /* its current job */
+    TaskMark cancelled;  /* its last job that was cancelled while it ran, which the next must not overtake */
     int relays, fetches, cancellations;
     Spool *download;
     uint64_t download_job;   /* the job whose result that is, until all of it is read */
@@ -118,8 +126,9 @@ typedef struct {
     Buffers *buffers;
     Queue *queue;
     Ledger *ledger;
-    Heartbeat *heartbeat;
+    Heartbeat *heartbeat; /* NULL if is_serial */
     int ranks;
+    bool is_serial; /* jobs run one at a time, and all are led by rank 0 */
     uint64_t instance, buffer_key;
     int ports_per_rank;
     const PortAddress *ports;
@@ -157,7 +166,7 @@ struct Registry {
     Fault shutdown_fault;      /* once set, the reply to every request */
     int frozen_rank;           /* or -1 */
     int releases;              /* queued and not yet finished */
-    int64_t matrices, finished_solves, device_bytes, streamed_bytes, relayed_bytes, shared_bytes;
+    int64_t matrices, finished_solves, streamed_bytes, relayed_bytes, shared_bytes;
 };
 
 Session *session_find(const Registry *registry, const Peer *peer);
@@ -191,13 +200,17 @@ bool session_may_hold(const Registry *registry, const Session *session, int64_t 
 
 /* Charges the fixed cost of an object. NULL on failure. */
 MatrixRecord *record_new(Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan,
-                         const char *options, Fault *fault);
+                         int first_rank, const char *options, Fault *fault);
 
 /* NULL if out of memory. */
 Task *task_new(const Command *head);
 
 /* Frees the record, and queues the release of the matrix on the ranks. */
 void record_release(Registry *registry, MatrixRecord *record);
+
+/* Staging areas for one job, as the task that will free them; its `matrix` is their id. NULL if out of memory. */
+Task *stage_new(Registry *registry, Account *account, RankSpan ranks);
+void stage_release(Registry *registry, Task *release);
 
 MatrixRecord *record_find(const Registry *registry, uint64_t id);
 

@@ -111,6 +111,9 @@ static void describe_device(const Registry *registry, int rank, Kd__Device *out)
 {
     const RankDevice *device = platform_device(registry->options.platform, rank);
     const Usage held = ledger_rank_usage(registry->options.ledger, rank);
+    const RankState state = queue_rank_state(registry->options.queue, rank);
+    out->activity = (char *)state.activity;
+    out->busy_seconds = state.busy_seconds;
     out->host_bytes_held = held.bytes[MEMORY_HOST];
     out->gpu_bytes_held = held.bytes[MEMORY_GPU];
     out->host = (char *)device->host;
@@ -132,7 +135,7 @@ void reply_status(Registry *registry, Session *session, uint64_t id)
     status.clients = registry->clients;
     status.matrices = registry->matrices;
     status.finished_solves = registry->finished_solves;
-    status.device_bytes = registry->device_bytes;
+    status.device_bytes = ledger_device_bytes(registry->options.ledger);
     status.streamed_bytes = registry->streamed_bytes;
     status.relayed_bytes = registry->relayed_bytes;
     status.shared_bytes = registry->shared_bytes;
@@ -174,8 +177,10 @@ typedef struct {
 } Transfer;
 
 /* The member's streamed inputs, or its streamed outputs. */
-static void describe_transfer(const Command *command, int member, bool outputs, Transfer *transfer)
+static void describe_transfer(const Job *job, int member, bool outputs, Transfer *transfer)
 {
+    const Command *command = job->task.command;
+    const int first = job->entry ? 0 : command->first; /* rank 0 spools what is to be stored */
     kd__transfer__init(&transfer->message);
     transfer->message.ticket = command->ticket;
     transfer->message.layouts = transfer->pointers;
@@ -187,8 +192,8 @@ static void describe_transfer(const Command *command, int member, bool outputs, 
         kd__layout__init(layout);
         layout->role = role;
         layout->first = command_parts(command, role)[member].items.first;
-        layout->n_rank_offsets = (size_t)command->ranks + 1;
-        layout->rank_offsets = command_rank_offsets(command, role);
+        layout->n_rank_offsets = (size_t)(first + command->ranks) + 1;
+        layout->rank_offsets = command_rank_offsets(command, role) - first;
     }
 }
 
@@ -196,7 +201,7 @@ void reply_ready(Registry *registry, const Job *job, int member)
 {
     const MemberRequest *call = job->calls[member];
     Transfer transfer;
-    describe_transfer(job->task.command, member, false, &transfer);
+    describe_transfer(job, member, false, &transfer);
     send_reply(registry, call->session, REPLY(call->request->id, READY, .ready = &transfer.message), NULL);
 }
 
@@ -259,7 +264,7 @@ static void send_done(Registry *registry, const Job *job, int member, Kd__Done d
     if (!(report.results = new_messages(registry, call->session, id, &kd__result__descriptor, columns)))
         return;
     describe_report(&job->report, &report, &multigrid);
-    describe_transfer(job->task.command, member, true, &transfer);
+    describe_transfer(job, member, true, &transfer);
     done.report = columns || job->report.method ? &report : NULL;
     done.transfer = transfer.message.n_layouts ? &transfer.message : NULL;
     zmq_msg_t solution;

@@ -1,7 +1,8 @@
 #include "src/server/kinds/dense.h"
 
+#include "src/server/jobs/placement.h"
+
 #include <inttypes.h>
-#include <math.h>
 #include <sys/param.h>
 
 enum { MAX_LINES = INT32_MAX - 1 };
@@ -26,15 +27,6 @@ bool check_dense_sizes(int64_t rows, int64_t columns, Fault *fault)
 
 /* ---- Placement of a new matrix ---- */
 
-static int least_loaded_rank(const Registry *registry)
-{
-    int best = 0;
-    for (int rank = 1; rank < registry->options.ranks; rank++)
-        if (ledger_placed(registry->options.ledger, rank) < ledger_placed(registry->options.ledger, best))
-            best = rank;
-    return best;
-}
-
 static bool choose_ranks(const Registry *registry, const Options *options, DenseShape *shape, Fault *fault)
 {
     const int available = registry->options.ranks, home = options->dense_home;
@@ -46,7 +38,6 @@ static bool choose_ranks(const Registry *registry, const Options *options, Dense
                    ? refuse(fault, INPUT, "option ranks is %d, but the daemon has only %d", shape->ranks, available)
                    : refuse(fault, INPUT, "option dense.home asks for ranks %d to %d, but the daemon has 0 to %d", home,
                             home + shape->ranks - 1, available - 1);
-    shape->home = home >= 0 ? home : shape->ranks == 1 ? least_loaded_rank(registry) : 0;
     return true;
 }
 
@@ -64,16 +55,20 @@ bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectTyp
     if (options.device == DEVICE_GPU && no_gpu)
         return refuse(fault, DEVICE, "device=gpu was asked for, but %s", no_gpu);
     const bool wanted_gpu = options.device != DEVICE_CPU;
-    const SystemPlan plan = {.ranks = registry->options.ranks, .on_gpu = wanted_gpu && !no_gpu && gpu_dense_ops()};
-    if (!declare_object(registry, job, type, given, &plan, fault))
+    SystemPlan plan = {.ranks = shape.ranks, .on_gpu = wanted_gpu && !no_gpu && gpu_dense_ops()};
+    const double entry_bytes = (double)given->entry_size * given->entry_size * (double)number_bytes(shape.type);
+    const double bytes =
+        (type == OBJECT_DENSE ? dense_bytes(&shape) : (double)given->entries * entry_bytes) / shape.ranks;
+    const int home =
+        options.dense_home >= 0 ? options.dense_home : place_anywhere(registry, job->task.account, &plan, bytes);
+    const int first = registry->options.is_serial ? 0 : home; /* the leader; it may have no rows */
+    shape.home = home - first;
+    plan.ranks += shape.home;
+    if (!declare_object_on(registry, job, type, given, &plan, first, (RankSpan){home, home + shape.ranks}, bytes,
+                           fault))
         return false;
     MatrixRecord *record = job->new_record;
     record->columns = shape.columns;
-    record->ranks = shape.ranks;
-    const double size = type == OBJECT_DENSE ? dense_bytes(&shape) : (double)given->entries;
-    record->placed_on = (RankSpan){shape.home, shape.home + shape.ranks};
-    record->placed_size = (int64_t)fmin(size / shape.ranks, MAX_BYTES);
-    ledger_place(registry->options.ledger, record->placed_on, record->placed_size);
     record->value_bytes = (int)number_bytes(shape.type) / number_parts(shape.type);
     *DETAILS(DenseRecord, &record->details) = (DenseRecord){shape, wanted_gpu};
     return declare_dense_job(job, head, record, fault);
@@ -82,10 +77,13 @@ bool declare_dense_object(Registry *registry, Job *job, Command *head, ObjectTyp
 /* ---- Declaring a job ---- */
 
 /* A square sparse matrix takes part as a copy on its own ranks. */
-static DenseRecord as_dense(const MatrixRecord *a)
+static DenseRecord as_dense(const Job *job, const MatrixRecord *a)
 {
-    if (a->type != OBJECT_SPARSE)
-        return *dense_record(a);
+    if (a->type != OBJECT_SPARSE) {
+        DenseRecord dense = *dense_record(a);
+        dense.shape.home += a->first_rank - (job->new_record ? job->new_record : job->record)->first_rank;
+        return dense;
+    }
     DenseRecord copy = {{.rows = a->shape.rows, .columns = (int32_t)a->shape.rows, .ranks = a->plan.ranks},
                         a->plan.on_gpu};
     Fault none;
@@ -105,7 +103,7 @@ bool declare_dense_job(Job *job, Command *head, const MatrixRecord *a, Fault *fa
     if (options.norm != TWO_NORM &&
         (head->job == KD__JOB__KIND_SOLVE_DENSE || head->job == KD__JOB__KIND_LEAST_SQUARES))
         return refuse(fault, INPUT, "dense solves take no option norm=1");
-    *DETAILS(DenseCommand, &head->details) = (DenseCommand){.a = as_dense(a),
+    *DETAILS(DenseCommand, &head->details) = (DenseCommand){.a = as_dense(job, a),
                                                             .a_matrix = a->id,
                                                             .form = options.transpose ? FORM_TRANSPOSED : FORM_PLAIN,
                                                             .singular_tolerance = options.dense_tolerance,
@@ -128,11 +126,8 @@ static bool read_resident(Job *job, const MatrixRecord *a, uint64_t matrix, cons
         return false;
     if (record->type != OBJECT_DENSE)
         return refuse(fault, INPUT, "%s must be dense, but is a %s", name, object_type_name(record->type));
-    argument->shape = dense_record(record)->shape;
+    argument->shape = as_dense(job, record).shape;
     argument->matrix = record->id;
-    if (argument->shape.home + argument->shape.ranks > a->plan.ranks)
-        return refuse(fault, INPUT, "%s lies beyond the %d ranks of the sparse matrix; give it dense.home=0", name,
-                      a->plan.ranks);
     return record->plan.on_gpu == (a->plan.on_gpu && gpu_dense_ops()) ||
            refuse(fault, INPUT, "%s is on the %s, but the matrix is not; give both the same device=", name,
                   record->plan.on_gpu ? "GPU" : "CPU");
@@ -195,36 +190,112 @@ void lay_out_dense(const Job *job, Kd__Role role)
 
 /* ---- Running ---- */
 
-static Status find_matrix(const Work *work, uint64_t id, DenseMatrix **matrix)
+/* A job's matrices on this rank. One that lies elsewhere is there as an empty one, without rows or factors. */
+enum { MATRIX_A, MATRIX_IN, MATRIX_OUT, MATRICES };
+typedef struct {
+    DenseMatrix *found[MATRICES], empty[MATRICES];
+} DenseMatrices;
+
+/* Collective. Makes the matrix's ranks count from the first of this team. */
+static Status find_matrix(const Work *work, uint64_t id, DenseShape shape, DenseMatrix *empty, DenseMatrix **out)
 {
     const ResidentMatrix *resident = store_find(&work->rank->store, id);
-    *matrix = resident ? resident->object : NULL;
-    return resident ? STATUS_OK : fail(work->err, STATUS_BAD_INPUT, "one of the job's matrices has been released");
+    const int64_t holders = team_total(work->team, resident != NULL);
+    if (holders == 0)
+        return fail(work->err, STATUS_BAD_INPUT, "one of the job's matrices has been released");
+    shape.home += work->command->first - work->first;
+    *empty = (DenseMatrix){
+        .shape = shape,
+        .values = {dense_share(&shape, work->team->rank).first, dense_view(NULL, shape.type, 0, shape.columns)}};
+    DenseMatrix *matrix = *out = resident ? resident->object : empty;
+    if (matrix)
+        matrix->shape.home = shape.home;
+    if (matrix && holders < work->team->size)
+        empty->largest = team_max(work->team, matrix->largest);
+    return STATUS_OK;
+}
+
+static Status find_matrices(const Work *work, DenseMatrices *all)
+{
+    const DenseCommand *command = dense_command(work);
+    const uint64_t ids[] = {work->command->creates ? work->command->matrix : command->a_matrix, command->in.matrix,
+                            command->out.matrix};
+    const DenseShape shapes[] = {command->a.shape, command->in.shape, command->out.shape};
+    Status rc = STATUS_OK;
+    for (int k = 0; k < MATRICES && rc == STATUS_OK; k++) {
+        int same = 0; /* a product tells by the address that its result is also a factor */
+        while (ids[same] != ids[k])
+            same++;
+        if (k == MATRIX_IN && work->borrowed.object)
+            all->found[k] = work->borrowed.object;
+        else if (same < k || !ids[k])
+            all->found[k] = ids[k] ? all->found[same] : NULL;
+        else
+            rc = find_matrix(work, ids[k], shapes[k], &all->empty[k], &all->found[k]);
+    }
+    return rc;
 }
 
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand)
 {
     const DenseArgument *argument = argument_in(work->command, role);
-    *operand = (DenseOperand){.values = work->shares.array[role],
+    const DenseMatrices *all = work->context;
+    *operand = (DenseOperand){.resident = all->found[argument == &dense_command(work)->in ? MATRIX_IN : MATRIX_OUT],
+                              .values = work->shares.array[role],
                               .row_major = argument->row_major,
                               .mine = dense_share(&argument->shape, work->team->rank),
                               .columns = argument->shape.columns};
-    return argument->matrix ? find_matrix(work, argument->matrix, &operand->resident) : STATUS_OK;
+    return STATUS_OK;
+}
+
+static Status begin_work(const Work *work, DenseWork *w)
+{
+    Backend *backend;
+    const bool on_gpu = work->command->on_gpu && gpu_dense_ops();
+    const Status rc =
+        team_agree(work->team, platform_backend(work->rank->platform, on_gpu, &backend, work->err), work->err);
+    if (rc == STATUS_OK)
+        *w = dense_work_begin(work->team, backend, work->command->shape.index_base, work->err);
+    return rc;
 }
 
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a))
 {
-    const bool on_gpu = work->command->on_gpu && gpu_dense_ops();
-    Backend *backend;
-    DenseMatrix *a;
+    DenseMatrices matrices;
+    DenseWork w;
     Status rc;
-    TRY(find_matrix(work, work->command->creates ? work->command->matrix : dense_command(work)->a_matrix, &a));
-    TRY(team_agree(work->team, platform_backend(work->rank->platform, on_gpu, &backend, work->err), work->err));
-    backend->peak_bytes = backend->bytes_in_use;
-    DenseWork w = dense_work_begin(work->team, backend, work->command->shape.index_base, work->err);
-    rc = body(work, &w, a);
+    TRY(find_matrices(work, &matrices));
+    TRY(begin_work(work, &w));
+    w.backend->peak_bytes = w.backend->bytes_in_use;
+    work->context = &matrices;
+    rc = body(work, &w, matrices.found[MATRIX_A]);
+    work->context = NULL;
     dense_work_end(&w);
 done:
+    return rc;
+}
+
+static void destroy_copy(void *matrix) { dense_destroy(matrix); }
+
+/* The copy is split like the original if it can be, since sums follow the split. */
+Status fetch_dense_operand(Work *work)
+{
+    const DenseCommand *command = dense_command(work);
+    DenseMatrix empty, *original, *copy;
+    DenseShape shape = command->in.shape;
+    DenseWork w;
+    Status rc = find_matrix(work, command->in.matrix, shape, &empty, &original);
+    if (rc != STATUS_OK || (rc = begin_work(work, &w)) != STATUS_OK)
+        return rc;
+    shape.home = command->a.shape.home + work->command->first - work->first;
+    shape.ranks = MIN(shape.ranks, command->a.shape.ranks);
+    TRY(dense_create(&w, &shape, NULL, &copy));
+    work->borrowed = (Borrowed){copy, destroy_copy};
+    copy->largest = original->largest;
+    TRY(local_rows_copy(&w, copy->values, original->values));
+    TRY(dense_check(&w));
+done:
+    dense_work_end(&w);
     return rc;
 }
 

@@ -1,5 +1,5 @@
-/* Shared by the jobs on dense and rectangular sparse matrices. Such a matrix exists on every rank, possibly with no
- * rows, so that any two can be operands of one job. */
+/* Shared by the jobs on dense and rectangular sparse matrices. Ranks in a shape count from the first rank of the job's
+ * matrix, so those of an operand may be negative. */
 #ifndef SERVER_KINDS_DENSE_H
 #define SERVER_KINDS_DENSE_H
 
@@ -77,6 +77,10 @@ void lay_out_dense(const Job *job, Kd__Role role);
 
 /* Runs `body` on the command's device. `a` is NULL if it has not been created yet. */
 Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a));
+
+/* A JobKind.fetch_operand, which copies a resident input to A's ranks. */
+Status fetch_dense_operand(Work *work);
+
 Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
 
 /* The job's resident matrix takes ownership of `a`. */

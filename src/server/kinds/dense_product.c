@@ -48,7 +48,7 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
     DenseProduct product = {.alpha = command->alpha, .beta = command->beta, .form = command->form};
     const double start = clock_seconds();
     Status rc;
-    const System *system = work->resident->system;
+    const System *system = work->resident ? work->resident->system : NULL;
     if (system) {
         TRY(system_product_copy(system, w, &command->a.shape, &a));
         set_dense_object(work, a);
@@ -58,7 +58,7 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
     TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
     TRY(system ? system_multiply(system, w, a, &product) : dense_multiply(w, a, &product));
     work->task->report->solve_seconds = clock_seconds() - start;
-    report_dense_job(work, w, a->sparse ? "sparse product" : "product", a->shape.ranks);
+    report_dense_job(work, w, team_total(w->team, a->sparse != NULL) ? "sparse product" : "product", a->shape.ranks);
 done:
     return rc;
 }
@@ -75,11 +75,11 @@ static bool declare_multiply(Registry *registry, Job *job, Command *head, Fault 
 const JobKind kind_multiply = {.objects = OBJECT_DENSE | OBJECT_RECTANGULAR | OBJECT_SPARSE,
                                .declare = declare_multiply,
                                .lay_out = lay_out_dense,
+                               .fetch_operand = fetch_dense_operand,
                                .run = run_multiply};
 
 static bool declare_multiply_into(Registry *registry, Job *job, Command *head, Fault *fault)
 {
-    (void)registry;
     const Kd__Multiply *given = member_job(job, 0)->multiply_into;
     const MatrixRecord *a = declare_operand(job, given->a, "multiply with", fault);
     Kd__DenseArray c = KD__DENSE_ARRAY__INIT;
@@ -87,7 +87,15 @@ static bool declare_multiply_into(Registry *registry, Job *job, Command *head, F
     if (a && !(a->type & (OBJECT_DENSE | OBJECT_RECTANGULAR)))
         return refuse(fault, INPUT, "a resident product needs a dense matrix or a sparse matrix for products, not a %s",
                       object_type_name(a->type));
-    return a && declare_product(job, head, a, given, &c, fault);
+    if (!a || !declare_product(job, head, a, given, &c, fault) || !declare_on_operands(registry, job, fault))
+        return false;
+    DenseCommand *command = DETAILS(DenseCommand, &head->details);
+    const int shift = job->record->first_rank - job->operand_ranks.first;
+    command->a.shape.home += shift;
+    command->in.shape.home += shift;
+    command->out.shape.home += shift;
+    job->need.first_rank += shift;
+    return true;
 }
 
 const JobKind kind_multiply_into = {.objects = OBJECT_DENSE,

@@ -118,11 +118,19 @@ done:
 
 static Status run_solve(Work *work) { return run_dense(work, solve); }
 
-const JobKind kind_solve_dense = {
-    .objects = OBJECT_DENSE, .solves = true, .declare = declare_solve, .lay_out = lay_out_dense, .run = run_solve};
+const JobKind kind_solve_dense = {.objects = OBJECT_DENSE,
+                                  .solves = true,
+                                  .declare = declare_solve,
+                                  .lay_out = lay_out_dense,
+                                  .fetch_operand = fetch_dense_operand,
+                                  .run = run_solve};
 
-const JobKind kind_least_squares = {
-    .objects = OBJECT_DENSE, .solves = true, .declare = declare_solve, .lay_out = lay_out_dense, .run = run_solve};
+const JobKind kind_least_squares = {.objects = OBJECT_DENSE,
+                                    .solves = true,
+                                    .declare = declare_solve,
+                                    .lay_out = lay_out_dense,
+                                    .fetch_operand = fetch_dense_operand,
+                                    .run = run_solve};
 
 /* ---- Timing the libraries ---- */
 

@@ -162,7 +162,7 @@ static bool declare_rectangular(Registry *registry, Job *job, Command *head, Fau
     shape = dense_record(job->new_record)->shape;
     need_dense_memory(job, &shape, (double)given.entries * (double)entry_bytes + 4 * (double)shape.rows);
     shape.rows = given.entries; /* split the entries evenly over the ranks that hold rows */
-    for (int rank = 0; rank <= registry->options.ranks; rank++)
+    for (int rank = 0; rank <= job->new_record->plan.ranks; rank++)
         job->new_record->entry_offsets[rank] = dense_share(&shape, rank).first;
     return declare_indices(job, head, first_held_row, fault);
 }

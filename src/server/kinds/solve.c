@@ -23,6 +23,8 @@ static bool check_source(Job *job, uint64_t handle, Command *head, Fault *fault)
     if (!source)
         return false;
     head->operand = source->id;
+    *DETAILS(MirrorPlan, &head->details) =
+        (MirrorPlan){source->id, source->shape, source->plan.on_gpu, .ranks = source->plan.ranks};
     if (source->type != OBJECT_SPARSE)
         return refuse(fault, INPUT, "a preconditioner cannot be built from a %s", object_type_name(source->type));
     return source->plan.ranks == job->record->plan.ranks ||
@@ -91,12 +93,33 @@ static void remember_b(Work *work, Status outcome, const double *b)
     resident->last_b = LAST_B_COPIED;
 }
 
+/* Systems on equally many ranks share all or none of them; see placement.c. */
+static Status fetch_source(Work *work)
+{
+    const Command *command = work->command;
+    const int me = work->rank->world.rank;
+    const ResidentMatrix *source = NULL;
+    MirrorPlan plan = *DETAILS(const MirrorPlan, &command->details);
+    plan.source_first = command->operands.first - work->first;
+    plan.mirror_first = command->first - work->first;
+    Status rc = span_has(command->operands, me) ? work_operand(work, &source) : STATUS_OK;
+    if (span_has(command_span(command), me) && !work->resident)
+        rc = fail(work->err, STATUS_BAD_INPUT, "the matrix has been released");
+    TRY(team_agree(work->team, rc, work->err));
+    TRY(mirror_update(work->rank->platform, work->team, &plan, source ? source->system : NULL,
+                      work->resident ? &work->resident->mirror : NULL, work->err));
+done:
+    return rc;
+}
+
 static Status solve_doubles(Work *work, const double *b, const double *guess, double *x)
 {
     const Command *command = work->command;
     const ResidentMatrix *source = NULL;
-    if (command->operand && work_operand(work, &source) != STATUS_OK)
+    const bool is_mirrored = command->operand && command->operands.first != command->first;
+    if (command->operand && !is_mirrored && work_operand(work, &source) != STATUS_OK)
         return work->err->status;
+    System *mirror = is_mirrored ? work->resident->mirror.system : NULL;
     const SolveRequest request = {.options = command_options(command),
                                   .columns = (int)command->arrays[KD__ROLE__SOLUTION].columns,
                                   .b = b,
@@ -104,7 +127,7 @@ static Status solve_doubles(Work *work, const double *b, const double *guess, do
                                   .x = x,
                                   .x_in_fp32 = command->value_type == VALUES_FP32,
                                   .stride = my_vector_length(work),
-                                  .preconditioner_source = source ? source->system : NULL,
+                                  .preconditioner_source = source ? source->system : mirror,
                                   .monitor = publish_progress,
                                   .monitor_context = work->task};
     const Status rc = system_solve(work->resident->system, &request, work->task->report, work->err);
@@ -169,6 +192,7 @@ const JobKind kind_solve = {.objects = OBJECT_OPERATOR | OBJECT_SPARSE,
                             .agree = same_solve,
                             .declare = declare_solve,
                             .lay_out = lay_out_by_rows,
+                            .fetch_operand = fetch_source,
                             .run = solve};
 
 static bool declare_measure(Registry *registry, Job *job, Command *head, Fault *fault)

@@ -338,7 +338,7 @@ static MatrixValues my_values(const Work *work)
                           .on_gpu = command_stages_on_gpu(work->command, KD__ROLE__VALUES)};
 }
 
-/* Collective. Only rank 0 has task->block_offsets. */
+/* Collective. Only the leader has task->block_offsets. */
 static void count_blocks(const Work *work)
 {
     const int64_t mine = system_stored_blocks(work->resident->system), end = team_total_before(work->team, mine) + mine;

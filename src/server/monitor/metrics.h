@@ -14,7 +14,7 @@
     X(CLIENTS, "clients", gauge, (NULL), "Connected clients.")                                                         \
     X(MATRICES, "matrices", gauge, (NULL), "Resident matrices.")                                                       \
     X(QUEUED, "queued_jobs", gauge, (NULL), "Jobs that wait for the ranks.")                                           \
-    X(BUSY, "busy", gauge, (NULL), "1 while the ranks work.")                                                          \
+    X(BUSY, "busy", gauge, (NULL), "1 while any rank works.")                                                          \
     X(REQUESTS, "requests_total", counter, ("kind"), "Requests that have ended, well or not.")                         \
     X(FAILURES, "failures_total", counter, ("reason"), "Requests that have failed.")                                   \
     X(SOLVES, "solves_total", counter, ("reason"), "Right-hand sides, by why their solve stopped.")                    \
@@ -23,6 +23,8 @@
     X(DURATION, "job_duration_seconds", histogram, (NULL), "Time from the arrival of a job to its end.")               \
     X(TRANSFERRED, "transferred_bytes_total", counter, ("way"), "Bytes of arrays that did not travel inline.")         \
     X(RANK, "rank_info", gauge, ("rank", "host", "device"), "Always 1; the labels tell where a rank runs.")            \
+    X(RANK_BUSY, "rank_busy", gauge, ("rank"), "1 while the rank works.")                                              \
+    X(RANK_SECONDS, "rank_busy_seconds_total", counter, ("rank"), "Time that the rank has worked.")                    \
     X(MEMORY, "rank_memory_bytes", gauge, ("rank", "memory"), "Held for clients, as of the rank's last job.")          \
     X(MEMORY_LIMIT, "rank_memory_limit_bytes", gauge, ("rank", "memory"), "Of the rank's GPU, or its whole host.")     \
     X(STORED, "stored_objects", gauge, (NULL), "Kept matrices, detached jobs and results.")                            \

@@ -4,14 +4,14 @@
 #include <string.h>
 
 /* The tail holds the row ranges, each array's rank offsets, each array's parts, and the options. */
-static size_t offsets_size(int ranks, int arrays)
+static size_t offsets_size(int end_rank, int arrays)
 {
-    return sizeof(int64_t) * (size_t)(ranks + 1) * (size_t)(1 + arrays);
+    return sizeof(int64_t) * (size_t)(end_rank + 1) * (size_t)(1 + arrays);
 }
 
-static size_t tables_size(int ranks, int arrays, int members)
+static size_t tables_size(int end_rank, int arrays, int members)
 {
-    return offsets_size(ranks, arrays) + sizeof(Part) * (size_t)members * (size_t)arrays;
+    return offsets_size(end_rank, arrays) + sizeof(Part) * (size_t)members * (size_t)arrays;
 }
 
 size_t command_max_size(int ranks)
@@ -26,7 +26,8 @@ Command *command_new(const Command *head, const char *options)
     for (Kd__Role role = 0; role < ROLE_END; role++)
         if (command_has(head, role))
             filled.arrays[role].slot = filled.array_count++;
-    const size_t tables = tables_size(filled.ranks, filled.array_count, filled.members), text = strlen(options) + 1;
+    const size_t tables = tables_size(command_span(head).end, filled.array_count, filled.members),
+                 text = strlen(options) + 1;
     filled.size = sizeof filled + tables + text;
     Command *command = calloc(1, filled.size);
     if (command) {
@@ -38,19 +39,20 @@ Command *command_new(const Command *head, const char *options)
 
 const char *command_options(const Command *command)
 {
-    return (const char *)command->tail + tables_size(command->ranks, command->array_count, command->members);
+    return (const char *)command->tail + tables_size(command_span(command).end, command->array_count, command->members);
 }
 
 int64_t *command_row_ranges(const Command *command) { return (int64_t *)command->tail; }
 
 int64_t *command_rank_offsets(const Command *command, Kd__Role role)
 {
-    return command_row_ranges(command) + (ptrdiff_t)(command->ranks + 1) * (1 + command->arrays[role].slot);
+    const ptrdiff_t length = command_span(command).end + 1;
+    return command_row_ranges(command) + length * (1 + command->arrays[role].slot) + command->first;
 }
 
 Part *command_parts(const Command *command, Kd__Role role)
 {
-    Part *parts = (Part *)((char *)command->tail + offsets_size(command->ranks, command->array_count));
+    Part *parts = (Part *)((char *)command->tail + offsets_size(command_span(command).end, command->array_count));
     return parts + (ptrdiff_t)command->members * command->arrays[role].slot;
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/meter.h"
 #include "proto/span.h"
 #include "proto/wire.h"
+#include "src/base/team.h"
 #include "src/matrix/input.h"
 
 typedef enum {
@@ -50,14 +51,23 @@ typedef struct {
 #define DETAILS(Type, details)                                                                                         \
     ((Type *)(void *)((details)->bytes + 0 * sizeof(char[sizeof(Type) <= sizeof(Details) ? 1 : -1])))
 
+/* The limits on a host's memory, which jobs that run side by side draw on together. Each host counts what its ranks
+ * take, in shared memory: for all users in counter 0, and for each user with a running job in another. */
+typedef struct {
+    int counters[SHARED_LIMITS];
+    Allowance ceilings[SHARED_LIMITS];
+} HostCeilings;
+
 typedef struct {
     size_t size;
     CommandKind kind;
-    int ranks; /* ranks 0 to ranks - 1 run it; a chunk involves only chunk.rank */
+    int first, ranks;  /* the ranks that run it. The first one leads: it has the outcome */
+    RankSpan operands; /* covers those of the other matrices that it reads; or is empty */
     uint64_t matrix;
     uint64_t owner; /* of the buffers to evict */
     Chunk chunk;
     Allowance allowances[MEMORY_KINDS]; /* for each of its ranks */
+    HostCeilings ceilings;              /* for the rank that it is sent to */
 
     Kd__Job__KindCase job;
     uint64_t stage;   /* id of the staging areas: the matrix's, or a guest handle's */
@@ -67,6 +77,7 @@ typedef struct {
     MatrixShape shape;
     ValueType value_type;
     bool on_gpu, creates;
+    bool exceeds_matrix; /* some of its ranks have only operands, so its staging areas are its own */
     Details details;
     int members, array_count;
     ArrayShape arrays[WIRE_ROLES];
@@ -77,6 +88,23 @@ typedef struct {
 Command *command_new(const Command *head, const char *options);
 size_t command_max_size(int ranks);
 
+static inline RankSpan command_span(const Command *command)
+{
+    return (RankSpan){command->first, command->first + command->ranks};
+}
+
+/* All the ranks that receive the command. */
+static inline RankSpan command_reach(const Command *command)
+{
+    return command->kind == COMMAND_RUN ? span_hull(command_span(command), command->operands) : command_span(command);
+}
+
+static inline bool command_is_relay(const Command *command)
+{
+    return command->kind == COMMAND_PUT || command->kind == COMMAND_GET;
+}
+
+/* Below, ranks count from the command's first. Rank offsets follow `first` zeros, for a client's view of them. */
 const char *command_options(const Command *command);
 int64_t *command_row_ranges(const Command *command);
 int64_t *command_rank_offsets(const Command *command, Kd__Role role); /* ranks + 1 */

@@ -17,8 +17,18 @@ typedef struct {
     int first_rank; /* of those that share it */
     int64_t limit;
     bool limit_is_flag;
-    int64_t placed; /* only in the rank's own MEMORY_GPU pool */
 } Pool;
+
+typedef struct {
+    Pool pools[MEMORY_KINDS];
+    int64_t placed, device_bytes;
+    int first_on_host;
+} RankEntry;
+
+/* What each rank tells rank 0 at start-up. */
+typedef struct {
+    int64_t host_bytes, first_on_host;
+} HostFacts;
 
 struct Ledger {
     pthread_mutex_t lock;
@@ -26,7 +36,9 @@ struct Ledger {
     int ranks;
     Account *accounts, *total;
     HashIndex by_user;
-    Pool pools[][MEMORY_KINDS];
+    int64_t *charged; /* for each host's first rank and each of its counters: the part that ended commands have added */
+    bool *counter_is_used;
+    RankEntry entries[];
 };
 
 static const char *const MEMORY_FLAGS[] = {[MEMORY_HOST] = "host-memory", [MEMORY_GPU] = "device-memory"};
@@ -38,7 +50,7 @@ static Pool pool_of(int first_rank, int64_t size, int64_t flag)
     return (Pool){first_rank, flag ? flag : size, .limit_is_flag = flag != 0};
 }
 
-static void find_pools(Ledger *ledger, const Platform *platform, const int64_t *host_bytes)
+static void find_pools(Ledger *ledger, const Platform *platform, const HostFacts *facts)
 {
     const int64_t *flags = ledger->limits->total.memory;
     for (int rank = 0; rank < ledger->ranks; rank++) {
@@ -46,34 +58,39 @@ static void find_pools(Ledger *ledger, const Platform *platform, const int64_t *
         int first = 0;
         while (strcmp(platform_device(platform, first)->host, device->host) != 0)
             first++;
-        ledger->pools[rank][MEMORY_HOST] =
-            pool_of(first, (int64_t)(USABLE_SHARE_OF_HOST * (double)host_bytes[first]), flags[MEMORY_HOST]);
-        ledger->pools[rank][MEMORY_GPU] = pool_of(rank, device->is_gpu ? device->memory_bytes : 0, flags[MEMORY_GPU]);
+        ledger->entries[rank].first_on_host = (int)facts[rank].first_on_host;
+        ledger->entries[rank].pools[MEMORY_HOST] =
+            pool_of(first, (int64_t)(USABLE_SHARE_OF_HOST * (double)facts[first].host_bytes), flags[MEMORY_HOST]);
+        ledger->entries[rank].pools[MEMORY_GPU] =
+            pool_of(rank, device->is_gpu ? device->memory_bytes : 0, flags[MEMORY_GPU]);
     }
 }
 
 static Status ledger_new(int ranks, const Limits *limits, Ledger **out, Error *err)
 {
-    Ledger *ledger = *out = array_new(1, sizeof(Ledger) + (size_t)ranks * sizeof *ledger->pools, err);
+    Ledger *ledger = *out = array_new(1, sizeof(Ledger) + (size_t)ranks * sizeof(RankEntry), err);
     if (!ledger)
         return STATUS_NO_MEMORY;
     *ledger = (Ledger){PTHREAD_MUTEX_INITIALIZER, limits, ranks, .total = account_new(ranks)};
-    return ledger->total ? STATUS_OK : fail(err, STATUS_NO_MEMORY, "out of host memory at start-up");
+    const bool is_whole = ledger->total && NEW_ARRAY(ledger->charged, (int64_t)ranks * (ranks + 1), err) == STATUS_OK &&
+                          NEW_ARRAY(ledger->counter_is_used, ranks + 1, err) == STATUS_OK;
+    return is_whole ? STATUS_OK : fail(err, STATUS_NO_MEMORY, "out of host memory at start-up");
 }
 
-Status ledger_create(const Team *world, const Platform *platform, const Limits *limits, Ledger **out, Error *err)
+Status ledger_create(const Team *world, const Platform *platform, int first_on_host, const Limits *limits, Ledger **out,
+                     Error *err)
 {
-    const int64_t mine = host_memory_bytes();
-    int64_t *host_bytes;
-    Status rc = NEW_ARRAY(host_bytes, world->size, err);
+    const HostFacts mine = {host_memory_bytes(), first_on_host};
+    HostFacts *facts;
+    Status rc = NEW_ARRAY(facts, world->size, err);
     if (rc == STATUS_OK && world->rank == 0)
         rc = ledger_new(world->size, limits, out, err);
     TRY(team_agree(world, rc, err));
-    MPI_Gather(&mine, 1, MPI_INT64_T, host_bytes, 1, MPI_INT64_T, 0, world->comm);
+    MPI_Gather(&mine, 2, MPI_INT64_T, facts, 2, MPI_INT64_T, 0, world->comm);
     if (world->rank == 0)
-        find_pools(*out, platform, host_bytes);
+        find_pools(*out, platform, facts);
 done:
-    free(host_bytes);
+    free(facts);
     return rc;
 }
 
@@ -87,6 +104,8 @@ void ledger_destroy(Ledger **ledger)
         free(account);
     }
     free((*ledger)->total);
+    free((*ledger)->charged);
+    free((*ledger)->counter_is_used);
     free(*ledger);
     *ledger = NULL;
 }
@@ -100,7 +119,6 @@ Account *ledger_account(Ledger *ledger, const char *user)
     Account *account = account_new(ledger->ranks);
     if (!account)
         return NULL;
-    TAILQ_INIT(&account->tasks);
     TAILQ_INIT(&account->records);
     TAILQ_INIT(&account->kept_matrices);
     TAILQ_INIT(&account->detached_jobs);
@@ -144,10 +162,10 @@ int64_t ledger_total(const Ledger *ledger, Count what) { return ledger->total->c
 void ledger_place(Ledger *ledger, RankSpan ranks, int64_t change)
 {
     for (int rank = ranks.first; rank < ranks.end; rank++)
-        ledger->pools[rank][MEMORY_GPU].placed += change;
+        ledger->entries[rank].placed += change;
 }
 
-int64_t ledger_placed(const Ledger *ledger, int rank) { return ledger->pools[rank][MEMORY_GPU].placed; }
+int64_t ledger_placed(const Ledger *ledger, int rank) { return ledger->entries[rank].placed; }
 
 /* ---- Memory ---- */
 
@@ -155,7 +173,7 @@ static int64_t held_in(const Ledger *ledger, const Account *account, MemoryKind 
 {
     int64_t held = 0;
     for (int rank = pool; rank < ledger->ranks; rank++)
-        held += ledger->pools[rank][kind].first_rank == pool ? account->held[rank].bytes[kind] : 0;
+        held += ledger->entries[rank].pools[kind].first_rank == pool ? account->held[rank].bytes[kind] : 0;
     return held;
 }
 
@@ -163,7 +181,7 @@ static int ranks_in(const Ledger *ledger, RankSpan ranks, MemoryKind kind, int p
 {
     int count = 0;
     for (int rank = ranks.first; rank < ranks.end; rank++)
-        count += ledger->pools[rank][kind].first_rank == pool;
+        count += ledger->entries[rank].pools[kind].first_rank == pool;
     return count;
 }
 
@@ -187,7 +205,7 @@ static Bound tightest(Ledger *ledger, const Account *account, MemoryKind kind, R
     Bound tightest_bound = {.each = INT64_MAX / 2};
     pthread_mutex_lock(&ledger->lock);
     for (int first = 0; first < ranks.end; first++) {
-        const Pool *pool = &ledger->pools[first][kind];
+        const Pool *pool = &ledger->entries[first].pools[kind];
         const int sharing = pool->first_rank == first ? ranks_in(ledger, ranks, kind, first) : 0;
         if (sharing && for_user)
             tighten(&tightest_bound, for_user, count_held ? held_in(ledger, account, kind, first) : 0, sharing, "user");
@@ -235,34 +253,76 @@ Status ledger_check(Ledger *ledger, const Account *account, const double need[ME
     return STATUS_OK;
 }
 
-void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks)
-{
-    pthread_mutex_lock(&ledger->lock);
-    for (int rank = 0; rank < ranks; rank++)
-        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
-            account->held[rank].bytes[kind] += changes[rank].bytes[kind];
-            ledger->total->held[rank].bytes[kind] += changes[rank].bytes[kind];
-        }
-    pthread_mutex_unlock(&ledger->lock);
-}
-
 static void add_kept(Ledger *ledger, Account *account, MemoryKind kind, int64_t bytes)
 {
     account->kept.bytes[kind] += bytes;
     ledger->total->kept.bytes[kind] += bytes;
 }
 
-void ledger_charge_command(Ledger *ledger, Account *account, const Usage *changes, int ranks, bool is_kept)
+static int64_t *charged_at(const Ledger *ledger, int rank, int counter)
 {
-    ledger_charge(ledger, account, changes, ranks);
+    return &ledger->charged[(ptrdiff_t)ledger->entries[rank].first_on_host * (ledger->ranks + 1) + counter];
+}
+
+/* No more users than ranks have running commands, so a counter is free. */
+void ledger_begin_command(Ledger *ledger, Account *account)
+{
     pthread_mutex_lock(&ledger->lock);
-    for (int rank = 0; rank < ranks; rank++)
-        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
-            if (is_kept)
-                add_kept(ledger, account, kind, changes[rank].bytes[kind]);
-            else
-                account->unnamed.bytes[kind] += changes[rank].bytes[kind];
+    if (account->running_commands++ == 0) {
+        for (account->counter = 1; ledger->counter_is_used[account->counter];)
+            account->counter++;
+        ledger->counter_is_used[account->counter] = true;
+    }
     pthread_mutex_unlock(&ledger->lock);
+}
+
+/* A counter less its charged part is what the running commands have taken, and that may not pass limit - held. */
+HostCeilings ledger_ceilings(Ledger *ledger, const Account *account, int rank)
+{
+    const Pool *pool = &ledger->entries[rank].pools[MEMORY_HOST];
+    const int64_t for_user = ledger->limits->user.memory[MEMORY_HOST];
+    Bound bounds[SHARED_LIMITS] = {{.limit = pool->limit, .flag = pool->limit_is_flag ? "max" : NULL},
+                                   {.limit = for_user ? for_user : INT64_MAX / 2, .flag = "user"}};
+    pthread_mutex_lock(&ledger->lock);
+    HostCeilings host = {.counters = {0, account->counter}};
+    for (int k = 0; k < SHARED_LIMITS; k++)
+        bounds[k].each = bounds[k].limit - held_in(ledger, k ? account : ledger->total, MEMORY_HOST, pool->first_rank) +
+                         *charged_at(ledger, rank, host.counters[k]);
+    pthread_mutex_unlock(&ledger->lock);
+    for (int k = 0; k < SHARED_LIMITS; k++)
+        host.ceilings[k] = allowance_of(&bounds[k], MEMORY_HOST);
+    return host;
+}
+
+void ledger_end_command(Ledger *ledger, Account *account, const RankUsage *usages, RankSpan ranks, bool is_kept)
+{
+    pthread_mutex_lock(&ledger->lock);
+    for (int rank = ranks.first; rank < ranks.end; rank++, usages++) {
+        ledger->entries[rank].device_bytes = usages->device_bytes;
+        *charged_at(ledger, rank, 0) += usages->change.bytes[MEMORY_HOST];
+        *charged_at(ledger, rank, account->counter) += usages->change.bytes[MEMORY_HOST];
+        for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++) {
+            const int64_t bytes = usages->change.bytes[kind];
+            account->held[rank].bytes[kind] += bytes;
+            ledger->total->held[rank].bytes[kind] += bytes;
+            if (is_kept)
+                add_kept(ledger, account, kind, bytes);
+            else
+                account->unnamed.bytes[kind] += bytes;
+        }
+    }
+    ledger->counter_is_used[account->counter] = --account->running_commands > 0;
+    pthread_mutex_unlock(&ledger->lock);
+}
+
+int64_t ledger_device_bytes(Ledger *ledger)
+{
+    int64_t most = 0;
+    pthread_mutex_lock(&ledger->lock);
+    for (int rank = 0; rank < ledger->ranks; rank++)
+        most = MAX(most, ledger->entries[rank].device_bytes);
+    pthread_mutex_unlock(&ledger->lock);
+    return most;
 }
 
 void ledger_count_unnamed(Ledger *ledger, Account *account, int change)
@@ -276,15 +336,15 @@ void ledger_count_unnamed(Ledger *ledger, Account *account, int change)
     pthread_mutex_unlock(&ledger->lock);
 }
 
-void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept)
+void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, RankSpan ranks, bool is_kept)
 {
     pthread_mutex_lock(&ledger->lock);
-    for (int rank = 0; rank < ranks; rank++) {
+    for (int rank = ranks.first; rank < ranks.end; rank++) {
         account->held[rank].bytes[MEMORY_HOST] += bytes;
         ledger->total->held[rank].bytes[MEMORY_HOST] += bytes;
     }
     if (is_kept)
-        add_kept(ledger, account, MEMORY_HOST, ranks * bytes);
+        add_kept(ledger, account, MEMORY_HOST, span_ranks(ranks) * bytes);
     pthread_mutex_unlock(&ledger->lock);
 }
 
@@ -299,7 +359,7 @@ void ledger_hold_on_gpu(Ledger *ledger, Account *account, int64_t bytes, int ran
 Status ledger_check_hold(Ledger *ledger, const Account *account, int64_t bytes, Error *err)
 {
     const double need[MEMORY_KINDS] = {[MEMORY_HOST] = (double)bytes};
-    return ledger_check(ledger, account, need, (RankSpan){0, 1}, true, err);
+    return ledger_check(ledger, account, need, RANK_0, true, err);
 }
 
 int64_t ledger_attached_bytes(Ledger *ledger, const Account *account, MemoryKind kind)
@@ -330,5 +390,5 @@ Usage ledger_rank_usage(Ledger *ledger, int rank)
 
 Usage ledger_rank_limits(const Ledger *ledger, int rank)
 {
-    return (Usage){{ledger->pools[rank][MEMORY_HOST].limit, ledger->pools[rank][MEMORY_GPU].limit}};
+    return (Usage){{ledger->entries[rank].pools[MEMORY_HOST].limit, ledger->entries[rank].pools[MEMORY_GPU].limit}};
 }

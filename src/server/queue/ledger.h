@@ -7,6 +7,7 @@
 #include "proto/hash_index.h"
 #include "proto/keys.h"
 #include "src/base/platform.h"
+#include "src/server/queue/command.h"
 #include "src/server/settings/limits.h"
 
 #include <sys/queue.h>
@@ -23,9 +24,10 @@ struct Account {
     int64_t counts[COUNTS];
 
     /* Under the queue's lock. */
-    double served_seconds; /* the ranks' time used, for fair queueing */
-    TaskList tasks;
-    LIST_ENTRY(Account) with_tasks;
+    double served_seconds; /* the rank-seconds used, for fair queueing */
+    int64_t waiting_tasks;
+
+    int running_commands, counter; /* under the ledger's lock; see HostCeilings */
 
     TAILQ_HEAD(, MatrixRecord) records;
     EntryList kept_matrices, detached_jobs; /* by ascending id */
@@ -40,13 +42,11 @@ struct Account {
 
 typedef struct Ledger Ledger;
 
-/* The ranks first to end - 1. */
-typedef struct {
-    int first, end;
-} RankSpan;
+#define RANK_0 ((RankSpan){0, 1})
 
-/* Collective. Only rank 0 gets a ledger. */
-Status ledger_create(const Team *world, const Platform *platform, const Limits *limits, Ledger **out, Error *err);
+/* Collective. Only rank 0 gets a ledger. `first_on_host` is the lowest rank that shares memory with this one. */
+Status ledger_create(const Team *world, const Platform *platform, int first_on_host, const Limits *limits, Ledger **out,
+                     Error *err);
 void ledger_destroy(Ledger **ledger);
 
 /* Created at first use, and kept until shutdown. NULL if out of memory. */
@@ -57,7 +57,7 @@ bool ledger_check_count(const Ledger *ledger, const Account *account, Count what
 void ledger_count(Ledger *ledger, Account *account, Count what, int64_t change);
 int64_t ledger_total(const Ledger *ledger, Count what);
 
-/* The sizes of the dense matrices that the front end has placed on each rank, whether or not they have arrived. */
+/* The sizes of the matrices that the front end has placed on each rank, whether or not they have arrived. */
 void ledger_place(Ledger *ledger, RankSpan ranks, int64_t change);
 int64_t ledger_placed(const Ledger *ledger, int rank);
 
@@ -68,18 +68,27 @@ Allowance ledger_allowance(Ledger *ledger, const Account *account, MemoryKind ki
 Status ledger_check(Ledger *ledger, const Account *account, const double need[MEMORY_KINDS], RankSpan ranks,
                     bool count_held, Error *err);
 
-/* Adds a change for each of the first `ranks` ranks. */
-void ledger_charge(Ledger *ledger, Account *account, const Usage *changes, int ranks);
+/* What a rank reports after a command. */
+typedef struct {
+    Usage change;
+    int64_t device_bytes; /* that its back ends now hold */
+} RankUsage;
 
-/* The same for what a command has changed, which is for a kept matrix or else for an unnamed one. */
-void ledger_charge_command(Ledger *ledger, Account *account, const Usage *changes, int ranks, bool is_kept);
+/* These two enclose a command, which is for a kept matrix or else for an unnamed one. Between them, ledger_ceilings
+ * gives the limits for each of its ranks. */
+void ledger_begin_command(Ledger *ledger, Account *account);
+void ledger_end_command(Ledger *ledger, Account *account, const RankUsage *usages, RankSpan ranks, bool is_kept);
+HostCeilings ledger_ceilings(Ledger *ledger, const Account *account, int rank);
+
+/* The most that a rank has reported. */
+int64_t ledger_device_bytes(Ledger *ledger);
 
 /* Counts an unnamed matrix in or out. A job on one matrix may allocate for another, such as its preconditioner's
  * source, so once the last has gone, the balance of their jobs passes to the kept ones. */
 void ledger_count_unnamed(Ledger *ledger, Account *account, int change);
 
-/* Charges host memory that no meter sees, on each of the first `ranks` ranks. */
-void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, int ranks, bool is_kept);
+/* Charges host memory that no meter sees, on each of these ranks. */
+void ledger_hold(Ledger *ledger, Account *account, int64_t bytes, RankSpan ranks, bool is_kept);
 
 /* Likewise device memory, on one rank. */
 void ledger_hold_on_gpu(Ledger *ledger, Account *account, int64_t bytes, int rank);

@@ -83,7 +83,7 @@ static void count(CountedFrame *counted, int sign)
     const int64_t bytes = sign * (int64_t)zmq_msg_size(&counted->frame);
     counted->backlog->bytes += bytes;
     if (counted->account)
-        ledger_hold(counted->backlog->ledger, counted->account, bytes, 1, false);
+        ledger_hold(counted->backlog->ledger, counted->account, bytes, RANK_0, false);
 }
 
 static void close_counted(void *bytes, void *hint)

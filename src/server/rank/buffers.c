@@ -90,7 +90,7 @@ static void charge(const Buffers *buffers, const Buffer *buffer, int64_t bytes)
     if (buffer->kind == BUFFER_ON_GPU)
         ledger_hold_on_gpu(buffers->ledger, buffer->account, bytes, buffer->holder);
     else
-        ledger_charge(buffers->ledger, buffer->account, &(Usage){.bytes[MEMORY_HOST] = bytes}, 1);
+        ledger_hold(buffers->ledger, buffer->account, bytes, RANK_0, false);
 }
 
 static void refund(const Buffers *buffers, Buffer *buffer)

@@ -20,7 +20,8 @@
 
 #define HOST_EVENTS "/proc/vmstat"
 
-/* The file RUNNING. Want of memory ends a process by SIGKILL, and only the kernel's counts tell that from a kill -9. */
+/* The file RUNNING has one for each rank. Want of memory ends a process by SIGKILL, and only the kernel's counts tell
+ * that from a kill -9. */
 typedef struct {
     uint64_t entry, instance;
     uint64_t host_kills, group_kills; /* when the entry's job began; UINT64_MAX if unknown */
@@ -121,7 +122,7 @@ static void catch_crashes(void)
     atexit(blame_suspect); /* some libraries answer an error with exit */
 }
 
-void crash_notes_start(const char *folder, uint64_t instance, int rank)
+void crash_notes_start(const char *folder, uint64_t instance, const Team *world)
 {
     char path[PATH_MAX + sizeof RUNNING];
     catch_crashes();
@@ -133,24 +134,28 @@ void crash_notes_start(const char *folder, uint64_t instance, int rank)
     snprintf(witness.state.boot, sizeof witness.state.boot, "%s", host_boot_id());
     host_memory_events_path(witness.state.group_events, sizeof witness.state.group_events);
     witness.state.group_inode = inode_at(witness.state.group_events);
-    witness.running = rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
-    if (witness.running >= 0) /* takes its room while there is some */
-        write_at(witness.running, &witness.state, sizeof(Running), 0);
+    witness.running = world->rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    for (int rank = 0; rank < world->size; rank++) /* takes its room while there is some */
+        crash_notes_running(rank, 0);
+}
+
+void crash_notes_running(int leader, uint64_t entry)
+{
+    if (!witness.folder || witness.running < 0)
+        return;
+    Running state = witness.state;
+    state.entry = entry;
+    if (entry) {
+        state.host_kills = count_oom_kills(HOST_EVENTS);
+        state.group_kills = count_oom_kills(state.group_events);
+    }
+    write_at(witness.running, &state, sizeof state, leader * (int64_t)sizeof state);
 }
 
 void crash_notes_suspect(uint64_t entry)
 {
-    if (!witness.folder || (!entry && !witness.has_suspect))
-        return;
     witness.has_suspect = false;
-    witness.state.entry = entry;
-    if (witness.running >= 0 && entry) {
-        witness.state.host_kills = count_oom_kills(HOST_EVENTS);
-        witness.state.group_kills = count_oom_kills(witness.state.group_events);
-    }
-    if (witness.running >= 0)
-        write_at(witness.running, &witness.state, sizeof(Running), 0);
-    if (!entry)
+    if (!witness.folder || !entry)
         return;
     snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(entry, witness.state.instance).text);
     witness.has_suspect = true;
@@ -162,10 +167,11 @@ void crash_notes_review(int folder)
     const int file = openat(folder, RUNNING, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return;
-    const bool is_whole = read_at(file, &last, sizeof last, 0) == 0;
-    last.group_events[sizeof last.group_events - 1] = '\0';
-    if (is_whole && last.entry && was_killed_for_memory(&last))
-        leave_note(folder, note_name(last.entry, last.instance).text);
+    for (int64_t offset = 0; read_at(file, &last, sizeof last, offset) == 0; offset += (int64_t)sizeof last) {
+        last.group_events[sizeof last.group_events - 1] = '\0';
+        if (last.entry && was_killed_for_memory(&last))
+            leave_note(folder, note_name(last.entry, last.instance).text);
+    }
     close(file);
     unlinkat(folder, RUNNING, 0);
 }

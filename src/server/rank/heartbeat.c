@@ -2,133 +2,128 @@
 
 #include "src/server/queue/deadline.h"
 #include "src/server/rank/doorbell.h"
-#include "src/server/rank/port_probe.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 static const double BEAT_SECONDS = 0.25;
 
-/* Rank 0's view of another rank. A count of 0 means unknown. */
+/* Rank 0's view of another rank. */
 typedef struct {
-    PortProbe probe;
-    atomic_int greetings;
-    int seen;
+    atomic_bool has_beaten;
     double silent_seconds;
 } RankHealth;
 
 struct Heartbeat {
     const Team *world;
-    const PortAddress *ports;
-    int ports_per_rank;
-    MPI_Win window;
-    atomic_int *beats;  /* shared, by world rank; NULL on other hosts, or if rank 0 is alone */
-    RankHealth *health; /* by world rank; on rank 0 only */
+    const Platform *platform;
+    RankHealth *health; /* by world rank, as is `frozen` */
+    int *frozen;
+    MPI_Request request; /* the last beat, until rank 0 has taken it: none pile up if that is frozen itself */
     sem_t stop;
     pthread_t thread;
     bool thread_started;
 };
 
-static void count(atomic_int *counter) { *counter = *counter % 1000 + 1; }
-
-static bool sleep_until_next_beat(Heartbeat *heartbeat)
+static void send_beat(Heartbeat *heartbeat)
 {
-    const struct timespec deadline = deadline_after(BEAT_SECONDS);
-    return sem_clockwait(&heartbeat->stop, CLOCK_MONOTONIC, &deadline) != 0;
+    static const bool is_last = false;
+    int was_taken = 0;
+    for (int call = 0; call < CALLS_PER_LOOK && !was_taken; call++)
+        MPI_Test(&heartbeat->request, &was_taken, MPI_STATUS_IGNORE);
+    if (was_taken)
+        MPI_Issend(&is_last, 1, MPI_C_BOOL, 0, TAG_HEARTBEAT, heartbeat->world->comm, &heartbeat->request);
 }
 
-static void *beat(void *argument)
+/* Returns whether it was the rank's last. */
+static bool take_beat(Heartbeat *heartbeat, int source)
+{
+    bool is_last;
+    MPI_Status status;
+    MPI_Recv(&is_last, 1, MPI_C_BOOL, source, TAG_HEARTBEAT, heartbeat->world->comm, &status);
+    heartbeat->health[status.MPI_SOURCE].has_beaten = true;
+    return is_last;
+}
+
+static void *run(void *argument)
 {
     Heartbeat *heartbeat = argument;
-    do
-        count(&heartbeat->beats[heartbeat->world->rank]);
-    while (sleep_until_next_beat(heartbeat));
-    return NULL;
-}
-
-static void poll_probe(RankHealth *health)
-{
-    const ProbeResult result = port_probe_poll(&health->probe);
-    if (result == PROBE_ALIVE)
-        count(&health->greetings);
-    else if (result == PROBE_UNKNOWN)
-        health->greetings = 0;
-}
-
-static void *watch_other_hosts(void *argument)
-{
-    Heartbeat *heartbeat = argument;
-    const int ranks = heartbeat->world->size;
-    bool has_probes = false;
-    for (int rank = 1; rank < ranks; rank++) {
-        heartbeat->health[rank].probe =
-            port_probe_create(heartbeat->ports[(ptrdiff_t)rank * heartbeat->ports_per_rank].text);
-        has_probes |= heartbeat->health[rank].probe.address.sin_port != 0;
+    const Team *world = heartbeat->world;
+    for (struct timespec next = deadline_after(0); sem_clockwait(&heartbeat->stop, CLOCK_MONOTONIC, &next) != 0;) {
+        next = deadline_after(world->rank == 0 ? BEAT_SECONDS / 2 : BEAT_SECONDS);
+        platform_prepare_thread(heartbeat->platform);
+        if (world->rank > 0)
+            send_beat(heartbeat);
+        while (world->rank == 0 && has_message(world->comm, MPI_ANY_SOURCE, TAG_HEARTBEAT))
+            take_beat(heartbeat, MPI_ANY_SOURCE);
     }
-    do
-        for (int rank = 1; rank < ranks; rank++)
-            poll_probe(&heartbeat->health[rank]);
-    while (has_probes && sleep_until_next_beat(heartbeat));
-    for (int rank = 1; rank < ranks; rank++)
-        port_probe_close(&heartbeat->health[rank].probe);
     return NULL;
 }
 
-static Status start_thread(Heartbeat *heartbeat, Error *err)
-{
-    const bool leads = heartbeat->world->rank == 0;
-    if (leads && NEW_ARRAY(heartbeat->health, heartbeat->world->size, err) != STATUS_OK)
-        return STATUS_NO_MEMORY;
-    if (leads ? heartbeat->world->size == 1 || heartbeat->ports_per_rank == 0 : !heartbeat->beats)
-        return STATUS_OK;
-    heartbeat->thread_started =
-        (errno = pthread_create(&heartbeat->thread, NULL, leads ? watch_other_hosts : beat, heartbeat)) == 0;
-    return heartbeat->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot start a thread: %m");
-}
-
-Status heartbeat_start(const Team *world, const PortAddress *ports, int ports_per_rank, Heartbeat **out, Error *err)
+static Status create(const Team *world, const Platform *platform, Heartbeat *heartbeat, Error *err)
 {
     Status rc;
-    TRY(team_agree(world, NEW_ARRAY(*out, 1, err), err));
-    Heartbeat *heartbeat = *out;
-    *heartbeat = (Heartbeat){.world = world, .ports = ports, .ports_per_rank = ports_per_rank};
-    heartbeat->beats = share_on_first_host(world, (size_t)world->size * sizeof *heartbeat->beats, &heartbeat->window);
+    *heartbeat = (Heartbeat){world, platform, .request = MPI_REQUEST_NULL};
     sem_init(&heartbeat->stop, 0, 0);
-    rc = team_agree(world, start_thread(heartbeat, err), err);
+    TRY(NEW_ARRAY(heartbeat->health, world->size, err));
+    TRY(NEW_ARRAY(heartbeat->frozen, world->size, err));
 done:
     return rc;
 }
 
+static void destroy(Heartbeat *heartbeat)
+{
+    if (!heartbeat)
+        return;
+    free(heartbeat->health);
+    free(heartbeat->frozen);
+    free(heartbeat);
+}
+
+Status heartbeat_start(const Team *world, const Platform *platform, Heartbeat **out, Error *err)
+{
+    Heartbeat *heartbeat;
+    Status rc = NEW_ARRAY(heartbeat, 1, err);
+    if ((rc = team_agree(world, rc == STATUS_OK ? create(world, platform, heartbeat, err) : rc, err)) != STATUS_OK) {
+        destroy(heartbeat);
+        return rc;
+    }
+    *out = heartbeat;
+    heartbeat->thread_started = (errno = pthread_create(&heartbeat->thread, NULL, run, heartbeat)) == 0;
+    return team_agree(
+        world, heartbeat->thread_started ? STATUS_OK : fail(err, STATUS_INTERNAL, "cannot start a thread: %m"), err);
+}
+
+/* No message may be left when MPI ends. The last ones are sent once rank 0's thread cannot take them any more. */
 void heartbeat_stop(Heartbeat **heartbeat)
 {
     Heartbeat *self = *heartbeat;
     if (!self)
         return;
+    const Team *world = self->world;
     if (self->thread_started) {
         sem_post(&self->stop);
         pthread_join(self->thread, NULL);
     }
-    if (self->beats)
-        MPI_Win_free(&self->window);
-    free(self->health);
-    free(self);
+    MPI_Barrier(world->comm);
+    if (world->rank > 0)
+        MPI_Send(&(bool){true}, 1, MPI_C_BOOL, 0, TAG_HEARTBEAT, world->comm);
+    for (int rank = 1; world->rank == 0 && rank < world->size;)
+        rank += take_beat(self, rank);
+    MPI_Wait(&self->request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): begun by the thread
+    destroy(self);
     *heartbeat = NULL;
 }
 
-int heartbeat_check(Heartbeat *heartbeat, double elapsed, double timeout)
+int *heartbeat_check(Heartbeat *heartbeat, double elapsed, double timeout)
 {
-    int frozen = -1;
-    for (int rank = heartbeat->world->size - 1; rank > 0; rank--) {
+    for (int rank = 0; rank < heartbeat->world->size; rank++) {
         RankHealth *health = &heartbeat->health[rank];
-        const int beats = heartbeat->beats && heartbeat->beats[rank] ? heartbeat->beats[rank] : health->greetings;
-        health->silent_seconds = beats && beats == health->seen ? health->silent_seconds + elapsed : 0;
-        health->seen = beats;
-        if (health->silent_seconds > timeout + BEAT_SECONDS)
-            frozen = rank;
+        const bool is_alive = rank == 0 || atomic_exchange(&health->has_beaten, false);
+        health->silent_seconds = is_alive ? 0 : health->silent_seconds + elapsed;
+        heartbeat->frozen[rank] = health->silent_seconds > timeout + 2 * BEAT_SECONDS ? rank : -1;
     }
-    return frozen;
+    return heartbeat->frozen;
 }

@@ -1,7 +1,11 @@
 #include "src/server/rank/staging.h"
 
+#include "src/server/rank/link.h"
+
 #include <inttypes.h>
 #include <string.h>
+
+static int team_rank(const Rank *rank, const Command *command) { return rank->world.rank - command->first; }
 
 /* The member whose shared buffer holds this rank's whole share contiguously, so that no copy is needed; or -1. */
 static int sole_buffer_member(const Command *command, Kd__Role role, int rank, Span *span)
@@ -31,7 +35,7 @@ static Status find_in_place(Rank *rank, const Command *command, Kd__Role role, c
     enum { GPU_ALIGNMENT = 256 };
     Span span;
     PartMemory part;
-    const int member = sole_buffer_member(command, role, rank->world.rank, &span);
+    const int member = sole_buffer_member(command, role, team_rank(rank, command), &span);
     *share = NULL;
     if (member < 0)
         return STATUS_OK;
@@ -49,7 +53,8 @@ static Status allocate_area(Rank *rank, const Command *command, Kd__Role role, A
     char *in_place;
     if (find_in_place(rank, command, role, &in_place, err) != STATUS_OK)
         return err->status;
-    const int64_t bytes = in_place ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank));
+    const int64_t bytes =
+        in_place ? 0 : command_bytes(command, role, command_share(command, role, team_rank(rank, command)));
     if (!in_place && command_stages_on_gpu(command, role))
         return store_allocate_on_gpu(&rank->store, area, bytes, err);
     /* A creation's areas are read once, so pinning them would not pay. */
@@ -60,7 +65,7 @@ static Status allocate_areas(Rank *rank, const Command *command, ResidentMatrix 
 {
     Status rc = STATUS_OK;
     ResidentMatrix *resident = store_find(&rank->store, command->stage);
-    if (!command->creates && !store_find(&rank->store, command->matrix))
+    if (!command->creates && !command->exceeds_matrix && !store_find(&rank->store, command->matrix))
         return fail(err, STATUS_BAD_INPUT, "the matrix has been released");
     if (!resident)
         TRY(store_add(&rank->store, command->stage, &resident, err));
@@ -81,7 +86,8 @@ done:
 
 Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resident, Error *err)
 {
-    return team_agree(platform_team(rank->platform, command->ranks), allocate_areas(rank, command, resident, err), err);
+    return team_agree(platform_span_team(rank->platform, command_span(command)),
+                      allocate_areas(rank, command, resident, err), err);
 }
 
 static void copy_span(Kd__Role role, char *share, char *part, const Span *span)
@@ -108,7 +114,7 @@ static Status copy_shared_parts(Rank *rank, const Command *command, Kd__Role rol
 {
     Status rc = STATUS_OK;
     for (int member = 0; member < command->members; member++) {
-        const Overlap overlap = command_overlap(command, role, member, rank->world.rank);
+        const Overlap overlap = command_overlap(command, role, member, team_rank(rank, command));
         const Kd__Place place = command_parts(command, role)[member].place;
         if (!place_is_buffer(place) || overlap_bytes(&overlap) == 0)
             continue;
@@ -134,8 +140,8 @@ static Status check_streams(const Command *command, Kd__Role role, int rank, con
     }
     const int64_t received = area->received;
     if (received != expected)
-        return fail(err, STATUS_BAD_INPUT, "rank %d received %" PRId64 " bytes of the %s, not %" PRId64, rank, received,
-                    role_name(role), expected);
+        return fail(err, STATUS_BAD_INPUT, "rank %d received %" PRId64 " bytes of the %s, not %" PRId64,
+                    command->first + rank, received, role_name(role), expected);
     return STATUS_OK;
 }
 
@@ -144,15 +150,16 @@ static Status find_share(Rank *rank, const Command *command, Kd__Role role, Shar
     Status rc = STATUS_OK;
     const Area *area = &shares->stage->areas[role];
     TRY(find_in_place(rank, command, role, &shares->array[role], err));
-    if (area->bytes !=
-        (shares->array[role] ? 0 : command_bytes(command, role, command_share(command, role, rank->world.rank))))
+    if (area->bytes != (shares->array[role]
+                            ? 0
+                            : command_bytes(command, role, command_share(command, role, team_rank(rank, command)))))
         return fail(err, STATUS_BAD_INPUT, "the buffer of the %s has been replaced during its job", role_name(role));
     if (shares->array[role])
         return STATUS_OK;
     /* A rank without rows still passes a pointer, since NULL would mean that the job has no such array. */
     shares->array[role] = area->memory ? area->memory : rank->chunk;
     if (!role_is_output(role))
-        TRY(check_streams(command, role, rank->world.rank, area, err));
+        TRY(check_streams(command, role, team_rank(rank, command), area, err));
     TRY(copy_shared_parts(rank, command, role, role_is_output(role) ? NULL : area->memory, err));
 done:
     return rc;
@@ -161,12 +168,13 @@ done:
 static void transfer_span(const Rank *rank, char *bytes, const Span *span, int peer, bool sending)
 {
     if (sending)
-        MPI_Send(bytes, (int)span->bytes, MPI_BYTE, peer, TAG_BYTES, rank->world.comm);
+        link_send(rank, bytes, span->bytes, peer, TAG_BYTES);
     else
-        MPI_Recv(bytes, (int)span->bytes, MPI_BYTE, peer, TAG_BYTES, rank->world.comm, MPI_STATUS_IGNORE);
+        link_receive(rank, bytes, span->bytes, peer, TAG_BYTES);
 }
 
-/* Inline parts are on rank 0, which exchanges them with each rank in turn. */
+/* Inline parts are on rank 0, which exchanges them with each rank in turn. It sends inputs without asking, so a job
+ * that has failed drops them: its `share` is NULL. */
 static void move_inline_part(const Rank *rank, const Task *task, Kd__Role role, int member, char *share)
 {
     const Command *command = task->command;
@@ -176,15 +184,16 @@ static void move_inline_part(const Rank *rank, const Task *task, Kd__Role role, 
     if (me == 0)
         part = output ? task->payloads[member].out
                       : task->payloads[member].in + command_parts(command, role)[member].offset;
-    for (int holder = me; holder < (me == 0 ? command->ranks : me + 1); holder++) {
-        const Overlap overlap = command_overlap(command, role, member, holder);
+    const RankSpan holders = me == 0 ? command_span(command) : (RankSpan){me, me + 1};
+    for (int holder = holders.first; holder < holders.end; holder++) {
+        const Overlap overlap = command_overlap(command, role, member, holder - command->first);
         Span span;
         for (int64_t done = 0; overlap_next(&overlap, WIRE_CHUNK_BYTES, &done, &span);) {
             if (me != 0)
-                transfer_span(rank, share + span.rank_offset, &span, 0, output);
+                transfer_span(rank, share ? share + span.rank_offset : rank->chunk, &span, 0, output);
             else if (holder != 0)
                 transfer_span(rank, part + span.client_offset, &span, holder, !output);
-            else
+            else if (share)
                 copy_span(role, share, part, &span);
         }
     }
@@ -197,6 +206,13 @@ static void move_inline_parts(const Rank *rank, const Task *task, Kd__Role role,
         if (part->place == KD__PLACE__INLINE && part->items.count > 0)
             move_inline_part(rank, task, role, member, share);
     }
+}
+
+void staging_serve_inline(const Rank *rank, const Task *task, bool output)
+{
+    for (Kd__Role role = 0; role < ROLE_END; role++)
+        if (command_has(task->command, role) && role_is_output(role) == output)
+            move_inline_parts(rank, task, role, NULL);
 }
 
 static Status find_shares(Rank *rank, const Command *command, Shares *shares, Error *err)
@@ -213,15 +229,15 @@ done:
     return rc;
 }
 
-Status staging_collect(Rank *rank, Task *task, Shares *shares)
+Status staging_collect(Rank *rank, Task *task, Status earlier, Shares *shares)
 {
     const Command *command = task->command;
     *shares = (Shares){0};
-    const Status mine = find_shares(rank, command, shares, &task->outcome);
-    const Status rc = team_agree(platform_team(rank->platform, command->ranks), mine, &task->outcome);
-    for (Kd__Role role = 0; role < ROLE_END && rc == STATUS_OK; role++)
+    const Status mine = earlier == STATUS_OK ? find_shares(rank, command, shares, &task->outcome) : earlier;
+    const Status rc = team_agree(platform_span_team(rank->platform, command_span(command)), mine, &task->outcome);
+    for (Kd__Role role = 0; role < ROLE_END; role++)
         if (command_has(command, role) && !role_is_output(role))
-            move_inline_parts(rank, task, role, shares->array[role]);
+            move_inline_parts(rank, task, role, rc == STATUS_OK ? shares->array[role] : NULL);
     return rc;
 }
 
@@ -249,13 +265,13 @@ Status staging_deliver(Rank *rank, Task *task, const Shares *shares)
     const Command *command = task->command;
     const Kd__Role role = KD__ROLE__SOLUTION;
     const Area *area = &shares->stage->areas[role];
+    if (command->first > 0 && rank->world.rank == command->first)
+        link_send_notice(rank, task, NOTICE_OUTPUT);
     move_inline_parts(rank, task, role, shares->array[role]);
     /* staging_collect has found the buffers, and none is unmapped during a job. */
     Status rc = area->bytes > 0 ? copy_shared_parts(rank, command, role, area->memory, &task->outcome) : STATUS_OK;
     if (delivers_to_device(command))
-        rc = team_agree(platform_team(rank->platform, command->ranks), rc, &task->outcome);
+        rc = team_agree(platform_span_team(rank->platform, command_span(command)), rc, &task->outcome);
     store_set_access(&rank->store, shares->stage, command->ticket, ACCESS_GET);
-    /* No member may get its reply before every rank has written its share. */
-    MPI_Barrier(platform_team(rank->platform, command->ranks)->comm);
     return rc;
 }

@@ -14,13 +14,17 @@ typedef struct {
 /* Allocates the staging areas, and starts to accept chunks. */
 Status staging_prepare(Rank *rank, const Command *command, ResidentMatrix **resident, Error *err);
 
-/* Stops accepting chunks, checks that all have arrived, and copies in the inline and shared parts. */
-Status staging_collect(Rank *rank, Task *task, Shares *shares);
+/* Stops accepting chunks, checks that all have arrived, and copies in the inline and shared parts. If the job has
+ * failed already, `earlier` is that status. */
+Status staging_collect(Rank *rank, Task *task, Status earlier, Shares *shares);
 
 /* After the job has run. */
 void staging_free_inputs(Rank *rank, const Command *command, const Shares *shares);
 
 /* Writes the solution to its inline and shared parts, and lets the members fetch the streamed ones. */
 Status staging_deliver(Rank *rank, Task *task, const Shares *shares);
+
+/* Rank 0's side of the inline inputs, or of the output, for a job that runs on other ranks. */
+void staging_serve_inline(const Rank *rank, const Task *task, bool output);
 
 #endif

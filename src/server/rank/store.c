@@ -50,6 +50,7 @@ void store_remove(Store *store, uint64_t id)
     hash_remove(&store->by_id, &resident->by_id);
     LIST_REMOVE(resident, in_store);
     system_destroy(&resident->system);
+    system_destroy(&resident->mirror.system);
     if (resident->object)
         resident->destroy(resident->object);
     for (int role = 0; role < WIRE_ROLES; role++)

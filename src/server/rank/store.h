@@ -6,7 +6,7 @@
 #include "kernels/arena.h"
 #include "src/server/rank/backlog.h"
 #include "src/server/rank/spool.h"
-#include "src/system/system.h"
+#include "src/system/mirror.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,6 +29,7 @@ struct ResidentMatrix {
     HashNode by_id, by_ticket;
     uint64_t id;
     System *system; /* NULL until it is created */
+    Mirror mirror;  /* of its preconditioner's source, if that lies on other ranks */
     void *object;   /* any other object, with its destructor */
     void (*destroy)(void *object);
     uint64_t ticket;

@@ -5,13 +5,22 @@
 #include "kernels/arena.h"
 #include "src/server/rank/staging.h"
 
+/* A copy of an operand from other ranks, which lasts until the job ends. */
+typedef struct {
+    void *object;
+    void (*destroy)(void *object);
+} Borrowed;
+
 typedef struct {
     Rank *rank;
     const Team *team;
-    Task *task; /* rank 0's results go into the reply */
+    int first;  /* the team's first rank in the world */
+    Task *task; /* the leader's results go into the reply */
     const Command *command;
     ResidentMatrix *resident; /* the job's matrix; a creating kind fills it in */
     Shares shares;
+    Borrowed borrowed;
+    void *context; /* for a kind's own use */
     Error *err;
 } Work;
 
