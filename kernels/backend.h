@@ -196,6 +196,7 @@ typedef struct {
     const struct ResidualOps *residual;    /* see residual.h */
     const struct AssemblyOps *assembly;    /* see assembly.h */
     const struct PrimitiveOps *primitives; /* see primitives.h */
+    const struct BatchOps *batch;          /* see batch.h */
     void (*close)(Backend *);
 } BackendOps;
 

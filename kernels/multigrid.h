@@ -110,7 +110,7 @@ typedef struct {
 } Picking;
 
 /* A matrix as the cycle reads it: values(i, j) = m(i, j) * column_scale[j] / row_scale[i]. */
-typedef struct {
+typedef struct ScaledCsr {
     Csr m;
     double *row_scale;
     const double *column_scale; /* either may be NULL */

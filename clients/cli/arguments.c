@@ -98,6 +98,8 @@ static const ToolFlag FLAGS[] = {
     {"only", "PART", FLAGS_BENCH, TEXT, FIELD(only), .help = "first-solve (from plain arrays to x) or kernels"},
     {"coo", NULL, FLAGS_BENCH, SWITCH, FIELD(coo),
      .help = "send the first solve's entries as shuffled COO with duplicates"},
+    {"columns", "N", FLAGS_BENCH, INTEGER, FIELD(columns),
+     "add random multiples of b's entries, up to N right-hand sides", .lowest = 1, .highest = 1024},
     {"repeat", "N", FLAGS_BENCH, INTEGER, FIELD(repeat), "timed solves of each variant; default: 3", .lowest = 1,
      .highest = 1000},
     {"seed", "N", FLAGS_MODEL, INTEGER, FIELD(seed), "of the model's random numbers; default: 1", .highest = INT64_MAX},

@@ -48,7 +48,7 @@ typedef struct {
     const char *key, *user, *only, *plot;
     int64_t order, elements, points; /* 0 for the defaults */
     bool assembled, coo, with_coordinates;
-    int64_t job, block_size, seed, repeat;
+    int64_t job, block_size, seed, repeat, columns;
     double alpha, beta; /* beta is NaN unless it is given */
     bool dense, fp32, remove, json, help, admin, wait, write_unconverged;
 } Arguments;

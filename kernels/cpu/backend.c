@@ -1,3 +1,4 @@
+#include "kernels/batch.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/tensor.h"
 
@@ -54,6 +55,8 @@ static const SparseOps sparse_ops = {
     .ilu_eisenstat = cpu_ilu_eisenstat,
 };
 
+static const BatchOps batch_ops = {.spmm = cpu_spmm, .ilu_apply = cpu_ilu_apply_batch, .spmm_axpby = cpu_spmm_axpby};
+
 static const BackendOps ops = {
     .copy = copy,
     .clear = clear,
@@ -80,6 +83,7 @@ static const BackendOps ops = {
     .residual = &cpu_residual_ops,
     .assembly = &cpu_assembly_ops,
     .primitives = &cpu_primitive_ops,
+    .batch = &batch_ops,
     .close = close_backend,
 };
 

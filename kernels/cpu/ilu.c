@@ -1,6 +1,6 @@
 /* Block ILU(0) as (D + L) inv(D) (D + U). Each row is stored multiplied by the inverse of its pivot block, so that
  * both sweeps only subtract: y = inv(D) r - L' y, then z = y - U' z. */
-#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/panel.h"
 
 #include <string.h>
 
@@ -355,6 +355,56 @@ void cpu_ilu_apply(Ilu *ilu, double scale, const double *r, double *z)
         WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_both, true, ilu, scale, r, z);
     else
         WITH_BLOCK_SIZE(ilu->a->host.block_size, sweep_both, false, ilu, scale, r, z);
+}
+
+/* The steps of either sweep from `first` up to `end`. */
+EVERYWHERE void sweep_panel(int n, bool fp32, const Ilu *ilu, bool upper, double scale, int32_t first, int32_t end,
+                            Panel panel)
+{
+    const Triangle triangle = upper ? ilu->upper : ilu->lower;
+    const double *const *z = (const double *const *)panel.out;
+    for (int64_t step = first, rows = ilu->a->host.rows; step < end; step++) {
+        const int64_t row = upper ? rows - 1 - step : step, last = triangle.start[step + 1] - !upper;
+        PanelNumber sum[PANEL_MAX_BLOCK];
+        if (upper) {
+            panel_load(n, z, row * n, sum);
+        } else {
+            panel_clear(n, sum);
+            prefetch_blocks(n, triangle.blocks, fp32, last * n * n);
+            panel_add_block_times(n, scale, triangle.blocks, fp32, last * n * n, panel.in, row * n, sum);
+        }
+        for (int64_t k = triangle.start[step]; k < last; k++) {
+            prefetch_blocks(n, triangle.blocks, fp32, k * n * n);
+            panel_add_block_times(n, -1, triangle.blocks, fp32, k * n * n, z, (int64_t)triangle.column[k] * n, sum);
+        }
+        panel_store(n, sum, panel.out, row * n);
+    }
+}
+
+static void sweep_batch(const Ilu *ilu, bool upper, double scale, const Batch *batch)
+{
+    const Pattern *a = &ilu->a->host;
+    for (int32_t first = 0, end; first < a->rows && !is_cancelled(); first = end) {
+        end = panel_range_end(first, a->rows);
+        for (int c = 0; c < batch->count; c += PANEL) {
+            const Panel panel = panel_at(batch, c);
+            if (ilu->settings.fp32)
+                WITH_SMALL_BLOCK_SIZE(a->block_size, sweep_panel, true, ilu, upper, scale, first, end, panel);
+            else
+                WITH_SMALL_BLOCK_SIZE(a->block_size, sweep_panel, false, ilu, upper, scale, first, end, panel);
+        }
+    }
+}
+
+void cpu_ilu_apply_batch(Ilu *ilu, double scale, const Batch *batch)
+{
+    if (panels_do_not_pay(ilu->a->host.block_size, batch)) {
+        for (int c = 0; c < batch->count; c++)
+            cpu_ilu_apply(ilu, scale, batch->in[c], batch->out[c]);
+        return;
+    }
+    sweep_batch(ilu, false, scale, batch);
+    sweep_batch(ilu, true, 1, batch);
 }
 
 void cpu_ilu_left(Ilu *ilu, const double *r, double *out)

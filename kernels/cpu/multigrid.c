@@ -1,5 +1,6 @@
 #include "kernels/rowwise/multigrid.h"
 #include "kernels/aggregation.h"
+#include "kernels/batch.h"
 #include "kernels/cpu/cpu.h"
 
 #include <sys/param.h>
@@ -221,31 +222,44 @@ EVERYWHERE void sum_long_rows(bool fp32, const ScaledCsr *m, const double *x, in
     }
 }
 
-EVERYWHERE void spmv_rows(bool fp32, const ScaledCsr *m, const SpmvArgs *s)
+/* A range of rows for one vector after another, so that its entries stay in the cache. */
+EVERYWHERE void spmv_rows(bool fp32, const ScaledCsr *m, int vectors, const SpmvArgs *arguments)
 {
     enum { ROWS = 256 };
     double sums[ROWS];
     for (int32_t first = 0, rows; first < m->m.rows; first += rows) {
         rows = m->m.rows - first < ROWS ? m->m.rows - first : ROWS;
-        if (m->m.nnz <= (int64_t)VECTOR * m->m.rows)
-            sum_short_rows(fp32, m, s->x, first, rows, sums);
-        else
-            sum_long_rows(fp32, m, s->x, first, rows, sums);
-        for (int32_t r = 0; r < rows; r++)
-            s->out[first + r] = s->gamma * sums[r] + axpby_terms(s, m->remainder, first + r);
+        for (int c = 0; c < vectors; c++) {
+            const SpmvArgs s = arguments[c];
+            if (m->m.nnz <= (int64_t)VECTOR * m->m.rows)
+                sum_short_rows(fp32, m, s.x, first, rows, sums);
+            else
+                sum_long_rows(fp32, m, s.x, first, rows, sums);
+            for (int32_t r = 0; r < rows; r++)
+                s.out[first + r] = s.gamma * sums[r] + axpby_terms(&s, m->remainder, first + r);
+        }
     }
 }
 
-static void spmv_axpby(Backend *backend, const ScaledCsr *matrix, const SpmvArgs *arguments)
+static void multiply_vectors(Backend *backend, const ScaledCsr *matrix, int vectors, const SpmvArgs *arguments)
 {
     const ScaledCsr m = *matrix;
-    const SpmvArgs s = *arguments;
     if (backend->failure != BACKEND_OK || is_cancelled())
         return;
     if (m.fp32)
-        spmv_rows(true, &m, &s);
+        spmv_rows(true, &m, vectors, arguments);
     else
-        spmv_rows(false, &m, &s);
+        spmv_rows(false, &m, vectors, arguments);
+}
+
+static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s) { multiply_vectors(backend, m, 1, s); }
+
+void cpu_spmm_axpby(Backend *backend, const ScaledCsr *m, const SpmmArgs *s)
+{
+    SpmvArgs each[MAX_BATCH];
+    for (int c = 0; c < s->vectors.count; c++)
+        each[c] = (SpmvArgs){s->vectors.in[c], s->b[c], s->alpha, s->beta, s->gamma, s->vectors.out[c]};
+    multiply_vectors(backend, m, s->vectors.count, each);
 }
 
 const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm, spgemm_numeric, spmv_axpby,

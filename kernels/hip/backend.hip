@@ -1,4 +1,5 @@
 /* Memory, the stream and graph capture. */
+#include "kernels/batch.h"
 #include "kernels/hip/gpu.h"
 #include "kernels/pool.h"
 #include "kernels/tensor.h"
@@ -185,6 +186,7 @@ static const BackendOps *gpu_ops()
     static const SparseOps native = {gpu_spmv_create, gpu_spmv,         gpu_spmv_destroy, gpu_ilu_create,
                                      gpu_ilu_factor,  gpu_ilu_apply,    gpu_ilu_stalled,  gpu_ilu_destroy,
                                      gpu_ilu_left,    gpu_ilu_eisenstat};
+    static const BatchOps batch = {gpu_spmm, gpu_ilu_reserve, gpu_ilu_apply_batch, gpu_spmm_axpby};
     static const BackendOps ops = {allocate,
                                    release,
                                    runs_short,
@@ -216,6 +218,7 @@ static const BackendOps *gpu_ops()
                                    gpu_residual_ops(),
                                    gpu_assembly_ops(),
                                    gpu_primitive_ops(),
+                                   &batch,
                                    close_backend};
     return &ops;
 }

@@ -18,6 +18,26 @@ struct Lanes {
     static constexpr int RING_ROWS = B == 0 ? 0 : B <= 3 ? 1024 : B <= 6 ? 512 : 256;
 };
 
+/* A lane's position in its slice. A lane past the slice's end repeats lane 0, to avoid divergence. */
+template <int B>
+struct LanePosition {
+    static constexpr unsigned STRIPS = B / Lanes<B>::ROWS;
+    unsigned split_log, lanes, lane, part, strip, row, first_i;
+    bool writes;
+
+    __device__ explicit LanePosition(Slice slice)
+    {
+        split_log = slice.split_log;
+        lanes = slice.rows * STRIPS << split_log;
+        lane = (unsigned)lane_id() < lanes ? lane_id() : 0;
+        part = lane & ((1 << split_log) - 1);
+        strip = lane >> split_log;
+        row = strip / STRIPS;
+        first_i = strip % STRIPS * Lanes<B>::ROWS;
+        writes = (unsigned)lane_id() < lanes && part == 0;
+    }
+};
+
 /* The largest block size at which a lane of the elimination can hold three blocks in its registers. */
 constexpr int MAX_IN_LANE = 4;
 
@@ -51,6 +71,20 @@ struct SpinLimit {
     }
 };
 
+/* A triangle's slices, in the order of their levels. */
+struct SliceOrder {
+    int32_t levels;
+    const int32_t *slices, *host_level_start;
+};
+
+/* For batches of vectors. The arrays are indexed by whether the triangle is the upper one. */
+struct IluBatch {
+    Arena plan_arena, arena;
+    SliceOrder order[2];
+    int32_t blocks; /* that can be resident; 0 until the first batch is planned */
+    double *results[2];
+};
+
 struct Ilu {
     Arena arena;
     const LocalMatrix *a;
@@ -79,6 +113,8 @@ struct Ilu {
     double *levels_in, *levels_out;
     CapturedGraph *levels_graph;
     double levels_scale;
+
+    IluBatch batch;
 };
 
 /* A result doubles as its own ready flag: it is UNSET, a NaN with every bit set, until it is there. */

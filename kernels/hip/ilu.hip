@@ -101,7 +101,7 @@ Ilu *gpu_ilu_create(Backend *backend, const LocalMatrix *a, const IluSettings *s
         return nullptr;
     ilu->a = a;
     ilu->settings = *settings;
-    ilu->second_state = ilu->after_stall = arena_on(backend);
+    ilu->second_state = ilu->after_stall = ilu->batch.plan_arena = ilu->batch.arena = arena_on(backend);
     /* Thread blocks that wait for each other have hung AMD cards, rocSPARSE's among them. */
     plan(ilu, settings->schedule == SCHEDULE_DATAFLOW || (settings->schedule == SCHEDULE_AUTO && !gpu_is_amd()));
     if (!has_failed(backend))
@@ -191,5 +191,7 @@ void gpu_ilu_destroy(Ilu *ilu)
     ilu->arena.backend->ops->graph_release(ilu->arena.backend, ilu->levels_graph);
     arena_free(&ilu->second_state);
     arena_free(&ilu->after_stall);
+    arena_free(&ilu->batch.plan_arena);
+    arena_free(&ilu->batch.arena);
     arena_free(&ilu->arena);
 }

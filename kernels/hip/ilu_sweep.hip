@@ -36,26 +36,6 @@ DEVICE unsigned ring_offset(unsigned position, unsigned i)
     return (position % Lanes<B>::RING_ROWS * B + i) * sizeof(double);
 }
 
-/* A lane's position in its slice. A lane past the slice's end repeats lane 0, to avoid divergence. */
-template <int B>
-struct LanePosition {
-    static constexpr unsigned STRIPS = B / Lanes<B>::ROWS;
-    unsigned split_log, lanes, lane, part, strip, row, first_i;
-    bool writes;
-
-    __device__ explicit LanePosition(Slice slice)
-    {
-        split_log = slice.split_log;
-        lanes = slice.rows * STRIPS << split_log;
-        lane = (unsigned)lane_id() < lanes ? lane_id() : 0;
-        part = lane & ((1 << split_log) - 1);
-        strip = lane >> split_log;
-        row = strip / STRIPS;
-        first_i = strip % STRIPS * Lanes<B>::ROWS;
-        writes = (unsigned)lane_id() < lanes && part == 0;
-    }
-};
-
 /* The indices on which a lane's other loads depend. */
 template <int B>
 struct Indices {

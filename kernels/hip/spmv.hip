@@ -3,6 +3,7 @@
  *         stored, whatever the rows' lengths, and leave the products in shared memory; then they add up each row.
  * Bytes:  8 for each value and 4 for each block, plus x and y; bound by bandwidth.
  * Sync:   one barrier. A row longer than a chunk is added up from its pieces by a second kernel. */
+#include "kernels/batch.h"
 #include "kernels/hip/wave.h"
 #include "kernels/primitives.h"
 
@@ -73,6 +74,16 @@ DEVICE void multiply_strips(const Operands &op, RowChunk chunk, const double *__
     }
 }
 
+/* A chunk with few rows has long ones, which get several lanes each. */
+template <int B>
+DEVICE int lanes_log_for(int rows, int entries)
+{
+    int lanes_log = 0;
+    while (2 << lanes_log <= WAVE && 16 * rows << lanes_log <= entries && 2 * rows * B << lanes_log <= THREADS)
+        lanes_log++;
+    return lanes_log;
+}
+
 template <int B>
 static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const double *__restrict__ x, double *y)
 {
@@ -91,10 +102,7 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
         start[rows] = chunk.entries;
     __syncthreads();
 
-    /* A chunk with few rows has long ones, which get several lanes each. */
-    int lanes_log = 0;
-    while (2 << lanes_log <= WAVE && 16 * rows << lanes_log <= chunk.entries && 2 * rows * B << lanes_log <= THREADS)
-        lanes_log++;
+    const int lanes_log = lanes_log_for<B>(rows, chunk.entries);
     const int part = threadIdx.x & ((1 << lanes_log) - 1);
     for (int first = 0; first < rows * B; first += THREADS >> lanes_log) {
         const int scalar_row = first + (threadIdx.x >> lanes_log), row = scalar_row / B, i = scalar_row % B;
@@ -108,6 +116,57 @@ static __global__ void __launch_bounds__(THREADS) multiply(Operands op, const do
             store_result(op, chunk.first_row + row, i, sum, y);
         else if (row < rows && part == 0)
             op.pieces[chunk.first_row * B + i] = sum;
+    }
+}
+
+/* SpMM, with the order of sums of `multiply`.
+ * Layout: a thread block copies its chunk of whole rows to shared memory. Then a lane takes a scalar row for AT_ONCE
+ *         vectors, so that neighbouring lanes read neighbouring numbers of x where the matrix is banded.
+ * Bytes:  the matrix once, and x and y for each vector.
+ * Sync:   one barrier. */
+template <int B>
+static __global__ void __launch_bounds__(THREADS) multiply_batch(Operands op, const Batch batch)
+{
+    using S = Shape<B>;
+    constexpr int V = S::V, AT_ONCE = 4;
+    __shared__ double values[THREADS * S::STRIPS * V];
+    __shared__ int32_t column[S::MAX_ENTRIES];
+    __shared__ int16_t start[S::MAX_ENTRIES + 1];
+    const RowChunk chunk = op.chunks[blockIdx.x];
+    const double *own_values = op.values + (int64_t)chunk.first_entry * B * B;
+    UNROLLED_FOR (int s = 0; s < S::STRIPS * V; s++) {
+        const int at = threadIdx.x + s * THREADS;
+        values[at] = load_once(&own_values[min(at, chunk.entries * B * B - 1)]);
+    }
+    UNROLLED_FOR (int at = 0; at < S::MAX_ENTRIES; at += THREADS)
+        if (at + (int)threadIdx.x < chunk.entries)
+            column[at + threadIdx.x] = load_once(&op.a.column[chunk.first_entry + at + threadIdx.x]) * B;
+    for (int row = threadIdx.x; row <= chunk.rows; row += THREADS)
+        start[row] = op.a.row_start[chunk.first_row + row] - chunk.first_entry;
+    __syncthreads();
+
+    const int lanes_log = lanes_log_for<B>(chunk.rows, chunk.entries), part = threadIdx.x & ((1 << lanes_log) - 1);
+    const int scalar_rows = chunk.rows * B, items = scalar_rows * ((batch.count + AT_ONCE - 1) / AT_ONCE);
+    for (int first = 0; first < items; first += THREADS >> lanes_log) {
+        const int item = first + (threadIdx.x >> lanes_log), scalar_row = item % scalar_rows;
+        const int row = scalar_row / B, i = scalar_row % B, first_vector = item / scalar_rows * AT_ONCE;
+        const double *x[AT_ONCE];
+        double sum[AT_ONCE] = {};
+        UNROLLED_FOR (int c = 0; c < AT_ONCE; c++)
+            x[c] = computed_now(batch.in[min(first_vector + c, batch.count - 1)]);
+        for (int entry = start[row] + part; item < items && entry < start[row + 1]; entry += 1 << lanes_log)
+            UNROLLED_FOR (int j = 0; j < B; j += V)
+                UNROLLED_FOR (int c = 0; c < AT_ONCE; c++) {
+                    double strip = 0;
+                    UNROLLED_FOR (int v = j; v < j + V; v++)
+                        strip += values[(entry * B + i) * B + v] * x[c][column[entry] + v];
+                    sum[c] += strip;
+                }
+        UNROLLED_FOR (int c = 0; c < AT_ONCE; c++) {
+            sum[c] = lanes_sum(sum[c], 1 << lanes_log);
+            if (first_vector + c < batch.count && part == 0)
+                batch.out[first_vector + c][chunk.first_row * B + scalar_row] = sum[c];
+        }
     }
 }
 
@@ -244,6 +303,18 @@ void gpu_spmv(Spmv *spmv, const double *x, double *y)
             launch(gpu, multiply<b>, spmv->chunks, THREADS, op, x, y);
     });
     launch(gpu, add_pieces, divide_up(spmv->long_rows * n, waves_in_block), THREADS, op, spmv->long_rows, y);
+}
+
+void gpu_spmm(Spmv *spmv, const Batch *batch)
+{
+    with_block_size(spmv->operands.a.block_size, [&](auto b) {
+        if constexpr (b != 0)
+            if (batch->count > 1 && !spmv->long_rows)
+                return launch(gpu_of(spmv->arena.backend), multiply_batch<b>, spmv->chunks, THREADS, spmv->operands,
+                              *batch);
+        for (int c = 0; c < batch->count; c++)
+            gpu_spmv(spmv, batch->in[c], batch->out[c]);
+    });
 }
 
 void gpu_spmv_destroy(Spmv *spmv)

@@ -85,7 +85,10 @@ static bool fetch(Krylov *k, int first, int count)
 {
     Backend *backend = k->backend;
     backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
-    backend->ops->wait(backend);
+    if (k->wait)
+        k->wait(k);
+    else
+        backend->ops->wait(backend);
     k->stalled |= k->m.stalled && k->m.stalled(k->m.context);
     return k->stalled || is_cancelled() || backend->failure != BACKEND_OK;
 }

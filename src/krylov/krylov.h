@@ -81,6 +81,8 @@ struct Krylov {
     bool (*has_converged)(Krylov *, double norm, const double *r);
     /* Optional. For a method that needs symmetry: the norm to use for its residual, in place of the 2-norm. */
     double (*residual_norm)(Krylov *, const double *r);
+    /* Optional. In place of the back end's `wait`, before scalars are read. */
+    void (*wait)(Krylov *);
 
     StopReason why;      /* after krylov_continue has returned false */
     bool uses_eisenstat; /* in the last run */

@@ -112,6 +112,23 @@ void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y)
         a->backend->ops->native->spmv(a->spmvs[kernels].boundary, a->halo.incoming, y);
 }
 
+void matrix_apply_batch(Matrix *a, const Batch *batch)
+{
+    const BackendOps *ops = a->backend->ops;
+    for (int c = 0; c < batch->count; c++) {
+        if (a->matrix_free) {
+            a->matrix_free->apply(a, batch->in[c], batch->out[c]);
+            continue;
+        }
+        halo_begin(&a->halo, batch->in[c]);
+        if (c == 0)
+            ops->batch->spmm(a->spmvs[KERNELS_NATIVE].interior, batch);
+        halo_end(&a->halo);
+        if (a->halo.ghosts)
+            ops->native->spmv(a->spmvs[KERNELS_NATIVE].boundary, a->halo.incoming, batch->out[c]);
+    }
+}
+
 void matrix_abs_apply(Matrix *a, const double *x, double *y)
 {
     const int n = a->rows->block_size;

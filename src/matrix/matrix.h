@@ -2,6 +2,7 @@
 #ifndef MATRIX_MATRIX_H
 #define MATRIX_MATRIX_H
 
+#include "kernels/batch.h"
 #include "src/matrix/halo.h"
 #include "src/matrix/input.h"
 
@@ -90,6 +91,9 @@ Status matrix_prepare(Matrix *a, Kernels kernels, Error *err);
 
 /* SpMV, y = A x. The halo exchange overlaps the interior part. */
 void matrix_apply(Matrix *a, Kernels kernels, const double *x, double *y);
+
+/* SpMM: the same for each vector, with the native kernels. */
+void matrix_apply_batch(Matrix *a, const Batch *batch);
 
 /* y = |A| |x|, where NULL on every rank stands for ones. Of a matrix-free operator, only the diagonal counts. */
 void matrix_abs_apply(Matrix *a, const double *x, double *y);

@@ -8,8 +8,11 @@ typedef struct {
     Arena arena;
     Decoupling decoupling;
     PressureWells wells;
-    double *left_over;
     Precond *second;
+
+    /* For each vector of a batch. The first left_over always exists, and the first pressure is in `staging`. */
+    double *left_over[MAX_BATCH], *pressures[MAX_BATCH];
+    Arena batch_arena;
 
     /* These last as long as the wells keep their cells. */
     ScalarSystem *pressure;
@@ -49,7 +52,7 @@ static Status analyse(Precond *pc, Error *err)
                       .weights = DEVICE_ARRAY(arena, double, cells *n),
                       .selector = DEVICE_ARRAY(arena, double, cells *n),
                       .distance = DEVICE_ARRAY(arena, int32_t, n)};
-    state->left_over = DEVICE_ARRAY(arena, double, scalar_rows(a->rows));
+    state->left_over[0] = DEVICE_ARRAY(arena, double, scalar_rows(a->rows));
     TRY(precond_add_child(pc, SLOT_CPR_SECOND_STAGE, a, &state->second, err));
 done:
     return rc;
@@ -160,21 +163,52 @@ static Status refresh(Precond *pc, Error *err)
     return precond_setup(state->second, err);
 }
 
-static void apply(Precond *pc, const double *r, double *z)
+static void reserve_batch(Precond *pc, int capacity)
+{
+    State *state = pc->state;
+    const DistCsr *pressure = &state->pressure->a;
+    arena_free(&state->batch_arena);
+    state->batch_arena = arena_on(pc->a->backend);
+    for (int k = 1; k < capacity; k++) {
+        state->left_over[k] = DEVICE_ARRAY(&state->batch_arena, double, scalar_rows(pc->a->rows));
+        state->pressures[k] = DEVICE_ARRAY(&state->batch_arena, double, all_columns(&pressure->columns));
+    }
+    hierarchy_reserve_batch(state->pressure->hierarchy, capacity);
+    precond_reserve_batch(state->second, capacity);
+}
+
+static CprTransfer transfer_of(const State *state, const Batch *batch, int k, double *out)
+{
+    CprTransfer transfer = state->staging;
+    transfer.r = batch->in[k];
+    transfer.pressure = k ? state->pressures[k] : transfer.pressure;
+    transfer.out = out;
+    return transfer;
+}
+
+static void apply_batch(Precond *pc, const Batch *batch)
 {
     State *state = pc->state;
     Backend *backend = pc->a->backend;
     const int32_t pressures = state->pressure->a.m.rows, rows = (int32_t)scalar_rows(pc->a->rows);
-    CprTransfer staging = state->staging;
-    staging.r = r;
-    MULTIGRID(backend, restrict_to_pressure, pressures, &staging);
-    hierarchy_cycle(state->pressure->hierarchy, staging.pressure, staging.pressure);
-    halo_fill(&state->pressure->a.halo, staging.pressure, pressures);
-    staging.out = state->left_over;
-    MULTIGRID(backend, subtract_pressure, rows, &staging);
-    precond_apply(state->second, state->left_over, z);
-    staging.out = z;
-    MULTIGRID(backend, add_pressure, rows, &staging);
+    Batch first = {.count = batch->count}, second = *batch;
+    for (int k = 0; k < batch->count; k++) {
+        const CprTransfer transfer = transfer_of(state, batch, k, NULL);
+        MULTIGRID(backend, restrict_to_pressure, pressures, &transfer);
+        first.in[k] = first.out[k] = transfer.pressure;
+    }
+    hierarchy_cycle(state->pressure->hierarchy, &first);
+    for (int k = 0; k < batch->count; k++) {
+        const CprTransfer transfer = transfer_of(state, batch, k, state->left_over[k]);
+        halo_fill(&state->pressure->a.halo, transfer.pressure, pressures);
+        MULTIGRID(backend, subtract_pressure, rows, &transfer);
+        second.in[k] = transfer.out;
+    }
+    precond_apply_batch(state->second, &second);
+    for (int k = 0; k < batch->count; k++) {
+        const CprTransfer transfer = transfer_of(state, batch, k, batch->out[k]);
+        MULTIGRID(backend, add_pressure, rows, &transfer);
+    }
 }
 
 static void release(Precond *pc)
@@ -189,5 +223,6 @@ const PrecondOps precond_cpr = {.flags = PC_USES_AUXILIARY,
                                 .analyse = analyse,
                                 .setup = setup,
                                 .refresh = refresh,
-                                .apply = apply,
+                                .reserve_batch = reserve_batch,
+                                .apply_batch = apply_batch,
                                 .release = release};

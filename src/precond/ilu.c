@@ -16,7 +16,9 @@ typedef struct {
     const SparseOps *ops;
     Ilu *factors;
     Overlapped overlap;
-    PatternCopy subdomains, filled; /* each is optional, and copies what comes before it */
+    PatternCopy subdomains, filled;                        /* each is optional, and copies what comes before it */
+    Arena batch_arena;                                     /* all of these but the first */
+    double *extended_r[MAX_BATCH], *extended_z[MAX_BATCH]; /* on the overlap's rows */
 } State;
 
 /* Sweeps count as settled if the last one moved no pivot by more than this share. */
@@ -56,7 +58,10 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
     state->variant = variant;
+    state->batch_arena = arena_on(a->backend);
     TRY(overlap_create(a, pc->options.overlap, &state->arena, &state->overlap, err));
+    state->extended_r[0] = state->overlap.r;
+    state->extended_z[0] = state->overlap.z;
     const LocalMatrix *factored = overlap_or_interior(&state->overlap, a);
     if (variant.in_subdomains) {
         TRY(subdomains_create(a, &state->overlap, pc->options.subdomain_rows, &state->arena, &state->subdomains, err));
@@ -159,16 +164,38 @@ done:
     return rc;
 }
 
-static void solve_locally(void *precond, const double *r, double *z)
+static void reserve_batch(Precond *pc, int capacity)
 {
-    const Precond *pc = precond;
-    const State *state = pc->state;
-    state->ops->ilu_apply(state->factors, pc->options.relaxation, r, z);
+    State *state = pc->state;
+    const BatchOps *ops = pc->a->backend->ops->batch;
+    const Pattern *extended = &state->overlap.matrix.host;
+    arena_free(&state->batch_arena);
+    for (int c = 1; c < capacity && state->overlap.matrix.values; c++) {
+        const int64_t n = (int64_t)extended->rows * extended->block_size;
+        state->extended_r[c] = DEVICE_ARRAY(&state->batch_arena, double, n);
+        state->extended_z[c] = DEVICE_ARRAY(&state->batch_arena, double, n);
+    }
+    if (ops->ilu_reserve && pc->options.kernels == KERNELS_NATIVE)
+        ops->ilu_reserve(state->factors, capacity);
 }
 
-static void apply(Precond *pc, const double *r, double *z)
+static void apply_batch(Precond *pc, const Batch *batch)
 {
-    overlap_solve(&((State *)pc->state)->overlap, (LinearOperator){.apply = solve_locally, .context = pc}, r, z);
+    State *state = pc->state;
+    const int extended = state->overlap.matrix.values ? batch->count : 0;
+    Batch local = *batch;
+    for (int c = 0; c < extended; c++) {
+        overlap_extend(&state->overlap, batch->in[c], state->extended_r[c]);
+        local.in[c] = state->extended_r[c];
+        local.out[c] = state->extended_z[c];
+    }
+    if (local.count > 1 && pc->options.kernels == KERNELS_NATIVE)
+        pc->a->backend->ops->batch->ilu_apply(state->factors, pc->options.relaxation, &local);
+    else
+        for (int c = 0; c < local.count; c++)
+            state->ops->ilu_apply(state->factors, pc->options.relaxation, local.in[c], local.out[c]);
+    for (int c = 0; c < extended; c++)
+        overlap_restrict(&state->overlap, local.out[c], batch->out[c]);
 }
 
 static void release(Precond *pc)
@@ -184,7 +211,8 @@ static void release(Precond *pc)
     const PrecondOps ops = {.flags = PC_ILU | PC_INVERTS_BLOCKS,                                                       \
                             .analyse = analyse_##ops,                                                                  \
                             .setup = setup,                                                                            \
-                            .apply = apply,                                                                            \
+                            .reserve_batch = reserve_batch,                                                            \
+                            .apply_batch = apply_batch,                                                                \
                             .stalled = stalled,                                                                        \
                             .release = release}
 

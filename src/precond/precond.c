@@ -209,19 +209,42 @@ Status precond_setup(Precond *pc, Error *err) { return run_numeric_phase(pc, pc-
 
 Status precond_refresh(Precond *pc, Error *err) { return run_numeric_phase(pc, pc->ops->refresh, err); }
 
+static void apply_to_one(Precond *pc, const double *r, double *z)
+{
+    if (pc->ops->apply_batch)
+        pc->ops->apply_batch(pc, &(Batch){1, {r}, {z}});
+    else
+        pc->ops->apply(pc, r, z);
+}
+
 void precond_apply(Precond *pc, const double *r, double *z)
 {
     Backend *backend = pc->a->backend;
     if (!pc->is_timed) {
-        pc->ops->apply(pc, r, z);
+        apply_to_one(pc, r, z);
         return;
     }
     backend->ops->wait(backend);
     const double start = clock_seconds();
-    pc->ops->apply(pc, r, z);
+    apply_to_one(pc, r, z);
     backend->ops->wait(backend);
     pc->times.apply_seconds += clock_seconds() - start;
     pc->times.applications++;
+}
+
+void precond_reserve_batch(Precond *pc, int capacity)
+{
+    if (pc->ops->reserve_batch)
+        pc->ops->reserve_batch(pc, capacity);
+}
+
+void precond_apply_batch(Precond *pc, const Batch *batch)
+{
+    if (pc->ops->apply_batch && !pc->is_timed)
+        pc->ops->apply_batch(pc, batch);
+    else
+        for (int c = 0; c < batch->count; c++)
+            precond_apply(pc, batch->in[c], batch->out[c]);
 }
 
 bool precond_stalled(Precond *pc)

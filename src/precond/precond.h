@@ -32,6 +32,9 @@ typedef struct {
     /* Optional: a cheaper `setup` for new values, which keeps the costly parts of the last one. */
     Status (*refresh)(Precond *, Error *);
     void (*apply)(Precond *, const double *r, double *z);
+    /* In place of `apply`; see precond_reserve_batch and precond_apply_batch. One vector needs no reserving. */
+    void (*reserve_batch)(Precond *, int capacity);
+    void (*apply_batch)(Precond *, const Batch *);
     bool (*stalled)(Precond *); /* optional; as SparseOps.ilu_stalled */
     void (*release)(Precond *); /* frees `state`, also after a failed analysis; the children are gone by then */
 } PrecondOps;
@@ -105,6 +108,13 @@ Status precond_refresh(Precond *pc, Error *err);
 
 /* Collective. z = inv(M) r */
 void precond_apply(Precond *pc, const double *r, double *z);
+
+/* Makes room for batches of up to `capacity` vectors, and leaves a failure with the back end. A capacity of 0 frees
+ * that room, which must precede the next set-up. */
+void precond_reserve_batch(Precond *pc, int capacity);
+
+/* Collective. Each vector gets the bits that precond_apply gives it. */
+void precond_apply_batch(Precond *pc, const Batch *batch);
 
 /* These cover the whole subtree. */
 bool precond_stalled(Precond *pc);

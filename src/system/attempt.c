@@ -173,7 +173,8 @@ static Status reserve_workspace(Solve *solve, WorkspaceSize size, Error *err)
     size.vectors += ITERATION_VECTORS;
     for (int side = 0; side < 2; side++)
         size.scalars += solve->system->null_spaces[side] ? 1 + solve->system->null_spaces[side]->basis.count : 0;
-    return workspace_reserve(&solve->system->space, a->rows, a->backend, size, err);
+    solve->workspace_size = size;
+    return workspace_reserve(solve->space, a->rows, a->backend, size, err);
 }
 
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
@@ -205,7 +206,7 @@ Status attempt_begin(Solve *solve, int column, Iteration *it, Error *err)
 {
     Status rc = STATUS_OK;
     OperatorState *state = solve->state;
-    Workspace *space = &solve->system->space;
+    Workspace *space = solve->space;
     if (!solve->ready)
         TRY(reserve_workspace(solve, (WorkspaceSize){0}, err));
     *it = (Iteration){.krylov = krylov_on(state->a->rows, space, ITERATION_VECTORS, &solve->options.solver.krylov),
@@ -230,6 +231,8 @@ Status attempt_begin(Solve *solve, int column, Iteration *it, Error *err)
     it->null = state->null;
     TRY(convergence_prepare(it, solve->system->version, err));
     TRY(driver_begin(it, err));
+    if (solve->lockstep)
+        iteration_join(it, solve->lockstep);
 done:
     return rc;
 }
@@ -318,6 +321,8 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
         it->krylov.limit = trial;
     TRY(iterate(it, err));
     if (on_trial && !is_final(it->result->reason)) {
+        if ((solve->must_go_alone = solve->lockstep))
+            goto done;
         earlier = it->result->iterations;
         report_note(solve->report, "the kept preconditioner was rebuilt after %" PRId64 " iterations", earlier);
         const double start = clock_seconds();

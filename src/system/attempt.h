@@ -11,6 +11,8 @@ typedef struct {
     Options asked;
     Options options; /* of the current choice */
     bool ready;      /* that choice has its preconditioner and its workspace */
+    Workspace *space;
+    WorkspaceSize workspace_size;
     int null_slot;
     const SolveRequest *request;
     SolveReport *report;
@@ -20,6 +22,10 @@ typedef struct {
     /* A pc=direct that is not in use, with an analysis that this column may yet need. */
     Precond *spare;
     bool spare_is_counted; /* among the system's analyses */
+
+    /* A member of a batch has its own copy of the Solve, and must leave the preconditioner as it is. */
+    Lockstep *lockstep;
+    bool must_go_alone; /* so it has ended without a result */
 } Solve;
 
 static inline SolverChoice current_choice(const Solve *solve)

@@ -175,6 +175,15 @@ done:
     return rc;
 }
 
+bool auto_choice_has_worked(const AutoSolve *c)
+{
+    const LastChoice *last = last_choice_of(c->solve);
+    const ChoiceContext now = context_of(c);
+    if (last_choice_standing(last, &now, c->solve->asked.update) != CHOICE_HOLDS)
+        return false;
+    return c->column ? c->solve->report->columns[c->column - 1].succeeded : last->iterations_per_digit > 0;
+}
+
 void auto_remember_success(const AutoSolve *c)
 {
     const Solve *solve = c->solve;

@@ -70,6 +70,9 @@ bool auto_may_choose_direct(const AutoSolve *c);
 
 Status auto_choose_first(AutoSolve *c, SolverChoice *choice, Error *err);
 
+/* Whether that would be the last choice again, and it has solved a right-hand side. */
+bool auto_choice_has_worked(const AutoSolve *c);
+
 /* With the choice that has converged. */
 void auto_remember_success(const AutoSolve *c);
 

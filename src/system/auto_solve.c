@@ -131,6 +131,10 @@ static Status try_choice(AutoSolve *c, SolverChoice choice, SolverChoice *next, 
             return (*err = c->review.failure).status;
         c->has_run |= rc == STATUS_OK;
         *next = (SolverChoice){0};
+        solve->must_go_alone |=
+            solve->lockstep && !is_finished(c) && has_choice(&solve->asked) && !is_out_of_iterations(c);
+        if (solve->lockstep && (solve->must_go_alone || rc != STATUS_OK))
+            return rc;
         if (rc == STATUS_OK && !is_finished(c) && has_choice(&solve->asked))
             return after_failure(c, choice, c->it.result->iterations - before, next, err);
     }
@@ -217,10 +221,13 @@ Status solve_with_fallbacks(Solve *solve, int column, Error *err)
     Status rc = STATUS_OK;
     AutoSolve c = {
         .solve = solve, .column = column, .problem = auto_problem(solve), .arena = arena_on(solve->state->a->backend)};
-    SolverChoice choice;
-    TRY(auto_choose_first(&c, &choice, err));
+    SolverChoice choice = current_choice(solve);
+    if (!solve->lockstep)
+        TRY(auto_choose_first(&c, &choice, err));
     while (choice.method)
         TRY(try_choice(&c, choice, &choice, err));
+    if (solve->must_go_alone)
+        goto done;
     if (c.has_run && is_finished(&c))
         auto_remember_success(&c);
     else if (has_choice(&solve->asked))
@@ -229,6 +236,25 @@ Status solve_with_fallbacks(Solve *solve, int column, Error *err)
 done:
     precond_destroy(&solve->spare);
     arena_free(&c.arena);
+    return rc;
+}
+
+Status auto_prepare_settled_choice(Solve *solve, int column, bool *is_settled, Error *err)
+{
+    Status rc = STATUS_OK;
+    AutoSolve c = {.solve = solve, .column = column, .problem = auto_problem(solve)};
+    SolverChoice choice;
+    *is_settled = false;
+    if (has_choice(&solve->asked) && !auto_choice_has_worked(&c))
+        return STATUS_OK;
+    TRY(auto_choose_first(&c, &choice, err));
+    if (has_choice(&solve->asked) && c.has_chosen_afresh)
+        return STATUS_OK;
+    rc = attempt_prepare(solve, choice, err);
+    *is_settled = rc == STATUS_OK;
+    if ((rc == STATUS_PRECONDITIONER || rc == STATUS_NO_MEMORY) && has_choice(&solve->asked))
+        rc = STATUS_OK;
+done:
     return rc;
 }
 

@@ -2,10 +2,32 @@
 
 #include "kernels/residual.h"
 
+/* A graph cannot hold a step that pauses. */
+static bool is_capturable(const Iteration *it)
+{
+    return precond_is_capturable(it->pc) && (!it->lockstep || lockstep_is_last(it->lockstep));
+}
+
+static void wait_in_lockstep(Krylov *krylov)
+{
+    Iteration *it = (Iteration *)krylov;
+    lockstep_wait(it->lockstep);
+    krylov->capturable = is_capturable(it);
+}
+
+void iteration_join(Iteration *it, Lockstep *lockstep)
+{
+    it->lockstep = lockstep;
+    it->krylov.wait = wait_in_lockstep;
+}
+
 static void apply_whole(void *iteration, const double *x, double *y)
 {
     Iteration *it = iteration;
-    matrix_apply(it->a, it->options->solver.pc.kernels, x, y);
+    if (it->lockstep)
+        lockstep_multiply(it->lockstep, x, y);
+    else
+        matrix_apply(it->a, it->options->solver.pc.kernels, x, y);
     if (it->wells)
         wells_subtract(it->wells, it->options->transpose, x, y);
 }
@@ -62,21 +84,33 @@ static void apply_for_method(void *iteration, const double *x, double *y)
         iteration_scale_rows(it, y, y);
 }
 
+static void apply_preconditioner(Iteration *it, const double *r, double *z)
+{
+    if (it->lockstep)
+        lockstep_precondition(it->lockstep, r, z);
+    else
+        precond_apply(it->pc, r, z);
+}
+
 /* D A is preconditioned by D M; but without a preconditioner, by the identity. */
 static void precondition(void *iteration, const double *v, double *z)
 {
     Iteration *it = iteration;
     if (!it->run.scales_rows) {
-        precond_apply(it->pc, v, z);
+        apply_preconditioner(it, v, z);
     } else if (it->pc->ops == &precond_none) {
         krylov_combine(&it->krylov, &(Combination){.out = z, .terms = {{v, TIMES(1 / it->row_factor)}}});
     } else {
         iteration_unscale_rows(it, v, it->scratch);
-        precond_apply(it->pc, it->scratch, z);
+        apply_preconditioner(it, it->scratch, z);
     }
 }
 
-static bool stalled(void *iteration) { return precond_stalled(((Iteration *)iteration)->pc); }
+static bool stalled(void *iteration)
+{
+    const Iteration *it = iteration;
+    return it->lockstep ? lockstep_stalled(it->lockstep) : precond_stalled(it->pc);
+}
 
 static void eisenstat_left(void *iteration, const double *r, double *out)
 {
@@ -96,7 +130,7 @@ void iteration_bind_operators(Iteration *it)
     Krylov *k = &it->krylov;
     k->a = (LinearOperator){.apply = apply_for_method, .context = it};
     k->m = (LinearOperator){precondition, stalled, it};
-    k->capturable = precond_is_capturable(it->pc);
+    k->capturable = is_capturable(it);
     /* Eisenstat's trick needs L and U to be the triangles of the operator itself. */
     const bool is_exact =
         it->pc->a == it->a && !it->report->pc_stale && !it->wells && !it->null.left && !it->run.scales_rows;

@@ -4,6 +4,7 @@
 #define SYSTEM_ITERATION_H
 
 #include "src/krylov/krylov.h"
+#include "src/system/lockstep.h"
 #include "src/system/options.h"
 #include "src/system/report.h"
 #include "src/system/request.h"
@@ -68,6 +69,7 @@ typedef struct {
     NullBases null;
     int null_slot; /* the first of the device scalars for projecting them out */
     Precond *pc;
+    Lockstep *lockstep; /* NULL outside a batch */
     const Options *options;
     const SolveRequest *request;
     SolveReport *report;
@@ -99,6 +101,9 @@ typedef struct {
     bool is_singular; /* to rounding, and x is at the limit of fp64 without being a solution */
     bool overflowed;  /* so x has been set to zero */
 } Iteration;
+
+/* From now on its operators are applied together with those of a batch's other members. */
+void iteration_join(Iteration *it, Lockstep *lockstep);
 
 /* A with the wells' term, neither scaled nor projected. */
 LinearOperator iteration_operator(Iteration *it);

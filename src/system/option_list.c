@@ -39,6 +39,8 @@ const Option option_table[] = {
            "included. 0 means never."),
     NUMBER("restart", OPTION_INT, solver.krylov.restart, "30", 1, 1000,
            "Iterations between the restarts of GMRES and FGMRES."),
+    {"batch", OPTION_INT, offsetof(Options, batch), "auto", 1, MAX_BATCH, "auto",
+     "The most right-hand sides that are solved together. `auto` is 16 where that pays."},
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
     FLAG("preonly", preonly,
          "Return the preconditioner times b, for a method of your own. It never counts as converged."),

@@ -6,7 +6,7 @@
 #include "src/matrix/partition/partition.h"
 #include "src/precond/precond.h"
 
-enum { RANKS_AUTO = -1, RANKS_ALL = -2 };
+enum { RANKS_AUTO = -1, RANKS_ALL = -2, BATCH_AUTO = -1 };
 typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
 typedef enum { TWO_NORM, ONE_NORM } VectorNorm;
 typedef enum { RELATIVE_TO_RHS, RELATIVE_TO_INITIAL } ToleranceReference;
@@ -29,6 +29,7 @@ typedef struct {
     VectorNorm norm;
     ToleranceReference relative_to;
     int min_iter;
+    int batch;
     double deadline;
     bool transpose, preonly, history, view;
     bool needs_rhs; /* only stored, for krylovctl to read back */

@@ -97,8 +97,11 @@ static Status classify_matrix(const Iteration *it, Conditioning *verdict, Error 
         *verdict = CONDITIONING_SINGULAR;
         return STATUS_OK;
     }
-    if (it->row_norms->conditioning == CONDITIONING_UNKNOWN)
+    if (it->row_norms->conditioning == CONDITIONING_UNKNOWN) {
+        lockstep_keep_turn(it->lockstep, true); /* so that one member probes for all */
         rc = probe_conditioning(it, err);
+        lockstep_keep_turn(it->lockstep, false);
+    }
     if (!converged || it->row_norms->conditioning == CONDITIONING_SINGULAR)
         *verdict = it->row_norms->conditioning;
     return rc;

@@ -1,7 +1,7 @@
 /* One solve request: its options, each right-hand side, and the report. */
 #include "kernels/meter.h"
 #include "src/base/clock.h"
-#include "src/system/auto_solve.h"
+#include "src/system/columns.h"
 #include "src/system/preonly.h"
 #include "src/system/system.h"
 
@@ -66,6 +66,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
     Backend *backend = system->plain.a->backend;
     Solve solve = {.system = system,
                    .source = request->preconditioner_source ? request->preconditioner_source : system,
+                   .space = &system->space,
                    .request = request,
                    .report = report};
     *report = (SolveReport){.pc_reused = true};
@@ -78,10 +79,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
     const double start = clock_seconds();
     TRY(system_operator_state(system, &solve.asked, &solve.state, err));
     report->setup_seconds = clock_seconds() - start;
-    if (solve.asked.preonly)
-        TRY(apply_preconditioner(&solve, err));
-    for (int column = 0; column < request->columns && !solve.asked.preonly; column++)
-        TRY(solve_with_fallbacks(&solve, column, err));
+    TRY(solve.asked.preonly ? apply_preconditioner(&solve, err) : solve_columns(&solve, err));
     report->solve_seconds = clock_seconds() - start - report->setup_seconds;
     describe(&solve);
     note_placement(system, report);

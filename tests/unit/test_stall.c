@@ -1,5 +1,6 @@
 /* A dataflow kernel that gives up spoils its results. No input makes a GPU do that at a chosen moment, so the CPU's
  * ILU stands in: from one call on it writes rubbish, until it is asked whether it has stalled. */
+#include "kernels/batch.h"
 #include "src/system/system.h"
 
 #undef fail /* cmocka has its own */
@@ -9,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SIDE = 24, ROWS = SIDE * SIDE };
+enum { SIDE = 24, ROWS = SIDE * SIDE, COLUMNS = 3 };
 
 static Platform *platform;
 static const SparseOps *sound;
@@ -34,6 +35,12 @@ static void faulty_apply(Ilu *ilu, double scale, const double *r, double *z)
             z[row] = fault.rubbish;
 }
 
+static void faulty_apply_batch(Ilu *ilu, double scale, const Batch *batch)
+{
+    for (int c = 0; c < batch->count; c++)
+        faulty_apply(ilu, scale, batch->in[c], batch->out[c]);
+}
+
 static bool confess(Ilu *ilu)
 {
     (void)ilu;
@@ -44,7 +51,7 @@ static bool confess(Ilu *ilu)
 
 typedef struct {
     int64_t count, row[5 * ROWS], column[5 * ROWS];
-    double value[5 * ROWS], solution[ROWS], b[ROWS];
+    double value[5 * ROWS], solution[ROWS], b[COLUMNS * ROWS];
 } Problem;
 
 static void make_laplacian(Problem *p)
@@ -61,14 +68,17 @@ static void make_laplacian(Problem *p)
             p->value[p->count] = distance ? -1 : 4;
             p->b[row] += p->value[p->count++] * p->solution[column];
         }
+    for (int k = ROWS; k < COLUMNS * ROWS; k++)
+        p->b[k] = p->b[k - ROWS];
 }
 
 static void assert_recovers(const Problem *p, const char *options)
 {
     const MatrixShape shape = {.rows = ROWS, .entries = p->count, .block_size = 1, .entry_size = 1};
     const MatrixEntries entries = {.count = p->count, .row = p->row, .column = p->column};
-    double x[ROWS];
-    const SolveRequest request = {.options = options, .columns = 1, .b = p->b, .x = x, .stride = ROWS};
+    double x[COLUMNS * ROWS];
+    const int columns = strstr(options, "batch") ? COLUMNS : 1;
+    const SolveRequest request = {.options = options, .columns = columns, .b = p->b, .x = x, .stride = ROWS};
     System *system = NULL;
     SolveReport report;
     Error err;
@@ -76,10 +86,12 @@ static void assert_recovers(const Problem *p, const char *options)
                                    (MatrixValues){p->value, VALUES_FP64, .on_gpu = false}, &system, &err),
                      STATUS_OK);
     assert_int_equal(system_solve(system, &request, &report, &err), STATUS_OK);
-    if (report.columns[0].reason != REASON_CONVERGED)
-        fail_msg("%s ended with %s after %g at call %d", options, stop_reason_name(report.columns[0].reason),
-                 fault.rubbish, fault.first_bad_call);
-    assert_close(x, p->solution, ROWS, 1e-9, options);
+    for (int64_t c = 0; c < columns; c++) {
+        if (report.columns[c].reason != REASON_CONVERGED)
+            fail_msg("%s ended with %s after %g at call %d", options, stop_reason_name(report.columns[c].reason),
+                     fault.rubbish, fault.first_bad_call);
+        assert_close(x + c * ROWS, p->solution, ROWS, 1e-9, options);
+    }
     assert_int_equal(report.note_count, 1);
     assert_non_null(strstr(report.notes[0], "ilu.schedule=levels"));
     report_clear(&report);
@@ -91,7 +103,8 @@ static void every_method_recovers_from_a_stall(void **state)
     (void)state;
     static const char *const options[] = {
         "method=bicgstab",         "method=cg",   "method=gmres restart=5",
-        "method=fgmres restart=5", "method=auto", "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2"};
+        "method=fgmres restart=5", "method=auto", "pc=cpr cpr.second_stage.method=gmres cpr.second_stage.max_iter=2",
+        "method=bicgstab batch=3"};
     static const double rubbish[] = {NAN, 0, 7};
     static Problem problem;
     make_laplacian(&problem);
@@ -122,6 +135,10 @@ static int run_on_a_faulty_back_end(void)
     faulty.ilu_apply = faulty_apply;
     faulty.ilu_stalled = confess;
     ops.native = &faulty;
+    static BatchOps faulty_batch;
+    faulty_batch = *ops.batch;
+    faulty_batch.ilu_apply = faulty_apply_batch;
+    ops.batch = &faulty_batch;
     backend->ops = &ops;
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     platform_destroy(&platform);

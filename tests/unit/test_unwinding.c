@@ -174,6 +174,37 @@ static void story_of_nodes(const char *options)
     system_destroy(&system);
 }
 
+/* Each x is checked against the first, whose b is a power of two times its own. */
+static Status solve_three(System *system, const char *options)
+{
+    const int64_t *offsets = system_vector_offsets(system) + world.rank, rows = offsets[1] - offsets[0];
+    double b[3 * ROWS], x[3 * ROWS];
+    for (int k = 0; k < 3 * ROWS; k++)
+        b[k] = flow.b[k % ROWS] * (1 << k / ROWS);
+    const SolveRequest request = {.options = options, .columns = 3, .b = b + offsets[0], .x = x, .stride = ROWS};
+    SolveReport report;
+    const Status rc = system_solve(system, &request, &report, &err);
+    for (int c = 0; c < 3 && rc == STATUS_OK; c++) {
+        assert_true(report.columns[c].succeeded &&
+                    report.columns[c].history_length == report.columns[c].iterations + 1);
+        for (int row = 0; row < rows; row++)
+            assert_true(x[c * ROWS + row] == x[row] * (1 << c));
+    }
+    report_clear(&report);
+    return rc;
+}
+
+static void story_of_a_batch(const char *options)
+{
+    const MatrixShape shape = {.rows = ROWS, .entries = ENTRIES, .block_size = BLOCK, .entry_size = BLOCK};
+    const MatrixEntries entries = {.count = flow.count, .row = flow.row, .column = flow.column};
+    System *system = NULL;
+    INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries,
+                         (MatrixValues){flow.values, VALUES_FP64}, &system, &err));
+    INSIST(solve_three(system, options));
+    system_destroy(&system);
+}
+
 /* Diffusion along a rod, whose first node may be fixed. */
 static Status create_rod(bool is_fixed, System **system)
 {
@@ -321,6 +352,7 @@ static void matrices_unwind(void **state)
         tell_with_each_trap(story_of_a_matrix, options[k]);
     tell_with_each_trap(story_of_nodes, "pc=amg");
     tell_with_each_trap(story_of_nodes, "pc=fieldsplit");
+    tell_with_each_trap(story_of_a_batch, "method=bicgstab pc=cpr ilu.overlap=1 batch=3 history=true");
 }
 
 static void operators_unwind(void **state)

@@ -1,6 +1,7 @@
 #include "clients/cli/bench/bench.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/load.h"
+#include "clients/cli/models/models.h"
 
 #include <string.h>
 
@@ -15,6 +16,21 @@ static bool load(const Arguments *arguments, Bench *bench)
         return fail("bench takes MATRIX [RHS], or sizes after --model NAME");
     bench->system_name = operands->items[0];
     return load_files(arguments, &bench->system);
+}
+
+/* A further right-hand side is the first, with each number multiplied by a random one from 0.5 to 1.5. */
+static bool add_columns(const Arguments *arguments, Vectors *rhs)
+{
+    if (arguments->columns <= rhs->count)
+        return true;
+    if (!check_dense_memory("--columns", rhs->length, arguments->columns, sizeof(double)) ||
+        !RESIZE(rhs->values, rhs->length * arguments->columns))
+        return false;
+    Model random = {.random = (uint64_t)arguments->seed};
+    for (; rhs->count < arguments->columns; rhs->count++)
+        for (int64_t i = 0; i < rhs->length; i++)
+            rhs->values[rhs->count * rhs->length + i] = rhs->values[i] * (0.5 + model_uniform(&random));
+    return true;
 }
 
 static bool fill_buffer(Bench *bench)
@@ -93,6 +109,8 @@ bool command_bench(const Arguments *arguments, json_t *report)
         return fail("--only takes first-solve or kernels, not '%s'", arguments->only);
     if ((tensor || arguments->dense) && (arguments->only || arguments->coo))
         return fail("--only and --coo belong to the bench of a sparse matrix");
+    if ((tensor || arguments->dense) && arguments->columns)
+        return fail("--columns belongs to the bench of a sparse matrix");
     if (arguments->coo && !first_solve)
         return fail("--coo belongs to the first solve, which --only kernels leaves out");
     if (tensor)
@@ -104,7 +122,8 @@ bool command_bench(const Arguments *arguments, json_t *report)
     Bench bench = {.repeat = arguments->repeat};
     bool ok = RESIZE(bench.variants, arguments->variants.count + 2) &&
               RESIZE(bench.runs, arguments->variants.count + 1) && load(arguments, &bench) &&
-              remote_connect(arguments, &bench.client) && (!first_solve || run_end_to_end(arguments, &bench)) &&
+              add_columns(arguments, &bench.system.rhs) && remote_connect(arguments, &bench.client) &&
+              (!first_solve || run_end_to_end(arguments, &bench)) &&
               (!kernels || (fill_buffer(&bench) && run_variants(arguments, &bench))) &&
               remote_check(kd_server_status(bench.client, &bench.server));
     if (ok) {

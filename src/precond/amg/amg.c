@@ -62,12 +62,18 @@ done:
     return rc;
 }
 
-static void apply(Precond *pc, const double *r, double *z)
+static void reserve_batch(Precond *pc, int capacity)
+{
+    hierarchy_reserve_batch(((ScalarSystem *)pc->state)->hierarchy, capacity);
+}
+
+static void apply_batch(Precond *pc, const Batch *batch)
 {
     ScalarSystem *system = pc->state;
-    hierarchy_cycle(system->hierarchy, r, z);
-    if (system->args.scales_lone_columns)
-        MULTIGRID(pc->a->backend, divide, system->a.m.rows, &(Quotient){z, system->args.divisors, z});
+    hierarchy_cycle(system->hierarchy, batch);
+    for (int k = 0; k < batch->count && system->args.scales_lone_columns; k++)
+        MULTIGRID(pc->a->backend, divide, system->a.m.rows,
+                  &(Quotient){batch->out[k], system->args.divisors, batch->out[k]});
 }
 
 static void release(Precond *pc)
@@ -76,5 +82,9 @@ static void release(Precond *pc)
     scalar_system_destroy(&system);
 }
 
-const PrecondOps precond_amg = {
-    .flags = PC_GROUPS_NODES, .analyse = analyse, .setup = setup, .apply = apply, .release = release};
+const PrecondOps precond_amg = {.flags = PC_GROUPS_NODES,
+                                .analyse = analyse,
+                                .setup = setup,
+                                .reserve_batch = reserve_batch,
+                                .apply_batch = apply_batch,
+                                .release = release};

@@ -18,16 +18,16 @@ void cycle_create(Level *level, int sweeps, bool fp32)
     CycleData *c = &level->cycle;
     const int32_t ghosts =
         larger(larger(level->a.halo.ghosts, level->p.halo.ghosts), level->coarser ? level->coarser->r.halo.ghosts : 0);
-    const int64_t length = ((int64_t)level->a.m.rows + ghosts) * level->block_size;
+    const int64_t length = c->length = ((int64_t)level->a.m.rows + ghosts) * level->block_size;
     c->a = scaled_create(arena, &level->a.m, fp32);
     if (!is_aggregated(level)) {
         c->a.row_scale = DEVICE_ARRAY(arena, double, length);
         c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
     }
-    c->b = DEVICE_ARRAY(arena, double, length);
+    c->b.of[0] = DEVICE_ARRAY(arena, double, length);
     /* A single sweep on the finest level goes straight into the caller's vector. */
     for (int v = 0; v < (level->finer || level->solver || sweeps > 1 ? 2 : 1); v++)
-        c->vectors[v] = DEVICE_ARRAY(arena, double, length);
+        c->vectors[v].of[0] = DEVICE_ARRAY(arena, double, length);
     if (!level->finer)
         return;
     c->p = scaled_create(arena, &level->p.m, fp32);
@@ -69,83 +69,140 @@ void cycle_update(Level *level)
     MULTIGRID(backend, store_scaled, c->r.m.rows, &c->r);
 }
 
-/* x = factor * vector. The first sweep from a zero guess is x = weight * b, which the next SpMV absorbs. */
+void hierarchy_reserve_batch(Hierarchy *h, int capacity)
+{
+    arena_free(&h->batch_arena);
+    h->batch_arena = arena_on(h->arena.backend);
+    for (Level *level = h->finest; level; level = level->coarser) {
+        CycleData *c = &level->cycle;
+        LevelVectors *all[] = {&c->b, &c->vectors[0], &c->vectors[1]};
+        for (int v = 0; v < 3; v++)
+            for (int k = 1; k < capacity && all[v]->of[0]; k++)
+                all[v]->of[k] = DEVICE_ARRAY(&h->batch_arena, double, c->length);
+    }
+}
+
+/* A cycle's visit to a level, with `count` right-hand sides. */
 typedef struct {
-    double factor, *vector;
+    Level *level;
+    int count;
+} Visit;
+
+/* x = factor * vectors. The first sweep from a zero guess is x = weight * b, which the next SpMV absorbs. */
+typedef struct {
+    double factor;
+    const LevelVectors *vectors;
 } Iterate;
 
-static double *spare_vector(const Level *level, Iterate x)
+static const LevelVectors *spare_vectors(const Level *level, Iterate x)
 {
-    return level->cycle.vectors[x.vector == level->cycle.vectors[0]];
+    return &level->cycle.vectors[x.vectors == &level->cycle.vectors[0]];
+}
+
+/* out = alpha x + beta b + gamma M x, with the factors of `args`. `halo` fetches the ghosts of x after its `own`
+ * numbers. b may be NULL. */
+static void multiply(int count, const ScaledCsr *m, Halo *halo, int32_t own, const LevelVectors *x,
+                     const LevelVectors *b, SpmmArgs *args, const LevelVectors *out)
+{
+    args->vectors.count = count;
+    for (int k = 0; k < count; k++) {
+        halo_fill(halo, x->of[k], own);
+        args->vectors.in[k] = x->of[k];
+        args->vectors.out[k] = out->of[k];
+        args->b[k] = b ? b->of[k] : NULL;
+    }
+    if (count > 1 && csr_area(&m->m) == 1)
+        halo->backend->ops->batch->spmm_axpby(halo->backend, m, args);
+    else
+        for (int k = 0; k < count; k++)
+            csr_spmv(halo->backend, m,
+                     &(SpmvArgs){x->of[k], args->b[k], args->alpha, args->beta, args->gamma, out->of[k]});
 }
 
 /* out = keep * x + weight * (b - A x) */
-static Iterate relax(Level *level, Iterate x, double keep, double weight, double *out)
+static Iterate relax(Visit at, Iterate x, double keep, double weight, const LevelVectors *out)
 {
-    halo_fill(&level->a.halo, x.vector, level->a.m.rows);
-    csr_spmv(level->arena.backend, &level->cycle.a,
-             &(SpmvArgs){x.vector, level->cycle.b, keep * x.factor, weight, -weight * x.factor, out});
+    Level *level = at.level;
+    multiply(at.count, &level->cycle.a, &level->a.halo, level->a.m.rows, x.vectors, &level->cycle.b,
+             &(SpmmArgs){.alpha = keep * x.factor, .beta = weight, .gamma = -weight * x.factor}, out);
     return (Iterate){1, out};
 }
 
-static Iterate smooth(Level *level, Iterate x, double weight, double *out)
+/* out = x + inv(M) r, by the level's child. x may be NULL, and r may be `out`. */
+static Iterate apply_child(Visit at, const LevelVectors *r, const LevelVectors *x, const LevelVectors *out)
 {
-    if (!level->solver)
-        return relax(level, x, 1, weight, out);
-    level_solver_apply(level->solver, relax(level, x, 0, 1, level->solver->r).vector, x.vector, out);
+    for (int k = 0; k < at.count; k++)
+        level_solver_apply(at.level->solver, r->of[k], x ? x->of[k] : NULL, out->of[k]);
     return (Iterate){1, out};
 }
 
-static void restrict_residual(Level *level, Iterate x)
+static Iterate smooth(Visit at, Iterate x, double weight, const LevelVectors *out)
 {
-    Level *coarser = level->coarser;
-    double *residual = relax(level, x, 0, 1, spare_vector(level, x)).vector;
-    halo_fill(&coarser->r.halo, residual, level->a.m.rows);
-    csr_spmv(level->arena.backend, &coarser->cycle.r, &(SpmvArgs){residual, NULL, 0, 0, 1, coarser->cycle.b});
+    if (!at.level->solver)
+        return relax(at, x, 1, weight, out);
+    return apply_child(at, relax(at, x, 0, 1, out).vectors, x.vectors, out);
 }
 
-static Iterate add_correction(Level *level, Iterate x, double *correction)
+static void restrict_residual(Visit at, Iterate x)
 {
-    Level *coarser = level->coarser;
-    double *out = x.vector == level->cycle.b ? level->cycle.vectors[0] : x.vector;
-    halo_fill(&coarser->p.halo, correction, coarser->a.m.rows);
-    csr_spmv(level->arena.backend, &coarser->cycle.p, &(SpmvArgs){correction, x.vector, 0, x.factor, 1, out});
+    Level *coarser = at.level->coarser;
+    const LevelVectors *residual = relax(at, x, 0, 1, spare_vectors(at.level, x)).vectors;
+    multiply(at.count, &coarser->cycle.r, &coarser->r.halo, at.level->a.m.rows, residual, NULL, &(SpmmArgs){.gamma = 1},
+             &coarser->cycle.b);
+}
+
+static Iterate add_correction(Visit at, Iterate x, const LevelVectors *correction)
+{
+    Level *level = at.level, *coarser = level->coarser;
+    const LevelVectors *out = x.vectors == &level->cycle.b ? &level->cycle.vectors[0] : x.vectors;
+    multiply(at.count, &coarser->cycle.p, &coarser->p.halo, coarser->a.m.rows, correction, x.vectors,
+             &(SpmmArgs){.beta = x.factor, .gamma = 1}, out);
     return (Iterate){1, out};
+}
+
+/* False, with nothing done, if the level is left to the smoother. */
+static bool solve_coarsest(const Hierarchy *h, Visit at, const LevelVectors *out)
+{
+    bool is_solved = h->coarse_solver;
+    for (int k = 0; k < at.count && is_solved; k++)
+        is_solved = coarse_solve(h->coarse_solver, at.level->cycle.b.of[k], out->of[k]);
+    return is_solved;
 }
 
 /* Returns the result, which is in `out` unless that is NULL. */
-static double *v_cycle(const Hierarchy *h, Level *level, double *out)
+static const LevelVectors *v_cycle(const Hierarchy *h, Visit at, const LevelVectors *out)
 {
     const int sweeps = h->options.sweeps;
-    double *direct = out ? out : level->cycle.vectors[0];
-    if (!level->coarser && h->has_coarse_child) {
-        level_solver_apply(level->solver, level->cycle.b, NULL, direct);
+    Level *level = at.level;
+    const LevelVectors *direct = out ? out : &level->cycle.vectors[0];
+    if (!level->coarser && h->has_coarse_child)
+        return apply_child(at, &level->cycle.b, NULL, direct).vectors;
+    if (!level->coarser && solve_coarsest(h, at, direct))
         return direct;
-    }
-    if (!level->coarser && h->coarse_solver && coarse_solve(h->coarse_solver, level->cycle.b, direct))
-        return direct;
-    Iterate x = {h->weights[0], level->cycle.b};
-    if (level->solver) {
-        x = (Iterate){1, level->cycle.vectors[0]};
-        level_solver_apply(level->solver, level->cycle.b, NULL, x.vector);
-    }
+    Iterate x = {h->weights[0], &level->cycle.b};
+    if (level->solver)
+        x = apply_child(at, &level->cycle.b, NULL, &level->cycle.vectors[0]);
     for (int s = 1; s < sweeps; s++)
-        x = smooth(level, x, h->weights[s], spare_vector(level, x));
+        x = smooth(at, x, h->weights[s], spare_vectors(level, x));
     if (level->coarser) {
-        restrict_residual(level, x);
-        x = add_correction(level, x, v_cycle(h, level->coarser, NULL));
+        restrict_residual(at, x);
+        x = add_correction(at, x, v_cycle(h, (Visit){level->coarser, at.count}, NULL));
     }
     for (int s = 0; s < sweeps; s++)
-        x = smooth(level, x, h->weights[s], out && s == sweeps - 1 ? out : spare_vector(level, x));
-    return x.vector;
+        x = smooth(at, x, h->weights[s], out && s == sweeps - 1 ? out : spare_vectors(level, x));
+    return x.vectors;
 }
 
-void hierarchy_cycle(Hierarchy *h, const double *r, double *z)
+void hierarchy_cycle(Hierarchy *h, const Batch *batch)
 {
     const CycleData *c = &h->finest->cycle;
-    if (is_aggregated(h->finest))
-        block_diagonal_divide(h->finest, r, c->b);
-    else
-        MULTIGRID(h->arena.backend, divide, c->a.m.rows, &(Quotient){r, c->a.row_scale, c->b});
-    v_cycle(h, h->finest, z);
+    LevelVectors z;
+    for (int k = 0; k < batch->count; k++) {
+        if (is_aggregated(h->finest))
+            block_diagonal_divide(h->finest, batch->in[k], c->b.of[k]);
+        else
+            MULTIGRID(h->arena.backend, divide, c->a.m.rows, &(Quotient){batch->in[k], c->a.row_scale, c->b.of[k]});
+        z.of[k] = batch->out[k];
+    }
+    v_cycle(h, (Visit){h->finest, batch->count}, &z);
 }

@@ -24,7 +24,11 @@ Status hierarchy_setup(Precond *pc, const DistCsr *a, const int64_t *random_seed
                        Hierarchy **hierarchy, Error *err);
 void hierarchy_destroy(Hierarchy **hierarchy);
 
-/* z = one V-cycle on r from a zero guess: a fixed linear operator, symmetric if the matrix is. `z` may be `r`. */
-void hierarchy_cycle(Hierarchy *hierarchy, const double *r, double *z);
+/* As precond_reserve_batch. */
+void hierarchy_reserve_batch(Hierarchy *hierarchy, int capacity);
+
+/* out = one V-cycle on `in` from a zero guess: a fixed linear operator, symmetric if the matrix is. They may be the
+ * same vectors. */
+void hierarchy_cycle(Hierarchy *hierarchy, const Batch *batch);
 
 #endif

@@ -53,10 +53,16 @@ typedef struct {
     Csr product;
 } Galerkin;
 
+/* A level's vector for each right-hand side of a batch. The first always exists. */
+typedef struct {
+    double *of[MAX_BATCH];
+} LevelVectors;
+
 /* What the cycle reads. Each level's equations are divided by a.row_scale; or by D, if its matrix has blocks. */
 typedef struct {
     ScaledCsr a, p, r;
-    double *b, *vectors[2];
+    int64_t length; /* of a vector, with its ghosts */
+    LevelVectors b, vectors[2];
 } CycleData;
 
 typedef struct Level Level;
@@ -138,6 +144,7 @@ struct Hierarchy {
     CoarseSolver *coarse_solver; /* on the rank that holds the coarsest level, if that is small enough */
     bool has_coarse_child;       /* the coarsest level's `solver` takes its place */
     double weights[MAX_AMG_SWEEPS];
+    Arena batch_arena; /* all vectors but the first */
 };
 
 /* The dense coarse solve, of a level that is all on this rank. Not collective. */
