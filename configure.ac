@@ -46,6 +46,7 @@ KD_PETSC
 KD_FLOW
 KD_GPU
 KD_DENSE
+KD_COLLECTIVES
 KD_FORTRAN
 
 dnl libtool drops the linker flags of a convenience library, so each program that links the solver names SOLVER_RPATH.

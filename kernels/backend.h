@@ -83,6 +83,7 @@ typedef struct {
     } dots[MAX_DOTS];
     bool is_complex;     /* vectors and scalars are pairs (re, im), and a dot product conjugates `with` */
     bool conjugate_dots; /* it conjugates the sum instead */
+    int skip_slot;       /* if neither this nor that scalar is 0, nothing is done */
 } Combination;
 
 /* `count` vectors, `stride` numbers apart. */
@@ -213,6 +214,7 @@ struct Backend {
     bool is_gpu;
     MemoryPool pools[2];              /* of device memory, and of pinned memory */
     int64_t bytes_in_use, peak_bytes; /* of device memory, which on the CPU back end is the host's */
+    int64_t synchronisations;         /* calls of wait and event_wait */
     BackendFailure failure;
     char message[256];
 };

@@ -55,6 +55,24 @@ typedef struct {
     double *out;
 } MagnitudeRoots;
 
+/* The slots by which the device tells that an iteration may be the last. */
+typedef struct {
+    int r_r; /* the square of the residual's norm */
+    struct {
+        int over, under; /* 0 ends the list */
+    } ratios[2];         /* the method breaks down if one leaves fp64's range */
+    bool keeps_signs;    /* or if one of their terms changes its sign */
+} StopTest;
+
+/* One thread. Appends the slots from `first` up to `end` to the records that follow them, counts it in slot `records`,
+ * and sets slot `done` if the test says so. Once that is set, it restores those slots from the last record instead. */
+typedef struct {
+    double *scalars;
+    int parts, done, records, first, end;
+    StopTest test;
+    double target, diverged; /* bounds of the residual's norm */
+} IterationRecord;
+
 /* The sparse kernels run for each scalar row. */
 #define RESIDUAL_ROW_KERNELS(X)                                                                                        \
     X(abs_product, AbsProduct)                                                                                         \
@@ -63,6 +81,7 @@ typedef struct {
     X(scale_rows, RowScaling)                                                                                          \
     X(scale_dense_rows, DenseRowScaling)                                                                               \
     X(magnitude_roots, MagnitudeRoots)                                                                                 \
+    X(record_iteration, IterationRecord)                                                                               \
     X(round_to_fp32, Narrowing)
 
 typedef struct ResidualOps {

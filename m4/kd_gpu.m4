@@ -134,3 +134,16 @@ AC_SUBST([GPU_COMPILE])
 AC_SUBST([GPU_LIBS])
 AM_CONDITIONAL([HAVE_GPU], [test "$with_gpu" != no])
 ])
+
+dnl KD_COLLECTIVES: sets the conditional HAVE_GPU_COLLECTIVES. It follows KD_GPU.
+AC_DEFUN([KD_COLLECTIVES], [
+kd_gpu_collectives=no
+AS_IF([test "$with_gpu" != no], [
+    AC_MSG_CHECKING([for the header of NCCL or RCCL])
+    kd_gpu_accepts '#include "kernels/hip/collectives_names.h"' $GPU_COMPILE -M && kd_gpu_collectives=yes
+    AC_MSG_RESULT([$kd_gpu_collectives])])
+AS_IF([test "$kd_gpu_collectives" = yes], [
+    GPU_LIBS="$GPU_LIBS -ldl"
+    AC_DEFINE([HAVE_GPU_COLLECTIVES], [1], [Define if sums and halos can go through NCCL or RCCL.])])
+AM_CONDITIONAL([HAVE_GPU_COLLECTIVES], [test "$kd_gpu_collectives" = yes])
+])

@@ -310,6 +310,8 @@ typedef struct kd_report {
     int64_t cpr_pressure_index;     /* the unknown of each block that CPR took for pressure, from 0; otherwise -1 */
 
     const char *view; /* with view=true: the tree of solvers that ran, a line for each; otherwise empty */
+
+    int64_t synchronisations; /* the most times that a rank waited for its device */
 } kd_report;
 
 void kd_report_free(kd_report **report);

@@ -83,6 +83,7 @@ kd_status report_new(kd_request *request, kd_report **report)
                                 .pc_reused = given->pc_reused,
                                 .pc_stale = given->pc_stale,
                                 .analyses = given->analyses,
+                                .synchronisations = given->synchronisations,
                                 .device_bytes = given->device_bytes,
                                 .halo_rows = given->halo_rows,
                                 .halo_neighbours = given->halo_neighbours,

@@ -34,6 +34,7 @@ void put_outcome(json_t *report, const kd_report *outcome)
     put_text(report, "device", outcome->device);
     put_text(report, "kernels", outcome->kernels);
     put_integer(report, "device_bytes", outcome->device_bytes);
+    put_integer(report, "synchronisations", outcome->synchronisations);
     put_integer(report, "halo_rows", outcome->halo_rows);
     put_integer(report, "halo_neighbours", outcome->halo_neighbours);
     if (outcome->amg_levels) {

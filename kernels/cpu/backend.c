@@ -21,6 +21,7 @@ static void clear(Backend *backend, void *memory, size_t bytes)
 }
 
 /* Every call has ended by the time it returns. */
+static void count_wait(Backend *backend) { backend->synchronisations++; }
 static void nothing_queued(Backend *backend) { (void)backend; }
 
 static void run_captured(Backend *backend, CapturedGraph **captured, void (*body)(void *), void *context)
@@ -60,9 +61,9 @@ static const BatchOps batch_ops = {.spmm = cpu_spmm, .ilu_apply = cpu_ilu_apply_
 static const BackendOps ops = {
     .copy = copy,
     .clear = clear,
-    .wait = nothing_queued,
+    .wait = count_wait,
     .event_record = nothing_queued,
-    .event_wait = nothing_queued,
+    .event_wait = count_wait,
     .run_captured = run_captured,
     .graph_release = graph_release,
     .time = time_body,

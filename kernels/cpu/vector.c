@@ -116,6 +116,8 @@ void cpu_combine(Backend *backend, int64_t n, const Combination *combination, do
     static const double zeros[PIECE];
     const bool is_complex = combination->is_complex, conjugate = combination->conjugate_dots;
     const size_t parts = is_complex ? 2 : 1;
+    if (combination->skip_slot && scalars[combination->skip_slot * parts] != 0)
+        return;
     Complex c[MAX_TERMS] = {{0, 0}};
     double dots[MAX_DOTS][2] = {{0}}, unstored[PIECE];
     for (int t = 0; t < MAX_TERMS && combination->terms[t].vector; t++)

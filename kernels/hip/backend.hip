@@ -38,7 +38,11 @@ static void clear(Backend *backend, void *memory, size_t bytes)
         GPU_OK(gpu, hipMemsetAsync(memory, 0, bytes, gpu->stream));
 }
 
-static void wait(Backend *backend) { GPU_OK(gpu_of(backend), hipStreamSynchronize(gpu_of(backend)->stream)); }
+static void wait(Backend *backend)
+{
+    backend->synchronisations++;
+    GPU_OK(gpu_of(backend), hipStreamSynchronize(gpu_of(backend)->stream));
+}
 
 static void event_record(Backend *backend)
 {
@@ -46,7 +50,11 @@ static void event_record(Backend *backend)
     GPU_OK(gpu, hipEventRecord(gpu->event, gpu->stream));
 }
 
-static void event_wait(Backend *backend) { GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->event)); }
+static void event_wait(Backend *backend)
+{
+    backend->synchronisations++;
+    GPU_OK(gpu_of(backend), hipEventSynchronize(gpu_of(backend)->event));
+}
 
 static void *allocate(Backend *backend, size_t bytes, bool pinned)
 {
@@ -122,6 +130,8 @@ static void run_captured(Backend *backend, CapturedGraph **pointer, void (*body)
         capture(gpu, captured, body, context);
     if (captured->graph)
         GPU_OK(gpu, hipGraphLaunch(captured->graph, gpu->stream));
+    else
+        body(context); /* other ranks wait for its messages */
 }
 
 static void graph_release(Backend *backend, CapturedGraph *captured)

@@ -115,6 +115,8 @@ template <class T>
 static __global__ void __launch_bounds__(THREADS, 4 / PARTS<T>)
     combine(int64_t n, Combination job, const T *scalars, Reduction<MAX_DOTS * PARTS<T>> reduction)
 {
+    if (job.skip_slot && !is_zero(scalars[job.skip_slot]))
+        return;
     T c[MAX_TERMS];
     double dots[MAX_DOTS * PARTS<T>] = {};
     UNROLLED_FOR (int t = 0; t < MAX_TERMS; t++)

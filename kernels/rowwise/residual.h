@@ -106,4 +106,42 @@ EVERYWHERE void row_magnitude_roots(const MagnitudeRoots *m, int32_t i)
 
 EVERYWHERE void row_round_to_fp32(const Narrowing *v, int32_t i) { v->x[i] = (float)v->x[i]; }
 
+EVERYWHERE double scalar_size_of(const IterationRecord *p, int slot)
+{
+    const double *scalar = p->scalars + (int64_t)slot * p->parts;
+    return fmax(fabs(scalar[0]), fabs(scalar[p->parts - 1]));
+}
+
+/* `previous` is how many slots further on the last iteration's scalars are. */
+EVERYWHERE bool may_be_last(const IterationRecord *p, int previous)
+{
+    const double *s = p->scalars, norm = sqrt(s[(int64_t)p->test.r_r * p->parts]);
+    bool goes_on = norm > p->target && norm <= p->diverged;
+    for (int k = 0; k < 2 && p->test.ratios[k].over; k++) {
+        const int64_t terms[] = {p->test.ratios[k].over, p->test.ratios[k].under};
+        const double ratio = scalar_size_of(p, (int)terms[0]) / scalar_size_of(p, (int)terms[1]);
+        goes_on &= ratio > 4 * DBL_MIN && ratio < DBL_MAX / 4;
+        for (int t = 0; t < 2 && p->test.keeps_signs; t++)
+            goes_on &= (s[terms[t] * p->parts] > 0) == (s[(terms[t] + previous) * p->parts] > 0);
+    }
+    return !goes_on;
+}
+
+EVERYWHERE void row_record_iteration(const IterationRecord *p, int32_t thread)
+{
+    (void)thread;
+    double *done = p->scalars + (int64_t)p->done * p->parts, *records = p->scalars + (int64_t)p->records * p->parts;
+    const int slots = p->end - p->first, previous = slots * (1 + (int)*records), length = slots * p->parts;
+    double *now = p->scalars + (int64_t)p->first * p->parts, *last = now + (int64_t)previous * p->parts;
+    if (*done != 0) {
+        for (int i = 0; i < length; i++)
+            now[i] = last[i];
+        return;
+    }
+    for (int i = 0; i < length; i++)
+        last[length + i] = now[i];
+    *done = may_be_last(p, previous);
+    *records += 1;
+}
+
 #endif

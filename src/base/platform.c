@@ -4,6 +4,7 @@
 #include "kernels/pool.h"
 #include "src/base/cancel_broadcast.h"
 #include "src/base/platform.h"
+#include "src/base/stream_comm.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,6 +65,9 @@ struct Platform {
     char no_gpu_reason[256];
     int distinct_gpus;
     DeviceChoice choice;
+    const CollectiveOps *collectives; /* on all ranks or on none */
+    StreamComm *streams;              /* one for each team */
+    Error no_nccl;
 };
 
 static bool gpu_aware;
@@ -199,6 +203,7 @@ static Status start_rank(Platform *platform, const PlatformOptions *options, Ran
     const int local_rank = rank_within_node(&platform->world);
     TRY(check_options(options, err));
     TRY(NEW_ARRAY(platform->teams, team_count(&platform->world), err));
+    TRY(NEW_ARRAY(platform->streams, team_count(&platform->world), err));
     TRY(NEW_ARRAY(platform->ranks, platform->world.size, err));
     platform->cpu = cpu_backend_open();
     if (!platform->cpu)
@@ -211,6 +216,30 @@ static Status start_rank(Platform *platform, const PlatformOptions *options, Ran
                                          (options->gpu_aware_mpi == GPU_AWARE_AUTO && mpi_reports_gpu_support()));
 done:
     return rc;
+}
+
+/* Collective. NCCL and RCCL refuse ranks that share a GPU, unless their environment makes those look like hosts. */
+static Status load_collectives(Platform *platform, NcclChoice choice, Error *err)
+{
+    const char *why_not = NULL;
+    if (choice == NCCL_OFF)
+        why_not = "the daemon runs with --nccl off";
+    else if (!platform->distinct_gpus || platform->world.size == 1)
+        why_not = "there are not several ranks with GPUs";
+    else if (choice == NCCL_AUTO && platform->distinct_gpus < platform->world.size)
+        why_not = "ranks share a GPU";
+    const CollectiveOps *ops = why_not ? NULL : collectives_load(&why_not);
+    Error *reason = &platform->no_nccl;
+    if (team_agree(&platform->world, ops ? STATUS_OK : fail(reason, STATUS_DEVICE, "%s", why_not), reason) == STATUS_OK)
+        platform->collectives = ops;
+    else if (choice == NCCL_ON)
+        return fail(err, STATUS_DEVICE, "--nccl on was asked for, but %s", reason->message);
+    return STATUS_OK;
+}
+
+const char *platform_no_nccl_reason(const Platform *platform)
+{
+    return platform->collectives ? NULL : platform->no_nccl.message;
 }
 
 Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform **out, Error *err)
@@ -228,6 +257,7 @@ Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform 
     count_gpus(platform);
     if (options->device == DEVICE_GPU && !platform->distinct_gpus)
         TRY(fail(err, STATUS_DEVICE, "--device gpu was asked for, but %s", platform->no_gpu_reason));
+    TRY(load_collectives(platform, options->nccl, err));
     *out = platform;
     platform = NULL;
 done:
@@ -241,13 +271,16 @@ void platform_destroy(Platform **pointer)
     if (!platform)
         return;
     for (int64_t k = 0; platform->teams && k < team_count(&platform->world); k++)
-        if (platform->teams[k].size)
+        if (platform->teams[k].size) {
+            stream_comm_close(&platform->streams[k]);
             MPI_Comm_free(&platform->teams[k].comm);
+        }
     if (platform->cpu)
         platform->cpu->ops->close(platform->cpu);
     if (platform->gpu)
         platform->gpu->ops->close(platform->gpu);
     free(platform->teams);
+    free(platform->streams);
     free(platform->ranks);
     free(platform);
     *pointer = NULL;
@@ -262,7 +295,8 @@ const Team *platform_span_team(Platform *platform, RankSpan span)
     const Team *world = &platform->world;
     if (!span_has(span, world->rank))
         return NULL;
-    Team *team = &platform->teams[(int64_t)span.first * (world->size - world->rank) + span.end - 1 - world->rank];
+    const int64_t index = (int64_t)span.first * (world->size - world->rank) + span.end - 1 - world->rank;
+    Team *team = &platform->teams[index];
     if (team->size)
         return team;
     MPI_Group all, group;
@@ -273,6 +307,8 @@ const Team *platform_span_team(Platform *platform, RankSpan span)
     MPI_Group_free(&group);
     MPI_Group_free(&all);
     *team = team_of(comm);
+    platform->streams[index].ops = platform->collectives;
+    team->stream = platform->collectives && team->size > 1 ? &platform->streams[index] : NULL;
     return team;
 }
 

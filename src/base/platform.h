@@ -10,6 +10,7 @@
 typedef enum { DEVICE_AUTO, DEVICE_GPU, DEVICE_CPU } DeviceChoice;
 typedef enum { GPU_START_DEFAULT, GPU_START_EAGER, GPU_START_LAZY } GpuStart;
 typedef enum { GPU_AWARE_AUTO, GPU_AWARE_ON, GPU_AWARE_OFF } GpuAwareMpi;
+typedef enum { NCCL_AUTO, NCCL_ON, NCCL_OFF } NcclChoice;
 
 typedef struct {
     DeviceChoice device;
@@ -17,6 +18,7 @@ typedef struct {
     const int *gpu_ids; /* among the visible GPUs; assigned round-robin to a node's ranks. NULL: all of them */
     int gpu_id_count;
     GpuAwareMpi gpu_aware_mpi;
+    NcclChoice nccl; /* NCCL_ON takes it also for ranks that share a GPU */
 } PlatformOptions;
 
 typedef struct {
@@ -75,6 +77,9 @@ int platform_distinct_gpus(const Platform *platform);
 
 /* The PCI bus id of any rank's GPU; empty on the CPU. */
 const char *platform_bus_id(const Platform *platform, int rank);
+
+/* Why iterations on several GPUs go through MPI; or NULL, if through NCCL or RCCL. */
+const char *platform_no_nccl_reason(const Platform *platform);
 
 /* Why the ranks cannot use GPUs, or NULL. */
 const char *platform_no_gpu_reason(const Platform *platform);

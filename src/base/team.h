@@ -7,9 +7,12 @@
 #include <mpi.h>
 #include <stdbool.h>
 
+typedef struct StreamComm StreamComm;
+
 typedef struct {
     MPI_Comm comm;
     int rank, size;
+    StreamComm *stream; /* or NULL; see stream_comm.h */
 } Team;
 
 Team team_of(MPI_Comm comm);

@@ -1,5 +1,6 @@
 /* BiCGStab, preconditioned from the right, with alpha = RHO / SHADOW_V and omega = T_S / T_T. */
 #include "src/krylov/eisenstat.h"
+#include "src/krylov/recurrence.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,16 +8,9 @@
 enum { SHADOW, P, V, T, Y, Z, VECTORS };
 enum { SHADOW_V = FIRST_SCALAR, T_S, T_T, R_R, RHO, END };
 
-static WorkspaceSize workspace_size(const KrylovOptions *options)
-{
-    (void)options;
-    return (WorkspaceSize){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
-}
-
 /* Traffic: two preconditioner solves, two SpMVs and 19 vectors. */
-static void step(void *krylov)
+static void step(Krylov *k)
 {
-    Krylov *k = krylov;
     double *shadow = work_vector(k, SHADOW), *p = work_vector(k, P), *v = work_vector(k, V), *t = work_vector(k, T);
     double *y = work_vector(k, Y), *z = work_vector(k, Z), *r = k->r;
     const Coefficient beta = {1, RHO, SHADOW_V, T_T, T_S}, alpha = RATIO(1 / k->scale, RHO, SHADOW_V),
@@ -35,6 +29,13 @@ static void step(void *krylov)
                                      .dots = {{R_R, NULL}, {RHO, shadow}}});
 }
 
+static const RecurrenceRule RULE = {step, END, {R_R, {{RHO, SHADOW_V}, {T_S, T_T}}, .keeps_signs = false}};
+
+static WorkspaceSize workspace_size(const KrylovOptions *options)
+{
+    return (WorkspaceSize){.vectors = VECTORS, .scalars = recurrence_scalars(&RULE, options)};
+}
+
 static StopReason run(Krylov *k)
 {
     EisenstatRun eisenstat = eisenstat_begin(k, work_vector(k, T));
@@ -42,10 +43,10 @@ static StopReason run(Krylov *k)
     krylov_write(k, SHADOW_V, 1, &(const Number){0});
     krylov_combine(k,
                    &(Combination){.out = work_vector(k, SHADOW), .terms = {{k->r, TIMES(1)}}, .dots = {{RHO, NULL}}});
+    Recurrence recurrence = recurrence_begin(k, &RULE);
     for (;;) {
-        krylov_run_captured(k, step);
         Number s[END];
-        memcpy(s, krylov_read(k, END), sizeof s);
+        memcpy(s, recurrence_next(&recurrence), sizeof s);
         if (!krylov_continue(k, eisenstat_residual_norm(k, &eisenstat, sqrt(creal(s[R_R]))),
                              k->uses_eisenstat ? eisenstat.scratch : k->r))
             return k->why;

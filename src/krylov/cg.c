@@ -1,21 +1,14 @@
 /* Preconditioned conjugate gradients, for matrices that are symmetric or Hermitian, and definite with either sign. */
-#include "src/krylov/krylov.h"
+#include "src/krylov/recurrence.h"
 
 #include <math.h>
 
 enum { P, Q, Z, VECTORS };
 enum { LAST_R_Z = FIRST_SCALAR, R_Z, P_Q, R_R, END };
 
-static WorkspaceSize workspace_size(const KrylovOptions *options)
-{
-    (void)options;
-    return (WorkspaceSize){.vectors = VECTORS, .scalars = END - FIRST_SCALAR};
-}
-
 /* Traffic: one preconditioner solve, one SpMV and 13 vectors. */
-static void step(void *krylov)
+static void step(Krylov *k)
 {
-    Krylov *k = krylov;
     double *p = work_vector(k, P), *q = work_vector(k, Q), *z = work_vector(k, Z);
 
     linear_operator_apply(k->m, k->r, z);
@@ -29,13 +22,20 @@ static void step(void *krylov)
     k->backend->ops->copy(k->backend, device_scalar(k, LAST_R_Z), device_scalar(k, R_Z), scalar_size(k));
 }
 
+static const RecurrenceRule RULE = {step, END, {R_R, {{R_Z, P_Q}}, .keeps_signs = true}};
+
+static WorkspaceSize workspace_size(const KrylovOptions *options)
+{
+    return (WorkspaceSize){.vectors = VECTORS, .scalars = recurrence_scalars(&RULE, options)};
+}
+
 static StopReason run(Krylov *k)
 {
     /* With LAST_R_Z at zero, the first step finds no finite coefficient for the old p, and takes p = z. */
     krylov_write(k, LAST_R_Z, 1, &(const Number){0});
+    Recurrence recurrence = recurrence_begin(k, &RULE);
     for (int first_signs = -1;;) {
-        krylov_run_captured(k, step);
-        const Number *s = krylov_read(k, END);
+        const Number *s = recurrence_next(&recurrence);
         const double r_z = creal(s[R_Z]), p_q = creal(s[P_Q]);
         const double norm = k->residual_norm ? k->residual_norm(k, k->r) : sqrt(creal(s[R_R]));
         if (!krylov_continue(k, norm, k->r))

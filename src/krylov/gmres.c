@@ -142,6 +142,7 @@ static StopReason cycle(Krylov *k, bool flexible)
         double *v = work_vector(k, columns), *w = work_vector(k, columns + 1);
         Number *h = column_of(&problem, columns);
         const Basis basis = work_basis(k, 0, columns + 1);
+        krylov_begin_section(k);
         krylov_combine(k, &(Combination){.out = v, .terms = {{next, TIMES(1 / norm)}}});
         krylov_apply(k, v, work_vector(k, (int)m + 1 + (flexible ? columns : 0)), w);
         memset(h, 0, (size_t)(m + 1) * sizeof *h);

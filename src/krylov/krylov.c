@@ -1,6 +1,7 @@
 #include "src/krylov/krylov.h"
 
 #include "kernels/cancellation.h"
+#include "src/base/stream_comm.h"
 
 #include <string.h>
 
@@ -59,6 +60,7 @@ StopReason krylov_run(Krylov *k)
     const StopReason reason = method_at(k->options->method)->run(k);
     k->backend->ops->graph_release(k->backend, k->graph);
     k->graph = NULL;
+    k->ahead = 0;
     return reason;
 }
 
@@ -80,17 +82,25 @@ void krylov_apply(Krylov *k, const double *v, double *z, double *w)
     linear_operator_apply(k->a, z, w);
 }
 
-/* Copies scalars to the host, and returns whether this rank has cause to stop. */
-static bool fetch(Krylov *k, int first, int count)
+bool krylov_must_stop(const Krylov *k) { return k->stalled || is_cancelled() || k->backend->failure != BACKEND_OK; }
+
+bool krylov_begin_section(Krylov *k)
+{
+    return stream_section_begin(k->team, k->backend, k->capturable && !krylov_must_stop(k));
+}
+
+/* Copies scalars to the host. */
+static void fetch(Krylov *k, int first, int count)
 {
     Backend *backend = k->backend;
     backend->ops->copy(backend, k->space->exchange, device_scalar(k, first), (size_t)count * scalar_size(k));
-    if (k->wait)
+    if (in_stream_section(k->team))
+        stream_section_end(k->team, backend);
+    else if (k->wait)
         k->wait(k);
     else
         backend->ops->wait(backend);
     k->stalled |= k->m.stalled && k->m.stalled(k->m.context);
-    return k->stalled || is_cancelled() || backend->failure != BACKEND_OK;
 }
 
 static void remember_fetched(const Krylov *k, int first, int count)
@@ -105,9 +115,14 @@ void krylov_sum_over_ranks(Krylov *k, int first, int count)
     const Workspace *space = k->space;
     if (k->team->size == 1)
         return;
-    /* The stop flag is summed with the scalars, so that agreeing on it costs no message. */
     const int numbers = count * (k->is_complex ? 2 : 1);
-    space->exchange[numbers] = fetch(k, first, count);
+    if (in_stream_section(k->team)) {
+        stream_sum(k->team, device_scalar(k, first), numbers);
+        return;
+    }
+    fetch(k, first, count);
+    /* The stop flag is summed with the scalars, so that agreeing on it costs no message. */
+    space->exchange[numbers] = krylov_must_stop(k);
     MPI_Allreduce(MPI_IN_PLACE, space->exchange, numbers + 1, MPI_DOUBLE, MPI_SUM, k->team->comm);
     k->interrupted |= space->exchange[numbers] > 0;
     remember_fetched(k, first, count);
@@ -118,6 +133,7 @@ void krylov_combine(Krylov *k, const Combination *combination)
 {
     Combination typed = *combination;
     typed.is_complex = k->is_complex;
+    typed.skip_slot = k->skip_slot;
     k->backend->ops->combine(k->backend, k->n, &typed, k->space->scalars);
     if (combination->dots[0].slot)
         krylov_sum_over_ranks(k, combination->dots[0].slot, combination->dots[1].slot ? 2 : 1);
@@ -136,12 +152,19 @@ void krylov_write(Krylov *k, int first, int count, const Number *values)
     k->backend->ops->wait(k->backend);
 }
 
+Number *krylov_fetch(Krylov *k, int end)
+{
+    fetch(k, 0, end);
+    remember_fetched(k, 0, end);
+    return k->space->known;
+}
+
 const Number *krylov_read(Krylov *k, int end)
 {
-    if (k->team->size == 1) {
-        k->interrupted |= fetch(k, 0, end);
-        remember_fetched(k, 0, end);
-    }
+    if (k->team->size == 1 || in_stream_section(k->team))
+        krylov_fetch(k, end);
+    if (k->team->size == 1)
+        k->interrupted |= krylov_must_stop(k);
     return k->space->known;
 }
 
@@ -159,15 +182,6 @@ void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot)
     k->backend->ops->multi_axpy(k->backend, k->n, basis, -1, device_scalar(k, slot + 1), w, device_scalar(k, slot));
 }
 
-void krylov_run_captured(Krylov *k, void (*step)(void *krylov))
-{
-    /* On several ranks a step waits for messages. */
-    if (k->team->size > 1 || !k->capturable)
-        step(k);
-    else
-        k->backend->ops->run_captured(k->backend, &k->graph, step, k);
-}
-
 bool krylov_continue(Krylov *k, double residual_norm, const double *r)
 {
     k->iterations++;
@@ -177,7 +191,7 @@ bool krylov_continue(Krylov *k, double residual_norm, const double *r)
         k->why = REASON_NOT_FINITE;
     else if (residual_norm > k->diverged)
         k->why = REASON_DIVERGED;
-    else if (k->interrupted || k->iterations >= k->limit)
+    else if (!k->ahead && (k->interrupted || k->iterations >= k->limit))
         k->why = REASON_MAX_ITERATIONS;
     else
         return true;

@@ -48,7 +48,7 @@ typedef struct {
     Number *dense;
 } Workspace;
 
-enum { SCALAR_ONE, SCALAR_NORM, SCALAR_SCALED_NORM, FIRST_SCALAR };
+enum { SCALAR_ONE, SCALAR_NORM, SCALAR_SCALED_NORM, SCALAR_DONE, SCALAR_RECORDS, FIRST_SCALAR };
 
 /* Eisenstat's trick for M = M_L M_R, as SparseOps.ilu_left and ilu_eisenstat. Both take the context of Krylov.m. */
 typedef struct {
@@ -89,6 +89,8 @@ struct Krylov {
     bool stalled;
     bool interrupted; /* agreed by all ranks: one has failed, stalled or been cancelled */
     CapturedGraph *graph;
+    int skip_slot; /* for each Combination */
+    int ahead;     /* iterations that the device has run and the method has not yet seen; see recurrence.h */
 };
 
 /* The coefficient `factor`, or that times the ratio of two scalars. */
@@ -156,8 +158,14 @@ double krylov_largest(const Krylov *k, const double *vector);
  * part of the square of what is left. */
 void krylov_orthogonalise(Krylov *k, const Basis *basis, double *w, int slot);
 
-/* Runs one iteration's `step`, which does not synchronise, so that a GPU can capture it as a graph. */
-void krylov_run_captured(Krylov *k, void (*step)(void *krylov));
+/* Collective. Whether sums and halos are ordered on the stream until the next read; see stream_comm.h. */
+bool krylov_begin_section(Krylov *k);
+
+/* Synchronises. This rank's scalars below `end`, also those that were not summed. */
+Number *krylov_fetch(Krylov *k, int end);
+
+/* Whether this rank has failed, stalled or been cancelled. */
+bool krylov_must_stop(const Krylov *k);
 
 /* Counts an iteration that ended with this residual norm. If false, return k->why. Where the norm meets k->target, `r`
  * must hold the residual itself. */

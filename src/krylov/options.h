@@ -21,9 +21,11 @@ enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) METHOD_COUNT };
 
 const char *method_name(int method);
 
+enum { CHECK_INTERVAL_AUTO = -1, MAX_CHECK_INTERVAL = 64 };
+
 typedef struct {
     int method; /* a position in METHOD_CHOICES */
-    int max_iter, restart;
+    int max_iter, restart, check_interval;
     Tolerance tolerance;
 } KrylovOptions;
 

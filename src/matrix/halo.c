@@ -1,6 +1,7 @@
 #include "src/matrix/halo.h"
 
 #include "src/base/cancel_broadcast.h"
+#include "src/base/stream_comm.h"
 
 enum { HALO_TAG = 1 };
 
@@ -98,6 +99,12 @@ void halo_begin(Halo *halo, const double *x)
     if (halo->plan.is_local)
         return;
     backend->ops->gather(backend, &halo->pack, x, false, halo->outgoing);
+    if (in_stream_section(halo->plan.team)) {
+        const StreamComm *comm = halo->plan.team->stream;
+        comm->ops->exchange_begin(comm->gpu, &(GpuExchange){halo->block_size, halo->plan.receive_start,
+                                                            halo->plan.send_start, halo->outgoing, halo->incoming});
+        return;
+    }
     if (halo->outgoing_mpi != halo->outgoing)
         backend->ops->copy(backend, halo->outgoing_mpi, halo->outgoing,
                            (size_t)halo->pack.count * halo->block_size * sizeof(double));
@@ -112,6 +119,10 @@ void halo_end(Halo *halo)
     Backend *backend = halo->backend;
     if (halo->plan.is_local)
         return;
+    if (in_stream_section(halo->plan.team)) {
+        halo->plan.team->stream->ops->exchange_end(halo->plan.team->stream->gpu);
+        return;
+    }
     backend->ops->event_wait(backend);
     if (backend->is_gpu)
         start_messages(halo);

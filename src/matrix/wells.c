@@ -3,6 +3,7 @@
 #include "src/matrix/wells.h"
 
 #include "kernels/residual.h"
+#include "src/base/stream_comm.h"
 #include "src/matrix/assembly.h"
 
 #include <stdlib.h>
@@ -168,6 +169,10 @@ static void sum_shared_t(Wells *wells)
     const size_t bytes = (size_t)wells->shared * sizeof *wells->t;
     if (!wells->shared)
         return;
+    if (in_stream_section(wells->team)) {
+        stream_sum(wells->team, wells->t, wells->shared);
+        return;
+    }
     backend->ops->copy(backend, wells->exchange, wells->t, bytes);
     backend->ops->wait(backend);
     MPI_Allreduce(MPI_IN_PLACE, wells->exchange, wells->shared, MPI_DOUBLE, MPI_SUM, wells->team->comm);

@@ -59,8 +59,11 @@ static void log_ranks(const Rank *rank)
     }
     if (platform_distinct_gpus(rank->platform) && !gpu_dense_ops())
         log_line("dense algebra runs on the CPU: this krylovd was built without hipBLAS and hipSOLVER");
-    if (platform_distinct_gpus(rank->platform) && rank->world.size > 1)
-        log_line("halos go %s", mpi_is_gpu_aware() ? "from GPU to GPU" : "through the host");
+    const char *no_nccl = platform_no_nccl_reason(rank->platform);
+    if (!no_nccl)
+        log_line("iterations go through %s", gpu_is_amd() ? "RCCL" : "NCCL");
+    else if (platform_distinct_gpus(rank->platform) && rank->world.size > 1)
+        log_line("halos go %s, by MPI: %s", mpi_is_gpu_aware() ? "from GPU to GPU" : "through the host", no_nccl);
     if (rank->world.size == 1 && launcher_world_size() > 1)
         log_line("warning: each of the launcher's %d processes is a daemon of its own, so that launcher belongs to "
                  "another MPI than this build; krylovd --ranks takes the right one",

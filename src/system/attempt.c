@@ -1,6 +1,7 @@
 #include "src/system/attempt.h"
 
 #include "src/base/clock.h"
+#include "src/base/stream_comm.h"
 #include "src/precond/lu.h"
 #include "src/system/convergence.h"
 #include "src/system/driver.h"
@@ -177,6 +178,19 @@ static Status reserve_workspace(Solve *solve, WorkspaceSize size, Error *err)
     return workspace_reserve(solve->space, a->rows, a->backend, size, err);
 }
 
+static void ready_communication(Solve *solve)
+{
+    enum { STREAM_CHECK_INTERVAL = 16 };
+    const Matrix *a = solve->state->a;
+    const char *failure = stream_comm_open(a->team, a->backend);
+    if (failure)
+        report_note(solve->report, "sums and halos go through MPI, since NCCL or RCCL did not start: %.150s", failure);
+    int *interval = &solve->options.solver.krylov.check_interval;
+    if (*interval == CHECK_INTERVAL_AUTO && has_stream_comm(a->team, a->backend) &&
+        !team_total(a->team, !precond_is_capturable(solve->state->pc)))
+        *interval = STREAM_CHECK_INTERVAL;
+}
+
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
 {
     Status rc = STATUS_OK;
@@ -194,6 +208,7 @@ Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
         TRY(lu_check_size(solve->state->a, platform_device(solve->system->platform, 0), err));
     TRY(ready_preconditioner(solve, err));
     precond_set_timing(solve->state->pc, solve->options.view);
+    ready_communication(solve);
     TRY(reserve_workspace(solve, method_at(choice.method)->workspace_size(&solve->options.solver.krylov), err));
 done:
     solve->has_slowed = false;

@@ -41,6 +41,10 @@ const Option option_table[] = {
            "Iterations between the restarts of GMRES and FGMRES."),
     {"batch", OPTION_INT, offsetof(Options, batch), "auto", 1, MAX_BATCH, "auto",
      "The most right-hand sides that are solved together. `auto` is 16 where that pays."},
+    {"check_interval", OPTION_INT, offsetof(Options, solver.krylov.check_interval), "auto", 1, MAX_CHECK_INTERVAL,
+     "auto",
+     "The most iterations of CG or BiCGStab between two looks of the host. The device stops at the right one. `auto` "
+     "is 16 through NCCL or RCCL, and otherwise 1."},
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
     FLAG("preonly", preonly,
          "Return the preconditioner times b, for a method of your own. It never counts as converged."),

@@ -48,9 +48,10 @@ enum { MAX_NOTES = 20, MAX_NOTE = 320, MAX_VIEW = 2048 };
 typedef struct {
     const char *method, *pc, *device, *kernels; /* static strings: what really ran, never "auto" */
     int ranks;
-    bool pc_reused;   /* no set-up ran for this solve */
-    bool pc_stale;    /* the preconditioner comes from earlier values */
-    int64_t analyses; /* how often this matrix's preconditioners have had their pattern analysed, in all */
+    bool pc_reused;           /* no set-up ran for this solve */
+    bool pc_stale;            /* the preconditioner comes from earlier values */
+    int64_t synchronisations; /* the most that a rank made */
+    int64_t analyses;         /* how often this matrix's preconditioners have had their pattern analysed, in all */
     double analysis_seconds, setup_seconds, solve_seconds; /* setup includes analysis */
     int64_t device_bytes;                                  /* the most that a rank's back end held, for all matrices */
     int64_t halo_rows, halo_neighbours;                    /* the most of any rank */

@@ -73,6 +73,8 @@ static void watch_progress(Iteration *it, double relative_residual)
 {
     Progress *progress = &it->progress;
     progress->lowest = fmin(progress->lowest, relative_residual);
+    if (it->result->iterations > it->krylov.limit) /* the device had run ahead of the decision to leave */
+        return;
     if (it->should_leave && it->should_leave(it->leave_context, remaining_iterations(it)))
         it->krylov.limit = it->result->iterations;
     if (!it->stagnation_window || it->result->iterations < progress->next_check)

@@ -36,6 +36,7 @@ static void describe(const Solve *solve)
     report->kernels = solve->asked.solver.pc.kernels == KERNELS_VENDOR ? "vendor" : "native";
     report->ranks = a->team->size;
     report->analyses = system->analyses;
+    report->synchronisations = (int64_t)team_max(a->team, (double)a->backend->synchronisations);
     report->device_bytes = (int64_t)team_max(a->team, (double)a->backend->peak_bytes);
     report->halo_rows = (int64_t)team_max(a->team, a->halo.ghosts) * client_block_size(a->rows);
     report->halo_neighbours = (int64_t)team_max(a->team, halo_neighbours(&a->halo));
@@ -71,6 +72,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
                    .report = report};
     *report = (SolveReport){.pc_reused = true};
     backend->peak_bytes = backend->bytes_in_use;
+    backend->synchronisations = 0;
     TRY(options_for_solve(&system->options, request->options, &solve.asked, err));
     TRY(check_source(system->rows, solve.source->rows, err));
     TRY(team_agree(team, NEW_ARRAY(report->columns, request->columns, err), err));

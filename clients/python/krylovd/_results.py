@@ -70,6 +70,7 @@ class Result:
     amg_operator_complexity: float
     cpr_pressure_index: int
     view: str
+    synchronisations: int
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, title: str = "") -> Any:
         """Draws the times, and with history=True the residuals and fallbacks. Returns the Matplotlib figure.

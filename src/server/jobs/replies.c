@@ -239,6 +239,7 @@ static void describe_report(const SolveReport *report, Kd__Report *out, Kd__Mult
     out->pc_reused = report->pc_reused;
     out->pc_stale = report->pc_stale;
     out->analyses = report->analyses;
+    out->synchronisations = report->synchronisations;
     out->device_bytes = report->device_bytes;
     out->halo_rows = report->halo_rows;
     out->halo_neighbours = report->halo_neighbours;

@@ -104,6 +104,8 @@ const Flag flag_table[MAX_FLAGS + 1] = {
     {"gpu-aware-mpi", "auto|on|off", flag_choice, AT(platform.gpu_aware_mpi),
      "hand MPI the GPU's memory; off sends halos through the host; auto is on where MPI says at run time that it can",
      "auto"},
+    {"nccl", "auto|on|off", flag_choice, AT(platform.nccl),
+     "iterate through NCCL or RCCL; auto is on where that library is found and each rank has a GPU of its own", "auto"},
     {"streams", "N", flag_int, AT(streams),
      "each rank's own ports for bulk data; 0 sends all of it through rank 0 (default: enough for four in all, and at "
      "least one)",
