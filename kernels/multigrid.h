@@ -120,6 +120,17 @@ typedef struct ScaledCsr {
     float *remainder; /* optional: each row sum's rounding error, which the SpMV adds to the diagonal */
 } ScaledCsr;
 
+/* The rows of a matrix that have entries in the ghosts' columns, and out += factor * (those entries) * ghosts. */
+typedef struct {
+    ScaledCsr matrix;
+    int32_t own; /* columns */
+    int32_t count;
+    int32_t *position;          /* while they are listed: of each row in the list */
+    int32_t *row, *first_entry; /* of each listed row; no earlier entry is a ghost's */
+    const double *ghosts;
+    double factor, *out;
+} BoundaryRows;
+
 /* out = in / by */
 typedef struct {
     const double *in, *by;
@@ -163,6 +174,9 @@ typedef struct {
     X(add_at_positions, Picking)                                                                                       \
     X(l1_row_norms, ScaledCsr)                                                                                         \
     X(store_scaled, ScaledCsr)                                                                                         \
+    X(mark_boundary, BoundaryRows)                                                                                     \
+    X(list_boundary, BoundaryRows)                                                                                     \
+    X(add_boundary, BoundaryRows)                                                                                      \
     X(divide, Quotient)
 
 /* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */

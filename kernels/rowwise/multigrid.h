@@ -2,6 +2,7 @@
 #ifndef KERNELS_ROWWISE_MULTIGRID_H
 #define KERNELS_ROWWISE_MULTIGRID_H
 
+#include "kernels/rowwise/boundary.h"
 #include "kernels/rowwise/coarsen.h"
 #include "kernels/rowwise/interpolate.h"
 #include "kernels/rowwise/rearrange.h"

@@ -12,6 +12,22 @@ static ScaledCsr scaled_create(Arena *arena, const Csr *m, bool fp32)
                        .values = arena_device_uninit(arena, csr_numbers(m), fp32 ? sizeof(float) : sizeof(double))};
 }
 
+static BoundaryRows boundary_create(Arena *arena, const ScaledCsr *m, const Halo *halo, int32_t own_columns)
+{
+    BoundaryRows b = {.matrix = *m, .own = own_columns};
+    if (!halo->ghosts)
+        return b;
+    b.position = DEVICE_ARRAY(arena, int32_t, (int64_t)m->m.rows + 1);
+    MULTIGRID(arena->backend, mark_boundary, m->m.rows, &b);
+    b.count = (int32_t)scan_lengths(arena->backend, m->m.rows, b.position);
+    b.row = DEVICE_ARRAY(arena, int32_t, b.count);
+    b.first_entry = DEVICE_ARRAY(arena, int32_t, b.count);
+    MULTIGRID(arena->backend, list_boundary, m->m.rows, &b);
+    arena_drop(arena, b.position);
+    b.position = NULL;
+    return b;
+}
+
 void cycle_create(Level *level, int sweeps, bool fp32)
 {
     Arena *arena = &level->arena;
@@ -24,6 +40,7 @@ void cycle_create(Level *level, int sweeps, bool fp32)
         c->a.row_scale = DEVICE_ARRAY(arena, double, length);
         c->a.remainder = fp32 ? DEVICE_ARRAY(arena, float, level->a.m.rows) : NULL;
     }
+    c->a_boundary = boundary_create(arena, &c->a, &level->a.halo, level->a.m.rows);
     c->b.of[0] = DEVICE_ARRAY(arena, double, length);
     /* A single sweep on the finest level goes straight into the caller's vector. */
     for (int v = 0; v < (level->finer || level->solver || sweeps > 1 ? 2 : 1); v++)
@@ -34,6 +51,8 @@ void cycle_create(Level *level, int sweeps, bool fp32)
     c->r = scaled_create(arena, &level->r.m, fp32);
     c->r.row_scale = c->a.row_scale;
     c->r.column_scale = level->finer->cycle.a.row_scale;
+    c->p_boundary = boundary_create(arena, &c->p, &level->p.halo, level->a.m.rows);
+    c->r_boundary = boundary_create(arena, &c->r, &level->r.halo, level->finer->a.m.rows);
 }
 
 static void store_blocks(Level *level, const ScaledCsr *out, const double *left, const double *right)
@@ -99,31 +118,41 @@ static const LevelVectors *spare_vectors(const Level *level, Iterate x)
     return &level->cycle.vectors[x.vectors == &level->cycle.vectors[0]];
 }
 
-/* out = alpha x + beta b + gamma M x, with the factors of `args`. `halo` fetches the ghosts of x after its `own`
- * numbers. b may be NULL. */
-static void multiply(int count, const ScaledCsr *m, Halo *halo, int32_t own, const LevelVectors *x,
-                     const LevelVectors *b, SpmmArgs *args, const LevelVectors *out)
+/* out = alpha x + beta b + gamma M x, with the factors of `args`; b may be NULL. The SpMV takes x's ghosts for zero, so
+ * that it overlaps the halo exchange, and the boundary rows then add their terms. */
+static void multiply(int count, BoundaryRows boundary, Halo *halo, const LevelVectors *x, const LevelVectors *b,
+                     SpmmArgs *args, const LevelVectors *out)
 {
+    Backend *backend = halo->backend;
+    const ScaledCsr *m = &boundary.matrix;
     args->vectors.count = count;
     for (int k = 0; k < count; k++) {
-        halo_fill(halo, x->of[k], own);
         args->vectors.in[k] = x->of[k];
         args->vectors.out[k] = out->of[k];
         args->b[k] = b ? b->of[k] : NULL;
     }
+    halo_begin(halo, x->of[0]);
     if (count > 1 && csr_area(&m->m) == 1)
-        halo->backend->ops->batch->spmm_axpby(halo->backend, m, args);
+        backend->ops->batch->spmm_axpby(backend, m, args);
     else
         for (int k = 0; k < count; k++)
-            csr_spmv(halo->backend, m,
-                     &(SpmvArgs){x->of[k], args->b[k], args->alpha, args->beta, args->gamma, out->of[k]});
+            csr_spmv(backend, m, &(SpmvArgs){x->of[k], args->b[k], args->alpha, args->beta, args->gamma, out->of[k]});
+    boundary.ghosts = halo->incoming;
+    boundary.factor = args->gamma;
+    for (int k = 0; k < count && !halo->plan.is_local; k++) {
+        if (k > 0)
+            halo_begin(halo, x->of[k]);
+        halo_end(halo);
+        boundary.out = out->of[k];
+        MULTIGRID(backend, add_boundary, boundary.count * (m->m.height ? m->m.height : 1), &boundary);
+    }
 }
 
 /* out = keep * x + weight * (b - A x) */
 static Iterate relax(Visit at, Iterate x, double keep, double weight, const LevelVectors *out)
 {
     Level *level = at.level;
-    multiply(at.count, &level->cycle.a, &level->a.halo, level->a.m.rows, x.vectors, &level->cycle.b,
+    multiply(at.count, level->cycle.a_boundary, &level->a.halo, x.vectors, &level->cycle.b,
              &(SpmmArgs){.alpha = keep * x.factor, .beta = weight, .gamma = -weight * x.factor}, out);
     return (Iterate){1, out};
 }
@@ -147,7 +176,7 @@ static void restrict_residual(Visit at, Iterate x)
 {
     Level *coarser = at.level->coarser;
     const LevelVectors *residual = relax(at, x, 0, 1, spare_vectors(at.level, x)).vectors;
-    multiply(at.count, &coarser->cycle.r, &coarser->r.halo, at.level->a.m.rows, residual, NULL, &(SpmmArgs){.gamma = 1},
+    multiply(at.count, coarser->cycle.r_boundary, &coarser->r.halo, residual, NULL, &(SpmmArgs){.gamma = 1},
              &coarser->cycle.b);
 }
 
@@ -155,7 +184,7 @@ static Iterate add_correction(Visit at, Iterate x, const LevelVectors *correctio
 {
     Level *level = at.level, *coarser = level->coarser;
     const LevelVectors *out = x.vectors == &level->cycle.b ? &level->cycle.vectors[0] : x.vectors;
-    multiply(at.count, &coarser->cycle.p, &coarser->p.halo, coarser->a.m.rows, correction, x.vectors,
+    multiply(at.count, coarser->cycle.p_boundary, &coarser->p.halo, correction, x.vectors,
              &(SpmmArgs){.beta = x.factor, .gamma = 1}, out);
     return (Iterate){1, out};
 }

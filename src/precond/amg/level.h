@@ -61,7 +61,8 @@ typedef struct {
 /* What the cycle reads. Each level's equations are divided by a.row_scale; or by D, if its matrix has blocks. */
 typedef struct {
     ScaledCsr a, p, r;
-    int64_t length; /* of a vector, with its ghosts */
+    BoundaryRows a_boundary, p_boundary, r_boundary;
+    int64_t length; /* of a vector, with its ghosts, which stay zero */
     LevelVectors b, vectors[2];
 } CycleData;
 
