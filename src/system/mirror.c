@@ -40,7 +40,7 @@ static void take_indices(const Blocks *blocks)
 /* Collective over the mirror's ranks. */
 static Status assemble(Platform *platform, const MirrorPlan *plan, const Blocks *blocks, Mirror *mirror, Error *err)
 {
-    const MatrixValues values = {blocks->items, VALUES_FP64};
+    const MatrixValues values = {blocks->items, VALUES_FP64, .on_gpu = false};
     take_indices(blocks);
     if (mirror->system)
         return system_update(mirror->system, values, err);
