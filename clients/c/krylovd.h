@@ -196,7 +196,7 @@ void kd_matrix_release(kd_matrix **matrix);
 kd_status kd_member_fail(kd_client *client, const kd_member *member, const char *message);
 kd_status kd_matrix_fail(kd_matrix *matrix, const char *message);
 
-/* ---- Null spaces, wells and CPR's weights; docs/models.md has the details ---- */
+/* ---- Null spaces, wells and CPR's weights; docs/diffusion.md and docs/reservoirs.md have the details ---- */
 
 /* Any vectors that span the null space of a singular matrix. */
 typedef struct kd_null_space_desc {

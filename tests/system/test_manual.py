@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
+from elastic_bodies import body, clamp, wall
 from harness import ROOT, build, run
 from systems import B, T, X, poisson
+from test_fieldsplit import stokes
 
 import krylovd
 
@@ -68,17 +70,24 @@ def python_contexts(client):
     dense, tall, matrix = T.toarray(), T.toarray()[:, :2], client.matrix(T)
     jacobian = poisson(9).tobsr((3, 3))
     box = runpy.run_path(ROOT / "clients" / "examples" / "poisson.py")
+    free, points = body(6, 3, 3)
+    solid, (flow, _, is_pressure) = clamp(free, wall(points)), stokes(6)
     alone = SimpleNamespace(rank=0, size=1, bcast=lambda value: value)
 
     def assemble_into(values, b):
         values[:], b[:] = T.data, B
 
     return {
+        "README 1": ({"A": T, "b": B}, lambda v: [(v.x, X)]),
         "dense 1": (
             {"square": dense, "tall": tall, "sparse": T, "b": B, "c": dense.T @ X},
             lambda v: [(v.x, X), (v.y, X), (v.fit.x, np.linalg.lstsq(tall, B, rcond=None)[0]), (v.product, B)],
         ),
-        "fieldsplit 1": ({"matrix": client.matrix(T, fields=[0, 0, 1]), "b": B}, lambda v: [(v.result.x, X)]),
+        "elasticity 1": ({"K": solid, "points": points, "f": solid @ points.ravel()}, lambda v: [(v.u, points.ravel())]),
+        "saddle-points 1": (
+            {"A": flow, "is_pressure": is_pressure, "b": flow @ is_pressure},
+            lambda v: [(v.x, is_pressure)],
+        ),
         "operators 1": (
             {**box, "f": 3 * box["exact"], "u_on_boundary": box["exact"][box["boundary"]]},
             lambda v: [(v.u, box["exact"])],

@@ -149,7 +149,7 @@ def test_promtool_accepts_the_metrics(watched):
     verdict = run([promtool, "check", "metrics"], input=page)
     assert not verdict.stdout + verdict.stderr
     assert "slash" not in page
-    documented = set(re.findall(r"`(krylovd_\w+)", (ROOT / "docs/operations.md").read_text()))
+    documented = set(re.findall(r"`(krylovd_\w+)", (ROOT / "docs/daemon.md").read_text()))
     assert set(re.findall(r"^# TYPE (\S+)", page, re.MULTILINE)) == documented
 
 

@@ -49,35 +49,31 @@ void apply(double *step)
 
 void do_other_work(void) {}
 
-static void first_solves(void)
+static void first_solve(void)
 {
-    {
-        /* snippet: README 1 */
-        EXPECT(is_right(x, 1));
-    }
-    /* snippet: c-library 1 */
+    /* snippet: README 1 */
     EXPECT(is_right(x, 1));
 }
 
 static void newton_loops(void)
 {
     {
-        /* snippet: c-library 2 */
+        /* snippet: newton 1 */
         EXPECT(newton_steps == 2);
     }
-    /* snippet: c-library 3 */
+    /* snippet: c-library 1 */
     EXPECT(updated == KD_OK && solved == KD_OK && is_right(x, 1));
 }
 
 void in_parallel(MPI_Comm comm, int my_rows, int my_entries, const double *my_b, double *my_x)
 {
-    /* snippet: c-library 4 */
+    /* snippet: c-library 2 */
     EXPECT(is_right(my_x, 1));
 }
 
 void detached(kd_matrix_desc desc)
 {
-    /* snippet: c-library 5 */
+    /* snippet: jobs 1 */
     EXPECT(is_right(x, 1));
 }
 
@@ -89,7 +85,7 @@ void dense(int lda, double *a_values, double *b_values)
 
 void in_complex_numbers(const double *values, const double *b, double *x)
 {
-    /* snippet: models 1 */
+    /* snippet: solvers 1 */
     EXPECT(is_right(x, 2));
 }
 
@@ -100,9 +96,9 @@ void models(const double (*b)[4][3], const double *rigid_motions, int rows, cons
 {
     char before[512];
     snprintf(before, sizeof before, "%s", kd_last_error());
-    /* snippet: models 2 */
-    /* snippet: models 3 */
-    /* snippet: models 4 */
+    /* snippet: diffusion 1 */
+    /* snippet: reservoirs 1 */
+    /* snippet: reservoirs 2 */
     EXPECT(!strcmp(before, kd_last_error()));
 }
 
@@ -127,7 +123,7 @@ int main(void)
 {
     static double rigid_motions[6][UNKNOWNS], weights[UNKNOWNS];
     MPI_Init(NULL, NULL);
-    first_solves();
+    first_solve();
     in_parallel(MPI_COMM_WORLD, n, count, b, x);
     EXPECT(!kd_connect(NULL, NULL, &client) && !kd_matrix_create_csr(client, n, row_start, column, values, NULL, &a));
     newton_loops();
