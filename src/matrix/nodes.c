@@ -33,7 +33,7 @@ static void take_sample(const Matrix *a, Arena *arena, Sample *sample)
 {
     Backend *backend = a->backend;
     const Pattern *interior = &a->local.interior.device;
-    int32_t ends[2 * SAMPLED_ROWS], count = 0;
+    int32_t ends[2 * SAMPLED_ROWS] = {0}, count = 0;
     for (int k = 0; a->rows->rows && k < SAMPLED_ROWS; k++) {
         const int32_t row = (int32_t)(scrambled(k) % (uint64_t)a->rows->rows);
         for (int end = 0; end < 2 && !reaches_other_ranks(a, row); end++)
