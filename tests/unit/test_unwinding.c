@@ -200,7 +200,7 @@ static void story_of_a_batch(const char *options)
     const MatrixEntries entries = {.count = flow.count, .row = flow.row, .column = flow.column};
     System *system = NULL;
     INSIST(system_create(platform, &shape, "ranks=all partition=rows rtol=1e-2", &entries,
-                         (MatrixValues){flow.values, VALUES_FP64}, &system, &err));
+                         (MatrixValues){flow.values, VALUES_FP64, false}, &system, &err));
     INSIST(solve_three(system, options));
     system_destroy(&system);
 }
