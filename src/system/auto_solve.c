@@ -255,6 +255,8 @@ Status auto_prepare_settled_choice(Solve *solve, int column, bool *is_settled, E
     if ((rc == STATUS_PRECONDITIONER || rc == STATUS_NO_MEMORY) && has_choice(&solve->asked))
         rc = STATUS_OK;
 done:
+    if (*is_settled || rc != STATUS_OK) /* a batch's members copy the Solve, and each frees its own spare */
+        precond_destroy(&solve->spare);
     return rc;
 }
 

@@ -70,7 +70,7 @@ static inline int64_t exported_block_bytes(int side, int parts)
     return 2 * (int64_t)sizeof(int64_t) + (int64_t)side * side * parts * (int64_t)sizeof(double);
 }
 
-/* Collective. The second gives this rank's rows of the last column of a solve that has just returned STATUS_OK. */
+/* Collective. The second gives this rank's rows of b, after a solve for one column has returned STATUS_OK. */
 Status system_export_blocks(const System *system, void *items, Error *err);
 Status system_export_last_b(const System *system, double *b, Error *err);
 

@@ -132,6 +132,25 @@ def test_a_kept_preconditioner_is_rebuilt_for_the_columns_that_need_it(client):
     assert any("was rebuilt" in note for note in result.notes)
 
 
+@pytest.mark.usefixtures("with_mumps")
+def test_a_batch_may_follow_a_factorisation(client):
+    matrix = poisson(12, 12)
+    b = varied_columns(np.random.default_rng(7), matrix, 4)
+    with client.matrix(matrix, batch=16) as resident:
+        resident.solve(b[:, 0])
+        resident.solve(b[:, 0], pc="direct")
+        result = resident.solve(b)
+    assert_solves(matrix, result, b)
+    assert result.pc == "bilu0"
+
+
+def test_a_dump_has_the_last_column(client):
+    b = np.random.default_rng(8).standard_normal((36, 3))
+    with client.matrix(poisson(6, 6), method="cg", pc="bilu0", batch=16) as resident:
+        resident.solve(b)
+        np.testing.assert_array_equal(resident.dump().b, b[:, -1])
+
+
 def test_bad_input_names_its_column(client):
     b = np.ones((36, 5))
     with client.matrix(poisson(6, 6), method="cg", pc="bilu0", batch=16) as resident:

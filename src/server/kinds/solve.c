@@ -70,7 +70,7 @@ static void publish_progress(void *context, int column, int64_t iteration, doubl
     task->solving = true;
 }
 
-/* Keeps b for a dump. A failed solve may not have copied b into the system. */
+/* Keeps b for a dump. The system has it only after a solve for one column has run. */
 static void remember_b(Work *work, Status outcome, const double *b)
 {
     ResidentMatrix *resident = work->resident;
@@ -78,8 +78,8 @@ static void remember_b(Work *work, Status outcome, const double *b)
     const int64_t length = my_vector_length(work), last = work->command->arrays[KD__ROLE__SOLUTION].columns - 1;
     Error ignored;
     store_clear(store, &resident->b_copy);
-    resident->last_b = outcome == STATUS_OK ? LAST_B_IN_SYSTEM : LAST_B_NONE;
-    if (outcome == STATUS_OK ||
+    resident->last_b = outcome == STATUS_OK && !last ? LAST_B_IN_SYSTEM : LAST_B_NONE;
+    if (resident->last_b == LAST_B_IN_SYSTEM ||
         store_resize(store, &resident->b_copy, length * (int64_t)sizeof *b, false, &ignored) != STATUS_OK)
         return;
     const size_t bytes = (size_t)length * sizeof *b;
