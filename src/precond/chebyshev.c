@@ -3,6 +3,7 @@
 #include "src/precond/precond.h"
 
 #include "kernels/arithmetic.h"
+#include "src/base/stream_comm.h"
 
 #include <math.h>
 
@@ -101,6 +102,9 @@ static Status setup(Precond *pc, Error *err)
     return bound_spectrum(pc, err);
 }
 
+/* In a section, some ranks may replay a graph while others run this code, so the hosts must not wait for each other. */
+static bool goes_on(const Team *team, int step) { return in_stream_section(team) || team_not_cancelled(team, step); }
+
 static void apply(Precond *pc, const double *r, double *z)
 {
     const Chebyshev *c = pc->state;
@@ -112,7 +116,7 @@ static void apply(Precond *pc, const double *r, double *z)
     double *now = degree % 2 ? z : c->other, *before = degree % 2 ? c->other : z, rho = radius / centre;
     precond_apply(c->jacobi, r, c->correction);
     combine(pc, &(Combination){.out = now, .terms = {{c->correction, times(1 / centre)}}});
-    for (int step = 1; step < degree && team_not_cancelled(pc->a->team, step); step++) {
+    for (int step = 1; step < degree && goes_on(pc->a->team, step); step++) {
         const double next_rho = 1 / (2 * centre / radius - rho), momentum = rho * next_rho;
         matrix_apply(matrix_of(pc), pc->options.kernels, now, c->residual);
         combine(pc, &(Combination){.out = c->residual, .terms = {{r, times(1)}, {c->residual, times(-1)}}});

@@ -255,12 +255,12 @@ bool precond_stalled(Precond *pc)
     return stalled;
 }
 
-bool precond_tree_has(const Precond *pc, unsigned flag)
+unsigned precond_tree_flags(const Precond *pc)
 {
-    bool has = pc->ops->flags & flag;
+    unsigned flags = pc->ops->flags | pc->flags_on_any_rank;
     FOR_CHILDREN (child, pc)
-        has |= precond_tree_has(child, flag);
-    return has;
+        flags |= precond_tree_flags(child);
+    return flags;
 }
 
 /* Not all of the vendor's calls can be captured. */

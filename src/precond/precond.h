@@ -17,10 +17,11 @@ enum {
     PC_NO_SHIFT = 2,          /* it can be built from a singular matrix */
     PC_USES_AUXILIARY = 4,    /* it reads the AuxiliaryData, and is stale once that changes */
     PC_ILU = 8,
-    PC_SYNCHRONISES = 16,   /* `apply` waits for the device, so it cannot be captured in a graph */
-    PC_NONLINEAR = 32,      /* so the method around it should be flexible */
-    PC_INVERTS_BLOCKS = 64, /* it sees the couplings within a diagonal block */
-    PC_GROUPS_NODES = 128,  /* a scalar matrix that has nodes is replaced by a copy in blocks */
+    PC_SYNCHRONISES = 16,          /* `apply` waits for the device, so it cannot be captured in a graph */
+    PC_NONLINEAR = 32,             /* so the method around it should be flexible */
+    PC_INVERTS_BLOCKS = 64,        /* it sees the couplings within a diagonal block */
+    PC_GROUPS_NODES = 128,         /* a scalar matrix that has nodes is replaced by a copy in blocks */
+    PC_USES_NEAR_NULL_SPACE = 256, /* it is built again once that changes, whatever pc.update says */
 };
 
 typedef struct {
@@ -81,8 +82,9 @@ struct Precond {
     void *state;
 
     Precond *parent, *first_child, *next_sibling;
-    SolverTree *tree; /* owned by the root */
-    int node, slot;   /* in that tree; -1 and NO_SLOT where it has none */
+    SolverTree *tree;           /* owned by the root */
+    unsigned flags_on_any_rank; /* of its children, where each rank has a subtree of its own */
+    int node, slot;             /* in that tree; -1 and NO_SLOT where it has none */
 
     const EisenstatOps *eisenstat; /* where the trick is available; their context is the Precond */
     bool fp32, is_timed;
@@ -118,7 +120,8 @@ void precond_apply_batch(Precond *pc, const Batch *batch);
 
 /* These cover the whole subtree. */
 bool precond_stalled(Precond *pc);
-bool precond_tree_has(const Precond *pc, unsigned flag);
+unsigned precond_tree_flags(const Precond *pc); /* the same on every rank */
+static inline bool precond_tree_has(const Precond *pc, unsigned flag) { return precond_tree_flags(pc) & flag; }
 bool precond_is_capturable(const Precond *pc);
 
 /* Clears the counts. Timing synchronises around each application. */

@@ -174,6 +174,8 @@ static Status setup(Precond *pc, Error *err)
     }
     TRY(team_agree(pc->a->team, precond_setup(state->solver, err), err));
     agree_on_note(pc);
+    pc->flags_on_any_rank = precond_tree_flags(state->solver);
+    MPI_Allreduce(MPI_IN_PLACE, &pc->flags_on_any_rank, 1, MPI_UNSIGNED, MPI_BOR, pc->a->team->comm);
     pc->bytes = state->solver->bytes;
 done:
     return rc;

@@ -155,7 +155,7 @@ static Status ready_preconditioner(Solve *solve, Error *err)
                            : 2 * state->last_iterations > 3 * state->fresh_iterations + 2;
     const bool renews_levels = solve->has_slowed && state->pc && state->pc->multigrid.levels &&
                                solve->options.solver.pc.amg.structure == AMG_STRUCTURE_AUTO;
-    const bool has_new_modes = state->pc && state->pc->multigrid.levels &&
+    const bool has_new_modes = state->pc && precond_tree_has(state->pc, PC_USES_NEAR_NULL_SPACE) &&
                                state->pc->auxiliary.near_null_space.version != solve->system->near_null_space.version;
     const PrecondUpdate update = solve->options.update;
     if (!state->pc || !state->built_version || renews_levels || has_new_modes ||

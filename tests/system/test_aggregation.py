@@ -69,6 +69,16 @@ def test_coordinates_take_effect_and_can_be_withdrawn(client):
         assert solves(resident, a, b, 300).iterations == classical
 
 
+def test_new_coordinates_reach_a_local_solver(client):
+    a, points, b = beam(30, 10)
+    options = {"block_size": 2, "method": "gmres", "pc": "schwarz", "schwarz.local": "amg", "partition": "rows"}
+    with client.matrix(a, **options) as resident:
+        resident.solve(b, max_iter=1, check=False)
+        resident.set_coordinates(points)
+        later = resident.solve(b, max_iter=5, check=False)
+    np.testing.assert_array_equal(later.x, client.solve(a, b, coordinates=points, max_iter=5, check=False, **options).x)
+
+
 def test_rows_in_no_blocks(client):
     """Rollers are eliminated, so nodes have two or three rows."""
     a, points = body(14, 6, 6)

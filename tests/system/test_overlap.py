@@ -121,6 +121,17 @@ def test_a_rank_that_passes_all_its_entries_on_has_an_empty_subdomain(client, ra
     assert_solution(result, np.ones(36), rtol=1e-6)
 
 
+@pytest.mark.ranks(2)
+def test_ranks_whose_local_solvers_differ_take_the_same_steps(client):
+    """The first subdomain is too small for a smoother. Uneven rows make the estimate of the error ask for blocks."""
+    matrix = poisson(20, 20) + sp.diags(1e6 * (np.arange(400) == 0))
+    options = {"pc": "schwarz", "schwarz.overlap": 0, "schwarz.local": "amg", "schwarz.local.amg.smoother": "bilu0"}
+    with client.matrix(matrix, row_ranges=[0, 20, 400], **options) as resident:
+        assert_solution(resident.solve(matrix @ np.ones(400)), np.ones(400), rtol=1e-5)
+        with pytest.raises(krylovd.InputError, match="runs an inner method"):
+            resident.solve(np.ones(400), preonly=True, schwarz__local__amg__smoother__method="gmres")
+
+
 def test_subdomains_grow_across_the_overlap(client):
     matrix = poisson(30, 30)
     with client.matrix(matrix, pc="subdomain-ilu", method="gmres", ilu__subdomain_rows=64, ilu__overlap=2) as resident:

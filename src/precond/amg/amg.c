@@ -82,7 +82,7 @@ static void release(Precond *pc)
     scalar_system_destroy(&system);
 }
 
-const PrecondOps precond_amg = {.flags = PC_GROUPS_NODES,
+const PrecondOps precond_amg = {.flags = PC_GROUPS_NODES | PC_USES_NEAR_NULL_SPACE,
                                 .analyse = analyse,
                                 .setup = setup,
                                 .reserve_batch = reserve_batch,
