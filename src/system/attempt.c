@@ -330,6 +330,7 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
     /* With pc.update=auto, a stale preconditioner gets a limited number of iterations, and is then rebuilt. */
     const int64_t trial = earlier + 2 * state->fresh_iterations + 5;
     const bool on_trial = solve->report->pc_stale && solve->options.update == UPDATE_AUTO;
+    const LeaveTest should_leave = it->should_leave;
     if (solve->report->pc_stale)
         it->should_leave = NULL;
     if (on_trial && trial < it->krylov.limit)
@@ -346,6 +347,7 @@ Status attempt_iterate(Solve *solve, Iteration *it, int64_t window, Error *err)
         solve->ready = rc == STATUS_OK;
         TRY(rc);
         it->krylov.limit = solve->options.solver.krylov.max_iter;
+        it->should_leave = should_leave;
         TRY(iterate(it, err));
     }
     state->last_iterations = it->result->iterations - earlier;

@@ -62,6 +62,9 @@ typedef struct {
     ProgressMark older, newer; /* moved on whenever the iterations since the start have doubled */
 } Progress;
 
+/* Collective. Called in each iteration, with how many more the recent rate would need. */
+typedef bool (*LeaveTest)(void *context, double remaining);
+
 typedef struct {
     Krylov krylov; /* first, so that its hooks can find the rest */
     Matrix *a;
@@ -95,8 +98,7 @@ typedef struct {
     ColumnResult *result;
     int64_t stagnation_window; /* if not 0, the residual must fall tenfold within this many iterations */
     Progress progress;
-    /* Optional, and collective: called in each iteration, with how many more the recent rate would need. */
-    bool (*should_leave)(void *context, double remaining);
+    LeaveTest should_leave; /* or NULL */
     void *leave_context;
     bool is_singular; /* to rounding, and x is at the limit of fp64 without being a solution */
     bool overflowed;  /* so x has been set to zero */

@@ -213,6 +213,21 @@ def test_auto_iterates_where_the_factors_would_fill(client):
     assert (result.pc, steps(result), result.analyses) == ("bilu0", [], 1)
 
 
+@pytest.mark.ranks(1)
+def test_a_preconditioner_that_was_rebuilt_within_a_solve_is_left_as_soon(client):
+    grid, b = poisson(80, 80), noise(6400)
+    hard = sp.csr_matrix(grid - 0.05 * sp.eye(6400))
+    iterations = {}
+    for update in ("rebuild", "auto"):
+        with client.matrix(grid, pc__update=update) as resident:
+            trial = 2 * resident.solve(b).iterations + 5
+            resident.update(hard)
+            result = resident.solve(b)
+        assert result.pc == "direct" and any("was rebuilt" in note for note in result.notes) == (update == "auto")
+        iterations[update] = result.iterations
+    assert iterations["auto"] <= iterations["rebuild"] + trial
+
+
 def test_one_hard_step_does_not_send_later_ones_to_the_factorisation(client, device):
     grid, b = poisson(80, 80), noise(6400)
     hard = sp.csr_matrix(grid - 0.05 * sp.eye(6400))  # looks like diffusion, but is indefinite
