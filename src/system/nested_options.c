@@ -1,6 +1,5 @@
 #include "src/system/nested_options.h"
 
-#include <assert.h>
 #include <string.h>
 
 static bool lies_within(const Option *row, size_t first, size_t size)
@@ -25,11 +24,7 @@ static char *field_of(const SolverOptions *solver, const Option *row)
     return (char *)solver + (row->offset - offsetof(Options, solver));
 }
 
-static uint64_t bit_of(const Option *row)
-{
-    assert(row - option_table < 64);
-    return (uint64_t)1 << (row - option_table);
-}
+static OptionSet bit_of(const Option *row) { return (OptionSet)1 << (row - option_table); }
 
 /* The slot with whose prefix the key begins, or NO_SLOT. */
 static int slot_of(const char *key)
@@ -177,7 +172,7 @@ static bool is_reached(const SolverTree *tree, int node, int root_kind)
 bool options_name_child(const Options *options, int kind)
 {
     const NestedOptions *nested = &options->nested;
-    const uint64_t choices = bit_of(option_find(option_table, "pc")) | bit_of(option_find(option_table, "method"));
+    const OptionSet choices = bit_of(option_find(option_table, "pc")) | bit_of(option_find(option_table, "method"));
     bool named = options_name_inner_method(options, kind);
     for (int node = 1; node < nested->tree.count; node++)
         named |= is_reached(&nested->tree, node, kind) &&

@@ -132,3 +132,5 @@ const Option option_table[] = {
            "exact zero pivot counts."),
     {0},
 };
+
+_Static_assert(sizeof option_table / sizeof *option_table - 1 <= 8 * sizeof(OptionSet), "each row needs a bit");

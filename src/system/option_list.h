@@ -11,10 +11,12 @@ typedef enum { UPDATE_REBUILD, UPDATE_KEEP, UPDATE_AUTO } PrecondUpdate;
 typedef enum { TWO_NORM, ONE_NORM } VectorNorm;
 typedef enum { RELATIVE_TO_RHS, RELATIVE_TO_INITIAL } ToleranceReference;
 
+typedef uint64_t OptionSet; /* a bit for each row of option_table */
+
 /* What was given under the prefixes of children. Node 0 stands for the root, and has nothing. */
 typedef struct {
     SolverTree tree;
-    uint64_t given[MAX_SOLVER_NODES]; /* a bit for each row of option_table */
+    OptionSet given[MAX_SOLVER_NODES];
 } NestedOptions;
 
 typedef struct {
