@@ -68,7 +68,8 @@ PetscErrorCode convergence_start(KSP ksp, PetscReal rhs_norm, Tolerances *tolera
 
 static PetscBool ended_by(const kd_result *result, const char *reason) { return !strcmp(result->reason, reason); }
 
-static KSPConvergedReason reason_of(KSP ksp, const kd_result *result)
+/* An inconsistent system gets its least-squares solution only with a declared null space. */
+static KSPConvergedReason reason_of(KSP ksp, const kd_result *result, PetscBool has_null_space)
 {
     static const struct {
         const char *name;
@@ -76,11 +77,13 @@ static KSPConvergedReason reason_of(KSP ksp, const kd_result *result)
     } endings[] = {{"max_iterations", KSP_DIVERGED_ITS},
                    {"diverged", KSP_DIVERGED_DTOL},
                    {"indefinite", KSP_DIVERGED_INDEFINITE_MAT},
-                   {"not_finite", KSP_DIVERGED_NANORINF},
-                   {"inconsistent", KSP_CONVERGED_RTOL_NORMAL_EQUATIONS}};
+                   {"not_finite", KSP_DIVERGED_NANORINF}};
     const PetscBool solved = result->converged || ended_by(result, "rounding");
     const PetscBool at_limit = ended_by(result, "max_iterations");
-    if (ksp->converged == KSPConvergedSkip && (solved || at_limit || ended_by(result, "stagnation")))
+    const PetscBool inconsistent = ended_by(result, "inconsistent");
+    if (inconsistent && has_null_space)
+        return KSP_CONVERGED_RTOL_NORMAL_EQUATIONS;
+    if (ksp->converged == KSPConvergedSkip && (solved || at_limit || inconsistent || ended_by(result, "stagnation")))
         return KSP_CONVERGED_ITS;
     if (solved)
         return result->residual_norm < ksp->abstol ? KSP_CONVERGED_ATOL : KSP_CONVERGED_RTOL;
@@ -95,7 +98,12 @@ static KSPConvergedReason reason_of(KSP ksp, const kd_result *result)
 PetscErrorCode convergence_judge(KSP ksp, const kd_result *result, Tolerances *tolerances)
 {
     PetscFunctionBegin;
-    const KSPConvergedReason reason = reason_of(ksp, result);
+    Mat mat;
+    MatNullSpace right, left;
+    PetscCall(KSPGetOperators(ksp, &mat, NULL));
+    PetscCall(MatGetNullSpace(mat, &right));
+    PetscCall(MatGetTransposeNullSpace(mat, &left));
+    const KSPConvergedReason reason = reason_of(ksp, result, right || left);
     KSPConvergedReason verdict = reason;
     if (has_own_test(ksp))
         PetscCall(call_own_test(ksp, &verdict));

@@ -298,7 +298,7 @@ static void note_if_inconsistent(const Solve *solve, Iteration *it)
     if (!it->pc->null_pivots || !is_exact || is_final(reason) || reason == REASON_NOT_FINITE ||
         reason == REASON_INDEFINITE || it->result->iterations >= solve->options.solver.krylov.max_iter)
         return;
-    it->is_singular = true;
+    it->is_singular = it->has_no_solution = true;
     report_note(solve->report,
                 "the system is inconsistent: b lies outside the range of this singular matrix, so it has no solution");
 }

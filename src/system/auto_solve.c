@@ -228,10 +228,14 @@ Status solve_with_fallbacks(Solve *solve, int column, Error *err)
         TRY(try_choice(&c, choice, &choice, err));
     if (solve->must_go_alone)
         goto done;
+    /* With a declared null space, that reason promises the least-squares x. */
+    const bool is_inconsistent = c.it.has_no_solution && !c.it.null.left && !c.it.null.right;
     if (c.has_run && is_finished(&c))
         auto_remember_success(&c);
     else if (has_choice(&solve->asked))
         TRY(give_up(&c, err));
+    if (is_inconsistent)
+        c.it.result->reason = REASON_INCONSISTENT;
     TRY(driver_end(&c.it, err));
 done:
     precond_destroy(&solve->spare);

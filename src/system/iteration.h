@@ -100,8 +100,9 @@ typedef struct {
     Progress progress;
     LeaveTest should_leave; /* or NULL */
     void *leave_context;
-    bool is_singular; /* to rounding, and x is at the limit of fp64 without being a solution */
-    bool overflowed;  /* so x has been set to zero */
+    bool is_singular;     /* to rounding, and x is at the limit of fp64 without being a solution */
+    bool has_no_solution; /* as exact factors show */
+    bool overflowed;      /* so x has been set to zero */
 } Iteration;
 
 /* From now on its operators are applied together with those of a batch's other members. */

@@ -143,8 +143,8 @@ def test_a_singular_system_is_solved_if_it_can_be(client, place):
             assert relative_residual(matrix, result.x, matrix @ x) < 1e-8 and abs(result.x).max() < 1e4
             for options in ({}, {"pc": "auto"}):
                 failed = resident.solve(x + 1, check=False, **options)
-                assert not failed.converged
-                assert re.search("has no solution|no x in fp64 solves", " ".join(failed.notes)), failed.notes
+                assert (failed.converged, failed.reason) == (False, "inconsistent")
+                assert "has no solution" in " ".join(failed.notes)
     with pytest.raises(krylovd.PreconditionerError, match="every pivot is zero"):
         client.solve(sp.csr_matrix((3, 3)), B, pc="direct")
 
