@@ -184,7 +184,8 @@ static void ready_communication(Solve *solve)
     const Matrix *a = solve->state->a;
     const char *failure = stream_comm_open(a->team, a->backend);
     if (failure)
-        report_note(solve->report, "sums and halos go through MPI, since NCCL or RCCL did not start: %.150s", failure);
+        report_standing_note(solve->report, "sums and halos go through MPI, since NCCL or RCCL did not start: %.150s",
+                             failure);
     int *interval = &solve->options.solver.krylov.check_interval;
     if (*interval == CHECK_INTERVAL_AUTO && has_stream_comm(a->team, a->backend) &&
         !team_total(a->team, !precond_is_capturable(solve->state->pc)))
@@ -265,18 +266,20 @@ static void describe_choice(const Solve *solve)
 {
     SolveReport *report = solve->report;
     report_choice(report, current_choice(solve), &solve->state->pc->multigrid);
-    report_note(report, "%s", solve->state->pc->note);
+    (report->pc_reused ? report_standing_note : report_note)(report, "%s", solve->state->pc->note);
     if (solve->options.view)
         report_view(report, solve->state->pc, report->method);
     if (precond_tree_has(solve->state->pc, PC_NONLINEAR) &&
         !method_at(solve->options.solver.krylov.method)->is_flexible)
-        report_note(report, "an inner method makes the preconditioner vary, which suits method=fgmres and not %s",
-                    report->method);
+        report_standing_note(report,
+                             "an inner method makes the preconditioner vary, which suits method=fgmres and not %s",
+                             report->method);
     if (solve->state->shifted)
-        report_note(report,
-                    "the matrix is singular, so the preconditioner is built from a copy whose diagonal is larger by %g "
-                    "of itself",
-                    SINGULAR_SHIFT);
+        report_standing_note(
+            report,
+            "the matrix is singular, so the preconditioner is built from a copy whose diagonal is larger by %g "
+            "of itself",
+            SINGULAR_SHIFT);
 }
 
 static Status iterate(Iteration *it, Error *err)

@@ -139,9 +139,9 @@ static StopReason run_once(Iteration *it)
     const StopReason method_reason = run_method(it, choose_norm(it));
     it->must_iterate = method_reason == REASON_MAX_ITERATIONS && lacks_iterations(it);
     if (it->pc->options.kind == PRECOND_INDEX(precond_eisenstat) && !it->krylov.uses_eisenstat)
-        report_note(it->report,
-                    "pc=eisenstat ran as dilu: the trick needs BiCGStab, one rank, blocks up to 8 x 8, "
-                    "fp64 factors of the present matrix itself, rows of like size, and no wells or null space");
+        report_standing_note(
+            it->report, "pc=eisenstat ran as dilu: the trick needs BiCGStab, one rank, blocks up to 8 x 8, "
+                        "fp64 factors of the present matrix itself, rows of like size, and no wells or null space");
     recompute_residual(it);
     return method_reason;
 }

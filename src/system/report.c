@@ -35,19 +35,60 @@ void result_record_fallback(ColumnResult *result, const char *method, const char
     fallbacks->pcs[fallbacks->count++] = pc;
 }
 
-void report_note(SolveReport *report, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void add_note(SolveReport *report, bool is_standing, const char *format,
+                                                           va_list arguments)
 {
     if (report->note_count == MAX_NOTES)
         return;
     char *note = report->notes[report->note_count];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(note, MAX_NOTE, format, arguments);
-    va_end(arguments);
+    report->is_standing[report->note_count] = is_standing;
     for (int k = 0; k < report->note_count; k++)
         if (strcmp(report->notes[k], note) == 0)
             return;
     report->note_count += note[0] != '\0';
+}
+
+void report_note(SolveReport *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_note(report, false, format, arguments);
+    va_end(arguments);
+}
+
+void report_standing_note(SolveReport *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_note(report, true, format, arguments);
+    va_end(arguments);
+}
+
+static uint64_t hash_of(const char *text)
+{
+    uint64_t hash = 0;
+    for (; *text; text++)
+        hash = 257 * hash + (unsigned char)*text;
+    return hash;
+}
+
+void report_drop_repeated_notes(SolveReport *report, LastNotes *last)
+{
+    LastNotes now = {.count = report->note_count};
+    bool has_failed = false;
+    for (int column = 0; column < report->column_count; column++)
+        has_failed |= !report->columns[column].succeeded;
+    report->note_count = 0;
+    for (int k = 0; k < now.count; k++) {
+        bool is_repeated = false;
+        now.hashes[k] = hash_of(report->notes[k]);
+        for (int j = 0; j < last->count; j++)
+            is_repeated |= last->hashes[j] == now.hashes[k];
+        if (has_failed || !is_repeated || !report->is_standing[k])
+            memmove(report->notes[report->note_count++], report->notes[k], MAX_NOTE);
+    }
+    *last = now;
 }
 
 void report_rounding(SolveReport *report, const ColumnResult *result, bool is_singular, bool in_fp32)

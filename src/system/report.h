@@ -60,6 +60,7 @@ typedef struct {
     int cpr_pressure_index; /* with multigrid: -1 without CPR */
 
     char notes[MAX_NOTES][MAX_NOTE]; /* each fallback */
+    bool is_standing[MAX_NOTES];
     int note_count;
     char view[MAX_VIEW]; /* with view=true: the tree of the last solver that ran */
 
@@ -68,6 +69,18 @@ typedef struct {
 } SolveReport;
 
 void report_note(SolveReport *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For a note that may hold from one solve to the next, and says nothing about x. */
+void report_standing_note(SolveReport *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Hashes of the notes that held for a matrix's last solve. */
+typedef struct {
+    int count;
+    uint64_t hashes[MAX_NOTES];
+} LastNotes;
+
+/* Removes the standing notes that are among those, unless a column has failed. Then it remembers this solve's. */
+void report_drop_repeated_notes(SolveReport *report, LastNotes *last);
 
 /* The note for a result that rounding has decided, if it is one. */
 void report_rounding(SolveReport *report, const ColumnResult *result, bool is_singular, bool in_fp32);

@@ -42,22 +42,15 @@ static void describe(const Solve *solve)
     report->halo_neighbours = (int64_t)team_max(a->team, halo_neighbours(&a->halo));
 }
 
-/* These notes hold for every solve and say nothing about x, so only the first gets them, and any that fails. */
-static void note_placement(System *system, SolveReport *report)
+static void note_placement(const System *system, SolveReport *report)
 {
-    bool is_wanted = !system->has_reported;
-    for (int column = 0; column < report->column_count; column++)
-        is_wanted |= !report->columns[column].succeeded;
-    system->has_reported = true;
-    if (!is_wanted)
-        return;
     if (system->rows->graph_declined)
-        report_note(
+        report_standing_note(
             report,
             "partition=graph acted as partition=rows, because the matrix is too small or too large for PT-Scotch");
     const char *fallback = platform_fallback(system->platform);
     if (fallback && system->options.device == DEVICE_AUTO)
-        report_note(report, "device=auto fell back to the CPU, because %s", fallback);
+        report_standing_note(report, "device=auto fell back to the CPU, because %s", fallback);
 }
 
 Status system_solve(System *system, const SolveRequest *request, SolveReport *report, Error *err)
@@ -85,6 +78,7 @@ Status system_solve(System *system, const SolveRequest *request, SolveReport *re
     report->solve_seconds = clock_seconds() - start - report->setup_seconds;
     describe(&solve);
     note_placement(system, report);
+    report_drop_repeated_notes(report, &system->last_notes);
 done:
     for (int column = 0; column < report->column_count; column++)
         meter_give_back(MEMORY_HOST, report->columns[column].history_bytes);

@@ -56,7 +56,7 @@ struct System {
     int64_t version;               /* counts the changes of values, wells, weights, fields and null spaces */
     Workspace space;
     int64_t analyses;
-    bool has_reported; /* a solve has returned a report */
+    LastNotes last_notes;
 };
 
 /* Collective. A system that has no matrix yet, and where that is to go. The caller destroys it, whatever the status. */

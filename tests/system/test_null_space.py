@@ -39,7 +39,8 @@ def test_constants(client, method, block_size):
             assert_least_squares(
                 resident.solve([0, 1, 2], pc=pc, guess=[5, 6, 9], check=False), PATH, np.arange(3), "inconsistent"
             )
-        assert any("diagonal is larger" in note for note in resident.solve([-1, 0, 1], pc="bilu0").notes)
+        first, again = (resident.solve([-1, 0, 1], pc="bilu0") for _ in range(2))
+        assert any("diagonal is larger" in note for note in first.notes) and not again.notes
     assert_still_serves(client)
 
 

@@ -80,6 +80,12 @@ def test_they_are_refused_where_they_would_be_ignored(client):
         dense.solve(np.ones(3), norm=1)
 
 
+def test_a_note_on_a_dense_matrix_comes_once(start_daemon):
+    with start_daemon(device="auto").connect() as client, client.dense(np.eye(3)) as dense:
+        first, second = dense.solve(np.ones(3)), dense.solve(np.ones(3))
+    assert bool(first.notes) == (first.device == "cpu") and not second.notes
+
+
 def test_a_note_on_the_placement_comes_once_and_with_failures(client):
     with client.matrix(poisson(5, 4), ranks="all", partition="graph") as resident:
         first = resident.solve(np.ones(20))

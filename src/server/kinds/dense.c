@@ -312,7 +312,9 @@ void report_dense_job(Work *work, const DenseWork *w, const char *method, int ra
     if (w->backend->is_gpu || !dense_command(work)->a.wanted_gpu)
         return;
     if (platform_fallback(platform))
-        report_note(report, "device=auto fell back to the CPU, because %s", platform_fallback(platform));
+        report_standing_note(report, "device=auto fell back to the CPU, because %s", platform_fallback(platform));
     else if (!platform_no_gpu_reason(platform))
-        report_note(report, "ran on the CPU, because this krylovd was built without hipBLAS and hipSOLVER");
+        report_standing_note(report, "ran on the CPU, because this krylovd was built without hipBLAS and hipSOLVER");
+    if (work->resident)
+        report_drop_repeated_notes(report, &work->resident->last_notes);
 }

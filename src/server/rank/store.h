@@ -38,6 +38,7 @@ struct ResidentMatrix {
     Area areas[WIRE_ROLES];
     LastB last_b;
     Area b_copy;
+    LastNotes last_notes; /* of dense jobs */
 };
 
 typedef struct {
