@@ -6,6 +6,7 @@
 #include "kernels/cancellation.h"
 #include "kernels/csr.h"
 #include "src/matrix/entry_sort.h"
+#include "src/matrix/index_sort.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -46,11 +46,6 @@ static inline int64_t home_rows(const Distribution *d) { return d->home[d->team-
 static inline int64_t scalar_rows(const Distribution *d) { return (int64_t)d->rows * d->block_size; }
 static inline int client_block_size(const Distribution *d) { return d->block_size / d->parts; }
 
-void sort_columns(int32_t *column, int64_t count);
-
-/* Sorts a list of indices and removes its duplicates. Returns its new length, or 0 once the job is cancelled. */
-int64_t sort_distinct(int64_t *list, int64_t count);
-
 static inline RowSet owned_rows(const Distribution *d) { return (RowSet){d->rows, d->home[d->team->rank], d->listed}; }
 
 /* From a local block row to its number, and back; -1 for another rank's. */

@@ -1,6 +1,7 @@
 #include "src/matrix/overlap.h"
 
 #include "kernels/arithmetic.h"
+#include "src/matrix/index_sort.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 #include "src/matrix/traits.h"
 
+#include "src/matrix/index_sort.h"
 #include "src/matrix/nodes.h"
 
 enum { MAX_SAMPLED_ROWS = 2048, MAX_SAMPLED_NUMBERS = 1 << 19 };

@@ -1,13 +1,14 @@
 /* A sparse matrix of any shape, as CSR on the ranks that have its rows. */
+#include "kernels/arithmetic.h"
 #include "kernels/cancellation.h"
 #include "kernels/dense_arithmetic.h"
 #include "kernels/plan/sorting.h"
 #include "src/matrix/dense/parts.h"
-#include "src/matrix/distribution.h"
 #include "src/matrix/entries.h"
+#include "src/matrix/exchange.h"
+#include "src/matrix/index_sort.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* Where each of the client's values goes. */
 typedef struct ValueMap {
@@ -19,10 +20,6 @@ typedef struct ValueMap {
 typedef struct {
     int32_t row, column; /* the row is local */
 } Position;
-
-typedef struct {
-    int32_t column, source;
-} ColumnSource;
 
 static Status check_indices(const DenseShape *shape, const MatrixShape *given, const Coo *entries, int64_t first,
                             Error *err)
@@ -68,12 +65,6 @@ done:
     return rc;
 }
 
-static int by_column(const void *left, const void *right)
-{
-    const int32_t a = ((const ColumnSource *)left)->column, b = ((const ColumnSource *)right)->column;
-    return (a > b) - (a < b);
-}
-
 /* Sorts the positions into CSR, and merges duplicates. */
 static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *positions)
 {
@@ -83,21 +74,18 @@ static void build_pattern(DenseWork *w, DenseMatrix *a, const Position *position
     int32_t *start = HOST_ARRAY(&w->arena, int32_t, rows + 1L), *first = HOST_ARRAY(&w->arena, int32_t, rows + 2L);
     int32_t *row_of = HOST_ARRAY(&w->arena, int32_t, count), *order = HOST_ARRAY(&w->arena, int32_t, count);
     int32_t *column = HOST_ARRAY(&w->arena, int32_t, count), distinct = 0;
-    ColumnSource *slots = HOST_ARRAY(&w->arena, ColumnSource, count);
-    if (!place || !slots)
+    if (!place || !column)
         return;
     for (int32_t k = 0; k < count; k++)
         row_of[k] = positions[k].row;
     sort_by_key(count, NULL, row_of, rows, first, order);
-    for (int32_t k = 0; k < count; k++)
-        slots[k] = (ColumnSource){positions[order[k]].column, order[k]};
-    for (int32_t row = 0, k = 0; row < rows && not_cancelled(row); start[++row] = distinct) {
-        qsort(slots + k, (size_t)(first[row + 1] - k), sizeof *slots, by_column);
-        for (; k < first[row + 1]; k++) {
-            if (distinct == start[row] || column[distinct - 1] != slots[k].column)
-                column[distinct++] = slots[k].column;
-            place[slots[k].source] = distinct - 1;
-        }
+    for (int32_t row = 0; row < rows && not_cancelled(row); start[++row] = distinct) {
+        const int32_t *entries = order + first[row], length = first[row + 1] - first[row];
+        for (int32_t k = 0; k < length; k++)
+            column[distinct + k] = positions[entries[k]].column;
+        distinct += (int32_t)sort_columns(column + distinct, length);
+        for (int32_t k = 0; k < length; k++)
+            place[entries[k]] = find_column(column, start[row], distinct, positions[entries[k]].column);
     }
     sparse->rows = (SparseRows){.rows = rows,
                                 .columns = a->shape.columns,

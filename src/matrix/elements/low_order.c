@@ -4,6 +4,7 @@
 #include "kernels/tensor_arithmetic.h"
 #include "src/matrix/assembly.h"
 #include "src/matrix/elements/weights.h"
+#include "src/matrix/index_sort.h"
 
 typedef struct {
     Matrix matrix;
@@ -15,7 +16,7 @@ static int64_t list_row(const ElementOperator *op, int32_t row, int32_t *column)
 {
     const Mesh *mesh = &op->mesh;
     const int side = op->basis.nodes;
-    int64_t count = 0, kept = 1;
+    int64_t count = 0;
     column[count++] = row;
     for (int32_t k = mesh->sums.start[row]; k < mesh->sums.start[row + 1]; k++)
         for (int a = 0; a < op->basis.dimension; a++)
@@ -24,11 +25,7 @@ static int64_t list_row(const ElementOperator *op, int32_t row, int32_t *column)
                 if (next >= 0 && !mesh->dirichlet[mesh->nodes[next]])
                     column[count++] = mesh->nodes[next];
             }
-    sort_columns(column, count);
-    for (int64_t k = 1; k < count; k++)
-        if (column[k] != column[kept - 1])
-            column[kept++] = column[k];
-    return kept;
+    return sort_columns(column, count);
 }
 
 /* A failure is left with the back end. */
@@ -71,6 +68,8 @@ static Status create_pattern(const Matrix *a, Matrix **sparse, Error *err)
     const MatrixEntries entries = list_entries(a, &scratch);
     TRY(team_check(a->team, a->backend, err));
     TRY(matrix_assemble(made, &(MatrixShape){.block_size = 1, .entry_size = 1}, &entries, err));
+    arena_drop(&made->arena, made->local.map.source); /* a kernel writes the values in place */
+    made->local.map = (GatherMap){0};
     low->ghost_columns = match_ghosts(&a->halo, made);
     TRY(team_check(a->team, a->backend, err));
     *sparse = made;

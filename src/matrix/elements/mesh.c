@@ -2,6 +2,7 @@
 
 #include "kernels/tensor_arithmetic.h"
 #include "src/matrix/elements/owners.h"
+#include "src/matrix/index_sort.h"
 
 #include <inttypes.h>
 

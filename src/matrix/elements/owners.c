@@ -1,6 +1,7 @@
 #include "src/matrix/elements/owners.h"
 
 #include "kernels/tensor_arithmetic.h"
+#include "src/matrix/index_sort.h"
 
 typedef struct {
     int32_t place, label; /* the node's position in its input range */

@@ -1,7 +1,8 @@
 #include "src/matrix/partition/graph.h"
 
+#include "kernels/assembly.h"
 #include "kernels/cancellation.h"
-#include "src/matrix/distribution.h"
+#include "src/matrix/index_sort.h"
 
 #include <string.h>
 #include <sys/param.h>

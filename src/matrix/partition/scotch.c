@@ -1,6 +1,6 @@
 #include "src/matrix/partition/graph.h"
 
-#include "src/matrix/distribution.h"
+#include "src/matrix/index_sort.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,8 @@
 /* Column maps, their ghosts and their halos. */
 #include "src/precond/amg/dist_csr.h"
 
+#include "src/matrix/index_sort.h"
+
 ColumnMap column_map_create(Arena *arena, const Team *team, const int64_t *offsets, int64_t count, int64_t *needed)
 {
     const int64_t first = offsets[team->rank], end = offsets[team->rank + 1];
