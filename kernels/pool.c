@@ -1,12 +1,12 @@
 #include "kernels/pool.h"
 
+#include "kernels/clock.h"
 #include "kernels/meter.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <time.h>
 
 enum { MIN_SIZE_STEP = 512, MAX_SIZE_STEP = 16 << 20, CLASSES_PER_OCTAVE = 8 };
 
@@ -21,13 +21,6 @@ typedef struct PoolBlock {
 } PoolBlock;
 
 static MemoryPool host_pool;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 bool pool_is_enabled(void)
 {
@@ -124,7 +117,7 @@ void pool_trim(Backend *backend, double seconds)
 {
     for (MemoryPlace place = ON_DEVICE; place <= ON_HOST; place++) {
         MemoryPool *pool = pool_at(backend, place);
-        evict(backend, place, INT64_MAX, now() - seconds);
+        evict(backend, place, INT64_MAX, clock_seconds() - seconds);
         if (!pool->cached)
             pool->peak = pool->in_use;
     }
@@ -176,7 +169,7 @@ void pool_release(Backend *backend, MemoryPlace place, void *memory, size_t size
     }
     if (place == PINNED) /* the host's writes to it are not in the stream's order */
         backend->ops->wait(backend);
-    *block = (PoolBlock){pool->newest, memory, size, now()};
+    *block = (PoolBlock){pool->newest, memory, size, clock_seconds()};
     pool->newest = block;
     pool->cached += (int64_t)size;
     if (place != ON_DEVICE)

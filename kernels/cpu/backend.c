@@ -1,10 +1,10 @@
 #include "kernels/batch.h"
+#include "kernels/clock.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static void copy(Backend *backend, void *to, const void *from, size_t bytes)
 {
@@ -35,11 +35,9 @@ static void graph_release(Backend *backend, CapturedGraph *captured) { (void)bac
 static double time_body(Backend *backend, void (*body)(void *), void *context)
 {
     (void)backend;
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    const double start = clock_seconds();
     body(context);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    return clock_seconds() - start;
 }
 
 static void close_backend(Backend *backend) { free(backend); }

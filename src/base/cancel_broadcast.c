@@ -1,7 +1,7 @@
 /* The first rank sends each other one exactly one message for each job: at the cancellation, or else at the end. */
 #include "src/base/cancel_broadcast.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 
 enum { TAG_RECALL = 72 };
 

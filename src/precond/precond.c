@@ -1,6 +1,6 @@
 #include "src/precond/precond.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/matrix/nodes.h"
 
 #include <stdio.h>

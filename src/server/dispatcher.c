@@ -1,6 +1,6 @@
 #include "src/server/dispatcher.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/access/unadmitted.h"
 #include "src/server/rank/crash_notes.h"
 #include "src/server/rank/link.h"

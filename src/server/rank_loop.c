@@ -1,7 +1,7 @@
 #include "src/server/rank_loop.h"
 
+#include "kernels/clock.h"
 #include "src/base/cancel_broadcast.h"
-#include "src/base/clock.h"
 #include "src/server/dispatcher.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/monitor/log.h"

@@ -1,6 +1,6 @@
 #include "src/system/attempt.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/base/stream_comm.h"
 #include "src/precond/lu.h"
 #include "src/system/convergence.h"

@@ -1,6 +1,6 @@
 #include "src/system/auto_choice.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/precond/lu.h"
 #include "src/system/auto_cost.h"
 #include "src/system/convergence.h"

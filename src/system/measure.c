@@ -1,5 +1,5 @@
 /* Times the kernels of a solve one by one, and checks each result against the CPU back end. */
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/matrix/elements/operator.h"
 #include "src/precond/lu.h"
 #include "src/system/auto_solve.h"

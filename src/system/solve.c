@@ -1,6 +1,6 @@
 /* One solve request: its options, each right-hand side, and the report. */
+#include "kernels/clock.h"
 #include "kernels/meter.h"
-#include "src/base/clock.h"
 #include "src/system/columns.h"
 #include "src/system/preonly.h"
 #include "src/system/system.h"

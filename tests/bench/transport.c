@@ -2,7 +2,7 @@
  * Against a one-rank daemon on loopback TCP: a tiny solve's latency, the rate of uploads over sockets beside bare
  * ZeroMQ's, and their rate through shared chunks into the memory of the daemon's device. */
 #include "clients/c/krylovd.h"
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 
 #include <math.h>
 #include <pthread.h>

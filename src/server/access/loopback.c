@@ -1,6 +1,6 @@
 #include "src/server/access/loopback.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 
 #include <limits.h>
 #include <linux/tcp.h>

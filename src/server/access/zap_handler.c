@@ -1,7 +1,7 @@
 #include "src/server/access/zap_handler.h"
 
+#include "kernels/clock.h"
 #include "proto/wire.h"
-#include "src/base/clock.h"
 #include "src/server/monitor/log.h"
 #include "src/server/monitor/metrics.h"
 

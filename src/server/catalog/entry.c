@@ -1,6 +1,6 @@
 #include "src/server/catalog/entry.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/jobs/replies.h"
 #include "src/server/monitor/log.h"
 

@@ -1,7 +1,7 @@
 #include "src/server/catalog/replay.h"
 
+#include "kernels/clock.h"
 #include "proto/options_text.h"
-#include "src/base/clock.h"
 #include "src/server/catalog/result.h"
 #include "src/server/jobs/kind.h"
 #include "src/server/jobs/lifecycle.h"

@@ -1,6 +1,6 @@
 #include "src/server/front/drain.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/catalog/catalog.h"
 #include "src/server/jobs/lifecycle.h"
 #include "src/server/monitor/log.h"

@@ -1,6 +1,6 @@
 #include "src/server/front/front.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/access/connection_file.h"
 #include "src/server/access/listener.h"
 #include "src/server/access/zap_handler.h"

@@ -2,7 +2,7 @@
 
 #include "src/server/front/gauges.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/catalog/catalog.h"
 #include "src/server/monitor/metrics.h"
 

@@ -1,6 +1,6 @@
 #include "src/server/jobs/job_journal.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/monitor/journal.h"
 #include "src/server/monitor/metrics.h"
 

@@ -1,6 +1,6 @@
 #include "src/server/jobs/lifecycle.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/jobs/declaration.h"
 #include "src/server/jobs/group.h"
 #include "src/server/jobs/job_journal.h"

@@ -1,6 +1,6 @@
 #include "src/server/jobs/rendezvous.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/jobs/group.h"
 #include "src/server/jobs/lifecycle.h"
 

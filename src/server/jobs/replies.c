@@ -2,8 +2,8 @@
 
 #include "src/server/jobs/replies.h"
 
+#include "kernels/clock.h"
 #include "proto/handover.h"
-#include "src/base/clock.h"
 #include "src/server/jobs/kind.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* The jobs that multiply. The job's matrix is A if the result goes to the client, and otherwise the result. */
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/kinds/dense.h"
 #include "src/system/product_copy.h"
 

@@ -1,5 +1,5 @@
 /* The jobs that factor a dense matrix, solve with it, and time the libraries on it. */
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/kinds/dense.h"
 
 #include <inttypes.h>

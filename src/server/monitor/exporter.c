@@ -1,6 +1,6 @@
 #include "src/server/monitor/exporter.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 #include "src/server/monitor/metrics.h"
 
 #include <microhttpd.h>

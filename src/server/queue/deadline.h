@@ -1,7 +1,7 @@
 #ifndef SERVER_QUEUE_DEADLINE_H
 #define SERVER_QUEUE_DEADLINE_H
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 
 /* The absolute time `seconds` from now, on CLOCK_MONOTONIC. */
 static inline struct timespec deadline_after(double seconds)

@@ -1,6 +1,6 @@
 #include "src/server/rank/link.h"
 
-#include "src/base/clock.h"
+#include "kernels/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-#ifndef BASE_CLOCK_H
-#define BASE_CLOCK_H
+#ifndef KERNELS_CLOCK_H
+#define KERNELS_CLOCK_H
 
 #include <time.h>
 
