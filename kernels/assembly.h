@@ -63,7 +63,7 @@ typedef struct {
     const void *row, *column, *row_start;
     int32_t row_count;
     int64_t first_row, first_offset;
-} Entries;
+} EntryIndices;
 
 EVERYWHERE int32_t segments_of(int32_t count, int32_t segment)
 {
@@ -79,13 +79,13 @@ typedef struct {
 
 /* For each row: notes a pointer that exceeds the next. */
 typedef struct {
-    Entries entries;
+    EntryIndices entries;
     EntryStatus *status;
 } PointerCheck;
 
 /* For each segment: COO in 64 bits, from the same base. */
 typedef struct {
-    Entries entries;
+    EntryIndices entries;
     int64_t *row, *column;
 } Expansion;
 
@@ -98,7 +98,7 @@ typedef struct {
 
 /* For each segment: notes the first index out of range, and whether the entries are block CSR already. */
 typedef struct {
-    Entries entries;
+    EntryIndices entries;
     EntryFrame frame;
     EntryStatus *status;
     int32_t *foreign;   /* for each segment, its entries in other ranks' columns; or NULL if there can be none */
@@ -112,7 +112,7 @@ typedef struct {
 
 /* For each segment of entries that are in order: writes the interior part, and lists the rest. */
 typedef struct {
-    Entries entries;
+    EntryIndices entries;
     RowSet rows;
     const int32_t *foreign_before; /* or NULL for zeros */
     int32_t *row_start, *column;
@@ -123,7 +123,7 @@ typedef struct {
 /* A key is (local block row, global block column, position in the block), and its value the entry's position. After the
  * entries comes a key for each diagonal block, with the value -1. */
 typedef struct {
-    Entries entries;
+    EntryIndices entries;
     EntryFrame frame;
     int column_bits, element_bits;
     int32_t count;

@@ -8,16 +8,16 @@
 typedef struct {
     double busy_until; /* in levels */
     int32_t worker;
-} Load;
+} WorkerLoad;
 
-static bool less_busy(Load a, Load b)
+static bool less_busy(WorkerLoad a, WorkerLoad b)
 {
     return a.busy_until < b.busy_until || (a.busy_until == b.busy_until && a.worker < b.worker);
 }
 
-static void sift_down(Load *heap, int32_t count)
+static void sift_down(WorkerLoad *heap, int32_t count)
 {
-    const Load top = heap[0];
+    const WorkerLoad top = heap[0];
     int32_t at = 0;
     for (int32_t child = 1; child < count; at = child, child = 2 * at + 1) {
         child += child + 1 < count && less_busy(heap[child + 1], heap[child]);
@@ -34,7 +34,7 @@ bool assign_tiles(Arena *scratch, int32_t members, int32_t levels, int32_t max_w
     int32_t *first = HOST_ARRAY(scratch, int32_t, tiles->count), *sorted = HOST_ARRAY(scratch, int32_t, tiles->count);
     int32_t *start = HOST_ARRAY(scratch, int32_t, (int64_t)levels + 2);
     int32_t *worker_of = HOST_ARRAY(scratch, int32_t, tiles->count);
-    Load *heap = HOST_ARRAY(scratch, Load, workers);
+    WorkerLoad *heap = HOST_ARRAY(scratch, WorkerLoad, workers);
     if (scratch->failed)
         return false;
     for (int32_t tile = 0; tile < tiles->count; tile++)

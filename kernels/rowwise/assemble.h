@@ -10,13 +10,13 @@
          (e)++)
 
 /* Counted from 0. An unchecked index may be any number, hence the unsigned difference. */
-EVERYWHERE int64_t from_zero(const Entries *x, const void *indices, int32_t e)
+EVERYWHERE int64_t from_zero(const EntryIndices *x, const void *indices, int32_t e)
 {
     return (int64_t)((uint64_t)index_at(indices, x->narrow, e) - (uint64_t)x->base);
 }
 
 /* `*pointer`, 0 at first, carries the place among the row pointers from one entry to a later one. */
-EVERYWHERE int64_t entry_row(const Entries *x, int32_t e, int32_t *pointer)
+EVERYWHERE int64_t entry_row(const EntryIndices *x, int32_t e, int32_t *pointer)
 {
     if (!x->row_start)
         return from_zero(x, x->row, e);
@@ -48,14 +48,14 @@ EVERYWHERE void raise_to(int32_t *flag, int32_t value)
 
 EVERYWHERE void row_check_pointers(const PointerCheck *p, int32_t i)
 {
-    const Entries *x = &p->entries;
+    const EntryIndices *x = &p->entries;
     if (index_at(x->row_start, x->narrow, i) > index_at(x->row_start, x->narrow, i + 1))
         raise_to(&p->status->first_bad, INT32_MAX - i);
 }
 
 EVERYWHERE void row_expand_entries(const Expansion *p, int32_t s)
 {
-    const Entries *x = &p->entries;
+    const EntryIndices *x = &p->entries;
     int32_t pointer = 0;
     FOR_SEGMENT (e, s, x->segment, x->count) {
         p->row[e] = x->row_start ? entry_row(x, e, &pointer) + x->base : index_at(x->row, x->narrow, e);
@@ -67,7 +67,7 @@ EVERYWHERE void row_expand_entries(const Expansion *p, int32_t s)
  * earlier, and takes no step across it. */
 EVERYWHERE void row_check_entries(const EntryCheck *p, int32_t s)
 {
-    const Entries *x = &p->entries;
+    const EntryIndices *x = &p->entries;
     const RowSet *rows = &p->frame.rows;
     const uint64_t dimension = (uint64_t)p->frame.dimension;
     int32_t pointer = 0, foreign = 0;
@@ -110,7 +110,7 @@ EVERYWHERE void row_check_entries(const EntryCheck *p, int32_t s)
 
 EVERYWHERE void row_place_entries(const Placement *p, int32_t s)
 {
-    const Entries *x = &p->entries;
+    const EntryIndices *x = &p->entries;
     int32_t pointer = 0, foreign = p->foreign_before ? p->foreign_before[s] : 0;
     int64_t last_row = s ? entry_row(x, s * x->segment - 1, &pointer) : -1;
     int32_t local = row_position(&p->rows, last_row);
@@ -140,7 +140,7 @@ EVERYWHERE uint64_t sort_key(const SortKeys *p, int32_t local_row, int64_t colum
 
 EVERYWHERE void row_entry_keys(const SortKeys *p, int32_t s)
 {
-    const Entries *x = &p->entries;
+    const EntryIndices *x = &p->entries;
     const int64_t n = p->frame.ratio;
     int32_t pointer = 0;
     FOR_SEGMENT (e, s, x->segment, x->count) {

@@ -3,19 +3,19 @@
 
 #include "kernels/clock.h"
 
-enum { TAG_RECALL = 72 };
+enum { TAG_CANCEL = 72 };
 
-static const double SECONDS_BETWEEN_LOOKS = 0.005;
+static const double POLL_SECONDS = 0.005;
 
 static struct {
     bool (*is_requested)(void *context); /* NULL between jobs */
     void *context;
     MPI_Comm comm;
     int rank, size;
-    bool has_come;
+    bool is_cancelled;
     MPI_Request request;
     bool message;
-    double next_look;
+    double next_poll;
 } job;
 
 void cancel_broadcast_begin(MPI_Comm comm, bool (*is_requested)(void *context), void *context)
@@ -23,37 +23,37 @@ void cancel_broadcast_begin(MPI_Comm comm, bool (*is_requested)(void *context), 
     job.is_requested = is_requested;
     job.context = context;
     job.comm = comm;
-    job.has_come = false;
-    job.next_look = 0;
+    job.is_cancelled = false;
+    job.next_poll = 0;
     MPI_Comm_rank(comm, &job.rank);
     MPI_Comm_size(comm, &job.size);
     if (job.rank > 0)
-        MPI_Irecv(&job.message, 1, MPI_C_BOOL, 0, TAG_RECALL, comm, &job.request);
+        MPI_Irecv(&job.message, 1, MPI_C_BOOL, 0, TAG_CANCEL, comm, &job.request);
 }
 
-static void tell_the_others(void)
+static void broadcast(void)
 {
     for (int rank = 1; rank < job.size; rank++)
-        MPI_Send(&job.has_come, 1, MPI_C_BOOL, rank, TAG_RECALL, job.comm);
+        MPI_Send(&job.is_cancelled, 1, MPI_C_BOOL, rank, TAG_CANCEL, job.comm);
 }
 
 void cancel_broadcast_end(void)
 {
     if (job.rank > 0)
         MPI_Wait(&job.request, MPI_STATUS_IGNORE);
-    else if (!job.has_come)
-        tell_the_others();
+    else if (!job.is_cancelled)
+        broadcast();
     job.is_requested = NULL;
-    job.has_come = false;
+    job.is_cancelled = false;
 }
 
-static bool message_says_so(void)
+static bool poll_message(void)
 {
     const double now = clock_seconds();
     int arrived = 0;
-    if (now < job.next_look)
+    if (now < job.next_poll)
         return false;
-    job.next_look = now + SECONDS_BETWEEN_LOOKS;
+    job.next_poll = now + POLL_SECONDS;
     /* Open MPI polls its TCP sockets on only some of the calls that make progress. */
     for (int attempt = 0; attempt < 8 && !arrived; attempt++)
         MPI_Test(&job.request, &arrived, MPI_STATUS_IGNORE);
@@ -62,12 +62,12 @@ static bool message_says_so(void)
 
 bool cancel_received(void)
 {
-    if (!job.is_requested || job.has_come)
-        return job.has_come;
-    job.has_come = job.rank > 0 ? message_says_so() : job.is_requested(job.context);
-    if (job.has_come && job.rank == 0)
-        tell_the_others();
-    return job.has_come;
+    if (!job.is_requested || job.is_cancelled)
+        return job.is_cancelled;
+    job.is_cancelled = job.rank > 0 ? poll_message() : job.is_requested(job.context);
+    if (job.is_cancelled && job.rank == 0)
+        broadcast();
+    return job.is_cancelled;
 }
 
 /* One by one, since GCC warns of the MPI_STATUSES_IGNORE that MPICH 4.0's MPI_Waitall would take. */

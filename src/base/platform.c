@@ -53,13 +53,13 @@ Backend *gpu_backend_open(int id, char *why_not, size_t size)
 typedef struct {
     RankDevice device;
     char bus_id[32];
-} RankEntry;
+} RankHardware;
 
 struct Platform {
     Team world;
     Team *teams; /* for each span that has this rank, by its first and its last; of size 0 until its first use */
     int first_rank;
-    RankEntry *ranks;
+    RankHardware *ranks;
     Backend *cpu;
     Backend *_Atomic gpu; /* other threads read it to pin and to transfer */
     char no_gpu_reason[256];
@@ -137,7 +137,7 @@ static bool mpi_reports_gpu_support(void)
 }
 
 /* GPU ids are among the visible devices: the runtime has applied *_VISIBLE_DEVICES. */
-static Status choose_gpu(Platform *platform, const PlatformOptions *options, int local_rank, RankEntry *entry,
+static Status choose_gpu(Platform *platform, const PlatformOptions *options, int local_rank, RankHardware *entry,
                          Error *err)
 {
     RankDevice *device = &entry->device;
@@ -171,8 +171,8 @@ static Status choose_gpu(Platform *platform, const PlatformOptions *options, int
 
 bool platform_shares_gpu(const Platform *platform, int rank)
 {
-    const RankEntry *own = &platform->ranks[rank];
-    for (const RankEntry *other = platform->ranks; other < own; other++)
+    const RankHardware *own = &platform->ranks[rank];
+    for (const RankHardware *other = platform->ranks; other < own; other++)
         if (strcmp(other->device.host, own->device.host) == 0 && strcmp(other->bus_id, own->bus_id) == 0)
             return true;
     return false;
@@ -197,7 +197,7 @@ static void count_gpus(Platform *platform)
 
 static int64_t team_count(const Team *world) { return (int64_t)(world->rank + 1) * (world->size - world->rank); }
 
-static Status start_rank(Platform *platform, const PlatformOptions *options, RankEntry *entry, Error *err)
+static Status start_rank(Platform *platform, const PlatformOptions *options, RankHardware *entry, Error *err)
 {
     Status rc = STATUS_OK;
     const int local_rank = rank_within_node(&platform->world);
@@ -247,7 +247,7 @@ Status platform_create(MPI_Comm world, const PlatformOptions *options, Platform 
     Status rc = STATUS_OK;
     const Team everyone = team_of(world);
     Platform *platform = NULL;
-    RankEntry entry = {0};
+    RankHardware entry = {0};
     cancellation_ask(cancel_received);
     TRY(team_agree(&everyone, NEW_ARRAY(platform, 1, err), err));
     platform->world = everyone;

@@ -47,9 +47,10 @@ static inline Status team_agree(const Team *team, Status mine, Error *err)
  * a reduction, at every fourth step. Follow the loop with team_agree. */
 bool team_not_cancelled(const Team *team, int64_t step);
 
-/* Collective sums. */
+/* Collective reductions. */
 int64_t team_total(const Team *team, int64_t mine);
 int64_t team_total_before(const Team *team, int64_t mine);
 double team_max(const Team *team, double mine);
+static inline double team_min(const Team *team, double mine) { return -team_max(team, -mine); }
 
 #endif

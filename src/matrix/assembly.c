@@ -34,7 +34,7 @@ static Status check_entries(Assembler *s, Error *err)
 
 static Status refuse_index(const Assembler *s, Error *err)
 {
-    const Entries *x = &s->check.entries;
+    const EntryIndices *x = &s->check.entries;
     const int32_t e = INT32_MAX - s->status.first_bad;
     const int64_t low = x->base, high = s->check.frame.dimension - 1 + low;
     const int64_t column = entries_fetch_index(s->a->backend, x, x->column, e);
@@ -186,7 +186,7 @@ static Status split(Assembler *s, int ratio, Error *err)
     Status rc = STATUS_OK;
     Matrix *a = s->a;
     Backend *backend = a->backend;
-    const Entries *x = &s->check.entries;
+    const EntryIndices *x = &s->check.entries;
     const int32_t count = s->check.foreign ? (int32_t)scan_lengths(backend, segments(s), s->check.foreign) : 0;
     TRY(team_check(a->team, backend, err));
     a->local.interior_blocks = x->count - count;

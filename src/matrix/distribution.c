@@ -102,7 +102,7 @@ int64_t client_row(const Distribution *d, int64_t scalar_row)
 
 int64_t first_client_row(const Distribution *d, int64_t global_scalar_row)
 {
-    const double first = -team_max(d->team, global_scalar_row < 0 ? -INFINITY : -(double)global_scalar_row);
+    const double first = team_min(d->team, global_scalar_row < 0 ? INFINITY : (double)global_scalar_row);
     if (isinf(first))
         return -1;
     const int64_t row = (int64_t)first, local = local_row(d, row / d->block_size);

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-int64_t entries_fetch_index(Backend *backend, const Entries *copy, const void *indices, int32_t at)
+int64_t entries_fetch_index(Backend *backend, const EntryIndices *copy, const void *indices, int32_t at)
 {
     union {
         int32_t narrow;
@@ -16,7 +16,7 @@ int64_t entries_fetch_index(Backend *backend, const Entries *copy, const void *i
     return copy->narrow ? index.narrow : index.wide;
 }
 
-static Status check_pointers(Arena *arena, const Entries *x, Error *err)
+static Status check_pointers(Arena *arena, const EntryIndices *x, Error *err)
 {
     Backend *backend = arena->backend;
     EntryStatus *on_device = DEVICE_ARRAY(arena, EntryStatus, 1);
@@ -39,21 +39,21 @@ static Status check_pointers(Arena *arena, const Entries *x, Error *err)
 }
 
 Status entries_copy(Arena *of_rows, Arena *of_columns, const MatrixShape *shape, const MatrixEntries *given,
-                    Entries *copy, Error *err)
+                    EntryIndices *copy, Error *err)
 {
     if (given->count >= INT32_MAX || given->row_count >= INT32_MAX)
         return fail(err, STATUS_NO_MEMORY,
                     "a rank would receive %" PRId64 " entries or rows, and the limit is %d; use more ranks",
                     given->count > given->row_count ? given->count : given->row_count, INT32_MAX - 1);
     const size_t size = index_size(given->narrow);
-    *copy = (Entries){.count = (int32_t)given->count,
-                      .segment = segment_length(of_rows->backend),
-                      .narrow = given->narrow,
-                      .base = shape->index_base,
-                      .column = arena_upload(of_columns, given->column, given->count, size),
-                      .row_count = (int32_t)given->row_count,
-                      .first_row = given->first_row,
-                      .first_offset = given->first_offset};
+    *copy = (EntryIndices){.count = (int32_t)given->count,
+                           .segment = segment_length(of_rows->backend),
+                           .narrow = given->narrow,
+                           .base = shape->index_base,
+                           .column = arena_upload(of_columns, given->column, given->count, size),
+                           .row_count = (int32_t)given->row_count,
+                           .first_row = given->first_row,
+                           .first_offset = given->first_offset};
     if (!given->row_start) {
         copy->row = arena_upload(of_rows, given->row, given->count, size);
         return backend_status(of_rows->backend, err);
@@ -72,7 +72,7 @@ static const int64_t *moved_to_host(Arena *arena, const int64_t *indices, int64_
     return on_host;
 }
 
-Status entries_expand(Arena *arena, const Entries *copy, Coo *coo, Error *err)
+Status entries_expand(Arena *arena, const EntryIndices *copy, Coo *coo, Error *err)
 {
     const Expansion wide = {*copy, DEVICE_ARRAY(arena, int64_t, copy->count),
                             DEVICE_ARRAY(arena, int64_t, copy->count)};
@@ -85,7 +85,7 @@ Status entries_expand(Arena *arena, const Entries *copy, Coo *coo, Error *err)
 Status entries_to_coo(Arena *arena, const MatrixShape *shape, const MatrixEntries *given, Coo *coo, Error *err)
 {
     Arena scratch = arena_on(arena->backend);
-    Entries copy;
+    EntryIndices copy;
     Status rc = entries_copy(&scratch, &scratch, shape, given, &copy, err);
     if (rc == STATUS_OK)
         rc = entries_expand(arena, &copy, coo, err);

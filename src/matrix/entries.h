@@ -13,10 +13,10 @@ static inline int32_t segment_length(const Backend *backend) { return backend->i
 /* Copies the indices to the device, and checks the row pointers. The columns go to an arena of their own, since a
  * matrix may keep them as they are. */
 Status entries_copy(Arena *of_rows, Arena *of_columns, const MatrixShape *shape, const MatrixEntries *given,
-                    Entries *copy, Error *err);
+                    EntryIndices *copy, Error *err);
 
 /* One index of the copy's `row`, `column` or `row_start`. Synchronises. */
-int64_t entries_fetch_index(Backend *backend, const Entries *copy, const void *indices, int32_t at);
+int64_t entries_fetch_index(Backend *backend, const EntryIndices *copy, const void *indices, int32_t at);
 
 /* COO on the host, in 64 bits and from the client's base. The indices are not checked. */
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 } Coo;
 
 /* Both give arrays in `arena`. */
-Status entries_expand(Arena *arena, const Entries *copy, Coo *coo, Error *err);
+Status entries_expand(Arena *arena, const EntryIndices *copy, Coo *coo, Error *err);
 Status entries_to_coo(Arena *arena, const MatrixShape *shape, const MatrixEntries *given, Coo *coo, Error *err);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-static SortKeys sorted_keys(Arena *arena, const EntryFrame *frame, const Entries *entries)
+static SortKeys sorted_keys(Arena *arena, const EntryFrame *frame, const EntryIndices *entries)
 {
     Backend *backend = arena->backend;
     const int64_t count = (int64_t)entries->count + frame->rows.count;
@@ -28,7 +28,7 @@ static SortKeys sorted_keys(Arena *arena, const EntryFrame *frame, const Entries
     return sort;
 }
 
-void entries_sort(Arena *scratch, Arena *arena, const EntryFrame *frame, Entries *entries, GatherMap *map)
+void entries_sort(Arena *scratch, Arena *arena, const EntryFrame *frame, EntryIndices *entries, GatherMap *map)
 {
     Backend *backend = arena->backend;
     Arena of_keys = arena_on(backend);
@@ -53,6 +53,6 @@ void entries_sort(Arena *scratch, Arena *arena, const EntryFrame *frame, Entries
     map->duplicate_source = merge.duplicate_source = DEVICE_UNINIT(arena, int32_t, duplicates);
     ASSEMBLY_STEP(backend, copy_sources, width > 1 ? blocks : 0, &(SourceCopy){width, .to = merge.source});
     ASSEMBLY_STEP(backend, merge_keys, segments, &merge);
-    *entries = (Entries){blocks, entries->segment, merge.narrow, .row = merge.row, .column = merge.column};
+    *entries = (EntryIndices){blocks, entries->segment, merge.narrow, .row = merge.row, .column = merge.column};
     arena_free(&of_keys);
 }

@@ -98,7 +98,7 @@ static bool is_scalar(Body *body)
         largest = size > largest ? size : largest;
         smallest = size < smallest ? size : smallest;
     }
-    body->smallest_node = (int)-team_max(body->d->team, -smallest);
+    body->smallest_node = (int)team_min(body->d->team, smallest);
     body->largest_node = (int)team_max(body->d->team, largest);
     return team_total(body->d->team, balance) >= 0;
 }
@@ -115,7 +115,7 @@ static void find_axes(Body *body)
             low = x < low ? x : low;
             high = x > high ? x : high;
         }
-        low = -team_max(body->d->team, -low);
+        low = team_min(body->d->team, low);
         high = team_max(body->d->team, high);
         if (low == high && spare-- > 0)
             continue;

@@ -13,7 +13,7 @@ typedef struct {
     int32_t rows, row[SAMPLED_ROWS], start[SAMPLED_ROWS + 1];
     const int32_t *column;
     const double *value;
-} Sample;
+} SampledEntries;
 
 static const int32_t *fetch_indices(Arena *arena, const int32_t *from, const int32_t *positions, int32_t count)
 {
@@ -29,7 +29,7 @@ static bool reaches_other_ranks(const Matrix *a, int32_t row)
 }
 
 /* Needs a check. */
-static void take_sample(const Matrix *a, Arena *arena, Sample *sample)
+static void take_sample(const Matrix *a, Arena *arena, SampledEntries *sample)
 {
     Backend *backend = a->backend;
     const Pattern *interior = &a->local.interior.device;
@@ -62,7 +62,7 @@ typedef struct {
     int coupled, cancelled;
 } Votes;
 
-static void vote(const Distribution *d, const Sample *sample, int32_t k, int size, Votes *votes)
+static void vote(const Distribution *d, const SampledEntries *sample, int32_t k, int size, Votes *votes)
 {
     const int64_t own = global_row(d, sample->row[k]) % size;
     double sums[MAX_FOUND_SIZE] = {0}, weight = 0, left = 0;
@@ -87,7 +87,7 @@ Status find_node_size(const Matrix *a, int *size, Error *err)
     if (!is_scalar || *size > 1)
         return STATUS_OK;
     Arena scratch = arena_on(a->backend);
-    Sample sample = {0};
+    SampledEntries sample = {0};
     Votes votes[MAX_FOUND_SIZE + 1] = {0};
     take_sample(a, &scratch, &sample);
     TRY(team_check(a->team, a->backend, err));

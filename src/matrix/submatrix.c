@@ -24,7 +24,7 @@ static int subset_block_size(const Distribution *d, const bool *chosen)
         most = count > most ? count : most;
         least = count && count < least ? count : least;
     }
-    const double largest = team_max(d->team, most), smallest = -team_max(d->team, -least);
+    const double largest = team_max(d->team, most), smallest = team_min(d->team, least);
     return largest == smallest ? (int)largest : 1;
 }
 

@@ -40,7 +40,7 @@ enum {
 typedef struct {
     int32_t rows;
     int32_t row[MAX_SAMPLED_ROWS], start[MAX_SAMPLED_ROWS + 1];
-} Sample;
+} SampledRows;
 
 /* Walks of up to two steps. In a mesh many end at the same row, unless its rows have very few neighbours. */
 static void tally_walks(int32_t degree, const int32_t *ends, double *tally)
@@ -57,7 +57,7 @@ static void tally_walks(int32_t degree, const int32_t *ends, double *tally)
 }
 
 /* Picks rows at random, walks from the first, and keeps those that fit the sample. */
-static void choose_rows(const Matrix *a, Arena *arena, Sample *sample, double *tally)
+static void choose_rows(const Matrix *a, Arena *arena, SampledRows *sample, double *tally)
 {
     Backend *backend = a->backend;
     const int32_t rows = a->rows->rows, count = rows < MAX_SAMPLED_ROWS ? rows : MAX_SAMPLED_ROWS;
@@ -83,7 +83,7 @@ static void choose_rows(const Matrix *a, Arena *arena, Sample *sample, double *t
     }
 }
 
-static const double *fetch_values(const Matrix *a, Arena *arena, const Sample *sample)
+static const double *fetch_values(const Matrix *a, Arena *arena, const SampledRows *sample)
 {
     Backend *backend = a->backend;
     const int32_t blocks = sample->start[sample->rows], area = a->rows->block_size * a->rows->block_size;
@@ -164,7 +164,7 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
 }
 
 /* Collective. Of a scalar matrix, over the rows that conserve their flux, which leaves out penalties. */
-static bool has_high_contrast(const Team *team, const Sample *sample, const double *values)
+static bool has_high_contrast(const Team *team, const SampledRows *sample, const double *values)
 {
     double largest = 0, largest_inverse = 0;
     for (int32_t k = 0; k < sample->rows; k++) {
@@ -205,7 +205,7 @@ Status traits_of(const Matrix *a, Traits *traits, Error *err)
     Backend *backend = a->backend;
     Arena scratch = arena_on(backend);
     const int n = a->rows->block_size, area = n * n;
-    Sample sample = {0};
+    SampledRows sample = {0};
     double tally[TALLIES] = {0}, *inverse = HOST_ARRAY(&scratch, double, area);
     choose_rows(a, &scratch, &sample, tally);
     const double *values = fetch_values(a, &scratch, &sample);

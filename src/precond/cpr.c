@@ -18,7 +18,7 @@ typedef struct {
     ScalarSystem *pressure;
     Halo weights_halo;
     CprTransfer staging;
-} State;
+} Cpr;
 
 static Status check_options(const Precond *pc, Error *err)
 {
@@ -41,7 +41,7 @@ static Status analyse(Precond *pc, Error *err)
     const int n = a->rows->block_size;
     const int64_t cells = (int64_t)a->rows->rows + a->halo.ghosts;
     TRY(check_options(pc, err));
-    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    Cpr *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     Arena *arena = &state->arena;
     Decoupling *d = &state->decoupling;
@@ -79,7 +79,7 @@ static Status detect_pressure(const Matrix *a, Decoupling *d, Error *err)
 static Status choose_pressure(Precond *pc, Error *err)
 {
     const Matrix *a = pc->a;
-    Decoupling *d = &((State *)pc->state)->decoupling;
+    Decoupling *d = &((Cpr *)pc->state)->decoupling;
     d->pressure = pc->options.cpr.pressure_index;
     const Status rc = d->pressure == AMG_AUTO ? detect_pressure(a, d, err) : STATUS_OK;
     if (rc == STATUS_OK)
@@ -87,7 +87,7 @@ static Status choose_pressure(Precond *pc, Error *err)
     return rc;
 }
 
-static Status create_pressure_system(const Matrix *a, State *state, const ScalarExtraction *given, Error *err)
+static Status create_pressure_system(const Matrix *a, Cpr *state, const ScalarExtraction *given, Error *err)
 {
     Status rc = STATUS_OK;
     const int n = a->rows->block_size;
@@ -112,7 +112,7 @@ done:
 static Status fill_pressure_system(const Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *state = pc->state;
+    Cpr *state = pc->state;
     const Decoupling *d = &state->decoupling;
     ScalarExtraction given = {.left = d->transposed ? d->selector : d->weights,
                               .right = d->transposed ? d->weights : d->selector};
@@ -134,7 +134,7 @@ static Status setup(Precond *pc, Error *err)
 {
     const AmgDefaults defaults = {.sweeps = 2}; /* the cycle is a small part of an iteration */
     Status rc = STATUS_OK;
-    State *state = pc->state;
+    Cpr *state = pc->state;
     const Matrix *a = pc->a;
     TRY(precond_setup(state->second, err));
     if (state->decoupling.pressure == AMG_AUTO)
@@ -158,14 +158,14 @@ done:
  * cycle stays, with its own copy of that system, and so do the weights and the wells that it was built for. */
 static Status refresh(Precond *pc, Error *err)
 {
-    const State *state = pc->state;
+    const Cpr *state = pc->state;
     scalar_system_update(state->pressure);
     return precond_setup(state->second, err);
 }
 
 static void reserve_batch(Precond *pc, int capacity)
 {
-    State *state = pc->state;
+    Cpr *state = pc->state;
     const DistCsr *pressure = &state->pressure->a;
     arena_free(&state->batch_arena);
     state->batch_arena = arena_on(pc->a->backend);
@@ -177,7 +177,7 @@ static void reserve_batch(Precond *pc, int capacity)
     precond_reserve_batch(state->second, capacity);
 }
 
-static CprTransfer transfer_of(const State *state, const Batch *batch, int k, double *out)
+static CprTransfer transfer_of(const Cpr *state, const Batch *batch, int k, double *out)
 {
     CprTransfer transfer = state->staging;
     transfer.r = batch->in[k];
@@ -188,7 +188,7 @@ static CprTransfer transfer_of(const State *state, const Batch *batch, int k, do
 
 static void apply_batch(Precond *pc, const Batch *batch)
 {
-    State *state = pc->state;
+    Cpr *state = pc->state;
     Backend *backend = pc->a->backend;
     const int32_t pressures = state->pressure->a.m.rows, rows = (int32_t)scalar_rows(pc->a->rows);
     Batch first = {.count = batch->count}, second = *batch;
@@ -213,7 +213,7 @@ static void apply_batch(Precond *pc, const Batch *batch)
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
+    Cpr *state = pc->state;
     scalar_system_destroy(&state->pressure);
     arena_free(&state->wells.arena);
     arena_free(&state->arena);

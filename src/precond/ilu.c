@@ -19,7 +19,7 @@ typedef struct {
     PatternCopy subdomains, filled;                        /* each is optional, and copies what comes before it */
     Arena batch_arena;                                     /* all of these but the first */
     double *extended_r[MAX_BATCH], *extended_z[MAX_BATCH]; /* on the overlap's rows */
-} State;
+} IluPrecond;
 
 /* Sweeps count as settled if the last one moved no pivot by more than this share. */
 static const double SETTLED_CHANGE = 0.5;
@@ -37,13 +37,13 @@ static Status check_vendor_options(const Precond *pc, Variant variant, Error *er
 
 static void eisenstat_left(void *pc, const double *r, double *out)
 {
-    const State *state = ((Precond *)pc)->state;
+    const IluPrecond *state = ((Precond *)pc)->state;
     state->ops->ilu_left(state->factors, r, out);
 }
 
 static void eisenstat_apply(void *pc, const double *v, double *t, double *w)
 {
-    const State *state = ((Precond *)pc)->state;
+    const IluPrecond *state = ((Precond *)pc)->state;
     state->ops->ilu_eisenstat(state->factors, v, t, w);
 }
 
@@ -54,7 +54,7 @@ static Status analyse(Precond *pc, Variant variant, Error *err)
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
     TRY(check_vendor_options(pc, variant, err));
-    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    IluPrecond *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     state->ops = sparse_ops(a->backend, pc->options.kernels);
     state->variant = variant;
@@ -92,13 +92,13 @@ done:
 
 static bool stalled(Precond *pc)
 {
-    const State *state = pc->state;
+    const IluPrecond *state = pc->state;
     return state->ops->ilu_stalled && state->ops->ilu_stalled(state->factors);
 }
 
 static SetupOutcome factor_exactly(Precond *pc)
 {
-    const State *state = pc->state;
+    const IluPrecond *state = pc->state;
     SetupOutcome outcome = state->ops->ilu_factor(state->factors, 0);
     const bool again = stalled(pc);
     if (again)
@@ -110,7 +110,7 @@ static SetupOutcome factor_exactly(Precond *pc)
 
 static SetupOutcome factor_by_sweeps(Precond *pc)
 {
-    const State *state = pc->state;
+    const IluPrecond *state = pc->state;
     const SetupOutcome outcome = state->ops->ilu_factor(state->factors, pc->options.sweeps);
     if (!team_total(pc->a->team, outcome.singular >= 0 || outcome.last_change > SETTLED_CHANGE))
         return outcome;
@@ -122,7 +122,7 @@ static SetupOutcome factor_by_sweeps(Precond *pc)
 static Status check_pivots(const Precond *pc, int64_t singular, Error *err)
 {
     const Distribution *d = pc->a->rows;
-    const Overlapped *overlap = &((const State *)pc->state)->overlap;
+    const Overlapped *overlap = &((const IluPrecond *)pc->state)->overlap;
     const int64_t block_row = singular < 0 ? -1 : overlap->global ? overlap->global[singular] : global_row(d, singular);
     const int64_t row = first_client_row(d, block_row * d->block_size), size = client_block_size(d);
     if (row < 0)
@@ -150,7 +150,7 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    State *state = pc->state;
+    IluPrecond *state = pc->state;
     if (state->overlap.matrix.values)
         overlap_refresh(&state->overlap, a);
     const double *values =
@@ -166,7 +166,7 @@ done:
 
 static void reserve_batch(Precond *pc, int capacity)
 {
-    State *state = pc->state;
+    IluPrecond *state = pc->state;
     const BatchOps *ops = pc->a->backend->ops->batch;
     const Pattern *extended = &state->overlap.matrix.host;
     arena_free(&state->batch_arena);
@@ -181,7 +181,7 @@ static void reserve_batch(Precond *pc, int capacity)
 
 static void apply_batch(Precond *pc, const Batch *batch)
 {
-    State *state = pc->state;
+    IluPrecond *state = pc->state;
     const int extended = state->overlap.matrix.values ? batch->count : 0;
     Batch local = *batch;
     for (int c = 0; c < extended; c++) {
@@ -200,7 +200,7 @@ static void apply_batch(Precond *pc, const Batch *batch)
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
+    IluPrecond *state = pc->state;
     if (state->factors)
         state->ops->ilu_destroy(state->factors);
     arena_free(&state->arena);

@@ -63,7 +63,7 @@ static void *regrown(Arena *arena, void *old, int64_t used, int64_t capacity, si
     return longer;
 }
 
-static bool make_room(Fill *f, int64_t used)
+static bool reserve_row(Fill *f, int64_t used)
 {
     const int64_t needed = used + f->length;
     if (needed >= INT32_MAX) {
@@ -87,7 +87,7 @@ static bool add_row(Fill *f, const Pattern *a, int32_t row)
         if (f->level_at[pivot] < f->levels)
             eliminate(f, pivot);
     int32_t end = f->start[row];
-    if (!make_room(f, end))
+    if (!reserve_row(f, end))
         return false;
     for (int32_t column = f->next[a->rows]; column < a->rows; column = f->next[column]) {
         f->column[end] = column;

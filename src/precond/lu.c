@@ -24,7 +24,7 @@ typedef struct {
     Dense factors, rhs;
     int32_t *pivots;
     Equilibration rows;
-} State;
+} DenseLu;
 
 static int64_t all_rows(const Matrix *a) { return all_block_rows(a->rows) * a->rows->block_size; }
 
@@ -45,7 +45,7 @@ bool lu_is_affordable(const Matrix *a, const RankDevice *first)
            4 * n * n * sizeof(double) <= (double)first->memory_bytes;
 }
 
-static Status connect_answers(const Matrix *a, State *state, Error *err)
+static Status connect_answers(const Matrix *a, DenseLu *state, Error *err)
 {
     Status rc = STATUS_OK;
     const int32_t count = a->team->rank ? a->rows->rows : 0;
@@ -59,7 +59,7 @@ done:
     return rc;
 }
 
-static void map_values(const Pattern *a, State *state)
+static void map_values(const Pattern *a, DenseLu *state)
 {
     const int32_t side = a->block_size;
     const int64_t count = (int64_t)a->row_start[a->rows] * side * side;
@@ -72,7 +72,7 @@ static void map_values(const Pattern *a, State *state)
         (GatherMap){.count = count, .width = 1, .source = arena_share(&state->arena, target, count, sizeof *target)};
 }
 
-static void make_room(const Matrix *a, State *state)
+static void allocate_factors(const Matrix *a, DenseLu *state)
 {
     Arena *arena = &state->arena;
     const int32_t n = state->n = (int32_t)all_rows(a);
@@ -96,13 +96,13 @@ static Status analyse(Precond *pc, Error *err)
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
     TRY(lu_check_size(a, NULL, err));
-    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    DenseLu *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     TRY(overlap_create(a, OVERLAP_ALL_ON_FIRST_RANK, &state->arena, &state->whole, err));
     TRY(connect_answers(a, state, err));
     state->vector = DEVICE_ARRAY(&state->arena, double, a->team->rank ? scalar_rows(a->rows) : all_rows(a));
     if (a->team->rank == 0)
-        make_room(a, state);
+        allocate_factors(a, state);
     pc->bytes = (double)state->n * state->n * sizeof(double);
 done:
     return rc;
@@ -117,7 +117,7 @@ static void copy_if_apart(Backend *backend, void *to, const void *from, int64_t 
 }
 
 /* As lu_singular_column. */
-static int32_t factor(const Matrix *a, State *state, double tolerance)
+static int32_t factor(const Matrix *a, DenseLu *state, double tolerance)
 {
     Backend *backend = a->backend;
     const DenseOps *ops = dense_ops(state->engine);
@@ -134,7 +134,7 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    State *state = pc->state;
+    DenseLu *state = pc->state;
     if (state->whole.matrix.values)
         overlap_refresh(&state->whole, a);
     const int32_t singular = state->n ? factor(a, state, pc->options.lu_tolerance) : FACTORS_REGULAR;
@@ -156,7 +156,7 @@ done:
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    State *state = pc->state;
+    DenseLu *state = pc->state;
     Backend *backend = pc->a->backend;
     const size_t own_bytes = (size_t)scalar_rows(pc->a->rows) * sizeof *r;
     const bool is_spread = state->whole.matrix.values;
@@ -181,7 +181,7 @@ static void apply(Precond *pc, const double *r, double *z)
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
+    DenseLu *state = pc->state;
     scratch_free(&state->scratch);
     if (state->engine && state->engine != pc->a->backend)
         state->engine->ops->close(state->engine);

@@ -13,7 +13,7 @@ typedef struct {
     Precond *solver;
     uint8_t *labels; /* the auxiliary data, on the overlap's rows */
     double *weights, *near_null_vectors;
-} State;
+} Schwarz;
 
 static int64_t client_row_at(const Precond *pc, int64_t row) { return client_row(pc->a->rows, row); }
 static int64_t label_at(const Precond *pc, int64_t row)
@@ -26,7 +26,7 @@ static Status extend_numbers(const Precond *pc, int64_t (*number_of)(const Preco
                              const double **out, Error *err)
 {
     Status rc = STATUS_OK;
-    State *state = pc->state;
+    Schwarz *state = pc->state;
     const Matrix *a = pc->a;
     double *own = HOST_ARRAY(scratch, double, scalar_rows(a->rows));
     TRY(team_check(a->team, a->backend, err));
@@ -45,7 +45,7 @@ done:
 }
 
 /* Not collective. The pattern is in order and has its diagonal, so assembly leaves each block where it is. */
-static Status create_local_matrix(const Matrix *a, State *state, Error *err)
+static Status create_local_matrix(const Matrix *a, Schwarz *state, Error *err)
 {
     Status rc = STATUS_OK;
     const LocalMatrix *part = overlap_or_interior(&state->overlap, a);
@@ -73,7 +73,7 @@ done:
 static Status name_local_rows(const Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    Distribution *rows = ((State *)pc->state)->rows;
+    Distribution *rows = ((Schwarz *)pc->state)->rows;
     Arena scratch = arena_on(pc->a->backend);
     int64_t *origin = HOST_ARRAY(&rows->arena, int64_t, labelled_rows(rows));
     const double *numbers;
@@ -86,7 +86,7 @@ done:
     return rc;
 }
 
-static void refresh(const Matrix *a, State *state)
+static void refresh(const Matrix *a, Schwarz *state)
 {
     if (state->overlap.matrix.values)
         overlap_refresh(&state->overlap, a);
@@ -98,7 +98,7 @@ static Status analyse(Precond *pc, Error *err)
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
     const int asked = pc->options.schwarz_overlap, layers = asked == OVERLAP_AUTO ? pc->options.overlap : asked;
-    State *state = pc->state = arena_object(a->backend, sizeof *state);
+    Schwarz *state = pc->state = arena_object(a->backend, sizeof *state);
     TRY(team_check(a->team, a->backend, err));
     if (a->team->size == 1)
         return precond_add_child(pc, SLOT_SCHWARZ_LOCAL, a, &state->solver, err);
@@ -117,7 +117,7 @@ done:
 static Status extend_auxiliary_data(const Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *state = pc->state;
+    Schwarz *state = pc->state;
     Arena scratch = arena_on(pc->a->backend);
     AuxiliaryData *local = &state->solver->auxiliary;
     *local = pc->auxiliary;
@@ -167,7 +167,7 @@ static void agree_on_note(Precond *pc)
 static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *state = pc->state;
+    Schwarz *state = pc->state;
     if (state->local) {
         refresh(pc->a, state);
         TRY(extend_auxiliary_data(pc, err));
@@ -185,13 +185,13 @@ static void solve_locally(void *solver, const double *r, double *z) { precond_ap
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    State *state = pc->state;
+    Schwarz *state = pc->state;
     overlap_solve(&state->overlap, (LinearOperator){.apply = solve_locally, .context = state->solver}, r, z);
 }
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
+    Schwarz *state = pc->state;
     matrix_destroy(&state->local);
     distribution_destroy(&state->rows);
     arena_free(&state->arena);

@@ -40,7 +40,7 @@ static int affordable_columns(const Solve *solve)
     const Workspace *space = solve->space;
     const double bytes = (double)solve->workspace_size.vectors * (double)space->stride * sizeof(double);
     const double left = MAX_MEMORY_SHARE * (double)meter_left(a->backend->is_gpu ? MEMORY_GPU : MEMORY_HOST);
-    return 1 + (int)-team_max(a->team, -fmin(left / fmax(bytes, 1), MAX_BATCH - 1));
+    return 1 + (int)team_min(a->team, fmin(left / fmax(bytes, 1), MAX_BATCH - 1));
 }
 
 static void release(ColumnBatch *batch)

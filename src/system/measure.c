@@ -22,7 +22,7 @@ typedef struct {
     double *in, *out;
     Error *err;
     Status status;
-} Operands;
+} KernelOperands;
 
 typedef struct {
     Backend *backend;
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     Arena arena;
     const Team *team;
-    Operands tested, reference;
+    KernelOperands tested, reference;
     double *fetched;
     Measurement *list;
     int *count;
@@ -42,26 +42,26 @@ typedef struct {
 
 static void run_product(void *context)
 {
-    const Operands *s = context;
+    const KernelOperands *s = context;
     matrix_apply(s->a, s->kernels, s->in, s->out);
 }
 
 static void run_product_on_cpu(void *context)
 {
-    const Operands *s = context;
+    const KernelOperands *s = context;
     operator_apply_on_cpu(s->a, s->cpu, s->in, s->out);
 }
 
 static void run_setup(void *context)
 {
-    Operands *s = context;
+    KernelOperands *s = context;
     if (s->status == STATUS_OK)
         s->status = precond_setup(s->pc, s->err);
 }
 
 static void run_apply(void *context)
 {
-    const Operands *s = context;
+    const KernelOperands *s = context;
     precond_apply(s->pc, s->in, s->out);
 }
 
@@ -165,7 +165,7 @@ done:
 static Status measure_kernels(Profile *profile, const SolverTree *options, Error *err)
 {
     Status rc = STATUS_OK;
-    Operands *tested = &profile->tested, *reference = &profile->reference;
+    KernelOperands *tested = &profile->tested, *reference = &profile->reference;
     const Matrix *a = tested->a;
     const double n = a->rows->block_size, vectors = 2.0 * sizeof(double) * (double)scalar_rows(a->rows);
     const double matrix = (double)a->local.blocks * (n * n * sizeof(double) + sizeof(int32_t)) + 4.0 * a->rows->rows;
@@ -219,14 +219,14 @@ Status system_measure(System *system, const char *options, Measurement *measurem
     TRY(platform_backend(system->platform, false, &cpu, err));
     if (!state->a->matrix_free)
         TRY(matrix_copy(state->a, cpu, system->rows, false, &mirror, err));
-    profile.reference = (Operands){.a = mirror ? mirror : state->a, .cpu = cpu};
+    profile.reference = (KernelOperands){.a = mirror ? mirror : state->a, .cpu = cpu};
     TRY(matrix_prepare(profile.reference.a, KERNELS_NATIVE, err));
     profile.reference.in = HOST_ARRAY(&profile.arena, double, n);
     profile.reference.out = HOST_ARRAY(&profile.arena, double, n);
     profile.fetched = HOST_ARRAY(&profile.arena, double, n);
     if (profile.reference.in)
         fill_with_noise(profile.reference.in, n);
-    profile.tested = (Operands){.a = state->a, .kernels = parsed.solver.pc.kernels, .err = err};
+    profile.tested = (KernelOperands){.a = state->a, .kernels = parsed.solver.pc.kernels, .err = err};
     profile.tested.in = arena_upload(&profile.arena, profile.reference.in, n, sizeof(double));
     profile.tested.out = DEVICE_ARRAY(&profile.arena, double, n);
     TRY(team_check(profile.team, backend, err));

@@ -23,10 +23,10 @@ typedef struct {
     int64_t count, item_bytes;
     char *items;
     int64_t *row, *column;
-} Blocks;
+} ExportedBlocks;
 
 /* Leaves only the values in `items`, without gaps. */
-static void take_indices(const Blocks *blocks)
+static void take_indices(const ExportedBlocks *blocks)
 {
     const size_t indices = 2 * sizeof(int64_t), values = (size_t)blocks->item_bytes - indices;
     for (int64_t k = 0; k < blocks->count; k++) {
@@ -38,7 +38,8 @@ static void take_indices(const Blocks *blocks)
 }
 
 /* Collective over the mirror's ranks. */
-static Status assemble(Platform *platform, const MirrorPlan *plan, const Blocks *blocks, Mirror *mirror, Error *err)
+static Status assemble(Platform *platform, const MirrorPlan *plan, const ExportedBlocks *blocks, Mirror *mirror,
+                       Error *err)
 {
     const MatrixValues values = {blocks->items, VALUES_FP64, .on_gpu = false};
     take_indices(blocks);
@@ -69,8 +70,8 @@ Status mirror_update(Platform *platform, const Team *team, const MirrorPlan *pla
         return STATUS_OK;
 
     const int shift = plan->mirror_first - plan->source_first, peer = team->rank + (original ? shift : -shift);
-    Blocks blocks = {original ? system_stored_blocks(original) : 0,
-                     .item_bytes = exported_block_bytes(plan->shape.block_size, shape_parts(&plan->shape))};
+    ExportedBlocks blocks = {original ? system_stored_blocks(original) : 0,
+                             .item_bytes = exported_block_bytes(plan->shape.block_size, shape_parts(&plan->shape))};
     Backend *cpu;
     Status rc;
     platform_backend(platform, false, &cpu, err);

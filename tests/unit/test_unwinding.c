@@ -272,10 +272,10 @@ static Status contract_and_refine(void)
 {
     Status rc = STATUS_OK;
     Graph fine = {0}, coarse = {0};
-    Edge edges[ENTRIES];
+    GraphEdge edges[ENTRIES];
     int pair_of[CELLS], part[CELLS] = {0};
     for (int64_t k = 0; k < flow.count; k++)
-        edges[k] = (Edge){(int32_t)flow.row[k], (int32_t)flow.column[k], 1};
+        edges[k] = (GraphEdge){(int32_t)flow.row[k], (int32_t)flow.column[k], 1};
     const int vertices = CELLS * (world.rank + 1) / world.size - CELLS * world.rank / world.size;
     TRY(graph_begin(backend, &world, vertices, &fine, &err));
     TRY(graph_connect(&fine, edges, flow.count, DUPLICATES_MAX, &err));

@@ -161,10 +161,10 @@ typedef struct {
     pthread_cond_t placed;
     int64_t blocks_placed;
     pthread_rwlock_t arrays; /* shared by the threads that copy into `entries`; exclusive where they may move */
-} Reader;
+} LineReader;
 
 typedef struct {
-    Reader *reader;
+    LineReader *reader;
     pthread_t thread;
     char *block;
     Entries scanned;
@@ -185,7 +185,7 @@ static char *scan_block(Worker *worker)
 /* Leaves a gap for the scanned entries, and parses the lines from `rest` on. */
 static bool place_block(Worker *worker, char *rest, const char *end)
 {
-    Reader *reader = worker->reader;
+    LineReader *reader = worker->reader;
     Entries *entries = reader->entries, *scanned = &worker->scanned;
     if (scanned->count > reader->format.announced - entries->count) { /* parse_line finds the first too many */
         scanned->count = 0;
@@ -206,7 +206,7 @@ static bool place_block(Worker *worker, char *rest, const char *end)
     return ok;
 }
 
-static void fill_gap(Reader *reader, int64_t first, const Entries *scanned)
+static void fill_gap(LineReader *reader, int64_t first, const Entries *scanned)
 {
     const Entries *entries = reader->entries;
     const size_t count = (size_t)scanned->count, width = (size_t)entries_width(scanned);
@@ -220,7 +220,7 @@ static void fill_gap(Reader *reader, int64_t first, const Entries *scanned)
 static void *work(void *context)
 {
     Worker *worker = context;
-    Reader *reader = worker->reader;
+    LineReader *reader = worker->reader;
     while (!reader->failed) {
         pthread_mutex_lock(&reader->reading);
         const size_t length = input_take_lines(reader->in, worker->block);
@@ -252,7 +252,7 @@ static int thread_count(int64_t lines)
     return (int)MIN(MIN(available, MAX_THREADS), 1 + lines / LINES_PER_THREAD);
 }
 
-static bool worker_create(Worker *worker, Reader *reader)
+static bool worker_create(Worker *worker, LineReader *reader)
 {
     const LineFormat *format = &reader->format;
     const Entries *entries = reader->entries;
@@ -283,13 +283,13 @@ static void run_workers(Worker *workers, int count)
 
 bool data_lines_read(Input *in, const LineFormat *format, Entries *entries)
 {
-    Reader reader = {in,
-                     *format,
-                     entries,
-                     .reading = PTHREAD_MUTEX_INITIALIZER,
-                     .placing = PTHREAD_MUTEX_INITIALIZER,
-                     .placed = PTHREAD_COND_INITIALIZER,
-                     .arrays = PTHREAD_RWLOCK_INITIALIZER};
+    LineReader reader = {in,
+                         *format,
+                         entries,
+                         .reading = PTHREAD_MUTEX_INITIALIZER,
+                         .placing = PTHREAD_MUTEX_INITIALIZER,
+                         .placed = PTHREAD_COND_INITIALIZER,
+                         .arrays = PTHREAD_RWLOCK_INITIALIZER};
     Worker workers[MAX_THREADS] = {0};
     const int count = thread_count(format->announced);
     bool ok = true;

@@ -23,7 +23,7 @@ typedef struct {
     char type[4], rhs_type;
     int64_t entries, rhs_count, rhs_entries;
     Layout pointers, indices, values, rhs;
-} Header;
+} BoeingHeader;
 
 /* The first line is a title, which may be anything. The third starts with the type, and the fourth with a format. */
 bool harwell_boeing_has_header(Input *in)
@@ -78,9 +78,9 @@ static bool parse_layout(Input *in, char **text, const char *what, Layout *layou
     return true;
 }
 
-static bool is_pattern(const Header *header) { return header->type[0] == 'p' || header->type[0] == 'q'; }
+static bool is_pattern(const BoeingHeader *header) { return header->type[0] == 'p' || header->type[0] == 'q'; }
 
-static bool read_header(Input *in, Header *header, Entries *matrix)
+static bool read_header(Input *in, BoeingHeader *header, Entries *matrix)
 {
     char *line;
     int64_t lines[5], sizes[5];
@@ -184,7 +184,7 @@ static bool read_numbers(Input *in, const Layout *layout, int64_t count, const c
 }
 
 /* `layout` is that of the values, or NULL for a pattern. */
-static bool read_sparse(Input *in, const Header *header, const Layout *layout, int64_t count, const char *what,
+static bool read_sparse(Input *in, const BoeingHeader *header, const Layout *layout, int64_t count, const char *what,
                         Entries *entries)
 {
     const bool is_complex = header->type[0] == 'c';
@@ -210,7 +210,7 @@ static bool read_sparse(Input *in, const Header *header, const Layout *layout, i
     return ok;
 }
 
-static bool read_rhs(Input *in, const Header *header, int64_t rows, Entries *rhs)
+static bool read_rhs(Input *in, const BoeingHeader *header, int64_t rows, Entries *rhs)
 {
     static const char what[] = "the right-hand side";
     if (!entries_begin(in, what, FORMAT, 1, (double)rows, (double)header->rhs_count, rhs))
@@ -229,7 +229,7 @@ static bool read_rhs(Input *in, const Header *header, int64_t rows, Entries *rhs
 
 bool harwell_boeing_read(Input *in, Entries *matrix, Entries *rhs)
 {
-    Header header = {0};
+    BoeingHeader header = {0};
     if (!read_header(in, &header, matrix) ||
         !read_sparse(in, &header, is_pattern(&header) ? NULL : &header.values, header.entries, "the matrix", matrix) ||
         (header.rhs_count && !read_rhs(in, &header, matrix->rows, rhs)))

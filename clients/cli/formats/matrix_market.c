@@ -9,13 +9,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_UNSIGNED, FIELD_COMPLEX, FIELD_PATTERN } Field;
+typedef enum { FIELD_REAL, FIELD_DOUBLE, FIELD_INTEGER, FIELD_UNSIGNED, FIELD_COMPLEX, FIELD_PATTERN } MarketField;
 
 typedef struct {
     int is_vector, is_array, field, symmetry;
     int64_t announced; /* data lines */
     AmgxExtras amgx;
-} Header;
+} MarketHeader;
 
 static const char BANNER[] = "MatrixMarket";
 
@@ -37,7 +37,7 @@ static bool choose(Input *in, const char *word, const char *choices, int *choice
     return input_fail(in, "the banner has '%.40s' where one of these belongs: %s", word, choices);
 }
 
-static bool parse_banner(Input *in, char *banner, Header *header)
+static bool parse_banner(Input *in, char *banner, MarketHeader *header)
 {
     char *words[5], quoted[100];
     snprintf(quoted, sizeof quoted, "%s", banner);
@@ -70,7 +70,7 @@ static bool parse_comment(Input *in, char *comment, Entries *entries)
     return true;
 }
 
-static bool parse_sizes(Input *in, char **words, int count, Header *header, Entries *entries)
+static bool parse_sizes(Input *in, char **words, int count, MarketHeader *header, Entries *entries)
 {
     const int dimensions = header->is_vector ? 1 : 2, expected = dimensions + !header->is_array;
     if (count != expected)
@@ -97,7 +97,7 @@ static bool parse_sizes(Input *in, char **words, int count, Header *header, Entr
     return true;
 }
 
-static bool read_sizes(Input *in, Header *header, Entries *entries)
+static bool read_sizes(Input *in, MarketHeader *header, Entries *entries)
 {
     for (char *line; (line = input_line(in));) {
         char *words[3];
@@ -112,12 +112,12 @@ static bool read_sizes(Input *in, Header *header, Entries *entries)
 }
 
 /* An array lists its columns in turn; with symmetry, only their lower parts. */
-static int64_t first_row_of_column(const Header *header, int64_t column)
+static int64_t first_row_of_column(const MarketHeader *header, int64_t column)
 {
     return header->symmetry == GENERAL ? 0 : column + (header->symmetry == SKEW_SYMMETRIC);
 }
 
-static bool read_data(Input *in, Header *header, Entries *entries)
+static bool read_data(Input *in, MarketHeader *header, Entries *entries)
 {
     const LineFormat format = {.indices = header->is_array ? 0 : 2 - header->is_vector,
                                .parts = header->field == FIELD_PATTERN ? 0 : entries_width(entries),
@@ -137,7 +137,7 @@ static bool read_data(Input *in, Header *header, Entries *entries)
 
 bool matrix_market_read(Input *in, char *banner, Entries *entries, Entries *rhs)
 {
-    Header header = {0};
+    MarketHeader header = {0};
     *entries = (Entries){.name = in->name, .format = "matrix-market", .index_base = 1, .block_size = 1};
     if (!parse_banner(in, banner, &header))
         return false;

@@ -26,7 +26,7 @@ typedef struct {
     size_t width; /* of an integer */
     Precision precision;
     PrecisionEvidence *evidence; /* NULL unless their precision is to be checked */
-} Reader;
+} PetscReader;
 
 static int64_t decode(const unsigned char *bytes, size_t width)
 {
@@ -41,28 +41,28 @@ static int64_t decode(const unsigned char *bytes, size_t width)
 }
 
 /* The class id that comes next, or 0. */
-static int64_t next_class(const Reader *reader)
+static int64_t next_class(const PetscReader *reader)
 {
     const unsigned char *bytes = input_peek(reader->in, reader->width);
     const int64_t id = bytes ? decode(bytes, reader->width) : 0;
     return id >= FIRST_CLASS && id <= LAST_CLASS ? id : 0;
 }
 
-static bool at_end_of_object(const Reader *reader) { return !input_peek(reader->in, 1) || next_class(reader); }
+static bool at_end_of_object(const PetscReader *reader) { return !input_peek(reader->in, 1) || next_class(reader); }
 
-static Reader reader_for(Input *in)
+static PetscReader reader_for(Input *in)
 {
-    const Reader narrow = {.in = in, .width = sizeof(int32_t)}, wide = {.in = in, .width = sizeof(int64_t)};
+    const PetscReader narrow = {.in = in, .width = sizeof(int32_t)}, wide = {.in = in, .width = sizeof(int64_t)};
     return next_class(&narrow) ? narrow : wide;
 }
 
 bool petsc_is_binary(Input *in)
 {
-    const Reader reader = reader_for(in);
+    const PetscReader reader = reader_for(in);
     return next_class(&reader) != 0;
 }
 
-static const unsigned char *take(const Reader *reader, size_t bytes, const char *part)
+static const unsigned char *take(const PetscReader *reader, size_t bytes, const char *part)
 {
     const unsigned char *taken = input_peek(reader->in, bytes);
     if (taken)
@@ -72,7 +72,7 @@ static const unsigned char *take(const Reader *reader, size_t bytes, const char 
     return taken;
 }
 
-static bool read_integer(const Reader *reader, const char *part, int64_t lowest, int64_t highest, int64_t *value)
+static bool read_integer(const PetscReader *reader, const char *part, int64_t lowest, int64_t highest, int64_t *value)
 {
     const unsigned char *bytes = take(reader, reader->width, part);
     if (!bytes)
@@ -86,7 +86,7 @@ static bool read_integer(const Reader *reader, const char *part, int64_t lowest,
 static int64_t next_batch(int64_t done, int64_t total) { return total - done < BATCH ? total - done : BATCH; }
 
 /* Extends the values, still undecoded, from `from` to `to` bytes. */
-static bool read_value_bytes(const Reader *reader, Entries *entries, int64_t from, int64_t to)
+static bool read_value_bytes(const PetscReader *reader, Entries *entries, int64_t from, int64_t to)
 {
     for (int64_t capacity = from; from < to; from += BATCH) {
         const int64_t count = next_batch(from, to);
@@ -104,7 +104,7 @@ static bool read_value_bytes(const Reader *reader, Entries *entries, int64_t fro
 }
 
 /* Doubles the size of a value, from 2 bytes, until the object ends. */
-static bool read_unsized_values(const Reader *reader, Entries *entries, int *size)
+static bool read_unsized_values(const PetscReader *reader, Entries *entries, int *size)
 {
     const int64_t count = entries->count;
     for (*size = 2; *size <= 2 * PRECISION_QUAD; *size *= 2) {
@@ -120,7 +120,7 @@ static bool read_unsized_values(const Reader *reader, Entries *entries, int *siz
     return input_fail(reader->in, "stray bytes follow its values");
 }
 
-static bool check_value_size(const Reader *reader, int size, Precision precision)
+static bool check_value_size(const PetscReader *reader, int size, Precision precision)
 {
     if (size == (int)precision || size == 2 * (int)precision)
         return true;
@@ -136,7 +136,7 @@ static bool check_value_size(const Reader *reader, int size, Precision precision
         name, name);
 }
 
-static bool read_values(const Reader *reader, Entries *entries)
+static bool read_values(const PetscReader *reader, Entries *entries)
 {
     const Precision precision = reader->precision ? reader->precision : PRECISION_DOUBLE;
     int size = (int)precision;
@@ -159,7 +159,7 @@ static bool read_values(const Reader *reader, Entries *entries)
 }
 
 /* Row by row. */
-static bool read_dense(const Reader *reader, Entries *entries)
+static bool read_dense(const PetscReader *reader, Entries *entries)
 {
     entries->count = entries->rows * entries->columns;
     if (entries->count > INT64_MAX / 64)
@@ -175,7 +175,7 @@ static bool read_dense(const Reader *reader, Entries *entries)
 }
 
 /* Reads `count` integers from 0 to `highest`. */
-static bool read_indices(const Reader *reader, const char *part, int64_t count, int64_t highest, int32_t **indices)
+static bool read_indices(const PetscReader *reader, const char *part, int64_t count, int64_t highest, int32_t **indices)
 {
     for (int64_t done = 0, capacity = 0; done < count; done += BATCH) {
         const int64_t batch = next_batch(done, count);
@@ -198,7 +198,7 @@ static bool read_indices(const Reader *reader, const char *part, int64_t count, 
     return true;
 }
 
-static bool read_pattern(const Reader *reader, Entries *matrix, int32_t **lengths)
+static bool read_pattern(const PetscReader *reader, Entries *matrix, int32_t **lengths)
 {
     if (!read_indices(reader, "the row lengths", matrix->rows, INT32_MAX, lengths))
         return false;
@@ -218,7 +218,7 @@ static bool read_pattern(const Reader *reader, Entries *matrix, int32_t **length
     return true;
 }
 
-static bool read_object(const Reader *reader, int64_t class, Entries *entries)
+static bool read_object(const PetscReader *reader, int64_t class, Entries *entries)
 {
     *entries = (Entries){.name = reader->in->name, .format = "petsc", .columns = 1, .block_size = 1, .count = DENSE};
     input_skip(reader->in, reader->width);
@@ -246,13 +246,13 @@ static bool append_column(Entries *vectors, const Entries *vector)
     return true;
 }
 
-static bool next_vector_has(const Reader *reader, int64_t rows)
+static bool next_vector_has(const PetscReader *reader, int64_t rows)
 {
     const unsigned char *header = input_peek(reader->in, 2 * reader->width);
     return !header || decode(header + reader->width, reader->width) == rows;
 }
 
-static bool read_further_vector(const Reader *reader, Entries *vectors)
+static bool read_further_vector(const PetscReader *reader, Entries *vectors)
 {
     Entries vector;
     const bool ok =
@@ -264,7 +264,7 @@ static bool read_further_vector(const Reader *reader, Entries *vectors)
 }
 
 /* A second matrix is usually the preconditioner's, but one that is not square may be KSPMatSolve's B. */
-static bool skip_object(const Reader *reader, int64_t class, const Entries *matrix, EmbeddedRhs *rhs)
+static bool skip_object(const PetscReader *reader, int64_t class, const Entries *matrix, EmbeddedRhs *rhs)
 {
     if (class == CLASS_INDEX_SET) {
         int64_t count;
@@ -283,11 +283,11 @@ static bool skip_object(const Reader *reader, int64_t class, const Entries *matr
     return ok;
 }
 
-static bool read_objects(const Reader *reader, PrecisionEvidence *evidence, bool seek_rhs, Entries *matrix,
+static bool read_objects(const PetscReader *reader, PrecisionEvidence *evidence, bool seek_rhs, Entries *matrix,
                          EmbeddedRhs *rhs)
 {
     Entries *vectors = &rhs->vectors;
-    Reader weighing = *reader;
+    PetscReader weighing = *reader;
     weighing.evidence = reader->precision ? NULL : evidence;
     for (bool ok = true; ok;) {
         const int64_t class = next_class(reader);
@@ -312,7 +312,7 @@ static bool read_objects(const Reader *reader, PrecisionEvidence *evidence, bool
 
 bool petsc_read(Input *in, Precision precision, bool seek_rhs, Entries *matrix, EmbeddedRhs *rhs)
 {
-    Reader reader = reader_for(in);
+    PetscReader reader = reader_for(in);
     reader.precision = precision;
     PrecisionEvidence evidence = {0};
     if (!read_objects(&reader, &evidence, seek_rhs, matrix, rhs))

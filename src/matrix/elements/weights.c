@@ -4,7 +4,7 @@
 
 /* The first three are indexed by how many of the two factors are derivatives. The last is for the step function sum_{j
  * > p} phi_j, which rises from 0 to 1 between node p and the next. */
-typedef enum { VALUE_VALUE, VALUE_DERIVATIVE, DERIVATIVE_SQUARED, STEP_DERIVATIVE_SQUARED, TABLES } Table;
+typedef enum { VALUE_VALUE, VALUE_DERIVATIVE, DERIVATIVE_SQUARED, STEP_DERIVATIVE_SQUARED, TABLES } LineTable;
 
 const double *weights_line_tables(Arena *arena, const TensorBasis *basis)
 {
@@ -21,7 +21,7 @@ const double *weights_line_tables(Arena *arena, const TensorBasis *basis)
     return arena_share(arena, tables, TABLES * size, sizeof *tables);
 }
 
-static const double *table(const ElementOperator *op, Table which)
+static const double *table(const ElementOperator *op, LineTable which)
 {
     return op->line_tables + (int)which * op->basis.points * op->basis.nodes;
 }
@@ -62,7 +62,7 @@ void weights_of_diagonal(const ElementOperator *op)
         for (int b = 0; b <= a; b++) {
             MomentBatch batch = diffusion_batch(op, a, b);
             for (int direction = 0; direction < op->basis.dimension; direction++)
-                batch.tables[direction] = table(op, (Table)((direction == a) + (direction == b)));
+                batch.tables[direction] = table(op, (LineTable)((direction == a) + (direction == b)));
             batch.scale = a == b ? 1 : 2;
             batch.adds = op->factors.mass || a > 0;
             run(op, &batch);

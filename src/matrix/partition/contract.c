@@ -139,13 +139,13 @@ Status graph_contract(const Graph *fine, int64_t max_weight, int *pair_of, Graph
     Arena scratch = arena_on(fine->arena.backend);
     int64_t count = 0;
     TRY(find_pairs(fine, max_weight, pair_of, coarse, err));
-    Edge *edges = HOST_ARRAY(&scratch, Edge, (int64_t)fine->vertices + fine->start[fine->vertices]);
+    GraphEdge *edges = HOST_ARRAY(&scratch, GraphEdge, (int64_t)fine->vertices + fine->start[fine->vertices]);
     TRY(team_check(fine->team, scratch.backend, err));
     for (int32_t v = 0; v < fine->vertices && not_cancelled(v); v++) {
-        edges[count++] = (Edge){pair_of[v], pair_of[v], fine->load[v]};
+        edges[count++] = (GraphEdge){pair_of[v], pair_of[v], fine->load[v]};
         FOR_EDGES (k, fine, v)
             if (pair_of[fine->neighbour[k]] != pair_of[v])
-                edges[count++] = (Edge){pair_of[v], pair_of[fine->neighbour[k]], fine->weight[k]};
+                edges[count++] = (GraphEdge){pair_of[v], pair_of[fine->neighbour[k]], fine->weight[k]};
     }
     TRY(graph_connect(coarse, edges, count, DUPLICATES_SUM, err));
 done:

@@ -20,22 +20,23 @@ static bool is_own(const Graph *graph, int32_t vertex)
 
 /* This rank's edges: those that it listed itself, and those that have come from others. */
 typedef struct {
-    const Edge *edges[2];
+    const GraphEdge *edges[2];
     int64_t count[2];
 } OwnEdges;
 
 #define FOR_OWN_EDGES(edge, own)                                                                                       \
     for (int list = 0; list < 2; list++)                                                                               \
-        for (const Edge *(edge) = (own)->edges[list];                                                                  \
+        for (const GraphEdge *(edge) = (own)->edges[list];                                                             \
              (edge) < (own)->edges[list] + (own)->count[list] && not_cancelled((edge) - (own)->edges[list]); (edge)++)
 
-static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int64_t count, OwnEdges *own, Error *err)
+static Status collect_edges(const Graph *graph, Arena *scratch, GraphEdge *edges, int64_t count, OwnEdges *own,
+                            Error *err)
 {
     Status rc = STATUS_OK;
     int64_t staying = 0;
     for (int64_t e = 0; e < count && not_cancelled(e); e++)
         if (is_own(graph, edges[e].from)) {
-            const Edge edge = edges[e];
+            const GraphEdge edge = edges[e];
             edges[e] = edges[staying];
             edges[staying++] = edge;
         }
@@ -45,7 +46,7 @@ static Status collect_edges(const Graph *graph, Arena *scratch, Edge *edges, int
         destination[e - staying] = rank_holding(graph->offsets, graph->team->size, edges[e].from);
     ExchangePlan plan;
     TRY(exchange_plan_create(scratch, graph->team, count - staying, destination, &plan, err));
-    const Edge *arrived = exchange_forward(&plan, scratch, edges + staying, sizeof *edges, err);
+    const GraphEdge *arrived = exchange_forward(&plan, scratch, edges + staying, sizeof *edges, err);
     TRY(arrived ? STATUS_OK : err->status);
     *own = (OwnEdges){{edges, arrived}, {staying, plan.received}};
 done:
@@ -112,7 +113,7 @@ static void merge_duplicates(Graph *graph, Duplicates duplicates, int32_t *end_a
         }
 }
 
-Status graph_connect(Graph *graph, Edge *edges, int64_t count, Duplicates duplicates, Error *err)
+Status graph_connect(Graph *graph, GraphEdge *edges, int64_t count, Duplicates duplicates, Error *err)
 {
     Status rc = STATUS_OK;
     Arena scratch = arena_on(graph->arena.backend);

@@ -7,7 +7,7 @@
 /* In global numbers. A self-loop's weight is the vertex weight, or load. */
 typedef struct {
     int32_t from, to, weight;
-} Edge;
+} GraphEdge;
 
 typedef struct {
     Arena arena;
@@ -32,7 +32,7 @@ Status graph_begin(Backend *backend, const Team *team, int64_t vertices, Graph *
 typedef enum { DUPLICATES_SUM, DUPLICATES_MAX } Duplicates;
 
 /* Gives it the edges, which must be listed in both directions, on any ranks. The list is reordered. */
-Status graph_connect(Graph *graph, Edge *edges, int64_t count, Duplicates duplicates, Error *err);
+Status graph_connect(Graph *graph, GraphEdge *edges, int64_t count, Duplicates duplicates, Error *err);
 
 /* Fills in the ghosts' values, which follow those of the vertices. */
 Status graph_exchange(const Graph *graph, int *values, Error *err);

@@ -36,7 +36,7 @@ typedef struct {
     int *vertex_of_ghost;
     float *strength;
     double max_weight;
-    Edge *edges; /* each coupling in both directions; and a loop with each row's load */
+    GraphEdge *edges; /* each coupling in both directions; and a loop with each row's load */
     int64_t count;
 } EdgeList;
 
@@ -62,11 +62,11 @@ static void list_edge(void *context, int32_t block, int32_t row, int32_t column)
     const int32_t to =
         column < interior->rows ? (int32_t)l->vertex_of_row[column] : l->vertex_of_ghost[column - interior->rows];
     if (row == column) {
-        l->edges[l->count++] = (Edge){from, from, interior->row_start[row + 1] - interior->row_start[row]};
+        l->edges[l->count++] = (GraphEdge){from, from, interior->row_start[row + 1] - interior->row_start[row]};
     } else if (from != to) {
         const int32_t weight = 1 + (int32_t)((l->max_weight - 1) * l->strength[block]);
-        l->edges[l->count++] = (Edge){from, to, weight};
-        l->edges[l->count++] = (Edge){to, from, weight};
+        l->edges[l->count++] = (GraphEdge){from, to, weight};
+        l->edges[l->count++] = (GraphEdge){to, from, weight};
     }
 }
 
@@ -79,7 +79,7 @@ static Status connect_vertices(const Matrix *a, const int64_t *vertex_of_row, in
     EdgeList l = {a, vertex_of_row, .max_weight = fmin(MAX_EDGE_WEIGHT, (double)MAX_SUM / (double)all_blocks)};
     TRY(coupling_strengths(a, &scratch, &l.strength, err));
     int *table = HOST_ARRAY(&scratch, int, a->rows->rows);
-    l.edges = HOST_ARRAY(&scratch, Edge, 2 * a->local.blocks);
+    l.edges = HOST_ARRAY(&scratch, GraphEdge, 2 * a->local.blocks);
     TRY(team_check(a->team, a->backend, err));
     for (int32_t row = 0; row < a->rows->rows; row++)
         table[row] = (int)vertex_of_row[row];

@@ -28,11 +28,11 @@ typedef struct {
     double *own, *gathered, *whole;
     int *counts, *starts; /* of each rank's numbers */
     int64_t *block_rows;  /* of `gathered` */
-} State;
+} DirectSolver;
 
 bool direct_is_built(void) { return true; }
 
-static Status connect_vectors(const Matrix *a, State *s, Error *err)
+static Status connect_vectors(const Matrix *a, DirectSolver *s, Error *err)
 {
     Status rc = STATUS_OK;
     const Team *team = a->team;
@@ -69,7 +69,7 @@ static Status analyse(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     const Matrix *a = pc->a;
-    State *s = pc->state = arena_object(a->backend, sizeof *s);
+    DirectSolver *s = pc->state = arena_object(a->backend, sizeof *s);
     TRY(team_check(a->team, a->backend, err));
     TRY(triplets_create(&s->arena, a, &s->triplets, err));
     TRY(connect_vectors(a, s, err));
@@ -77,7 +77,7 @@ done:
     return rc;
 }
 
-static Status analyse_with(State *s, MumpsPlan plan, Error *err)
+static Status analyse_with(DirectSolver *s, MumpsPlan plan, Error *err)
 {
     mumps_destroy(&s->mumps);
     s->plan = plan;
@@ -89,7 +89,7 @@ static Status analyse_with(State *s, MumpsPlan plan, Error *err)
 static Status list_and_analyse(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     if (!s->listed_version || s->listed_version != pc->a->version)
         TRY(triplets_update(&s->arena, &s->triplets, err));
     s->listed_version = 0;
@@ -102,7 +102,7 @@ done:
 }
 
 /* The flops that nested dissection is expected to save, less its own cost. */
-static double gain_of_dissection(const State *s)
+static double gain_of_dissection(const DirectSolver *s)
 {
     return mumps_cost(s->mumps).flops / 2 - DISSECTION_FLOPS_PER_ROW * s->triplets.n -
            DISSECTION_FLOPS_PER_ENTRY * (double)s->triplets.form.count;
@@ -111,7 +111,7 @@ static double gain_of_dissection(const State *s)
 Status direct_predict(Precond *pc, DirectCost *cost, Error *err)
 {
     Status rc = STATUS_OK;
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     *cost = (DirectCost){0};
     TRY(list_and_analyse(pc, err));
     s->listed_version = pc->a->version;
@@ -126,7 +126,7 @@ done:
 static Status finish_plan(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     const DirectRanks ranks = pc->options.direct_ranks;
     const double flops = mumps_cost(s->mumps).flops;
     MumpsPlan plan = {.dissects = gain_of_dissection(s) > 0};
@@ -143,7 +143,7 @@ done:
     return rc;
 }
 
-static Status factor(State *s, Error *err)
+static Status factor(DirectSolver *s, Error *err)
 {
     Status rc = STATUS_OK;
     bool is_short = true;
@@ -159,7 +159,7 @@ done:
 static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     TRY(list_and_analyse(pc, err));
     if (!s->mumps)
         goto done;
@@ -183,7 +183,7 @@ done:
     return rc;
 }
 
-static void solve_on_several_ranks(const Matrix *a, State *s)
+static void solve_on_several_ranks(const Matrix *a, DirectSolver *s)
 {
     const int side = a->rows->block_size, count = s->counts[a->team->rank];
     const int64_t rows = a->team->rank ? 0 : all_block_rows(a->rows);
@@ -198,7 +198,7 @@ static void solve_on_several_ranks(const Matrix *a, State *s)
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     Backend *backend = pc->a->backend;
     const size_t bytes = (size_t)scalar_rows(pc->a->rows) * sizeof *r;
     if (!s->mumps)
@@ -215,7 +215,7 @@ static void apply(Precond *pc, const double *r, double *z)
 
 static void release(Precond *pc)
 {
-    State *s = pc->state;
+    DirectSolver *s = pc->state;
     mumps_destroy(&s->mumps);
     arena_free(&s->arena);
 }

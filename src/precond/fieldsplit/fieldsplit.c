@@ -15,7 +15,7 @@ typedef struct {
     Arena near_arena;
     NearNullSpace near_null_space;
     double *r, *z;
-} Block;
+} FieldBlock;
 
 /* What lasts as long as the split stays the same. */
 typedef struct {
@@ -23,26 +23,26 @@ typedef struct {
     Split split;
     int count;
     bool sweeps_down, sweeps_up; /* whether it uses the couplings below the diagonal, and B */
-    Block blocks[MAX_FIELDS];
+    FieldBlock blocks[MAX_FIELDS];
     OffDiagonal couplings[MAX_FIELDS][MAX_FIELDS];
     SchurComplement schur; /* zeroed unless S has a product in it */
     FieldLabels inner_fields;
-} Blocks;
+} FieldBlocks;
 
 typedef struct {
     Arena arena;
     GatherMap diagonal;
-    Blocks *blocks;
-} State;
+    FieldBlocks *blocks;
+} FieldSplit;
 
 static int slot_of_block(int block)
 {
     return SLOT_FIELDSPLIT_0 + block < SLOT_FIELDSPLIT_3 ? SLOT_FIELDSPLIT_0 + block : SLOT_FIELDSPLIT_3;
 }
 
-static void destroy_blocks(Blocks **blocks)
+static void destroy_blocks(FieldBlocks **blocks)
 {
-    Blocks *b = *blocks;
+    FieldBlocks *b = *blocks;
     if (!b)
         return;
     schur_release(&b->schur);
@@ -57,21 +57,21 @@ static void destroy_blocks(Blocks **blocks)
 
 static Status analyse(Precond *pc, Error *err)
 {
-    State *state = pc->state = arena_object(pc->a->backend, sizeof *state);
+    FieldSplit *state = pc->state = arena_object(pc->a->backend, sizeof *state);
     if (state)
         state->diagonal = diagonal_map(&state->arena, pc->a);
     (void)err;
     return STATUS_OK;
 }
 
-static Status create_subsets(const Matrix *a, Blocks *b, Error *err)
+static Status create_subsets(const Matrix *a, FieldBlocks *b, Error *err)
 {
     Status rc = STATUS_OK;
     bool *chosen = HOST_ARRAY(&b->arena, bool, labelled_rows(a->rows));
     b->inner_fields = split_inner_fields(a->rows, &b->split, &b->arena);
     TRY(team_check(a->team, a->backend, err));
     for (int i = 0; i < b->count; i++) {
-        Block *block = &b->blocks[i];
+        FieldBlock *block = &b->blocks[i];
         for (int64_t row = 0; row < labelled_rows(a->rows); row++)
             chosen[row] = block_of_row(&b->split, row) == i;
         TRY(subset_create(a, chosen, &block->rows, err));
@@ -84,7 +84,7 @@ done:
     return rc;
 }
 
-static Status create_couplings(Blocks *b, bool has_product, Error *err)
+static Status create_couplings(FieldBlocks *b, bool has_product, Error *err)
 {
     Status rc = STATUS_OK;
     for (int i = 0; i < b->count; i++)
@@ -95,7 +95,7 @@ done:
     return rc;
 }
 
-static void update_couplings(Blocks *b)
+static void update_couplings(FieldBlocks *b)
 {
     for (int i = 0; i < b->count; i++)
         for (int j = 0; j < b->count; j++)
@@ -103,7 +103,7 @@ static void update_couplings(Blocks *b)
                 off_diagonal_update(&b->couplings[i][j]);
 }
 
-static Status update_matrix(Blocks *b, int i, Error *err)
+static Status update_matrix(FieldBlocks *b, int i, Error *err)
 {
     Submatrix *matrix = &b->blocks[i].matrix;
     if (b->schur.s == matrix)
@@ -132,7 +132,7 @@ static void prefer_strong_cycle(AmgOptions *amg)
 
 /* Where A is like a mass matrix, as in Darcy flow, the product is close to C inv(A) B. Where it is a differential
  * operator, as in Stokes flow, C inv(A) B is like a mass matrix, and only the product's diagonal resembles that. */
-static Status create_schur(const Precond *pc, Blocks *b, const Traits *of_a, Error *err)
+static Status create_schur(const Precond *pc, FieldBlocks *b, const Traits *of_a, Error *err)
 {
     const SchurMatrix asked = pc->options.fieldsplit.schur;
     const SchurInput input = {b->blocks[0].matrix.a, &b->couplings[0][1], &b->couplings[1][0], &b->blocks[1].rows,
@@ -141,7 +141,7 @@ static Status create_schur(const Precond *pc, Blocks *b, const Traits *of_a, Err
 }
 
 /* Also gives every matrix its values. */
-static Status create_blocks(Precond *pc, Blocks *b, Error *err)
+static Status create_blocks(Precond *pc, FieldBlocks *b, Error *err)
 {
     Status rc = STATUS_OK;
     const FieldSplitOptions *options = &pc->options.fieldsplit;
@@ -155,7 +155,7 @@ static Status create_blocks(Precond *pc, Blocks *b, Error *err)
     update_couplings(b);
     Traits traits = {0};
     for (int i = 0; i < b->count; i++) {
-        Block *block = &b->blocks[i];
+        FieldBlock *block = &b->blocks[i];
         TRY(i && has_product ? create_schur(pc, b, &traits, err)
                              : submatrix_create(&block->rows, (Coo){0}, &block->matrix, err));
         subset_trim(&block->rows);
@@ -169,7 +169,7 @@ done:
     return rc;
 }
 
-static Status update_blocks(Blocks *b, Error *err)
+static Status update_blocks(FieldBlocks *b, Error *err)
 {
     Status rc = STATUS_OK;
     update_couplings(b);
@@ -182,8 +182,8 @@ done:
 static Status ready_blocks(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
-    State *state = pc->state;
-    Blocks *fresh = arena_object(pc->a->backend, sizeof *fresh);
+    FieldSplit *state = pc->state;
+    FieldBlocks *fresh = arena_object(pc->a->backend, sizeof *fresh);
     TRY(team_check(pc->a->team, pc->a->backend, err));
     TRY(split_choose(pc, &state->diagonal, &fresh->arena, &fresh->split, err));
     if (state->blocks && !pc->auxiliary.has_slowed && split_equals(pc->a->rows, &state->blocks->split, &fresh->split)) {
@@ -204,7 +204,7 @@ done:
     return rc;
 }
 
-static Status ready_near_null_space(const Precond *pc, Block *block, Error *err)
+static Status ready_near_null_space(const Precond *pc, FieldBlock *block, Error *err)
 {
     const NearNullSpace *whole = &pc->auxiliary.near_null_space;
     if (block->near_null_space.version == whole->version)
@@ -214,7 +214,7 @@ static Status ready_near_null_space(const Precond *pc, Block *block, Error *err)
     return near_null_space_restrict(whole, &block->rows, &block->near_arena, &block->near_null_space, err);
 }
 
-static Status setup_solver(Precond *pc, const Blocks *b, int i, Error *err)
+static Status setup_solver(Precond *pc, const FieldBlocks *b, int i, Error *err)
 {
     Precond *solver = b->blocks[i].solver;
     solver->auxiliary = (AuxiliaryData){.fields = i ? (FieldLabels){0} : b->inner_fields,
@@ -235,7 +235,7 @@ static Status setup(Precond *pc, Error *err)
 {
     Status rc = STATUS_OK;
     TRY(ready_blocks(pc, err));
-    Blocks *b = ((State *)pc->state)->blocks;
+    FieldBlocks *b = ((FieldSplit *)pc->state)->blocks;
     if (b->count == 1)
         precond_note(pc, "fieldsplit found only one field; give each row's field, or a block size");
     pc->bytes = 0;
@@ -252,9 +252,9 @@ done:
 }
 
 /* z_i = inv(M_i) (r_i - sum of A_ij z_j over first <= j < end) */
-static void solve_block(Blocks *b, int i, int first, int end)
+static void solve_block(FieldBlocks *b, int i, int first, int end)
 {
-    Block *block = &b->blocks[i];
+    FieldBlock *block = &b->blocks[i];
     for (int j = first; j < end; j++)
         off_diagonal_subtract(&b->couplings[i][j], b->blocks[j].z, block->r);
     precond_apply(block->solver, block->r, block->z);
@@ -262,7 +262,7 @@ static void solve_block(Blocks *b, int i, int first, int end)
 
 static void apply(Precond *pc, const double *r, double *z)
 {
-    Blocks *b = ((State *)pc->state)->blocks;
+    FieldBlocks *b = ((FieldSplit *)pc->state)->blocks;
     Backend *backend = pc->a->backend;
     for (int i = 0; i < b->count; i++)
         backend->ops->gather(backend, &b->blocks[i].rows.from_whole, r, false, b->blocks[i].r);
@@ -276,7 +276,7 @@ static void apply(Precond *pc, const double *r, double *z)
 
 static void release(Precond *pc)
 {
-    State *state = pc->state;
+    FieldSplit *state = pc->state;
     destroy_blocks(&state->blocks);
     arena_free(&state->arena);
 }
