@@ -108,6 +108,13 @@ def test_choosing_in_an_archive(krylovctl, info, put):
     assert "overwrite" in krylovctl("solve", "z.zip:k.txt", "-o", "z.zip", status=2).stderr
 
 
+def test_matlab_version_4_is_named(info, put):
+    little = saved(scipy.io.savemat, {"A": A}, format="4")
+    big = struct.pack(">5i2sd", 1000, 1, 1, 0, 2, b"A", 3)
+    for content in (little, big):
+        assert "MAT-file of version 4" in info(put(content), status=2)
+
+
 def test_damaged_matlab_files(info, put):
     for compress in (False, True):
         whole = matlab_bytes({"Problem": {"A": A, "b": B}}, compress)

@@ -32,6 +32,8 @@ static bool has_variables(Input *in) { return numpy_is_array(in) || matlab_is_bi
 
 static bool read_text(Input *in, Want want, Entries *entries, Entries *rhs)
 {
+    if (matlab_is_version_4(in))
+        return input_fail(in, "it is a MAT-file of version 4, which is not read; save it with -v7");
     if (harwell_boeing_has_header(in))
         return harwell_boeing_read(in, entries, rhs);
     char *line = input_line(in);

@@ -19,6 +19,21 @@ bool matlab_is_binary(Input *in)
     return !memcmp(end, "\0\1IM", 4) || !memcmp(end, "\1\0MI", 4) || !memcmp(end, "\0\2IM", 4);
 }
 
+bool matlab_is_version_4(Input *in)
+{
+    enum { TYPE, ROWS, COLUMNS, IS_COMPLEX, NAME_BYTES, WORDS };
+    enum { BIG_ENDIAN_TYPE = 1000, MAX_TYPE = 52, MAX_NAME_BYTES = 64 };
+    const unsigned char *header = input_peek(in, WORDS * sizeof(uint32_t));
+    if (!header)
+        return false;
+    const bool is_big_endian = header[2];
+    uint32_t word[WORDS] = {0};
+    for (int i = 0; i < 4 * WORDS; i++)
+        word[i / 4] |= (uint32_t)header[i] << 8 * (is_big_endian ? 3 - i % 4 : i % 4);
+    return word[TYPE] - (is_big_endian ? BIG_ENDIAN_TYPE : 0) <= MAX_TYPE && word[IS_COMPLEX] <= 1 &&
+           word[NAME_BYTES] > 1 && word[NAME_BYTES] <= MAX_NAME_BYTES;
+}
+
 #ifndef MATIO_SONAME
 
 bool matlab_read(Input *in, const Selection *selection)
