@@ -215,8 +215,8 @@ def test_auto_iterates_where_the_factors_would_fill(client):
 
 @pytest.mark.ranks(1)
 def test_a_preconditioner_that_was_rebuilt_within_a_solve_is_left_as_soon(client):
-    grid, b = poisson(80, 80), noise(6400)
-    hard = sp.csr_matrix(grid - 0.05 * sp.eye(6400))
+    grid, b = poisson(60, 60) + 4 * sp.eye(3600), noise(3600)
+    hard = sp.csr_matrix(grid - 7.3 * sp.eye(3600))
     iterations = {}
     for update in ("rebuild", "auto"):
         with client.matrix(grid, pc__update=update) as resident:
