@@ -206,10 +206,11 @@ SolverChoice direct_choice(const ProblemInfo *s)
  */
 bool deserves_trial(const ProblemInfo *s, const Traits *traits, SolverChoice choice)
 {
-    if (auto_hints(s) || s->has_source)
+    const int hints = auto_hints(s);
+    if (hints & ~HINT_FIELDS || s->has_source)
         return true;
     if (choice.pc == FIELDSPLIT)
-        return traits->has_divergence;
+        return hints || traits->has_divergence;
     return traits->regular_blocks && (choice.pc != AMG || (s->block_size == 1 && traits->like_m_matrix));
 }
 

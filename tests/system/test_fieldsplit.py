@@ -141,6 +141,13 @@ def test_auto_splits_where_it_is_told_the_fields(client):
         assert resident.solve(b).pc == "fieldsplit"
 
 
+@pytest.mark.usefixtures("with_mumps")
+def test_poor_fields_leave_no_iterations_to_ilu(client):
+    matrix, b, _ = stokes(24)
+    result = client.solve(matrix, b, fields=np.arange(len(b)) % 3, max_iter=20)
+    assert result.pc == "direct" and "pc=fieldsplit could not be set up" in result.notes[0]
+
+
 @pytest.mark.heavy
 @pytest.mark.ranks(2)
 def test_auto_splits_a_saddle_point_that_is_costly_to_factor(client):
