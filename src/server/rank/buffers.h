@@ -2,13 +2,7 @@
 #ifndef SERVER_RANK_BUFFERS_H
 #define SERVER_RANK_BUFFERS_H
 
-#include "proto/hash_index.h"
-#include "src/server/access/admission.h"
-#include "src/server/queue/command.h"
-#include "src/server/queue/ledger.h"
-#include "src/server/rank/store.h"
-
-typedef struct Buffers Buffers;
+#include "src/server/rank/buffer_table.h"
 
 /* Starts threads that accept buffers from clients that know `key`, and copy chunks between them and the store. Only
  * rank 0 has a ledger: it charges each buffer once for the whole host, and refuses one that would exceed a limit. */
@@ -16,13 +10,7 @@ Status buffers_start(Store *store, Ledger *ledger, const Admission *admission, u
                      Buffers **out, Error *err);
 void buffers_stop(Buffers **buffers);
 
-/* A client. Rank 0 accepts its buffers between buffers_add_owner and buffers_remove_owner. */
-typedef struct BufferOwner BufferOwner;
-struct BufferOwner {
-    HashNode by_id;
-    uint64_t id;
-    Account *account;
-};
+/* Rank 0 accepts a client's buffers between these two calls. */
 void buffers_add_owner(Buffers *buffers, BufferOwner *owner);
 void buffers_remove_owner(Buffers *buffers, BufferOwner *owner);
 
