@@ -185,18 +185,36 @@ def test_a_daemon_that_shares_no_device_memory(gpu, start_daemon, flags):
     assert ("is not shared" in daemon.log()) == ("cpu" not in flags)
 
 
-@pytest.mark.parametrize(("cards", "is_shared"), [("0", False), ("0,1", True)])
-def test_a_client_on_another_gpu_than_rank_0(emulated, prefix, start_daemon, cards, is_shared):
+@pytest.fixture
+def start_on_cards(emulated, prefix, start_daemon):
     if not emulated:
         pytest.skip("needs two GPUs")
     target = (prefix.parent / "config.h").read_text().split('GPU_TARGETS "')[1].split('"')[0]
-    gpu, env = gpu_arrays.Emulated(), {"KRYLOVD_EMULATED_GPUS": f"{target},{target}"}
-    gpu.put = lambda array: gpu_arrays.Emulated.put(array, 1)
-    with SpreadClient(start_daemon(2, arguments=["--gpu-ids", cards], env=env)) as client:
+    env = {"KRYLOVD_EMULATED_GPUS": f"{target},{target}"}
+    return lambda cards: start_daemon(2, arguments=["--gpu-ids", cards], env=env)
+
+
+class SecondGpu(gpu_arrays.Emulated):
+    def put(self, array):
+        return super().put(array, 1)
+
+
+@pytest.mark.parametrize(("cards", "is_shared"), [("0", False), ("0,1", True)])
+def test_a_client_on_another_gpu_than_rank_0(start_on_cards, cards, is_shared):
+    with SpreadClient(start_on_cards(cards)) as client:
         for ranks in 1, "all":
-            assert_newton_step(gpu, client.matrix(A, ranks=ranks))
+            assert_newton_step(SecondGpu(), client.matrix(A, ranks=ranks))
         assert (client.status().shared_bytes > 0) == is_shared
         assert (client.status().devices[1].gpu_bytes_held > 2 * MIB) == is_shared
+
+
+def test_a_matrix_goes_to_its_clients_gpu(start_on_cards):
+    with SpreadClient(start_on_cards("0,1")) as client:
+        with client.matrix(T, ranks=1) as first:
+            assert_newton_step(SecondGpu(), first, T, B)
+        matrices = [client.matrix(a, ranks=1) for a in (A, T)]  # the second would balance the first
+        assert client.status().devices[0].gpu_bytes_held == 0
+        assert_newton_step(SecondGpu(), matrices[0])
 
 
 # ---- Without a GPU ----

@@ -64,6 +64,11 @@ int place_anywhere(const Registry *registry, const Account *account, const Syste
     return place(registry, account, plan, bytes, false);
 }
 
+static bool has_room(const Registry *registry, const Session *session, const SystemPlan *plan, int first)
+{
+    return !load_of(registry, session->account, plan, first, plan->device_bytes).is_full;
+}
+
 int place_system(const Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan)
 {
     if (registry->options.is_serial)
@@ -71,7 +76,12 @@ int place_system(const Registry *registry, const Session *session, const MatrixS
     const MatrixRecord *last = LIST_EMPTY(&session->handles) ? NULL : LIST_FIRST(&session->handles)->record;
     if (last && (last->type & (OBJECT_SPARSE | OBJECT_OPERATOR)) && last->shape.rows == shape->rows &&
         last->plan.ranks == plan->ranks && last->plan.on_gpu == plan->on_gpu &&
-        !load_of(registry, session->account, plan, last->first_rank, plan->device_bytes).is_full)
+        has_room(registry, session, plan, last->first_rank))
         return last->first_rank;
+    const int clients_gpu = session->local_reply || !plan->on_gpu ? -1 : session->buffer_owner.gpu_rank;
+    const int first = clients_gpu - clients_gpu % plan->ranks;
+    if (clients_gpu >= 0 && first + plan->ranks <= registry->options.ranks &&
+        has_planned_gpus(registry->options.platform, plan, first) && has_room(registry, session, plan, first))
+        return first;
     return place(registry, session->account, plan, plan->device_bytes, true);
 }

@@ -9,7 +9,8 @@
 int place_anywhere(const Registry *registry, const Account *account, const SystemPlan *plan, double bytes);
 
 /* The same for a system, which gets GPUs like those that its plan assumes: each its own, and like rank 0's and the
- * following. It joins the client's last matrix of its size, since one may precondition the other. */
+ * following. Where there is room, it joins the client's last matrix of its size, since one may precondition the other,
+ * or else the client's last device buffer. */
 int place_system(const Registry *registry, const Session *session, const MatrixShape *shape, const SystemPlan *plan);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct {
     HashNode by_id;
     uint64_t id;
     Account *account;
+    atomic_int gpu_rank; /* the holder of its last device buffer, or -1 */
 } BufferOwner;
 
 typedef enum { BUFFER_AWAITED, BUFFER_ON_HOST, BUFFER_ON_GPU, BUFFER_LOAN, BUFFER_BORROWED } BufferKind;

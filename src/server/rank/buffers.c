@@ -179,6 +179,7 @@ void buffers_stop(Buffers **buffers)
 
 void buffers_add_owner(Buffers *buffers, BufferOwner *owner)
 {
+    owner->gpu_rank = -1;
     pthread_mutex_lock(&buffers->lock);
     hash_insert(&buffers->owners, &owner->by_id, owner->id);
     pthread_mutex_unlock(&buffers->lock);

@@ -37,8 +37,10 @@ bool device_buffer_grant(Buffers *buffers, Buffer *buffer, const DeviceRequest *
     pthread_mutex_lock(&buffers->lock);
     if (rc != STATUS_OK)
         log_line("a buffer of %s is not shared: %s", buffer->account->user, err.message);
-    if (rc != STATUS_OK || !hash_find(&buffers->owners, buffer->name.owner))
+    BufferOwner *owner = HASH_FIND(&buffers->owners, buffer->name.owner, BufferOwner, by_id);
+    if (rc != STATUS_OK || !owner)
         return false;
+    owner->gpu_rank = buffer->holder;
     buffer_index(buffers, buffer);
     return send_grant(buffer, &buffer->grant);
 }
