@@ -217,6 +217,18 @@ def test_a_matrix_goes_to_its_clients_gpu(start_on_cards):
         assert_newton_step(SecondGpu(), matrices[0])
 
 
+def test_a_job_on_rank_0_keeps_no_buffer_on_another_gpu(start_on_cards):
+    daemon = start_on_cards("0,1")
+    with SpreadClient(daemon) as busy:
+        long = busy.matrix(SLOW, ranks=1, **ENDLESS).submit_solve(SLOW_B)
+        await_activity(busy, "solve")
+        with SpreadClient(daemon) as client:
+            assert_newton_step(SecondGpu(), client.matrix(T, ranks=1), T, B)
+            assert client.status().devices[1].gpu_bytes_held > 2 * MIB
+        wait_until(lambda: busy.status().devices[1].gpu_bytes_held == 0, "the buffer to be freed")
+        assert not long.done()
+
+
 # ---- Without a GPU ----
 
 

@@ -141,18 +141,30 @@ bool buffer_table_watch(const Buffers *buffers, int operation, int descriptor, v
     return epoll_ctl(buffers->events, operation, descriptor, &event) == 0;
 }
 
-void buffer_table_sweep(Buffers *buffers)
+/* Freeing waits for the GPU, so that must not be this rank's. Nor can it wait for the end of this rank's job: the
+ * clients of other ranks would meanwhile fill their GPUs. */
+static bool is_for_other_ranks(const Buffer *buffer)
 {
-    if (!atomic_exchange(&buffers->has_dropped, false))
+    return buffer->kind == BUFFER_ON_GPU && buffer->holder != 0 && !buffer->found;
+}
+
+void buffer_table_sweep(Buffers *buffers, bool is_between_jobs)
+{
+    if (is_between_jobs && !atomic_exchange(&buffers->has_dropped, false))
         return;
     for (;;) {
+        Buffer *buffer;
         pthread_mutex_lock(&buffers->lock);
-        Buffer *buffer = LIST_FIRST(&buffers->dropped);
+        LIST_FOREACH (buffer, &buffers->dropped, in_list)
+            if (is_between_jobs || is_for_other_ranks(buffer))
+                break;
         if (buffer)
             unlist(buffers, buffer);
         pthread_mutex_unlock(&buffers->lock);
         if (!buffer)
             return;
+        if (!is_between_jobs)
+            device_memory_select(&buffer->grant);
         buffer_free(buffers, buffer);
     }
 }

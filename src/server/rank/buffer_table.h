@@ -67,9 +67,13 @@ Buffer *buffer_by_name(const Buffers *buffers, uint64_t owner, uint64_t name);
 /* For a buffer whose connection has ended. What a job may be using is left to buffer_table_sweep. */
 void buffer_drop(Buffers *buffers, Buffer *buffer);
 
-/* These need no lock. The first is for a buffer that is in no list. */
+/* The rest needs no lock. This is for a buffer that is in no list. */
 void buffer_free(const Buffers *buffers, Buffer *buffer);
+
 bool buffer_table_watch(const Buffers *buffers, int operation, int descriptor, void *tag);
-void buffer_table_sweep(Buffers *buffers);
+
+/* Frees dropped buffers: all of them between the main thread's jobs, and in another thread those that no job of this
+ * rank can notice. */
+void buffer_table_sweep(Buffers *buffers, bool is_between_jobs);
 
 #endif

@@ -80,10 +80,13 @@ static void serve_connection(Buffers *buffers, Buffer *buffer, bool has_ended)
     const bool is_new = buffer->kind == BUFFER_AWAITED;
     bool keeps = !has_ended && (is_new || (buffer->kind == BUFFER_ON_HOST && serve_chunk(buffers, buffer)));
     pthread_mutex_lock(&buffers->lock);
-    keeps = keeps && (!is_new || serve_first_packet(buffers, buffer));
-    if (!keeps || !buffer_table_watch(buffers, EPOLL_CTL_MOD, buffer->connection, buffer))
+    keeps = keeps && (!is_new || serve_first_packet(buffers, buffer)) &&
+            buffer_table_watch(buffers, EPOLL_CTL_MOD, buffer->connection, buffer);
+    if (!keeps)
         buffer_drop(buffers, buffer);
     pthread_mutex_unlock(&buffers->lock);
+    if (!keeps)
+        buffer_table_sweep(buffers, false);
 }
 
 /* A client with a key may be any user of this host, so only the secret from the welcome identifies it. */
@@ -205,7 +208,7 @@ bool buffers_evict(Buffers *buffers, uint64_t owner)
     return any;
 }
 
-void buffers_sweep(Buffers *buffers) { buffer_table_sweep(buffers); }
+void buffers_sweep(Buffers *buffers) { buffer_table_sweep(buffers, true); }
 
 Status buffers_find(Buffers *buffers, const Part *part, int64_t bytes, bool pin, PartMemory *found, Error *err)
 {

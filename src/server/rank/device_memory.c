@@ -44,9 +44,11 @@ int device_memory_holder(const Platform *platform, const char *bus_id)
     return holder;
 }
 
+bool device_memory_select(const DeviceGrant *grant) { return gpu_select(gpu_at_bus(grant->bus_id)); }
+
 Status device_memory_allocate(DeviceGrant *grant, char **memory, Error *err)
 {
-    const char *cause = gpu_select(gpu_at_bus(grant->bus_id))
+    const char *cause = device_memory_select(grant)
                             ? gpu_ipc_allocate((size_t)grant->bytes, (void **)memory, grant->handle)
                             : "it cannot be selected";
     return cause ? fail(err, STATUS_DEVICE, "the GPU at %s cannot allocate it: %s", grant->bus_id, cause) : STATUS_OK;

@@ -16,12 +16,14 @@ static inline int64_t device_memory_size(int64_t bytes)
     return (bytes + block - 1) / block * block;
 }
 
-/* From a thread of rank 0 other than the main one: fills in the grant's handle. `*memory` may be set on failure too. */
+/* These two change the thread's GPU, so they are not for the main one. The second fills in the grant's handle, and may
+ * set `*memory` on failure too. */
+bool device_memory_select(const DeviceGrant *grant);
 Status device_memory_allocate(DeviceGrant *grant, char **memory, Error *err);
 
-/* The rest is for the main thread. */
 void device_memory_free(char *memory);
 
+/* For the main thread. */
 Status device_memory_open(Platform *platform, const DeviceGrant *grant, char **memory, Error *err);
 void device_memory_close(char *memory);
 
