@@ -172,6 +172,17 @@ def test_a_wide_job_holds_its_ranks_but_not_against_a_user_who_has_had_less(two)
         assert all(request.result().converged for request in waiting)
 
 
+def test_a_wide_release_holds_no_rank_for_a_long_job(two):
+    observer, long = two.connect("admin"), two.connect("carol").matrix(STUBBORN)
+    bobs, alice = two.connect("bob").matrix(T), two.connect()
+    wide = alice.matrix(STUBBORN, ranks=2)
+    with running(observer, long, [0]) as blocker:
+        wide.release()
+        assert alice.matrices() == []
+        assert_solution(bobs.solve(B), X)
+        assert not blocker.done()
+
+
 @pytest.mark.parametrize(("second_user", "flag"), [("alice", "user"), ("bob", "max")])
 def test_running_jobs_share_the_limits(two, second_user, flag):
     """Each solve's basis takes over half of either limit, and none is charged before it ends."""

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* A release takes longer only on a rank that is frozen. */
+/* A release takes longer only on a rank that is frozen, or behind a long job. */
 static const double MAX_WAIT_FOR_RELEASE_SECONDS = 1;
 
 Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err)
@@ -132,15 +132,28 @@ static bool precedes(const Task *a, const Task *b)
     return lead != 0 ? lead > 0 : a->arrival < b->arrival;
 }
 
+/* Such a release holds no rank, or it would keep all users from the idle ones. Later tasks cannot starve it. */
+static bool is_behind_long_job(const Queue *queue, const Task *release)
+{
+    for (const RankSlot *slot = queue->slots + release->claim.first; slot < queue->slots + release->claim.end; slot++)
+        if (slot->running && slot->running->arrival < release->arrival &&
+            clock_seconds() > slot->running->started + MAX_WAIT_FOR_RELEASE_SECONDS)
+            return true;
+    return false;
+}
+
 static void find_best(Queue *queue)
 {
     Task *task;
     for (int rank = 0; rank < queue->ranks; rank++)
         queue->slots[rank].best = NULL;
-    TAILQ_FOREACH (task, &queue->waiting, in_list)
+    TAILQ_FOREACH (task, &queue->waiting, in_list) {
+        if (task->is_urgent && is_behind_long_job(queue, task))
+            continue;
         for (RankSlot *slot = queue->slots + task->claim.first; slot < queue->slots + task->claim.end; slot++)
             if (!slot->best || precedes(task, slot->best))
                 slot->best = task;
+    }
 }
 
 static bool may_start(const Queue *queue, const Task *task)
