@@ -199,6 +199,25 @@ def test_tiny_objects_count_what_they_take(quick_state, start_daemon, kind):
         assert len(crowd) > 20
 
 
+def test_a_release_behind_a_long_job_lifts_no_limit(start_daemon):
+    daemon = start_daemon(device="cpu", arguments=["--user-host-memory", 11 * MB])
+    with daemon.connect() as client:
+        client.keep("t", T).release()
+        dropped, crowd = client.matrix(T), []
+
+        def is_refused():
+            try:
+                crowd.extend(client.open("t") for _ in range(500))
+            except krylovd.OutOfMemoryError:
+                return True
+            assert held(client) < 200 * MB
+            return False
+
+        with endless_solve(daemon):
+            dropped.release()
+            wait_until(is_refused, "a refusal")
+
+
 @pytest.mark.heavy
 def test_what_is_counted_for_a_tiny_matrix_covers_it(start_daemon):
     daemon = start_daemon(device="cpu", arguments=["--log-requests=off"])

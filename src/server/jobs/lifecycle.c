@@ -56,7 +56,7 @@ static void job_free(Registry *registry, Job *job)
     if (job->new_record)
         record_release(registry, job->new_record);
     if (job->stage_release)
-        stage_release(registry, job->stage_release);
+        release_enqueue(registry, job->stage_release);
     LIST_REMOVE(job, in_registry);
     ledger_count(registry->options.ledger, job->task.account, COUNT_REQUESTS, -1);
     ledger_hold(registry->options.ledger, job->task.account, -job->held_bytes, RANK_0, false);

@@ -1,5 +1,6 @@
 #include "src/server/jobs/registry.h"
 
+#include "kernels/clock.h"
 #include "src/server/rank/inbound.h"
 
 #include <search.h>
@@ -113,7 +114,9 @@ void session_note_send(Registry *registry, Session *session, int error)
 bool session_may_hold(const Registry *registry, const Session *session, int64_t bytes, Fault *fault)
 {
     Error err;
-    if (session->local_reply || registry->releases > 0 ||
+    const bool is_releasing =
+        registry->releases > 0 && clock_seconds() < registry->releasing_since + MAX_WAIT_FOR_RELEASE_SECONDS;
+    if (session->local_reply || is_releasing ||
         ledger_check_hold(registry->options.ledger, session->account, bytes, &err) == STATUS_OK)
         return true;
     fault_from_error(fault, &err);
@@ -156,8 +159,7 @@ static void queue_release(Registry *registry, const MatrixRecord *record, Task *
     release->account = record->account;
     release->is_kept = record->is_kept;
     release->finish = release == record->release && !record->is_kept ? finish_unnamed_release : finish_release;
-    registry->releases++;
-    queue_add(registry->options.queue, release);
+    release_enqueue(registry, release);
 }
 
 Task *stage_new(Registry *registry, Account *account, RankSpan ranks)
@@ -174,9 +176,10 @@ Task *stage_new(Registry *registry, Account *account, RankSpan ranks)
     return release;
 }
 
-void stage_release(Registry *registry, Task *release)
+void release_enqueue(Registry *registry, Task *release)
 {
-    registry->releases++;
+    if (registry->releases++ == 0)
+        registry->releasing_since = clock_seconds();
     queue_add(registry->options.queue, release);
 }
 

@@ -166,6 +166,7 @@ struct Registry {
     Fault shutdown_fault;      /* once set, the reply to every request */
     int frozen_rank;           /* or -1 */
     int releases;              /* queued and not yet finished */
+    double releasing_since;    /* clock_seconds; when there last were none */
     int64_t matrices, finished_solves, streamed_bytes, relayed_bytes, shared_bytes;
 };
 
@@ -194,8 +195,8 @@ static inline Requester requester_of(const Session *session, uint64_t request)
 /* NULL if it has disconnected, even if another client now has its routing id. */
 Session *requester_session(const Registry *registry, const Requester *requester);
 
-/* Refuses a session `bytes` more of the front end's memory if they would pass a limit. A replay, and any request while
- * a release is queued, are left to the ranks' check. */
+/* Refuses a session `bytes` more of the front end's memory if they would pass a limit. A replay, and any request just
+ * after a release, are left to the ranks' check. */
 bool session_may_hold(const Registry *registry, const Session *session, int64_t bytes, Fault *fault);
 
 /* Charges the fixed cost of an object. NULL on failure. */
@@ -210,7 +211,9 @@ void record_release(Registry *registry, MatrixRecord *record);
 
 /* Staging areas for one job, as the task that will free them; its `matrix` is their id. NULL if out of memory. */
 Task *stage_new(Registry *registry, Account *account, RankSpan ranks);
-void stage_release(Registry *registry, Task *release);
+
+/* Queues a release whose account and callback are set. */
+void release_enqueue(Registry *registry, Task *release);
 
 MatrixRecord *record_find(const Registry *registry, uint64_t id);
 

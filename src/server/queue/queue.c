@@ -8,9 +8,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* A release takes longer only on a rank that is frozen, or behind a long job. */
-static const double MAX_WAIT_FOR_RELEASE_SECONDS = 1;
-
 Status task_check_memory(Ledger *ledger, const Task *task, double more, bool count_held, Error *err)
 {
     const MemoryNeed *need = &task->need;

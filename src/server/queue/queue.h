@@ -43,6 +43,9 @@ typedef struct {
     uint64_t arrival;
 } TaskMark;
 
+/* A release takes longer only on a rank that is frozen, or behind a long job. */
+#define MAX_WAIT_FOR_RELEASE_SECONDS 1.0
+
 typedef struct Task Task;
 struct Task {
     /* The queue's own. Waiting tasks of one user, span and urgency form a ring, whose oldest is in the queue's list. */
