@@ -199,23 +199,22 @@ def test_tiny_objects_count_what_they_take(quick_state, start_daemon, kind):
         assert len(crowd) > 20
 
 
-def test_a_release_behind_a_long_job_lifts_no_limit(start_daemon):
+def test_releases_that_wait_behind_a_job_count_and_lift_no_limit(start_daemon):
     daemon = start_daemon(device="cpu", arguments=["--user-host-memory", 11 * MB])
     with daemon.connect() as client:
         client.keep("t", T).release()
-        dropped, crowd = client.matrix(T), []
 
         def is_refused():
             try:
-                crowd.extend(client.open("t") for _ in range(500))
+                for _ in range(500):
+                    client.open("t").release()
             except krylovd.OutOfMemoryError:
                 return True
-            assert held(client) < 200 * MB
             return False
 
         with endless_solve(daemon):
-            dropped.release()
             wait_until(is_refused, "a refusal")
+        wait_until(lambda: held(client) < MB, "the releases")
 
 
 @pytest.mark.heavy

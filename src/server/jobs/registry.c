@@ -25,6 +25,19 @@ static int64_t release_bytes(int end_rank)
     return (int64_t)(sizeof(Task) + sizeof(Command) + sizeof(int64_t) * (size_t)end_rank);
 }
 
+/* It may wait long behind a job, and meanwhile a client can cause any number of them. */
+static void charge_release(const Registry *registry, const Task *task, int sign)
+{
+    ledger_hold(registry->options.ledger, task->account, sign * release_bytes(command_span(task->command).end), RANK_0,
+                task->is_kept);
+}
+
+static void finish_eviction(void *registry, Task *task)
+{
+    charge_release(registry, task, -1);
+    task_free(registry, task);
+}
+
 const char *object_type_name(ObjectType type) { return OBJECT_TYPES[type].name; }
 const char *object_type_key(ObjectType type) { return OBJECT_TYPES[type].key; }
 
@@ -74,6 +87,8 @@ static void evict_buffers(Registry *registry, Session *session)
         if (!task)
             return;
         task->account = session->account;
+        task->finish = finish_eviction;
+        charge_release(registry, task, 1);
         queue_add(options->queue, task);
     }
 }
@@ -145,6 +160,7 @@ void task_free(void *registry, Task *task)
 static void finish_release(void *registry, Task *task)
 {
     ((Registry *)registry)->releases--;
+    charge_release(registry, task, -1);
     task_free(registry, task);
 }
 
@@ -180,6 +196,7 @@ void release_enqueue(Registry *registry, Task *release)
 {
     if (registry->releases++ == 0)
         registry->releasing_since = clock_seconds();
+    charge_release(registry, release, 1);
     queue_add(registry->options.queue, release);
 }
 
