@@ -26,8 +26,6 @@ void hash_insert(HashIndex *index, HashNode *node, uint64_t key);
 /* Ignores a node that is in no index. */
 void hash_remove(HashIndex *index, HashNode *node);
 
-static inline bool hash_is_indexed(const HashNode *node) { return node->link; }
-
 /* The nodes with one key, in any order; then NULL. */
 HashNode *hash_find(const HashIndex *index, uint64_t key);
 HashNode *hash_find_next(const HashNode *node);

@@ -128,10 +128,10 @@ static bool connect_to_daemon(kd_client *client, Fault *fault)
     contact_format(&client->contact, client->contact_text);
     if ((client->wake_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return refuse(fault, MEMORY, "cannot create a socket: %m");
-    client->witness = -1;
+    client->last_probe = -1;
     const bool connected = keep_connecting(client, fault);
-    if (client->witness >= 0)
-        close(client->witness);
+    if (client->last_probe >= 0)
+        close(client->last_probe);
     if (!connected)
         return false;
     const Kd__Welcome *welcome = client->greeting->welcome;

@@ -149,11 +149,11 @@ static int probe(const Address *address, Greeting *greeting)
     return connection;
 }
 
-/* Replaces the witness by a new probe. Returns whether the old one is still open after that has been answered. */
-static bool probe_again(const Address *address, int *witness, Greeting *greeting)
+/* Replaces the last probe by a new one. Returns whether the old one is still open after that has been answered. */
+static bool probe_again(const Address *address, int *last_probe, Greeting *greeting)
 {
-    const int earlier = *witness;
-    *witness = probe(address, greeting);
+    const int earlier = *last_probe;
+    *last_probe = probe(address, greeting);
     if (earlier < 0)
         return false;
     const bool is_open = poll(&(struct pollfd){earlier, POLLRDHUP, 0}, 1, 0) == 0;
@@ -167,13 +167,13 @@ static bool offers(const Greeting *greeting, const char *mechanism)
 }
 
 Refusal contact_explain_disconnect(const Contact *contact, const Address *endpoint, const ClientKey *key, bool unlisted,
-                                   int *witness, Fault *fault)
+                                   int *last_probe, Fault *fault)
 {
     char address[ADDRESS_BYTES], public[KEY_TEXT_BYTES];
     address_format(&contact->address, address);
     key_format(&key->pair.public, public);
     Greeting greeting = {0};
-    const bool has_survived = !unlisted && probe_again(endpoint, witness, &greeting);
+    const bool has_survived = !unlisted && probe_again(endpoint, last_probe, &greeting);
     if (unlisted) {
         fault_set(fault, KD__STATUS__REFUSED,
                   "the daemon at %s does not list the key in %.300s: ask its operator to authorise the public key %s",

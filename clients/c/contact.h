@@ -30,9 +30,9 @@ typedef enum {
 /* Explains a disconnect from `endpoint` before the daemon's first answer. `unlisted`: the socket's monitor saw
  * authentication fail.
  *
- * A daemon that cannot decrypt a handshake just hangs up, as one does that is killed. So `witness`, at first -1, is a
- * second connection that stays open from one attempt to the next: only a daemon that has kept it has refused. */
+ * A daemon that cannot decrypt a handshake just hangs up, as one does that is killed. So `last_probe`, at first -1, is
+ * a second connection that stays open from one attempt to the next: only a daemon that has kept it has refused. */
 Refusal contact_explain_disconnect(const Contact *contact, const Address *endpoint, const ClientKey *key, bool unlisted,
-                                   int *witness, Fault *fault);
+                                   int *last_probe, Fault *fault);
 
 #endif

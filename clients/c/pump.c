@@ -82,7 +82,7 @@ static void record_disconnect(kd_client *client, bool unlisted)
     char log[600] = "";
     if (!client->greeting) {
         client->refusal = contact_explain_disconnect(&client->contact, &client->endpoint, &client->key, unlisted,
-                                                     &client->witness, &client->loss);
+                                                     &client->last_probe, &client->loss);
         return;
     }
     if (client->daemon.pid)

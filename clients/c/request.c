@@ -21,7 +21,7 @@ static const double CANCEL_GRACE_SECONDS = 1;
 /* Lets the daemon's error for a missing member, which is the same for all, arrive before a member's own timeout. */
 static const double GROUP_MARGIN_SECONDS = 0.3;
 
-bool job_creates(Kd__Job__KindCase kind)
+static bool job_creates(Kd__Job__KindCase kind)
 {
     return kind == KD__JOB__KIND_CREATE || kind == KD__JOB__KIND_CREATE_DENSE ||
            kind == KD__JOB__KIND_CREATE_RECTANGULAR || kind == KD__JOB__KIND_CREATE_OPERATOR ||
@@ -144,7 +144,8 @@ static void end_transfer(kd_client *client)
     streams_end(&client->streams);
 }
 
-void request_end(kd_request *request, const Fault *fault)
+/* `fault` is NULL on success. */
+static void request_end(kd_request *request, const Fault *fault)
 {
     kd_client *client = request->client;
     if (request->state != REQUEST_QUEUED)

@@ -7,7 +7,6 @@
 /* Before a matrix's first request, with its other fields set. */
 void matrix_init_lists(kd_matrix *matrix);
 
-bool job_creates(Kd__Job__KindCase kind);
 /* NULL if out of memory, or if `matrix` is NULL. */
 kd_request *request_new(kd_matrix *matrix, Kd__Job__KindCase kind, const char *options);
 bool request_set_name(kd_request *request, const char *name, Fault *fault);
@@ -20,8 +19,6 @@ void request_advance(kd_request *request);
 void request_receive(kd_request *request, Kd__Reply **reply, zmq_msg_t *payload);
 void request_interrupt(kd_request *request, const Fault *fault);
 void request_cancel(kd_request *request);
-/* `fault` is NULL on success. */
-void request_end(kd_request *request, const Fault *fault);
 /* Ends it without the daemon's answer, so the daemon may still run it. */
 void request_abandon(kd_request *request, const Fault *fault);
 

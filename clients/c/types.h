@@ -108,7 +108,7 @@ struct kd_client {
     Contact contact;
     Address endpoint;            /* the contact's, with a numeric host */
     Refusal refusal;             /* of the last attempt to connect */
-    int witness;                 /* see contact_explain_disconnect */
+    int last_probe;              /* see contact_explain_disconnect */
     const char *connection_file; /* while connecting through one */
     ClientKey key;               /* if the daemon has one */
     char address_text[ADDRESS_BYTES], contact_text[CONTACT_BYTES];

@@ -83,7 +83,7 @@ static Shortage classify_failure(const Task *task, const bool contended[MEMORY_K
     const Error *err = &task->outcome;
     if (err->status != STATUS_NO_MEMORY && err->status != STATUS_DEVICE)
         return SHORTAGE_NONE;
-    const bool is_shared = err->status == STATUS_NO_MEMORY && task->had_company;
+    const bool is_shared = err->status == STATUS_NO_MEMORY && task->ran_concurrently;
     for (MemoryKind kind = 0; kind < MEMORY_KINDS; kind++)
         if (strstr(err->message, task->command->allowances[kind].limit))
             return contended[kind] ? SHORTAGE_CERTAIN : is_shared ? SHORTAGE_SHARED : SHORTAGE_NONE;

@@ -236,16 +236,15 @@ static Status find_matrices(const Work *work, DenseMatrices *all)
     return rc;
 }
 
-Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand)
+DenseOperand find_dense_operand(const Work *work, Kd__Role role)
 {
     const DenseArgument *argument = argument_in(work->command, role);
     const DenseMatrices *all = work->context;
-    *operand = (DenseOperand){.resident = all->found[argument == &dense_command(work)->in ? MATRIX_IN : MATRIX_OUT],
-                              .values = work->shares.array[role],
-                              .row_major = argument->row_major,
-                              .mine = dense_share(&argument->shape, work->team->rank),
-                              .columns = argument->shape.columns};
-    return STATUS_OK;
+    return (DenseOperand){.resident = all->found[argument == &dense_command(work)->in ? MATRIX_IN : MATRIX_OUT],
+                          .values = work->shares.array[role],
+                          .row_major = argument->row_major,
+                          .mine = dense_share(&argument->shape, work->team->rank),
+                          .columns = argument->shape.columns};
 }
 
 static Status begin_work(const Work *work, DenseWork *w)

@@ -81,7 +81,7 @@ Status run_dense(Work *work, Status (*body)(Work *, DenseWork *, DenseMatrix *a)
 /* A JobKind.fetch_operand, which copies a resident input to A's ranks. */
 Status fetch_dense_operand(Work *work);
 
-Status find_dense_operand(const Work *work, Kd__Role role, DenseOperand *operand);
+DenseOperand find_dense_operand(const Work *work, Kd__Role role);
 
 /* The job's resident matrix takes ownership of `a`. */
 void set_dense_object(Work *work, DenseMatrix *a);

@@ -53,9 +53,9 @@ static Status multiply(Work *work, DenseWork *w, DenseMatrix *a)
         TRY(system_product_copy(system, w, &command->a.shape, &a));
         set_dense_object(work, a);
     }
-    TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &product.b));
-    TRY(find_dense_operand(work, KD__ROLE__GUESS, &product.c));
-    TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &product.result));
+    product.b = find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE);
+    product.c = find_dense_operand(work, KD__ROLE__GUESS);
+    product.result = find_dense_operand(work, KD__ROLE__SOLUTION);
     TRY(system ? system_multiply(system, w, a, &product) : dense_multiply(w, a, &product));
     work->task->report->solve_seconds = clock_seconds() - start;
     report_dense_job(work, w, team_total(w->team, a->sparse != NULL) ? "sparse product" : "product", a->shape.ranks);

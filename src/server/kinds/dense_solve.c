@@ -99,11 +99,10 @@ static Status solve(Work *work, DenseWork *w, DenseMatrix *a)
 {
     const DirectMethod method = method_of(work->command->job);
     SolveReport *report = work->task->report;
-    DenseOperand b, x;
+    DenseOperand b = find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE),
+                 x = find_dense_operand(work, KD__ROLE__SOLUTION);
     DenseNorms norms;
     Status rc;
-    TRY(find_dense_operand(work, KD__ROLE__RIGHT_HAND_SIDE, &b));
-    TRY(find_dense_operand(work, KD__ROLE__SOLUTION, &x));
     report->pc_reused = method == DIRECT_LU ? a->has_lu : a->has_qr;
     if (!report->pc_reused)
         TRY(factor_by(work, w, a, method));

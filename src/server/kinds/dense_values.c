@@ -55,9 +55,8 @@ static bool declare_create(Registry *registry, Job *job, Command *head, Fault *f
 
 static Status create(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    DenseOperand values;
+    DenseOperand values = find_dense_operand(work, KD__ROLE__VALUES);
     Status rc;
-    TRY(find_dense_operand(work, KD__ROLE__VALUES, &values));
     TRY(dense_create(w, &dense_command(work)->a.shape, command_has(work->command, KD__ROLE__VALUES) ? &values : NULL,
                      &a));
     set_dense_object(work, a);
@@ -79,9 +78,8 @@ static bool declare_update(Registry *registry, Job *job, Command *head, Fault *f
 
 static Status update(Work *work, DenseWork *w, DenseMatrix *a)
 {
-    DenseOperand values;
-    const Status rc = find_dense_operand(work, KD__ROLE__VALUES, &values);
-    return rc == STATUS_OK ? dense_update(w, a, &values) : rc;
+    DenseOperand values = find_dense_operand(work, KD__ROLE__VALUES);
+    return dense_update(w, a, &values);
 }
 
 static Status run_update(Work *work) { return run_dense(work, update); }

@@ -172,7 +172,7 @@ static void start(Queue *queue, Task *task)
         if (span_has(task->claim, rank))
             slot->running = task;
         else if (slot->running)
-            slot->running->had_company = task->had_company = true;
+            slot->running->ran_concurrently = task->ran_concurrently = true;
     }
     queue->slots[queue->is_serial ? 0 : task->command->first].next = task;
 }

@@ -54,7 +54,7 @@ struct Task {
     uint64_t arrival;
     RankSpan claim; /* the ranks that no other task may use meanwhile */
     bool is_oldest, is_urgent;
-    atomic_bool had_company; /* another task has run beside it */
+    atomic_bool ran_concurrently; /* another task has run beside it */
 
     bool runs_alone;  /* it claims all ranks */
     TaskMark follows; /* a task that must end first, if it is still running */

@@ -71,7 +71,7 @@ bool backlog_check(const Backlog *backlog, int64_t exempt, int64_t allowance, Fa
     if (bytes < exempt)
         return true;
     if (account)
-        left = ledger_allowance(backlog->ledger, account, MEMORY_HOST, (RankSpan){0, 1});
+        left = ledger_allowance(backlog->ledger, account, MEMORY_HOST, RANK_0);
     return left.bytes > 0 ||
            refuse(fault, MEMORY,
                   "the daemon holds %.1f MB of messages that clients of %s have not read, which passes %s",

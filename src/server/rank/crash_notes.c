@@ -42,7 +42,7 @@ static struct {
     char note[PATH_MAX + sizeof(Name)];
     atomic_bool has_suspect;
     struct sigaction earlier[NSIG];
-} witness;
+} notes;
 
 /* Ranks that crash together leave one note. */
 static Name note_name(uint64_t entry, uint64_t instance)
@@ -91,8 +91,8 @@ static bool was_killed_for_memory(const Running *last)
 
 static void blame_suspect(void)
 {
-    if (witness.has_suspect)
-        leave_note(AT_FDCWD, witness.note);
+    if (notes.has_suspect)
+        leave_note(AT_FDCWD, notes.note);
 }
 
 /* The earlier handler, such as MPI's that prints the stack, gets its turn: a fault repeats itself on return. But MPI's
@@ -105,7 +105,7 @@ static void note_signal(int number, siginfo_t *info, void *context)
     blame_suspect();
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     alarm(SECONDS_TO_DIE);
-    sigaction(number, &witness.earlier[number], NULL);
+    sigaction(number, &notes.earlier[number], NULL);
     if (info->si_code <= 0)
         raise(number);
 }
@@ -118,7 +118,7 @@ static void catch_crashes(void)
         sigaltstack(&(stack_t){.ss_sp = stack_bytes, .ss_size = sizeof stack_bytes}, NULL);
     const struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     for (size_t i = 0; i < sizeof FATAL_SIGNALS / sizeof *FATAL_SIGNALS; i++)
-        sigaction(FATAL_SIGNALS[i], &action, &witness.earlier[FATAL_SIGNALS[i]]);
+        sigaction(FATAL_SIGNALS[i], &action, &notes.earlier[FATAL_SIGNALS[i]]);
     atexit(blame_suspect); /* some libraries answer an error with exit */
 }
 
@@ -129,36 +129,36 @@ void crash_notes_start(const char *folder, uint64_t instance, const Team *world)
     if (!*folder)
         return;
     snprintf(path, sizeof path, "%s/" RUNNING, folder);
-    witness.folder = folder;
-    witness.state.instance = instance;
-    snprintf(witness.state.boot, sizeof witness.state.boot, "%s", host_boot_id());
-    host_memory_events_path(witness.state.group_events, sizeof witness.state.group_events);
-    witness.state.group_inode = inode_at(witness.state.group_events);
-    witness.running = world->rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    notes.folder = folder;
+    notes.state.instance = instance;
+    snprintf(notes.state.boot, sizeof notes.state.boot, "%s", host_boot_id());
+    host_memory_events_path(notes.state.group_events, sizeof notes.state.group_events);
+    notes.state.group_inode = inode_at(notes.state.group_events);
+    notes.running = world->rank == 0 ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     for (int rank = 0; rank < world->size; rank++) /* takes its room while there is some */
         crash_notes_running(rank, 0);
 }
 
 void crash_notes_running(int leader, uint64_t entry)
 {
-    if (!witness.folder || witness.running < 0)
+    if (!notes.folder || notes.running < 0)
         return;
-    Running state = witness.state;
+    Running state = notes.state;
     state.entry = entry;
     if (entry) {
         state.host_kills = count_oom_kills(HOST_EVENTS);
         state.group_kills = count_oom_kills(state.group_events);
     }
-    write_at(witness.running, &state, sizeof state, leader * (int64_t)sizeof state);
+    write_at(notes.running, &state, sizeof state, leader * (int64_t)sizeof state);
 }
 
 void crash_notes_suspect(uint64_t entry)
 {
-    witness.has_suspect = false;
-    if (!witness.folder || !entry)
+    notes.has_suspect = false;
+    if (!notes.folder || !entry)
         return;
-    snprintf(witness.note, sizeof witness.note, "%s/%s", witness.folder, note_name(entry, witness.state.instance).text);
-    witness.has_suspect = true;
+    snprintf(notes.note, sizeof notes.note, "%s/%s", notes.folder, note_name(entry, notes.state.instance).text);
+    notes.has_suspect = true;
 }
 
 void crash_notes_review(int folder)

@@ -251,7 +251,7 @@ void staging_free_inputs(Rank *rank, const Command *command, const Shares *share
     }
 }
 
-/* A copy to one can fail. */
+/* Only a copy to a device buffer can fail, so only then must the ranks agree. */
 static bool delivers_to_device(const Command *command)
 {
     bool any = false;
