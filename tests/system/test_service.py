@@ -213,8 +213,9 @@ def test_releases_that_wait_behind_a_job_count_and_lift_no_limit(start_daemon):
             return False
 
         with endless_solve(daemon):
+            ballast = client.shared_zeros((10 * MB - held(client)) // 8)
             wait_until(is_refused, "a refusal")
-        wait_until(lambda: held(client) < MB, "the releases")
+        wait_until(lambda: held(client) < ballast.nbytes + MB // 2, "the releases")
 
 
 @pytest.mark.heavy

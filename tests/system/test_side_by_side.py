@@ -288,7 +288,7 @@ def test_an_mpi_with_fewer_threads_runs_one_job_at_a_time(launch, tmp_path):
     preload = ["env", f"LD_PRELOAD={library}", "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"]
     site = Site(launch, tmp_path, 2, wrapper=preload)
     try:
-        assert "jobs run one at a time" in site.daemon.log()
+        wait_until(lambda: "jobs run one at a time" in site.daemon.log(), "the warning")
         client, a = site.connect(streams=0), banded(40_000)
         check_dense_operands(client, [(0, 0, 0), (1, 0, 1), (0, 1, 1), (1, 1, 0)])
         assert client.matrix(a, ranks=2, partition="rows").solve(np.ones(40_000)).converged
