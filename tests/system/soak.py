@@ -49,10 +49,11 @@ OPERATOR = MESH.assemble(mass=1, diffusion=2)
 GONE = (krylovd.LostError, krylovd.UnreachableError)
 
 # How often each method of Client runs, in ten thousand requests.
-MIX = {"solve": 5400, "update": 900, "create": 600, "status": 500, "invalid": 400, "detach": 400, "collect": 480}
+MIX = {"solve": 5200, "update": 900, "create": 600, "status": 500, "invalid": 400, "detach": 400, "collect": 480}
 MIX |= {"listing": 200, "background": 150, "keep": 120, "use_kept": 200, "remove": 80, "dense": 100, "product": 80}
 MIX |= {"shared": 60, "wells": 50, "null_space": 50, "operator": 30, "dump": 50, "cancel": 40, "cancel_job": 40}
 MIX |= {"reconnect": 20, "group": 15, "killed": 20, "deadline": 5, "job_deadline": 5, "streamed": 5}
+MIX |= {"source": 120, "operands": 80}
 
 
 def judge(a: Any, x: Any, b: Any) -> None:
@@ -177,6 +178,13 @@ class Client:
         with self.client.rectangular(self.a[:3]) as matrix:
             np.testing.assert_allclose(matrix.multiply(b), self.a[:3] @ b, atol=1e-12)
 
+    def operands(self) -> None:
+        a, b = self.a.toarray(), self.vector(self.a, 2)
+        with self.client.dense(a) as matrix, self.client.dense(b, ranks=1) as given, self.client.dense(b) as out:
+            judge(a, matrix.solve(given).x, b)
+            matrix.multiply(given, beta=1, out=out)
+            np.testing.assert_allclose(out.download(), a @ b + b, atol=1e-10)
+
     def operator(self) -> None:
         b = self.vector(OPERATOR)
         with self.client.operator(MESH.basis, MESH.connectivity, MESH.coordinates, mass=1, diffusion=2) as operator:
@@ -262,6 +270,13 @@ class Client:
         b = self.vector(self.kept[name])
         with self.client.open(name) as matrix:
             judge(self.kept[name], matrix.solve(b).x, b)
+
+    def source(self) -> None:
+        name = self.some_kept()
+        a = self.perturbed(self.kept[name])
+        with self.client.matrix(a) as matrix, self.client.open(name) as source:
+            b = self.vector(a)
+            judge(a, matrix.solve(b, preconditioner_source=source, pc="bilu0").x, b)
 
     def remove(self) -> None:
         if idle := sorted(set(self.kept) - {promise.name for promise in self.jobs.values()}):
