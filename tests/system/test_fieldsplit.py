@@ -246,11 +246,12 @@ def test_bad_labels_are_refused_and_change_nothing(client):
 @pytest.mark.parametrize("pc", ["jacobi", "bilu0", "amg", "lu"])
 def test_a_block_that_fails_names_the_clients_row(client, pc):
     options = {**SPLIT, "fieldsplit.type": "additive", "fieldsplit.1": pc, "method": "gmres"}
-    matrix = sp.csr_matrix(([1.0, 1, 1, 1, 1, 0], (range(6), range(6))))
+    matrix = sp.csr_matrix(([1.0, 1, 1, 1, 1, 0, 1], ([*range(6), 5], [*range(6), 3])))
     with client.matrix(matrix, fields=[0, 1] * 3, **options) as resident:
         with pytest.raises(krylovd.PreconditionerError, match=r"field 1: .*(row|column) 5 "):
             resident.solve(np.ones(6))
-        resident.update(sp.identity(6, format="csr"))
+        matrix[5, 3], matrix[5, 5] = 0, 1
+        resident.update(matrix)
         assert_solution(resident.solve(np.ones(6)), np.ones(6))
 
 
