@@ -268,7 +268,7 @@ SetupOutcome cpu_ilu_factor(Ilu *ilu, int sweeps)
         .row = DEVICE_ARRAY(&scratch, double, area * ilu->longest_row),
         .position = DEVICE_ARRAY(&scratch, int32_t, a->rows),
         .upper =
-            ilu->settings.fp32 ? DEVICE_ARRAY(&scratch, double, area * ilu->upper.start[a->rows]) : ilu->upper.blocks,
+            ilu->settings.fp32 ? DEVICE_UNINIT(&scratch, double, area * ilu->upper.start[a->rows]) : ilu->upper.blocks,
         .inverses = sweeps ? DEVICE_ARRAY(&scratch, double, area * a->rows) : NULL,
         .inverse = DEVICE_ARRAY(&scratch, double, area),
         .scaled = DEVICE_ARRAY(&scratch, double, area),

@@ -74,19 +74,37 @@ void cpu_scale_diagonal(Backend *backend, const LocalMatrix *a, int width, doubl
         scale_diagonal_in_row(&a->host, a->values, row, width, factor);
 }
 
+enum { CHECKED_AT_ONCE = 32 };
+
+/* Without a branch for each number. NaN exceeds any bound. */
+EVERYWHERE bool any_exceeds(bool fp32, const void *numbers, int64_t first, double bound)
+{
+    typedef double Pair __attribute__((vector_size(2 * sizeof(double))));
+    typedef int64_t Mask __attribute__((vector_size(sizeof(Pair))));
+    Mask within = {0, 0};
+    for (int i = 0; i < CHECKED_AT_ONCE; i += 2) {
+        const Pair pair = {number_at(numbers, fp32, first + i), number_at(numbers, fp32, first + i + 1)};
+        within -= (Pair)((Mask)pair & INT64_MAX) <= bound;
+    }
+    return within[0] + within[1] < CHECKED_AT_ONCE;
+}
+
 FiniteCheck cpu_check_finite(Backend *backend, const void *numbers, bool fp32, int64_t count)
 {
     (void)backend;
-    FiniteCheck check = {.first_not_finite = -1};
-    for (int64_t i = 0; i < count; i++) {
-        const double size = fabs(number_at(numbers, fp32, i));
-        if (size <= check.largest)
+    double largest = 0;
+    for (int64_t first = 0; first < count; first += CHECKED_AT_ONCE) {
+        if (first + CHECKED_AT_ONCE <= count &&
+            !(fp32 ? any_exceeds(true, numbers, first, largest) : any_exceeds(false, numbers, first, largest)))
             continue;
-        if (!isfinite(size))
-            return (FiniteCheck){.first_not_finite = i};
-        check.largest = size;
+        for (int64_t i = first; i < first + CHECKED_AT_ONCE && i < count; i++) {
+            const double size = fabs(number_at(numbers, fp32, i));
+            if (!isfinite(size))
+                return (FiniteCheck){.first_not_finite = i};
+            largest = size > largest ? size : largest;
+        }
     }
-    return check;
+    return (FiniteCheck){.first_not_finite = -1, .largest = largest};
 }
 
 static void add_real_terms(int n, const Complex *c, const double *const *v, double *sum)
