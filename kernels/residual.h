@@ -73,6 +73,12 @@ typedef struct {
     double target, diverged; /* bounds of the residual's norm */
 } IterationRecord;
 
+/* *out = 1 / sqrt(*square), for a single row. */
+typedef struct {
+    const double *square;
+    double *out;
+} InverseRoot;
+
 /* The sparse kernels run for each scalar row. */
 #define RESIDUAL_ROW_KERNELS(X)                                                                                        \
     X(abs_product, AbsProduct)                                                                                         \
@@ -82,6 +88,7 @@ typedef struct {
     X(scale_dense_rows, DenseRowScaling)                                                                               \
     X(magnitude_roots, MagnitudeRoots)                                                                                 \
     X(record_iteration, IterationRecord)                                                                               \
+    X(inverse_root, InverseRoot)                                                                                       \
     X(round_to_fp32, Narrowing)
 
 typedef struct ResidualOps {

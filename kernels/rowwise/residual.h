@@ -144,4 +144,6 @@ EVERYWHERE void row_record_iteration(const IterationRecord *p, int32_t thread)
     *records += 1;
 }
 
+EVERYWHERE void row_inverse_root(const InverseRoot *r, int32_t i) { r->out[i] = 1 / sqrt(r->square[i]); }
+
 #endif

@@ -1,11 +1,15 @@
 /* One cycle of GMRES, preconditioned from the right: Arnoldi with classical Gram-Schmidt. The flexible form keeps every
  * preconditioned vector. */
-#include "src/krylov/krylov.h"
+#include "kernels/residual.h"
+#include "src/krylov/lookahead.h"
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { W_W = FIRST_SCALAR, WEIGHTS };
+/* An Arnoldi step leaves a record of scalars: the square of what is left of w, and then the components removed. The
+ * first record begins at W_W. */
+enum { INVERSE_NORM = FIRST_SCALAR, W_W, WEIGHTS };
 
 /* Classical Gram-Schmidt runs again when it leaves less than this share of a vector. */
 static const double REORTHOGONALISE_BELOW = 1e-3;
@@ -25,7 +29,8 @@ static int cycle_length(const KrylovOptions *options)
 static WorkspaceSize size_plain(const KrylovOptions *options)
 {
     const int m = cycle_length(options);
-    return (WorkspaceSize){.vectors = m + 2, .scalars = m + 2, .host_numbers = (m + 1) * (m + 4)};
+    const int records = MAX(1, MIN(options->check_interval, m));
+    return (WorkspaceSize){.vectors = m + 2, .scalars = 1 + records * (m + 2), .host_numbers = (m + 1) * (m + 4)};
 }
 
 static WorkspaceSize size_flexible(const KrylovOptions *options)
@@ -40,21 +45,75 @@ static Number *column_of(const LeastSquares *problem, int j)
     return problem->triangle + (int64_t)j * (problem->capacity + 1);
 }
 
-/* Makes w orthogonal to `basis`; adds its components to h, and puts what remains of its norm after them. Returns
- * the share of w that is left. */
-static double orthogonalise(Krylov *k, const Basis *basis, double *w, Number *h)
+/* Makes w, which is work vector j + 1, orthogonal to those before it. */
+static void orthogonalise(Krylov *k, int j, int slot)
 {
-    krylov_orthogonalise(k, basis, w, W_W);
-    krylov_sum_over_ranks(k, W_W, 1);
-    const Number *s = krylov_read(k, WEIGHTS + basis->count);
-    const double left = creal(s[W_W]);
+    const Basis basis = work_basis(k, 0, j + 1);
+    krylov_orthogonalise(k, &basis, work_vector(k, j + 1), slot);
+    krylov_sum_over_ranks(k, slot, 1);
+}
+
+/* Adds the record of step j to its column h. Returns the share of w that is left. */
+static double add_record(const Number *record, int j, Number *h)
+{
+    const double left = creal(record[0]);
     double removed = 0;
-    for (int i = 0; i < basis->count; i++) {
-        h[i] += s[WEIGHTS + i];
-        removed += creal(conj(s[WEIGHTS + i]) * s[WEIGHTS + i]);
+    for (int i = 0; i <= j; i++) {
+        h[i] += record[1 + i];
+        removed += creal(conj(record[1 + i]) * record[1 + i]);
     }
-    h[basis->count] = sqrt(left);
+    h[j + 1] = sqrt(left);
     return sqrt(left / (left + removed));
+}
+
+typedef struct {
+    Krylov *krylov;
+    bool is_flexible;
+    Lookahead lookahead;
+    int first, end; /* the steps whose records the host has. Each but the last has had its w normalised */
+} Arnoldi;
+
+static int record_slot(const Arnoldi *arnoldi, int j) { return W_W + (j - arnoldi->first) * (arnoldi->end + 1); }
+
+/* Runs `count` steps from step `first` on, whose vector is factor * next, and synchronises once. */
+static void run_steps(Arnoldi *arnoldi, int first, int count, const double *next, double factor)
+{
+    Krylov *k = arnoldi->krylov;
+    const int m = cycle_length(k->options);
+    Coefficient to_unit = TIMES(factor);
+    arnoldi->first = first;
+    arnoldi->end = first + count;
+    krylov_begin_section(k);
+    for (int j = first; j < arnoldi->end; j++) {
+        double *v = work_vector(k, j);
+        if (j > first) {
+            RESIDUAL_STEP(
+                k->backend, inverse_root, 1,
+                &(InverseRoot){device_scalar(k, record_slot(arnoldi, j - 1)), device_scalar(k, INVERSE_NORM)});
+            to_unit = (Coefficient)RATIO(1, INVERSE_NORM, SCALAR_ONE);
+        }
+        krylov_combine(k, &(Combination){.out = v, .terms = {{j > first ? v : next, to_unit}}});
+        krylov_apply(k, v, work_vector(k, m + 1 + (arnoldi->is_flexible ? j : 0)), work_vector(k, j + 1));
+        orthogonalise(k, j, record_slot(arnoldi, j));
+    }
+    krylov_read(k, record_slot(arnoldi, arnoldi->end));
+}
+
+/* Column j of the Hessenberg matrix. Its step begins with next / norm. */
+static void next_column(Arnoldi *arnoldi, int j, const double *next, double norm, Number *h)
+{
+    Krylov *k = arnoldi->krylov;
+    if (j == arnoldi->end)
+        run_steps(arnoldi, j, lookahead_next(&arnoldi->lookahead, k, cycle_length(k->options) - j), next, 1 / norm);
+    memset(h, 0, (size_t)(j + 2) * sizeof *h);
+    if (!(add_record(k->space->known + record_slot(arnoldi, j), j, h) < REORTHOGONALISE_BELOW))
+        return;
+    if (j + 1 < arnoldi->end) { /* the later steps have built on this w, so they are dropped */
+        run_steps(arnoldi, j, 1, work_vector(k, j), 1);
+        arnoldi->lookahead.queued = 0;
+    }
+    orthogonalise(k, j, W_W);
+    add_record(krylov_read(k, WEIGHTS + j + 1) + W_W, j, h);
 }
 
 /* Takes column j into the triangle. False, with nothing else changed, if it adds no direction. */
@@ -138,23 +197,21 @@ static StopReason cycle(Krylov *k, bool flexible)
     double norm = k->r_norm;
     problem.rhs[0] = norm;
     int columns = 0;
+    Arnoldi arnoldi = {k, flexible, .lookahead = lookahead_begin(k)};
+    /* A whole cycle has not converged, so the next needs no slow start. */
+    if (k->iterations % m == 0)
+        arnoldi.lookahead.queued = (int)MIN(k->iterations, m);
     for (bool more = true; more && columns < m;) {
-        double *v = work_vector(k, columns), *w = work_vector(k, columns + 1);
         Number *h = column_of(&problem, columns);
-        const Basis basis = work_basis(k, 0, columns + 1);
-        krylov_begin_section(k);
-        krylov_combine(k, &(Combination){.out = v, .terms = {{next, TIMES(1 / norm)}}});
-        krylov_apply(k, v, work_vector(k, (int)m + 1 + (flexible ? columns : 0)), w);
-        memset(h, 0, (size_t)(m + 1) * sizeof *h);
-        if (orthogonalise(k, &basis, w, h) < REORTHOGONALISE_BELOW)
-            orthogonalise(k, &basis, w, h);
-        next = w;
+        next_column(&arnoldi, columns, next, norm, h);
+        next = work_vector(k, columns + 1);
         norm = creal(h[columns + 1]);
         const bool useful = rotate(&problem, columns);
         columns += useful;
         const double residual_norm = cabs(problem.rhs[columns]);
+        lookahead_take(&arnoldi.lookahead, residual_norm);
         if (residual_norm <= k->target)
-            form_residual(k, &problem, columns, useful ? norm : 1);
+            form_residual(k, &problem, columns, useful && columns == arnoldi.end ? norm : 1);
         more = krylov_continue(k, residual_norm, k->r) && useful;
         if (!more)
             why = useful ? k->why : isfinite(norm) ? REASON_BREAKDOWN : REASON_NOT_FINITE;

@@ -5,7 +5,7 @@
 #define KRYLOV_RECURRENCE_H
 
 #include "kernels/residual.h"
-#include "src/krylov/krylov.h"
+#include "src/krylov/lookahead.h"
 
 typedef struct {
     void (*step)(Krylov *); /* queues one iteration, and does not synchronise */
@@ -16,9 +16,7 @@ typedef struct {
 typedef struct {
     Krylov *krylov;
     const RecurrenceRule *rule;
-    int interval;
-    int queued, taken; /* of the present iterations */
-    double norms[2];   /* before and after the last ones */
+    Lookahead lookahead;
 } Recurrence;
 
 /* For a WorkspaceSize. */

@@ -43,7 +43,7 @@ const Option option_table[] = {
      "The most right-hand sides that are solved together. `auto` is 16 where that pays."},
     {"check_interval", OPTION_INT, offsetof(Options, solver.krylov.check_interval), "auto", 1, MAX_CHECK_INTERVAL,
      "auto",
-     "The most iterations of CG or BiCGStab between two looks of the host. The device stops at the right one. `auto` "
+     "The most iterations between two synchronisations with the host. A solve still stops at the same one. `auto` "
      "is 16 through NCCL or RCCL, and otherwise 1."},
     FLAG("transpose", transpose, "Solve with the transposed matrix."),
     FLAG("preonly", preonly,

@@ -14,6 +14,7 @@ def cases():
     rng = np.random.default_rng(0)
     grid, identity = poisson(30, 30), sp.identity(900)
     penalty = grid + sp.diags(1e9 * (np.arange(900) < 30))
+    clusters = sp.diags(1 + np.arange(900) % 3 + 1e-4 * rng.random(900))
     cg, bicgstab = {"method": "cg", "pc": "jacobi"}, {"method": "bicgstab", "pc": "bilu0"}
     return {
         "cg": (grid, cg, "converged"),
@@ -23,6 +24,9 @@ def cases():
         "scaled rows": (sp.diags(10.0 ** rng.uniform(-9, 9, 900)) @ grid, bicgstab, "converged"),
         "the scaled residual lags": (penalty, cg, "converged"),
         "min_iter": (grid, cg | {"rtol": 1e-2, "min_iter": 60}, "converged"),
+        "gmres": (grid, {"method": "gmres", "pc": "jacobi", "restart": 20}, "converged"),
+        "complex fgmres": (grid + 0.1j * identity, {"method": "fgmres", "pc": "bilu0"}, "converged"),
+        "gmres orthogonalises twice": (clusters, {"method": "gmres", "pc": "none", "rtol": 1e-12}, "converged"),
         "max_iter": (grid, cg | {"max_iter": 37}, "max_iterations"),
         "indefinite": (grid - 0.03 * identity, cg, "indefinite"),
     }
@@ -42,9 +46,10 @@ def test_a_solve_ends_at_the_same_iteration_with_the_same_bits(client, name):
 
 
 @pytest.mark.ranks(1)
-def test_the_host_waits_less_often(client):
-    matrix, b = poisson(1000), np.ones(1000)
-    with client.matrix(matrix, method="cg", pc="jacobi") as resident:
+@pytest.mark.parametrize("method", ["cg", "gmres"])
+def test_the_host_waits_less_often(client, method):
+    matrix, b = poisson(60, 60), np.ones(3600)
+    with client.matrix(matrix, method=method, pc="jacobi") as resident:
         each, ahead = resident.solve(b), resident.solve(b, check_interval=16)
     assert each.synchronisations > each.iterations == ahead.iterations > 5 * ahead.synchronisations
 

@@ -70,10 +70,11 @@ def test_a_well_across_ranks(pair):
         assert_solution(resident.solve(B_WITH_WELL), X)
 
 
-def test_the_host_waits_once_in_five_iterations_at_most(pair):
-    with pair[0].matrix(poisson(500), ranks="all", method="cg", pc="jacobi") as resident:
+@pytest.mark.parametrize("method", ["cg", "bicgstab", "gmres"])
+def test_the_host_waits_once_in_five_iterations_at_most(pair, method):
+    with pair[0].matrix(poisson(500), ranks="all", method=method, pc="jacobi", restart=60) as resident:
         resident.solve(np.ones(500), max_iter=0, check=False)
-        result = resident.solve(np.ones(500))
+        result = resident.solve(np.ones(500), max_iter=180, check=False)
     assert result.iterations >= 5 * result.synchronisations
 
 
