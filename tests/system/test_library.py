@@ -101,7 +101,7 @@ for _ in range(30):
     try:
         update.finish()
     except native.Failure as failure:
-        assert 'input: ' in str(failure)
+        assert 'not_finite: ' in str(failure)
 b = c.share(SLOW_B)
 solve = a.solve(b, ENDLESS_TEXT, x=b); print(); solve.wait(-1)"""
     with client_process(script, daemon.address):

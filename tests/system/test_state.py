@@ -45,7 +45,7 @@ def test_version_1_is_read(start, state):
         done, failed, cancelled, *queued = (client.job(job.id) for job in client.jobs())
         assert (done.result().ranks, done.info().state) == (3, "done")
         assert_solution(done.result(), X)
-        with pytest.raises(krylovd.NotFiniteError, match="not finite"):
+        with pytest.raises(krylovd.InputError, match="not finite"):
             failed.result()
         assert cancelled.info().state == "cancelled"
         assert_solution(queued[0].result(), np.column_stack([2 * X, 3 * X]))

@@ -15,6 +15,7 @@ from scipy.sparse.linalg import spsolve
 import krylovd
 
 FIXTURE = Path(__file__).parent / "fixtures" / "state-1-kinds"
+SINE_ERROR = 1e-15  # NumPy's last bit depends on the CPU
 
 
 def waves(*shape):
@@ -62,7 +63,7 @@ def test_kept_objects(restored):
     x = waves(a.shape[0])
     assert_close(restored.open("plate").apply(x), a @ x, 1e-12)
 
-    assert_close(restored.open("wide") @ np.eye(7), WIDE.toarray(), 0)
+    assert_close(restored.open("wide") @ np.eye(7), WIDE.toarray(), SINE_ERROR)
     assert_close(restored.open("thin") @ np.eye(3), THIN.toarray(), 0)
     assert_close(restored.open("tall").download(), TALL, 0)
     assert_close(restored.open("zeros").download(), np.zeros((2, 5)), 0)
@@ -93,4 +94,4 @@ def test_kept_row_pointers(start_daemon, tmp_path):
     state = shutil.copytree(FIXTURE.with_name("state-1-row-pointers"), tmp_path / "state")
     with start_daemon(2, arguments=["--state-dir", state]).connect() as client:
         assert_close(client.open("blocks").solve(RHS).x, np.linalg.solve(BLOCKS, RHS))
-        assert_close(client.open("wide") @ np.eye(7), WIDE.toarray(), 0)
+        assert_close(client.open("wide") @ np.eye(7), WIDE.toarray(), SINE_ERROR)
