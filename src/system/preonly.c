@@ -27,6 +27,9 @@ done:
 Status apply_preconditioner(Solve *solve, Error *err)
 {
     Status rc = STATUS_OK;
+    /* pc.update=auto goes by the iterations, which only the client's method sees. */
+    if (solve->asked.update == UPDATE_AUTO)
+        solve->asked.update = UPDATE_REBUILD;
     AutoSolve c = {.solve = solve, .problem = auto_problem(solve)};
     SolverChoice choice;
     TRY(auto_choose_first(&c, &choice, err));
