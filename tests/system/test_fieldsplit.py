@@ -229,7 +229,7 @@ def test_bad_labels_are_refused_and_change_nothing(client):
         ([0, 0, 0], "field 1 is empty"),
         ([1, 2, 1], "field 0 is empty"),
         ([0, 1, -1], "row 2 is in field -1"),
-        ([0, 1, np.nan], "integers"),
+        ([0, 1, np.nan], "row 2 has nan"),
     ]
     with client.matrix(T, fields=[0, 1, 0], **SPLIT) as resident:
         for labels, message in faults:

@@ -80,6 +80,25 @@ def test_the_null_space_and_the_fields_stay(client):
     assert result.view.count("16 rows") == 3
 
 
+def test_a_refused_change_is_not_repeated_for_a_new_pattern(client):
+    resident = client.matrix(A)
+    resident.submit_fields(np.arange(N) % 3).result()
+    for _ in range(2):
+        with pytest.raises(krylovd.InputError, match="2 field labels"):
+            resident.submit_fields([0, 1]).result()
+    resident.update(WIDER)
+    assert resident.solve(B, pc="fieldsplit", view=True).view.count("16 rows") == 3
+
+
+def test_fields_as_numpy_reads_them(client):
+    resident = client.matrix(A, fields=np.arange(N) >= 10, pc="fieldsplit", view=True)
+    assert "10 rows" in resident.solve(B).view
+    resident.set_fields(np.arange(N)[:, None] % 3.0)
+    with pytest.raises(krylovd.InputError, match="row 1 has nan"):
+        resident.set_fields(np.r_[0, np.nan, np.ones(N - 2)])
+    assert resident.solve(B).view.count("16 rows") == 3
+
+
 def test_large_indices_are_compared_to_the_last(client):
     rows = 1_100_000
     matrix = sp.eye(rows, format="csr")
@@ -98,6 +117,16 @@ def test_the_inverse(client):
         inverse, expected = client.matrix(matrix, rtol=1e-12).inverse(), np.linalg.inv(matrix.toarray())
         assert inverse @ B == pytest.approx(expected @ B)
         assert pytest.approx(expected.conj().T @ B @ [1, 1j]) == inverse.H @ (B @ [1, 1j])
+
+
+@pytest.mark.parametrize(("update", "factor"), [("rebuild", 3), ("auto", 3), ("keep", 1)])
+def test_the_operators_follow_an_update(client, update, factor):
+    resident = client.matrix(A, pc="jacobi", pc__update=update, rtol=1e-12)
+    inverse, preconditioner = resident.inverse(), resident.preconditioner()
+    resident.update(3 * A)
+    assert preconditioner @ B == pytest.approx(B / (factor * A.diagonal()[:, None]))
+    resident.update(WIDER)
+    assert WIDER @ (inverse @ B) == pytest.approx(B)
 
 
 def test_the_preconditioner_is_one_linear_application(client):

@@ -4,7 +4,6 @@ import bisect
 import collections
 import contextlib
 import ctypes
-import functools
 import threading
 import types
 import weakref
@@ -64,10 +63,16 @@ class Call:
         self.handle = ctypes.c_void_p()
         self._reader, self.arrays, self.matrices, self.out = reader, arrays, matrices, extent(out)
         self.locked: list[NDArray[Any]] = []
+        self.succeeded: bool | None = None  # known after finish()
 
     def finish(self) -> Any:
         """Waits for the end, and returns or raises what the blocking call would have."""
-        return with_report(functools.partial(library().kd_request_finish, ctypes.byref(self.handle)), self._reader)
+        return with_report(self._finish, self._reader)
+
+    def _finish(self, report: Any) -> int:
+        status: int = library().kd_request_finish(ctypes.byref(self.handle), report)
+        self.succeeded = status == _abi.KD_OK
+        return status
 
 
 class Writers:

@@ -62,7 +62,7 @@ def check(status: int) -> None:
 def c_string(name: str, value: str) -> bytes:
     if "\0" in value:
         raise InputError(f"the {name} {value!r} holds a NUL")
-    return value.encode()
+    return value.encode(errors="surrogateescape")  # as in a path that is not UTF-8
 
 
 def encode_options(options: Mapping[str, Option]) -> bytes:
@@ -76,4 +76,4 @@ def encode_options(options: Mapping[str, Option]) -> bytes:
         if re.search(r"[\s,\0]", pair):
             raise InputError(f"the option {pair!r} holds white space, a comma or a NUL")
         pairs.append(pair)
-    return " ".join(pairs).encode()
+    return c_string("options", " ".join(pairs))

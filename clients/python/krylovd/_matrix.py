@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import AnyMatrix, SparseMatrix, as_integers, as_values
+from ._arrays import AnyMatrix, SparseMatrix, as_values
+from ._attachments import Attachments
 from ._connection import Connection
 from ._dense import Multiplier, options_of, transposes
 from ._device import DeviceArray, copy_on_gpu, is_on_gpu, solve_arrays
@@ -25,16 +26,16 @@ from ._pattern import OutsidePatternError, Pattern, rebased
 from ._request import Request
 from ._resident import nothing
 from ._results import Dump, MatrixInfo, Measurement, Result, read, read_dump, read_result, with_report
-from ._upload import Upload, as_points, describe_member, filled, value_type
+from ._upload import Upload, as_labels, as_points, describe_member, filled, value_type
 from ._wells import Well, describe_wells
 
 _Arguments = ParamSpec("_Arguments")
-_Outcome = TypeVar("_Outcome")
+_Outcome = TypeVar("_Outcome", bound=Request[None] | None)
 _Method = Callable[Concatenate["Matrix", _Arguments], _Outcome]
 
 
 def _attaches(what: str) -> Callable[[_Method[_Arguments, _Outcome]], _Method[_Arguments, _Outcome]]:
-    """Records the last such call with copies of its arguments, to repeat it when a new pattern is uploaded."""
+    """Records the call with copies of its arguments, to repeat it when a new pattern is uploaded."""
 
     def decorate(method: _Method[_Arguments, _Outcome]) -> _Method[_Arguments, _Outcome]:
         def recorded(self: "Matrix", /, *arguments: Any, **keywords: Any) -> _Outcome:
@@ -44,7 +45,8 @@ def _attaches(what: str) -> Callable[[_Method[_Arguments, _Outcome]], _Method[_A
             outcome = method(self, *arguments, **keywords)
             if self._layout:
                 name = what + " of the transpose" * bool(keywords.get("transpose"))
-                self._attached[name] = method, *copy.deepcopy((arguments, keywords))
+                values, named = copy.deepcopy((arguments, keywords))
+                self._attachments.record(name, lambda new: method(new, *values, **named), outcome)
             return outcome
 
         return functools.update_wrapper(recorded, method)  # type: ignore[return-value, unused-ignore]
@@ -76,7 +78,7 @@ class Matrix(Multiplier):
         self.dtype, self._block_size, self._index_base = arrays.values.dtype, max(desc.block_size, 1), desc.index_base
 
         self.upload: Request[None] | None = None
-        self._attached: dict[str, tuple[Callable[..., Any], Any, Any]] = {}
+        self._attachments = Attachments()
         if updatable and name is None and not upload.options.get("keep") and not upload.member:
             self._layout = copy.deepcopy(dataclasses.replace(upload, matrix=None))
         self._pattern = Pattern(upload.matrix, arrays, self.shape, upload.member) if updatable else None
@@ -125,14 +127,11 @@ class Matrix(Multiplier):
         pattern = Pattern(matrix, given, self.shape)
         with pattern.copying():
             new = Matrix(self._connection, upload, wait=True, updatable=False)
-        for what, (method, arguments, keywords) in self._attached.items():
-            try:
-                if request := method(new, *arguments, **keywords):
-                    request.result()
-            except Error as error:
-                new.release()
-                error.args = (f"the old matrix stays, as one with the new pattern cannot take its {what}: {error}",)
-                raise
+        try:
+            self._attachments.repeat_on(new)
+        except Error:
+            new.release()
+            raise
         new._drop.detach()
         self._drop()  # frees the old one once its requests have ended
         self._own(new._handle)
@@ -292,7 +291,7 @@ class Matrix(Multiplier):
             return None, 0
         with self._checking():
             self._connection.await_writers(labels)
-            array = as_integers(labels, "fields", np.int32)
+            array = as_labels(labels)
             return (ctypes.c_int32 * array.size).from_buffer_copy(array.data), array.size
 
     @_attaches("fields")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _abi
-from ._arrays import Arrays, DenseEntries, Member, as_integers, as_values, from_scipy, is_matrix
+from ._arrays import Arrays, DenseEntries, Member, as_array, as_integers, as_values, from_scipy, is_matrix
 from ._device import DeviceArray
 from ._errors import InputError
 from ._library import Option, c_string
@@ -42,6 +42,19 @@ def describe_member(member: Member | None) -> Any:
         return None
     place = {name: getattr(member, name) for name in ("number", "count", "first_row", "rows")}
     return ctypes.pointer(filled(_abi.kd_member, group=c_string("group", member.group), **place))
+
+
+def as_labels(fields: ArrayLike) -> NDArray[np.int32]:
+    """A mask serves too, and so do whole numbers as numpy.loadtxt() and scipy.io.loadmat() return them."""
+    labels = as_array(fields, "fields")
+    labels = labels.ravel() if labels.ndim == 2 and 1 in labels.shape else labels
+    if labels.dtype.kind not in "bf":
+        return as_integers(labels, "fields", np.int32)
+    with np.errstate(invalid="ignore"):
+        whole = labels.astype(np.int32)
+    for row in np.flatnonzero(whole != labels)[:1]:
+        raise InputError(f"fields must be whole numbers from 0, but row {row} has {labels.flat[row]}")
+    return as_integers(whole, "fields", np.int32)
 
 
 def as_points(coordinates: ArrayLike | None) -> NDArray[np.float64]:
@@ -93,7 +106,7 @@ class Upload:
         """With `copy`, it refers to none of the caller's memory."""
         sizes = None if self.block_sizes is None else as_integers(self.block_sizes, "block_sizes", np.int32)
         ranges = None if self.row_ranges is None else as_integers(self.row_ranges, "row_ranges", np.int64)
-        fields = None if self.fields is None else as_integers(self.fields, "fields", np.int32)
+        fields = None if self.fields is None else as_labels(self.fields)
         points, vectors = as_points(self.coordinates), self.near_null_vectors(arrays)
         listed = self.member.ghosts if self.member else None
         ghosts = None if listed is None else as_integers(listed, "ghosts", np.int64)
