@@ -298,10 +298,14 @@ def test_tables_of_matrices(info, put):
         ("1 1 2\n2 2 3\n3 3 4\n", "may be a dense matrix, or a list"),
         ("4 4 11\n" + triplets(1), "line 1: this looks like a size line"),
         (",1.5\n2,3\n", "line 1: cell 1 is empty"),
+        ("x,y\n,0\n2,3\n", "line 2: cell 1 is empty"),
+        ("x,y\nabout 1,2\n3,4\n", "line 2: 'about 1' is not a number"),
+        ("\u22121 2\n3 4\n", r"line 1: '\xE2\x88\x921' is not a number"),
+        ("\uff11\n2\n", r"line 1: '\xEF\xBC\x91' is not a number"),
         ("# name: a\n1\n# name: b\n2\n", "line 3: a second variable"),
         ("some words\n", "none of the other formats"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_ambiguous_or_bad_tables(info, put, text, cause):
     assert cause in info(put(text), status=2)

@@ -36,8 +36,18 @@ static bool is_one_of(const char *cell, const char *const *words)
     return *words;
 }
 
-/* pandas and R leave the cell above their row labels empty, and may number the columns. */
-static bool is_heading(const Cells *cells)
+/* Also as a word processor writes one: with a minus sign, a dash, a no-break space or full-width digits. */
+static bool starts_like_number(const char *cell)
+{
+    static const char *const signs[] = {"\u00A0", "(", "+", "-", "\u2212", "\u2013", "."};
+    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
+        cell += strncmp(cell, signs[i], strlen(signs[i])) ? 0 : strlen(signs[i]);
+    return isdigit((unsigned char)*cell) || (strcmp(cell, "\uFF0B") >= 0 && strcmp(cell, "\uFF1A") < 0);
+}
+
+/* pandas and R leave the cell above their row labels empty, and may number the columns. Below a heading of its own
+ * width, a line with numbers is a row, whatever its first cell holds. */
+static bool is_heading(const Cells *cells, int64_t cells_above)
 {
     static const char *const missing[] = {"na", "n/a", "null", "none", NULL};
     const char *first = cells->items[0];
@@ -52,10 +62,11 @@ static bool is_heading(const Cells *cells)
         for (int base = 0; base < 2; base++)
             counting[base] += value[0] == (double)(i - 1 + base);
     }
+    if (numbers && cells->count == cells_above)
+        return false;
     if (!*first)
         return counting[0] == numbers || counting[1] == numbers;
-    return !isdigit((unsigned char)first[strspn(first, "+-.(")]) && *first != '#' && !is_one_of(first, missing) &&
-           2 * numbers <= cells->count;
+    return !starts_like_number(first) && *first != '#' && !is_one_of(first, missing) && 2 * numbers <= cells->count;
 }
 
 static bool take_heading(Table *t)
@@ -125,7 +136,7 @@ static bool read_lines(Table *t, char *line)
             return false;
         if (!t->cells.count)
             continue;
-        if (t->rows || !is_heading(&t->cells)) {
+        if (t->rows || !is_heading(&t->cells, t->heading_cells)) {
             if (!take_row(t))
                 return false;
         } else if (!take_heading(t)) {
@@ -151,8 +162,7 @@ static double cell_at(const Table *t, int64_t row, int64_t column)
     return t->values[2 * (row * t->columns + column)];
 }
 
-/* Whether the rows can be the entries of a square matrix: (i, j, value), or (i, j, real, imaginary) as for spconvert.
- */
+/* Whether the rows can be a square matrix's entries: (i, j, value), or spconvert's (i, j, real, imaginary). */
 static bool may_be_triplets(const Table *t, int *base, double *size)
 {
     if (t->columns != 3 && (t->columns != 4 || t->style.is_complex))
