@@ -26,7 +26,7 @@ module krylovd
     use krylovd_operators
     use krylovd_patterns, only: kd_pattern, kd_csr_pattern, kd_bsr_pattern, kd_coo_pattern, kd_member
     use krylovd_requests
-    use krylovd_results, only: kd_status, kd_report, kd_result, kd_note
+    use krylovd_results, only: kd_status, kd_report, kd_result, kd_note, kd_fallback
     implicit none
     private :: submit_update, submit_solve
 end module

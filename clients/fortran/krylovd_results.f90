@@ -5,7 +5,7 @@ module krylovd_results
                            c_result => kd_result
     implicit none
     private
-    public :: kd_status, kd_note, kd_result, kd_report
+    public :: kd_status, kd_note, kd_fallback, kd_result, kd_report
     public :: from_c, to_c, decimal, status_of, refusal, take_report
 
     type :: kd_status
@@ -17,12 +17,18 @@ module krylovd_results
         character(:), allocatable :: text
     end type
 
+    type :: kd_fallback
+        integer(c_int64_t) :: iteration = 0
+        character(:), allocatable :: method, pc
+    end type
+
     type :: kd_result
         logical :: converged = .false.
         character(:), allocatable :: reason
         integer(c_int64_t) :: iterations = 0
         real(c_double) :: residual_norm = 0, relative_residual = 0
         real(c_double), allocatable :: history(:)
+        type(kd_fallback), allocatable :: fallbacks(:)
     end type
 
     type :: kd_report
@@ -36,6 +42,7 @@ module krylovd_results
         real(c_double) :: solve_seconds = 0, total_seconds = 0
         type(kd_result), allocatable :: results(:)
         type(kd_note), allocatable :: notes(:)
+        integer(c_int64_t) :: synchronisations = 0
     end type
 
     interface
@@ -83,6 +90,24 @@ contains
         status%message = message
     end function
 
+    subroutine copy_fallbacks(source, copy)
+        type(c_result), intent(in) :: source
+        type(kd_fallback), allocatable, intent(out) :: copy(:)
+        integer(c_int64_t), pointer :: iterations(:)
+        type(c_ptr), pointer :: methods(:), pcs(:)
+        integer :: i
+        allocate (copy(source%fallback_count))
+        if (size(copy) == 0) return
+        call c_f_pointer(source%fallback_iterations, iterations, shape(copy))
+        call c_f_pointer(source%fallback_methods, methods, shape(copy))
+        call c_f_pointer(source%fallback_pcs, pcs, shape(copy))
+        do i = 1, size(copy)
+            copy(i)%iteration = iterations(i)
+            copy(i)%method = from_c(methods(i))
+            copy(i)%pc = from_c(pcs(i))
+        end do
+    end subroutine
+
     subroutine copy_result(address, copy)
         type(c_ptr), intent(in) :: address
         type(kd_result), intent(out) :: copy
@@ -94,6 +119,7 @@ contains
         copy%iterations = source%iterations
         copy%residual_norm = source%residual_norm
         copy%relative_residual = source%relative_residual
+        call copy_fallbacks(source, copy%fallbacks)
         allocate (copy%history(0:source%history_length - 1))
         if (source%history_length == 0) return
         call c_f_pointer(source%history, history, [source%history_length])
@@ -132,7 +158,7 @@ contains
                              total_seconds=source%total_seconds, halo_rows=source%halo_rows, &
                              halo_neighbours=source%halo_neighbours, amg_levels=source%amg_levels, &
                              amg_operator_complexity=source%amg_operator_complexity, &
-                             cpr_pressure_index=source%cpr_pressure_index)
+                             cpr_pressure_index=source%cpr_pressure_index, synchronisations=source%synchronisations)
             copy%reason = from_c(source%reason)
             copy%method = from_c(source%method)
             copy%pc = from_c(source%pc)

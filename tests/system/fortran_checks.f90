@@ -239,6 +239,14 @@ contains
         call check(abs(report%results(1)%history(0) - 1) < 1d-12, 'the history does not start at 1')
         call check(abs(report%results(1)%history(1) - report%relative_residual) < 1d-12, 'a wrong history')
 
+        call kd_matrix_create(client, row_start, column, [1d0, -2d0, -2d0, 1d0, -2d0, -2d0, 1d0], source, status)
+        call kd_solve(source, b, x, status, 'pc=jacobi history=true', report) ! indefinite, which CG finds out
+        call check(size(report%results(1)%fallbacks) == 1, 'not one fallback')
+        associate (fallback => report%results(1)%fallbacks(1))
+            call check(fallback%method == report%method .and. fallback%pc == 'jacobi', 'a wrong fallback')
+        end associate
+        call kd_matrix_release(source)
+
         call kd_matrix_create(client, kd_csr_pattern(row_start, column), 0*values, source, status, 'ranks=all')
         call kd_solve(a, b, x, status, 'pc=jacobi', preconditioner_source=source)
         call expect(KD_ERR_PRECONDITIONER, 'row 1')

@@ -48,6 +48,13 @@ def test_every_failing_status_has_its_exception():
     assert {_library.library().kd_status_name(code).decode() for code in codes} == set(_errors.BY_STATUS_NAME)
 
 
+@pytest.mark.parametrize("struct", ["kd_report", "kd_result"])
+def test_every_member_of_a_report_is_passed_on(struct):
+    members = {member for *_, member in _header.STRUCTS[struct]}
+    for source in ("python/krylovd/_results.py", "fortran/krylovd_results.f90"):
+        assert members <= set(re.findall(r"\w+", (ROOT / "clients" / source).read_text())), source
+
+
 def test_python_package_has_the_librarys_version():
     assert f'version = "{krylovd.library_version()}"' in (ROOT / "clients/python/pyproject.toml").read_text()
 
