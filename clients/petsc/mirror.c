@@ -2,8 +2,7 @@
 
 #include <petsc/private/petscimpl.h>
 
-/* An SBAIJ matrix's product reads only the upper triangle of a diagonal block, but MatConvert reads all of it.
- */
+/* An SBAIJ matrix's product reads only the upper triangle of a diagonal block, but MatConvert reads all of it. */
 static PetscErrorCode symmetrise_diagonal_blocks(Mat sbaij, Mat converted)
 {
     PetscFunctionBegin;
@@ -32,11 +31,59 @@ static PetscErrorCode symmetrise_diagonal_blocks(Mat sbaij, Mat converted)
     PetscFunctionReturn(0);
 }
 
+static PetscErrorCode with_whole_rows(Mat mat, Mat *readable);
+
+static PetscErrorCode readable_block(Mat block, Mat *readable)
+{
+    PetscFunctionBegin;
+    PetscBool transposed, hermitian, needs_care, has_rows;
+    Mat stored = block;
+    PetscCall(PetscObjectTypeCompare((PetscObject)block, MATTRANSPOSEVIRTUAL, &transposed));
+    PetscCall(PetscObjectTypeCompare((PetscObject)block, MATHERMITIANTRANSPOSEVIRTUAL, &hermitian));
+    if (transposed || hermitian)
+        PetscCall(transposed ? MatTransposeGetMat(block, &stored) : MatHermitianTransposeGetMat(block, &stored));
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)stored, &needs_care, MATNEST, MATSEQSBAIJ, MATMPISBAIJ, ""));
+    PetscCall(MatHasOperation(stored, MATOP_GET_ROW, &has_rows));
+    if (needs_care || !has_rows) {
+        PetscCall(with_whole_rows(stored, readable));
+        if (stored != block)
+            PetscCall(MatTranspose(*readable, MAT_INPLACE_MATRIX, readable));
+    } else if (stored != block) {
+        PetscCall(MatConvert(block, MATAIJ, MAT_INITIAL_MATRIX, readable));
+    } else {
+        PetscCall(PetscObjectReference((PetscObject)block));
+        *readable = block;
+    }
+    PetscFunctionReturn(0);
+}
+
+/* MatConvert crashes on a block that has no MatGetRow, such as another nest or a shell. */
+static PetscErrorCode convert_nest(Mat nest, Mat *converted)
+{
+    PetscFunctionBegin;
+    PetscInt rows, columns;
+    Mat **given, *blocks, flat;
+    IS *row_sets, *column_sets;
+    PetscCall(MatNestGetSubMats(nest, &rows, &columns, &given));
+    PetscCall(PetscCalloc3(rows * columns, &blocks, rows, &row_sets, columns, &column_sets));
+    for (PetscInt k = 0; k < rows * columns; k++)
+        if (given[k / columns][k % columns])
+            PetscCall(readable_block(given[k / columns][k % columns], &blocks[k]));
+    PetscCall(MatNestGetISs(nest, row_sets, column_sets));
+    PetscCall(MatCreateNest(PetscObjectComm((PetscObject)nest), rows, row_sets, columns, column_sets, blocks, &flat));
+    PetscCall(MatConvert(flat, MATAIJ, MAT_INITIAL_MATRIX, converted));
+    PetscCall(MatDestroy(&flat));
+    for (PetscInt k = 0; k < rows * columns; k++)
+        PetscCall(MatDestroy(&blocks[k]));
+    PetscCall(PetscFree3(blocks, row_sets, column_sets));
+    PetscFunctionReturn(0);
+}
+
 /* A new reference to the matrix in a type whose rows can be read whole. */
 static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
 {
     PetscFunctionBegin;
-    PetscBool direct, symmetric, convertible;
+    PetscBool direct, symmetric, dense, nested;
     PetscCall(
         PetscObjectBaseTypeCompareAny((PetscObject)mat, &direct, MATSEQAIJ, MATMPIAIJ, MATSEQBAIJ, MATMPIBAIJ, ""));
     if (direct) {
@@ -47,10 +94,11 @@ static PetscErrorCode with_whole_rows(Mat mat, Mat *readable)
     MatType type;
     PetscCall(MatGetType(mat, &type));
     PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &symmetric, MATSEQSBAIJ, MATMPISBAIJ, ""));
-    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &convertible, MATSEQDENSE, MATMPIDENSE, MATNEST, ""));
-    PetscCheck(symmetric || convertible, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)mat, &dense, MATSEQDENSE, MATMPIDENSE, ""));
+    PetscCall(PetscObjectTypeCompare((PetscObject)mat, MATNEST, &nested));
+    PetscCheck(symmetric || dense || nested, PetscObjectComm((PetscObject)mat), PETSC_ERR_SUP,
                "krylovd needs an assembled AIJ, BAIJ, SBAIJ, dense or nested matrix, not one of type %s", type);
-    PetscCall(MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, readable));
+    PetscCall(nested ? convert_nest(mat, readable) : MatConvert(mat, MATAIJ, MAT_INITIAL_MATRIX, readable));
     if (symmetric)
         PetscCall(symmetrise_diagonal_blocks(mat, *readable));
     PetscFunctionReturn(0);

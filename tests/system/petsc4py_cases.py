@@ -103,6 +103,16 @@ def plain_nest():
     return from_options(solver(a))
 
 
+def nest_in_nest():
+    b = matrix(system["B"], pressures, velocities)
+    blocks = [[PETSc.Mat().createNest([[elastic()]]), PETSc.Mat().createTranspose(b)], [b, None]]
+    return from_options(solver(PETSc.Mat().createNest(blocks)))
+
+
+def shell_in_nest():
+    return from_options(solver(PETSc.Mat().createNest([[PETSc.Mat().createNormal(elastic())]])))
+
+
 def index_sets():
     blocks = nest()
     ksp = solver(blocks.convert("aij", PETSc.Mat()), "fieldsplit")
@@ -128,7 +138,7 @@ for case in sys.argv[2].split(","):
     exact.setRandom()
     PETSc.Sys.Print(f"case {case}")
     for scale in 1, 2:
-        a.scale(scale)
+        (a.getNestSubMatrix(0, 0) if a.type == "nest" else a).scale(scale)
         a.mult(exact, b)
         ksp.solve(b, x)
     PETSc.Sys.Print(f"result {ksp.getConvergedReason()} {ksp.its} {(x - exact).norm() / exact.norm()}")

@@ -323,6 +323,7 @@ def test_petsc4py_passes_on_what_the_pc_knows(on_daemon, tmp_path, processes):
         "wrong_coordinates": (0, 0, 2, ""),
         "components": (2, 0, 0, "fieldsplit"),
         "plain_nest": (2, 3, 0, "(fieldsplit|direct)"),
+        "nest_in_nest": (2, 0, 0, "(fieldsplit|direct)"),
         "index_sets": (2, 3, 0, "fieldsplit"),
         "given_schur": (2, 0, 0, "fieldsplit"),
     }
@@ -335,3 +336,5 @@ def test_petsc4py_passes_on_what_the_pc_knows(on_daemon, tmp_path, processes):
         shown = "fields={}, near null vectors={}, coordinates={}\n.* pc={}".format(*expected[name])
         assert re.search(shown, view, re.S), name
         assert ("not used: there are coordinates of" in view) == (name == "wrong_coordinates")
+    if processes == 1:
+        assert "not one of type normal" in run([*script[:-1], "shell_in_nest", *on_daemon], status=1).stderr
