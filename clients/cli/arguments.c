@@ -40,7 +40,7 @@ static const ToolFlag FLAGS[] = {
     {"method", "NAME", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "auto, bicgstab, gmres, fgmres, cg or lu",
      .key = "method"},
     {"pc", "NAME", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver),
-     "the preconditioner: auto, none, jacobi, vpbjacobi, bilu0, ...", .key = "pc"},
+     "auto, direct, amg, cpr, fieldsplit, bilu0, jacobi, none, ...", .key = "pc"},
     {"rtol", "R", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "require |b - Ax| <= R |b|; default: 1e-8",
      .key = "rtol"},
     {"max-iter", "N", FLAGS_SOLVER | FLAGS_SUBMIT, OPTION, FIELD(solver), "give up after N iterations",

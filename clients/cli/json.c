@@ -8,7 +8,7 @@
 
 json_t *json_from_real(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
-json_t *json_from_text(const char *text)
+static json_t *json_from_text(const char *text)
 {
     if (!text)
         return json_null();

@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 json_t *json_from_real(double value);
-json_t *json_from_text(const char *text);
 
 void put_real(json_t *object, const char *key, double value);
 void put_integer(json_t *object, const char *key, int64_t value);

@@ -95,7 +95,7 @@ void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const doubl
         }
 }
 
-void block_matrix_free(BlockMatrix *a)
+static void block_matrix_free(BlockMatrix *a)
 {
     free(a->row_start);
     free(a->column);

@@ -25,7 +25,7 @@ static void view_node(SolveReport *report, const Precond *pc, int depth)
     if (pc->scalar)
         APPEND(report, ", nodes of %" PRId64, block_size);
     if (pc->multigrid.levels)
-        APPEND(report, ", %d levels", pc->multigrid.levels);
+        APPEND(report, ", %d level%s", pc->multigrid.levels, pc->multigrid.levels == 1 ? "" : "s");
     APPEND(report, "; analysis %.3f ms, set-up %.3f ms, %" PRId64 " applications %.3f ms\n", 1e3 * analysis,
            1e3 * setup, pc->times.applications, 1e3 * apply);
     for (const Precond *child = pc->first_child; child; child = child->next_sibling)

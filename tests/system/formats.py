@@ -62,14 +62,19 @@ def petsc_bytes(*objects, integer=">i4", scalar=">f8"):
     return b"".join(parts)
 
 
-def read_petsc(path):
-    """The matrix and the vector after it."""
-    data = path.read_bytes()
+def parse_petsc_matrix(data):
+    """The matrix at the start, and the bytes after it."""
     kind, rows, columns, entries = np.frombuffer(data, ">i4", 4)
     integers = np.frombuffer(data, ">i4", rows + entries, 16).astype(int)
     start = 16 + 4 * len(integers)
     values = np.frombuffer(data, ">f8", entries, start).astype(float)
-    start += 8 * entries
-    assert (kind, *np.frombuffer(data, ">i4", 2, start)) == (PETSC_MAT, PETSC_VEC, rows)
+    assert kind == PETSC_MAT
     matrix = sp.csr_matrix((values, integers[rows:], np.cumsum([0, *integers[:rows]])), (rows, columns))
-    return matrix, np.frombuffer(data, ">f8", offset=start + 8).astype(float)
+    return matrix, data[start + 8 * entries :]
+
+
+def read_petsc(path):
+    """The matrix and the vector after it."""
+    matrix, rest = parse_petsc_matrix(path.read_bytes())
+    assert tuple(np.frombuffer(rest, ">i4", 2)) == (PETSC_VEC, matrix.shape[0])
+    return matrix, np.frombuffer(rest, ">f8", offset=8).astype(float)

@@ -8,6 +8,7 @@ import lzma
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+from formats import parse_petsc_matrix
 from harness import MATRICES
 
 
@@ -22,16 +23,9 @@ SYSTEMS = {row["system"]: row for row in table("SYSTEMS.tsv")}
 PETSC_RUNS = [row for row in table("REFERENCE.tsv") if row["solver"].startswith("petsc") and row["status"] == "ok"]
 
 
-def read_petsc(content):
-    _, rows, columns, entries = np.frombuffer(content, ">i4", 4).tolist()
-    lengths, indices = np.split(np.frombuffer(content, ">i4", rows + entries, 16).astype(int), [rows])
-    values = np.frombuffer(content, ">f8", entries, 16 + 4 * (rows + entries)).astype(float)
-    return sp.csr_matrix((values, indices, np.r_[0, np.cumsum(lengths)]), shape=(rows, columns))
-
-
 def read(name):
     content = lzma.decompress((MATRICES / name).read_bytes())
-    return read_petsc(content) if ".petsc" in name else scipy.io.mmread(io.BytesIO(content))
+    return parse_petsc_matrix(content)[0] if ".petsc" in name else scipy.io.mmread(io.BytesIO(content))
 
 
 @functools.cache

@@ -10,12 +10,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from harness import require, run, wait_until
-from systems import poisson
+from systems import endless
 
-# Restarted GMRES crawls on this matrix, so that only an interruption ends the solve.
-SLOW = poisson(20_000)
-SLOW_B = np.ones(SLOW.shape[0])
-ENDLESS = {"method": "gmres", "restart": 4, "pc": "none", "rtol": 1e-14, "max_iter": 10**9}
+SLOW, SLOW_B, ENDLESS = endless()
 ENDLESS_TEXT = " ".join(f"{name}={value}" for name, value in ENDLESS.items())
 
 

@@ -77,5 +77,5 @@ def random_block_sizes(rng, rows, largest):
 
 def endless():
     """A matrix, right-hand side and options whose solve makes steady progress, but would take hours."""
-    options = {"method": "gmres", "restart": 2, "pc": "none", "rtol": 1e-12, "max_iter": 10**9}
+    options = {"method": "gmres", "restart": 4, "pc": "none", "rtol": 1e-14, "max_iter": 10**9}
     return poisson(20_000), np.ones(20_000), options
