@@ -160,7 +160,7 @@ def test_shell_snippets(start_daemon, tmp_path, page):
         r"(127\.0\.0\.1|\*):5795": free_address,
         r"tcp://gpu-host:5795": daemon.address,
         r"/var/lib/|build/install/bin/": "",
-        r"-np 4": "-np 2",
+        r"(-np|--ranks) 4": r"\1 2",
         r"dump 12": f"dump --server {daemon.address} {simulation.info().id}",
         r"^((mpirun .* )?krylovd\b)": r"serve \1",
     }.items():
