@@ -44,6 +44,7 @@ CASES = {
     "amg": (lambda: poisson(30, 30), {"method": "cg", "pc": "amg", "amg.rank_rows": 100}),
     "ilu with overlap": (reservoir, {"method": "bicgstab", "pc": "bilu0", "ilu.overlap": 1}),
     "cpr": (reservoir, {"method": "bicgstab", "pc": "cpr"}),
+    "chebyshev": (lambda: poisson(12, 12), {"method": "cg", "pc": "chebyshev"}),
     "gmres": (lambda: poisson(12, 12), {"method": "gmres", "pc": "bilu0", "restart": 8}),
     "complex": (lambda: poisson(12, 12) + 1j * sp.identity(144), {"method": "bicgstab", "pc": "bilu0"}),
 }
