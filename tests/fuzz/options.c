@@ -11,10 +11,10 @@ static void expect_within_bounds(const Options *options)
 {
     for (const Option *option = option_table; option->name; option++) {
         const void *field = (const char *)options + option->offset;
-        if (option->type == OPTION_REAL)
-            EXPECT(*(const double *)field >= option->low && *(const double *)field <= option->high);
-        if (option->type == OPTION_INT && !(option->choices && *(const int *)field < 0))
-            EXPECT(*(const int *)field >= option->low && *(const int *)field <= option->high);
+        if (option->type != OPTION_REAL && option->type != OPTION_INT)
+            continue;
+        const double value = option->type == OPTION_REAL ? *(const double *)field : *(const int *)field;
+        EXPECT((value >= option->low && value <= option->high) || (option->choices && value < 0));
     }
 }
 
