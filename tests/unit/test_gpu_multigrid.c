@@ -125,7 +125,7 @@ static Outcome apply_on(Arena *arena, const Pattern *p, double *const values[2],
         double *z = poisoned_vector(arena, n);
         MUST(matrix_set_values(a, (MatrixValues){values[turn], VALUES_FP64, .on_gpu = false}, &err));
         MUST(precond_setup(pc, &err));
-        pc->ops->apply(pc, vector_on(arena, r, n), z);
+        precond_apply(pc, vector_on(arena, r, n), z);
         outcome.z[turn] = fetch(arena, z, n);
     }
     outcome.figures = pc->multigrid;
