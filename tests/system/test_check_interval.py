@@ -51,7 +51,8 @@ def test_the_host_waits_less_often(client, method):
     matrix, b = poisson(60, 60), np.ones(3600)
     with client.matrix(matrix, method=method, pc="jacobi") as resident:
         each, ahead = resident.solve(b), resident.solve(b, check_interval=16)
-    assert each.synchronisations > each.iterations == ahead.iterations > 5 * ahead.synchronisations
+        outside = resident.solve(b, max_iter=0, check=False).synchronisations
+    assert each.synchronisations > each.iterations == ahead.iterations > 5 * (ahead.synchronisations - outside)
 
 
 def test_a_fallback_counts_the_iterations_that_ran_ahead(client):

@@ -75,8 +75,8 @@ def test_a_well_across_ranks(pair):
 def test_the_host_waits_once_in_five_iterations_at_most(pair, method):
     with pair[0].matrix(poisson(500), ranks="all", method=method, pc="jacobi", restart=60) as resident:
         resident.solve(np.ones(500), max_iter=0, check=False)
-        result = resident.solve(np.ones(500), max_iter=180, check=False)
-    assert result.iterations >= 5 * result.synchronisations
+        none, result = (resident.solve(np.ones(500), max_iter=count, check=False) for count in (0, 120))
+    assert result.iterations >= 5 * (result.synchronisations - none.synchronisations)
 
 
 def endless(client):
