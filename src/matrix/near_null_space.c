@@ -47,9 +47,13 @@ static Status fetch_points(Body *body, const CoordinatesInput *given, Arena *are
     body->before = first < MAX_NODE_SIZE ? first : MAX_NODE_SIZE;
     body->after = left < MAX_NODE_SIZE ? left : MAX_NODE_SIZE;
     const int64_t count = body->before + body->point_count + body->after;
-    int64_t *keys = HOST_UNINIT(arena, int64_t, count);
+    const bool has_all = d->team->size == 1;
+    int64_t *keys = has_all ? NULL : HOST_UNINIT(arena, int64_t, count);
     body->places = HOST_ARRAY(arena, RowPlace, body->rows);
+    body->points = given->points;
     TRY(team_check(d->team, arena->backend, err));
+    if (has_all)
+        goto done;
     for (int64_t k = 0; k < count; k++)
         keys[k] = first - body->before + k;
     const double *points = distributed_lookup_items(arena, d->team, given->offsets, given->points,
