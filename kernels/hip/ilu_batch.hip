@@ -42,7 +42,7 @@ template <int B, int W>
 struct HeldEntries {
     static constexpr int R = Lanes<B>::ROWS;
     int32_t position[W];
-    double value[W][R * B];
+    double value[W][R * B], x[W][B] = {};
 
     __device__ __forceinline__ HeldEntries(const BatchSweep &sweep, Slice slice, const LanePosition<B> &at,
                                            unsigned first)
@@ -58,26 +58,29 @@ struct HeldEntries {
             position[k] = position[k] < PADDING ? -2 - position[k] : position[k];
     }
 
-    __device__ __forceinline__ void subtract(const double *results, unsigned rows, SpinLimit &spin_limit,
-                                             double (&sum)[R]) const
+    __device__ __forceinline__ void load(int k, bool wanted, const double *results, unsigned rows)
     {
-        double x[W][B] = {};
-        bool missing[W];
+        UNROLLED_FOR (int j = 0; j < B; j++)
+            load_relaxed_if(wanted, results + ((unsigned)not_hoisted(position[k]) + j * rows), x[k][j]);
+    }
+
+    /* Loads the results that the entries multiply, and polls those that are not yet there. */
+    __device__ __forceinline__ void subtract(const double *results, unsigned rows, SpinLimit &spin_limit,
+                                             double (&sum)[R])
+    {
         UNROLLED_FOR (int k = 0; k < W; k++)
-            missing[k] = position[k] != PADDING;
+            load(k, position[k] != PADDING, results, rows);
         for (int tries = 0;; tries++) {
-            UNROLLED_FOR (int k = 0; k < W; k++)
-                UNROLLED_FOR (int j = 0; j < B; j++)
-                    load_relaxed_if(missing[k], results + ((unsigned)not_hoisted(position[k]) + j * rows), x[k][j]);
-            bool any = false;
+            bool missing[W] = {}, any = false;
             UNROLLED_FOR (int k = 0; k < W; k++) {
-                missing[k] = false;
                 UNROLLED_FOR (int j = 0; j < B; j++)
                     missing[k] |= is_unset(x[k][j]);
                 any |= missing[k];
             }
             if (!wave_any(any) || !spin_limit.allows(tries))
                 break;
+            UNROLLED_FOR (int k = 0; k < W; k++)
+                load(k, missing[k], results, rows);
         }
         UNROLLED_FOR (int k = 0; k < W; k++)
             UNROLLED_FOR (int j = 0; j < B; j++)
@@ -124,7 +127,7 @@ DEVICE void solve_slice(const BatchSweep &sweep, Slice slice, SpinLimit &spin_li
         UNROLLED_FOR (int e = 0; e < R * B; e++)
             shared.inverse[e][lane_id()] = inverse[e];
     }
-    const HeldEntries<B, W> entries(sweep, slice, at, 0);
+    HeldEntries<B, W> entries(sweep, slice, at, 0);
     double next[R];
     const auto load_right_hand_side = [&](int c) {
         UNROLLED_FOR (int r = 0; r < R; r++)
