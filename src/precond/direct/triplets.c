@@ -55,9 +55,9 @@ static inline double part_of(const double *block, int side, int parts, int i, in
     return block[(parts * i + part) * side + parts * j];
 }
 
-static void sum_rows(const Triplets *t, const double *values, RowSums *sums)
+EVERYWHERE void sum_rows(int side, int parts, const Triplets *t, const double *values, RowSums *sums)
 {
-    const int side = t->a->rows->block_size, parts = t->a->rows->parts, size = side / parts;
+    const int size = side / parts;
     for (int32_t i = 0; i < t->n; i++)
         sums[i].v = 0.5 + (double)(scrambled(i) >> 12) * 0x1p-53;
     for (int64_t k = 0; k < t->to_first.received; k++) {
@@ -97,9 +97,9 @@ static bool is_zero(const double *numbers, int count)
 
 /* A matrix stores its whole diagonal. Where the equations are out of order, those zeros would join unrelated rows once
  * the large entries have been permuted to the diagonal, and fill the factors. Counts only, unless `writes`. */
-static void list_entries(Triplets *t, const double *values, const RowSums *sums, bool writes)
+EVERYWHERE void list_entries(int side, int parts, Triplets *t, const double *values, const RowSums *sums, bool writes)
 {
-    const int side = t->a->rows->block_size, parts = t->a->rows->parts, size = side / parts;
+    const int size = side / parts;
     int64_t count = 0;
     t->form.zero_diagonals = 0;
     for (int64_t k = 0; k < t->to_first.received; k++) {
@@ -120,22 +120,22 @@ static void list_entries(Triplets *t, const double *values, const RowSums *sums,
     t->form.count = count;
 }
 
-static void refill(Arena *arena, Triplets *t, const double *values, RowSums *sums)
+EVERYWHERE void refill(int side, int parts, Arena *arena, Triplets *t, const double *values, RowSums *sums)
 {
     const int64_t capacity = t->values ? t->form.count : -1;
-    sum_rows(t, values, sums);
+    sum_rows(side, parts, t, values, sums);
     t->form = form_of(t, sums);
-    list_entries(t, values, sums, false);
+    list_entries(side, parts, t, values, sums, false);
     if (t->form.count != capacity) {
         arena_drop(arena, t->row);
         arena_drop(arena, t->column);
         arena_drop(arena, t->values);
-        t->row = HOST_ARRAY(arena, int32_t, t->form.count);
-        t->column = HOST_ARRAY(arena, int32_t, t->form.count);
-        t->values = HOST_ARRAY(arena, double, t->form.count * t->a->rows->parts);
+        t->row = HOST_UNINIT(arena, int32_t, t->form.count);
+        t->column = HOST_UNINIT(arena, int32_t, t->form.count);
+        t->values = HOST_UNINIT(arena, double, t->form.count * parts);
     }
     if (t->values)
-        list_entries(t, values, sums, true);
+        list_entries(side, parts, t, values, sums, true);
 }
 
 Status triplets_update(Arena *arena, Triplets *t, Error *err)
@@ -149,8 +149,10 @@ Status triplets_update(Arena *arena, Triplets *t, Error *err)
     TRY(team_check(a->team, a->backend, err));
     const double *values = exchange_forward(&t->to_first, &scratch, own, block_bytes, err);
     TRY(values ? STATUS_OK : err->status);
-    if (a->team->rank == 0)
-        refill(arena, t, values, sums);
+    if (a->team->rank == 0 && a->rows->block_size == 1) /* as constants, the loops over a block vanish */
+        refill(1, 1, arena, t, values, sums);
+    else if (a->team->rank == 0)
+        refill(a->rows->block_size, a->rows->parts, arena, t, values, sums);
     TRY(team_check(a->team, a->backend, err));
     MPI_Bcast(&t->form, sizeof t->form, MPI_BYTE, 0, a->team->comm);
 done:
