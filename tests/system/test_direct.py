@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from elastic_bodies import body, clamp, rigid_modes, wall
 from scipy.sparse.linalg import spsolve
 from systems import B, T, X, assert_solution, assert_still_serves, poisson, random_ranges, relative_residual
 
@@ -158,6 +159,19 @@ def test_a_declared_null_space_needs_no_shift(client):
         resident.set_null_space(constant)
         assert_solution(resident.solve(matrix @ x), x)
         assert resident.solve(matrix @ x + constant, check=False).reason == "inconsistent"
+
+
+@PLACES
+@pytest.mark.parametrize("block_size", [1, 3])
+def test_a_solid_is_ordered_by_its_nodes(client, place, block_size):
+    free, points = body(6, 5, 4)
+    fixed, b, options = clamp(free, wall(points)), noise(360), {"pc": "direct", "block_size": block_size, **place}
+    without_diagonal = fixed - sp.diags(fixed.diagonal() * (np.arange(360) % 3 == 2) * ~wall(points))
+    for matrix in (fixed, fixed - 0.9 * sp.eye(360), without_diagonal, fixed + 0.1j * sp.eye(360)):
+        assert_exact(client.solve(matrix, b.astype(matrix.dtype), **options), matrix, b)
+    result = client.solve(free, free @ b, **options)
+    modes = np.linalg.qr(rigid_modes(points))[0]
+    np.testing.assert_allclose(result.x - b, modes @ (modes.T @ (result.x - b)), atol=1e-6)
 
 
 @pytest.mark.ranks(1)

@@ -1,6 +1,7 @@
 /* z = inv(A) r, by sparse LU or LDL^T on the host. */
 #include "src/precond/direct/direct.h"
 
+#include "src/matrix/nodes.h"
 #include "src/precond/direct/mumps.h"
 
 #include <stdio.h>
@@ -9,7 +10,8 @@
 /* Below this, about two seconds on a core, other ranks save little; and only one rank gives the same bits each time. */
 static const double MIN_DISTRIBUTED_FLOPS = 3e10;
 
-/* Nested dissection halves the flops of a large problem, and takes the time of this many for each row and entry. */
+/* Nested dissection halves the flops of a large problem, and takes the time of this many for each row and entry of the
+ * graph. */
 static const double DISSECTION_FLOPS_PER_ROW = 2e5, DISSECTION_FLOPS_PER_ENTRY = 1.5e4;
 
 /* After this many workspaces have proved too small, the analysis has not foreseen the pivots. */
@@ -96,7 +98,12 @@ static Status list_and_analyse(Precond *pc, Error *err)
     if (!s->triplets.n || (s->mumps && same_form(&s->analysed, &s->triplets.form)))
         goto done;
     s->is_planned = false;
-    TRY(analyse_with(s, (MumpsPlan){0}, err));
+    MumpsPlan plan = {.node_size = 1};
+    if (s->triplets.form.symmetric && !s->triplets.form.zero_diagonals) {
+        TRY(find_node_size(pc->a, &plan.node_size, err));
+        plan.node_size *= client_block_size(pc->a->rows);
+    }
+    TRY(analyse_with(s, plan, err));
 done:
     return rc;
 }
@@ -104,8 +111,9 @@ done:
 /* The flops that nested dissection is expected to save, less its own cost. */
 static double gain_of_dissection(const DirectSolver *s)
 {
-    return mumps_cost(s->mumps).flops / 2 - DISSECTION_FLOPS_PER_ROW * s->triplets.n -
-           DISSECTION_FLOPS_PER_ENTRY * (double)s->triplets.form.count;
+    const double size = s->plan.node_size;
+    return mumps_cost(s->mumps).flops / 2 - DISSECTION_FLOPS_PER_ROW * s->triplets.n / size -
+           DISSECTION_FLOPS_PER_ENTRY * (double)s->triplets.form.count / (size * size);
 }
 
 Status direct_predict(Precond *pc, DirectCost *cost, Error *err)
@@ -129,7 +137,7 @@ static Status finish_plan(Precond *pc, Error *err)
     DirectSolver *s = pc->state;
     const DirectRanks ranks = pc->options.direct_ranks;
     const double flops = mumps_cost(s->mumps).flops;
-    MumpsPlan plan = {.dissects = gain_of_dissection(s) > 0};
+    MumpsPlan plan = {.dissects = gain_of_dissection(s) > 0, .node_size = s->plan.node_size};
     plan.distributed = pc->a->team->size > 1 &&
                        (ranks == DIRECT_RANKS_AUTO ? flops >= MIN_DISTRIBUTED_FLOPS : ranks == DIRECT_RANKS_ALL);
     if (plan.dissects || plan.distributed)
@@ -149,7 +157,8 @@ static Status factor(DirectSolver *s, Error *err)
     bool is_short = true;
     for (int shortages = 0; is_short; shortages++) {
         if (shortages == SHORTAGES_BEFORE_MATCHING)
-            TRY(analyse_with(s, (MumpsPlan){s->plan.distributed, s->plan.dissects, .matches = true}, err));
+            TRY(analyse_with(s, (MumpsPlan){s->plan.distributed, s->plan.dissects, .matches = true, .node_size = 1},
+                             err));
         TRY(mumps_factor(s->mumps, &is_short, err));
     }
 done:

@@ -145,6 +145,7 @@ static void set_controls(Mumps *m, MumpsPlan plan)
     id->ICNTL(8) = 7;  /* equilibrate each set of values, and not once in the analysis */
     id->ICNTL(13) = 1; /* ScaLAPACK would miss the null pivots of the root */
     id->ICNTL(14) = m->relaxation;
+    id->ICNTL(15) = plan.node_size > 1 ? -plan.node_size : 0;
     id->ICNTL(24) = 1;
     id->CNTL(3) = -NULL_PIVOT;
     id->ICNTL(28) = 1; /* a sequential analysis, which alone can match */

@@ -9,6 +9,7 @@ typedef struct {
     bool distributed;
     bool dissects; /* nested dissection, and not minimum degree */
     bool matches;  /* a weighted matching chooses the pivots, even where the diagonal has no zeros */
+    int node_size; /* above 1, it orders the smaller graph of nodes of so many rows, which rules out a matching */
 } MumpsPlan;
 
 typedef struct Mumps Mumps;
