@@ -14,6 +14,9 @@ static const double HIGH_CONTRAST = 1e3;
 /* The largest entry's share of a row is 1/2 in a second-order operator or a tie, and less in a sum of fluxes. */
 static const double MAX_FLUX_SHARE = 0.4;
 
+/* Taylor-Hood elements in 3-D have 4% of pressures. */
+static const double MIN_STABILISED_SHARE = 0.015;
+
 enum { WALKED_ROWS = 128, MIN_DEGREE = 5 };
 static const double BRANCHING_SHARE = 0.1, MAX_DISTINCT_ENDS = 0.9;
 
@@ -23,6 +26,8 @@ enum {
     NEGATIVE,
     ZERO,
     DIVERGENCE,
+    STABILISED_POSITIVE,
+    STABILISED_NEGATIVE,
     SINGULAR,
     ASYMMETRIC,
     WALKED,
@@ -123,14 +128,16 @@ static void compare_transposed(int n, const double *diagonal, const double *bloc
         }
 }
 
-static bool is_like_divergence(int32_t couplings, const double *pairs)
+/* A sum of fluxes, whose diagonal entry is zero, or too small for diffusion. */
+static void tally_divergence(double diagonal, int32_t couplings, const double *pairs, double *tally)
 {
     double largest = 0, sum = 0;
     for (int64_t k = 0; k < couplings; k++) {
         largest = fmax(largest, fabs(pairs[2 * k]));
         sum += fabs(pairs[2 * k]);
     }
-    return largest < MAX_FLUX_SHARE * sum;
+    if (largest < MAX_FLUX_SHARE * sum && sum > MAX_COUPLING_SUM * fabs(diagonal))
+        tally[diagonal > 0 ? STABILISED_POSITIVE : diagonal < 0 ? STABILISED_NEGATIVE : DIVERGENCE]++;
 }
 
 static void tally_row(int n, const double *diagonal, int32_t couplings, double *inverse, double *tally)
@@ -139,7 +146,8 @@ static void tally_row(int n, const double *diagonal, int32_t couplings, double *
     const double *blocks = diagonal + area;
     Skew own = {0}, skew = {0};
     tally_diagonal(n, diagonal, tally);
-    tally[DIVERGENCE] += n == 1 && *diagonal == 0 && is_like_divergence(couplings, blocks);
+    if (n == 1)
+        tally_divergence(*diagonal, couplings, blocks, tally);
     compare_transposed(n, diagonal, diagonal, diagonal, &own, tally);
     for (int64_t k = 0; k < couplings; k++)
         compare_transposed(n, diagonal, blocks + 2 * k * area, blocks + (2 * k + 1) * area, &skew, tally);
@@ -189,8 +197,11 @@ static Traits conclude(const double *tally, int n)
                      .like_m_matrix = tally[M_LIKE] > M_LIKE_SHARE * tally[COUPLED],
                      .nearly_symmetric = tally[SKEW] <= MAX_SKEW * tally[COUPLED]};
     traits.symmetric_in_sample = traits.symmetric;
-    traits.saddle_point = tally[ZERO] && tally[ZERO] <= tally[POSITIVE] + tally[NEGATIVE];
-    traits.has_divergence = 2 * tally[DIVERGENCE] > tally[ZERO];
+    const double nonzero = tally[POSITIVE] + tally[NEGATIVE], rarer = fmin(tally[POSITIVE], tally[NEGATIVE]);
+    const double stabilised = tally[rarer == tally[NEGATIVE] ? STABILISED_NEGATIVE : STABILISED_POSITIVE];
+    const bool is_stabilised = !tally[ZERO] && 2 * stabilised > rarer && rarer > MIN_STABILISED_SHARE * nonzero;
+    traits.saddle_point = is_stabilised || (tally[ZERO] && tally[ZERO] <= nonzero && tally[SINGULAR]);
+    traits.has_divergence = is_stabilised || 2 * tally[DIVERGENCE] > tally[ZERO];
     traits.scattered =
         tally[BRANCHING] > BRANCHING_SHARE * tally[WALKED] && tally[DISTINCT_ENDS] > MAX_DISTINCT_ENDS * tally[WALKS];
     for (int unknown = 0; unknown < n; unknown++)

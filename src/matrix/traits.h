@@ -11,7 +11,7 @@ typedef struct {
     bool regular_blocks; /* on the diagonal */
     bool like_m_matrix;  /* in most rows, over j != i: sum a_ij / a_ii <= 0, and sum |a_ij / a_ii| < 2 */
     bool nearly_symmetric;
-    bool saddle_point;   /* the diagonal has zeros, but in at most half of the rows */
+    bool saddle_point;   /* up to half of the diagonal is in singular blocks, or small and of the other sign */
     bool has_divergence; /* most of those rows are sums of fluxes, as in Stokes and Darcy flow */
     bool diffusive;      /* for some unknown of the blocks, many row sums are nearly zero */
     bool high_contrast;  /* scalar diffusion whose coefficients vary a thousandfold */

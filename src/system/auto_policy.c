@@ -141,11 +141,10 @@ static void offer_before_ilu(FallbackList *fallbacks, const ProblemInfo *s, cons
         offer_multigrid(fallbacks, s, traits);
 }
 
-/* Zeros that lie within regular diagonal blocks do not trouble block ILU. */
 static bool suits_field_split(const ProblemInfo *s, const Traits *traits)
 {
-    return traits->saddle_point && !traits->regular_blocks && traits->nearly_symmetric && !traits->scattered &&
-           s->rows >= MIN_MULTIGRID_ROWS && !auto_hints(s) && s->asked->solver.krylov.method != CG;
+    return traits->saddle_point && traits->nearly_symmetric && !traits->scattered && s->rows >= MIN_MULTIGRID_ROWS &&
+           !auto_hints(s) && s->asked->solver.krylov.method != CG;
 }
 
 static void offer_preconditioners(FallbackList *fallbacks, const ProblemInfo *s, const Traits *traits)

@@ -72,6 +72,12 @@ FIRST_CHOICES = {
     "diffusion in a box": (lambda: poisson(18, 18, 18), {}, "cg", "amg"),
     "diffusion": (lambda: poisson(75, 75), {}, "cg", "amg"),
     "negative": (lambda: -poisson(75, 75), {}, "cg", "amg"),
+    "negative, with rows of the identity": (
+        lambda: sp.block_diag([-poisson(75, 75), sp.eye(600)]),
+        {},
+        "bicgstab",
+        "amg",
+    ),
     "small": (lambda: poisson(20, 20), {}, "bicgstab", "bilu0"),
     "dominant": (lambda: poisson(75, 75) + sp.eye(75**2), {}, "cg", "bilu0"),
     "mass": (lambda: abs(poisson(75, 75)) + 2 * sp.eye(75**2), {}, "cg", "bilu0"),
