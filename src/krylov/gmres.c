@@ -23,7 +23,7 @@ typedef struct {
 
 static int cycle_length(const KrylovOptions *options)
 {
-    return options->max_iter && options->max_iter < options->restart ? options->max_iter : options->restart;
+    return options->max_iter ? MIN(options->max_iter, restart_of(options)) : restart_of(options);
 }
 
 static WorkspaceSize size_plain(const KrylovOptions *options)

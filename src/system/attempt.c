@@ -192,6 +192,15 @@ static void ready_communication(Solve *solve)
         *interval = STREAM_CHECK_INTERVAL;
 }
 
+/* With convection, a Schur split leaves outlying eigenvalues, which each restart must find again. A basis of 3 vectors
+ * for each entry of a row takes twice the matrix's memory. */
+static int restart_for_field_split(const Matrix *a)
+{
+    enum { VECTORS_PER_ENTRY = 3, MAX_RESTART = 120 };
+    const int64_t entries = team_total(a->team, a->local.blocks) * a->rows->block_size;
+    return (int)MAX(USUAL_RESTART, MIN(MAX_RESTART, VECTORS_PER_ENTRY * entries / MAX(1, all_block_rows(a->rows))));
+}
+
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
 {
     Status rc = STATUS_OK;
@@ -205,6 +214,8 @@ Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
     /* One rank has no overlap, so a change of that option is no reason to lose its factors. */
     if (solve->state->a->team->size == 1)
         solve->options.solver.pc.overlap = 0;
+    if (choice.pc == PRECOND_INDEX(precond_fieldsplit) && solve->options.solver.krylov.restart == RESTART_AUTO)
+        solve->options.solver.krylov.restart = restart_for_field_split(solve->state->a);
     if (choice.pc == PRECOND_INDEX(precond_lu))
         TRY(lu_check_size(solve->state->a, platform_device(solve->system->platform, 0), err));
     TRY(ready_preconditioner(solve, err));

@@ -19,7 +19,7 @@ double iteration_seconds(const Solve *solve, int method, double pc_bytes)
 {
     const Matrix *a = solve->state->a;
     const bool has_basis = method != METHOD_INDEX(method_bicgstab) && method != METHOD_INDEX(method_cg);
-    const double passes = VECTOR_PASSES + (has_basis ? solve->asked.solver.krylov.restart : 0);
+    const double passes = VECTOR_PASSES + (has_basis ? restart_of(&solve->asked.solver.krylov) : 0);
     const double bytes =
         team_max(a->team, matrix_bytes(a) + pc_bytes + passes * sizeof(double) * (double)scalar_rows(a->rows));
     double seconds = CPU_LATENCY + bytes / CPU_BANDWIDTH;

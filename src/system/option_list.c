@@ -37,8 +37,8 @@ const Option option_table[] = {
     NUMBER("deadline", OPTION_REAL, deadline, "0", 0, 1e9,
            "Fail a solve that has not ended this many seconds after it reached the daemon, its wait in the queue "
            "included. 0 means never."),
-    NUMBER("restart", OPTION_INT, solver.krylov.restart, "30", 1, 1000,
-           "Iterations between the restarts of GMRES and FGMRES."),
+    {"restart", OPTION_INT, offsetof(Options, solver.krylov.restart), "auto", 1, 1000, "auto",
+     "Iterations between the restarts of GMRES and FGMRES. `auto` is 30, and up to 120 for a root `fieldsplit`."},
     {"batch", OPTION_INT, offsetof(Options, batch), "auto", 1, MAX_BATCH, "auto",
      "The most right-hand sides that are solved together. `auto` is 16 where that pays."},
     {"check_interval", OPTION_INT, offsetof(Options, solver.krylov.check_interval), "auto", 1, MAX_CHECK_INTERVAL,

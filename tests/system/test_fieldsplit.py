@@ -141,6 +141,24 @@ def test_auto_splits_where_it_is_told_the_fields(client):
         assert resident.solve(b).pc == "fieldsplit"
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_auto_splits_a_stabilised_saddle_point_by_the_signs_of_its_diagonal(client, sign):
+    matrix, b, pressure = stokes(44, pinned=False)
+    matrix = sign * (matrix - sp.block_diag([sp.csr_matrix((sum(~pressure),) * 2), poisson(44, 44) / 44**2 / 20]))
+    result = client.solve(matrix, b)
+    assert result.pc == "fieldsplit" and result.iterations < 50 and not result.notes
+    assert_close(result.x, sl.spsolve(matrix.tocsc(), b), pressure, ~pressure)
+
+
+def test_a_split_restarts_late_unless_told_otherwise(client):
+    matrix, b, pressure = stokes(16)
+    filled = matrix + 1e-30 * abs(matrix) ** 3  # rows as long as those of finite elements
+    with client.matrix(filled, method="gmres", fieldsplit__0="jacobi", fields=1 * pressure, **SPLIT) as resident:
+        results = [resident.solve(b, max_iter=45, check=False, restart=length) for length in (None, 45, 30)]
+    default, unrestarted, short = (relative_residual(filled, result.x, b) for result in results)
+    assert default == pytest.approx(unrestarted) and default < short / 2
+
+
 @pytest.mark.usefixtures("with_mumps")
 def test_poor_fields_leave_no_iterations_to_ilu(client):
     matrix, b, _ = stokes(24)

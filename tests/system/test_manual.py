@@ -83,7 +83,10 @@ def python_contexts(client):
             {"square": dense, "tall": tall, "sparse": T, "b": B, "c": dense.T @ X},
             lambda v: [(v.x, X), (v.y, X), (v.fit.x, np.linalg.lstsq(tall, B, rcond=None)[0]), (v.product, B)],
         ),
-        "elasticity 1": ({"K": solid, "points": points, "f": solid @ points.ravel()}, lambda v: [(v.u, points.ravel())]),
+        "elasticity 1": (
+            {"K": solid, "points": points, "f": solid @ points.ravel()},
+            lambda v: [(v.u, points.ravel())],
+        ),
         "saddle-points 1": (
             {"A": flow, "is_pressure": is_pressure, "b": flow @ is_pressure},
             lambda v: [(v.x, is_pressure)],
