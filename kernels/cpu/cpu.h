@@ -46,12 +46,29 @@ EVERYWHERE void prefetch_blocks(int n, const void *blocks, bool fp32, int64_t at
             __builtin_prefetch((const char *)blocks + at * size + AHEAD + byte);
 }
 
-/* The same for a scalar matrix, once in each row. */
+/* The same for a scalar matrix, for one cache line of fp64 values. */
+enum { ENTRIES_IN_LINE = 8 };
 EVERYWHERE void prefetch_entries(const int32_t *column, const void *values, bool fp32, int64_t at)
 {
     enum { AHEAD = 512 };
     __builtin_prefetch(column + at + AHEAD);
     __builtin_prefetch((const char *)values + (at + AHEAD) * (fp32 ? sizeof(float) : sizeof(double)));
+}
+
+/* sum += sign * the blocks from `begin` up to `end` of a CSR row, times x; one after another, as a panel adds them. */
+EVERYWHERE void add_row_times(int n, double sign, const void *blocks, bool fp32, const int32_t *column, int64_t begin,
+                              int64_t end, const double *x, double *restrict sum)
+{
+    int64_t k = begin;
+    while (n == 1 && k + ENTRIES_IN_LINE <= end) {
+        for (int e = 0; e < ENTRIES_IN_LINE; e++, k++)
+            add_block_times(1, sign, blocks, fp32, k, x + column[k], sum);
+        prefetch_entries(column, blocks, fp32, k);
+    }
+    for (; k < end; k++) {
+        prefetch_blocks(n, blocks, fp32, k * n * n);
+        add_block_times(n, sign, blocks, fp32, k * n * n, x + (int64_t)column[k] * n, sum);
+    }
 }
 
 static inline void store_number(void *numbers, bool fp32, int64_t at, double value)

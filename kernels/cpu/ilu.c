@@ -282,15 +282,6 @@ SetupOutcome cpu_ilu_factor(Ilu *ilu, int sweeps)
     return outcome;
 }
 
-EVERYWHERE void subtract_blocks(int n, bool fp32, const Triangle *triangle, int64_t begin, int64_t end, const double *z,
-                                double *restrict sum)
-{
-    for (int64_t k = begin; k < end; k++) {
-        prefetch_blocks(n, triangle->blocks, fp32, k * n * n);
-        add_block_times(n, -1, triangle->blocks, fp32, k * n * n, z + (int64_t)triangle->column[k] * n, sum);
-    }
-}
-
 /* The sweeps take a row's nearest neighbour last, since that is the result that they have to wait for. */
 EVERYWHERE void sweep_lower(int n, bool fp32, const Ilu *ilu, double scale, const double *r, double *y)
 {
@@ -302,7 +293,7 @@ EVERYWHERE void sweep_lower(int n, bool fp32, const Ilu *ilu, double scale, cons
             sum[i] = 0;
         prefetch_blocks(n, lower.blocks, fp32, pivot * n * n);
         add_block_times(n, scale, lower.blocks, fp32, pivot * n * n, r + row * n, sum);
-        subtract_blocks(n, fp32, &lower, lower.start[row], pivot, y, sum);
+        add_row_times(n, -1, lower.blocks, fp32, lower.column, lower.start[row], pivot, y, sum);
         for (int i = 0; i < n; i++)
             y[row * n + i] = sum[i];
     }
@@ -317,7 +308,7 @@ EVERYWHERE void sweep_upper(int n, bool fp32, const Ilu *ilu, const double *y, d
         double sum[MAX_BLOCK];
         for (int i = 0; i < n; i++)
             sum[i] = y[first + i];
-        subtract_blocks(n, fp32, &upper, upper.start[step], upper.start[step + 1], z, sum);
+        add_row_times(n, -1, upper.blocks, fp32, upper.column, upper.start[step], upper.start[step + 1], z, sum);
         for (int i = 0; i < n; i++)
             z[first + i] = sum[i];
     }
@@ -339,7 +330,7 @@ EVERYWHERE void sweep_eisenstat(int n, const Ilu *ilu, const double *v, double *
         for (int i = 0; i < n; i++)
             sum[i] = v[row * n + i];
         add_block_times(n, 1, ilu->eisenstat_diagonal, false, row * n * n, t + row * n, sum);
-        subtract_blocks(n, false, &lower, lower.start[row], lower.start[row + 1] - 1, w, sum);
+        add_row_times(n, -1, lower.blocks, false, lower.column, lower.start[row], lower.start[row + 1] - 1, w, sum);
         for (int i = 0; i < n; i++)
             w[row * n + i] = sum[i];
     }

@@ -204,6 +204,13 @@ EVERYWHERE void sum_short_rows(bool fp32, const ScaledCsr *m, const double *x, i
     }
 }
 
+EVERYWHERE void add_pair(bool fp32, const void *values, const int32_t *column, int64_t k, const double *x, double *even,
+                         double *odd)
+{
+    *even += number_at(values, fp32, k) * x[column[k]];
+    *odd += number_at(values, fp32, k + 1) * x[column[k + 1]];
+}
+
 EVERYWHERE void sum_long_rows(bool fp32, const ScaledCsr *m, const double *x, int32_t first, int rows,
                               double *restrict sums)
 {
@@ -212,10 +219,13 @@ EVERYWHERE void sum_long_rows(bool fp32, const ScaledCsr *m, const double *x, in
         double even = 0, odd = 0;
         int64_t k = start[r];
         prefetch_entries(column, m->values, fp32, k);
-        for (; k + 1 < start[r + 1]; k += 2) {
-            even += number_at(m->values, fp32, k) * x[column[k]];
-            odd += number_at(m->values, fp32, k + 1) * x[column[k + 1]];
+        while (k + ENTRIES_IN_LINE <= start[r + 1]) {
+            for (int e = 0; e < ENTRIES_IN_LINE; e += 2, k += 2)
+                add_pair(fp32, m->values, column, k, x, &even, &odd);
+            prefetch_entries(column, m->values, fp32, k);
         }
+        for (; k + 1 < start[r + 1]; k += 2)
+            add_pair(fp32, m->values, column, k, x, &even, &odd);
         if (k < start[r + 1])
             even += number_at(m->values, fp32, k) * x[column[k]];
         sums[r] = even + odd;

@@ -22,10 +22,7 @@ EVERYWHERE void multiply(int n, const LocalMatrix *a, const double *x, double *y
             sum[i] = a->row_of ? out[i] : 0;
         if (n == 1)
             prefetch_entries(column, a->values, false, row_start[row]);
-        for (int64_t k = row_start[row]; k < row_start[row + 1]; k++) {
-            prefetch_blocks(n, a->values, false, k * n * n);
-            add_block_times(n, 1, a->values, false, k * n * n, x + (int64_t)column[k] * n, sum);
-        }
+        add_row_times(n, 1, a->values, false, column, row_start[row], row_start[row + 1], x, sum);
         for (int i = 0; i < n; i++)
             out[i] = sum[i];
     }
