@@ -27,9 +27,11 @@ def outcomes(result):
 def solve_both_ways(resident, b, batch=16, **options):
     """Checks that a batch has run, and has changed nothing."""
     resident.solve(b, batch=1, check=False, **options | {"max_iter": 1})  # the set-up has its own peak of memory
-    alone = resident.solve(b, batch=1, history=True, check=False, **options)
-    together = resident.solve(b, batch=batch, history=True, check=False, **options)
-    assert together.device_bytes > alone.device_bytes
+    alone, together, alone_again = (
+        resident.solve(b, batch=k, history=True, check=False, **options) for k in (1, batch, 1)
+    )
+    # The peak includes other tests' matrices, which may be released in between.
+    assert together.device_bytes > min(alone.device_bytes, alone_again.device_bytes)
     assert outcomes(together) == outcomes(alone)
     np.testing.assert_array_equal(together.x, alone.x)
     return together
