@@ -283,8 +283,9 @@ static bool slow_choice_may_work(const AutoSolve *c)
 /* The most that pc=direct may take, to come before `next`. */
 static double limit_for_direct(const AutoSolve *c, SolverChoice next)
 {
-    /* ILU is quickly set up, and may be just what multigrid was not. */
-    const bool tries_ilu = c->review.has_left && c->it.pc->multigrid.levels && next.pc == PRECOND_INDEX(precond_bilu0);
+    /* ILU is quickly set up, and may be just what multigrid was not; but not for a solid. */
+    const bool tries_ilu = c->review.has_left && c->it.pc->multigrid.levels &&
+                           next.pc == PRECOND_INDEX(precond_bilu0) && !is_solid(&c->problem, &c->traits);
     if (c->review.has_left && !tries_ilu)
         return MAX_DIRECT_SECONDS;
     if (next.method)

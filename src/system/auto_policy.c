@@ -97,7 +97,7 @@ static bool allows_cpr(const ProblemInfo *s)
 }
 
 /* A solid's matrix is unsymmetric where the rows of fixed unknowns were replaced and their columns were not. */
-static bool is_solid(const ProblemInfo *s, const Traits *traits)
+bool is_solid(const ProblemInfo *s, const Traits *traits)
 {
     return traits->one_signed && (s->block_size > 1 || traits->has_nodes) &&
            (traits->symmetric_in_sample || s->has_near_null_space || traits->has_nodes);

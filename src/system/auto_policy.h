@@ -35,6 +35,8 @@ FallbackList auto_fallbacks(const ProblemInfo *problem, const Traits *traits);
 /* pc=direct, with the method that the options name. It is in no list, since its place depends on its cost. */
 SolverChoice direct_choice(const ProblemInfo *problem);
 
+bool is_solid(const ProblemInfo *problem, const Traits *traits);
+
 /* Whether the choice should run before pc=direct is even considered. */
 bool deserves_trial(const ProblemInfo *problem, const Traits *traits, SolverChoice choice);
 
