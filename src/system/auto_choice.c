@@ -14,8 +14,8 @@ enum { EXPECTED_ITERATIONS = 200 };
 /* Fewer iterations tell nothing of the rate. After the larger count, max_iter rather than time may be what runs out. */
 enum { MIN_REVIEWED_ITERATIONS = 4, MANY_ITERATIONS = 5000 };
 
-/* Multigrid, with its set-up, is expected to cost this many. ILU gets a quarter of them to show that it needs fewer. */
-enum { MULTIGRID_ITERATIONS = 120, ILU_TRIAL_ITERATIONS = MULTIGRID_ITERATIONS / 4 };
+/* Multigrid, with its set-up, is expected to cost this many. */
+enum { MULTIGRID_ITERATIONS = 120 };
 
 /* Where pc=direct takes longer than this whatever its fill, no symbolic factorisation precedes the first iteration. */
 static const double MAX_SECONDS_TO_ANALYSE_AT_ONCE = 2;
@@ -122,7 +122,9 @@ static Status prefer_direct(AutoSolve *c, double limit, SolverChoice *choice, Er
 
 static double limit_before(const AutoSolve *c, SolverChoice iteration)
 {
-    const int iterations = deserves_trial(&c->problem, &c->traits, iteration) ? 0 : EXPECTED_ITERATIONS;
+    const int iterations = same_choice(iteration, c->review.rival)              ? MULTIGRID_ITERATIONS
+                           : deserves_trial(&c->problem, &c->traits, iteration) ? 0
+                                                                                : EXPECTED_ITERATIONS;
     return fmin(MAX_EARLY_DIRECT_SECONDS, fmax(c->spent, iterations * typical_iteration_seconds(c->solve)));
 }
 
@@ -229,6 +231,13 @@ static bool should_leave_for_direct(AutoSolve *c, double spent, double remaining
     return review->has_left;
 }
 
+/* With convection in 3-D, ILU's residual stays level for about as many iterations as a side has cells, and then drops.
+ */
+static double ilu_trial_iterations(const AutoSolve *c)
+{
+    return fmin(MULTIGRID_ITERATIONS, fmax(0.25 * MULTIGRID_ITERATIONS, 1.1 * cbrt((double)c->problem.rows)));
+}
+
 /* ILU is nearly exact for a flow that follows the numbering, and otherwise needs more iterations the finer the grid.
  * So it is put off for multigrid once that looks cheaper, and taken up again if multigrid proves dearer. */
 static bool should_leave_for_rival(AutoSolve *c, int64_t iterations, double remaining)
@@ -239,7 +248,7 @@ static bool should_leave_for_rival(AutoSolve *c, int64_t iterations, double rema
     if (c->put_off.method)
         return (double)iterations * review->per_iteration >= MIN_SPENT_SHARE * c->put_off_seconds &&
                rest >= c->put_off_seconds;
-    if (!review->rival.method || iterations < ILU_TRIAL_ITERATIONS || remaining < MULTIGRID_ITERATIONS)
+    if (!review->rival.method || (double)iterations < ilu_trial_iterations(c) || remaining < MULTIGRID_ITERATIONS)
         return false;
     c->put_off = now;
     c->put_off_seconds = rest;

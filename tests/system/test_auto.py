@@ -128,13 +128,23 @@ def whirl(side, speed):
 
 @pytest.mark.ranks(1, 2)
 def test_ilu_gives_way_to_multigrid_on_convection(client):
-    matrix = whirl(250, 30)
+    layers = poisson(6) - sp.diags([1.0, 0, 0, 0, 0, 1])  # they make the factors costly
+    matrix = sp.kronsum(whirl(130, 30), layers, format="csr")
     b = np.ones(matrix.shape[0])
     with client.matrix(matrix, partition="rows") as resident:
         first, second = resident.solve(b), resident.solve(b)
     assert_solved(first, matrix, b)
     assert (first.pc, second.pc, len(steps(first)), steps(second)) == ("amg", "amg", 1, [])
     assert first.iterations < 100
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.usefixtures("with_mumps")
+def test_cheap_factors_spare_multigrid_its_set_up(client):
+    matrix, b = whirl(150, 30), np.ones(150**2)
+    result = client.solve(matrix, b)
+    assert_solved(result, matrix, b)
+    assert (result.pc, len(steps(result))) == ("direct", 1)
 
 
 def test_a_remembered_step_gives_way_when_the_values_change_their_kind(client):
