@@ -136,7 +136,7 @@ static void *serve(void *argument)
 
 static bool take_over_watch(void *context, ZapHandler *zap_handler, void **watch)
 {
-    static const char address[] = "inproc://relayed-breaks";
+    static const char address[] = "inproc://relayed-disconnects";
     zap_handler->watch = *watch;
     *watch = NULL;
     return (zap_handler->disconnects = wire_pair(context, zmq_bind, address)) &&

@@ -1,8 +1,8 @@
 #include "src/server/settings/flag_table.h"
 
-#include <string.h>
-
 #include "proto/wire.h"
+
+#include <string.h>
 
 static Status flag_addresses(const Flag *flag, const char *text, void *field, Error *err)
 {
