@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import select
 import shutil
 import socket
 import struct
@@ -87,6 +88,22 @@ def raw_connection(daemon, uid):
     while b"ROUTER" not in greeting:
         greeting += connection.recv(256) or pytest.fail("the handshake has failed")
     return connection
+
+
+def is_closed_while_sending(connection, data, times):
+    """A blocked send() learns of a close only minutes later, from TCP's window probes, so this polls for it."""
+    poller = select.poll()
+    poller.register(connection, select.POLLOUT | select.POLLRDHUP)
+    sent = 0
+    try:
+        while sent < times * len(data):
+            ((_, events),) = poller.poll(1000 * PATIENCE)
+            if events & select.POLLRDHUP:
+                return True
+            sent += connection.send(memoryview(data)[sent % len(data) :])
+    except ConnectionError:
+        return True
+    return False
 
 
 def frame(request):
@@ -209,9 +226,8 @@ def test_a_refused_user_cannot_fill_the_memory(start_daemon):
     """ZeroMQ would buffer a message that never ends."""
     daemon = start_daemon()
     part = b"\3" + struct.pack(">Q", 1 << 20) + bytes(1 << 20)
-    with raw_connection(daemon, STRANGER) as connection, pytest.raises(ConnectionError):
-        for _ in range(1000):
-            connection.sendall(part)
+    with raw_connection(daemon, STRANGER) as connection:
+        assert is_closed_while_sending(connection, part, times=1000)
     with daemon.connect() as client:
         assert_still_serves(client)
 
