@@ -32,7 +32,6 @@ bool block_matrix_from_entries(BlockMatrix *a, const Entries *entries, int64_t b
 /* Adds A x, or with `transpose` A^T x, to y. */
 void block_matrix_multiply_add(const BlockMatrix *a, bool transpose, const double *x, double *y);
 
-
 typedef struct {
     int64_t length; /* in doubles */
     int64_t count;

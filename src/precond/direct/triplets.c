@@ -132,7 +132,7 @@ EVERYWHERE void refill(int side, int parts, Arena *arena, Triplets *t, const dou
         arena_drop(arena, t->values);
         t->row = HOST_UNINIT(arena, int32_t, t->form.count);
         t->column = HOST_UNINIT(arena, int32_t, t->form.count);
-        t->values = HOST_UNINIT(arena, double, t->form.count * parts);
+        t->values = HOST_UNINIT(arena, double, parts * t->form.count);
     }
     if (t->values)
         list_entries(side, parts, t, values, sums, true);
