@@ -363,7 +363,7 @@ static Tiling cut_into_tiles(Arena *arena, const Levels &levels, Cut cut, int32_
     if (cut == PENCILS) {
         const Pattern graph = graph_of_chains(&scratch, levels, pieces);
         if (!has_failed(gpu))
-            cluster_by_step(gpu, &graph, width, &tiles);
+            cluster_by_stride(gpu, &graph, width, &tiles);
     }
     if (wait_and_continue(gpu))
         assign_tiles(&scratch, pieces.count, levels.count, max_workers, width, &tiles);

@@ -71,9 +71,9 @@ static int32_t best_partner(const WeightedGraph *graph, int32_t v, const int32_t
 }
 
 /* The most frequent row - column in the lower triangle. `seen` is workspace of a->rows numbers. */
-static int32_t commonest_step(const Pattern *a, int32_t *seen)
+static int32_t commonest_stride(const Pattern *a, int32_t *seen)
 {
-    int32_t step = 0;
+    int32_t stride = 0;
     for (int32_t row = 0; row < a->rows; row++) {
         seen[row] = 0;
         for (int32_t k = a->row_start[row]; k < a->row_start[row + 1]; k++)
@@ -81,27 +81,27 @@ static int32_t commonest_step(const Pattern *a, int32_t *seen)
                 seen[row - a->column[k]]++;
     }
     for (int32_t distance = 1; distance < a->rows; distance++)
-        step = seen[distance] > seen[step] ? distance : step;
-    return step;
+        stride = seen[distance] > seen[stride] ? distance : stride;
+    return stride;
 }
 
-/* The group one step on, if it is a free neighbour; or -1. */
-static int32_t partner_at(const WeightedGraph *graph, int32_t v, int32_t step, const int32_t *pair_of)
+/* The group one stride on, if it is a free neighbour; or -1. */
+static int32_t partner_at(const WeightedGraph *graph, int32_t v, int32_t stride, const int32_t *pair_of)
 {
-    if (!step || step >= graph->vertices - v || pair_of[v + step] >= 0)
+    if (!stride || stride >= graph->vertices - v || pair_of[v + stride] >= 0)
         return -1;
-    for (int32_t k = graph->start[v + step]; k < graph->start[v + step + 1]; k++)
+    for (int32_t k = graph->start[v + stride]; k < graph->start[v + stride + 1]; k++)
         if (graph->neighbour[k] == v)
-            return v + step;
+            return v + stride;
     return -1;
 }
 
 /* Numbers the pairs in the order of their first members, and returns how many there are. */
-static int32_t match(const WeightedGraph *graph, bool by_step, const GroupExtent *extent, int32_t largest,
+static int32_t match(const WeightedGraph *graph, bool by_stride, const GroupExtent *extent, int32_t largest,
                      int32_t *pair_of, GroupExtent *pair_extent)
 {
-    const int32_t step =
-        by_step ? commonest_step(&(Pattern){graph->vertices, 1, graph->start, graph->neighbour}, pair_of) : 0;
+    const int32_t stride =
+        by_stride ? commonest_stride(&(Pattern){graph->vertices, 1, graph->start, graph->neighbour}, pair_of) : 0;
     int32_t pairs = 0;
     for (int32_t v = 0; v < graph->vertices; v++)
         pair_of[v] = -1;
@@ -109,7 +109,7 @@ static int32_t match(const WeightedGraph *graph, bool by_step, const GroupExtent
         if (pair_of[v] >= 0)
             continue;
         const int32_t partner =
-            by_step ? partner_at(graph, v, step, pair_of) : best_partner(graph, v, pair_of, extent, largest);
+            by_stride ? partner_at(graph, v, stride, pair_of) : best_partner(graph, v, pair_of, extent, largest);
         pair_extent[pairs] = partner < 0 ? extent[v] : joined(extent[v], extent[partner]);
         if (partner >= 0)
             pair_of[partner] = pairs;
@@ -123,7 +123,7 @@ static bool join_in_rounds(Backend *backend, WeightedGraph graph, int max_rounds
     /* A star would otherwise take a round for each of its points. */
     enum { MIN_JOINED_PER_THOUSAND = 10 };
     const int32_t rows = graph.vertices;
-    const bool by_step = !graph.weight;
+    const bool by_stride = !graph.weight;
     Arena lasting = arena_on(backend), rounds[2] = {arena_on(backend), arena_on(backend)};
     const int32_t first_count = groups->count;
     int32_t *final_of = HOST_ARRAY(&lasting, int32_t, first_count),
@@ -138,7 +138,7 @@ static bool join_in_rounds(Backend *backend, WeightedGraph graph, int max_rounds
         ok = contract(&rounds[round % 2], &fine, round ? pair_of : groups->of_row, groups->count, &graph);
         if (!ok)
             break;
-        groups->count = match(&graph, by_step, groups->extent, max_size, pair_of, pair_extent);
+        groups->count = match(&graph, by_stride, groups->extent, max_size, pair_of, pair_extent);
         for (int32_t g = 0; g < groups->count; g++)
             groups->extent[g] = pair_extent[g];
         for (int32_t g = 0; g < first_count; g++)
@@ -161,7 +161,7 @@ bool cluster_by_strength(Backend *backend, const Pattern *a, const float *streng
                           groups);
 }
 
-bool cluster_by_step(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups)
+bool cluster_by_stride(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups)
 {
     return join_in_rounds(backend, (WeightedGraph){a->rows, a->row_start, a->column, NULL}, ilogb(max_joined),
                           INT32_MAX, groups);

@@ -20,8 +20,8 @@ typedef struct {
 /* Each group joins its most strongly connected neighbour, up to `max_size`. `strength` is per nonzero. */
 bool cluster_by_strength(Backend *backend, const Pattern *a, const float *strength, int32_t max_size, Groups *groups);
 
-/* All join along the commonest step (row - column), until `max_joined` have become one. On a regular grid the boxes
+/* All join along the commonest stride (row - column), until `max_joined` have become one. On a regular grid the boxes
  * line up. */
-bool cluster_by_step(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups);
+bool cluster_by_stride(Backend *backend, const Pattern *a, int32_t max_joined, Groups *groups);
 
 #endif
