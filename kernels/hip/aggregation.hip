@@ -28,7 +28,7 @@ EVERYWHERE void set_shape(Tentative *t, int height, int width)
     template <int HEIGHT, int WIDTH>                                                                                   \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments given)              \
     {                                                                                                                  \
-        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
+        const int64_t i = thread_index();                                                                              \
         Arguments arguments = given;                                                                                   \
         if (HEIGHT)                                                                                                    \
             set_shape(&arguments, HEIGHT, WIDTH);                                                                      \
@@ -134,7 +134,7 @@ static __global__ void __launch_bounds__(THREADS)
 {
     constexpr int AHEAD = WIDTH ? 12 / WIDTH : 1, MAX_WIDTH = WIDTH ? WIDTH : MAX_NODE_UNKNOWNS;
     const int height = m.height, width = WIDTH ? WIDTH : m.width, lanes = 1 << lanes_log;
-    const int64_t wanted = ((int64_t)blockIdx.x * THREADS + threadIdx.x) >> lanes_log;
+    const int64_t wanted = thread_index() >> lanes_log;
     const bool has_row = wanted < (int64_t)m.rows * height;
     const int32_t i = has_row ? (int32_t)wanted : 0, node = i / height, lane = threadIdx.x & (lanes - 1);
     const int32_t first = m.start[node], count = has_row ? m.start[node + 1] - first : 0;

@@ -87,7 +87,7 @@ static __global__ void __launch_bounds__(THREADS)
 static __global__ void __launch_bounds__(THREADS)
     narrow(int64_t count, const double *from, float *to, KernelStatus *status)
 {
-    const int64_t at = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t at = thread_index();
     if (at >= count)
         return;
     to[at] = (float)from[at];
@@ -133,7 +133,7 @@ template <class T>
 static __global__ void __launch_bounds__(THREADS)
     apply_points(int32_t rows, const T *inverses, const double *r, double *z)
 {
-    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t row = thread_index();
     if (row < rows)
         z[row] = inverses[row] * r[row];
 }

@@ -44,7 +44,7 @@ template <NumberType TYPE>
 __global__ void __launch_bounds__(THREADS)
     sum_squares(Dense a, Region region, Lines lines, const double *weights, Squares *partial)
 {
-    const int64_t thread = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t thread = thread_index();
     if (thread >= lines.count * lines.lanes)
         return;
     const int64_t line = lines.are_rows ? thread % lines.count : thread / lines.lanes;

@@ -11,7 +11,12 @@
 #include <algorithm>
 #include <type_traits>
 
+#define DEVICE static __device__ __forceinline__
+
 constexpr int THREADS = 256;
+
+/* In a grid whose thread blocks have THREADS threads. */
+DEVICE int64_t thread_index() { return (int64_t)blockIdx.x * THREADS + threadIdx.x; }
 
 /* What kernels report to the host. All zeros means nothing to report. */
 struct KernelStatus {
@@ -96,7 +101,7 @@ auto with_block_size(int size, Body body)
 #define GPU_ROW_KERNEL(name, Arguments)                                                                                \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
     {                                                                                                                  \
-        const int64_t i = (int64_t)blockIdx.x * THREADS + threadIdx.x;                                                 \
+        const int64_t i = thread_index();                                                                              \
         if (i < count)                                                                                                 \
             row_##name(&arguments, (int32_t)i);                                                                        \
     }                                                                                                                  \

@@ -300,7 +300,7 @@ static __global__ void __launch_bounds__(THREADS)
                    KernelStatus *status)
 {
     const int n = a.device.block_size;
-    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x, area = n * n;
+    const int64_t row = thread_index(), area = n * n;
     report_maximum(status, row < a.device.rows ? inverse_change(n, a.values + diagonal[row] * area, before + row * area,
                                                                 after + row * area)
                                                : 0);

@@ -65,7 +65,7 @@ DEVICE void store_lane(const StoreArgs &job, Slice slice, int lanes, int lane)
 template <int B, class T>
 static __global__ void __launch_bounds__(THREADS) store_triangle(StoreArgs job)
 {
-    const int64_t own = ((int64_t)blockIdx.x * THREADS + threadIdx.x) / WAVE;
+    const int64_t own = thread_index() / WAVE;
     if (own >= job.triangle.plan.count)
         return;
     const Slice slice = job.triangle.plan.slices[own];

@@ -2,8 +2,8 @@
  * Layout: see ilu.h and ilu_plan.h. Only `in` and `out` are in the matrix's order; they are gathered and scattered.
  * Bytes:  for two sweeps, the factors and their columns, and seven vectors.
  * Sync:   a thread block takes one run, and its wavefronts take the slices in turn. Each loads all that it can before
- * it waits, first for the results that it polls in global memory, and then for the run's own earlier levels, whose
- *         results are in a ring in shared memory. Each sweep resets the other triangle's results to UNSET.
+ *         it waits, first for the results that it polls in global memory, and then for the run's own earlier levels,
+ *         whose results are in a ring in shared memory. Each sweep resets the other triangle's results to UNSET.
  *         In `levels`, other thread blocks' results are from earlier launches, so no wait is for one of those. */
 #include "kernels/hip/ilu.h"
 

@@ -7,8 +7,6 @@
 #include "kernels/hip/level_launch.h"
 #include "kernels/primitives.h"
 
-DEVICE int64_t thread_index() { return (int64_t)blockIdx.x * THREADS + threadIdx.x; }
-
 template <class... Parameters, class... Arguments>
 void launch_items(Gpu *gpu, void (*kernel)(int32_t, Parameters...), int32_t count, Arguments... arguments)
 {

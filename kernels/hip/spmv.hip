@@ -170,7 +170,7 @@ static __global__ void __launch_bounds__(THREADS) multiply_batch(Operands op, co
     }
 }
 
-DEVICE int64_t wave_index() { return ((int64_t)blockIdx.x * THREADS + threadIdx.x) / WAVE; }
+DEVICE int64_t wave_index() { return thread_index() / WAVE; }
 
 /* A wavefront for each scalar row of a long row. */
 static __global__ void __launch_bounds__(THREADS) add_pieces(Operands op, int32_t long_rows, double *y)

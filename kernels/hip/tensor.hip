@@ -158,7 +158,7 @@ static void sum(Backend *backend, const NodeSums *sums, const double *of_element
  * Sync:   none. */
 static __global__ void __launch_bounds__(THREADS) low_order_rows(const LowOrderBatch batch)
 {
-    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t row = thread_index();
     if (row < batch.sums.nodes)
         low_order_row(&batch, (int32_t)row);
 }

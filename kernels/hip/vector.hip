@@ -275,7 +275,7 @@ static __global__ void __launch_bounds__(THREADS) gather(GatherMap map, const vo
 
 static __global__ void __launch_bounds__(THREADS) gather_complex(GatherMap map, const void *from, bool fp32, double *to)
 {
-    const int64_t at = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t at = thread_index();
     if (at < map.count * map.width)
         gather_real_form(&map, from, fp32, at, to);
 }
@@ -312,7 +312,7 @@ void gpu_scatter(Backend *backend, const GatherMap *map, const double *from, dou
 
 static __global__ void __launch_bounds__(THREADS) scale_diagonal(Pattern a, double *values, int width, double factor)
 {
-    const int64_t row = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    const int64_t row = thread_index();
     if (row < a.rows * a.block_size)
         scale_diagonal_in_row(&a, values, (int32_t)row, width, factor);
 }

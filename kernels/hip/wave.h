@@ -4,8 +4,6 @@
 
 #include "kernels/hip/gpu.h"
 
-#define DEVICE static __device__ __forceinline__
-
 #ifdef __HIPCC__
 
 /* The compiler's default for each family. Host code asks the device, and check_device_code compares the two. */
