@@ -77,6 +77,7 @@ def load(name, size):
 def cached(folder, name, size):
     path = folder / f"{name}-{size}.pickle"
     if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(load(name, size)))
     return pickle.loads(path.read_bytes())
 
