@@ -6,7 +6,7 @@ client_packages=(build-essential gfortran python3 autoconf automake libtool pkg-
 server_packages=(openmpi-bin libopenmpi-dev libptscotch-dev libscotch-dev libmicrohttpd-dev libopenblas-dev
     liblapacke-dev libmumps-ptscotch-dev libcmocka-dev)
 test_packages=(python3-pytest python3-numpy python3-scipy python3-psutil python3-zmq python3-protobuf
-    python3-matplotlib protobuf-compiler iproute2 procps)
+    python3-matplotlib python3-h5py protobuf-compiler iproute2 procps)
 flow_packages=(libopm-simulators-bin libopm-simulators-dev libdune-istl-dev)
 
 # Runs a command of apt-get on fresh lists, as root or through sudo.

@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,6 +126,50 @@ def test_damaged_matlab_files(info, put):
         for size in (3, 10**9):
             content = matlab_bytes({"K": matrix}, False).replace(struct.pack("2i", 4, 4), struct.pack("2i", 4, size), 1)
             assert cause in info(put(content), status=2)
+
+
+@pytest.fixture
+def version_7_3():
+    pytest.importorskip("h5py")
+    return pytest.importorskip("matlab_hdf5").matlab_hdf5_bytes
+
+
+@pytest.mark.parametrize("padding", [0, 1], ids=["by MATLAB", "by Python"])
+def test_matlab_7_3(info, solve, put, version_7_3, padding):
+    dense = A.toarray()
+    for matrix in (A, A * (1 + 2j), A.astype(bool), A[:2], dense[:2].astype("f"), 1j * dense, (2 * dense).astype("i2")):
+        report = info(put(version_7_3({"note": "text", "K": matrix}, padding=padding)))
+        assert_describes({**report, "entries": sp.csr_matrix(matrix).nnz}, matrix.astype(complex))
+    assert info(put(version_7_3({"K": sp.csr_matrix((4, 4))}, padding=padding)))["entries"] == 0
+    problem = {"name": "a/b", "aux": {"M": 2 * A}, "A": A, "b": B[:, None]}
+    assert solve(put(version_7_3({"Problem": problem}, padding=padding))) == pytest.approx(X)
+    assert solve("file:M", "file:Problem.b") == pytest.approx(X / 2)
+    both = version_7_3({"K": dense, "mask": dense != 0}, padding=padding)
+    assert "several matrices: K (4 x 4), mask (4 x 4)" in info(put(both), status=2)
+
+
+def test_a_7_3_file_that_matlab_saved(info):
+    path = Path(scipy.io.__file__).parent / "matlab/tests/data/testhdf5_7.4_GLNX86.mat"
+    if not path.exists():
+        pytest.skip("this SciPy has no test data")
+    assert_describes(info(path), sp.coo_matrix((np.arange(9) * np.pi / 4, ([0] * 9, range(9)))))
+
+
+def test_damaged_7_3_files(info, put, version_7_3):
+    whole = version_7_3({"Problem": {"A": A}})
+    for length in range(129, len(whole), 1999):
+        assert "cut short" in info(put(whole[:length]), status=2)
+    assert "packed or piped" in info(put(gzip.compress(whole)), status=2)
+    for size, cause in ((A.nnz - 1, "column pointer 4 is 11"), (10**9, "Problem.A is damaged: its dimensions")):
+        content = whole.replace(struct.pack("2q", A.nnz, A.nnz), struct.pack("2q", size, size))
+        assert cause in info(put(content), status=2)
+
+
+def test_7_3_structs_that_contain_themselves(info, put, version_7_3):
+    with pytest.importorskip("h5py").File(put(version_7_3({"s": {"A": A}})), "r+") as file:
+        for field in "abcdefgh":
+            file["s"][field] = file["s"]
+    assert "damaged" in info("file", status=2)
 
 
 # ---- NumPy ----

@@ -2,6 +2,7 @@
 
 #include "clients/cli/formats/arrays.h"
 #include "clients/cli/formats/matlab_elements.h"
+#include "clients/cli/formats/matlab_hdf5.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -70,9 +71,11 @@ static void on_log(int level, char *message)
         snprintf(complaint, sizeof complaint, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
+static void *library;
+
 static bool load_library(Input *in)
 {
-    void *library = dlopen(MATIO_SONAME, RTLD_NOW);
+    library = dlopen(MATIO_SONAME, RTLD_NOW);
     bool ok = library;
 #define RESOLVE(name) ok = ok && (*(void **)&matio.name = dlsym(library, #name));
     MATIO_FUNCTIONS(RESOLVE)
@@ -181,8 +184,7 @@ bool matlab_read(Input *in, const Selection *selection)
         return false;
     const bool is_hdf5 = input_peek(in, MATLAB_HEADER_BYTES)[MATLAB_HEADER_BYTES - 3] == 2;
     if (is_hdf5)
-        return input_is_plain_file(in) ? read_path(in, in->path, selection)
-                                       : input_fail(in, "a MAT-file of version 7.3 cannot be packed or piped");
+        return matlab_read_hdf5(in, library, selection);
     const int descriptor = memfd_create("mat", MFD_CLOEXEC);
     FILE *copy = descriptor < 0 ? NULL : fdopen(descriptor, "w");
     if (!copy) {

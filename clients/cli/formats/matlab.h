@@ -1,4 +1,4 @@
-/* MATLAB's .mat files of versions 5 to 7.3, through libmatio. */
+/* MATLAB's .mat files of versions 5 to 7.3, through libmatio and the HDF5 that it brings. */
 #ifndef CLI_FORMATS_MATLAB_H
 #define CLI_FORMATS_MATLAB_H
 
