@@ -39,23 +39,36 @@ static void try_system(const char *path)
     linear_system_free(&system);
 }
 
-static char folder[] = P_tmpdir "/fuzz-XXXXXX", part[sizeof folder + sizeof "/a.00000"];
+enum { MAX_PARTS = 4 };
+static char folder[] = P_tmpdir "/fuzz-XXXXXX", parts[MAX_PARTS][sizeof folder + sizeof "/a.00000"];
 
-static void remove_part(void)
+static void remove_parts(void)
 {
-    unlink(part);
+    for (int i = 0; i < MAX_PARTS; i++)
+        unlink(parts[i]);
+}
+
+static void remove_folder(void)
+{
+    remove_parts();
     rmdir(folder);
 }
 
-/* With this name it may also be a part of hypre's. */
-static const char *named_as_part(const char *path)
+/* With these names they may also be hypre's parts. They are on disk because HDF5 opens no file in memory. */
+static const char *write_parts(Bytes rest)
 {
-    if (!*part) {
-        EXPECT(mkdtemp(folder));
-        snprintf(part, sizeof part, "%s/a.00000", folder);
-        EXPECT(symlink(path, part) == 0 && atexit(remove_part) == 0);
+    if (!*parts[0]) {
+        EXPECT(mkdtemp(folder) && atexit(remove_folder) == 0);
+        for (int i = 0; i < MAX_PARTS; i++)
+            snprintf(parts[i], sizeof *parts, "%s/a.%05d", folder, i);
     }
-    return part;
+    remove_parts();
+    for (int i = 0; i < MAX_PARTS && (!i || rest.size); i++) {
+        const Bytes part = fuzz_take(&rest, "|F|");
+        FILE *file = fopen(parts[i], "w");
+        EXPECT(file && fwrite(part.data, 1, part.size, file) == part.size && fclose(file) == 0);
+    }
+    return parts[0];
 }
 
 /* Opening a file costs more than reading a small one, so each input goes to one reader, chosen by its last byte. */
@@ -63,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size)
         return 0;
-    const char *path = named_as_part(fuzz_file(data, size - 1));
+    const char *path = write_parts((Bytes){data, size - 1});
     switch (data[size - 1] % 4) {
     case 0: try_system(path); break;
     case 1: try_reader(read_matrix, path); break;

@@ -25,6 +25,7 @@ import scipy.sparse as sp
 import zmq
 from formats import matlab_bytes, npz_bytes, petsc_bytes, saved
 from harness import ROOT, Daemon, run
+from matlab_hdf5 import matlab_hdf5_bytes
 from systems import B, T
 from wire import load_schema
 
@@ -63,6 +64,7 @@ def matrices(_):
     ]
     files += [plain.replace(b"%\n", b"%%AMGX 1 1 diagonal rhs\n") + b"1 1 1\n3\n1\n2\n3\n"]
     files += [b"0 1 0 1\n0 0 2.0\n0 1 1\n1 1 3e0\n", b"1 2\n1 0.5\n2 4\n"]
+    files += [b"0 0 0 0\n0 0 2\n|F|1 0 1 0\n|F|1 2 1 2\n1 0 1\n1 1 3\n2 2 1\n", b"1 1\n1 0.5\n|F|2 3\n2 4\n3 1\n"]
     for form in ("csr", "coo", "dia", "bsr"):  # in tar, whose data has no checksum to stop a mutation
         with zipfile.ZipFile(io.BytesIO(saved(sp.save_npz, T.asformat(form)))) as npz:
             files.append(archives({name: npz.read(name) for name in npz.namelist()})[0])
@@ -70,6 +72,11 @@ def matrices(_):
     problem = {"Problem": {"name": "t", "A": T, "b": 1j * B, "aux": {"c": np.array([1, "a"], object)}}, "n": 3}
     files += [matlab_bytes(problem, compress) for compress in (False, True)]
     # A byte at the end chooses the reader.
+    return [each + bytes([reader]) for each in files for reader in range(4)]
+
+
+def matrices_hdf5(_):
+    files = [matlab_hdf5_bytes({"Problem": {"A": T, "b": 1j * B}}, False), matlab_hdf5_bytes({"A": T.toarray()})]
     return [each + bytes([reader]) for each in files for reader in range(4)]
 
 
