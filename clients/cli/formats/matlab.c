@@ -3,8 +3,8 @@
 #include "clients/cli/formats/arrays.h"
 #include "clients/cli/formats/matlab_elements.h"
 #include "clients/cli/formats/matlab_hdf5.h"
+#include "clients/cli/formats/symbols.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,9 +58,8 @@ bool matlab_read(Input *in, const Selection *selection)
     X(Mat_VarGetStructFieldByIndex)                                                                                    \
     X(Mat_VarFree)
 
-#define DECLARE(name) __typeof__(name) *(name);
 static struct {
-    MATIO_FUNCTIONS(DECLARE)
+    MATIO_FUNCTIONS(DECLARE_SYMBOL)
 } matio;
 
 static char complaint[160]; /* libmatio's first error */
@@ -71,13 +70,10 @@ static void on_log(int level, char *message)
         snprintf(complaint, sizeof complaint, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
-static void *library;
-
-static bool load_library(Input *in)
+static bool resolve_library(Input *in, void *library)
 {
-    library = dlopen(MATIO_SONAME, RTLD_NOW);
     bool ok = library;
-#define RESOLVE(name) ok = ok && (*(void **)&matio.name = dlsym(library, #name));
+#define RESOLVE(name) ok = ok && RESOLVE_SYMBOL(matio, library, name);
     MATIO_FUNCTIONS(RESOLVE)
     if (!ok)
         return input_fail(in, "a MATLAB file needs libmatio: %s", dlerror());
@@ -180,7 +176,8 @@ static bool read_path(Input *in, const char *path, const Selection *selection)
 
 bool matlab_read(Input *in, const Selection *selection)
 {
-    if (!load_library(in))
+    void *library = dlopen(MATIO_SONAME, RTLD_NOW);
+    if (!resolve_library(in, library))
         return false;
     const bool is_hdf5 = input_peek(in, MATLAB_HEADER_BYTES)[MATLAB_HEADER_BYTES - 3] == 2;
     if (is_hdf5)

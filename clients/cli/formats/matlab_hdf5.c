@@ -11,8 +11,8 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
 #else
 #include "clients/cli/formats/arrays.h"
 #include "clients/cli/formats/matlab_elements.h"
+#include "clients/cli/formats/symbols.h"
 
-#include <dlfcn.h>
 #include <hdf5.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,14 +45,9 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
     X(H5T_C_S1_g)                                                                                                      \
     X(H5T_NATIVE_DOUBLE_g)
 
-#define DECLARE(name) __typeof__(name) *(name);
 static struct {
-    HDF5_SYMBOLS(DECLARE)
+    HDF5_SYMBOLS(DECLARE_SYMBOL)
 } h5;
-
-/* H5Literate is a macro for a versioned name from HDF5 1.12 on. */
-#define EXPANDED_NAME(name) #name
-#define RESOLVE(name) ok = ok && (*(void **)&h5.name = dlsym(library, EXPANDED_NAME(name)));
 
 enum { MAX_DEFLATE_RATIO = 1032, MIN_LINK_BYTES = 8 };
 
@@ -253,6 +248,7 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
     if (!input_is_plain_file(in) || stat(in->path, &status))
         return input_fail(in, "a MAT-file of version 7.3 cannot be packed or piped");
     bool ok = true;
+#define RESOLVE(name) ok = ok && RESOLVE_SYMBOL(h5, library, name);
     HDF5_SYMBOLS(RESOLVE)
     if (!ok)
         return input_fail(in, "a MAT-file of version 7.3 needs a libmatio with HDF5: %s", dlerror());
