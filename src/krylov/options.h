@@ -22,7 +22,7 @@ enum { METHOD_AUTO, METHODS(METHOD_ENUMERATOR) METHOD_COUNT };
 const char *method_name(int method);
 
 enum { CHECK_INTERVAL_AUTO = -1, MAX_CHECK_INTERVAL = 64 };
-enum { RESTART_AUTO = -1, USUAL_RESTART = 30 };
+enum { RESTART_AUTO = -1, DEFAULT_RESTART = 30 };
 
 typedef struct {
     int method; /* a position in METHOD_CHOICES */
@@ -32,7 +32,7 @@ typedef struct {
 
 static inline int restart_of(const KrylovOptions *options)
 {
-    return options->restart == RESTART_AUTO ? USUAL_RESTART : options->restart;
+    return options->restart == RESTART_AUTO ? DEFAULT_RESTART : options->restart;
 }
 
 typedef enum {

@@ -198,7 +198,7 @@ static int restart_for_field_split(const Matrix *a)
 {
     enum { VECTORS_PER_ENTRY = 3, MAX_RESTART = 120 };
     const int64_t entries = team_total(a->team, a->local.blocks) * a->rows->block_size;
-    return (int)MAX(USUAL_RESTART, MIN(MAX_RESTART, VECTORS_PER_ENTRY * entries / MAX(1, all_block_rows(a->rows))));
+    return (int)MAX(DEFAULT_RESTART, MIN(MAX_RESTART, VECTORS_PER_ENTRY * entries / MAX(1, all_block_rows(a->rows))));
 }
 
 Status attempt_prepare(Solve *solve, SolverChoice choice, Error *err)
