@@ -1,10 +1,16 @@
 /* krylovctl's readers of matrices, vectors and lists, plain or packed, up to the system that it would upload. */
+#include "clients/cli/formats/child_reader.h"
 #include "clients/cli/formats/files.h"
 #include "clients/cli/load.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
 #include <unistd.h>
+
+/* A child process would hide the reader's coverage and its faults. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+bool __wrap_read_in_child(Reader *reader, Input *in, const Selection *selection);
+bool __wrap_read_in_child(Reader *reader, Input *in, const Selection *selection) { return reader(in, selection); }
 
 static void expect_sound(const Entries *entries)
 {

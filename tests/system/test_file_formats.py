@@ -165,6 +165,20 @@ def test_damaged_7_3_files(info, put, version_7_3):
         assert cause in info(put(content), status=2)
 
 
+def test_a_7_3_file_that_crashes_hdf5(info, put, version_7_3, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "handle_segv=0", prepend=":")
+    whole = version_7_3({"A": A})
+    address = whole.index(b"HEAP") + 24
+    assert "the file is damaged" in info(put(whole[:address] + b"\xff" * 8 + whole[address + 8 :]), status=2)
+
+
+def test_a_large_7_3_file(info, put, version_7_3):
+    matrix = sp.random(2000, 2000, 0.02, "csr", random_state=1) * (1 + 2j)
+    report = info(put(version_7_3({"A": matrix, "b": np.ones((2000, 3))})))
+    assert_describes(report, matrix)
+    assert report["vectors"] == 3
+
+
 def test_7_3_structs_that_contain_themselves(info, put, version_7_3):
     with pytest.importorskip("h5py").File(put(version_7_3({"s": {"A": A}})), "r+") as file:
         for field in "abcdefgh":

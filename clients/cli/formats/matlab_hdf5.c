@@ -10,6 +10,7 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
 
 #else
 #include "clients/cli/formats/arrays.h"
+#include "clients/cli/formats/child_reader.h"
 #include "clients/cli/formats/matlab_elements.h"
 #include "clients/cli/formats/symbols.h"
 
@@ -242,16 +243,11 @@ static bool list_group(Place *place, hid_t group)
     return status < 0 ? fail_as_damaged(place->mat->in, place->depth ? place->name : "the file") : !status;
 }
 
-bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
+static bool read_file(Input *in, const Selection *selection)
 {
     struct stat status;
     if (!input_is_plain_file(in) || stat(in->path, &status))
         return input_fail(in, "a MAT-file of version 7.3 cannot be packed or piped");
-    bool ok = true;
-#define RESOLVE(name) ok = ok && RESOLVE_SYMBOL(h5, library, name);
-    HDF5_SYMBOLS(RESOLVE)
-    if (!ok)
-        return input_fail(in, "a MAT-file of version 7.3 needs a libmatio with HDF5: %s", dlerror());
     h5.H5open();
     h5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
 
@@ -266,7 +262,7 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
     h5.H5Tset_size(mat.text_type, MAX_VARIABLE_NAME);
     h5.H5Tinsert(mat.complex_type, "real", 0, *h5.H5T_NATIVE_DOUBLE_g);
     h5.H5Tinsert(mat.complex_type, "imag", sizeof(double), *h5.H5T_NATIVE_DOUBLE_g);
-    ok = list_group(&(Place){.mat = &mat}, mat.file) && variables_read(in, &mat.variables, selection);
+    const bool ok = list_group(&(Place){.mat = &mat}, mat.file) && variables_read(in, &mat.variables, selection);
 
     for (int64_t i = 0; i < mat.variables.count; i++)
         free(mat.variables.items[i].source);
@@ -275,6 +271,15 @@ bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
     release(mat.text_type);
     release(mat.file);
     return ok;
+}
+
+bool matlab_read_hdf5(Input *in, void *library, const Selection *selection)
+{
+    bool ok = true;
+#define RESOLVE(name) ok = ok && RESOLVE_SYMBOL(h5, library, name);
+    HDF5_SYMBOLS(RESOLVE)
+    return ok ? read_in_child(read_file, in, selection)
+              : input_fail(in, "a MAT-file of version 7.3 needs a libmatio with HDF5: %s", dlerror());
 }
 
 #endif
