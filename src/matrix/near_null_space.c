@@ -20,7 +20,8 @@ typedef struct {
     int stride;           /* numbers in a point */
     const double *points; /* of these rows, with up to MAX_NODE_SIZE more on either side */
     int64_t before, after;
-    RowPlace *places;
+    int node_size;    /* 1 if a node is a run of rows with the same point */
+    RowPlace *places; /* of each row in such nodes */
 
     int smallest_node, largest_node, dimension;
     int axis[3]; /* each displacement's number in a point, or -1 */
@@ -49,7 +50,7 @@ static Status fetch_points(Body *body, const CoordinatesInput *given, Arena *are
     const int64_t count = body->before + body->point_count + body->after;
     const bool has_all = d->team->size == 1;
     int64_t *keys = has_all ? NULL : HOST_UNINIT(arena, int64_t, count);
-    body->places = HOST_ARRAY(arena, RowPlace, body->rows);
+    body->places = body->node_size == 1 ? HOST_ARRAY(arena, RowPlace, body->rows) : NULL;
     body->points = given->points;
     TRY(team_check(d->team, arena->backend, err));
     if (has_all)
@@ -72,16 +73,13 @@ static bool same_point(const Body *body, int64_t row, int64_t other)
     return same;
 }
 
-/* A node is `node_size` rows or, if that is 1, a run of rows with the same point. */
-static Status place_rows(Body *body, int node_size, Error *err)
+static Status place_rows(Body *body, Error *err)
 {
-    int next = (int)(body->first % node_size);
-    for (int64_t row = 0; row < body->rows; row++) {
-        int component = next, size = node_size;
-        next = next + 1 < node_size ? next + 1 : 0;
-        for (; node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component - 1); size++)
+    for (int64_t row = 0; body->places && row < body->rows; row++) {
+        int component = 0, size = 1;
+        for (; size <= MAX_NODE_SIZE && same_point(body, row, row - component - 1); size++)
             component++;
-        while (node_size == 1 && size <= MAX_NODE_SIZE && same_point(body, row, row - component + size))
+        while (size <= MAX_NODE_SIZE && same_point(body, row, row - component + size))
             size++;
         if (size > MAX_NODE_SIZE)
             return fail(err, STATUS_BAD_INPUT, "row %" PRId64 " shares its coordinates with over %d others in a row",
@@ -91,13 +89,19 @@ static Status place_rows(Body *body, int node_size, Error *err)
     return STATUS_OK;
 }
 
+static RowPlace place_of(const Body *body, int64_t row)
+{
+    return body->places ? body->places[row]
+                        : (RowPlace){(uint8_t)((body->first + row) % body->node_size), (uint8_t)body->node_size};
+}
+
 /* Collective. Whether most rows are alone in their nodes. */
 static bool is_scalar(Body *body)
 {
     int64_t balance = 0;
     int smallest = MAX_NODE_SIZE, largest = 1;
-    for (int64_t row = 0; row < body->rows; row++) {
-        const int size = body->places[row].node_size;
+    for (int64_t row = 0; row < body->rows && (body->places || row == 0); row++) {
+        const int size = place_of(body, row).node_size;
         balance += size == 1 ? 1 : -1;
         largest = size > largest ? size : largest;
         smallest = size < smallest ? size : smallest;
@@ -183,19 +187,21 @@ static double value_at(ModeTerm term, const double *point)
 static void fill_mode_by_nodes(const Body *body, int mode, double *restrict at_home)
 {
     const int size = body->rows_per_point;
-    for (int first = 0; first < size && first < body->rows; first++) {
-        const ModeTerm term = mode_term(body, mode, body->places[first]);
-        const double *point = body->points + (body->places[0].component + first < size ? 0 : body->stride);
-        for (int64_t row = first; row < body->rows; row += size, point += body->stride)
-            at_home[row * body->d->parts] = value_at(term, point);
-    }
+    const int parts = body->d->parts;
+    ModeTerm terms[MAX_NODE_SIZE];
+    for (int component = 0; component < size; component++)
+        terms[component] = mode_term(body, mode, (RowPlace){(uint8_t)component, (uint8_t)size});
+    const double *point = body->points;
+    for (int64_t row = 0, component = body->first % size; row < body->rows; component = 0, point += body->stride)
+        for (; component < size && row < body->rows; component++)
+            at_home[row++ * parts] = value_at(terms[component], point);
 }
 
 static void fill_mode_by_rows(const Body *body, int mode, double *restrict at_home)
 {
     for (int64_t row = 0; row < body->rows; row++)
         at_home[row * body->d->parts] =
-            value_at(mode_term(body, mode, body->places[row]), body->points + row * body->stride);
+            value_at(mode_term(body, mode, place_of(body, row)), body->points + row * body->stride);
 }
 
 /* Collective. */
@@ -205,7 +211,7 @@ static int count_modes(const Body *body)
     /* Nodes of one size are all alike. */
     const bool alike = body->smallest_node == body->largest_node;
     for (int64_t row = 0; row < body->rows && !(alike && row == MAX_NODE_SIZE); row++) {
-        const int scalar = scalar_number(body, body->places[row]);
+        const int scalar = scalar_number(body, place_of(body, row));
         last = scalar > last ? scalar : last;
     }
     return rigid_modes(body) + (int)team_max(body->d->team, last + 1);
@@ -242,10 +248,11 @@ Status rigid_body_modes(const Distribution *d, const CoordinatesInput *given, Nu
                  .first = d->home[d->team->rank] * side,
                  .rows = home_rows(d) * side,
                  .rows_per_point = rows_per_point,
-                 .stride = given->dimension};
+                 .stride = given->dimension,
+                 .node_size = rows_per_point > 1 ? rows_per_point : side};
     TRY(team_agree(d->team, check_points(d, given, err), err));
     TRY(fetch_points(&body, given, &scratch, err));
-    TRY(team_agree(d->team, place_rows(&body, rows_per_point > 1 ? rows_per_point : side, err), err));
+    TRY(team_agree(d->team, place_rows(&body, err), err));
     if (!is_scalar(&body)) {
         find_axes(&body);
         TRY(import_modes(&body, &scratch, &modes, err));
