@@ -156,16 +156,33 @@ static Csr find_pattern(Gpu *gpu, Arena *arena, const Csr *a, const Csr *b, int3
     return c;
 }
 
-constexpr int SUMS_PER_LANE = 8;
+constexpr int SUMS_PER_LANE = 8, AHEAD = 4;
+
+/* Replaces each column by its position in the ascending list. The binary searches go in step, to overlap their loads.
+ */
+template <int N>
+DEVICE void find_places(const int32_t *columns, int32_t length, int32_t (&column)[AHEAD][N])
+{
+    int32_t low[AHEAD][N] = {};
+    for (; length > 1; length -= length / 2)
+        UNROLLED_FOR (int t = 0; t < AHEAD; t++)
+            UNROLLED_FOR (int u = 0; u < N; u++)
+                low[t][u] += columns[low[t][u] + length / 2] <= column[t][u] ? length / 2 : 0;
+    UNROLLED_FOR (int t = 0; t < AHEAD; t++)
+        UNROLLED_FOR (int u = 0; u < N; u++)
+            column[t][u] = low[t][u];
+}
 
 /* Layout: a group takes the entries of a's row one after another. Its lanes take those of the row of b that each names,
  *         which have different columns, and add them into c's row: in shared memory if it fits, and else in place.
- *         The lanes fetch the places of the next rows of b together, so that they do not wait for each in turn.
+ * Bytes:  bound by latency, so the lanes fetch the starts of b's next rows together, and each loads AT_ONCE entries
+ *         from AHEAD of those rows before it adds any.
  * Sync:   the wavefront, after each entry of a. */
+template <int AT_ONCE>
 static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr c, int lanes)
 {
     __shared__ double near_sums[THREADS * SUMS_PER_LANE], factors[THREADS];
-    __shared__ int32_t near_columns[THREADS * SUMS_PER_LANE], begins[THREADS], ends[THREADS];
+    __shared__ int32_t near_columns[THREADS * SUMS_PER_LANE], begins[THREADS], counts[THREADS];
     const RowGroup group = own_group(lanes);
     const bool has_row = group.row < a.rows;
     const int32_t first = has_row ? c.start[group.row] : 0, length = has_row ? c.start[group.row + 1] - first : 0;
@@ -183,14 +200,30 @@ static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr
         const int32_t row_of_b = wanted ? a.column[k] : 0;
         factors[threadIdx.x] = wanted ? a.values[k] : 0;
         begins[threadIdx.x] = wanted ? b.start[row_of_b] : 0;
-        ends[threadIdx.x] = wanted ? b.start[row_of_b + 1] : 0;
+        counts[threadIdx.x] = wanted ? b.start[row_of_b + 1] - b.start[row_of_b] : 0;
         wave_sync();
-        for (int turn = group.index * lanes; turn < (group.index + 1) * lanes; turn++) {
-            for (int32_t e = begins[turn] + group.lane; e < ends[turn]; e += lanes) {
-                const double part = multiply_unfused(factors[turn], b.values[e]);
-                sums[first_not_below(columns, 0, length, b.column[e])] += part;
+        for (int turn = group.index * lanes; turn < (group.index + 1) * lanes; turn += AHEAD) {
+            int32_t place[AHEAD][AT_ONCE];
+            double value[AHEAD][AT_ONCE];
+            UNROLLED_FOR (int t = 0; t < AHEAD; t++)
+                UNROLLED_FOR (int u = 0; u < AT_ONCE; u++) {
+                    const int32_t e = group.lane + u * lanes;
+                    const bool exists = e < counts[turn + t];
+                    place[t][u] = exists ? b.column[begins[turn + t] + e] : -1;
+                    value[t][u] = exists ? b.values[begins[turn + t] + e] : 0;
+                }
+            find_places(columns, length, place);
+            UNROLLED_FOR (int t = 0; t < AHEAD; t++) {
+                const double factor = factors[turn + t];
+                const int32_t begin = begins[turn + t], count = counts[turn + t];
+                UNROLLED_FOR (int u = 0; u < AT_ONCE; u++)
+                    if (group.lane + u * lanes < count)
+                        sums[place[t][u]] += multiply_unfused(factor, value[t][u]);
+                for (int32_t e = group.lane + AT_ONCE * lanes; e < count; e += lanes)
+                    sums[first_not_below(columns, 0, length, b.column[begin + e])] +=
+                        multiply_unfused(factor, b.values[begin + e]);
+                wave_sync();
             }
-            wave_sync();
         }
     }
     for (int32_t at = group.lane; near && at < length; at += lanes)
@@ -200,8 +233,10 @@ static __global__ void __launch_bounds__(THREADS) add_products(Csr a, Csr b, Csr
 void gpu_spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t, const Csr *c)
 {
     Gpu *gpu = gpu_of(backend);
-    const int lanes = std::max(lanes_for(gpu, b, 4) / 2, std::max(4, lanes_for(gpu, c, 4) / 4));
-    launch(gpu, add_products, divide_up(a->rows, THREADS / lanes), THREADS, *a, *b, *c, lanes);
+    const int lanes = std::max({lanes_for(gpu, b, 4) / 2, lanes_for(gpu, c, 4) / 4, AHEAD});
+    const bool has_short_rows = (int64_t)lanes * b->rows >= 4 * (int64_t)b->nnz / 3;
+    launch(gpu, has_short_rows ? add_products<1> : add_products<2>, divide_up(a->rows, THREADS / lanes), THREADS, *a,
+           *b, *c, lanes);
 }
 
 Csr gpu_spgemm(Backend *backend, Arena *arena, const Csr *a, const Csr *b, int32_t columns)
