@@ -81,23 +81,27 @@ typedef struct {
 #define AGGREGATION_ROW_KERNELS(X)                                                                                     \
     X(list_diagonal, BlockDiagonal)                                                                                    \
     X(mark_referenced, BlockDiagonal)                                                                                  \
-    X(find_decoupled, BlockDiagonal)                                                                                   \
     X(invert_diagonal, BlockDiagonal)                                                                                  \
     X(make_noise, BlockDiagonal)                                                                                       \
     X(finish_diagonal, BlockDiagonal)                                                                                  \
-    X(weigh_couplings, BlockDiagonal)                                                                                  \
     X(join_aggregate, Joining)                                                                                         \
     X(count_tentative, Tentative)                                                                                      \
     X(list_tentative, Tentative)                                                                                       \
     X(copy_candidates, Tentative)                                                                                      \
-    X(factor_aggregate, Tentative)                                                                                     \
     X(orthonormalise, Tentative)                                                                                       \
-    X(smooth_tentative, Tentative)                                                                                     \
+    X(smooth_tentative, Tentative)
+
+#define AGGREGATION_LANE_KERNELS(X)                                                                                    \
+    X(find_decoupled, BlockDiagonal)                                                                                   \
+    X(weigh_couplings, BlockDiagonal)                                                                                  \
+    X(factor_aggregate, Tentative)                                                                                     \
     X(transpose_block, BlockTransposition)                                                                             \
     X(store_scaled_blocks, BlockScaling)
 
+#define AGGREGATION_KERNELS(X) AGGREGATION_ROW_KERNELS(X) AGGREGATION_LANE_KERNELS(X)
+
 typedef struct AggregationOps {
-    AGGREGATION_ROW_KERNELS(ROW_KERNEL_SLOT)
+    AGGREGATION_KERNELS(ROW_KERNEL_SLOT)
 
     /* As in MultigridOps, for blocks. There is no `remainder`. */
     void (*spgemm_numeric)(Backend *, const Csr *a, const Csr *b, int32_t columns, const Csr *c);

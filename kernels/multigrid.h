@@ -139,7 +139,6 @@ typedef struct {
 
 #define MULTIGRID_ROW_KERNELS(X)                                                                                       \
     X(extract_pattern, ScalarExtraction)                                                                               \
-    X(extract_values, ScalarExtraction)                                                                                \
     X(mark_coupled_columns, ScalarExtraction)                                                                          \
     X(scale_lone_column, ScalarExtraction)                                                                             \
     X(find_zero_diagonal, ScalarExtraction)                                                                            \
@@ -173,11 +172,13 @@ typedef struct {
     X(pick_integers, Picking)                                                                                          \
     X(add_at_positions, Picking)                                                                                       \
     X(l1_row_norms, ScaledCsr)                                                                                         \
-    X(store_scaled, ScaledCsr)                                                                                         \
     X(mark_boundary, BoundaryRows)                                                                                     \
     X(list_boundary, BoundaryRows)                                                                                     \
     X(add_boundary, BoundaryRows)                                                                                      \
     X(divide, Quotient)
+
+#define MULTIGRID_LANE_KERNELS(X) X(extract_values, ScalarExtraction) X(store_scaled, ScaledCsr)
+#define MULTIGRID_KERNELS(X) MULTIGRID_ROW_KERNELS(X) MULTIGRID_LANE_KERNELS(X)
 
 /* out = alpha x + beta b + gamma M x. `out` may be b, but not x. A term whose factor is zero is not read. */
 typedef struct {
@@ -187,7 +188,7 @@ typedef struct {
 } SpmvArgs;
 
 typedef struct MultigridOps {
-    MULTIGRID_ROW_KERNELS(ROW_KERNEL_SLOT)
+    MULTIGRID_KERNELS(ROW_KERNEL_SLOT)
 
     /* SpGEMM: a b, whose columns ascend. b has `columns` columns, and no duplicates in a row. Each value is summed in
      * the order of a's row. */

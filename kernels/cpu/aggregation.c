@@ -1,7 +1,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/rowwise/aggregate.h"
 
-AGGREGATION_ROW_KERNELS(CPU_ROW_KERNEL)
+AGGREGATION_KERNELS(CPU_ROW_KERNEL)
 
 /* The block shapes of elasticity in two and three dimensions, which get loops of constant length. */
 #define BLOCK_SHAPES(X) X(2, 2) X(2, 3) X(3, 2) X(3, 3) X(3, 6) X(6, 3) X(6, 6)
@@ -104,6 +104,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 
 const AggregationOps *cpu_aggregation_ops(void)
 {
-    static const AggregationOps ops = {AGGREGATION_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm_numeric, spmv_axpby};
+    static const AggregationOps ops = {AGGREGATION_KERNELS(ROW_KERNEL_ENTRY) spgemm_numeric, spmv_axpby};
     return &ops;
 }

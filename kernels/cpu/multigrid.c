@@ -5,7 +5,7 @@
 
 #include <sys/param.h>
 
-MULTIGRID_ROW_KERNELS(CPU_ROW_KERNEL)
+MULTIGRID_KERNELS(CPU_ROW_KERNEL)
 
 /* SpGEMM is Gustavson's algorithm. The rows of b are short and of any length, so that a loop over each would mostly end
  * in a mispredicted branch. They are therefore copied into one list, a whole vector at a time, and added from there.
@@ -272,5 +272,5 @@ void cpu_spmm_axpby(Backend *backend, const ScaledCsr *m, const SpmmArgs *s)
     multiply_vectors(backend, m, s->vectors.count, each);
 }
 
-const MultigridOps cpu_multigrid_ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm, spgemm_numeric, spmv_axpby,
+const MultigridOps cpu_multigrid_ops = {MULTIGRID_KERNELS(ROW_KERNEL_ENTRY) spgemm, spgemm_numeric, spmv_axpby,
                                         cpu_aggregation_ops};

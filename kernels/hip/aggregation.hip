@@ -22,13 +22,12 @@ EVERYWHERE void set_shape(Tentative *t, int height, int width)
     t->t.width = t->p.width = t->transposed.height = width;
 }
 
-/* As GPU_ROW_KERNEL, with the block shapes of 3-D elasticity as constants: loops unroll, and blocks stay in registers.
- */
-#define SHAPED_ROW_KERNEL(name, Arguments)                                                                             \
+/* As GPU_KERNEL_ON_ROWS, with the block shapes of 3-D elasticity as constants, so that blocks stay in registers. */
+#define SHAPED_KERNEL(name, Arguments, LANES)                                                                          \
     template <int HEIGHT, int WIDTH>                                                                                   \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments given)              \
     {                                                                                                                  \
-        const int64_t i = thread_index();                                                                              \
+        const int64_t i = thread_index() / (LANES);                                                                    \
         Arguments arguments = given;                                                                                   \
         if (HEIGHT)                                                                                                    \
             set_shape(&arguments, HEIGHT, WIDTH);                                                                      \
@@ -44,10 +43,13 @@ EVERYWHERE void set_shape(Tentative *t, int height, int width)
             kernel = width == 3 ? name##_kernel<3, 3> : name##_kernel<3, 6>;                                           \
         if (height == 6 && (width == 3 || width == 6))                                                                 \
             kernel = width == 3 ? name##_kernel<6, 3> : name##_kernel<6, 6>;                                           \
-        launch(gpu_of(backend), kernel, divide_up(count, THREADS), THREADS, count, arguments);                         \
+        launch(gpu_of(backend), kernel, divide_up(count, THREADS / (LANES)), THREADS, count, arguments);               \
     }
+#define SHAPED_ROW_KERNEL(name, Arguments) SHAPED_KERNEL(name, Arguments, 1)
+#define SHAPED_LANE_KERNEL(name, Arguments) SHAPED_KERNEL(name, Arguments, ROW_LANES)
 
 AGGREGATION_ROW_KERNELS(SHAPED_ROW_KERNEL)
+AGGREGATION_LANE_KERNELS(SHAPED_LANE_KERNEL)
 
 /* Calls `body` with a block's side as a constant, where it is one of elasticity's, and otherwise with the constant 0.
  */
@@ -185,6 +187,6 @@ static void spmv_axpby(Backend *backend, const ScaledCsr *m, const SpmvArgs *s)
 
 const AggregationOps *gpu_aggregation_ops()
 {
-    static const AggregationOps ops = {AGGREGATION_ROW_KERNELS(ROW_KERNEL_ENTRY) spgemm_numeric, spmv_axpby};
+    static const AggregationOps ops = {AGGREGATION_KERNELS(ROW_KERNEL_ENTRY) spgemm_numeric, spmv_axpby};
     return &ops;
 }

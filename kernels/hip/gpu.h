@@ -14,6 +14,7 @@
 #define DEVICE static __device__ __forceinline__
 
 constexpr int THREADS = 256;
+constexpr int ROW_LANES = 8; /* see rowwise/lanes.h */
 
 /* In a grid whose thread blocks have THREADS threads. */
 DEVICE int64_t thread_index() { return (int64_t)blockIdx.x * THREADS + threadIdx.x; }
@@ -97,18 +98,20 @@ auto with_block_size(int size, Body body)
         return size == B ? body(std::integral_constant<int, B>()) : with_block_size<B - 1>(size, body);
 }
 
-/* Launches row_NAME of kernels/rowwise. Layout: a thread for each row. Sync: none but its own atomics. */
-#define GPU_ROW_KERNEL(name, Arguments)                                                                                \
+/* Launches row_NAME of kernels/rowwise. Layout: LANES threads for each row. Sync: none but its own. */
+#define GPU_KERNEL_ON_ROWS(name, Arguments, LANES)                                                                     \
     static __global__ void __launch_bounds__(THREADS) name##_kernel(int32_t count, const Arguments arguments)          \
     {                                                                                                                  \
-        const int64_t i = thread_index();                                                                              \
+        const int64_t i = thread_index() / (LANES);                                                                    \
         if (i < count)                                                                                                 \
             row_##name(&arguments, (int32_t)i);                                                                        \
     }                                                                                                                  \
     static void name(Backend *backend, int32_t count, const Arguments *arguments)                                      \
     {                                                                                                                  \
-        launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS), THREADS, count, *arguments);                 \
+        launch(gpu_of(backend), name##_kernel, divide_up(count, THREADS / (LANES)), THREADS, count, *arguments);       \
     }
+#define GPU_ROW_KERNEL(name, Arguments) GPU_KERNEL_ON_ROWS(name, Arguments, 1)
+#define GPU_LANE_KERNEL(name, Arguments) GPU_KERNEL_ON_ROWS(name, Arguments, ROW_LANES)
 
 void gpu_gather(Backend *, const GatherMap *, const void *from, bool from_fp32, double *to);
 void gpu_scatter(Backend *, const GatherMap *, const double *from, double *to);

@@ -6,6 +6,7 @@
 #include "kernels/rowwise/multigrid.h"
 
 MULTIGRID_ROW_KERNELS(GPU_ROW_KERNEL)
+MULTIGRID_LANE_KERNELS(GPU_LANE_KERNEL)
 
 /* A thread block's entries, and among them those of a lane's row. */
 struct RowRange {
@@ -154,7 +155,7 @@ void gpu_spmm_axpby(Backend *backend, const ScaledCsr *m, const SpmmArgs *s)
 
 const MultigridOps *gpu_multigrid_ops()
 {
-    static const MultigridOps ops = {MULTIGRID_ROW_KERNELS(ROW_KERNEL_ENTRY) gpu_spgemm, gpu_spgemm_numeric, spmv_axpby,
+    static const MultigridOps ops = {MULTIGRID_KERNELS(ROW_KERNEL_ENTRY) gpu_spgemm, gpu_spgemm_numeric, spmv_axpby,
                                      gpu_aggregation_ops};
     return &ops;
 }

@@ -3,7 +3,7 @@
 #define KERNELS_ROWWISE_AGGREGATE_H
 
 #include "kernels/aggregation.h"
-#include "kernels/rowwise/common.h"
+#include "kernels/rowwise/lanes.h"
 
 /* Row r of block k. */
 EVERYWHERE double *row_in_block(const Csr *m, int32_t k, int r)
@@ -40,13 +40,13 @@ EVERYWHERE double diagonal_before_cancellation(const BlockDiagonal *d, int32_t i
 {
     const Csr *r = &d->restriction;
     double sum = 0;
-    FOR_ENTRIES (k, *r, i / r->height)
+    FOR_LANE_ENTRIES (k, *r, i / r->height)
         for (int c = 0; c < r->width; c++) {
             const double scale = d->finer_scale[(int64_t)r->column[k] * r->width + c];
             const double term = scale > 0 ? row_in_block(r, k, i % r->height)[c] / scale : 0;
             sum += multiply_unfused(term, term);
         }
-    return sum;
+    return row_sum(sum);
 }
 
 /* An unknown is decoupled if sum_j |a_ij| <= 0.02 |a_ii| over j != i, or if its column has only the diagonal. A body
@@ -55,7 +55,7 @@ EVERYWHERE void row_find_decoupled(const BlockDiagonal *d, int32_t i)
 {
     const int n = d->a.height, r = i % n;
     double entry = 0, couplings = 0;
-    FOR_ENTRIES (k, d->a, i / n) {
+    FOR_LANE_ENTRIES (k, d->a, i / n) {
         const double *row = row_in_block(&d->a, k, r);
         const int own = d->a.column[k] == i / n ? r : -1;
         for (int c = 0; c < n; c++) {
@@ -63,8 +63,12 @@ EVERYWHERE void row_find_decoupled(const BlockDiagonal *d, int32_t i)
             couplings += c == own ? 0 : fabs(row[c]);
         }
     }
+    entry = row_sum(entry);
+    couplings = row_sum(couplings);
     if (d->finer_scale && fabs(entry) < 1e-11 * diagonal_before_cancellation(d, i))
         entry = 0;
+    if (row_lane() > 0)
+        return;
     /* A dropped near-null-space vector leaves a row of zeros, which a child solver could not factor. */
     if (d->finer_scale && entry == 0 && couplings == 0 && diagonal_position(&d->a, i / n) >= 0)
         row_in_block(&d->a, diagonal_position(&d->a, i / n), r)[r] = entry = 1;
@@ -149,7 +153,7 @@ EVERYWHERE void row_weigh_couplings(const BlockDiagonal *d, int32_t node)
 {
     const int n = d->a.height;
     const double *own = d->scale + (int64_t)node * n;
-    FOR_ENTRIES (k, d->a, node) {
+    FOR_LANE_ENTRIES (k, d->a, node) {
         const double *block = row_in_block(&d->a, k, 0), *other = d->scale + (int64_t)d->a.column[k] * n;
         double square = 0;
         for (int r = 0; r < n; r++)
@@ -214,19 +218,22 @@ EVERYWHERE double dot_rows(const Csr *m, int32_t node, int u, int v)
 }
 
 /* For each aggregate: the triangle B_c of B = Q B_c, by modified Gram-Schmidt, which overwrites B^T. A vector that
- * depends on the earlier ones there, as on two nodes or on a roller, gets a row of zeros. */
+ * depends on the earlier ones there, as on two nodes or on a roller, gets a row of zeros. A lane takes a vector. */
 EVERYWHERE void row_factor_aggregate(const Tentative *t, int32_t node)
 {
     const Csr *b = &t->transposed;
     const int m = b->height;
-    double *triangle = t->coarse_b + (int64_t)node * m * m, squares[MAX_NODE_UNKNOWNS];
-    for (int u = 0; u < m; u++)
-        squares[u] = dot_rows(b, node, u, u);
+    double *triangle = t->coarse_b + (int64_t)node * m * m;
+    FOR_LANE (v, m)
+        triangle[v * m + v] = dot_rows(b, node, v, v);
     for (int u = 0; u < m; u++) {
-        const double square = dot_rows(b, node, u, u), norm = square > 1e-20 * squares[u] ? sqrt(square) : 0;
-        for (int v = 0; v < m; v++)
+        row_sync();
+        const double square = dot_rows(b, node, u, u), norm = square > 1e-20 * triangle[u * m + u] ? sqrt(square) : 0;
+        row_sync();
+        FOR_LANE (v, m) {
             triangle[u * m + v] = u == v ? norm : 0;
-        for (int v = u + 1; norm > 0 && v < m; v++) {
+            if (v <= u || norm == 0)
+                continue;
             const double product = dot_rows(b, node, u, v), share = product / square;
             triangle[u * m + v] = product / norm;
             FOR_ENTRIES (k, *b, node)
@@ -278,7 +285,7 @@ EVERYWHERE void row_transpose_block(const BlockTransposition *t, int32_t k)
 {
     const int height = t->to.height, width = t->to.width;
     const double *from = t->from + (int64_t)t->source[k] * height * width;
-    for (int r = 0; r < height; r++)
+    FOR_LANE (r, height)
         for (int c = 0; c < width; c++)
             row_in_block(&t->to, k, r)[c] = from[c * height + r];
 }
@@ -288,7 +295,7 @@ EVERYWHERE void row_store_scaled_blocks(const BlockScaling *s, int32_t i)
 {
     const Csr *m = &s->out.m;
     const int height = m->height, width = m->width, r = i % height;
-    FOR_ENTRIES (k, *m, i / height) {
+    FOR_LANE_ENTRIES (k, *m, i / height) {
         const double *block = row_in_block(m, k, 0);
         double row[MAX_NODE_UNKNOWNS];
         for (int c = 0; c < width; c++) {

@@ -2,7 +2,7 @@
 #ifndef KERNELS_ROWWISE_REARRANGE_H
 #define KERNELS_ROWWISE_REARRANGE_H
 
-#include "kernels/rowwise/common.h"
+#include "kernels/rowwise/lanes.h"
 
 /* For each entry of `from`. */
 EVERYWHERE void row_count_columns(const Transposition *t, int32_t k) { fetch_add(&t->to.start[t->from.column[k]], 1); }
@@ -93,7 +93,7 @@ EVERYWHERE void row_store_scaled(const ScaledCsr *s, int32_t i)
 {
     const double row_scale = s->row_scale ? s->row_scale[i] : 1;
     double lost = 0;
-    FOR_ENTRIES (k, s->m, i) {
+    FOR_LANE_ENTRIES (k, s->m, i) {
         const int32_t j = s->m.column[k];
         const double scaled = s->column_scale ? multiply_unfused(s->m.values[k], s->column_scale[j]) : s->m.values[k];
         const double value = scaled / row_scale + (j == i ? s->shift : 0);
@@ -103,7 +103,10 @@ EVERYWHERE void row_store_scaled(const ScaledCsr *s, int32_t i)
         else
             ((double *)s->values)[k] = value;
     }
-    if (s->remainder)
+    if (!s->remainder)
+        return;
+    lost = row_sum(lost);
+    if (row_lane() == 0)
         s->remainder[i] = (float)lost;
 }
 

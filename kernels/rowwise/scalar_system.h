@@ -3,6 +3,7 @@
 #define KERNELS_ROWWISE_SCALAR_SYSTEM_H
 
 #include "kernels/rowwise/block_row.h"
+#include "kernels/rowwise/lanes.h"
 
 /* How many rows of the result come from one block row. */
 EVERYWHERE int extracted_rows_per_block(const ScalarExtraction *c)
@@ -50,7 +51,7 @@ EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
     const int per_block = extracted_rows_per_block(c), n = c->interior.device.block_size;
     const BlockRow row = block_row(&c->interior, &c->boundary, i / per_block);
     const EntryRange wells = listed_range(&c->wells, i);
-    for (int32_t e = 0; e < row.length; e++) {
+    FOR_LANE (e, row.length) {
         const int32_t k = c->out.start[i] + e + (e < row.interior_length ? 0 : wells.length);
         const double *block = block_values(&row, e);
         if (c->keeps_blocks)
@@ -61,7 +62,7 @@ EVERYWHERE void row_extract_values(const ScalarExtraction *c, int32_t i)
         else
             c->out.values[k] = block[i % per_block * (per_block + 1)];
     }
-    for (int32_t e = 0; e < wells.length; e++) {
+    FOR_LANE (e, wells.length) {
         const int32_t k = c->out.start[i] + row.interior_length + e;
         const double *given = c->wells.values + (int64_t)(wells.first + e) * n, one = 1;
         c->out.values[k] = i < c->interior.device.rows ? reduce_block(c, i, k, given, 1, &one) : given[0];
