@@ -129,22 +129,26 @@ DEVICE void solve_slice(const BatchSweep &sweep, Slice slice, SpinLimit &spin_li
     }
     HeldEntries<B, W> entries(sweep, slice, at, 0);
     double next[R];
-    const auto load_right_hand_side = [&](int c) {
+    /* Without the prefetches, polling a result and storing part of a sector both wait for device memory. Any further
+     * ahead, the lines crowd each other out of the cache. */
+    const auto load_ahead = [&](int c) {
         UNROLLED_FOR (int r = 0; r < R; r++)
             next[r] = lower ? sweep.vectors.in[c][in_matrix[r]]
                             : load_once(sweep.other_results + c * length + (in_sweep + r * rows));
+        UNROLLED_FOR (int r = 0; r < R; r++) {
+            prefetch(sweep.triangle.results + c * length + (in_sweep + r * rows));
+            if (!lower)
+                prefetch(sweep.vectors.out[c] + in_matrix[r]);
+        }
     };
-    load_right_hand_side(0);
+    load_ahead(0);
 #pragma unroll 1
     for (int c = 0; c < sweep.vectors.count; c++) {
         double *results = sweep.triangle.results + c * length, sum[R];
         UNROLLED_FOR (int r = 0; r < R; r++)
             sum[r] = next[r];
         if (c + 1 < sweep.vectors.count)
-            load_right_hand_side(c + 1);
-        if (c + 2 < sweep.vectors.count) /* so that polling them does not go to device memory */
-            UNROLLED_FOR (int r = 0; r < R; r++)
-                prefetch(results + 2 * length + (in_sweep + r * rows));
+            load_ahead(c + 1);
         if (lower) {
             UNROLLED_FOR (int r = 0; r < R; r++)
                 shared.unknowns[r * WAVE + lane_id()] = sum[r];
