@@ -56,6 +56,14 @@ EVERYWHERE void panel_load(int n, const double *const *vectors, int64_t at, Pane
             numbers[i].pair[p] = (Pair){vectors[2 * p][at + i], vectors[2 * p + 1][at + i]};
 }
 
+/* For the rows that follow one which reads these numbers: a batch has more streams than the hardware prefetches. */
+EVERYWHERE void panel_prefetch(int n, const double *const *vectors, int64_t at)
+{
+    enum { AHEAD = 32 };
+    for (int c = 0; n > 1 && c < PANEL; c++)
+        __builtin_prefetch(vectors[c] + at + AHEAD);
+}
+
 EVERYWHERE void panel_store(int n, const PanelNumber *numbers, double *const *vectors, int64_t at)
 {
     for (int c = 0; c < PANEL; c++)

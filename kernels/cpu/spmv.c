@@ -41,6 +41,7 @@ EVERYWHERE void multiply_panel(int n, const LocalMatrix *a, int32_t first, int32
         PanelNumber sum[PANEL_MAX_BLOCK];
         panel_clear(n, sum);
         for (int64_t k = row_start[row]; k < row_start[row + 1]; k++) {
+            panel_prefetch(n, panel.in, (int64_t)column[k] * n);
             prefetch_blocks(n, values, false, k * n * n);
             panel_add_block_times(n, 1, values, false, k * n * n, panel.in, (int64_t)column[k] * n, sum);
         }
