@@ -140,11 +140,12 @@ def test_ilu_gives_way_to_multigrid_on_convection(client):
 
 @pytest.mark.ranks(1)
 @pytest.mark.usefixtures("with_mumps")
-def test_cheap_factors_spare_multigrid_its_set_up(client):
+def test_cheap_factors_spare_multigrid_its_set_up(client, device):
+    """On a GPU, multigrid is the cheaper of the two."""
     matrix, b = whirl(150, 30), np.ones(150**2)
     result = client.solve(matrix, b)
     assert_solved(result, matrix, b)
-    assert (result.pc, len(steps(result))) == ("direct", 1)
+    assert (result.pc, len(steps(result))) == ("amg" if device == "gpu" else "direct", 1)
 
 
 def test_a_remembered_step_gives_way_when_the_values_change_their_kind(client):
