@@ -1,7 +1,7 @@
 """usage: sharing.py [--device auto|gpu|cpu] [--ranks N]
 
 On loopback, without keys and with them: how soon status requests are answered during a long solve, the round trip of a
-tiny solve, and the rate of uploads. krylovd must be on PATH.
+tiny solve, and the rate of uploads over sockets. krylovd must be on PATH.
 """
 
 import argparse
@@ -54,7 +54,7 @@ def upload_rate(connect, streams):
     """Of one block in many repeats, less the daemon's time on the values once they have all arrived."""
     values = np.tile(np.eye(SIDE) / BLOCKS, (BLOCKS, 1, 1))
     rates = []
-    with connect(streams=streams) as client:
+    with connect(streams=streams, copy_threads=0) as client:
         repeats = krylovd.bsr(np.array([0, BLOCKS], np.int32), np.zeros(BLOCKS, np.int32), values, SIDE)
         matrix = client.matrix(repeats, device="cpu")
         for _ in range(UPLOADS):
