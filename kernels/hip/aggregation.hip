@@ -64,64 +64,120 @@ static void with_side(int side, Body body)
     }
 }
 
-/* Layout: a thread block takes a row of c, and the blocks of a's row one after another. Each thread takes one column of
- *         a block in the row of b that it names, and adds its product into c in place.
- * Bytes:  c's row stays in the cache; bound by latency, so the threads fetch the places of b's next rows together.
- * Sync:   a barrier after each block of a. */
+/* A thread's column of a block of c. */
 template <int HEIGHT, int INNER>
-static __global__ void __launch_bounds__(THREADS) add_block_products(Csr a, Csr b, Csr c)
+struct BlockColumn {
+    int given_height, given_inner, width, v;
+    double sums[HEIGHT ? HEIGHT : MAX_NODE_UNKNOWNS] = {};
+
+    __device__ __forceinline__ BlockColumn(const Csr &a, const Csr &b)
+        : given_height(a.height), given_inner(a.width), width(b.width), v(threadIdx.x % b.width)
+    {
+    }
+
+    __device__ __forceinline__ int height() const { return HEIGHT ? HEIGHT : given_height; }
+    __device__ __forceinline__ int inner() const { return INNER ? INNER : given_inner; }
+
+    /* Adds block k of a times block e of b. */
+    __device__ __forceinline__ void add(const Csr &a, int64_t k, const Csr &b, int64_t e)
+    {
+        const double *left = a.values + k * height() * inner(), *right = b.values + e * inner() * width + v;
+        UNROLLED_FOR (int s = 0; s < inner(); s++)
+            UNROLLED_FOR (int r = 0; r < height(); r++)
+                sums[r] += multiply_unfused(left[r * inner() + s], right[s * width]);
+    }
+
+    __device__ __forceinline__ void load(const Csr &c, int64_t position)
+    {
+        UNROLLED_FOR (int r = 0; r < height(); r++)
+            sums[r] = c.values[(position * height() + r) * width + v];
+    }
+
+    __device__ __forceinline__ void store(const Csr &c, int64_t position) const
+    {
+        UNROLLED_FOR (int r = 0; r < height(); r++)
+            c.values[(position * height() + r) * width + v] = sums[r];
+    }
+};
+
+/* Layout: a thread has a column of one of the `length` blocks of c from `first` on, in its registers. For a run of a's
+ *         blocks, the threads first note in a table which block of b each sends to each of those. Then they add.
+ * Sync:   three barriers for each run. */
+template <int HEIGHT, int INNER>
+DEVICE void gather_block_products(const Csr &a, const Csr &b, const Csr &c, int32_t row, int32_t first, int length)
 {
-    constexpr int NEAR_COLUMNS = 256;
-    __shared__ int32_t near_columns[NEAR_COLUMNS], begins[THREADS], counts[THREADS];
-    const int height = HEIGHT ? HEIGHT : a.height, inner = INNER ? INNER : a.width, width = b.width;
-    const int32_t first = c.start[blockIdx.x], end = c.start[blockIdx.x + 1];
-    for (int64_t at = (int64_t)first * height * width + threadIdx.x; at < (int64_t)end * height * width;
-         at += blockDim.x)
-        c.values[at] = 0;
-    const int v = threadIdx.x % width, own = threadIdx.x / width, step = blockDim.x / width;
-    const bool near = end - first <= NEAR_COLUMNS;
-    const int32_t *columns = near ? near_columns : c.column + first;
-    for (int32_t at = threadIdx.x; near && at < end - first; at += blockDim.x)
-        near_columns[at] = c.column[first + at];
-    const int32_t a_first = a.start[blockIdx.x], a_length = a.start[blockIdx.x + 1] - a_first;
-    for (int32_t k = 0; k < a_length; k++) {
-        const int turn = k & (blockDim.x - 1);
+    constexpr int TABLE = 8 * THREADS;
+    __shared__ int32_t columns[THREADS], table[TABLE];
+    BlockColumn<HEIGHT, INNER> column(a, b);
+    const int own = threadIdx.x / column.width, area = column.height() * column.inner();
+    for (int32_t k = a.start[row], end = a.start[row + 1], count; k < end; k += count) {
+        count = min(TABLE / length, end - k);
         __syncthreads();
-        if (turn == 0) {
-            const int32_t row_of_b = a.column[a_first + min(k + (int)threadIdx.x, a_length - 1)];
-            begins[threadIdx.x] = b.start[row_of_b];
-            counts[threadIdx.x] = b.start[row_of_b + 1] - b.start[row_of_b];
-            __syncthreads();
-        }
-        const double *left = a.values + (int64_t)(a_first + k) * height * inner;
-        for (int32_t e = own; own < step && e < counts[turn]; e += step) {
-            const double *right = b.values + (int64_t)(begins[turn] + e) * inner * width + v;
-            double factors[INNER ? INNER : MAX_NODE_UNKNOWNS], sums[HEIGHT ? HEIGHT : MAX_NODE_UNKNOWNS];
-            UNROLLED_FOR (int s = 0; s < inner; s++)
-                factors[s] = right[s * width];
-            const int32_t position = first + first_not_below(columns, 0, end - first, b.column[begins[turn] + e]);
-            double *out = c.values + (int64_t)position * height * width + v;
-            UNROLLED_FOR (int r = 0; r < height; r++)
-                sums[r] = out[r * width];
-            UNROLLED_FOR (int s = 0; s < inner; s++)
-                UNROLLED_FOR (int r = 0; r < height; r++)
-                    sums[r] += multiply_unfused(left[r * inner + s], factors[s]);
-            UNROLLED_FOR (int r = 0; r < height; r++)
-                out[r * width] = sums[r];
+        if ((int)threadIdx.x < length)
+            columns[threadIdx.x] = c.column[first + threadIdx.x];
+        for (int at = threadIdx.x; at < count * length; at += blockDim.x)
+            table[at] = -1;
+        for (int at = 16 * threadIdx.x; at < count * area; at += 16 * blockDim.x)
+            prefetch(a.values + (int64_t)k * area + at);
+        __syncthreads();
+        for (int t = threadIdx.x / ROW_LANES; t < count; t += blockDim.x / ROW_LANES)
+            FOR_LANE_ENTRIES (e, b, a.column[k + t])
+                if (const int32_t at = find_column(columns, 0, length, b.column[e]); at >= 0)
+                    table[t * length + at] = (int32_t)e;
+        __syncthreads();
+        for (int t = 0; own < length && t < count; t++)
+            if (const int32_t e = table[t * length + own]; e >= 0)
+                column.add(a, k + t, b, e);
+    }
+    if (own < length)
+        column.store(c, first + own);
+}
+
+/* Layout: the threads take the blocks of a's row one after another, and add the products of each into c in place.
+ * Sync:   a barrier for each block of a. */
+template <int HEIGHT, int INNER>
+DEVICE void scatter_block_products(const Csr &a, const Csr &b, const Csr &c, int32_t row)
+{
+    BlockColumn<HEIGHT, INNER> column(a, b);
+    const int own = threadIdx.x / column.width, step = blockDim.x / column.width;
+    for (int64_t at = (int64_t)c.start[row] + own; own < step && at < c.start[row + 1]; at += step)
+        column.store(c, at);
+    FOR_ENTRIES (k, a, row) {
+        __syncthreads();
+        for (int64_t e = (int64_t)b.start[a.column[k]] + own; own < step && e < b.start[a.column[k] + 1]; e += step) {
+            const int32_t position = first_not_below(c.column, c.start[row], c.start[row + 1], b.column[e]);
+            column.load(c, position);
+            column.add(a, k, b, e);
+            column.store(c, position);
         }
     }
+}
+
+/* `sharing` thread blocks take a row of c. Gathering costs its length times that of a's row, so a long one scatters. */
+template <int HEIGHT, int INNER>
+static __global__ void __launch_bounds__(THREADS) add_block_products(Csr a, Csr b, Csr c, int sharing)
+{
+    constexpr int MAX_GATHERED = 512;
+    const int32_t row = blockIdx.x / sharing, first = c.start[row], length = c.start[row + 1] - first;
+    const int share = blockIdx.x % sharing, step = blockDim.x / b.width;
+    if (length <= MAX_GATHERED)
+        for (int at = share * step; at < length; at += sharing * step)
+            gather_block_products<HEIGHT, INNER>(a, b, c, row, first + at, min(step, length - at));
+    else if (share == 0)
+        scatter_block_products<HEIGHT, INNER>(a, b, c, row);
 }
 
 static void spgemm_numeric(Backend *backend, const Csr *a, const Csr *b, int32_t, const Csr *c)
 {
     Gpu *gpu = gpu_of(backend);
-    int threads = gpu->wave;
-    while (threads < THREADS && (int64_t)threads * b->rows < (int64_t)b->nnz * b->width)
-        threads *= 2;
+    /* A thread for each scalar column of a row that is a quarter longer than the mean. */
+    const int64_t wanted = divide_up((int64_t)c->nnz * b->width * 5, std::max(c->rows, 1) * 4LL);
+    const int threads = (int)std::clamp<int64_t>(divide_up(wanted, gpu->wave) * gpu->wave, gpu->wave, THREADS);
+    const int sharing = (int)std::clamp<int64_t>(divide_up(wanted, THREADS), 1, 16);
     with_side(a->height, [&](auto height) {
         with_side(a->width, [&](auto inner) {
-            launch(gpu, add_block_products<decltype(height)::value, decltype(inner)::value>, a->rows, threads, *a, *b,
-                   *c);
+            launch(gpu, add_block_products<decltype(height)::value, decltype(inner)::value>, (int64_t)a->rows * sharing,
+                   threads, *a, *b, *c, sharing);
         });
     });
 }

@@ -54,6 +54,40 @@ static void products_agree_in_every_bit(void **state)
         }
 }
 
+/* The pattern of `m`, with blocks of this shape, on the back end of `arena`. */
+static Csr blocks_on(Arena *arena, const LocalMatrix *m, const double *values, int height, int width)
+{
+    Csr blocks = csr_on(arena, m);
+    blocks.height = height;
+    blocks.width = width;
+    blocks.values = vector_on(arena, values, csr_numbers(&blocks));
+    return blocks;
+}
+
+/* The rows of a product with SCATTERED or ARROW are of any length. */
+static void block_products_agree_in_every_bit(void **state)
+{
+    (void)state;
+    static const int cases[][5] = {{STENCIL, GRID, 3, 3, 6}, {GRID, SCATTERED, 6, 3, 6}, {ARROW, CHAIN, 6, 6, 6},
+                                   {ARROW, CHAIN, 2, 1, 5},  {SCATTERED, GRID, 2, 2, 1}, {CHAIN, GRID, 12, 5, 12}};
+    for (size_t k = 0; k < sizeof cases / sizeof *cases; k++) {
+        const int32_t rows = cases[k][0] == ARROW ? 530 : 120;
+        const int height = cases[k][2], inner = cases[k][3], width = cases[k][4];
+        const LocalMatrix a = random_matrix(cases[k][0], rows, 1, false),
+                          b = random_matrix(cases[k][1], rows, 1, false);
+        const double *of_a = random_vector((int64_t)a.host.row_start[rows] * height * inner),
+                     *of_b = random_vector((int64_t)b.host.row_start[rows] * inner * width);
+        Csr product[2];
+        for (int on_gpu = 0; on_gpu < 2; on_gpu++) {
+            Arena *arena = on_gpu ? &gpu : &cpu;
+            const Csr left = blocks_on(arena, &a, of_a, height, inner),
+                      right = blocks_on(arena, &b, of_b, inner, width);
+            product[on_gpu] = csr_multiply(arena, &left, &right, rows);
+        }
+        assert_same_bits(product[1].values, product[0].values, csr_numbers(&product[0]), sizeof(double));
+    }
+}
+
 static void a_scan_counts_past_32_bits(void **state)
 {
     (void)state;
@@ -195,9 +229,10 @@ int main(void)
         return SKIPPED;
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     MPI_Init(NULL, NULL);
-    const struct CMUnitTest tests[] = {KERNEL_TEST(products_agree_in_every_bit),
-                                       KERNEL_TEST(a_scan_counts_past_32_bits), KERNEL_TEST(cycles_agree),
-                                       KERNEL_TEST(aggregations_agree), KERNEL_TEST(pressure_stages_agree)};
+    const struct CMUnitTest tests[] = {
+        KERNEL_TEST(products_agree_in_every_bit), KERNEL_TEST(block_products_agree_in_every_bit),
+        KERNEL_TEST(a_scan_counts_past_32_bits),  KERNEL_TEST(cycles_agree),
+        KERNEL_TEST(aggregations_agree),          KERNEL_TEST(pressure_stages_agree)};
     const int failures = cmocka_run_group_tests(tests, NULL, close_back_ends);
     MPI_Finalize();
     return failures;
