@@ -185,6 +185,28 @@ typedef struct {
     double *x;
 } ScaledNoise;
 
+typedef struct {
+    uint8_t component, node_size;
+} RowPlace;
+
+/* A rigid-body mode's value in a row: constant + slope * (point[axis] - centre). */
+typedef struct {
+    double constant, slope, centre;
+    int axis;
+} ModeTerm;
+
+/* One mode, in the rows from the global row `first` on. */
+typedef struct {
+    int64_t first;
+    int rows_per_point, stride;
+    const double *points;   /* from that of row `first` on, with `stride` numbers each */
+    const RowPlace *places; /* NULL if all nodes are of the largest size */
+    int largest_node;
+    const ModeTerm *terms; /* at (node_size - 1) * largest_node + component */
+    int parts;             /* 2 for complex numbers */
+    double *values;
+} ModeValues;
+
 #define ASSEMBLY_ROW_KERNELS(X)                                                                                        \
     X(check_pointers, PointerCheck)                                                                                    \
     X(expand_entries, Expansion)                                                                                       \
@@ -199,7 +221,8 @@ typedef struct {
     X(sample_lengths, RowSample)                                                                                       \
     X(sample_blocks, RowSample)                                                                                        \
     X(sample_walks, RowSample)                                                                                         \
-    X(scaled_noise, ScaledNoise)
+    X(scaled_noise, ScaledNoise)                                                                                       \
+    X(evaluate_mode, ModeValues)
 
 typedef struct AssemblyOps {
     ASSEMBLY_ROW_KERNELS(ROW_KERNEL_SLOT)

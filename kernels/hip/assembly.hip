@@ -2,6 +2,7 @@
 
 #include "kernels/rowwise/assemble.h"
 #include "kernels/rowwise/inspect.h"
+#include "kernels/rowwise/rigid_modes.h"
 
 ASSEMBLY_ROW_KERNELS(GPU_ROW_KERNEL)
 

@@ -1,15 +1,13 @@
 #include "src/matrix/near_null_space.h"
 
+#include "kernels/assembly.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 /* A node's first `dimension` unknowns are displacements. In a node of six, the rest are rotations. Any other unknown,
  * such as a pressure, is a scalar with a constant mode of its own; so are all of a node that has too few. */
 enum { WITH_ROTATIONS = 6 };
-
-typedef struct {
-    uint8_t component, node_size;
-} RowPlace;
 
 /* This rank's input range. */
 typedef struct {
@@ -153,12 +151,6 @@ static int scalar_number(const Body *body, RowPlace place)
                : place.component - body->dimension;
 }
 
-/* A mode's value in a row: constant + slope * (point[axis] - centre). */
-typedef struct {
-    double constant, slope, centre;
-    int axis;
-} ModeTerm;
-
 static ModeTerm position(const Body *body, int k, double sign)
 {
     return body->axis[k] < 0 ? (ModeTerm){0} : (ModeTerm){0, sign / body->radius, body->centre[k], body->axis[k]};
@@ -178,30 +170,17 @@ static ModeTerm mode_term(const Body *body, int mode, RowPlace place)
                              : (ModeTerm){.constant = component == 3 + about ? 1 / body->radius : 0};
 }
 
-static double value_at(ModeTerm term, const double *point)
+/* ModeValues.terms for each mode, on the device. */
+static const ModeTerm *list_terms(const Body *body, int modes, Arena *arena)
 {
-    return term.constant + term.slope * (point[term.axis] - term.centre);
-}
-
-/* With a point for each node, a component has one term in all of them. */
-static void fill_mode_by_nodes(const Body *body, int mode, double *restrict at_home)
-{
-    const int size = body->rows_per_point;
-    const int parts = body->d->parts;
-    ModeTerm terms[MAX_NODE_SIZE];
-    for (int component = 0; component < size; component++)
-        terms[component] = mode_term(body, mode, (RowPlace){(uint8_t)component, (uint8_t)size});
-    const double *point = body->points;
-    for (int64_t row = 0, component = body->first % size; row < body->rows; component = 0, point += body->stride)
-        for (; component < size && row < body->rows; component++)
-            at_home[row++ * parts] = value_at(terms[component], point);
-}
-
-static void fill_mode_by_rows(const Body *body, int mode, double *restrict at_home)
-{
-    for (int64_t row = 0; row < body->rows; row++)
-        at_home[row * body->d->parts] =
-            value_at(mode_term(body, mode, place_of(body, row)), body->points + row * body->stride);
+    const int n = body->largest_node;
+    ModeTerm *terms = HOST_ARRAY(arena, ModeTerm, modes * n * n);
+    for (int mode = 0; terms && mode < modes; mode++)
+        for (int size = 1; size <= n; size++)
+            for (int component = 0; component < size; component++)
+                terms[(mode * n + size - 1) * n + component] =
+                    mode_term(body, mode, (RowPlace){(uint8_t)component, (uint8_t)size});
+    return arena_share(arena, terms, modes * n * n, sizeof *terms);
 }
 
 /* Collective. */
@@ -224,11 +203,28 @@ static Status import_modes(const Body *body, Arena *scratch, NullSpace **out, Er
     const int count = count_modes(body);
     NullSpace *space = *out = arena_object(scratch->backend, sizeof *space);
     double *vectors = space ? DEVICE_UNINIT(&space->arena, double, scalar_rows(d) * count) : NULL;
-    double *at_home = HOST_ARRAY(scratch, double, body->rows * d->parts);
+    const bool rows_move = !d->to_owners.is_local;
+    const int64_t length = body->rows * d->parts;
+    double *at_home = rows_move ? DEVICE_UNINIT(scratch, double, length) : NULL;
+    double *on_host = rows_move ? HOST_UNINIT(scratch, double, length) : NULL;
+    ModeValues values = {.first = body->first,
+                         .rows_per_point = body->rows_per_point,
+                         .stride = body->stride,
+                         .points = arena_share(scratch, body->points, body->point_count * body->stride, sizeof(double)),
+                         .places =
+                             body->places ? arena_share(scratch, body->places, body->rows, sizeof(RowPlace)) : NULL,
+                         .largest_node = body->largest_node,
+                         .terms = list_terms(body, count, scratch),
+                         .parts = d->parts};
     TRY(team_check(d->team, scratch->backend, err));
-    for (int mode = 0; mode < count; mode++) {
-        (body->rows_per_point > 1 ? fill_mode_by_nodes : fill_mode_by_rows)(body, mode, at_home);
-        TRY(vector_import(d, at_home, vectors + mode * scalar_rows(d), err));
+    for (int mode = 0; mode < count; mode++, values.terms += body->largest_node * body->largest_node) {
+        values.values = rows_move ? at_home : vectors + mode * scalar_rows(d);
+        ASSEMBLY_STEP(scratch->backend, evaluate_mode, (int32_t)body->rows, &values);
+        if (!rows_move)
+            continue;
+        scratch->backend->ops->copy(scratch->backend, on_host, at_home, (size_t)length * sizeof *at_home);
+        TRY(team_check(d->team, scratch->backend, err));
+        TRY(vector_import(d, on_host, vectors + mode * scalar_rows(d), err));
     }
     space->basis = (Basis){vectors, scalar_rows(d), count, d->parts == 2};
     space->node_size = body->smallest_node == body->largest_node ? body->largest_node : 0;
