@@ -38,7 +38,7 @@ static void plan_sweeps(Ilu *ilu, Arena *arena, const Levels &levels, bool dataf
 {
     Gpu *gpu = gpu_of(arena->backend);
     const SliceShape shape = sweep_shape(gpu, levels.a.block_size);
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     const Tiling tiling = tiling_create(&scratch, &levels, sweep_capacity(ilu, THREADS), ilu->min_tile_width);
     const Stages stages = dataflow ? Stages{1, nullptr} : stages_create(&scratch, &levels, &tiling);
     const SweepPlan lower = sweep_plan_create(arena, &levels, &tiling, &stages, &shape, false);
@@ -60,7 +60,7 @@ static void plan(Ilu *ilu, bool dataflow)
 {
     Arena *arena = &ilu->arena;
     const Pattern &a = ilu->a->host;
-    Scratch scratch(arena->backend);
+    ScopedArena scratch(arena->backend);
     const Levels levels = levels_create(&scratch, &ilu->a->device);
     const SliceShape shape = sweep_shape(gpu_of(arena->backend), a.block_size);
     const int32_t rows = rows_in_slice(&levels, &shape);
@@ -176,7 +176,7 @@ bool gpu_ilu_stalled(Ilu *ilu)
     if (!ilu->dataflow || !*static_cast<volatile int *>(ilu->spin_limit.timed_out))
         return false;
     /* The old plans stay, since a captured graph may still point to them. */
-    Scratch scratch(ilu->arena.backend);
+    ScopedArena scratch(ilu->arena.backend);
     plan_sweeps(ilu, &ilu->after_stall, levels_create(&scratch, &ilu->a->device), false);
     if (ilu->dataflow)
         arena_free(&ilu->after_stall);

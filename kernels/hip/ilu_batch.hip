@@ -229,7 +229,7 @@ static SliceOrder sort_slices(Ilu *ilu, const Levels &levels, bool upper)
 {
     Gpu *gpu = gpu_of(ilu->arena.backend);
     const SweepPlan &plan = (upper ? ilu->upper : ilu->lower).plan;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     uint64_t *keys = DEVICE_ARRAY(&scratch, uint64_t, plan.count);
     int32_t *start = DEVICE_ARRAY(&scratch, int32_t, levels.count + 1LL);
     int32_t *slices = DEVICE_ARRAY(&ilu->batch.plan_arena, int32_t, plan.count);
@@ -244,7 +244,7 @@ static SliceOrder sort_slices(Ilu *ilu, const Levels &levels, bool upper)
 static void plan_batches(Ilu *ilu)
 {
     Backend *backend = ilu->arena.backend;
-    Scratch scratch(backend);
+    ScopedArena scratch(backend);
     const Levels levels = levels_create(&scratch, &ilu->a->device);
     for (const bool upper : {false, true})
         ilu->batch.order[upper] = sort_slices(ilu, levels, upper);

@@ -79,7 +79,7 @@ static bool find_levels_on_device(Gpu *gpu, const Levels &graph, int32_t edges, 
     const int32_t rows = graph.a.rows,
                   max_levels = (1 + (int32_t)((2LL * rows + edges) / EDGES_PER_LAUNCH) / BATCH) * BATCH;
     const int64_t blocks = std::min<int64_t>(4 * gpu->multiprocessors, divide_up(rows, THREADS));
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     const Frontier frontier = {predecessors, DEVICE_ARRAY(&scratch, int32_t, rows),
                                DEVICE_ARRAY(&scratch, int32_t, max_levels + 1),
                                DEVICE_ARRAY(&scratch, int32_t, max_levels + 1)};
@@ -96,7 +96,7 @@ static bool find_levels_on_device(Gpu *gpu, const Levels &graph, int32_t edges, 
 static void find_levels_on_host(Gpu *gpu, const Levels &graph, int32_t edges, int32_t *on_device)
 {
     const int32_t rows = graph.a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     const int32_t *start = download(&scratch, graph.successor_start, rows + 1LL);
     const int32_t *successor = download(&scratch, graph.successor, edges);
     int32_t *level = HOST_ARRAY(&scratch, int32_t, rows);
@@ -134,7 +134,7 @@ static void sort_by_level(Arena *arena, Levels *levels)
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t count = levels->a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     uint64_t *keys = DEVICE_ARRAY(&scratch, uint64_t, count);
     int32_t *rows = DEVICE_ARRAY(arena, int32_t, count), *last_level = DEVICE_ARRAY(&scratch, int32_t, 1);
     launch_items(gpu, list_level_keys, count, *levels, keys, rows, last_level);
@@ -151,7 +151,7 @@ Levels levels_create(Arena *arena, const Pattern *a)
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t entries = pattern_blocks(gpu, *a);
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     int32_t *diagonal = DEVICE_ARRAY(arena, int32_t, a->rows), *level = DEVICE_ARRAY(arena, int32_t, a->rows);
     int32_t *successor_start = DEVICE_ARRAY(arena, int32_t, a->rows + 1LL);
     int32_t *predecessors = DEVICE_ARRAY(&scratch, int32_t, a->rows);
@@ -191,7 +191,7 @@ static __global__ void find_triangle(int32_t count, Levels levels, int *found)
 
 bool may_have_triangles(Backend *backend, const Levels *levels)
 {
-    Scratch scratch(backend);
+    ScopedArena scratch(backend);
     int *found = DEVICE_ARRAY(&scratch, int, 1);
     launch_items(gpu_of(backend), find_triangle, levels->entries, *levels, found);
     return download_item(gpu_of(backend), found);

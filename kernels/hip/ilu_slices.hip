@@ -229,7 +229,7 @@ static void plan_runs(Arena *arena, const Cutter &c, const Slices &cut, const St
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t steps = c.tiling.steps;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     int32_t *is_first = DEVICE_ARRAY(&scratch, int32_t, steps + 1LL);
     launch_items(gpu, mark_runs, steps, c.tiling, stages, is_first);
     const int32_t count = scan_for_total(gpu, steps, is_first);
@@ -250,7 +250,7 @@ SweepPlan sweep_plan_create(Arena *arena, const Levels *levels, const Tiling *ti
                             const SliceShape *shape, bool upper)
 {
     const Cutter c = {*levels, *tiling, *shape, upper};
-    Scratch scratch(arena->backend);
+    ScopedArena scratch(arena->backend);
     const Slices cut = cut_slices(arena, &scratch, c);
     SweepPlan plan = {};
     plan.count = cut.count;
@@ -289,7 +289,7 @@ EliminationPlan elimination_plan_create(Arena *arena, const Levels *levels, bool
         const int wave = gpu_of(arena->backend)->wave;
         const Tiling by_levels = {1, levels->count, levels->rows, nullptr, levels->of_row, levels->start, nullptr};
         const Cutter c = {*levels, by_levels, {wave, wave, 1, 0}, false};
-        Scratch scratch(arena->backend);
+        ScopedArena scratch(arena->backend);
         const Slices cut = cut_slices(arena, &scratch, c);
         plan.slices = cut.slices;
         plan.diagonal = gathered(arena, levels->a.rows, levels->diagonal, levels->rows);

@@ -75,7 +75,7 @@ static Pieces find_ranges(Arena *arena, const Levels &levels, int32_t width)
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t rows = levels.a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     uint64_t *keys = DEVICE_ARRAY(&scratch, uint64_t, rows);
     int32_t *spare = DEVICE_ARRAY(&scratch, int32_t, rows), *end = DEVICE_ARRAY(&scratch, int32_t, rows);
     int32_t *is_start = DEVICE_ARRAY(&scratch, int32_t, rows + 1LL), *range = DEVICE_ARRAY(arena, int32_t, rows);
@@ -202,7 +202,7 @@ static Pieces find_straight_chains(Arena *arena, const Levels &levels)
     constexpr int32_t MIN_MEAN_LENGTH = 16, FEW = 2048;
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t rows = levels.a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     int32_t *seen = DEVICE_ARRAY(&scratch, int32_t, rows);
     auto *best = DEVICE_ARRAY(&scratch, unsigned long long, 1);
     launch(gpu, count_strides, divide_up(levels.entries, THREADS * STRIDES_PER_THREAD), THREADS, levels, seen);
@@ -220,7 +220,7 @@ static Pieces find_any_chains(Arena *arena, const Levels &levels)
     constexpr int TURNS = 8;
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t rows = levels.a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     Links links = {levels, 0, DEVICE_ARRAY(&scratch, unsigned long long, rows), DEVICE_ARRAY(&scratch, int32_t, rows)};
     for (; links.turn < TURNS; links.turn++) {
         launch_items(gpu, ask_for_links, rows, links);
@@ -335,7 +335,7 @@ static Tiling order_by_worker(Arena *arena, const Levels &levels, Pieces pieces,
 {
     Gpu *gpu = gpu_of(arena->backend);
     const int32_t rows = levels.a.rows;
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     uint64_t *keys = DEVICE_ARRAY(&scratch, uint64_t, rows);
     int32_t *order = duplicate(arena, levels.rows, rows), *is_first = DEVICE_ARRAY(&scratch, int32_t, rows + 1LL);
     launch_items(gpu, list_workers, rows, order, pieces.of_row, assignment, keys);
@@ -354,7 +354,7 @@ enum Cut { PENCILS, RANGES };
 static Tiling cut_into_tiles(Arena *arena, const Levels &levels, Cut cut, int32_t max_workers, int32_t width)
 {
     Gpu *gpu = gpu_of(arena->backend);
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     const Pieces pieces =
         cut == PENCILS ? find_straight_chains(&scratch, levels) : find_ranges(&scratch, levels, width);
     if (!pieces.count)
@@ -374,7 +374,7 @@ static Tiling cut_into_tiles(Arena *arena, const Levels &levels, Cut cut, int32_
 
 static Tiling deal_chains(Arena *arena, const Levels &levels, int32_t max_workers, int32_t min_width)
 {
-    Scratch scratch(arena->backend);
+    ScopedArena scratch(arena->backend);
     const Pieces chains = find_any_chains(&scratch, levels);
     const int32_t workers = (int32_t)std::min<int64_t>(max_workers, divide_up(chains.count, min_width));
     return order_by_worker(arena, levels, chains, {workers, nullptr, min_width});
@@ -425,7 +425,7 @@ static int32_t *time_steps(Arena *arena, const Levels &levels, const Tiling &til
 
 static int32_t critical_path(Gpu *gpu, const Levels &levels, const Tiling &tiling, Costs costs)
 {
-    Scratch scratch(gpu);
+    ScopedArena scratch(gpu);
     return download_item(gpu, time_steps(&scratch, levels, tiling, costs), tiling.steps);
 }
 

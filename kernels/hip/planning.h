@@ -17,10 +17,10 @@ void launch_items(Gpu *gpu, void (*kernel)(int32_t, Parameters...), int32_t coun
 DEVICE int32_t row_of_entry(const Pattern &a, int32_t k) { return first_not_below(a.row_start, 0, a.rows, k + 1) - 1; }
 
 /* Arrays that are freed at the end of a scope. */
-struct Scratch : Arena {
-    explicit Scratch(Backend *on) : Arena(arena_on(on)) {}
-    Scratch(const Scratch &) = delete;
-    ~Scratch() { arena_free(this); }
+struct ScopedArena : Arena {
+    explicit ScopedArena(Backend *on) : Arena(arena_on(on)) {}
+    ScopedArena(const ScopedArena &) = delete;
+    ~ScopedArena() { arena_free(this); }
 };
 
 static inline bool has_failed(const Backend *backend) { return backend->failure != BACKEND_OK; }
