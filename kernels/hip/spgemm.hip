@@ -158,8 +158,7 @@ static Csr find_pattern(Gpu *gpu, Arena *arena, const Csr *a, const Csr *b, int3
 
 constexpr int SUMS_PER_LANE = 8, AHEAD = 4;
 
-/* Replaces each column by its position in the ascending list. The binary searches go in step, to overlap their loads.
- */
+/* Replaces each column by its position in the ascending list. The searches go in step, to overlap their loads. */
 template <int N>
 DEVICE void find_places(const int32_t *columns, int32_t length, int32_t (&column)[AHEAD][N])
 {
