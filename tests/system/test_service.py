@@ -125,7 +125,7 @@ def library_cost(address):
 
 
 def test_a_call_touches_no_other_in_the_library(measured):
-    script = "import gc, test_service; gc.disable(); print(*test_service.library_cost(sys.argv[1])); os._exit(0)"
+    script = "import gc, test_service as t; gc.disable(); print(*t.library_cost(sys.argv[1]), flush=True); os._exit(0)"
     command = [sys.executable, "-c", WITHOUT_HUGE_PAGES, sys.executable, "-c", f"import os, sys; {script}"]
     alone, crowded, crowd = map(int, run([*command, measured.address], cwd=Path(__file__).parent).stdout.split())
     assert crowded < alone + 1024 * crowd
